@@ -1,0 +1,77 @@
+"""Every failure that breakeven reports on purpose. The edges turn these into a status or an exit code."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+DETAILS_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Detail:
+    """One fault in one place. The message never repeats a submitted value."""
+
+    row: int | None
+    field: str | None
+    message: str
+
+
+class BreakevenError(Exception):
+    """The base of all errors that carry a message meant for the user."""
+
+    code = "error"
+
+    def __init__(self, message: str, details: Sequence[Detail] = ()) -> None:
+        super().__init__(message)
+        self.message = message
+        self.details = tuple(details[:DETAILS_SHOWN])
+
+    def envelope(self) -> dict[str, Any]:
+        details = [asdict(detail) for detail in self.details]
+        return {"error": {"code": self.code, "message": self.message, "details": details}}
+
+
+class InputError(BreakevenError, ValueError):
+    """An option, file or request that cannot be used as given."""
+
+    code = "invalid_input"
+
+
+class RowError(InputError):
+    """Faults in particular rows. A caller that knows where the rows came from can name their lines."""
+
+    code = "invalid_rows"
+
+    def __init__(self, details: Sequence[Detail], total: int | None = None) -> None:
+        self.total = len(details) if total is None else total
+        first = details[0]
+        place = f"row {first.row}" + (f", field {first.field}" if first.field else "")
+        more = f" ({self.total:,} faults in all)" if self.total > 1 else ""
+        super().__init__(f"{place}: {first.message}{more}", details)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.details, self.total)
+
+
+class TooLargeError(InputError):
+    """Input past a stated limit on its size."""
+
+    code = "too_large"
+
+
+class NotFoundError(BreakevenError, LookupError):
+    """No such model, version or record."""
+
+    code = "not_found"
+
+
+class DamagedError(BreakevenError):
+    """Something stored cannot be trusted, or is in a format newer than this release."""
+
+    code = "damaged"
+
+
+class UnavailableError(BreakevenError):
+    """A store or resource is out of reach for now; the same call may succeed later."""
+
+    code = "unavailable"
