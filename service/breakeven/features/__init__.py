@@ -1,0 +1,1 @@
+"""Named values in, one float64 matrix out."""
