@@ -2,19 +2,59 @@
 
 import math
 import re
+import unicodedata
+from typing import NamedTuple
 
-_MISSING = frozenset({"", "na", "n/a", "#n/a", "null", "nan", "?"})
+MISSING = frozenset(
+    {"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "null", "(null)", "\\n", "nan", "nat", "?"}
+)
+# Among categories these can be real levels ("none" as a kind of cover), so they are gaps only among numbers.
+MISSING_NUMBER = MISSING | {"none", "missing", ".", "-", "--", "\u2013", "\u2014"}
+# Padding that an editor does not show: zero-width spaces, a stray byte-order mark, NUL.
+INVISIBLE = "\u200b\u2060\ufeff\0"
+CURRENCY = (
+    r"(?:us|[acr]|au|ca|nz|hk)?\$|[€£¥₹₩₽₺₪₫฿]|usd|eur|gbp|chf|jpy|cad|aud|inr|cny|sek|nok|dkk|pln|kr\.?|zł"
+)
+
+# Not NFKC, which would also turn 10² into 102.
+_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x2212: ord("-")}
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.ASCII)
 _CODE = re.compile(r"(-?(?:0|[1-9]\d*))(?:\.(\d*?)0*)?", re.ASCII)
+_GAP = " \u00a0\u2009\u202f"
+_DRESSED = re.compile(
+    rf"(?P<before>(?:[-+({_GAP}]|{CURRENCY}){{0,6}})"
+    rf"(?P<digits>[.,]?[0-9](?:[0-9.,'\u2019]|[{_GAP}](?=[0-9]))*)(?P<exponent>e[+-]?[0-9]{{1,4}})?"
+    rf"(?P<after>(?:[-)%{_GAP}]|{CURRENCY}){{0,6}})"
+)
+_UNIT = re.compile(f"{CURRENCY}|%")
+_SIGNS = {("", ""): "", ("+", ""): "", ("-", ""): "-", ("", "-"): "-", ("(", ")"): "-"}
+# Thousands come in threes, or in India's twos before the last three.
+_GROUPED = {
+    mark: re.compile(
+        rf"(?P<whole>[0-9]*|[1-9][0-9]{{0,2}}(?P<by>[{other}'\u2019{_GAP}])(?:[0-9]{{3}}(?P=by))*[0-9]{{3}}{lakhs})"
+        rf"(?:[{mark}](?P<part>[0-9]*))?"
+    )
+    for mark, other, lakhs in ((".", ",", "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"), (",", ".", ""))
+}
+
+
+class Written(NamedTuple):
+    """A number as a person writes it: its value under each decimal mark that fits, and its currency or `%`."""
+
+    point: float | None
+    comma: float | None
+    unit: str
 
 
 def fold(text: str) -> str:
-    """The form in which headers are compared: no surrounding spaces and no letter case."""
-    return text.strip().casefold()
+    """The form in which headers are compared: no surrounding spaces, no letter case, one code for each accent."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text.translate(_NARROW))
+    return text.strip().strip(INVISIBLE).strip().casefold()
 
 
 def is_missing(text: str) -> bool:
-    return fold(text) in _MISSING
+    return fold(text) in MISSING
 
 
 def category_key(value: str | int | float | bool) -> str:
@@ -29,11 +69,51 @@ def category_key(value: str | int | float | bool) -> str:
     return text
 
 
+def read_written(text: str) -> Written | None:
+    """Every finite number that the text can mean, or None if it is no number.
+
+    >>> read_written("($1,234.50)")
+    Written(point=-1234.5, comma=None, unit='$')
+    >>> read_written("1,250%")
+    Written(point=12.5, comma=0.0125, unit='%')
+    """
+    if not (match := _DRESSED.fullmatch(fold(text))):
+        return None
+    before, digits, exponent, after = match.groups()
+    sign, unit = "", ""
+    if before or after:
+        units = _UNIT.findall(f"{before} {after}")
+        marks = (_UNIT.sub("", before).strip(), _UNIT.sub("", after).strip())
+        if len(units) > 1 or marks not in _SIGNS:
+            return None
+        sign, unit = _SIGNS[marks], "".join(units)
+    # Moving the exponent gives exactly the float of 0.071 for 7.1%, which dividing by 100 does not.
+    power = (int(exponent[1:]) if exponent else 0) - 2 * (unit == "%")
+    point, comma = _value(sign, digits, power, "."), _value(sign, digits, power, ",")
+    if point is not None and unit in ("$", "£") and "," in digits:
+        comma = None
+    return None if point is None and comma is None else Written(point, comma, unit)
+
+
+def _value(sign: str, digits: str, power: int, mark: str) -> float | None:
+    if not (match := _GROUPED[mark].fullmatch(digits)):
+        return None
+    whole = match["whole"].replace(match["by"] or ",", "")
+    number = float(f"{sign}0{whole}.{match['part'] or 0}e{power}")
+    return number if math.isfinite(number) else None
+
+
 def parse_number(text: str) -> float:
-    """A number sent as a string in a request: NaN when it is missing, ValueError when it is no finite number."""
+    """A number sent as a string in a request: NaN when it is missing, ValueError when it is no finite number.
+
+    A request's decimal mark is the point. `1,234` is refused, since it is 1.234 to half the world.
+    """
     text = fold(text)
-    if text != "nan" and is_missing(text):
+    if text != "nan" and text in MISSING_NUMBER:
         return math.nan
-    if not _NUMBER.fullmatch(text) or not math.isfinite(number := float(text)):
+    if _NUMBER.fullmatch(text) and math.isfinite(number := float(text)):
+        return number
+    written = read_written(text)
+    if written is None or written.point is None or ("," in text and written.comma is not None):
         raise ValueError("not a finite number")
-    return number
+    return written.point

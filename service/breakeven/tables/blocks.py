@@ -1,0 +1,133 @@
+"""The body of a delimited file, as text cells with their line numbers.
+
+Polars splits a block quickly, but it pads a short row without a word and cannot say on which line it failed. So
+its answer is taken only when it accounts for every separator and line end in the block. Any other block goes to
+the standard library's reader, which finds the line at fault, or finds that there is none.
+"""
+
+import csv
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from breakeven.tables.files import open_text
+from breakeven.tables.source import Chunk, Origin, quote
+
+BLOCK_CHARACTERS = 4_000_000
+
+# The cells, each row's offset in lines from the start of the block, and the number of lines read.
+_Split = tuple[pl.DataFrame, NDArray[np.int64], int]
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    header_end: int
+    named: int
+    width: int
+
+    @property
+    def schema(self) -> dict[str, type[pl.String]]:
+        return {str(index): pl.String for index in range(self.width)}
+
+
+def read_blocks(path: Path, encoding: str | None, layout: Layout, origin: Origin) -> Iterator[Chunk]:
+    with open_text(path, encoding) as text:
+        line = 1 + sum(1 for _ in islice(text, layout.header_end))
+        while block := text.read(BLOCK_CHARACTERS) + text.readline():
+            frame, offsets, lines = _split_regular(block, layout) or _split_any(
+                block, text, layout, origin, line
+            )
+            yield Chunk(frame, line + offsets, origin)
+            line += lines
+
+
+def _split_regular(block: str, layout: Layout) -> _Split | None:
+    data = (block if block.endswith("\n") else block + "\n").encode()
+    codes = np.frombuffer(data, np.uint8)
+    quoted = b'"' in data
+    if quoted and (
+        _count(codes, '"') % 2 or _pairs(codes[1:], " ", '"', codes[:-1] == ord(layout.separator))
+    ):
+        return None
+    if b"\r" in data and _count(codes, "\r") != _pairs(codes, "\r", "\n"):
+        return None
+    try:
+        # The made-up header keeps Polars from taking the first row's bytes for a compressed file's signature.
+        names = (layout.separator.join(layout.schema) + "\n").encode()
+        frame = pl.read_csv(names + data, separator=layout.separator, infer_schema=False)
+    except pl.exceptions.PolarsError:
+        return None
+    spare = _count(codes, layout.separator) - frame.height * (layout.width - 1)
+    if spare != (
+        _within_cells(frame, layout.separator).sum() if quoted and (spare or frame[:, -1].has_nulls()) else 0
+    ):
+        return None
+    lines, offsets = _count(codes, "\n"), np.arange(frame.height)
+    if lines != frame.height:
+        breaks = _within_cells(frame, "\n")
+        if lines != frame.height + breaks.sum():
+            return None
+        offsets += breaks.cumsum() - breaks
+    return frame, offsets, lines
+
+
+def _count(codes: NDArray[np.uint8], char: str) -> int:
+    return int(np.count_nonzero(codes == ord(char)))
+
+
+def _pairs(codes: NDArray[np.uint8], first: str, second: str, where: NDArray[np.bool_] | None = None) -> int:
+    found = (codes[:-1] == ord(first)) & (codes[1:] == ord(second))
+    return int(np.count_nonzero(found if where is None else found & where[:-1]))
+
+
+def _within_cells(frame: pl.DataFrame, char: str) -> NDArray[np.int64]:
+    counts = frame.select(pl.sum_horizontal(pl.all().str.count_matches(char, literal=True)))
+    return counts.to_series().to_numpy().astype(np.int64)
+
+
+def _split_any(block: str, rest: TextIO, layout: Layout, origin: Origin, line: int) -> _Split:
+    lines = io.StringIO(block, newline="").readlines()
+    # A quoted cell may run past the end of the block, so the reader can draw on the rest of the file.
+    reader = csv.reader(
+        chain(lines, rest),
+        delimiter=layout.separator,
+        skipinitialspace=f'{layout.separator} "' in block,
+        strict=True,
+    )
+    rows, offsets = [], []
+    while (start := reader.line_num) < len(lines):
+        try:
+            cells = next(reader)
+        except csv.Error:
+            raise origin.error(
+                'a quoted cell does not end at a closing quote. Close it, and double any quote inside it ("")',
+                line + start,
+            ) from None
+        if len(cells) != layout.width:
+            if not layout.named <= len(cells) < layout.width and any(cell.strip() for cell in cells):
+                raise origin.error(_ragged(cells, lines[start], layout), line + start)
+            cells = (cells + [""] * layout.width)[: layout.width]
+        rows.append(cells)
+        offsets.append(start)
+    frame = pl.DataFrame(dict(zip(layout.schema, zip(*rows, strict=True), strict=True)), schema=layout.schema)
+    return frame.select(pl.all().replace("", None)), np.array(offsets), reader.line_num
+
+
+def _ragged(cells: list[str], line: str, layout: Layout) -> str:
+    advice = (
+        f"Put quotes round any value that holds {layout.separator!r}"
+        if len(cells) > layout.width
+        else "Complete it, or delete it if it is a note or a total"
+    )
+    count = f"{len(cells)} cell{'s' * (len(cells) > 1)}"
+    return (
+        f"ragged row: {quote(line.strip())} has {count} where the table has {layout.width} columns. {advice}"
+    )

@@ -1,0 +1,195 @@
+"""Settling what each column of a whole table is: numbers, categories, booleans or dates."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Literal
+
+import polars as pl
+
+from breakeven.errors import InputError
+from breakeven.features.text import MISSING_NUMBER
+from breakeven.tables.categories import as_booleans, clean, gap_note, trimmed
+from breakeven.tables.dates import in_utc, read_dates
+from breakeven.tables.numbers import (
+    NumberReader,
+    Numerals,
+    maybe_numbers,
+    narrowed,
+    try_numbers,
+    typed_numbers,
+)
+from breakeven.tables.source import Chunk
+
+Kind = Literal["number", "category", "boolean", "date"]
+
+# More distinct numbers than this are measurements, not codes or bands such as 0, 1, 2 and "3 or more".
+_MANY = 20
+_WITH_UNIT = r"^[-+]?[0-9][0-9.,]*(\s+[^0-9]{1,12}|[^0-9\s]{2,4})$"
+
+
+@dataclass(frozen=True)
+class Column:
+    values: pl.Series
+    kind: Kind
+    notes: list[str] = field(default_factory=list)
+    fault: str | None = None
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the user said of the columns, by their names in the source."""
+
+    categorical: Collection[str]
+    numeric: Collection[str]
+    unused: Collection[str]
+    date_order: str | None
+
+
+def settle(table: Chunk, wishes: Wishes, reader: NumberReader) -> list[Column]:
+    texts = table.frame.select(pl.col(pl.String)).drop(wishes.categorical, strict=False)
+    tried = try_numbers(texts)
+    numbers = {name: each for name, each in tried.items() if name in wishes.numeric or _mostly_numbers(each)}
+    witnesses = {name: each for name, each in numbers.items() if each.is_plain or not each.words.any()}
+    columns = []
+    for cells in table.frame:
+        name = cells.name
+        try:
+            if name in wishes.categorical:
+                column = _category(_as_text(table, cells))
+            elif name in numbers:
+                column = _numbers(table, {**witnesses, name: numbers[name]}, name, wishes, reader)
+            elif name in tried:
+                column = _words(table, cells, wishes)
+            else:
+                column = _typed(table, cells, wishes, reader)
+        except InputError:
+            if name not in wishes.unused:
+                raise
+            text = pl.Series(
+                name, [None if cell is None else str(cell) for cell in cells.to_list()], pl.String
+            )
+            column = _category(text)
+        columns.append(column)
+    return columns
+
+
+def refuse_words(chunk: Chunk, numerals: Numerals, advice: str) -> None:
+    if not numerals.is_plain and numerals.words.any():
+        name = numerals.text.name
+        raise chunk.origin.error(
+            f"column {name.strip()} must hold finite numbers, but has {chunk.cite(name, numerals.words)}. "
+            f"Correct or empty those cells{advice}"
+        )
+
+
+def _mostly_numbers(numerals: Numerals) -> bool:
+    if numerals.is_plain:
+        return True
+    # Counted in Polars first, so that a million identifiers are never read one by one.
+    odd = numerals.text.filter(numerals.odd)
+    if not numerals.plain.count() and not maybe_numbers(odd).any():
+        return False
+    if odd.n_unique() > 1000 and numerals.plain.count() + maybe_numbers(odd).sum() < len(odd) / 2:
+        return False
+    words = numerals.text.filter(numerals.words)
+    numbers = numerals.text.filter(~numerals.words & ~numerals.gaps)
+    if numbers.is_empty():
+        return False
+    few_cells = len(words) <= max(0.1 * (len(words) + len(numbers)), min(2, len(numbers) - 1))
+    return few_cells or (numbers.n_unique() > _MANY and words.n_unique() <= numbers.n_unique() / 5)
+
+
+def _numbers(
+    table: Chunk, columns: dict[str, Numerals], name: str, wishes: Wishes, reader: NumberReader
+) -> Column:
+    numerals, forced = columns[name], name in wishes.numeric
+    if not forced and _has_leading_zeros(numerals):
+        return _category(numerals.text, "codes with leading zeros")
+    refuse_words(
+        table, numerals, "" if forced else f', or pass --categorical "{name.strip()}" if these are codes'
+    )
+    values = narrowed(reader.read(table, columns, name))
+    if (
+        values.dtype == pl.Float64
+        and (values.abs() >= 2**53).any()
+        or values.dtype == pl.Int64
+        and (values.abs().max() == 2**53)
+    ):
+        digits = trimmed(numerals.text.set(numerals.gaps, None))
+        if (exact := digits.cast(pl.Int64, strict=False)).count() == values.count():
+            values = exact
+        elif not forced and digits.str.contains("^[0-9]+$").all():
+            return _category(numerals.text, "codes too long to be numbers")
+    notes = [] if values.count() else ["no values"]
+    return Column(
+        values, "number", notes + reader.note(numerals) + gap_note(numerals.spellings.filter("gap")["text"])
+    )
+
+
+def _has_leading_zeros(numerals: Numerals) -> bool:
+    text = numerals.text if numerals.is_plain else trimmed(numerals.text)
+    padded = text.filter(text.str.starts_with("0") & (text.str.len_bytes() > 1))
+    return padded.str.contains("^0[0-9]+$").any() and not text.str.contains("[.,][0-9]").any()
+
+
+def _words(table: Chunk, cells: pl.Series, wishes: Wishes) -> Column:
+    levels = cells.unique().drop_nulls()
+    text, notes = clean(cells, levels)
+    if not text.count():
+        return Column(text.cast(pl.Float64), "number", ["no values"])
+    if (booleans := as_booleans(text, levels)) is not None:
+        return Column(booleans, "boolean", notes)
+    if levels.str.contains("[0-9]{2}").any():
+        if dates := read_dates(table, text, wishes.date_order):
+            return Column(dates.values, "date", notes + [dates.note] * bool(dates.note), dates.fault)
+        _refuse_units(table, text, levels)
+    return Column(text, "category", notes)
+
+
+def _refuse_units(table: Chunk, text: pl.Series, levels: pl.Series) -> None:
+    """As a category, "71.5 kg" would lose its size; as a number, it could be met by "158 lb" when scoring."""
+    if len(levels) <= _MANY or not (with_unit := trimmed(levels).str.contains(_WITH_UNIT)).any():
+        return
+    units = trimmed(levels.filter(with_unit)).str.extract(_WITH_UNIT)
+    others = (
+        set(trimmed(levels.filter(~with_unit)).str.to_lowercase()) - MISSING_NUMBER
+        if units.n_unique() <= 2
+        else None
+    )
+    if others is not None and len(others) <= 0.1 * len(levels):
+        name = text.name.strip()
+        raise table.origin.error(
+            f"column {name} has a unit beside its numbers: {table.cite(text.name, text.str.contains(_WITH_UNIT))}. "
+            f'Move the unit to the header, or pass --categorical "{name}" if these are codes'
+        )
+
+
+def _typed(table: Chunk, cells: pl.Series, wishes: Wishes, reader: NumberReader) -> Column:
+    name, dtype = cells.name, cells.dtype
+    if dtype.is_integer() and (exact := cells.cast(pl.Int64, strict=False)).count() == cells.count():
+        return Column(exact, "number")
+    if dtype.is_numeric() or dtype == pl.Null:
+        return Column(narrowed(typed_numbers(table, name)), "number")
+    if name in wishes.numeric:
+        return _numbers(table, try_numbers(_as_text(table, cells).to_frame()), name, wishes, reader)
+    if dtype == pl.Boolean:
+        return Column(cells, "boolean")
+    if dtype in (pl.Date, pl.Datetime):
+        return Column(in_utc(cells), "date")
+    return _category(_as_text(table, cells))
+
+
+def _as_text(table: Chunk, cells: pl.Series) -> pl.Series:
+    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Duration):
+        raise table.origin.error(
+            f"column {cells.name} holds {cells.dtype.base_type()} values, not numbers, words or dates. "
+            f'Convert it, or pass --ignore "{cells.name}"'
+        )
+    return (narrowed(cells.cast(pl.Float64).fill_nan(None)) if cells.dtype.is_float() else cells).cast(
+        pl.String
+    )
+
+
+def _category(cells: pl.Series, *notes: str) -> Column:
+    text, more = clean(cells, cells.unique().drop_nulls())
+    return Column(text, "category", [*notes, *more])

@@ -1,0 +1,122 @@
+"""Columns of dates in their usual spellings."""
+
+import re
+from dataclasses import dataclass
+
+import polars as pl
+
+from breakeven.features.text import MISSING_NUMBER
+from breakeven.tables.source import Chunk
+
+_SHORT = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_LONG = "(?:january|february|march|april|june|july|august|september|october|november|december)"
+_TWO, _YEAR = "[0-9]{1,2}", "[0-9]{4}"
+_MONTHS = ((_SHORT, "%b"), (_LONG, "%B"))
+_YEARS = ((_YEAR, "%Y"), ("[0-9]{2}", "%y"))
+# Pairs of a pattern and its format. {0} and {1} stand for the day and the month, in an order still to be settled.
+_DAYS = [
+    *((f"{_YEAR}[{by}]{_TWO}[{by}]{_TWO}", f"%Y{by}%m{by}%d") for by in "-/."),
+    *((f"{_TWO}{by}{_TWO}{by}{year}", f"{{0}}{by}{{1}}{by}{y}") for by in "-/" for year, y in _YEARS),
+    (rf"{_TWO}\.{_TWO}\.{_YEAR}", "{0}.{1}.%Y"),
+    (r"[0-9]{2}\.[0-9]{2}\.[0-9]{2}", "{0}.{1}.%y"),
+    *(
+        (f"{_TWO}{by}{month}{by}{year}", f"%d{by}{m}{by}{y}")
+        for by in (" ", "-", "/", "")
+        for month, m in _MONTHS
+        for year, y in _YEARS
+    ),
+    *((f"{month} {_TWO}{by} {_YEAR}", f"{m} %d{by} %Y") for by in (",", "") for month, m in _MONTHS),
+]
+_CLOCKS = [(f"{_TWO}:[0-9]{{2}}", ":%M"), (rf"{_TWO}:[0-9]{{2}}:[0-9]{{2}}(?:\.[0-9]+)?", ":%M:%S%.f")]
+_ENDS = [("", "%H", ""), (" [ap]m", "%I", " %p"), (" utc", "%H", " UTC"), ("z", "%H", "Z")]
+_ENDS += [(f"{by}[+-][0-9]{{2}}(?::?[0-9]{{2}})?", "%H", f"{by}%#z") for by in ("", " ")]
+_TIMES = [("", "")] + [
+    (f"{by}{clock}{end}", f"{by}{hour}{rest}{suffix}")
+    for by in (" ", "T", ", ")
+    for clock, rest in _CLOCKS
+    for end, hour, suffix in _ENDS
+]
+_ANY_DAY, _ANY_TIME = ("|".join(pattern for pattern, _ in forms) for forms in (_DAYS, _TIMES))
+_DATE = f"(?i)^({_ANY_DAY})({_ANY_TIME})$"
+_ORDERS = {"dmy": ("%d", "%m"), "mdy": ("%m", "%d")}
+
+
+@dataclass(frozen=True)
+class Dates:
+    values: pl.Series
+    note: str = ""
+    # Why the column cannot put rows in order. It stops only a command that needs them in order.
+    fault: str | None = None
+
+
+def looks_like_date(text: str) -> bool:
+    return re.match(_DATE, text.strip()) is not None
+
+
+def read_dates(chunk: Chunk, text: pl.Series, order: str | None) -> Dates | None:
+    """The trimmed text as dates, or None unless nine cells in ten are dates."""
+    shaped = text.str.contains(_DATE[: _DATE.index("(", 1)] + f"(?:{_ANY_DAY})(?:{_ANY_TIME})$").fill_null(
+        False
+    )
+    if not shaped.any():
+        return None
+    filled = (
+        shaped | ~text.str.to_lowercase().is_in(list(MISSING_NUMBER)).fill_null(True)
+        if not shaped.all()
+        else shaped
+    )
+    if shaped.sum() < 0.9 * filled.sum():
+        return None
+    formats = _formats(text, shaped)
+    open_order = any("{0}" in form for form, _ in formats)
+    orders = [order] if order else list(_ORDERS) if open_order else ["dmy"]
+    readings = {each: _parse(text, formats, each) for each in orders}
+    best = max(readings, key=lambda each: readings[each].count())
+    values = readings[best]
+    if values.count() < 0.5 * filled.sum() and not order:
+        return None
+    name = text.name.strip()
+    if (unread := filled & values.is_null()).any():
+        fault = f"column {name} holds dates, but also {chunk.cite(text.name, unread)}"
+        advice = "Correct those cells" + (", or check --date-order" if open_order else "")
+        return Dates(values, f"{unread.sum():,} not readable as dates", f"{fault}. {advice}")
+    for other in readings.values():
+        if other.count() == values.count() and (differ := other != values).any():
+            fault = (
+                f"column {name} is ambiguous: {chunk.cite(text.name, differ)} may have the day or the month first. "
+                "Say which with --date-order dmy or --date-order mdy"
+            )
+            return Dates(values, "day and month could be in either order", fault)
+    return Dates(values, {"dmy": "day first", "mdy": "month first"}[best] if open_order else "")
+
+
+def _formats(text: pl.Series, pending: pl.Series) -> list[tuple[str, pl.Series]]:
+    """Each format in use, with the cells that are written in it."""
+    formats = []
+    while pending.any():
+        parts = re.match(_DATE, text[pending.arg_max() or 0])
+        if parts is None:  # Polars and Python fold a few non-ASCII letters differently
+            break
+        (day, day_format), (time, time_format) = (
+            next(form for form in forms if re.fullmatch(form[0], part, re.IGNORECASE))
+            for forms, part in zip((_DAYS, _TIMES), parts.groups(), strict=True)
+        )
+        cells = pending & text.str.contains(f"(?i)^{day}{time}$").fill_null(False)
+        formats.append((day_format + time_format, cells))
+        pending &= ~cells
+    return formats
+
+
+def _parse(text: pl.Series, formats: list[tuple[str, pl.Series]], order: str) -> pl.Series:
+    values = pl.repeat(None, len(text), dtype=pl.Datetime("us"), eager=True)
+    for form, cells in formats:
+        written = pl.select(pl.when(cells).then(text)).to_series()
+        read = written.str.to_datetime(form.format(*_ORDERS[order]), time_unit="us", strict=False)
+        values = values.fill_null(in_utc(read))
+    return values.alias(text.name)
+
+
+def in_utc(values: pl.Series) -> pl.Series:
+    if getattr(values.dtype, "time_zone", None):
+        values = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    return values.cast(pl.Datetime("us"))

@@ -1,0 +1,76 @@
+"""CSV and its relatives. The first lines settle the separator and the header; the rest is read in blocks."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+
+from breakeven.tables.blocks import Layout, read_blocks
+from breakeven.tables.files import open_text
+from breakeven.tables.grid import tidy
+from breakeven.tables.header import SAMPLE_ROWS, Row, check_names, find_header, names_found, skipped_remark
+from breakeven.tables.options import ReadOptions
+from breakeven.tables.source import Origin, Source
+
+_SEPARATORS = ",;\t|"
+
+
+def open_delimited(path: Path, options: ReadOptions, expect: Sequence[str]) -> Source:
+    origin = Origin(path.name, "line")
+    with open_text(path, options.encoding) as text:
+        lines = list(islice(text, SAMPLE_ROWS + (options.header_row or 0)))
+    if lines:
+        lines[0] = lines[0].removeprefix("\ufeff")
+        if re.fullmatch(r'"?sep=."?\s*', lines[0]):  # Excel's hint, which the lines below make plain anyway
+            lines[0] = "\n"
+    samples = {separator: _sample(lines, separator) for separator in _SEPARATORS}
+    separator = max(samples, key=lambda candidate: _fit(samples[candidate], expect))
+    rows = samples[separator]
+    index = find_header(rows, expect, options.header_row, origin)
+    header, body = rows[index], rows[index + 1 :]
+    check_names(header.cells, origin, header.position)
+    last_line = header.position + sum(len(re.findall("\r\n?|\n", cell)) for cell in header.cells)
+    if _has_row_names(header, body, lines):
+        header = Row(header.position, ["", *header.cells])
+    named = max(header.filled) + 1
+    # A separator at the end of each row, or of the header alone, only adds columns that are empty.
+    width = _usual_width(body)[0]
+    if width < named or any(len(row.cells) == width and max(row.filled) >= named for row in body):
+        width = len(header.cells)
+    layout = Layout(separator, last_line, named, width)
+    chunks = tidy(read_blocks(path, options.encoding, layout, origin), header, body)
+    return Source(origin, chunks, skipped_remark(index), semicolons=separator == ";")
+
+
+def _sample(lines: Sequence[str], separator: str) -> list[Row]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows, start = [], 1
+    try:
+        for cells in reader:
+            rows.append(Row(start, cells))
+            start = reader.line_num + 1
+    except csv.Error:
+        pass  # The rows before it still show the layout, and reading the body names the line at fault.
+    return [row for row in rows if row.filled]
+
+
+def _usual_width(rows: Sequence[Row]) -> tuple[int, int]:
+    return Counter(len(row.cells) for row in rows).most_common(1)[0] if rows else (0, 0)
+
+
+def _fit(rows: Sequence[Row], expect: Sequence[str]) -> tuple[int, int, int]:
+    """The right separator brings out the expected names, and splits the most rows into the same number of cells."""
+    width, agreeing = _usual_width(rows)
+    return max(names_found(rows, expect), default=0), agreeing if width > 1 else 0, width
+
+
+def _has_row_names(header: Row, body: Sequence[Row], lines: Sequence[str]) -> bool:
+    """R's `write.table` starts each row with its number in quotes, and gives that column no cell in the header."""
+    return bool(body) and all(
+        len(row.cells) == len(header.cells) + 1
+        and re.match(r'"\d+"', lines[row.position - 1])
+        and row.cells[-1].strip()
+        for row in body[:20]
+    )

@@ -1,0 +1,47 @@
+"""Opening a user's file, with the system's and the decoder's failures put in the user's terms."""
+
+import gzip
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+from breakeven.errors import InputError
+
+
+def is_gzipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def bare(path: Path) -> Path:
+    """The path without `.gz`, so that its suffix is the format and its stem the table's name."""
+    return path.with_suffix("") if is_gzipped(path) else path
+
+
+def check_readable(path: Path) -> None:
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is a folder or a pipe; give the path of a file")
+        with path.open("rb") as file:
+            empty = not file.read(1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}. Check the path") from None
+    if empty:
+        raise InputError(f"{path.name} is empty: there is nothing on line 1. Export the table again")
+
+
+@contextmanager
+def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
+    """Line ends are left as they are, since one inside a quoted cell is part of the cell."""
+    opener = gzip.open if is_gzipped(path) else open
+    try:
+        with opener(path, "rt", encoding=encoding or "utf-8-sig", newline="") as text:
+            yield text
+    except UnicodeError:
+        raise InputError(
+            f"{path.name} is not {encoding or 'UTF-8'} text. Save it as UTF-8, or name its encoding with "
+            "--encoding (from Excel on Windows: cp1252 for CSV, utf-16 for Unicode Text)"
+        ) from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"cannot read {path.name}: {error}. Copy or export it again") from None

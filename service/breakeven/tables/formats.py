@@ -1,0 +1,58 @@
+"""Choosing the reader for a source."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from breakeven.errors import InputError
+from breakeven.tables.delimited import open_delimited
+from breakeven.tables.files import bare, check_readable, is_gzipped
+from breakeven.tables.options import ReadOptions
+from breakeven.tables.records import open_json_lines, open_memory, open_parquet
+from breakeven.tables.source import Origin, Source
+from breakeven.tables.workbook import open_workbook
+
+_WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+_PARQUET = {".parquet", ".pq"}
+_JSON_LINES = {".jsonl", ".ndjson", ".json"}
+_OTHERS = {
+    ".zip",
+    ".bz2",
+    ".xz",
+    ".zst",
+    ".7z",
+    ".feather",
+    ".arrow",
+    ".pkl",
+    ".rds",
+    ".sav",
+    ".dta",
+    ".sas7bdat",
+}
+
+
+def path_of(data: Any) -> Path | None:
+    return Path(data) if isinstance(data, str | os.PathLike) else None
+
+
+def open_source(data: Any, options: ReadOptions, expect: Sequence[str]) -> Source:
+    if (path := path_of(data)) is None:
+        return open_memory(data)
+    check_readable(path)
+    suffix = bare(path).suffix.lower()
+    if suffix in _OTHERS or (is_gzipped(path) and suffix in _WORKBOOKS | _PARQUET):
+        raise InputError(
+            f"cannot read {path.name}: unpack it or export it as CSV, TSV or JSON Lines (gzipped or not), Parquet or xlsx"
+        )
+    if suffix in _WORKBOOKS:
+        return open_workbook(path, options, expect)
+    if suffix in _PARQUET:
+        return open_parquet(path)
+    if suffix in _JSON_LINES:
+        return open_json_lines(path, options.encoding)
+    return open_delimited(path, options, expect)
+
+
+def no_rows(origin: Origin) -> InputError:
+    return origin.error("there are no rows of data, at most a header. Check the export that made it")

@@ -1,0 +1,132 @@
+"""Finding the row of column names among the first rows of a text file or a sheet."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from breakeven.features.text import MISSING_NUMBER, fold, read_written
+from breakeven.tables.dates import looks_like_date
+from breakeven.tables.source import Origin, listing, quote
+
+SAMPLE_ROWS = 120
+
+
+@dataclass(frozen=True)
+class Row:
+    position: int
+    cells: Sequence[str]
+
+    @property
+    def filled(self) -> set[int]:
+        return {index for index, cell in enumerate(self.cells) if cell.strip()}
+
+    def key(self, index: int) -> str:
+        return fold(self.cells[index]) if index < len(self.cells) else ""
+
+
+def names_found(rows: Sequence[Row], expect: Sequence[str]) -> list[int]:
+    """How many expected names each row holds. One that recurs in its column is a value, as `spam` under `spam`."""
+    wanted = {fold(name) for name in expect} - {""}
+    seen: set[str] = set()
+    counts = []
+    for number, row in enumerate(rows):
+        hits = {key: index for index in range(len(row.cells)) if (key := row.key(index)) in wanted}
+        recurs = any(
+            below.key(index) == key and below.cells != row.cells
+            for key, index in hits.items()
+            for below in rows[number + 1 :]
+        )
+        among_values = bool(hits) and any(map(_is_value, row.cells))
+        counts.append(0 if among_values and (recurs or hits.keys() <= seen) else len(hits))
+        seen.update(hits)
+    return counts
+
+
+def first_full_row(rows: Sequence[Row]) -> int:
+    """Titles and export details fill a cell or two; a header names each column in use, except perhaps the first."""
+    used = set().union(*(row.filled for row in rows[len(rows) // 2 :]))
+    wide = [number for number, row in enumerate(rows) if 2 * len(row.filled) > len(used)] or [0]
+    for number in wide:
+        if used - {0} <= rows[number].filled:
+            # A full row of values under a row of words with a gap: the gap is in the header.
+            above = number > wide[0] and not any(map(_is_value, rows[number - 1].cells))
+            return number - 1 if above and any(map(_is_value, rows[number].cells)) else number
+    return wide[0]
+
+
+def find_header(rows: Sequence[Row], expect: Sequence[str], header_row: int | None, origin: Origin) -> int:
+    """The header's index in `rows`, which holds no blank row."""
+    if not rows:
+        raise origin.error(f"it is empty; a table needs a {origin.unit} of column names and then its rows", 1)
+    if header_row is not None:
+        chosen = next((number for number, row in enumerate(rows) if row.position == header_row), None)
+        if chosen is None:
+            raise origin.error(
+                f"--header-row {header_row} is empty or past the end; give the one with the names"
+            )
+        return chosen
+    found = names_found(rows, expect)
+    chosen = first_full_row(rows)
+    if found[chosen] < max(found):
+        best = [number for number, count in enumerate(found) if count == max(found)]
+        named = max(best, key=lambda number: (len(rows[number].filled), -number))
+        # A title that happens to be a column's name does not outrank a full row of other names.
+        if named > chosen or 2 * len(rows[named].filled) > len(rows[chosen].filled) or named == 0:
+            chosen = named
+    header, body = rows[chosen], rows[chosen + 1 :]
+    if not found[chosen] and _is_data(header, body):
+        raise origin.error(
+            f"there is no header: this {origin.unit} holds values ({listing(header.cells, 4)}), not column names. "
+            f"Add the names above it, or pass --header-row {header.position} if these are the names",
+            header.position,
+        )
+    _refuse_second_header(header, body, origin)
+    return chosen
+
+
+def skipped_remark(titles: int) -> tuple[str, ...]:
+    return (f"skipped {titles} title row{'s' * (titles > 1)} above the header",) if titles else ()
+
+
+def check_names(names: Sequence[str], origin: Origin, position: int | None = None) -> None:
+    first: dict[str, int] = {}
+    for number, name in enumerate(names, 1):
+        if fold(name) and (earlier := first.setdefault(fold(name), number)) != number:
+            raise origin.error(
+                f"duplicate header: columns {earlier} and {number} are both called {quote(name.strip())} "
+                "(spaces and letter case do not count). Rename or delete one",
+                position,
+            )
+
+
+def _is_value(cell: str) -> bool:
+    return read_written(cell) is not None or looks_like_date(cell)
+
+
+def _value_columns(width: int, body: Sequence[Row]) -> list[int]:
+    """The columns that hold only numbers or dates in the first rows."""
+    columns = ([key for row in body[:20] if (key := row.key(i)) not in MISSING_NUMBER] for i in range(width))
+    return [index for index, keys in enumerate(columns) if keys and all(map(_is_value, keys))]
+
+
+def _is_data(row: Row, body: Sequence[Row]) -> bool:
+    over_values = [
+        key for i in _value_columns(len(row.cells), body) if (key := row.key(i)) not in MISSING_NUMBER
+    ]
+    if over_values:
+        return all(map(_is_value, over_values))
+    others = [below for below in body if below.cells != row.cells]
+    alike = [_is_value(row.key(i)) or any(below.key(i) == row.key(i) for below in others) for i in row.filled]
+    return 2 * sum(alike) > len(alike)
+
+
+def _refuse_second_header(header: Row, body: Sequence[Row], origin: Origin) -> None:
+    if len(body) < 3:
+        return
+    keys = (body[0].key(index) for index in _value_columns(len(header.cells), body[1:]))
+    cells = [key for key in keys if key not in MISSING_NUMBER]
+    if len(cells) > 1 and not any(map(_is_value, cells)):
+        raise origin.error(
+            f"a row of units or a second header: it has words ({listing(cells, 4)}) above columns of numbers. "
+            f"Delete it, or pass --header-row {body[0].position} if it holds the column names",
+            body[0].position,
+        )

@@ -1,0 +1,209 @@
+"""Columns of numbers as people write them, and the question of which mark is the decimal one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+
+from breakeven.features.text import MISSING_NUMBER, fold, read_written
+from breakeven.tables.source import Chunk
+
+_SIDES = {".": "point", ",": "comma"}
+_READING = pl.Schema(
+    {"text": pl.String, "point": pl.Float64, "comma": pl.Float64, "unit": pl.String, "gap": pl.Boolean}
+)
+# A necessary condition for `read_written`, which spares Python the cells that are plainly words or codes.
+_MAYBE_NUMBER = r"^\W*(?:\pL{2,3}\W*|\pL\$\W*)?\d[\d\W]*(?:[eE]\W?\d+\W*)?(?:\pL{2,3}\W*|\pL\$\W*)?$"
+
+
+@dataclass(frozen=True)
+class Numerals:
+    """A text column tried as numbers. Polars reads the plain ones; each other spelling is read once, in Python."""
+
+    text: pl.Series
+    plain: pl.Series
+
+    @cached_property
+    def odd(self) -> pl.Series:
+        return self.text.is_not_null() & self.plain.is_null()
+
+    @cached_property
+    def is_plain(self) -> bool:
+        return self.plain.null_count() == self.text.null_count()
+
+    @cached_property
+    def spellings(self) -> pl.DataFrame:
+        return _read(self.text.clear() if self.is_plain else self.text.filter(self.odd).unique())
+
+    @cached_property
+    def gaps(self) -> pl.Series:
+        return self.text.is_null() | self._among(pl.col("gap"))
+
+    @cached_property
+    def words(self) -> pl.Series:
+        return self._among(~pl.col("gap") & pl.col("unit").is_null())
+
+    @cached_property
+    def fractions(self) -> bool:
+        return bool((self.plain != self.plain.floor()).any())
+
+    @cached_property
+    def doubtful(self) -> pl.Series:
+        """The plain cells that are a thousand times greater where the comma is the decimal mark."""
+        return self.text.str.contains(r"^[+-]?[1-9]\d{0,2}\.\d{3}$").fill_null(False)
+
+    def only(self, mark: str) -> pl.Series:
+        """The cells that are numbers under this decimal mark alone."""
+        other = "comma" if mark == "." else "point"
+        cells = self._among(pl.col(_SIDES[mark]).is_not_null() & pl.col(other).is_null())
+        if mark == ".":
+            cells |= self.plain.is_not_null() & self.text.str.contains(".", literal=True) & ~self.doubtful
+        return cells.fill_null(False)
+
+    def two_ways(self) -> pl.Series:
+        return self._among(pl.col("point") != pl.col("comma"))
+
+    def with_unit(self, unit: str) -> pl.Series:
+        return self._among(pl.col("unit") == unit)
+
+    def values(self, mark: str) -> pl.Series:
+        values = self.plain
+        if mark == ",":
+            grouped = self.text.str.replace(".", "", literal=True).cast(pl.Float64, strict=False)
+            values = grouped.zip_with(self.doubtful, values)
+        if self.spellings["unit"].count():
+            read = self.spellings[_SIDES[mark]]
+            values = values.fill_null(self.text.replace_strict(self.spellings["text"], read, default=None))
+        return values
+
+    def _among(self, condition: pl.Expr) -> pl.Series:
+        chosen = self.spellings.filter(condition)["text"] if not self.is_plain else self.text.clear()
+        if chosen.is_empty():
+            return pl.repeat(False, len(self.text), eager=True)
+        return self.text.is_in(chosen.implode()).fill_null(False)
+
+
+def try_numbers(frame: pl.DataFrame) -> dict[str, Numerals]:
+    floats = pl.all().cast(pl.Float64, strict=False)
+    plain = frame.select(pl.when(floats.is_finite()).then(floats).name.keep())
+    return {text.name: Numerals(text, values) for text, values in zip(frame, plain, strict=True)}
+
+
+def maybe_numbers(text: pl.Series) -> pl.Series:
+    return text.str.contains(_MAYBE_NUMBER)
+
+
+def _read(spellings: pl.Series) -> pl.DataFrame:
+    rows = []
+    for text in spellings:
+        point, comma, unit = read_written(text) or (None, None, None)
+        rows.append((text, point, comma, unit, unit is None and fold(text) in MISSING_NUMBER))
+    return pl.DataFrame(rows, _READING, orient="row")
+
+
+def narrowed(values: pl.Series) -> pl.Series:
+    """Whole numbers as integers, so that a label is the same whether it was written 1 or 1.0."""
+    whole = values.count() and ((values == values.floor()) & (values.abs() <= 2**53)).all()
+    return values.cast(pl.Int64) if whole else values
+
+
+def typed_numbers(chunk: Chunk, column: str) -> pl.Series:
+    values = chunk.frame[column].cast(pl.Float64).fill_nan(None)
+    if (infinite := values.is_infinite()).any():
+        raise chunk.origin.error(
+            f"column {column.strip()} holds {chunk.cite(column, infinite)}, but a number must be finite. "
+            "Correct or empty those cells"
+        )
+    return values
+
+
+class NumberReader:
+    """Reads the number columns of one file, remembering from chunk to chunk how each is written."""
+
+    def __init__(self, decimal: str | None, semicolons: bool) -> None:
+        self._decimal = decimal
+        self._semicolons = semicolons
+        self._marks: dict[str, str] = {}
+        self._units: dict[str, str] = {}
+
+    def read(self, chunk: Chunk, columns: Mapping[str, Numerals], name: str) -> pl.Series:
+        """The values of one of `columns`. The others only show which decimal mark the file uses."""
+        numerals = columns[name]
+        values = numerals.values(self._mark(chunk, columns, name))
+        self._check_units(chunk, numerals, values)
+        return values
+
+    def note(self, numerals: Numerals) -> list[str]:
+        name, notes = numerals.text.name, []
+        if self._marks.get(name) == ",":
+            notes.append("decimal commas")
+        elif numerals.spellings.filter(pl.col("unit").is_not_null())["text"].str.contains(r"\d[,' ]\d").any():
+            notes.append("thousands separators")
+        if unit := self._units.get(name):
+            notes.append("percentages: 12% is 0.12" if unit == "%" else f"amounts in {unit.upper()}")
+        return notes
+
+    def _mark(self, chunk: Chunk, columns: Mapping[str, Numerals], name: str) -> str:
+        numerals = columns[name]
+        mark = self._decimal or self._marks.get(name)
+        # The usual case costs no search: nothing in the chunk hints at a decimal comma.
+        hinted = self._semicolons or "," in (mark, *self._marks.values())
+        if not hinted and not any(
+            other.spellings["comma"].count() for other in columns.values() if not other.is_plain
+        ):
+            if mark is None and (numerals.fractions or numerals.spellings["point"].count()):
+                self._marks[name] = "."
+            if numerals.is_plain or not numerals.spellings["comma"].count():
+                return "."
+        only = {candidate: numerals.only(candidate) for candidate in _SIDES}
+        mark = mark or max(only, key=lambda candidate: only[candidate].sum())
+        if (against := only["," if mark == "." else "."]).any():
+            rule = (
+                f'--decimal is "{mark}"'
+                if self._decimal
+                else f"its other cells have a decimal {_SIDES[mark]}"
+            )
+            raise chunk.origin.error(
+                f"column {name.strip()} holds {chunk.cite(name, against)}, but {rule}. "
+                "Write the whole column with one decimal mark"
+            )
+        if not (self._decimal or name in self._marks or only[mark].any()):
+            if not (numerals.two_ways() | numerals.doubtful).any():
+                return "."
+            mark = self._mark_of_file(chunk, columns, name)
+        self._marks[name] = mark
+        return mark
+
+    def _mark_of_file(self, chunk: Chunk, columns: Mapping[str, Numerals], name: str) -> str:
+        shown = {mark for mark in _SIDES if any(other.only(mark).any() for other in columns.values())}
+        shown = shown or set(self._marks.values())
+        if len(shown) == 1:
+            return shown.pop()
+        doubtful = columns[name].two_ways() | columns[name].doubtful
+        commas = columns[name].text.filter(doubtful).str.contains(",", literal=True).any()
+        if not (shown or commas or self._semicolons):
+            return "."
+        raise chunk.origin.error(
+            f"column {name.strip()} is ambiguous: in {chunk.cite(name, doubtful)}, the mark may set off either "
+            'decimals or thousands. Say which is the decimal mark with --decimal "." or --decimal ","'
+        )
+
+    def _check_units(self, chunk: Chunk, numerals: Numerals, values: pl.Series) -> None:
+        name = numerals.text.name
+        if numerals.is_plain and self._units.get(name) != "%":
+            return
+        units = sorted(set(numerals.spellings["unit"].drop_nulls().unique()) - {""})
+        if units and name not in self._units:
+            self._units[name] = max(units, key=lambda unit: numerals.with_unit(unit).sum())
+        if (unit := self._units.get(name)) is None:
+            return
+        # A bare amount among dollars is in dollars, but a bare 12 among percentages is either 12% or 1200%.
+        other = (values != 0).fill_null(False) & ~numerals.with_unit(unit)
+        if unit != "%":
+            other &= numerals.odd & ~numerals.with_unit("")
+        if other.any():
+            raise chunk.origin.error(
+                f"column {name.strip()} is in {unit.upper()} but also holds {chunk.cite(name, other)}. "
+                "Write the whole column in one unit"
+            )

@@ -1,0 +1,139 @@
+"""Sources whose values carry their own types: Parquet, JSON Lines and tables in memory."""
+
+import json
+from collections import defaultdict
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from datetime import date, datetime
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from breakeven.errors import InputError
+from breakeven.tables.files import open_text
+from breakeven.tables.header import check_names
+from breakeven.tables.source import CHUNK_ROWS, Chunk, Origin, Source
+
+_MEMORY = Origin("the table", "row")
+
+
+def open_parquet(path: Path) -> Source:
+    origin = Origin(path.name, "row")
+
+    def chunks() -> Generator[Chunk, None, None]:
+        try:
+            scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
+            check_names(scan.collect_schema().names(), origin)
+            step = 4 * CHUNK_ROWS
+            for start in range(0, scan.select(pl.len()).collect().item(), step):
+                frame = scan.slice(start, step).collect()
+                yield Chunk(frame, start + 1 + np.arange(frame.height), origin)
+        except (pl.exceptions.PolarsError, OSError):
+            raise origin.error("it is damaged or not a Parquet file. Export it again") from None
+
+    return Source(origin, chunks())
+
+
+def open_json_lines(path: Path, encoding: str | None) -> Source:
+    origin = Origin(path.name, "line")
+    # Any line may bring a new key or type, and all chunks need the same columns: hence a pass of its own.
+    types: defaultdict[str, set[type]] = defaultdict(set)
+    for _, record in _objects(path, encoding, origin):
+        for key, value in record.items():
+            types[key].add(_type_of(value))
+    check_names(list(types), origin)
+
+    def chunks() -> Generator[Chunk, None, None]:
+        objects = _objects(path, encoding, origin)
+        while types and (batch := list(islice(objects, CHUNK_ROWS))):
+            columns = [_series(key, [record.get(key) for _, record in batch], types[key]) for key in types]
+            yield Chunk(pl.DataFrame(columns), np.array([line for line, _ in batch]), origin)
+
+    return Source(origin, chunks())
+
+
+def open_memory(data: Any) -> Source:
+    frame = data.collect() if isinstance(data, pl.LazyFrame) else data
+    if not isinstance(frame, pl.DataFrame):
+        columns = [_column(str(name), values) for name, values in _named_values(data)]
+        check_names([column.name for column in columns], _MEMORY)
+        if len({len(column) for column in columns}) > 1:
+            lengths = ", ".join(f"{column.name} has {len(column)}" for column in columns)
+            raise _MEMORY.error(f"every column needs the same number of values, but {lengths}")
+        frame = pl.DataFrame(columns)
+    check_names(frame.columns, _MEMORY)
+    chunks = (Chunk(part, np.arange(part.height), _MEMORY) for part in [frame] if part.height)
+    return Source(_MEMORY, chunks)
+
+
+def _objects(path: Path, encoding: str | None, origin: Origin) -> Iterator[tuple[int, dict[str, Any]]]:
+    with open_text(path, encoding) as text:
+        for number, line in enumerate(text, 1):
+            if line.isspace():
+                continue
+            try:
+                record = json.loads(line.removeprefix("\ufeff"))
+            except (ValueError, RecursionError):
+                record = None
+            if not isinstance(record, dict):
+                raise origin.error(
+                    "this is not one JSON object. JSON Lines has a whole {...} on each line, with no comments, "
+                    "no trailing commas and no [ ] array round them",
+                    number,
+                )
+            yield number, record
+
+
+def _named_values(data: Any) -> Iterable[tuple[Any, Any]]:
+    if hasattr(data, "items"):  # a mapping or a pandas frame, without importing pandas
+        return list(data.items())
+    if isinstance(data, Sequence) and all(isinstance(record, Mapping) for record in data):
+        keys = dict.fromkeys(key for record in data for key in record)
+        return [(key, [record.get(key) for record in data]) for key in keys]
+    raise InputError(
+        f"cannot read a table from a {type(data).__name__}: give a path, a Polars or pandas frame, "
+        "a list of dicts or a dict of lists"
+    )
+
+
+def _column(name: str, values: Any) -> pl.Series:
+    if isinstance(values, pl.Series):
+        return values.alias(name)
+    if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
+        raise _MEMORY.error(f"column {name} is not a list of values. For one row, give a list of one dict")
+    dtype = getattr(values, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+        return pl.Series(name, np.asarray(values))
+    gaps = values.isna() if hasattr(values, "isna") else None
+    plain = [value.item() if isinstance(value, np.generic) else value for value in values]
+    # A NaN among words is a gap, not the word "nan".
+    plain = [None if isinstance(value, float) and value != value else value for value in plain]
+    if gaps is not None:
+        plain = [None if gap else value for value, gap in zip(plain, gaps, strict=True)]
+    series = _series(name, plain, set(map(_type_of, plain)))
+    return series.cast(pl.String).cast(pl.Categorical) if str(dtype) == "category" else series
+
+
+def _type_of(value: object) -> type:
+    # An integer too long for 64 bits is an identifier, which a float would round.
+    return str if type(value) is int and abs(value) >= 2**63 else type(value)
+
+
+def _series(name: str, values: list[Any], types: set[type]) -> pl.Series:
+    """Values of one type keep it. Mixed ones become text, which is then read as a file's would be."""
+    types = types - {type(None)}
+    for allowed, dtype in (({int}, pl.Int64), ({int, float}, pl.Float64), ({bool}, pl.Boolean)):
+        if types <= allowed:
+            return pl.Series(name, values, dtype, strict=False)
+    return pl.Series(name, [_text(value) for value in values], pl.String)
+
+
+def _text(value: object) -> str | None:
+    if value is None:
+        return None
+    if isinstance(value, bool | list | dict):
+        return json.dumps(value, default=str)
+    text = value.isoformat() if isinstance(value, date | datetime) else str(value)
+    return text if text.isascii() else text.encode(errors="replace").decode()

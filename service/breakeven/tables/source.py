@@ -1,0 +1,74 @@
+"""What every format is read into: rows as typed, in chunks, each row with its place in the source."""
+
+from collections.abc import Generator, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from breakeven.errors import InputError
+from breakeven.features.text import fold
+
+CHUNK_ROWS = 50_000
+_EXAMPLES = 5
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How to speak of places in a source: a text file has lines, everything else has rows."""
+
+    label: str
+    unit: str
+
+    def at(self, position: int) -> str:
+        return f"{self.unit} {position}"
+
+    def error(self, message: str, position: int | None = None) -> InputError:
+        place = "" if position is None else f", {self.at(position)}"
+        return InputError(f"{self.label}{place}: {message}")
+
+
+@dataclass(frozen=True)
+class Chunk:
+    frame: pl.DataFrame
+    positions: NDArray[np.int64]
+    origin: Origin
+
+    def filter(self, keep: pl.Series) -> "Chunk":
+        return Chunk(self.frame.filter(keep), self.positions[keep.to_numpy()], self.origin)
+
+    def cite(self, column: str, where: pl.Series) -> str:
+        """The first few of these cells, each with its place."""
+        rows = where.arg_true()
+        cells = [
+            f"{quote(self.frame[column][row])} on {self.origin.at(self.positions[row])}"
+            for row in rows.head(_EXAMPLES)
+        ]
+        return ", ".join(cells) + (f" and {len(rows) - _EXAMPLES:,} more" if len(rows) > _EXAMPLES else "")
+
+
+@dataclass(frozen=True)
+class Source:
+    origin: Origin
+    chunks: Generator[Chunk, None, None]
+    remarks: tuple[str, ...] = ()
+    # Semicolons are what spreadsheets write where the comma is the decimal mark, so there 1.234 may be 1234.
+    semicolons: bool = False
+
+
+def quote(value: object) -> str:
+    text = "".join(char if char.isprintable() else " " for char in str(value)[:41])
+    return f'"{text[:37]}..."' if len(text) > 40 else f'"{text}"'
+
+
+def listing(names: Iterable[str], limit: int = 40) -> str:
+    named = [name.strip() for name in names if name.strip()]
+    return ", ".join(named[:limit]) + (f" and {len(named) - limit:,} more" if len(named) > limit else "")
+
+
+def find_column(columns: Sequence[str], name: str, option: str, label: str) -> str:
+    for column in columns:
+        if fold(column) == fold(name):
+            return column
+    raise InputError(f'{option} "{name}" is not a column of {label}, which has: {listing(columns)}')

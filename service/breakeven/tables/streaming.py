@@ -1,0 +1,126 @@
+"""Scoring a file of any length, a chunk at a time, by the model's own idea of each column."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import polars as pl
+
+from breakeven.errors import InputError, RowError
+from breakeven.features.text import fold
+from breakeven.tables.columns import refuse_words
+from breakeven.tables.formats import no_rows, open_source, path_of
+from breakeven.tables.numbers import NumberReader, try_numbers, typed_numbers
+from breakeven.tables.options import ReadOptions
+from breakeven.tables.source import Chunk, listing
+from breakeven.tables.totals import Totals
+from breakeven.tables.writing import write_table
+
+Fields = Mapping[str, Literal["number", "category"]]
+_DEFAULTS = ReadOptions()
+
+
+@dataclass(frozen=True)
+class Scored:
+    rows: int
+    renamed: dict[str, str]
+    remarks: tuple[str, ...] = ()
+
+
+def append_columns(frame: pl.DataFrame, extra: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, str]]:
+    """Both frames side by side. A new column whose name is taken gets another, and the old one keeps its own.
+
+    >>> append_columns(pl.DataFrame({"Label": [1]}), pl.DataFrame({"label": [0]}))[1]
+    {'label': 'label_2'}
+    """
+    theirs = set(map(fold, frame.columns))
+    taken = theirs | set(map(fold, extra.columns))
+    renamed = {}
+    for name in extra.columns:
+        if fold(name) in theirs:
+            renamed[name] = next(
+                new for n in range(2, len(taken) + 3) if fold(new := f"{name}_{n}") not in taken
+            )
+            taken.add(fold(renamed[name]))
+    return frame.hstack(extra.rename(renamed)), renamed
+
+
+def score_file(
+    source: Any,
+    output: str | os.PathLike[str],
+    fields: Fields,
+    decide: Callable[[pl.DataFrame], pl.DataFrame],
+    options: ReadOptions = _DEFAULTS,
+) -> Scored:
+    """Write each row of `source` as it was typed, followed by the columns that `decide` gives for its `fields`."""
+    opened = open_source(source, options, list(fields))
+    if (path := path_of(source)) and Path(output).exists() and path.samefile(output):
+        raise InputError(f"--output {output} is the input file, which is never replaced. Choose another name")
+    reader, totals = NumberReader(options.decimal, opened.semicolons), Totals()
+    renamed: dict[str, str] = {}
+
+    def scored() -> Iterator[pl.DataFrame]:
+        chunk = None
+        for chunk in opened.chunks:
+            values = _read_fields(chunk, fields, reader)
+            totals.add([values[name] for name, kind in fields.items() if kind == "number"])
+            try:
+                frame, clashes = append_columns(chunk.frame, decide(values))
+            except RowError as error:
+                raise _located(error, chunk) from None
+            renamed.update(clashes)
+            yield frame
+        if chunk is None:
+            raise no_rows(opened.origin)
+        totals.check(chunk)
+
+    with closing(opened.chunks):
+        return Scored(write_table(scored(), output), renamed, opened.remarks)
+
+
+def _read_fields(chunk: Chunk, fields: Fields, reader: NumberReader) -> pl.DataFrame:
+    headers = {fold(name): name for name in chunk.frame.columns}
+    if absent := [name for name in fields if fold(name) not in headers]:
+        raise chunk.origin.error(
+            f"the model needs the missing column{'s' * (len(absent) > 1)} {listing(absent)}; the table has: "
+            f"{listing(chunk.frame.columns)}. Add or rename {'them' if len(absent) > 1 else 'it'}"
+        )
+    cells = {name: _flat(chunk, chunk.frame[headers[fold(name)]], kind) for name, kind in fields.items()}
+    texts = [
+        cells[name] for name, kind in fields.items() if kind == "number" and cells[name].dtype == pl.String
+    ]
+    written = try_numbers(pl.DataFrame(texts))
+    for numerals in written.values():
+        refuse_words(chunk, numerals, "")
+    for name, kind in fields.items():
+        header = cells[name].name
+        if kind == "number":
+            cells[name] = (
+                reader.read(chunk, written, header) if header in written else typed_numbers(chunk, header)
+            )
+    return pl.DataFrame(cells)
+
+
+def _flat(chunk: Chunk, cells: pl.Series, kind: str) -> pl.Series:
+    """The cells as numbers or text, or as booleans in a category."""
+    dtype = cells.dtype
+    if dtype.is_nested() or dtype in (pl.Binary, pl.Object, pl.Duration):
+        raise chunk.origin.error(
+            f"column {cells.name} holds {dtype.base_type()} values, but the model needs a {kind}. Convert it"
+        )
+    if dtype.is_integer() or dtype.is_float() or (dtype == pl.Boolean and kind == "category"):
+        return cells
+    return cells.cast(pl.String)
+
+
+def _located(error: RowError, chunk: Chunk) -> InputError:
+    faults = []
+    for detail in error.details:
+        places = [] if detail.row is None else [chunk.origin.at(chunk.positions[detail.row])]
+        places += [f"column {detail.field}"] if detail.field else []
+        faults.append(f"{', '.join(places)}: {detail.message}")
+    more = f" (and at least {error.total - len(faults):,} more)" if error.total > len(faults) else ""
+    return InputError(f"{chunk.origin.label}, {'; '.join(faults)}{more}")

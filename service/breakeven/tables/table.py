@@ -1,0 +1,139 @@
+"""A whole table in memory, with the type of each column settled."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from breakeven.features.text import fold
+from breakeven.tables.columns import Kind, Wishes, settle
+from breakeven.tables.files import bare
+from breakeven.tables.formats import no_rows, open_source, path_of
+from breakeven.tables.numbers import NumberReader
+from breakeven.tables.options import ReadOptions
+from breakeven.tables.source import CHUNK_ROWS, Chunk, Origin, find_column
+from breakeven.tables.totals import Totals
+
+# A nameless first column, and what pandas and readr call it once they have read and saved it again.
+_ROW_NUMBERS = re.compile(r"|unnamed: 0|\.\.\.1")
+_DEFAULTS = ReadOptions()
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    frame: pl.DataFrame
+    kinds: dict[str, Kind]
+    notes: dict[str, str]
+    remarks: tuple[str, ...]
+    digest: str
+    name: str | None
+    _origin: Origin = field(repr=False)
+    _positions: NDArray[np.int64] = field(repr=False)
+    _date_faults: dict[str, str] = field(repr=False)
+
+    def find(self, name: str, option: str) -> str:
+        """The header that the user meant by `name`, which was given to `option`."""
+        return find_column(self.frame.columns, name, option, self._origin.label)
+
+    def locate(self, row: int) -> str:
+        """Where a row of `frame` is in the source, such as "line 14"."""
+        return self._origin.at(self._positions[row])
+
+    def times(self, column: str) -> pl.Series:
+        """A column of dates or numbers by which every row can be put in order."""
+        if column in self._date_faults:
+            raise self._origin.error(self._date_faults[column])
+        values = self.frame[column]
+        if self.kinds[column] not in ("date", "number"):
+            # Months such as 2024-01 and zero-padded counters sort as text, but only if all have one shape.
+            if (
+                self.kinds[column] == "category"
+                and values.str.contains(r"^\d{4}-(\d\d|[QW]\d\d?)$").all()
+                and values.str.replace_all(r"\d", "0").drop_nulls().n_unique() == 1
+            ):
+                values = values.str.replace_all(r"\D", "").cast(pl.Int64)
+            else:
+                raise self._origin.error(
+                    f"column {column} cannot put the rows in order, as it holds neither dates nor numbers. "
+                    "Write its dates like 2024-01-31"
+                )
+        if values.has_nulls():
+            raise self._origin.error(
+                f"column {column} is empty, so the row has no place in time. Fill it in or delete the row",
+                self._positions[values.is_null().arg_true()[0]],
+            )
+        return values
+
+
+def read_table(
+    source: Any, options: ReadOptions = _DEFAULTS, *, expect: Sequence[str] = (), unused: Sequence[str] = ()
+) -> Table:
+    """Read a path, a Polars or pandas frame, a list of dicts or a dict of lists.
+
+    `expect` names columns that should be there, which helps to find the header. Faults in the values of the
+    `unused` columns do not stop the read.
+    """
+    opened = open_source(source, options, [*expect, *options.categorical, *options.numeric])
+    origin, remarks = opened.origin, opened.remarks
+    if not (chunks := list(opened.chunks)):
+        raise no_rows(origin)
+    cells = pl.concat(chunk.frame for chunk in chunks)
+    cells.columns = [name.strip() for name in cells.columns]
+    if (
+        cells.width > 1
+        and _ROW_NUMBERS.fullmatch(first := fold(cells.columns[0]))
+        and first not in map(fold, expect)
+    ):
+        cells = cells[:, 1:]
+        remarks += ("left out the first column, which has no name, as row numbers",)
+    whole = Chunk(cells, np.concatenate([chunk.positions for chunk in chunks]), origin)
+    wishes = Wishes(
+        categorical=[
+            find_column(cells.columns, name, "--categorical", origin.label) for name in options.categorical
+        ],
+        numeric=[find_column(cells.columns, name, "--numeric", origin.label) for name in options.numeric],
+        unused=[name for name in cells.columns if fold(name) in map(fold, unused)],
+        date_order=options.date_order,
+    )
+    columns = dict(
+        zip(
+            cells.columns,
+            settle(whole, wishes, NumberReader(options.decimal, opened.semicolons)),
+            strict=True,
+        )
+    )
+    frame = pl.DataFrame({name: column.values for name, column in columns.items()})
+    totals = Totals()
+    totals.add([frame[name] for name, column in columns.items() if column.kind == "number"])
+    totals.check(whole)
+    path = path_of(source)
+    return Table(
+        frame=frame,
+        kinds={name: column.kind for name, column in columns.items()},
+        notes={name: "; ".join(column.notes) for name, column in columns.items() if column.notes},
+        remarks=remarks,
+        digest=_file_digest(path) if path else _frame_digest(frame),
+        name=bare(path).stem if path else None,
+        _origin=origin,
+        _positions=whole.positions,
+        _date_faults={name: column.fault for name, column in columns.items() if column.fault},
+    )
+
+
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _frame_digest(frame: pl.DataFrame) -> str:
+    # Of the text, since Polars' own hashes change from one release to the next.
+    digest = hashlib.sha256()
+    for number, part in enumerate(frame.iter_slices(CHUNK_ROWS)):
+        digest.update(part.write_csv(include_header=number == 0).encode())
+    return digest.hexdigest()

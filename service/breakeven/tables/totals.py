@@ -1,0 +1,44 @@
+"""Recognising a totals row that has no label, by its arithmetic."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+import polars as pl
+
+from breakeven.tables.source import Chunk, listing
+
+# A sum of fewer terms than this can equal the last value by chance.
+_TERMS = 5
+
+
+class Totals:
+    """Running sums of the number columns, so that the check needs no second pass."""
+
+    def __init__(self) -> None:
+        self._sums: defaultdict[str, float] = defaultdict(float)
+        self._terms: defaultdict[str, int] = defaultdict(int)
+        self._last: dict[str, float | None] = {}
+
+    def add(self, numbers: Sequence[pl.Series]) -> None:
+        for column in numbers:
+            values = column.cast(pl.Float64)
+            self._sums[column.name] += values.sum()
+            if self._terms[column.name] <= _TERMS:
+                self._terms[column.name] += int((values > 0).sum())
+            self._last[column.name] = values[-1]
+
+    def check(self, last: Chunk) -> None:
+        filled = {name: value for name, value in self._last.items() if value is not None}
+        sums = [
+            name
+            for name, value in filled.items()
+            if value > 1
+            and self._terms[name] > _TERMS
+            and math.isclose(self._sums[name], 2 * value, rel_tol=1e-6)
+        ]
+        if len(sums) > 2 or 2 * len(sums) > len(filled):
+            raise last.origin.error(
+                f"this is a totals row, not a case: it holds the sum of {listing(sums, 4)}. Delete it",
+                last.positions[-1],
+            )

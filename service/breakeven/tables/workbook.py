@@ -1,0 +1,104 @@
+"""Excel workbooks: choosing the sheet, and reading each cell as what it is."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+import fastexcel
+import numpy as np
+import polars as pl
+
+from breakeven.errors import InputError
+from breakeven.features.text import fold
+from breakeven.tables.grid import tidy
+from breakeven.tables.header import (
+    SAMPLE_ROWS,
+    Row,
+    check_names,
+    find_header,
+    first_full_row,
+    names_found,
+    skipped_remark,
+)
+from breakeven.tables.numbers import narrowed
+from breakeven.tables.options import ReadOptions
+from breakeven.tables.source import CHUNK_ROWS, Chunk, Origin, Source, listing
+
+
+def open_workbook(path: Path, options: ReadOptions, expect: Sequence[str]) -> Source:
+    try:
+        book = fastexcel.read_excel(path)
+        sheet = _choose_sheet(book, path, options, expect)
+        text, floats, flags = (_load(book, sheet, dtype) for dtype in ("string", "float", "boolean"))
+    except fastexcel.FastExcelError:
+        raise InputError(
+            f"{path.name} is damaged, protected by a password or not a workbook. Save it again as xlsx or CSV"
+        ) from None
+    several = len(book.sheet_names) > 1
+    origin = Origin(f"{path.name}, sheet {sheet}" if several else path.name, "row")
+    rows = _sample(text, options)
+    index = find_header(rows, expect, options.header_row, origin)
+    header = rows[index]
+    check_names(header.cells, origin, header.position)
+    below = (frame.slice(header.position) for frame in (text, floats, flags))
+    body = pl.DataFrame([_cells(*readings) for readings in zip(*below, strict=True)])
+    positions = header.position + 1 + np.arange(body.height)
+    chunks = (
+        Chunk(body.slice(start, CHUNK_ROWS), positions[start : start + CHUNK_ROWS], origin)
+        for start in range(0, body.height, CHUNK_ROWS)
+    )
+    remarks = ((f"read sheet {sheet}",) if several else ()) + skipped_remark(index)
+    return Source(origin, tidy(chunks, header, rows[index + 1 :]), remarks)
+
+
+def _load(
+    book: fastexcel.ExcelReader, sheet: str, dtype: Literal["string", "float", "boolean"]
+) -> pl.DataFrame:
+    return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+
+
+def _sample(text: pl.DataFrame, options: ReadOptions) -> list[Row]:
+    head = text.head(SAMPLE_ROWS + (options.header_row or 0)).fill_null("")
+    return [row for position, cells in enumerate(head.rows(), 1) if (row := Row(position, cells)).filled]
+
+
+def _choose_sheet(
+    book: fastexcel.ExcelReader, path: Path, options: ReadOptions, expect: Sequence[str]
+) -> str:
+    names = book.sheet_names
+    if options.sheet is not None:
+        for name in names:
+            if fold(name) == fold(options.sheet):
+                return name
+        raise InputError(f'--sheet "{options.sheet}" is not in {path.name}, which has: {listing(names)}')
+    if len(names) == 1:
+        return names[0]
+    fits = {name: _fit(_sample(_load(book, name, "string"), options), expect) for name in names}
+    best = [name for name, fit in fits.items() if fit == max(fits.values())]
+    if len(best) > 1:
+        raise InputError(
+            f"{path.name} has several sheets that could be the table: {listing(best)}. Name one with --sheet"
+        )
+    return best[0]
+
+
+def _fit(rows: Sequence[Row], expect: Sequence[str]) -> tuple[int, ...]:
+    """A sheet that describes the columns also holds their names, but not in its header."""
+    if len(rows) < 2:
+        return (0, 0, 0, len(rows))
+    found, header = names_found(rows, expect), first_full_row(rows)
+    return max(found), found[header], len(rows[header].filled) > 1, 2
+
+
+def _cells(text: pl.Series, floats: pl.Series, flags: pl.Series) -> pl.Series:
+    """A column of numbers if every cell is one, else text.
+
+    fastexcel converts a whole column to one type: as text it rounds numbers, as floats it parses text, and as
+    booleans it leaves text and dates empty. Together the three tell what each cell holds.
+    """
+    is_number = flags.is_not_null() & floats.is_not_null() & ~text.is_in(["true", "false"]).fill_null(False)
+    if is_number.any() and (is_number | text.is_null()).all():
+        return narrowed(floats)
+    # A number cell of 1.234 is written 1.2340, so that it cannot be taken for text that means 1234.
+    exact = floats.cast(pl.String).str.strip_suffix(".0").str.replace(r"^(-?[1-9]\d{0,2}\.\d{3})$", "${1}0")
+    return exact.zip_with(is_number, text.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "${1}"))

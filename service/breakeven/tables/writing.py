@@ -1,0 +1,108 @@
+"""Writing a table so that it appears whole or not at all."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from breakeven.errors import InputError
+from breakeven.features.text import read_written
+
+# Signs alone, such as the dash that marks a gap, are not run.
+_FORMULA = r"^\s*(?:=|[-+@]+\s*[^-+@\s])"
+
+
+def write_table(frames: Iterable[pl.DataFrame], output: str | os.PathLike[str]) -> int:
+    """Write frames of one schema in the format that the suffix names, and count the rows."""
+    path = Path(output)
+    if (write := _WRITERS.get(path.suffix.lower())) is None:
+        raise InputError(f"cannot write {path.name}: the name must end in one of {', '.join(_WRITERS)}")
+    if path.exists() and not path.is_file():
+        raise InputError(f"cannot write {path}: it is a folder or a device. Name a file")
+    rows = 0
+
+    def counted() -> Iterator[pl.DataFrame]:
+        nonlocal rows
+        for frame in frames:
+            rows += frame.height
+            yield frame
+
+    try:
+        target = path.resolve()
+        # Beside the target, because only a rename within one file system is atomic.
+        with tempfile.TemporaryDirectory(prefix=".breakeven-", dir=target.parent) as folder:
+            draft = Path(folder, "draft")
+            write(counted(), draft)
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+    except OSError as error:
+        raise InputError(
+            f"cannot write {path}: {error.strerror or error}. Check that its folder exists, is writable and has room"
+        ) from None
+    return rows
+
+
+def _write_delimited(separator: str, frames: Iterable[pl.DataFrame], draft: Path) -> None:
+    with draft.open("wb") as file:
+        for number, frame in enumerate(frames):
+            if number == 0:
+                _refuse_nested(frame)
+                names = _guarded(pl.DataFrame({"name": frame.columns})).transpose()
+                names.write_csv(file, separator=separator, include_header=False)
+            _guarded(frame).write_csv(file, separator=separator, include_header=False)
+
+
+def _refuse_nested(frame: pl.DataFrame) -> None:
+    for name, dtype in frame.schema.items():
+        if dtype.is_nested() or dtype in (pl.Binary, pl.Object, pl.Duration):
+            raise InputError(
+                f"CSV cannot hold the {dtype.base_type()} values of column {name}. Write a .parquet file"
+            )
+
+
+def _guarded(frame: pl.DataFrame) -> pl.DataFrame:
+    """A leading ' on each cell that is no number and that a spreadsheet would run."""
+    texts = frame.select(pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String))
+    # Every formula starts with a character below "0", or with = or @. Most columns have no such cell.
+    suspects = texts.select(pl.all().str.contains(_FORMULA))
+    for text, suspect in zip(texts, suspects, strict=True):
+        if suspect.any():
+            cells = text.filter(suspect)
+            odd = cells.filter(~cells.cast(pl.Float64, strict=False).is_finite().fill_null(False)).unique()
+            if formulas := [cell for cell in odd if read_written(cell) is None]:
+                guarded = ("'" + text).zip_with(text.is_in(formulas).fill_null(False), text)
+                frame = frame.with_columns(guarded.alias(text.name))
+    return frame
+
+
+def _write_json_lines(frames: Iterable[pl.DataFrame], draft: Path) -> None:
+    with draft.open("wb") as file:
+        for frame in frames:
+            frame.write_ndjson(file)
+
+
+def _write_parquet(frames: Iterable[pl.DataFrame], draft: Path) -> None:
+    # Polars cannot append to a Parquet file, but it can stream several into one.
+    parts = []
+    for number, frame in enumerate(frames):
+        parts.append(draft.with_name(f"{number}.parquet"))
+        frame.write_parquet(parts[-1], compression="lz4", statistics=False)
+    (pl.scan_parquet(parts, glob=False, hive_partitioning=False) if parts else pl.LazyFrame()).sink_parquet(
+        draft
+    )
+
+
+_WRITERS: dict[str, Callable[[Iterable[pl.DataFrame], Path], None]] = {
+    ".csv": partial(_write_delimited, ","),
+    ".tsv": partial(_write_delimited, "\t"),
+    ".parquet": _write_parquet,
+    ".jsonl": _write_json_lines,
+    ".ndjson": _write_json_lines,
+}
