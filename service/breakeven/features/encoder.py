@@ -1,0 +1,215 @@
+"""Rows, columns or a frame in; the float64 matrix that scorers read out."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, cycle
+from operator import attrgetter, getitem
+from typing import Any
+
+import numpy as np
+
+from breakeven.compiled import Bytes, Floats, Ints, kernel
+from breakeven.errors import DETAILS_SHOWN, Detail, InputError, RowError
+from breakeven.features.schema import Kind, Schema
+from breakeven.features.values import UNSEEN, Codes, as_identifier, as_number
+
+UNSEEN_CATEGORY, OUT_OF_RANGE = 1, 2
+WARNINGS_SHOWN = 10_000
+
+WARNINGS = {
+    UNSEEN_CATEGORY: ("unseen_category", "this category was not in the training data; scored as unknown"),
+    OUT_OF_RANGE: ("out_of_range", "this number is far outside the training range; check its unit"),
+}
+_ABSENT = object()
+
+
+@dataclass(slots=True)
+class Batch:
+    """Encoded rows.
+
+    `matrix` holds numbers and category codes, NaN for missing or unseen. `costs` holds the cost columns.
+    `notes` marks the cells of `matrix` that deserve a warning, and `noted` counts them.
+    `submitted(name)` gives a field's values as they came.
+    """
+
+    matrix: Floats
+    costs: Floats
+    notes: Bytes
+    noted: int
+    submitted: Callable[[str], list[Any]]
+
+    def __len__(self) -> int:
+        return len(self.matrix)
+
+
+class Encoder:
+    """Never imputes or scales. `fields` lists what each row must hold: numbers first, then categories."""
+
+    def __init__(self, schema: Schema, cost_columns: Sequence[str] = ()) -> None:
+        self.schema = schema
+        kinds: dict[str, Kind] = {feature.name: feature.kind for feature in schema.features}
+        for name in cost_columns:
+            if kinds.setdefault(name, "number") != "number":
+                raise InputError(f"a cost uses the column {name}, which is a category; it must be a number")
+        self.fields = dict(sorted(kinds.items(), key=lambda item: item[1] == "category"))
+        self.codes = {f.name: Codes(f.levels) for f in schema.features if f.kind == "category"}
+        self.identifier = schema.identifier or "id"
+
+        # Typed rows carry each field as an attribute named by its place, since a column's name may be any text.
+        self.attributes = {name: f"f{place}" for place, name in enumerate(self.fields)}
+        self.attributes.setdefault(self.identifier, "identifier")
+        numbers = [name for name in self.fields if name not in self.codes]
+        self._get_numbers = _tuple_getter([self.attributes[name] for name in numbers])
+        self._get_categories = _tuple_getter([self.attributes[name] for name in self.codes])
+        self._lookups = tuple(self.codes.values())
+
+        places = {name: place for place, name in enumerate(self.fields)}
+        self._places = np.array([places[name] for name in (*schema.names, *cost_columns)], dtype=np.int64)
+        self._numbers = len(numbers)
+        self._usual = np.zeros((len(schema.features), 2))
+        for usual, feature in zip(self._usual, schema.features, strict=True):
+            span = (feature.high - feature.low) or max(abs(feature.high), 1.0)
+            usual[:] = feature.low - span, feature.high + span
+
+    def encode_rows(self, rows: Sequence[Any]) -> Batch:
+        """Validate and encode mappings of field to value."""
+        strays = [row for row, record in enumerate(rows) if not isinstance(record, Mapping)]
+        if strays:
+            message = "must be an object of field names and values"
+            raise RowError([Detail(row, None, message) for row in strays[:DETAILS_SHOWN]], len(strays))
+        columns = {name: [record.get(name, _ABSENT) for record in rows] for name in self.fields}
+        columns.setdefault(self.identifier, [record.get(self.identifier) for record in rows])
+        return self.encode_columns(columns)
+
+    def encode_columns(self, columns: Mapping[str, Sequence[Any]], *, typed: bool = False) -> Batch:
+        """Validate and encode lists by field. With `typed`, numbers are known to be finite floats or None."""
+        self.require(columns)
+        rows = len(columns[next(iter(self.fields))])
+        for name in self.attributes:
+            if name in columns and len(columns[name]) != rows:
+                message = f"has {len(columns[name]):,} values where the others have {rows:,}"
+                raise InputError(f"column {name} {message}", [Detail(None, name, message)])
+        values = np.empty((len(self.fields), rows))
+        faults: list[tuple[str, list[tuple[int, str]]]] = []
+        for target, name in zip(values, self.fields, strict=True):
+            if found := self.fill(target, name, columns[name], typed=typed):
+                faults.append((name, found))
+        refuse(faults)
+        return self.assemble(values, lambda name: list(columns.get(name) or [None] * rows))
+
+    def encode_typed(self, rows: Sequence[Any]) -> Batch:
+        """Encode objects with `attributes`, whose numbers a parser has already found to be finite or None."""
+        numbers = chain.from_iterable(map(self._get_numbers, rows))
+        codes = map(getitem, cycle(self._lookups), chain.from_iterable(map(self._get_categories, rows)))
+        values = np.fromiter(chain(numbers, codes), np.float64, len(rows) * len(self.fields))
+        parts = _assemble(values, len(rows), self._numbers, False, self._places, self._usual)
+        return Batch(*parts, lambda name: list(map(attrgetter(self.attributes[name]), rows)))
+
+    def require(self, present: Iterable[str]) -> None:
+        if absent := [name for name in self.fields if name not in present]:
+            shown = ", ".join(absent[:DETAILS_SHOWN]) + (", ..." if len(absent) > DETAILS_SHOWN else "")
+            details = [Detail(None, name, "is required") for name in absent]
+            raise InputError(f"the model needs {len(absent)} column(s) that are not there: {shown}", details)
+
+    def fill(self, target: Floats, name: str, values: Sequence[Any], *, typed: bool = False) -> list[tuple[int, str]]:
+        """Write one field's numbers or codes into `target`, and return its faults by row."""
+        codes = self.codes.get(name)
+        try:
+            quick = values if typed else map(as_number, values)
+            target[:] = np.fromiter(map(codes.__getitem__, values) if codes else quick, np.float64, len(values))
+        except (ValueError, TypeError):
+            return _faults(values, codes.code if codes else as_number)
+        return []
+
+    def assemble(self, values: Floats, submitted: Callable[[str], list[Any]]) -> Batch:
+        """Build the batch from valid values, one row of `values` for each of `fields`."""
+        parts = _assemble(values.ravel(), values.shape[1], self._numbers, True, self._places, self._usual)
+        return Batch(*parts, submitted)
+
+    def identifiers(self, batch: Batch) -> list[str | int | None]:
+        """The caller's own id for each row: the `--id` column, or else a field named `id`."""
+        values = batch.submitted(self.identifier)
+        try:
+            return list(map(as_identifier, values))
+        except ValueError:
+            refuse([(self.identifier, _faults(values, as_identifier))])
+            raise
+
+    def warnings(self, batch: Batch) -> list[dict[str, Any]]:
+        if not batch.noted:
+            return []
+        rows, columns = (places[:WARNINGS_SHOWN] for places in np.nonzero(batch.notes))
+        names = self.schema.names
+        found: list[dict[str, Any]] = [
+            {"code": WARNINGS[note][0], "row": row, "field": names[column], "message": WARNINGS[note][1]}
+            for row, column, note in zip(
+                rows.tolist(), columns.tolist(), batch.notes[rows, columns].tolist(), strict=True
+            )
+        ]
+        if batch.noted > WARNINGS_SHOWN:
+            message = f"{batch.noted - WARNINGS_SHOWN:,} further warnings are left out"
+            found.append({"code": "more_warnings", "row": None, "field": None, "message": message})
+        return found
+
+
+def refuse(faults: Sequence[tuple[str, list[tuple[int, str]]]]) -> None:
+    """Raise the earliest of the faults found in each field, if there are any."""
+    first = [Detail(row, name, message) for name, found in faults for row, message in found[:DETAILS_SHOWN]]
+    if first:
+        raise RowError(sorted(first, key=attrgetter("row")), sum(len(found) for _, found in faults))
+
+
+def _faults(values: Sequence[Any], read: Callable[[Any], object]) -> list[tuple[int, str]]:
+    found = []
+    for row, value in enumerate(values):
+        if value is _ABSENT:
+            found.append((row, "is required; send null for a missing value"))
+            continue
+        try:
+            read(value)
+        except ValueError as error:
+            found.append((row, str(error)))
+    return found
+
+
+def _tuple_getter(names: Sequence[str]) -> Callable[[Any], tuple[Any, ...]]:
+    if len(names) > 1:
+        return attrgetter(*names)
+    return lambda row: (getattr(row, names[0]),) if names else ()
+
+
+@kernel
+def _assemble(
+    values: Floats, rows: int, numbers: int, by_field: bool, places: Ints, usual: Floats
+) -> tuple[Floats, Floats, Bytes, int]:
+    """`values` runs field by field, or else holds all rows' numbers and then all rows' codes."""
+    features = len(usual)
+    matrix = np.empty((rows, features))
+    costs = np.empty((rows, len(places) - features))
+    notes = np.zeros((rows, features), np.uint8)
+    noted = 0
+    categories = len(values) // max(rows, 1) - numbers
+    for first in range(0, rows, 256):
+        for column, place in enumerate(places):
+            if by_field:
+                start, step = place * rows, 1
+            elif place < numbers:
+                start, step = place, numbers
+            else:
+                start, step = rows * numbers + place - numbers, categories
+            for row in range(first, min(first + 256, rows)):
+                value = values[start + row * step]
+                if column >= features:
+                    costs[row, column - features] = value
+                    continue
+                if place >= numbers:
+                    if value == UNSEEN:
+                        value = math.nan
+                        notes[row, column] = UNSEEN_CATEGORY
+                        noted += 1
+                elif value < usual[column, 0] or value > usual[column, 1]:
+                    notes[row, column] = OUT_OF_RANGE
+                    noted += 1
+                matrix[row, column] = value
+    return matrix, costs, notes, noted

@@ -1,0 +1,37 @@
+"""What a model knows about its inputs."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["number", "category"]
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One input column, with its distribution in the training rows.
+
+    `shares` divides the rows that have a value: by level for a category, and for a number
+    by the bins `x <= edges[0]`, ..., `x > edges[-1]`. `missing` is the share of all rows without one.
+    """
+
+    name: str
+    kind: Kind
+    levels: tuple[str, ...] = ()
+    low: float = 0.0
+    high: float = 0.0
+    edges: tuple[float, ...] = ()
+    shares: tuple[float, ...] = ()
+    missing: float = 0.0
+    example: float | str | None = None
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The features, in the order of the matrix's columns. A category's code is its place in `levels`."""
+
+    features: tuple[Feature, ...]
+    identifier: str | None = None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(feature.name for feature in self.features)

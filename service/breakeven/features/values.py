@@ -1,0 +1,82 @@
+"""The one validator: what a single submitted value means as a number or as a category."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from breakeven.features.text import category_key, is_missing, parse_number
+
+UNSEEN = -1.0
+
+_SPELLINGS_REMEMBERED = 4096
+_LONGEST_REMEMBERED = 200
+_SAME_TRUTH = {"true": "1", "false": "0", "1": "true", "0": "false"}
+
+
+def as_number(value: Any) -> float:
+    """NaN stands for missing. Raises ValueError with a message that does not repeat the value."""
+    value = _plain(value)
+    if value is None:
+        return math.nan
+    if isinstance(value, bool):
+        raise ValueError("must be a number, not a boolean")
+    try:
+        if isinstance(value, str):
+            return parse_number(value)
+        if not isinstance(value, bytes) and math.isfinite(number := float(value)):
+            return number
+    except (ValueError, TypeError, OverflowError):
+        pass
+    raise ValueError("must be a finite number, or null when it is missing")
+
+
+class Codes(dict[Any, float]):
+    """A category's codes by any spelling: NaN when missing, `UNSEEN` when not among the levels."""
+
+    def __init__(self, levels: Sequence[str]) -> None:
+        self._by_key = {category_key(level): float(code) for code, level in enumerate(levels)}
+        # True and 1 are one key to a dict, so they can be remembered only where they mean the same.
+        self._truth_is_number = not any(
+            key in self._by_key and other in self._by_key for key, other in _SAME_TRUTH.items()
+        )
+        self._room = len(levels) + _SPELLINGS_REMEMBERED
+        super().__init__({level: float(code) for code, level in enumerate(levels)})
+        self[None] = math.nan
+
+    def __missing__(self, value: Any) -> float:
+        value = _plain(value)
+        if not isinstance(value, str | int | float) or (isinstance(value, float) and not math.isfinite(value)):
+            raise ValueError("must be text, a finite number or a boolean, or null when it is missing")
+        key = category_key(value)
+        if not key.isascii() and any("\ud800" <= character <= "\udfff" for character in key):
+            raise ValueError("must be valid Unicode text")
+        code = self._by_key.get(key, self._by_key.get(_SAME_TRUTH.get(key, key)))
+        if code is None:
+            return math.nan if is_missing(key) else UNSEEN
+        distinct = self._truth_is_number or value not in (0, 1)
+        if distinct and len(self) < self._room and len(str(value)) < _LONGEST_REMEMBERED:
+            self[value] = code
+        return code
+
+    def code(self, value: Any) -> float:
+        """As `self[value]`, but a list or an object is a ValueError too."""
+        try:
+            return self[value]
+        except TypeError:
+            return self.__missing__(value)
+
+
+def as_identifier(value: Any) -> str | int | None:
+    value = _plain(value)
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if value is None or type(value) is int:
+        return value
+    if isinstance(value, str) and value.isprintable():
+        return value
+    raise ValueError("must be printable text or a whole number")
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's scalars as Python's."""
+    return value.item() if type(value).__module__ == "numpy" and value.ndim == 0 else value
