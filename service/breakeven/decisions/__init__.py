@@ -1,0 +1,1 @@
+"""Costs, policies and their measurement: arithmetic on probabilities, with nothing learned."""

@@ -1,0 +1,82 @@
+"""How decisions fall on each group of an audited column."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from breakeven.compiled import Floats, Ints
+from breakeven.decisions.bootstrap import interval, resample
+from breakeven.decisions.costs import Costs
+from breakeven.decisions.rates import class_rates, confusion, defined, ratio
+from breakeven.decisions.scores import Scores
+
+SMALL_GROUP = 30
+
+_RATES = ("flag_rate", "false_positive_rate", "false_negative_rate", "zero_one_loss", "prevalence")
+
+
+def audit(scores: Scores, column: str, actions: Ints, costs: Costs) -> dict[str, Any]:
+    """Each group's figures with their intervals.
+
+    The adverse impact ratio is a group's share of the favourable choice over that of the group most favoured,
+    leaving aside groups too small to be the reference. The favourable choice is the one that suits a negative.
+    """
+    names, members = np.unique(scores.audits[column], return_inverse=True)
+    classes, choices = costs.coefficients.shape[:2]
+    by_row = np.column_stack(
+        (np.ones(len(scores)), scores.cost_of(actions=actions, costs=costs), scores.probabilities[:, -1])
+    )
+    negatives = np.zeros(len(scores), dtype=np.int64)
+    favourable = int((scores.weights @ costs.of_rows(negatives, scores.values(costs.columns))).argmin())
+    favourable = 0 if costs.two_way else favourable
+
+    estimates, spreads = [], []
+    for group in range(len(names)):
+        rows = np.flatnonzero(members == group)
+        groups = None if scores.groups is None else scores.groups[rows]
+        own = replace(
+            scores,
+            probabilities=scores.probabilities[rows],
+            classes=scores.classes[rows],
+            weights=scores.weights[rows],
+            groups=groups,
+            fixed_shares=False,
+        )
+        sums = [confusion(own.classes, actions[rows], (classes, choices), own.weights * v) for v in by_row[rows].T]
+        estimates.append(_figures(np.stack(sums, axis=-1), costs, favourable))
+        spreads.append(_figures(resample(own, by_row[rows], actions[rows], choices, seed=group), costs, favourable))
+
+    sizes = np.bincount(members)
+    reference = None
+    if classes == 2:
+        large = sizes >= min(SMALL_GROUP, sizes.max())
+        reference = int(np.where(large, np.nan_to_num([e["favourable_rate"] for e in estimates]), -1).argmax())
+        for figures in (estimates, spreads):
+            for own_figures in figures:
+                most = figures[reference]["favourable_rate"]
+                own_figures["adverse_impact_ratio"] = ratio(own_figures["favourable_rate"], most)
+    described = []
+    for name, size, estimate, spread in zip(names.tolist(), sizes.tolist(), estimates, spreads, strict=True):
+        values = {figure: defined(value) for figure, value in estimate.items()}
+        intervals = {figure: interval(spread[figure], value) for figure, value in values.items()}
+        described.append({"group": name, "rows": size, "small": size < SMALL_GROUP, **values, "intervals": intervals})
+    return {"reference": None if reference is None else str(names[reference]), "groups": described}
+
+
+def _figures(sums: Floats, costs: Costs, favourable: int) -> dict[str, Floats]:
+    """From sums of weight, cost and probability (last axis), by class and action (the two before)."""
+    matrix = sums[..., 0]
+    weight = matrix.sum(axis=(-1, -2))
+    figures = {"cost_per_row": ratio(sums[..., 1].sum(axis=(-1, -2)), weight)}
+    if costs.two_way:
+        rates = class_rates(matrix, 1)
+        figures |= {name: rates[name] for name in _RATES}
+    elif not costs.actions:
+        figures["zero_one_loss"] = 1 - ratio(np.trace(matrix, axis1=-2, axis2=-1), weight)
+    if matrix.shape[-2] == 2:
+        figures["prevalence"] = ratio(matrix[..., 1, :].sum(axis=-1), weight)
+        figures["mean_probability"] = ratio(sums[..., 2].sum(axis=(-1, -2)), weight)
+        figures["calibration_gap"] = figures["mean_probability"] - figures["prevalence"]
+        figures["favourable_rate"] = ratio(matrix[..., favourable].sum(axis=-1), weight)
+    return figures

@@ -1,0 +1,118 @@
+"""What each action costs for each class."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from breakeven.compiled import Floats, Ints
+from breakeven.decisions.formula import Formula, parse
+from breakeven.errors import InputError
+
+Cost = float | str
+
+# Where each of the four two-class costs stands: (actual class, predicted class).
+CELLS = {"fp": (0, 1), "fn": (1, 0), "tp": (1, 1), "tn": (0, 0)}
+
+
+@dataclass(frozen=True)
+class Costs:
+    """`cells[class][action]`, as written. Without `actions`, the choices are the classes themselves."""
+
+    cells: tuple[tuple[Cost, ...], ...]
+    actions: tuple[str, ...] | None = None
+
+    @property
+    def two_way(self) -> bool:
+        """Whether this is the choice between two labels, which one threshold settles."""
+        return self.actions is None and len(self.cells) == 2
+
+    @cached_property
+    def formulas(self) -> list[list[Formula]]:
+        return [[parse(cell, "a cost") for cell in row] for row in self.cells]
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(sorted({name for row in self.formulas for cell in row for name in cell.terms}))
+
+    @cached_property
+    def coefficients(self) -> Floats:
+        """Classes by actions by (the constant, then a coefficient for each of `columns`)."""
+        return np.array(
+            [
+                [[cell.constant, *(cell.terms.get(name, 0.0) for name in self.columns)] for cell in row]
+                for row in self.formulas
+            ]
+        )
+
+    def of_rows(self, classes: Ints, values: Floats) -> Floats:
+        """What each action would cost each row, given its actual class and its cost columns."""
+        costs: Floats = self.coefficients[:, :, 0].take(classes, axis=0)
+        for column in range(len(self.columns)):
+            costs += self.coefficients[:, :, column + 1].take(classes, axis=0) * values[:, column, None]
+        return costs
+
+    def describe(self, labels: Sequence[object]) -> dict[str, Any]:
+        if self.two_way:
+            return {name: self.cells[actual][chosen] for name, (actual, chosen) in CELLS.items()}
+        return {
+            str(action): {str(label): row[at] for label, row in zip(labels, self.cells, strict=True)}
+            for at, action in enumerate(self.actions or labels)
+        }
+
+
+def two_way_costs(given: Mapping[str, Formula]) -> Costs:
+    """From the costs named `fp`, `fn`, `tp` and `tn`. Right answers cost nothing unless given."""
+    cost = {name: given.get(name, Formula()) for name in CELLS}
+    for wrong, right, what in (("fp", "tn", "a false alarm"), ("fn", "tp", "a miss")):
+        extra = cost[wrong] - cost[right]
+        if not extra.terms and extra.constant <= 0:
+            raise InputError(
+                f"--cost-{wrong} must be more than --cost-{right}: {what} has to cost more than the right "
+                "answer, or there is nothing to decide. Write a loss as a positive cost and a gain as a negative one"
+            )
+    written = {name: formula.written() for name, formula in cost.items()}
+    return Costs(((written["tn"], written["fp"]), (written["fn"], written["tp"])))
+
+
+def zero_one_costs(classes: int) -> Costs:
+    """Every mistake costs 1, so the most probable class wins."""
+    return Costs(tuple(tuple(float(row != column) for column in range(classes)) for row in range(classes)))
+
+
+def action_costs(
+    document: Mapping[str, Any],
+    labels: Sequence[object],
+    class_of: Callable[[str], int | None],
+    find: Callable[[str, str], str],
+) -> Costs:
+    """From `{"actions": {NAME: {CLASS: COST}}}`, the content of a costs file."""
+    tables = document.get("actions")
+    if set(document) != {"actions"} or not isinstance(tables, Mapping) or len(tables) < 2:
+        raise InputError("--costs must hold two or more [actions.NAME] tables of CLASS = COST, and nothing else")
+    listed = ", ".join(map(str, labels))
+    columns = []
+    for action, table in tables.items():
+        place = f"--costs [actions.{action}]"
+        if not isinstance(table, Mapping):
+            raise InputError(f"{place} must be a table of CLASS = COST")
+        column: dict[int, Cost] = {}
+        for label, cost in table.items():
+            index = class_of(label)
+            if index is None:
+                raise InputError(f"{place} names the class {label}, but the classes are: {listed}")
+            if index in column:
+                raise InputError(f"{place} gives the class {label} twice")
+            column[index] = parse(cost, f"{place} {label}", find).written()
+        if absent := [str(label) for index, label in enumerate(labels) if index not in column]:
+            raise InputError(f"{place} has no cost for the class {', '.join(absent)}; write 0 if it is free")
+        columns.append([column[index] for index in range(len(labels))])
+    costs = Costs(tuple(zip(*columns, strict=True)), tuple(map(str, tables)))
+    if not costs.columns:
+        matrix = costs.coefficients[:, :, 0]
+        for action, column_costs in zip(tables, matrix.T, strict=True):
+            if (column_costs <= matrix.min(axis=1)).all():
+                raise InputError(f"--costs: {action} is cheapest for every class, so there is nothing to decide")
+    return costs
