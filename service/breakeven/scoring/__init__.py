@@ -1,0 +1,1 @@
+"""Scorers over plain arrays: a matrix of rows in, margins (rows by outputs) out."""

@@ -1,0 +1,94 @@
+"""Reduce every split of an ensemble to one test on a byte.
+
+A value first becomes a slot: a category's code, or the count of the feature's thresholds below a number, with a
+last slot for missing. Tables then turn the slot into the bytes of the feature's lanes. A number's lane serves
+255 thresholds and one direction for missing; a category's lane serves eight sets, a bit each.
+Whatever its kind, a node sends a row right when `(byte & mask) > cut`.
+"""
+
+import math
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from breakeven.compiled import Bytes, Floats, Ints, kernel
+
+if TYPE_CHECKING:
+    from breakeven.scoring.trees import Trees
+
+# The columns of `Lanes.features`.
+_COLUMN, _FIRST_THRESHOLD, _SEARCH_STEP, _SLOTS, _FIRST_TABLE, _FIRST_LANE, _END_LANE = range(7)
+
+
+class Lanes(NamedTuple):
+    """`lane`, `mask` and `cut` are by node. A feature's `thresholds` are padded for a binary search."""
+
+    features: Ints
+    thresholds: Floats
+    tables: Bytes
+    lane: Ints
+    mask: Bytes
+    cut: Bytes
+
+
+def plan_lanes(trees: "Trees") -> Lanes:
+    nodes = len(trees.feature)
+    lane, mask, cut = np.zeros(nodes, np.uint32), np.zeros(nodes, np.uint8), np.zeros(nodes, np.uint8)
+    features, all_thresholds, all_tables = [], [np.empty(0)], [np.empty(0, np.uint8)]
+    first_threshold = first_table = first_lane = 0
+    for column in np.unique(trees.feature[trees.feature >= 0]).tolist():
+        splits = np.flatnonzero(trees.feature == column)
+        missing_right = ~trees.missing_left[splits]
+        if levels := int(trees.levels[column]):
+            keys, test = np.unique(trees.category_set[splits] * 2 + missing_right, return_inverse=True)
+            right = np.column_stack((1 - np.unpackbits(trees.sets[keys // 2], axis=1, count=levels), keys % 2))
+            tables = np.packbits(right.astype(np.uint8), axis=0, bitorder="little")
+            own, mask[splits], padded = test // 8, 1 << test % 8, np.empty(0)
+        else:
+            thresholds, rank = np.unique(trees.threshold[splits], return_inverse=True)
+            keys, own = np.unique(rank // 255 * 2 + missing_right, return_inverse=True)
+            present = np.clip(np.arange(len(thresholds) + 1) - keys[:, None] // 2 * 255, 0, 255)
+            tables = np.column_stack((present, keys % 2 * 255)).astype(np.uint8)
+            mask[splits], cut[splits] = 255, rank % 255
+            padded = np.full(2 ** len(thresholds).bit_length(), np.inf)
+            padded[: len(thresholds)] = thresholds
+        lane[splits] = first_lane + own
+        end_lane = first_lane + len(tables)
+        features.append((column, first_threshold, len(padded) // 2, tables.shape[1], first_table, first_lane, end_lane))
+        all_thresholds.append(padded)
+        all_tables.append(tables.ravel())
+        first_threshold, first_table = first_threshold + len(padded), first_table + tables.size
+        first_lane = end_lane
+    layout = np.array(features, dtype=np.uint64).reshape(-1, 7)
+    return Lanes(layout, np.concatenate(all_thresholds), np.concatenate(all_tables), lane, mask, cut)
+
+
+@kernel
+def fill_lanes(rows: Floats, features: Ints, thresholds: Floats, tables: Bytes) -> Bytes:
+    """Lanes by rows. Indices are unsigned throughout, which spares Numba's check for negative ones."""
+    count = len(rows)
+    one = np.uint64(1)
+    lanes = np.zeros((max(features[-1, _END_LANE], one) if len(features) else one, np.uint64(count)), np.uint8)
+    values, slots = np.empty(count), np.empty(count, np.uint64)
+    for at in range(len(features)):
+        column, step, width = features[at, _COLUMN], features[at, _SEARCH_STEP], features[at, _SLOTS]
+        if step:
+            for row in range(count):
+                values[row], slots[row] = rows[row, column], 0
+            while step:
+                probe = features[at, _FIRST_THRESHOLD] + step - one
+                for row in range(count):
+                    slots[row] += step * np.uint64(thresholds[probe + slots[row]] < values[row])
+                step >>= one
+            for row in range(count):
+                slots[row] = width - one if math.isnan(values[row]) else slots[row]
+        else:
+            for row in range(count):
+                code = rows[row, column]
+                slots[row] = width - one if math.isnan(code) else np.uint64(np.int64(code))
+        table = features[at, _FIRST_TABLE]
+        for lane in range(features[at, _FIRST_LANE], features[at, _END_LANE]):
+            for row in range(count):
+                lanes[lane, row] = tables[table + slots[row]]
+            table += width
+    return lanes

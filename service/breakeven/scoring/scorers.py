@@ -1,0 +1,82 @@
+"""Scorers made of scorers, and every scorer's stored form."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, is_dataclass
+from typing import Any
+
+import numpy as np
+
+from breakeven.compiled import Floats, kernel
+from breakeven.scoring.additive import Additive
+from breakeven.scoring.neighbours import Neighbours, Space
+from breakeven.scoring.trees import Trees
+
+
+@dataclass(frozen=True, eq=False)
+class Votes:
+    """Log-odds from a scorer that gives shares, smoothed so that a unanimous vote is not a certainty."""
+
+    shares: Neighbours | Trees
+    smoothing: float
+
+    def margins(self, matrix: Floats) -> Floats:
+        return smoothed_log_odds(self.shares.margins(matrix), self.smoothing)
+
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    """A weighted sum of an additive model's margins and an ensemble's."""
+
+    additive: Additive
+    trees: Trees
+    additive_weight: float
+    trees_weight: float
+
+    def margins(self, matrix: Floats) -> Floats:
+        parts = self.additive.margins(matrix), self.trees.margins(matrix)
+        return _weighted_sum(*parts, self.additive_weight, self.trees_weight)
+
+
+Scorer = Additive | Trees | Votes | Blend
+
+_KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Additive, Blend, Neighbours, Space, Trees, Votes)}
+
+
+def to_arrays(scorer: Any, prefix: str = "") -> dict[str, Any]:
+    """Plain arrays by dotted name. Class and field names are thus part of the registry's format."""
+    arrays = {f"{prefix}kind": np.array(type(scorer).__name__)}
+    for field in fields(scorer):
+        name, value = prefix + field.name, getattr(scorer, field.name)
+        arrays |= to_arrays(value, f"{name}.") if is_dataclass(value) else {name: np.asarray(value)}
+    return arrays
+
+
+def from_arrays(arrays: Mapping[str, Any], prefix: str = "") -> Scorer:
+    kind = _KINDS[str(arrays[f"{prefix}kind"])]
+    values: dict[str, Any] = {}
+    for field in fields(kind):
+        name = prefix + field.name
+        if name in arrays:
+            array = arrays[name]
+            values[field.name] = np.ascontiguousarray(array) if array.ndim else array.item()
+        else:
+            values[field.name] = from_arrays(arrays, f"{name}.")
+    scorer: Scorer = kind(**values)
+    return scorer
+
+
+@kernel
+def smoothed_log_odds(shares: Floats, smoothing: float) -> Floats:
+    margins = np.empty(shares.shape)
+    for row, output in np.ndindex(shares.shape):
+        rest = 1 - shares[row, output] + smoothing if shares.shape[1] == 1 else 1.0
+        margins[row, output] = math.log((shares[row, output] + smoothing) / rest)
+    return margins
+
+
+@kernel
+def _weighted_sum(first: Floats, second: Floats, first_weight: float, second_weight: float) -> Floats:
+    for row, output in np.ndindex(first.shape):
+        first[row, output] = first_weight * first[row, output] + second_weight * second[row, output]
+    return first
