@@ -1,0 +1,144 @@
+"""How a policy does on labelled rows: the answer of `/metrics`."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from breakeven.compiled import Floats, Ints
+from breakeven.decisions.audit import audit
+from breakeven.decisions.bootstrap import interval, resample
+from breakeven.decisions.costs import Costs
+from breakeven.decisions.policy import Policy
+from breakeven.decisions.rates import brier, class_rates, confusion, defined, log_loss, ratio
+from breakeven.decisions.scores import Scores
+from breakeven.features.labels import Label
+
+ROC_POINTS = 1000
+
+
+def evaluate(scores: Scores, policy: Policy, classes: Sequence[Label]) -> dict[str, Any]:
+    """Rates and costs are weighted. Every interval is a 95% bootstrap interval. `scores` must not be empty."""
+    costs = policy.costs
+    values = scores.values(costs.columns)
+    actions = policy.choose(scores.probabilities, values)[0]
+    answer: dict[str, Any] = {
+        "rows": len(scores),
+        "threshold": policy.threshold,
+        **measure_actions(scores, actions, costs, classes),
+        "log_loss": log_loss(scores.probabilities, scores.classes, scores.weights),
+        "brier": brier(scores.probabilities, scores.classes, scores.weights),
+    }
+    if len(classes) == 2:
+        answer["mean_probability"] = float(np.average(scores.probabilities[:, 0], weights=scores.weights))
+    if costs.two_way:
+        at_half = (scores.probabilities[:, 0] >= 0.5).astype(np.int64)
+        answer["cost"]["at_half"] = float(scores.weights @ scores.cost_of(actions=at_half, costs=costs))
+    if scores.audits:
+        answer["audit"] = {name: audit(scores, name, actions, costs) for name in scores.audits}
+    return answer
+
+
+def measure_actions(scores: Scores, actions: Ints, costs: Costs, classes: Sequence[Label]) -> dict[str, Any]:
+    """The figures that need only the rows' order and the actions taken, so that any score will do."""
+    choices = costs.actions or classes
+    by_action = costs.of_rows(scores.classes, scores.values(costs.columns))
+    taken = by_action[np.arange(len(scores)), actions]
+    by_row = np.stack((np.ones(len(scores)), taken, reduce(np.minimum, by_action.T), *by_action.T)).T
+    replicates = resample(scores, by_row, actions, len(choices))
+    totals = scores.weights @ by_row
+
+    weighted = confusion(scores.classes, actions, (len(classes), len(choices)), scores.weights)
+    rates = {name: defined(rate) for name, rate in _rates(weighted, costs).items()}
+    money: dict[str, Any] = {name: defined(amount) for name, amount in _money(totals).items()}
+    for name, spread in _money(replicates.sum(axis=(1, 2))).items():
+        money[f"{name}_interval"] = interval(spread, money[name])
+    money["blankets"] = dict(zip(map(str, choices), totals[3:].tolist(), strict=True))
+    money["perfect_foresight"] = float(totals[2])
+    auc, auc_interval = area_under_curve(scores)
+    answer = {
+        "confusion_matrix": _matrix(scores.classes, actions, weighted, costs, classes),
+        "rates": rates,
+        "rate_intervals": {
+            name: interval(spread, rates[name]) for name, spread in _rates(replicates[..., 0], costs).items()
+        },
+        "auc": auc,
+        "auc_interval": auc_interval,
+        "cost": money,
+    }
+    if not costs.two_way and not costs.actions:
+        answer["by_class"] = {
+            str(label): {name: defined(rate) for name, rate in class_rates(weighted, at).items()}
+            for at, label in enumerate(classes)
+        }
+    return answer
+
+
+def area_under_curve(scores: Scores) -> tuple[float | None, list[float] | None]:
+    """AUC and its interval; with more than two classes, the mean over each class against the rest."""
+    sweeps = scores.sweeps
+    labels = [1] if len(sweeps) == 1 else range(len(sweeps))
+    present = [(label, steps) for label, steps in zip(labels, sweeps, strict=True) if np.isfinite(steps.auc)]
+    if not present:
+        return None, None
+    placements = [steps.placements(scores.classes == label) for label, steps in present]
+    sums = resample(scores, np.column_stack((np.ones(len(scores)), *placements)))[:, :, 0]
+    spreads = []
+    for column, (label, steps) in enumerate(present, start=1):
+        # To first order, a resample's AUC moves with each side's mean placement.
+        own, rest = sums[:, label], sums.sum(axis=1) - sums[:, label]
+        spreads.append(ratio(own[:, column], own[:, 0]) + ratio(rest[:, column], rest[:, 0]) - steps.auc)
+    auc = float(np.mean([steps.auc for _, steps in present]))
+    return auc, interval(np.clip(np.mean(spreads, axis=0), 0, 1), auc)
+
+
+def roc(scores: Scores, classes: Sequence[Label]) -> dict[str, Any]:
+    """The ROC curve, thinned evenly when it has more than `ROC_POINTS` steps; one for each class past two."""
+    curves = []
+    for steps in scores.sweeps:
+        kept = np.unique(np.linspace(0, len(steps.cutoffs) - 1, ROC_POINTS).round().astype(np.int64))
+        rates = steps.rates(kept)
+        points = [
+            {"threshold": cutoff, "false_positive_rate": defined(x), "true_positive_rate": defined(y)}
+            for cutoff, x, y in zip(
+                steps.cutoffs[kept].tolist(), rates["false_positive_rate"], rates["true_positive_rate"], strict=True
+            )
+        ]
+        curves.append({"auc": defined(steps.auc), "points": points})
+    return curves[0] if len(curves) == 1 else {"by_class": dict(zip(map(str, classes), curves, strict=True))}
+
+
+def _matrix(actual: Ints, actions: Ints, weighted: Floats, costs: Costs, classes: Sequence[Label]) -> dict[str, Any]:
+    counts = confusion(actual, actions, (len(weighted), weighted.shape[1]))
+    matrix: dict[str, Any] = {
+        "labels": list(classes),
+        "rows": "actual",
+        "columns": "action" if costs.actions else "predicted",
+        "counts": counts.tolist(),
+        "weighted_counts": weighted.tolist(),
+    }
+    if costs.actions:
+        matrix["actions"] = list(costs.actions)
+    if costs.two_way:
+        matrix |= zip(("tn", "fp", "fn", "tp"), counts.ravel().tolist(), strict=True)
+    return matrix
+
+
+def _rates(matrix: Floats, costs: Costs) -> dict[str, Floats]:
+    """From confusion matrices in the last two axes."""
+    if costs.two_way:
+        return class_rates(matrix, 1)
+    total = matrix.sum(axis=(-1, -2))
+    if costs.actions:
+        return {f"{action}_rate": ratio(matrix[..., at].sum(axis=-1), total) for at, action in enumerate(costs.actions)}
+    accuracy = ratio(np.trace(matrix, axis1=-2, axis2=-1), total)
+    return {"accuracy": accuracy, "zero_one_loss": 1 - accuracy}
+
+
+def _money(totals: Floats) -> dict[str, Floats]:
+    """From sums of the weight, the cost, the cost with perfect foresight, and each blanket choice's cost."""
+    weight, cost, perfect = totals[..., 0], totals[..., 1], totals[..., 2]
+    blanket = totals[..., 3:].min(axis=-1)
+    saved = blanket - cost
+    return {"total": cost, "per_row": cost / weight, "saved": saved, "savings": ratio(saved, blanket - perfect)}
