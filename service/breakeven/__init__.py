@@ -8,12 +8,20 @@ from breakeven.errors import BreakevenError, DamagedError, InputError, NotFoundE
 if TYPE_CHECKING:
     from breakeven.model.model import Model as Model
     from breakeven.registry.versions import load as load
+    from breakeven.tables import ReadOptions as ReadOptions
     from breakeven.training.job import train as train
+    from breakeven.training.outside import threshold as threshold
+    from breakeven.training.revision import policy as policy
+    from breakeven.training.vote import NeighbourVote as NeighbourVote
 
 _HOMES = {
     "Model": "model.model",
     "load": "registry.versions",
+    "policy": "training.revision",
+    "threshold": "training.outside",
     "train": "training.job",
+    "ReadOptions": "tables",
+    "NeighbourVote": "training.vote",
 }
 
 __all__ = ["BreakevenError", "DamagedError", "InputError", "NotFoundError", "UnavailableError", *_HOMES]

@@ -1,0 +1,1 @@
+"""Splits, candidates, selection and export. Fitting libraries are imported only here."""

@@ -1,0 +1,78 @@
+"""The fit as a scikit-learn classifier on raw columns: the notebook export, and the yardstick for what is served."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from io import BytesIO
+from typing import Any
+
+import joblib
+import numpy as np
+from scipy.special import expit, softmax
+
+from breakeven.compiled import Floats
+from breakeven.errors import BreakevenError
+from breakeven.features.encoder import Encoder
+from breakeven.features.frames import encode_frame
+from breakeven.features.labels import Label
+from breakeven.features.schema import Schema
+from breakeven.scoring.calibration import Calibration
+from breakeven.scoring.scorers import Blend, Scorer, Votes
+from breakeven.scoring.trees import Trees
+from breakeven.training.families.contract import Fit
+
+TOLERANCE = 1e-9
+ROWS_CHECKED = 300
+
+
+@dataclass(frozen=True)
+class FittedClassifier:
+    """`predict_proba` has a column for each of `classes_`; with two classes the positive one is last."""
+
+    schema: Schema
+    classes: Sequence[Label]
+    fitted: Fit
+    calibration: Calibration
+
+    @property
+    def classes_(self) -> Any:
+        return np.array(self.classes)
+
+    def predict_proba(self, frame: Any) -> Floats:
+        return self.on_matrix(encode_frame(Encoder(self.schema), frame).matrix)
+
+    def on_matrix(self, matrix: Floats) -> Floats:
+        logits = self.calibration.slope * self.fitted.margins(matrix) + self.calibration.intercepts
+        return np.asarray(expit(np.hstack((-logits, logits))) if logits.shape[1] == 1 else softmax(logits, axis=1))
+
+    def dumped(self) -> bytes:
+        buffer = BytesIO()
+        joblib.dump(self, buffer)
+        return buffer.getvalue()
+
+
+def check_export(scorer: Scorer, estimator: FittedClassifier, held_out: Floats) -> None:
+    probes = probe_rows(scorer, held_out)
+    served = estimator.calibration.probabilities(scorer.margins(probes))
+    gap = np.abs(served - estimator.on_matrix(probes)[:, -served.shape[1] :]).max()
+    if not gap <= TOLERANCE:
+        raise BreakevenError(
+            f"the exported model is up to {gap:.3g} off the fitted one, so nothing was published. "
+            "Please report this, with the versions of scikit-learn and Treelite"
+        )
+
+
+def probe_rows(scorer: Scorer, held_out: Floats) -> Floats:
+    """Held-out rows; the same with values missing, as unseen ones are; and with values on and beside splits."""
+    random = np.random.default_rng(0)
+    rows = held_out[random.permutation(len(held_out))[:ROWS_CHECKED]]
+    probes = [rows, np.where(random.random(rows.shape) < 0.2, np.nan, rows)]
+    trees = scorer.trees if isinstance(scorer, Blend) else scorer.shares if isinstance(scorer, Votes) else scorer
+    if isinstance(trees, Trees):
+        on_splits = rows.copy()
+        numeric = (trees.category_set < 0) & np.isfinite(trees.threshold)
+        for column in range(rows.shape[1]):
+            if len(thresholds := trees.threshold[numeric & (trees.feature == column)]):
+                beside = (np.nextafter(thresholds, -np.inf), thresholds, np.nextafter(thresholds, np.inf))
+                on_splits[:, column] = random.choice(np.concatenate(beside), len(rows))
+        probes.append(on_splits)
+    return np.vstack(probes)

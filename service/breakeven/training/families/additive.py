@@ -1,0 +1,115 @@
+"""Logistic, multinomial and spline models: one ridge-penalised fit on different designs."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+from breakeven.compiled import Floats
+from breakeven.decisions.rates import log_loss
+from breakeven.scoring.additive import Additive
+from breakeven.scoring.calibration import uncalibrated
+from breakeven.training.families.contract import Candidate, Rows
+from breakeven.training.families.design import DENSE_COLUMNS, Design, linear_design, spline_design
+
+
+@dataclass(frozen=True)
+class AdditiveFit:
+    """`coefficients` is the design's columns by outputs. `estimator` is what gave them, where there is just one."""
+
+    design: Design
+    coefficients: Floats
+    intercepts: Floats
+    means: Floats
+    estimator: LogisticRegression | None = None
+    link: str = "logit"
+
+    def margins(self, matrix: Floats) -> Floats:
+        columns = self.design.expand(matrix)
+        if self.estimator is None:
+            return np.ascontiguousarray(columns @ self.coefficients + self.intercepts)
+        return np.ascontiguousarray(self.estimator.decision_function(columns).reshape(len(matrix), -1))
+
+    def export(self) -> Additive:
+        return self.design.export(self.coefficients, self.intercepts, self.means)
+
+    def describe(self, rows: Rows) -> dict[str, Any]:
+        """Before calibration, and in the columns' own units. A spline has no coefficients worth reading."""
+        if any(len(basis.knots) > 2 for basis in self.design.bases if basis.feature.kind == "number"):
+            return {}
+        intercepts, free = self.intercepts.copy(), 1
+        terms: dict[str, Floats] = {}
+        for basis, part in zip(self.design.bases, self.design.split(self.coefficients), strict=True):
+            own = part.copy()
+            used = int(own.any(axis=1).sum())
+            if basis.feature.kind == "number":
+                own[0] *= basis.slopes[1, 0]
+                intercepts -= own[0] * basis.knots[1]
+                own[1:] += own[0] * basis.knots[1]
+                free += used
+            else:
+                free += min(used, len(basis.feature.levels) - (not basis.feature.missing))
+            terms |= dict(zip(basis.terms, own, strict=True))
+        described: dict[str, Any] = {
+            "coefficients": {
+                term: values.item() if rows.outputs == 1 else dict(zip(rows.labels, values.tolist(), strict=True))
+                for term, values in {"(intercept)": intercepts, **terms}.items()
+                if values.any()
+            }
+        }
+        if self.link != "logit":
+            return described
+        probabilities = uncalibrated(rows.outputs).probabilities(self.export().margins(rows.matrix))
+        deviance = 2 * len(rows) * log_loss(probabilities, rows.classes, rows.weights)
+        free *= len(rows.labels) - 1
+        criteria = {"aic": deviance + 2 * free, "bic": deviance + math.log(len(rows)) * free}
+        return described | {"deviance": deviance, "parameters": free, **criteria}
+
+
+def column_means(columns: Any, rows: Rows) -> Floats:
+    return np.asarray(rows.weights @ columns / rows.weights.sum())
+
+
+class Logistic(Candidate):
+    """`C` is the prior variance of a coefficient on standardised columns. Infinite `C` is no penalty."""
+
+    name = family = "logistic"
+    setting = "C"
+
+    def __init__(self, rows: Rows, *, penalised: bool = True) -> None:
+        few, many = (0.001, 0.004, 0.015, 0.05, 0.15, 0.5, 2.0, 10.0, 100.0), (0.003, 0.03, 0.3, 10.0)
+        self.settings = (few if len(rows) < 20_000 else many) if penalised else (math.inf,)
+
+    def design(self, rows: Rows) -> Design:
+        return linear_design(rows, reference_levels=math.isinf(self.settings[0]))
+
+    def trace(self, fit: Rows, scored: Rows) -> Floats:
+        design = self.design(fit)
+        columns = design.expand(scored.matrix)
+        path = _path(design.expand(fit.matrix), fit, self.settings, 1e-5)
+        return np.stack([columns @ model.coef_.T + model.intercept_ for model in path])
+
+    def fit(self, rows: Rows, setting: int) -> AdditiveFit:
+        design = self.design(rows)
+        columns = design.expand(rows.matrix)
+        model = next(_path(columns, rows, [self.settings[setting]], 1e-9))
+        return AdditiveFit(design, model.coef_.T, model.intercept_, column_means(columns, rows), model)
+
+
+class Spline(Logistic):
+    name = family = "spline"
+
+    def design(self, rows: Rows) -> Design:
+        return spline_design(rows)
+
+
+def _path(columns: Any, rows: Rows, settings: Sequence[float], tolerance: float) -> Iterator[LogisticRegression]:
+    if columns.shape[1] * rows.outputs <= DENSE_COLUMNS:
+        model = LogisticRegression(solver="newton-cholesky", tol=tolerance, warm_start=True)
+    else:
+        model = LogisticRegression(solver="newton-cg", tol=max(tolerance, 1e-6), warm_start=True, max_iter=30)
+    for strength in settings:
+        yield model.set_params(C=strength).fit(columns, rows.classes, sample_weight=rows.weights)

@@ -1,0 +1,124 @@
+"""Gradient-boosted trees, stopped early on the held-out folds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier
+
+from breakeven.compiled import Floats
+from breakeven.features.schema import Schema
+from breakeven.scoring.trees import Trees
+from breakeven.training.export import Column, from_treelite
+from breakeven.training.families.contract import Candidate, Rows
+
+MOST_NATIVE_LEVELS = 12
+MOST_ROUNDS = 1500
+
+_PRIOR_ROWS = 20
+_CROSS_FITS = 5
+
+
+@dataclass(frozen=True)
+class BoostingFit:
+    schema: Schema
+    columns: list[Column]
+    estimator: HistGradientBoostingClassifier
+
+    def margins(self, matrix: Floats) -> Floats:
+        margins = self.estimator.decision_function(_expand(self.columns, matrix))
+        return np.ascontiguousarray(margins.reshape(len(matrix), -1))
+
+    def export(self) -> Trees:
+        import treelite
+
+        return from_treelite(treelite.sklearn.import_model(self.estimator), self.schema, self.columns)
+
+    def describe(self, rows: Rows) -> dict[str, Any]:
+        return {"trees": self.estimator.n_iter_ * rows.outputs}
+
+
+class Boosting(Candidate):
+    """`monotone` maps a feature's name to 1 or -1."""
+
+    family = "boosting"
+    setting = "rounds"
+
+    def __init__(self, rows: Rows, seed: int, monotone: Mapping[str, int], *, deep: bool) -> None:
+        self.name = "boosting-deep" if deep else "boosting-shallow"
+        self.settings = np.unique(np.geomspace(5, MOST_ROUNDS, 45).round().astype(int)).tolist()
+        self._seed, self._monotone = seed, monotone
+        shape = {"max_leaf_nodes": 31, "max_depth": 10} if deep else {"max_depth": 3}
+        self._parameters = shape | {
+            "learning_rate": 0.06 if deep and rows.outputs == 1 else 0.1,
+            "min_samples_leaf": int(np.clip(len(rows) // 50, 2, 10 if deep and len(rows) < 20_000 else 20)),
+            "l2_regularization": 1.0 if deep else 5.0,
+            "max_features": 0.3 if len(rows.schema.features) > 6 else 1.0,
+        }
+
+    def trace(self, fit: Rows, scored: Rows) -> Floats:
+        columns, inputs = _encode(fit, self._seed)
+        held_out = _expand(columns, scored.matrix)
+        model = self._estimator(fit.schema, columns, max_iter=MOST_ROUNDS, early_stopping=True, n_iter_no_change=30)
+        model.fit(
+            inputs, fit.classes, _weights(fit), X_val=held_out, y_val=scored.classes, sample_weight_val=_weights(scored)
+        )
+        # A fold that has stopped stays as it is for all later settings.
+        trace = np.empty((len(self.settings), len(scored), fit.outputs))
+        for rounds, margins in enumerate(model.staged_decision_function(held_out), start=1):
+            if rounds in self.settings or rounds == model.n_iter_:
+                trace[np.searchsorted(self.settings, rounds) :] = margins.reshape(len(scored), -1)
+        return trace
+
+    def fit(self, rows: Rows, setting: int) -> BoostingFit:
+        columns, inputs = _encode(rows, self._seed)
+        model = self._estimator(rows.schema, columns, max_iter=self.settings[setting], early_stopping=False)
+        return BoostingFit(rows.schema, columns, model.fit(inputs, rows.classes, _weights(rows)))
+
+    def _estimator(self, schema: Schema, columns: list[Column], **stopping: Any) -> HistGradientBoostingClassifier:
+        features = [schema.features[column.feature] for column in columns]
+        native = [f.kind == "category" and c.numbers is None for f, c in zip(features, columns, strict=True)]
+        return HistGradientBoostingClassifier(
+            categorical_features=native if any(native) else None,
+            monotonic_cst=[self._monotone.get(feature.name, 0) for feature in features] if self._monotone else None,
+            random_state=self._seed,
+            **self._parameters,
+            **stopping,
+        )
+
+
+def _weights(rows: Rows) -> Floats | None:
+    return rows.weights if np.ptp(rows.weights) else None
+
+
+def _expand(columns: list[Column], matrix: Floats) -> Floats:
+    return np.column_stack([column.read(matrix) for column in columns])
+
+
+def _encode(rows: Rows, seed: int) -> tuple[list[Column], Floats]:
+    """The estimator's columns, and the rows in them.
+
+    Splitting freely on a category of many levels overfits, so each level stands for its smoothed class rate.
+    A training row gets the rate from other rows, or the trees would read its own class from it.
+    """
+    parts = np.random.default_rng(seed).permutation(len(rows)) % _CROSS_FITS
+    columns, inputs = [], []
+    for at, feature in enumerate(rows.schema.features):
+        x = rows.matrix[:, at]
+        if len(feature.levels) <= MOST_NATIVE_LEVELS:
+            columns.append(Column(at))
+            inputs.append(np.zeros(len(x)) if np.isnan(x).all() else x)
+            continue
+        slots = len(feature.levels) + 1
+        slot = np.nan_to_num(x, nan=slots - 1).astype(np.int64)
+        for target in rows.targets.T:
+            hits, seen = (
+                np.bincount(parts * slots + slot, weights, _CROSS_FITS * slots).reshape(_CROSS_FITS, slots)
+                for weights in (rows.weights * target, rows.weights)
+            )
+            all_hits = hits.sum(axis=0) + _PRIOR_ROWS * np.average(target, weights=rows.weights)
+            all_seen = seen.sum(axis=0) + _PRIOR_ROWS
+            columns.append(Column(at, all_hits / all_seen))
+            inputs.append(((all_hits - hits) / (all_seen - seen))[parts, slot])
+    return columns, np.column_stack(inputs)

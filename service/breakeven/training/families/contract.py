@@ -1,0 +1,79 @@
+"""What selection asks of a candidate, and of the fit that it returns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from breakeven.compiled import Floats, Ints
+from breakeven.decisions.rates import log_loss
+from breakeven.features.schema import Schema
+from breakeven.scoring.calibration import uncalibrated
+from breakeven.scoring.scorers import Scorer
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Encoded rows to fit on. Weights average 1, and every class is present."""
+
+    schema: Schema
+    labels: tuple[str, ...]
+    matrix: Floats
+    classes: Ints
+    weights: Floats
+
+    def __len__(self) -> int:
+        return len(self.classes)
+
+    def take(self, rows: Ints) -> "Rows":
+        return replace(self, matrix=self.matrix[rows], classes=self.classes[rows], weights=self.weights[rows])
+
+    @property
+    def outputs(self) -> int:
+        return 1 if len(self.labels) == 2 else len(self.labels)
+
+    @property
+    def targets(self) -> Floats:
+        """Rows by outputs: 1 where the row is of that class."""
+        return np.eye(len(self.labels))[self.classes, -self.outputs :]
+
+
+class Fit(Protocol):
+    def margins(self, matrix: Floats) -> Floats:
+        """By the fitting library, so that the export can be checked against it."""
+
+    def export(self) -> Scorer: ...
+
+    def describe(self, rows: Rows) -> dict[str, Any]:
+        """What `show` prints about this fit, given the rows that it was fitted on."""
+
+
+class Candidate(ABC):
+    """A family member with one setting to tune, such as a penalty or a number of trees, from simplest to freest."""
+
+    name: str
+    family: ClassVar[str]
+    setting: ClassVar[str]
+    settings: Sequence[float]
+
+    @abstractmethod
+    def trace(self, fit: Rows, scored: Rows) -> Floats:
+        """The margins of `scored`, as settings by rows by outputs."""
+
+    @abstractmethod
+    def fit(self, rows: Rows, setting: int) -> Fit:
+        """Fit at `settings[setting]`."""
+
+    def loss(self, margins: Floats, classes: Ints, weights: Floats) -> float:
+        """What the setting is tuned on."""
+        return log_loss(uncalibrated(margins.shape[1]).probabilities(margins), classes, weights)
+
+    def survey(self, rows: Rows) -> Any:
+        """Whatever `describe` needs from all the training rows."""
+        return None
+
+    def describe(self, trace: Floats, scored: Rows, fold_losses: Floats, best: int, survey: Any) -> dict[str, Any]:
+        """What is kept of the tuning, win or lose. `fold_losses` is folds by settings."""
+        return {}

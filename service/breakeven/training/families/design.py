@@ -1,0 +1,132 @@
+"""The columns that an additive model is fitted on, and the way from its coefficients to a scorer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from breakeven.compiled import Floats
+from breakeven.features.schema import Feature
+from breakeven.scoring.additive import FARTHEST, Additive
+from breakeven.training.families.contract import Rows
+
+DENSE_COLUMNS = 600
+
+_KNOT_QUANTILES = (0.003, 0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97, 0.997)
+_SLOPE_PERSISTENCE = 0.75
+
+
+@dataclass(frozen=True)
+class Basis:
+    """One feature's columns, piece by piece as in `Additive`: `values` and `slopes` are pieces by columns."""
+
+    feature: Feature
+    knots: Floats
+    values: Any
+    slopes: Any
+    terms: tuple[str, ...]
+
+    def expand(self, x: Floats) -> Any:
+        missing = np.isnan(x)
+        if self.feature.kind == "category":
+            return self.values[np.where(missing, 0, x + 1).astype(np.int64)]
+        pieces = np.where(missing, 0, np.searchsorted(self.knots[2:], x, side="right") + 1)
+        past = np.where(missing, 0, np.clip(x - self.knots[pieces], -FARTHEST, FARTHEST))
+        return self.values[pieces] + self.slopes[pieces] * past[:, None]
+
+
+@dataclass(frozen=True)
+class Design:
+    bases: tuple[Basis, ...]
+
+    @property
+    def width(self) -> int:
+        return sum(len(basis.terms) for basis in self.bases)
+
+    def expand(self, matrix: Floats) -> Any:
+        """Dense, unless there are many columns and most of them are categories' levels."""
+        blocks = [basis.expand(matrix[:, at]) for at, basis in enumerate(self.bases)]
+        if self.width > DENSE_COLUMNS and sum(b.shape[1] for b in blocks if sparse.issparse(b)) > self.width / 2:
+            return sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")
+        return np.hstack([block.toarray() if sparse.issparse(block) else block for block in blocks])
+
+    def split(self, coefficients: Floats) -> list[Floats]:
+        """Columns by outputs, cut into each feature's part."""
+        return np.split(coefficients, np.cumsum([len(basis.terms) for basis in self.bases])[:-1])
+
+    def export(self, coefficients: Floats, intercepts: Floats, means: Floats) -> Additive:
+        """`means` holds each column's mean over the training rows, on which the terms are centred."""
+        parts = self.split(coefficients)
+        centres = [mean @ part for mean, part in zip(self.split(means), parts, strict=True)]
+        return Additive(
+            base=intercepts + np.sum(centres, axis=0),
+            categorical=np.array([basis.feature.kind == "category" for basis in self.bases]),
+            starts=np.cumsum([0, *(len(basis.knots) for basis in self.bases)]),
+            knots=np.concatenate([basis.knots for basis in self.bases]),
+            values=np.vstack([b.values @ p - c for b, p, c in zip(self.bases, parts, centres, strict=True)]),
+            slopes=np.vstack([basis.slopes @ part for basis, part in zip(self.bases, parts, strict=True)]),
+        )
+
+
+def linear_design(rows: Rows, *, reference_levels: bool = False) -> Design:
+    """Standardised numbers, and a column for each level; without a penalty, for each level but the first."""
+    return _design(rows, _line, reference_levels)
+
+
+def spline_design(rows: Rows) -> Design:
+    """Broken lines, flat beyond the outer knots, in a basis on which a ridge penalty favours smooth shapes."""
+    return _design(rows, _broken_line, False)
+
+
+def _design(rows: Rows, shape: Callable[[Floats], tuple[Floats, Floats, Floats]], reference: bool) -> Design:
+    bases = []
+    for feature, x in zip(rows.schema.features, rows.matrix.T, strict=True):
+        present = x[~np.isnan(x)]
+        any_missing = len(present) < len(x)
+        if feature.kind == "category":
+            bases.append(_levels(feature, any_missing, reference))
+            continue
+        knots, values, slopes = shape(present if len(present) else np.zeros(1))
+        # A missing number gets the average term, and a column of its own if training had any.
+        pad = ((1, 0), (0, int(any_missing)))
+        values, slopes = np.pad(values, pad), np.pad(slopes, pad)
+        values[0, -1] = any_missing
+        terms = (feature.name,) * (values.shape[1] - any_missing) + (f"{feature.name} is missing",) * any_missing
+        bases.append(Basis(feature, np.concatenate(([0.0], knots)), values, slopes, terms))
+    return Design(tuple(bases))
+
+
+def _levels(feature: Feature, any_missing: bool, reference: bool) -> Basis:
+    pieces = len(feature.levels) + 1
+    columns = [*range(1 + reference, pieces), *([0] * any_missing)]
+    values = sparse.lil_array(sparse.eye_array(pieces, format="csc")[:, columns])
+    if reference and not any_missing:
+        values[0] = feature.shares[1:]
+    terms = tuple(f"{feature.name} = {feature.levels[c - 1]}" if c else f"{feature.name} is missing" for c in columns)
+    return Basis(feature, np.zeros(pieces), values.tocsr(), sparse.csr_array(values.shape), terms)
+
+
+def _line(x: Floats) -> tuple[Floats, Floats, Floats]:
+    spread = x.std() if np.ptp(x) else np.inf
+    return np.array([x.mean()]), np.zeros((1, 1)), np.array([[1 / spread]])
+
+
+def _broken_line(x: Floats) -> tuple[Floats, Floats, Floats]:
+    distinct, counts = np.unique(x, return_counts=True)
+    # Counting a value by the root of its rows keeps one common value, often 0, from taking every knot.
+    knots = np.unique(np.quantile(distinct, _KNOT_QUANTILES, weights=np.sqrt(counts), method="inverted_cdf"))
+    if len(distinct) < 4:
+        knots = distinct
+    if len(knots) < 2:
+        return _line(x)
+    steps = np.arange(len(knots) - 1)
+    rises = np.linalg.cholesky(_SLOPE_PERSISTENCE ** np.abs(steps[:, None] - steps))
+    heights = np.vstack((np.zeros(len(steps)), np.cumsum(rises, axis=0)))
+    at_values = np.column_stack([np.interp(distinct, knots, column) for column in heights.T])
+    heights -= np.average(at_values, axis=0, weights=counts)
+    heights /= np.sqrt((heights**2).sum(axis=1).mean())
+    flat = np.zeros((1, len(steps)))
+    slopes = np.vstack((flat, np.diff(heights, axis=0) / np.diff(knots)[:, None], flat))
+    return np.concatenate((knots[:1], knots)), np.vstack((heights[:1], heights)), slopes

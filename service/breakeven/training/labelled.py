@@ -1,0 +1,192 @@
+"""The columns of a table that are not features: classes, weights, groups, cost columns and audited columns."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from breakeven.compiled import Bools, Floats, Ints
+from breakeven.decisions.costs import Costs
+from breakeven.decisions.policy import Policy
+from breakeven.decisions.scores import Scores, prevalence_factors
+from breakeven.errors import InputError, RowError
+from breakeven.features.labels import Label, class_finder
+from breakeven.features.text import category_key
+from breakeven.tables import Table
+
+MOST_CLASSES = 100
+MOST_AUDIT_GROUPS = 50
+
+
+@dataclass(frozen=True, kw_only=True)
+class Roles:
+    """What the user said each special column is, by the names that they typed."""
+
+    target: str
+    weight: str | None = None
+    time: str | None = None
+    group: str | None = None
+    id: str | None = None
+    audit: tuple[str, ...] = ()
+
+    def named(self) -> list[tuple[str, str]]:
+        """Each column with its option."""
+        single = [(getattr(self, role), f"--{role}") for role in ("target", "weight", "time", "group", "id")]
+        return [pair for pair in single if pair[0] is not None] + [(name, "--audit") for name in self.audit]
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """What is known of each row of a table besides its features."""
+
+    classes: Ints
+    weights: Floats
+    groups: Ints | None = None
+    columns: Mapping[str, Floats] = field(default_factory=dict)
+    audits: Mapping[str, NDArray[np.str_]] = field(default_factory=dict)
+
+    def scores(self, rows: Ints, probabilities: Floats, prevalence: float | None = None) -> Scores:
+        classes, weights = self.classes[rows], self.weights[rows]
+        if prevalence is not None:
+            weights = weights * prevalence_factors(classes, weights, prevalence)[classes]
+        return Scores(
+            probabilities,
+            classes,
+            weights,
+            rows,
+            None if self.groups is None else self.groups[rows],
+            {name: column[rows] for name, column in self.columns.items()},
+            {name: column[rows] for name, column in self.audits.items()},
+            prevalence is not None,
+        )
+
+
+def read_labelled(table: Table, roles: Roles, classes: Sequence[Label], costs: Costs) -> Labelled:
+    rows = len(table.frame)
+    weights = np.ones(rows)
+    if roles.weight is not None:
+        weights = number_column(table, roles.weight, "--weight")
+        _refuse(table, weights < 0, f"--weight {roles.weight} is negative")
+    groups = None
+    if roles.group is not None:
+        groups = level_codes(table.frame[table.find(roles.group, "--group")])[1]
+        _refuse(table, groups < 0, f"--group {roles.group} is missing")
+    labelled = Labelled(
+        class_codes(table, roles.target, classes),
+        weights,
+        groups,
+        {name: number_column(table, name, "the cost column") for name in costs.columns},
+        {(column := table.find(name, "--audit")): _audit_values(table, column) for name in roles.audit},
+    )
+    for label, weight in zip(classes, np.bincount(labelled.classes, weights), strict=False):
+        if weight == 0 and roles.weight is not None:
+            raise InputError(f"--weight {roles.weight} is 0 for every row of the class {label}")
+    if costs.columns:
+        anything = np.full((rows, 1 if len(classes) == 2 else len(classes)), 0.5)
+        with naming_lines(table):
+            Policy(costs).choose(anything, np.column_stack(list(labelled.columns.values())))
+    return labelled
+
+
+def read_classes(table: Table, target: str, positive: Label | None) -> tuple[Label, ...]:
+    """The labels in order; with two, the positive one is last."""
+    name = table.find(target, "--target")
+    column = table.frame[name]
+    _refuse(table, column.is_null().to_numpy(), f"the target {name} is missing", "; fill it in or remove the row")
+    if (distinct := column.n_unique()) > MOST_CLASSES:
+        raise InputError(f"--target {name} holds {distinct:,} different values; at most {MOST_CLASSES} classes work")
+    levels, codes = level_codes(column)
+    labels: list[Label] = list(levels)
+    if column.dtype == pl.Boolean:
+        labels = [level == "true" for level in levels]
+    elif column.dtype.is_numeric() and all(level.lstrip("-").isdigit() for level in levels):
+        labels = [int(level) for level in levels]
+    held = ", ".join(f"{label} ({count:,})" for label, count in zip(labels, np.bincount(codes), strict=True))
+    if len(labels) < 2:
+        lines = f"{table.locate(0)} to {table.locate(len(column) - 1)}"
+        raise InputError(f"column {name} holds a single class from {lines}: {held}. Two or more are needed")
+    if len(labels) > 2:
+        if positive is not None:
+            raise InputError(
+                f"--positive is for two classes, but column {name} holds {len(labels)}: {held}. "
+                "Mend the stray labels, or leave --positive out to predict them all"
+            )
+        return tuple(labels)
+    if positive is None:
+        raise InputError(f"give --positive, the label to flag. Column {name} holds: {held}")
+    at = class_finder(labels).code(positive)
+    if not at >= 0:
+        raise InputError(f'--positive "{positive}" is not in column {name}, which holds: {held}')
+    return labels[1 - int(at)], labels[int(at)]
+
+
+def check_prevalence(prevalence: float | None, classes: Sequence[Label]) -> None:
+    if prevalence is not None and not (0 < prevalence < 1 and len(classes) == 2):
+        raise InputError("--prevalence is the true share of the positive one of two classes, between 0 and 1")
+
+
+def class_codes(table: Table, target: str, classes: Sequence[Label]) -> Ints:
+    name = table.find(target, "--target")
+    levels, codes = level_codes(table.frame[name])
+    _refuse(table, codes < 0, f"the target {name} is missing", "; fill it in or remove the row")
+    finder = class_finder(classes)
+    found = np.array([finder[level] for level in levels])[codes]
+    _refuse(table, ~(found >= 0), f"the target {name} is none of {', '.join(map(str, classes))}")
+    return found.astype(np.int64)
+
+
+def level_codes(column: pl.Series) -> tuple[list[str], Ints]:
+    """A column's levels in order, each in its commonest spelling, and each row's code, with -1 for missing."""
+    counted = column.drop_nulls().rename("value").value_counts(name="rows")
+    values = counted["value"].to_list()
+    keys = [category_key(value) for value in values]
+    spellings: dict[str, Counter[str]] = {}
+    for value, key, rows in zip(values, keys, counted["rows"], strict=True):
+        spellings.setdefault(key, Counter())[value if isinstance(value, str) else key] += rows
+    order = sorted(spellings, key=float if column.dtype.is_numeric() else str)
+    if not order:
+        return [], np.full(len(column), -1)
+    code = {key: at for at, key in enumerate(order)}
+    codes = column.replace_strict(counted["value"], [code[key] for key in keys], return_dtype=pl.Int64)
+    levels = [max(sorted(spellings[key]), key=spellings[key].__getitem__) for key in order]
+    return levels, codes.fill_null(-1).to_numpy(writable=True)
+
+
+def number_column(table: Table, name: str, what: str) -> Floats:
+    column = table.frame[table.find(name, what)]
+    if not column.dtype.is_numeric():
+        raise InputError(f"{what} {name} must hold numbers, but it was read as a {table.kinds[column.name]}")
+    _refuse(table, column.is_null().to_numpy(), f"{what} {name} is missing")
+    return column.cast(pl.Float64).to_numpy(writable=True)
+
+
+@contextmanager
+def naming_lines(table: Table, rows: Ints | None = None) -> Iterator[None]:
+    """Report a fault in a row by its line in the file. `rows` are the places of the rows being handled."""
+    try:
+        yield
+    except RowError as error:
+        first = error.details[0]
+        row = first.row or 0
+        more = f" ({error.total:,} faults in all)" if error.total > 1 else ""
+        place = table.locate(row if rows is None else int(rows[row]))
+        raise InputError(f"{place}: {first.field} {first.message}{more}") from None
+
+
+def _audit_values(table: Table, name: str) -> NDArray[np.str_]:
+    levels, codes = level_codes(table.frame[name])
+    if len(levels) > MOST_AUDIT_GROUPS:
+        raise InputError(
+            f"--audit {name} has {len(levels):,} different values; group them into at most {MOST_AUDIT_GROUPS}"
+        )
+    return np.array([*levels, "(missing)"])[codes]
+
+
+def _refuse(table: Table, faulty: Bools, fault: str, way_out: str = "") -> None:
+    if len(rows := np.flatnonzero(faulty)):
+        more = f" and {len(rows) - 3:,} more" if len(rows) > 3 else ""
+        raise InputError(f"{fault} in {', '.join(table.locate(int(row)) for row in rows[:3])}{more}{way_out}")

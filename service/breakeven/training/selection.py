@@ -1,0 +1,159 @@
+"""Tune each candidate out of fold, compare them after calibration, and refit the best."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from breakeven.compiled import Floats, Ints
+from breakeven.decisions.policy import Policy
+from breakeven.decisions.rates import every_class, log_loss
+from breakeven.decisions.scores import Scores
+from breakeven.scoring.additive import Additive
+from breakeven.scoring.calibration import Calibration
+from breakeven.scoring.scorers import Blend
+from breakeven.scoring.trees import Trees
+from breakeven.training.calibrate import at_prevalence, fit_calibration, fit_slopes
+from breakeven.training.families.contract import Candidate, Fit, Rows
+from breakeven.training.workers import run_fits
+
+Progress = Callable[[str, int, int], None]
+
+# Each criterion's column in the comparison table, and its sign as a loss.
+CRITERIA = {"log-loss": ("log_loss", 1), "error": ("zero_one_loss", 1), "cost": ("cost_per_row", 1), "auc": ("auc", -1)}
+
+_LEAST_BLEND_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Measures held-out margins. `scores` turns their probabilities into Scores at the true prevalence."""
+
+    rows: Rows
+    scores: Callable[[Floats], Scores]
+    policy: Policy
+    prevalence: float | None
+    criterion: str
+
+    def measure(self, margins: Floats) -> tuple[Calibration, dict[str, float]]:
+        classes, weights = self.rows.classes, self.rows.weights
+        in_sample = fit_calibration(margins, classes, weights)
+        calibration = at_prevalence(in_sample, classes, weights, self.prevalence)
+        scores = self.scores(calibration.probabilities(margins))
+        values = scores.values(self.policy.costs.columns)
+        actions = self.policy.choose(scores.probabilities, values)[0]
+        costs = scores.cost_of(actions=actions, costs=self.policy.costs)
+        wrong = every_class(scores.probabilities).argmax(axis=1) != classes
+        return calibration, {
+            # On the sample as drawn: reweighted, it would rest on a handful of heavy negatives.
+            "log_loss": log_loss(in_sample.probabilities(margins), classes, weights),
+            "zero_one_loss": float(np.average(wrong, weights=scores.weights)),
+            "cost_per_row": float(np.average(costs, weights=scores.weights)),
+            "auc": float(np.nanmean([steps.auc for steps in scores.sweeps])),
+        }
+
+    def loss(self, measures: dict[str, float]) -> tuple[float, float]:
+        column, sign = CRITERIA[self.criterion]
+        return sign * measures[column], measures["log_loss"]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A line of the comparison. `parts` are the candidates to refit, each with its setting and weight."""
+
+    name: str
+    family: str
+    parts: list[tuple[Candidate, int, float]]
+    margins: Floats
+    calibration: Calibration
+    measures: dict[str, float]
+    details: dict[str, Any] = field(default_factory=dict)
+
+    def describe(self) -> dict[str, Any]:
+        if len(self.parts) > 1:
+            setting = {candidate.name: weight for candidate, _, weight in self.parts}
+        else:
+            candidate, at, _ = self.parts[0]
+            setting = {candidate.setting: candidate.settings[at]} if np.isfinite(candidate.settings[at]) else {}
+        return {"name": self.name, "family": self.family, "setting": setting, **self.measures, **self.details}
+
+
+@dataclass(frozen=True)
+class BlendFit:
+    additive: Fit
+    trees: Fit
+    additive_weight: float
+    trees_weight: float
+
+    def margins(self, matrix: Floats) -> Floats:
+        return self.additive_weight * self.additive.margins(matrix) + self.trees_weight * self.trees.margins(matrix)
+
+    def export(self) -> Blend:
+        additive, trees = self.additive.export(), self.trees.export()
+        assert isinstance(additive, Additive)
+        assert isinstance(trees, Trees)
+        return Blend(additive, trees, self.additive_weight, self.trees_weight)
+
+    def describe(self, rows: Rows) -> dict[str, Any]:
+        return self.trees.describe(rows)
+
+
+def compare(
+    candidates: Sequence[Candidate], rows: Rows, folds: Sequence[tuple[Ints, Ints]], judge: Judge, progress: Progress
+) -> list[Entry]:
+    """`folds` index `rows`, and `judge` holds their scored rows, fold after fold."""
+    tasks: list[Callable[[], Any]] = []
+    for candidate in candidates:
+        tasks += [partial(_trace, candidate, rows, *fold) for fold in folds] + [partial(candidate.survey, rows)]
+    results = run_fits(tasks, rows.matrix.size)
+    entries = []
+    for place, candidate in enumerate(candidates):
+        outcomes = []
+        for step in range(len(folds) + 1):
+            progress(f"Fitting {candidate.name}", place * (len(folds) + 1) + step, len(tasks))
+            outcomes.append(next(results))
+        *traced, survey = outcomes
+        trace = np.concatenate([margins for margins, _ in traced], axis=1)
+        fold_losses = np.array([losses for _, losses in traced])
+        if candidate.family == "knn":
+            # Raw votes are too coarse to tune on, so each k is judged as a whole candidate is.
+            best = min(range(len(trace)), key=lambda at: judge.loss(judge.measure(trace[at])[1]))
+        else:
+            best = int(np.argmin([rows.weights[scored].sum() for _, scored in folds] @ fold_losses))
+        details = candidate.describe(trace, judge.rows, fold_losses, best, survey)
+        margins = trace[best].copy()
+        entries.append(
+            Entry(candidate.name, candidate.family, [(candidate, best, 1.0)], margins, *judge.measure(margins), details)
+        )
+    next(results, None)
+    return entries + _blends(entries, judge)
+
+
+def refit(entry: Entry, rows: Rows) -> Fit:
+    fits: list[Fit] = list(run_fits([partial(c.fit, rows, at) for c, at, _ in entry.parts], rows.matrix.size))
+    return fits[0] if len(fits) == 1 else BlendFit(fits[0], fits[1], entry.parts[0][2], entry.parts[1][2])
+
+
+def _trace(candidate: Candidate, rows: Rows, fit: Ints, scored: Ints) -> tuple[Floats, list[float]]:
+    held_out = rows.take(scored)
+    trace = np.ascontiguousarray(candidate.trace(rows.take(fit), held_out))
+    return trace, [candidate.loss(margins, held_out.classes, held_out.weights) for margins in trace]
+
+
+def _blends(entries: Sequence[Entry], judge: Judge) -> list[Entry]:
+    """The best additive model with the booster that completes it best, if each has a real share."""
+    additives = [entry for entry in entries if entry.name in ("logistic", "lasso", "spline")]
+    if not additives:
+        return []
+    additive = min(additives, key=lambda entry: entry.measures["log_loss"])
+    blends = []
+    for trees in (entry for entry in entries if entry.family == "boosting"):
+        slopes = fit_slopes([additive.margins, trees.margins], judge.rows.classes, judge.rows.weights)[0]
+        if slopes.min() > _LEAST_BLEND_SHARE * slopes.sum():
+            first, second = (slopes / slopes.sum()).tolist()
+            margins = first * additive.margins + second * trees.margins
+            parts = [(*additive.parts[0][:2], first), (*trees.parts[0][:2], second)]
+            blends.append(Entry("blend", "blend", parts, margins, *judge.measure(margins)))
+    return sorted(blends, key=lambda entry: entry.measures["log_loss"])[:1]

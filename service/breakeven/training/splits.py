@@ -1,0 +1,94 @@
+"""Which rows test, and which rows score which in cross-validation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from breakeven.compiled import Floats, Ints
+from breakeven.errors import InputError
+from breakeven.features.labels import Label
+
+VALIDATION_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Splitter:
+    """Stratified at random, or in order of `times`; never with one of `groups` on both sides."""
+
+    labels: Sequence[Label]
+    classes: Ints
+    groups: Ints | None
+    times: Ints | None
+    seed: int
+
+    def hold_out(self, share: float) -> tuple[Ints, Ints]:
+        """The training rows and the test rows."""
+        everything = np.arange(len(self.classes))
+        parts = self._parts(everything, np.array([1 - share]))
+        train, test = everything[parts == 0], everything[parts == 1]
+        test = self._new_groups_only(test, train)
+        self._require(train, 2, "training")
+        self._require(test, 1, "test")
+        return train, test
+
+    def folds(self, train: Ints, count: int) -> list[tuple[Ints, Ints]]:
+        """The rows that fit and the rows that are scored, for each fold. One fold is one validation split."""
+        self._require(train, max(count, 2), "training", f", or lower --folds from {count}" if count > 2 else "")
+        blocks = count + (self.times is not None)
+        cuts = np.array([1 - VALIDATION_SHARE]) if count == 1 else np.arange(1, blocks) / blocks
+        parts = self._parts(train, cuts)
+        folds = []
+        for part in range(self.times is not None or count == 1, len(cuts) + 1):
+            fit = train[parts != part if self.times is None else parts < part]
+            scored = self._new_groups_only(train[parts == part], fit)
+            if len(scored) and len(np.unique(self.classes[fit])) == len(self.labels):
+                folds.append((fit, scored))
+        self._require(np.concatenate([train[:0], *(scored for _, scored in folds)]), 1, "validation")
+        return folds
+
+    def _parts(self, rows: Ints, cuts: Floats) -> Ints:
+        if self.times is not None:
+            return _in_order(self.times[rows], cuts)
+        units = np.arange(len(rows)) if self.groups is None else np.unique(self.groups[rows], return_inverse=True)[1]
+        return _dealt(units, self.classes[rows], cuts, np.random.default_rng([self.seed, len(rows)]))
+
+    def _new_groups_only(self, later: Ints, earlier: Ints) -> Ints:
+        return later if self.groups is None else later[~np.isin(self.groups[later], self.groups[earlier])]
+
+    def _require(self, rows: Ints, least: int, part: str, way_out: str = "") -> None:
+        counts = np.bincount(self.classes[rows], minlength=len(self.labels))
+        if counts.min() >= least:
+            return
+        rarest = int(counts.argmin())
+        rules = [rule for rule, on in (("--time", self.times), ("--group", self.groups)) if on is not None]
+        split = f" when split by {' and '.join(rules)}" if rules else ""
+        raise InputError(
+            f"the class {self.labels[rarest]} has {(self.classes == rarest).sum():,} row(s), which leaves "
+            f"{counts[rarest]} for {part}{split}, where {least} or more are needed. Add rows of that class, "
+            f"or merge it with another{way_out}"
+        )
+
+
+def _dealt(units: Ints, classes: Ints, cuts: Floats, random: np.random.Generator) -> Ints:
+    """Shuffle the units within strata, a unit's stratum being its rarest class, and cut each stratum by rows."""
+    sizes = np.bincount(units)
+    rarity = np.argsort(np.argsort(np.bincount(classes), kind="stable"))
+    strata = np.full(len(sizes), len(rarity))
+    np.minimum.at(strata, units, rarity[classes])
+    parts = np.empty(len(sizes), dtype=np.int64)
+    for stratum in np.unique(strata):
+        members = random.permutation(np.flatnonzero(strata == stratum))
+        ends = np.cumsum(sizes[members])
+        parts[members] = np.searchsorted(cuts, (ends - sizes[members] / 2) / ends[-1], side="right")
+    return parts[units]
+
+
+def _in_order(times: Ints, cuts: Floats) -> Ints:
+    """Cut at the changes of time nearest to the shares, so that rows of one moment stay together."""
+    moments, counts = np.unique(times, return_counts=True)
+    if len(moments) < 2:
+        raise InputError("--time needs three or more different values: to fit, to validate and to test")
+    before = np.cumsum(counts)[:-1] / len(times)
+    starts = moments[1:][[np.abs(before - cut).argmin() for cut in cuts]]
+    return np.searchsorted(starts, times, side="right")

@@ -1,0 +1,77 @@
+"""The plain vote NN(k, L): positive when at least L of the k nearest training rows are."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from breakeven.compiled import Floats, Ints
+from breakeven.decisions.rates import defined
+from breakeven.decisions.sweep import sweep
+from breakeven.errors import InputError
+from breakeven.features.encoder import Encoder
+from breakeven.features.frames import encode_frame
+from breakeven.features.labels import Label
+from breakeven.tables import read_table
+from breakeven.training.families.knn import store_rows
+from breakeven.training.labelled import Roles
+from breakeven.training.sample import draw_sample
+from breakeven.training.screening import choose_features
+
+
+class NeighbourVote:
+    """Splits `data` as `train` does, and stores the training rows with the distance and ties of the `knn` family."""
+
+    def __init__(
+        self,
+        data: Any,
+        *,
+        target: str,
+        positive: Label,
+        ignore: Sequence[str] = (),
+        test_share: float = 0.25,
+        seed: int = 0,
+    ) -> None:
+        table = read_table(data, expect=[target], unused=ignore)
+        terms = {"cost_fp": 1, "cost_fn": 1}
+        self._sample = draw_sample(
+            table,
+            None,
+            Roles(target=target),
+            positive=positive,
+            terms=terms,
+            prevalence=None,
+            test_share=test_share,
+            seed=seed,
+        )
+        schema, _ = choose_features(self._sample, ignore, ())
+        self._rows, self._seed = self._sample.rows(schema), seed
+
+    def votes(self, frame: Any, k: int) -> Ints:
+        """For each row of a pandas or Polars frame, how many of its k nearest training rows are positive."""
+        return self._count(encode_frame(Encoder(self._rows.schema), frame).matrix, k)
+
+    def predict(self, frame: Any, k: int, least: int) -> list[Label]:
+        """The labels that NN(k, L) gives, with `least` as L."""
+        return [self._sample.classes[int(votes >= least)] for votes in self.votes(frame, k)]
+
+    def errors(self, ks: Sequence[int]) -> list[dict[str, Any]]:
+        """On the test rows, for each k and each L from 0 (flag all) to k + 1 (none): the error and the ROC point."""
+        test = self._sample.test
+        matrix, positive = test.matrix(self._rows.schema), test.labelled.classes[test.rows] == 1
+        lines = []
+        for k in ks:
+            steps = sweep(self._count(matrix, k).astype(np.float64), positive, np.ones(len(matrix)))
+            rates = steps.rates(steps.step_of(np.arange(k + 2.0)))
+            shown = ("zero_one_loss", "false_positive_rate", "true_positive_rate")
+            lines += [
+                {"k": k, "L": least, **{name: defined(rates[name][least]) for name in shown}, "auc": steps.auc}
+                for least in range(k + 2)
+            ]
+        return lines
+
+    def _count(self, matrix: Floats, k: int) -> Ints:
+        if not 1 <= k <= len(self._rows):
+            raise InputError(f"k must be from 1 to the {len(self._rows):,} training rows")
+        stored = store_rows(self._rows, k, self._seed)
+        return np.asarray(stored.votes[stored.nearest(matrix), 0].sum(axis=1), dtype=np.int64)
