@@ -1,0 +1,96 @@
+"""OpenAPI for the bare `/predict` endpoints, with each live model's own fields."""
+
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
+
+from breakeven.api.shelf import Shelf
+from breakeven.model.model import Model
+
+LEVELS_SHOWN = 30
+
+_NUMBER = {"type": "number"}
+
+
+def describe_service(app: FastAPI, shelf: Shelf) -> dict[str, Any]:
+    """Built on each request, since a promotion can change a model's fields."""
+    document = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=app.routes)
+    models = {name: served.model for name, served in shelf.live.items()}
+    paths = {"/predict": models[shelf.default]} if shelf.default in models else {}
+    paths |= {f"/models/{name}/predict": model for name, model in models.items()}
+    for path, operations in document["paths"].items():
+        for operation in operations.values() if "{name}" in path else ():
+            others = [parameter for parameter in operation.get("parameters", []) if parameter["name"] != "name"]
+            schema = {"type": "string", "enum": list(models)}
+            operation["parameters"] = [{"name": "name", "in": "path", "required": True, "schema": schema}, *others]
+    document["paths"] = {path: {"post": _operation(path, model)} for path, model in paths.items()} | document["paths"]
+    return document
+
+
+def _operation(path: str, model: Model) -> dict[str, Any]:
+    fields = _fields(model)
+    row = _object(fields)
+    columns = _object({name: _array(field) for name, field in fields.items()})
+    request = {"oneOf": [_object({"rows": _array(row)}), _object({"columns": columns})]}
+    error = {"description": "Refused", "content": _json({"$ref": "#/components/schemas/Error"})}
+    return {
+        "tags": ["decisions"],
+        "summary": f"Decide with {model.name}",
+        "operationId": path.strip("/").replace("/", "_"),
+        "parameters": [
+            {"name": "version", "in": "query", "schema": {"type": "integer", "minimum": 1}},
+            {"name": "reasons", "in": "query", "schema": {"type": "integer", "minimum": 0}},
+        ],
+        "requestBody": {"required": True, "content": _json(request, example={"rows": [model.example()]})},
+        "responses": {"200": {"description": "A prediction for each row", "content": _json(_reply(model))}}
+        | dict.fromkeys(("4XX", "503"), error),
+    }
+
+
+def _fields(model: Model) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for feature in model.schema.features:
+        if feature.kind == "number":
+            seen = f"From {feature.low:g} to {feature.high:g} in training"
+            fields[feature.name] = {"type": ["number", "null"], "description": seen}
+        else:
+            examples = list(feature.levels[:LEVELS_SHOWN])
+            fields[feature.name] = {"type": ["string", "number", "boolean", "null"], "examples": examples}
+    return fields | {name: _NUMBER | {"description": "Sets this row's costs"} for name in model.policy.costs.columns}
+
+
+def _reply(model: Model) -> dict[str, Any]:
+    prediction: dict[str, Any] = {"probability": _NUMBER}
+    if len(model.classes) > 2:
+        prediction = {"probabilities": _object({str(label): _NUMBER for label in model.classes})}
+    if model.policy.costs.two_way:
+        prediction["threshold"] = _NUMBER
+    prediction |= {model.choice_field: {"enum": list(model.choices)}, "expected_cost": _NUMBER}
+    text = {"type": "string"}
+    warning = {
+        "code": text,
+        "row": {"type": ["integer", "null"]},
+        "field": {"type": ["string", "null"]},
+        "message": text,
+    }
+    return _object(
+        {
+            "model": text,
+            "version": {"type": "integer"},
+            "warnings": _array(_object(warning)),
+            "predictions": _array(_object(prediction)),
+        }
+    )
+
+
+def _object(properties: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+def _array(items: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "array", "items": items}
+
+
+def _json(schema: dict[str, Any], **more: Any) -> dict[str, Any]:
+    return {"application/json": {"schema": schema, **more}}

@@ -1,0 +1,64 @@
+"""`/predict` as a bare ASGI endpoint: FastAPI's routing and models would cost more than the scoring does."""
+
+from asyncio import to_thread
+from dataclasses import dataclass
+from urllib.parse import parse_qsl
+
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
+
+from breakeven.api.responses import encode_json, error_response, read_body, respond
+from breakeven.api.shelf import Served, Shelf
+from breakeven.errors import BreakevenError, Detail, InputError
+from breakeven.scoring.scorers import Votes
+
+# A body up to this size is scored in less time than handing it to a thread would take.
+INLINE_BYTES = 16_384
+
+
+@dataclass(frozen=True)
+class Query:
+    version: int | None = None
+    reasons: int = 0
+
+
+_NO_QUERY = Query()
+
+
+class Predict:
+    def __init__(self, shelf: Shelf) -> None:
+        self._shelf = shelf
+        self._limit = shelf.settings.max_body_bytes
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        name = scope["path_params"].get("name") if "path_params" in scope else None
+        try:
+            query = _parse_query(scope["query_string"]) if scope["query_string"] else _NO_QUERY
+            find = self._shelf.find
+            served = find(name) if query.version is None else await to_thread(find, name, query.version)
+            body = await read_body(scope, receive, self._limit)
+            slow = query.reasons or isinstance(served.model.scorer, Votes)
+            inline = len(body) <= (INLINE_BYTES // 8 if slow else INLINE_BYTES)
+            reply = _answer(served, body, query) if inline else await to_thread(_answer, served, body, query)
+        except BreakevenError as error:
+            await error_response(error)(scope, receive, send)
+        except ClientDisconnect:
+            pass
+        else:
+            await respond(send, reply)
+
+
+def _answer(served: Served, body: bytes, query: Query) -> bytes:
+    model, batch = served.model, served.reader.read(body)
+    return encode_json(model.reply(batch, model.columns(batch, model.decide(batch), query.reasons)))
+
+
+def _parse_query(query: bytes) -> Query:
+    given = {}
+    for name, value in parse_qsl(query.decode("latin-1"), keep_blank_values=True):
+        if name not in ("version", "reasons"):
+            raise InputError("this route takes only the queries version and reasons")
+        if not (value.isascii() and value.isdigit() and len(value) < 10):
+            raise InputError(f"{name} must be a whole number", [Detail(None, name, "must be a whole number")])
+        given[name] = int(value)
+    return Query(**given)

@@ -1,0 +1,78 @@
+"""Errors as HTTP statuses in the one envelope, and bare ASGI's way of reading and answering."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
+
+from breakeven.errors import BreakevenError, Detail, InputError, NotFoundError, TooLargeError
+
+Headers = Sequence[tuple[bytes, bytes]]
+
+JSON = b"application/json"
+
+_STATUSES = ((TooLargeError, 413), (InputError, 422), (NotFoundError, 404))
+
+encode_json = msgspec.json.Encoder().encode
+
+
+class Json(Response):
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return encode_json(content)
+
+
+def error_response(error: BreakevenError) -> Response:
+    status = next((status for kind, status in _STATUSES if isinstance(error, kind)), 503)
+    return Json(error.envelope(), status, {"Retry-After": "1"} if status == 503 else None)
+
+
+def handle_errors(app: FastAPI) -> None:
+    @app.exception_handler(BreakevenError)
+    async def ours(_: Request, error: BreakevenError) -> Response:
+        return error_response(error)
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(_: Request, error: RequestValidationError) -> Response:
+        details = [Detail(None, str(fault["loc"][-1])[:100], fault["msg"]) for fault in error.errors()]
+        return error_response(InputError(f"{details[0].field}: {details[0].message}", details))
+
+    @app.exception_handler(HTTPException)
+    async def routing(_: Request, error: HTTPException) -> Response:
+        envelope = BreakevenError(f"{error.detail}; /docs lists the routes").envelope()
+        envelope["error"]["code"] = error.detail.lower().replace(" ", "_")
+        return Json(envelope, error.status_code, error.headers)
+
+
+async def read_body(scope: Scope, receive: Receive, limit: int) -> bytes:
+    """The whole body, or a refusal as soon as it is known to be over the limit."""
+    declared = header(scope, b"content-length")
+    size, parts = 0, []
+    while size <= limit and (declared is None or int(declared) <= limit):
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        parts.append(message.get("body", b""))
+        size += len(parts[-1])
+        if size <= limit and not message.get("more_body"):
+            return b"".join(parts)
+    raise TooLargeError(f"a body may be at most {limit:,} bytes; send several smaller requests")
+
+
+def header(scope: Scope, name: bytes) -> bytes | None:
+    for key, value in scope["headers"]:
+        if key == name:
+            return bytes(value)
+    return None
+
+
+async def respond(send: Send, body: bytes, content_type: bytes = JSON) -> None:
+    headers = [(b"content-type", content_type), (b"content-length", b"%d" % len(body))]
+    await send({"type": "http.response.start", "status": 200, "headers": headers})
+    await send({"type": "http.response.body", "body": body})

@@ -1,0 +1,115 @@
+"""What a model says about itself. These handlers are not async, so FastAPI runs them off the event loop."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from breakeven.api import documents
+from breakeven.api.responses import Json
+from breakeven.api.shelf import Shelf
+from breakeven.model.model import Model
+
+Share = Annotated[float | None, Field(ge=0, le=1)]
+Cost = Annotated[str | None, Field(description="A number, or a linear formula of the stored cost columns")]
+
+
+class Version(BaseModel):
+    """A misspelt query is refused, or it would be answered as if it had not been asked."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    version: Annotated[int | None, Field(ge=1, le=10**9, description="The live one if left out")] = None
+
+
+class AtThreshold(Version):
+    threshold: Share = None
+
+
+class WhatIf(AtThreshold):
+    cost_fp: Cost = None
+    cost_fn: Cost = None
+    cost_tp: Cost = None
+    cost_tn: Cost = None
+    max_flag_rate: Share = None
+    max_false_positive_rate: Share = None
+    min_recall: Share = None
+    min_precision: Share = None
+
+
+def shelf_of(request: Request) -> Shelf:
+    shelf: Shelf = request.app.state.shelf
+    return shelf
+
+
+def model_of(request: Request, query: Version) -> Model:
+    return shelf_of(request).find(request.path_params.get("name"), query.version).model
+
+
+by_model = APIRouter(tags=["figures"])
+general = APIRouter(tags=["service"])
+
+
+@by_model.get("/metrics", response_model=documents.Metrics)
+def metrics(request: Request, query: Annotated[AtThreshold, Query()]) -> Response:
+    """The confusion matrix, rates and cost on the test rows; with `threshold`, at that cutoff."""
+    return Json(model_of(request, query).metrics(query.threshold))
+
+
+@by_model.get("/metrics/roc", response_model=documents.Roc)
+def roc(request: Request, query: Annotated[Version, Query()]) -> Response:
+    """The ROC curve on the test rows."""
+    return Json(model_of(request, query).roc())
+
+
+@by_model.get("/threshold", response_model=documents.Threshold)
+def threshold(request: Request, query: Annotated[WhatIf, Query()]) -> Response:
+    """The policy on the out-of-fold scores; with a query, a what-if that changes nothing."""
+    return Json(model_of(request, query).threshold(**query.model_dump(exclude={"version"})))
+
+
+@by_model.get("/threshold/curve", response_model=documents.Curve)
+def curve(request: Request, query: Annotated[WhatIf, Query()]) -> Response:
+    """Cost, flag rate and rates by cutoff, on the out-of-fold scores."""
+    return Json(model_of(request, query).curve(**query.model_dump(exclude={"version"})))
+
+
+@general.get("/models")
+def models(shelf: Annotated[Shelf, Depends(shelf_of)]) -> dict[str, Any]:
+    """The live version of each model."""
+    return {"default": shelf.default, "models": [_summary(served.model) for served in shelf.live.values()]}
+
+
+@general.get("/models/{name}")
+def model(name: str, request: Request, query: Annotated[Version, Query()]) -> dict[str, Any]:
+    """One model, with the fields that a row must hold."""
+    found = model_of(request, query)
+    levels = {feature.name: feature.levels for feature in found.schema.features}
+    fields = [
+        {"name": field, "kind": kind} | ({"levels": levels[field]} if kind == "category" else {})
+        for field, kind in found.encoder.fields.items()
+    ]
+    return _summary(found) | {"fields": fields, "example": found.example()}
+
+
+@general.get("/health/live")
+async def live() -> dict[str, str]:
+    """The process answers."""
+    return {"status": "live"}
+
+
+@general.get("/health/ready")
+async def ready() -> dict[str, str]:
+    """The models are loaded and warm. The port does not open before they are."""
+    return {"status": "ready"}
+
+
+def _summary(model: Model) -> dict[str, Any]:
+    return {
+        "name": model.name,
+        "version": model.version,
+        "classes": model.classes,
+        "actions": model.policy.costs.actions,
+        "threshold": model.policy.threshold,
+        "chosen": model.training["chosen"],
+    }

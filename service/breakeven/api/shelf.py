@@ -1,0 +1,53 @@
+"""The models that a worker has loaded."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+
+import msgspec
+
+from breakeven.api.bodies import BodyReader
+from breakeven.api.settings import Settings
+from breakeven.errors import NotFoundError
+from breakeven.model.model import Model
+from breakeven.registry.catalog import Registry
+from breakeven.registry.versions import read_model
+
+OTHER_VERSIONS_KEPT = 8
+
+
+@dataclass(frozen=True)
+class Served:
+    """A model that has already answered a request, so that its kernels are loaded."""
+
+    model: Model
+    reader: BodyReader
+
+
+class Shelf:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.registry = Registry(settings.registry)
+        names = self.registry.names()
+        self.default = settings.default_model
+        if self.default is not None or len(names) < 2:
+            self.default = self.registry.resolve(self.default)
+        self.live = {name: self.load(name, None) for name in names}
+        self._other: Callable[[str, int], Served] = lru_cache(OTHER_VERSIONS_KEPT)(self.load)
+
+    def find(self, name: str | None, version: int | None = None) -> Served:
+        """A version that is not live may have to be read from the registry, so ask for one off the event loop."""
+        served = self.live.get(name or self.default or "")
+        if served is None:
+            problem = "there is no such model" if name else "there are several models and no --default-model"
+            raise NotFoundError(f"{problem}; use /models/NAME/... with one of: {', '.join(self.live)}")
+        return served if version in (None, served.model.version) else self._other(served.model.name, version or 0)
+
+    def load(self, name: str, version: int | None) -> Served:
+        model = read_model(self.registry, name, version)
+        reader = BodyReader(model.encoder, self.settings.max_rows)
+        example = msgspec.json.encode({"rows": [model.example()]})
+        reader.measure(example)
+        model.decide(reader.read(example))
+        model.policy.bands()
+        return Served(model, reader)

@@ -1,0 +1,27 @@
+"""The command line: parse, call, present. Commands import what they need when they run, so --help is quick."""
+
+import sys
+
+import typer
+
+from breakeven.cli import costs, demo, importing, monitoring, releases, reporting, scoring, serving, training
+from breakeven.cli.display import plain
+from breakeven.errors import BreakevenError, DamagedError, InputError, NotFoundError
+
+app = typer.Typer(
+    help="Turn a labelled table and the cost of each mistake into a decision service.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for commands in (demo, training, serving, scoring, costs, importing, reporting, releases, monitoring):
+    app.add_typer(commands.app)
+
+
+def main() -> None:
+    try:
+        app(prog_name="breakeven")
+    except BreakevenError as error:
+        print(f"error: {plain(error.message)}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError | NotFoundError | DamagedError) else 1)

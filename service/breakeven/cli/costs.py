@@ -1,0 +1,93 @@
+"""`breakeven policy` and `breakeven threshold`: decisions from scores that already exist."""
+
+from typing import Annotated, Any
+
+from typer import Argument, Option, Typer
+
+from breakeven.cli import options
+from breakeven.cli.display import between, figure, print_json, say
+from breakeven.cli.summary import show_outcome, show_version
+from breakeven.registry.catalog import Registry
+
+app = Typer()
+
+
+@app.command()
+@options.with_terms
+def policy(
+    *,
+    name: options.Name = None,
+    version: options.Version = None,
+    terms: dict[str, Any],
+    no_limits: Annotated[bool, Option("--no-limits", help="Drop the stored limits or fixed threshold.")] = False,
+    data: Annotated[str | None, Option(metavar="FILE", help="The training file, for a cost on a new column.")] = None,
+    test: Annotated[str | None, Option(metavar="FILE", help="With --data, the test file, if one was used.")] = None,
+    promote: options.Promote = False,
+    registry: options.RegistryOption = options.DEFAULT_REGISTRY,
+    as_json: options.AsJson = False,
+) -> None:
+    """Store a new version with new costs or limits, without refitting. Those left out stay."""
+    from breakeven.training import revision
+
+    model = revision.policy(
+        name, registry=registry, version=version, promote=promote, no_limits=no_limits, data=data, test=test, **terms
+    )
+    show_version(Registry(registry), model.name, model.version, as_json=as_json)
+
+
+@app.command()
+@options.with_terms
+@options.with_reading
+def threshold(
+    *,
+    scores: Annotated[str, Argument(metavar="SCORES", help="A table of scores and actual classes.")],
+    score: Annotated[str, Option(metavar="COL", help="The column of scores.")],
+    target: options.Target,
+    positive: options.Positive = None,
+    terms: dict[str, Any],
+    high_is_good: Annotated[
+        bool | None, Option("--high-is-good/--high-is-bad", help="Which way the score points; by default, as it ranks.")
+    ] = None,
+    weight: options.Weight = None,
+    prevalence: options.Prevalence = None,
+    reading: Any,
+    registry: Annotated[str | None, Option(hidden=True)] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Find the cost-optimal cutoff for scores from any other model."""
+    from breakeven.training import outside
+
+    answer = outside.threshold(
+        scores,
+        score=score,
+        target=target,
+        positive=positive,
+        high_is_good=high_is_good,
+        weight=weight,
+        prevalence=prevalence,
+        reading=reading,
+        **terms,
+    )
+    if as_json:
+        print_json(answer)
+        return
+    if answer["threshold"] is None:
+        say(
+            *(
+                f"{band['action']} when {score} is from {band['from']} through {band['through']}"
+                for band in answer["bands"]
+            )
+        )
+    else:
+        side = "at most" if "<=" in answer["flag_when"] else "at least"
+        say(
+            f"Flag as {answer['confusion_matrix']['labels'][1]} when {score} is {side} {answer['threshold']}.",
+            f"  Cutoffs from {between(answer['empirical']['range'])} cost about as little as the best.",
+        )
+    if bayes := answer["bayes"]:
+        rule = "rule" if bayes["threshold"] is None else f"cutoff of {figure(bayes['threshold'], 6)}"
+        say(f"  If the scores are calibrated, use the costs' own {rule}: {figure(bayes['cost_per_row'])} a row here.")
+    if answer["auc"] < 0.5:
+        say("  These scores rank worse than chance. Check --positive, and --high-is-good or --high-is-bad.")
+    say("", f"On these {answer['rows']:,} rows, which flatter a cutoff that was chosen on them:")
+    show_outcome(answer)

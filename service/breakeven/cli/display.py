@@ -1,0 +1,67 @@
+"""Printing. Users' text is never read as markup or as a terminal's control codes."""
+
+import json
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+
+def plain(text: object) -> str:
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
+
+
+def say(*lines: object) -> None:
+    print(*map(plain, lines), sep="\n")
+
+
+def print_json(document: Any) -> None:
+    print(json.dumps(document, indent=2, allow_nan=False))
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
+    """The first `text_columns` are set left, and the figures after them right."""
+    from rich.console import Console
+    from rich.padding import Padding
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False)
+    for at, header in enumerate(headers):
+        table.add_column(Text(plain(header)), justify="left" if at < text_columns else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(plain(cell)) for cell in row))
+    Console(width=shutil.get_terminal_size((160, 24)).columns).print(Padding.indent(table, 2))
+
+
+def figure(value: float | None, digits: int = 4) -> str:
+    """At least `digits` significant ones, and every digit of a large amount."""
+    if value is None:
+        return "-"
+    return f"{value:,.0f}" if abs(value) >= 10**digits else f"{value:,.{digits}g}"
+
+
+def percent(value: float | None) -> str:
+    return "-" if value is None else f"{100 * value:.3g}%" if 0 < abs(value) < 0.01 else f"{value:.1%}"
+
+
+def between(interval: Sequence[float] | None, show: Callable[[float], str] = figure) -> str:
+    return "-" if interval is None else f"{show(interval[0])} to {show(interval[1])}"
+
+
+@contextmanager
+def progress_display() -> Iterator[Callable[[str, int, int], None]]:
+    """On standard error: a bar in a terminal, and elsewhere a line for each step."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("", total=1)
+
+        def show(step: str, done: int, total: int) -> None:
+            if not console.is_terminal and step != bar.tasks[0].description:
+                console.print(f"{step}...", markup=False, highlight=False)
+            bar.update(task, description=step, completed=done, total=total)
+
+        yield show

@@ -1,0 +1,174 @@
+"""A version as a risk analyst reads it, from its manifest alone."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from breakeven.cli.display import between, figure, percent, print_json, print_table, say
+from breakeven.registry.catalog import Registry
+
+Document = Mapping[str, Any]
+
+_RATES_SHOWN = ("accuracy", "flag_rate", "true_positive_rate", "false_positive_rate", "precision")
+
+
+def show_version(registry: Registry, name: str, version: int | None, *, as_json: bool, full: bool = False) -> None:
+    """With `full`, also the coefficients and the release history."""
+    manifest = registry.manifest(name, version)
+    live, history = registry.live(name), registry.history(name)
+    if as_json:
+        print_json({"model": name, "live": live == manifest["version"], **manifest, "history": [*map(vars, history)]})
+        return
+    training, version = manifest["training"], manifest["version"]
+    if full or "revised_from" not in training:
+        _columns(training)
+        _candidates(training)
+    if full:
+        _coefficients(training["fit"])
+    show_policy(manifest["threshold"], manifest["classes"])
+    say("", f"On the {manifest['metrics']['rows']:,} test rows, which chose nothing:")
+    show_outcome(manifest["metrics"])
+    _audits(manifest["metrics"])
+    if full:
+        say("", "Releases:")
+        releases = ((r.at, r.action, f"version {r.version}", r.by, r.reason) for r in history)
+        print_table(("when", "what", "live", "by", "why"), releases, text_columns=5)
+    if live == version:
+        say("", f"{name} version {version} is live in {registry.store.location}.")
+    else:
+        promote = f"breakeven promote --name {name} --version {version}"
+        say("", f"{name} version {version} is stored, but version {live} is live. To release it: {promote}")
+
+
+def show_policy(policy: Document, classes: list[Any]) -> None:
+    costs = policy["costs"]
+    if policy["empirical"] is None:
+        if len(classes) > 2 and list(costs) == list(map(str, classes)) and _zero_one(costs):
+            say("", "Decision: the most probable class.")
+            return
+        say("", "Decision: the action of least expected cost, where each costs:")
+        rows = ((action, *cells.values()) for action, cells in costs.items())
+        print_table(("action", *(f"if {label}" for label in classes)), rows)
+        for band in policy["bands"] or ():
+            say(f"  {band['action']} when the probability is from {figure(band['from'])} to {figure(band['to'])}")
+        return
+    cutoff = "the row's own threshold" if policy["threshold"] is None else figure(policy["threshold"], 6)
+    limits = ", ".join(f"{name.replace('_', ' ')} {share:g}" for name, share in policy["limits"].items())
+    source = {"bayes": "set by the costs", "limit": f"the cheapest that holds {limits}", "fixed": "fixed by hand"}
+    names = {"fp": "a false alarm", "fn": "a miss", "tp": "a catch", "tn": "a right pass"}
+    written = {name: cost if isinstance(cost, str) else f"{cost:g}" for name, cost in costs.items() if cost}
+    say(
+        "",
+        f"Decision: {classes[1]} when its probability is at least {cutoff} ({source[policy['method']]}).",
+        f"  Costs: {', '.join(f'{names[name]} {cost}' for name, cost in written.items())}.",
+    )
+    if policy["threshold"] is not None:
+        say(f"  Out of fold, cutoffs from {between(policy['empirical']['range'])} cost about as little as the best.")
+
+
+def show_outcome(metrics: Document) -> None:
+    matrix, cost = metrics["confusion_matrix"], metrics["cost"]
+    choices = matrix.get("actions") or [f"predicted {label}" for label in matrix["labels"]]
+    counts = zip(matrix["labels"], matrix["counts"], strict=True)
+    print_table(("", *choices), ((f"actual {label}", *(f"{n:,}" for n in row)) for label, row in counts))
+    if matrix["counts"] != matrix["weighted_counts"]:
+        say("  These counts are rows; the rates and costs below are weighted.")
+    shown = [name for name in metrics["rates"] if name in _RATES_SHOWN or "actions" in matrix]
+    rates = [
+        (name.replace("_", " "), percent(metrics["rates"][name]), between(metrics["rate_intervals"][name], percent))
+        for name in shown
+    ]
+    say("")
+    print_table(
+        ("", "", "95% interval"),
+        [*rates, ("AUC", figure(metrics["auc"], 3), between(metrics["auc_interval"], lambda x: figure(x, 3)))],
+    )
+    costs = {"this policy": cost["total"]} | ({"a cutoff of 0.5": cost["at_half"]} if "at_half" in cost else {})
+    costs |= {f"always {choice}": total for choice, total in cost["blankets"].items()}
+    say("")
+    print_table(("", "total cost"), ((name, f"{total:,.2f}") for name, total in costs.items()))
+    spread = between(cost["savings_interval"], percent)
+    savings = f"{percent(cost['savings'])} of what perfect foresight would (95% interval {spread})"
+    if cost["savings_interval"] and cost["savings_interval"][0] > 0:
+        say("", f"  Against the best single choice for everyone, it saves {cost['saved']:,.2f}: {savings}.")
+    else:
+        say("", f"  No saving is shown over the best single choice for everyone: the estimate is {savings}.")
+
+
+def _zero_one(costs: Document) -> bool:
+    return all(cost == (action != label) for action, cells in costs.items() for label, cost in cells.items())
+
+
+def _columns(training: Document) -> None:
+    say(f"Data: {training['training_rows']:,} rows to train and {training['test_rows']:,} to test.")
+    for remark in training["remarks"]:
+        say(f"  Note: {remark}.")
+    groups: dict[str, list[str]] = {}
+    for column in training["columns"]:
+        use = {"number": "numbers", "category": "categories", "boolean": "booleans"}.get(column["kind"], "dates")
+        name = column["name"] + (f" ({column['note']})" if column["note"] else "")
+        groups.setdefault(use if column["use"] == "feature" else column["use"], []).append(name)
+    print_table(("read as", "columns"), ((use, ", ".join(names)) for use, names in groups.items()), text_columns=2)
+
+
+def _candidates(training: Document) -> None:
+    if not training["candidates"]:
+        return
+    method = f"{training['folds']} folds" if training["folds"] > 1 else "one validation split"
+    say("", f"Candidates, compared by {training['criterion']} on {method}, after calibration:")
+    print_table(
+        ("", "candidate", "setting", "log loss", "AUC", "0-1 loss", "cost per row"),
+        (
+            (
+                "*" * (entry["name"] == training["chosen"]),
+                entry["name"],
+                ", ".join(f"{name} {figure(value, 3)}" for name, value in entry["setting"].items()),
+                *(f"{entry[name]:,.4f}" for name in ("log_loss", "auc", "zero_one_loss", "cost_per_row")),
+            )
+            for entry in training["candidates"]
+        ),
+        text_columns=3,
+    )
+    for entry in training["candidates"]:
+        if "lambda_min" in entry:
+            least, sparse = (
+                f"{figure(entry[key]['lambda'], 3)} ({entry[key]['non_zero']} non-zero)"
+                for key in ("lambda_min", "lambda_1se")
+            )
+            say(f"  {entry['name']}: lambda.min {least}, lambda.1se {sparse}")
+    if stored := training["fit"].get("stored_rows"):
+        say(f"  A kNN model holds its {stored:,} training rows: guard the registry as you guard the data.")
+
+
+def _coefficients(fit: Document) -> None:
+    if "coefficients" not in fit:
+        return
+    say("", "Coefficients, before calibration:")
+    terms = {term: v if isinstance(v, dict) else {"coefficient": v} for term, v in fit["coefficients"].items()}
+    rows = (
+        (term, *(f"{value:.4f}" if abs(value) >= 5e-4 else f"{value:.2e}" for value in values.values()))
+        for term, values in terms.items()
+    )
+    print_table(("term", *next(iter(terms.values()), ())), rows)
+    if "deviance" in fit:
+        criteria = f"AIC {fit['aic']:,.2f}, BIC {fit['bic']:,.2f}"
+        say(f"  Deviance {fit['deviance']:,.2f}, {criteria}, with {fit['parameters']} parameters.")
+
+
+def _audits(metrics: Document) -> None:
+    figures = ("flag_rate", "false_positive_rate", "false_negative_rate", "mean_probability", "prevalence")
+    for column, audit in metrics.get("audit", {}).items():
+        shown = [name for name in figures if name in audit["groups"][0]]
+        rows = (
+            (
+                group["group"],
+                f"{group['rows']:,}",
+                *(percent(group[name]) for name in shown),
+                figure(group["cost_per_row"]),
+                figure(group.get("adverse_impact_ratio"), 2),
+                between(group["intervals"].get("adverse_impact_ratio"), lambda ratio: figure(ratio, 2)),
+            )
+            for group in audit["groups"]
+        )
+        say("", f"Audit by {column}:")
+        names = (name.replace("_", " ") for name in shown)
+        print_table(("group", "rows", *names, "cost per row", "impact ratio", "95% interval"), rows)
