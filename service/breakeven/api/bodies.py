@@ -10,6 +10,7 @@ from breakeven.compiled import kernel
 from breakeven.errors import InputError, TooLargeError
 from breakeven.features.encoder import Batch, Encoder
 
+ARROW = b"application/vnd.apache.arrow.stream"
 MAX_DEPTH = 32
 
 # Larger bodies are measured before they are parsed, so that one with too many rows costs little.
@@ -26,7 +27,10 @@ class BodyReader:
         self._encoder, self._max_rows = encoder, max_rows
         self._typed = _typed_decoder(encoder)
 
-    def read(self, body: bytes) -> Batch:
+    def read(self, body: bytes, content_type: bytes | None = None) -> Batch:
+        """Anything that does not say it is Arrow is JSON, since `curl -d` calls its body a form."""
+        if content_type == ARROW:
+            return self._read_arrow(body)
         if len(body) > _MEASURED_FIRST:
             self.measure(body)
         try:
@@ -52,12 +56,22 @@ class BodyReader:
         depth, longest = _depth_and_longest_list(body)
         if depth > MAX_DEPTH:
             raise InputError(f"the body is nested more than {MAX_DEPTH} levels deep")
-        if longest > self._max_rows:
+        self.limit_rows(longest)
+
+    def limit_rows(self, rows: int) -> None:
+        if rows > self._max_rows:
             raise TooLargeError(f"a request may hold at most {self._max_rows:,} rows; send several smaller ones")
 
     def _measure_unless_flat(self, body: bytes, rows: int, siblings: int) -> None:
         if rows > self._max_rows or _openings(body) - siblings >= MAX_DEPTH:
             self.measure(body)
+
+    def _read_arrow(self, body: bytes) -> Batch:
+        from breakeven.api.arrow import encode_arrow, read_arrow
+
+        table = read_arrow(body)
+        self.limit_rows(table.num_rows)
+        return encode_arrow(self._encoder, table)
 
     def _read_untyped(self, body: bytes) -> Batch:
         self.measure(body)
