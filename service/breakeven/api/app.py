@@ -8,6 +8,7 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from breakeven.api import inference, pages, routes
+from breakeven.api.desk import Desk
 from breakeven.api.documents import ERRORS
 from breakeven.api.openapi import describe_service
 from breakeven.api.predict import Predict
@@ -25,10 +26,12 @@ class Service(FastAPI):
             summary="Cost-optimal decisions from a classifier.",
             version=version("breakeven"),
             responses=ERRORS,
+            docs_url=None,
             redoc_url=None,
         )
         self.shelf = self.state.shelf = Shelf(settings)
-        self._predict = Predict(self.shelf)
+        self.desk = self.state.desk = Desk()
+        self._predict = Predict(self.shelf, self.desk)
         handle_errors(self)
         for router in (routes.general, pages.router, inference.router):
             self.include_router(router)

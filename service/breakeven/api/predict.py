@@ -7,13 +7,10 @@ from urllib.parse import parse_qsl
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
-from breakeven.api.responses import encode_json, error_response, read_body, respond
-from breakeven.api.shelf import Served, Shelf
+from breakeven.api.desk import Desk
+from breakeven.api.responses import encode_json, error_response, header, read_body, respond
+from breakeven.api.shelf import Shelf
 from breakeven.errors import BreakevenError, Detail, InputError
-from breakeven.scoring.scorers import Votes
-
-# A body up to this size is scored in less time than handing it to a thread would take.
-INLINE_BYTES = 16_384
 
 
 @dataclass(frozen=True)
@@ -26,8 +23,8 @@ _NO_QUERY = Query()
 
 
 class Predict:
-    def __init__(self, shelf: Shelf) -> None:
-        self._shelf = shelf
+    def __init__(self, shelf: Shelf, desk: Desk) -> None:
+        self._shelf, self._desk = shelf, desk
         self._limit = shelf.settings.max_body_bytes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -37,20 +34,19 @@ class Predict:
             find = self._shelf.find
             served = find(name) if query.version is None else await to_thread(find, name, query.version)
             body = await read_body(scope, receive, self._limit)
-            slow = query.reasons or isinstance(served.model.scorer, Votes)
-            inline = len(body) <= (INLINE_BYTES // 8 if slow else INLINE_BYTES)
-            reply = _answer(served, body, query) if inline else await to_thread(_answer, served, body, query)
+            reply = await self._desk.answer(
+                served,
+                lambda: served.reader.read(body, header(scope, b"content-type")),
+                lambda batch, _, columns: encode_json(served.model.reply(batch, columns)),
+                size=len(body),
+                reasons=query.reasons,
+            )
         except BreakevenError as error:
             await error_response(error)(scope, receive, send)
         except ClientDisconnect:
             pass
         else:
             await respond(send, reply)
-
-
-def _answer(served: Served, body: bytes, query: Query) -> bytes:
-    model, batch = served.model, served.reader.read(body)
-    return encode_json(model.reply(batch, model.columns(batch, model.decide(batch), query.reasons)))
 
 
 def _parse_query(query: bytes) -> Query:

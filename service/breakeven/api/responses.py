@@ -1,6 +1,6 @@
 """Errors as HTTP statuses in the one envelope, and bare ASGI's way of reading and answering."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -11,8 +11,6 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from breakeven.errors import BreakevenError, Detail, InputError, NotFoundError, TooLargeError
-
-Headers = Sequence[tuple[bytes, bytes]]
 
 JSON = b"application/json"
 
@@ -28,26 +26,31 @@ class Json(Response):
         return encode_json(content)
 
 
-def error_response(error: BreakevenError) -> Response:
+def error_response(error: BreakevenError, path: str = "") -> Response:
+    """In the one envelope, or for a path under `/v2` in that protocol's."""
     status = next((status for kind, status in _STATUSES if isinstance(error, kind)), 503)
-    return Json(error.envelope(), status, {"Retry-After": "1"} if status == 503 else None)
+    return refusal(error, path, status, {"Retry-After": "1"} if status == 503 else None)
+
+
+def refusal(error: BreakevenError, path: str, status: int, headers: Mapping[str, str] | None) -> Response:
+    return Json({"error": error.message} if f"{path}/".startswith("/v2/") else error.envelope(), status, headers)
 
 
 def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(BreakevenError)
-    async def ours(_: Request, error: BreakevenError) -> Response:
-        return error_response(error)
+    async def ours(request: Request, error: BreakevenError) -> Response:
+        return error_response(error, request.scope["path"])
 
     @app.exception_handler(RequestValidationError)
-    async def invalid(_: Request, error: RequestValidationError) -> Response:
+    async def invalid(request: Request, error: RequestValidationError) -> Response:
         details = [Detail(None, str(fault["loc"][-1])[:100], fault["msg"]) for fault in error.errors()]
-        return error_response(InputError(f"{details[0].field}: {details[0].message}", details))
+        return error_response(InputError(f"{details[0].field}: {details[0].message}", details), request.scope["path"])
 
     @app.exception_handler(HTTPException)
-    async def routing(_: Request, error: HTTPException) -> Response:
-        envelope = BreakevenError(f"{error.detail}; /docs lists the routes").envelope()
-        envelope["error"]["code"] = error.detail.lower().replace(" ", "_")
-        return Json(envelope, error.status_code, error.headers)
+    async def routing(request: Request, error: HTTPException) -> Response:
+        fault = BreakevenError(f"{error.detail}; /docs lists the routes")
+        fault.code = error.detail.lower().replace(" ", "_")
+        return refusal(fault, request.scope["path"], error.status_code, error.headers)
 
 
 async def read_body(scope: Scope, receive: Receive, limit: int) -> bytes:
