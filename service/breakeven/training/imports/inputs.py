@@ -1,0 +1,123 @@
+"""Match a model's inputs to the held-out table's columns, and describe them as a schema."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from breakeven.compiled import Floats
+from breakeven.errors import InputError
+from breakeven.features.schema import Feature, Schema
+from breakeven.features.text import category_key, fold, is_missing
+from breakeven.features.values import UNSEEN, Codes
+from breakeven.tables import ReadOptions, Table
+from breakeven.tables.formats import open_source
+from breakeven.tables.source import listing
+from breakeven.training.export import Column
+from breakeven.training.imports.contract import Categories, Foreign
+from breakeven.training.screening import describe_feature
+
+_BOOLEAN = Categories.named(("false", "true"))
+
+
+def find_inputs(foreign: Foreign, table: Table, target: str, others: Collection[str]) -> list[str]:
+    """The table's column for each input. A model without names takes, in order, all but the target and `others`."""
+    headers = [name for name in table.frame.columns if name != target]
+    if foreign.names is None:
+        if len(names := [name for name in headers if name not in others]) != foreign.width:
+            raise InputError(
+                f"the model has no names for its {foreign.width} inputs, so --held-out must hold just those, in its "
+                f"order. It has {len(names)}: {listing(names)}. Leave out any others with --ignore"
+            )
+        return names
+    # LightGBM stores a name's spaces as underscores.
+    spelled = {fold(name).replace(" ", "_"): name for name in headers} | {fold(name): name for name in headers}
+    if absent := [name for name in foreign.names if fold(name) not in spelled]:
+        raise InputError(
+            f"the model needs {listing(absent)}, but beside the target --held-out has: {listing(headers)}. "
+            "Give the columns as the model was fitted on them"
+        )
+    return [spelled[fold(name)] for name in foreign.names]
+
+
+def find_categories(foreign: Foreign, held_out: Sequence[pl.Series]) -> dict[int, Categories]:
+    found = {at: each for at, each in foreign.categories(held_out).items() if len(each.values)}
+    for at, column in enumerate(held_out):
+        if at in found:
+            _check_levels(foreign, found[at], column)
+        elif column.dtype == pl.Boolean:
+            found[at] = _BOOLEAN
+        elif not column.dtype.is_numeric():
+            raise InputError(
+                f"the model takes {column.name} as a number, which it is not in --held-out. "
+                "Encode it as it was encoded for fitting"
+            )
+        elif not foreign.takes_missing and column.has_nulls():
+            raise InputError(
+                f"a {foreign.kind} takes no missing values, but --held-out has some in {column.name}. "
+                "Fill them in as they were filled for fitting"
+            )
+    return found
+
+
+def with_gaps_as_written(
+    table: Table, source: Any, reading: ReadOptions, categories: Mapping[str, Categories]
+) -> Table:
+    """The reader takes `?` or `NA` for a gap, but to a model that was fitted on it, it is a category like any other."""
+    names = [name for name, each in categories.items() if any(is_missing(str(value)) for value in each.values)]
+    if not names:
+        return table
+    cells = pl.concat(chunk.frame for chunk in open_source(source, reading, names).chunks).rename(str.strip)
+    return replace(table, frame=table.frame.with_columns(cells.select(names)))
+
+
+def bare_schema(names: Sequence[str], categories: Mapping[int, Categories]) -> Schema:
+    """Enough to encode rows by."""
+    return Schema(
+        tuple(
+            Feature(name, "category", _levels(categories[at])) if at in categories else Feature(name, "number")
+            for at, name in enumerate(names)
+        )
+    )
+
+
+def described(feature: Feature, values: Floats) -> Feature:
+    """With the distribution of its encoded values."""
+    present = values[~np.isnan(values)]
+    if feature.kind == "number" and len(present):
+        return describe_feature(pl.Series(feature.name, values, nan_to_null=True), True)
+    counts = np.bincount(present.astype(np.int64), minlength=max(len(feature.levels), 1))
+    return replace(
+        feature,
+        shares=tuple((counts / max(len(present), 1)).tolist()),
+        missing=1 - len(present) / len(values),
+        example=feature.levels[counts.argmax()] if feature.levels else None,
+    )
+
+
+def model_columns(width: int, categories: Mapping[int, Categories]) -> list[Column]:
+    return [Column(at, np.append(categories[at].numbers, np.nan) if at in categories else None) for at in range(width)]
+
+
+def _levels(categories: Categories) -> tuple[str, ...]:
+    return tuple(value if isinstance(value, str) else category_key(value) for value in categories.values)
+
+
+def _check_levels(foreign: Foreign, categories: Categories, column: pl.Series) -> None:
+    levels = _levels(categories)
+    spellings: dict[str, str] = {}
+    for level in levels:
+        if (other := spellings.setdefault(category_key(level), level)) != level:
+            raise foreign.refusal(
+                f'it tells "{other}" from "{level}" in {column.name}, while here letter case and spaces do not count',
+                "Merge the two and refit it",
+            )
+    codes = Codes(levels)
+    values = column.drop_nulls().unique()
+    if len(values) and not any(codes[value] != UNSEEN for value in values.cast(pl.String)):
+        raise InputError(
+            f"no value of {column.name} in --held-out is among the model's categories: {listing(levels)}. "
+            "Write them as the model was fitted on them"
+        )
