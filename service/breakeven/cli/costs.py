@@ -7,6 +7,7 @@ from typer import Argument, Option, Typer
 from breakeven.cli import options
 from breakeven.cli.display import between, figure, print_json, say
 from breakeven.cli.summary import show_outcome, show_version
+from breakeven.cli.training import ReasonCodes
 from breakeven.registry.catalog import Registry
 
 app = Typer()
@@ -20,17 +21,26 @@ def policy(
     version: options.Version = None,
     terms: dict[str, Any],
     no_limits: Annotated[bool, Option("--no-limits", help="Drop the stored limits or fixed threshold.")] = False,
+    reason_codes: ReasonCodes = None,
     data: Annotated[str | None, Option(metavar="FILE", help="The training file, for a cost on a new column.")] = None,
     test: Annotated[str | None, Option(metavar="FILE", help="With --data, the test file, if one was used.")] = None,
     promote: options.Promote = False,
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
     as_json: options.AsJson = False,
 ) -> None:
-    """Store a new version with new costs or limits, without refitting. Those left out stay."""
+    """Store a new version with new costs, limits or reason codes, without refitting. Those left out stay."""
     from breakeven.training import revision
 
     model = revision.policy(
-        name, registry=registry, version=version, promote=promote, no_limits=no_limits, data=data, test=test, **terms
+        name,
+        registry=registry,
+        version=version,
+        promote=promote,
+        no_limits=no_limits,
+        reason_codes=reason_codes,
+        data=data,
+        test=test,
+        **terms,
     )
     show_version(Registry(registry), model.name, model.version, as_json=as_json)
 

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from breakeven.features.encoder import WARNINGS, Batch
+from breakeven.model.reasons import Reasons
 
 if TYPE_CHECKING:
     from breakeven.model.model import Decisions, Model
@@ -43,4 +44,26 @@ def decision_frame(model: "Model", batch: Batch, decisions: "Decisions", reasons
     if model.policy.costs.two_way:
         columns.append(pl.Series("threshold", decisions.thresholds))
     columns.append(pl.Series(model.choice_field, list(model.choices)).gather(decisions.actions))
+    if reasons:
+        columns += _reason_columns(model, model.ranker.rank(batch, decisions.probabilities, reasons))
     return pl.DataFrame(columns)
+
+
+def _reason_columns(model: "Model", found: Reasons) -> list[pl.Series]:
+    """A reason's value is text, since its column mixes numbers and categories."""
+    columns = [pl.Series("reasons_for", model.classes).gather(found.outputs)] if len(model.classes) > 2 else []
+    columns.append(pl.Series("base", found.base))
+    for rank in range(found.fields["feature"].shape[1]):
+        for field, values in found.fields.items():
+            name, own = f"reason_{rank + 1}_{field}", values[:, rank]
+            if field == "contribution":
+                columns.append(pl.Series(name, own))
+            else:
+                columns.append(pl.Series(name, [*map(_text, own)] if field == "value" else own.tolist(), pl.String))
+    return columns
+
+
+def _text(value: Any) -> str | None:
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    return None if value is None else str(value)

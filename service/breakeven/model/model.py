@@ -16,10 +16,12 @@ from breakeven.features.encoder import Batch, Encoder
 from breakeven.features.labels import Label
 from breakeven.features.schema import Schema
 from breakeven.model.evaluation import evaluate, roc
+from breakeven.model.reasons import Ranker
 from breakeven.model.replies import Reply, as_records
 from breakeven.model.terms import Terms, revised_policy
 from breakeven.model.thresholds import analyse, curve
 from breakeven.scoring.calibration import Calibration
+from breakeven.scoring.contributions import Explainer, calibrated_explainer
 from breakeven.scoring.scorers import Scorer
 
 if TYPE_CHECKING:
@@ -95,6 +97,14 @@ class Model:
         return Encoder(self.schema, self.policy.costs.columns)
 
     @cached_property
+    def explainer(self) -> Explainer:
+        return calibrated_explainer(self.scorer, self.calibration)
+
+    @cached_property
+    def ranker(self) -> Ranker:
+        return Ranker(self.explainer, self.schema, self.training.get("reason_codes", ()))
+
+    @cached_property
     def choices(self) -> Sequence[Label]:
         """What `Decisions.actions` indexes: the policy's actions, or else the classes."""
         return self.policy.costs.actions or self.classes
@@ -136,6 +146,11 @@ class Model:
             columns["threshold"] = decisions.thresholds.tolist()
         columns[self.choice_field] = list(map(self.choices.__getitem__, decisions.actions.tolist()))
         columns["expected_cost"] = decisions.expected_costs.tolist()
+        if reasons:
+            found = self.ranker.rank(batch, decisions.probabilities, reasons)
+            if len(self.classes) > 2:
+                columns["reasons_for"] = list(map(self.classes.__getitem__, found.outputs.tolist()))
+            columns["base"], columns["reasons"] = found.base.tolist(), found.records()
         return columns
 
     def reply(self, batch: Batch, columns: Mapping[str, list[Any]]) -> Reply:

@@ -11,7 +11,10 @@ from breakeven.decisions.policy import Policy
 from breakeven.errors import InputError
 from breakeven.features.labels import Label
 from breakeven.features.schema import Schema
+from breakeven.model.documents import Document
 from breakeven.model.model import Model
+from breakeven.model.profile import with_profile
+from breakeven.model.reason_codes import read_reason_codes
 from breakeven.model.terms import Terms, make_policy
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry, check_name, name_from
 from breakeven.registry.store import Location
@@ -46,6 +49,7 @@ def train(
     group: str | None = None,
     id: str | None = None,
     audit: Names = (),
+    reason_codes: Document | None = None,
     model: Names = (),
     unpenalised: bool = False,
     increasing: Names = (),
@@ -93,6 +97,7 @@ def train(
         seed=seed,
     )
     schema, columns = choose_features(sample, ignore, keep)
+    codes = [] if reason_codes is None else read_reason_codes(reason_codes, schema, table.frame.columns)
     monotone = _directions(sample, schema, increasing, decreasing)
     rows, positions, test_matrix = sample.rows(schema), sample.train.rows, sample.test.matrix(schema)
     refuse_giveaways(schema, rows.matrix, rows.classes, [table.find(column, "--keep") for column in keep])
@@ -126,6 +131,7 @@ def train(
         "monotone": monotone,
         "candidates": [entry.describe() for entry in entries],
         "columns": columns,
+        "reason_codes": codes,
     }
     trained = Model(
         name=name or name_from(table.name),
@@ -138,6 +144,7 @@ def train(
         test=sample.test.scores(best.calibration.probabilities(scorer.margins(test_matrix)), prevalence),
         training=sample.describe(reading) | record,
     )
+    trained = with_profile(trained, rows.matrix, rows.weights)
     return trained if catalog is None else publish(trained, catalog, estimator=estimator.dumped(), promote=promote)
 
 

@@ -1,4 +1,4 @@
-"""A new version with new costs or limits, from the stored scores and without refitting."""
+"""A new version with new costs, limits or reason codes, from the stored scores and without refitting."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,7 +9,9 @@ import msgspec
 from breakeven.decisions.policy import Policy
 from breakeven.decisions.scores import Scores
 from breakeven.errors import InputError, RowError
+from breakeven.model.documents import Document
 from breakeven.model.model import Model
+from breakeven.model.reason_codes import read_reason_codes
 from breakeven.model.terms import Terms, read_costs
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 from breakeven.registry.store import Location
@@ -23,6 +25,7 @@ def policy(
     version: int | None = None,
     promote: bool = False,
     no_limits: bool = False,
+    reason_codes: Document | None = None,
     data: Any = None,
     test: Any = None,
     **terms: Unpack[Terms],
@@ -31,8 +34,10 @@ def policy(
 
     `data` (and `test`, if one was used) is the training table, needed only for a cost on a new column.
     """
-    if not no_limits and all(value is None for value in terms.values()):
-        raise InputError("give something to change: a cost, --costs, a limit, --threshold or --no-limits")
+    if not no_limits and reason_codes is None and all(value is None for value in terms.values()):
+        raise InputError(
+            "give something to change: a cost, --costs, a limit, --threshold, --no-limits or --reason-codes"
+        )
     catalog = Registry(registry)
     model = read_model(catalog, catalog.resolve(name), version)
     manifest = catalog.manifest(model.name, model.version)
@@ -40,9 +45,13 @@ def policy(
         model = _with_cost_columns(model, data, test, terms)
     if no_limits:
         model = replace(model, policy=Policy(model.policy.costs))
+    record = {**model.training, "revised_from": model.version}
+    if reason_codes is not None:
+        columns = [column["name"] for column in record["columns"]]
+        record["reason_codes"] = read_reason_codes(reason_codes, model.schema, columns)
     estimator = catalog.file(manifest, ESTIMATOR) if ESTIMATOR in manifest["files"] else None
     try:
-        revised = replace(model.with_policy(**terms), training={**model.training, "revised_from": model.version})
+        revised = replace(model.with_policy(**terms), training=record)
         return publish(revised, catalog, estimator=estimator, promote=promote)
     except RowError as error:
         fault = error.details[0]
