@@ -2,7 +2,7 @@
 
 import struct
 
-import polars as pl
+import numpy as np
 import pyarrow as pa
 
 from breakeven.errors import InputError
@@ -12,6 +12,8 @@ from breakeven.features.text import fold
 
 # Places of fields in the format's Message, DictionaryBatch and RecordBatch tables.
 _HEADER, _DATA, _COMPRESSION = 2, 1, 3
+_MOST_TEXT = 64 * 2**20
+_PLAIN = (pa.float32(), pa.float64(), pa.bool_(), pa.null(), pa.string(), pa.large_string(), pa.string_view())
 
 
 def read_arrow(body: bytes) -> pa.Table:
@@ -32,36 +34,30 @@ def read_arrow(body: bytes) -> pa.Table:
 
 def encode_arrow(encoder: Encoder, table: pa.Table) -> Batch:
     wanted = set(map(fold, encoder.attributes))
-    table = table.select([at for at, name in enumerate(table.column_names) if fold(name) in wanted])
-    if len(set(table.column_names)) < table.num_columns:
-        raise InputError("the Arrow stream has two columns of one name; keep one")
-    for field in table.schema:
-        if not _is_plain(field.type.value_type if pa.types.is_dictionary(field.type) else field.type):
-            raise InputError(f"the Arrow column {field.name} must hold numbers, text or booleans")
-    columns = [
-        pl.Series(name, _decoded(column)) for name, column in zip(table.column_names, table.columns, strict=True)
-    ]
-    return encode_frame(encoder, pl.DataFrame(columns))
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if fold(name) in wanted:
+            _check_column(name, column)
+    try:
+        return encode_frame(encoder, table)
+    except pa.ArrowException:
+        raise InputError("the Arrow stream's batches cannot be joined; send its rows as one batch") from None
 
 
-def _decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    kind = column.type
-    numbers_by_code = pa.types.is_dictionary(kind) and not _is_text(kind.value_type)
-    return column.cast(kind.value_type) if numbers_by_code else column
+def _check_column(name: str, column: pa.ChunkedArray) -> None:
+    coded = pa.types.is_dictionary(column.type)
+    kind = column.type.value_type if coded else column.type
+    if kind not in _PLAIN and not pa.types.is_integer(kind) and not _is_modest_decimal(kind):
+        raise InputError(f"the Arrow column {name} must hold numbers, text or booleans")
+    if kind == pa.string_view():
+        # Views can all point at one long string. Each is four 32-bit words, the first being its length.
+        parts = [chunk.dictionary if coded else chunk for chunk in column.chunks]
+        lengths = (np.frombuffer(part.buffers()[1], np.uint32, 4 * len(part))[::4] for part in parts if len(part))
+        if sum(int(part.sum()) for part in lengths) > _MOST_TEXT:
+            raise InputError(f"the Arrow column {name} holds more than {_MOST_TEXT:,} bytes of text")
 
 
-def _is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
-
-
-def _is_plain(kind: pa.DataType) -> bool:
-    simple = kind in (pa.float32(), pa.float64(), pa.bool_(), pa.null())
-    return bool(
-        simple
-        or _is_text(kind)
-        or pa.types.is_integer(kind)
-        or (pa.types.is_decimal128(kind) and 0 <= kind.scale <= kind.precision)
-    )
+def _is_modest_decimal(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_decimal128(kind) and 0 <= kind.scale <= kind.precision)
 
 
 def _is_compressed(message: pa.ipc.Message) -> bool:

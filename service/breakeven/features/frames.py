@@ -1,9 +1,10 @@
-"""Encode Polars and pandas frames a column at a time. In a frame, NaN is a missing value."""
+"""Encode Polars, pandas and Arrow tables a column at a time. In a table, NaN is a missing value."""
 
+import math
 from typing import Any
 
 import numpy as np
-import polars as pl
+import pyarrow as pa
 
 from breakeven.compiled import Floats
 from breakeven.errors import InputError
@@ -17,55 +18,52 @@ def encode_frame(encoder: Encoder, frame: Any) -> Batch:
     encoder.require(columns)
     values = np.empty((len(encoder.fields), len(frame)))
     refuse([(name, _fill(encoder, values[at], name, columns[name])) for at, name in enumerate(encoder.fields)])
-    return encoder.assemble(
-        values, lambda name: _without_nan(columns[name]).to_list() if name in columns else [None] * len(frame)
-    )
+    return encoder.assemble(values, lambda name: _listed(columns[name]) if name in columns else [None] * len(frame))
 
 
-def _columns(frame: Any, wanted: list[str]) -> dict[str, pl.Series]:
+def _columns(frame: Any, wanted: list[str]) -> dict[str, Any]:
     headers: dict[str, list[Any]] = {}
-    for header in frame.columns:
+    for header in frame.column_names if isinstance(frame, pa.Table) else frame.columns:
         headers.setdefault(fold(str(header)), []).append(header)
     columns = {}
     for name in wanted:
         alike = headers.get(fold(name), [])
         matches = [header for header in alike if header == name] or alike
         if len(matches) > 1:
-            raise InputError(f"the frame has {len(matches)} columns named {name}; keep one")
+            raise InputError(f"the table has {len(matches)} columns named {name}; keep one")
         if matches:
-            columns[name] = _series(frame[matches[0]])
+            columns[name] = _as_arrow(frame[matches[0]])
     return columns
 
 
-def _series(column: Any) -> pl.Series:
-    if isinstance(column, pl.Series):
-        return column
-    if column.dtype == object:
-        # A pandas column of mixed types goes through the validator value by value.
-        return pl.Series(column.where(column.notna(), None).to_list(), dtype=pl.Object)
-    return pl.Series(pl.from_pandas(column))
+def _as_arrow(column: Any) -> Any:
+    """One Arrow array; or a list for a column of Python objects, whose types may be mixed."""
+    if hasattr(column, "to_arrow"):
+        column = column.to_list() if column.dtype.is_object() else column.to_arrow()
+    elif hasattr(column, "notna"):
+        column = column.where(column.notna(), None).to_list() if column.dtype == object else pa.array(column)
+    if isinstance(column, pa.ChunkedArray):
+        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() if len(column) else []
+    return column
 
 
-def _without_nan(column: pl.Series) -> pl.Series:
-    return column.fill_nan(None) if column.dtype.is_float() else column
+def _listed(column: Any) -> list[Any]:
+    values = column if isinstance(column, list) else column.to_pylist()
+    return [None if isinstance(value, float) and math.isnan(value) else value for value in values]
 
 
-def _fill(encoder: Encoder, target: Floats, name: str, column: pl.Series) -> list[tuple[int, str]]:
-    if name not in encoder.codes and column.dtype.is_numeric():
-        target[:] = column.cast(pl.Float64).to_numpy()
+def _fill(encoder: Encoder, target: Floats, name: str, column: Any) -> list[tuple[int, str]]:
+    if isinstance(column, list) or pa.types.is_nested(column.type) or pa.types.is_null(column.type):
+        return encoder.fill(target, name, _listed(column))
+    if name not in encoder.codes and (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+        target[:] = column.to_numpy(zero_copy_only=False)
         if not np.isinf(target).any():
             return []
-    elif column.dtype != pl.Object and not column.dtype.is_nested():
-        column = _without_nan(column)
-        if column.dtype in (pl.Categorical, pl.Enum) or column.dtype.is_decimal():
-            column = column.cast(pl.String)
-        distinct = column.drop_nulls().unique()
-        meanings = np.empty(len(distinct))
-        if not encoder.fill(meanings, name, distinct.to_list()):
-            target[:] = (
-                column.replace_strict(distinct, pl.Series(meanings), return_dtype=pl.Float64).to_numpy()
-                if len(distinct)
-                else np.nan
-            )
+    else:
+        # Each distinct value goes through the validator once. The last meaning is that of a null.
+        coded = column.dictionary_encode()
+        meanings = np.full(len(coded.dictionary) + 1, np.nan)
+        if not encoder.fill(meanings[:-1], name, _listed(coded.dictionary)):
+            target[:] = meanings[np.nan_to_num(coded.indices.to_numpy(zero_copy_only=False), nan=-1).astype(np.int64)]
             return []
-    return encoder.fill(target, name, _without_nan(column).to_list())
+    return encoder.fill(target, name, _listed(column))

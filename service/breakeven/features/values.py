@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 from breakeven.features.text import category_key, is_missing, parse_number
@@ -44,7 +45,7 @@ class Codes(dict[Any, float]):
         self[None] = math.nan
 
     def __missing__(self, value: Any) -> float:
-        value = _plain(value)
+        value = str(value) if isinstance(value, Decimal) else _plain(value)
         if not isinstance(value, str | int | float) or (isinstance(value, float) and not math.isfinite(value)):
             raise ValueError("must be text, a finite number or a boolean, or null when it is missing")
         key = category_key(value)
