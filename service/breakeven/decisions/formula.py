@@ -1,7 +1,6 @@
 """A cost: a number, or a linear formula of columns."""
 
 import ast
-import math
 import re
 import warnings
 from collections.abc import Callable, Mapping
@@ -11,6 +10,7 @@ from keyword import iskeyword
 from breakeven.errors import InputError
 
 LONGEST = 2000
+LARGEST = 1e100
 _RULE = 'a number such as 0.25, or a linear formula of columns such as "5 + 0.75*amount" (backticks quote a name)'
 
 
@@ -68,7 +68,7 @@ def parse(cost: object, option: str, find: Callable[[str, str], str] = lambda na
             raise ValueError
         with warnings.catch_warnings(action="ignore"):
             formula = _linear(ast.parse(source, mode="eval").body, column)
-        if all(map(math.isfinite, (formula.constant, *formula.terms.values()))):
+        if all(abs(number) <= LARGEST for number in (formula.constant, *formula.terms.values())):
             return formula
     except InputError:
         raise

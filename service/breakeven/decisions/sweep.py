@@ -74,8 +74,8 @@ def cheapest(totals: Floats) -> int:
     return int(np.argmax(totals <= totals.min() + 1e-12 * finite.max()))
 
 
-def cheapest_bands(steps: Sweep, costs: Floats) -> tuple[list[int], float]:
-    """The steps at which each action gives way to the next, and the least total cost.
+def cheapest_bands(steps: Sweep, costs: Floats) -> list[int]:
+    """The steps at which each action gives way to the next, for the least total cost.
 
     `costs` is rows by actions, weighted, with the action for the highest scores first.
     """
@@ -87,7 +87,7 @@ def cheapest_bands(steps: Sweep, costs: Floats) -> tuple[list[int], float]:
     ends = [len(steps.cutoffs) - 1]
     for total in reversed(totals):
         ends.insert(0, cheapest(total[: ends[0] + 1]))
-    return ends[:-1], float(costs[:, -1].sum() + totals[-1][ends[-2]])
+    return ends[:-1]
 
 
 def plateau(steps: Sweep, extra: Floats, best: int) -> tuple[int, int]:

@@ -93,7 +93,9 @@ def make_policy(costs: Costs, terms: Mapping[str, Any], scores: Scores) -> Polic
 def revised_policy(current: Policy, terms: Mapping[str, Any], classes: Sequence[Label], scores: Scores) -> Policy:
     """Costs and limits that are left out stay. A fixed threshold does not: new terms ask for a new cutoff."""
     costs = read_costs(terms, classes, stored_finder(scores), current.costs)
-    if terms.get("threshold") is None and costs.two_way:
+    if current.limits.given() and not costs.two_way:
+        raise InputError("this version has limits, which a costs file cannot hold; add --no-limits to drop them")
+    if terms.get("threshold") is None:
         terms = current.limits.given() | {name: value for name, value in terms.items() if value is not None}
     return make_policy(costs, terms, scores)
 

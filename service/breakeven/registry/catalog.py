@@ -158,7 +158,8 @@ class Registry:
         return [int(file[:8]) for file in files if re.fullmatch(r"\d{8}\.json", file, re.ASCII)]
 
     def _claimed(self, name: str) -> list[int]:
-        folders = self.store.children(f"{name}/versions")
+        # A stray file beside the models, such as a README, cannot be listed as if it were a folder.
+        folders = self.store.children(f"{name}/versions") if "versions" in self.store.children(name) else []
         return sorted(int(folder) for folder in folders if folder.isascii() and folder.isdigit())
 
     def _is_whole(self, name: str, version: int) -> bool:

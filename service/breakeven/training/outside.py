@@ -104,7 +104,7 @@ def _bands(steps: Sweep, weighted: Floats, costs: Costs, typical: Floats, sign: 
     """`typical` holds the cost columns' means. The action that suits positives best takes the riskiest scores."""
     negative, positive = costs.of_rows(np.arange(2), np.tile(typical, (2, 1)))
     order = np.argsort(positive - negative, kind="stable")
-    edges = [0, *cheapest_bands(steps, weighted[:, order])[0], len(steps.cutoffs) - 1]
+    edges = [0, *cheapest_bands(steps, weighted[:, order]), len(steps.cutoffs) - 1]
     actions, bands = np.empty(len(weighted), dtype=np.int64), []
     for action, (first, last) in zip(order.tolist(), pairwise(edges), strict=True):
         if last > first:

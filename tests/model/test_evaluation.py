@@ -1,0 +1,91 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn import metrics
+
+from breakeven.decisions.policy import Policy
+from breakeven.model.evaluation import evaluate, roc
+from support.scores import costs_of, scores_of
+
+LOANS = Policy(costs_of(cost_fp=0.25, cost_fn=1))
+
+
+def draw(seed, rows=500):
+    random = np.random.default_rng(seed)
+    p = random.beta(1, 3, rows)
+    return scores_of(p, random.random(rows) < p, random.integers(1, 4, rows))
+
+
+def test_the_published_fraud_matrix():
+    counts = [49_603, 247, 22, 128]
+    answer = evaluate(scores_of(np.repeat([0.1, 0.9] * 2, counts), np.repeat([0, 0, 1, 1], counts)), LOANS, (0, 1))
+    assert [answer["confusion_matrix"][cell] for cell in ("tn", "fp", "fn", "tp")] == counts
+    assert answer["confusion_matrix"]["counts"] == [counts[:2], counts[2:]]
+    rates = answer["rates"]
+    assert (rates["accuracy"], round(rates["false_positive_rate"], 6)) == (0.99462, 0.004955)
+    assert [round(rates[name], 4) for name in ("recall", "precision", "false_discovery_rate")] == [
+        0.8533,
+        0.3413,
+        0.6587,
+    ]
+    assert rates["false_omission_rate"] == 22 / 49_625
+
+
+def test_weighted_figures_are_scikit_learns():
+    scores = draw(0)
+    answer, y, p, w = evaluate(scores, LOANS, (0, 1)), scores.classes, scores.probabilities[:, 0], scores.weights
+    assert answer["log_loss"] == pytest.approx(metrics.log_loss(y, p, sample_weight=w))
+    assert answer["brier"] == pytest.approx(metrics.brier_score_loss(y, p, sample_weight=w))
+    assert answer["confusion_matrix"]["counts"] == metrics.confusion_matrix(y, p >= 0.2).tolist()
+    (tn, fp), (fn, tp) = weighted = metrics.confusion_matrix(y, p >= 0.2, sample_weight=w).tolist()
+    assert answer["confusion_matrix"]["weighted_counts"] == weighted
+    assert answer["cost"]["savings"] == pytest.approx(1 - (0.25 * fp + fn) / min(0.25 * (tn + fp), fn + tp))
+    false_positives, true_positives, _ = metrics.roc_curve(y, p, sample_weight=w, drop_intermediate=False)
+    points = roc(scores, (0, 1))["points"]
+    assert [point["false_positive_rate"] for point in points] == pytest.approx(false_positives)
+    assert [point["true_positive_rate"] for point in points] == pytest.approx(true_positives)
+
+
+def test_a_gain_gives_the_same_labels_and_savings_as_the_cost_forgone():
+    as_gain = evaluate(draw(0), Policy(costs_of(cost_fp=0, cost_tn=-0.25, cost_fn=1)), (0, 1))
+    as_cost = evaluate(draw(0), LOANS, (0, 1))
+    assert as_gain["confusion_matrix"] == as_cost["confusion_matrix"]
+    for name in ("saved", "savings", "savings_interval"):
+        assert as_gain["cost"][name] == pytest.approx(as_cost["cost"][name])
+
+
+def test_an_undefined_rate_is_null():
+    answer = evaluate(scores_of([0.1, 0.1], [0, 0]), LOANS, (0, 1))
+    assert (answer["rates"]["precision"], answer["rates"]["recall"], answer["auc"]) == (None, None, None)
+    assert answer["rate_intervals"]["precision"] is None
+
+
+def test_several_classes_are_measured_one_against_the_rest():
+    random = np.random.default_rng(0)
+    p = random.dirichlet([1, 1, 1], 300)
+    y = np.array([random.choice(3, p=row) for row in p])
+    answer = evaluate(scores_of(p, y), Policy(costs_of("abc")), "abc")
+    assert answer["auc"] == pytest.approx(metrics.roc_auc_score(y, p, multi_class="ovr"))
+    assert answer["rates"]["accuracy"] == pytest.approx((p.argmax(axis=1) == y).mean())
+    assert answer["by_class"]["b"]["precision"] == metrics.precision_score(y, p.argmax(axis=1), average=None)[1]
+
+
+def test_intervals_cover_the_truth_about_95_times_in_100():
+    def figures(answer, suffix=""):
+        rates = answer["rate_intervals" if suffix else "rates"]
+        cost = [answer["cost"][name + suffix] for name in ("per_row", "savings")]
+        return [*cost, answer["auc" + suffix], rates["recall"], rates["precision"]]
+
+    truth = np.array(figures(evaluate(draw(1000, 400_000), LOANS, (0, 1))))
+    intervals = np.array([figures(evaluate(draw(seed), LOANS, (0, 1)), "_interval") for seed in range(150)])
+    coverage = ((intervals[..., 0] <= truth) & (truth <= intervals[..., 1])).mean(axis=0)
+    assert ((coverage > 0.89) & (coverage < 0.995)).all()
+
+
+def test_repeated_rows_of_one_group_do_not_narrow_the_interval():
+    once = draw(0, 300)
+    rows = np.repeat(np.arange(300), 9)
+    repeated = replace(scores_of(once.probabilities[rows], once.classes[rows], once.weights[rows]), groups=rows)
+    widths = [np.ptp(evaluate(scores, LOANS, (0, 1))["cost"]["per_row_interval"]) for scores in (once, repeated)]
+    assert widths[1] == pytest.approx(widths[0], rel=0.1)

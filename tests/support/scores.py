@@ -1,0 +1,23 @@
+"""Scores and policies from plain lists."""
+
+import numpy as np
+
+from breakeven.decisions.scores import Scores
+from breakeven.model.terms import read_costs
+
+
+def costs_of(classes=(0, 1), **terms):
+    return read_costs(terms, classes, lambda name, _: name)
+
+
+def scores_of(probabilities, classes, weights=None, **columns):
+    weights = np.ones(len(classes)) if weights is None else np.asarray(weights, dtype=float)
+    columns = {name: np.asarray(values, dtype=float) for name, values in columns.items()}
+    probabilities = np.asarray(probabilities, dtype=float).reshape(len(classes), -1)
+    return Scores(probabilities, np.asarray(classes, dtype=np.int64), weights, columns=columns)
+
+
+def choose(policy, probabilities, *columns):
+    probabilities = np.asarray(probabilities, dtype=float).reshape(len(probabilities), -1)
+    values = np.column_stack([np.empty((len(probabilities), 0)), *columns])
+    return policy.choose(probabilities, values)
