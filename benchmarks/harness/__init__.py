@@ -1,0 +1,1 @@
+"""What the speed benchmarks share: workloads, models, processes, load, timing and results."""

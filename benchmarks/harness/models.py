@@ -1,0 +1,81 @@
+"""Each workload's trees, fitted once by the peers' libraries and then given unchanged to breakeven."""
+
+import hashlib
+import subprocess
+import sys
+from dataclasses import replace
+
+import joblib
+import numpy as np
+import treelite
+
+import breakeven
+from breakeven.registry.catalog import Registry
+from breakeven.registry.versions import publish
+from breakeven.scoring.calibration import uncalibrated
+from breakeven.training.export import Column, from_treelite
+from harness.environments import BENCHMARKS, SCRATCH, exclusive, python, requirements
+from harness.workloads import TARGET
+
+COSTS = {"cost_fp": 0.25, "cost_fn": 1}
+TRAINING = {"target": TARGET, "positive": 1, **COSTS}
+TRAINING_OPTIONS = [f"--{name.replace('_', '-')}={value}" for name, value in TRAINING.items()]
+
+
+def built(workload, *steps):
+    """The folder of the peers' files, after those steps of `peers.build` that have not yet run."""
+    table = workload.table().write_csv().encode()
+    recipe = (BENCHMARKS / "peers" / "build.py").read_bytes() + requirements("peers").read_bytes()
+    digest = hashlib.sha256(table + recipe).hexdigest()[:8]
+    folder = SCRATCH / "models" / f"{workload.name}-{workload.trees}x{workload.depth}-{digest}"
+    with exclusive(folder):
+        folder.mkdir(exist_ok=True)
+        for step in ("pipeline", *steps):
+            if not (done := folder / f"{step}.done").exists():
+                print(f"Building {step} for {workload.name}", file=sys.stderr)
+                (folder / "table.csv").write_bytes(table)
+                command = [python("peers"), "-m", "peers.build", step, folder, str(workload.trees), str(workload.depth)]
+                subprocess.run(command, cwd=BENCHMARKS, stdout=sys.stderr, check=True)
+                done.touch()
+    return folder
+
+
+def pipeline(workload):
+    return joblib.load(built(workload) / "pipeline.joblib")
+
+
+def with_trees(workload, trees):
+    """A Model whose probabilities are those of a Treelite model on the Pipeline's ordinal codes."""
+    table, encoder = workload.table(), pipeline(workload)[0]
+    features = table.drop(TARGET)
+    # The quickest of trainings supplies all but the scorer.
+    options = {"name": workload.name, "model": "logistic", "folds": 1, "test_share": 0.05, "keep": features.columns}
+    model = breakeven.train(table, registry=None, **options, **TRAINING)
+    ours, theirs = model.encode(features).matrix, encoder.transform(features.to_pandas())
+    columns = []
+    for name, ordinals in zip(encoder.get_feature_names_out(), theirs.T, strict=True):
+        at, numbers = model.schema.names.index(name), None
+        if levels := model.schema.features[at].levels:
+            known, numbers = ~np.isnan(ours[:, at]), np.full(len(levels) + 1, np.nan)
+            numbers[ours[known, at].astype(int)] = ordinals[known]
+        columns.append(Column(at, numbers))
+    return replace(model, scorer=from_treelite(trees, model.schema, columns), calibration=uncalibrated(1))
+
+
+def twin(workload):
+    """The Pipeline as a Model. It is never cached, so it follows changes to breakeven."""
+    return with_trees(workload, treelite.sklearn.import_model(pipeline(workload)[-1]))
+
+
+def published(model, registry):
+    publish(model, Registry(registry))
+    return registry
+
+
+def check_answers(side, theirs, ours, *, float32=False):
+    """In float32 a row beside a split may take the other branch, so one row in twenty may differ."""
+    if np.shape(theirs) != np.shape(ours):
+        raise SystemExit(f"{side} gave {np.shape(theirs)} answers where breakeven gave {np.shape(ours)}")
+    differing = np.mean(~(np.abs(np.subtract(theirs, ours)) <= (1e-4 if float32 else 1e-9)))
+    if differing > (0.05 if float32 else 0):
+        raise SystemExit(f"{side} differs from breakeven on {differing:.1%} of the rows, so it was not timed")

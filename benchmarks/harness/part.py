@@ -1,0 +1,44 @@
+"""The command line that every part has."""
+
+import argparse
+import json
+import tempfile
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from harness.results import summary
+from harness.workloads import workloads
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`folder` is deleted when the part ends."""
+
+    workloads: list
+    rounds: int
+    folder: Path
+
+
+def common_options(description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data", type=lambda path: Path(path).resolve(), help="a folder of the real tables")
+    parser.add_argument("--quick", action="store_true", help="one workload and one round")
+    return parser
+
+
+def run_part(measure, description):
+    """`measure` takes a Plan, and returns its Targets and its Tables."""
+    parser = common_options(description)
+    parser.add_argument("--workload", action="append", help="take only this one; may be repeated")
+    parser.add_argument("--save", type=Path, help="also write the result to this JSON file")
+    arguments = parser.parse_args()
+    known = {workload.name: workload for workload in workloads(arguments.data)}
+    names = arguments.workload or list(known)[: 1 if arguments.quick else None]
+    if not set(names) <= set(known):
+        parser.error(f"--workload must be one of: {', '.join(known)}")
+    with tempfile.TemporaryDirectory() as folder:
+        targets, tables = measure(Plan([known[name] for name in names], 1 if arguments.quick else 3, Path(folder)))
+    details = "\n\n".join(map(str, tables))
+    print(f"{summary(targets)}\n\n{details}" if targets else details)
+    if arguments.save:
+        arguments.save.write_text(json.dumps({"targets": list(map(asdict, targets)), "details": details}))
