@@ -89,3 +89,13 @@ def test_categories_that_differ_only_in_case_are_refused():
 def test_what_cannot_be_reproduced_is_refused_by_name(parameters, named):
     with pytest.raises(InputError, match=named):
         imported(fitted(n_estimators=3, **parameters), HELD, HELD_Y)
+
+
+def test_reasons_are_lightgbms_own_contributions():
+    model = fitted()
+    version = imported(model, HELD, HELD_Y)
+    expected = pd.DataFrame(model.predict(HELD[:20], pred_contrib=True), columns=[*X.columns, "base"])
+    for row, prediction in enumerate(version.predict(HELD[:20], reasons=len(X.columns))["predictions"]):
+        served = {reason["feature"]: reason["contribution"] for reason in prediction["reasons"]}
+        assert served | {"base": prediction["base"]} == pytest.approx(expected.loc[row].to_dict(), abs=1e-9)
+    assert version.training["profile"]["features"][0]["importance"] > 0

@@ -10,7 +10,10 @@ from treelite import TreeliteError
 from breakeven.compiled import Floats
 from breakeven.features.labels import Label
 from breakeven.features.schema import Schema
+from breakeven.model.documents import Document
 from breakeven.model.model import Model
+from breakeven.model.profile import with_profile
+from breakeven.model.reason_codes import read_reason_codes
 from breakeven.model.terms import Terms, make_policy
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry, check_name, name_from
 from breakeven.registry.store import Location
@@ -51,6 +54,7 @@ def import_model(
     group: str | None = None,
     id: str | None = None,
     audit: str | Sequence[str] = (),
+    reason_codes: Document | None = None,
     seed: int = 0,
     reading: ReadOptions = ReadOptions(),  # noqa: B008  It is frozen.
     **terms: Unpack[Terms],
@@ -114,6 +118,7 @@ def import_model(
     record |= {
         "chosen": foreign.kind,
         "imported": {"library": foreign.library, "calibrated": calibrate, "largest_difference": gap},
+        "reason_codes": [] if reason_codes is None else read_reason_codes(reason_codes, schema, table.frame.columns),
         "fit": {},
         "candidates": [],
         "columns": [
@@ -133,6 +138,7 @@ def import_model(
         test=test,
         training=record,
     )
+    imported = with_profile(imported, rows.matrix, rows.weights)
     return imported if catalog is None else publish(imported, catalog, promote=promote)
 
 

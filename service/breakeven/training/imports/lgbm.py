@@ -69,7 +69,7 @@ class LightGBM(Foreign):
             if len(owners) == len(lists):
                 return found | {at: Categories.named(names) for at, names in zip(sorted(owners), lists, strict=True)}
         raise self.refusal(
-            f"it lists the categories of {len(lists)} column(s) without saying which, and the held-out rows do not tell",
+            f"it has {len(lists)} list(s) of categories, and the held-out rows do not tell for which columns",
             "Refit it with every category as an unordered pandas category",
         )
 
