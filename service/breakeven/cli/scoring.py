@@ -1,5 +1,6 @@
 """`breakeven score`."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
@@ -14,31 +15,39 @@ app = Typer()
 @options.with_reading
 def score(
     *,
-    data: Annotated[str, Argument(metavar="DATA", help="A CSV, TSV, Parquet, xlsx or JSON Lines file.")],
-    output: Annotated[str, Option(metavar="FILE", help="A .csv, .parquet or .jsonl file to write.")],
+    data: Annotated[
+        str,
+        Argument(metavar="DATA", help="A CSV, TSV, Parquet, xlsx or JSON Lines file, or a folder of Parquet files."),
+    ],
+    output: Annotated[
+        str, Option(metavar="FILE", help="A .csv, .parquet or .jsonl file to write; for a folder, a new folder.")
+    ],
     name: options.Name = None,
     version: options.Version = None,
     reasons: Annotated[int, Option(min=0, metavar="N", help="Add each row's N main reasons.")] = 0,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Score a folder on this Dask cluster.")] = None,
     reading: Any,
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
     as_json: options.AsJson = False,
 ) -> None:
     """Write the input's columns, then each row's probability, threshold and label."""
+    from breakeven.batch import score_folder
     from breakeven.model.frames import FrameScorer
     from breakeven.registry.versions import load
     from breakeven.tables import score_file
 
     model = load(name, registry=registry, version=version)
-    scorer = FrameScorer(model, reasons)
-    scored = score_file(data, output, model.encoder.fields, scorer, reading)
+    if scheduler is not None or Path(data).is_dir():
+        scored, warnings = score_folder(model, data, output, scheduler=scheduler, reasons=reasons, reading=reading)
+    else:
+        scorer = FrameScorer(model, reasons)
+        scored, warnings = score_file(data, output, model.encoder.fields, scorer, reading), scorer.warnings()
     if as_json:
         named = {"model": model.name, "version": model.version}
-        print_json(
-            named | {"rows": scored.rows, "output": output, "renamed": scored.renamed, "warnings": scorer.warnings()}
-        )
+        print_json(named | {"rows": scored.rows, "output": output, "renamed": scored.renamed, "warnings": warnings})
         return
     say(f"Scored {scored.rows:,} rows with {model.name} version {model.version} into {output}.")
     for old, new in scored.renamed.items():
         say(f"The input has its own column {old}, so the new one is named {new}.")
-    for warning in scorer.warnings():
+    for warning in warnings:
         say(f"Warning: {warning['field']}, in {warning['rows']:,} row(s): {warning['message']}.")

@@ -1,0 +1,140 @@
+"""Score a folder of Parquet files into a folder of the same layout, which appears whole or not at all."""
+
+import os
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from breakeven.batch.shipping import pack, unpack
+from breakeven.errors import InputError, UnavailableError
+from breakeven.model.frames import FrameScorer
+from breakeven.model.model import Model
+from breakeven.tables import ReadOptions, Scored, append_columns, score_file, write_table
+
+Result = tuple[Scored, list[dict[str, Any]]]
+
+CONNECT_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class _Task:
+    source: Path
+    output: Path
+    reasons: int
+    reading: ReadOptions
+
+
+def score_folder(
+    model: Model,
+    folder: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    scheduler: str | None = None,
+    reasons: int = 0,
+    reading: ReadOptions = ReadOptions(),  # noqa: B008  It is frozen.
+) -> Result:
+    """The totals, and the warnings by field. With `scheduler`, each file is a task for that Dask cluster."""
+    source, target = Path(folder).resolve(), Path(output).resolve()
+    files = _parquet_files(source)
+    if not files:
+        raise InputError(f"{folder} is not a folder with .parquet files in it")
+    if target.is_relative_to(source):
+        raise InputError(f"--output {output} is inside the input folder; choose another place")
+    try:
+        if target.exists() and (not target.is_dir() or any(target.iterdir())):
+            raise InputError(f"--output {output} exists, and is never replaced. Name a new or empty folder")
+        with tempfile.TemporaryDirectory(
+            prefix=".breakeven-", dir=target.parent, ignore_cleanup_errors=True
+        ) as scratch:
+            # Tasks write outside the draft, since a worker that is killed leaves its unfinished file behind.
+            tasks = [_Task(source / f, Path(scratch, f"{at}.parquet"), reasons, reading) for at, f in enumerate(files)]
+            packed = pack(model)
+            results = _on_dask(scheduler, packed, tasks) if scheduler else [_score(packed, task) for task in tasks]
+            draft = Path(scratch, "draft")
+            for file, task in zip(files, tasks, strict=True):
+                (draft / file).parent.mkdir(parents=True, exist_ok=True)
+                task.output.rename(draft / file)
+            draft.replace(target)
+    except OSError as error:
+        raise InputError(
+            f"cannot write {output}: {error.strerror}. Check that the folder above it exists, is writable and has room"
+        ) from None
+    return _summed(results)
+
+
+def _parquet_files(folder: Path) -> list[Path]:
+    """As Spark and Arrow do, leave out what starts with a dot or an underscore, such as `_temporary`."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"cannot read {error.filename}: {error.strerror}. Give a folder of Parquet files")
+
+    files = []
+    for place, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        folders[:] = [name for name in folders if not name.startswith((".", "_")) or "=" in name]
+        files += [Path(place, name).relative_to(folder) for name in names if not name.startswith((".", "_"))]
+    if strays := [file for file in files if file.suffix.lower() not in (".parquet", ".pq")]:
+        raise InputError(
+            f"{folder / strays[0]} is not a .parquet file, and no rows are ever skipped. "
+            "Move it, or start its name with an underscore"
+        )
+    return sorted(files)
+
+
+def _score(packed: bytes, task: _Task) -> Result:
+    model = unpack(packed)
+    scorer = FrameScorer(model, task.reasons)
+    try:
+        if (empty := _without_rows(task.source)) is not None:
+            frame, renamed = append_columns(empty, scorer([]))
+            return Scored(write_table([frame], task.output), renamed), []
+        return score_file(task.source, task.output, model.encoder.fields, scorer, task.reading), scorer.warnings()
+    except InputError as error:
+        raise InputError(f"in {task.source.parent}: {error}") from None
+
+
+def _without_rows(path: Path) -> pl.DataFrame | None:
+    """A file with no rows is a mistake when it is the only one, but an everyday part of a folder."""
+    with suppress(pl.exceptions.PolarsError, OSError):
+        scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        if not scan.select(pl.len()).collect().item():
+            return scan.collect()
+    return None
+
+
+def _on_dask(address: str, packed: bytes, tasks: Sequence[_Task]) -> list[Result]:
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError:
+        raise InputError("--scheduler needs breakeven's dask extra: pip install '.[dask]'") from None
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except ValueError:
+        raise InputError(f"--scheduler {address} is not an address such as tcp://HOST:8786") from None
+    except OSError:
+        raise UnavailableError(f"no Dask scheduler answers at {address}") from None
+    with client:
+        # As a task's result, and not scattered, so that the scheduler can make it again if its worker dies.
+        model = client.submit(bytes, packed)
+        try:
+            results: list[Result] = client.gather(client.map(_score, [model] * len(tasks), tasks, pure=False))
+        except (CancelledError, ImportError, KilledWorker, OSError) as error:
+            raise UnavailableError(f"the Dask cluster did not finish, so nothing was written: {error}") from None
+    return results
+
+
+def _summed(results: Sequence[Result]) -> Result:
+    counts: Counter[tuple[str, str, str]] = Counter()
+    for _, warnings in results:
+        counts.update({(each["field"], each["code"], each["message"]): each["rows"] for each in warnings})
+    renamed = {old: new for scored, _ in results for old, new in scored.renamed.items()}
+    return Scored(sum(scored.rows for scored, _ in results), renamed), [
+        {"code": code, "field": field, "rows": rows, "message": message}
+        for (field, code, message), rows in sorted(counts.items())
+    ]
