@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, cycle
-from operator import attrgetter, getitem
+from functools import reduce
+from operator import attrgetter, iadd
 from typing import Any
 
 import numpy as np
+from msgspec.structs import astuple
 
 from breakeven.compiled import Bytes, Floats, Ints, kernel
 from breakeven.errors import DETAILS_SHOWN, Detail, InputError, RowError
@@ -22,6 +23,9 @@ WARNINGS = {
     OUT_OF_RANGE: ("out_of_range", "this number is far outside the training range; check its unit"),
 }
 _ABSENT = object()
+# Up to this many rows, going row by row is quicker than setting up each column.
+_FEW_ROWS = 48
+_look_up = dict.__getitem__
 
 
 @dataclass(slots=True)
@@ -59,14 +63,11 @@ class Encoder:
         # Typed rows carry each field as an attribute named by its place, since a column's name may be any text.
         self.attributes = {name: f"f{place}" for place, name in enumerate(self.fields)}
         self.attributes.setdefault(self.identifier, "identifier")
-        numbers = [name for name in self.fields if name not in self.codes]
-        self._get_numbers = _tuple_getter([self.attributes[name] for name in numbers])
-        self._get_categories = _tuple_getter([self.attributes[name] for name in self.codes])
         self._lookups = tuple(self.codes.values())
 
         places = {name: place for place, name in enumerate(self.fields)}
         self._places = np.array([places[name] for name in (*schema.names, *cost_columns)], dtype=np.int64)
-        self._numbers = len(numbers)
+        self._numbers = len(self.fields) - len(self.codes)
         self._usual = np.zeros((len(schema.features), 2))
         for usual, feature in zip(self._usual, schema.features, strict=True):
             span = (feature.high - feature.low) or max(abs(feature.high), 1.0)
@@ -99,11 +100,17 @@ class Encoder:
         return self.assemble(values, lambda name: list(columns.get(name) or [None] * rows))
 
     def encode_typed(self, rows: Sequence[Any]) -> Batch:
-        """Encode objects with `attributes`, whose numbers a parser has already found to be finite or None."""
-        numbers = chain.from_iterable(map(self._get_numbers, rows))
-        codes = map(getitem, cycle(self._lookups), chain.from_iterable(map(self._get_categories, rows)))
-        values = np.fromiter(chain(numbers, codes), np.float64, len(rows) * len(self.fields))
-        parts = _assemble(values, len(rows), self._numbers, False, self._places, self._usual)
+        """Encode msgspec Structs with `attributes`, whose numbers a parser has found to be finite or None."""
+        if len(rows) > _FEW_ROWS:
+            cells: list[Any] = reduce(iadd, map(astuple, rows), [])
+            width = len(self.attributes)
+            return self.encode_columns({name: cells[at::width] for at, name in enumerate(self.attributes)}, typed=True)
+        numbers, cells = self._numbers, []
+        for row in map(astuple, rows):
+            cells += row[:numbers]
+            cells += map(_look_up, self._lookups, row[numbers:])
+        values = np.fromiter(cells, np.float64, len(cells))
+        parts = _assemble(values, len(rows), len(self.fields), 1, numbers, self._places, self._usual)
         return Batch(*parts, lambda name: list(map(attrgetter(self.attributes[name]), rows)))
 
     def require(self, present: Iterable[str]) -> None:
@@ -124,8 +131,8 @@ class Encoder:
 
     def assemble(self, values: Floats, submitted: Callable[[str], list[Any]]) -> Batch:
         """Build the batch from valid values, one row of `values` for each of `fields`."""
-        parts = _assemble(values.ravel(), values.shape[1], self._numbers, True, self._places, self._usual)
-        return Batch(*parts, submitted)
+        rows = values.shape[1]
+        return Batch(*_assemble(values.ravel(), rows, 1, rows, self._numbers, self._places, self._usual), submitted)
 
     def identifiers(self, batch: Batch) -> list[str | int | None]:
         """The caller's own id for each row: the `--id` column, or else a field named `id`."""
@@ -173,33 +180,20 @@ def _faults(values: Sequence[Any], read: Callable[[Any], object]) -> list[tuple[
     return found
 
 
-def _tuple_getter(names: Sequence[str]) -> Callable[[Any], tuple[Any, ...]]:
-    if len(names) > 1:
-        return attrgetter(*names)
-    return lambda row: (getattr(row, names[0]),) if names else ()
-
-
 @kernel
 def _assemble(
-    values: Floats, rows: int, numbers: int, by_field: bool, places: Ints, usual: Floats
+    values: Floats, rows: int, row_step: int, field_step: int, numbers: int, places: Ints, usual: Floats
 ) -> tuple[Floats, Floats, Bytes, int]:
-    """`values` runs field by field, or else holds all rows' numbers and then all rows' codes."""
+    """`values` is flat, and runs row by row or field by field as the steps say."""
     features = len(usual)
     matrix = np.empty((rows, features))
     costs = np.empty((rows, len(places) - features))
     notes = np.zeros((rows, features), np.uint8)
     noted = 0
-    categories = len(values) // max(rows, 1) - numbers
     for first in range(0, rows, 256):
         for column, place in enumerate(places):
-            if by_field:
-                start, step = place * rows, 1
-            elif place < numbers:
-                start, step = place, numbers
-            else:
-                start, step = rows * numbers + place - numbers, categories
             for row in range(first, min(first + 256, rows)):
-                value = values[start + row * step]
+                value = values[np.uint64(row * row_step + place * field_step)]
                 if column >= features:
                     costs[row, column - features] = value
                     continue
