@@ -5,20 +5,29 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from breakeven.api.capacity import Capacity
+from breakeven.api.counters import Counters
+from breakeven.api.recorder import Recorder
 from breakeven.api.shelf import Served
 from breakeven.features.encoder import Batch
 from breakeven.model.model import Decisions
+from breakeven.monitoring.entries import Entry, EntryMaker
 
 # A body up to this size is scored in less time than handing it to a thread would take.
 INLINE_BYTES = 16_384
+# Workers are what use more cores. The second thread keeps one long request from holding up all the rest.
+THREADS = 2
 
 T = TypeVar("T")
 Present = Callable[[Batch, Decisions, dict[str, list[Any]]], T]
 
 
 class Desk:
-    def __init__(self) -> None:
-        self._threads = ThreadPoolExecutor(2, "score")
+    def __init__(self, counters: Counters, recorder: Recorder | None, max_in_flight: int) -> None:
+        self._counters, self._recorder = counters, recorder
+        self._capacity = Capacity(max_in_flight, "requests for decisions in flight")
+        self._threads = ThreadPoolExecutor(THREADS, "score")
+        self._make_entries = EntryMaker()
 
     async def answer(
         self, served: Served, read: Callable[[], Batch], present: Present[T], *, size: int, reasons: int = 0
@@ -28,11 +37,31 @@ class Desk:
         `size` is the body's, in bytes. `read` and `present` may run in another thread. `present` gets the fields of
         `Model.columns`, and `decision_id` when the log is on. A refusal is a `BreakevenError`.
         """
-        if size <= INLINE_BYTES and not reasons:
-            return self._decide(served, read, present, reasons)
-        return await get_running_loop().run_in_executor(self._threads, self._decide, served, read, present, reasons)
+        inline = size <= (INLINE_BYTES // 8 if served.slow else INLINE_BYTES) and not reasons
+        if inline and self._recorder is None:
+            # Nothing waits here, so there is no place to take.
+            result, batch, decisions, _ = self._decide(served, read, present, reasons)
+        else:
+            with self._capacity:
+                work = served, read, present, reasons
+                result, batch, decisions, entries = (
+                    self._decide(*work)
+                    if inline
+                    else await get_running_loop().run_in_executor(self._threads, self._decide, *work)
+                )
+                if self._recorder is not None and entries:
+                    await self._recorder.record(entries)
+        self._counters.decisions(served.model, batch, decisions)
+        return result
 
-    def _decide(self, served: Served, read: Callable[[], Batch], present: Present[T], reasons: int) -> T:
+    def _decide(
+        self, served: Served, read: Callable[[], Batch], present: Present[T], reasons: int
+    ) -> tuple[T, Batch, Decisions, list[Entry] | None]:
         model, batch = served.model, read()
         decisions = model.decide(batch)
-        return present(batch, decisions, model.columns(batch, decisions, reasons))
+        columns = model.columns(batch, decisions, reasons)
+        entries = None
+        if self._recorder is not None:
+            entries = self._make_entries(model, batch, columns)
+            columns["decision_id"] = [entry[0] for entry in entries]
+        return present(batch, decisions, columns), batch, decisions, entries

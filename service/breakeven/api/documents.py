@@ -77,4 +77,91 @@ class Curve(Named):
     points: list[dict[str, float | None]]
 
 
+class Notice(BaseModel):
+    code: str
+    message: str
+
+
+class LiveMetrics(Named):
+    """The fields of `Metrics`, which are null until there is an outcome, and these."""
+
+    rows: int = Field(description="The decisions that have an outcome")
+    confusion_matrix: ConfusionMatrix
+    rates: dict[str, float | None]
+    decisions: int
+    unlabelled: int
+    unlabelled_share: float | None
+    coverage: dict[str, dict[str, float | None]] = Field(description="How often each label or action has an outcome")
+    biased: list[str] = Field(description="The figures that uneven coverage distorts")
+    warnings: list[Notice]
+
+
+class Stability(BaseModel):
+    psi: float | None
+    drifted: bool
+
+
+class FeatureStability(Stability):
+    missing_rate: float | None
+    training_missing_rate: float
+    unseen_rate: float | None
+    out_of_range_rate: float | None
+
+
+class Drift(Named):
+    rows: int
+    enough_rows: bool
+    drifted: list[str] = Field(description="The features that moved, the furthest first")
+    score: Stability
+    features: dict[str, FeatureStability]
+    warnings: list[Notice]
+
+
+class Outcome(BaseModel):
+    label: Label
+    recorded_at: str
+
+
+class Decision(Named):
+    """With the fields of the prediction as it was answered, such as `probability`, `threshold` and `label`."""
+
+    decision_id: str
+    decided_at: str
+    id: str | int | None = Field(description="The caller's own")
+    inputs: dict[str, Any]
+    outcome: Outcome | None
+
+
+class Decisions(BaseModel):
+    decisions: list[Decision]
+
+
+class Recorded(BaseModel):
+    recorded: int
+    corrected: int
+    unchanged: int
+    skipped: int
+
+
+_OUTCOME = {
+    "type": "object",
+    "properties": {
+        "decision_id": {"type": "string"},
+        "id": {"type": ["string", "integer"], "description": "Your own id, in place of `decision_id`"},
+        "label": {"type": ["string", "integer", "boolean"]},
+    },
+    "required": ["label"],
+}
+_OUTCOMES = {
+    "type": "object",
+    "properties": {
+        "outcomes": {"type": "array", "items": _OUTCOME},
+        "model": {"type": "string", "description": "Label only this model's decisions"},
+        "skip_unknown": {"type": "boolean", "description": "Pass over ids that are not in the log"},
+    },
+    "required": ["outcomes"],
+    "additionalProperties": False,
+}
+OUTCOMES_BODY = {"requestBody": {"required": True, "content": {"application/json": {"schema": _OUTCOMES}}}}
+
 ERRORS: dict[int | str, dict[str, Any]] = {"4XX": {"model": Error}, "503": {"model": Error}}

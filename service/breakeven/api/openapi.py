@@ -5,6 +5,7 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 
+from breakeven.api.access import is_open
 from breakeven.api.shelf import Shelf
 from breakeven.model.model import Model
 
@@ -17,6 +18,7 @@ def describe_service(app: FastAPI, shelf: Shelf) -> dict[str, Any]:
     """Built on each request, since a promotion can change a model's fields."""
     document = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=app.routes)
     models = {name: served.model for name, served in shelf.live.items()}
+    logged = shelf.settings.log is not None
     paths = {"/predict": models[shelf.default]} if shelf.default in models else {}
     paths |= {f"/models/{name}/predict": model for name, model in models.items()}
     for path, operations in document["paths"].items():
@@ -24,11 +26,18 @@ def describe_service(app: FastAPI, shelf: Shelf) -> dict[str, Any]:
             others = [parameter for parameter in operation.get("parameters", []) if parameter["name"] != "name"]
             schema = {"type": "string", "enum": list(models)}
             operation["parameters"] = [{"name": "name", "in": "path", "required": True, "schema": schema}, *others]
-    document["paths"] = {path: {"post": _operation(path, model)} for path, model in paths.items()} | document["paths"]
+    document["paths"] = {path: {"post": _operation(path, model, logged)} for path, model in paths.items()} | document[
+        "paths"
+    ]
+    if shelf.settings.keyed:
+        document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        for path, operations in document["paths"].items():
+            for method, operation in operations.items():
+                operation["security"] = [] if is_open(method.upper(), path) else [{"key": []}]
     return document
 
 
-def _operation(path: str, model: Model) -> dict[str, Any]:
+def _operation(path: str, model: Model, logged: bool) -> dict[str, Any]:
     fields = _fields(model)
     row = _object(fields)
     columns = _object({name: _array(field) for name, field in fields.items()})
@@ -43,7 +52,7 @@ def _operation(path: str, model: Model) -> dict[str, Any]:
             {"name": "reasons", "in": "query", "schema": {"type": "integer", "minimum": 0}},
         ],
         "requestBody": {"required": True, "content": _json(request, example={"rows": [model.example()]})},
-        "responses": {"200": {"description": "A prediction for each row", "content": _json(_reply(model))}}
+        "responses": {"200": {"description": "A prediction for each row", "content": _json(_reply(model, logged))}}
         | dict.fromkeys(("4XX", "503"), error),
     }
 
@@ -60,7 +69,7 @@ def _fields(model: Model) -> dict[str, Any]:
     return fields | {name: _NUMBER | {"description": "Sets this row's costs"} for name in model.policy.costs.columns}
 
 
-def _reply(model: Model) -> dict[str, Any]:
+def _reply(model: Model, logged: bool) -> dict[str, Any]:
     prediction: dict[str, Any] = {"probability": _NUMBER}
     if len(model.classes) > 2:
         prediction = {"probabilities": _object({str(label): _NUMBER for label in model.classes})}
@@ -68,6 +77,8 @@ def _reply(model: Model) -> dict[str, Any]:
         prediction["threshold"] = _NUMBER
     prediction |= {model.choice_field: {"enum": list(model.choices)}, "expected_cost": _NUMBER}
     text = {"type": "string"}
+    if logged:
+        prediction["decision_id"] = text
     warning = {
         "code": text,
         "row": {"type": ["integer", "null"]},

@@ -4,13 +4,12 @@ from asyncio import to_thread
 from dataclasses import dataclass
 from urllib.parse import parse_qsl
 
-from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from breakeven.api.desk import Desk
-from breakeven.api.responses import encode_json, error_response, header, read_body, respond
+from breakeven.api.responses import encode_json, header, read_body, respond
 from breakeven.api.shelf import Shelf
-from breakeven.errors import BreakevenError, Detail, InputError
+from breakeven.errors import Detail, InputError
 
 
 @dataclass(frozen=True)
@@ -29,24 +28,19 @@ class Predict:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         name = scope["path_params"].get("name") if "path_params" in scope else None
-        try:
-            query = _parse_query(scope["query_string"]) if scope["query_string"] else _NO_QUERY
-            find = self._shelf.find
-            served = find(name) if query.version is None else await to_thread(find, name, query.version)
-            body = await read_body(scope, receive, self._limit)
-            reply = await self._desk.answer(
-                served,
-                lambda: served.reader.read(body, header(scope, b"content-type")),
-                lambda batch, _, columns: encode_json(served.model.reply(batch, columns)),
-                size=len(body),
-                reasons=query.reasons,
-            )
-        except BreakevenError as error:
-            await error_response(error)(scope, receive, send)
-        except ClientDisconnect:
-            pass
-        else:
-            await respond(send, reply)
+        query = _parse_query(scope["query_string"]) if scope["query_string"] else _NO_QUERY
+        body = await read_body(scope, receive, self._limit)
+        served = self._shelf.find(name)
+        if query.version is not None and query.version != served.model.version:
+            served = await to_thread(self._shelf.find, name, query.version)
+        reply = await self._desk.answer(
+            served,
+            lambda: served.reader.read(body, header(scope, b"content-type")),
+            lambda batch, _, columns: encode_json(served.model.reply(batch, columns)),
+            size=len(body),
+            reasons=query.reasons,
+        )
+        await respond(send, reply)
 
 
 def _parse_query(query: bytes) -> Query:

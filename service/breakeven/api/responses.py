@@ -10,11 +10,35 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
-from breakeven.errors import BreakevenError, Detail, InputError, NotFoundError, TooLargeError
+from breakeven.errors import BreakevenError, Detail, InputError, NotFoundError, TooLargeError, UnavailableError
 
 JSON = b"application/json"
 
-_STATUSES = ((TooLargeError, 413), (InputError, 422), (NotFoundError, 404))
+
+class UnauthorizedError(BreakevenError):
+    code = "unauthorized"
+
+
+class ForbiddenError(BreakevenError):
+    code = "forbidden"
+
+
+class StalledError(BreakevenError):
+    code = "timeout"
+
+
+class BusyError(UnavailableError):
+    code = "busy"
+
+
+_STATUSES = {
+    UnauthorizedError: 401,
+    ForbiddenError: 403,
+    NotFoundError: 404,
+    StalledError: 408,
+    TooLargeError: 413,
+    InputError: 422,
+}
 
 encode_json = msgspec.json.Encoder().encode
 
@@ -26,10 +50,20 @@ class Json(Response):
         return encode_json(content)
 
 
-def error_response(error: BreakevenError, path: str = "") -> Response:
+def error_response(error: BreakevenError, path: str = "", method: str = "") -> Response:
     """In the one envelope, or for a path under `/v2` in that protocol's."""
-    status = next((status for kind, status in _STATUSES if isinstance(error, kind)), 503)
-    return refusal(error, path, status, {"Retry-After": "1"} if status == 503 else None)
+    status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503)
+    headers = {503: {"Retry-After": "1"}, 401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}}
+    response = refusal(error, path, status, headers.get(status))
+    if status == 401 and method == "GET":
+        # This makes a browser ask for the key, as a password.
+        response.headers.append("WWW-Authenticate", 'Basic realm="breakeven: any name, and the API key as password"')
+    return response
+
+
+def failure_response(path: str) -> Response:
+    error = BreakevenError("the server failed; its log has the details under this reply's X-Request-ID")
+    return refusal(error, path, 500, None)
 
 
 def refusal(error: BreakevenError, path: str, status: int, headers: Mapping[str, str] | None) -> Response:
@@ -40,6 +74,15 @@ def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(BreakevenError)
     async def ours(request: Request, error: BreakevenError) -> Response:
         return error_response(error, request.scope["path"])
+
+    @app.exception_handler(Exception)
+    async def unexpected(request: Request, _: Exception) -> Response:
+        return failure_response(request.scope["path"])
+
+    @app.exception_handler(ClientDisconnect)
+    async def gone(*_: object) -> Response:
+        # Nobody reads this, but it is counted: 499 is what proxies log for a caller that left.
+        return Response(status_code=499)
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:

@@ -76,8 +76,9 @@ def curve(request: Request, query: Annotated[WhatIf, Query()]) -> Response:
 
 @general.get("/models")
 def models(shelf: Annotated[Shelf, Depends(shelf_of)]) -> dict[str, Any]:
-    """The live version of each model."""
-    return {"default": shelf.default, "models": [_summary(served.model) for served in shelf.live.values()]}
+    """The version of each model that this worker serves, and in `failing` why any release could not be loaded."""
+    summaries = [_summary(served.model) for served in shelf.live.values()]
+    return {"default": shelf.default, "models": summaries, "failing": shelf.failing}
 
 
 @general.get("/models/{name}")

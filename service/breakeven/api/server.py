@@ -1,46 +1,95 @@
 """Run the application under uvicorn."""
 
 import gc
+import logging
+import multiprocessing
 import os
+import signal
 import sys
+import tempfile
+from dataclasses import replace
+from threading import Thread
 
 import msgspec
 import uvicorn
+from threadpoolctl import threadpool_limits
 
+from breakeven.api import logs
 from breakeven.api.app import Service
+from breakeven.api.keys import check_exposure
 from breakeven.api.settings import Settings
+from breakeven.errors import BreakevenError
 
 # Longer than the 60 seconds after which load balancers drop an idle connection, so that they close it first.
 KEEP_ALIVE_SECONDS = 75
+# Within the 30 seconds that Kubernetes allows between SIGTERM and SIGKILL.
+DRAIN_SECONDS = 20
+# A worker on a busy machine can take this long to import, and uvicorn kills one that is silent for longer.
+SILENCE_SECONDS = 60
 
 _HANDOVER = "_BREAKEVEN_WORKER_SETTINGS"
 
 
 def serve(settings: Settings) -> None:
-    # Loaded here even for several workers, so that a damaged version stops the start with its own message.
-    service = _prepare(settings)
-    os.environ[_HANDOVER] = msgspec.json.encode(settings).decode()
-    uvicorn.run(
-        service if settings.workers == 1 else f"{__name__}:{worker.__name__}",
-        factory=settings.workers > 1,
-        host=settings.host,
-        port=settings.port,
-        workers=settings.workers,
-        timeout_keep_alive=KEEP_ALIVE_SECONDS,
-        access_log=False,
-        server_header=False,
-        proxy_headers=False,
-        ws="none",
-    )
+    check_exposure(settings)
+    if settings.workers == 1:
+        _run(_prepare(settings), settings)
+        return
+    # Loaded once here, so that a fault stops the start with its own message, and all workers share one default.
+    default = Service(settings).shelf.default
+    gc.collect()
+    with tempfile.TemporaryDirectory(prefix="breakeven-counters-") as counters:
+        handed = replace(settings, default_model=default, counters=counters)
+        os.environ[_HANDOVER] = msgspec.json.encode(handed).decode()
+        _run(f"{__name__}:{worker.__name__}", settings)
 
 
 def worker() -> Service:
-    return _prepare(msgspec.json.decode(os.environ[_HANDOVER], type=Settings))
+    Thread(target=_stop_with_parent, daemon=True).start()
+    try:
+        return _prepare(msgspec.json.decode(os.environ[_HANDOVER], type=Settings))
+    except BreakevenError as error:
+        # Not uvicorn's own status for a failed start, which would stop the workers that are serving too.
+        logging.getLogger(__name__).error("a worker cannot start", extra=logs.fields(cause=error.message))
+        sys.exit(1)
+
+
+def _run(app: Service | str, settings: Settings) -> None:
+    # uvicorn raises the signal again once it has drained. A stop that was asked for is no failure.
+    previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    try:
+        uvicorn.run(
+            app,
+            factory=isinstance(app, str),
+            host=settings.host,
+            port=settings.port,
+            workers=settings.workers,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=DRAIN_SECONDS,
+            timeout_worker_healthcheck=SILENCE_SECONDS,
+            lifespan="on",
+            log_config=logs.CONFIG,
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            ws="none",
+        )
+    finally:
+        signal.signal(signal.SIGTERM, previous)
 
 
 def _prepare(settings: Settings) -> Service:
     service = Service(settings)
+    # BLAS sizes its pool by the host's cores, whatever the container's limit.
+    threadpool_limits(1)
     # While a thread works through a large batch, the event loop waits this long each time it needs the interpreter.
     sys.setswitchinterval(0.0005)
     gc.freeze()
     return service
+
+
+def _stop_with_parent() -> None:
+    """A worker that outlived a killed parent would keep the port from the next server."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        signal.raise_signal(signal.SIGTERM)

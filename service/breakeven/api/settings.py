@@ -1,12 +1,14 @@
 """What a server is told at start. Workers receive it as JSON."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from breakeven.registry.catalog import DEFAULT_REGISTRY
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """`counters` is a folder in which the workers of one server share their counts."""
+
     registry: str = DEFAULT_REGISTRY
     host: str = "127.0.0.1"
     port: int = 8000
@@ -14,3 +16,14 @@ class Settings:
     default_model: str | None = None
     max_body_bytes: int = 64 * 2**20
     max_rows: int = 100_000
+    max_in_flight: int = 512
+    log: str | None = field(default=None, repr=False)
+    api_keys: tuple[str, ...] = field(default=(), repr=False)
+    predict_keys: tuple[str, ...] = field(default=(), repr=False)
+    allow_unauthenticated: bool = False
+    access_log: bool = False
+    counters: str | None = None
+
+    @property
+    def keyed(self) -> bool:
+        return bool(self.api_keys or self.predict_keys)

@@ -12,19 +12,24 @@ from breakeven.errors import NotFoundError
 from breakeven.model.model import Model
 from breakeven.registry.catalog import Registry
 from breakeven.registry.versions import read_model
+from breakeven.scoring.scorers import Votes
 
 OTHER_VERSIONS_KEPT = 8
+WARM_ROWS = 1024
 
 
 @dataclass(frozen=True)
 class Served:
-    """A model that has already answered a request, so that its kernels are loaded."""
+    """A model that has already answered, so its kernels are loaded. A `slow` one searches stored rows."""
 
     model: Model
     reader: BodyReader
+    slow: bool = False
 
 
 class Shelf:
+    """`failing` says, by name, why a released version is not the one in `live`."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.registry = Registry(settings.registry)
@@ -33,6 +38,7 @@ class Shelf:
         if self.default is not None or len(names) < 2:
             self.default = self.registry.resolve(self.default)
         self.live = {name: self.load(name, None) for name in names}
+        self.failing: dict[str, str] = {}
         self._other: Callable[[str, int], Served] = lru_cache(OTHER_VERSIONS_KEPT)(self.load)
 
     def find(self, name: str | None, version: int | None = None) -> Served:
@@ -46,8 +52,11 @@ class Shelf:
     def load(self, name: str, version: int | None) -> Served:
         model = read_model(self.registry, name, version)
         reader = BodyReader(model.encoder, self.settings.max_rows)
-        example = msgspec.json.encode({"rows": [model.example()]})
+        row = model.example()
+        example = msgspec.json.encode({"rows": [row]})
         reader.measure(example)
         model.decide(reader.read(example))
+        # Columns and batches have kernels of their own.
+        model.decide(model.encoder.encode_columns({field: [value] * WARM_ROWS for field, value in row.items()}))
         model.policy.bands()
-        return Served(model, reader)
+        return Served(model, reader, isinstance(model.scorer, Votes))

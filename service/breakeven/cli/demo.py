@@ -24,6 +24,7 @@ DATA = Path(__file__).parent.parent / "data" / "german_credit.csv"
 def demo(
     port: Port = Settings.port,
     serve: Annotated[bool, Option(help="Serve the model once it is trained.")] = True,
+    log: Annotated[str, Option(metavar="PATH_OR_URL", help="Where to log the decisions.")] = "decisions.db",
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
 ) -> None:
     """Train on the bundled German credit data, where a default loses 1 and a repaid loan earns 0.25, and serve."""
@@ -39,7 +40,7 @@ def demo(
         from breakeven.api import server
 
         address, body = f"http://{Settings.host}:{port}", json.dumps({"rows": [model.example()]})
-        say("", f"Serving until Ctrl-C. Open {address}, or in another terminal run:", "")
+        say("", f"Serving until Ctrl-C, and logging each decision. Open {address}, or in another terminal run:", "")
         say(f"curl {address}/predict -d {shlex.quote(body)}", "")
         sys.stdout.flush()
-        server.serve(Settings(registry=registry, port=port, default_model=model.name))
+        server.serve(Settings(registry=registry, port=port, default_model=model.name, log=log))

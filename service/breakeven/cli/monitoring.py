@@ -1,3 +1,167 @@
-from typer import Typer
+"""`breakeven compare`, `outcomes`, `export` and `purge`."""
+
+from contextlib import closing
+from typing import Annotated, Any
+
+from typer import Argument, Option, Typer
+
+from breakeven.cli import options
+from breakeven.cli.display import between, figure, percent, print_json, print_table, say
+from breakeven.registry.catalog import Registry
 
 app = Typer()
+
+Log = Annotated[
+    str, Option("--log", envvar="BREAKEVEN_LOG", metavar="PATH_OR_URL", help="The decision log that `serve` writes.")
+]
+Data = Annotated[str, Argument(metavar="DATA", help="A CSV, TSV, Parquet, xlsx or JSON Lines file.")]
+
+_WHEN = "a date, a time, or an age such as 90d."
+
+
+@app.command()
+@options.with_terms
+@options.with_reading
+def compare(
+    *,
+    data: Data,
+    name: options.Name = None,
+    baseline: Annotated[int | None, Option(min=1, metavar="N", help="By default, the live version.")] = None,
+    candidate: Annotated[int | None, Option(min=1, metavar="N", help="By default, the newest version.")] = None,
+    target: Annotated[str | None, Option(metavar="COL", help="The labels; by default as in training.")] = None,
+    weight: options.Weight = None,
+    group: Annotated[str | None, Option(metavar="COL", help="Rows that share a value are not independent.")] = None,
+    prevalence: options.Prevalence = None,
+    terms: dict[str, Any],
+    reading: Any,
+    registry: options.RegistryOption = options.DEFAULT_REGISTRY,
+    as_json: options.AsJson = False,
+) -> None:
+    """Run two versions on the same labelled rows, and give the difference in cost with its interval."""
+    from breakeven.training import comparison
+
+    result = comparison.compare(
+        data,
+        name,
+        baseline=baseline,
+        candidate=candidate,
+        target=target,
+        weight=weight,
+        group=group,
+        prevalence=prevalence,
+        reading=reading,
+        registry=registry,
+        **terms,
+    )
+    (print_json if as_json else _show_comparison)(result)
+
+
+@app.command()
+@options.with_reading
+def outcomes(
+    *,
+    data: Data,
+    log: Log,
+    name: Annotated[str | None, Option("--name", metavar="NAME", help="Label only this model's decisions.")] = None,
+    id: Annotated[str | None, Option(metavar="COL", help="A column of your own ids, in place of decision_id.")] = None,
+    label: Annotated[str, Option(metavar="COL", help="The column that says what really happened.")] = "label",
+    skip_unknown: Annotated[bool, Option("--skip-unknown", help="Pass over ids that are not in the log.")] = False,
+    reading: Any,
+    registry: options.RegistryOption = options.DEFAULT_REGISTRY,
+    as_json: options.AsJson = False,
+) -> None:
+    """Record late labels from a table of decision_id and label. Safe to repeat; a new label corrects the old."""
+    from dataclasses import replace
+
+    from breakeven.monitoring.log import DecisionLog
+    from breakeven.monitoring.outcomes import record_outcomes
+    from breakeven.tables import read_table
+    from breakeven.training.labelled import naming_lines
+
+    catalog, key = Registry(registry), id or "decision_id"
+    table = read_table(data, replace(reading, categorical=(*reading.categorical, key)), expect=[key, label])
+    columns = table.frame[table.find(key, "--id")], table.frame[table.find(label, "--label")]
+    rows = [{"id" if id else "decision_id": own, "label": value} for own, value in zip(*columns, strict=True)]
+    with closing(DecisionLog(log)) as decisions, naming_lines(table):
+        model = name and catalog.resolve(name)
+        counts = record_outcomes(decisions, catalog, rows, model=model, skip_unknown=skip_unknown)
+    if as_json:
+        print_json(counts)
+    else:
+        say(f"Outcomes: {', '.join(f'{number:,} {what}' for what, number in counts.items())}.")
+
+
+@app.command()
+def export(
+    output: Annotated[str, Option(metavar="FILE", help="A .csv, .parquet or .jsonl file to write.")],
+    log: Log,
+    name: options.Name = None,
+    version: Annotated[int | None, Option(min=1, metavar="N", help="Whose fields; by default the live one's.")] = None,
+    since: Annotated[str | None, Option(metavar="WHEN", help=f"Decisions from then on: {_WHEN}")] = None,
+    until: Annotated[str | None, Option(metavar="WHEN", help="Decisions before then.")] = None,
+    details: Annotated[bool, Option("--details", help="Add each decision's ids, time and result.")] = False,
+    registry: options.RegistryOption = options.DEFAULT_REGISTRY,
+    as_json: options.AsJson = False,
+) -> None:
+    """Write the decisions that have an outcome as a table that `train` and `compare` take."""
+    from breakeven.monitoring import export as exporting
+    from breakeven.monitoring.log import DecisionLog
+    from breakeven.monitoring.periods import read_period
+    from breakeven.registry.versions import load
+
+    model = load(name, registry=registry, version=version)
+    with closing(DecisionLog(log)) as decisions:
+        result = exporting.export(decisions, model, read_period(since, until), output, details=details)
+    if as_json:
+        print_json(result)
+        return
+    say(f"Wrote {result['rows']:,} labelled decisions to {output}, with the outcome in column {result['target']}.")
+    if result["unlabelled"]:
+        say(f"{result['unlabelled']:,} have no outcome. If those are mostly the declined cases, this table is biased.")
+    if result["without_the_fields"]:
+        say(f"{result['without_the_fields']:,} are left out, as their version was not sent all of these fields.")
+
+
+@app.command()
+def purge(
+    before: Annotated[str, Option(metavar="WHEN", help=f"Delete the decisions made before then: {_WHEN}")],
+    log: Log,
+    name: Annotated[str | None, Option("--name", metavar="NAME", help="Only this model's; by default all.")] = None,
+    registry: Annotated[str, Option(hidden=True)] = "",
+    as_json: options.AsJson = False,
+) -> None:
+    """Delete old decisions and their outcomes. Servers may keep running."""
+    from breakeven.monitoring.log import DecisionLog
+    from breakeven.monitoring.periods import read_moment, written
+
+    moment = read_moment(before, "--before")
+    with closing(DecisionLog(log)) as decisions:
+        deleted = decisions.purge(moment, name)
+    if as_json:
+        print_json({"deleted": deleted, "before": written(moment)})
+    else:
+        say(f"Deleted {deleted:,} decisions made before {written(moment)}.")
+
+
+def _show_comparison(result: dict[str, Any]) -> None:
+    say(f"{result['model']} on {result['rows']:,} rows, of which {result['changed']:,} are decided differently", "")
+    rows = [
+        [
+            f"{result[side]['version']} ({side})",
+            figure(result[side]["threshold"]),
+            figure(result[side]["cost"]["per_row"]),
+            percent(result[side]["cost"]["savings"]),
+            figure(result[side]["auc"], 3),
+            figure(result[side]["log_loss"]),
+        ]
+        for side in ("baseline", "candidate")
+    ]
+    print_table(("version", "threshold", "cost per row", "savings", "AUC", "log loss"), rows)
+    difference, cheaper = result["difference"], result["cheaper"]
+    say(
+        "",
+        f"Candidate less baseline: {figure(difference['per_row'])} per row "
+        f"(95% interval {between(difference['per_row_interval'])}).",
+        f"Version {result[cheaper]['version']} is cheaper." if cheaper else "These rows cannot tell the two apart.",
+        *(f"Note: {remark}." for remark in result["remarks"]),
+    )

@@ -1,0 +1,43 @@
+"""Logged decisions as the arrays that a model works on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import numpy as np
+from msgspec.json import decode
+
+from breakeven.compiled import Floats
+from breakeven.errors import DamagedError, RowError
+from breakeven.features.encoder import Batch
+from breakeven.model.model import Model
+
+if TYPE_CHECKING:
+    from breakeven.monitoring.log import Stored
+
+
+def logged_batch(model: Model, rows: Sequence[Stored]) -> Batch:
+    with made_by(model):
+        return model.encoder.encode_rows([decode(row.inputs) for row in rows])
+
+
+def logged_probabilities(model: Model, rows: Sequence[Stored]) -> Floats:
+    predictions = [decode(row.prediction) for row in rows]
+    with made_by(model):
+        if len(model.classes) == 2:
+            return np.array([prediction["probability"] for prediction in predictions]).reshape(-1, 1)
+        by_row = [[prediction["probabilities"][str(label)] for label in model.classes] for prediction in predictions]
+        return np.array(by_row).reshape(-1, len(model.classes))
+
+
+@contextmanager
+def made_by(model: Model) -> Iterator[None]:
+    try:
+        yield
+    except (RowError, KeyError):
+        raise DamagedError(
+            f"the log holds decisions of another {model.name} version {model.version}, with other fields or classes. "
+            "Give each registry its own log, or leave those decisions out with `since`"
+        ) from None

@@ -1,0 +1,105 @@
+"""The figures of `/metrics`, on the logged decisions that have an outcome."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from msgspec.json import decode
+
+from breakeven.compiled import Floats, Ints
+from breakeven.decisions.rates import defined, ratio
+from breakeven.decisions.scores import Scores
+from breakeven.model.evaluation import evaluate, measure_actions
+from breakeven.model.model import Model
+from breakeven.monitoring.decoded import logged_batch, logged_probabilities, made_by
+from breakeven.monitoring.periods import Period
+from breakeven.monitoring.stability import differ
+
+if TYPE_CHECKING:
+    from breakeven.monitoring.log import DecisionLog, Stored
+
+# Each of these is taken within one label, so it does not depend on how often that label gets an outcome.
+_WITHIN_A_LABEL = ("precision", "false_discovery_rate", "negative_predictive_value", "false_omission_rate")
+
+
+def live_metrics(log: DecisionLog, model: Model, period: Period) -> dict[str, Any]:
+    """Nothing is scored again: the probabilities and choices are those that the callers were given."""
+    pages = [_arrays(model, page) for page in log.labelled(model.name, model.version, period)]
+    labelled = np.zeros(len(model.choices), np.int64)
+    if pages:
+        probabilities, classes, actions, values = map(np.concatenate, zip(*pages, strict=True))
+        costs = model.policy.costs
+        columns = dict(zip(costs.columns, values.T, strict=True))
+        scores = Scores(probabilities, classes, np.ones(len(classes)), columns=columns)
+        figures = evaluate(scores, model.policy, model.classes)
+        as_made = measure_actions(scores, actions, costs, model.classes)
+        figures |= as_made | {"cost": figures["cost"] | as_made["cost"]}
+        labelled = np.bincount(actions, minlength=len(model.choices))
+    else:
+        figures = _without_rows(model.evaluation)
+    counts = log.counts(model.name, model.version, period)
+    # A purge may have run between the two queries.
+    made = np.maximum([counts.get(str(choice), 0) for choice in model.choices], labelled)
+    return {"model": model.name, "version": model.version, **figures, **_coverage(model, figures, made, labelled)}
+
+
+def _arrays(model: Model, page: Sequence[Stored]) -> tuple[Floats, Ints, Ints, Floats]:
+    class_of = {label: at for at, label in enumerate(model.classes)}
+    action_of = {str(choice): at for at, choice in enumerate(model.choices)}
+    with made_by(model):
+        classes = np.array([class_of[decode(row.label)] for row in page])
+        actions = np.array([action_of[row.choice] for row in page])
+    values = logged_batch(model, page).costs if model.policy.costs.columns else np.empty((len(page), 0))
+    return logged_probabilities(model, page), classes, actions, values
+
+
+def _coverage(model: Model, figures: Mapping[str, Any], made: Ints, labelled: Ints) -> dict[str, Any]:
+    unlabelled = made - labelled
+    shares = ratio(labelled, made)
+    biased: list[str] = []
+    warnings = []
+    if not labelled.any():
+        message = "no decision of this version has an outcome yet; `version` picks an earlier one"
+        warnings.append({"code": "no_outcomes", "message": message})
+    elif ((made > 0) & (labelled == 0)).any() or differ(labelled, unlabelled, 0.05):
+        rates = [f"rates.{name}" for name in figures["rates"] if name not in _WITHIN_A_LABEL]
+        others = ("confusion_matrix", "by_class", "auc", "log_loss", "brier", "mean_probability", "cost")
+        biased = [*rates, *(name for name in others if name in figures)]
+        rarest, commonest = int(np.nanargmin(shares)), int(np.nanargmax(shares))
+        message = (
+            f"{shares[rarest]:.0%} of the decisions for {model.choices[rarest]} have an outcome, against "
+            f"{shares[commonest]:.0%} of those for {model.choices[commonest]}. The figures in `biased` describe the "
+            "labelled cases only, and misstate how the model does on all of them"
+        )
+        warnings.append({"code": "selective_labels", "message": message})
+    elif unlabelled.any():
+        message = "some decisions have no outcome; the figures are biased if one class is reported sooner or more often"
+        warnings.append({"code": "partly_labelled", "message": message})
+    return {
+        "decisions": int(made.sum()),
+        "unlabelled": int(unlabelled.sum()),
+        "unlabelled_share": defined(ratio(unlabelled.sum(), made.sum())),
+        "coverage": {
+            str(choice): {"decisions": int(all_), "labelled": int(some), "share": defined(share)}
+            for choice, all_, some, share in zip(model.choices, made, labelled, shares, strict=True)
+        },
+        "biased": biased,
+        "warnings": warnings,
+    }
+
+
+def _without_rows(figures: Mapping[str, Any]) -> dict[str, Any]:
+    """The same shape, with every count 0 and every other figure null."""
+    matrix = figures["confusion_matrix"]
+    zeros = np.zeros_like(matrix["counts"]).tolist()
+    matrix = (
+        matrix | {"counts": zeros, "weighted_counts": zeros} | dict.fromkeys({"tn", "fp", "fn", "tp"} & {*matrix}, 0)
+    )
+    nulls = {name: _nulls(value) for name, value in figures.items() if name != "audit"}
+    return nulls | {"rows": 0, "threshold": figures["threshold"], "confusion_matrix": matrix}
+
+
+def _nulls(value: Any) -> Any:
+    return {name: _nulls(inner) for name, inner in value.items()} if isinstance(value, Mapping) else None

@@ -1,0 +1,46 @@
+"""Moments as people give them, and as replies show them."""
+
+import re
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from breakeven.errors import InputError
+
+_SECONDS = {"m": 60, "h": 3600, "d": 86_400}
+
+
+@dataclass(frozen=True)
+class Period:
+    """`since <= time < until`, in Unix seconds."""
+
+    since: float | None = None
+    until: float | None = None
+
+
+def read_period(since: str | None, until: str | None) -> Period:
+    return Period(
+        None if since is None else read_moment(since, "since"), None if until is None else read_moment(until, "until")
+    )
+
+
+def read_moment(text: str, option: str) -> float:
+    """An ISO date or time, in UTC unless it says otherwise, or an age such as 90d.
+
+    >>> read_moment("1970-01-02", "since"), read_moment("1970-01-02T01:00+01:00", "since")
+    (86400.0, 86400.0)
+    """
+    if age := re.fullmatch(r"([0-9]{1,6})([mhd])", text):
+        return time.time() - int(age[1]) * _SECONDS[age[2]]
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise InputError(
+            f"{option} must be a date such as 2026-01-31, a time such as 2026-01-31T09:00Z, or an age such as 90d, "
+            "12h or 30m"
+        ) from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def written(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")

@@ -1,0 +1,38 @@
+"""How far apart two samples' counts over the same bins are, and whether chance could explain it."""
+
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Counts = NDArray[Any]
+
+
+def psi(expected: Counts, actual: Counts) -> float:
+    """The population stability index, `sum((a - e) * log(a / e))` over the bins' shares.
+
+    A bin that only one sample has is given half a row in the other, at most that one's share, so the sum is finite.
+
+    >>> round(psi(np.array([50, 50]), np.array([30, 70])), 4)
+    0.1695
+    """
+    used = (expected > 0) | (actual > 0)
+    before, after = expected[used] / expected.sum(), actual[used] / actual.sum()
+    before = np.where(before > 0, before, np.minimum(0.5 / expected.sum(), after))
+    after = np.where(after > 0, after, np.minimum(0.5 / actual.sum(), before))
+    return float((after - before) @ np.log(after / before))
+
+
+def differ(first: Counts, second: Counts, level: float) -> bool:
+    """A G-test. Two samples of one distribution are said to differ in about `level` of cases."""
+    counts = np.stack((first, second))[:, first + second > 0]
+    freedom = counts.shape[1] - 1
+    if not freedom or not counts.sum(axis=1).all():
+        return False
+    alike = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    seen = counts > 0
+    statistic = 2 * counts[seen] @ np.log(counts[seen] / alike[seen])
+    # Wilson and Hilferty's form of the chi-squared quantile, which spares the server from loading SciPy.
+    variance = 2 / (9 * freedom)
+    return bool(statistic > freedom * (1 - variance + NormalDist().inv_cdf(1 - level) * variance**0.5) ** 3)
