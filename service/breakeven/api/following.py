@@ -28,7 +28,7 @@ def refresh(shelf: Shelf, *, scan: bool = True) -> None:
     names = [name for name in shelf.live if scan or name not in shelf.failing]
     if scan:
         # Each model's own look at the registry is about to report the same fault.
-        with suppress(BreakevenError):
+        with suppress(Exception):
             names += sorted(set(shelf.registry.names()) - set(names))
     for name in names:
         try:

@@ -54,7 +54,7 @@ class Ledger:
     def pages(self) -> Iterator[Page]:
         """Each worker's series, this one's first. Those of a worker that died stay, so that no count goes back."""
         yield _page(self._map)
-        for path in set(self._path.parent.iterdir()) - {self._path} if self._path else ():
+        for path in set(self._path.parent.glob("*")) - {self._path} if self._path else ():
             with path.open("rb") as file:
                 used = _USED.unpack(file.read(_USED.size).ljust(_USED.size, b"\0"))[0]
                 if used:

@@ -4,6 +4,7 @@ import gc
 import logging
 import multiprocessing
 import os
+import shutil
 import signal
 import sys
 import tempfile
@@ -45,9 +46,10 @@ def serve(settings: Settings) -> None:
 
 
 def worker() -> Service:
-    Thread(target=_stop_with_parent, daemon=True).start()
+    settings = msgspec.json.decode(os.environ[_HANDOVER], type=Settings)
+    Thread(target=_stop_with_parent, args=(settings.counters,), daemon=True).start()
     try:
-        return _prepare(msgspec.json.decode(os.environ[_HANDOVER], type=Settings))
+        return _prepare(settings)
     except BreakevenError as error:
         # Not uvicorn's own status for a failed start, which would stop the workers that are serving too.
         logging.getLogger(__name__).error("a worker cannot start", extra=logs.fields(cause=error.message))
@@ -88,8 +90,9 @@ def _prepare(settings: Settings) -> Service:
     return service
 
 
-def _stop_with_parent() -> None:
+def _stop_with_parent(counters: str) -> None:
     """A worker that outlived a killed parent would keep the port from the next server."""
     if parent := multiprocessing.parent_process():
         parent.join()
+        shutil.rmtree(counters, ignore_errors=True)
         signal.raise_signal(signal.SIGTERM)

@@ -34,20 +34,25 @@ def logged_drift(log: DecisionLog, model: Model, period: Period, limit: int) -> 
 
 def measure_drift(model: Model, batch: Batch, probabilities: Floats) -> dict[str, Any]:
     """Something has drifted when its PSI is large enough to matter, and too large to be chance."""
-    rows, trained = len(batch), model.training.get("training_rows") or len(model.out_of_fold)
+    rows, trained = len(batch), model.training["training_rows"]
     level = FALSE_ALARMS / (len(model.schema.features) + probabilities.shape[1])
 
-    def judged(expected: Counts, actual: Counts) -> dict[str, Any]:
+    weights = model.out_of_fold.weights
+    # The features' histograms count an oversampled row like any other, so this much of them may be out of place.
+    oversampled = float(np.abs(weights / weights.sum() - 1 / len(weights)).sum() / 2)
+
+    def judged(expected: Counts, actual: Counts, excused: float = 0.0) -> dict[str, Any]:
         if not rows:
             return {"psi": None, "drifted": False}
-        index = psi(expected, actual)
-        return {"psi": index, "drifted": rows >= LEAST_ROWS and index >= LEAST_PSI and differ(expected, actual, level)}
+        nearest = _moved_towards(expected, actual, excused)
+        drifted = rows >= LEAST_ROWS and psi(nearest, actual) >= LEAST_PSI and differ(nearest, actual, level)
+        return {"psi": psi(expected, actual), "drifted": drifted}
 
     def rate(found: Any) -> float | None:
         return float(found.mean()) if rows else None
 
     features: dict[str, dict[str, Any]] = {
-        feature.name: judged(*_feature_counts(feature, trained, values, notes))
+        feature.name: judged(*_feature_counts(feature, trained, values, notes), oversampled)
         | {
             "missing_rate": rate(np.isnan(values) & (notes != UNSEEN_CATEGORY)),
             "training_missing_rate": feature.missing,
@@ -62,8 +67,8 @@ def measure_drift(model: Model, batch: Batch, probabilities: Floats) -> dict[str
     if rows < LEAST_ROWS:
         message = f"{rows} decisions are too few to tell; nothing is flagged before there are {LEAST_ROWS}"
         warnings.append({"code": "too_few_rows", "message": message})
-    if model.training.get("prevalence") or model.training.get("roles", {}).get("weight"):
-        message = "the training rows were a weighted sample, so a feature can differ from them without having moved"
+    if oversampled > 0.01:
+        message = f"training's rows were weighted, so a shift of up to {oversampled:.0%} of the rows is not flagged"
         warnings.append({"code": "sampled_training", "message": message})
     return {
         "rows": rows,
@@ -73,6 +78,13 @@ def measure_drift(model: Model, batch: Batch, probabilities: Floats) -> dict[str
         "features": features,
         "warnings": warnings,
     }
+
+
+def _moved_towards(expected: Counts, actual: Counts, share: float) -> Counts:
+    """With up to that share of the expected rows moved to the bins where more were found."""
+    gaps = actual * expected.sum() / actual.sum() - expected
+    apart = np.abs(gaps).sum() / (2 * expected.sum())
+    return np.asarray(expected + gaps * (share / apart if apart > share else 1.0))
 
 
 def _feature_counts(feature: Feature, trained: int, values: Floats, notes: Bytes) -> tuple[Counts, Counts]:

@@ -1,0 +1,84 @@
+import polars as pl
+import pytest
+
+from support.processes import cli
+from support.traffic import ROW, predictions
+
+
+def post(client, *outcomes, **more):
+    return client.post("/outcomes", json={"outcomes": outcomes, **more})
+
+
+def label_of(client, decision_id):
+    return (client.get(f"/decisions/{decision_id}").json()["outcome"] or {}).get("label")
+
+
+def counts(recorded=0, corrected=0, unchanged=0, skipped=0):
+    return {"recorded": recorded, "corrected": corrected, "unchanged": unchanged, "skipped": skipped}
+
+
+def test_outcomes_can_be_repeated_and_corrected(client):
+    first, second = (answer["decision_id"] for answer in predictions(client, [ROW, ROW]))
+    both = {"decision_id": first, "label": " BAD"}, {"decision_id": second.upper(), "label": "good"}
+    assert post(client, *both, both[0]).json() == counts(recorded=2)
+    assert post(client, *both).json() == counts(unchanged=2)
+    assert post(client, {"decision_id": second, "label": "bad"}).json() == counts(corrected=1)
+    assert [label_of(client, first), label_of(client, second)] == ["bad", "bad"]
+    assert client.get("/metrics/live").json()["rows"] == 2
+
+
+def test_one_fault_records_nothing_and_repeats_no_value(quick_client):
+    first, second = (answer["decision_id"] for answer in predictions(quick_client, [ROW, ROW]))
+    faults = [
+        ({"decision_id": "secret", "label": "bad"}, "decision_id"),
+        ({"decision_id": ["secret"], "label": "bad"}, "decision_id"),
+        ({"label": "bad"}, "decision_id"),
+        ({"decision_id": second, "label": "secret"}, "label"),
+        ({"decision_id": second, "label": {"secret": 1}}, "label"),
+        ({"decision_id": second}, "label"),
+        ({"decision_id": first, "label": "good"}, "label"),
+        ("secret", None),
+    ]
+    for outcome, field in faults:
+        reply = post(quick_client, {"decision_id": first, "label": "bad"}, outcome)
+        assert reply.status_code == 422
+        assert [(fault["row"], fault["field"]) for fault in reply.json()["error"]["details"]] == [(1, field)]
+        assert "secret" not in reply.text
+    assert label_of(quick_client, first) is None
+    known, purged = {"decision_id": first, "label": "bad"}, {"decision_id": "gone", "label": "bad"}
+    assert post(quick_client, known, purged, skip_unknown=True).json() == counts(recorded=1, skipped=1)
+
+
+def test_a_malformed_body_is_422(quick_client):
+    surrogate = b'{"outcomes": [{"id": "\\ud800", "label": "bad"}]}'
+    for body in (b"", b"[]", b'{"outcomes": 1}', b'{"outcomes": [], "skip": true}', b"[" * 9999, b"\xff", surrogate):
+        assert quick_client.post("/outcomes", content=body).status_code == 422
+
+
+def test_an_own_id_labels_every_decision_of_one_model(quick_client):
+    row = ROW | {"id": 17}
+    retried = [predictions(quick_client, [row])[0]["decision_id"] for _ in range(2)]
+    other = predictions(quick_client, [row], "/models/amounts/predict")[0]["decision_id"]
+    assert "several models" in post(quick_client, {"id": 17, "label": "bad"}).text
+    assert post(quick_client, {"id": "17", "label": "bad"}, model="loans").json() == counts(recorded=2)
+    assert [label_of(quick_client, one) for one in (*retried, other)] == ["bad", "bad", None]
+
+
+@pytest.fixture
+def outcomes(shared_registry, sqlite, tmp_path):
+    def run(text, *options):
+        (file := tmp_path / "outcomes.csv").write_text(text)
+        return cli("outcomes", file, "--log", sqlite, "--registry", shared_registry, "--json", *options)
+
+    return run
+
+
+def test_a_file_of_outcomes(quick_client, outcomes):
+    ids = [answer["decision_id"] for answer in predictions(quick_client, [ROW | {"id": "007"}, ROW | {"id": "7"}])]
+    table = pl.DataFrame({"Decision_ID": ids, "Label": ["good", "god"]})
+    refused = outcomes(table.write_csv())
+    assert refused.status == 2
+    assert "line 3: label must be one of: good, bad" in refused.err
+    assert outcomes(table[:1].write_csv()).json() == counts(recorded=1)
+    assert outcomes("ref;result\n007;bad\n", "--id", "ref", "--label", "result").json() == counts(corrected=1)
+    assert [label_of(quick_client, one) for one in ids] == ["bad", None]
