@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,16 +9,15 @@ import polars as pl
 from breakeven.compiled import Floats
 from breakeven.errors import InputError
 from breakeven.features.schema import Feature, Schema
-from breakeven.features.text import category_key, fold, is_missing
+from breakeven.features.text import category_key, fold
 from breakeven.features.values import UNSEEN, Codes
-from breakeven.tables import ReadOptions, Table
-from breakeven.tables.formats import open_source
-from breakeven.tables.source import listing
+from breakeven.tables import Table
+from breakeven.tables.source import Source, listing
 from breakeven.training.export import Column
 from breakeven.training.imports.contract import Categories, Foreign
 from breakeven.training.screening import describe_feature
 
-_BOOLEAN = Categories.named(("false", "true"))
+_BOOLEAN = Categories.named((False, True))
 
 
 def find_inputs(foreign: Foreign, table: Table, target: str, others: Collection[str]) -> list[str]:
@@ -43,34 +41,36 @@ def find_inputs(foreign: Foreign, table: Table, target: str, others: Collection[
 
 
 def find_categories(foreign: Foreign, held_out: Sequence[pl.Series]) -> dict[int, Categories]:
-    found = {at: each for at, each in foreign.categories(held_out).items() if len(each.values)}
+    """A boolean is a number to the model, but a category here, so that a request may say `true`."""
+    booleans = {at: _BOOLEAN for at, column in enumerate(held_out) if column.dtype == pl.Boolean}
+    return booleans | {at: each for at, each in foreign.categories(held_out).items() if len(each.values)}
+
+
+def as_written(table: Table, cells: Source, categories: Mapping[str, Categories]) -> Table:
+    """The table with the model's text categories as they are in the source, which is how they are served.
+
+    The reader takes `?` for a gap and `10%` for a number, but the model may know either as a category.
+    """
+    if not (names := [name for name, each in categories.items() if any(isinstance(v, str) for v in each.values)]):
+        return table
+    written = pl.concat(chunk.frame.rename(str.strip).select(names) for chunk in cells.chunks)
+    return replace(table, frame=table.frame.with_columns(written))
+
+
+def check_inputs(foreign: Foreign, held_out: Sequence[pl.Series], categories: Mapping[int, Categories]) -> None:
     for at, column in enumerate(held_out):
-        if at in found:
-            _check_levels(foreign, found[at], column)
-        elif column.dtype == pl.Boolean:
-            found[at] = _BOOLEAN
+        if at in categories:
+            _check_levels(foreign, categories[at], column)
         elif not column.dtype.is_numeric():
             raise InputError(
                 f"the model takes {column.name} as a number, which it is not in --held-out. "
                 "Encode it as it was encoded for fitting"
             )
-        elif not foreign.takes_missing and column.has_nulls():
+        if not foreign.takes_missing and column.has_nulls():
             raise InputError(
                 f"a {foreign.kind} takes no missing values, but --held-out has some in {column.name}. "
                 "Fill them in as they were filled for fitting"
             )
-    return found
-
-
-def with_gaps_as_written(
-    table: Table, source: Any, reading: ReadOptions, categories: Mapping[str, Categories]
-) -> Table:
-    """The reader takes `?` or `NA` for a gap, but to a model that was fitted on it, it is a category like any other."""
-    names = [name for name, each in categories.items() if any(is_missing(str(value)) for value in each.values)]
-    if not names:
-        return table
-    cells = pl.concat(chunk.frame for chunk in open_source(source, reading, names).chunks).rename(str.strip)
-    return replace(table, frame=table.frame.with_columns(cells.select(names)))
 
 
 def bare_schema(names: Sequence[str], categories: Mapping[int, Categories]) -> Schema:

@@ -21,7 +21,7 @@ from breakeven.registry.versions import publish
 from breakeven.scoring.calibration import uncalibrated
 from breakeven.scoring.scorers import Votes
 from breakeven.tables import ReadOptions, read_table
-from breakeven.tables.formats import path_of
+from breakeven.tables.formats import open_source, path_of
 from breakeven.training.calibrate import at_prevalence, fit_calibration
 from breakeven.training.estimator import probe_rows
 from breakeven.training.export import Column
@@ -71,13 +71,16 @@ def import_model(
 
     roles = Roles(target=target, weight=weight, time=time, group=group, id=id, audit=tuple(audit))
     unused = [*ignore, *filter(None, (id, group))]
-    table = read_table(held_out, reading, expect=[column for column, _ in roles.named()], unused=unused)
+    expect = [column for column, _ in roles.named()]
+    table = read_table(held_out, reading, expect=expect, unused=unused)
     uses = {table.find(column, "--ignore"): "ignored" for column in ignore}
     uses |= {table.find(column, option): option.lstrip("-") for column, option in roles.named()}
     names = inputs.find_inputs(foreign, table, table.find(target, "--target"), uses)
     uses |= dict.fromkeys(names, "feature")
     categories = inputs.find_categories(foreign, [table.frame[column] for column in names])
-    table = inputs.with_gaps_as_written(table, held_out, reading, {names[at]: c for at, c in categories.items()})
+    by_name = {names[at]: each for at, each in categories.items()}
+    table = inputs.as_written(table, open_source(held_out, reading, expect), by_name)
+    inputs.check_inputs(foreign, [table.frame[column] for column in names], categories)
     sample = draw_sample(
         table, None, roles, positive=positive, terms=terms, prevalence=prevalence, test_share=test_share, seed=seed
     )
