@@ -13,7 +13,8 @@ def test_partitions_get_what_the_model_gives(shared_registry, name):
     frame.index = frame.index // 2 + 10
     expected = model.score(frame, reasons=1).rename({"label": "label_2"}, strict=False)
     partitioned = dd.from_pandas(frame, npartitions=4)
-    scored = partitioned.map_partitions(partition_scorer(model, reasons=1)).compute()
+    score = partition_scorer(model, reasons=1)
+    scored = partitioned.map_partitions(score, meta=score(partitioned.head(0))).compute()
     assert list(scored.columns) == [*frame.columns, *expected.columns]
     assert scored.index.equals(frame.index)
     assert set(scored.label) == {"mine"}

@@ -5,6 +5,7 @@ import subprocess
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import httpx
 
@@ -42,7 +43,7 @@ def s3_server(folder):
     command = [
         *(program("weed"), "server", "-s3", "-dir=.", "-s3.config=s3.json", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"),
         *("-master.telemetry=false", "-s3.port.iceberg=0", "-master.volumeSizeLimitMB=16", "-volume.max=20"),
-        *("-volume.minFreeSpace=0", "-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"),
+        *("-master.peers=none", "-volume.minFreeSpace=0", "-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"),
         *(f"-{name}={port}" for name, port in ports.items()),
     ]
     with (folder / "weed.log").open("wb") as log:
@@ -58,10 +59,13 @@ def s3_server(folder):
     finally:
         process.kill()
         process.wait()
+        for port in ports.values():
+            for socket in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
+                socket.unlink()
 
 
 def _has_bucket(server, filer):
-    # A folder under /buckets is a bucket, and writing a file there shows that a volume is ready too.
+    # A folder under /buckets is a bucket.
     with suppress(httpx.TransportError):
         httpx.get(server.url, verify=False)
         return httpx.put(f"{filer}/buckets/{BUCKET}/ready", content=b"yes", verify=False).is_success
