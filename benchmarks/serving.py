@@ -7,12 +7,12 @@ from statistics import median
 from harness.load import CONNECTIONS, Load, as_json, one_row_each
 from harness.models import built, check_answers, published, twin
 from harness.part import run_part
-from harness.results import Table, Target, spreads, unzip
+from harness.results import OURS, Table, Target, spreads, unzip
 from harness.servers import breakeven_server, uvicorn_server
 from harness.timing import alternate
 from harness.workloads import TARGET
 
-OURS, ONNX, PLAIN, EMPTY = "breakeven", '"tuned ONNX"', '"plain"', "uvicorn answering `{}`"
+ONNX, PLAIN, EMPTY = '"tuned ONNX"', '"plain"', "uvicorn answering `{}`"
 COLUMNAR, ARROW = "breakeven, columnar", "breakeven, Arrow"
 
 

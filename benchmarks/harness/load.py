@@ -5,6 +5,7 @@ import statistics
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
 from http.client import HTTPConnection
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness.servers import HOST, Server
-from harness.timing import CLIENT_CORE, durations, on_cores
+from harness.timing import CLIENT_CORE, durations, on_cores, p99
 
 CONNECTIONS = 64
 
@@ -34,14 +35,17 @@ def one_row_each(rows):
 
 @dataclass(frozen=True)
 class Load:
+    """With the method GET, `bodies` are queries."""
+
     server: Server
     bodies: Sequence[bytes]
     path: str = "/predict"
     headers: Mapping[str, str] = field(default_factory=dict)
+    method: str = "POST"
 
     def replies(self, most):
         with self._connection() as connection:
-            return [json.loads(self._post(connection, body)) for body in self.bodies[:most]]
+            return [json.loads(self._send(connection, body)) for body in self.bodies[:most]]
 
     def probabilities(self, most=50):
         return [row["probability"] for reply in self.replies(most) for row in reply["predictions"]]
@@ -55,18 +59,26 @@ class Load:
             command += [f"--header={name}: {value}" for name, value in self._headers.items()]
             command += ["-s", Path(__file__).with_suffix(".lua"), f"http://{HOST}:{self.server.port}{self.path}"]
             output = subprocess.check_output([*command, "--", bodies.name], text=True)
-        requests, microseconds, p99, failed = map(float, output.splitlines()[-1].split())
+        requests, microseconds, tail, failed = map(float, output.splitlines()[-1].split())
         if failed:
             raise SystemExit(f"requests failed under load:\n{output}")
         # This queues behind the requests that wrk abandoned, which would otherwise eat into the next side's turn.
         self.replies(1)
-        return Served(1e6 * requests / microseconds, p99 / 1e6)
+        return Served(1e6 * requests / microseconds, tail / 1e6)
 
     def in_turn(self, at_least=0.3):
         """Back to back on one connection. wrk drops the request in flight, which would wrong the slower side."""
         with self._connection() as connection, on_cores(CLIENT_CORE):
-            taken = sorted(durations(lambda body: self._post(connection, body), self.bodies, at_least))
-        return Served(1 / statistics.mean(taken), taken[int(0.99 * len(taken))])
+            taken = durations(lambda body: self._send(connection, body), self.bodies, at_least)
+        return Served(1 / statistics.mean(taken), p99(taken))
+
+    def beside(self, other):
+        """On one connection, while `other` is sent back to back on a second."""
+        with on_cores(CLIENT_CORE), ThreadPoolExecutor(1) as pool:
+            background = pool.submit(other.in_turn, 1.2)
+            served = self.concurrently(connections=1)
+            background.result()
+        return served
 
     @property
     def _headers(self):
@@ -75,8 +87,9 @@ class Load:
     def _connection(self):
         return closing(HTTPConnection(HOST, self.server.port, timeout=120))
 
-    def _post(self, connection, body):
-        connection.request("POST", self.path, body, self._headers)
+    def _send(self, connection, body):
+        path, body = (f"{self.path}?{body}", None) if self.method == "GET" else (self.path, body)
+        connection.request(self.method, path, body, self._headers)
         response = connection.getresponse()
         reply = response.read()
         if response.status != 200:

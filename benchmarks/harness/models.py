@@ -15,6 +15,7 @@ from breakeven.registry.versions import publish
 from breakeven.scoring.calibration import uncalibrated
 from breakeven.training.export import Column, from_treelite
 from harness.environments import BENCHMARKS, SCRATCH, exclusive, python, requirements
+from harness.timing import one_core
 from harness.workloads import TARGET
 
 COSTS = {"cost_fp": 0.25, "cost_fn": 1}
@@ -44,13 +45,18 @@ def pipeline(workload):
     return joblib.load(built(workload) / "pipeline.joblib")
 
 
+def shell(name, table):
+    """The quickest of trainings, for all of a Model but its scorer."""
+    options = {"model": "logistic", "folds": 1, "test_share": 0.05, "keep": table.drop(TARGET).columns}
+    # On one core it starts no worker processes.
+    with one_core():
+        return breakeven.train(table, name=name, registry=None, **options, **TRAINING)
+
+
 def with_trees(workload, trees):
     """A Model whose probabilities are those of a Treelite model on the Pipeline's ordinal codes."""
     table, encoder = workload.table(), pipeline(workload)[0]
-    features = table.drop(TARGET)
-    # The quickest of trainings supplies all but the scorer.
-    options = {"name": workload.name, "model": "logistic", "folds": 1, "test_share": 0.05, "keep": features.columns}
-    model = breakeven.train(table, registry=None, **options, **TRAINING)
+    features, model = table.drop(TARGET), shell(workload.name, table)
     ours, theirs = model.encode(features).matrix, encoder.transform(features.to_pandas())
     columns = []
     for name, ordinals in zip(encoder.get_feature_names_out(), theirs.T, strict=True):

@@ -2,12 +2,14 @@
 
 import argparse
 import json
+import signal
 import tempfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from harness.environments import SCRATCH
 from harness.results import summary
-from harness.workloads import workloads
+from harness.workloads import NARROW_CATEGORIES, workloads
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,11 @@ class Plan:
     workloads: list
     rounds: int
     folder: Path
+
+    @property
+    def pair(self):
+        """For the slow parts: the first workload, and the smallest, where fixed costs weigh most."""
+        return list(dict.fromkeys([self.workloads[0], NARROW_CATEGORIES][: len(self.workloads)]))
 
 
 def common_options(description):
@@ -36,7 +43,11 @@ def run_part(measure, description):
     names = arguments.workload or list(known)[: 1 if arguments.quick else None]
     if not set(names) <= set(known):
         parser.error(f"--workload must be one of: {', '.join(known)}")
-    with tempfile.TemporaryDirectory() as folder:
+    # Unwind as for Ctrl-C, so that no server outlives the part.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    SCRATCH.mkdir(exist_ok=True)
+    # Not the system's temporary folder, which may be in memory and would flatter the log and `score`.
+    with tempfile.TemporaryDirectory(dir=SCRATCH) as folder:
         targets, tables = measure(Plan([known[name] for name in names], 1 if arguments.quick else 3, Path(folder)))
     details = "\n\n".join(map(str, tables))
     print(f"{summary(targets)}\n\n{details}" if targets else details)

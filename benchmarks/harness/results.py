@@ -4,6 +4,8 @@ import math
 import statistics
 from dataclasses import dataclass, field
 
+OURS = "breakeven"
+
 
 @dataclass
 class Target:
@@ -11,28 +13,32 @@ class Target:
 
     work: str
     against: str
-    bound: float
+    bound: float | None = None
     at_most: bool = False
     also: str = ""
     ratios: dict[str, float] = field(default_factory=dict)
     faults: list[str] = field(default_factory=list)
 
     def record(self, workload, numerators, denominators):
-        self.ratios[workload] = statistics.median(numerators) / statistics.median(denominators)
+        self.ratios[workload] = ratio(numerators, denominators)
 
     def cells(self):
+        if self.bound is None:
+            return [self.work, self.against, self.also, "", "", _verdict(self.faults)]
         worst = (max if self.at_most else min)(self.ratios, key=self.ratios.get)
-        within = [ratio <= self.bound if self.at_most else ratio >= self.bound for ratio in self.ratios.values()]
-        misses = [] if all(within) else [f"short on {within.count(False)} of {len(within)}"]
-        misses += self.faults
+        missed = sum(each > self.bound if self.at_most else each < self.bound for each in self.ratios.values())
         return [
             self.work,
             self.against,
             f"{'at most ' if self.at_most else ''}{self.bound:g}x{self.also and ', '}{self.also}",
             f"{figure(statistics.median(self.ratios.values()))}x",
             f"{figure(self.ratios[worst])}x ({worst})",
-            f"no: {'; '.join(misses)}" if misses else "yes",
+            _verdict([f"missed on {missed} of {len(self.ratios)}", *self.faults] if missed else self.faults),
         ]
+
+
+def _verdict(misses):
+    return f"no: {'; '.join(misses)}" if misses else "yes"
 
 
 @dataclass
@@ -54,6 +60,10 @@ def summary(targets):
 
 def markdown(header, rows):
     return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, ["---"] * len(header), *rows])
+
+
+def ratio(numerators, denominators):
+    return statistics.median(numerators) / statistics.median(denominators)
 
 
 def figure(value):

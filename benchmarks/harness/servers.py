@@ -4,18 +4,17 @@ import os
 import signal
 import socket
 import subprocess
-import sys
 import tempfile
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPException
 
+from harness.commands import BREAKEVEN
 from harness.environments import BENCHMARKS, python
 from harness.timing import WORK_CORE, on_cores
 
 HOST = "127.0.0.1"
-BREAKEVEN = [sys.executable, "-m", "breakeven"]
 
 
 @dataclass(frozen=True)
@@ -25,9 +24,9 @@ class Server:
     seconds_to_ready: float
 
 
-def breakeven_server(registry, *options, env=None, cores=WORK_CORE):
+def breakeven_server(registry, *options, env=None, cores=WORK_CORE, program=BREAKEVEN):
     port = free_port()
-    command = [*BREAKEVEN, "serve", "--registry", registry, "--port", port, *options]
+    command = [*program, "serve", "--registry", registry, "--port", port, *options]
     return running(command, port, "/health/ready", env=env, cores=cores)
 
 

@@ -1,10 +1,12 @@
-"""Timing on stated cores, with the sides taking turns. The peers import this too, so it needs no library."""
+"""Timing on stated cores, with the sides taking turns. The peers import this too."""
 
 import os
 import statistics
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from threadpoolctl import threadpool_limits
 
 CORES = sorted(os.sched_getaffinity(0))
 CLIENT_CORE, WORK_CORE = CORES[:1], CORES[-1:]
@@ -21,9 +23,17 @@ def on_cores(cores):
         _pin(before)
 
 
+@contextmanager
+def one_core():
+    """With one thread for OpenMP and BLAS, whose spare threads would spin against it."""
+    with on_cores(WORK_CORE), threadpool_limits(1):
+        yield
+
+
 def _pin(cores):
     for thread in Path("/proc/self/task").iterdir():
-        os.sched_setaffinity(int(thread.name), cores)
+        with suppress(ProcessLookupError):
+            os.sched_setaffinity(int(thread.name), cores)
 
 
 def alternate(sides, rounds):
@@ -48,11 +58,20 @@ def durations(call, inputs, at_least):
 
 def latency(call, inputs, at_least=0.2):
     """The median and p99, in seconds."""
-    taken = sorted(durations(call, inputs, at_least))
-    return statistics.median(taken), taken[int(0.99 * len(taken))]
+    taken = durations(call, inputs, at_least)
+    return statistics.median(taken), p99(taken)
+
+
+def p99(values):
+    return sorted(values)[int(0.99 * len(values))]
 
 
 def seconds(call, *arguments, **options):
     start = time.perf_counter()
     call(*arguments, **options)
     return time.perf_counter() - start
+
+
+def batches(matrix, size):
+    """Up to 1,000 different inputs of `size` rows, so that no cache or branch predictor learns one."""
+    return [matrix[first : first + size] for first in range(0, len(matrix), size)[:1000]]

@@ -61,12 +61,15 @@ class Real:
         return frame.drop(self.target, *self.ignore).with_columns(outcome)
 
     def sample(self, rows, seed=1):
-        return self.table().sample(rows, with_replacement=True, shuffle=True, seed=seed)
+        table = self.table()
+        return table.sample(rows, with_replacement=rows > len(table), shuffle=True, seed=seed)
 
 
+NARROW_NUMBERS = Simulated("narrow_numbers", numbers=10, categories=2, trees=200, depth=6)
+NARROW_CATEGORIES = Simulated("narrow_categories", numbers=2, categories=8, trees=50, depth=4)
 SIMULATED = (
-    Simulated("narrow_numbers", numbers=10, categories=2, trees=200, depth=6),
-    Simulated("narrow_categories", numbers=2, categories=8, trees=50, depth=4),
+    NARROW_NUMBERS,
+    NARROW_CATEGORIES,
     Simulated("wide_numbers", numbers=95, categories=5, trees=50, depth=4),
     Simulated("wide_categories", numbers=10, categories=50, trees=500, depth=8),
 )

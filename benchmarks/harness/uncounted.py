@@ -1,0 +1,9 @@
+"""The command line with counters that do nothing. The product has no such switch, so their cost is measured on this."""
+
+from unittest.mock import patch
+
+from breakeven.api.counters import Counters
+from breakeven.cli import main
+
+with patch.multiple(Counters, request=lambda *_: None, decisions=lambda *_: None):
+    main()
