@@ -1,0 +1,31 @@
+import os
+import subprocess
+import sys
+
+PROGRAM = """
+import json, os, sys
+if sys.argv[1] == "read-only":
+    os.access = lambda *_: False  # Permissions do not bind root, who may be running the tests.
+from breakeven.compiled import kernel
+
+@kernel
+def double(x):
+    return 2 * x
+
+print(double(json.loads(sys.argv[2])), len(double.stats.cache_hits))
+"""
+
+
+def test_a_read_only_cache_is_used_where_it_is(tmp_path):
+    (tmp_path / "program.py").write_text(PROGRAM)
+    places = {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "TMPDIR": str(tmp_path), "HOME": str(tmp_path)}
+
+    def run(*arguments):
+        command = [sys.executable, tmp_path / "program.py", *arguments]
+        return subprocess.check_output(command, env=os.environ | places, text=True).split()
+
+    assert run("writable", "2") == ["4", "0"]
+    files = sorted(tmp_path.rglob("*"))
+    assert run("read-only", "2") == ["4", "1"]
+    assert run("read-only", "2.5") == ["5.0", "0"]
+    assert sorted(tmp_path.rglob("*")) == files
