@@ -1,0 +1,75 @@
+"""Fill Numba's cache by doing a little of everything that training, importing and serving do. The image runs this."""
+
+import importlib
+import json
+import pkgutil
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numba.extending import is_jitted
+from sklearn.ensemble import RandomForestClassifier
+
+import breakeven
+from breakeven.api.app import Service
+from breakeven.api.settings import Settings
+from breakeven.scoring.scorers import Blend
+from breakeven.training.imports import import_model
+
+TWO_CLASSES = {"target": "bad", "positive": True, "ignore": "grade"}
+COSTS = {"cost_fp": 1, "cost_fn": 4}
+ACTIONS = {
+    "actions": {"pass": {"false": 0, "true": 9}, "review": {"false": 1, "true": 2}, "stop": {"false": 4, "true": 0}}
+}
+
+
+def table() -> pl.DataFrame:
+    random = np.random.default_rng(0)
+    amount, age, noise = random.uniform(1, 2, (3, 240))
+    risk = amount - age + noise
+    columns = {"amount": amount, "age": age, "kind": random.choice(["a", "b", "c"], len(risk))}
+    return pl.DataFrame(columns | {"bad": risk > 1.6, "grade": np.digitize(risk, [1.3, 1.7])})
+
+
+def publish_every_kind(rows: pl.DataFrame, registry: str) -> None:
+    kinds = {family: {"model": family, **TWO_CLASSES, **COSTS} for family in ("lasso", "spline", "boosting", "knn")}
+    kinds |= {
+        "by-row": {"model": "logistic", **TWO_CLASSES, "cost_fp": 1, "cost_fn": "2*amount"},
+        "actions": {"model": "logistic", **TWO_CLASSES, "costs": ACTIONS},
+        "grades": {"model": ("logistic", "boosting", "knn"), "target": "grade", "ignore": "bad"},
+    }
+    for name, options in kinds.items():
+        breakeven.train(rows, name=name, registry=registry, folds=2, **options)
+    forest = RandomForestClassifier(3, random_state=0).fit(rows.select("amount", "age"), rows["bad"])
+    import_model(forest, held_out=rows, name="forest", registry=registry, **TWO_CLASSES, **COSTS)
+
+
+def serve_every_kind(rows: pl.DataFrame, registry: str) -> None:
+    live = Service(Settings(registry=registry)).shelf.live
+    blend = Blend(live["spline"].model.scorer, live["boosting"].model.scorer, 0.5, 0.5)
+    replace(live["spline"].model, scorer=blend).predict(rows, reasons=1)
+    for served in live.values():
+        for part in (rows[:1], rows):
+            served.reader.read(json.dumps({"rows": part.to_dicts()}).encode())
+            served.model.predict(part, reasons=2)
+
+
+def uncompiled() -> list[str]:
+    names = []
+    for found in pkgutil.walk_packages(breakeven.__path__, "breakeven."):
+        if "@kernel" in Path(found.module_finder.find_spec(found.name).origin).read_text(encoding="utf-8"):
+            for kernel in filter(is_jitted, vars(importlib.import_module(found.name)).values()):
+                if not any(Path(kernel.stats.cache_path).glob(f"*.{kernel.__name__}-*.nbi")):
+                    names.append(f"{kernel.__module__}.{kernel.__name__}")
+    return names
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        publish_every_kind(table(), folder)
+        serve_every_kind(table(), folder)
+    if names := uncompiled():
+        sys.exit(f"{__file__} does not reach these kernels: {', '.join(names)}")
