@@ -15,7 +15,6 @@ import breakeven
 from support.processes import serving
 from support.samples import LOANS, grades, loans
 
-
 ROWS = loans(40, seed=7).with_columns(pl.col("shop").replace("s1", "a new shop"), ref=pl.format("é{}", pl.row_index()))
 
 

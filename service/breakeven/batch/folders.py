@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -110,11 +111,11 @@ def _without_rows(path: Path) -> pl.DataFrame | None:
 
 def _on_dask(address: str, packed: bytes, tasks: Sequence[_Task]) -> list[Result]:
     try:
-        from distributed import Client, KilledWorker
+        distributed = import_module("distributed")
     except ImportError:
         raise InputError("--scheduler needs breakeven's dask extra: pip install '.[dask]'") from None
     try:
-        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except ValueError:
         raise InputError(f"--scheduler {address} is not an address such as tcp://HOST:8786") from None
     except OSError:
@@ -124,7 +125,7 @@ def _on_dask(address: str, packed: bytes, tasks: Sequence[_Task]) -> list[Result
         model = client.submit(bytes, packed)
         try:
             results: list[Result] = client.gather(client.map(_score, [model] * len(tasks), tasks, pure=False))
-        except (CancelledError, ImportError, KilledWorker, OSError) as error:
+        except (CancelledError, ImportError, distributed.KilledWorker, OSError) as error:
             raise UnavailableError(f"the Dask cluster did not finish, so nothing was written: {error}") from None
     return results
 
