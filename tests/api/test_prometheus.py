@@ -15,12 +15,13 @@ def test_counts_match_the_replies(shared_registry):
     client = client_of(shared_registry, default_model="loans")
     answers = predictions(client, loans(300, seed=1).to_dicts())
     answers += predictions(client, [ROW | {"shop": "new", "age": 4000}], "/models/loans/predict")
+    answers += [predictions(client, [row])[0] for row in loans(20, seed=2).to_dicts()]
     graded = predictions(client, grades(50, seed=1).to_dicts(), "/models/grades/predict")
     client.post("/predict", json={"rows": [{}]})
     text = client.get("/prometheus").text
 
-    assert samples(text, "breakeven_requests_total") == {("/predict", "200"): 3, ("/predict", "422"): 1}
-    assert samples(text, "breakeven_request_duration_seconds_count") == {("/predict",): 4}
+    assert samples(text, "breakeven_requests_total") == {("/predict", "200"): 23, ("/predict", "422"): 1}
+    assert samples(text, "breakeven_request_duration_seconds_count") == {("/predict",): 24}
     labels = Counter((a["label"], "loans") for a in answers) + Counter((a["label"], "grades") for a in graded)
     assert +Counter(samples(text, "breakeven_decisions_total")) == labels
     scores = np.array([answer["probability"] for answer in answers])

@@ -3,19 +3,12 @@
 import resource
 import socket
 import sys
-from contextlib import closing
 
 import httpx
 import pytest
 
-from breakeven.monitoring.log import DecisionLog
 from support.processes import serving
-from support.traffic import ROW, client_of, decision_ids, eventually, load, predictions, samples
-
-
-def lost(location, ids):
-    with closing(DecisionLog(location)) as log:
-        return set(ids) - {row.decision_id for row in log.matching("decision_id", ids)}
+from support.traffic import ROW, client_of, decision_ids, eventually, load, lost, predictions, samples
 
 
 def test_kill_9_loses_no_answered_decision(registry, location):
@@ -47,11 +40,8 @@ def test_a_stopped_database_gives_503_until_it_is_back(registry, postgres, caplo
     with client_of(registry, log=(url := postgres.new_database())) as client:
         ids = [predictions(client, [ROW])[0]["decision_id"]]
         client.get("/decisions")
-        postgres.crash()
-        try:
+        with postgres.down():
             refused = [client.post("/predict", json={"rows": [ROW]}) for _ in range(3)] + [client.get("/decisions")]
-        finally:
-            postgres.start()
         assert {(reply.status_code, reply.headers["retry-after"]) for reply in refused} == {(503, "1")}
         ids.append(predictions(client, [ROW])[0]["decision_id"])
         assert sum(samples(client.get("/prometheus").text, "breakeven_decisions_total").values()) == 2

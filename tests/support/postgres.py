@@ -41,6 +41,14 @@ class Postgres:
         """Stop without a checkpoint, so that the next start has to recover."""
         self._run("pg_ctl", "stop", "-w", "-m", "immediate")
 
+    @contextmanager
+    def down(self):
+        self.crash()
+        try:
+            yield
+        finally:
+            self.start()
+
     def new_database(self):
         name = f"log{next(self._numbers)}"
         with pg8000.native.Connection("breakeven", "127.0.0.1", "postgres", self.port, PASSWORD) as connection:

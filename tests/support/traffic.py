@@ -12,6 +12,7 @@ from starlette.testclient import TestClient
 
 from breakeven.api.app import Service
 from breakeven.api.settings import Settings
+from breakeven.monitoring.log import DecisionLog
 
 ROW = {"amount": 1200.5, "purpose": "car", "age": 40, "income": None, "shop": "s1", "owner": True}
 
@@ -68,3 +69,8 @@ def load(url, connections=4):
 
 def decision_ids(replies):
     return [reply["predictions"][0]["decision_id"] for status, reply in replies if status == 200]
+
+
+def lost(location, ids):
+    with closing(DecisionLog(location)) as log:
+        return set(ids) - {row.decision_id for row in log.matching("decision_id", ids)}

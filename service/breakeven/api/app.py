@@ -51,7 +51,7 @@ class Service(FastAPI):
         self.state.queries = Capacity(settings.max_in_flight, "queries in flight")
         self.desk = self.state.desk = Desk(self.state.counters, self._recorder, settings.max_in_flight)
         predict = Predict(self.shelf, self.desk)
-        self._front = Front(settings, self.state.counters, self.state.queries, predict, super().__call__)
+        self.front = Front(settings, self.state.counters, self.state.queries, predict, super().__call__)
         handle_errors(self)
         for router in (routes.general, monitoring.general, prometheus.router, pages.router, inference.router):
             self.include_router(router)
@@ -61,10 +61,7 @@ class Service(FastAPI):
             self.router.routes.append(Route(f"{prefix}/predict", predict, methods=["POST"]))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http":
-            await self._front.serve(scope, receive, send)
-        else:
-            await super().__call__(scope, receive, send)
+        await self.front.serve(scope, receive, send)
 
     def openapi(self) -> dict[str, Any]:
         return describe_service(self, self.shelf)

@@ -3,7 +3,6 @@
 import time
 from bisect import bisect_left
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -19,6 +18,8 @@ SCORES = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8
 # A histogram is the count in each bucket, the count past the last, and the sum.
 HISTOGRAM = len(SCORES) + 2
 
+_NOTHING: tuple[Any, Any] = None, None
+
 
 class Counters:
     """Only the event loop counts."""
@@ -26,7 +27,7 @@ class Counters:
     def __init__(self, folder: str | None, shelf: Shelf) -> None:
         self.ledger, self._shelf = Ledger(folder), shelf
         self._requests: dict[tuple[str, int], Any] = {}
-        self._decisions: WeakKeyDictionary[Model, Floats] = WeakKeyDictionary()
+        self._decisions: dict[str, tuple[Model, Any]] = {}
         # Loads the kernel, so that the first request does not wait for it.
         _tally(np.zeros(HISTOGRAM), np.empty((0, 1)), np.empty(0, np.int64), np.empty((0, 0), np.uint8))
 
@@ -40,11 +41,17 @@ class Counters:
         counts[-1] += seconds
 
     def decisions(self, model: Model, batch: Batch, decisions: Decisions) -> None:
-        try:
-            counts = self._decisions[model]
-        except KeyError:
+        counted, counts = self._decisions.get(model.name, _NOTHING)
+        if counted is not model:
             counts = self._series_of(model)
-        _tally(counts, decisions.probabilities, decisions.actions, batch.notes)
+        if decisions.probabilities.size == 1 and not batch.noted:
+            # For the usual single row, calling the kernel would take twice as long as this.
+            score = decisions.probabilities.item()
+            counts[bisect_left(SCORES, score)] += 1.0
+            counts[HISTOGRAM - 1] += score
+            counts[HISTOGRAM + decisions.actions.item()] += 1.0
+        else:
+            _tally(counts.obj, decisions.probabilities, decisions.actions, batch.notes)
 
     def releases(self) -> None:
         """Say what this worker serves. The time lets others tell when it has gone."""
@@ -55,13 +62,12 @@ class Counters:
             version = live[name].model.version if name in live else 0
             self.ledger.series(("release", name), 3)[:] = time.time(), version or 0, name in failing
 
-    def _series_of(self, model: Model) -> Floats:
+    def _series_of(self, model: Model) -> Any:
         """The scores' histogram, the decisions by choice, then by feature the unseen and the out of range."""
-        if model not in self._decisions:
-            key = ("decisions", model.name, list(map(str, model.choices)), model.schema.names)
-            length = HISTOGRAM + len(model.choices) + 2 * len(model.schema.features)
-            self._decisions[model] = self.ledger.series(key, length)
-        return self._decisions[model]
+        key = ("decisions", model.name, list(map(str, model.choices)), model.schema.names)
+        counts = self.ledger.series(key, HISTOGRAM + len(model.choices) + 2 * len(model.schema.features)).data
+        self._decisions[model.name] = model, counts
+        return counts
 
 
 @kernel

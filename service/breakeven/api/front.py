@@ -39,8 +39,13 @@ class Front:
         self._ids = map((secrets.token_hex(6).encode() + b"-%x").__mod__, count())
 
     async def serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._routed(scope, receive, send)
         started, status, route = perf_counter(), 0, None
         method, path, headers = scope["method"], scope["path"], dict(scope["headers"])
+        # For the endpoints, which would each search the list of headers again.
+        scope["content_type"] = headers.get(b"content-type")
+        scope["declared_length"] = length = int(headers.get(b"content-length", 0))
         request_id = headers.get(b"x-request-id", b"")
         if not (request_id and _REQUEST_ID.fullmatch(request_id)):
             request_id = next(self._ids)
@@ -68,7 +73,7 @@ class Front:
             if method == "GET" and not is_open(method, path) and path != "/prometheus":
                 with self._queries:
                     await app(scope, receive, reply)
-            elif int(headers.get(b"content-length", 0)) > INLINE_BYTES or b"transfer-encoding" in headers:
+            elif length > INLINE_BYTES or b"transfer-encoding" in headers:
                 with Upload(receive, self._room) as upload:
                     await app(scope, upload, reply)
             else:

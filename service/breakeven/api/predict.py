@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl
 from starlette.types import Receive, Scope, Send
 
 from breakeven.api.desk import Desk
-from breakeven.api.responses import encode_json, header, read_body, respond
+from breakeven.api.responses import encode_json, read_body
 from breakeven.api.shelf import Shelf
 from breakeven.errors import Detail, InputError
 
@@ -35,12 +35,14 @@ class Predict:
             served = await to_thread(self._shelf.find, name, query.version)
         reply = await self._desk.answer(
             served,
-            lambda: served.reader.read(body, header(scope, b"content-type")),
+            lambda: served.reader.read(body, scope["content_type"]),
             lambda batch, _, columns: encode_json(served.model.reply(batch, columns)),
             size=len(body),
             reasons=query.reasons,
         )
-        await respond(send, reply)
+        headers = (b"content-type", b"application/json"), (b"content-length", b"%d" % len(reply))
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        await send({"type": "http.response.body", "body": reply})
 
 
 def _parse_query(query: bytes) -> Query:

@@ -8,11 +8,9 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
-from starlette.types import Receive, Scope, Send
+from starlette.types import Receive, Scope
 
 from breakeven.errors import BreakevenError, Detail, InputError, NotFoundError, TooLargeError, UnavailableError
-
-JSON = b"application/json"
 
 
 class UnauthorizedError(BreakevenError):
@@ -98,27 +96,13 @@ def handle_errors(app: FastAPI) -> None:
 
 async def read_body(scope: Scope, receive: Receive, limit: int) -> bytes:
     """The whole body, or a refusal as soon as it is known to be over the limit."""
-    declared = header(scope, b"content-length")
     size, parts = 0, []
-    while size <= limit and (declared is None or int(declared) <= limit):
+    while size <= limit and scope["declared_length"] <= limit:
         message = await receive()
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
-        parts.append(message.get("body", b""))
-        size += len(parts[-1])
+        parts.append(part := message.get("body", b""))
+        size += len(part)
         if size <= limit and not message.get("more_body"):
             return b"".join(parts)
     raise TooLargeError(f"a body may be at most {limit:,} bytes; send several smaller requests")
-
-
-def header(scope: Scope, name: bytes) -> bytes | None:
-    for key, value in scope["headers"]:
-        if key == name:
-            return bytes(value)
-    return None
-
-
-async def respond(send: Send, body: bytes, content_type: bytes = JSON) -> None:
-    headers = [(b"content-type", content_type), (b"content-length", b"%d" % len(body))]
-    await send({"type": "http.response.start", "status": 200, "headers": headers})
-    await send({"type": "http.response.body", "body": body})

@@ -13,6 +13,7 @@ from threading import Thread
 
 import msgspec
 import uvicorn
+from starlette.types import ASGIApp
 from threadpoolctl import threadpool_limits
 
 from breakeven.api import logs
@@ -45,7 +46,7 @@ def serve(settings: Settings) -> None:
         _run(f"{__name__}:{worker.__name__}", settings)
 
 
-def worker() -> Service:
+def worker() -> ASGIApp:
     settings = msgspec.json.decode(os.environ[_HANDOVER], type=Settings)
     Thread(target=_stop_with_parent, args=(settings.counters,), daemon=True).start()
     try:
@@ -56,7 +57,7 @@ def worker() -> Service:
         sys.exit(1)
 
 
-def _run(app: Service | str, settings: Settings) -> None:
+def _run(app: ASGIApp | str, settings: Settings) -> None:
     # uvicorn raises the signal again once it has drained. A stop that was asked for is no failure.
     previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     try:
@@ -69,6 +70,7 @@ def _run(app: Service | str, settings: Settings) -> None:
             timeout_keep_alive=KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=DRAIN_SECONDS,
             timeout_worker_healthcheck=SILENCE_SECONDS,
+            interface="asgi3",
             lifespan="on",
             log_config=logs.CONFIG,
             access_log=False,
@@ -80,14 +82,14 @@ def _run(app: Service | str, settings: Settings) -> None:
         signal.signal(signal.SIGTERM, previous)
 
 
-def _prepare(settings: Settings) -> Service:
+def _prepare(settings: Settings) -> ASGIApp:
     service = Service(settings)
     # BLAS sizes its pool by the host's cores, whatever the container's limit.
     threadpool_limits(1)
     # While a thread works through a large batch, the event loop waits this long each time it needs the interpreter.
     sys.setswitchinterval(0.0005)
     gc.freeze()
-    return service
+    return service.front.serve
 
 
 def _stop_with_parent(counters: str) -> None:

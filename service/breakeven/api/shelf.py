@@ -47,7 +47,7 @@ class Shelf:
         if served is None:
             problem = "there is no such model" if name else "there are several models and no --default-model"
             raise NotFoundError(f"{problem}; use /models/NAME/... with one of: {', '.join(self.live)}")
-        return served if version in (None, served.model.version) else self._other(served.model.name, version or 0)
+        return served if version is None or version == served.model.version else self._other(served.model.name, version)
 
     def load(self, name: str, version: int | None) -> Served:
         model = read_model(self.registry, name, version)

@@ -79,8 +79,12 @@ def outcomes(
     from breakeven.training.labelled import naming_lines
 
     catalog, key = Registry(registry), id or "decision_id"
-    table = read_table(data, replace(reading, categorical=(*reading.categorical, key)), expect=[key, label])
-    columns = table.frame[table.find(key, "--id")], table.frame[table.find(label, "--label")]
+    table = read_table(data, reading, expect=[key, label])
+    key = table.find(key, "--id" if id else "give --id for a column of your own ids, since")
+    if table.kinds[key] != "category":
+        # An id is matched as it was typed, even if it looks like a number or a date.
+        table = read_table(data, replace(reading, categorical=(*reading.categorical, key)), expect=[key, label])
+    columns = table.frame[key], table.frame[table.find(label, "--label")]
     rows = [{"id" if id else "decision_id": own, "label": value} for own, value in zip(*columns, strict=True)]
     with closing(DecisionLog(log)) as decisions, naming_lines(table):
         model = name and catalog.resolve(name)
