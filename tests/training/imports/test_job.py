@@ -51,6 +51,8 @@ def test_the_command_publishes_an_ordinary_version(run, booster, tmp_path):
     assert gap(model, HELD, expit(model.calibration.slope * logit(raw) + model.calibration.intercepts[0])) < 1e-9
     assert model.metrics()["log_loss"] < 0.8 * log_loss(HELD_Y[testing], raw[testing])
     assert cli("show", "--registry", tmp_path / "models").status == 0
+    assert cli("report", "--registry", tmp_path / "models", "--output", tmp_path / "report.html").status == 0
+    assert "imported from LightGBM" in (tmp_path / "report.html").read_text()
     assert cli("policy", "--cost-fp", 1, "--registry", tmp_path / "models", "--json").json()["version"] == 2
 
 
