@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from harness.commands import BREAKEVEN, megabytes, run
+from harness.commands import BREAKEVEN, family, megabytes, run
 from harness.load import Load, one_row_each
 from harness.models import TRAINING_OPTIONS, published, twin
 from harness.part import run_part
@@ -11,7 +11,7 @@ from harness.servers import breakeven_server
 from harness.workloads import NARROW_NUMBERS as USUAL
 from harness.workloads import TARGET
 
-TRAINED, SCORED = 3000, 100_000
+TRAINED, SCORED = 2000, 100_000
 CASES = {
     "Usual": (USUAL, 1),
     "10x rows": (USUAL, 10),
@@ -39,7 +39,7 @@ def measure(plan):
             cells["`train`"] = used(*run(*BREAKEVEN, *command))
         if times == 1:
             with breakeven_server(registry) as server:
-                cells["`serve`, to ready"] = used(server.seconds_to_ready, megabytes(server.pid))
+                cells["`serve`, to ready"] = used(server.seconds_to_ready, megabytes(family(server.pid)))
                 load = Load(server, one_row_each(frame.head(1000).drop(TARGET).to_dicts()))
                 cells["One-row requests a second"] = figure(load.concurrently().rate)
         table.add(Case=case, **cells)

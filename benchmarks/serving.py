@@ -23,9 +23,9 @@ def loads_by_size(servers, frame):
     arrow_type = {"Content-Type": "application/vnd.apache.arrow.stream"}
     return {
         1: {side: Load(server, singles) for side, server in servers.items()},
-        1000: {side: Load(servers[side], thousand) for side in (OURS, ONNX, PLAIN)},
+        1000: {side: Load(servers[side], thousand) for side in (OURS, ONNX, PLAIN) if side in servers},
         10_000: {
-            **{side: Load(servers[side], whole) for side in (OURS, ONNX)},
+            ONNX: Load(servers[ONNX], whole),
             COLUMNAR: Load(servers[OURS], [as_json({"columns": frame.to_dict(as_series=False)})]),
             ARROW: Load(servers[OURS], [arrow.getvalue()], headers=arrow_type),
         },
@@ -38,7 +38,9 @@ def serve(workload, plan):
     expected, results = model.score(frame)["probability"].to_numpy(), {}
     with ExitStack() as stack:
         servers = {OURS: stack.enter_context(breakeven_server(published(model, plan.folder / workload.name)))}
-        for side, module in {ONNX: "tuned_onnx", PLAIN: "plain", EMPTY: "empty"}.items():
+        # "plain" is slow to measure.
+        plain = {PLAIN: "plain"} if workload in plan.pair else {}
+        for side, module in {ONNX: "tuned_onnx", EMPTY: "empty", **plain}.items():
             servers[side] = stack.enter_context(uvicorn_server(module, built(workload)))
         for size, loads in loads_by_size(servers, frame).items():
             for side in loads.keys() - {EMPTY}:
@@ -67,7 +69,8 @@ def measure(plan):
     for workload in plan.workloads:
         results = serve(workload, plan)
         for (size, ours, theirs), target in targets.items():
-            target.record(workload.name, results[size][0][ours], results[size][0][theirs])
+            if theirs in (rates := results[size][0]):
+                target.record(workload.name, rates[ours], rates[theirs])
         for size, (rates, _) in results.items():
             tables[size].add(Workload=workload.name, **spreads(rates, size))
         p99s = results[1][1]

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from functools import partial
 
-from harness.commands import BREAKEVEN, megabytes, run
+from harness.commands import BREAKEVEN, family, megabytes, run
 from harness.model_servers import mlserver
 from harness.models import built, published, twin
 from harness.part import run_part
@@ -18,7 +18,7 @@ HEAVY = {"fastapi", "matplotlib", "numba", "numpy", "pandas", "polars", "pyarrow
 
 def start(server):
     with server() as started:
-        return started.seconds_to_ready, megabytes(started.pid)
+        return started.seconds_to_ready, megabytes(family(started.pid))
 
 
 def heavy_imports(arguments):

@@ -15,6 +15,7 @@ from harness.results import Table, Target, figure, spreads
 from harness.timing import one_core, seconds
 from harness.workloads import NARROW_NUMBERS
 
+FEW, MANY = 1000, 100_000
 ESTIMATORS = (GeneralizedLinearRegressor, HistGradientBoostingClassifier, LogisticRegression)
 
 
@@ -49,7 +50,7 @@ def measure(plan):
     NARROW_NUMBERS.sample(300).write_csv(source)
     train(source)
     # Both times come from the same call, so their ratio is steady without many rounds.
-    for rows, workloads, rounds in ((1000, plan.workloads[:3], min(plan.rounds, 2)), (100_000, [NARROW_NUMBERS], 1)):
+    for rows, workloads, rounds in ((FEW, plan.pair, min(plan.rounds, 2)), (MANY, [NARROW_NUMBERS], 1)):
         targets.append(Target(f"`train`, {rows:,} rows", "its own fits alone", 1.2, at_most=True))
         for workload in workloads:
             workload.sample(rows).write_csv(source)

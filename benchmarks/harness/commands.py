@@ -19,12 +19,16 @@ class Usage(NamedTuple):
     peak_megabytes: float
 
 
-def megabytes(pid):
-    """Resident now, in a process and all that it started."""
+def family(pid):
+    root = psutil.Process(pid)
+    return [root, *root.children(recursive=True)]
+
+
+def megabytes(processes):
+    """Resident now."""
     total = 0
-    with suppress(psutil.NoSuchProcess):
-        root = psutil.Process(pid)
-        for process in (root, *root.children(recursive=True)):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
             total += process.memory_info().rss
     return total / 1e6
 
@@ -36,9 +40,11 @@ def run(*command):
         for look in count():
             if process.poll() is not None:
                 break
-            if look % 20 == 0:
-                peak = max(peak, megabytes(process.pid))
-            time.sleep(0.005)
+            # Finding children reads all of /proc, which would take time from the command if done at every look.
+            if look % 100 == 0:
+                watched = family(process.pid)
+            peak = max(peak, megabytes(watched))
+            time.sleep(0.01)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, process.args)
     return Usage(time.perf_counter() - start, peak)
