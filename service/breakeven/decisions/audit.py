@@ -13,7 +13,7 @@ from breakeven.decisions.scores import Scores
 
 SMALL_GROUP = 30
 
-_RATES = ("flag_rate", "false_positive_rate", "false_negative_rate", "zero_one_loss", "prevalence")
+_RATES = ("flag_rate", "false_positive_rate", "false_negative_rate", "zero_one_loss")
 
 
 def audit(scores: Scores, column: str, actions: Ints, costs: Costs) -> dict[str, Any]:
@@ -21,19 +21,22 @@ def audit(scores: Scores, column: str, actions: Ints, costs: Costs) -> dict[str,
 
     The adverse impact ratio is a group's share of the favourable choice over that of the group most favoured,
     leaving aside groups too small to be the reference. The favourable choice is the one that suits a negative.
+    With more than two classes, calibration is that of each row's most probable class.
     """
-    names, members = np.unique(scores.audits[column], return_inverse=True)
+    # A row of no weight stands for no case, and a group of only such rows has no figures.
+    counted = np.flatnonzero(scores.weights > 0)
+    names, members = np.unique(scores.audits[column][counted], return_inverse=True)
     classes, choices = costs.coefficients.shape[:2]
-    by_row = np.column_stack(
-        (np.ones(len(scores)), scores.cost_of(actions=actions, costs=costs), scores.probabilities[:, -1])
-    )
+    judged = 1 if classes == 2 else scores.probabilities.argmax(axis=1)
+    gaps = scores.probabilities.max(axis=1) - (scores.classes == judged)
+    by_row = np.column_stack((np.ones(len(scores)), scores.cost_of(actions=actions, costs=costs), gaps))
     negatives = np.zeros(len(scores), dtype=np.int64)
     favourable = int((scores.weights @ costs.of_rows(negatives, scores.values(costs.columns))).argmin())
     favourable = 0 if costs.two_way else favourable
 
     estimates, spreads = [], []
     for group in range(len(names)):
-        rows = np.flatnonzero(members == group)
+        rows = counted[members == group]
         groups = None if scores.groups is None else scores.groups[rows]
         own = replace(
             scores,
@@ -61,14 +64,17 @@ def audit(scores: Scores, column: str, actions: Ints, costs: Costs) -> dict[str,
         values = {figure: defined(value) for figure, value in estimate.items()}
         intervals = {figure: interval(spread[figure], value) for figure, value in values.items()}
         described.append({"group": name, "rows": size, "small": size < SMALL_GROUP, **values, "intervals": intervals})
-    return {"reference": None if reference is None else str(names[reference]), "groups": described}
+    if reference is None:
+        return {"reference": None, "groups": described}
+    return {"reference": str(names[reference]), "favourable_choice": favourable, "groups": described}
 
 
 def _figures(sums: Floats, costs: Costs, favourable: int) -> dict[str, Floats]:
-    """From sums of weight, cost and probability (last axis), by class and action (the two before)."""
+    """From sums of weight, cost and probability less outcome (last axis), by class and action (the two before)."""
     matrix = sums[..., 0]
     weight = matrix.sum(axis=(-1, -2))
     figures = {"cost_per_row": ratio(sums[..., 1].sum(axis=(-1, -2)), weight)}
+    figures["calibration_gap"] = ratio(sums[..., 2].sum(axis=(-1, -2)), weight)
     if costs.two_way:
         rates = class_rates(matrix, 1)
         figures |= {name: rates[name] for name in _RATES}
@@ -76,7 +82,6 @@ def _figures(sums: Floats, costs: Costs, favourable: int) -> dict[str, Floats]:
         figures["zero_one_loss"] = 1 - ratio(np.trace(matrix, axis1=-2, axis2=-1), weight)
     if matrix.shape[-2] == 2:
         figures["prevalence"] = ratio(matrix[..., 1, :].sum(axis=-1), weight)
-        figures["mean_probability"] = ratio(sums[..., 2].sum(axis=(-1, -2)), weight)
-        figures["calibration_gap"] = figures["mean_probability"] - figures["prevalence"]
+        figures["mean_probability"] = figures["prevalence"] + figures["calibration_gap"]
         figures["favourable_rate"] = ratio(matrix[..., favourable].sum(axis=-1), weight)
     return figures

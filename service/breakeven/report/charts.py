@@ -1,0 +1,147 @@
+"""The report's charts, from figures that are already computed."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from breakeven.compiled import Floats
+from breakeven.decisions.rates import binary_rates, class_rates
+from breakeven.model.model import Model
+from breakeven.report.canvas import ACCENT, COLOURS, GUIDE, Canvas, Chart, colour
+from breakeven.report.explorer import round_cutoffs, single_cutoff_costs
+
+CURVE_POINTS = 400
+
+Bands = Sequence[Sequence[Mapping[str, Any]]]
+
+_ALIKE = "#dbe8f6"
+
+
+def cost_by_cutoff(model: Model, analysis: Mapping[str, Any]) -> Chart:
+    canvas = Canvas("Cutoff on the probability", "Cost per case", shares="x")
+    cutoffs = round_cutoffs(model)
+    small = cutoffs[1] < 0.005
+    cutoffs = cutoffs[1:] if small else cutoffs
+    canvas.line(cutoffs, single_cutoff_costs(model, cutoffs), colour(0), "One cutoff for every case")
+    if analysis["threshold"] is None:
+        canvas.guide(cutoffs[[0, -1]], [analysis["cost_per_row"]] * 2, "This policy: a cutoff for each case", ACCENT)
+    else:
+        canvas.dot(max(analysis["threshold"], cutoffs[0]), analysis["cost_per_row"], name="This policy")
+    canvas.axes.axvspan(*np.maximum(analysis["empirical"]["range"], cutoffs[0]), color=_ALIKE, alpha=0.7, lw=0)
+    canvas.key("Cutoffs that cannot be told from the best", _ALIKE, "band")
+    if small:
+        canvas.axes.set_xscale("log")
+    return canvas.chart()
+
+
+def roc(model: Model) -> Chart:
+    canvas = Canvas("False positive rate", "True positive rate", shares="xy")
+    _curves(canvas, model, "false_positive_rate", "true_positive_rate")
+    canvas.guide([0, 1], [0, 1], "Chance")
+    return canvas.chart()
+
+
+def precision_recall(model: Model) -> Chart:
+    canvas = Canvas("Recall", "Precision", shares="xy")
+    _curves(canvas, model, "recall", "precision")
+    if len(model.classes) == 2:
+        canvas.guide([0, 1], [np.average(model.test.classes, weights=model.test.weights)] * 2, "Chance")
+    return canvas.chart()
+
+
+def gains(model: Model) -> Chart:
+    canvas = Canvas("Share of cases, highest probability first", "Share of the class caught", shares="xy")
+    _curves(canvas, model, "flag_rate", "true_positive_rate")
+    canvas.guide([0, 1], [0, 1], "Chance")
+    return canvas.chart()
+
+
+def calibration(model: Model, bands: Bands) -> Chart:
+    canvas = Canvas("Predicted probability", "Observed rate", shares="xy")
+    top = 0.0
+    for output, table in enumerate(bands):
+        predicted, observed = (np.array([band[name] for band in table], float) for name in ("predicted", "observed"))
+        name = _name(model, output, "Each decile, with its 95% interval")
+        canvas.line(predicted, observed, colour(output), name, marker="o", markersize=4, linewidth=1.2)
+        if len(bands) == 1:
+            low, high = np.array([band["interval"] or (np.nan, np.nan) for band in table]).T
+            canvas.axes.vlines(predicted, low, high, color=colour(0), alpha=0.35, linewidth=2.5)
+        top = max(top, np.nanmax(predicted), np.nanmax(observed))
+    canvas.guide([0, top], [0, top], "Perfect calibration")
+    return canvas.chart()
+
+
+def lasso_loss(candidate: Mapping[str, Any]) -> Chart:
+    path = candidate["path"]
+    canvas = Canvas("Penalty (lambda)", f"Held-out {path['measure']}")
+    loss, error = np.array(path["loss"]), np.array(path["standard_error"])
+    canvas.axes.fill_between(path["lambda"], loss - error, loss + error, color=_ALIKE, linewidth=0)
+    canvas.line(path["lambda"], loss, colour(0))
+    canvas.key("One standard error", _ALIKE, "band")
+    for key, shade in (("lambda_min", ACCENT), ("lambda_1se", colour(2))):
+        at = path["lambda"].index(candidate[key]["lambda"])
+        name = f"{key.replace('_', '.')}: {candidate[key]['non_zero']} non-zero"
+        canvas.dot(path["lambda"][at], loss[at], shade, name)
+    canvas.axes.set_xscale("log")
+    return canvas.chart()
+
+
+def lasso_path(candidate: Mapping[str, Any]) -> Chart:
+    """The terms are stored in the order in which they enter, and the first few are named."""
+    path = candidate["path"]
+    canvas = Canvas("Penalty (lambda)", "Standardised coefficient")
+    for at, (term, sizes) in enumerate(path["standardised_coefficients"].items()):
+        if at < len(COLOURS):
+            canvas.line(path["lambda"], sizes, colour(at), term)
+        else:
+            canvas.line(path["lambda"], sizes, GUIDE, linewidth=0.6, alpha=0.6, zorder=1.7)
+    canvas.axes.axvline(candidate["lambda_min"]["lambda"], color=ACCENT, linewidth=1.1, linestyle="--")
+    canvas.key("lambda.min", ACCENT, "dashes")
+    canvas.axes.set_xscale("log")
+    return canvas.chart()
+
+
+def error_by_k(candidate: Mapping[str, Any]) -> Chart:
+    sizes, errors = candidate["by_k"]["k"], candidate["by_k"]["zero_one_loss"]
+    canvas = Canvas("Neighbours (k)", "Held-out error of the majority vote", shares="y")
+    canvas.line(sizes, errors, colour(0), marker="o", markersize=3.5)
+    chosen = candidate["setting"]["k"]
+    canvas.dot(chosen, errors[sizes.index(chosen)], name=f"k = {chosen}, the best by the criterion")
+    canvas.axes.set_xscale("log")
+    canvas.axes.set_xticks(sizes[::2])
+    return canvas.chart()
+
+
+def _name(model: Model, output: int, if_alone: str) -> str:
+    return if_alone if len(model.classes) == 2 else str(model.classes[output])
+
+
+def _curves(canvas: Canvas, model: Model, x: str, y: str) -> None:
+    """One rate against another over the test rows' cutoffs, with where the policy stands."""
+    for output, steps in enumerate(model.test.sweeps):
+        # Evenly along the ROC curve, so that a rare class keeps its steps.
+        along = steps.positives / (steps.positives[-1] or 1) + steps.negatives / (steps.negatives[-1] or 1)
+        rates = steps.rates(np.unique(np.searchsorted(along, np.linspace(0, along[-1], CURVE_POINTS))))
+        canvas.line(rates[x], rates[y], colour(output), _name(model, output, ""))
+    matrix = np.array(model.evaluation["confusion_matrix"]["weighted_counts"])
+    if len(model.classes) == 2:
+        rates = _operating_points(model, matrix)
+        name = "Where one action gives way to the next" if model.policy.costs.actions else "This policy"
+        canvas.dot(rates[x], rates[y], name=name)
+    elif not model.policy.costs.actions:
+        for output in range(len(matrix)):
+            rates = class_rates(matrix, output)
+            canvas.dot(rates[x], rates[y], colour(output))
+        canvas.key("This policy", GUIDE, "dot")
+    canvas.axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+
+
+def _operating_points(model: Model, matrix: Floats) -> dict[str, Floats]:
+    """The rates if each action but the mildest counted as a flag, along with those more severe."""
+    scores, costs = model.test, model.policy.costs
+    if costs.two_way:
+        return class_rates(matrix, 1)
+    if_positive = scores.weights @ costs.of_rows(np.ones(len(scores), dtype=np.int64), scores.values(costs.columns))
+    fp, tp = matrix[:, np.argsort(if_positive)].cumsum(axis=1)[:, :-1]
+    return binary_rates(tn=matrix[0].sum() - fp, fp=fp, fn=matrix[1].sum() - tp, tp=tp)

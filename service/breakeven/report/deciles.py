@@ -1,0 +1,44 @@
+"""The test rows in ten bands of equal weight, highest probability first: gains, KS and calibration."""
+
+from typing import Any
+
+import numpy as np
+
+from breakeven.decisions.bootstrap import interval, resample
+from breakeven.decisions.rates import defined, ratio
+from breakeven.decisions.scores import Scores
+from breakeven.decisions.sweep import Sweep
+
+
+def deciles(scores: Scores, output: int) -> list[dict[str, Any]]:
+    """For one column of the probabilities. Equal scores stay together, so there may be fewer than ten bands."""
+    steps = scores.sweeps[output]
+    label = output if len(scores.sweeps) > 1 else 1
+    weight = steps.positives + steps.negatives
+    tenths = np.searchsorted(weight, weight[-1] * np.arange(1, 10) / 10 * (1 - 1e-12))
+    ends = np.unique([0, *tenths[weight[tenths] < weight[-1]], len(weight) - 1])
+    rows, weights = np.diff(steps.flagged[ends]), np.diff(weight[ends])
+    bands = np.empty(len(scores), dtype=np.int64)
+    bands[steps.order] = np.repeat(np.arange(len(rows)), rows)
+    replicates = resample(scores, np.ones((len(scores), 1)), bands, len(rows))[..., 0]
+    spreads = ratio(replicates[:, label], replicates.sum(axis=1))
+    rates = steps.rates(ends[1:])
+    columns = {
+        "high": steps.cutoffs[ends[:-1] + 1],
+        "low": steps.cutoffs[ends[1:]],
+        "rows": rows,
+        "positives": np.bincount(bands, scores.classes == label),
+        "predicted": ratio(np.bincount(bands, scores.weights * scores.probabilities[:, output]), weights),
+        "observed": ratio(np.diff(steps.positives[ends]), weights),
+        "share": rates["flag_rate"],
+        "caught": rates["true_positive_rate"],
+        "lift": ratio(rates["true_positive_rate"], rates["flag_rate"]),
+        "ks": rates["true_positive_rate"] - rates["false_positive_rate"],
+    }
+    table = [{name: defined(values[at]) for name, values in columns.items()} for at in range(len(rows))]
+    return [band | {"interval": interval(spreads[:, at], band["observed"])} for at, band in enumerate(table)]
+
+
+def ks(steps: Sweep) -> float | None:
+    """The widest gap, over all cutoffs, between the shares of positives and of negatives that are flagged."""
+    return defined((ratio(steps.positives, steps.positives[-1]) - ratio(steps.negatives, steps.negatives[-1])).max())

@@ -1,0 +1,73 @@
+"""One self-contained HTML file for a model: it loads nothing, and holds no customer's row."""
+
+from base64 import b64encode
+from collections.abc import Mapping
+from hashlib import sha256
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from breakeven.decisions.costs import zero_one_costs
+from breakeven.decisions.rates import defined
+from breakeven.features.schema import Feature
+from breakeven.model.model import Model
+from breakeven.model.profile import FEWEST_IN_BIN
+from breakeven.report import charts, wording
+from breakeven.report.deciles import deciles, ks
+from breakeven.report.explorer import CELL_NAMES, explorer_tables
+
+_TEMPLATES = Environment(
+    loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+)
+_FORMATS = {
+    show.__name__: show for show in (wording.between, wording.cost, wording.figure, wording.fixed, wording.percent)
+}
+_TEMPLATES.filters.update(_FORMATS)
+_TEMPLATES.globals.update(_FORMATS)
+_TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+
+
+def render(model: Model) -> str:
+    assets = files(__package__) / "templates"
+    script = (assets / "explorer.js").read_text(encoding="utf-8")
+    sweeps, costs = model.test.sweeps, model.policy.costs
+    features = {feature.name: feature for feature in model.schema.features}
+    return _TEMPLATES.get_template("page.html").render(
+        model=model,
+        training=model.training,
+        metrics=model.evaluation,
+        analysis=model.threshold(),
+        costs=costs,
+        binary=len(model.classes) == 2,
+        most_probable=costs == zero_one_costs(len(model.classes)) and not costs.two_way,
+        weighted=bool((model.test.weights != 1).any()),
+        cell_names=CELL_NAMES,
+        fewest=FEWEST_IN_BIN,
+        bands=[deciles(model.test, output) for output in range(len(sweeps))],
+        ranking=[{"auc": defined(steps.auc), "ks": ks(steps)} for steps in sweeps],
+        features=[
+            _with_labels(own, features[own["name"]]) for own in model.training.get("profile", {}).get("features", ())
+        ],
+        tables=explorer_tables(model),
+        charts=charts,
+        style=(assets / "report.css").read_text(encoding="utf-8"),
+        script=script,
+        script_hash=b64encode(sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _with_labels(profiled: Mapping[str, Any], feature: Feature) -> dict[str, Any]:
+    shape = sorted(profiled["shape"], key=lambda entry: entry["bin"] is None)
+    return {**profiled, "shape": [(_label(feature, entry["bin"]), entry["contributions"]) for entry in shape]}
+
+
+def _label(feature: Feature, place: int | None) -> str:
+    if place is None:
+        return "(missing)"
+    if feature.kind == "category":
+        return feature.levels[place]
+    edges = [wording.figure(edge) for edge in feature.edges]
+    if place == len(edges):
+        return f"over {edges[-1]}" if edges else "any value"
+    return f"over {edges[place - 1]} to {edges[place]}" if place else f"up to {edges[0]}"
