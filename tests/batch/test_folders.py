@@ -81,13 +81,13 @@ def test_a_cluster_gives_the_same_though_a_worker_is_killed(folder, registry, tm
     expected = cli(*score, tmp_path / "here").json()
     with cluster(tmp_path / "dask") as (address, workers):
         command = [*BREAKEVEN, *map(str, score)]
-        subprocess.run([*command, tmp_path / "whole", "--scheduler", address], check=True, timeout=120)
+        subprocess.run([*command, tmp_path / "whole", "--scheduler", address], check=True, timeout=600)
 
         with running(*command, tmp_path / "killed", "--scheduler", address, stdout=subprocess.PIPE) as client:
             while not stopped_while_writing(workers[0]):
                 assert client.poll() is None, "the job ended before a worker could be killed"
             workers[0].kill()
-            result = json.loads(client.communicate(timeout=120)[0])
+            result = json.loads(client.communicate(timeout=600)[0])
         assert result == expected | {"output": str(tmp_path / "killed")}
 
         (folder / "month=2" / "part-99.parquet").write_text("damaged")

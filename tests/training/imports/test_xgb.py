@@ -67,8 +67,9 @@ def test_a_bare_array_with_coded_categories():
     model = fitted(coded(X).to_numpy(), feature_types=[*"qqqqc"])
     rows = awkward(coded(HELD), {})
     assert gap(imported(model, coded(HELD), HELD_Y), rows, model.predict_proba(rows.to_numpy())[:, 1]) < 1e-6
-    with pytest.raises(InputError, match="no names for the categories of shop"):
-        imported(model, HELD[[*NUMBERS, "shop"]], HELD_Y)
+    for shop in (HELD.shop, HELD["trade code"]):
+        with pytest.raises(InputError, match="no names for the categories of shop"):
+            imported(model, HELD[NUMBERS].assign(shop=shop), HELD_Y)
 
 
 @pytest.mark.parametrize("library", ["pandas", "polars"])

@@ -91,18 +91,20 @@ class XGBoost(Foreign):
 
     def _codes(self, at: int, column: pl.Series) -> int:
         """How many codes an input has, where the model has no names for them."""
-        if not column.dtype.is_numeric():
-            raise self.refusal(
-                f"it holds no names for the categories of {column.name}, only their codes 0, 1, 2 ...",
-                "Give that column as codes, or refit on a frame with XGBoost 3.1 or later",
-            )
-        codes = column.filter(column.is_between(0, _MOST_CODES)).cast(pl.Int64).unique().to_list()
+        split: set[int] = set()
         for tree in self._model["trees"]:
             spans = zip(tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"], strict=True)
             for node, start, size in spans:
                 if tree["split_indices"][node] == at:
-                    codes += tree["categories"][start : start + size]
-        return int(max(codes, default=0)) + 1
+                    split.update(tree["categories"][start : start + size])
+        values = set(column.drop_nulls().unique())
+        if not column.dtype.is_numeric() or (split and values and not split & values):
+            raise self.refusal(
+                f"it holds no names for the categories of {column.name}, only their codes 0, 1, 2 ...",
+                "Give that column as codes, or refit on a frame with XGBoost 3.1 or later",
+            )
+        self.remarks = [*self.remarks, f"the model has no names for the categories of {column.name}: give their codes"]
+        return int(max(split | {value for value in values if 0 <= value <= _MOST_CODES}, default=0)) + 1
 
     def _names(self, stored: Mapping[str, list[int]], column: pl.Series) -> list[str]:
         content, spans = bytes(value % 256 for value in stored["values"]), list(pairwise(stored["offsets"]))
