@@ -30,19 +30,28 @@ class Desk:
         self._make_entries = EntryMaker()
 
     async def answer(
-        self, served: Served, read: Callable[[], Batch], present: Present[T], *, size: int, reasons: int = 0
+        self,
+        served: Served,
+        read: Callable[[], Batch],
+        present: Present[T],
+        *,
+        size: int,
+        reasons: int = 0,
+        requests: int = 1,
     ) -> T:
         """Admit, decide, log and count. Send nothing of the result before this returns it.
 
-        `size` is the body's, in bytes. `read` and `present` may run in another thread. `present` gets the fields of
-        `Model.columns`, and `decision_id` when the log is on. A refusal is a `BreakevenError`.
+        `size` is the body's, in bytes, and `requests` how many it joins. `read` and `present` may run in another
+        thread. `present` gets the fields of `Model.columns`, and `decision_id` when the log is on. A refusal is a
+        `BreakevenError`.
         """
         inline = size <= (INLINE_BYTES // 8 if served.slow else INLINE_BYTES) and not reasons
         if inline and self._recorder is None:
             # Nothing waits here, so there is no place to take.
             result, batch, decisions, _ = self._decide(served, read, present, reasons)
         else:
-            with self._capacity:
+            self._capacity.take(requests)
+            try:
                 work = served, read, present, reasons
                 result, batch, decisions, entries = (
                     self._decide(*work)
@@ -51,6 +60,8 @@ class Desk:
                 )
                 if self._recorder is not None and entries:
                     await self._recorder.record(entries)
+            finally:
+                self._capacity.give_back(requests)
         self._counters.decisions(served.model, batch, decisions)
         return result
 

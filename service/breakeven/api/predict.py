@@ -6,7 +6,9 @@ from urllib.parse import parse_qsl
 
 from starlette.types import Receive, Scope, Send
 
+from breakeven.api.bodies import ARROW
 from breakeven.api.desk import Desk
+from breakeven.api.pooling import Pools
 from breakeven.api.responses import encode_json, read_body
 from breakeven.api.shelf import Shelf
 from breakeven.errors import Detail, InputError
@@ -24,6 +26,7 @@ _NO_QUERY = Query()
 class Predict:
     def __init__(self, shelf: Shelf, desk: Desk) -> None:
         self._shelf, self._desk = shelf, desk
+        self._pools = Pools(desk)
         self._limit = shelf.settings.max_body_bytes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -33,7 +36,9 @@ class Predict:
         served = self._shelf.find(name)
         if query.version is not None and query.version != served.model.version:
             served = await to_thread(self._shelf.find, name, query.version)
-        reply = await self._desk.answer(
+        plain = not query.reasons and scope["content_type"] != ARROW
+        pooled = self._pools.join(served, body) if plain else None
+        reply = (pooled and await pooled) or await self._desk.answer(
             served,
             lambda: served.reader.read(body, scope["content_type"]),
             lambda batch, _, columns: encode_json(served.model.reply(batch, columns)),
