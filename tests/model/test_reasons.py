@@ -1,0 +1,111 @@
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+import breakeven
+from breakeven.scoring.scorers import Blend
+from support.processes import cli
+from support.samples import LOANS, grades, loans
+
+CODES = """
+[reasons.01]
+text = "Income too low for the amount"
+features = ["Amount", "income"]
+
+[reasons.02]
+text = "Purpose of the loan"
+features = ["purpose"]
+"""
+
+
+@pytest.fixture(scope="module")
+def models(shared_registry):
+    trees, spline = (breakeven.load(name, registry=shared_registry) for name in ("loans", "review"))
+    return {
+        "trees": trees,
+        "spline": spline,
+        "blend": replace(trees, scorer=Blend(spline.scorer, trees.scorer, 0.4, 0.6)),
+        "knn": breakeven.train(loans(200), **LOANS, model="knn", folds=2, registry=None),
+    }
+
+
+@pytest.mark.parametrize("kind", ["trees", "spline", "blend", "knn"])
+def test_all_reasons_add_up_to_the_log_odds_and_the_first_are_the_largest(models, kind):
+    model, rows = models[kind], loans(40, seed=1).to_dicts()
+    rows[0]["purpose"] = "a boat"
+    for row, prediction in zip(rows, model.predict(rows, reasons=99)["predictions"], strict=True):
+        reasons, p = prediction["reasons"], prediction["probability"]
+        sizes = [reason["contribution"] for reason in reasons]
+        assert prediction["base"] + sum(sizes) == pytest.approx(np.log(p / (1 - p)), abs=1e-9)
+        assert sizes == sorted(sizes, reverse=True)
+        assert {r["feature"]: r["value"] for r in reasons} == {name: row[name] for name in model.schema.names}
+        assert model.predict(row, reasons=2)["predictions"][0]["reasons"] == reasons[:2]
+
+
+def test_with_more_classes_the_reasons_are_for_the_most_probable(shared_registry):
+    model = breakeven.load("grades", registry=shared_registry)
+    predictions = model.predict(grades(30, seed=1), reasons=3)["predictions"]
+    for prediction in predictions:
+        logs = {label: np.log(p) for label, p in prediction["probabilities"].items()}
+        assert prediction["reasons_for"] == max(logs, key=logs.get)
+        odds = logs.pop(prediction["reasons_for"]) - np.mean(list(logs.values()))
+        assert prediction["base"] + sum(r["contribution"] for r in prediction["reasons"]) == pytest.approx(odds)
+    assert model.score(grades(30, seed=1), reasons=1)["reasons_for"].to_list() == [p["label"] for p in predictions]
+
+
+def test_no_rows_and_a_negative_count(models):
+    assert models["trees"].predict([], reasons=4)["predictions"] == []
+    with pytest.raises(breakeven.InputError, match="whole number"):
+        models["trees"].predict(loans(1), reasons=-1)
+
+
+def test_codes_merge_features_and_word_only_what_counted_against(models, registry, tmp_path):
+    (tmp_path / "codes.toml").write_text(CODES)
+    cli("policy", "--registry", registry, "--reason-codes", tmp_path / "codes.toml", "--promote", "--json").json()
+    coded, rows = breakeven.policy(registry=registry, cost_fn=2), loans(30, seed=1)
+    plain, merged = (model.predict(rows, reasons=9)["predictions"] for model in (models["trees"], coded))
+    for before, after in zip(plain, merged, strict=True):
+        sizes = {reason["feature"]: reason["contribution"] for reason in before["reasons"]}
+        [both] = [reason for reason in after["reasons"] if reason["feature"] in ("amount", "income")]
+        assert both["feature"] == max(("amount", "income"), key=sizes.get)
+        assert both["contribution"] == pytest.approx(sizes["amount"] + sizes["income"])
+        wording = ("01", "Income too low for the amount") if both["contribution"] > 0 else (None, None)
+        assert (both["code"], both["text"]) == wording
+        assert len(after["reasons"]) == len(sizes) - 1
+
+    rows.write_csv(tmp_path / "in.csv")
+    output = tmp_path / "out.parquet"
+    cli("score", tmp_path / "in.csv", "--registry", registry, "--output", output, "--reasons", 2, "--json").json()
+    for field in ("feature", "contribution", "code", "text"):
+        assert pl.read_parquet(output)[f"reason_2_{field}"].to_list() == [p["reasons"][1][field] for p in merged]
+
+
+@pytest.mark.parametrize(
+    ("document", "message"),
+    [
+        ({"A": {}}, r"\[reasons.CODE\] tables"),
+        ({"reasons": {"A": {"text": "x", "features": "age"}}}, "must hold text"),
+        ({"reasons": {"A": {"text": "x", "features": ["agee"]}}}, "agee, but the features are: amount"),
+        ({"reasons": {code: {"text": "x", "features": ["age"]} for code in "AB"}}, "a feature has one code"),
+        ("nowhere.toml", "cannot be read"),
+    ],
+)
+def test_bad_codes_are_refused(document, message):
+    with pytest.raises(breakeven.InputError, match=message):
+        breakeven.train(loans(), **LOANS, reason_codes=document, registry=None)
+
+
+def test_the_profile_holds_the_means_of_the_training_rows_reasons(models):
+    model = models["trees"]
+    rows = loans()[np.sort(model.out_of_fold.positions)]
+    reasons = [p["reasons"] for p in model.predict(rows, reasons=9)["predictions"]]
+    own = [reason for row in reasons for reason in row if reason["feature"] == "purpose"]
+    [profiled] = [feature for feature in model.training["profile"]["features"] if feature["name"] == "purpose"]
+    assert profiled["importance"] == pytest.approx(np.mean([abs(reason["contribution"]) for reason in own]))
+    levels = dict(enumerate(model.schema.features[1].levels))
+    assert len(profiled["shape"]) == 4
+    for entry in profiled["shape"]:
+        inside = [reason["contribution"] for reason in own if reason["value"] == levels.get(entry["bin"])]
+        assert entry["contributions"] == pytest.approx([np.mean(inside)])
