@@ -5,16 +5,12 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-MISSING = frozenset(
-    {"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "null", "(null)", "\\n", "nan", "nat", "?"}
-)
+MISSING = frozenset({"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "null", "(null)", "\\n", "nan", "nat", "?"})
 # Among categories these can be real levels ("none" as a kind of cover), so they are gaps only among numbers.
 MISSING_NUMBER = MISSING | {"none", "missing", ".", "-", "--", "\u2013", "\u2014"}
 # Padding that an editor does not show: zero-width spaces, a stray byte-order mark, NUL.
 INVISIBLE = "\u200b\u2060\ufeff\0"
-CURRENCY = (
-    r"(?:us|[acr]|au|ca|nz|hk)?\$|[€£¥₹₩₽₺₪₫฿]|usd|eur|gbp|chf|jpy|cad|aud|inr|cny|sek|nok|dkk|pln|kr\.?|zł"
-)
+CURRENCY = r"(?:us|[acr]|au|ca|nz|hk)?\$|[€£¥₹₩₽₺₪₫฿]|usd|eur|gbp|chf|jpy|cad|aud|inr|cny|sek|nok|dkk|pln|kr\.?|zł"
 
 # Not NFKC, which would also turn 10² into 102.
 _NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x2212: ord("-")}

@@ -42,9 +42,7 @@ def read_blocks(path: Path, encoding: str | None, layout: Layout, origin: Origin
     with open_text(path, encoding) as text:
         line = 1 + sum(1 for _ in islice(text, layout.header_end))
         while block := text.read(BLOCK_CHARACTERS) + text.readline():
-            frame, offsets, lines = _split_regular(block, layout) or _split_any(
-                block, text, layout, origin, line
-            )
+            frame, offsets, lines = _split_regular(block, layout) or _split_any(block, text, layout, origin, line)
             yield Chunk(frame, line + offsets, origin)
             line += lines
 
@@ -53,9 +51,7 @@ def _split_regular(block: str, layout: Layout) -> _Split | None:
     data = (block if block.endswith("\n") else block + "\n").encode()
     codes = np.frombuffer(data, np.uint8)
     quoted = b'"' in data
-    if quoted and (
-        _count(codes, '"') % 2 or _pairs(codes[1:], " ", '"', codes[:-1] == ord(layout.separator))
-    ):
+    if quoted and (_count(codes, '"') % 2 or _pairs(codes[1:], " ", '"', codes[:-1] == ord(layout.separator))):
         return None
     if b"\r" in data and _count(codes, "\r") != _pairs(codes, "\r", "\n"):
         return None
@@ -66,9 +62,7 @@ def _split_regular(block: str, layout: Layout) -> _Split | None:
     except pl.exceptions.PolarsError:
         return None
     spare = _count(codes, layout.separator) - frame.height * (layout.width - 1)
-    if spare != (
-        _within_cells(frame, layout.separator).sum() if quoted and (spare or frame[:, -1].has_nulls()) else 0
-    ):
+    if spare != (_within_cells(frame, layout.separator).sum() if quoted and (spare or frame[:, -1].has_nulls()) else 0):
         return None
     lines, offsets = _count(codes, "\n"), np.arange(frame.height)
     if lines != frame.height:
@@ -128,6 +122,4 @@ def _ragged(cells: list[str], line: str, layout: Layout) -> str:
         else "Complete it, or delete it if it is a note or a total"
     )
     count = f"{len(cells)} cell{'s' * (len(cells) > 1)}"
-    return (
-        f"ragged row: {quote(line.strip())} has {count} where the table has {layout.width} columns. {advice}"
-    )
+    return f"ragged row: {quote(line.strip())} has {count} where the table has {layout.width} columns. {advice}"

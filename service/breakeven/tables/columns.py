@@ -9,12 +9,13 @@ import polars as pl
 from breakeven.errors import InputError
 from breakeven.features.text import MISSING_NUMBER
 from breakeven.tables.categories import as_booleans, clean, gap_note, trimmed
-from breakeven.tables.dates import in_utc, read_dates
+from breakeven.tables.dates import any_dates, in_utc, read_dates
 from breakeven.tables.numbers import (
     NumberReader,
     Numerals,
     maybe_numbers,
     narrowed,
+    too_long,
     try_numbers,
     typed_numbers,
 )
@@ -24,6 +25,7 @@ Kind = Literal["number", "category", "boolean", "date"]
 
 # More distinct numbers than this are measurements, not codes or bands such as 0, 1, 2 and "3 or more".
 _MANY = 20
+_BAND = r"(?i)^\s*(?:[<>≤≥]=?\s*\d+|\d+\s*(?:\+|or more|(?:-|to)\s*\d+)|(?:more than|over|under) \d+)\s*$"
 _WITH_UNIT = r"^[-+]?[0-9][0-9.,]*(\s+[^0-9]{1,12}|[^0-9\s]{2,4})$"
 
 
@@ -65,9 +67,7 @@ def settle(table: Chunk, wishes: Wishes, reader: NumberReader) -> list[Column]:
         except InputError:
             if name not in wishes.unused:
                 raise
-            text = pl.Series(
-                name, [None if cell is None else str(cell) for cell in cells.to_list()], pl.String
-            )
+            text = pl.Series(name, [None if cell is None else str(cell) for cell in cells.to_list()], pl.String)
             column = _category(text)
         columns.append(column)
     return columns
@@ -87,48 +87,40 @@ def _mostly_numbers(numerals: Numerals) -> bool:
         return True
     # Counted in Polars first, so that a million identifiers are never read one by one.
     odd = numerals.text.filter(numerals.odd)
-    if not numerals.plain.count() and not maybe_numbers(odd).any():
+    distinct = odd.unique()
+    if not numerals.plain.count() and not maybe_numbers(distinct).any():
         return False
-    if odd.n_unique() > 1000 and numerals.plain.count() + maybe_numbers(odd).sum() < len(odd) / 2:
+    if len(distinct) > 1000 and numerals.plain.count() + maybe_numbers(odd).sum() < len(odd) / 2:
         return False
     words = numerals.text.filter(numerals.words)
     numbers = numerals.text.filter(~numerals.words & ~numerals.gaps)
     if numbers.is_empty():
         return False
+    if numbers.n_unique() <= _MANY and len(words) and words.str.contains(_BAND).all():
+        return False
     few_cells = len(words) <= max(0.1 * (len(words) + len(numbers)), min(2, len(numbers) - 1))
     return few_cells or (numbers.n_unique() > _MANY and words.n_unique() <= numbers.n_unique() / 5)
 
 
-def _numbers(
-    table: Chunk, columns: dict[str, Numerals], name: str, wishes: Wishes, reader: NumberReader
-) -> Column:
+def _numbers(table: Chunk, columns: dict[str, Numerals], name: str, wishes: Wishes, reader: NumberReader) -> Column:
     numerals, forced = columns[name], name in wishes.numeric
     if not forced and _has_leading_zeros(numerals):
         return _category(numerals.text, "codes with leading zeros")
-    refuse_words(
-        table, numerals, "" if forced else f', or pass --categorical "{name.strip()}" if these are codes'
-    )
+    refuse_words(table, numerals, "" if forced else f', or pass --categorical "{name.strip()}" if these are codes')
     values = narrowed(reader.read(table, columns, name))
-    if (
-        values.dtype == pl.Float64
-        and (values.abs() >= 2**53).any()
-        or values.dtype == pl.Int64
-        and (values.abs().max() == 2**53)
-    ):
+    if too_long(values):
         digits = trimmed(numerals.text.set(numerals.gaps, None))
         if (exact := digits.cast(pl.Int64, strict=False)).count() == values.count():
             values = exact
         elif not forced and digits.str.contains("^[0-9]+$").all():
             return _category(numerals.text, "codes too long to be numbers")
     notes = [] if values.count() else ["no values"]
-    return Column(
-        values, "number", notes + reader.note(numerals) + gap_note(numerals.spellings.filter("gap")["text"])
-    )
+    return Column(values, "number", notes + reader.note(numerals) + gap_note(numerals.spellings.filter("gap")["text"]))
 
 
 def _has_leading_zeros(numerals: Numerals) -> bool:
     text = numerals.text if numerals.is_plain else trimmed(numerals.text)
-    padded = text.filter(text.str.starts_with("0") & (text.str.len_bytes() > 1))
+    padded = text.filter(text.str.starts_with("0") & (text != "0"))
     return padded.str.contains("^0[0-9]+$").any() and not text.str.contains("[.,][0-9]").any()
 
 
@@ -139,10 +131,9 @@ def _words(table: Chunk, cells: pl.Series, wishes: Wishes) -> Column:
         return Column(text.cast(pl.Float64), "number", ["no values"])
     if (booleans := as_booleans(text, levels)) is not None:
         return Column(booleans, "boolean", notes)
-    if levels.str.contains("[0-9]{2}").any():
-        if dates := read_dates(table, text, wishes.date_order):
-            return Column(dates.values, "date", notes + [dates.note] * bool(dates.note), dates.fault)
-        _refuse_units(table, text, levels)
+    if any_dates(trimmed(levels)) and (dates := read_dates(table, text, wishes.date_order)):
+        return Column(dates.values, "date", notes + [dates.note] * bool(dates.note), dates.fault)
+    _refuse_units(table, text, levels)
     return Column(text, "category", notes)
 
 
@@ -152,9 +143,7 @@ def _refuse_units(table: Chunk, text: pl.Series, levels: pl.Series) -> None:
         return
     units = trimmed(levels.filter(with_unit)).str.extract(_WITH_UNIT)
     others = (
-        set(trimmed(levels.filter(~with_unit)).str.to_lowercase()) - MISSING_NUMBER
-        if units.n_unique() <= 2
-        else None
+        set(trimmed(levels.filter(~with_unit)).str.to_lowercase()) - MISSING_NUMBER if units.n_unique() <= 2 else None
     )
     if others is not None and len(others) <= 0.1 * len(levels):
         name = text.name.strip()
@@ -185,9 +174,7 @@ def _as_text(table: Chunk, cells: pl.Series) -> pl.Series:
             f"column {cells.name} holds {cells.dtype.base_type()} values, not numbers, words or dates. "
             f'Convert it, or pass --ignore "{cells.name}"'
         )
-    return (narrowed(cells.cast(pl.Float64).fill_nan(None)) if cells.dtype.is_float() else cells).cast(
-        pl.String
-    )
+    return (narrowed(cells.cast(pl.Float64).fill_nan(None)) if cells.dtype.is_float() else cells).cast(pl.String)
 
 
 def _category(cells: pl.Series, *notes: str) -> Column:

@@ -53,19 +53,19 @@ def looks_like_date(text: str) -> bool:
     return re.match(_DATE, text.strip()) is not None
 
 
+def any_dates(text: pl.Series) -> bool:
+    return text.str.contains(_DATE).any()
+
+
 def read_dates(chunk: Chunk, text: pl.Series, order: str | None) -> Dates | None:
     """The trimmed text as dates, or None unless nine cells in ten are dates."""
-    shaped = text.str.contains(_DATE[: _DATE.index("(", 1)] + f"(?:{_ANY_DAY})(?:{_ANY_TIME})$").fill_null(
-        False
-    )
+    shaped = text.str.contains(_DATE).fill_null(False)
     if not shaped.any():
         return None
     filled = (
-        shaped | ~text.str.to_lowercase().is_in(list(MISSING_NUMBER)).fill_null(True)
-        if not shaped.all()
-        else shaped
+        shaped | ~text.str.to_lowercase().is_in(list(MISSING_NUMBER)).fill_null(True) if not shaped.all() else shaped
     )
-    if shaped.sum() < 0.9 * filled.sum():
+    if shaped.sum() < 0.9 * int(filled.sum()):
         return None
     formats = _formats(text, shaped)
     open_order = any("{0}" in form for form, _ in formats)
@@ -73,7 +73,7 @@ def read_dates(chunk: Chunk, text: pl.Series, order: str | None) -> Dates | None
     readings = {each: _parse(text, formats, each) for each in orders}
     best = max(readings, key=lambda each: readings[each].count())
     values = readings[best]
-    if values.count() < 0.5 * filled.sum() and not order:
+    if values.count() < 0.5 * int(filled.sum()) and not order:
         return None
     name = text.name.strip()
     if (unread := filled & values.is_null()).any():

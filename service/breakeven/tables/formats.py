@@ -42,9 +42,7 @@ def open_source(data: Any, options: ReadOptions, expect: Sequence[str]) -> Sourc
     check_readable(path)
     suffix = bare(path).suffix.lower()
     if suffix in _OTHERS or (is_gzipped(path) and suffix in _WORKBOOKS | _PARQUET):
-        raise InputError(
-            f"cannot read {path.name}: unpack it or export it as CSV, TSV or JSON Lines (gzipped or not), Parquet or xlsx"
-        )
+        raise InputError(f"cannot read {path.name}: unpack it, or export it as CSV, TSV, JSON Lines, Parquet or xlsx")
     if suffix in _WORKBOOKS:
         return open_workbook(path, options, expect)
     if suffix in _PARQUET:

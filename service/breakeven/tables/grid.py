@@ -9,9 +9,7 @@ from breakeven.features.text import fold, read_written
 from breakeven.tables.header import Row
 from breakeven.tables.source import Chunk, quote
 
-_TOTAL = re.compile(
-    r"(grand |sub-?)?(totals?|totale|totaal|sum|summe|gesamt|gesamtergebnis)( general| result)?:?"
-)
+_TOTAL = re.compile(r"(grand |sub-?)?(totals?|totale|totaal|sum|summe|gesamt|gesamtergebnis)( general| result)?:?")
 
 
 def tidy(chunks: Iterable[Chunk], header: Row, sample: Sequence[Row]) -> Generator[Chunk, None, None]:
@@ -48,10 +46,10 @@ def _without_empty_rows(chunk: Chunk) -> Chunk:
 
 
 def _named(chunk: Chunk, header: Row, kept: set[int]) -> Chunk:
-    columns = []
+    columns = {}  # from a list, Polars would make up a name for the nameless column
     for index, column in enumerate(chunk.frame):
         if index in kept:
-            columns.append(column.alias(header.cells[index]))
+            columns[header.cells[index]] = column
         elif not (blank := _blank(column)).all():
             raise chunk.origin.error(
                 f"column {index + 1} has no name on {chunk.origin.at(header.position)}, but holds "
@@ -64,7 +62,9 @@ def _refuse_repeated_header(chunk: Chunk) -> None:
     last = chunk.frame.to_series(-1)
     if chunk.frame.width < 2 or last.dtype != pl.String:
         return
-    suspects = chunk.filter((last == last.name).fill_null(False))
+    if not (alike := last == last.name).any():
+        return
+    suspects = chunk.filter(alike.fill_null(False))
     same = suspects.frame.select(
         pl.all_horizontal(
             pl.nth(i).cast(pl.String).fill_null("").str.strip_chars_start("\ufeff") == name
@@ -86,6 +86,4 @@ def _refuse_labelled_total(chunk: Chunk) -> None:
     column, word = words[0]
     # "Total" is also a kind of damage: a level that other rows have is no label.
     if _TOTAL.fullmatch(fold(word)) and (column == word).sum() == 1:
-        raise chunk.origin.error(
-            f"this is a totals row ({quote(word)}), not a case. Delete it", chunk.positions[-1]
-        )
+        raise chunk.origin.error(f"this is a totals row ({quote(word)}), not a case. Delete it", chunk.positions[-1])

@@ -60,9 +60,7 @@ def find_header(rows: Sequence[Row], expect: Sequence[str], header_row: int | No
     if header_row is not None:
         chosen = next((number for number, row in enumerate(rows) if row.position == header_row), None)
         if chosen is None:
-            raise origin.error(
-                f"--header-row {header_row} is empty or past the end; give the one with the names"
-            )
+            raise origin.error(f"--header-row {header_row} is empty or past the end; give the one with the names")
         return chosen
     found = names_found(rows, expect)
     chosen = first_full_row(rows)
@@ -109,9 +107,7 @@ def _value_columns(width: int, body: Sequence[Row]) -> list[int]:
 
 
 def _is_data(row: Row, body: Sequence[Row]) -> bool:
-    over_values = [
-        key for i in _value_columns(len(row.cells), body) if (key := row.key(i)) not in MISSING_NUMBER
-    ]
+    over_values = [key for i in _value_columns(len(row.cells), body) if (key := row.key(i)) not in MISSING_NUMBER]
     if over_values:
         return all(map(_is_value, over_values))
     others = [below for below in body if below.cells != row.cells]

@@ -1,9 +1,11 @@
 """Columns of numbers as people write them, and the question of which mark is the decimal one."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 
 from breakeven.features.text import MISSING_NUMBER, fold, read_written
@@ -13,6 +15,7 @@ _SIDES = {".": "point", ",": "comma"}
 _READING = pl.Schema(
     {"text": pl.String, "point": pl.Float64, "comma": pl.Float64, "unit": pl.String, "gap": pl.Boolean}
 )
+_NO_SPELLINGS = _READING.to_frame()
 # A necessary condition for `read_written`, which spares Python the cells that are plainly words or codes.
 _MAYBE_NUMBER = r"^\W*(?:\pL{2,3}\W*|\pL\$\W*)?\d[\d\W]*(?:[eE]\W?\d+\W*)?(?:\pL{2,3}\W*|\pL\$\W*)?$"
 
@@ -34,7 +37,7 @@ class Numerals:
 
     @cached_property
     def spellings(self) -> pl.DataFrame:
-        return _read(self.text.clear() if self.is_plain else self.text.filter(self.odd).unique())
+        return _NO_SPELLINGS if self.is_plain else _read(self.text.filter(self.odd).unique())
 
     @cached_property
     def gaps(self) -> pl.Series:
@@ -46,7 +49,7 @@ class Numerals:
 
     @cached_property
     def fractions(self) -> bool:
-        return bool((self.plain != self.plain.floor()).any())
+        return _has_fractions(self.plain)
 
     @cached_property
     def doubtful(self) -> pl.Series:
@@ -85,8 +88,9 @@ class Numerals:
 
 
 def try_numbers(frame: pl.DataFrame) -> dict[str, Numerals]:
-    floats = pl.all().cast(pl.Float64, strict=False)
-    plain = frame.select(pl.when(floats.is_finite()).then(floats).name.keep())
+    plain = frame.select(pl.all().cast(pl.Float64, strict=False))
+    # A finite sum shows at little cost that no cell is NaN or infinite.
+    plain = pl.DataFrame([each if math.isfinite(each.sum()) else each.set(~each.is_finite(), None) for each in plain])
     return {text.name: Numerals(text, values) for text, values in zip(frame, plain, strict=True)}
 
 
@@ -104,8 +108,18 @@ def _read(spellings: pl.Series) -> pl.DataFrame:
 
 def narrowed(values: pl.Series) -> pl.Series:
     """Whole numbers as integers, so that a label is the same whether it was written 1 or 1.0."""
-    whole = values.count() and ((values == values.floor()) & (values.abs() <= 2**53)).all()
+    whole = values.count() and not _has_fractions(values) and not too_long(values)
     return values.cast(pl.Int64) if whole else values
+
+
+def too_long(values: pl.Series) -> bool:
+    """Whether some value has more digits before the point than a float keeps."""
+    return any(isinstance(end, float) and abs(end) >= 2**53 for end in (values.min(), values.max()))
+
+
+def _has_fractions(values: pl.Series) -> bool:
+    array = values.to_numpy()
+    return bool((array > np.floor(array)).any())
 
 
 def typed_numbers(chunk: Chunk, column: str) -> pl.Series:
@@ -149,9 +163,7 @@ class NumberReader:
         mark = self._decimal or self._marks.get(name)
         # The usual case costs no search: nothing in the chunk hints at a decimal comma.
         hinted = self._semicolons or "," in (mark, *self._marks.values())
-        if not hinted and not any(
-            other.spellings["comma"].count() for other in columns.values() if not other.is_plain
-        ):
+        if not hinted and not any(other.spellings["comma"].count() for other in columns.values() if not other.is_plain):
             if mark is None and (numerals.fractions or numerals.spellings["point"].count()):
                 self._marks[name] = "."
             if numerals.is_plain or not numerals.spellings["comma"].count():
@@ -159,11 +171,7 @@ class NumberReader:
         only = {candidate: numerals.only(candidate) for candidate in _SIDES}
         mark = mark or max(only, key=lambda candidate: only[candidate].sum())
         if (against := only["," if mark == "." else "."]).any():
-            rule = (
-                f'--decimal is "{mark}"'
-                if self._decimal
-                else f"its other cells have a decimal {_SIDES[mark]}"
-            )
+            rule = f'--decimal is "{mark}"' if self._decimal else f"its other cells have a decimal {_SIDES[mark]}"
             raise chunk.origin.error(
                 f"column {name.strip()} holds {chunk.cite(name, against)}, but {rule}. "
                 "Write the whole column with one decimal mark"

@@ -42,8 +42,7 @@ class Chunk:
         """The first few of these cells, each with its place."""
         rows = where.arg_true()
         cells = [
-            f"{quote(self.frame[column][row])} on {self.origin.at(self.positions[row])}"
-            for row in rows.head(_EXAMPLES)
+            f"{quote(self.frame[column][row])} on {self.origin.at(self.positions[row])}" for row in rows.head(_EXAMPLES)
         ]
         return ", ".join(cells) + (f" and {len(rows) - _EXAMPLES:,} more" if len(rows) > _EXAMPLES else "")
 

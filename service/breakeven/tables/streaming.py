@@ -41,9 +41,7 @@ def append_columns(frame: pl.DataFrame, extra: pl.DataFrame) -> tuple[pl.DataFra
     renamed = {}
     for name in extra.columns:
         if fold(name) in theirs:
-            renamed[name] = next(
-                new for n in range(2, len(taken) + 3) if fold(new := f"{name}_{n}") not in taken
-            )
+            renamed[name] = next(new for n in range(2, len(taken) + 3) if fold(new := f"{name}_{n}") not in taken)
             taken.add(fold(renamed[name]))
     return frame.hstack(extra.rename(renamed)), renamed
 
@@ -89,18 +87,14 @@ def _read_fields(chunk: Chunk, fields: Fields, reader: NumberReader) -> pl.DataF
             f"{listing(chunk.frame.columns)}. Add or rename {'them' if len(absent) > 1 else 'it'}"
         )
     cells = {name: _flat(chunk, chunk.frame[headers[fold(name)]], kind) for name, kind in fields.items()}
-    texts = [
-        cells[name] for name, kind in fields.items() if kind == "number" and cells[name].dtype == pl.String
-    ]
+    texts = [cells[name] for name, kind in fields.items() if kind == "number" and cells[name].dtype == pl.String]
     written = try_numbers(pl.DataFrame(texts))
     for numerals in written.values():
         refuse_words(chunk, numerals, "")
     for name, kind in fields.items():
         header = cells[name].name
         if kind == "number":
-            cells[name] = (
-                reader.read(chunk, written, header) if header in written else typed_numbers(chunk, header)
-            )
+            cells[name] = reader.read(chunk, written, header) if header in written else typed_numbers(chunk, header)
     return pl.DataFrame(cells)
 
 

@@ -85,18 +85,12 @@ def read_table(
         raise no_rows(origin)
     cells = pl.concat(chunk.frame for chunk in chunks)
     cells.columns = [name.strip() for name in cells.columns]
-    if (
-        cells.width > 1
-        and _ROW_NUMBERS.fullmatch(first := fold(cells.columns[0]))
-        and first not in map(fold, expect)
-    ):
+    if cells.width > 1 and _ROW_NUMBERS.fullmatch(first := fold(cells.columns[0])) and first not in map(fold, expect):
         cells = cells[:, 1:]
         remarks += ("left out the first column, which has no name, as row numbers",)
     whole = Chunk(cells, np.concatenate([chunk.positions for chunk in chunks]), origin)
     wishes = Wishes(
-        categorical=[
-            find_column(cells.columns, name, "--categorical", origin.label) for name in options.categorical
-        ],
+        categorical=[find_column(cells.columns, name, "--categorical", origin.label) for name in options.categorical],
         numeric=[find_column(cells.columns, name, "--numeric", origin.label) for name in options.numeric],
         unused=[name for name in cells.columns if fold(name) in map(fold, unused)],
         date_order=options.date_order,

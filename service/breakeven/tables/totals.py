@@ -23,7 +23,7 @@ class Totals:
     def add(self, numbers: Sequence[pl.Series]) -> None:
         for column in numbers:
             values = column.cast(pl.Float64)
-            self._sums[column.name] += values.sum()
+            self._sums[column.name] += float(values.sum())
             if self._terms[column.name] <= _TERMS:
                 self._terms[column.name] += int((values > 0).sum())
             self._last[column.name] = values[-1]
@@ -33,9 +33,7 @@ class Totals:
         sums = [
             name
             for name, value in filled.items()
-            if value > 1
-            and self._terms[name] > _TERMS
-            and math.isclose(self._sums[name], 2 * value, rel_tol=1e-6)
+            if value > 1 and self._terms[name] > _TERMS and math.isclose(self._sums[name], 2 * value, rel_tol=1e-6)
         ]
         if len(sums) > 2 or 2 * len(sums) > len(filled):
             raise last.origin.error(

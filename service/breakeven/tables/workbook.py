@@ -51,9 +51,7 @@ def open_workbook(path: Path, options: ReadOptions, expect: Sequence[str]) -> So
     return Source(origin, tidy(chunks, header, rows[index + 1 :]), remarks)
 
 
-def _load(
-    book: fastexcel.ExcelReader, sheet: str, dtype: Literal["string", "float", "boolean"]
-) -> pl.DataFrame:
+def _load(book: fastexcel.ExcelReader, sheet: str, dtype: Literal["string", "float", "boolean"]) -> pl.DataFrame:
     return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
 
 
@@ -62,9 +60,7 @@ def _sample(text: pl.DataFrame, options: ReadOptions) -> list[Row]:
     return [row for position, cells in enumerate(head.rows(), 1) if (row := Row(position, cells)).filled]
 
 
-def _choose_sheet(
-    book: fastexcel.ExcelReader, path: Path, options: ReadOptions, expect: Sequence[str]
-) -> str:
+def _choose_sheet(book: fastexcel.ExcelReader, path: Path, options: ReadOptions, expect: Sequence[str]) -> str:
     names = book.sheet_names
     if options.sheet is not None:
         for name in names:

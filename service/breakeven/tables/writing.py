@@ -62,15 +62,12 @@ def _write_delimited(separator: str, frames: Iterable[pl.DataFrame], draft: Path
 def _refuse_nested(frame: pl.DataFrame) -> None:
     for name, dtype in frame.schema.items():
         if dtype.is_nested() or dtype in (pl.Binary, pl.Object, pl.Duration):
-            raise InputError(
-                f"CSV cannot hold the {dtype.base_type()} values of column {name}. Write a .parquet file"
-            )
+            raise InputError(f"CSV cannot hold the {dtype.base_type()} values of column {name}. Write a .parquet file")
 
 
 def _guarded(frame: pl.DataFrame) -> pl.DataFrame:
     """A leading ' on each cell that is no number and that a spreadsheet would run."""
     texts = frame.select(pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String))
-    # Every formula starts with a character below "0", or with = or @. Most columns have no such cell.
     suspects = texts.select(pl.all().str.contains(_FORMULA))
     for text, suspect in zip(texts, suspects, strict=True):
         if suspect.any():
@@ -94,9 +91,7 @@ def _write_parquet(frames: Iterable[pl.DataFrame], draft: Path) -> None:
     for number, frame in enumerate(frames):
         parts.append(draft.with_name(f"{number}.parquet"))
         frame.write_parquet(parts[-1], compression="lz4", statistics=False)
-    (pl.scan_parquet(parts, glob=False, hive_partitioning=False) if parts else pl.LazyFrame()).sink_parquet(
-        draft
-    )
+    (pl.scan_parquet(parts, glob=False, hive_partitioning=False) if parts else pl.LazyFrame()).sink_parquet(draft)
 
 
 _WRITERS: dict[str, Callable[[Iterable[pl.DataFrame], Path], None]] = {
