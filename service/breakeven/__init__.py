@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from breakeven.model.model import Model as Model
     from breakeven.registry.versions import load as load
     from breakeven.tables import ReadOptions as ReadOptions
+    from breakeven.training.imports import import_model as import_model
     from breakeven.training.job import train as train
     from breakeven.training.outside import threshold as threshold
     from breakeven.training.revision import policy as policy
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Model": "model.model",
+    "import_model": "training.imports",
     "load": "registry.versions",
     "policy": "training.revision",
     "threshold": "training.outside",

@@ -24,6 +24,7 @@ def import_(
     terms: dict[str, Any],
     name: Annotated[str | None, Option("--name", metavar="NAME", help="By default, the model file's stem.")] = None,
     calibrate: Annotated[bool, Option(help="Without it, the probabilities are the library's own.")] = True,
+    missing: Annotated[float | None, Option(metavar="NUMBER", help="XGBoost's missing=, which its file omits.")] = None,
     test_share: Annotated[float, Option(metavar="SHARE", help="The share that tests; the rest calibrates.")] = 0.5,
     ignore: Annotated[
         list[str] | None, Option(metavar="COL", help="Not an input, where the model has no names. Repeatable.")
@@ -53,6 +54,7 @@ def import_(
         registry=registry,
         promote=promote,
         calibrate=calibrate,
+        missing=missing,
         test_share=test_share,
         ignore=ignore or (),
         weight=weight,

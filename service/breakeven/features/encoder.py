@@ -68,10 +68,10 @@ class Encoder:
         places = {name: place for place, name in enumerate(self.fields)}
         self._places = np.array([places[name] for name in (*schema.names, *cost_columns)], dtype=np.int64)
         self._numbers = len(self.fields) - len(self.codes)
-        self._usual = np.zeros((len(schema.features), 2))
+        self._usual = np.zeros((len(schema.features), 3))
         for usual, feature in zip(self._usual, schema.features, strict=True):
             span = (feature.high - feature.low) or max(abs(feature.high), 1.0)
-            usual[:] = feature.low - span, feature.high + span
+            usual[:] = feature.low - span, feature.high + span, np.float32(feature.stand_in)
 
     def encode_rows(self, rows: Sequence[Any]) -> Batch:
         """Validate and encode mappings of field to value."""
@@ -202,6 +202,8 @@ def _assemble(
                         value = math.nan
                         notes[row, column] = UNSEEN_CATEGORY
                         noted += 1
+                elif np.float32(value) == usual[column, 2]:
+                    value = math.nan
                 elif value < usual[column, 0] or value > usual[column, 1]:
                     notes[row, column] = OUT_OF_RANGE
                     noted += 1

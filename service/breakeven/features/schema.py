@@ -12,6 +12,7 @@ class Feature:
 
     `shares` divides the rows that have a value: by level for a category, and for a number
     by the bins `x <= edges[0]`, ..., `x > edges[-1]`. `missing` is the share of all rows without one.
+    `stand_in` is a number that an imported model reads as missing, compared in float32 as XGBoost does.
     """
 
     name: str
@@ -23,6 +24,7 @@ class Feature:
     shares: tuple[float, ...] = ()
     missing: float = 0.0
     example: float | str | None = None
+    stand_in: float | None = None
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,16 @@ def test_a_file_gives_xgboosts_probabilities(tmp_path, suffix, parameters):
     assert gap(imported(path, HELD, HELD_Y), rows, model.predict_proba(rows)[:, 1]) < 1e-6
 
 
+@pytest.mark.parametrize("missing", [-999.9, 0])
+def test_a_stand_in_for_missing(tmp_path, missing):
+    ours, theirs = (frame.fillna({"income": missing}) for frame in (X, HELD))
+    model = fitted(ours, missing=missing)
+    model.save_model(path := tmp_path / "model.json")
+    rows = awkward(theirs, splits(model) | {"income": [missing]})
+    for version in (imported(path, theirs, HELD_Y, missing=missing), imported(model, theirs, HELD_Y)):
+        assert gap(version, rows, model.predict_proba(rows)[:, 1]) < 1e-6
+
+
 def test_trees_after_the_best_round_are_left_out(tmp_path):
     model = fitted(fit={"eval_set": [(HELD, HELD_Y)], "verbose": False}, n_estimators=99, early_stopping_rounds=10)
     model.save_model(path := tmp_path / "model.json")
@@ -96,7 +106,6 @@ def test_names_that_xgboost_lost_are_refused():
     [
         ({"booster": "gblinear", "max_depth": None}, "gblinear"),
         ({"objective": "binary:hinge"}, "binary:hinge"),
-        ({"missing": -999}, "-999"),
         ({"labels": np.column_stack((Y, 1 - Y))}, "several targets"),
         ({"labels": Y + (X.age > 60), "multi_strategy": "multi_output_tree"}, "multi_output_tree"),
     ],

@@ -42,6 +42,7 @@ class Foreign(ABC):
     classes: Sequence[Any]
     remarks: Sequence[str] = ()
     takes_missing = True
+    stand_in: float | None = None
     tolerance = 1e-9
 
     @abstractmethod

@@ -73,11 +73,13 @@ def check_inputs(foreign: Foreign, held_out: Sequence[pl.Series], categories: Ma
             )
 
 
-def bare_schema(names: Sequence[str], categories: Mapping[int, Categories]) -> Schema:
+def bare_schema(names: Sequence[str], categories: Mapping[int, Categories], stand_in: float | None) -> Schema:
     """Enough to encode rows by."""
     return Schema(
         tuple(
-            Feature(name, "category", _levels(categories[at])) if at in categories else Feature(name, "number")
+            Feature(name, "category", _levels(categories[at]))
+            if at in categories
+            else Feature(name, "number", stand_in=stand_in)
             for at, name in enumerate(names)
         )
     )
@@ -87,7 +89,8 @@ def described(feature: Feature, values: Floats) -> Feature:
     """With the distribution of its encoded values."""
     present = values[~np.isnan(values)]
     if feature.kind == "number" and len(present):
-        return describe_feature(pl.Series(feature.name, values, nan_to_null=True), True)
+        column = pl.Series(feature.name, values, nan_to_null=True)
+        return replace(describe_feature(column, True), stand_in=feature.stand_in)
     counts = np.bincount(present.astype(np.int64), minlength=max(len(feature.levels), 1))
     return replace(
         feature,
@@ -97,8 +100,9 @@ def described(feature: Feature, values: Floats) -> Feature:
     )
 
 
-def model_columns(width: int, categories: Mapping[int, Categories]) -> list[Column]:
-    return [Column(at, np.append(categories[at].numbers, np.nan) if at in categories else None) for at in range(width)]
+def model_columns(width: int, categories: Mapping[int, Categories], stand_in: float | None) -> list[Column]:
+    numbers = {at: [np.nan if n == stand_in else n for n in each.numbers] for at, each in categories.items()}
+    return [Column(at, np.append(numbers[at], np.nan) if at in numbers else None) for at in range(width)]
 
 
 def _levels(categories: Categories) -> tuple[str, ...]:

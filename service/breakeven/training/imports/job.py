@@ -8,6 +8,7 @@ import numpy as np
 from treelite import TreeliteError
 
 from breakeven.compiled import Floats
+from breakeven.errors import InputError
 from breakeven.features.labels import Label
 from breakeven.features.schema import Schema
 from breakeven.model.documents import Document
@@ -46,6 +47,7 @@ def import_model(
     registry: Location | None = DEFAULT_REGISTRY,
     promote: bool = False,
     calibrate: bool = True,
+    missing: float | None = None,
     test_share: float = 0.5,
     ignore: str | Sequence[str] = (),
     weight: str | None = None,
@@ -68,6 +70,9 @@ def import_model(
     name = None if name is None else check_name(name)
     catalog = None if registry is None else Registry(registry)
     foreign = read_foreign(model)
+    stand_in = foreign.stand_in if missing is None or np.isnan(missing) else missing
+    if stand_in is not None and (foreign.library != "XGBoost" or not abs(stand_in) < 1e38):
+        raise InputError("--missing is the finite number that an XGBoost model was fitted with as missing=")
 
     roles = Roles(target=target, weight=weight, time=time, group=group, id=id, audit=tuple(audit))
     unused = [*ignore, *filter(None, (id, group))]
@@ -84,11 +89,11 @@ def import_model(
     sample = draw_sample(
         table, None, roles, positive=positive, terms=terms, prevalence=prevalence, test_share=test_share, seed=seed
     )
-    rows = sample.rows(inputs.bare_schema(names, categories))
+    rows = sample.rows(inputs.bare_schema(names, categories, stand_in))
     features = tuple(map(inputs.described, rows.schema.features, rows.matrix.T))
     schema = Schema(features, None if id is None else table.find(id, "--id"))
 
-    columns = inputs.model_columns(len(names), categories)
+    columns = inputs.model_columns(len(names), categories, stand_in)
     try:
         scorer = foreign.export(schema, columns, rows.matrix)
     except TreeliteError as error:

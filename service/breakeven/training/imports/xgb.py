@@ -31,7 +31,7 @@ class XGBoost(Foreign):
         """From a file's bytes, a Booster or a fitted estimator."""
         if isinstance(model, xgboost.XGBModel):
             if model.missing is not None and not math.isnan(model.missing):
-                raise self.refusal(f"it reads {model.missing:g} as missing", "Refit it with NaN for missing values")
+                self.stand_in = float(model.missing)
             model = model.get_booster()
         try:
             booster = xgboost.Booster(model_file=bytearray(model) if isinstance(model, bytes) else model.save_raw())
