@@ -35,7 +35,7 @@ PARTS = {
     "reading": "Reading tables",
     "reasons": "Reasons",
 }
-# These have no line in the opening table: what they print is their result.
+# These take no options and have no line in the opening table: what they print is their result.
 PRINTED = ("reading", "reasons")
 OUR_LIBRARIES = ("numba", "numpy", "polars", "msgspec", "uvicorn", "scikit-learn", "pandas")
 PEERS = {"peers": ("onnxruntime", "lleaves", "tl2cgen", "bentoml"), "mlserver": ("mlserver",)}
@@ -55,9 +55,10 @@ def run(part, arguments):
     """Whether it ended well. A part that fails leaves no result, so an old one cannot pass for its own."""
     saved, start = RESULTS / f"{part}.json", time.perf_counter()
     saved.unlink(missing_ok=True)
-    command = [sys.executable, BENCHMARKS / f"{part}.py", *(["--data", arguments.data] if arguments.data else [])]
+    command = [sys.executable, BENCHMARKS / f"{part}.py"]
     if part not in PRINTED:
         command += ["--save", saved, *(["--quick"] if arguments.quick else [])]
+        command += ["--data", arguments.data] if arguments.data else []
     ended = subprocess.run(command, stdout=subprocess.PIPE, text=True)
     print(f"{ended.stdout}\n{part} took {time.perf_counter() - start:.0f} s\n", flush=True)
     if ended.returncode == 0:
