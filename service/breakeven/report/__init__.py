@@ -1,1 +1,1 @@
-"""The HTML report. `report.page.render` builds it, and only that module's import loads matplotlib and Jinja."""
+"""The HTML report, which `page.render` builds."""

@@ -13,6 +13,7 @@ import numpy as np
 from breakeven.compiled import Floats
 from breakeven.decisions.costs import CELLS
 from breakeven.decisions.limits import cheapest_within
+from breakeven.decisions.policy import Policy
 from breakeven.decisions.rates import confusion
 from breakeven.errors import InputError
 from breakeven.model.model import Model
@@ -42,10 +43,10 @@ def explorer_tables(model: Model) -> dict[str, Any]:
 
 
 def round_cutoffs(model: Model) -> Floats:
-    """Where the slider stops: each hundredth, and finer steps when the policy works among small probabilities."""
+    """Where the slider stops: each hundredth, and finer steps when the costs give a small cutoff."""
     scores, policy = model.out_of_fold, model.policy
     own = [] if policy.threshold is None else [policy.threshold]
-    typical = np.median(policy.choose(scores.probabilities, scores.values(policy.costs.columns))[1])
+    typical = np.median(Policy(policy.costs).choose(scores.probabilities, scores.values(policy.costs.columns))[1])
     fine = _SMALL_CUTOFFS if typical < 0.02 else np.empty(0)
     return np.unique(np.concatenate((np.arange(101) / 100, fine[fine >= typical / 10], own)))
 

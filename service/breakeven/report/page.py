@@ -31,7 +31,7 @@ _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan
 def render(model: Model) -> str:
     assets = files(__package__) / "templates"
     script = (assets / "explorer.js").read_text(encoding="utf-8")
-    sweeps, costs = model.test.sweeps, model.policy.costs
+    sweeps, costs, target = model.test.sweeps, model.policy.costs, model.training["roles"]["target"]
     features = {feature.name: feature for feature in model.schema.features}
     return _TEMPLATES.get_template("page.html").render(
         model=model,
@@ -39,6 +39,11 @@ def render(model: Model) -> str:
         metrics=model.evaluation,
         analysis=model.threshold(),
         costs=costs,
+        # A bare 1 or true does not read as a class in a sentence.
+        named={
+            label: label if isinstance(label, str) else f"{target}={label}"
+            for label in (*model.classes, *model.choices)
+        },
         binary=len(model.classes) == 2,
         most_probable=costs == zero_one_costs(len(model.classes)) and not costs.two_way,
         weighted=bool((model.test.weights != 1).any()),

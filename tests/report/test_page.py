@@ -1,0 +1,158 @@
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy.stats import ks_2samp
+
+import breakeven
+from breakeven.report.deciles import deciles, ks
+from breakeven.report.explorer import FACTORS, explorer_tables
+from breakeven.report.page import render
+from support.browser import chromium, visit
+from support.processes import cli
+from support.samples import LOANS, REVIEW_COSTS, grades, loans
+
+QUICK = {"model": "logistic", "folds": 2, "registry": None}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def opened(browser, tmp_path):
+    """Opens a model's report. Afterwards, it must have asked for nothing else and logged no error."""
+    visits, file = [], tmp_path / "report.html"
+
+    def open_report(model):
+        file.write_text(render(model), encoding="utf-8")
+        visits.append(visit(browser, file.as_uri()))
+        return visits[-1][0]
+
+    yield open_report
+    for page, requests, errors in visits:
+        page.set_viewport_size({"width": 375, "height": 700})
+        assert page.evaluate("document.documentElement.scrollWidth") == 375
+        assert (requests, errors) == ([file.as_uri()], [])
+        page.close()
+
+
+def assert_shows(page, answer):
+    """The explorer against an answer of `/threshold`, to the digits shown."""
+    counts = np.array([int(text) for text in page.locator("#outcome td b").all_inner_texts()])
+    assert counts.sum() == answer["rows"]
+    assert float(page.inner_text("#cost").replace(",", "")) == pytest.approx(answer["cost_per_row"], rel=5.1e-4)
+    if answer["flag_rate"] is None:
+        shares = list(answer["action_rates"].values())
+        assert counts.reshape(-1, len(shares)).sum(axis=0) / counts.sum() == pytest.approx(shares)
+    else:
+        assert counts[3] / counts[2:].sum() == pytest.approx(answer["rates"]["recall"])
+        assert counts[1] / counts[:2].sum() == pytest.approx(answer["rates"]["false_positive_rate"])
+        assert float(page.inner_text("#flagged")[:-1]) == pytest.approx(100 * answer["flag_rate"], rel=5.1e-3)
+
+
+@pytest.mark.parametrize("options", [{}, {"prevalence": 0.1}, {"max_flag_rate": 0.3}, {"threshold": 0.4321}])
+def test_typed_costs_and_a_dragged_cutoff_give_the_apis_numbers(opened, options):
+    model = breakeven.train(loans(), **LOANS, **QUICK, **options)
+    page = opened(model)
+    assert_shows(page, model.threshold())
+    for fp, fn, tp in ((1, 5, 0), (3, 1, 0), (2, 12, 1)):
+        for name, cost in (("fp", fp), ("fn", fn), ("tp", tp)):
+            page.fill(f"[name={name}]", str(cost))
+        assert_shows(page, model.threshold(cost_fp=fp, cost_fn=fn, cost_tp=tp))
+    page.fill("[name=cutoff]", "35")
+    assert_shows(page, model.threshold(cost_fp=2, cost_fn=12, cost_tp=1, threshold=0.35))
+    page.fill("[name=fn]", "0.5")
+    assert "must cost more" in page.inner_text("#status")
+    page.click("button")
+    page.get_by_text("the policy as it stands").wait_for()
+    assert_shows(page, model.threshold())
+
+
+def test_per_row_costs_scale(opened, shared_registry):
+    model = breakeven.load("amounts", registry=shared_registry)
+    page = opened(model)
+    assert_shows(page, model.threshold())
+    page.select_option("[name=lever]", "the cost of a miss")
+    page.fill("[name=factor]", str(FACTORS.index(2)))
+    assert_shows(page, model.threshold(cost_fn="1.5*amount"))
+    page.fill("[name=cutoff]", "40")
+    assert_shows(page, model.threshold(cost_fn="1.5*amount", threshold=0.4))
+
+
+def test_an_actions_cost_scales(opened, shared_registry):
+    model = breakeven.load("review", registry=shared_registry)
+    page = opened(model)
+    page.select_option("[name=lever]", "the cost of review when a case is good")
+    page.fill("[name=factor]", str(FACTORS.index(0.5)))
+    cheaper = REVIEW_COSTS["actions"] | {"review": {"good": 0.5, "bad": 3}}
+    assert_shows(page, model.threshold(costs={"actions": cheaper}))
+
+
+def test_six_classes_without_a_profile_or_candidates(opened):
+    model = breakeven.train(grades(classes=6), target="grade", **QUICK)
+    training = {key: value for key, value in model.training.items() if key not in ("profile", "fit")}
+    page = opened(replace(model, training=training | {"candidates": []}))
+    assert_shows(page, model.threshold())
+    page.select_option("[name=lever]", "every cost when a case is C")
+    page.fill("[name=factor]", str(FACTORS.index(3)))
+    costs = {a: {b: (a != b) * (3 if b == "C" else 1) for b in model.classes} for a in model.classes}
+    assert_shows(page, model.threshold(costs={"actions": costs}))
+
+
+def test_users_text_stays_text(opened):
+    markup = "</script><b>x"
+    frame = loans().with_columns(
+        pl.col("purpose").replace("car", markup),
+        pl.col("status").replace("bad", f"{markup} $\\bad$"),
+        region=pl.when(pl.col("age") % 2 == 0).then(pl.lit(markup)).otherwise(pl.lit("北京")),
+    )
+    model = breakeven.train(
+        frame.rename({"purpose": markup, "amount": f"{markup}2"}),
+        **LOANS | {"positive": f"{markup} $\\bad$", "cost_fp": 200, "cost_fn": f"`{markup}2`"},
+        **QUICK | {"model": ["lasso", "knn"]},
+        audit="region",
+        reason_codes={"reasons": {markup: {"text": markup, "features": [markup]}}},
+    )
+    assert markup not in render(model)
+    page = opened(model)
+    for section in ("decision", "outcomes", "explorer", "candidates", "features", "audit", "provenance"):
+        assert markup in page.inner_text(f"#{section}")
+    assert_shows(page, model.threshold())
+
+
+def test_random_labels_claim_no_saving():
+    frame = loans().with_columns(pl.col("status").shuffle(seed=0))
+    assert "No saving is shown" in render(breakeven.train(frame, **LOANS, **QUICK))
+
+
+def test_no_amount_can_be_read_from_neighbouring_sums(shared_registry):
+    model = breakeven.load("amounts", registry=shared_registry)
+    tables, amounts = explorer_tables(model), model.out_of_fold.columns["amount"]
+    alone = (np.diff(tables["counts"], axis=1).T == [0, -1]).all(axis=1)
+    totals = np.array(tables["levers"][0]["outcomes"][FACTORS.index(1)]["by_cutoff"]) * len(amounts)
+    guesses = np.diff(totals)[alone] / 0.75
+    assert len(guesses) > 3
+    assert np.median(np.abs(guesses[:, None] - amounts).min(axis=1)) > 0.05
+
+
+def test_deciles_and_ks_match_a_plain_sort(shared_registry):
+    scores = breakeven.load("amounts", registry=shared_registry).test
+    probability, bad = scores.probabilities[:, 0], scores.classes == 1
+    tenths = np.argsort(-probability).reshape(10, -1)
+    bands = deciles(scores, 0)
+    assert [band["observed"] for band in bands] == pytest.approx(bad[tenths].mean(axis=1))
+    assert [band["predicted"] for band in bands] == pytest.approx(probability[tenths].mean(axis=1))
+    assert [band["caught"] for band in bands] == pytest.approx(bad[tenths].sum(axis=1).cumsum() / bad.sum())
+    assert ks(scores.sweeps[0]) == pytest.approx(ks_2samp(probability[bad], probability[~bad]).statistic)
+
+
+def test_the_command_writes_the_report_or_says_why_not(registry, tmp_path):
+    cli("report", "--registry", registry, "--output", tmp_path / "a.html", "--json").json()
+    assert (tmp_path / "a.html").read_text(encoding="utf-8") == render(breakeven.load(registry=registry))
+    for output, message in (("a.csv", "must end in .html"), ("nowhere/a.html", "cannot write")):
+        result = cli("report", "--registry", registry, "--output", tmp_path / output)
+        assert (result.status, message in result.err) == (2, True)
