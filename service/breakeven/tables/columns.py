@@ -1,7 +1,7 @@
 """Settling what each column of a whole table is: numbers, categories, booleans or dates."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import polars as pl
@@ -9,7 +9,7 @@ import polars as pl
 from breakeven.errors import InputError
 from breakeven.features.text import MISSING_NUMBER
 from breakeven.tables.categories import as_booleans, clean, gap_note, trimmed
-from breakeven.tables.dates import any_dates, in_utc, read_dates
+from breakeven.tables.dates import any_dates, day_numbers, in_utc, months, read_dates
 from breakeven.tables.numbers import (
     NumberReader,
     Numerals,
@@ -64,11 +64,13 @@ def settle(table: Chunk, wishes: Wishes, reader: NumberReader) -> list[Column]:
                 column = _words(table, cells, wishes)
             else:
                 column = _typed(table, cells, wishes, reader)
-        except InputError:
+        except InputError as error:
             if name not in wishes.unused:
                 raise
             text = pl.Series(name, [None if cell is None else str(cell) for cell in cells.to_list()], pl.String)
-            column = _category(text)
+            column = replace(_category(text), fault=error.message)
+        if column.kind == "number" and name not in wishes.numeric and (days := day_numbers(column.values)) is not None:
+            column = Column(days, "date", ["dates written as numbers"])
         columns.append(column)
     return columns
 
@@ -132,7 +134,10 @@ def _words(table: Chunk, cells: pl.Series, wishes: Wishes) -> Column:
     if (booleans := as_booleans(text, levels)) is not None:
         return Column(booleans, "boolean", notes)
     if any_dates(trimmed(levels)) and (dates := read_dates(table, text, wishes.date_order)):
-        return Column(dates.values, "date", notes + [dates.note] * bool(dates.note), dates.fault)
+        fault = dates.fault and table.origin.error(dates.fault).message
+        return Column(dates.values, "date", notes + [dates.note] * bool(dates.note), fault)
+    if (first_days := months(text)) is not None:
+        return Column(first_days, "date", notes)
     _refuse_units(table, text, levels)
     return Column(text, "category", notes)
 

@@ -38,6 +38,10 @@ _TIMES = [("", "")] + [
 ]
 _ANY_DAY, _ANY_TIME = ("|".join(pattern for pattern, _ in forms) for forms in (_DAYS, _TIMES))
 _DATE = f"(?i)^({_ANY_DAY})({_ANY_TIME})$"
+_MONTH = r"^(?:19|20)[0-9]{2}-(?:0[1-9]|1[0-2])$"
+# "Paid to date" is an amount.
+_DATE_HEADER = re.compile(r"(?i:(?<![a-z])(?<!to[ _])(?:date|dt)$|^date[ _]of)|(?<!To)(?<=[a-z])Date$")
+_SERIAL_1970 = 25_569
 _ORDERS = {"dmy": ("%d", "%m"), "mdy": ("%m", "%d")}
 
 
@@ -55,6 +59,26 @@ def looks_like_date(text: str) -> bool:
 
 def any_dates(text: pl.Series) -> bool:
     return text.str.contains(_DATE).any()
+
+
+def months(text: pl.Series) -> pl.Series | None:
+    """Months such as 2024-01, as their first days."""
+    present = text.drop_nulls()
+    if not all(part.str.contains(_MONTH).all() for part in (present.head(1), present)):
+        return None
+    return (text + "-01").str.to_datetime("%Y-%m-%d")
+
+
+def day_numbers(numbers: pl.Series) -> pl.Series | None:
+    """Under a header that speaks of a date: a spreadsheet's day numbers from 1970 to 2064, or 20240131."""
+    if not _DATE_HEADER.search(numbers.name) or not numbers.count():
+        return None
+    if numbers.is_between(_SERIAL_1970, 60_000).all():
+        return ((numbers - _SERIAL_1970) * 86_400_000).cast(pl.Int64).cast(pl.Datetime("ms"))
+    if numbers.dtype.is_integer() and numbers.is_between(19000101, 21001231).all():
+        days = numbers.cast(pl.String).str.to_datetime("%Y%m%d", strict=False)
+        return days if days.count() == numbers.count() else None
+    return None
 
 
 def read_dates(chunk: Chunk, text: pl.Series, order: str | None) -> Dates | None:

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from breakeven.errors import InputError
 from breakeven.features.text import fold
 from breakeven.tables.columns import Kind, Wishes, settle
 from breakeven.tables.files import bare
@@ -31,11 +33,25 @@ class Table:
     kinds: dict[str, Kind]
     notes: dict[str, str]
     remarks: tuple[str, ...]
-    digest: str
-    name: str | None
+    _path: Path | None
     _origin: Origin = field(repr=False)
     _positions: NDArray[np.int64] = field(repr=False)
-    _date_faults: dict[str, str] = field(repr=False)
+    _faults: dict[str, str] = field(repr=False)
+
+    @property
+    def name(self) -> str | None:
+        return bare(self._path).stem if self._path else None
+
+    @cached_property
+    def digest(self) -> str:
+        """SHA-256 of the file as it is when first asked, or of a frame's contents."""
+        return _file_digest(self._path) if self._path else _frame_digest(self.frame)
+
+    def strictly(self, column: str) -> pl.Series:
+        """A column, or the fault that was passed over in reading it."""
+        if column in self._faults:
+            raise InputError(self._faults[column])
+        return self.frame[column]
 
     def find(self, name: str, option: str) -> str:
         """The header that the user meant by `name`, which was given to `option`."""
@@ -47,14 +63,12 @@ class Table:
 
     def times(self, column: str) -> pl.Series:
         """A column of dates or numbers by which every row can be put in order."""
-        if column in self._date_faults:
-            raise self._origin.error(self._date_faults[column])
-        values = self.frame[column]
+        values = self.strictly(column)
         if self.kinds[column] not in ("date", "number"):
-            # Months such as 2024-01 and zero-padded counters sort as text, but only if all have one shape.
+            # Quarters such as 2024-Q1 sort as text, but only if all have one shape.
             if (
                 self.kinds[column] == "category"
-                and values.str.contains(r"^\d{4}-(\d\d|[QW]\d\d?)$").all()
+                and values.str.contains(r"^\d{4}-[QW]\d\d?$").all()
                 and values.str.replace_all(r"\d", "0").drop_nulls().n_unique() == 1
             ):
                 values = values.str.replace_all(r"\D", "").cast(pl.Int64)
@@ -72,12 +86,12 @@ class Table:
 
 
 def read_table(
-    source: Any, options: ReadOptions = _DEFAULTS, *, expect: Sequence[str] = (), unused: Sequence[str] = ()
+    source: Any, options: ReadOptions = _DEFAULTS, *, expect: Sequence[str] = (), unused: Sequence[str] | None = ()
 ) -> Table:
     """Read a path, a Polars or pandas frame, a list of dicts or a dict of lists.
 
     `expect` names columns that should be there, which helps to find the header. Faults in the values of the
-    `unused` columns do not stop the read.
+    `unused` columns do not stop the read. None says that every column but the expected ones may be unused.
     """
     opened = open_source(source, options, [*expect, *options.categorical, *options.numeric])
     origin, remarks = opened.origin, opened.remarks
@@ -92,7 +106,11 @@ def read_table(
     wishes = Wishes(
         categorical=[find_column(cells.columns, name, "--categorical", origin.label) for name in options.categorical],
         numeric=[find_column(cells.columns, name, "--numeric", origin.label) for name in options.numeric],
-        unused=[name for name in cells.columns if fold(name) in map(fold, unused)],
+        unused=[
+            name
+            for name in cells.columns
+            if (fold(name) not in map(fold, expect) if unused is None else fold(name) in map(fold, unused))
+        ],
         date_order=options.date_order,
     )
     columns = dict(
@@ -106,17 +124,15 @@ def read_table(
     totals = Totals()
     totals.add([frame[name] for name, column in columns.items() if column.kind == "number"])
     totals.check(whole)
-    path = path_of(source)
     return Table(
         frame=frame,
         kinds={name: column.kind for name, column in columns.items()},
         notes={name: "; ".join(column.notes) for name, column in columns.items() if column.notes},
         remarks=remarks,
-        digest=_file_digest(path) if path else _frame_digest(frame),
-        name=bare(path).stem if path else None,
+        _path=path_of(source),
         _origin=origin,
         _positions=whole.positions,
-        _date_faults={name: column.fault for name, column in columns.items() if column.fault},
+        _faults={name: column.fault for name, column in columns.items() if column.fault},
     )
 
 

@@ -1,8 +1,11 @@
 """Excel workbooks: choosing the sheet, and reading each cell as what it is."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
+from xml.etree.ElementTree import fromstring
+from zipfile import ZipFile
 
 import fastexcel
 import numpy as np
@@ -34,6 +37,9 @@ def open_workbook(path: Path, options: ReadOptions, expect: Sequence[str]) -> So
         raise InputError(
             f"{path.name} is damaged, protected by a password or not a workbook. Save it again as xlsx or CSV"
         ) from None
+    for column, row, error in _error_cells(path, sheet):
+        if column < text.width and row < text.height:
+            text[row, column] = error
     several = len(book.sheet_names) > 1
     origin = Origin(f"{path.name}, sheet {sheet}" if several else path.name, "row")
     rows = _sample(text, options)
@@ -53,6 +59,30 @@ def open_workbook(path: Path, options: ReadOptions, expect: Sequence[str]) -> So
 
 def _load(book: fastexcel.ExcelReader, sheet: str, dtype: Literal["string", "float", "boolean"]) -> pl.DataFrame:
     return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+
+
+def _error_cells(path: Path, sheet: str) -> Iterator[tuple[int, int, str]]:
+    """Cells such as #DIV/0!, by column and row from 0. fastexcel gives them as empty, which would hide them."""
+    if path.suffix.lower() not in (".xlsx", ".xlsm"):
+        return
+    with ZipFile(path) as archive:
+        sheets, links = (fromstring(archive.read(f"xl/{part}")) for part in ("workbook.xml", "_rels/workbook.xml.rels"))
+        own = next(entry for entry in sheets.iterfind(".//{*}sheet") if entry.get("name") == sheet)
+        link = next(value for name, value in own.items() if name.endswith("}id"))
+        target = next(entry.attrib["Target"] for entry in links if entry.get("Id") == link)
+        content = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
+    if b't="e"' not in content:
+        return
+    cells = [
+        (sum((ord(letter) - 64) * 26**power for power, letter in enumerate(reversed(place[1]))), int(place[2]), cell)
+        for cell in fromstring(content).iterfind(".//{*}c")
+        if len(cell) and (place := re.fullmatch(r"([A-Z]+)([0-9]+)", cell.get("r", "")))
+    ]
+    # fastexcel starts at the first column in use.
+    first = min((column for column, _, _ in cells), default=0)
+    for column, row, cell in cells:
+        if cell.get("t") == "e":
+            yield column - first, row - 1, cell.findtext("{*}v", "")
 
 
 def _sample(text: pl.DataFrame, options: ReadOptions) -> list[Row]:

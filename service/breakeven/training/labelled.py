@@ -157,7 +157,7 @@ def level_codes(column: pl.Series) -> tuple[list[str], Ints]:
 
 
 def number_column(table: Table, name: str, what: str) -> Floats:
-    column = table.frame[table.find(name, what)]
+    column = table.strictly(table.find(name, what))
     if not column.dtype.is_numeric():
         raise InputError(f"{what} {name} must hold numbers, but it was read as a {table.kinds[column.name]}")
     _refuse(table, column.is_null().to_numpy(), f"{what} {name} is missing")

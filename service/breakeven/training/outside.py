@@ -41,7 +41,7 @@ def threshold(
     that ranks the rows better than chance.
     """
     roles = Roles(target=target, weight=weight)
-    table = read_table(data, reading, expect=[score, target])
+    table = read_table(data, reading, expect=[score, target], unused=None)
     classes = read_classes(table, target, positive)
     if len(classes) > 2:
         raise InputError(f"one score separates two classes, but --target {target} holds {len(classes)}")

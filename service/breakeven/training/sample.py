@@ -90,6 +90,8 @@ def draw_sample(
     test_share: float,
     seed: int,
 ) -> Sample:
+    # Hashed now, in case a file is replaced while the model is fitted.
+    _ = table.digest, test_table and test_table.digest
     target = table.find(roles.target, "--target")
     for name, option in roles.named()[1:]:
         if table.find(name, option) == target:
