@@ -16,7 +16,7 @@ from pathlib import Path
 
 import breakeven
 from breakeven.registry.catalog import Registry
-from harness.commands import megabytes
+from harness.commands import family, megabytes
 from harness.environments import BENCHMARKS
 from harness.load import Load, one_row_each
 from harness.results import markdown
@@ -117,7 +117,7 @@ def memory(registry, log):
         for quarter in range(1, 5):
             while sent < quarter * REQUESTS / 4:
                 sent += requests.concurrently(seconds=1).rate
-            sizes.append(megabytes(server.pid))
+            sizes.append(megabytes(family(server.pid)))
     found = f"{', '.join(f'{size:.1f}' for size in sizes)} MB after each quarter"
     return f"Memory over {REQUESTS:,} requests, log on", found, sizes[-1] - sizes[1] < 0.01 * sizes[1]
 

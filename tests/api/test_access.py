@@ -3,6 +3,7 @@ import pytest
 from breakeven.api.keys import check_exposure, read_keys
 from breakeven.api.settings import Settings
 from breakeven.errors import InputError
+from support.processes import cli
 from support.traffic import ROW, client_of
 
 OPEN = ["/health/live", "/health/ready", "/v2/health/live", "/v2/health/ready", "/v2/models/loans/ready", "/docs"]
@@ -91,3 +92,13 @@ def test_beyond_loopback_needs_a_key_or_a_named_choice(host):
 def test_a_key_cannot_be_of_both_kinds():
     with pytest.raises(InputError, match="both"):
         check_exposure(Settings(api_keys=("k",), predict_keys=("k",)))
+
+
+def test_the_command_checks_its_exposure_before_anything_else(tmp_path, monkeypatch):
+    # The registry is empty, so no port opens whichever way the check goes.
+    serve = "serve", "--registry", tmp_path, "--host", "0.0.0.0"
+    monkeypatch.setenv("BREAKEVEN_API_KEYS", " ")
+    assert "--allow-unauthenticated" in cli(*serve).err
+    assert "holds no model" in cli(*serve, "--allow-unauthenticated").err
+    monkeypatch.setenv("BREAKEVEN_API_KEYS", "k")
+    assert "holds no model" in cli(*serve).err

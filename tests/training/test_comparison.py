@@ -48,6 +48,17 @@ def test_on_the_training_table_only_rows_that_neither_learned_from_count(registr
     assert compare(loans(), registry=registry)["rows"] == len(held_out) < 150
 
 
+def test_codes_that_look_like_numbers_stay_the_categories_of_training(tmp_path):
+    def coded(frame):
+        return frame.with_columns(pl.col("shop").str.replace("s29", "other").str.replace("s", "0"))
+
+    options = {"model": "logistic", "folds": 2, "reading": breakeven.ReadOptions(categorical=("shop",))}
+    model = breakeven.train(coded(loans()), **LOANS, **options, registry=tmp_path / "models")
+    (frame := coded(loans(400, seed=3))).write_csv(file := tmp_path / "fresh.csv")
+    result = compare(file, baseline=1, candidate=1, registry=tmp_path / "models")
+    assert result["candidate"]["cost"]["total"] == pytest.approx(costs_by_hand(model, frame).sum())
+
+
 def test_a_version_does_not_differ_from_itself(registry):
     result = compare(loans(200, seed=2), baseline=1, candidate=1, registry=registry)
     assert (result["changed"], result["difference"]["total_interval"], result["cheaper"]) == (0, [0, 0], None)

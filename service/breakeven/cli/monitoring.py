@@ -79,7 +79,7 @@ def outcomes(
     from breakeven.training.labelled import naming_lines
 
     catalog, key = Registry(registry), id or "decision_id"
-    table = read_table(data, reading, expect=[key, label])
+    table = read_table(data, reading, expect=[key, label], unused=[key])
     key = table.find(key, "--id" if id else "give --id for a column of your own ids, since")
     if table.kinds[key] != "category":
         # An id is matched as it was typed, even if it looks like a number or a date.
