@@ -6,8 +6,9 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 from breakeven.cli import options
-from breakeven.cli.display import between, figure, percent, print_json, print_table, say
+from breakeven.cli.display import print_json, print_table, say
 from breakeven.registry.catalog import Registry
+from breakeven.report.wording import between, figure, percent
 
 app = Typer()
 
