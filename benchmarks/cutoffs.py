@@ -80,7 +80,7 @@ def policy(table, registry, plan):
 
 
 def threshold(plan):
-    target = Target(f"`threshold`, {SCORES:,} scores", f"{SEARCH}, prefit", 5)
+    target = Target(f"A cutoff for {SCORES:,} scores, without its figures", f"{SEARCH}, prefit", 5)
     table = Table(f"A cutoff for {SCORES:,} scores: seconds. The search tries 100 cutoffs; the others try all.")
     random = np.random.default_rng(0)
     chances = random.beta(1, 6, SCORES)
@@ -89,7 +89,8 @@ def threshold(plan):
         frame = pl.DataFrame({"score": scores, TARGET: outcomes})
         frame.write_csv(source := plan.folder / "scores.csv")
         calls = {
-            OURS: partial(breakeven.threshold, frame, score="score", **TRAINING),
+            OURS: partial(breakeven.threshold, frame, score="score", figures=False, **TRAINING),
+            "With intervals and curve": partial(breakeven.threshold, frame, score="score", **TRAINING),
             SEARCH: partial(search, Given().fit(scores, outcomes), scores[:, None], outcomes, cv="prefit", refit=False),
             "`confusion_matrix_at_thresholds`": partial(least_cost, scores, outcomes),
         }

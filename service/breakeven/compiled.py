@@ -1,14 +1,18 @@
-"""The one way that kernels are compiled, and the array types that they take."""
+"""The one way that kernels are compiled, and the array types that they take.
+
+This subclasses Numba's cache, which is not public, so pyproject.toml holds Numba to one minor version.
+"""
 
 import os
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core import caching
+from numba.core.runtime import nrt
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -21,20 +25,24 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 def kernel(function: F) -> F:
     """Compile without fastmath, so that a row's result does not depend on the loop that scored it."""
-    compile_ = partial(numba.njit, function, nogil=True, error_model="numpy")
+    compiled: Any = numba.njit(function, nogil=True, error_model="numpy")
     folder = os.environ.get("NUMBA_CACHE_DIR")
-    if folder and Path(folder).is_dir() and not os.access(folder, os.W_OK):
-        compiled: Any = compile_()
-        compiled._cache = _ReadOnlyCache(function)  # type: ignore[no-untyped-call]
-        return cast(F, compiled)
-    try:
-        return cast(F, compile_(cache=True))
-    except RuntimeError:
-        # There is nowhere to keep a cache.
-        return cast(F, compile_())
+    cache: Any = _ReadOnlyCache if folder and Path(folder).is_dir() and not os.access(folder, os.W_OK) else _Cache
+    # Raised where there is nowhere to keep a cache; the kernel is then compiled in each process.
+    with suppress(RuntimeError):
+        compiled._cache = cache(function)
+    return cast(F, compiled)
 
 
-class _ReadOnlyCache(caching.FunctionCache):
+class _Cache(caching.FunctionCache):
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Numba would first import its whole compiler, and SciPy's BLAS. Machine code needs only the allocator."""
+        nrt.rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
+class _ReadOnlyCache(_Cache):
     """Numba passes over a warm cache that it cannot write to, such as an image's. This reads it where it is."""
 
     class _Implementation(caching.CompileResultCacheImpl):

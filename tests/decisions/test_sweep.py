@@ -8,13 +8,13 @@ from breakeven import InputError
 from breakeven.decisions.limits import limited_policy
 from breakeven.decisions.policy import Limits
 from breakeven.decisions.sweep import cheapest_bands
-from breakeven.model.thresholds import empirical_cutoff
+from breakeven.model.thresholds import empirical_cutoff, step_costs
 from support.scores import costs_of, scores_of
 
 
 def empirical(scores, costs):
     weighted = costs.of_rows(scores.classes, scores.values(costs.columns)) * scores.weights[:, None]
-    return empirical_cutoff(scores.sweeps[0], weighted)
+    return empirical_cutoff(scores.sweeps[0], weighted, step_costs(scores.sweeps[0], weighted))
 
 
 def tied_scores(seed, rows=40):

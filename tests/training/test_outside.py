@@ -17,6 +17,8 @@ def test_a_credit_score_gives_the_mirror_of_its_probability():
     assert by_score["confusion_matrix"] == by_probability["confusion_matrix"]
     assert by_score["flag_rate"] == (FRAME["fico"] <= by_score["threshold"]).mean()
     assert (by_probability["bayes"]["threshold"], by_score["bayes"]) == (0.2, None)
+    bare = breakeven.threshold(FRAME, score="fico", **LOANS, figures=False)
+    assert (bare["threshold"], bare["cost_per_row"]) == (by_score["threshold"], by_score["cost"]["per_row"])
     low, high = by_probability["empirical"]["range"]
     assert low < 0.2 < high
 

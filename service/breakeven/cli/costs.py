@@ -5,10 +5,11 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 from breakeven.cli import options
-from breakeven.cli.display import between, figure, print_json, say
+from breakeven.cli.display import print_json, say
 from breakeven.cli.summary import show_outcome, show_version
 from breakeven.cli.training import ReasonCodes
 from breakeven.registry.catalog import Registry
+from breakeven.report.wording import between, figure
 
 app = Typer()
 

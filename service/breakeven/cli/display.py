@@ -34,21 +34,6 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], text_c
     Console(width=shutil.get_terminal_size((160, 24)).columns).print(Padding.indent(table, 2))
 
 
-def figure(value: float | None, digits: int = 4) -> str:
-    """At least `digits` significant ones, and every digit of a large amount."""
-    if value is None:
-        return "-"
-    return f"{value:,.0f}" if abs(value) >= 10**digits else f"{value:,.{digits}g}"
-
-
-def percent(value: float | None) -> str:
-    return "-" if value is None else f"{100 * value:.3g}%" if 0 < abs(value) < 0.01 else f"{value:.1%}"
-
-
-def between(interval: Sequence[float] | None, show: Callable[[float], str] = figure) -> str:
-    return "-" if interval is None else f"{show(interval[0])} to {show(interval[1])}"
-
-
 @contextmanager
 def progress_display() -> Iterator[Callable[[str, int, int], None]]:
     """On standard error: a bar in a terminal, and elsewhere a line for each step."""

@@ -5,10 +5,11 @@ from typing import Annotated, Any
 from typer import Option, Typer
 
 from breakeven.cli import options
-from breakeven.cli.display import figure, percent, print_json, print_table, say
+from breakeven.cli.display import print_json, print_table, say
 from breakeven.cli.summary import show_version
 from breakeven.errors import DamagedError
 from breakeven.registry.catalog import Registry
+from breakeven.report.wording import figure, percent
 
 app = Typer()
 

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from breakeven.cli.display import between, figure, percent, print_json, print_table, say
+from breakeven.cli.display import print_json, print_table, say
 from breakeven.registry.catalog import Registry
+from breakeven.report.wording import between, figure, percent
 
 Document = Mapping[str, Any]
 

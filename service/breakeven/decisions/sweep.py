@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from breakeven.compiled import Bools, Floats, Ints
+from breakeven.compiled import Bools, Floats, Ints, kernel
+from breakeven.decisions.ordering import descending
 from breakeven.decisions.rates import binary_rates
 
 Z_95 = 1.959963984540054
@@ -26,10 +27,10 @@ class Sweep:
 
     def running(self, values: Floats) -> Floats:
         """At each step, the sum of a per-row value over the flagged rows."""
-        return _running(values[self.order], self.flagged)
+        return _running(np.ascontiguousarray(values), self.order, self.flagged)
 
     def step_of(self, cutoffs: Floats | float) -> Ints:
-        return np.asarray(np.searchsorted(-self.cutoffs[1:], np.negative(cutoffs), side="right"))
+        return np.asarray(len(self.cutoffs) - 1 - np.searchsorted(self.cutoffs[:0:-1], cutoffs))
 
     def rates(self, steps: Ints | slice = slice(None)) -> dict[str, Floats]:
         tp, fp = self.positives[steps], self.negatives[steps]
@@ -43,35 +44,19 @@ class Sweep:
 
     def placements(self, positive: Bools) -> Floats:
         """For each row, the share of the other class that it is ranked rightly against."""
-        rows = np.diff(self.flagged)
-        above_positives, above_negatives = (
-            np.repeat((weight[1:] + weight[:-1]) / (2 * weight[-1] or 1), rows)
-            for weight in (self.positives, self.negatives)
-        )
-        shares = np.empty(len(self.order))
-        shares[self.order] = np.where(positive[self.order], 1 - above_negatives, above_positives)
-        return shares
+        return _placements(self.order, self.flagged, self.positives, self.negatives, positive)
 
 
 def sweep(scores: Floats, positive: Bools, weights: Floats) -> Sweep:
-    order = np.argsort(-scores)
-    ranked, weight = scores[order], weights[order]
-    flagged = np.concatenate(([0], np.flatnonzero(ranked[1:] != ranked[:-1]) + 1, [len(ranked)]))
-    beyond = 1.0 if ranked[0] < 1 else np.nextafter(ranked[0], np.inf)
-    positives = weight * positive[order]
-    return Sweep(
-        order,
-        flagged,
-        np.concatenate(([beyond], ranked[flagged[1:] - 1])),
-        _running(positives, flagged),
-        _running(weight - positives, flagged),
-    )
+    scores = np.ascontiguousarray(scores)
+    return Sweep(*_steps(descending(scores), scores, positive, weights))
 
 
 def cheapest(totals: Floats) -> int:
     """The first step of least cost, where rounding in the running sums does not count as a difference."""
-    finite = np.abs(totals[np.isfinite(totals)])
-    return int(np.argmax(totals <= totals.min() + 1e-12 * finite.max()))
+    least = totals.min()
+    size = max(abs(least), totals.max(where=totals < np.inf, initial=0))
+    return int(np.argmax(totals <= least + 1e-12 * size))
 
 
 def cheapest_bands(steps: Sweep, costs: Floats) -> list[int]:
@@ -95,14 +80,57 @@ def plateau(steps: Sweep, extra: Floats, best: int) -> tuple[int, int]:
 
     `extra` is what flagging each row adds to the cost. Two steps differ only in the rows between them.
     """
-    totals, squares = steps.running(extra), steps.running(extra**2)
-    gap = totals - totals[best]
-    variance = np.maximum(np.abs(squares - squares[best]) - gap**2 / len(extra), 0)
-    alike = np.flatnonzero(gap <= Z_95 * np.sqrt(variance))
-    return int(alike[0]), int(alike[-1])
+    ranked = extra[steps.order]
+    return _farthest_alike(ranked, steps.flagged, best, -1), _farthest_alike(ranked, steps.flagged, best, 1)
 
 
-def _running(ranked: Floats, flagged: Ints) -> Floats:
-    sums = np.zeros(len(ranked) + 1)
-    np.cumsum(ranked, out=sums[1:])
-    return sums if len(flagged) == len(sums) else sums[flagged]
+@kernel
+def _steps(order: Ints, scores: Floats, positive: Bools, weights: Floats) -> tuple[Ints, Ints, Floats, Floats, Floats]:
+    rows = len(order)
+    flagged, cutoffs = np.empty(rows + 1, np.int64), np.empty(rows + 1)
+    positives, negatives = np.empty(rows + 1), np.empty(rows + 1)
+    top = scores[order[0]]
+    flagged[0], cutoffs[0], positives[0], negatives[0] = 0, 1.0 if top < 1 else np.nextafter(top, np.inf), 0, 0
+    step, last, caught, false_alarms = 0, np.nan, 0.0, 0.0
+    for at in range(rows):
+        row = np.uint64(order[at])
+        step += scores[row] != last
+        last = scores[row]
+        caught += weights[row] * positive[row]
+        false_alarms += weights[row] * (not positive[row])
+        flagged[step], cutoffs[step], positives[step], negatives[step] = at + 1, last, caught, false_alarms
+    return order, flagged[: step + 1], cutoffs[: step + 1], positives[: step + 1], negatives[: step + 1]
+
+
+@kernel
+def _running(values: Floats, order: Ints, flagged: Ints) -> Floats:
+    sums, total = np.zeros(len(flagged)), 0.0
+    for step in range(1, len(flagged)):
+        for at in range(flagged[step - 1], flagged[step]):
+            total += values[np.uint64(order[at])]
+        sums[step] = total
+    return sums
+
+
+@kernel
+def _placements(order: Ints, flagged: Ints, positives: Floats, negatives: Floats, positive: Bools) -> Floats:
+    shares = np.empty(len(order))
+    for step in range(1, len(flagged)):
+        positives_above = (positives[step - 1] + positives[step]) / (2 * positives[-1])
+        negatives_below = 1 - (negatives[step - 1] + negatives[step]) / (2 * negatives[-1])
+        for at in range(flagged[step - 1], flagged[step]):
+            shares[order[at]] = negatives_below if positive[order[at]] else positives_above
+    return shares
+
+
+@kernel
+def _farthest_alike(extra: Floats, flagged: Ints, best: int, direction: int) -> int:
+    farthest, gap, squares = best, 0.0, 0.0
+    for step in range(best + direction, len(flagged) if direction > 0 else -1, direction):
+        upper = step + (direction < 0)
+        for at in range(flagged[upper - 1], flagged[upper]):
+            gap += direction * extra[at]
+            squares += extra[at] ** 2
+        if gap <= 0 or gap**2 <= Z_95**2 * (squares - gap**2 / len(extra)):
+            farthest = step
+    return farthest

@@ -1,10 +1,7 @@
 """The terms of a decision as a user gives them (costs, limits, a threshold), turned into a policy."""
 
-import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
-from os import PathLike
-from pathlib import Path
 from typing import Any, TypedDict
 
 from breakeven.decisions.costs import CELLS, Cost, Costs, action_costs, two_way_costs, zero_one_costs
@@ -15,6 +12,7 @@ from breakeven.decisions.scores import Scores
 from breakeven.errors import InputError
 from breakeven.features.labels import Label, class_finder
 from breakeven.features.text import fold
+from breakeven.model.documents import Document, read_document
 
 Finder = Callable[[str, str], str]
 
@@ -26,7 +24,7 @@ class Terms(TypedDict, total=False):
     cost_fn: Cost | None
     cost_tp: Cost | None
     cost_tn: Cost | None
-    costs: str | PathLike[str] | Mapping[str, Any] | None
+    costs: Document | None
     max_flag_rate: float | None
     max_false_positive_rate: float | None
     min_recall: float | None
@@ -44,7 +42,10 @@ def read_costs(terms: Mapping[str, Any], classes: Sequence[Label], find: Finder,
             raise InputError(f"--costs already holds every cost; leave out --cost-{next(iter(given))}")
         finder = class_finder(classes)
         return action_costs(
-            _document(terms["costs"]), classes, lambda label: int(finder[label]) if finder[label] >= 0 else None, find
+            read_document(terms["costs"], "--costs"),
+            classes,
+            lambda label: int(finder[label]) if finder[label] >= 0 else None,
+            find,
         )
     if not given and (current or len(classes) > 2):
         return current or zero_one_costs(len(classes))
@@ -111,16 +112,3 @@ def stored_finder(scores: Scores) -> Finder:
         )
 
     return find
-
-
-def _document(costs: Any) -> Mapping[str, Any]:
-    if isinstance(costs, Mapping):
-        return costs
-    try:
-        return tomllib.loads(Path(costs).read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"--costs {costs} cannot be read: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"--costs {costs} is not UTF-8 text, which TOML requires; save it as UTF-8") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"--costs {costs} is not valid TOML: {error}") from None

@@ -38,7 +38,7 @@ def analyse(scores: Scores, policy: Policy, classes: Sequence[Label]) -> dict[st
     rates = {name: defined(rate) for name, rate in class_rates(matrix, 1).items()}
     if costs.columns and policy.method == "limit":
         answer["least_gain"] = policy.least_gain
-    empirical = empirical_cutoff(scores.sweeps[0], weighted)
+    empirical = empirical_cutoff(scores.sweeps[0], weighted, step_costs(scores.sweeps[0], weighted))
     return answer | {"flag_rate": rates["flag_rate"], "rates": rates, "empirical": empirical}
 
 
@@ -48,9 +48,11 @@ def step_costs(steps: Sweep, weighted: Floats) -> Floats:
     return total / float(steps.positives[-1] + steps.negatives[-1])
 
 
-def empirical_cutoff(steps: Sweep, weighted: Floats) -> dict[str, Any]:
-    """The one cutoff that would have cost least on these rows, and the range that cannot be told from it."""
-    costs = step_costs(steps, weighted)
+def empirical_cutoff(steps: Sweep, weighted: Floats, costs: Floats) -> dict[str, Any]:
+    """The one cutoff that would have cost least on these rows, and the range that cannot be told from it.
+
+    `costs` is from `step_costs`.
+    """
     best = cheapest(costs)
     first, last = plateau(steps, weighted[:, 1] - weighted[:, 0], best)
     return {
@@ -68,16 +70,16 @@ def curve(scores: Scores, policy: Policy) -> dict[str, Any]:
     weighted = policy.costs.of_rows(scores.classes, scores.values(policy.costs.columns)) * scores.weights[:, None]
     own = [] if policy.threshold is None else [policy.threshold]
     cutoffs = np.unique(np.concatenate((np.arange(101) / 100, percentile_cutoffs(steps), own)))
-    return {"threshold": policy.threshold, "points": curve_points(steps, weighted, cutoffs)}
+    return {"threshold": policy.threshold, "points": curve_points(steps, step_costs(steps, weighted), cutoffs)}
 
 
 def percentile_cutoffs(steps: Sweep) -> Floats:
     return steps.cutoffs[np.unique(np.searchsorted(steps.flagged, np.linspace(0, steps.flagged[-1], 101)))]
 
 
-def curve_points(steps: Sweep, weighted: Floats, cutoffs: Floats) -> list[dict[str, Any]]:
+def curve_points(steps: Sweep, costs: Floats, cutoffs: Floats) -> list[dict[str, Any]]:
     at = steps.step_of(cutoffs)
     rates = steps.rates(at)
-    columns = {"threshold": cutoffs, "cost_per_row": step_costs(steps, weighted)[at]}
+    columns = {"threshold": cutoffs, "cost_per_row": costs[at]}
     columns |= {name: rates[name] for name in CURVE_RATES}
     return [dict(zip(columns, map(defined, point), strict=True)) for point in zip(*columns.values(), strict=True)]

@@ -16,6 +16,11 @@ from breakeven.compiled import Bytes, Floats, Ints, kernel
 if TYPE_CHECKING:
     from breakeven.scoring.trees import Trees
 
+# Rows are read a column at a time, so only this many are taken at once, which stay in the processor's cache.
+_STRIP = 64
+# Fewer than twice this many thresholds are counted with vector comparisons, which beats searching them.
+_COUNTED = 8
+
 # The columns of `Lanes.features`.
 _COLUMN, _FIRST_THRESHOLD, _SEARCH_STEP, _SLOTS, _FIRST_TABLE, _FIRST_LANE, _END_LANE = range(7)
 
@@ -66,29 +71,33 @@ def plan_lanes(trees: "Trees") -> Lanes:
 @kernel
 def fill_lanes(rows: Floats, features: Ints, thresholds: Floats, tables: Bytes) -> Bytes:
     """Lanes by rows. Indices are unsigned throughout, which spares Numba's check for negative ones."""
-    count = len(rows)
     one = np.uint64(1)
-    lanes = np.zeros((max(features[-1, _END_LANE], one) if len(features) else one, np.uint64(count)), np.uint8)
-    values, slots = np.empty(count), np.empty(count, np.uint64)
-    for at in range(len(features)):
-        column, step, width = features[at, _COLUMN], features[at, _SEARCH_STEP], features[at, _SLOTS]
-        if step:
+    lanes = np.empty((features[-1, _END_LANE] if len(features) else one, np.uint64(len(rows))), np.uint8)
+    values, slots = np.empty(_STRIP), np.empty(_STRIP, np.uint64)
+    for first in range(np.uint64(0), np.uint64(len(rows)), np.uint64(_STRIP)):
+        count = min(np.uint64(_STRIP), np.uint64(len(rows)) - first)
+        for at in range(len(features)):
+            column, step, width = features[at, _COLUMN], features[at, _SEARCH_STEP], features[at, _SLOTS]
+            start = features[at, _FIRST_THRESHOLD]
             for row in range(count):
-                values[row], slots[row] = rows[row, column], 0
-            while step:
-                probe = features[at, _FIRST_THRESHOLD] + step - one
+                values[row], slots[row] = rows[first + row, column], 0
+            if not step:
                 for row in range(count):
-                    slots[row] += step * np.uint64(thresholds[probe + slots[row]] < values[row])
-                step >>= one
+                    slots[row] = np.uint64(np.int64(values[row]))
+            elif step <= _COUNTED and count > _COUNTED:
+                for threshold in thresholds[start : start + width - np.uint64(2)]:
+                    for row in range(count):
+                        slots[row] += np.uint64(threshold < values[row])
+            else:
+                while step:
+                    for row in range(count):
+                        slots[row] += step * np.uint64(thresholds[start + step - one + slots[row]] < values[row])
+                    step >>= one
             for row in range(count):
                 slots[row] = width - one if math.isnan(values[row]) else slots[row]
-        else:
-            for row in range(count):
-                code = rows[row, column]
-                slots[row] = width - one if math.isnan(code) else np.uint64(np.int64(code))
-        table = features[at, _FIRST_TABLE]
-        for lane in range(features[at, _FIRST_LANE], features[at, _END_LANE]):
-            for row in range(count):
-                lanes[lane, row] = tables[table + slots[row]]
-            table += width
+            table = features[at, _FIRST_TABLE]
+            for lane in range(features[at, _FIRST_LANE], features[at, _END_LANE]):
+                for row in range(count):
+                    lanes[lane, first + row] = tables[table + slots[row]]
+                table += width
     return lanes

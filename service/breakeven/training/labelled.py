@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -99,13 +100,13 @@ def read_classes(table: Table, target: str, positive: Label | None) -> tuple[Lab
     _refuse(table, column.is_null().to_numpy(), f"the target {name} is missing", "; fill it in or remove the row")
     if (distinct := column.n_unique()) > MOST_CLASSES:
         raise InputError(f"--target {name} holds {distinct:,} different values; at most {MOST_CLASSES} classes work")
-    levels, codes = level_codes(column)
+    levels, counts, _, _ = count_levels(column)
     labels: list[Label] = list(levels)
     if column.dtype == pl.Boolean:
         labels = [level == "true" for level in levels]
     elif column.dtype.is_numeric() and all(level.lstrip("-").isdigit() for level in levels):
         labels = [int(level) for level in levels]
-    held = ", ".join(f"{label} ({count:,})" for label, count in zip(labels, np.bincount(codes), strict=True))
+    held = ", ".join(f"{label} ({count:,})" for label, count in zip(labels, counts, strict=True))
     if len(labels) < 2:
         lines = f"{table.locate(0)} to {table.locate(len(column) - 1)}"
         raise InputError(f"column {name} holds a single class from {lines}: {held}. Two or more are needed")
@@ -139,8 +140,16 @@ def class_codes(table: Table, target: str, classes: Sequence[Label]) -> Ints:
     return found.astype(np.int64)
 
 
-def level_codes(column: pl.Series) -> tuple[list[str], Ints]:
-    """A column's levels in order, each in its commonest spelling, and each row's code, with -1 for missing."""
+class Levels(NamedTuple):
+    """A column's levels in order, each in its commonest spelling, with its rows; and the code of each distinct value."""
+
+    names: list[str]
+    rows: list[int]
+    values: pl.Series
+    codes: list[int]
+
+
+def count_levels(column: pl.Series) -> Levels:
     counted = column.drop_nulls().rename("value").value_counts(name="rows")
     values = counted["value"].to_list()
     keys = [category_key(value) for value in values]
@@ -148,12 +157,18 @@ def level_codes(column: pl.Series) -> tuple[list[str], Ints]:
     for value, key, rows in zip(values, keys, counted["rows"], strict=True):
         spellings.setdefault(key, Counter())[value if isinstance(value, str) else key] += rows
     order = sorted(spellings, key=float if column.dtype.is_numeric() else str)
-    if not order:
-        return [], np.full(len(column), -1)
     code = {key: at for at, key in enumerate(order)}
-    codes = column.replace_strict(counted["value"], [code[key] for key in keys], return_dtype=pl.Int64)
-    levels = [max(sorted(spellings[key]), key=spellings[key].__getitem__) for key in order]
-    return levels, codes.fill_null(-1).to_numpy(writable=True)
+    names = [max(sorted(spellings[key]), key=spellings[key].__getitem__) for key in order]
+    return Levels(names, [spellings[key].total() for key in order], counted["value"], [code[key] for key in keys])
+
+
+def level_codes(column: pl.Series) -> tuple[list[str], Ints]:
+    """A column's levels, and each row's code, with -1 for missing."""
+    levels = count_levels(column)
+    if not levels.names:
+        return [], np.full(len(column), -1)
+    codes = column.replace_strict(levels.values, levels.codes, return_dtype=pl.Int64)
+    return levels.names, codes.fill_null(-1).to_numpy(writable=True)
 
 
 def number_column(table: Table, name: str, what: str) -> Floats:

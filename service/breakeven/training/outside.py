@@ -31,6 +31,7 @@ def threshold(
     high_is_good: bool | None = None,
     weight: str | None = None,
     prevalence: float | None = None,
+    figures: bool = True,
     reading: ReadOptions = ReadOptions(),  # noqa: B008  It is frozen.
     **terms: Unpack[Terms],
 ) -> dict[str, Any]:
@@ -38,7 +39,8 @@ def threshold(
 
     Rows are flagged at `score >= threshold`, or at `score <= threshold` where high is good. Unless
     `high_is_good` says, scores from 0 to 1 are probabilities of `positive`, and other scores point the way
-    that ranks the rows better than chance.
+    that ranks the rows better than chance. Without `figures`, one cutoff comes with its cost per row and nothing
+    more, several times sooner.
     """
     roles = Roles(target=target, weight=weight)
     table = read_table(data, reading, expect=[score, target], unused=None)
@@ -59,11 +61,19 @@ def threshold(
     cost_values = scores.values(costs.columns)
     weighted = costs.of_rows(scores.classes, cost_values) * scores.weights[:, None]
     limits = read_limits(terms, costs)
+    answer: dict[str, Any] = {"flag_when": "score <= threshold" if high_is_good else "score >= threshold"}
     if costs.two_way:
-        answer, actions = _one_cutoff(steps, weighted, limits, terms.get("threshold"), sign)
+        by_step = step_costs(steps, weighted)
+        method, cutoff = _one_cutoff(steps, by_step, limits, terms.get("threshold"), sign)
+        answer |= {"threshold": sign * cutoff, "method": method, "limits": limits.given()}
+        answer["cost_per_row"] = float(by_step[steps.step_of(cutoff)])
+        if not figures:
+            return answer
+        answer |= _other_cutoffs(steps, weighted, by_step, sign)
+        actions = (scores.probabilities[:, 0] >= cutoff).astype(np.int64)
     else:
-        answer, actions = _bands(steps, weighted, costs, cost_values.mean(axis=0), sign)
-    answer = {"flag_when": "score <= threshold" if high_is_good else "score >= threshold", **answer}
+        bands, actions = _bands(steps, weighted, costs, cost_values.mean(axis=0), sign)
+        answer |= {"threshold": None, "method": "empirical", "bands": bands}
     answer |= {"costs": costs.describe(classes), "rows": len(scores)}
     answer |= measure_actions(scores, actions, costs, classes)
     answer |= {"cost_per_row": answer["cost"]["per_row"], "flag_rate": answer["rates"].get("flag_rate"), "bayes": None}
@@ -75,32 +85,26 @@ def threshold(
     return answer
 
 
-def _one_cutoff(
-    steps: Sweep, weighted: Floats, limits: Limits, fixed: float | None, sign: float
-) -> tuple[dict[str, Any], Ints]:
-    empirical = empirical_cutoff(steps, weighted)
-    if fixed is not None:
-        if not np.isfinite(fixed):
-            raise InputError("--threshold must be a finite number")
-        method, cutoff = "fixed", sign * fixed
-    elif limits.given():
-        method, cutoff = "limit", steps.cutoffs[cheapest_within(limits, steps, step_costs(steps, weighted))]
-    else:
-        method, cutoff = "empirical", empirical["threshold"]
-    actions = np.zeros(len(weighted), dtype=np.int64)
-    actions[steps.order[: steps.flagged[steps.step_of(cutoff)]]] = 1
-    empirical |= {"threshold": sign * empirical["threshold"], "range": sorted(sign * c for c in empirical["range"])}
-    points = curve_points(steps, weighted, percentile_cutoffs(steps))
+def _one_cutoff(steps: Sweep, costs: Floats, limits: Limits, fixed: float | None, sign: float) -> tuple[str, float]:
+    if fixed is None:
+        return "limit" if limits.given() else "empirical", float(steps.cutoffs[cheapest_within(limits, steps, costs)])
+    if not np.isfinite(fixed):
+        raise InputError("--threshold must be a finite number")
+    return "fixed", sign * fixed
+
+
+def _other_cutoffs(steps: Sweep, weighted: Floats, costs: Floats, sign: float) -> dict[str, Any]:
+    best = empirical_cutoff(steps, weighted, costs)
+    points = curve_points(steps, costs, percentile_cutoffs(steps))
     return {
-        "threshold": float(sign * cutoff),
-        "method": method,
-        "limits": limits.given(),
-        "empirical": empirical,
+        "empirical": best | {"threshold": sign * best["threshold"], "range": sorted(sign * c for c in best["range"])},
         "curve": [point | {"threshold": sign * point["threshold"]} for point in points],
-    }, actions
+    }
 
 
-def _bands(steps: Sweep, weighted: Floats, costs: Costs, typical: Floats, sign: float) -> tuple[dict[str, Any], Ints]:
+def _bands(
+    steps: Sweep, weighted: Floats, costs: Costs, typical: Floats, sign: float
+) -> tuple[list[dict[str, Any]], Ints]:
     """`typical` holds the cost columns' means. The action that suits positives best takes the riskiest scores."""
     negative, positive = costs.of_rows(np.arange(2), np.tile(typical, (2, 1)))
     order = np.argsort(positive - negative, kind="stable")
@@ -111,4 +115,4 @@ def _bands(steps: Sweep, weighted: Floats, costs: Costs, typical: Floats, sign: 
             actions[steps.order[steps.flagged[first] : steps.flagged[last]]] = action
             low, high = sorted((sign * steps.cutoffs[[first + 1, last]]).tolist())
             bands.append({"action": (costs.actions or ())[action], "from": low, "through": high})
-    return {"threshold": None, "method": "empirical", "bands": sorted(bands, key=itemgetter("from"))}, actions
+    return sorted(bands, key=itemgetter("from")), actions

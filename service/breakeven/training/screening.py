@@ -11,7 +11,7 @@ from breakeven.compiled import Bools, Floats, Ints
 from breakeven.decisions.sweep import sweep
 from breakeven.errors import InputError
 from breakeven.features.schema import Feature, Schema
-from breakeven.training.labelled import level_codes
+from breakeven.training.labelled import count_levels
 from breakeven.training.sample import Sample
 
 GIVEAWAY_AUC = 0.995
@@ -69,8 +69,8 @@ def reason_to_leave_out(column: pl.Series, rows: Ints, kept: bool) -> str | None
 def describe_feature(column: pl.Series, is_number: bool) -> Feature:
     missing = column.null_count() / len(column)
     if not is_number:
-        levels, codes = level_codes(column)
-        shares = np.bincount(codes[codes >= 0]) / (codes >= 0).sum()
+        levels, rows, _, _ = count_levels(column)
+        shares = np.divide(rows, sum(rows))
         example = levels[shares.argmax()]
         return Feature(
             column.name, "category", tuple(levels), shares=tuple(shares.tolist()), missing=missing, example=example
