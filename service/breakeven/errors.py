@@ -49,6 +49,10 @@ class RowError(InputError):
         more = f" ({self.total:,} faults in all)" if self.total > 1 else ""
         super().__init__(f"{place}: {first.message}{more}", details)
 
+    def of_stored_rows(self) -> str:
+        """The message where the rows are a version's own scores, whose numbers mean nothing to the user."""
+        return f"in {self.total:,} of the stored rows, {self.details[0].field} {self.details[0].message}"
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.details, self.total)
 

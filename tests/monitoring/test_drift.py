@@ -68,9 +68,9 @@ def test_training_on_oversampled_positives_is_not_drift(tmp_path):
     options = {"model": "logistic", "folds": 2, "prevalence": 0.002, "registry": tmp_path}
     sampled, fresh = breakeven.train(payments(3000, 0.2, 0), **LOANS, **options), payments(5000, 0.002, 1)
     figures = drift(sampled, fresh)
-    assert figures["features"]["x"]["psi"] > 0.1
+    assert figures["features"]["x"]["psi"] < 0.02
     assert (figures["drifted"], figures["score"]["drifted"]) == ([], False)
-    assert drift(sampled, fresh.with_columns(pl.col("x") - 1))["drifted"] == ["x"]
+    assert drift(sampled, fresh.with_columns(pl.col("x") + 0.5))["drifted"] == ["x"]
 
 
 def test_the_g_test_agrees_with_scipy():

@@ -8,7 +8,7 @@ Kind = Literal["number", "category"]
 
 @dataclass(frozen=True)
 class Feature:
-    """One input column, with its distribution in the training rows.
+    """One input column, with its weighted distribution in the training rows.
 
     `shares` divides the rows that have a value: by level for a category, and for a number
     by the bins `x <= edges[0]`, ..., `x > edges[-1]`. `missing` is the share of all rows without one.

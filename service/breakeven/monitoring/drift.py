@@ -34,25 +34,20 @@ def logged_drift(log: DecisionLog, model: Model, period: Period, limit: int) -> 
 
 def measure_drift(model: Model, batch: Batch, probabilities: Floats) -> dict[str, Any]:
     """Something has drifted when its PSI is large enough to matter, and too large to be chance."""
-    rows, trained = len(batch), model.training["training_rows"]
+    rows, trained = len(batch), model.training["training_rows"] * _worth(model.out_of_fold.weights)
     level = FALSE_ALARMS / (len(model.schema.features) + probabilities.shape[1])
 
-    weights = model.out_of_fold.weights
-    # The features' histograms count an oversampled row like any other, so this much of them may be out of place.
-    oversampled = float(np.abs(weights / weights.sum() - 1 / len(weights)).sum() / 2)
-
-    def judged(expected: Counts, actual: Counts, excused: float = 0.0) -> dict[str, Any]:
+    def judged(expected: Counts, actual: Counts) -> dict[str, Any]:
         if not rows:
             return {"psi": None, "drifted": False}
-        nearest = _moved_towards(expected, actual, excused)
-        drifted = rows >= LEAST_ROWS and psi(nearest, actual) >= LEAST_PSI and differ(nearest, actual, level)
-        return {"psi": psi(expected, actual), "drifted": drifted}
+        index = psi(expected, actual)
+        return {"psi": index, "drifted": rows >= LEAST_ROWS and index >= LEAST_PSI and differ(expected, actual, level)}
 
     def rate(found: Any) -> float | None:
         return float(found.mean()) if rows else None
 
     features: dict[str, dict[str, Any]] = {
-        feature.name: judged(*_feature_counts(feature, trained, values, notes), oversampled)
+        feature.name: judged(*_feature_counts(feature, trained, values, notes))
         | {
             "missing_rate": rate(np.isnan(values) & (notes != UNSEEN_CATEGORY)),
             "training_missing_rate": feature.missing,
@@ -67,9 +62,6 @@ def measure_drift(model: Model, batch: Batch, probabilities: Floats) -> dict[str
     if rows < LEAST_ROWS:
         message = f"{rows} decisions are too few to tell; nothing is flagged before there are {LEAST_ROWS}"
         warnings.append({"code": "too_few_rows", "message": message})
-    if oversampled > 0.01:
-        message = f"training's rows were weighted, so a shift of up to {oversampled:.0%} of the rows is not flagged"
-        warnings.append({"code": "sampled_training", "message": message})
     return {
         "rows": rows,
         "enough_rows": rows >= LEAST_ROWS,
@@ -80,14 +72,12 @@ def measure_drift(model: Model, batch: Batch, probabilities: Floats) -> dict[str
     }
 
 
-def _moved_towards(expected: Counts, actual: Counts, share: float) -> Counts:
-    """With up to that share of the expected rows moved to the bins where more were found."""
-    gaps = actual * expected.sum() / actual.sum() - expected
-    apart = np.abs(gaps).sum() / (2 * expected.sum())
-    return np.asarray(expected + gaps * (share / apart if apart > share else 1.0))
+def _worth(weights: Floats) -> float:
+    """Weighted rows count for as many equal ones as would give the same variance: this many each."""
+    return float(weights.mean() ** 2 / (weights**2).mean())
 
 
-def _feature_counts(feature: Feature, trained: int, values: Floats, notes: Bytes) -> tuple[Counts, Counts]:
+def _feature_counts(feature: Feature, trained: float, values: Floats, notes: Bytes) -> tuple[Counts, Counts]:
     """In training and now: by bin, then missing, then unseen."""
     present = values[~np.isnan(values)]
     expected = np.array(feature.shares) * (1 - feature.missing) * trained
@@ -96,8 +86,8 @@ def _feature_counts(feature: Feature, trained: int, values: Floats, notes: Bytes
         actual = np.bincount(np.searchsorted(feature.edges, present), minlength=len(expected))
     else:
         # New levels turn up about as often as those that training saw only once (Good and Turing).
-        once = np.isclose(expected, 1)
-        expected_unseen, expected[once] = once.sum(), 0
+        once = (expected > 0) & (expected < 1.5)
+        expected_unseen, expected[once] = expected[once].sum(), 0
         groups = _grouped(expected, max(ROWS_IN_A_BIN / max(min(trained, len(values)), 1), 1 / MOST_BINS) * trained)
         expected = np.bincount(groups, expected)
         actual = np.bincount(groups[present.astype(np.int64)], minlength=len(expected))
@@ -129,8 +119,7 @@ def _score_counts(test: Scores, column: int, scores: Floats) -> tuple[Counts, Co
     reference, weights = test.probabilities[:, column], test.weights
     shares = np.arange(1, SCORE_BINS) / SCORE_BINS
     edges = np.unique(np.quantile(reference, shares, weights=weights, method="inverted_cdf"))
-    # Weighted rows count for as many equal ones as would give the same variance.
     expected = (
-        np.bincount(np.searchsorted(edges, reference), weights, len(edges) + 1) * weights.sum() / (weights @ weights)
+        np.bincount(np.searchsorted(edges, reference), weights, len(edges) + 1) * _worth(weights) / weights.mean()
     )
     return expected, np.bincount(np.searchsorted(edges, scores), minlength=len(expected))

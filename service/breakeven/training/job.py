@@ -84,7 +84,7 @@ def train(
     test_table = None
     if test is not None:
         # A column of the test file must mean what it means in training, whatever its few rows suggest.
-        categories = [column for column, kind in table.kinds.items() if kind == "category" and column in table.frame]
+        categories = [column for column, kind in table.kinds.items() if kind == "category"]
         test_table = _read_test(test, reading, categories, target, unused)
     sample = draw_sample(
         table,
@@ -100,6 +100,7 @@ def train(
     codes = [] if reason_codes is None else read_reason_codes(reason_codes, schema, table.frame.columns)
     monotone = _directions(sample, schema, increasing, decreasing)
     rows, positions, test_matrix = sample.rows(schema), sample.train.rows, sample.test.matrix(schema)
+    schema = rows.schema
     refuse_giveaways(schema, rows.matrix, rows.classes, [table.find(column, "--keep") for column in keep])
 
     splits = [

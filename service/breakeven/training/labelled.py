@@ -50,14 +50,17 @@ class Labelled:
     columns: Mapping[str, Floats] = field(default_factory=dict)
     audits: Mapping[str, NDArray[np.str_]] = field(default_factory=dict)
 
+    def population_weights(self, rows: Ints, prevalence: float | None) -> Floats:
+        weights: Floats = self.weights[rows]
+        if prevalence is None:
+            return weights
+        return weights * prevalence_factors(self.classes[rows], weights, prevalence).take(self.classes[rows])
+
     def scores(self, rows: Ints, probabilities: Floats, prevalence: float | None = None) -> Scores:
-        classes, weights = self.classes[rows], self.weights[rows]
-        if prevalence is not None:
-            weights = weights * prevalence_factors(classes, weights, prevalence)[classes]
         return Scores(
             probabilities,
-            classes,
-            weights,
+            self.classes[rows],
+            self.population_weights(rows, prevalence),
             rows,
             None if self.groups is None else self.groups[rows],
             {name: column[rows] for name, column in self.columns.items()},
@@ -135,13 +138,13 @@ def class_codes(table: Table, target: str, classes: Sequence[Label]) -> Ints:
     levels, codes = level_codes(table.frame[name])
     _refuse(table, codes < 0, f"the target {name} is missing", "; fill it in or remove the row")
     finder = class_finder(classes)
-    found = np.array([finder[level] for level in levels])[codes]
-    _refuse(table, ~(found >= 0), f"the target {name} is none of {', '.join(map(str, classes))}")
-    return found.astype(np.int64)
+    found = np.nan_to_num([finder[level] for level in levels], nan=-1).astype(np.int64).take(codes)
+    _refuse(table, found < 0, f"the target {name} is none of {', '.join(map(str, classes))}")
+    return found
 
 
 class Levels(NamedTuple):
-    """A column's levels in order, each in its commonest spelling, with its rows; and the code of each distinct value."""
+    """A column's levels in order, each in its commonest spelling, with its rows; and each distinct value's code."""
 
     names: list[str]
     rows: list[int]
@@ -167,6 +170,9 @@ def level_codes(column: pl.Series) -> tuple[list[str], Ints]:
     levels = count_levels(column)
     if not levels.names:
         return [], np.full(len(column), -1)
+    if len(levels.values) == 2 and not column.has_nulls():
+        # The usual target, at a tenth of the cost.
+        return levels.names, np.array(levels.codes).take((column == levels.values[1]).cast(pl.UInt8).to_numpy())
     codes = column.replace_strict(levels.values, levels.codes, return_dtype=pl.Int64)
     return levels.names, codes.fill_null(-1).to_numpy(writable=True)
 

@@ -70,7 +70,7 @@ def threshold(
         if not figures:
             return answer
         answer |= _other_cutoffs(steps, weighted, by_step, sign)
-        actions = (scores.probabilities[:, 0] >= cutoff).astype(np.int64)
+        actions: Ints = (scores.probabilities[:, 0] >= cutoff).astype(np.int64)
     else:
         bands, actions = _bands(steps, weighted, costs, cost_values.mean(axis=0), sign)
         answer |= {"threshold": None, "method": "empirical", "bands": bands}

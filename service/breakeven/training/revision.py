@@ -54,8 +54,7 @@ def policy(
         revised = replace(model.with_policy(**terms), training=record)
         return publish(revised, catalog, estimator=estimator, promote=promote)
     except RowError as error:
-        fault = error.details[0]
-        raise InputError(f"in {error.total:,} of the stored rows, {fault.field} {fault.message}") from None
+        raise InputError(error.of_stored_rows()) from None
 
 
 def _with_cost_columns(model: Model, data: Any, test: Any, terms: Mapping[str, Any]) -> Model:

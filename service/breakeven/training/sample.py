@@ -19,6 +19,7 @@ from breakeven.features.text import category_key
 from breakeven.model.terms import check_threshold, read_costs, read_limits
 from breakeven.tables import ReadOptions, Table
 from breakeven.training.families.contract import Rows
+from breakeven.training.histograms import with_histograms
 from breakeven.training.labelled import Labelled, Roles, check_prevalence, naming_lines, read_classes, read_labelled
 from breakeven.training.splits import Splitter
 
@@ -52,10 +53,11 @@ class Sample:
     test: Part
 
     def rows(self, schema: Schema) -> Rows:
-        """The training rows, ready to fit on."""
-        labelled, rows = self.train.labelled, self.train.rows
+        """The training rows, ready to fit on. Their schema is this one with its histograms."""
+        rows, labelled, matrix = self.train.rows, self.train.labelled, self.train.matrix(schema)
+        schema = with_histograms(schema, matrix, labelled.population_weights(rows, self.prevalence))
         weights = labelled.weights[rows] / labelled.weights[rows].mean()
-        return Rows(schema, tuple(map(str, self.classes)), self.train.matrix(schema), labelled.classes[rows], weights)
+        return Rows(schema, tuple(map(str, self.classes)), matrix, labelled.classes[rows], weights)
 
     def describe(self, reading: ReadOptions) -> dict[str, Any]:
         """Where a version came from, for its manifest."""

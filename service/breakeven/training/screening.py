@@ -15,15 +15,13 @@ from breakeven.training.labelled import count_levels
 from breakeven.training.sample import Sample
 
 GIVEAWAY_AUC = 0.995
-HISTOGRAM_BINS = 10
-LARGEST_NUMBER = 1e100
 
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|index|idx|ref)$|^id[\W_]|^unnamed|^$)|[a-z](ID|Id)$")
 _SERIAL_NAME = re.compile(r"(number|num|nbr|no\.?|nr|#)$", re.IGNORECASE)
 
 
 def choose_features(sample: Sample, ignore: Sequence[str], keep: Sequence[str]) -> tuple[Schema, list[dict[str, Any]]]:
-    """The schema, and for every column how it was read and what became of it."""
+    """The schema, as yet without histograms, and for every column how it was read and what became of it."""
     table, rows = sample.train.table, sample.train.rows
     kept = {table.find(column, "--keep") for column in keep}
     uses = {table.find(column, "--ignore"): "ignored" for column in ignore}
@@ -35,7 +33,8 @@ def choose_features(sample: Sample, ignore: Sequence[str], keep: Sequence[str]) 
             reason = "a date" if kind == "date" else reason_to_leave_out(column, rows, column.name in kept)
             use = f"left out: {reason}" if reason else "feature"
         if use == "feature":
-            features.append(describe_feature(column.gather(rows), kind == "number"))
+            levels = () if kind == "number" else tuple(count_levels(column.gather(rows)).names)
+            features.append(Feature(column.name, "category" if levels else "number", levels))
         columns.append({"name": column.name, "kind": kind, "use": use, "note": table.notes.get(column.name)})
     if not features:
         raise InputError("no column is left to learn from: " + "; ".join(f"{c['name']} ({c['use']})" for c in columns))
@@ -64,35 +63,6 @@ def reason_to_leave_out(column: pl.Series, rows: Ints, kept: bool) -> str | None
     counts_rows = np.ptp(numbers) < 2 * len(column)
     serial = share == 1 and (counts_rows or _SERIAL_NAME.search(column.name) is not None)
     return "an identifier" if serial or (named and share > 0.5) else None
-
-
-def describe_feature(column: pl.Series, is_number: bool) -> Feature:
-    missing = column.null_count() / len(column)
-    if not is_number:
-        levels, rows, _, _ = count_levels(column)
-        shares = np.divide(rows, sum(rows))
-        example = levels[shares.argmax()]
-        return Feature(
-            column.name, "category", tuple(levels), shares=tuple(shares.tolist()), missing=missing, example=example
-        )
-    values = column.drop_nulls().cast(pl.Float64).to_numpy()
-    if np.abs(values).max() > LARGEST_NUMBER:
-        raise InputError(
-            f"column {column.name} holds a number beyond {LARGEST_NUMBER:g}; mend it, or --ignore the column"
-        )
-    low, *inner, high = np.quantile(values, np.linspace(0, 1, HISTOGRAM_BINS + 1), method="lower").tolist()
-    edges = sorted({edge for edge in inner if edge < high}) or ([low] if low < high else [])
-    shares = np.bincount(np.searchsorted(edges, values), minlength=len(edges) + 1) / len(values)
-    return Feature(
-        column.name,
-        "number",
-        low=low,
-        high=high,
-        edges=tuple(edges),
-        shares=tuple(shares.tolist()),
-        missing=missing,
-        example=inner[len(inner) // 2],
-    )
 
 
 def refuse_giveaways(schema: Schema, matrix: Floats, classes: Ints, kept: Collection[str]) -> None:

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from breakeven.compiled import Floats
 from breakeven.errors import InputError
 from breakeven.features.schema import Feature, Schema
 from breakeven.features.text import category_key, fold
@@ -15,7 +14,6 @@ from breakeven.tables import Table
 from breakeven.tables.source import Source, listing
 from breakeven.training.export import Column
 from breakeven.training.imports.contract import Categories, Foreign
-from breakeven.training.screening import describe_feature
 
 _BOOLEAN = Categories.named((False, True))
 
@@ -82,21 +80,6 @@ def bare_schema(names: Sequence[str], categories: Mapping[int, Categories], stan
             else Feature(name, "number", stand_in=stand_in)
             for at, name in enumerate(names)
         )
-    )
-
-
-def described(feature: Feature, values: Floats) -> Feature:
-    """With the distribution of its encoded values."""
-    present = values[~np.isnan(values)]
-    if feature.kind == "number" and len(present):
-        column = pl.Series(feature.name, values, nan_to_null=True)
-        return replace(describe_feature(column, True), stand_in=feature.stand_in)
-    counts = np.bincount(present.astype(np.int64), minlength=max(len(feature.levels), 1))
-    return replace(
-        feature,
-        shares=tuple((counts / max(len(present), 1)).tolist()),
-        missing=1 - len(present) / len(values),
-        example=feature.levels[counts.argmax()] if feature.levels else None,
     )
 
 

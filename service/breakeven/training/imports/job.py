@@ -90,7 +90,7 @@ def import_model(
         table, None, roles, positive=positive, terms=terms, prevalence=prevalence, test_share=test_share, seed=seed
     )
     rows = sample.rows(inputs.bare_schema(names, categories, stand_in))
-    features = tuple(map(inputs.described, rows.schema.features, rows.matrix.T))
+    features = rows.schema.features
     schema = Schema(features, None if id is None else table.find(id, "--id"))
 
     columns = inputs.model_columns(len(names), categories, stand_in)

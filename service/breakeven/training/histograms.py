@@ -1,0 +1,46 @@
+"""Each feature's distribution in the training rows, which warnings, the report and drift compare with."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from breakeven.compiled import Floats
+from breakeven.errors import InputError
+from breakeven.features.schema import Feature, Schema
+
+BINS = 10
+LARGEST_NUMBER = 1e100
+
+
+def with_histograms(schema: Schema, matrix: Floats, weights: Floats) -> Schema:
+    """`weights` stand for the population, so an oversampled class counts at its true share."""
+    features = (_described(feature, values, weights) for feature, values in zip(schema.features, matrix.T, strict=True))
+    return replace(schema, features=tuple(features))
+
+
+def _described(feature: Feature, values: Floats, weights: Floats) -> Feature:
+    gaps = np.isnan(values)
+    missing = float(weights[gaps].sum() / weights.sum())
+    values, weights = values[~gaps], weights[~gaps]
+    if not weights.any():
+        weights = np.ones(len(values))
+    if feature.kind == "category":
+        shares = np.bincount(values.astype(np.int64), weights, len(feature.levels)) / (weights.sum() or 1)
+        return replace(feature, shares=tuple(shares.tolist()), missing=missing, example=feature.levels[shares.argmax()])
+    if not len(values):
+        return replace(feature, shares=(0.0,), missing=missing)
+    low, high = float(values.min()), float(values.max())
+    if max(-low, high) > LARGEST_NUMBER:
+        raise InputError(f"column {feature.name} holds a number beyond {LARGEST_NUMBER:g}; mend it, or --ignore it")
+    inner = np.quantile(values, np.arange(1, BINS) / BINS, weights=weights, method="inverted_cdf").tolist()
+    edges = sorted({edge for edge in inner if edge < high}) or ([low] if low < high else [])
+    shares = np.bincount(np.searchsorted(edges, values), weights, len(edges) + 1) / weights.sum()
+    return replace(
+        feature,
+        low=low,
+        high=high,
+        edges=tuple(edges),
+        shares=tuple(shares.tolist()),
+        missing=missing,
+        example=inner[len(inner) // 2],
+    )
