@@ -1,11 +1,8 @@
 """Time `read_table` against a bare `polars.read_csv`, and watch the memory of `score_file` as a file grows."""
 
 import argparse
-import json
 import tempfile
 import threading
-import time
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
@@ -16,6 +13,8 @@ import polars as pl
 import psutil
 
 from breakeven.tables import read_table, score_file
+from harness.results import OURS, Table, figure, ratio, spreads
+from harness.timing import alternate, seconds
 
 FIELDS = {f"{name}{n}": "number" for name in ("amount", "count") for n in range(7)}
 FIELDS |= {f"kind{n}": "category" for n in range(6)}
@@ -30,14 +29,8 @@ def write_sample(path: Path, rows: int) -> None:
     pl.DataFrame(columns).write_csv(path)
 
 
-def seconds(call: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
-
-
-def score(path: Path) -> tuple[float, float]:
-    """Seconds and peak megabytes, with a decision that costs next to nothing."""
+def score(path: Path) -> float:
+    """Peak megabytes, with a decision that costs next to nothing."""
     run = partial(score_file, path, path.with_name("out.csv"), FIELDS, lambda frame: frame.select(p="amount0"))
     process, peak, done = psutil.Process(), [0], threading.Event()
 
@@ -47,27 +40,26 @@ def score(path: Path) -> tuple[float, float]:
             peak[0] = max(peak[0], process.memory_info().rss)
 
     threading.Thread(target=watch, daemon=True).start()
-    taken = seconds(run)
+    run()
     done.set()
-    return taken, peak[0] / 1e6
+    return peak[0] / 1e6
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 1_000_000])
-    parser.add_argument("--repeats", type=int, default=3)
-    arguments = parser.parse_args()
+    parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 1_000_000, 3_000_000])
+    table = Table("A clean CSV of 20 columns: seconds, and the peak megabytes of scoring it. The target is at most 3x.")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "sample.csv")
-        for rows in arguments.rows:
+        for rows in parser.parse_args().rows:
             write_sample(path, rows)
-            readers = (partial(pl.read_csv, path), partial(read_table, path))
-            bare, ours = np.min([[seconds(read) for read in readers] for _ in range(arguments.repeats)], axis=0)
+            readers = {"`polars.read_csv`": pl.read_csv, OURS: read_table}
+            taken = alternate({name: partial(seconds, read, path) for name, read in readers.items()}, 5)
             with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-                scoring, peak = fresh.submit(score, path).result()
-            result = {"rows": rows, "polars_s": bare, "read_table_s": ours, "ratio": ours / bare}
-            result |= {"score_s": scoring, "score_peak_mb": peak}
-            print(json.dumps({name: round(value, 3) for name, value in result.items()}))
+                peak = fresh.submit(score, path).result()
+            slower = f"{figure(ratio(*reversed(taken.values())))}x"
+            table.add(Rows=f"{rows:,}", **spreads(taken), Ratio=slower, Megabytes=figure(peak))
+    print(table)
 
 
 if __name__ == "__main__":

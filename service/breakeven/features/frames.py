@@ -52,11 +52,22 @@ def _listed(column: Any) -> list[Any]:
     return [None if isinstance(value, float) and math.isnan(value) else value for value in values]
 
 
+def _as_numpy(array: Any, null: float) -> Any:
+    """From the buffers, since `to_numpy` would import pandas, which takes longer than scoring a large file."""
+    valid, data = array.buffers()
+    rows = slice(array.offset, array.offset + len(array))
+    values = np.frombuffer(data, array.type.to_pandas_dtype(), rows.stop)[rows]
+    if not array.null_count:
+        return values
+    present = np.unpackbits(np.frombuffer(valid, np.uint8), count=rows.stop, bitorder="little")[rows]
+    return np.where(present, values, np.array(null))
+
+
 def _fill(encoder: Encoder, target: Floats, name: str, column: Any) -> list[tuple[int, str]]:
-    if isinstance(column, list) or pa.types.is_nested(column.type) or pa.types.is_null(column.type):
+    if isinstance(column, list) or not len(column) or pa.types.is_nested(column.type) or pa.types.is_null(column.type):
         return encoder.fill(target, name, _listed(column))
     if name not in encoder.codes and (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
-        target[:] = column.to_numpy(zero_copy_only=False)
+        target[:] = _as_numpy(column, math.nan)
         if not np.isinf(target).any():
             return []
     else:
@@ -64,6 +75,6 @@ def _fill(encoder: Encoder, target: Floats, name: str, column: Any) -> list[tupl
         coded = column.dictionary_encode()
         meanings = np.full(len(coded.dictionary) + 1, np.nan)
         if not encoder.fill(meanings[:-1], name, _listed(coded.dictionary)):
-            target[:] = meanings[np.nan_to_num(coded.indices.to_numpy(zero_copy_only=False), nan=-1).astype(np.int64)]
+            target[:] = meanings.take(_as_numpy(coded.indices, -1).astype(np.int64))
             return []
     return encoder.fill(target, name, _listed(column))

@@ -1,7 +1,9 @@
 """Settling what each column of a whole table is: numbers, categories, booleans or dates."""
 
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import Literal
 
 import polars as pl
@@ -50,7 +52,12 @@ class Wishes:
 def settle(table: Chunk, wishes: Wishes, reader: NumberReader) -> list[Column]:
     texts = table.frame.select(pl.col(pl.String)).drop(wishes.categorical, strict=False)
     tried = try_numbers(texts)
-    numbers = {name: each for name, each in tried.items() if name in wishes.numeric or _mostly_numbers(each)}
+    # What each column shows by itself is found side by side. The rest goes in order, as columns inform one another.
+    with ThreadPoolExecutor(pl.thread_pool_size()) as threads:
+        numeric = dict(zip(tried, threads.map(_mostly_numbers, tried.values()), strict=True))
+        numbers = {name: each for name, each in tried.items() if name in wishes.numeric or numeric[name]}
+        threads.map(attrgetter("narrow"), numbers.values())
+        padded = dict(zip(numbers, threads.map(_has_leading_zeros, numbers.values()), strict=True))
     witnesses = {name: each for name, each in numbers.items() if each.is_plain or not each.words.any()}
     columns = []
     for cells in table.frame:
@@ -58,10 +65,12 @@ def settle(table: Chunk, wishes: Wishes, reader: NumberReader) -> list[Column]:
         try:
             if name in wishes.categorical:
                 column = _category(_as_text(table, cells))
+            elif padded.get(name) and name not in wishes.numeric:
+                column = _category(cells, "codes with leading zeros")
             elif name in numbers:
                 column = _numbers(table, {**witnesses, name: numbers[name]}, name, wishes, reader)
             elif name in tried:
-                column = _words(table, cells, wishes)
+                column = _words(table, tried[name], wishes)
             else:
                 column = _typed(table, cells, wishes, reader)
         except InputError as error:
@@ -88,10 +97,10 @@ def _mostly_numbers(numerals: Numerals) -> bool:
     if numerals.is_plain:
         return True
     # Counted in Polars first, so that a million identifiers are never read one by one.
-    odd = numerals.text.filter(numerals.odd)
-    distinct = odd.unique()
+    distinct = numerals.distinct_odd
     if not numerals.plain.count() and not maybe_numbers(distinct).any():
         return False
+    odd = numerals.text.filter(numerals.odd)
     if len(distinct) > 1000 and numerals.plain.count() + maybe_numbers(odd).sum() < len(odd) / 2:
         return False
     words = numerals.text.filter(numerals.words)
@@ -106,10 +115,9 @@ def _mostly_numbers(numerals: Numerals) -> bool:
 
 def _numbers(table: Chunk, columns: dict[str, Numerals], name: str, wishes: Wishes, reader: NumberReader) -> Column:
     numerals, forced = columns[name], name in wishes.numeric
-    if not forced and _has_leading_zeros(numerals):
-        return _category(numerals.text, "codes with leading zeros")
     refuse_words(table, numerals, "" if forced else f', or pass --categorical "{name.strip()}" if these are codes')
-    values = narrowed(reader.read(table, columns, name))
+    values = reader.read(table, columns, name)
+    values = numerals.narrow if values is numerals.plain else narrowed(values)
     if too_long(values):
         digits = trimmed(numerals.text.set(numerals.gaps, None))
         if (exact := digits.cast(pl.Int64, strict=False)).count() == values.count():
@@ -121,13 +129,16 @@ def _numbers(table: Chunk, columns: dict[str, Numerals], name: str, wishes: Wish
 
 
 def _has_leading_zeros(numerals: Numerals) -> bool:
+    if numerals.fractions:
+        return False
     text = numerals.text if numerals.is_plain else trimmed(numerals.text)
     padded = text.filter(text.str.starts_with("0") & (text != "0"))
     return padded.str.contains("^0[0-9]+$").any() and not text.str.contains("[.,][0-9]").any()
 
 
-def _words(table: Chunk, cells: pl.Series, wishes: Wishes) -> Column:
-    levels = cells.unique().drop_nulls()
+def _words(table: Chunk, tried: Numerals, wishes: Wishes) -> Column:
+    cells = tried.text
+    levels = cells.unique().drop_nulls() if tried.plain.count() else tried.distinct_odd
     text, notes = clean(cells, levels)
     if not text.count():
         return Column(text.cast(pl.Float64), "number", ["no values"])

@@ -37,6 +37,16 @@ def _blank(cells: pl.Series) -> pl.Series:
 
 
 def _without_empty_rows(chunk: Chunk) -> Chunk:
+    first = chunk.frame.to_series()
+    # Text that starts with a visible ASCII character is not blank, and the least and greatest show if all does.
+    if (
+        first.dtype == pl.String
+        and len(first)
+        and not first.has_nulls()
+        and str(first.min()) >= "!"
+        and str(first.max()) <= "~"
+    ):
+        return chunk
     empty = pl.repeat(True, chunk.frame.height, eager=True)
     for column in chunk.frame:
         empty &= _blank(column)

@@ -36,8 +36,12 @@ class Numerals:
         return self.plain.null_count() == self.text.null_count()
 
     @cached_property
+    def distinct_odd(self) -> pl.Series:
+        return (self.text.filter(self.odd) if self.plain.count() else self.text).unique().drop_nulls()
+
+    @cached_property
     def spellings(self) -> pl.DataFrame:
-        return _NO_SPELLINGS if self.is_plain else _read(self.text.filter(self.odd).unique())
+        return _NO_SPELLINGS if self.is_plain else _read(self.distinct_odd)
 
     @cached_property
     def gaps(self) -> pl.Series:
@@ -50,6 +54,10 @@ class Numerals:
     @cached_property
     def fractions(self) -> bool:
         return _has_fractions(self.plain)
+
+    @cached_property
+    def narrow(self) -> pl.Series:
+        return _narrowed(self.plain, self.fractions)
 
     @cached_property
     def doubtful(self) -> pl.Series:
@@ -108,7 +116,11 @@ def _read(spellings: pl.Series) -> pl.DataFrame:
 
 def narrowed(values: pl.Series) -> pl.Series:
     """Whole numbers as integers, so that a label is the same whether it was written 1 or 1.0."""
-    whole = values.count() and not _has_fractions(values) and not too_long(values)
+    return _narrowed(values, _has_fractions(values))
+
+
+def _narrowed(values: pl.Series, fractions: bool) -> pl.Series:
+    whole = values.count() and not fractions and not too_long(values)
     return values.cast(pl.Int64) if whole else values
 
 
@@ -118,8 +130,8 @@ def too_long(values: pl.Series) -> bool:
 
 
 def _has_fractions(values: pl.Series) -> bool:
-    array = values.to_numpy()
-    return bool((array > np.floor(array)).any())
+    # The first rows nearly always settle it when there are any.
+    return any((array > np.floor(array)).any() for array in map(pl.Series.to_numpy, (values.head(100), values)))
 
 
 def typed_numbers(chunk: Chunk, column: str) -> pl.Series:

@@ -1,7 +1,7 @@
 """Scoring a file of any length, a chunk at a time, by the model's own idea of each column."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +11,7 @@ import polars as pl
 
 from breakeven.errors import InputError, RowError
 from breakeven.features.text import fold
+from breakeven.tables.ahead import ahead
 from breakeven.tables.columns import refuse_words
 from breakeven.tables.formats import no_rows, open_source, path_of
 from breakeven.tables.numbers import NumberReader, try_numbers, typed_numbers
@@ -60,9 +61,9 @@ def score_file(
     reader, totals = NumberReader(options.decimal, opened.semicolons), Totals()
     renamed: dict[str, str] = {}
 
-    def scored() -> Iterator[pl.DataFrame]:
+    def scored() -> Generator[pl.DataFrame, None, None]:
         chunk = None
-        for chunk in opened.chunks:
+        for chunk in chunks:
             values = _read_fields(chunk, fields, reader)
             totals.add([values[name] for name, kind in fields.items() if kind == "number"])
             try:
@@ -75,8 +76,8 @@ def score_file(
             raise no_rows(opened.origin)
         totals.check(chunk)
 
-    with closing(opened.chunks):
-        return Scored(write_table(scored(), output), renamed, opened.remarks)
+    with closing(ahead(opened.chunks)) as chunks, closing(ahead(scored())) as frames:
+        return Scored(write_table(frames, output), renamed, opened.remarks)
 
 
 def _read_fields(chunk: Chunk, fields: Fields, reader: NumberReader) -> pl.DataFrame:

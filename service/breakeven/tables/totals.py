@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import cast
 
 import polars as pl
 
@@ -22,11 +23,10 @@ class Totals:
 
     def add(self, numbers: Sequence[pl.Series]) -> None:
         for column in numbers:
-            values = column.cast(pl.Float64)
-            self._sums[column.name] += float(values.sum())
+            self._sums[column.name] += cast(float, column.mean() or 0) * column.count()
             if self._terms[column.name] <= _TERMS:
-                self._terms[column.name] += int((values > 0).sum())
-            self._last[column.name] = values[-1]
+                self._terms[column.name] += int((column > 0).sum())
+            self._last[column.name] = column[-1]
 
     def check(self, last: Chunk) -> None:
         filled = {name: value for name, value in self._last.items() if value is not None}

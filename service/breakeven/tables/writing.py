@@ -68,6 +68,8 @@ def _refuse_nested(frame: pl.DataFrame) -> None:
 def _guarded(frame: pl.DataFrame) -> pl.DataFrame:
     """A leading ' on each cell that is no number and that a spreadsheet would run."""
     texts = frame.select(pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String))
+    ends = enumerate(zip(texts.min(), texts.max(), strict=True))
+    texts = texts.select(pl.nth(at) for at, (low, high) in ends if not _is_harmless(low[0], high[0]))
     suspects = texts.select(pl.all().str.contains(_FORMULA))
     for text, suspect in zip(texts, suspects, strict=True):
         if suspect.any():
@@ -77,6 +79,13 @@ def _guarded(frame: pl.DataFrame) -> pl.DataFrame:
                 guarded = ("'" + text).zip_with(text.is_in(formulas).fill_null(False), text)
                 frame = frame.with_columns(guarded.alias(text.name))
     return frame
+
+
+def _is_harmless(least: str | None, greatest: str | None) -> bool:
+    """Whether every cell between these starts with a digit, or every one with a letter: far quicker than a search."""
+    if least is None or greatest is None:
+        return True
+    return (least >= "0" and greatest < "=") or (least >= "A" and greatest < "~")
 
 
 def _write_json_lines(frames: Iterable[pl.DataFrame], draft: Path) -> None:
