@@ -13,7 +13,7 @@ from harness.timing import alternate
 from harness.workloads import TARGET
 
 ONNX, PLAIN, EMPTY = '"tuned ONNX"', '"plain"', "uvicorn answering `{}`"
-COLUMNAR, ARROW = "breakeven, columnar", "breakeven, Arrow"
+COLUMNAR, ARROW, BOTH_WAYS = "breakeven, columnar", "breakeven, Arrow", "breakeven, Arrow both ways"
 
 
 def loads_by_size(servers, frame):
@@ -28,6 +28,9 @@ def loads_by_size(servers, frame):
             ONNX: Load(servers[ONNX], whole),
             COLUMNAR: Load(servers[OURS], [as_json({"columns": frame.to_dict(as_series=False)})]),
             ARROW: Load(servers[OURS], [arrow.getvalue()], headers=arrow_type),
+            BOTH_WAYS: Load(
+                servers[OURS], [arrow.getvalue()], headers=arrow_type | {"Accept": arrow_type["Content-Type"]}
+            ),
         },
     }
 
@@ -59,6 +62,7 @@ def measure(plan):
         (1000, OURS, ONNX): Target(thousand, ONNX, 3),
         (10_000, COLUMNAR, ONNX): Target("HTTP, 10,000 rows in columns", f"{ONNX} on JSON rows", 10),
         (10_000, ARROW, ONNX): Target("HTTP, 10,000 rows in Arrow", f"{ONNX} on JSON rows", 10),
+        (10_000, BOTH_WAYS, ONNX): Target("HTTP, 10,000 rows in Arrow both ways", f"{ONNX} on JSON rows", 10),
     }
     tables = {
         1: Table(f"One row a request, on {CONNECTIONS} connections: rows a second."),

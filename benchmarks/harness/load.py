@@ -12,6 +12,8 @@ from http.client import HTTPConnection
 from pathlib import Path
 from typing import NamedTuple
 
+import polars as pl
+
 from harness.servers import HOST, Server
 from harness.timing import CLIENT_CORE, durations, on_cores, p99
 
@@ -45,7 +47,10 @@ class Load:
 
     def replies(self, most):
         with self._connection() as connection:
-            return [json.loads(self._send(connection, body)) for body in self.bodies[:most]]
+            return [self._parsed(self._send(connection, body)) for body in self.bodies[:most]]
+
+    def _parsed(self, reply):
+        return {"predictions": pl.read_ipc_stream(reply).to_dicts()} if "Accept" in self.headers else json.loads(reply)
 
     def probabilities(self, most=50):
         return [row["probability"] for reply in self.replies(most) for row in reply["predictions"]]

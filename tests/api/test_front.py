@@ -60,7 +60,7 @@ def test_every_reply_has_an_id_and_a_callers_own_is_kept_if_it_is_plain(registry
 def test_an_unexpected_failure_is_logged_without_its_text(registry, monkeypatch, caplog):
     client = client_of(registry)
     for method in ("decide", "metrics"):
-        monkeypatch.setattr(Model, method, lambda *_: int("a customer"))
+        monkeypatch.setattr(Model, method, lambda *_, **__: int("a customer"))
     replies = client.post("/predict", json={"rows": [ROW]}), client.get("/metrics")
     assert [(reply.status_code, reply.json()["error"]["code"]) for reply in replies] == [(500, "error")] * 2
     lines = [json.loads(JsonLines().format(record)) for record in caplog.records]

@@ -67,6 +67,19 @@ def test_every_body_and_the_python_api_give_one_answer(client, shared_registry, 
     assert {warning["field"] for warning in expected["warnings"] if warning["code"] == "unseen_category"} == {"shop"}
 
 
+def test_a_reply_in_arrow_holds_the_same(client):
+    body = {"rows": [ROW, ROW | {"shop": "unheard of"}]}
+    expected = client.post("/predict", json=body).json()
+    table = pa.ipc.open_stream(
+        client.post("/predict", json=body, headers={"Accept": ARROW["Content-Type"]}).content
+    ).read_all()
+    assert table.to_pylist() == expected["predictions"]
+    assert (table.schema.metadata[b"version"], json.loads(table.schema.metadata[b"warnings"])) == (
+        b"1",
+        expected["warnings"],
+    )
+
+
 def test_spelling_and_order_do_not_move_a_score(client):
     alike = [dict(reversed(ROW.items())), ROW | {"age": 30.0, "purpose": "CAR "}, ROW | {"age": "30", "x": {"y": []}}]
     assert predictions(client, *alike) == predictions(client, ROW) * 3

@@ -1,6 +1,10 @@
-"""A request body that is an Arrow IPC stream, as a Batch."""
+"""Requests and replies as Arrow IPC streams."""
 
+import io
+import json
 import struct
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +13,8 @@ from breakeven.errors import InputError
 from breakeven.features.encoder import Batch, Encoder
 from breakeven.features.frames import encode_frame
 from breakeven.features.text import fold
+from breakeven.model.frames import decision_frame
+from breakeven.model.model import Decisions, Model
 
 # Places of fields in the format's Message, DictionaryBatch and RecordBatch tables.
 _HEADER, _DATA, _COMPRESSION = 2, 1, 3
@@ -41,6 +47,27 @@ def encode_arrow(encoder: Encoder, table: pa.Table) -> Batch:
         return encode_frame(encoder, table)
     except pa.ArrowException:
         raise InputError("the Arrow stream's batches cannot be joined; send its rows as one batch") from None
+
+
+def write_arrow(model: Model, batch: Batch, decisions: Decisions, columns: Mapping[str, list[Any]]) -> bytes:
+    """The columns that `score` adds, the expected cost, and any ids. The rest of a reply is in the metadata."""
+    table = (
+        decision_frame(model, batch, decisions).to_arrow().append_column("expected_cost", [decisions.expected_costs])
+    )
+    for name in ("id", "decision_id"):
+        if name in columns:
+            # As text, since a caller's ids may be of mixed types.
+            ids = [None if value is None else str(value) for value in columns[name]]
+            table = table.append_column(name, pa.array(ids, pa.string()))
+    metadata = {
+        "model": model.name,
+        "version": str(model.version),
+        "warnings": json.dumps(model.encoder.warnings(batch)),
+    }
+    stream = io.BytesIO()
+    with pa.ipc.new_stream(stream, table.schema.with_metadata(metadata)) as writer:
+        writer.write_table(table)
+    return stream.getvalue()
 
 
 def _check_column(name: str, column: pa.ChunkedArray) -> None:

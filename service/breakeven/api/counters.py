@@ -75,7 +75,9 @@ def _tally(counts: Floats, probabilities: Floats, actions: Ints, notes: Bytes) -
     features = notes.shape[1]
     unseen = len(counts) - 2 * features
     for row in range(len(actions)):
-        score, bucket = probabilities[row].max(), 0
+        score, bucket = 0.0, 0
+        for output in range(probabilities.shape[1]):
+            score = max(score, probabilities[row, output])
         for bound in SCORES:
             bucket += score > bound
         counts[bucket] += 1

@@ -38,21 +38,22 @@ class Desk:
         size: int,
         reasons: int = 0,
         requests: int = 1,
+        listed: bool = True,
     ) -> T:
         """Admit, decide, log and count. Send nothing of the result before this returns it.
 
         `size` is the body's, in bytes, and `requests` how many it joins. `read` and `present` may run in another
-        thread. `present` gets the fields of `Model.columns`, and `decision_id` when the log is on. A refusal is a
-        `BreakevenError`.
+        thread. `present` gets the fields of `Model.columns`, and `decision_id` when the log is on. Unless `listed`,
+        it may get none, where `Decisions` holds them all. A refusal is a `BreakevenError`.
         """
         inline = size <= (INLINE_BYTES // 8 if served.slow else INLINE_BYTES) and not reasons
         if inline and self._recorder is None:
             # Nothing waits here, so there is no place to take.
-            result, batch, decisions, _ = self._decide(served, read, present, reasons)
+            result, batch, decisions, _ = self._decide(served, read, present, reasons, listed)
         else:
             self._capacity.take(requests)
             try:
-                work = served, read, present, reasons
+                work = served, read, present, reasons, listed
                 result, batch, decisions, entries = (
                     self._decide(*work)
                     if inline
@@ -66,11 +67,12 @@ class Desk:
         return result
 
     def _decide(
-        self, served: Served, read: Callable[[], Batch], present: Present[T], reasons: int
+        self, served: Served, read: Callable[[], Batch], present: Present[T], reasons: int, listed: bool
     ) -> tuple[T, Batch, Decisions, list[Entry] | None]:
         model, batch = served.model, read()
         decisions = model.decide(batch)
-        columns = model.columns(batch, decisions, reasons)
+        needed = listed or self._recorder is not None or model.schema.identifier
+        columns = model.columns(batch, decisions, reasons) if needed else {}
         entries = None
         if self._recorder is not None:
             entries = self._make_entries(model, batch, columns)

@@ -44,7 +44,7 @@ class Front:
         started, status, route = perf_counter(), 0, None
         method, path, headers = scope["method"], scope["path"], dict(scope["headers"])
         # For the endpoints, which would each search the list of headers again.
-        scope["content_type"] = headers.get(b"content-type")
+        scope["content_type"], scope["accept"] = headers.get(b"content-type"), headers.get(b"accept")
         scope["declared_length"] = length = int(headers.get(b"content-length", 0))
         request_id = headers.get(b"x-request-id", b"")
         if not (request_id and _REQUEST_ID.fullmatch(request_id)):

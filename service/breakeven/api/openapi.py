@@ -12,6 +12,8 @@ from breakeven.model.model import Model
 LEVELS_SHOWN = 30
 
 _NUMBER = {"type": "number"}
+_REASON = {"type": "object", "properties": {"feature": {"type": "string"}, "value": {}, "contribution": _NUMBER}}
+_ON_REQUEST = {"base": _NUMBER, "reasons": {"type": "array", "items": _REASON}}
 
 
 def describe_service(app: FastAPI, shelf: Shelf) -> dict[str, Any]:
@@ -90,13 +92,13 @@ def _reply(model: Model, logged: bool) -> dict[str, Any]:
             "model": text,
             "version": {"type": "integer"},
             "warnings": _array(_object(warning)),
-            "predictions": _array(_object(prediction)),
+            "predictions": _array(_object(prediction, **_ON_REQUEST)),
         }
     )
 
 
-def _object(properties: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "required": list(properties)}
+def _object(properties: dict[str, Any], **optional: Any) -> dict[str, Any]:
+    return {"type": "object", "properties": properties | optional, "required": list(properties)}
 
 
 def _array(items: dict[str, Any]) -> dict[str, Any]:

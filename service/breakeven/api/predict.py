@@ -2,6 +2,8 @@
 
 from asyncio import to_thread
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 from urllib.parse import parse_qsl
 
 from starlette.types import Receive, Scope, Send
@@ -12,6 +14,8 @@ from breakeven.api.pooling import Pools
 from breakeven.api.responses import encode_json, read_body
 from breakeven.api.shelf import Shelf
 from breakeven.errors import Detail, InputError
+from breakeven.features.encoder import Batch
+from breakeven.model.model import Decisions, Model
 
 
 @dataclass(frozen=True)
@@ -36,18 +40,32 @@ class Predict:
         served = self._shelf.find(name)
         if query.version is not None and query.version != served.model.version:
             served = await to_thread(self._shelf.find, name, query.version)
-        plain = not query.reasons and scope["content_type"] != ARROW
+        arrow = scope["accept"] == ARROW
+        if arrow and query.reasons:
+            raise InputError("reasons come only in JSON; leave out the header Accept")
+        plain = not (query.reasons or arrow or scope["content_type"] == ARROW)
         pooled = self._pools.join(served, body) if plain else None
         reply = (pooled and await pooled) or await self._desk.answer(
             served,
             lambda: served.reader.read(body, scope["content_type"]),
-            lambda batch, _, columns: encode_json(served.model.reply(batch, columns)),
+            partial(_as_arrow if arrow else _as_json, served.model),
             size=len(body),
             reasons=query.reasons,
+            listed=not arrow,
         )
-        headers = (b"content-type", b"application/json"), (b"content-length", b"%d" % len(reply))
+        headers = (b"content-type", ARROW if arrow else b"application/json"), (b"content-length", b"%d" % len(reply))
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         await send({"type": "http.response.body", "body": reply})
+
+
+def _as_json(model: Model, batch: Batch, _: Decisions, columns: dict[str, list[Any]]) -> bytes:
+    return encode_json(model.reply(batch, columns))
+
+
+def _as_arrow(model: Model, batch: Batch, decisions: Decisions, columns: dict[str, list[Any]]) -> bytes:
+    from breakeven.api.arrow import write_arrow
+
+    return write_arrow(model, batch, decisions, columns)
 
 
 def _parse_query(query: bytes) -> Query:

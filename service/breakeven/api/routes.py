@@ -1,5 +1,7 @@
 """What a model says about itself. These handlers are not async, so FastAPI runs them off the event loop."""
 
+import re
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Request, Response
@@ -8,7 +10,10 @@ from pydantic import BaseModel, ConfigDict, Field
 from breakeven.api import documents
 from breakeven.api.responses import Json
 from breakeven.api.shelf import Shelf
+from breakeven.errors import InputError, RowError
 from breakeven.model.model import Model
+
+_TERM = re.compile(r"--((?:cost|max|min)-[a-z-]+|threshold)")
 
 Share = Annotated[float | None, Field(ge=0, le=1)]
 Cost = Annotated[str | None, Field(description="A number, or a linear formula of the stored cost columns")]
@@ -53,7 +58,7 @@ general = APIRouter(tags=["service"])
 @by_model.get("/metrics", response_model=documents.Metrics)
 def metrics(request: Request, query: Annotated[AtThreshold, Query()]) -> Response:
     """The confusion matrix, rates and cost on the test rows; with `threshold`, at that cutoff."""
-    return Json(model_of(request, query).metrics(query.threshold))
+    return Json(_asked(model_of(request, query).metrics, query))
 
 
 @by_model.get("/metrics/roc", response_model=documents.Roc)
@@ -65,13 +70,13 @@ def roc(request: Request, query: Annotated[Version, Query()]) -> Response:
 @by_model.get("/threshold", response_model=documents.Threshold)
 def threshold(request: Request, query: Annotated[WhatIf, Query()]) -> Response:
     """The policy on the out-of-fold scores; with a query, a what-if that changes nothing."""
-    return Json(model_of(request, query).threshold(**query.model_dump(exclude={"version"})))
+    return Json(_asked(model_of(request, query).threshold, query))
 
 
 @by_model.get("/threshold/curve", response_model=documents.Curve)
 def curve(request: Request, query: Annotated[WhatIf, Query()]) -> Response:
     """Cost, flag rate and rates by cutoff, on the out-of-fold scores."""
-    return Json(model_of(request, query).curve(**query.model_dump(exclude={"version"})))
+    return Json(_asked(model_of(request, query).curve, query))
 
 
 @general.get("/models")
@@ -103,6 +108,16 @@ async def live() -> dict[str, str]:
 async def ready() -> dict[str, str]:
     """The models are loaded and warm. The port does not open before they are."""
     return {"status": "ready"}
+
+
+def _asked(answer: Callable[..., Any], query: Version) -> Any:
+    """A refusal names the terms as they are written here: `cost_fn` for `--cost-fn`."""
+    try:
+        return answer(**query.model_dump(exclude={"version"}))
+    except RowError as error:
+        raise InputError(error.of_stored_rows()) from None
+    except InputError as error:
+        raise InputError(_TERM.sub(lambda term: term[1].replace("-", "_"), error.message)) from None
 
 
 def _summary(model: Model) -> dict[str, Any]:

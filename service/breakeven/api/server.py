@@ -1,9 +1,11 @@
 """Run the application under uvicorn."""
 
+import ctypes
 import gc
 import logging
 import multiprocessing
 import os
+import platform
 import shutil
 import signal
 import sys
@@ -18,6 +20,7 @@ from threadpoolctl import threadpool_limits
 
 from breakeven.api import logs
 from breakeven.api.app import Service
+from breakeven.api.connection import Connection
 from breakeven.api.keys import check_exposure
 from breakeven.api.settings import Settings
 from breakeven.errors import BreakevenError
@@ -29,6 +32,7 @@ DRAIN_SECONDS = 20
 # A worker on a busy machine can take this long to import, and uvicorn kills one that is silent for longer.
 SILENCE_SECONDS = 60
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _HANDOVER = "_BREAKEVEN_WORKER_SETTINGS"
 
 
@@ -76,6 +80,7 @@ def _run(app: ASGIApp | str, settings: Settings) -> None:
             access_log=False,
             server_header=False,
             proxy_headers=False,
+            http=Connection,
             ws="none",
         )
     finally:
@@ -88,8 +93,18 @@ def _prepare(settings: Settings) -> ASGIApp:
     threadpool_limits(1)
     # While a thread works through a large batch, the event loop waits this long each time it needs the interpreter.
     sys.setswitchinterval(0.0005)
+    # Requests make few cycles, and at the default of 700 the collector keeps going over those in flight.
+    gc.set_threshold(20_000)
     gc.freeze()
+    _keep_freed_memory()
     return service.front.serve
+
+
+def _keep_freed_memory() -> None:
+    """glibc would hand a large request's buffers back to the system, and fault them in again for the next one."""
+    if platform.libc_ver()[0] == "glibc":
+        for parameter, size in ((_M_TRIM_THRESHOLD, 64 * 2**20), (_M_MMAP_THRESHOLD, 32 * 2**20)):
+            ctypes.CDLL(None).mallopt(parameter, size)
 
 
 def _stop_with_parent(counters: str) -> None:

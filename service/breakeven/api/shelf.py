@@ -59,4 +59,6 @@ class Shelf:
         # Columns and batches have kernels of their own.
         model.decide(model.encoder.encode_columns({field: [value] * WARM_ROWS for field, value in row.items()}))
         model.policy.bands()
+        if not isinstance(model.scorer, Votes):
+            model.predict(row, reasons=1)
         return Served(model, reader, isinstance(model.scorer, Votes))
