@@ -28,6 +28,7 @@ lint: .venv/development
 	$(BIN)/lint-imports
 
 bench: .venv/development
+	$(BIN)/python -m compileall -q service
 	$(BIN)/python benchmarks/run.py $(if $(DATA),--data $(DATA))
 
 lock:

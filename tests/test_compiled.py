@@ -29,3 +29,13 @@ def test_a_read_only_cache_is_used_where_it_is(tmp_path):
     assert run("read-only", "2") == ["4", "1"]
     assert run("read-only", "2.5") == ["5.0", "0"]
     assert sorted(tmp_path.rglob("*")) == files
+
+
+def test_a_change_to_a_kernel_reaches_those_that_call_it(tmp_path):
+    header = "from breakeven.compiled import kernel\n"
+    (tmp_path / "outer.py").write_text(
+        f"{header}from inner import inner\n@kernel\ndef outer(): return inner()\nprint(outer())"
+    )
+    for value in ("1", "22"):
+        (tmp_path / "inner.py").write_text(f"{header}@kernel\ndef inner(): return {value}")
+        assert subprocess.check_output([sys.executable, tmp_path / "outer.py"], text=True).strip() == value

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from breakeven.model.model import Model as Model
     from breakeven.registry.versions import load as load
     from breakeven.tables import ReadOptions as ReadOptions
+    from breakeven.training.comparison import compare as compare
     from breakeven.training.imports import import_model as import_model
     from breakeven.training.job import train as train
     from breakeven.training.outside import threshold as threshold
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Model": "model.model",
+    "compare": "training.comparison",
     "import_model": "training.imports",
     "load": "registry.versions",
     "policy": "training.revision",

@@ -6,8 +6,10 @@ This subclasses Numba's cache, which is not public, so pyproject.toml holds Numb
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
+from zlib import crc32
 
 import numba
 import numpy as np
@@ -27,10 +29,10 @@ def kernel(function: F) -> F:
     """Compile without fastmath, so that a row's result does not depend on the loop that scored it."""
     compiled: Any = numba.njit(function, nogil=True, error_model="numpy")
     folder = os.environ.get("NUMBA_CACHE_DIR")
-    cache: Any = _ReadOnlyCache if folder and Path(folder).is_dir() and not os.access(folder, os.W_OK) else _Cache
+    kind: Any = _ReadOnlyCache if folder and Path(folder).is_dir() and not os.access(folder, os.W_OK) else _Cache
     # Raised where there is nowhere to keep a cache; the kernel is then compiled in each process.
     with suppress(RuntimeError):
-        compiled._cache = cache(function)
+        compiled._cache = kind(function)
     return cast(F, compiled)
 
 
@@ -39,7 +41,12 @@ class _Cache(caching.FunctionCache):
         """Numba would first import its whole compiler, and SciPy's BLAS. Machine code needs only the allocator."""
         nrt.rtsys.initialize(target_context)
         with self._guard_against_spurious_io_errors():
-            return self._load_overload(sig, target_context)
+            return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
+
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        """Numba notices a change only in a kernel's own file, but its code includes the kernels that it calls."""
+        own = super()._index_key(sig, codegen)  # type: ignore[no-untyped-call]
+        return own, _fingerprint(Path(self._py_func.__code__.co_filename).parent)
 
 
 class _ReadOnlyCache(_Cache):
@@ -52,7 +59,14 @@ class _ReadOnlyCache(_Cache):
 
         _locator_classes = [_Locator]  # noqa: RUF012  Numba's own declaration.
 
-    _impl_class = _Implementation
+    _impl_class = _Implementation  # type: ignore[assignment]
 
     def save_overload(self, sig: Any, data: Any) -> None:
         pass
+
+
+@cache
+def _fingerprint(folder: Path) -> int:
+    """Of the modules with kernels. No kernel calls one in another folder."""
+    sources = (path.read_bytes() for path in sorted(folder.glob("*.py")))
+    return crc32(b"".join(source for source in sources if b"@kernel" in source))

@@ -102,6 +102,7 @@ def test_the_quick_commands_import_nothing_heavy(registry, command, monkeypatch)
 
 def test_the_server_loads_no_fitting_library(registry):
     code = f"from breakeven.api.app import Service, Settings; Service(Settings(registry={str(registry)!r}))"
+    imported_by("-c", code)  # Compiling a kernel for the first time does import SciPy.
     imported = imported_by("-c", code)
     assert "numba" in imported
-    assert not imported & {"sklearn", "glum", "treelite", "pandas", "polars", "matplotlib"}
+    assert not imported & {"sklearn", "glum", "treelite", "pandas", "polars", "matplotlib", "scipy.linalg"}

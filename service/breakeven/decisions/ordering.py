@@ -20,7 +20,7 @@ def descending(scores: Floats) -> Ints:
 
 
 @kernel
-def _keys(bits: Ints, row_mask: int) -> Ints:
+def _keys(bits: Ints, row_mask: np.uint64) -> Ints:
     keys = np.empty(len(bits), np.uint64)
     sign = np.uint64(1 << 63)
     for row in range(len(bits)):
@@ -31,7 +31,7 @@ def _keys(bits: Ints, row_mask: int) -> Ints:
 
 
 @kernel
-def _unsettled(keys: Ints, row_mask: int, scores: Floats) -> Bools:
+def _unsettled(keys: Ints, row_mask: np.uint64, scores: Floats) -> Bools:
     """The places in runs of keys that share their leading bits but not their score."""
     unsettled = np.zeros(len(keys), np.bool_)
     start, mixed = 0, False

@@ -27,7 +27,9 @@ class Sweep:
 
     def running(self, values: Floats) -> Floats:
         """At each step, the sum of a per-row value over the flagged rows."""
-        return _running(np.ascontiguousarray(values), self.order, self.flagged)
+        sums = np.zeros(len(values) + 1)
+        np.cumsum(values.take(self.order), out=sums[1:])
+        return sums if len(sums) == len(self.flagged) else sums[self.flagged]
 
     def step_of(self, cutoffs: Floats | float) -> Ints:
         return np.asarray(len(self.cutoffs) - 1 - np.searchsorted(self.cutoffs[:0:-1], cutoffs))
@@ -44,12 +46,19 @@ class Sweep:
 
     def placements(self, positive: Bools) -> Floats:
         """For each row, the share of the other class that it is ranked rightly against."""
-        return _placements(self.order, self.flagged, self.positives, self.negatives, positive)
+        rows = np.diff(self.flagged)
+        above_positives, above_negatives = (
+            np.repeat((weight[1:] + weight[:-1]) / (2 * weight[-1]), rows)
+            for weight in (self.positives, self.negatives)
+        )
+        shares = np.empty(len(self.order))
+        shares[self.order] = np.where(positive.take(self.order), 1 - above_negatives, above_positives)
+        return shares
 
 
 def sweep(scores: Floats, positive: Bools, weights: Floats) -> Sweep:
-    scores = np.ascontiguousarray(scores)
-    return Sweep(*_steps(descending(scores), scores, positive, weights))
+    order = descending(np.ascontiguousarray(scores))
+    return Sweep(order, *_steps(scores.take(order), positive.take(order), weights.take(order)))
 
 
 def cheapest(totals: Floats) -> int:
@@ -85,42 +94,21 @@ def plateau(steps: Sweep, extra: Floats, best: int) -> tuple[int, int]:
 
 
 @kernel
-def _steps(order: Ints, scores: Floats, positive: Bools, weights: Floats) -> tuple[Ints, Ints, Floats, Floats, Floats]:
-    rows = len(order)
+def _steps(scores: Floats, positive: Bools, weights: Floats) -> tuple[Ints, Floats, Floats, Floats]:
+    """From rows that are already in order."""
+    rows = len(scores)
     flagged, cutoffs = np.empty(rows + 1, np.int64), np.empty(rows + 1)
     positives, negatives = np.empty(rows + 1), np.empty(rows + 1)
-    top = scores[order[0]]
-    flagged[0], cutoffs[0], positives[0], negatives[0] = 0, 1.0 if top < 1 else np.nextafter(top, np.inf), 0, 0
+    flagged[0], positives[0], negatives[0] = 0, 0, 0
+    cutoffs[0] = 1.0 if scores[0] < 1 else np.nextafter(scores[0], np.inf)
     step, last, caught, false_alarms = 0, np.nan, 0.0, 0.0
-    for at in range(rows):
-        row = np.uint64(order[at])
+    for row in range(rows):
         step += scores[row] != last
         last = scores[row]
         caught += weights[row] * positive[row]
         false_alarms += weights[row] * (not positive[row])
-        flagged[step], cutoffs[step], positives[step], negatives[step] = at + 1, last, caught, false_alarms
-    return order, flagged[: step + 1], cutoffs[: step + 1], positives[: step + 1], negatives[: step + 1]
-
-
-@kernel
-def _running(values: Floats, order: Ints, flagged: Ints) -> Floats:
-    sums, total = np.zeros(len(flagged)), 0.0
-    for step in range(1, len(flagged)):
-        for at in range(flagged[step - 1], flagged[step]):
-            total += values[np.uint64(order[at])]
-        sums[step] = total
-    return sums
-
-
-@kernel
-def _placements(order: Ints, flagged: Ints, positives: Floats, negatives: Floats, positive: Bools) -> Floats:
-    shares = np.empty(len(order))
-    for step in range(1, len(flagged)):
-        positives_above = (positives[step - 1] + positives[step]) / (2 * positives[-1])
-        negatives_below = 1 - (negatives[step - 1] + negatives[step]) / (2 * negatives[-1])
-        for at in range(flagged[step - 1], flagged[step]):
-            shares[order[at]] = negatives_below if positive[order[at]] else positives_above
-    return shares
+        flagged[step], cutoffs[step], positives[step], negatives[step] = row + 1, last, caught, false_alarms
+    return flagged[: step + 1], cutoffs[: step + 1], positives[: step + 1], negatives[: step + 1]
 
 
 @kernel

@@ -214,7 +214,7 @@ def _terms(
     terms = np.empty((len(matrix), matrix.shape[1], len(base)))
     nodes = 1
     for tree in range(len(trees)):
-        nodes = max(nodes, 2 * (np.int64(trees[tree, _END_SPLIT]) - np.int64(trees[tree, _FIRST_SPLIT])) + 1)
+        nodes = max(nodes, 2 * int(np.int64(trees[tree, _END_SPLIT]) - np.int64(trees[tree, _FIRST_SPLIT])) + 1)
     # Fewer rows at a time for a large tree, so that its products stay near the processor.
     block = min(BLOCK, max(32, 2**17 // nodes // 32 * 32))
     for first in range(0, len(matrix), block):
