@@ -13,6 +13,13 @@ def test_neighbours_are_scikit_learns(rows, features, k):
     np.testing.assert_array_equal(found, NearestNeighbors(n_neighbors=k).fit(points).kneighbors(queries)[1])
 
 
+def test_rows_that_float32_cannot_tell_apart_are_still_put_in_order():
+    random = np.random.default_rng(0)
+    points, queries = (300 + random.normal(scale=1e-5, size=(rows, 6)) for rows in (1000, 50))
+    expected = np.argsort(((points - queries[:, None]) ** 2).sum(axis=2), axis=1)[:, :7]
+    np.testing.assert_array_equal(build_index(points, np.full(6, np.inf)).nearest(queries, 7), expected)
+
+
 @pytest.mark.parametrize("scale", [1, 1e-30, 1e90])
 def test_ties_go_to_the_row_stored_first(scale):
     random = np.random.default_rng(0)

@@ -1,6 +1,7 @@
 """Rows, columns or a frame in; the float64 matrix that scorers read out."""
 
 import math
+import struct
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -24,7 +25,7 @@ WARNINGS = {
 }
 _ABSENT = object()
 # Up to this many rows, going row by row is quicker than setting up each column.
-_FEW_ROWS = 48
+_FEW_ROWS = 12
 _look_up = dict.__getitem__
 
 
@@ -101,16 +102,20 @@ class Encoder:
 
     def encode_typed(self, rows: Sequence[Any]) -> Batch:
         """Encode msgspec Structs with `attributes`, whose numbers a parser has found to be finite or None."""
-        if len(rows) > _FEW_ROWS:
-            cells: list[Any] = reduce(iadd, map(astuple, rows), [])
-            width = len(self.attributes)
-            return self.encode_columns({name: cells[at::width] for at, name in enumerate(self.attributes)}, typed=True)
-        numbers, cells = self._numbers, []
-        for row in map(astuple, rows):
-            cells += row[:numbers]
-            cells += map(_look_up, self._lookups, row[numbers:])
-        values = np.fromiter(cells, np.float64, len(cells))
-        parts = _assemble(values, len(rows), len(self.fields), 1, numbers, self._places, self._usual)
+        numbers, width = self._numbers, len(self.attributes)
+        cells: list[Any] = []
+        if len(rows) <= _FEW_ROWS:
+            width = len(self.fields)
+            for row in map(astuple, rows):
+                cells += row[:numbers]
+                cells += map(_look_up, self._lookups, row[numbers:])
+        else:
+            reduce(iadd, map(astuple, rows), cells)
+            for at, codes in enumerate(self._lookups, numbers):
+                cells[at::width] = map(codes.__getitem__, cells[at::width])
+            if width > len(self.fields):
+                cells[width - 1 :: width] = [0.0] * len(rows)
+        parts = _assemble(_floats(cells), len(rows), width, 1, numbers, self._places, self._usual)
         return Batch(*parts, lambda name: list(map(attrgetter(self.attributes[name]), rows)))
 
     def require(self, present: Iterable[str]) -> None:
@@ -123,8 +128,9 @@ class Encoder:
         """Write one field's numbers or codes into `target`, and return its faults by row."""
         codes = self.codes.get(name)
         try:
-            quick = values if typed else map(as_number, values)
-            target[:] = np.fromiter(map(codes.__getitem__, values) if codes else quick, np.float64, len(values))
+            target[:] = _floats(
+                values if typed and not codes else [*map(codes.__getitem__ if codes else as_number, values)]
+            )
         except (ValueError, TypeError):
             return _faults(values, codes.code if codes else as_number)
         return []
@@ -165,6 +171,16 @@ def refuse(faults: Sequence[tuple[str, list[tuple[int, str]]]]) -> None:
     first = [Detail(row, name, message) for name, found in faults for row, message in found[:DETAILS_SHOWN]]
     if first:
         raise RowError(sorted(first, key=attrgetter("row")), sum(len(found) for _, found in faults))
+
+
+def _floats(values: Sequence[float | None]) -> Floats:
+    floats = np.empty(len(values))
+    try:
+        # Over twice as quick as NumPy's own conversion, but it stops at a None.
+        struct.Struct(f"{len(values)}d").pack_into(floats, 0, *values)
+    except struct.error:
+        return np.fromiter(values, np.float64, len(values))
+    return floats
 
 
 def _faults(values: Sequence[Any], read: Callable[[Any], object]) -> list[tuple[int, str]]:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from breakeven.scoring.trees import Trees
 
 # Rows are read a column at a time, so only this many are taken at once, which stay in the processor's cache.
-_STRIP = 64
+_STRIP = 128
 # Fewer than twice this many thresholds are counted with vector comparisons, which beats searching them.
 _COUNTED = 8
 

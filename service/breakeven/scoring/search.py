@@ -3,10 +3,11 @@
 Stored rows are split at medians into cells of `CELL` rows, each laid out feature by feature so that one query
 against a cell is a vector loop. A cell is skipped when its bounding box is farther than the k-th best so far.
 Queries go in blocks, a cell at a time, so that the cell stays in the processor's nearest cache.
+Cells are in float32, which only sifts: a row that could be near, given the rounding, is measured again in float64.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,11 +16,18 @@ from breakeven.compiled import Floats, Ints, kernel
 CELL = 128
 QUERIES = 64
 
+_ROUNDING = 2.0**-22
+
 
 class Index(NamedTuple):
-    """`cells` is cells by features by rows, with features padded to a multiple of four and rows with NaN."""
+    """`cells` is cells by features by rows, with features padded to a multiple of four and rows with NaN.
 
-    cells: Floats
+    `reach` is the distance of the farthest of `points` from the origin.
+    """
+
+    points: Floats
+    reach: float
+    cells: Any
     rows: Ints
     lows: Floats
     highs: Floats
@@ -47,7 +55,10 @@ def build_index(points: Floats, caps: Floats) -> Index:
         cell[:, : len(rows)], place[: len(rows)] = 0.0, rows
         cell[: points.shape[1], : len(rows)] = points[rows].T
     lows, highs = (np.ascontiguousarray(extreme(cells, axis=2).T) for extreme in (np.nanmin, np.nanmax))
-    return Index(cells, places, lows, highs, np.pad(caps, (0, padding)))
+    reach = float(np.linalg.norm(points, axis=1).max())
+    return Index(
+        np.ascontiguousarray(points), reach, cells.astype(np.float32), places, lows, highs, np.pad(caps, (0, padding))
+    )
 
 
 @kernel
@@ -72,47 +83,78 @@ def _replace_worst(distances: Floats, rows: Ints, size: int, distance: float, ro
 
 
 @kernel
-def _scan(query: Floats, cell: Floats, rows: Ints, caps: Floats, sums: Floats, distances: Floats, found: Ints) -> None:
-    sums[:] = 0.0
-    for f in range(0, len(query), 4):
-        q0, q1, q2, q3 = query[f], query[f + 1], query[f + 2], query[f + 3]
-        c0, c1, c2, c3 = caps[f], caps[f + 1], caps[f + 2], caps[f + 3]
-        x0, x1, x2, x3 = cell[f], cell[f + 1], cell[f + 2], cell[f + 3]
-        for at in range(len(sums)):
-            total = sums[at] + _term(x0[at] - q0, c0) + _term(x1[at] - q1, c1)
-            sums[at] = total + _term(x2[at] - q2, c2) + _term(x3[at] - q3, c3)
-    worst, near = distances[0], 0
+def _sift(queries: Any, q: int, cells: Any, cell: int, caps: Any, sums: Any, limit: Any) -> int:
+    """Put the rough distances in `sums`, and count those within the limit."""
     for at in range(len(sums)):
-        near += sums[at] <= worst
-    for at in range(len(sums) if near else 0):
-        if sums[at] <= distances[0] and (sums[at], rows[at]) < (distances[0], found[0]):
-            _replace_worst(distances, found, len(found), sums[at], rows[at])
+        sums[at] = 0
+    for f in range(0, len(caps), 4):
+        q0, q1, q2, q3 = queries[q, f], queries[q, f + 1], queries[q, f + 2], queries[q, f + 3]
+        c0, c1, c2, c3 = caps[f], caps[f + 1], caps[f + 2], caps[f + 3]
+        f0, f1, f2, f3 = np.uint64(f), np.uint64(f + 1), np.uint64(f + 2), np.uint64(f + 3)
+        for at in range(len(sums)):
+            first = _term(cells[cell, f0, at] - q0, c0) + _term(cells[cell, f1, at] - q1, c1)
+            sums[at] += first + (_term(cells[cell, f2, at] - q2, c2) + _term(cells[cell, f3, at] - q3, c3))
+    near = 0
+    for at in range(len(sums)):
+        near += sums[at] <= limit
+    return near
 
 
 @kernel
-def _nearest(points: Floats, k: int, cells: Floats, rows: Ints, lows: Floats, highs: Floats, caps: Floats) -> Ints:
-    found = np.zeros((len(points), k), np.int64)
-    sums = np.empty(CELL)
-    for first in range(0, len(points), QUERIES):
-        count = min(QUERIES, len(points) - first)
-        queries, distances = np.zeros((count, len(caps))), np.full((count, k), math.inf)
-        bounds = np.zeros((count, len(cells)))
-        for q in range(count):
-            for f in range(points.shape[1]):
-                x = queries[q, f] = points[first + q, f]
+def _limit(distance: float, slack: float, features: int) -> Any:
+    """The most that a row within this squared distance can seem to be away in float32."""
+    return np.float32((math.sqrt(distance) + slack) ** 2 * (1 + (features + 4) * _ROUNDING) + 1e-30)
+
+
+@kernel
+def _nearest(
+    queries: Floats,
+    k: int,
+    points: Floats,
+    reach: float,
+    cells: Any,
+    rows: Ints,
+    lows: Floats,
+    highs: Floats,
+    caps: Floats,
+) -> Ints:
+    found = np.zeros((len(queries), k), np.int64)
+    sums, rough_caps, features = np.empty(CELL, np.float32), caps.astype(np.float32), queries.shape[1]
+
+    for first in range(0, len(queries), QUERIES):
+        block, nearest = queries[first : first + QUERIES], found[first : first + QUERIES]
+        rough, slacks = np.zeros((len(block), len(caps)), np.float32), np.zeros(len(block))
+        distances, bounds = np.full((len(block), k), math.inf), np.zeros((len(block), len(cells)))
+
+        def visit(q: int, cell: int) -> None:
+            limit = _limit(distances[q, 0], slacks[q], features)
+            for at in range(CELL if _sift(rough, q, cells, cell, rough_caps, sums, limit) else 0):
+                if sums[at] <= limit:
+                    row, distance = rows[cell, at], 0.0
+                    for f in range(features):
+                        distance += _term(points[row, f] - block[q, f], caps[f])
+                    if (distance, row) < (distances[q, 0], nearest[q, 0]):
+                        _replace_worst(distances[q], nearest[q], k, distance, row)
+                        limit = _limit(distances[q, 0], slacks[q], features)
+
+        for q in range(len(block)):
+            for f in range(features):
+                x = rough[q, f] = block[q, f]
+                slacks[q] += x * x
                 for cell in range(len(cells)):
                     bounds[q, cell] += _term(max(lows[f, cell] - x, x - highs[f, cell], 0.0), caps[f])
+            slacks[q] = (math.sqrt(slacks[q]) + reach) * _ROUNDING
             # The closest cells go first, so that the k-th distance is tight before the rest are judged.
             for _ in range(min(len(cells), 2 + 4 * k // CELL)):
-                cell = int(bounds[q].argmin())
-                _scan(queries[q], cells[cell], rows[cell], caps, sums, distances[q], found[first + q])
-                bounds[q, cell] = math.inf
+                closest = int(bounds[q].argmin())
+                visit(q, closest)
+                bounds[q, closest] = math.inf
         for cell in range(len(cells)):
-            for q in range(count):
+            for q in range(len(block)):
                 if bounds[q, cell] <= distances[q, 0]:
-                    _scan(queries[q], cells[cell], rows[cell], caps, sums, distances[q], found[first + q])
-        for q in range(count):
-            heap, own = distances[q], found[first + q]
+                    visit(q, cell)
+        for q in range(len(block)):
+            heap, own = distances[q], nearest[q]
             for size in range(k - 1, 0, -1):
                 farthest = own[0]
                 _replace_worst(heap, own, size, heap[size], own[size])

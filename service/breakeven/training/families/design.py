@@ -101,11 +101,11 @@ def _design(rows: Rows, shape: Callable[[Floats], tuple[Floats, Floats, Floats]]
 def _levels(feature: Feature, any_missing: bool, reference: bool) -> Basis:
     pieces = len(feature.levels) + 1
     columns = [*range(1 + reference, pieces), *([0] * any_missing)]
-    values = sparse.lil_array(sparse.eye_array(pieces, format="csc")[:, columns])
+    values = sparse.csr_array((np.ones(len(columns)), (columns, range(len(columns)))), shape=(pieces, len(columns)))
     if reference and not any_missing:
-        values[0] = feature.shares[1:]
+        values = sparse.vstack((sparse.csr_array([feature.shares[1:]]), values[1:]), format="csr")
     terms = tuple(f"{feature.name} = {feature.levels[c - 1]}" if c else f"{feature.name} is missing" for c in columns)
-    return Basis(feature, np.zeros(pieces), values.tocsr(), sparse.csr_array(values.shape), terms)
+    return Basis(feature, np.zeros(pieces), values, sparse.csr_array(values.shape), terms)
 
 
 def _line(x: Floats) -> tuple[Floats, Floats, Floats]:
