@@ -9,7 +9,7 @@ from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import confusion_matrix_at_thresholds, make_scorer
+from sklearn.metrics import confusion_matrix, confusion_matrix_at_thresholds, make_scorer
 from sklearn.model_selection import TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -26,6 +26,7 @@ from harness.workloads import NARROW_NUMBERS, TARGET
 
 ROWS, SCORES = 100_000, 1_000_000
 SEARCH = "`TunedThresholdClassifierCV`"
+WHOLE, BY_MATRIX = "With intervals and curve", "The same, by `confusion_matrix`"
 
 
 class Given(ClassifierMixin, BaseEstimator):
@@ -44,7 +45,12 @@ def cost(actual, flagged):
     return COSTS["cost_fp"] * np.count_nonzero(errors > 0) + COSTS["cost_fn"] * np.count_nonzero(errors < 0)
 
 
-def search(estimator, features, outcomes, **options):
+def cost_by_matrix(actual, flagged):
+    """The usual way to write it, and the slower."""
+    return (confusion_matrix(actual, flagged) * [[0, COSTS["cost_fp"]], [COSTS["cost_fn"], 0]]).sum()
+
+
+def search(estimator, features, outcomes, cost=cost, **options):
     scoring = make_scorer(cost, greater_is_better=False)
     return TunedThresholdClassifierCV(estimator, scoring=scoring, **options).fit(features, outcomes)
 
@@ -80,7 +86,10 @@ def policy(table, registry, plan):
 
 
 def threshold(plan):
-    target = Target(f"A cutoff for {SCORES:,} scores, without its figures", f"{SEARCH}, prefit", 5)
+    target = Target(f"A cutoff for {SCORES:,} scores, without its figures", f"{SEARCH}, prefit, with a NumPy scorer", 5)
+    usual = Target(
+        f"A cutoff for {SCORES:,} scores, with all its figures", "the same, scoring by `confusion_matrix`", 5
+    )
     table = Table(f"A cutoff for {SCORES:,} scores: seconds. The search tries 100 cutoffs; the others try all.")
     random = np.random.default_rng(0)
     chances = random.beta(1, 6, SCORES)
@@ -90,15 +99,17 @@ def threshold(plan):
         frame.write_csv(source := plan.folder / "scores.csv")
         calls = {
             OURS: partial(breakeven.threshold, frame, score="score", figures=False, **TRAINING),
-            "With intervals and curve": partial(breakeven.threshold, frame, score="score", **TRAINING),
+            WHOLE: partial(breakeven.threshold, frame, score="score", **TRAINING),
             SEARCH: partial(search, Given().fit(scores, outcomes), scores[:, None], outcomes, cv="prefit", refit=False),
             "`confusion_matrix_at_thresholds`": partial(least_cost, scores, outcomes),
         }
+        calls[BY_MATRIX] = partial(calls[SEARCH], cost=cost_by_matrix)
         check_answers("scikit-learn", least_cost(scores, outcomes) / SCORES, calls[OURS]()["cost_per_row"])
         taken = timed(calls, ["threshold", source, "--score", "score", *TRAINING_OPTIONS], min(plan.rounds, 2))
         target.record(name, taken[SEARCH], taken[OURS])
+        usual.record(name, taken[BY_MATRIX], taken[WHOLE])
         table.add(Scores=name, **spreads(taken))
-    return target, table
+    return [target, usual], table
 
 
 def what_if(table, registry, plan):
@@ -121,7 +132,7 @@ def measure(plan):
     # `policy` and `/threshold` read only the stored scores, so the family makes no difference to them.
     breakeven.train(table, name="policy", registry=registry, model="logistic", **TRAINING)
     targets, tables = zip(policy(table, registry, plan), threshold(plan), strict=True)
-    return targets, [*tables, what_if(table, registry, plan)]
+    return [targets[0], *targets[1]], [*tables, what_if(table, registry, plan)]
 
 
 if __name__ == "__main__":

@@ -109,9 +109,10 @@ def report(results):
         print(f"| {name} | {result['rows']:,} | {result['seconds']:.0f} | {' | '.join(cells)} | {both} |")
     every = np.array(list(leads.values()))
     print(f"\nMean lead: {with_error(every.mean(axis=(1, 2)), 2)} points with the standard error over data sets,")
-    print(f"and {with_error(every.mean(axis=(0, 2)), 2)} with that over seeds.\n")
+    print(f"and {with_error(every.mean(axis=(0, 2)), 2)} with that over seeds.")
+    print(f"Median over data sets: {np.median(every.mean(axis=(1, 2))):.1f}.\n")
     print("| Per-row costs | Savings | Best published |\n|---|--:|--:|")
-    for name in PUBLISHED.keys() & results.keys():
+    for name in filter(results.__contains__, PUBLISHED):
         print(f"| {name} | {with_error(results[name]['own_costs'], 3)} | {PUBLISHED[name]} |")
 
 

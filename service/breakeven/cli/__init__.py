@@ -1,6 +1,7 @@
 """The command line: parse, call, present. Commands import what they need when they run, so --help is quick."""
 
 import sys
+from io import TextIOWrapper
 
 import typer
 
@@ -20,6 +21,9 @@ for commands in (demo, training, serving, scoring, costs, importing, reporting, 
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        # A name that the terminal's encoding lacks must not stop a command that has done its work.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="breakeven")
     except BreakevenError as error:

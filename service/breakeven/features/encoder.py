@@ -177,7 +177,7 @@ def _floats(values: Sequence[float | None]) -> Floats:
     floats = np.empty(len(values))
     try:
         # Over twice as quick as NumPy's own conversion, but it stops at a None.
-        struct.Struct(f"{len(values)}d").pack_into(floats, 0, *values)
+        struct.Struct(f"{len(values)}d").pack_into(floats.data, 0, *values)
     except struct.error:
         return np.fromiter(values, np.float64, len(values))
     return floats

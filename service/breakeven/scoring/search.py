@@ -34,7 +34,8 @@ class Index(NamedTuple):
     caps: Floats
 
     def nearest(self, points: Floats, k: int) -> Ints:
-        return _nearest(points, k, *self)
+        firsts = range(0, max(len(points), 1), QUERIES)
+        return np.concatenate([_nearest(points[first : first + QUERIES], k, *self) for first in firsts])
 
 
 def build_index(points: Floats, caps: Floats) -> Index:
@@ -118,45 +119,42 @@ def _nearest(
     highs: Floats,
     caps: Floats,
 ) -> Ints:
-    found = np.zeros((len(queries), k), np.int64)
-    sums, rough_caps, features = np.empty(CELL, np.float32), caps.astype(np.float32), queries.shape[1]
+    count, features = queries.shape
+    nearest, distances = np.zeros((count, k), np.int64), np.full((count, k), math.inf)
+    rough, slacks = np.zeros((count, len(caps)), np.float32), np.zeros(count)
+    sums, rough_caps, bounds = np.empty(CELL, np.float32), caps.astype(np.float32), np.zeros((count, len(cells)))
 
-    for first in range(0, len(queries), QUERIES):
-        block, nearest = queries[first : first + QUERIES], found[first : first + QUERIES]
-        rough, slacks = np.zeros((len(block), len(caps)), np.float32), np.zeros(len(block))
-        distances, bounds = np.full((len(block), k), math.inf), np.zeros((len(block), len(cells)))
+    def visit(q: int, cell: int) -> None:
+        limit = _limit(distances[q, 0], slacks[q], features)
+        for at in range(CELL if _sift(rough, q, cells, cell, rough_caps, sums, limit) else 0):
+            if sums[at] <= limit:
+                row, distance = rows[cell, at], 0.0
+                for f in range(features):
+                    distance += _term(points[row, f] - queries[q, f], caps[f])
+                if (distance, row) < (distances[q, 0], nearest[q, 0]):
+                    _replace_worst(distances[q], nearest[q], k, distance, row)
+                    limit = _limit(distances[q, 0], slacks[q], features)
 
-        def visit(q: int, cell: int) -> None:
-            limit = _limit(distances[q, 0], slacks[q], features)
-            for at in range(CELL if _sift(rough, q, cells, cell, rough_caps, sums, limit) else 0):
-                if sums[at] <= limit:
-                    row, distance = rows[cell, at], 0.0
-                    for f in range(features):
-                        distance += _term(points[row, f] - block[q, f], caps[f])
-                    if (distance, row) < (distances[q, 0], nearest[q, 0]):
-                        _replace_worst(distances[q], nearest[q], k, distance, row)
-                        limit = _limit(distances[q, 0], slacks[q], features)
-
-        for q in range(len(block)):
-            for f in range(features):
-                x = rough[q, f] = block[q, f]
-                slacks[q] += x * x
-                for cell in range(len(cells)):
-                    bounds[q, cell] += _term(max(lows[f, cell] - x, x - highs[f, cell], 0.0), caps[f])
-            slacks[q] = (math.sqrt(slacks[q]) + reach) * _ROUNDING
-            # The closest cells go first, so that the k-th distance is tight before the rest are judged.
-            for _ in range(min(len(cells), 2 + 4 * k // CELL)):
-                closest = int(bounds[q].argmin())
-                visit(q, closest)
-                bounds[q, closest] = math.inf
-        for cell in range(len(cells)):
-            for q in range(len(block)):
-                if bounds[q, cell] <= distances[q, 0]:
-                    visit(q, cell)
-        for q in range(len(block)):
-            heap, own = distances[q], nearest[q]
-            for size in range(k - 1, 0, -1):
-                farthest = own[0]
-                _replace_worst(heap, own, size, heap[size], own[size])
-                own[size] = farthest
-    return found
+    for q in range(count):
+        for f in range(features):
+            x = rough[q, f] = queries[q, f]
+            slacks[q] += x * x
+            for cell in range(len(cells)):
+                bounds[q, cell] += _term(max(lows[f, cell] - x, x - highs[f, cell], 0.0), caps[f])
+        slacks[q] = (math.sqrt(slacks[q]) + reach) * _ROUNDING
+        # The closest cells go first, so that the k-th distance is tight before the rest are judged.
+        for _ in range(min(len(cells), 2 + 4 * k // CELL)):
+            closest = int(bounds[q].argmin())
+            visit(q, closest)
+            bounds[q, closest] = math.inf
+    for cell in range(len(cells)):
+        for q in range(count):
+            if bounds[q, cell] <= distances[q, 0]:
+                visit(q, cell)
+    for q in range(count):
+        heap, own = distances[q], nearest[q]
+        for size in range(k - 1, 0, -1):
+            farthest = own[0]
+            _replace_worst(heap, own, size, heap[size], own[size])
+            own[size] = farthest
+    return nearest

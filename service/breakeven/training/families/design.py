@@ -109,7 +109,7 @@ def _levels(feature: Feature, any_missing: bool, reference: bool) -> Basis:
 
 
 def _line(x: Floats) -> tuple[Floats, Floats, Floats]:
-    spread = x.std() if np.ptp(x) else np.inf
+    spread = x.std() if np.ptp(x) > 1 / FARTHEST else np.inf
     return np.array([x.mean()]), np.zeros((1, 1)), np.array([[1 / spread]])
 
 
@@ -119,6 +119,7 @@ def _broken_line(x: Floats) -> tuple[Floats, Floats, Floats]:
     knots = np.unique(np.quantile(distinct, _KNOT_QUANTILES, weights=np.sqrt(counts), method="inverted_cdf"))
     if len(distinct) < 4:
         knots = distinct
+    knots = knots[np.diff(knots, prepend=-np.inf) > 1 / FARTHEST]
     if len(knots) < 2:
         return _line(x)
     steps = np.arange(len(knots) - 1)

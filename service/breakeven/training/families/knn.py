@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from breakeven.compiled import Floats
+from breakeven.scoring.additive import FARTHEST
 from breakeven.scoring.neighbours import Neighbours, Space
 from breakeven.scoring.scorers import Votes, smoothed_log_odds
 from breakeven.training.families.contract import Candidate, Rows
@@ -67,7 +68,7 @@ def store_rows(rows: Rows, k: int, seed: int) -> Neighbours:
     for feature, x in zip(rows.schema.features, rows.matrix.T, strict=True):
         present = x[~np.isnan(x)]
         if feature.kind == "number":
-            varies = len(present) > 0 and np.ptp(present) > 0
+            varies = len(present) > 0 and np.ptp(present) > 1 / FARTHEST
             centres.append(present.mean() if varies else 0.0)
             scales.append(1 / present.std() if varies else 0.0)
             caps.append(np.inf)
