@@ -25,6 +25,7 @@ PARTS = {
     "serving": "HTTP",
     "frameworks": "Model servers",
     "options": "Settings",
+    "logs": "The decision log",
     "trees": "Trees",
     "neighbours": "Nearest neighbours",
     "scoring": "Scoring a file",

@@ -4,7 +4,6 @@ python benchmarks/savings.py --data DIR [--seeds 5] [--only NAME]...
 """
 
 import argparse
-import time
 import warnings
 from pathlib import Path
 
@@ -74,12 +73,8 @@ def run_set(folder, name, seeds):
     features = frame.drop(columns=[target, *ignore])
     features = features.astype(dict.fromkeys(features.select_dtypes(exclude="number"), "category"))
     costs = {"cost_fp": "cost_fp", "cost_fn": "cost_fn"} if name in PUBLISHED else {"cost_fp": 1, "cost_fn": 4}
-    models, seconds = [], []
-    for seed in seeds:
-        start = time.perf_counter()
-        options = {"target": target, "positive": positive, "ignore": ignore, "seed": seed, "registry": None}
-        models.append(breakeven.train(folder / f"{name}.csv", **options, **costs))
-        seconds.append(time.perf_counter() - start)
+    options = {"target": target, "positive": positive, "ignore": ignore, "registry": None, **costs}
+    models = [breakeven.train(folder / f"{name}.csv", seed=seed, **options) for seed in seeds]
     ours = [[m.with_policy(cost_fp=1, cost_fn=miss).metrics()["cost"]["savings"] for miss in RATIOS] for m in models]
     theirs = joblib.Parallel(n_jobs=-1)(
         joblib.delayed(peer_savings)(features, actual, np.array(model.test.positions), miss, seed)
@@ -88,7 +83,6 @@ def run_set(folder, name, seeds):
     )
     return {
         "rows": len(frame),
-        "seconds": np.median(seconds),
         "ours": 100 * np.array(ours),
         "theirs": 100 * np.reshape(theirs, (len(seeds), len(RATIOS))),
         "own_costs": [model.metrics()["cost"]["savings"] for model in models],
@@ -100,13 +94,13 @@ def with_error(values, digits=1):
 
 
 def report(results):
-    print("| Data | Rows | Seconds to train | Savings, 4:1 | Lead, 4:1 | Savings, 20:1 | Lead, 20:1 | Lead, both |")
-    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    print("| Data | Rows | Savings, 4:1 | Lead, 4:1 | Savings, 20:1 | Lead, 20:1 | Lead, both |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
     leads = {name: result["ours"] - result["theirs"] for name, result in results.items()}
     for name, result in results.items():
         cells = [f"{result['ours'][:, at].mean():.1f} | {with_error(leads[name][:, at])}" for at in range(len(RATIOS))]
         both = with_error(leads[name].mean(axis=1))
-        print(f"| {name} | {result['rows']:,} | {result['seconds']:.0f} | {' | '.join(cells)} | {both} |")
+        print(f"| {name} | {result['rows']:,} | {' | '.join(cells)} | {both} |")
     every = np.array(list(leads.values()))
     print(f"\nMean lead: {with_error(every.mean(axis=(1, 2)), 2)} points with the standard error over data sets,")
     print(f"and {with_error(every.mean(axis=(0, 2)), 2)} with that over seeds.")

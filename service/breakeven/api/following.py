@@ -9,6 +9,8 @@ from breakeven.api.shelf import Shelf
 from breakeven.errors import BreakevenError
 
 POLL_SECONDS = 0.5
+# An object store bills by the request.
+BUCKET_POLL_SECONDS = 2
 # Listing the names, or reading a version that failed before, takes an object store many more calls.
 POLLS_A_SCAN = 6
 
@@ -18,7 +20,8 @@ _logger = logging.getLogger(__name__)
 def follow(shelf: Shelf, stop: Event) -> None:
     """For a thread of its own, so that a slow registry delays only the next release."""
     polls = 0
-    while not stop.wait(POLL_SECONDS):
+    pause = BUCKET_POLL_SECONDS if "://" in shelf.settings.registry else POLL_SECONDS
+    while not stop.wait(pause):
         polls += 1
         refresh(shelf, scan=polls % POLLS_A_SCAN == 0)
 

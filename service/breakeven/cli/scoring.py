@@ -47,6 +47,8 @@ def score(
         print_json(named | {"rows": scored.rows, "output": output, "renamed": scored.renamed, "warnings": warnings})
         return
     say(f"Scored {scored.rows:,} rows with {model.name} version {model.version} into {output}.")
+    for remark in scored.remarks:
+        say(f"Note: {remark}.")
     for old, new in scored.renamed.items():
         say(f"The input has its own column {old}, so the new one is named {new}.")
     for warning in warnings:
