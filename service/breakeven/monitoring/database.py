@@ -2,6 +2,7 @@
 
 import os
 import re
+import socket
 import sqlite3
 import ssl
 from collections.abc import Iterator, Sequence
@@ -11,7 +12,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from msgspec.json import encode
+from sqlalchemy import URL, Connection, Engine, TableClause, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
 from breakeven.errors import InputError, NotFoundError, UnavailableError
@@ -48,14 +50,22 @@ class Database:
         self._engine.dispose()
 
 
-def insert_rows(connection: Connection, table: str, rows: Sequence[Sequence[Any]], on_conflict: str = "") -> None:
+def insert_rows(
+    connection: Connection, table: TableClause, rows: Sequence[Sequence[Any]], on_conflict: str = ""
+) -> None:
     """Many rows to a statement: row by row, each would wait for the network, or for the interpreter's lock."""
-    mark = "?" if connection.dialect.paramstyle == "qmark" else "%s"
+    names = table.columns.keys()
+    listed = ", ".join(names)
     for start in range(0, len(rows), ROWS_AT_ONCE):
         part = rows[start : start + ROWS_AT_ONCE]
-        values = ",".join([f"({','.join([mark] * len(part[0]))})"] * len(part))
-        statement = f"INSERT INTO {table} VALUES {values} {on_conflict}"
-        connection.exec_driver_sql(statement, tuple(chain.from_iterable(part)))
+        if connection.dialect.name == "sqlite":
+            source = "VALUES " + ",".join([f"({','.join('?' * len(names))})"] * len(part))
+            values = tuple(chain.from_iterable(part))
+        else:
+            # As one value, since this driver is in Python and would take longer over each than the server does.
+            source = f"SELECT {listed} FROM json_populate_recordset(NULL::{table.name}, %s)"
+            values = (encode([dict(zip(names, row, strict=True)) for row in part]).decode(),)
+        connection.exec_driver_sql(f"INSERT INTO {table.name} ({listed}) {source} {on_conflict}", values)
 
 
 def _sqlite(path: Path, patience: float, create: bool) -> Engine:
@@ -91,11 +101,18 @@ def _postgres(location: str, patience: float) -> Engine:
     query = {name: values[-1] for name, values in url.normalized_query.items()}
     if set(query) - {"sslmode", "sslrootcert"} or query.get("sslmode", "prefer") not in _SSL_MODES:
         raise InputError(f"--log takes only the queries sslrootcert and sslmode, one of: {', '.join(_SSL_MODES)}")
-    return create_engine(
+    engine = create_engine(
         url.set(drivername="postgresql+pg8000", query={}),
         connect_args={"timeout": patience, "application_name": "breakeven", "ssl_context": _tls(**query)},
         pool_pre_ping=True,
     )
+
+    @event.listens_for(engine, "connect")
+    def send_at_once(connection: Any, _: object) -> None:
+        # The driver has no option for this, and without it a long statement waits 40 ms for an acknowledgement.
+        connection._usock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    return engine
 
 
 def _tls(sslmode: str = "prefer", sslrootcert: str | None = None) -> ssl.SSLContext | bool | None:

@@ -50,7 +50,7 @@ class DecisionLog:
     def append(self, entries: Sequence[Entry]) -> None:
         """All or none of them, on disk by the time this returns."""
         with self._appends.transaction() as connection:
-            insert_rows(connection, f"decisions ({', '.join(_DECISION)})", entries)
+            insert_rows(connection, DECISIONS, entries)
 
     def decision(self, decision_id: str) -> dict[str, Any]:
         if decision_id.isprintable() and (found := self._rows(_WHOLE.where(_key == decision_id.lower()))):
@@ -80,7 +80,7 @@ class DecisionLog:
                 _give_way()
             with self._queries.transaction() as connection:
                 part = rows[start : start + PAGE_ROWS]
-                insert_rows(connection, "outcomes (decision_id, label, recorded_at)", part, _CORRECT)
+                insert_rows(connection, OUTCOMES, part, _CORRECT)
 
     def versions(self, model: str) -> list[int]:
         query = select(DECISIONS.c.version).where(DECISIONS.c.model == model).distinct()
