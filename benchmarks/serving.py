@@ -2,6 +2,7 @@
 
 import io
 from contextlib import ExitStack
+from functools import partial
 from statistics import median
 
 from harness.load import CONNECTIONS, Load, as_json, one_row_each
@@ -36,7 +37,7 @@ def loads_by_size(servers, frame):
 
 
 def serve(workload, plan):
-    """By rows a request: each side's rates, and each side's p99s."""
+    """By rows a request: each side's rates, and each side's p99s. Then the one-row rates of a lone caller."""
     model, frame = twin(workload), workload.sample(10_000).drop(TARGET)
     expected, results = model.score(frame)["probability"].to_numpy(), {}
     with ExitStack() as stack:
@@ -50,11 +51,14 @@ def serve(workload, plan):
                 check_answers(side, loads[side].probabilities(100), expected[: max(size, 100)], float32=side == ONNX)
             turns = {side: load.concurrently if size == 1 else load.in_turn for side, load in loads.items()}
             results[size] = unzip(alternate(turns, plan.rounds))
-    return results
+            if size == 1:
+                turns = {side: partial(turns[side], connections=1) for side in (OURS, ONNX, EMPTY)}
+                lone = unzip(alternate(turns, plan.rounds))[0]
+    return results, lone
 
 
 def measure(plan):
-    one, thousand = "HTTP, one row a request", "HTTP, 1,000 rows a request"
+    one, thousand = f"HTTP, one row a request, {CONNECTIONS} connections", "HTTP, 1,000 rows a request"
     targets = {
         (1, OURS, ONNX): Target(one, ONNX, 3, also="with a lower p99"),
         (1, OURS, PLAIN): Target(one, PLAIN, 50),
@@ -70,8 +74,10 @@ def measure(plan):
         10_000: Table("10,000 rows a request, on one connection: rows a second."),
     }
     tails = Table(f"One row a request, on {CONNECTIONS} connections: p99 in milliseconds.")
+    alone = Table("One row a request, on one connection, so that nothing is scored together: rows a second.")
     for workload in plan.workloads:
-        results = serve(workload, plan)
+        results, lone = serve(workload, plan)
+        alone.add(Workload=workload.name, **spreads(lone))
         for (size, ours, theirs), target in targets.items():
             if theirs in (rates := results[size][0]):
                 target.record(workload.name, rates[ours], rates[theirs])
@@ -81,7 +87,7 @@ def measure(plan):
         tails.add(Workload=workload.name, **spreads(p99s, 1e3))
         if median(p99s[OURS]) >= median(p99s[ONNX]):
             targets[1, OURS, ONNX].faults.append(f"a higher p99 on {workload.name}")
-    return targets.values(), [tables[1], tails, tables[1000], tables[10_000]]
+    return targets.values(), [tables[1], tails, alone, tables[1000], tables[10_000]]
 
 
 if __name__ == "__main__":
