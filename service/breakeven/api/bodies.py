@@ -33,9 +33,9 @@ class BodyReader:
             return self._read_arrow(body)
         if len(body) > _MEASURED_FIRST:
             self.measure(body)
+        if self._typed is None:
+            return self._read_untyped(body)
         try:
-            if self._typed is None:
-                return self._read_untyped(body)
             parsed = self._typed.decode(body)
             if parsed.rows is not None and parsed.columns is None:
                 self._measure_unless_flat(body, len(parsed.rows), len(parsed.rows))

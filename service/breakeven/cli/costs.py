@@ -7,7 +7,6 @@ from typer import Argument, Option, Typer
 from breakeven.cli import options
 from breakeven.cli.display import print_json, say
 from breakeven.cli.summary import show_outcome, show_version
-from breakeven.cli.training import ReasonCodes
 from breakeven.registry.catalog import Registry
 from breakeven.report.wording import between, figure
 
@@ -22,7 +21,7 @@ def policy(
     version: options.Version = None,
     terms: dict[str, Any],
     no_limits: Annotated[bool, Option("--no-limits", help="Drop the stored limits or fixed threshold.")] = False,
-    reason_codes: ReasonCodes = None,
+    reason_codes: options.ReasonCodes = None,
     data: Annotated[str | None, Option(metavar="FILE", help="The training file, for a cost on a new column.")] = None,
     test: Annotated[str | None, Option(metavar="FILE", help="With --data, the test file, if one was used.")] = None,
     promote: options.Promote = False,

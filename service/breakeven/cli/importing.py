@@ -6,7 +6,6 @@ from typer import Argument, Option, Typer
 
 from breakeven.cli import options
 from breakeven.cli.summary import show_version
-from breakeven.cli.training import ReasonCodes
 from breakeven.registry.catalog import Registry
 
 app = Typer()
@@ -35,7 +34,7 @@ def import_(
     group: Annotated[str | None, Option(metavar="COL", help="Keep each value on one side of the split.")] = None,
     id: Annotated[str | None, Option(metavar="COL", help="Returned with each prediction.")] = None,
     audit: Annotated[list[str] | None, Option(metavar="COL", help="Report the figures by it. Repeatable.")] = None,
-    reason_codes: ReasonCodes = None,
+    reason_codes: options.ReasonCodes = None,
     seed: Annotated[int, Option(metavar="N", help="The same seed and data give the same split.")] = 0,
     reading: Any,
     promote: options.Promote = False,

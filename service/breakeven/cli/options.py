@@ -26,6 +26,9 @@ Weight = Annotated[str | None, Option(metavar="COL", help="How many cases each r
 Prevalence = Annotated[
     float | None, Option(metavar="P", help="The true share of positives, if these were oversampled.")
 ]
+ReasonCodes = Annotated[
+    str | None, Option(metavar="FILE.toml", help="[reasons.CODE] tables, each with its text and features.")
+]
 
 
 def _option(kind: Any, metavar: str, text: str) -> Any:

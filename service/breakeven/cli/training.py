@@ -11,10 +11,6 @@ from breakeven.registry.catalog import Registry
 
 app = Typer()
 
-ReasonCodes = Annotated[
-    str | None, Option(metavar="FILE.toml", help="[reasons.CODE] tables, each with its text and features.")
-]
-
 
 def _column(text: str) -> Any:
     return Option(metavar="COL", help=text)
@@ -40,7 +36,7 @@ def train(
     group: Annotated[str | None, _column("Keep each value, such as a customer, on one side of every split.")] = None,
     id: Annotated[str | None, _column("Not a feature; returned with each prediction.")] = None,
     audit: Annotated[list[str] | None, _column("Not a feature; report the figures by it. Repeatable.")] = None,
-    reason_codes: ReasonCodes = None,
+    reason_codes: options.ReasonCodes = None,
     model: Annotated[
         list[str] | None, Option(metavar="FAMILY", help="logistic, lasso, spline, boosting or knn. Repeatable.")
     ] = None,

@@ -39,6 +39,11 @@ class Roles:
         single = [(getattr(self, role), f"--{role}") for role in ("target", "weight", "time", "group", "id")]
         return [pair for pair in single if pair[0] is not None] + [(name, "--audit") for name in self.audit]
 
+    def uses(self, table: Table, ignore: Sequence[str]) -> dict[str, str]:
+        """By header, what each column that the user named is for."""
+        ignored = {table.find(column, "--ignore"): "ignored" for column in ignore}
+        return ignored | {table.find(column, option): option.lstrip("-") for column, option in self.named()}
+
 
 @dataclass(frozen=True)
 class Labelled:
@@ -126,6 +131,11 @@ def read_classes(table: Table, target: str, positive: Label | None) -> tuple[Lab
     if not at >= 0:
         raise InputError(f'--positive "{positive}" is not in column {name}, which holds: {held}')
     return labels[1 - int(at)], labels[int(at)]
+
+
+def check_cost_columns(columns: Sequence[str], target: str) -> None:
+    if target in columns:
+        raise InputError(f"a cost uses the target {target}, which is not known when the decision is made")
 
 
 def check_prevalence(prevalence: float | None, classes: Sequence[Label]) -> None:

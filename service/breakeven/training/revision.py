@@ -59,7 +59,7 @@ def policy(
 
 def _with_cost_columns(model: Model, data: Any, test: Any, terms: Mapping[str, Any]) -> Model:
     from breakeven.tables import ReadOptions, Table, read_table
-    from breakeven.training.labelled import number_column
+    from breakeven.training.labelled import check_cost_columns, number_column
 
     record = model.training
     reading = msgspec.convert(record["reading"], ReadOptions)
@@ -76,8 +76,7 @@ def _with_cost_columns(model: Model, data: Any, test: Any, terms: Mapping[str, A
     table = reopen(data, record["data"], "--data")
     test_table = reopen(test, record["test_data"], "--test") if record["test_data"] else table
     names = read_costs(terms, model.classes, table.find, model.policy.costs).columns
-    if (target := table.find(record["roles"]["target"], "--target")) in names:
-        raise InputError(f"a cost uses the target {target}, which is not known when the decision is made")
+    check_cost_columns(names, table.find(record["roles"]["target"], "--target"))
 
     def extended(scores: Scores, source: Table) -> Scores:
         added = {name: number_column(source, name, "the cost column")[scores.positions] for name in names}

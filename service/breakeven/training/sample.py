@@ -20,7 +20,15 @@ from breakeven.model.terms import check_threshold, read_costs, read_limits
 from breakeven.tables import ReadOptions, Table
 from breakeven.training.families.contract import Rows
 from breakeven.training.histograms import with_histograms
-from breakeven.training.labelled import Labelled, Roles, check_prevalence, naming_lines, read_classes, read_labelled
+from breakeven.training.labelled import (
+    Labelled,
+    Roles,
+    check_cost_columns,
+    check_prevalence,
+    naming_lines,
+    read_classes,
+    read_labelled,
+)
 from breakeven.training.splits import Splitter
 
 _LIBRARIES = ("breakeven", "glum", "joblib", "numba", "numpy", "polars", "scikit-learn", "scipy", "treelite")
@@ -102,8 +110,7 @@ def draw_sample(
     costs = read_costs(terms, classes, table.find)
     read_limits(terms, costs)
     check_threshold(terms)
-    if target in costs.columns:
-        raise InputError(f"a cost uses the target {target}, which is not known when the decision is made")
+    check_cost_columns(costs.columns, target)
     check_prevalence(prevalence, classes)
     if not 0 < test_share < 1:
         raise InputError("--test-share must be between 0 and 1, such as 0.25")

@@ -24,8 +24,7 @@ def choose_features(sample: Sample, ignore: Sequence[str], keep: Sequence[str]) 
     """The schema, as yet without histograms, and for every column how it was read and what became of it."""
     table, rows = sample.train.table, sample.train.rows
     kept = {table.find(column, "--keep") for column in keep}
-    uses = {table.find(column, "--ignore"): "ignored" for column in ignore}
-    uses |= {table.find(column, option): option.lstrip("-") for column, option in sample.roles.named()}
+    uses = sample.roles.uses(table, ignore)
     features, columns = [], []
     for column in table.frame.iter_columns():
         kind, use = table.kinds[column.name], uses.get(column.name)

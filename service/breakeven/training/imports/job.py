@@ -78,8 +78,7 @@ def import_model(
     unused = [*ignore, *filter(None, (id, group))]
     expect = [column for column, _ in roles.named()]
     table = read_table(held_out, reading, expect=expect, unused=unused)
-    uses = {table.find(column, "--ignore"): "ignored" for column in ignore}
-    uses |= {table.find(column, option): option.lstrip("-") for column, option in roles.named()}
+    uses = roles.uses(table, ignore)
     names = inputs.find_inputs(foreign, table, table.find(target, "--target"), uses)
     uses |= dict.fromkeys(names, "feature")
     categories = inputs.find_categories(foreign, [table.frame[column] for column in names])
