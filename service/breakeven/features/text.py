@@ -1,25 +1,32 @@
-"""What a piece of text means, in a file and in a request alike."""
+"""What a piece of text means, in a file and in a request alike. All of it takes time linear in the text."""
 
 import math
 import re
 import unicodedata
 from typing import NamedTuple
 
+LONGEST_VALUE = 10_000
+
 MISSING = frozenset({"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "null", "(null)", "\\n", "nan", "nat", "?"})
 # Among categories these can be real levels ("none" as a kind of cover), so they are gaps only among numbers.
 MISSING_NUMBER = MISSING | {"none", "missing", ".", "-", "--", "\u2013", "\u2014"}
-# Padding that an editor does not show: zero-width spaces, a stray byte-order mark, NUL.
-INVISIBLE = "\u200b\u2060\ufeff\0"
+# Spaces of every kind, and what an editor does not show: zero-width spaces, a stray byte-order mark, NUL.
+PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\u2060\ufeff\0"
 CURRENCY = r"(?:us|[acr]|au|ca|nz|hk)?\$|[€£¥₹₩₽₺₪₫฿]|usd|eur|gbp|chf|jpy|cad|aud|inr|cny|sek|nok|dkk|pln|kr\.?|zł"
 
 # Not NFKC, which would also turn 10² into 102.
 _NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x2212: ord("-")}
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.ASCII)
-_CODE = re.compile(r"(-?(?:0|[1-9]\d*))(?:\.(\d*?)0*)?", re.ASCII)
+_WIDE = re.compile(f"[{''.join(map(chr, _NARROW))}]")
+# Normalising sorts each run of accents in quadratic time. No language has over 30 in a row (Unicode's UAX 15).
+_MARK = r"[^\x00-\u02ff\w]"
+_PILED_MARKS = re.compile(f"{_MARK}(?<!{_MARK}{_MARK}){_MARK}{{30}}")
+# `++`, `*+` and `(?>...)` never give back what they matched, so that a near miss is not tried again at each digit.
+_NUMBER = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:e[+-]?[0-9]++)?")
+_CODE = re.compile(r"(-?(?:0|[1-9][0-9]*+))\.([0-9]*+)")
 _GAP = " \u00a0\u2009\u202f"
 _DRESSED = re.compile(
     rf"(?P<before>(?:[-+({_GAP}]|{CURRENCY}){{0,6}})"
-    rf"(?P<digits>[.,]?[0-9](?:[0-9.,'\u2019]|[{_GAP}](?=[0-9]))*)(?P<exponent>e[+-]?[0-9]{{1,4}})?"
+    rf"(?P<digits>[.,]?[0-9](?>[0-9.,'\u2019{_GAP}]*(?<![{_GAP}])))(?P<exponent>e[+-]?[0-9]{{1,4}})?"
     rf"(?P<after>(?:[-)%{_GAP}]|{CURRENCY}){{0,6}})"
 )
 _UNIT = re.compile(f"{CURRENCY}|%")
@@ -27,8 +34,8 @@ _SIGNS = {("", ""): "", ("+", ""): "", ("-", ""): "-", ("", "-"): "-", ("(", ")"
 # Thousands come in threes, or in India's twos before the last three.
 _GROUPED = {
     mark: re.compile(
-        rf"(?P<whole>[0-9]*|[1-9][0-9]{{0,2}}(?P<by>[{other}'\u2019{_GAP}])(?:[0-9]{{3}}(?P=by))*[0-9]{{3}}{lakhs})"
-        rf"(?:[{mark}](?P<part>[0-9]*))?"
+        rf"(?P<whole>[0-9]*+|[1-9][0-9]{{0,2}}(?P<by>[{other}'\u2019{_GAP}])(?:[0-9]{{3}}(?P=by))*[0-9]{{3}}{lakhs})"
+        rf"(?:[{mark}](?P<part>[0-9]*+))?"
     )
     for mark, other, lakhs in ((".", ",", "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"), (",", ".", ""))
 }
@@ -45,12 +52,11 @@ class Written(NamedTuple):
 def fold(text: str) -> str:
     """The form in which headers are compared: no surrounding spaces, no letter case, one code for each accent."""
     if not text.isascii():
-        text = unicodedata.normalize("NFC", text.translate(_NARROW))
-    return text.strip().strip(INVISIBLE).strip().casefold()
-
-
-def is_missing(text: str) -> bool:
-    return fold(text) in MISSING
+        if _WIDE.search(text):
+            text = text.translate(_NARROW)
+        if not _PILED_MARKS.search(text):
+            text = unicodedata.normalize("NFC", text)
+    return text.strip(PADDING).casefold()
 
 
 def category_key(value: str | int | float | bool) -> str:
@@ -61,7 +67,7 @@ def category_key(value: str | int | float | bool) -> str:
     """
     text = fold(str(value))
     if code := _CODE.fullmatch(text):
-        return f"{code[1]}.{code[2]}" if code[2] else code[1]
+        return f"{code[1]}.{part}" if (part := code[2].rstrip("0")) else code[1]
     return text
 
 
@@ -73,7 +79,7 @@ def read_written(text: str) -> Written | None:
     >>> read_written("1,250%")
     Written(point=12.5, comma=0.0125, unit='%')
     """
-    if not (match := _DRESSED.fullmatch(fold(text))):
+    if len(text) > LONGEST_VALUE or not (match := _DRESSED.fullmatch(fold(text))):
         return None
     before, digits, exponent, after = match.groups()
     sign, unit = "", ""

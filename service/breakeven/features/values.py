@@ -1,22 +1,24 @@
 """The one validator: what a single submitted value means as a number or as a category."""
 
 import math
+import re
 from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
-from breakeven.features.text import category_key, is_missing, parse_number
+from breakeven.features.text import LONGEST_VALUE, MISSING, category_key, parse_number
 
 UNSEEN = -1.0
 
 _SPELLINGS_REMEMBERED = 4096
 _LONGEST_REMEMBERED = 200
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _SAME_TRUTH = {"true": "1", "false": "0", "1": "true", "0": "false"}
 
 
 def as_number(value: Any) -> float:
     """NaN stands for missing. Raises ValueError with a message that does not repeat the value."""
-    value = _plain(value)
+    value = _admitted(value)
     if value is None:
         return math.nan
     if isinstance(value, bool):
@@ -45,15 +47,15 @@ class Codes(dict[Any, float]):
         self[None] = math.nan
 
     def __missing__(self, value: Any) -> float:
-        value = str(value) if isinstance(value, Decimal) else _plain(value)
+        value = _admitted(str(value) if isinstance(value, Decimal) else value)
         if not isinstance(value, str | int | float) or (isinstance(value, float) and not math.isfinite(value)):
             raise ValueError("must be text, a finite number or a boolean, or null when it is missing")
         key = category_key(value)
-        if not key.isascii() and any("\ud800" <= character <= "\udfff" for character in key):
+        if not key.isascii() and _SURROGATE.search(key):
             raise ValueError("must be valid Unicode text")
         code = self._by_key.get(key, self._by_key.get(_SAME_TRUTH.get(key, key)))
         if code is None:
-            return math.nan if is_missing(key) else UNSEEN
+            return math.nan if key in MISSING else UNSEEN
         distinct = self._truth_is_number or value not in (0, 1)
         if distinct and len(self) < self._room and len(str(value)) < _LONGEST_REMEMBERED:
             self[value] = code
@@ -68,7 +70,7 @@ class Codes(dict[Any, float]):
 
 
 def as_identifier(value: Any) -> str | int | None:
-    value = _plain(value)
+    value = _admitted(value)
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     if value is None or type(value) is int:
@@ -78,6 +80,10 @@ def as_identifier(value: Any) -> str | int | None:
     raise ValueError("must be printable text or a whole number")
 
 
-def _plain(value: Any) -> Any:
-    """NumPy's scalars as Python's."""
-    return value.item() if type(value).__module__ == "numpy" and value.ndim == 0 else value
+def _admitted(value: Any) -> Any:
+    """The first step for every value: NumPy's scalars become Python's, and text past the limit goes no further."""
+    if type(value).__module__ == "numpy" and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, str) and len(value) > LONGEST_VALUE:
+        raise ValueError(f"must be at most {LONGEST_VALUE:,} characters long")
+    return value

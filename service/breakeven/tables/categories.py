@@ -2,15 +2,14 @@
 
 import polars as pl
 
-from breakeven.features.text import INVISIBLE, MISSING
+from breakeven.features.text import MISSING, PADDING
 from breakeven.tables.source import listing, quote
 
-_PADDING = INVISIBLE + "".join(char for char in map(chr, range(0x3001)) if char.isspace())
 _REGIONS = ["emea", "apac", "latam"]
 
 
 def trimmed(text: pl.Series) -> pl.Series:
-    return text.str.strip_chars(_PADDING)
+    return text.str.strip_chars(PADDING)
 
 
 def clean(text: pl.Series, levels: pl.Series) -> tuple[pl.Series, list[str]]:

@@ -45,6 +45,7 @@ class Wishes:
 
     categorical: Collection[str]
     numeric: Collection[str]
+    expected: Collection[str]
     unused: Collection[str]
     date_order: str | None
 
@@ -80,6 +81,13 @@ def settle(table: Chunk, wishes: Wishes, reader: NumberReader) -> list[Column]:
             column = replace(_category(text), fault=error.message)
         if column.kind == "number" and name not in wishes.numeric and (days := day_numbers(column.values)) is not None:
             column = Column(days, "date", ["dates written as numbers"])
+        try:
+            table.refuse_long_cells(name)
+        except InputError as error:
+            if name in wishes.expected:
+                raise
+            # Free text may yet be left out, so the fault waits until the column is used.
+            column = replace(column, fault=error.message)
         columns.append(column)
     return columns
 
@@ -115,6 +123,7 @@ def _mostly_numbers(numerals: Numerals) -> bool:
 
 def _numbers(table: Chunk, columns: dict[str, Numerals], name: str, wishes: Wishes, reader: NumberReader) -> Column:
     numerals, forced = columns[name], name in wishes.numeric
+    table.refuse_long_cells(name)
     refuse_words(table, numerals, "" if forced else f', or pass --categorical "{name.strip()}" if these are codes')
     values = reader.read(table, columns, name)
     values = numerals.narrow if values is numerals.plain else narrowed(values)

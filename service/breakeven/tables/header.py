@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from breakeven.features.text import MISSING_NUMBER, fold, read_written
 from breakeven.tables.dates import looks_like_date
@@ -15,12 +16,16 @@ class Row:
     position: int
     cells: Sequence[str]
 
-    @property
+    @cached_property
     def filled(self) -> set[int]:
         return {index for index, cell in enumerate(self.cells) if cell.strip()}
 
+    @cached_property
+    def keys(self) -> list[str]:
+        return list(map(fold, self.cells))
+
     def key(self, index: int) -> str:
-        return fold(self.cells[index]) if index < len(self.cells) else ""
+        return self.keys[index] if index < len(self.cells) else ""
 
 
 def names_found(rows: Sequence[Row], expect: Sequence[str]) -> list[int]:
@@ -29,7 +34,7 @@ def names_found(rows: Sequence[Row], expect: Sequence[str]) -> list[int]:
     seen: set[str] = set()
     counts = []
     for number, row in enumerate(rows):
-        hits = {key: index for index in range(len(row.cells)) if (key := row.key(index)) in wanted}
+        hits = {key: index for index, key in enumerate(row.keys) if key in wanted}
         recurs = any(
             below.key(index) == key and below.cells != row.cells
             for key, index in hits.items()

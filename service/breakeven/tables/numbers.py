@@ -64,6 +64,15 @@ class Numerals:
         """The plain cells that are a thousand times greater where the comma is the decimal mark."""
         return self.text.str.contains(r"^[+-]?[1-9]\d{0,2}\.\d{3}$").fill_null(False)
 
+    @cached_property
+    def fits_comma(self) -> bool:
+        """Whether some cell that is not plain can be read with a decimal comma."""
+        return not self.is_plain and self.spellings["comma"].count() > 0
+
+    @cached_property
+    def marks_shown(self) -> set[str]:
+        return {mark for mark in _SIDES if self.only(mark).any()}
+
     def only(self, mark: str) -> pl.Series:
         """The cells that are numbers under this decimal mark alone."""
         other = "comma" if mark == "." else "point"
@@ -175,11 +184,10 @@ class NumberReader:
         mark = self._decimal or self._marks.get(name)
         # The usual case costs no search: nothing in the chunk hints at a decimal comma.
         hinted = self._semicolons or "," in (mark, *self._marks.values())
-        if not hinted and not any(other.spellings["comma"].count() for other in columns.values() if not other.is_plain):
+        if not hinted and not any(other.fits_comma for other in columns.values()):
             if mark is None and (numerals.fractions or numerals.spellings["point"].count()):
                 self._marks[name] = "."
-            if numerals.is_plain or not numerals.spellings["comma"].count():
-                return "."
+            return "."
         only = {candidate: numerals.only(candidate) for candidate in _SIDES}
         mark = mark or max(only, key=lambda candidate: only[candidate].sum())
         if (against := only["," if mark == "." else "."]).any():
@@ -196,7 +204,7 @@ class NumberReader:
         return mark
 
     def _mark_of_file(self, chunk: Chunk, columns: Mapping[str, Numerals], name: str) -> str:
-        shown = {mark for mark in _SIDES if any(other.only(mark).any() for other in columns.values())}
+        shown = {mark for other in columns.values() for mark in other.marks_shown}
         shown = shown or set(self._marks.values())
         if len(shown) == 1:
             return shown.pop()

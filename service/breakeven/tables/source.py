@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from breakeven.errors import InputError
-from breakeven.features.text import fold
+from breakeven.features.text import LONGEST_VALUE, fold
 
 CHUNK_ROWS = 50_000
 _EXAMPLES = 5
@@ -45,6 +45,19 @@ class Chunk:
             f"{quote(self.frame[column][row])} on {self.origin.at(self.positions[row])}" for row in rows.head(_EXAMPLES)
         ]
         return ", ".join(cells) + (f" and {len(rows) - _EXAMPLES:,} more" if len(rows) > _EXAMPLES else "")
+
+    def refuse_long_cells(self, column: str) -> None:
+        cells = self.frame[column]
+        if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
+            return
+        text = cells.cast(pl.String)
+        # Bytes are counted without reading the text.
+        if (text.str.len_bytes() > LONGEST_VALUE).any() and (long := text.str.len_chars() > LONGEST_VALUE).any():
+            raise self.origin.error(
+                f"column {column.strip()} must be at most {LONGEST_VALUE:,} characters long in each cell. "
+                "Shorten this one, or leave the column out",
+                self.positions[long.arg_true()[0]],
+            )
 
 
 @dataclass(frozen=True)

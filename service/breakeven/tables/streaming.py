@@ -101,6 +101,7 @@ def _read_fields(chunk: Chunk, fields: Fields, reader: NumberReader) -> pl.DataF
 
 def _flat(chunk: Chunk, cells: pl.Series, kind: str) -> pl.Series:
     """The cells as numbers or text, or as booleans in a category."""
+    chunk.refuse_long_cells(cells.name)
     dtype = cells.dtype
     if dtype.is_nested() or dtype in (pl.Binary, pl.Object, pl.Duration):
         raise chunk.origin.error(

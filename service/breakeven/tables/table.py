@@ -103,14 +103,12 @@ def read_table(
         cells = cells[:, 1:]
         remarks += ("left out the first column, which has no name, as row numbers",)
     whole = Chunk(cells, np.concatenate([chunk.positions for chunk in chunks]), origin)
+    expected = _headers(cells, expect)
     wishes = Wishes(
         categorical=[find_column(cells.columns, name, "--categorical", origin.label) for name in options.categorical],
         numeric=[find_column(cells.columns, name, "--numeric", origin.label) for name in options.numeric],
-        unused=[
-            name
-            for name in cells.columns
-            if (fold(name) not in map(fold, expect) if unused is None else fold(name) in map(fold, unused))
-        ],
+        expected=expected,
+        unused=set(cells.columns) - expected if unused is None else _headers(cells, unused),
         date_order=options.date_order,
     )
     columns = dict(
@@ -134,6 +132,11 @@ def read_table(
         _positions=whole.positions,
         _faults={name: column.fault for name, column in columns.items() if column.fault},
     )
+
+
+def _headers(cells: pl.DataFrame, names: Sequence[str]) -> set[str]:
+    keys = set(map(fold, names))
+    return {header for header in cells.columns if fold(header) in keys}
 
 
 def _file_digest(path: Path) -> str:

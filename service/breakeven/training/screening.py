@@ -32,7 +32,7 @@ def choose_features(sample: Sample, ignore: Sequence[str], keep: Sequence[str]) 
             reason = "a date" if kind == "date" else reason_to_leave_out(column, rows, column.name in kept)
             use = f"left out: {reason}" if reason else "feature"
         if use == "feature":
-            levels = () if kind == "number" else tuple(count_levels(column.gather(rows)).names)
+            levels = () if kind == "number" else tuple(count_levels(table.strictly(column.name).gather(rows)).names)
             features.append(Feature(column.name, "category" if levels else "number", levels))
         columns.append({"name": column.name, "kind": kind, "use": use, "note": table.notes.get(column.name)})
     if not features:
