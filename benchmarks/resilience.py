@@ -1,4 +1,7 @@
-"""Releases under load, kills, failing databases, memory and an idle connection. Exits with 1 if any falls short."""
+"""Releases under load, kills, failing databases, memory, an idle connection and overload.
+
+Exits with 1 if any falls short.
+"""
 
 import os
 import random
@@ -25,6 +28,7 @@ from harness.timing import CORES
 
 # These are the tests' checks at full length, so they use the tests' table, load and PostgreSQL.
 sys.path.append(str(BENCHMARKS.parent / "tests"))
+import overload
 from support.postgres import running_postgres
 from support.samples import LOANS, loans
 from support.traffic import ROW, decision_ids, eventually, load, lost, samples
@@ -152,6 +156,7 @@ def checks(folder):
         yield outage(registry, "SQLite's files cannot grow", str(folder / "full.db"), no_room)
         yield memory(registry, sqlite)
         yield waited.result()
+    yield from overload.checks(folder)
 
 
 if __name__ == "__main__":

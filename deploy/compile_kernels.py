@@ -48,12 +48,12 @@ def publish_every_kind(rows: pl.DataFrame, registry: str) -> None:
 
 
 def serve_every_kind(rows: pl.DataFrame, registry: str) -> None:
-    live = Service(Settings(registry=registry)).shelf.live
+    live = Service(Settings(registry=registry)).worker.models.live
     blend = Blend(live["spline"].model.scorer, live["boosting"].model.scorer, 0.5, 0.5)
     replace(live["spline"].model, scorer=blend).predict(rows, reasons=1)
     for served in live.values():
         for part in (rows[:1], rows):
-            served.reader.read(json.dumps({"rows": part.to_dicts()}).encode())
+            served.reader.read(json.dumps({"rows": part.to_dicts()}).encode()).encode(slice(None))
             served.model.predict(part, reasons=2)
 
 

@@ -2,7 +2,7 @@
 
 from unittest.mock import patch
 
-from breakeven.api.counters import Counters
+from breakeven.api.telemetry.counters import Counters
 from breakeven.cli import main
 
 with patch.multiple(Counters, request=lambda *_: None, decisions=lambda *_: None):

@@ -1,15 +1,13 @@
 import numpy as np
 import pytest
-from starlette.testclient import TestClient
 
 import breakeven
-from breakeven.api.app import Service
-from breakeven.api.settings import Settings
+from support.traffic import client_of
 
 
 @pytest.fixture(scope="module")
 def client(shared_registry):
-    with TestClient(Service(Settings(registry=str(shared_registry)))) as client:
+    with client_of(shared_registry) as client:
         yield client
 
 

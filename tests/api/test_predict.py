@@ -1,28 +1,24 @@
+import gzip
 import io
 import json
+import zlib
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import pytest
-from starlette.testclient import TestClient
 
 import breakeven
-from breakeven.api.app import Service
-from breakeven.api.settings import Settings
+from support.bodies import ARROW, arrow_stream
 from support.samples import GERMAN_CREDIT, LOANS, loans
+from support.traffic import client_of
 
 ROW = {"amount": 1200, "purpose": "car", "age": 30, "income": 41.5, "shop": "s3", "owner": True}
-ARROW = {"Content-Type": "application/vnd.apache.arrow.stream"}
-
-
-def client_for(registry, **settings):
-    return TestClient(Service(Settings(registry=str(registry), **settings)))
 
 
 @pytest.fixture(scope="module")
 def client(shared_registry):
-    with client_for(shared_registry, default_model="loans", max_rows=5000, max_body_bytes=2_000_000) as client:
+    with client_of(shared_registry, default_model="loans", max_rows=5000, max_body_bytes=2_000_000) as client:
         yield client
 
 
@@ -41,7 +37,7 @@ def test_german_credit_replayed_gives_the_counts_of_metrics(tmp_path):
     options = LOANS | {"target": "creditability", "model": ["logistic", "boosting"], "folds": 3}
     model = breakeven.train(GERMAN_CREDIT, **options, registry=tmp_path)
     rows = pl.read_csv(GERMAN_CREDIT)[model.test.positions].to_dicts()
-    with client_for(tmp_path) as client:
+    with client_of(tmp_path) as client:
         answers, metrics = predictions(client, *rows), client.get("/metrics").json()
         assert client.get("/threshold").json()["threshold"] == metrics["threshold"] == 0.2
     pairs = [(row["creditability"], answer["label"]) for row, answer in zip(rows, answers, strict=True)]
@@ -200,9 +196,53 @@ def test_labels_keep_their_type_and_any_column_name_works(labels, tmp_path):
     frame = frame.sort("income").rename({"age": 'a"g\\e'}).with_row_index("ref")
     frame.write_csv(path := tmp_path / "t.csv")
     breakeven.train(path, **LOANS | {"positive": str(labels[1])}, id="ref", model="logistic", registry=tmp_path / "r")
-    with client_for(tmp_path / "r") as client:
+    with client_of(tmp_path / "r") as client:
         answers = predictions(client, *frame.head(50).to_dicts())
         for route in ("/metrics", "/metrics/roc", "/threshold", "/threshold/curve", "/models/t", "/openapi.json"):
             assert json.dumps(client.get(route).raise_for_status().json(), allow_nan=False)
     assert {(answer["label"], type(answer["label"])) for answer in answers} == {(x, type(x)) for x in labels}
     assert [answer["id"] for answer in answers] == list(range(50))
+
+
+@pytest.mark.parametrize("kind", [pa.decimal32(7, 1), pa.decimal64(12, 3), pa.decimal256(50, 10), pa.float16()])
+def test_arrows_other_numbers_are_read(client, kind):
+    table = pa.Table.from_pylist([ROW, ROW | {"income": None}])
+    table = table.set_column(3, "income", table["income"].cast(kind))
+    answer = client.post("/predict", content=arrow_stream(table), headers=ARROW).json()
+    assert answer["predictions"] == predictions(client, ROW, ROW | {"income": None})
+
+
+@pytest.mark.parametrize(
+    ("accept", "in_arrow"),
+    [
+        ("%s; v=1", True),
+        ("text/html, %s", True),
+        ("*/*, %s", True),
+        ("%s;q=0.5, application/json", False),
+        ("%s;q=0", False),
+    ],
+)
+def test_a_media_type_may_have_a_parameter_or_stand_in_a_list(client, accept, in_arrow):
+    name = ARROW["Content-Type"]
+    headers = {"Content-Type": f"{name.title()} ; charset=binary", "Accept": accept % name}
+    reply = client.post("/predict", content=arrow(loans(3)), headers=headers)
+    assert (reply.status_code, reply.headers["content-type"]) == (200, name if in_arrow else "application/json")
+
+
+@pytest.mark.parametrize(("encoding", "compress"), [("gzip", gzip.compress), ("Deflate", zlib.compress)])
+@pytest.mark.parametrize("rows", [1, 4000])
+def test_a_compressed_body_is_read(client, encoding, compress, rows):
+    body, headers = compress(json.dumps({"rows": [ROW] * rows}).encode()), {"Content-Encoding": encoding}
+    assert (
+        client.post("/predict", content=body, headers=headers).json()["predictions"] == predictions(client, ROW) * rows
+    )
+    assert "compressed stream" in client.post("/predict", content=body[:-5], headers=headers).text
+    assert "gzip or deflate" in client.post("/predict", content=body, headers={"Content-Encoding": "br"}).text
+
+
+def test_faults_in_several_slices_keep_their_rows_and_their_total(client, monkeypatch):
+    monkeypatch.setattr("breakeven.api.serving.decide.SLICE_WORK", 20_000)
+    rows = [ROW | {"age": "old"} if at % 7 == 6 else ROW for at in range(140)]
+    error = client.post("/predict", json={"rows": rows}).json()["error"]
+    assert [detail["row"] for detail in error["details"]] == list(range(6, 70, 7))
+    assert "20 faults" in error["message"]

@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from breakeven.api import ledger, prometheus
+from breakeven.api.telemetry import prometheus, shared_memory
 from support.samples import grades, loans
 from support.traffic import ROW, client_of, predictions, samples
 
@@ -57,16 +57,16 @@ def test_a_worker_that_has_gone_keeps_its_counts_but_serves_nothing(registry, tm
         text = worker.get("/prometheus").text
         assert sum(samples(text, "breakeven_decisions_total").values()) == 100
     assert samples(text, "breakeven_workers") == {("loans", "1"): 4}
-    workers[3].app.state.counters.ledger.series(("release", "loans"), 3)[0] -= prometheus.GONE_AFTER_SECONDS
+    workers[3].app.worker.counters.shared.series(("release", "loans"), 3)[0] -= prometheus.GONE_AFTER_SECONDS
     text = workers[0].get("/prometheus").text
     assert samples(text, "breakeven_workers") == {("loans", "1"): 3}
     assert samples(text, "breakeven_requests_total")["/predict", "200"] == 100
 
 
-def test_a_full_ledger_stops_counting_and_nothing_else(caplog):
-    own = ledger.Ledger(None)
+def test_full_shared_memory_stops_counting_and_nothing_else(caplog):
+    own = shared_memory.SharedNumbers(None)
     own.series(["small"], 1)[0] = 7
-    own.series(["huge"], ledger.SIZE)[0] = 1
+    own.series(["huge"], shared_memory.SIZE)[0] = 1
     assert [(key, numbers.tolist()) for key, numbers in next(own.pages())] == [(["small"], [7])]
     assert "no room" in caplog.text
 

@@ -23,7 +23,7 @@ ROW = {"amount": 1, "code": "Car", "owner": True}
 
 def encoded(field, value):
     batch = Encoder(SCHEMA).encode_rows([ROW | {field: value}])
-    return batch.matrix[0, SCHEMA.names.index(field)], [w["code"] for w in Encoder(SCHEMA).warnings(batch)]
+    return batch.matrix[0, SCHEMA.names.index(field)], [w["code"] for w in Encoder(SCHEMA).warnings(batch.notes)]
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def test_purge_deletes_only_earlier_decisions_and_their_outcomes(client, locatio
     assert cli("purge", "--log", location, "--before", "1d", "--json").json()["deleted"] == 0
     assert cli("purge", "--log", location, "--before", moment, "--name", "loans", "--json").json()["deleted"] == 3
     assert [found["decision_id"] for found in client.get("/decisions").json()["decisions"]] == [new, other]
-    with client.app.state.log._queries.transaction() as connection:
+    with client.app.worker.log._queries.transaction() as connection:
         assert connection.exec_driver_sql("SELECT count(*) FROM outcomes").scalar() == 0
 
 

@@ -37,7 +37,9 @@ def record(folder):
     rows = [a | b for a, b in zip(loans(4, seed=1).to_dicts(), grades(4).to_dicts(), strict=True)]
     with tempfile.TemporaryDirectory() as scratch:
         log = Path(scratch, "log.db")
-        with TestClient(Service(Settings(registry=registry.store.location, log=str(log)))) as client:
+        with TestClient(
+            Service(Settings(registry=registry.store.location, log=str(log))), "http://localhost"
+        ) as client:
             first = client.post("/models/votes/predict", json={"rows": rows}).json()["predictions"][0]["decision_id"]
             client.post("/outcomes", json={"outcomes": [{"decision_id": first, "label": "bad"}]})
             decision = client.get(f"/decisions/{first}").json()

@@ -14,9 +14,9 @@ def chromium():
         yield playwright.chromium.launch(executable_path=path)
 
 
-def visit(browser, url):
+def visit(browser, url, **options):
     """The page, and the lists that gather its requests and its errors."""
-    page, requests, errors = browser.new_page(), [], []
+    page, requests, errors = browser.new_page(**options), [], []
     page.on("request", lambda request: requests.append(request.url))
     page.on("console", lambda message: errors.append(message.text) if message.type == "error" else None)
     page.on("pageerror", lambda error: errors.append(error))

@@ -56,11 +56,11 @@ class Server:
 
 
 @contextmanager
-def serving(registry, *options, env=None):
+def serving(registry, *options, env=None, **starting):
     port = free_port()
     command = [*BREAKEVEN, "serve", "--registry", str(registry), "--port", str(port), *map(str, options)]
     with tempfile.TemporaryDirectory() as folder, (output := Path(folder) / "server.log").open("wb") as log:
-        process = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | (env or {}))
+        process = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | (env or {}), **starting)
         try:
             server = Server(f"http://127.0.0.1:{port}", process, output)
             _wait_until_ready(server)

@@ -14,11 +14,12 @@ from breakeven.api.app import Service
 from breakeven.api.settings import Settings
 from breakeven.monitoring.log import DecisionLog
 
+LOCAL = "http://localhost"
 ROW = {"amount": 1200.5, "purpose": "car", "age": 40, "income": None, "shop": "s1", "owner": True}
 
 
 def client_of(registry, **settings):
-    return TestClient(Service(Settings(registry=str(registry), **settings)))
+    return TestClient(Service(Settings(registry=str(registry), **settings)), base_url=LOCAL)
 
 
 def predictions(client, rows, path="/predict"):

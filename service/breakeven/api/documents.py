@@ -151,6 +151,7 @@ _OUTCOME = {
         "label": {"type": ["string", "integer", "boolean"]},
     },
     "required": ["label"],
+    "additionalProperties": False,
 }
 _OUTCOMES = {
     "type": "object",

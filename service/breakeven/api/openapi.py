@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.openapi.utils import get_openapi
 
-from breakeven.api.access import is_open
-from breakeven.api.shelf import Shelf
+from breakeven.api.responses import Json
+from breakeven.api.routes.queries import queued, worker_of
+from breakeven.api.server.auth import is_open
+from breakeven.api.serving.models import LoadedModels
 from breakeven.model.model import Model
 
 LEVELS_SHOWN = 30
@@ -16,12 +18,24 @@ _REASON = {"type": "object", "properties": {"feature": {"type": "string"}, "valu
 _ON_REQUEST = {"base": _NUMBER, "reasons": {"type": "array", "items": _REASON}}
 
 
-def describe_service(app: FastAPI, shelf: Shelf) -> dict[str, Any]:
+router = APIRouter()
+
+
+@router.get("/openapi.json", include_in_schema=False)
+@queued("figures")
+def openapi(request: Request) -> Response:
+    return Json(describe_service(request.app, worker_of(request).models))
+
+
+def describe_service(app: FastAPI, loaded: LoadedModels) -> dict[str, Any]:
     """Built on each request, since a promotion can change a model's fields."""
     document = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=app.routes)
-    models = {name: served.model for name, served in shelf.live.items()}
-    logged = shelf.settings.log is not None
-    paths = {"/predict": models[shelf.default]} if shelf.default in models else {}
+    # Relative to this document, so that it holds behind a proxy that adds a prefix.
+    document["servers"] = [{"url": "."}]
+    document["paths"]["/outcomes"]["post"]["requestBody"]["content"]["application/json"]["example"] = _outcomes(loaded)
+    models = {name: served.model for name, served in loaded.live.items()}
+    logged = loaded.settings.log is not None
+    paths = {"/predict": models[loaded.default]} if loaded.default in models else {}
     paths |= {f"/models/{name}/predict": model for name, model in models.items()}
     for path, operations in document["paths"].items():
         for operation in operations.values() if "{name}" in path else ():
@@ -31,12 +45,19 @@ def describe_service(app: FastAPI, shelf: Shelf) -> dict[str, Any]:
     document["paths"] = {path: {"post": _operation(path, model, logged)} for path, model in paths.items()} | document[
         "paths"
     ]
-    if shelf.settings.keyed:
+    if loaded.settings.keyed:
         document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         for path, operations in document["paths"].items():
             for method, operation in operations.items():
                 operation["security"] = [] if is_open(method.upper(), path) else [{"key": []}]
     return document
+
+
+def _outcomes(loaded: LoadedModels) -> dict[str, Any]:
+    """An example that is accepted as it stands, and labels no real decision."""
+    model = loaded.find(loaded.default or next(iter(loaded.live))).model
+    outcome = {"decision_id": "00000000-0000-7000-8000-000000000000", "label": model.classes[-1]}
+    return {"outcomes": [outcome], "model": model.name, "skip_unknown": True}
 
 
 def _operation(path: str, model: Model, logged: bool) -> dict[str, Any]:

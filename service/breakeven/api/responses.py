@@ -1,4 +1,4 @@
-"""Errors as HTTP statuses in the one envelope, and bare ASGI's way of reading and answering."""
+"""Errors as HTTP statuses in the one envelope."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,8 +7,6 @@ import msgspec
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
-from starlette.types import Receive, Scope
 
 from breakeven.errors import BreakevenError, Detail, InputError, NotFoundError, TooLargeError, UnavailableError
 
@@ -25,6 +23,10 @@ class StalledError(BreakevenError):
     code = "timeout"
 
 
+class GoneError(BreakevenError):
+    """Nobody reads this, but it is counted: 499 is what proxies log for a caller that left."""
+
+
 class BusyError(UnavailableError):
     code = "busy"
 
@@ -36,6 +38,7 @@ _STATUSES = {
     StalledError: 408,
     TooLargeError: 413,
     InputError: 422,
+    GoneError: 499,
 }
 
 encode_json = msgspec.json.Encoder().encode
@@ -77,11 +80,6 @@ def handle_errors(app: FastAPI) -> None:
     async def unexpected(request: Request, _: Exception) -> Response:
         return failure_response(request.scope["path"])
 
-    @app.exception_handler(ClientDisconnect)
-    async def gone(*_: object) -> Response:
-        # Nobody reads this, but it is counted: 499 is what proxies log for a caller that left.
-        return Response(status_code=499)
-
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:
         details = [Detail(None, str(fault["loc"][-1])[:100], fault["msg"]) for fault in error.errors()]
@@ -92,17 +90,3 @@ def handle_errors(app: FastAPI) -> None:
         fault = BreakevenError(f"{error.detail}; /docs lists the routes")
         fault.code = error.detail.lower().replace(" ", "_")
         return refusal(fault, request.scope["path"], error.status_code, error.headers)
-
-
-async def read_body(scope: Scope, receive: Receive, limit: int) -> bytes:
-    """The whole body, or a refusal as soon as it is known to be over the limit."""
-    size, parts = 0, []
-    while size <= limit and scope["declared_length"] <= limit:
-        message = await receive()
-        if message["type"] == "http.disconnect":
-            raise ClientDisconnect
-        parts.append(part := message.get("body", b""))
-        size += len(part)
-        if size <= limit and not message.get("more_body"):
-            return b"".join(parts)
-    raise TooLargeError(f"a body may be at most {limit:,} bytes; send several smaller requests")

@@ -17,12 +17,21 @@ class Settings:
     max_body_bytes: int = 64 * 2**20
     max_rows: int = 100_000
     max_in_flight: int = 512
+    request_timeout: float = 60
+    root_path: str = ""
     log: str | None = field(default=None, repr=False)
+    log_timeout: float = 5
     api_keys: tuple[str, ...] = field(default=(), repr=False)
     predict_keys: tuple[str, ...] = field(default=(), repr=False)
     allow_unauthenticated: bool = False
+    allow_host: tuple[str, ...] = ()
     access_log: bool = False
     counters: str | None = None
+
+    @property
+    def max_result_bytes(self) -> int:
+        """The most that one request's reply and log entries may take."""
+        return 4 * max(self.max_body_bytes, Settings.max_body_bytes)
 
     @property
     def keyed(self) -> bool:

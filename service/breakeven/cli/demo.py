@@ -37,10 +37,10 @@ def demo(
         )
     show_version(Registry(registry), model.name, model.version, as_json=False)
     if serve:
-        from breakeven.api import server
+        from breakeven.api.server import run
 
         address, body = f"http://{Settings.host}:{port}", json.dumps({"rows": [model.example()]})
         say("", f"Serving until Ctrl-C, and logging each decision. Open {address}, or in another terminal run:", "")
         say(f"curl {address}/predict -d {shlex.quote(body)}", "")
         sys.stdout.flush()
-        server.serve(Settings(registry=registry, port=port, default_model=model.name, log=log))
+        run.serve(Settings(registry=registry, port=port, default_model=model.name, log=log))

@@ -1,6 +1,7 @@
 """From probabilities and costs to the action of least expected cost."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, Literal
@@ -60,6 +61,11 @@ class Policy:
             rows = np.flatnonzero(actions < 0)[:DETAILS_SHOWN].tolist()
             raise RowError([self._fault(row, actions[row], values[row]) for row in rows], refused)
         return actions, thresholds, expected
+
+    def can_price(self, values: Sequence[float | None]) -> bool:
+        """Whether `choose` takes a row with these values in the cost columns."""
+        outputs = 1 if len(self.costs.cells) == 2 else len(self.costs.cells)
+        return not _choose(np.zeros((1, outputs)), np.array([values], np.float64), *self._rule)[3]
 
     @cached_property
     def threshold(self) -> float | None:

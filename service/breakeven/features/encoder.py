@@ -2,9 +2,9 @@
 
 import math
 import struct
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from operator import attrgetter, iadd
 from typing import Any
 
@@ -24,6 +24,7 @@ WARNINGS = {
     OUT_OF_RANGE: ("out_of_range", "this number is far outside the training range; check its unit"),
 }
 _ABSENT = object()
+_PLAIN_NUMBERS = {float, int, type(None)}
 # Up to this many rows, going row by row is quicker than setting up each column.
 _FEW_ROWS = 12
 _look_up = dict.__getitem__
@@ -86,12 +87,7 @@ class Encoder:
 
     def encode_columns(self, columns: Mapping[str, Sequence[Any]], *, typed: bool = False) -> Batch:
         """Validate and encode lists by field. With `typed`, numbers are known to be finite floats or None."""
-        self.require(columns)
-        rows = len(columns[next(iter(self.fields))])
-        for name in self.attributes:
-            if name in columns and len(columns[name]) != rows:
-                message = f"has {len(columns[name]):,} values where the others have {rows:,}"
-                raise InputError(f"column {name} {message}", [Detail(None, name, message)])
+        rows = self.count_rows(columns)
         values = np.empty((len(self.fields), rows))
         faults: list[tuple[str, list[tuple[int, str]]]] = []
         for target, name in zip(values, self.fields, strict=True):
@@ -102,6 +98,18 @@ class Encoder:
 
     def encode_typed(self, rows: Sequence[Any]) -> Batch:
         """Encode msgspec Structs with `attributes`, whose numbers a parser has found to be finite or None."""
+        try:
+            cells, width = self._cells(rows)
+        except ValueError:
+            return self.encode_columns({name: self._typed_column(rows, name) for name in self.attributes})
+        parts = _assemble(_floats(cells), len(rows), width, 1, self._numbers, self._places, self._usual)
+        return Batch(*parts, partial(self._typed_column, rows))
+
+    def _typed_column(self, rows: Sequence[Any], name: str) -> list[Any]:
+        return list(map(attrgetter(self.attributes[name]), rows))
+
+    def _cells(self, rows: Sequence[Any]) -> tuple[list[Any], int]:
+        """Numbers and codes, row after row, and how many there are to a row."""
         numbers, width = self._numbers, len(self.attributes)
         cells: list[Any] = []
         if len(rows) <= _FEW_ROWS:
@@ -115,8 +123,17 @@ class Encoder:
                 cells[at::width] = map(codes.__getitem__, cells[at::width])
             if width > len(self.fields):
                 cells[width - 1 :: width] = [0.0] * len(rows)
-        parts = _assemble(_floats(cells), len(rows), width, 1, numbers, self._places, self._usual)
-        return Batch(*parts, lambda name: list(map(attrgetter(self.attributes[name]), rows)))
+        return cells, width
+
+    def count_rows(self, columns: Mapping[str, Sized]) -> int:
+        """The length that the columns share."""
+        self.require(columns)
+        rows = len(columns[next(iter(self.fields))])
+        for name in self.attributes:
+            if name in columns and len(columns[name]) != rows:
+                message = f"has {len(columns[name]):,} values where the others have {rows:,}"
+                raise InputError(f"column {name} {message}", [Detail(None, name, message)])
+        return rows
 
     def require(self, present: Iterable[str]) -> None:
         if absent := [name for name in self.fields if name not in present]:
@@ -128,9 +145,8 @@ class Encoder:
         """Write one field's numbers or codes into `target`, and return its faults by row."""
         codes = self.codes.get(name)
         try:
-            target[:] = _floats(
-                values if typed and not codes else [*map(codes.__getitem__ if codes else as_number, values)]
-            )
+            plain = not codes and (typed or _are_finite_floats(values))
+            target[:] = _floats(values if plain else [*map(codes.__getitem__ if codes else as_number, values)])
         except (ValueError, TypeError):
             return _faults(values, codes.code if codes else as_number)
         return []
@@ -149,19 +165,18 @@ class Encoder:
             refuse([(self.identifier, _faults(values, as_identifier))])
             raise
 
-    def warnings(self, batch: Batch) -> list[dict[str, Any]]:
-        if not batch.noted:
-            return []
-        rows, columns = (places[:WARNINGS_SHOWN] for places in np.nonzero(batch.notes))
+    def warnings(self, notes: Bytes) -> list[dict[str, Any]]:
+        """From a batch's `notes`."""
+        running = np.count_nonzero(notes, axis=1).cumsum()
+        shown = notes[: np.searchsorted(running, WARNINGS_SHOWN) + 1]
+        rows, columns = (places[:WARNINGS_SHOWN] for places in np.nonzero(shown))
         names = self.schema.names
         found: list[dict[str, Any]] = [
             {"code": WARNINGS[note][0], "row": row, "field": names[column], "message": WARNINGS[note][1]}
-            for row, column, note in zip(
-                rows.tolist(), columns.tolist(), batch.notes[rows, columns].tolist(), strict=True
-            )
+            for row, column, note in zip(rows.tolist(), columns.tolist(), notes[rows, columns].tolist(), strict=True)
         ]
-        if batch.noted > WARNINGS_SHOWN:
-            message = f"{batch.noted - WARNINGS_SHOWN:,} further warnings are left out"
+        if len(found) == WARNINGS_SHOWN < running[-1]:
+            message = f"{running[-1] - WARNINGS_SHOWN:,} further warnings are left out"
             found.append({"code": "more_warnings", "row": None, "field": None, "message": message})
         return found
 
@@ -171,6 +186,14 @@ def refuse(faults: Sequence[tuple[str, list[tuple[int, str]]]]) -> None:
     first = [Detail(row, name, message) for name, found in faults for row, message in found[:DETAILS_SHOWN]]
     if first:
         raise RowError(sorted(first, key=attrgetter("row")), sum(len(found) for _, found in faults))
+
+
+def _are_finite_floats(values: Sequence[Any]) -> bool:
+    """Anything else goes through the validator value by value."""
+    try:
+        return set(map(type, values)) <= _PLAIN_NUMBERS and math.isfinite(sum(filter(None, values), 0.0))
+    except OverflowError:
+        return False
 
 
 def _floats(values: Sequence[float | None]) -> Floats:

@@ -1,6 +1,7 @@
 """Encode Polars, pandas and Arrow tables a column at a time. In a table, NaN is a missing value."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,27 +14,28 @@ from breakeven.features.text import fold
 
 
 def encode_frame(encoder: Encoder, frame: Any) -> Batch:
-    """Headers match as they do in files: whatever their letter case and surrounding spaces."""
-    columns = _columns(frame, [*encoder.attributes])
-    encoder.require(columns)
+    headers = frame.column_names if isinstance(frame, pa.Table) else list(frame.columns)
+    columns = {name: _as_arrow(frame[headers[at]]) for name, at in find_headers(encoder, headers).items()}
     values = np.empty((len(encoder.fields), len(frame)))
     refuse([(name, _fill(encoder, values[at], name, columns[name])) for at, name in enumerate(encoder.fields)])
     return encoder.assemble(values, lambda name: _listed(columns[name]) if name in columns else [None] * len(frame))
 
 
-def _columns(frame: Any, wanted: list[str]) -> dict[str, Any]:
-    headers: dict[str, list[Any]] = {}
-    for header in frame.column_names if isinstance(frame, pa.Table) else frame.columns:
-        headers.setdefault(fold(str(header)), []).append(header)
-    columns = {}
-    for name in wanted:
-        alike = headers.get(fold(name), [])
-        matches = [header for header in alike if header == name] or alike
+def find_headers(encoder: Encoder, headers: Sequence[Any]) -> dict[str, int]:
+    """Each field's place. Headers match as they do in files: whatever their letter case and surrounding spaces."""
+    places: dict[str, list[int]] = {}
+    for at, header in enumerate(headers):
+        places.setdefault(fold(str(header)), []).append(at)
+    found = {}
+    for name in encoder.attributes:
+        alike = places.get(fold(name), [])
+        matches = [at for at in alike if headers[at] == name] or alike
         if len(matches) > 1:
             raise InputError(f"the table has {len(matches)} columns named {name}; keep one")
         if matches:
-            columns[name] = _as_arrow(frame[matches[0]])
-    return columns
+            found[name] = matches[0]
+    encoder.require(found)
+    return found
 
 
 def _as_arrow(column: Any) -> Any:
@@ -43,8 +45,13 @@ def _as_arrow(column: Any) -> Any:
     elif hasattr(column, "notna"):
         column = column.where(column.notna(), None).to_list() if column.dtype == object else pa.array(column)
     if isinstance(column, pa.ChunkedArray):
-        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() if len(column) else []
-    return column
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() if len(column) else []
+    if isinstance(column, list):
+        return column
+    # Arrow's kernels lack the narrowest decimals and floats.
+    if pa.types.is_decimal(column.type):
+        return column.cast(pa.decimal256(76, column.type.scale))
+    return column.cast(pa.float32()) if pa.types.is_float16(column.type) else column
 
 
 def _listed(column: Any) -> list[Any]:

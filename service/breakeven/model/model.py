@@ -154,7 +154,8 @@ class Model:
         return columns
 
     def reply(self, batch: Batch, columns: Mapping[str, list[Any]]) -> Reply:
-        return Reply(self.name, self.version, self.encoder.warnings(batch), as_records(columns))
+        warnings = self.encoder.warnings(batch.notes) if batch.noted else []
+        return Reply(self.name, self.version, warnings, as_records(columns))
 
     def example(self) -> dict[str, Any]:
         """A request row that succeeds. Its values are typical ones, not any one customer's."""

@@ -43,6 +43,21 @@ Scorer = Additive | Trees | Votes | Blend
 _KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Additive, Blend, Neighbours, Space, Trees, Votes)}
 
 
+def scoring_work(scorer: Scorer | Neighbours) -> int:
+    """Roughly the nanoseconds that a row takes."""
+    match scorer:
+        case Additive():
+            return 10 * len(scorer.base)
+        case Trees():
+            return 20 * len(scorer.roots)
+        case Blend():
+            return scoring_work(scorer.additive) + scoring_work(scorer.trees)
+        case Votes():
+            return scoring_work(scorer.shares)
+        case Neighbours():
+            return scorer.points.size // 2
+
+
 def to_arrays(scorer: Any, prefix: str = "") -> dict[str, Any]:
     """Plain arrays by dotted name. Class and field names are thus part of the registry's format."""
     arrays = {f"{prefix}kind": np.array(type(scorer).__name__)}

@@ -1,0 +1,37 @@
+"""What every format gives the decider: rows that are parsed but not yet encoded, and a writer of the reply."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Protocol
+
+from breakeven.features.encoder import Batch, Encoder
+from breakeven.model.model import Decisions
+
+
+class Rows(NamedTuple):
+    """`encode` is called with consecutive slices, so a long request is never in memory as objects all at once."""
+
+    length: int
+    encode: Callable[[slice], Batch]
+
+
+class Reader(Protocol):
+    def read(self, body: bytes) -> Rows: ...
+
+
+class Writer(Protocol):
+    """One for each request. Unless it is `listed`, it may get no `columns` where `Decisions` holds them all."""
+
+    listed: bool
+
+    def add(self, batch: Batch, decisions: Decisions, columns: Mapping[str, list[Any]]) -> int:
+        """Take a slice's predictions, and say how many bytes they add."""
+
+    def finish(self, warnings: list[dict[str, Any]]) -> bytes: ...
+
+
+def rows_of_columns(encoder: Encoder, columns: Mapping[str, Any], *, typed: bool = False) -> Rows:
+    """Each column is anything with a length, whose slices are lists."""
+    return Rows(
+        encoder.count_rows(columns),
+        lambda part: encoder.encode_columns({name: values[part] for name, values in columns.items()}, typed=typed),
+    )

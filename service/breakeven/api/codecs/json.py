@@ -1,0 +1,140 @@
+"""`/predict` in JSON: by rows or by columns in, by rows out."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from breakeven.api.codecs.contract import Rows, rows_of_columns
+from breakeven.api.codecs.json_text import MAX_DEPTH, LongList, count_openings, measure, parse_json
+from breakeven.api.responses import encode_json
+from breakeven.errors import InputError
+from breakeven.features.encoder import Batch, Encoder
+from breakeven.model.model import Decisions, Model
+from breakeven.model.replies import Reply, as_records
+
+# The typed parser keeps only the model's fields, so it can take a longer body whole than any other.
+_TYPED_BYTES = 8 * 2**20
+_SHAPE = 'the body must be {"rows": [{FIELD: VALUE, ...}, ...]} or {"columns": {FIELD: [VALUE, ...], ...}}'
+_ANY_SCALAR = str | int | float | bool | None
+_DECLINED = (msgspec.DecodeError, ValueError, RecursionError)
+
+
+class JsonReader:
+    """A parser typed from the schema takes the usual request. Whatever it declines goes to the encoder's
+    validator, which alone converts odd values and reports faults."""
+
+    def __init__(self, encoder: Encoder, max_rows: int) -> None:
+        self._encoder, self._max_rows = encoder, max_rows
+        self._decode_body, self._decode_rows = _typed_decoders(encoder)
+
+    def read(self, body: bytes) -> Rows:
+        encoder, parsed = self._encoder, self._typed(body)
+        if parsed is None:
+            return self._read_untyped(body)
+        if (rows := parsed.rows) is not None and parsed.columns is None:
+            self._measure_unless_flat(body, len(rows), len(rows))
+            return Rows(len(rows), lambda part: encoder.encode_typed(rows[part]))
+        if parsed.columns is None or rows is not None:
+            raise InputError(_SHAPE)
+        named = ((name, getattr(parsed.columns, key)) for name, key in encoder.attributes.items())
+        columns = {name: values for name, values in named if values is not None}
+        self._measure_unless_flat(body, max(map(len, columns.values())), len(columns))
+        return rows_of_columns(encoder, columns, typed=True)
+
+    def only_row(self, body: bytes) -> Any:
+        """The typed row of a plain one-row request, or else None."""
+        parsed = self._typed(body)
+        if parsed is None or parsed.columns is not None or len(parsed.rows or ()) != 1:
+            return None
+        self._measure_unless_flat(body, 1, 1)
+        return parsed.rows[0]
+
+    def _typed(self, body: bytes) -> Any:
+        try:
+            return self._decode_body(body) if len(body) <= _TYPED_BYTES else None
+        except _DECLINED:
+            return None
+
+    def _measure_unless_flat(self, body: bytes, rows: int, siblings: int) -> None:
+        if rows > self._max_rows or count_openings(body) - siblings >= MAX_DEPTH:
+            measure(body, self._max_rows)
+
+    def _read_untyped(self, body: bytes) -> Rows:
+        encoder, document = self._encoder, parse_json(body, self._max_rows, long_lists=1)
+        match document:
+            case {"rows": list(rows)} if document.get("columns") is None:
+                return Rows(len(rows), lambda part: encoder.encode_rows(rows[part]))
+            case {"rows": LongList() as long} if document.get("columns") is None:
+                return Rows(len(long), partial(self._encode_long, long))
+            case {"columns": dict(columns)} if document.get("rows") is None:
+                wanted = {name: columns[name] for name in encoder.attributes if name in columns}
+                if all(isinstance(values, list | LongList) for values in wanted.values()):
+                    return rows_of_columns(encoder, wanted)
+        raise InputError(_SHAPE)
+
+    def _encode_long(self, rows: LongList, part: slice) -> Batch:
+        try:
+            typed = self._decode_rows(rows.text(part))
+        except _DECLINED:
+            return self._encoder.encode_rows([self._wanted(rows.item(at)) for at in range(len(rows))[part]])
+        rows.expect(typed, part)
+        return self._encoder.encode_typed(typed)
+
+    def _wanted(self, row: Any) -> Any:
+        """All that the validator needs of a row. Anything nested is a fault, whatever is in it."""
+        if not isinstance(row, dict):
+            return None
+        own = ((name, row[name]) for name in self._encoder.attributes if name in row)
+        return {name: [] if isinstance(value, list | dict) else value for name, value in own}
+
+
+class JsonWriter:
+    __slots__ = ("_model", "_parts")
+    listed = True
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._parts: list[bytes] = []
+
+    def add(self, batch: Batch, decisions: Decisions, columns: Mapping[str, list[Any]]) -> int:
+        self._parts.append(part := encode_json(as_records(columns))[1:-1])
+        return len(part)
+
+    def finish(self, warnings: list[dict[str, Any]]) -> bytes:
+        return encode_json(Reply(self._model.name, self._model.version, warnings, take_list(self._parts)))
+
+
+def take_list(parts: list[bytes]) -> list[Any]:
+    """The items of lists that were encoded without their brackets, as the items of one. Empties `parts`."""
+    items = [msgspec.Raw(part) for part in parts if part]
+    parts.clear()
+    return items
+
+
+def _typed_decoders(encoder: Encoder) -> tuple[Any, Any]:
+    """For a body, and for a list of rows."""
+    kinds: dict[str, Any] = {
+        encoder.attributes[name]: float | None if kind == "number" else _ANY_SCALAR
+        for name, kind in encoder.fields.items()
+    }
+    optional = [key for key in encoder.attributes.values() if key not in kinds]
+    names = {key: name for name, key in encoder.attributes.items()}
+
+    def struct(wrap: Any) -> Any:
+        fields = [(key, wrap(kind)) for key, kind in kinds.items()]
+        extras = [(key, wrap(_ANY_SCALAR) | None, None) for key in optional]
+        return msgspec.defstruct("Fields", [*fields, *extras], rename=names, gc=False)
+
+    try:
+        rows, columns = list.__class_getitem__(struct(lambda kind: kind)), struct(list.__class_getitem__)
+    except ValueError:
+        # msgspec takes no field name with a quote or a backslash; such a model always takes the other way.
+        return _decline, _decline
+    body = msgspec.defstruct("Body", [("rows", rows | None, None), ("columns", columns | None, None)], gc=False)
+    return msgspec.json.Decoder(body).decode, msgspec.json.Decoder(rows).decode
+
+
+def _decline(_: bytes) -> None:
+    raise ValueError

@@ -1,0 +1,159 @@
+"""JSON within limits. As Python objects it takes up to forty times its length, so a long body is never parsed whole."""
+
+import json
+import secrets
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from breakeven.compiled import Ints, kernel
+from breakeven.errors import InputError, TooLargeError
+
+MAX_DEPTH = 32
+# How many values are parsed at once. Text of up to `WHOLE_BYTES` cannot hold so many.
+MAX_VALUES = 1_000_000
+WHOLE_BYTES = 2**20
+
+_NO_MARKS = np.empty(0, np.uint32)
+
+
+@dataclass(frozen=True)
+class LongList:
+    """A list that is still text. `marks` are the places in `body` of its brackets, and of the commas between them."""
+
+    body: bytes
+    marks: Ints
+
+    def __len__(self) -> int:
+        return len(self.marks) - 1
+
+    def __getitem__(self, part: slice) -> list[Any]:
+        """For a list of plain values, or of lists of one."""
+        start, stop, _ = part.indices(len(self))
+        values: list[Any] = _loads(self.text(part), most=max(2 * (stop - start) + 1, 1000))
+        self.expect(values, part)
+        return values
+
+    def text(self, part: slice) -> bytes:
+        start, stop, _ = part.indices(len(self))
+        return b"".join((b"[", memoryview(self.body)[self.marks[start] + 1 : self.marks[stop]], b"]"))
+
+    def item(self, at: int) -> Any:
+        return _loads(self.body[self.marks[at] + 1 : self.marks[at + 1]])
+
+    def expect(self, values: list[Any], part: slice) -> None:
+        """A slice of one blank item would pass for an empty list."""
+        if len(values) != len(range(len(self))[part]):
+            raise InputError("the body is not JSON: a list has a comma too many")
+
+
+def parse_json(body: bytes, max_rows: int, *, long_lists: int = 0) -> Any:
+    """NaN and Infinity are let through, so that the validator can name their row and field.
+
+    In a long body, each list at the level `long_lists` is a `LongList`. The outermost lists are at level 1.
+    """
+    if len(body) <= WHOLE_BYTES or not long_lists:
+        measure(body, max_rows)
+        return _loads(body, placed=True)
+    marks = np.empty(len(body), np.uint32)
+    marks = marks[: measure(body, max_rows, long_lists, marks)]
+    kinds = np.frombuffer(body, np.uint8)[marks]
+    if np.count_nonzero(kinds != ord(",")) > 2 * max_rows + 20_000:
+        raise _too_many()
+    opens, closes = np.flatnonzero(kinds == ord("[")).tolist(), np.flatnonzero(kinds == ord("]")).tolist()
+    if len(opens) != len(closes):
+        raise InputError("the body is not JSON: a list is not closed")
+    # Each list gives way to an object that names it, under a key that no caller can guess.
+    key, end = secrets.token_hex(8), 0
+    lists: list[LongList | list[Any]] = []
+    outline: list[bytes | memoryview] = []
+    for first, last in zip(opens, closes, strict=True):
+        outline += [memoryview(body)[end : marks[first]], b'{"%b":%d}' % (key.encode(), len(lists))]
+        end = int(marks[last]) + 1
+        empty = last == first + 1 and not body[marks[first] + 1 : end - 1].strip(b" \t\r\n")
+        lists.append([] if empty else LongList(body, marks[first : last + 1]))
+    text = b"".join([*outline, memoryview(body)[end:]])
+    return _loads(text, object_hook=lambda members: lists[members[key]] if key in members else members)
+
+
+def measure(body: bytes, max_rows: int, level: int = 0, marks: Ints = _NO_MARKS) -> int:
+    """Refuse JSON that is nested too deeply, or has a list longer than the limit on rows. Counts the marks made."""
+    depth, longest, _, marked = _scan(body, level, marks)
+    if depth > MAX_DEPTH:
+        raise InputError(f"the body is nested more than {MAX_DEPTH} levels deep")
+    limit_rows(longest, max_rows)
+    return marked
+
+
+def limit_rows(rows: int, max_rows: int) -> None:
+    if rows > max_rows:
+        raise TooLargeError(f"a request may hold at most {max_rows:,} rows; send several smaller ones")
+
+
+def _loads(text: bytes, *, most: int = MAX_VALUES, placed: bool = False, **options: Any) -> Any:
+    """`placed` says that the text is the whole body, so that a fault's place in it means something to the caller."""
+    if len(text) > most and _scan(text, 0, _NO_MARKS)[2] > most:
+        raise _too_many() if most == MAX_VALUES else InputError("a column must be a list of plain values")
+    try:
+        return json.loads(text.decode("utf-8-sig"), **options)
+    except json.JSONDecodeError as error:
+        place = f" at line {error.lineno}, column {error.colno}" * placed
+        raise InputError(f"the body is not JSON: {error.msg}{place}") from None
+    except UnicodeDecodeError as error:
+        raise InputError("the body is not UTF-8" + f": see byte {error.start}" * placed) from None
+    except ValueError:
+        raise InputError("the body holds a number too long to be read") from None
+
+
+def _too_many() -> TooLargeError:
+    return TooLargeError(
+        f"a row, or all that is in a body beside its rows, may hold at most {MAX_VALUES:,} JSON values; "
+        "leave out what the model does not read"
+    )
+
+
+@kernel
+def count_openings(body: bytes) -> int:
+    """How many bytes are `[` or `{`, which differ in one bit."""
+    count = 0
+    data = np.frombuffer(body, np.uint8)
+    for at in range(len(data)):
+        count += np.uint8(data[at] | 0x20) == 0x7B
+    return count
+
+
+@kernel
+def _scan(body: bytes, level: int, marks: Ints) -> tuple[int, int, int, int]:
+    """The depth, the longest list, the number of values, and how many `marks` of the lists at `level` it wrote."""
+    # For each open bracket, the items of its list so far, or 0 for an object.
+    items = np.zeros(MAX_DEPTH + 2, np.int64)
+    depth = deepest = longest = values = marked = lists = 0
+    in_string = escaped = False
+    for at, byte in enumerate(np.frombuffer(body, np.uint8)):
+        if in_string:
+            in_string, escaped = escaped or byte != 0x22, not escaped and byte == 0x5C
+            continue
+        in_string = byte == 0x22
+        opens, closes = byte | 0x20 == 0x7B, byte | 0x20 == 0x7D
+        if not (opens or closes or byte == 0x2C):
+            continue
+        if opens:
+            depth += 1
+            deepest = max(deepest, depth)
+            if depth > MAX_DEPTH:
+                break
+            items[depth] = byte == 0x5B
+            lists += items[depth]
+        if lists == level and items[depth]:
+            marks[marked] = at
+            marked += 1
+        if closes:
+            lists -= items[depth] > 0
+            depth = max(depth - 1, 0)
+            continue
+        values += 1
+        if not opens and items[depth]:
+            items[depth] += 1
+            longest = max(longest, items[depth])
+    return deepest, longest, values, marked

@@ -1,0 +1,212 @@
+"""The Open Inference Protocol's tensors, in JSON or in its binary extension, to and from a model's columns."""
+
+import struct
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from breakeven.api.codecs.contract import Rows, rows_of_columns
+from breakeven.api.codecs.json import take_list
+from breakeven.api.codecs.json_text import LongList, limit_rows, parse_json
+from breakeven.api.responses import encode_json
+from breakeven.errors import InputError
+from breakeven.features.encoder import Batch
+from breakeven.model.model import Decisions, Model
+
+_DATATYPES = {"BOOL": "?", "BYTES": None} | {
+    f"{name}{bits}": f"<{code}{bits // 8}"
+    for name, code, sizes in (("INT", "i", (8, 16, 32, 64)), ("UINT", "u", (8, 16, 32, 64)), ("FP", "f", (16, 32, 64)))
+    for bits in sizes
+}
+_LENGTH = struct.Struct("<I")
+_SIZES = "the inputs' binary_data_size values do not add up to the bytes after the JSON"
+
+
+class _Parameters(msgspec.Struct):
+    binary_data_size: int | None = None
+
+
+class _Input(msgspec.Struct):
+    name: str
+    shape: Any
+    datatype: str
+    parameters: _Parameters | None = None
+    data: Any = None
+
+
+class _Output(msgspec.Struct):
+    name: str
+
+
+class _Request(msgspec.Struct):
+    inputs: list[_Input]
+    id: str | None = None
+    outputs: list[_Output] | None = None
+    parameters: dict[str, Any] | None = None
+
+
+class InferenceCodec:
+    """Reads one request and writes its reply. `json_length` is the header that says where binary tensors start."""
+
+    listed = True
+
+    def __init__(self, model: Model, outputs: dict[str, dict[str, Any]], json_length: bytes | None, max_rows: int):
+        self._model, self._outputs, self._json_length, self._max_rows = model, outputs, json_length, max_rows
+        self._id: str | None = None
+        self._parts: dict[str, list[bytes]] = {}
+        self._rows = 0
+
+    def read(self, body: bytes) -> Rows:
+        request, binary = self._parse(body)
+        encoder, columns = self._model.encoder, {}
+        for tensor in request.inputs:
+            content = None
+            if tensor.parameters is not None and (size := tensor.parameters.binary_data_size) is not None:
+                if not 0 <= size <= len(binary):
+                    raise InputError(_SIZES)
+                content, binary = binary[:size], binary[size:]
+            if tensor.name in columns:
+                raise InputError(f"input {tensor.name} is given twice")
+            if tensor.name in encoder.attributes:
+                columns[tensor.name] = _Column(tensor, content, self._max_rows)
+        if binary:
+            raise InputError(_SIZES)
+        if "reasons" in (request.parameters or {}):
+            raise InputError("ask for reasons in the query, as ?reasons=3")
+        if any(output.name not in self._outputs for output in request.outputs or ()):
+            raise InputError(f"an output that was asked for is not among: {', '.join(self._outputs)}")
+        self._id = request.id
+        self._parts = {name: [] for name in [output.name for output in request.outputs or ()] or self._outputs}
+        return rows_of_columns(encoder, columns)
+
+    def add(self, batch: Batch, decisions: Decisions, columns: Mapping[str, list[Any]]) -> int:
+        self._rows += len(batch)
+        for name, parts in self._parts.items():
+            parts.append(encode_json(_flat(name, columns[name]))[1:-1])
+        return sum(len(parts[-1]) for parts in self._parts.values())
+
+    def finish(self, warnings: list[dict[str, Any]]) -> bytes:
+        model = self._model
+        reply: dict[str, Any] = {"model_name": model.name, "model_version": str(model.version)}
+        if self._id is not None:
+            reply["id"] = self._id
+        # The protocol allows a parameter to be only text, a number or a boolean.
+        parameters = {"warnings": encode_json(warnings).decode()}
+        if len(model.classes) > 2:
+            parameters["classes"] = encode_json(model.classes).decode()
+        tensors = [
+            self._outputs[name] | {"shape": [self._rows, *self._outputs[name]["shape"][1:]], "data": take_list(parts)}
+            for name, parts in self._parts.items()
+        ]
+        return encode_json(reply | {"parameters": parameters, "outputs": tensors})
+
+    def _parse(self, body: bytes) -> tuple[_Request, memoryview]:
+        end = len(body)
+        if (length := self._json_length) is not None:
+            if not (length.isdigit() and len(length) < 12 and int(length) <= end):
+                raise InputError("Inference-Header-Content-Length must be the length of the JSON that starts the body")
+            end = int(length)
+        try:
+            request = msgspec.convert(parse_json(body[:end], self._max_rows, long_lists=2), _Request)
+        except (msgspec.ValidationError, UnicodeError) as error:
+            fault = error if isinstance(error, msgspec.ValidationError) else "a name in it is not valid Unicode"
+            raise InputError(f"the body is not an inference request: {fault}") from None
+        if not (request.id or "").isprintable():
+            raise InputError("the request's id must be printable text")
+        return request, memoryview(body)[end:]
+
+
+class _Column:
+    """An input's values as `/predict` takes them: a tensor has no null, so NaN stands for one."""
+
+    def __init__(self, tensor: _Input, content: memoryview | None, max_rows: int) -> None:
+        self._tensor, self._content, self._read = tensor, content, 0
+        if tensor.datatype not in _DATATYPES:
+            raise InputError(f"the datatype of input {tensor.name} must be one of {', '.join(_DATATYPES)}")
+        shape = tensor.shape[:3] if isinstance(tensor.shape, list | LongList) else []
+        if not shape or type(shape[0]) is not int or shape[0] < 0 or shape[1:] not in ([], [1]):
+            raise InputError(f"the shape of input {tensor.name} must be [ROWS] or [ROWS, 1]")
+        limit_rows(shape[0], max_rows)
+        self._rows: int = shape[0]
+        self._nested, self._dtype = len(shape) == 2, _DATATYPES[tensor.datatype]
+        if content is None:
+            self._require(isinstance(tensor.data, list | LongList) and len(tensor.data) == self._rows)
+        elif self._dtype:
+            self._require(len(content) == self._rows * np.dtype(self._dtype).itemsize)
+
+    def __len__(self) -> int:
+        return self._rows
+
+    def __getitem__(self, part: slice) -> list[Any]:
+        if self._content is None:
+            values = self._tensor.data[part]
+            if self._nested:
+                values = [value[0] if isinstance(value, list) and len(value) == 1 else value for value in values]
+        elif self._dtype:
+            values = np.frombuffer(self._content, self._dtype)[part].tolist()
+        else:
+            return self._next_texts(self._content, range(self._rows)[part])
+        return [None if value != value else value for value in values]
+
+    def _next_texts(self, content: memoryview, rows: range) -> list[str]:
+        """Each has its length before it, so they can be read only in order."""
+        values, end = [], self._read
+        try:
+            for _ in rows:
+                start = end + _LENGTH.size
+                end = start + _LENGTH.unpack_from(content, end)[0]
+                values.append(str(content[start:end], "utf-8"))
+        except struct.error:
+            self._require(False)
+        except UnicodeDecodeError:
+            raise InputError(f"row {rows[len(values)]} of input {self._tensor.name} is not UTF-8 text") from None
+        self._read = end
+        self._require(end == len(content) if rows.stop == self._rows else end < len(content))
+        return values
+
+    def _require(self, whole: bool) -> None:
+        if not whole:
+            raise InputError(f"the data of input {self._tensor.name} must be as many values as its shape says")
+
+
+def input_metadata(model: Model) -> list[dict[str, Any]]:
+    datatypes = {name: "FP64" if kind == "number" else "BYTES" for name, kind in model.encoder.fields.items()}
+    if model.schema.identifier:
+        datatypes.setdefault(model.schema.identifier, "BYTES")
+    return [{"name": name, "datatype": datatype, "shape": [-1]} for name, datatype in datatypes.items()]
+
+
+def output_metadata(model: Model, *, logged: bool, reasons: bool = False) -> dict[str, dict[str, Any]]:
+    """By name, the fields of `/predict`'s predictions."""
+    datatypes = {"id": "BYTES"} if model.schema.identifier else {}
+    datatypes["probability" if len(model.classes) == 2 else "probabilities"] = "FP64"
+    if model.policy.costs.two_way:
+        datatypes["threshold"] = "FP64"
+    datatypes |= {model.choice_field: _datatype(model.choices[0]), "expected_cost": "FP64"}
+    if reasons:
+        if len(model.classes) > 2:
+            datatypes["reasons_for"] = _datatype(model.classes[0])
+        datatypes |= {"base": "FP64", "reasons": "BYTES"}
+    if logged:
+        datatypes["decision_id"] = "BYTES"
+    return {
+        name: {"name": name, "datatype": kind, "shape": [-1, len(model.classes)] if name == "probabilities" else [-1]}
+        for name, kind in datatypes.items()
+    }
+
+
+def _flat(name: str, values: list[Any]) -> list[Any]:
+    match name:
+        case "probabilities":
+            return [share for row in values for share in row.values()]
+        case "reasons":
+            return [encode_json(row).decode() for row in values]
+        case "id":
+            return ["" if value is None else str(value) for value in values]
+    return values
+
+
+def _datatype(label: object) -> str:
+    return "BOOL" if isinstance(label, bool) else "INT64" if isinstance(label, int) else "BYTES"

@@ -1,0 +1,101 @@
+"""The routes of the decision log: look-ups, outcomes, live figures and drift."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from breakeven.api import documents
+from breakeven.api.codecs.json_text import parse_json
+from breakeven.api.responses import Json
+from breakeven.api.routes.queries import Version, model_of, queued, worker_of
+from breakeven.api.server.body import decompressed, too_large
+from breakeven.errors import InputError, NotFoundError
+from breakeven.monitoring.drift import logged_drift
+from breakeven.monitoring.live import live_metrics
+from breakeven.monitoring.outcomes import record_outcomes
+from breakeven.monitoring.periods import read_period
+
+if TYPE_CHECKING:
+    from breakeven.monitoring.log import DecisionLog
+
+Moment = Annotated[str | None, Field(description="A date, a time (UTC unless it says), or an age such as 7d")]
+Text = Annotated[str | None, Field(pattern=r"^[^\x00]*$")]
+
+_SHAPE = 'the body must be {"outcomes": [{"decision_id": ID, "label": LABEL}, ...]}, with model or skip_unknown at most'
+
+
+class During(Version):
+    since: Moment = None
+    until: Moment = None
+
+
+class Window(During):
+    rows: Annotated[int, Field(ge=1, le=100_000, description="How many of the latest decisions to look at")] = 5000
+
+
+class Search(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    id: Annotated[Text, Field(description="Your own id for a row")] = None
+    model: Text = None
+    before: Annotated[Text, Field(description="The last `decision_id` of the page before")] = None
+    limit: Annotated[int, Field(ge=1, le=1000)] = 100
+
+
+def log_of(request: Request) -> "DecisionLog":
+    if (log := worker_of(request).log) is None:
+        raise NotFoundError("the decision log is off; start the server with --log PATH_OR_URL")
+    return log
+
+
+by_model = APIRouter(tags=["monitoring"])
+general = APIRouter(tags=["monitoring"])
+
+
+@by_model.get("/metrics/live", response_model=documents.LiveMetrics)
+@queued("scans of the log")
+def live(request: Request, query: Annotated[During, Query()]) -> Response:
+    """The figures of `/metrics` on one version's decisions that have an outcome."""
+    return Json(live_metrics(log_of(request), model_of(request, query), read_period(query.since, query.until)))
+
+
+@by_model.get("/drift", response_model=documents.Drift)
+@queued("scans of the log")
+def drift(request: Request, query: Annotated[Window, Query()]) -> Response:
+    """How far the latest decisions' scores and features are from those of training."""
+    period = read_period(query.since, query.until)
+    return Json(logged_drift(log_of(request), model_of(request, query), period, query.rows))
+
+
+@general.get("/decisions", response_model=documents.Decisions)
+@queued("look-ups")
+def decisions(request: Request, query: Annotated[Search, Query()]) -> Response:
+    """The latest decisions, or those for an id of your own."""
+    found = log_of(request).search(caller_id=query.id, model=query.model, before=query.before, limit=query.limit)
+    return Json({"decisions": found})
+
+
+@general.get("/decisions/{decision_id}", response_model=documents.Decision)
+@queued("look-ups")
+def decision(request: Request, decision_id: str) -> Response:
+    """A decision as it was answered, with its inputs and its outcome."""
+    return Json(log_of(request).decision(decision_id))
+
+
+@general.post("/outcomes", response_model=documents.Recorded, openapi_extra=documents.OUTCOMES_BODY)
+@queued("outcomes")
+def outcomes(request: Request) -> Response:
+    """Record what really happened. Safe to repeat; another label for the same decision corrects it."""
+    log, worker, scope = log_of(request), worker_of(request), request.scope
+    limit = worker.settings.max_body_bytes
+    if (body := decompressed(scope["body"], scope["header"].get(b"content-encoding"), limit)) is None:
+        raise too_large(limit)
+    match parse_json(body, worker.settings.max_rows):
+        case {"outcomes": list(given), **rest}:
+            model, skip_unknown = rest.pop("model", None), rest.pop("skip_unknown", False)
+            if rest:
+                raise InputError(f"the body has the unknown field {str(next(iter(rest)))[:100]!a}; {_SHAPE}")
+            if isinstance(model, str | None) and isinstance(skip_unknown, bool):
+                return Json(record_outcomes(log, worker.models.registry, given, model=model, skip_unknown=skip_unknown))
+    raise InputError(_SHAPE)

@@ -1,0 +1,69 @@
+"""`/predict` as a bare ASGI endpoint: FastAPI's routing and models would cost more than the scoring does."""
+
+from functools import lru_cache
+from typing import NamedTuple
+from urllib.parse import parse_qsl
+
+from starlette.types import Receive, Scope, Send
+
+from breakeven.api.codecs.contract import Reader, Writer
+from breakeven.api.codecs.json import JsonWriter
+from breakeven.api.codecs.media import ARROW, JSON, formats_in
+from breakeven.api.serving.batching import Batcher
+from breakeven.api.serving.decide import Call
+from breakeven.api.serving.models import Served
+from breakeven.api.serving.worker import Worker
+from breakeven.errors import Detail, InputError
+
+
+class Query(NamedTuple):
+    version: int | None = None
+    reasons: int = 0
+
+
+class Predict:
+    def __init__(self, worker: Worker) -> None:
+        self._worker, self._batcher = worker, Batcher(worker.decider)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        worker, header, body = self._worker, scope["header"], scope["body"]
+        name = scope["path_params"].get("name") if "path_params" in scope else None
+        version, reasons = _parse_query(scope["query_string"])
+        served = worker.models.find(name) if version is None else await worker.find(name, version)
+        sent, wanted = formats_in(header.get(b"content-type"))[0], formats_in(header.get(b"accept"))
+        if reasons and JSON not in wanted:
+            raise InputError("reasons come only in JSON; leave out the header Accept")
+        returned, encoding = JSON if reasons else wanted[0], header.get(b"content-encoding")
+
+        plain = sent == returned == JSON and not (reasons or encoding)
+        if plain and (row := self._batcher.admit(served, body)) is not None:
+            reply = await self._batcher.answer(served, row)
+        else:
+            reader, writer = self._codec(served, sent, returned)
+            reply = await worker.decider.answer(Call(served, body, encoding, reader, writer, reasons))
+        headers = (b"content-type", returned), (b"content-length", b"%d" % len(reply))
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        await send({"type": "http.response.body", "body": reply})
+
+    def _codec(self, served: Served, sent: bytes, returned: bytes) -> tuple[Reader, Writer]:
+        if ARROW not in (sent, returned):
+            return served.reader, JsonWriter(served.model)
+        # A server that is never sent Arrow stays smaller without its libraries.
+        from breakeven.api.codecs.arrow import ArrowReader, ArrowWriter
+
+        settings = self._worker.settings
+        reader = ArrowReader(served.model.encoder, settings.max_rows, settings.max_body_bytes)
+        writer = ArrowWriter(served.model) if returned == ARROW else JsonWriter(served.model)
+        return reader if sent == ARROW else served.reader, writer
+
+
+@lru_cache(64)
+def _parse_query(query: bytes) -> Query:
+    given = {}
+    for name, value in parse_qsl(query.decode("latin-1"), keep_blank_values=True):
+        if name not in Query._fields:
+            raise InputError("this route takes only the queries version and reasons")
+        if not (value.isascii() and value.isdigit() and len(value) < 10):
+            raise InputError(f"{name} must be a whole number", [Detail(None, name, "must be a whole number")])
+        given[name] = int(value)
+    return Query(**given)

@@ -1,0 +1,44 @@
+"""What the routes share: the worker, the version that a query names, and the queue that it waits in."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial, wraps
+from typing import Annotated, Any
+
+from fastapi import Request, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from breakeven.api.serving.worker import Worker
+from breakeven.model.model import Model
+
+
+class Version(BaseModel):
+    """A misspelt query is refused, or it would be answered as if it had not been asked."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    version: Annotated[int | None, Field(ge=1, le=10**9, description="The live one if left out")] = None
+
+
+def worker_of(request: Request) -> Worker:
+    worker: Worker = request.app.state.worker
+    return worker
+
+
+def model_of(request: Request, query: Version) -> Model:
+    return worker_of(request).models.find(request.path_params.get("name"), query.version).model
+
+
+def queued(kind: str) -> Callable[[Callable[..., Response]], Callable[..., Awaitable[Response]]]:
+    """Run a handler on the threads for that kind of query. It must take the `request`."""
+
+    def decorate(handler: Callable[..., Response]) -> Callable[..., Awaitable[Response]]:
+        @wraps(handler)
+        async def wait(**arguments: Any) -> Response:
+            worker = worker_of(arguments["request"])
+            response = await worker.queues[kind].run(partial(handler, **arguments))
+            worker.results.take(len(response.body))
+            return response
+
+        return wait
+
+    return decorate

@@ -1,0 +1,55 @@
+"""A request's body, as it arrives and once it is decompressed."""
+
+import zlib
+from io import BytesIO
+
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive
+
+from breakeven.api.server.limits import Budget
+from breakeven.errors import InputError, TooLargeError
+
+# The limit on connections bounds what bodies this small can hold together.
+_UNCOUNTED_BYTES = 16_384
+_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
+
+
+async def receive_body(receive: Receive, declared: int, limit: int, budget: Budget) -> bytes:
+    """Room is taken for the bytes as they come, so a length that is only declared holds none."""
+    body = BytesIO()
+    while declared <= limit:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        part: bytes = message.get("body", b"")
+        size = body.tell() + len(part)
+        if size > limit:
+            break
+        if size > _UNCOUNTED_BYTES:
+            budget.take(len(part))
+        body.write(part)
+        if not message.get("more_body"):
+            return body.getvalue()
+    raise too_large(limit)
+
+
+def decompressed(body: bytes, encoding: bytes | None, limit: int) -> bytes | None:
+    """None if it is longer than `limit`."""
+    if encoding is None or len(body) > limit or (encoding := encoding.lower()) == b"identity":
+        return body if len(body) <= limit else None
+    if encoding not in (b"gzip", b"x-gzip", b"deflate"):
+        raise InputError("a compressed body's Content-Encoding must be gzip or deflate")
+    stream = zlib.decompressobj(_GZIP_OR_ZLIB)
+    try:
+        content = stream.decompress(body, limit + 1)
+        if len(content) > limit:
+            return None
+        if stream.eof and not stream.unused_data:
+            return content
+    except zlib.error:
+        pass
+    raise InputError("the body is not one whole compressed stream, as its Content-Encoding says")
+
+
+def too_large(limit: int) -> TooLargeError:
+    return TooLargeError(f"a body may be at most {limit:,} bytes, uncompressed; send several smaller requests")

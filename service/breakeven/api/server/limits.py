@@ -1,0 +1,86 @@
+"""Limits on the work and the memory that one worker holds at once. Past them it refuses: a longer queue helps nobody.
+
+Only the event loop may use these.
+"""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import Context
+from threading import Event
+from typing import Any, TypeVar
+
+from breakeven.api.responses import BusyError
+from breakeven.cancellation import abandoned
+
+T = TypeVar("T")
+
+
+class Capacity:
+    """`with` takes one place."""
+
+    def __init__(self, limit: int, unit: str) -> None:
+        self._free, self._refusal = limit, _refusal(limit, unit)
+
+    def __enter__(self) -> None:
+        if not self._free:
+            raise BusyError(self._refusal)
+        self._free -= 1
+
+    def __exit__(self, *_: object) -> None:
+        self._free += 1
+
+
+class Budget:
+    """Bytes that a request holds until its task ends.
+
+    Each must leave free an eighth of what it holds, so large requests can never take the room that small ones need.
+    """
+
+    def __init__(self, limit: int, unit: str) -> None:
+        self._free, self._refusal = limit + limit // 8, _refusal(limit, unit)
+        self._held: dict[Any, int] = {}
+
+    def take(self, size: int) -> None:
+        task: Any = asyncio.current_task()
+        held = self._held.get(task, 0) + size
+        if self._free - size < held // 8:
+            raise BusyError(self._refusal)
+        if task not in self._held:
+            task.add_done_callback(self._give_back)
+        self._held[task], self._free = held, self._free - size
+
+    def _give_back(self, task: Any) -> None:
+        self._free += self._held.pop(task)
+
+
+class WorkQueue:
+    """Threads for one kind of work, so that no other kind waits behind it."""
+
+    def __init__(self, kind: str, limit: int, threads: int = 1) -> None:
+        self._capacity = Capacity(limit, f"{kind} in flight")
+        self._threads = ThreadPoolExecutor(threads, kind)
+        # Work waits here, since an executor's own queue would keep a cancelled call's body until its turn came.
+        self._turns = asyncio.Semaphore(threads)
+
+    async def run(self, work: Callable[[], T]) -> T:
+        """If this is cancelled, the work never starts, or stops at its next `checkpoint`."""
+        context, event = Context(), Event()
+        context.run(abandoned.set, event)
+        with self._capacity:
+            await self._turns.acquire()
+            running = asyncio.get_running_loop().run_in_executor(self._threads, context.run, work)
+            running.add_done_callback(self._end_turn)
+            try:
+                return await asyncio.shield(running)
+            finally:
+                event.set()
+
+    def _end_turn(self, running: "asyncio.Future[Any]") -> None:
+        self._turns.release()
+        # Marks a failure as seen, in case its caller has gone.
+        running.exception()
+
+
+def _refusal(limit: int, unit: str) -> str:
+    return f"this worker is at its limit of {limit:,} {unit}; try again shortly"

@@ -1,0 +1,138 @@
+"""What every HTTP request passes first: its id, its key, its body, the counters and the server's log."""
+
+import asyncio
+import logging
+import re
+import secrets
+from collections.abc import Awaitable
+from itertools import count
+from time import perf_counter
+
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from breakeven.api.responses import BusyError, GoneError, StalledError, error_response, failure_response
+from breakeven.api.server.auth import Access, is_open
+from breakeven.api.server.body import receive_body
+from breakeven.api.server.connection import Connection
+from breakeven.api.server.limits import Budget
+from breakeven.api.server.origins import Origins
+from breakeven.api.settings import Settings
+from breakeven.api.telemetry.counters import Counters
+from breakeven.api.telemetry.logs import fields
+from breakeven.errors import BreakevenError
+
+BODIES_HELD = 4
+# A long reply goes out in parts, so that its request holds its share of memory until the caller has read it.
+_PART_BYTES = 2**18
+
+_REQUEST_ID = re.compile(rb"[\w.:=/+-]{1,128}")
+_logger = logging.getLogger(__name__)
+
+
+class Middleware:
+    """One layer and not a stack, since each would cost a prediction about a microsecond.
+
+    It adds to the scope the `body` of a POST, and the headers as the dictionary `header`.
+    """
+
+    def __init__(self, settings: Settings, counters: Counters, predict: ASGIApp, routed: ASGIApp) -> None:
+        self._settings, self._counters, self._predict, self._routed = settings, counters, predict, routed
+        self._access, self._origins = Access(settings) if settings.keyed else None, Origins(settings)
+        self._prefix = "/" + settings.root_path.strip("/") + "/" if settings.root_path.strip("/") else None
+        self._logged_from = 0 if settings.access_log else 400
+        self._bodies = Budget(BODIES_HELD * settings.max_body_bytes, "bytes of bodies in flight")
+        self._ids = map((secrets.token_hex(6).encode() + b"-%x").__mod__, count())
+
+    async def serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._routed(scope, receive, send)
+        started, status, route = perf_counter(), 0, None
+        method, path = scope["method"], scope["path"]
+        if self._prefix or path[-1:] == "/":
+            path = scope["path"] = self._route_path(scope)
+        headers = scope["header"] = dict(scope["headers"])
+        request_id = headers.get(b"x-request-id", b"")
+        if not (request_id and _REQUEST_ID.fullmatch(request_id)):
+            request_id = next(self._ids)
+
+        def reply(message: Message) -> Awaitable[None]:
+            nonlocal status
+            if status:
+                return send(message) if len(message.get("body", b"")) <= _PART_BYTES else _in_parts(send, message)
+            # Counted before it is sent, so that whoever has a reply finds it in the counters.
+            status = message["status"]
+            self._count(request_id, method, route or _route_of(scope), status, perf_counter() - started)
+            message["headers"] = [*message["headers"], (b"x-request-id", request_id)]
+            return send(message)
+
+        app = self._routed
+        if method == "POST":
+            if path == "/predict":
+                app, route = self._predict, "/predict"
+            elif len(parts := path.split("/")) == 4 and parts[1::2] == ["models", "predict"] and parts[2]:
+                app, route, scope["path_params"] = self._predict, "/predict", {"name": parts[2]}
+        connection: Connection | None = scope["state"].get("connection") if "state" in scope else None
+        if connection:
+            connection.begin()
+        try:
+            if self._access is not None:
+                self._access.check(method, path, headers.get(b"authorization", b""))
+            elif not is_open(method, path):
+                self._origins.check(headers.get(b"host", b""), headers.get(b"origin"))
+            if method == "POST":
+                declared = int(headers.get(b"content-length", b"")[-20:] or 0)
+                scope["body"] = await receive_body(receive, declared, self._settings.max_body_bytes, self._bodies)
+            if connection:
+                connection.answer()
+            await app(scope, receive, reply)
+        except (Exception, asyncio.CancelledError) as error:
+            refusal = self._refusal(error, connection, request_id)
+            if connection and connection.closing and not status:
+                self._count(request_id, method, route or _route_of(scope), 499, perf_counter() - started)
+            elif not status:
+                response = error_response(refusal, path, method) if refusal else failure_response(path)
+                await response(scope, receive, reply)
+        finally:
+            if connection:
+                connection.finish()
+
+    def _route_path(self, scope: Scope) -> str:
+        """Without the prefix or a closing slash. To redirect there, the server would have to know its public URL."""
+        path: str = scope["path"]
+        scope["closing_slash"] = path.endswith("/")
+        if self._prefix and f"{path}/".startswith(self._prefix):
+            path = path[len(self._prefix) - 1 :]
+        return path.removesuffix("/") or "/"
+
+    def _refusal(self, error: BaseException, connection: Connection | None, request_id: bytes) -> BreakevenError | None:
+        """None for a failure of the server's own."""
+        if isinstance(error, BreakevenError):
+            return error
+        if isinstance(error, ClientDisconnect) or (connection and connection.closing):
+            return GoneError("the caller has gone")
+        if connection and connection.stalled:
+            return StalledError(f"the body came too slowly, or paused for {self._settings.request_timeout:g} seconds")
+        if isinstance(error, asyncio.CancelledError):
+            return BusyError("the server is stopping; try again shortly")
+        _logger.error("unexpected failure", exc_info=error, extra=fields(request_id=request_id.decode()))
+        return None
+
+    def _count(self, request_id: bytes, method: str, route: str, status: int, seconds: float) -> None:
+        self._counters.request(route, status, seconds)
+        if status >= self._logged_from:
+            level = logging.ERROR if status >= 500 else logging.WARNING if status >= 400 else logging.INFO
+            named = {"request_id": request_id.decode(), "method": method, "route": route}
+            _logger.log(level, "request", extra=fields(**named, status=status, seconds=round(seconds, 6)))
+
+
+async def _in_parts(send: Send, message: Message) -> None:
+    body = message["body"]
+    for first in range(0, len(body), _PART_BYTES):
+        more = first + _PART_BYTES < len(body) or message.get("more_body", False)
+        await send({"type": "http.response.body", "body": body[first : first + _PART_BYTES], "more_body": more})
+
+
+def _route_of(scope: Scope) -> str:
+    """The route's pattern. The path itself is the caller's text, and may hold a customer's id."""
+    return getattr(scope.get("route"), "path", "other")

@@ -1,0 +1,134 @@
+"""Run the application under uvicorn."""
+
+import ctypes
+import gc
+import logging
+import multiprocessing
+import os
+import platform
+import shutil
+import signal
+import sys
+import tempfile
+from dataclasses import replace
+from functools import partial
+from threading import Thread
+from typing import Any, cast
+
+import msgspec
+import uvicorn
+from starlette.types import ASGIApp
+from threadpoolctl import threadpool_limits
+
+from breakeven.api.app import Service
+from breakeven.api.server.connection import KEEP_ALIVE_SECONDS, Connection
+from breakeven.api.server.keys import check_exposure
+from breakeven.api.settings import Settings
+from breakeven.api.telemetry import logs
+from breakeven.errors import BreakevenError
+
+MAX_CONNECTIONS = 4096
+# Files that a worker needs beside its connections: the log's, the registry's and its libraries'.
+OTHER_FILES = 128
+# Within the 30 seconds that Kubernetes allows between SIGTERM and SIGKILL.
+DRAIN_SECONDS = 20
+# A worker on a busy machine can take this long to import, and uvicorn kills one that is silent for longer.
+SILENCE_SECONDS = 60
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_HANDOVER = "_BREAKEVEN_WORKER_SETTINGS"
+
+
+def serve(settings: Settings) -> None:
+    check_exposure(settings)
+    if settings.workers == 1:
+        _run(_prepare(settings), settings)
+        return
+    # Loaded once here, so that a fault stops the start with its own message, and all workers share one default.
+    default = Service(settings).worker.models.default
+    gc.collect()
+    with tempfile.TemporaryDirectory(prefix="breakeven-counters-") as counters:
+        handed = replace(settings, default_model=default, counters=counters)
+        os.environ[_HANDOVER] = msgspec.json.encode(handed).decode()
+        _run(f"{__name__}:{worker.__name__}", settings)
+
+
+def worker() -> ASGIApp:
+    settings = msgspec.json.decode(os.environ[_HANDOVER], type=Settings)
+    Thread(target=_stop_with_parent, args=(settings.counters,), daemon=True).start()
+    try:
+        return _prepare(settings)
+    except BreakevenError as error:
+        # Not uvicorn's own status for a failed start, which would stop the workers that are serving too.
+        logging.getLogger(__name__).error("a worker cannot start", extra=logs.fields(cause=error.message))
+        sys.exit(1)
+
+
+def _run(app: ASGIApp | str, settings: Settings) -> None:
+    # uvicorn raises the signal again once it has drained. A stop that was asked for is no failure.
+    previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    try:
+        uvicorn.run(
+            app,
+            factory=isinstance(app, str),
+            host=settings.host,
+            port=settings.port,
+            workers=settings.workers,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=DRAIN_SECONDS,
+            timeout_worker_healthcheck=SILENCE_SECONDS,
+            interface="asgi3",
+            lifespan="on",
+            log_config=logs.CONFIG,
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            http=cast(Any, partial(Connection, settings.request_timeout, _room_for_connections())),
+            ws="none",
+        )
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _prepare(settings: Settings) -> ASGIApp:
+    service = Service(settings)
+    # BLAS sizes its pool by the host's cores, whatever the container's limit.
+    threadpool_limits(1)
+    # While a thread works through a large batch, the event loop waits this long each time it needs the interpreter.
+    sys.setswitchinterval(0.0005)
+    # Requests make few cycles, and at the default of 700 the collector keeps going over those in flight.
+    gc.set_threshold(20_000)
+    gc.freeze()
+    _keep_freed_memory()
+    # Under nohup the signal is ignored, and stays so.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
+    return service.serve
+
+
+def _room_for_connections() -> int:
+    """Raises the limit on open files, which the workers inherit, as far as is needed and allowed."""
+    if sys.platform == "win32":
+        return MAX_CONNECTIONS
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = MAX_CONNECTIONS + OTHER_FILES
+    files = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(files, soft), hard))
+    return max(files - OTHER_FILES, files // 2)
+
+
+def _keep_freed_memory() -> None:
+    """glibc would hand a large request's buffers back to the system, and fault them in again for the next one."""
+    if platform.libc_ver()[0] == "glibc":
+        for parameter, size in ((_M_TRIM_THRESHOLD, 64 * 2**20), (_M_MMAP_THRESHOLD, 32 * 2**20)):
+            ctypes.CDLL(None).mallopt(parameter, size)
+
+
+def _stop_with_parent(counters: str) -> None:
+    """A worker that outlived a killed parent would keep the port from the next server."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        shutil.rmtree(counters, ignore_errors=True)
+        signal.raise_signal(signal.SIGTERM)

@@ -1,0 +1,56 @@
+"""Keep a worker's models at the versions that the registry has released."""
+
+import logging
+from contextlib import suppress
+from threading import Event
+
+from breakeven.api.serving.models import LoadedModels
+from breakeven.api.telemetry.logs import fields
+from breakeven.errors import BreakevenError
+
+POLL_SECONDS = 0.5
+# An object store bills by the request.
+BUCKET_POLL_SECONDS = 2
+# Listing the names, or reading a version that failed before, takes an object store many more calls.
+POLLS_A_SCAN = 6
+
+_logger = logging.getLogger(__name__)
+
+
+def follow(models: LoadedModels, stop: Event) -> None:
+    """For a thread of its own, so that a slow registry delays only the next release."""
+    polls = 0
+    pause = BUCKET_POLL_SECONDS if "://" in models.settings.registry else POLL_SECONDS
+    while not stop.wait(pause):
+        polls += 1
+        refresh(models, scan=polls % POLLS_A_SCAN == 0)
+
+
+def refresh(models: LoadedModels, *, scan: bool = True) -> None:
+    """Whatever fails, what was being served still is. A scan also finds new names and retries failures."""
+    names = [name for name in models.live if scan or name not in models.failing]
+    if scan:
+        # Each model's own look at the registry is about to report the same fault.
+        with suppress(Exception):
+            names += sorted(set(models.registry.names()) - set(names))
+    for name in names:
+        try:
+            _follow_release(models, name)
+        except Exception as error:
+            known = isinstance(error, BreakevenError)
+            cause = str(error) if known else type(error).__name__
+            if models.failing.get(name) != cause:
+                kept = models.live[name].model.version if name in models.live else None
+                line = fields(model=name, serving=kept, cause=cause)
+                _logger.error("the released version failed to load", extra=line, exc_info=not known)
+            models.failing = models.failing | {name: cause}
+        else:
+            models.failing = {other: cause for other, cause in models.failing.items() if other != name}
+
+
+def _follow_release(models: LoadedModels, name: str) -> None:
+    released = models.registry.live(name)
+    if name not in models.live or models.live[name].model.version != released:
+        # A new dictionary, as other threads may be going through the old one.
+        models.live = models.live | {name: models.load(name, released)}
+        _logger.info("serving a release", extra=fields(model=name, version=released))

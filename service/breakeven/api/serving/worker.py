@@ -1,0 +1,38 @@
+"""All that one process holds for its routes."""
+
+from typing import TYPE_CHECKING
+
+from breakeven.api.server.limits import Budget, WorkQueue
+from breakeven.api.serving.decide import Decider
+from breakeven.api.serving.log_writer import LogWriter
+from breakeven.api.serving.models import LoadedModels, Served
+from breakeven.api.settings import Settings
+from breakeven.api.telemetry.counters import Counters
+
+if TYPE_CHECKING:
+    from breakeven.monitoring.log import DecisionLog
+
+# By kind of query, its threads. The slow kinds have one, which also bounds the memory that they take.
+QUERIES = {"look-ups": 4, "figures": 1, "scans of the log": 1, "outcomes": 1, "reports": 1}
+
+
+class Worker:
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.models = settings, LoadedModels(settings)
+        self.log: DecisionLog | None = None
+        if settings.log is not None:
+            # A server without a log starts sooner, and stays smaller, without the database libraries.
+            from breakeven.monitoring import log
+
+            self.log = log.DecisionLog(settings.log, create=True)
+        self.counters = Counters(settings.counters, self.models)
+        self.results = Budget(settings.max_result_bytes, "bytes of replies in flight")
+        writer = None if self.log is None else LogWriter(self.log, settings)
+        self.decider = Decider(settings, self.counters, writer, self.results)
+        self.queues = {kind: WorkQueue(kind, settings.max_in_flight, threads) for kind, threads in QUERIES.items()}
+
+    async def find(self, name: str | None, version: int | None) -> Served:
+        served = self.models.find(name)
+        if version is None or version == served.model.version:
+            return served
+        return await self.queues["look-ups"].run(lambda: self.models.find(name, version))

@@ -1,0 +1,90 @@
+"""What a worker counts for `/prometheus`. Every label comes from a route or a model, never from a request."""
+
+import time
+from bisect import bisect_left
+from typing import Any
+
+import numpy as np
+
+from breakeven.api.serving.models import LoadedModels
+from breakeven.api.telemetry.shared_memory import SharedNumbers
+from breakeven.compiled import Bytes, Floats, Ints, kernel
+from breakeven.features.encoder import OUT_OF_RANGE, UNSEEN_CATEGORY
+from breakeven.model.model import Decisions, Model
+
+SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0)
+SCORES = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+
+# A histogram is the count in each bucket, the count past the last, and the sum.
+HISTOGRAM = len(SCORES) + 2
+
+_NOTHING: tuple[Any, Any] = None, None
+
+
+class Counters:
+    """Only the event loop counts."""
+
+    def __init__(self, folder: str | None, models: LoadedModels) -> None:
+        self.shared, self._models = SharedNumbers(folder), models
+        self._requests: dict[tuple[str, int], Any] = {}
+        self._decisions: dict[str, tuple[Model, Any]] = {}
+        # Loads the kernel, so that the first request does not wait for it.
+        _tally(np.zeros(HISTOGRAM), np.empty((0, 1)), np.empty(0, np.int64), np.empty((0, 0), np.uint8))
+
+    def request(self, route: str, status: int, seconds: float) -> None:
+        counts: Any = self._requests.get((route, status))
+        if counts is None:
+            # An item of a memoryview is quicker to add to than an array's.
+            counts = self.shared.series(("requests", route, str(status)), len(SECONDS) + 2).data
+            self._requests[route, status] = counts
+        counts[bisect_left(SECONDS, seconds)] += 1.0
+        counts[-1] += seconds
+
+    def decisions(self, model: Model, decisions: Decisions, notes: Bytes, noted: int) -> None:
+        counted, counts = self._decisions.get(model.name, _NOTHING)
+        if counted is not model:
+            counts = self._series_of(model)
+        if decisions.probabilities.size == 1 and not noted:
+            # For the usual single row, calling the kernel would take twice as long as this.
+            score = decisions.probabilities.item()
+            counts[bisect_left(SCORES, score)] += 1.0
+            counts[HISTOGRAM - 1] += score
+            counts[HISTOGRAM + decisions.actions.item()] += 1.0
+        else:
+            _tally(counts.obj, decisions.probabilities, decisions.actions, notes)
+
+    def releases(self) -> None:
+        """Say what this worker serves. The time lets others tell when it has gone."""
+        live, failing = self._models.live, self._models.failing
+        for served in live.values():
+            self._series_of(served.model)
+        for name in {*live, *failing}:
+            version = live[name].model.version if name in live else 0
+            self.shared.series(("release", name), 3)[:] = time.time(), version or 0, name in failing
+
+    def _series_of(self, model: Model) -> Any:
+        """The scores' histogram, the decisions by choice, then by feature the unseen and the out of range."""
+        key = ("decisions", model.name, list(map(str, model.choices)), model.schema.names)
+        counts = self.shared.series(key, HISTOGRAM + len(model.choices) + 2 * len(model.schema.features)).data
+        self._decisions[model.name] = model, counts
+        return counts
+
+
+@kernel
+def _tally(counts: Floats, probabilities: Floats, actions: Ints, notes: Bytes) -> None:
+    features = notes.shape[1]
+    unseen = len(counts) - 2 * features
+    for row in range(len(actions)):
+        score, bucket = 0.0, 0
+        for output in range(probabilities.shape[1]):
+            score = max(score, probabilities[row, output])
+        for bound in SCORES:
+            bucket += score > bound
+        counts[bucket] += 1
+        counts[HISTOGRAM - 1] += score
+        counts[HISTOGRAM + actions[row]] += 1
+        for feature in range(features):
+            if notes[row, feature] == UNSEEN_CATEGORY:
+                counts[unseen + feature] += 1
+            elif notes[row, feature] == OUT_OF_RANGE:
+                counts[unseen + features + feature] += 1

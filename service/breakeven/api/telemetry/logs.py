@@ -1,0 +1,47 @@
+"""The server's own log: a line of JSON for each event, on standard error."""
+
+import json
+import logging
+import traceback
+from datetime import UTC, datetime
+from typing import Any
+
+
+class JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "process": record.process,
+            "message": record.getMessage().strip(),
+            **getattr(record, "fields", {}),
+        }
+        if record.exc_info and record.exc_info[0]:
+            # An unexpected exception's own text is left out, since it may quote a customer's data.
+            frames = traceback.extract_tb(record.exc_info[2])
+            line["exception"] = record.exc_info[0].__name__
+            line["stack"] = [f"{frame.filename}:{frame.lineno} {frame.name}" for frame in frames]
+        return json.dumps(line)
+
+
+class WithoutUpgrades(logging.Filter):
+    """Java's client offers HTTP/2 with every request. To decline is no fault, but uvicorn warns twice each time."""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        return not str(record.msg).startswith(("Unsupported upgrade", "No supported WebSocket"))
+
+
+def fields(**values: Any) -> dict[str, Any]:
+    """For a logging call's `extra`."""
+    return {"fields": values}
+
+
+CONFIG: dict[str, Any] = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"json": {"()": f"{__name__}.{JsonLines.__name__}"}},
+    "filters": {"upgrades": {"()": f"{__name__}.{WithoutUpgrades.__name__}"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json", "filters": ["upgrades"]}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {"breakeven": {"level": "INFO"}, "uvicorn": {"level": "INFO"}},
+}

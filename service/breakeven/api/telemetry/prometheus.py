@@ -1,0 +1,93 @@
+"""Every worker's counts, summed, in Prometheus's text format."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from fastapi import APIRouter, Request, Response
+from prometheus_client import Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
+from prometheus_client.registry import Collector
+
+from breakeven.api.telemetry.counters import HISTOGRAM, SCORES, SECONDS, Counters
+from breakeven.api.telemetry.shared_memory import SharedNumbers
+
+GONE_AFTER_SECONDS = 5
+
+Samples = Mapping[tuple[str, ...], Any]
+
+router = APIRouter(tags=["service"])
+
+_COUNTERS = {
+    "requests": ("Replies, by route and status.", ("route", "status")),
+    "decisions": ("Rows answered, by label or action.", ("model", "label")),
+    "unseen_categories": ("Values that were not in the training data.", ("model", "field")),
+    "out_of_range": ("Numbers far outside the training range.", ("model", "field")),
+}
+_HISTOGRAMS = {
+    "request_duration_seconds": ("From a request's headers to the start of its reply.", ("route",), SECONDS),
+    "score": ("The positive class's probability; with more than two classes, the highest.", ("model",), SCORES),
+}
+_GAUGES = {
+    "live_version": ("The version being served; the lowest, while the workers differ.", ("model",)),
+    "workers": ("Workers that serve each version.", ("model", "version")),
+    "release_failures": ("Workers that cannot load the released version.", ("model",)),
+}
+
+
+@router.get("/prometheus", response_class=Response)
+async def prometheus(request: Request) -> Response:
+    """Requests, latency, decisions, scores, unseen categories and live versions, over all workers."""
+    counters: Counters = request.app.state.worker.counters
+    counters.releases()
+    return Response(generate_latest(_Totals(counters.shared)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+@dataclass
+class _Totals(Collector):
+    shared: SharedNumbers
+
+    def collect(self) -> Iterator[Metric]:
+        sums = _sums(self.shared)
+        for families, kind in ((_COUNTERS, CounterMetricFamily), (_GAUGES, GaugeMetricFamily)):
+            for name, (text, labels) in families.items():
+                family: Any = kind(f"breakeven_{name}", text, labels=labels)
+                for values, number in sorted(sums[name].items()):
+                    family.add_metric(values, number)
+                yield family
+        for name, (text, labels, bounds) in _HISTOGRAMS.items():
+            yield _histogram(f"breakeven_{name}", text, labels, bounds, sums[name])
+
+
+def _sums(shared: SharedNumbers) -> Mapping[str, Samples]:
+    sums: dict[str, Any] = defaultdict(Counter)
+    for page in shared.pages():
+        for key, numbers in page:
+            match key:
+                case ["requests", route, status]:
+                    sums["requests"][route, status] += numbers[:-1].sum()
+                    sums["request_duration_seconds"][(route,)] += numbers
+                case ["decisions", model, choices, features]:
+                    sums["score"][(model,)] += numbers[:HISTOGRAM]
+                    parts = (("decisions", choices), ("unseen_categories", features), ("out_of_range", features))
+                    places = [(name, label) for name, labels in parts for label in labels]
+                    for (name, label), number in zip(places, numbers[HISTOGRAM:], strict=True):
+                        sums[name][model, label] += number
+                case ["release", model] if time.time() - numbers[0] < GONE_AFTER_SECONDS:
+                    sums["release_failures"][(model,)] += numbers[2]
+                    if version := int(numbers[1]):
+                        sums["workers"][model, str(version)] += 1
+                        sums["live_version"][(model,)] = min(sums["live_version"].get((model,), version), version)
+    return sums
+
+
+def _histogram(name: str, text: str, labels: Sequence[str], bounds: Sequence[float], samples: Samples) -> Metric:
+    family = HistogramMetricFamily(name, text, labels=labels)
+    for values, numbers in samples.items():
+        buckets = zip([*map(str, bounds), "+Inf"], np.cumsum(numbers[:-1]).tolist(), strict=True)
+        family.add_metric(values, list(buckets), numbers[-1])
+    return family

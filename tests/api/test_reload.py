@@ -1,0 +1,80 @@
+import os
+import shutil
+import signal
+import socket
+
+import httpx
+import pytest
+
+import breakeven
+from breakeven.api.serving.reload import refresh
+from breakeven.errors import UnavailableError
+from breakeven.registry.catalog import Registry
+from support.processes import serving
+from support.samples import LOANS, loans
+from support.traffic import ROW, client_of, eventually, load, samples
+
+
+def served_version(client):
+    return client.post("/predict", json={"rows": [ROW]}).json()["version"]
+
+
+def test_a_release_that_fails_to_load_leaves_the_old_one_serving_and_says_so(registry, caplog):
+    client = client_of(registry)
+    breakeven.policy(registry=registry, cost_fn=2, promote=True)
+    file = registry / "loans/versions/2/scorer.npz"
+    whole = file.read_bytes()
+    file.write_bytes(whole[:100])
+    for _ in range(2):
+        refresh(client.app.worker.models)
+    assert served_version(client) == 1
+    assert "versions/2/scorer.npz is damaged" in client.get("/models").json()["failing"]["loans"]
+    assert samples(client.get("/prometheus").text, "breakeven_release_failures") == {("loans",): 1}
+    assert caplog.text.count("failed to load") == 1
+    file.write_bytes(whole)
+    refresh(client.app.worker.models)
+    assert (served_version(client), client.get("/models").json()["failing"]) == (2, {})
+
+
+@pytest.mark.parametrize("fault", [UnavailableError("the registry is down"), MemoryError()])
+def test_a_registry_that_fails_changes_nothing(registry, monkeypatch, fault):
+    def fail(*_):
+        raise fault
+
+    client = client_of(registry)
+    monkeypatch.setattr(client.app.worker.models.registry.store, "children", fail)
+    refresh(client.app.worker.models)
+    assert served_version(client) == 1
+    assert list(client.get("/models").json()["failing"]) == ["loans"]
+
+
+def test_two_workers_follow_releases_under_load_and_count_as_one(registry, shared_registry):
+    second = breakeven.train(
+        loans(), **LOANS | {"cost_fn": 3}, name="loans", model="logistic", folds=2, registry=registry
+    )
+    right = {model.version: model.predict([ROW]) for model in (breakeven.load(registry=registry), second)}
+    catalog = Registry(registry)
+    with serving(registry, "--workers", 2) as server:
+
+        def scraped(name):
+            return samples(httpx.get(f"{server.url}/prometheus", verify=False).text, name)
+
+        eventually(lambda: scraped("breakeven_workers") == {("loans", "1"): 2})
+        shutil.copytree(shared_registry / "grades", registry / "grades")
+        with load(server.url) as replies:
+            catalog.promote("loans", 2)
+            eventually(lambda: scraped("breakeven_workers").get(("loans", "2")) == 2)
+            catalog.rollback("loans")
+            eventually(lambda: scraped("breakeven_workers") == {("loans", "1"): 2, ("grades", "1"): 2})
+        assert {status for status, _ in replies} == {200}
+        assert {reply["version"] for _, reply in replies} == {1, 2}
+        assert all(reply == right[reply["version"]] for _, reply in replies)
+        assert {sum(scraped("breakeven_decisions_total").values()) for _ in range(10)} == {len(replies)}
+
+        os.kill(server.process.pid, signal.SIGKILL)
+        eventually(lambda: is_closed(httpx.URL(server.url).port))
+
+
+def is_closed(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) != 0
