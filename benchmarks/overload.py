@@ -101,6 +101,8 @@ def trials():
     yield "10 MB of digits in a category", predict(as_json({"rows": [ROW | {"shop": "1." + "0" * 10**7 + "x"}]}))
     yield "64 MiB in one value, not ASCII", predict(as_json({"rows": [ROW | {"age": "\U0001f600" + "1" * FULL}]}))
     yield "64 MiB of the longest values", predict(as_json({"rows": [ROW | {"shop": longest}] * 6500}))
+    uneven = [ROW | {"shop": longest}] * 5500 + [ROW] * 90_000
+    yield "The same, before 90,000 short rows", predict(as_json({"rows": uneven}))
     yield "400 MB of unfinished headers", partial(left, b"GET / HTTP/1.1\r\nX: " + b"a" * 400 * 10**6)
     yield "12 MB of pipelined requests, unread, 40 times", partial(left, get("/models") * 300_000, times=40)
     yield "1,000 sockets with half their headers", partial(left, get("/")[:20], times=1000)
@@ -163,7 +165,7 @@ def checks(folder):
         for what, trial in trials():
             Path(f"/proc/{server.pid}/clear_refs").write_text("5")
             stop, waits = processes.Event(), processes.Array("d", 2)
-            (watcher := processes.Process(target=watch, args=(server, stop, waits))).start()
+            (watcher := processes.Process(target=watch, args=(server, stop, waits), daemon=True)).start()
             while not waits[1]:
                 time.sleep(0.05)
             start, statuses = time.perf_counter(), Counter(trial(f"http://{HOST}:{server.port}"))

@@ -42,11 +42,12 @@ class RowError(InputError):
 
     code = "invalid_rows"
 
-    def __init__(self, details: Sequence[Detail], total: int | None = None) -> None:
+    def __init__(self, details: Sequence[Detail], total: int | None = None, *, whole: bool = True) -> None:
+        """Unless `whole`, the search for faults stopped at `total`."""
         self.total = len(details) if total is None else total
         first = details[0]
         place = f"row {first.row}" + (f", field {first.field}" if first.field else "")
-        more = f" ({self.total:,} faults in all)" if self.total > 1 else ""
+        more = f" ({self.total:,} faults {'in all' if whole else 'or more'})" if self.total > 1 else ""
         super().__init__(f"{place}: {first.message}{more}", details)
 
     def of_stored_rows(self) -> str:

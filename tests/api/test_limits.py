@@ -50,8 +50,8 @@ def test_a_value_past_the_limit_is_refused_by_row_and_field(client, field):
     [
         ("/predict", {"rows": [ROW | {"extra": "@"}]}, 200),
         ("/predict", {"rows": [ROW | {"age": "40"}], "extra": "@"}, 200),
-        ("/predict", {"rows": [ROW | {"age": "40", "extra": "@"}]}, 413),
-        ("/predict", {"rows": [ROW | {"age": "@"}]}, 413),
+        ("/predict", {"rows": [ROW | {"age": "40", "extra": "@"}]}, 200),
+        ("/predict", {"rows": [ROW | {"age": "@"}]}, 422),
         ("/predict", {"columns": {name: ["@"] for name in ROW}}, 422),
         ("/v2/models/loans/infer", tensors([ROW]) | {"parameters": {"extra": "@"}}, 200),
         ("/outcomes", {"outcomes": ["@"]}, 413),

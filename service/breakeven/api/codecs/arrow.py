@@ -56,7 +56,9 @@ class ArrowReader:
             raise
         except (pa.ArrowException, OSError, ValueError, IndexError, struct.error):
             raise InputError("the body is not a valid Arrow IPC stream") from None
-        return Rows(rows, lambda part: encode_frame(self.encoder, table[part]))
+        return Rows(
+            rows, lambda part: encode_frame(self.encoder, table[part]), sum(own.widest for own in columns.values())
+        )
 
 
 class _Column:
@@ -71,12 +73,13 @@ class _Column:
         if self._coded and self.kind in _TEXT:
             self.kind = pa.large_string()
         self.chunks: list[pa.Array] = []
+        self.widest = 0
         self._dictionary: tuple[Any, ...] = (None, None, None)
 
     def add(self, array: pa.Array, room: int) -> int:
         """Says how many bytes of text the batch holds, which must fit in `room`."""
         if not self._coded:
-            size = _fitting(_lengths(array).sum(), room)
+            size = self._measure(_lengths(array), room)
             array.validate(full=True)
             self.chunks.append(array)
             return size
@@ -84,15 +87,21 @@ class _Column:
         # Batches share a dictionary until the stream sends another. Keeping it keeps its address from being reused.
         identity = len(values), [buffer and buffer.address for buffer in values.buffers()]
         if identity != self._dictionary[0]:
-            size = _fitting(_lengths(values).sum() + len(values), room)
+            size = len(values) + self._measure(_lengths(values), room - len(values))
             values.validate(full=True)
             self._dictionary = identity, values.cast(self.kind), _lengths(values), values
         _, plain, lengths, _ = self._dictionary
         array.indices.validate(full=True)
         if len(lengths):
             codes = np.from_dlpack(array.indices.drop_null())
-            size = _fitting(size + lengths.take(codes.astype(np.int64)).sum(), room)
+            size += self._measure(lengths.take(codes.astype(np.int64)), room - size)
         self.chunks.append(plain.take(array.indices))
+        return size
+
+    def _measure(self, lengths: Ints, room: int) -> int:
+        if (size := int(lengths.sum())) > room:
+            raise TooLargeError("the Arrow stream holds more text, once decoded, than a body may; send fewer rows")
+        self.widest = max(self.widest, int(lengths.max(initial=0)))
         return size
 
 
@@ -134,12 +143,6 @@ def _lengths(array: pa.Array) -> Ints:
         return np.frombuffer(array.buffers()[1], np.uint32, 4 * len(array))[::4]
     kind = np.uint32 if array.type == pa.string() else np.uint64
     return np.diff(np.frombuffer(array.buffers()[1], kind, len(array) + 1))
-
-
-def _fitting(size: Any, room: int) -> int:
-    if size > room:
-        raise TooLargeError("the Arrow stream holds more text, once decoded, than a body may; send fewer rows at once")
-    return int(size)
 
 
 def _limit_arrays(count: int) -> None:

@@ -8,10 +8,14 @@ from breakeven.model.model import Decisions
 
 
 class Rows(NamedTuple):
-    """`encode` is called with consecutive slices, so a long request is never in memory as objects all at once."""
+    """`encode` is called with consecutive slices, so a long request is never in memory as objects all at once.
+
+    `widest` is the most bytes of text that a row can hold, where they are not yet objects.
+    """
 
     length: int
     encode: Callable[[slice], Batch]
+    widest: int = 0
 
 
 class Reader(Protocol):
@@ -30,8 +34,9 @@ class Writer(Protocol):
 
 
 def rows_of_columns(encoder: Encoder, columns: Mapping[str, Any], *, typed: bool = False) -> Rows:
-    """Each column is anything with a length, whose slices are lists."""
+    """Each column is anything with a length, whose slices are lists, and which may have a `widest`."""
     return Rows(
         encoder.count_rows(columns),
         lambda part: encoder.encode_columns({name: values[part] for name, values in columns.items()}, typed=typed),
+        sum(getattr(values, "widest", 0) for values in columns.values()),
     )

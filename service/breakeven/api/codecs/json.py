@@ -11,6 +11,7 @@ from breakeven.api.codecs.json_text import MAX_DEPTH, LongList, count_openings, 
 from breakeven.api.responses import encode_json
 from breakeven.errors import InputError
 from breakeven.features.encoder import Batch, Encoder
+from breakeven.features.text import LONGEST_VALUE
 from breakeven.model.model import Decisions, Model
 from breakeven.model.replies import Reply, as_records
 
@@ -67,7 +68,9 @@ class JsonReader:
             case {"rows": list(rows)} if document.get("columns") is None:
                 return Rows(len(rows), lambda part: encoder.encode_rows(rows[part]))
             case {"rows": LongList() as long} if document.get("columns") is None:
-                return Rows(len(long), partial(self._encode_long, long))
+                return Rows(
+                    len(long), partial(self._encode_long, long), min(long.widest, len(encoder.fields) * LONGEST_VALUE)
+                )
             case {"columns": dict(columns)} if document.get("rows") is None:
                 wanted = {name: columns[name] for name in encoder.attributes if name in columns}
                 if all(isinstance(values, list | LongList) for values in wanted.values()):
@@ -87,7 +90,7 @@ class JsonReader:
         if not isinstance(row, dict):
             return None
         own = ((name, row[name]) for name in self._encoder.attributes if name in row)
-        return {name: [] if isinstance(value, list | dict) else value for name, value in own}
+        return {name: [] if isinstance(value, list | dict | LongList) else value for name, value in own}
 
 
 class JsonWriter:

@@ -11,10 +11,12 @@ from breakeven.compiled import Ints, kernel
 from breakeven.errors import InputError, TooLargeError
 
 MAX_DEPTH = 32
-# How many values are parsed at once. Text of up to `WHOLE_BYTES` cannot hold so many.
-MAX_VALUES = 1_000_000
+# Text of up to this length is parsed whole. In longer text, lists are parsed only in slices, or never.
 WHOLE_BYTES = 2**20
+# For what remains: a row, or all that is in a body beside its rows.
+MAX_VALUES, MAX_BYTES = 1_000_000, 16 * 2**20
 
+_SHORT_ITEM, _LONGEST_LIST = 2**20, 100_000
 _NO_MARKS = np.empty(0, np.uint32)
 
 
@@ -28,10 +30,18 @@ class LongList:
     def __len__(self) -> int:
         return len(self.marks) - 1
 
+    @property
+    def widest(self) -> int:
+        """The bytes of its longest item."""
+        return int(np.diff(self.marks).max())
+
     def __getitem__(self, part: slice) -> list[Any]:
         """For a list of plain values, or of lists of one."""
         start, stop, _ = part.indices(len(self))
-        values: list[Any] = _loads(self.text(part), most=max(2 * (stop - start) + 1, 1000))
+        text, most = self.text(part), max(2 * (stop - start) + 1, 1000)
+        if len(text) > most and _scan(text, 0, _NO_MARKS)[2] > most:
+            raise InputError("a column must be a list of plain values")
+        values: list[Any] = _loads(text)
         self.expect(values, part)
         return values
 
@@ -40,7 +50,8 @@ class LongList:
         return b"".join((b"[", memoryview(self.body)[self.marks[start] + 1 : self.marks[stop]], b"]"))
 
     def item(self, at: int) -> Any:
-        return _loads(self.body[self.marks[at] + 1 : self.marks[at + 1]])
+        text = self.body[self.marks[at] + 1 : self.marks[at + 1]]
+        return _loads(text) if len(text) <= _SHORT_ITEM else parse_json(text, _LONGEST_LIST, long_lists=1)
 
     def expect(self, values: list[Any], part: slice) -> None:
         """A slice of one blank item would pass for an empty list."""
@@ -91,10 +102,10 @@ def limit_rows(rows: int, max_rows: int) -> None:
         raise TooLargeError(f"a request may hold at most {max_rows:,} rows; send several smaller ones")
 
 
-def _loads(text: bytes, *, most: int = MAX_VALUES, placed: bool = False, **options: Any) -> Any:
+def _loads(text: bytes, *, placed: bool = False, **options: Any) -> Any:
     """`placed` says that the text is the whole body, so that a fault's place in it means something to the caller."""
-    if len(text) > most and _scan(text, 0, _NO_MARKS)[2] > most:
-        raise _too_many() if most == MAX_VALUES else InputError("a column must be a list of plain values")
+    if len(text) > MAX_BYTES or (len(text) > MAX_VALUES and _scan(text, 0, _NO_MARKS)[2] > MAX_VALUES):
+        raise _too_many()
     try:
         return json.loads(text.decode("utf-8-sig"), **options)
     except json.JSONDecodeError as error:
@@ -108,8 +119,8 @@ def _loads(text: bytes, *, most: int = MAX_VALUES, placed: bool = False, **optio
 
 def _too_many() -> TooLargeError:
     return TooLargeError(
-        f"a row, or all that is in a body beside its rows, may hold at most {MAX_VALUES:,} JSON values; "
-        "leave out what the model does not read"
+        f"a row, or all that is in a body beside its rows, may hold at most {MAX_VALUES:,} JSON values and "
+        f"{MAX_BYTES:,} bytes; leave out what the model does not read"
     )
 
 

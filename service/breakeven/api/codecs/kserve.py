@@ -136,6 +136,13 @@ class _Column:
         elif self._dtype:
             self._require(len(content) == self._rows * np.dtype(self._dtype).itemsize)
 
+    @property
+    def widest(self) -> int:
+        if self._content is None:
+            return getattr(self._tensor.data, "widest", 0)
+        # Nothing short of reading them tells the texts' lengths, so this allows for some far above the mean.
+        return 0 if self._dtype else 16 * len(self._content) // (self._rows or 1)
+
     def __len__(self) -> int:
         return self._rows
 

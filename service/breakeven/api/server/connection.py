@@ -89,6 +89,8 @@ class Connection(asyncio.Protocol):
         self._open.discard(self)
         self._timer.cancel()
         self._http.connection_lost(exc)
+        # Each refers to the other, and its buffers should not wait for the garbage collector.
+        del self._http
         if self._task is not None:
             self._task.cancel()
 

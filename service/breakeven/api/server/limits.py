@@ -11,9 +11,12 @@ from threading import Event
 from typing import Any, TypeVar
 
 from breakeven.api.responses import BusyError
+from breakeven.api.server.allocator import release_freed_memory
 from breakeven.cancellation import abandoned
 
 T = TypeVar("T")
+
+_WORTH_RELEASING = 32 * 2**20
 
 
 class Capacity:
@@ -51,7 +54,9 @@ class Budget:
         self._held[task], self._free = held, self._free - size
 
     def _give_back(self, task: Any) -> None:
-        self._free += self._held.pop(task)
+        self._free += (held := self._held.pop(task))
+        if held > _WORTH_RELEASING:
+            asyncio.get_running_loop().run_in_executor(None, release_freed_memory)
 
 
 class WorkQueue:
@@ -75,6 +80,8 @@ class WorkQueue:
                 return await asyncio.shield(running)
             finally:
                 event.set()
+                # A failure's traceback holds this frame, so this would keep a long request's data in a cycle.
+                del running
 
     def _end_turn(self, running: "asyncio.Future[Any]") -> None:
         self._turns.release()

@@ -87,13 +87,14 @@ class Middleware:
                 connection.answer()
             await app(scope, receive, reply)
         except (Exception, asyncio.CancelledError) as error:
-            refusal = self._refusal(error, connection, request_id)
+            response = self._refusal(error, scope, connection, request_id)
             if connection and connection.closing and not status:
                 self._count(request_id, method, route or _route_of(scope), 499, perf_counter() - started)
             elif not status:
-                response = error_response(refusal, path, method) if refusal else failure_response(path)
                 await response(scope, receive, reply)
         finally:
+            # uvicorn keeps the scope for as long as the connection is idle.
+            scope["body"] = None
             if connection:
                 connection.finish()
 
@@ -105,18 +106,17 @@ class Middleware:
             path = path[len(self._prefix) - 1 :]
         return path.removesuffix("/") or "/"
 
-    def _refusal(self, error: BaseException, connection: Connection | None, request_id: bytes) -> BreakevenError | None:
-        """None for a failure of the server's own."""
-        if isinstance(error, BreakevenError):
-            return error
+    def _refusal(self, error: BaseException, scope: Scope, connection: Connection | None, request_id: bytes) -> ASGIApp:
         if isinstance(error, ClientDisconnect) or (connection and connection.closing):
-            return GoneError("the caller has gone")
-        if connection and connection.stalled:
-            return StalledError(f"the body came too slowly, or paused for {self._settings.request_timeout:g} seconds")
-        if isinstance(error, asyncio.CancelledError):
-            return BusyError("the server is stopping; try again shortly")
+            error = GoneError("the caller has gone")
+        elif connection and connection.stalled:
+            error = StalledError(f"the body came too slowly, or paused for {self._settings.request_timeout:g} seconds")
+        elif isinstance(error, asyncio.CancelledError):
+            error = BusyError("the server is stopping; try again shortly")
+        if isinstance(error, BreakevenError):
+            return error_response(error, scope["path"], scope["method"])
         _logger.error("unexpected failure", exc_info=error, extra=fields(request_id=request_id.decode()))
-        return None
+        return failure_response(scope["path"])
 
     def _count(self, request_id: bytes, method: str, route: str, status: int, seconds: float) -> None:
         self._counters.request(route, status, seconds)

@@ -1,11 +1,9 @@
 """Run the application under uvicorn."""
 
-import ctypes
 import gc
 import logging
 import multiprocessing
 import os
-import platform
 import shutil
 import signal
 import sys
@@ -21,6 +19,7 @@ from starlette.types import ASGIApp
 from threadpoolctl import threadpool_limits
 
 from breakeven.api.app import Service
+from breakeven.api.server.allocator import keep_freed_memory
 from breakeven.api.server.connection import KEEP_ALIVE_SECONDS, Connection
 from breakeven.api.server.keys import check_exposure
 from breakeven.api.settings import Settings
@@ -35,7 +34,6 @@ DRAIN_SECONDS = 20
 # A worker on a busy machine can take this long to import, and uvicorn kills one that is silent for longer.
 SILENCE_SECONDS = 60
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _HANDOVER = "_BREAKEVEN_WORKER_SETTINGS"
 
 
@@ -99,7 +97,7 @@ def _prepare(settings: Settings) -> ASGIApp:
     # Requests make few cycles, and at the default of 700 the collector keeps going over those in flight.
     gc.set_threshold(20_000)
     gc.freeze()
-    _keep_freed_memory()
+    keep_freed_memory()
     # Under nohup the signal is ignored, and stays so.
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
@@ -117,13 +115,6 @@ def _room_for_connections() -> int:
     files = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(files, soft), hard))
     return max(files - OTHER_FILES, files // 2)
-
-
-def _keep_freed_memory() -> None:
-    """glibc would hand a large request's buffers back to the system, and fault them in again for the next one."""
-    if platform.libc_ver()[0] == "glibc":
-        for parameter, size in ((_M_TRIM_THRESHOLD, 64 * 2**20), (_M_MMAP_THRESHOLD, 32 * 2**20)):
-            ctypes.CDLL(None).mallopt(parameter, size)
 
 
 def _stop_with_parent(counters: str) -> None:

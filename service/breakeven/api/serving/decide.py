@@ -5,6 +5,7 @@ So it never waits behind one that is much larger. A long one goes slice by slice
 other threads run, and lets it stop when its caller has gone.
 """
 
+import asyncio
 import math
 import sys
 from dataclasses import dataclass, replace
@@ -16,7 +17,7 @@ import numpy as np
 
 from breakeven.api.codecs.contract import Reader, Rows, Writer
 from breakeven.api.server.body import decompressed, too_large
-from breakeven.api.server.limits import Budget, WorkQueue
+from breakeven.api.server.limits import Budget, Capacity, WorkQueue
 from breakeven.api.serving.log_writer import LogWriter
 from breakeven.api.serving.models import Served
 from breakeven.api.settings import Settings
@@ -29,8 +30,9 @@ from breakeven.model.model import Decisions, Model
 from breakeven.monitoring.entries import Entry, EntryMaker
 
 MAX_REASONS = 1_000_000
+FAULTS_COUNTED = 100_000
 MILLISECOND = 1_000_000
-SLICE_WORK = 40 * MILLISECOND
+SLICE_WORK, SLICE_BYTES = 40 * MILLISECOND, 8 * 2**20
 
 
 class Size(NamedTuple):
@@ -42,11 +44,7 @@ class Size(NamedTuple):
 
 # This takes less time than handing it to a thread would.
 INLINE = Size(16_384, MILLISECOND)
-QUEUES = {
-    "small": Size(2**18, 10 * MILLISECOND),
-    "medium": Size(4 * 2**20, 500 * MILLISECOND),
-    "large": Size(sys.maxsize, math.inf),
-}
+SMALL, MEDIUM, LARGE = Size(2**18, 10 * MILLISECOND), Size(2**22, 500 * MILLISECOND), Size(sys.maxsize, math.inf)
 
 
 @dataclass(slots=True)
@@ -74,18 +72,24 @@ class Decided:
 class Decider:
     def __init__(self, settings: Settings, counters: Counters, log: LogWriter | None, results: Budget) -> None:
         self.log, self._settings, self._counters, self._results = log, settings, counters, results
-        self._queues = [(WorkQueue(f"{name} requests", settings.max_in_flight), size) for name, size in QUEUES.items()]
+        sizes = {"small": SMALL, "medium": MEDIUM, "large": LARGE}
+        self._queues = {size: WorkQueue(f"{name} requests", settings.max_in_flight) for name, size in sizes.items()}
+        self._large, self._one_large = Capacity(settings.max_in_flight, "large requests in flight"), asyncio.Lock()
         self._make_entries = EntryMaker()
 
     async def answer(self, call: Call) -> bytes:
         """A refusal is a `BreakevenError`."""
-        inline = len(call.body) <= INLINE.body and (call.served.explains or not call.reasons)
-        decided = (inline and self._try(call, INLINE)) or await self._in_a_queue(call)
-        if self.log is not None:
-            with self.log.capacity:
-                await self.log.write(decided.entries)
-        self.count(call.served.model, decided)
-        return decided.reply
+        if (call.served.explains or not call.reasons) and (decided := self._try(call, INLINE)):
+            return await self._logged(call, decided)
+        for size in (SMALL, MEDIUM):
+            if decided := await self._in_queue(call, size):
+                return await self._logged(call, decided)
+        # One at a time until it is logged, or results would pile up in memory in front of the log.
+        with self._large:
+            async with self._one_large:
+                if decided := await self._in_queue(call, LARGE):
+                    return await self._logged(call, decided)
+        raise too_large(self._settings.max_body_bytes)
 
     def decide(
         self, model: Model, batch: Batch, decided: Decided, reasons: int = 0, *, listed: bool = True
@@ -105,19 +109,22 @@ class Decider:
         for decisions, notes, noted in decided.slices:
             self._counters.decisions(model, decisions, notes, noted)
 
-    async def _in_a_queue(self, call: Call) -> Decided:
-        for queue, size in self._queues:
-            if len(call.body) <= size.body and (decided := await queue.run(partial(self._try, call, size))):
-                self._results.take(decided.size)
-                return decided
-        raise too_large(self._settings.max_body_bytes)
+    async def _logged(self, call: Call, decided: Decided) -> bytes:
+        if self.log is not None:
+            with self.log.capacity:
+                await self.log.write(decided.entries)
+        self.count(call.served.model, decided)
+        return decided.reply
+
+    async def _in_queue(self, call: Call, size: Size) -> Decided | None:
+        if len(call.body) <= size.body and (decided := await self._queues[size].run(partial(self._try, call, size))):
+            self._results.take(decided.size)
+            return decided
+        return None
 
     def _try(self, call: Call, most: Size) -> Decided | None:
         """None if the request proves to be larger than `most`."""
-        body: bytes | None = call.body
-        if call.encoding is not None:
-            body = decompressed(call.body, call.encoding, min(most.body, self._settings.max_body_bytes))
-        if body is None:
+        if (body := decompressed(call.body, call.encoding, min(most.body, self._settings.max_body_bytes))) is None:
             return None
         rows, model, work = call.reader.read(body), call.served.model, call.served.work
         if call.reasons:
@@ -127,7 +134,8 @@ class Decider:
             work += model.explainer.work + 1500 * reasons
         if rows.length * work > most.work:
             return None
-        return self._in_slices(call, rows, max(SLICE_WORK // work, 1))
+        # Long values take little time, but as Python's text up to four times their bytes.
+        return self._in_slices(call, rows, max(min(SLICE_WORK // work, SLICE_BYTES // (rows.widest or 1)), 1))
 
     def _in_slices(self, call: Call, rows: Rows, step: int) -> Decided:
         model, writer, decided = call.served.model, call.writer, Decided([], [])
@@ -145,16 +153,22 @@ class Decider:
                 faults += [replace(fault, row=first + (fault.row or 0)) for fault in error.details]
                 total += error.total
                 del faults[DETAILS_SHOWN:]
+            if total > FAULTS_COUNTED:
+                raise RowError(faults, total, whole=first + step >= rows.length)
             if rows.length > 1:
-                self._check_progress(decided, first)
+                self._check_progress(decided, first, min((first + step) / rows.length, 1))
         if total:
             raise RowError(faults, total)
         notes = np.concatenate([notes for _, notes, _ in decided.slices]) if noted else None
         decided.reply = writer.finish([] if notes is None else model.encoder.warnings(notes))
         return decided
 
-    def _check_progress(self, decided: Decided, first: int) -> None:
+    def _check_progress(self, decided: Decided, first: int, done: float) -> None:
+        """After the slice that starts at the row `first`, with the share `done` of the rows."""
         checkpoint()
         decided.size += sum(map(sys.getsizeof, chain.from_iterable(decided.entries[first:])))
-        if decided.size > (limit := self._settings.max_result_bytes):
-            raise TooLargeError(f"a request's reply and log entries may take at most {limit:,} bytes; send fewer rows")
+        if decided.size > (limit := self._settings.max_result_bytes) * max(done, 1 / 8):
+            raise TooLargeError(
+                f"going by its first rows, this request's reply and log entries would take over {limit:,} bytes; "
+                "send fewer rows at once"
+            )
