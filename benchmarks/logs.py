@@ -25,7 +25,7 @@ SIZES = {
 
 
 def bytes_a_decision(database, log):
-    url = f"sqlite:///{log}" if database == "SQLite" else log.replace("postgresql:", "postgresql+pg8000:")
+    url = f"sqlite:///{log}" if database == "SQLite" else log.replace("postgresql:", "postgresql+psycopg:")
     with create_engine(url, poolclass=NullPool).connect() as connection:
         return connection.scalar(text(SIZES[database])) / connection.scalar(text("SELECT count(*) FROM decisions"))
 

@@ -17,7 +17,7 @@ def model(shared_registry):
 
 def drift(model, frame):
     batch = model.encode(frame)
-    return measure_drift(model, batch, model.decide(batch).probabilities)
+    return measure_drift(model, [(batch, model.decide(batch).probabilities)])
 
 
 @pytest.mark.parametrize("rows", [100, 300, 5000])

@@ -83,6 +83,7 @@ def test_an_export_is_the_table_that_was_sent_and_trains_and_compares(client, lo
         "target": "status",
         "unlabelled": 1,
         "without_the_fields": 0,
+        "of_removed_versions": 0,
     }
     assert pl.read_csv(output).to_dicts() == frame.to_dicts()
     quick = ["--model", "logistic", "--folds", 2, "--name", "loans", "--registry", registry]
@@ -98,7 +99,8 @@ def test_an_export_leaves_out_versions_that_were_sent_other_fields(registry, sql
     with client_of(registry, log=sqlite) as client:
         for version, rows in ((1, 3), (2, 5)):
             answers = predictions(client, [ROW] * rows, f"/predict?version={version}")
-            client.post("/outcomes", json={"outcomes": [answer | {"label": "bad"} for answer in answers]})
+            outcomes = [{"decision_id": answer["decision_id"], "label": "bad"} for answer in answers]
+            client.post("/outcomes", json={"outcomes": outcomes})
     export = ["export", "--log", sqlite, "--registry", registry, "--output", tmp_path / "out.parquet", "--json"]
     results = [cli(*export, "--version", version).json() for version in (1, 2)]
     assert [(result["rows"], result["without_the_fields"]) for result in results] == [(3, 5), (8, 0)]

@@ -4,11 +4,12 @@ import os
 import shutil
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-import pg8000.native
+import psutil
+import psycopg
 import pytest
 
 from support.processes import free_port
@@ -25,16 +26,16 @@ def programs():
 
 class Postgres:
     def __init__(self, folder):
-        self.port, self._folder, self._numbers = free_port(), folder, count()
+        self.port, self.folder, self._numbers = free_port(), folder, count()
         # PostgreSQL refuses to run as root.
         self._user = "nobody" if os.geteuid() == 0 else None
         (folder / "password").write_text(PASSWORD)
         if self._user:
             shutil.chown(folder, self._user)
-        self._run("initdb", "-U", "breakeven", "--pwfile", "password", "-A", "password", "-E", "UTF8", "--no-sync")
+        self._run("initdb", "-U", "breakeven", "--pwfile", "password", "-A", "scram-sha-256", "-E", "UTF8", "--no-sync")
 
     def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -k {self._folder}"
+        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder}"
         self._run("pg_ctl", "start", "-w", "-l", "server.log", "-o", options)
 
     def crash(self):
@@ -49,15 +50,34 @@ class Postgres:
         finally:
             self.start()
 
-    def new_database(self):
-        name = f"log{next(self._numbers)}"
-        with pg8000.native.Connection("breakeven", "127.0.0.1", "postgres", self.port, PASSWORD) as connection:
-            connection.run(f"CREATE DATABASE {name}")
-        return f"postgresql://breakeven:{PASSWORD}@127.0.0.1:{self.port}/{name}"
+    @contextmanager
+    def frozen(self):
+        """Its processes are stopped, so the kernel takes connections and bytes that nothing answers."""
+        first = psutil.Process(int((self.folder / "data" / "postmaster.pid").read_text().split()[0]))
+        with ExitStack() as stack:
+            for process in (first, *first.children()):
+                with suppress(psutil.NoSuchProcess):
+                    process.suspend()
+                    stack.callback(process.resume)
+            yield
+
+    def use_tls(self):
+        """From the next start. Returns the certificate, which is its own root and names only localhost."""
+        request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout data/server.key -out data/server.crt"
+        subprocess.run(["openssl", *request.split()], cwd=self.folder, user=self._user, check=True, capture_output=True)
+        with (self.folder / "data" / "postgresql.conf").open("a") as settings:
+            settings.write("ssl = on\n")
+        return self.folder / "data" / "server.crt"
+
+    def new_database(self, encoding="UTF8"):
+        server, name = f"postgresql://breakeven:{PASSWORD}@127.0.0.1:{self.port}", f"log{next(self._numbers)}"
+        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE template0 ENCODING {encoding} LOCALE 'C'")
+        return f"{server}/{name}"
 
     def _run(self, program, *arguments):
         command = [programs() / program, "-D", "data", *arguments]
-        subprocess.run(command, cwd=self._folder, user=self._user, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(command, cwd=self.folder, user=self._user, check=True, stdout=subprocess.DEVNULL)
 
 
 @contextmanager

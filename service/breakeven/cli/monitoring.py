@@ -1,6 +1,7 @@
 """`breakeven compare`, `outcomes`, `export` and `purge`."""
 
 from contextlib import closing
+from dataclasses import asdict, replace
 from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
@@ -17,7 +18,7 @@ Log = Annotated[
 ]
 Data = Annotated[str, Argument(metavar="DATA", help="A CSV, TSV, Parquet, xlsx or JSON Lines file.")]
 
-_WHEN = "a date, a time, or an age such as 90d."
+_WHEN = "a date, a time, or an age such as 90d, 12h or 30min."
 
 
 @app.command()
@@ -72,8 +73,6 @@ def outcomes(
     as_json: options.AsJson = False,
 ) -> None:
     """Record late labels from a table of decision_id and label. Safe to repeat; a new label corrects the old."""
-    from dataclasses import replace
-
     from breakeven.monitoring.log import DecisionLog
     from breakeven.monitoring.outcomes import record_outcomes
     from breakeven.tables import read_table
@@ -88,8 +87,7 @@ def outcomes(
     columns = table.frame[key], table.frame[table.find(label, "--label")]
     rows = [{"id" if id else "decision_id": own, "label": value} for own, value in zip(*columns, strict=True)]
     with closing(DecisionLog(log)) as decisions, naming_lines(table):
-        model = name and catalog.resolve(name)
-        counts = record_outcomes(decisions, catalog, rows, model=model, skip_unknown=skip_unknown)
+        counts = record_outcomes(decisions, catalog, rows, model=name, skip_unknown=skip_unknown)
     if as_json:
         print_json(counts)
     else:
@@ -105,6 +103,9 @@ def export(
     since: Annotated[str | None, Option(metavar="WHEN", help=f"Decisions from then on: {_WHEN}")] = None,
     until: Annotated[str | None, Option(metavar="WHEN", help="Decisions before then.")] = None,
     details: Annotated[bool, Option("--details", help="Add each decision's ids, time and result.")] = False,
+    include_removed: Annotated[
+        bool, Option("--include-removed", help="Also take the decisions of versions that have left the registry.")
+    ] = False,
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
     as_json: options.AsJson = False,
 ) -> None:
@@ -114,17 +115,21 @@ def export(
     from breakeven.monitoring.periods import read_period
     from breakeven.registry.versions import load
 
-    model = load(name, registry=registry, version=version)
+    model, period = load(name, registry=registry, version=version), read_period(since, until)
     with closing(DecisionLog(log)) as decisions:
-        result = exporting.export(decisions, model, read_period(since, until), output, details=details)
+        result = exporting.export(
+            decisions, Registry(registry), model, period, output, details=details, include_removed=include_removed
+        )
     if as_json:
-        print_json(result)
+        print_json(asdict(result))
         return
-    say(f"Wrote {result['rows']:,} labelled decisions to {output}, with the outcome in column {result['target']}.")
-    if result["unlabelled"]:
-        say(f"{result['unlabelled']:,} have no outcome. If those are mostly the declined cases, this table is biased.")
-    if result["without_the_fields"]:
-        say(f"{result['without_the_fields']:,} are left out, as their version was not sent all of these fields.")
+    say(f"Wrote {result.rows:,} labelled decisions to {output}, with the outcome in column {result.target}.")
+    if result.unlabelled:
+        say(f"{result.unlabelled:,} have no outcome. If those are mostly the declined cases, this table is biased.")
+    if result.without_the_fields:
+        say(f"{result.without_the_fields:,} are left out, as their version had other fields or kinds of value.")
+    if result.of_removed_versions:
+        say(f"{result.of_removed_versions:,} are of versions that have left the registry; see --include-removed.")
 
 
 @app.command()
@@ -132,6 +137,7 @@ def purge(
     before: Annotated[str, Option(metavar="WHEN", help=f"Delete the decisions made before then: {_WHEN}")],
     log: Log,
     name: Annotated[str | None, Option("--name", metavar="NAME", help="Only this model's; by default all.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Count them, and delete nothing.")] = False,
     registry: Annotated[str, Option(hidden=True)] = "",
     as_json: options.AsJson = False,
 ) -> None:
@@ -141,11 +147,12 @@ def purge(
 
     moment = read_moment(before, "--before")
     with closing(DecisionLog(log)) as decisions:
-        deleted = decisions.purge(moment, name)
+        count = decisions.purge(moment, name, dry_run=dry_run)
     if as_json:
-        print_json({"deleted": deleted, "before": written(moment)})
+        counts = {"deleted": 0, "would_delete": count} if dry_run else {"deleted": count}
+        print_json({**counts, "before": written(moment)})
     else:
-        say(f"Deleted {deleted:,} decisions made before {written(moment)}.")
+        say(f"{'Would delete' if dry_run else 'Deleted'} {count:,} decisions made before {written(moment)}.")
 
 
 def _show_comparison(result: dict[str, Any]) -> None:

@@ -39,10 +39,15 @@ class Decisions(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Model:
-    """With two classes, `classes` is (negative, positive). `version` is None until it is in a registry."""
+    """With two classes, `classes` is (negative, positive).
+
+    `version`, `checksum` and `created` are those of its manifest, and None until it is in a registry.
+    """
 
     name: str
     version: int | None = None
+    checksum: str | None = field(default=None, repr=False)
+    created: str | None = field(default=None, repr=False)
     classes: tuple[Label, ...]
     schema: Schema = field(repr=False)
     scorer: Scorer = field(repr=False)

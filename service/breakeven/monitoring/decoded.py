@@ -34,10 +34,11 @@ def logged_probabilities(model: Model, rows: Sequence[Stored]) -> Floats:
 
 @contextmanager
 def made_by(model: Model) -> Iterator[None]:
+    """Decisions that were logged without a checksum are taken for the model's by their time alone."""
     try:
         yield
     except (RowError, KeyError):
         raise DamagedError(
             f"the log holds decisions of another {model.name} version {model.version}, with other fields or classes. "
-            "Give each registry its own log, or leave those decisions out with `since`"
+            "Leave those decisions out with `since`"
         ) from None

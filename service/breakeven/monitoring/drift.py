@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from breakeven.features.encoder import OUT_OF_RANGE, UNSEEN_CATEGORY, Batch
 from breakeven.features.schema import Feature
 from breakeven.model.model import Model
 from breakeven.monitoring.decoded import logged_batch, logged_probabilities
+from breakeven.monitoring.origins import origin_of
 from breakeven.monitoring.periods import Period, written
 from breakeven.monitoring.stability import Counts, differ, psi
 
@@ -24,18 +26,43 @@ LEAST_PSI = 0.1
 FALSE_ALARMS = 0.001
 ROWS_IN_A_BIN, MOST_BINS, SCORE_BINS = 5, 50, 10
 
+# A feature's tally has a count for each bin or level, and then these three.
+_MISSING, _UNSEEN, _OUT_OF_RANGE = -3, -2, -1
+
 
 def logged_drift(log: DecisionLog, model: Model, period: Period, limit: int) -> dict[str, Any]:
-    rows = log.latest(model.name, model.version, period, limit)
-    first, last = (written(row.decided_at) for row in (rows[-1], rows[0])) if rows else (None, None)
-    figures = measure_drift(model, logged_batch(model, rows), logged_probabilities(model, rows))
+    first = last = None
+
+    def pages() -> Iterator[tuple[Batch, Floats]]:
+        nonlocal first, last
+        for page in log.latest(origin_of(model), period, limit):
+            first, last = written(page[-1].decided_at), last or written(page[0].decided_at)
+            yield logged_batch(model, page), logged_probabilities(model, page)
+
+    figures = measure_drift(model, pages())
     return {"model": model.name, "version": model.version, "from": first, "to": last, **figures}
 
 
-def measure_drift(model: Model, batch: Batch, probabilities: Floats) -> dict[str, Any]:
-    """Something has drifted when its PSI is large enough to matter, and too large to be chance."""
-    rows, trained = len(batch), model.training["training_rows"] * _worth(model.out_of_fold.weights)
-    level = FALSE_ALARMS / (len(model.schema.features) + probabilities.shape[1])
+def measure_drift(model: Model, pages: Iterable[tuple[Batch, Floats]]) -> dict[str, Any]:
+    """Something has drifted when its PSI is large enough to matter, and too large to be chance.
+
+    A page is some rows with their probabilities. Only counts are kept from one page to the next.
+    """
+    score_bins = [_score_bins(model.test, column) for column in range(model.test.probabilities.shape[1])]
+    scores = [np.zeros(len(expected), np.int64) for _, expected in score_bins]
+    tallies = [_tally(feature, np.empty(0), np.empty(0, np.uint8)) for feature in model.schema.features]
+    rows = 0
+    for batch, probabilities in pages:
+        rows += len(batch)
+        for tally, feature, values, notes in zip(
+            tallies, model.schema.features, batch.matrix.T, batch.notes.T, strict=True
+        ):
+            tally += _tally(feature, values, notes)
+        for counts, (edges, _), column in zip(scores, score_bins, probabilities.T, strict=True):
+            counts += np.bincount(np.searchsorted(edges, column), minlength=len(counts))
+
+    trained = model.training["training_rows"] * _worth(model.out_of_fold.weights)
+    level = FALSE_ALARMS / (len(tallies) + len(scores))
 
     def judged(expected: Counts, actual: Counts) -> dict[str, Any]:
         if not rows:
@@ -43,20 +70,20 @@ def measure_drift(model: Model, batch: Batch, probabilities: Floats) -> dict[str
         index = psi(expected, actual)
         return {"psi": index, "drifted": rows >= LEAST_ROWS and index >= LEAST_PSI and differ(expected, actual, level)}
 
-    def rate(found: Any) -> float | None:
-        return float(found.mean()) if rows else None
+    def rate(count: int) -> float | None:
+        return float(count / rows) if rows else None
 
     features: dict[str, dict[str, Any]] = {
-        feature.name: judged(*_feature_counts(feature, trained, values, notes))
+        feature.name: judged(*_feature_counts(feature, trained, rows, tally))
         | {
-            "missing_rate": rate(np.isnan(values) & (notes != UNSEEN_CATEGORY)),
+            "missing_rate": rate(tally[_MISSING]),
             "training_missing_rate": feature.missing,
-            "unseen_rate": rate(notes == UNSEEN_CATEGORY),
-            "out_of_range_rate": rate(notes == OUT_OF_RANGE),
+            "unseen_rate": rate(tally[_UNSEEN]),
+            "out_of_range_rate": rate(tally[_OUT_OF_RANGE]),
         }
-        for feature, values, notes in zip(model.schema.features, batch.matrix.T, batch.notes.T, strict=True)
+        for feature, tally in zip(model.schema.features, tallies, strict=True)
     }
-    by_class = [judged(*_score_counts(model.test, at, column)) for at, column in enumerate(probabilities.T)]
+    by_class = [judged(expected, actual) for (_, expected), actual in zip(score_bins, scores, strict=True)]
     moved = [name for name, figures in features.items() if figures["drifted"]]
     warnings = []
     if rows < LEAST_ROWS:
@@ -77,23 +104,26 @@ def _worth(weights: Floats) -> float:
     return float(weights.mean() ** 2 / (weights**2).mean())
 
 
-def _feature_counts(feature: Feature, trained: float, values: Floats, notes: Bytes) -> tuple[Counts, Counts]:
+def _tally(feature: Feature, values: Floats, notes: Bytes) -> Counts:
+    present, unseen = values[~np.isnan(values)], (notes == UNSEEN_CATEGORY).sum()
+    bins = np.searchsorted(feature.edges, present) if feature.kind == "number" else present.astype(np.int64)
+    others = [len(values) - len(present) - unseen, unseen, (notes == OUT_OF_RANGE).sum()]
+    return np.append(np.bincount(bins, minlength=len(feature.shares)), others)
+
+
+def _feature_counts(feature: Feature, trained: float, rows: int, tally: Counts) -> tuple[Counts, Counts]:
     """In training and now: by bin, then missing, then unseen."""
-    present = values[~np.isnan(values)]
-    expected = np.array(feature.shares) * (1 - feature.missing) * trained
-    unseen, expected_unseen = (notes == UNSEEN_CATEGORY).sum(), 0.0
-    if feature.kind == "number":
-        actual = np.bincount(np.searchsorted(feature.edges, present), minlength=len(expected))
-    else:
+    expected, actual = np.array(feature.shares) * (1 - feature.missing) * trained, tally[:_MISSING]
+    expected_unseen = 0.0
+    if feature.kind == "category":
         # New levels turn up about as often as those that training saw only once (Good and Turing).
         once = (expected > 0) & (expected < 1.5)
         expected_unseen, expected[once] = expected[once].sum(), 0
-        groups = _grouped(expected, max(ROWS_IN_A_BIN / max(min(trained, len(values)), 1), 1 / MOST_BINS) * trained)
-        expected = np.bincount(groups, expected)
-        actual = np.bincount(groups[present.astype(np.int64)], minlength=len(expected))
+        groups = _grouped(expected, max(ROWS_IN_A_BIN / max(min(trained, rows), 1), 1 / MOST_BINS) * trained)
+        expected, actual = np.bincount(groups, expected), np.bincount(groups, actual)
     return (
         np.append(expected, [feature.missing * trained, expected_unseen]),
-        np.append(actual, [len(values) - len(present) - unseen, unseen]),
+        np.append(actual, tally[[_MISSING, _UNSEEN]]),
     )
 
 
@@ -114,12 +144,12 @@ def _grouped(counts: Floats, least: float) -> Counts:
     return groups
 
 
-def _score_counts(test: Scores, column: int, scores: Floats) -> tuple[Counts, Counts]:
-    """Against the test rows: theirs are the only stored scores that the served model itself gave to new rows."""
+def _score_bins(test: Scores, column: int) -> tuple[Floats, Counts]:
+    """Edges and counts of the test rows: theirs are the only stored scores that the served model gave to new rows."""
     reference, weights = test.probabilities[:, column], test.weights
     shares = np.arange(1, SCORE_BINS) / SCORE_BINS
     edges = np.unique(np.quantile(reference, shares, weights=weights, method="inverted_cdf"))
     expected = (
         np.bincount(np.searchsorted(edges, reference), weights, len(edges) + 1) * _worth(weights) / weights.mean()
     )
-    return expected, np.bincount(np.searchsorted(edges, scores), minlength=len(expected))
+    return edges, expected

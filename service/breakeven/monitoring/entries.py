@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections.abc import Mapping
-from itertools import count, islice, repeat
+from itertools import count, islice
 from typing import Any
 
 import msgspec
@@ -12,11 +12,11 @@ from breakeven.features.encoder import Batch, refuse
 from breakeven.model.model import Model
 from breakeven.model.replies import as_records
 
-Entry = tuple[str, float, str, int | None, str | None, str, str, str]
+Entry = tuple[str, float, str, int | None, str | None, str | None, str, str, str]
 
 LONGEST_ID = 200
 
-_ENCODER = msgspec.json.Encoder(enc_hook=lambda scalar: scalar.item())
+_encode = msgspec.json.Encoder(enc_hook=lambda scalar: scalar.item()).encode
 
 
 class EntryMaker:
@@ -30,22 +30,30 @@ class EntryMaker:
         """In the order of `log.DECISIONS`, so an entry starts with its id. `columns` is from `Model.columns`."""
         now = time.time()
         prefix = f"{first_id_at(now)}-{self._own}-"
-        ids = [f"{prefix}{number:012x}" for number in islice(self._numbers, len(batch))]
-        own = _caller_ids(model, batch)
-        fields = model.encoder.fields
-        inputs = [dict(zip(fields, row, strict=True)) for row in zip(*map(batch.submitted, fields), strict=True)]
-        return list(
-            zip(
-                ids,
-                repeat(now),
-                repeat(model.name),
-                repeat(model.version),
-                [None if value is None else str(value) for value in own],
-                map(str, columns[model.choice_field]),
-                _documents(inputs),
-                _documents(as_records({"id": own, **columns})),
-            )
+        own, fields = _caller_ids(model, batch), model.encoder.fields
+        rows = zip(
+            islice(self._numbers, len(batch)),
+            own,
+            columns[model.choice_field],
+            zip(*map(batch.submitted, fields), strict=True),
+            as_records({"id": own, **columns}),
+            strict=True,
         )
+        # A row at a time, so that only its finished text is kept, and other threads can run between rows.
+        return [
+            (
+                f"{prefix}{number:012x}",
+                now,
+                model.name,
+                model.version,
+                model.checksum,
+                None if caller_id is None else str(caller_id),
+                str(choice),
+                _encode(dict(zip(fields, inputs, strict=True))).decode(),
+                _encode(prediction).decode(),
+            )
+            for number, caller_id, choice, inputs, prediction in rows
+        ]
 
 
 def first_id_at(seconds: float) -> str:
@@ -63,7 +71,3 @@ def _caller_ids(model: Model, batch: Batch) -> list[str | int | None]:
     if long := [row for row, value in enumerate(ids) if value is not None and len(str(value)) > LONGEST_ID]:
         refuse([(encoder.identifier, [(row, f"must be at most {LONGEST_ID} characters") for row in long])])
     return ids
-
-
-def _documents(records: list[Any]) -> list[str]:
-    return _ENCODER.encode_lines(records).decode().split("\n")[:-1]

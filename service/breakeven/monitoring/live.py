@@ -14,6 +14,7 @@ from breakeven.decisions.scores import Scores
 from breakeven.model.evaluation import evaluate, measure_actions
 from breakeven.model.model import Model
 from breakeven.monitoring.decoded import logged_batch, logged_probabilities, made_by
+from breakeven.monitoring.origins import origin_of
 from breakeven.monitoring.periods import Period
 from breakeven.monitoring.stability import differ
 
@@ -26,7 +27,8 @@ _WITHIN_A_LABEL = ("precision", "false_discovery_rate", "negative_predictive_val
 
 def live_metrics(log: DecisionLog, model: Model, period: Period) -> dict[str, Any]:
     """Nothing is scored again: the probabilities and choices are those that the callers were given."""
-    pages = [_arrays(model, page) for page in log.labelled(model.name, model.version, period)]
+    origin = origin_of(model)
+    pages = [_arrays(model, page) for page in log.labelled(origin, period)]
     labelled = np.zeros(len(model.choices), np.int64)
     if pages:
         probabilities, classes, actions, values = map(np.concatenate, zip(*pages, strict=True))
@@ -39,7 +41,7 @@ def live_metrics(log: DecisionLog, model: Model, period: Period) -> dict[str, An
         labelled = np.bincount(actions, minlength=len(model.choices))
     else:
         figures = _without_rows(model.evaluation)
-    counts = log.counts(model.name, model.version, period)
+    counts = log.counts(origin, period)
     # A purge may have run between the two queries.
     made = np.maximum([counts.get(str(choice), 0) for choice in model.choices], labelled)
     return {"model": model.name, "version": model.version, **figures, **_coverage(model, figures, made, labelled)}

@@ -1,41 +1,53 @@
 """The decision log's tables, and everything that is asked of them."""
 
+import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from msgspec.json import decode, encode
-from sqlalchemy import ColumnElement, Row, column, delete, func, select, table
+from sqlalchemy import ColumnElement, Row, Select, column, delete, func, select, table
 
-from breakeven.errors import NotFoundError
+from breakeven.errors import InputError, NotFoundError
 from breakeven.features.labels import Label
-from breakeven.monitoring.database import ROWS_AT_ONCE, Database, insert_rows
+from breakeven.monitoring.database import ROWS_AT_ONCE, Database
 from breakeven.monitoring.entries import Entry, first_id_at
 from breakeven.monitoring.migrate import migrate
+from breakeven.monitoring.origins import Origin
 from breakeven.monitoring.periods import Period, written
+from breakeven.monitoring.sqlite import SQLite
 
-_DECISION = ("decision_id", "decided_at", "model", "version", "caller_id", "choice", "inputs", "prediction")
+_DECISION = ("decision_id", "decided_at", "model", "version", "checksum", "caller_id", "choice", "inputs", "prediction")
 DECISIONS = table("decisions", *map(column, _DECISION))
 OUTCOMES = table("outcomes", column("decision_id"), column("label"), column("recorded_at"))
 
-# A caller is waiting for its decision, while a report may have to go through millions of them.
-APPEND_SECONDS, QUERY_SECONDS = 5, 60
-PAGE_ROWS = 10_000
+# A report may have to go through millions of decisions.
+QUERY_SECONDS = 60
+ROWS_IN_A_COMMIT = 10_000
+# A page ends at whichever comes first, and is fetched a few rows at a time, since any row may be long.
+PAGE_ROWS, PAGE_CHARACTERS, FETCHED_ROWS = 2000, 8_000_000, 50
 
 Stored = Row[*tuple[Any, ...]]
 
 _key = DECISIONS.c.decision_id
 _JOINED = DECISIONS.outerjoin(OUTCOMES, _key == OUTCOMES.c.decision_id)
 _WHOLE = select(DECISIONS, OUTCOMES.c.label, OUTCOMES.c.recorded_at).select_from(_JOINED)
+# Anything like a URL or libpq's settings, even if malformed: a message would quote it if it were taken for a path.
+_NO_PATH = re.compile(r"^\w[\w+]+:|://|\bpassword\s*=|(?:^|\s)(?:host|hostaddr|dbname|service)\s*=")
 _CORRECT = "ON CONFLICT (decision_id) DO UPDATE SET label = excluded.label, recorded_at = excluded.recorded_at"
 
 
 class DecisionLog:
-    """A path is SQLite, and a URL PostgreSQL. Every method blocks, and raises `UnavailableError` on a failure."""
+    """A path is SQLite, and a URL PostgreSQL. Every method blocks, and raises `UnavailableError` on a failure.
 
-    def __init__(self, location: str, *, create: bool = False) -> None:
-        self._queries = Database(location, patience=QUERY_SECONDS, create=create)
-        self._appends = Database(location, patience=APPEND_SECONDS, create=create)
+    A server opens it with `create`. `timeout` is how many seconds one `append` may wait in all.
+    """
+
+    def __init__(self, location: str, *, create: bool = False, timeout: float = 5) -> None:
+        self._queries = _database(location, QUERY_SECONDS, create=create)
+        self._appends = _database(location, timeout, create=False)
         try:
             with self._queries.transaction() as connection:
                 migrate(connection)
@@ -49,8 +61,7 @@ class DecisionLog:
 
     def append(self, entries: Sequence[Entry]) -> None:
         """All or none of them, on disk by the time this returns."""
-        with self._appends.transaction() as connection:
-            insert_rows(connection, DECISIONS, entries)
+        self._appends.append(DECISIONS, entries)
 
     def decision(self, decision_id: str) -> dict[str, Any]:
         if decision_id.isprintable() and (found := self._rows(_WHOLE.where(_key == decision_id.lower()))):
@@ -58,15 +69,18 @@ class DecisionLog:
         raise NotFoundError("the log holds no such decision; /decisions?id=... looks up an id of your own")
 
     def search(self, *, caller_id: str | None, model: str | None, before: str | None, limit: int) -> list[Any]:
-        """The latest first."""
+        """The latest first, and fewer than `limit` where that many would be over `PAGE_CHARACTERS`."""
         given = {DECISIONS.c.caller_id: caller_id, DECISIONS.c.model: model}
         query = _WHOLE.where(*(key == value for key, value in given.items() if value is not None))
         query = query if before is None else query.where(_key < before)
-        return list(map(_document, self._rows(query.order_by(_key.desc()).limit(limit))))
+        return list(map(_document, self._page(query.order_by(_key.desc()).limit(limit))))
 
     def matching(self, key: str, values: Sequence[str]) -> Iterator[Stored]:
         """The decisions with one of the values as their `decision_id` or `caller_id`, without their documents."""
-        named = (_key, DECISIONS.c.caller_id, DECISIONS.c.model, DECISIONS.c.version, OUTCOMES.c.label)
+        named = (
+            *DECISIONS.c["decision_id", "decided_at", "model", "version", "checksum", "caller_id"],
+            OUTCOMES.c.label,
+        )
         for start in range(0, len(values), ROWS_AT_ONCE):
             wanted = DECISIONS.c[key].in_(values[start : start + ROWS_AT_ONCE])
             yield from self._rows(select(*named).select_from(_JOINED).where(wanted))
@@ -75,49 +89,84 @@ class DecisionLog:
         now = time.time()
         # In one order, so that two callers cannot each hold a row that the other waits for.
         rows = [(decision_id, encode(labels[decision_id]).decode(), now) for decision_id in sorted(labels)]
-        for start in range(0, len(rows), PAGE_ROWS):
+        for start in range(0, len(rows), ROWS_IN_A_COMMIT):
             if start:
                 _give_way()
-            with self._queries.transaction() as connection:
-                part = rows[start : start + PAGE_ROWS]
-                insert_rows(connection, OUTCOMES, part, _CORRECT)
+            self._queries.insert(OUTCOMES, rows[start : start + ROWS_IN_A_COMMIT], _CORRECT)
+
+    def models(self) -> list[str]:
+        return sorted(row.model for row in self._rows(select(DECISIONS.c.model).distinct()))
 
     def versions(self, model: str) -> list[int]:
         query = select(DECISIONS.c.version).where(DECISIONS.c.model == model).distinct()
         return sorted(row.version for row in self._rows(query))
 
-    def latest(self, model: str, version: int | None, period: Period, limit: int) -> list[Stored]:
-        query = select(DECISIONS.c.decided_at, DECISIONS.c.inputs, DECISIONS.c.prediction)
-        return self._rows(query.where(*_among(model, version, period)).order_by(_key.desc()).limit(limit))
+    def latest(self, origin: Origin, period: Period, limit: int) -> Iterator[list[Stored]]:
+        """In pages, the latest first."""
+        query = select(_key, DECISIONS.c.decided_at, DECISIONS.c.inputs, DECISIONS.c.prediction)
+        rest = query = query.where(*_among(origin, period)).order_by(_key.desc())
+        while limit and (page := self._page(rest.limit(min(limit, PAGE_ROWS)))):
+            yield page
+            rest, limit = query.where(_key < page[-1].decision_id), limit - len(page)
 
-    def labelled(self, model: str, version: int | None, period: Period) -> Iterator[list[Stored]]:
+    def labelled(self, origin: Origin, period: Period) -> Iterator[list[Stored]]:
         """In pages, the earliest first, so that no query holds the database for long."""
-        query = _WHOLE.where(OUTCOMES.c.label.is_not(None), *_among(model, version, period))
+        query = _WHOLE.where(OUTCOMES.c.label.is_not(None), *_among(origin, period))
         last = ""
-        while page := self._rows(query.where(_key > last).order_by(_key).limit(PAGE_ROWS)):
+        while page := self._page(query.where(_key > last).order_by(_key).limit(PAGE_ROWS)):
             yield page
             last = page[-1].decision_id
 
-    def counts(self, model: str, version: int | None, period: Period) -> dict[str, int]:
+    def counts(self, origin: Origin, period: Period) -> dict[str, int]:
         """How many decisions there are of each label or action."""
-        query = select(DECISIONS.c.choice, func.count().label("made")).where(*_among(model, version, period))
+        query = select(DECISIONS.c.choice, func.count().label("made")).where(*_among(origin, period))
         return {row.choice: row.made for row in self._rows(query.group_by(DECISIONS.c.choice))}
 
-    def purge(self, before: float, model: str | None = None) -> int:
-        """Delete earlier decisions with their outcomes, and count them."""
-        old = select(_key).where(_key < first_id_at(before), *([DECISIONS.c.model == model] if model else []))
+    def purge(self, before: float, model: str | None = None, *, dry_run: bool = False) -> int:
+        """Delete earlier decisions with their outcomes, and count them. With `dry_run`, only count them."""
+        if before > time.time():
+            raise InputError(f"--before {written(before)} is in the future, so it would delete every decision")
+        old = select(_key).where(_key < first_id_at(before))
+        if model is not None:
+            if model not in (models := self.models()):
+                held = f"those of: {', '.join(models)}" if models else "none at all"
+                raise NotFoundError(f"--name {model} has no decision in the log, which holds {held}")
+            old = old.where(DECISIONS.c.model == model)
+        if dry_run:
+            return int(self._rows(select(func.count()).select_from(old.subquery()))[0][0])
         total = 0
         while True:
             with self._queries.transaction() as connection:
-                deleted = connection.execute(delete(DECISIONS).where(_key.in_(old.limit(PAGE_ROWS)))).rowcount
+                deleted = connection.execute(delete(DECISIONS).where(_key.in_(old.limit(ROWS_IN_A_COMMIT)))).rowcount
             total += deleted
-            if deleted < PAGE_ROWS:
+            if deleted < ROWS_IN_A_COMMIT:
                 return total
             _give_way()
 
     def _rows(self, query: Any) -> list[Stored]:
         with self._queries.transaction() as connection:
             return list(connection.execute(query).all())
+
+    def _page(self, query: Select[*tuple[Any, ...]]) -> list[Stored]:
+        """The query's first rows: at least one, and no more once their documents reach `PAGE_CHARACTERS`."""
+        page, characters = [], 0
+        streamed = query.execution_options(yield_per=FETCHED_ROWS)
+        with self._queries.transaction() as connection, connection.execute(streamed) as rows:
+            for row in rows:
+                page.append(row)
+                if (characters := characters + len(row.inputs) + len(row.prediction)) >= PAGE_CHARACTERS:
+                    break
+        return page
+
+
+def _database(location: str, timeout: float, *, create: bool) -> Database:
+    if not _NO_PATH.search(location):
+        return SQLite(Path(location), timeout, create=create)
+    if find_spec("psycopg") is None:
+        raise InputError('a PostgreSQL log needs a driver: install breakeven with the extra "postgres"')
+    from breakeven.monitoring.postgres import Postgres
+
+    return Postgres(location, timeout, create=create)
 
 
 def _document(row: Stored) -> dict[str, Any]:
@@ -134,8 +183,11 @@ def _document(row: Stored) -> dict[str, Any]:
     }
 
 
-def _among(model: str, version: int | None, period: Period) -> list[ColumnElement[bool]]:
-    conditions = [DECISIONS.c.model == model, DECISIONS.c.version == version]
+def _among(origin: Origin, period: Period) -> list[ColumnElement[bool]]:
+    conditions = [DECISIONS.c.model == origin.model, DECISIONS.c.version == origin.version]
+    if origin.checksum is not None:
+        unmarked = DECISIONS.c.checksum.is_(None) & (DECISIONS.c.decided_at >= origin.created)
+        conditions.append((DECISIONS.c.checksum == origin.checksum) | unmarked)
     if period.since is not None:
         conditions.append(_key >= first_id_at(period.since))
     if period.until is not None:

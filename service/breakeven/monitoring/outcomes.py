@@ -4,20 +4,24 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from msgspec.json import decode
 
-from breakeven.errors import DETAILS_SHOWN, Detail, RowError
+from breakeven.errors import DETAILS_SHOWN, Detail, InputError, RowError
 from breakeven.features.labels import Label, class_finder
 from breakeven.features.values import Codes, as_identifier
+from breakeven.monitoring.origins import stored_version
 from breakeven.registry.catalog import Registry
 
 if TYPE_CHECKING:
     from breakeven.monitoring.log import DecisionLog, Stored
 
 _COLUMNS = {"decision_id": "decision_id", "id": "caller_id"}
+_FIELDS = (*_COLUMNS, "label")
+_LONGEST_QUOTED = 100
+_SKIP = "to pass over such rows, give skip_unknown (--skip-unknown)"
 
 
 def record_outcomes(
@@ -30,32 +34,34 @@ def record_outcomes(
 ) -> dict[str, int]:
     """Each outcome has a `label` and a `decision_id`, or else the caller's own `id`, which labels every decision
     of one model that has it. If any outcome is at fault, none is recorded."""
+    if model is not None:
+        _check_model(registry, model)
     faults: list[Detail] = []
     keys = {row: key for row, outcome in enumerate(outcomes) if (key := _key(row, outcome, faults))}
-    found: dict[tuple[str, str], list[Stored]] = defaultdict(list)
+    version_of, finder_of = cache(partial(stored_version, registry)), cache(class_finder)
+    found: dict[tuple[str, str], list[tuple[Stored, tuple[Label, ...]]]] = defaultdict(list)
+    # Without the version that made a decision, there are no classes to check its label against.
+    removed: dict[tuple[str, str], Stored] = {}
     for field, column in _COLUMNS.items():
         for decision in log.matching(column, list({value for kind, value in keys.values() if kind == field})):
             if model in (None, decision.model):
-                found[field, getattr(decision, column)].append(decision)
-
-    @cache
-    def classes_of(name: str, version: int) -> tuple[list[Label], Codes]:
-        classes = registry.manifest(name, version)["classes"]
-        return classes, class_finder(classes)
+                key, stored = (field, getattr(decision, column)), version_of(decision.model, decision.version)
+                if stored and stored.origin.made(decision.checksum, decision.decided_at):
+                    found[key].append((decision, stored.classes))
+                else:
+                    removed[key] = decision
 
     labels: dict[str, Label] = {}
     earlier: dict[str, Label] = {}
     for row, key in keys.items():
         decisions = found[key]
         if not decisions and not skip_unknown:
-            message = "matches no decision in the log; to pass over such rows, give skip_unknown (--skip-unknown)"
-            faults.append(Detail(row, key[0], message))
-        elif len({decision.model for decision in decisions}) > 1:
+            faults.append(Detail(row, key[0], f"{_why_unknown(removed.get(key))}; {_SKIP}"))
+        elif len({decision.model for decision, _ in decisions}) > 1:
             faults.append(Detail(row, key[0], "matches decisions of several models; name the model"))
             continue
-        for decision in decisions:
-            classes, finder = classes_of(decision.model, decision.version)
-            if (label := _class_named(outcomes[row].get("label"), classes, finder)) is None:
+        for decision, classes in decisions:
+            if (label := _class_named(outcomes[row].get("label"), classes, finder_of(classes))) is None:
                 faults.append(Detail(row, "label", f"must be one of: {', '.join(map(str, classes))}"))
                 break
             if labels.setdefault(decision.decision_id, label) != label:
@@ -77,10 +83,34 @@ def record_outcomes(
     }
 
 
+def _check_model(registry: Registry, model: str) -> None:
+    if model not in (names := registry.names()):
+        message = f"is not in the registry, which holds: {', '.join(names) or 'no model'}"
+        raise InputError(
+            f"model {model[:_LONGEST_QUOTED]!r} {message}. Labels are checked against the version that decided, "
+            "so a model that was removed has to be restored",
+            [Detail(None, "model", message)],
+        )
+
+
+def _why_unknown(removed: Stored | None) -> str:
+    if removed is None:
+        return "matches no decision in the log"
+    return (
+        f"was decided by a {removed.model} version {removed.version} that has left the registry, "
+        "so its label cannot be checked"
+    )
+
+
 def _key(row: int, outcome: Any, faults: list[Detail]) -> tuple[str, str] | None:
     if not isinstance(outcome, Mapping):
         faults.append(Detail(row, None, "must be an object with a decision_id and a label"))
         return None
+    for field in outcome:
+        if field not in _FIELDS:
+            message = f"is not a field of an outcome, which has only: {', '.join(_FIELDS)}"
+            faults.append(Detail(row, str(field)[:_LONGEST_QUOTED], message))
+            return None
     for field in _COLUMNS:
         try:
             value = as_identifier(outcome.get(field))

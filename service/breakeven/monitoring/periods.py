@@ -2,12 +2,15 @@
 
 import re
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from breakeven.errors import InputError
 
-_SECONDS = {"m": 60, "h": 3600, "d": 86_400}
+_SECONDS = {"min": 60, "h": 3600, "d": 86_400}
+# Python takes any character for the T, and so would read a time of day in 2026-01-31+02:00 or in Unix milliseconds.
+_DATE_OR_TIME = re.compile(r"[0-9]{4}-?[0-9]{2}-?[0-9]{2}([Tt ].+)?")
 
 
 @dataclass(frozen=True)
@@ -30,16 +33,20 @@ def read_moment(text: str, option: str) -> float:
     >>> read_moment("1970-01-02", "since"), read_moment("1970-01-02T01:00+01:00", "since")
     (86400.0, 86400.0)
     """
-    if age := re.fullmatch(r"([0-9]{1,6})([mhd])", text):
-        return time.time() - int(age[1]) * _SECONDS[age[2]]
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
+    if age := re.fullmatch(r"([0-9]{1,6})(min|h|d)", text):
+        return max(time.time() - int(age[1]) * _SECONDS[age[2]], 0)
+    if age := re.fullmatch(r"([0-9]{1,6})[mM]", text):
         raise InputError(
-            f"{option} must be a date such as 2026-01-31, a time such as 2026-01-31T09:00Z, or an age such as 90d, "
-            "12h or 30m"
-        ) from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+            f"{option} {text} could be minutes or months; write {age[1]}min, or days such as {int(age[1]) * 30}d"
+        )
+    if _DATE_OR_TIME.fullmatch(text):
+        with suppress(ValueError, OverflowError):
+            moment = datetime.fromisoformat(text)
+            return max(moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).timestamp(), 0)
+    raise InputError(
+        f"{option} must be a date such as 2026-01-31, a time such as 2026-01-31T09:00Z, or an age such as 90d, "
+        "12h or 30min"
+    )
 
 
 def written(seconds: float) -> str:

@@ -26,7 +26,7 @@ def unseal(content: bytes, path: str) -> dict[str, Any]:
             raise DamagedError(
                 f"{path} is in format {manifest['format']}, but this release reads up to {FORMAT}; upgrade breakeven"
             )
-        if manifest.pop("checksum") == _checksum_of(manifest):
+        if manifest["checksum"] == _checksum_of({key: manifest[key] for key in manifest if key != "checksum"}):
             return manifest
     except (ValueError, LookupError, TypeError, RecursionError):
         pass

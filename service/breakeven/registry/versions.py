@@ -36,6 +36,8 @@ def read_model(registry: Registry, name: str, version: int | None = None) -> Mod
     return Model(
         name=name,
         version=manifest["version"],
+        checksum=manifest["checksum"],
+        created=manifest["created"],
         classes=tuple(manifest["classes"]),
         schema=msgspec.convert(manifest["schema"], Schema),
         scorer=from_arrays(arrays("scorer.npz")),
@@ -68,7 +70,8 @@ def publish(model: Model, registry: Registry, *, estimator: bytes | None = None,
     version = registry.add(model.name, msgspec.json.decode(msgspec.json.encode(manifest)), files)
     if promote:
         registry.promote(model.name, version, "promoted when published")
-    return replace(model, version=version)
+    stored = registry.manifest(model.name, version)
+    return replace(model, version=version, checksum=stored["checksum"], created=stored["created"])
 
 
 def _unnamed(answer: Mapping[str, Any]) -> dict[str, Any]:

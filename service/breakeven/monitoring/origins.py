@@ -1,0 +1,50 @@
+"""Which version made a decision. A registry that is made again reuses names and numbers, but never a checksum."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from breakeven.errors import NotFoundError
+from breakeven.features.labels import Label
+from breakeven.model.model import Model
+from breakeven.registry.catalog import Registry
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A version's decisions are those with its checksum, and those with none that are no older than it.
+
+    Without a checksum, this stands for every version that has had the name and number.
+    """
+
+    model: str
+    version: int | None
+    checksum: str | None = None
+    created: float = 0.0
+
+    def made(self, checksum: str | None, decided_at: float) -> bool:
+        """Of a decision that has this name and number."""
+        return decided_at >= self.created if checksum is None else self.checksum in (None, checksum)
+
+
+@dataclass(frozen=True)
+class StoredVersion:
+    origin: Origin
+    classes: tuple[Label, ...]
+
+
+def origin_of(model: Model) -> Origin:
+    return Origin(model.name, model.version, model.checksum, _seconds(model.created) if model.created else 0.0)
+
+
+def stored_version(registry: Registry, name: str, version: int) -> StoredVersion | None:
+    """What the registry has under the name and number today, if anything."""
+    try:
+        manifest = registry.manifest(name, version)
+    except NotFoundError:
+        return None
+    origin = Origin(name, version, manifest["checksum"], _seconds(manifest["created"]))
+    return StoredVersion(origin, tuple(manifest["classes"]))
+
+
+def _seconds(moment: str) -> float:
+    return datetime.fromisoformat(moment).timestamp()

@@ -1,0 +1,148 @@
+"""The log in PostgreSQL, through libpq. No message from here holds the location, since that may hold a password."""
+
+import math
+import os
+import re
+import socket
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from threading import Timer
+from typing import Any, cast
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from sqlalchemy import Connection, TableClause, create_engine
+from sqlalchemy.exc import DBAPIError
+
+from breakeven.errors import InputError
+from breakeven.monitoring.database import Database, seconds_until, with_columns
+
+_FORM = (
+    "--log must be a file's path, or postgresql://USER:PASSWORD@HOST:PORT/DATABASE with libpq's parameters as its "
+    "query. In a password, write @ as %40, / as %2F and % as %25"
+)
+# libpq would take part of such a URL's password for a host, user or database, and quote that in its errors.
+_MISPLACED_AT = re.compile(r"\w+://(?:(?:[^@/]*@|[^@/?]*/)[^?]*@|[^@/]*password=[^/]*@)")
+# The server cancels a statement this far into the time that is left, so that its reason can still be heard.
+_SERVERS_SHARE = 0.95
+
+
+class Postgres(Database):
+    placeholder = "%s"
+
+    def __init__(self, location: str, timeout: float, *, create: bool) -> None:
+        defaults = {
+            "fallback_application_name": "breakeven",
+            # Half, so that a second host has its turn.
+            "connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", math.ceil(timeout / 2)),
+        }
+        # Prepared statements would not survive a pooler such as PgBouncer.
+        fixed = {"client_encoding": "UTF8", "prepare_threshold": None}
+        engine = create_engine(
+            "postgresql+psycopg://",
+            connect_args=defaults | _parameters(location) | fixed,
+            # Whatever the database's default: a server that waited for another's migration has to see it.
+            isolation_level="READ COMMITTED",
+            pool_timeout=timeout,
+        )
+        super().__init__(engine, timeout)
+        self._connectors = ThreadPoolExecutor(thread_name_prefix="connect")
+        if create:
+            self._require_unicode()
+
+    def _require_unicode(self) -> None:
+        """Otherwise one caller's "Łódź" would fail every decision that is committed with it."""
+        with self.transaction() as connection:
+            encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
+        # SQL_ASCII stores whatever bytes it is sent.
+        if encoding not in ("UTF8", "SQL_ASCII"):
+            self.close()
+            raise InputError(
+                f"the database of --log is in {encoding}, which cannot hold all that callers may send. "
+                "Use one made with ENCODING 'UTF8'; pg_dump can copy a log into it"
+            )
+
+    def append(self, table: TableClause, rows: Sequence[Sequence[Any]]) -> None:
+        with (
+            self.transaction() as connection,
+            _driver(connection).cursor() as cursor,
+            cursor.copy(f"COPY {with_columns(table)} FROM STDIN") as copy,
+        ):
+            for row in rows:
+                copy.write_row(row)
+
+    @contextmanager
+    def _begin(self, deadline: float) -> Iterator[Connection]:
+        with ExitStack() as stack:
+            try:
+                connection = stack.enter_context(self._begin_once(deadline))
+            except DBAPIError as error:
+                # The server may have restarted since a pooled connection was last used.
+                if not (error.connection_invalidated and seconds_until(deadline)):
+                    raise
+                connection = stack.enter_context(self._begin_once(deadline))
+            yield connection
+
+    @contextmanager
+    def _begin_once(self, deadline: float) -> Iterator[Connection]:
+        with self._connect(deadline) as connection, _hanging_up_at(deadline, _driver(connection).fileno()):
+            try:
+                milliseconds = max(int(seconds_until(deadline) * _SERVERS_SHARE * 1000), 1)
+                connection.exec_driver_sql(f"SET LOCAL statement_timeout = {milliseconds}")
+                yield connection
+                connection.commit()
+            except BaseException:
+                # A new connection finds the new primary after a failover.
+                connection.invalidate()
+                raise
+
+    def _connect(self, deadline: float) -> Connection:
+        """In a thread, since libpq's own limit is in whole seconds, for each address, and after the name's look-up."""
+        attempt = self._connectors.submit(self._engine.connect)
+        try:
+            return attempt.result(seconds_until(deadline))
+        except TimeoutError:
+            if not attempt.cancel():
+                attempt.add_done_callback(_return_to_pool)
+            raise TimeoutError("the server accepted no connection") from None
+        except UnicodeError:
+            raise InputError(_FORM) from None
+
+    def _cause(self, error: BaseException) -> str:
+        """The main message only: PostgreSQL's details quote the failing row."""
+        primary = error.diag.message_primary if isinstance(error, psycopg.Error) else None
+        return " ".join((primary or str(error)).split())
+
+
+def _parameters(location: str) -> dict[str, Any]:
+    with suppress(psycopg.ProgrammingError, UnicodeError):
+        parameters = conninfo_to_dict(location)
+        if not _MISPLACED_AT.match(location) and re.fullmatch(r"[\d,]*", str(parameters.get("port", ""))):
+            return parameters
+    raise InputError(_FORM)
+
+
+def _driver(connection: Connection) -> psycopg.Connection[Any]:
+    return cast("psycopg.Connection[Any]", connection.connection.driver_connection)
+
+
+def _return_to_pool(attempt: Future[Connection]) -> None:
+    if attempt.exception() is None:
+        attempt.result().close()
+
+
+@contextmanager
+def _hanging_up_at(deadline: float, descriptor: int) -> Iterator[None]:
+    """libpq waits for an answer for ever, and a frozen server's kernel goes on acknowledging keepalives."""
+    with socket.fromfd(descriptor, socket.AF_INET, socket.SOCK_STREAM) as line:
+
+        def hang_up() -> None:
+            with suppress(OSError):
+                line.shutdown(socket.SHUT_RDWR)
+
+        (timer := Timer(seconds_until(deadline), hang_up)).start()
+        try:
+            yield
+        finally:
+            timer.cancel()
