@@ -18,6 +18,7 @@ from breakeven.errors import InputError, UnavailableError
 from breakeven.model.frames import FrameScorer
 from breakeven.model.model import Model
 from breakeven.tables import ReadOptions, Scored, append_columns, score_file, write_table
+from breakeven.tables.parquet import UNREADABLE, scan_parquet
 
 Result = tuple[Scored, list[dict[str, Any]]]
 
@@ -102,8 +103,8 @@ def _score(packed: bytes, task: _Task) -> Result:
 
 def _without_rows(path: Path) -> pl.DataFrame | None:
     """A file with no rows is a mistake when it is the only one, but an everyday part of a folder."""
-    with suppress(pl.exceptions.PolarsError, OSError):
-        scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+    with suppress(*UNREADABLE):
+        scan = scan_parquet(path)
         if not scan.select(pl.len()).collect().item():
             return scan.collect()
     return None

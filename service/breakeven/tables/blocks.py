@@ -17,10 +17,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from breakeven.tables.files import open_text
+from breakeven.tables.files import LONGEST_ROW, bounded_lines, long_row, open_text
 from breakeven.tables.source import Chunk, Origin, quote
 
 BLOCK_CHARACTERS = 4_000_000
+
+# The reader's own limit on a cell, 128 KB, can be raised only for the whole process.
+csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
 
 # The cells, each row's offset in lines from the start of the block, and the number of lines read.
 _Split = tuple[pl.DataFrame, NDArray[np.int64], int]
@@ -41,13 +44,15 @@ class Layout:
 def read_blocks(path: Path, encoding: str | None, layout: Layout, origin: Origin) -> Iterator[Chunk]:
     with open_text(path, encoding) as text:
         line = 1 + sum(1 for _ in islice(text, layout.header_end))
-        while block := text.read(BLOCK_CHARACTERS) + text.readline():
+        while block := text.read(BLOCK_CHARACTERS) + text.readline(LONGEST_ROW + 1):
             frame, offsets, lines = _split_regular(block, layout) or _split_any(block, text, layout, origin, line)
             yield Chunk(frame, line + offsets, origin)
             line += lines
 
 
 def _split_regular(block: str, layout: Layout) -> _Split | None:
+    if len(block) > LONGEST_ROW:
+        return None
     data = (block if block.endswith("\n") else block + "\n").encode()
     codes = np.frombuffer(data, np.uint8)
     quoted = b'"' in data
@@ -89,9 +94,18 @@ def _within_cells(frame: pl.DataFrame, char: str) -> NDArray[np.int64]:
 
 def _split_any(block: str, rest: TextIO, layout: Layout, origin: Origin, line: int) -> _Split:
     lines = io.StringIO(block, newline="").readlines()
-    # A quoted cell may run past the end of the block, so the reader can draw on the rest of the file.
+    start = 0
+
+    def drawn() -> Iterator[str]:
+        """A quoted cell may run past the end of the block, so the reader can draw on the rest of the file."""
+        size = 0
+        for offset, text in enumerate(chain(lines, bounded_lines(rest, origin, line + len(lines)))):
+            if (size := len(text) + (size if offset > start else 0)) > LONGEST_ROW:
+                raise long_row(origin, line + start)
+            yield text
+
     reader = csv.reader(
-        chain(lines, rest),
+        drawn(),
         delimiter=layout.separator,
         skipinitialspace=f'{layout.separator} "' in block,
         strict=True,

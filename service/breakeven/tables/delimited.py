@@ -8,9 +8,17 @@ from itertools import islice
 from pathlib import Path
 
 from breakeven.tables.blocks import Layout, read_blocks
-from breakeven.tables.files import open_text
+from breakeven.tables.files import LONGEST_ROW, bounded_lines, open_text
 from breakeven.tables.grid import tidy
-from breakeven.tables.header import SAMPLE_ROWS, Row, check_names, find_header, names_found, skipped_remark
+from breakeven.tables.header import (
+    MOST_COLUMNS,
+    SAMPLE_ROWS,
+    Row,
+    check_names,
+    find_header,
+    names_found,
+    skipped_remark,
+)
 from breakeven.tables.options import ReadOptions
 from breakeven.tables.source import Origin, Source
 
@@ -19,8 +27,7 @@ _SEPARATORS = ",;\t|"
 
 def open_delimited(path: Path, options: ReadOptions, expect: Sequence[str]) -> Source:
     origin = Origin(path.name, "line")
-    with open_text(path, options.encoding) as text:
-        lines = list(islice(text, SAMPLE_ROWS + (options.header_row or 0)))
+    lines = _first_lines(path, options, origin)
     if lines:
         lines[0] = lines[0].removeprefix("\ufeff")
         if re.fullmatch(r'"?sep=."?\s*', lines[0]):  # Excel's hint, which the lines below make plain anyway
@@ -44,12 +51,22 @@ def open_delimited(path: Path, options: ReadOptions, expect: Sequence[str]) -> S
     return Source(origin, chunks, skipped_remark(index), semicolons=separator == ";")
 
 
+def _first_lines(path: Path, options: ReadOptions, origin: Origin) -> list[str]:
+    lines, size = [], 0
+    with open_text(path, options.encoding) as text:
+        for line in islice(bounded_lines(text, origin), SAMPLE_ROWS + (options.header_row or 0)):
+            lines.append(line)
+            if (size := size + len(line)) > LONGEST_ROW:
+                break
+    return lines
+
+
 def _sample(lines: Sequence[str], separator: str) -> list[Row]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows, start = [], 1
     try:
         for cells in reader:
-            rows.append(Row(start, cells))
+            rows.append(Row(start, cells[: MOST_COLUMNS + 1]))
             start = reader.line_num + 1
     except csv.Error:
         pass  # The rows before it still show the layout, and reading the body names the line at fault.

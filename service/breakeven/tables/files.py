@@ -4,10 +4,14 @@ import gzip
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TextIO
 
 from breakeven.errors import InputError
+from breakeven.tables.source import Origin
+
+LONGEST_ROW = 10_000_000
 
 
 def is_gzipped(path: Path) -> bool:
@@ -45,3 +49,19 @@ def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
         ) from None
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"cannot read {path.name}: {error}. Copy or export it again") from None
+
+
+def bounded_lines(text: TextIO, origin: Origin, first: int = 1) -> Iterator[str]:
+    """The lines, of which the next is number `first`. One past the limit is refused before the rest of it is read."""
+    for number, line in enumerate(iter(partial(text.readline, LONGEST_ROW + 1), ""), first):
+        if len(line) > LONGEST_ROW:
+            raise long_row(origin, number)
+        yield line
+
+
+def long_row(origin: Origin, line: int) -> InputError:
+    return origin.error(
+        f"a row may have at most {LONGEST_ROW:,} characters. Look here for a quote that never closes, "
+        "or for rows with no line end between them",
+        line,
+    )

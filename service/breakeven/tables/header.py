@@ -1,5 +1,6 @@
 """Finding the row of column names among the first rows of a text file or a sheet."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +10,9 @@ from breakeven.tables.dates import looks_like_date
 from breakeven.tables.source import Origin, listing, quote
 
 SAMPLE_ROWS = 120
+MOST_COLUMNS = 20_000
+# Polars takes a name from ^ to $ for a pattern, and cannot hold half of a surrogate pair.
+_UNUSABLE_NAME = re.compile(r"\A\^.*\$\Z|[\ud800-\udfff]", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -91,8 +95,18 @@ def skipped_remark(titles: int) -> tuple[str, ...]:
 
 
 def check_names(names: Sequence[str], origin: Origin, position: int | None = None) -> None:
+    if len(names) > MOST_COLUMNS:
+        raise origin.error(
+            f"a table may have at most {MOST_COLUMNS:,} columns. Check its line ends, or export fewer", position
+        )
     first: dict[str, int] = {}
     for number, name in enumerate(names, 1):
+        if _UNUSABLE_NAME.search(name.strip()):
+            raise origin.error(
+                f"column {number} cannot be called {quote(name)}: a name must be valid Unicode, and may not both "
+                "start with ^ and end with $. Rename it",
+                position,
+            )
         if fold(name) and (earlier := first.setdefault(fold(name), number)) != number:
             raise origin.error(
                 f"duplicate header: columns {earlier} and {number} are both called {quote(name.strip())} "

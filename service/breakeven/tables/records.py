@@ -1,4 +1,4 @@
-"""Sources whose values carry their own types: Parquet, JSON Lines and tables in memory."""
+"""Sources whose values carry their own types: JSON Lines and tables in memory."""
 
 import json
 from collections import defaultdict
@@ -12,28 +12,11 @@ import numpy as np
 import polars as pl
 
 from breakeven.errors import InputError
-from breakeven.tables.files import open_text
-from breakeven.tables.header import check_names
+from breakeven.tables.files import bounded_lines, open_text
+from breakeven.tables.header import MOST_COLUMNS, check_names
 from breakeven.tables.source import CHUNK_ROWS, Chunk, Origin, Source
 
 _MEMORY = Origin("the table", "row")
-
-
-def open_parquet(path: Path) -> Source:
-    origin = Origin(path.name, "row")
-
-    def chunks() -> Generator[Chunk, None, None]:
-        try:
-            scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
-            check_names(scan.collect_schema().names(), origin)
-            step = 4 * CHUNK_ROWS
-            for start in range(0, scan.select(pl.len()).collect().item(), step):
-                frame = scan.slice(start, step).collect()
-                yield Chunk(frame, start + 1 + np.arange(frame.height), origin)
-        except (pl.exceptions.PolarsError, OSError):
-            raise origin.error("it is damaged or not a Parquet file. Export it again") from None
-
-    return Source(origin, chunks())
 
 
 def open_json_lines(path: Path, encoding: str | None) -> Source:
@@ -43,6 +26,8 @@ def open_json_lines(path: Path, encoding: str | None) -> Source:
     for _, record in _objects(path, encoding, origin):
         for key, value in record.items():
             types[key].add(_type_of(value))
+        if len(types) > MOST_COLUMNS:
+            break
     check_names(list(types), origin)
 
     def chunks() -> Generator[Chunk, None, None]:
@@ -70,7 +55,7 @@ def open_memory(data: Any) -> Source:
 
 def _objects(path: Path, encoding: str | None, origin: Origin) -> Iterator[tuple[int, dict[str, Any]]]:
     with open_text(path, encoding) as text:
-        for number, line in enumerate(text, 1):
+        for number, line in enumerate(bounded_lines(text, origin), 1):
             if line.isspace():
                 continue
             try:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,6 +13,7 @@ from breakeven.errors import InputError, RowError
 from breakeven.features.text import fold
 from breakeven.tables.ahead import ahead
 from breakeven.tables.columns import refuse_words
+from breakeven.tables.extensions import without_extensions
 from breakeven.tables.formats import no_rows, open_source, path_of
 from breakeven.tables.numbers import NumberReader, try_numbers, typed_numbers
 from breakeven.tables.options import ReadOptions
@@ -64,7 +65,7 @@ def score_file(
     def scored() -> Generator[pl.DataFrame, None, None]:
         chunk = None
         for chunk in chunks:
-            values = _read_fields(chunk, fields, reader)
+            values = _read_fields(replace(chunk, frame=without_extensions(chunk.frame)), fields, reader)
             totals.add([values[name] for name, kind in fields.items() if kind == "number"])
             try:
                 frame, clashes = append_columns(chunk.frame, decide(values))

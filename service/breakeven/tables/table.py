@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from breakeven.errors import InputError
 from breakeven.features.text import fold
 from breakeven.tables.columns import Kind, Wishes, settle
+from breakeven.tables.extensions import without_extensions
 from breakeven.tables.files import bare
 from breakeven.tables.formats import no_rows, open_source, path_of
 from breakeven.tables.numbers import NumberReader
@@ -97,7 +98,7 @@ def read_table(
     origin, remarks = opened.origin, opened.remarks
     if not (chunks := list(opened.chunks)):
         raise no_rows(origin)
-    cells = pl.concat(chunk.frame for chunk in chunks)
+    cells = without_extensions(pl.concat(chunk.frame for chunk in chunks))
     cells.columns = [name.strip() for name in cells.columns]
     if cells.width > 1 and _ROW_NUMBERS.fullmatch(first := fold(cells.columns[0])) and first not in map(fold, expect):
         cells = cells[:, 1:]

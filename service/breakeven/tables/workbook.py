@@ -1,11 +1,11 @@
 """Excel workbooks: choosing the sheet, and reading each cell as what it is."""
 
-import re
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
-from xml.etree.ElementTree import fromstring
-from zipfile import ZipFile
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile, ZipFile, is_zipfile
 
 import fastexcel
 import numpy as np
@@ -13,6 +13,7 @@ import polars as pl
 
 from breakeven.errors import InputError
 from breakeven.features.text import fold
+from breakeven.tables import xlsx
 from breakeven.tables.grid import tidy
 from breakeven.tables.header import (
     SAMPLE_ROWS,
@@ -27,21 +28,40 @@ from breakeven.tables.numbers import narrowed
 from breakeven.tables.options import ReadOptions
 from breakeven.tables.source import CHUNK_ROWS, Chunk, Origin, Source, listing
 
+# A sheet's XML packs to about a tenth of its size.
+_LARGE_BYTES, _TIGHTEST_PACKING = 100_000_000, 100
+_DAMAGE = (
+    fastexcel.FastExcelError,
+    BadZipFile,
+    zlib.error,
+    EOFError,
+    ParseError,
+    LookupError,
+    RuntimeError,
+    ValueError,
+)
+
 
 def open_workbook(path: Path, options: ReadOptions, expect: Sequence[str]) -> Source:
     try:
+        _refuse_inflated(path)
         book = fastexcel.read_excel(path)
         sheet = _choose_sheet(book, path, options, expect)
+        several = len(book.sheet_names) > 1
+        origin = Origin(f"{path.name}, sheet {sheet}" if several else path.name, "row")
+        survey = xlsx.survey_sheet(path, sheet) if _is_xlsx(path) else xlsx.Survey()
+        _refuse_stray_cells(survey, origin)
         text, floats, flags = (_load(book, sheet, dtype) for dtype in ("string", "float", "boolean"))
-    except fastexcel.FastExcelError:
+    except InputError:
+        raise
+    except _DAMAGE:
         raise InputError(
             f"{path.name} is damaged, protected by a password or not a workbook. Save it again as xlsx or CSV"
         ) from None
-    for column, row, error in _error_cells(path, sheet):
-        if column < text.width and row < text.height:
-            text[row, column] = error
-    several = len(book.sheet_names) > 1
-    origin = Origin(f"{path.name}, sheet {sheet}" if several else path.name, "row")
+    first = min(survey.columns, default=1)  # fastexcel starts at the first column in use.
+    for (column, row), error in survey.errors.items():
+        if column - first < text.width and row <= text.height:
+            text[row - 1, column - first] = error
     rows = _sample(text, options)
     index = find_header(rows, expect, options.header_row, origin)
     header = rows[index]
@@ -57,32 +77,32 @@ def open_workbook(path: Path, options: ReadOptions, expect: Sequence[str]) -> So
     return Source(origin, tidy(chunks, header, rows[index + 1 :]), remarks)
 
 
-def _load(book: fastexcel.ExcelReader, sheet: str, dtype: Literal["string", "float", "boolean"]) -> pl.DataFrame:
-    return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+def _is_xlsx(path: Path) -> bool:
+    return path.suffix.lower() in (".xlsx", ".xlsm")
 
 
-def _error_cells(path: Path, sheet: str) -> Iterator[tuple[int, int, str]]:
-    """Cells such as #DIV/0!, by column and row from 0. fastexcel gives them as empty, which would hide them."""
-    if path.suffix.lower() not in (".xlsx", ".xlsm"):
+def _refuse_inflated(path: Path) -> None:
+    if not is_zipfile(path):
         return
     with ZipFile(path) as archive:
-        sheets, links = (fromstring(archive.read(f"xl/{part}")) for part in ("workbook.xml", "_rels/workbook.xml.rels"))
-        own = next(entry for entry in sheets.iterfind(".//{*}sheet") if entry.get("name") == sheet)
-        link = next(value for name, value in own.items() if name.endswith("}id"))
-        target = next(entry.attrib["Target"] for entry in links if entry.get("Id") == link)
-        content = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
-    if b't="e"' not in content:
-        return
-    cells = [
-        (sum((ord(letter) - 64) * 26**power for power, letter in enumerate(reversed(place[1]))), int(place[2]), cell)
-        for cell in fromstring(content).iterfind(".//{*}c")
-        if len(cell) and (place := re.fullmatch(r"([A-Z]+)([0-9]+)", cell.get("r", "")))
-    ]
-    # fastexcel starts at the first column in use.
-    first = min((column for column, _, _ in cells), default=0)
-    for column, row, cell in cells:
-        if cell.get("t") == "e":
-            yield column - first, row - 1, cell.findtext("{*}v", "")
+        unpacked = sum(part.file_size for part in archive.infolist())
+    if unpacked > max(_LARGE_BYTES, _TIGHTEST_PACKING * path.stat().st_size):
+        raise InputError(
+            f"{path.name} unpacks to {unpacked // 10**6:,} MB, over {_TIGHTEST_PACKING} times its size, and a workbook "
+            "is held in memory. Save the table as CSV, or copy it to a new workbook"
+        )
+
+
+def _refuse_stray_cells(survey: xlsx.Survey, origin: Origin) -> None:
+    if survey.is_scattered:
+        raise origin.error(
+            f"only {survey.filled:,} cells are filled, yet they reach row {survey.last_row} and column "
+            f"{xlsx.column_letters(max(survey.columns))}. Delete the stray cells outside the table, or save it as CSV"
+        )
+
+
+def _load(book: fastexcel.ExcelReader, sheet: str, dtype: Literal["string", "float", "boolean"]) -> pl.DataFrame:
+    return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
 
 
 def _sample(text: pl.DataFrame, options: ReadOptions) -> list[Row]:
@@ -99,8 +119,11 @@ def _choose_sheet(book: fastexcel.ExcelReader, path: Path, options: ReadOptions,
         raise InputError(f'--sheet "{options.sheet}" is not in {path.name}, which has: {listing(names)}')
     if len(names) == 1:
         return names[0]
+    if _is_xlsx(path):
+        book = fastexcel.read_excel(xlsx.first_rows(path, SAMPLE_ROWS + (options.header_row or 0)))
     fits = {name: _fit(_sample(_load(book, name, "string"), options), expect) for name in names}
-    best = [name for name, fit in fits.items() if fit == max(fits.values())]
+    top = max(fits.values())
+    best = [name for name, fit in fits.items() if fit == top]
     if len(best) > 1:
         raise InputError(
             f"{path.name} has several sheets that could be the table: {listing(best)}. Name one with --sheet"

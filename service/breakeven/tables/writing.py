@@ -11,6 +11,7 @@ import polars as pl
 
 from breakeven.errors import InputError
 from breakeven.features.text import read_written
+from breakeven.tables.extensions import without_extensions
 
 # Signs alone, such as the dash that marks a gap, are not run.
 _FORMULA = r"^\s*(?:=|[-+@]+\s*[^-+@\s])"
@@ -51,7 +52,7 @@ def write_table(frames: Iterable[pl.DataFrame], output: str | os.PathLike[str]) 
 
 def _write_delimited(separator: str, frames: Iterable[pl.DataFrame], draft: Path) -> None:
     with draft.open("wb") as file:
-        for number, frame in enumerate(frames):
+        for number, frame in enumerate(map(without_extensions, frames)):
             if number == 0:
                 _refuse_nested(frame)
                 names = _guarded(pl.DataFrame({"name": frame.columns})).transpose()
@@ -68,7 +69,7 @@ def _refuse_nested(frame: pl.DataFrame) -> None:
 def _guarded(frame: pl.DataFrame) -> pl.DataFrame:
     """A leading ' on each cell that is no number and that a spreadsheet would run."""
     texts = frame.select(pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String))
-    ends = enumerate(zip(texts.min(), texts.max(), strict=True))
+    ends = enumerate(zip(texts.select(pl.all().min()), texts.select(pl.all().max()), strict=True))
     texts = texts.select(pl.nth(at) for at, (low, high) in ends if not _is_harmless(low[0], high[0]))
     suspects = texts.select(pl.all().str.contains(_FORMULA))
     for text, suspect in zip(texts, suspects, strict=True):
@@ -91,7 +92,7 @@ def _is_harmless(least: str | None, greatest: str | None) -> bool:
 def _write_json_lines(frames: Iterable[pl.DataFrame], draft: Path) -> None:
     with draft.open("wb") as file:
         for frame in frames:
-            frame.write_ndjson(file)
+            without_extensions(frame).write_ndjson(file)
 
 
 def _write_parquet(frames: Iterable[pl.DataFrame], draft: Path) -> None:

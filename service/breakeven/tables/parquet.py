@@ -1,0 +1,69 @@
+"""Parquet files, read a slice at a time."""
+
+import os
+from collections.abc import Generator
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import polars as pl
+from polars.datatypes import DataTypeClass
+
+from breakeven.tables.header import check_names
+from breakeven.tables.source import CHUNK_ROWS, Chunk, Origin, Source
+
+AnyType = pl.DataType | DataTypeClass
+
+UNREADABLE = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
+
+
+def open_parquet(path: Path) -> Source:
+    origin = Origin(path.name, "row")
+
+    def chunks() -> Generator[Chunk, None, None]:
+        try:
+            scan = scan_parquet(path)
+            check_names(scan.collect_schema().names(), origin)
+            step = 4 * CHUNK_ROWS
+            for start in range(0, scan.select(pl.len()).collect().item(), step):
+                frame = scan.slice(start, step).collect()
+                yield Chunk(frame, start + 1 + np.arange(frame.height), origin)
+        except UNREADABLE:
+            raise origin.error("it is damaged or not a Parquet file. Export it again") from None
+
+    return Source(origin, chunks())
+
+
+def scan_parquet(path: Path) -> pl.LazyFrame:
+    """Times in a zone that has no name, such as +05:30, come as the same instants in UTC."""
+    # Polars panics at such a zone unless this is set, and has no argument for it.
+    os.environ["POLARS_IGNORE_TIMEZONE_PARSE_ERROR"] = "1"
+    scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
+    types = scan.collect_schema().items()
+    return scan.with_columns(
+        _cast(pl.nth(at), named) for at, (_, dtype) in enumerate(types) if (named := _with_named_zones(dtype)) != dtype
+    )
+
+
+def _cast(column: pl.Expr, dtype: AnyType) -> pl.Expr:
+    if isinstance(dtype, pl.BaseExtension):
+        return column.ext.storage().cast(dtype.ext_storage()).ext.to(dtype)
+    return column.cast(dtype)
+
+
+def _with_named_zones(dtype: AnyType) -> AnyType:
+    match dtype:
+        case pl.Datetime(time_zone=str(zone)):
+            try:
+                ZoneInfo(zone)
+            except (KeyError, ValueError, OSError):
+                return pl.Datetime(dtype.time_unit, "UTC")
+        case pl.List():
+            return pl.List(_with_named_zones(dtype.inner))
+        case pl.Array():
+            return pl.Array(_with_named_zones(dtype.inner), dtype.size)
+        case pl.Struct():
+            return pl.Struct({field.name: _with_named_zones(field.dtype) for field in dtype.fields})
+        case pl.Extension():
+            return pl.Extension(dtype.ext_name(), _with_named_zones(dtype.ext_storage()), dtype.ext_metadata())
+    return dtype
