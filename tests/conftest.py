@@ -1,9 +1,23 @@
 import shutil
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 import breakeven
 from support.samples import LOANS, REVIEW_COSTS, grades, loans
+
+# `pytest --hypothesis-profile fuzz` looks for new faults; the default run is the same every time.
+settings.register_profile(
+    "default",
+    max_examples=60,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.register_profile(
+    "fuzz", settings.get_profile("default"), max_examples=1000, derandomize=False, print_blob=True
+)
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,7 @@ from breakeven.errors import InputError
 
 LONGEST = 2000
 LARGEST = 1e100
+_NOT_NAMES = ("nan", "inf", "infinity")
 _RULE = 'a number such as 0.25, or a linear formula of columns such as "5 + 0.75*amount" (backticks quote a name)'
 
 
@@ -39,7 +40,8 @@ class Formula:
             return self.constant
         parts = [_digits(self.constant)] if self.constant else []
         for name, coefficient in self.terms.items():
-            quoted = name if name.isascii() and name.isidentifier() and not iskeyword(name) else f"`{name}`"
+            plain = name.isascii() and name.isidentifier() and not iskeyword(name) and name.lower() not in _NOT_NAMES
+            quoted = name if plain else f"`{name}`"
             term = quoted if abs(coefficient) == 1 else f"{_digits(abs(coefficient))}*{quoted}"
             sign = ("- " if coefficient < 0 else "+ ") if parts else "-" * (coefficient < 0)
             parts.append(sign + term)
@@ -52,13 +54,18 @@ def parse(cost: object, option: str, find: Callable[[str, str], str] = lambda na
     if len(text) > LONGEST:
         raise InputError(f"{option} is longer than {LONGEST:,} characters")
     quoted: dict[str, str] = {}
+    stem = "_quoted_"
+    while stem in text:
+        stem += "_"
 
     def set_aside(match: re.Match[str]) -> str:
-        quoted[placeholder := f"_quoted_{len(quoted)}_"] = match[1]
+        quoted[placeholder := f"{stem}{len(quoted)}"] = match[1]
         return f" {placeholder} "
 
-    def column(name: str) -> str:
-        if name not in quoted and name.lower() in ("nan", "inf", "infinity"):
+    def column(node: ast.Name) -> str:
+        # As it was typed: Python's parser respells some letters, such as the micro sign.
+        name = source.encode().splitlines()[node.lineno - 1][node.col_offset : node.end_col_offset].decode()
+        if name.lower() in _NOT_NAMES:
             raise ValueError
         return find(quoted.get(name, name), option)
 
@@ -68,6 +75,8 @@ def parse(cost: object, option: str, find: Callable[[str, str], str] = lambda na
             raise ValueError
         with warnings.catch_warnings(action="ignore"):
             formula = _linear(ast.parse(source, mode="eval").body, column)
+        if len(str(formula.written())) > LONGEST:
+            raise InputError(f"{option} is longer than {LONGEST:,} characters once multiplied out. Use fewer columns")
         if all(abs(number) <= LARGEST for number in (formula.constant, *formula.terms.values())):
             return formula
     except InputError:
@@ -77,12 +86,12 @@ def parse(cost: object, option: str, find: Callable[[str, str], str] = lambda na
     raise InputError(f"{option} must be {_RULE}")
 
 
-def _linear(node: ast.expr, column: Callable[[str], str]) -> Formula:
+def _linear(node: ast.expr, column: Callable[[ast.Name], str]) -> Formula:
     match node:
         case ast.Constant(value=int() | float() as number) if not isinstance(number, bool):
             return Formula(float(number))
-        case ast.Name(id=name):
-            return Formula(0.0, {column(name): 1.0})
+        case ast.Name():
+            return Formula(0.0, {column(node): 1.0})
         case ast.UnaryOp(op=ast.UAdd(), operand=operand):
             return _linear(operand, column)
         case ast.UnaryOp(op=ast.USub(), operand=operand):
