@@ -31,6 +31,7 @@ def from_treelite(
     """`cut` gives, for each of the model's thresholds, the largest float64 that its library sends left.
 
     Leaves that hold a share for each class become a tree for each, or with two classes for the second.
+    A softmax over two classes becomes the second's log-odds.
     """
     header = model.get_header_accessor()
     trees = [model.get_tree_accessor(index) for index in range(model.num_tree)]
@@ -88,7 +89,7 @@ def from_treelite(
         exported = _tree_per_output(exported, values[1:] if width == 2 else values)
     if header.get_field("average_tree_output").item():
         exported = replace(exported, value=exported.value / (exported.outputs == 0).sum())
-    return exported
+    return _second_less_first(exported) if len(exported.base) == 2 else exported
 
 
 def float32_cut(thresholds: Floats) -> Floats:
@@ -109,6 +110,11 @@ def _weights(tree: Any, size: int) -> Floats:
     # Libraries differ in which they record, and for a tree of one leaf may record neither.
     recorded = (tree.get_field(name) for name in ("sum_hess", "data_count"))
     return next((weights.astype(np.float64) for weights in recorded if weights.any()), np.ones(size))
+
+
+def _second_less_first(trees: Trees) -> Trees:
+    signs = np.repeat(2 * trees.outputs - 1, np.diff(trees.roots, append=len(trees.value)))
+    return replace(trees, base=np.diff(trees.base), outputs=np.zeros_like(trees.outputs), value=signs * trees.value)
 
 
 def _tree_per_output(trees: Trees, values: Floats) -> Trees:

@@ -1,6 +1,7 @@
 import lightgbm
 import pandas as pd
 import pytest
+from scipy.stats import spearmanr
 
 from breakeven import InputError
 from support.foreign import NUMBERS, awkward, gap, imported, loan_frame
@@ -35,6 +36,17 @@ def test_a_file_gives_lightgbms_probabilities(tmp_path, parameters):
     rows = awkward(HELD, splits(model))
     rows["shop"] = rows.shop.cat.rename_categories({"s3": "a new shop"})
     assert gap(imported(path, HELD, HELD_Y), rows, model.predict_proba(rows)[:, 1]) < 1e-12
+
+
+@pytest.mark.parametrize("labels", [(0, 1), ("good", "bad"), ("no", "yes")])
+@pytest.mark.parametrize("positive", [0, 1])
+def test_a_softmax_over_two_classes(tmp_path, labels, positive):
+    booster = fitted(objective="multiclass", num_class=2, n_estimators=10).booster_
+    booster.save_model(path := tmp_path / "model.txt")
+    held_y, expected = HELD_Y.map(dict(enumerate(labels))), booster.predict(HELD)[:, positive]
+    assert gap(imported(path, HELD, held_y, positive=labels[positive]), HELD, expected) < 1e-12
+    calibrated = imported(path, HELD, held_y, positive=labels[positive], calibrate=True)
+    assert spearmanr(calibrated.score(HELD)["probability"], expected).statistic > 0.999
 
 
 def test_three_named_classes():
@@ -99,3 +111,18 @@ def test_reasons_are_lightgbms_own_contributions():
         served = {reason["feature"]: reason["contribution"] for reason in prediction["reasons"]}
         assert served | {"base": prediction["base"]} == pytest.approx(expected.loc[row].to_dict(), abs=1e-9)
     assert version.training["profile"]["features"][0]["importance"] > 0
+
+
+def test_an_exact_copy_with_an_output_too_many_is_refused(monkeypatch):
+    monkeypatch.setattr("breakeven.training.export._second_less_first", lambda trees: trees)
+    booster = fitted(objective="multiclass", num_class=2, n_estimators=3).booster_
+    with pytest.raises(InputError, match=r"2 output\(s\) for 2 classes"):
+        imported(booster, HELD, HELD_Y.map({0: "good", 1: "bad"}), positive="bad")
+
+
+def test_a_model_that_calibration_would_make_a_constant_is_refused(tmp_path):
+    # Backwards, but on too few rows to be sure of it.
+    few = HELD_Y.groupby(HELD_Y).head(10).index
+    with pytest.raises(InputError, match="every case would get the same probability"):
+        imported(fitted(labels=1 - Y), HELD.loc[few], HELD_Y[few], calibrate=True, registry=tmp_path)
+    assert not any(tmp_path.iterdir())

@@ -113,3 +113,12 @@ def test_names_that_xgboost_lost_are_refused():
 def test_what_cannot_be_reproduced_is_refused_by_name(parameters, named):
     with pytest.raises(InputError, match=named):
         imported(fitted(X[NUMBERS], n_estimators=2, **parameters), HELD, HELD_Y)
+
+
+@pytest.mark.parametrize("labels", [(0, 1), ("good", "bad"), ("no", "yes")])
+@pytest.mark.parametrize(("positive", "objective"), [(0, "softprob"), (1, "softprob"), (1, "softmax")])
+def test_a_softmax_over_two_classes(labels, positive, objective):
+    booster = fitted(objective=f"multi:{objective}", num_class=2, n_estimators=10).get_booster()
+    version = imported(booster, HELD, HELD_Y.map(dict(enumerate(labels))), positive=labels[positive])
+    booster.set_param("objective", "multi:softprob")
+    assert gap(version, HELD, booster.predict(xgboost.DMatrix(HELD, enable_categorical=True))[:, positive]) < 1e-6

@@ -35,6 +35,8 @@ from breakeven.training.sample import draw_sample
 
 # Half a vote in a forest of the usual hundred trees, so that a unanimous forest does not sway the calibration.
 _VOTE_SMOOTHING = 0.005
+_LEAST_SPREAD = 1e-9
+_PLEASE_REPORT = "Please report this, with the model's parameters"
 
 
 def import_model(
@@ -97,7 +99,9 @@ def import_model(
         scorer = foreign.export(schema, columns, rows.matrix)
     except TreeliteError as error:
         raise foreign.refusal(f"Treelite says: {str(error).splitlines()[0]}", "Refit it without that") from None
-    order, remarks = match_classes(foreign.classes, sample.classes, scorer.margins(rows.matrix), rows.classes)
+    margins = scorer.margins(rows.matrix)
+    _check_outputs(foreign, margins)
+    order, remarks = match_classes(foreign.classes, sample.classes, margins, rows.classes)
     scorer = in_order(scorer, order)
     gap = _check(foreign, scorer, columns, order, rows.matrix)
 
@@ -110,6 +114,8 @@ def import_model(
         part.scores(calibration.probabilities(scorer.margins(matrix)), prevalence)
         for part, matrix in ((sample.train, rows.matrix), (sample.test, sample.test.matrix(schema)))
     )
+    if calibrate:
+        _refuse_constant(scores.probabilities)
 
     record = sample.describe(reading)
     record["libraries"][foreign.library.lower()] = foreign.version
@@ -149,6 +155,25 @@ def import_model(
     return imported if catalog is None else publish(imported, catalog, promote=promote)
 
 
+def _check_outputs(foreign: Foreign, margins: Floats) -> None:
+    """All that follows reads two classes from one output. A copy with two could be exact, and yet be read backwards."""
+    classes, outputs = len(foreign.classes), margins.shape[1]
+    if outputs != (1 if classes == 2 else classes):
+        raise foreign.refusal(
+            f"the copy has {outputs} output(s) for {classes} classes, so nothing was published", _PLEASE_REPORT
+        )
+
+
+def _refuse_constant(calibrated: Floats) -> None:
+    """Calibration gives no weight to scores that run against the labels, which would hide whatever caused that."""
+    if not np.ptp(calibrated, axis=0).max() > _LEAST_SPREAD:
+        raise InputError(
+            "the model does no better than chance on the rows of --held-out that calibrate it, so every case would "
+            "get the same probability. Check that the target is coded, and the columns are ordered, as they were for "
+            "fitting; or give more rows, or --no-calibrate"
+        )
+
+
 def _check(foreign: Foreign, scorer: Exported, columns: Sequence[Column], order: Sequence[int], rows: Floats) -> float:
     """The largest difference from the library's own probabilities, on rows with gaps and values on splits too."""
     probes = probe_rows(scorer, rows)
@@ -164,7 +189,6 @@ def _check(foreign: Foreign, scorer: Exported, columns: Sequence[Column], order:
     gap = float(np.abs(ours - theirs[:, order[-ours.shape[1] :]]).max())
     if not gap <= foreign.tolerance:
         raise foreign.refusal(
-            f"the copy is up to {gap:.3g} off its probabilities, so nothing was published",
-            "Please report this, with the model's parameters",
+            f"the copy is up to {gap:.3g} off its probabilities, so nothing was published", _PLEASE_REPORT
         )
     return gap
