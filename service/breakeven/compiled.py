@@ -4,6 +4,7 @@ This subclasses Numba's cache, which is not public, so pyproject.toml holds Numb
 """
 
 import os
+import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -24,6 +25,9 @@ Bytes = NDArray[np.uint8]
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+# What reading an empty or cut cache file raises. Numba does not sync them, so a power cut can leave one.
+_DAMAGED = (EOFError, pickle.UnpicklingError)
+
 
 def kernel(function: F) -> F:
     """Compile without fastmath, so that a row's result does not depend on the loop that scored it."""
@@ -40,8 +44,16 @@ class _Cache(caching.FunctionCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         """Numba would first import its whole compiler, and SciPy's BLAS. Machine code needs only the allocator."""
         nrt.rtsys.initialize(target_context)
-        with self._guard_against_spurious_io_errors():
+        with self._guard_against_spurious_io_errors(), suppress(*_DAMAGED):
             return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        """Numba writes over damaged code, but reads the index before it adds to it."""
+        try:
+            super().save_overload(sig, data)  # type: ignore[no-untyped-call]
+        except _DAMAGED:
+            self.flush()  # type: ignore[no-untyped-call]
+            super().save_overload(sig, data)  # type: ignore[no-untyped-call]
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         """Numba notices a change only in a kernel's own file, but its code includes the kernels that it calls."""
