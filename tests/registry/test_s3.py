@@ -1,4 +1,3 @@
-import os
 import signal
 import threading
 import time
@@ -15,7 +14,7 @@ from breakeven.registry.catalog import Registry
 from breakeven.registry.store import Store
 from breakeven.registry.versions import publish
 from support.processes import cli, free_port, serving
-from support.s3 import BUCKET, s3_server
+from support.s3 import BUCKET, s3_server, use_endpoint
 
 
 @pytest.fixture(scope="module")
@@ -26,10 +25,7 @@ def s3(tmp_path_factory):
 
 @pytest.fixture
 def location(s3, monkeypatch, tmp_path):
-    for name in [name for name in os.environ if name.startswith("AWS_")]:
-        monkeypatch.delenv(name)
-    for name, value in s3.variables.items():
-        monkeypatch.setenv(name, value)
+    use_endpoint(s3.url, monkeypatch)
     return f"s3://{BUCKET}/team/{tmp_path.name}"
 
 

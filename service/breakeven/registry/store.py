@@ -1,7 +1,9 @@
 """The three things that the registry asks of a store: a folder, or a prefix of an S3 bucket."""
 
+import errno
 import os
 import re
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,12 +11,19 @@ from datetime import timedelta
 from pathlib import Path
 
 from obstore.exceptions import AlreadyExistsError, BaseError
-from obstore.store import LocalStore, S3Store
+from obstore.store import S3Store
 
 from breakeven.errors import InputError, UnavailableError
 
 Location = str | os.PathLike[str]
 
+# How long S3 may be silent. Nothing is heard during an upload, so that also gets time for its size.
+SILENCE_SECONDS = 30.0
+SLOWEST_BYTES_PER_SECOND = 100_000
+RETRY_SECONDS = 10.0
+CONFLICT_PAUSES = (0.1, 0.2, 0.5, 1, 2, 4, 8, 15)
+
+_NO_HARD_LINKS = (errno.EPERM, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
 _S3 = re.compile(r"s3://(?P<bucket>[A-Za-z0-9][A-Za-z0-9._-]+)(?P<prefix>(?:/(?!\.\.?(?:/|$))[\w.=+@-]+)*)/?", re.ASCII)
 _ENDPOINT = re.compile(r"https?://[\w.:\[\]-]+(/[\w./-]*)?", re.ASCII)
 _ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
@@ -29,16 +38,11 @@ class Store:
     def children(self, prefix: str) -> list[str]:
         """The names directly under a prefix, of objects and of further prefixes."""
         with self._translated():
-            if (objects := self._place.objects) is None:
-                return []
-            listing = objects.list_with_delimiter(prefix or None)
-        paths = [*listing["common_prefixes"], *(item["path"] for item in listing["objects"])]
-        return sorted(path.rsplit("/", 1)[-1] for path in paths)
+            return sorted(self._place.children(prefix))
 
     def read(self, key: str) -> bytes | None:
         with self._translated(), suppress(FileNotFoundError):
-            if (objects := self._place.objects) is not None:
-                return bytes(objects.get(key).bytes())
+            return self._place.read(key)
         return None
 
     def create(self, key: str, content: bytes) -> bool:
@@ -63,19 +67,64 @@ class _Folder:
         if self._root.exists() and not self._root.is_dir():
             raise InputError(f"--registry {location} is a file; it must be a folder")
 
-    @property
-    def objects(self) -> LocalStore | None:
-        return LocalStore(self._root) if self._root.exists() else None
+    def children(self, prefix: str) -> list[str]:
+        try:
+            return [path.name for path in (self._root / prefix).iterdir()]
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+
+    def read(self, key: str) -> bytes:
+        return (self._root / key).read_bytes()
 
     def create(self, key: str, content: bytes) -> bool:
+        """The content is on disk before it has its name, and the name before the next object is begun."""
+        path = self._root / key
+        top = next(folder for folder in (self._root, *self._root.parents) if folder.exists())
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f".draft-{uuid.uuid4().hex}")
         try:
-            LocalStore(self._root, mkdir=True).put(key, content, mode="create")
-        except AlreadyExistsError:
-            return False
-        # Without this, a power cut could keep a manifest and lose the arrays written before it.
-        with (self._root / key).open("rb+") as written:
-            os.fsync(written.fileno())
-        return True
+            with draft.open("xb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            created = _link(draft, path)
+        finally:
+            draft.unlink(missing_ok=True)
+        # Not only the folders made here: another publisher may have made one, and not have synced it yet.
+        for folder in path.parents[: path.parents.index(top) + 1]:
+            _sync_folder(folder)
+        return created
+
+
+def _link(draft: Path, path: Path) -> bool:
+    """Unlike a rename, a link never replaces a file."""
+    try:
+        os.link(draft, path)
+    except FileExistsError:
+        # NFS repeats a call whose answer was lost, which then meets itself.
+        return path.samefile(draft)
+    except OSError as error:
+        if error.errno in _NO_HARD_LINKS:
+            raise OSError(
+                "its file system has no hard links, which keep publishers from overwriting each other. "
+                "Use a folder on a local disk or NFS, or s3://BUCKET/PREFIX"
+            ) from error
+        raise
+    return True
+
+
+def _sync_folder(folder: Path) -> None:
+    if os.name != "posix":
+        return
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        # A network mount that leaves its folders to the server has nothing to sync.
+        if error.errno != errno.EINVAL:
+            raise
+    finally:
+        os.close(descriptor)
 
 
 class _Bucket:
@@ -89,14 +138,18 @@ class _Bucket:
         variable = next((name for name in _ENDPOINT_VARIABLES if name in os.environ), None)
         if variable and not _ENDPOINT.fullmatch(os.environ[variable]):
             raise InputError(f"{variable} must be an address such as https://HOST:PORT")
-        self.objects = S3Store(
-            match["bucket"],
-            prefix=match["prefix"].lstrip("/") or None,
-            client_options={"allow_http": bool(variable and os.environ[variable].startswith("http://"))},
-            # By default an outage would hold each call for three minutes.
-            retry_config={"max_retries": 4, "retry_timeout": timedelta(seconds=10)},
-        )
+        self._bucket, self._prefix = match["bucket"], match["prefix"].lstrip("/") or None
+        self._allow_http = bool(variable and os.environ[variable].startswith("http://"))
+        self._objects = self._client()
         self._trusted = False
+
+    def children(self, prefix: str) -> list[str]:
+        listing = self._objects.list_with_delimiter(prefix or None)
+        paths = [*listing["common_prefixes"], *(item["path"] for item in listing["objects"])]
+        return [path.rsplit("/", 1)[-1] for path in paths]
+
+    def read(self, key: str) -> bytes:
+        return bytes(self._objects.get(key).bytes())
 
     def create(self, key: str, content: bytes) -> bool:
         if not self._trusted:
@@ -111,9 +164,28 @@ class _Bucket:
 
     def _put(self, key: str, content: bytes) -> bool:
         writer = uuid.uuid4().hex
-        try:
-            self.objects.put(key, content, mode="create", attributes={"writer": writer})
-        except AlreadyExistsError:
+        uploads = self._client(sending_seconds=len(content) / SLOWEST_BYTES_PER_SECOND)
+        for pause in (0, *CONFLICT_PAUSES):
+            time.sleep(pause)
+            with suppress(AlreadyExistsError):
+                uploads.put(key, content, mode="create", attributes={"writer": writer})
+                return True
             # A write that landed but was answered with an error is retried, and then meets itself.
-            return self.objects.get(key, options={"head": True}).attributes.get("writer") == writer
-        return True
+            # With no object there, the answer was a 409: another write was under way, and may yet fail.
+            with suppress(FileNotFoundError):
+                return self._objects.get(key, options={"head": True}).attributes.get("writer") == writer
+        raise OSError(f"S3 keeps answering that another write to {key} is under way; try again later")
+
+    def _client(self, sending_seconds: float = 0) -> S3Store:
+        return S3Store(
+            self._bucket,
+            prefix=self._prefix,
+            client_options={
+                "allow_http": self._allow_http,
+                "read_timeout": timedelta(seconds=SILENCE_SECONDS + sending_seconds),
+                # The limit on a whole transfer cannot be switched off.
+                "timeout": timedelta(days=1),
+            },
+            # By default an outage would hold each call for three minutes.
+            retry_config={"max_retries": 4, "retry_timeout": timedelta(seconds=RETRY_SECONDS + sending_seconds)},
+        )
