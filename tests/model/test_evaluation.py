@@ -1,11 +1,18 @@
+import tracemalloc
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 from sklearn import metrics
 
+import breakeven
 from breakeven.decisions.policy import Policy
 from breakeven.model.evaluation import evaluate, roc
+from breakeven.registry.catalog import Registry
+from breakeven.report.deciles import deciles
+from breakeven.training.comparison import cost_difference
 from support.scores import costs_of, scores_of
 
 LOANS = Policy(costs_of(cost_fp=0.25, cost_fn=1))
@@ -89,3 +96,41 @@ def test_repeated_rows_of_one_group_do_not_narrow_the_interval():
     repeated = replace(scores_of(once.probabilities[rows], once.classes[rows], once.weights[rows]), groups=rows)
     widths = [np.ptp(evaluate(scores, LOANS, (0, 1))["cost"]["per_row_interval"]) for scores in (once, repeated)]
     assert widths[1] == pytest.approx(widths[0], rel=0.1)
+
+
+@pytest.mark.parametrize("with_actions", [False, True])
+def test_a_hundred_classes_take_little_memory(with_actions):
+    random, labels = np.random.default_rng(0), [f"c{number}" for number in range(100)]
+    p = random.dirichlet([0.02] * 100, 750)
+    y = np.array([random.choice(100, p=row) for row in p])
+    scores = replace(scores_of(p, y), audits={"region": random.choice(["north", "south"], 750)})
+    actions = {"actions": {action: {label: int(label != action) for label in labels} for action in labels}}
+    costs = costs_of(labels, costs=actions if with_actions else None)
+    tracemalloc.start()
+    try:
+        answer = evaluate(scores, Policy(costs), labels)
+        deciles(scores, 7)
+        cost_difference(scores, costs, p.argmax(axis=1), y)
+        assert tracemalloc.get_traced_memory()[1] < 50e6
+    finally:
+        tracemalloc.stop()
+
+    def wilson(wrong):
+        return pytest.approx(list(binomtest(wrong.sum(), len(wrong)).proportion_ci(method="wilson")), abs=0.01)
+
+    wrong = p.argmax(axis=1) != y
+    assert answer["cost"]["per_row_interval"] == wilson(wrong)
+    if not with_actions:
+        assert answer["rate_intervals"]["zero_one_loss"] == wilson(wrong)
+        north = answer["audit"]["region"]["groups"][0]
+        assert north["intervals"]["zero_one_loss"] == wilson(wrong[scores.audits["region"] == "north"])
+
+
+@pytest.mark.parametrize("name", ["blend", "trees", "votes"])
+def test_two_class_intervals_are_those_that_the_first_release_stored(name):
+    released = Path(__file__).parents[1] / "released/format-1/models"
+    then, now = Registry(released).manifest(name)["metrics"], breakeven.load(name, registry=released).metrics()
+    assert now["auc_interval"] == pytest.approx(then["auc_interval"], rel=1e-12)
+    assert now["cost"]["savings_interval"] == pytest.approx(then["cost"]["savings_interval"], rel=1e-12)
+    for rate, ends in then["rate_intervals"].items():
+        assert now["rate_intervals"][rate] == pytest.approx(ends, rel=1e-12)

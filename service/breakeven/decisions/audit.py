@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from breakeven.compiled import Floats, Ints
-from breakeven.decisions.bootstrap import interval, resample
+from breakeven.decisions.bootstrap import Sums, interval, resample_actions
 from breakeven.decisions.costs import Costs
 from breakeven.decisions.rates import class_rates, confusion, defined, ratio
 from breakeven.decisions.scores import Scores
@@ -29,7 +29,7 @@ def audit(scores: Scores, column: str, actions: Ints, costs: Costs) -> dict[str,
     classes, choices = costs.coefficients.shape[:2]
     judged = 1 if classes == 2 else scores.probabilities.argmax(axis=1)
     gaps = scores.probabilities.max(axis=1) - (scores.classes == judged)
-    by_row = np.column_stack((np.ones(len(scores)), scores.cost_of(actions=actions, costs=costs), gaps))
+    by_row = np.column_stack((scores.cost_of(actions=actions, costs=costs), gaps))
     negatives = np.zeros(len(scores), dtype=np.int64)
     favourable = int((scores.weights @ costs.of_rows(negatives, scores.values(costs.columns))).argmin())
     favourable = 0 if costs.two_way else favourable
@@ -46,9 +46,9 @@ def audit(scores: Scores, column: str, actions: Ints, costs: Costs) -> dict[str,
             groups=groups,
             fixed_shares=False,
         )
-        sums = [confusion(own.classes, actions[rows], (classes, choices), own.weights * v) for v in by_row[rows].T]
-        estimates.append(_figures(np.stack(sums, axis=-1), costs, favourable))
-        spreads.append(_figures(resample(own, by_row[rows], actions[rows], choices, seed=group), costs, favourable))
+        matrix = confusion(own.classes, actions[rows], (classes, choices), own.weights)
+        estimates.append(_figures(Sums(matrix, own.weights[None] @ by_row[rows]), costs, favourable))
+        spreads.append(_figures(resample_actions(own, by_row[rows], actions[rows], costs, group), costs, favourable))
 
     sizes = np.bincount(members)
     reference = None
@@ -69,12 +69,11 @@ def audit(scores: Scores, column: str, actions: Ints, costs: Costs) -> dict[str,
     return {"reference": str(names[reference]), "favourable_choice": favourable, "groups": described}
 
 
-def _figures(sums: Floats, costs: Costs, favourable: int) -> dict[str, Floats]:
-    """From sums of weight, cost and probability less outcome (last axis), by class and action (the two before)."""
-    matrix = sums[..., 0]
+def _figures(sums: Sums, costs: Costs, favourable: int) -> dict[str, Floats]:
+    """From confusion matrices, and sums of the cost and of the probability less the outcome."""
+    matrix, totals = sums.weights, sums.values.sum(axis=-2)
     weight = matrix.sum(axis=(-1, -2))
-    figures = {"cost_per_row": ratio(sums[..., 1].sum(axis=(-1, -2)), weight)}
-    figures["calibration_gap"] = ratio(sums[..., 2].sum(axis=(-1, -2)), weight)
+    figures = {"cost_per_row": ratio(totals[..., 0], weight), "calibration_gap": ratio(totals[..., 1], weight)}
     if costs.two_way:
         rates = class_rates(matrix, 1)
         figures |= {name: rates[name] for name in _RATES}

@@ -4,51 +4,82 @@ Rows are dealt at random into blocks (whole groups, where rows are grouped), and
 blocks. Every figure that has an interval is a function of such sums.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from breakeven.compiled import Floats, Ints, kernel
+from breakeven.decisions.costs import Costs
 from breakeven.decisions.scores import Scores
 
 REPLICATES = 2000
 BLOCKS = 500
 
 
-def resample(scores: Scores, values: Floats, cells: Ints | None = None, width: int = 1, seed: int = 0) -> Floats:
-    """Replicates by classes by cells by columns: the weighted sums of each column of `values`.
+class Sums(NamedTuple):
+    """The last two axes are sides by cells in `weights`, and sides by columns in `values`, which are weighted."""
 
-    `cells` divides each class into `width` parts, such as by the action taken. Two further rows are then spread
-    over all the cells, so that a cell that happens to be empty has an interval too (Jeffreys' prior).
+    weights: Floats
+    values: Floats
+
+
+def resample(
+    scores: Scores,
+    values: Floats | None = None,
+    *,
+    label: int | None = None,
+    cells: Ints | None = None,
+    width: int = 1,
+    seed: int = 0,
+) -> Sums:
+    """For each replicate, the sums of the weights and of each column of `values`.
+
+    Two classes are the two sides. More are pooled, so that memory does not grow with their number: into the rest
+    and `label`, or without one into a single side. One seed gives the same replicates however the rows are divided.
+
+    `cells` divides each side into `width` parts, such as by the action taken. A further row for each side is then
+    spread over its cells, so that a cell that happens to be empty has an interval too (Jeffreys' prior).
     """
     random = np.random.default_rng(seed)
-    classes = max(scores.probabilities.shape[1], 2)
+    two_classes = scores.probabilities.shape[1] == 1
+    side = scores.classes if two_classes else np.equal(scores.classes, -1 if label is None else label).astype(np.int64)
+    sides = 2 if two_classes or label is not None else 1
     units = None if scores.groups is None else np.unique(scores.groups, return_inverse=True)[1]
     count = len(scores) if units is None else int(units.max()) + 1
     blocks = min(count, BLOCKS)
     dealt = (
         np.arange(count, dtype=np.uint16) if count == blocks else random.integers(blocks, size=count, dtype=np.uint16)
     )
-    sums = np.zeros((blocks, classes, width, 1 + values.shape[1]))
+    columns = np.empty((0, len(scores))) if values is None else np.ascontiguousarray(values.T)
+    sums = np.zeros((blocks, sides, width + len(columns)))
     within = np.zeros(len(scores), np.int64) if cells is None else cells
-    _add_up(
-        sums,
-        dealt if units is None else dealt[units],
-        scores.classes,
-        within,
-        scores.weights,
-        np.ascontiguousarray(values.T),
-    )
+    _add_up(sums, dealt if units is None else dealt[units], side, within, scores.weights, columns)
 
     replicates: Floats = np.tensordot(random.standard_exponential((REPLICATES, blocks)), sums, axes=1)
-    totals = sums.sum(axis=(0, 2))
+    drawn = Sums(replicates[..., :width], replicates[..., width:])
+    actual = sums[..., :width].sum(axis=(0, 2))
     if cells is not None:
-        typical = totals / np.maximum(np.bincount(scores.classes, minlength=classes), 1)[:, None]
-        replicates += random.standard_gamma(2 / (classes * width), (REPLICATES, classes, width, 1)) * typical[:, None]
-    weight = replicates[..., 0].sum(axis=2)
+        rows = np.maximum(np.bincount(side, minlength=sides), 1)
+        prior = random.standard_gamma(1 / width, (REPLICATES, sides, width)) / rows[:, None]
+        drawn.weights[:] += prior * actual[:, None]
+        drawn.values[:] += prior.sum(axis=2, keepdims=True) * sums[..., width:].sum(axis=0)
+    weight = drawn.weights.sum(axis=2)
     if scores.fixed_shares:
-        scale = totals[:, 0] / np.where(weight > 0, weight, 1)
+        scale = actual / np.where(weight > 0, weight, 1)
     else:
-        scale = totals[:, 0].sum() / weight.sum(axis=1, keepdims=True)
-    return np.asarray(replicates[..., 1:] * scale[:, :, None, None])
+        scale = actual.sum() / weight.sum(axis=1, keepdims=True)
+    replicates *= scale[:, :, None]
+    return drawn
+
+
+def resample_actions(scores: Scores, values: Floats, actions: Ints, costs: Costs, seed: int = 0) -> Sums:
+    """With `weights` as confusion matrices, of classes by actions.
+
+    Past two classes a matrix is one row: of the actions, or of right and wrong labels, which keeps its trace.
+    """
+    if costs.two_way or costs.actions:
+        return resample(scores, values, cells=actions, width=len(costs.cells[0]), seed=seed)
+    return resample(scores, values, cells=(actions != scores.classes).astype(np.int64), width=2, seed=seed)
 
 
 def interval(replicates: Floats, estimate: float | None) -> list[float] | None:
@@ -62,10 +93,11 @@ def interval(replicates: Floats, estimate: float | None) -> list[float] | None:
 
 
 @kernel
-def _add_up(sums: Floats, blocks: Ints, classes: Ints, cells: Ints, weights: Floats, columns: Floats) -> None:
-    """Into blocks by classes by cells by (the weight, then each of `columns`)."""
+def _add_up(sums: Floats, blocks: Ints, sides: Ints, cells: Ints, weights: Floats, columns: Floats) -> None:
+    """Into blocks by sides by (each cell's weight, then each of `columns`)."""
+    width = sums.shape[2] - len(columns)
     for row in range(len(weights)):
-        block, actual, cell = blocks[row], np.uint64(classes[row]), np.uint64(cells[row])
-        sums[block, actual, cell, 0] += weights[row]
+        block, side = blocks[row], np.uint64(sides[row])
+        sums[block, side, np.uint64(cells[row])] += weights[row]
         for column in range(len(columns)):
-            sums[block, actual, cell, column + 1] += weights[row] * columns[column, row]
+            sums[block, side, np.uint64(width + column)] += weights[row] * columns[column, row]

@@ -8,7 +8,7 @@ import numpy as np
 
 from breakeven.compiled import Floats, Ints
 from breakeven.decisions.audit import audit
-from breakeven.decisions.bootstrap import interval, resample
+from breakeven.decisions.bootstrap import interval, resample, resample_actions
 from breakeven.decisions.costs import Costs
 from breakeven.decisions.policy import Policy
 from breakeven.decisions.rates import brier, class_rates, confusion, defined, log_loss, ratio
@@ -46,13 +46,13 @@ def measure_actions(scores: Scores, actions: Ints, costs: Costs, classes: Sequen
     by_action = costs.of_rows(scores.classes, scores.values(costs.columns))
     taken = by_action[np.arange(len(scores)), actions]
     by_row = np.stack((np.ones(len(scores)), taken, reduce(np.minimum, by_action.T), *by_action.T)).T
-    replicates = resample(scores, by_row, actions, len(choices))
+    replicates = resample_actions(scores, by_row, actions, costs)
     totals = scores.weights @ by_row
 
     weighted = confusion(scores.classes, actions, (len(classes), len(choices)), scores.weights)
     rates = {name: defined(rate) for name, rate in _rates(weighted, costs).items()}
     money: dict[str, Any] = {name: defined(amount) for name, amount in _money(totals).items()}
-    for name, spread in _money(replicates.sum(axis=(1, 2))).items():
+    for name, spread in _money(replicates.values.sum(axis=1)).items():
         money[f"{name}_interval"] = interval(spread, money[name])
     money["blankets"] = dict(zip(map(str, choices), totals[3:].tolist(), strict=True))
     money["perfect_foresight"] = float(totals[2])
@@ -61,7 +61,7 @@ def measure_actions(scores: Scores, actions: Ints, costs: Costs, classes: Sequen
         "confusion_matrix": _matrix(scores.classes, actions, weighted, costs, classes),
         "rates": rates,
         "rate_intervals": {
-            name: interval(spread, rates[name]) for name, spread in _rates(replicates[..., 0], costs).items()
+            name: interval(spread, rates[name]) for name, spread in _rates(replicates.weights, costs).items()
         },
         "auc": auc,
         "auc_interval": auc_interval,
@@ -82,13 +82,11 @@ def area_under_curve(scores: Scores) -> tuple[float | None, list[float] | None]:
     present = [(label, steps) for label, steps in zip(labels, sweeps, strict=True) if np.isfinite(steps.auc)]
     if not present:
         return None, None
-    placements = [steps.placements(scores.classes == label) for label, steps in present]
-    sums = resample(scores, np.column_stack((np.ones(len(scores)), *placements)))[:, :, 0]
     spreads = []
-    for column, (label, steps) in enumerate(present, start=1):
+    for label, steps in present:
+        sums = resample(scores, steps.placements(scores.classes == label)[:, None], label=label)
         # To first order, a resample's AUC moves with each side's mean placement.
-        own, rest = sums[:, label], sums.sum(axis=1) - sums[:, label]
-        spreads.append(ratio(own[:, column], own[:, 0]) + ratio(rest[:, column], rest[:, 0]) - steps.auc)
+        spreads.append(ratio(sums.values, sums.weights).sum(axis=(1, 2)) - steps.auc)
     auc = float(np.mean([steps.auc for _, steps in present]))
     return auc, interval(np.clip(np.mean(spreads, axis=0), 0, 1), auc)
 

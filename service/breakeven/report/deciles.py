@@ -20,8 +20,8 @@ def deciles(scores: Scores, output: int) -> list[dict[str, Any]]:
     rows, weights = np.diff(steps.flagged[ends]), np.diff(weight[ends])
     bands = np.empty(len(scores), dtype=np.int64)
     bands[steps.order] = np.repeat(np.arange(len(rows)), rows)
-    replicates = resample(scores, np.ones((len(scores), 1)), bands, len(rows))[..., 0]
-    spreads = ratio(replicates[:, label], replicates.sum(axis=1))
+    replicates = resample(scores, label=label, cells=bands, width=len(rows)).weights
+    spreads = ratio(replicates[:, 1], replicates.sum(axis=1))
     rates = steps.rates(ends[1:])
     columns = {
         "high": steps.cutoffs[ends[:-1] + 1],

@@ -96,7 +96,7 @@ def cost_difference(scores: Scores, costs: Costs, before: Ints, after: Ints) -> 
     """With a paired 95% interval: only the rows on which the two differ add to it."""
     gaps = scores.cost_of(actions=after, costs=costs) - scores.cost_of(actions=before, costs=costs)
     total, weight = float(scores.weights @ gaps), float(scores.weights.sum())
-    totals = resample(scores, gaps[:, None]).sum(axis=(1, 2, 3))
+    totals = resample(scores, gaps[:, None]).values.sum(axis=(1, 2))
     changed = int((before != after).sum())
     spread = interval(totals + _unseen_changes(scores, costs) if changed else totals, total) or [total, total]
     return {
