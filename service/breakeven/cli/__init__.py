@@ -7,6 +7,7 @@ import typer
 
 from breakeven.cli import costs, demo, importing, monitoring, releases, reporting, scoring, serving, training
 from breakeven.cli.display import plain
+from breakeven.cli.signals import unwinding_on_signals
 from breakeven.errors import BreakevenError, DamagedError, InputError, NotFoundError
 
 app = typer.Typer(
@@ -25,7 +26,8 @@ def main() -> None:
         # A name that the terminal's encoding lacks must not stop a command that has done its work.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="breakeven")
+        with unwinding_on_signals():
+            app(prog_name="breakeven")
     except BreakevenError as error:
         print(f"error: {plain(error.message)}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError | NotFoundError | DamagedError) else 1)

@@ -1,5 +1,6 @@
 """`breakeven train`."""
 
+import os
 from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
@@ -52,6 +53,8 @@ def train(
     as_json: options.AsJson = False,
 ) -> None:
     """Fit classifiers, take the cutoff from the costs, test once, and store a version."""
+    # If this process is killed, one of joblib's outlives it to clean up, and would warn of what it removes.
+    os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
     with progress_display() as progress:
         progress("Loading the fitting libraries", 0, 1)
         from breakeven.training import job

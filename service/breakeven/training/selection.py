@@ -1,6 +1,7 @@
 """Tune each candidate out of fold, compare them after calibration, and refit the best."""
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -107,27 +108,16 @@ def compare(
     tasks: list[Callable[[], Any]] = []
     for candidate in candidates:
         tasks += [partial(_trace, candidate, rows, *fold) for fold in folds] + [partial(candidate.survey, rows)]
-    results = run_fits(tasks, rows.matrix.size)
+    fold_weights = [rows.weights[scored].sum() for _, scored in folds]
     entries = []
-    for place, candidate in enumerate(candidates):
-        outcomes = []
-        for step in range(len(folds) + 1):
-            progress(f"Fitting {candidate.name}", place * (len(folds) + 1) + step, len(tasks))
-            outcomes.append(next(results))
-        *traced, survey = outcomes
-        trace = np.concatenate([margins for margins, _ in traced], axis=1)
-        fold_losses = np.array([losses for _, losses in traced])
-        if candidate.family == "knn":
-            # Raw votes are too coarse to tune on, so each k is judged as a whole candidate is.
-            best = min(range(len(trace)), key=lambda at: judge.loss(judge.measure(trace[at])[1]))
-        else:
-            best = int(np.argmin([rows.weights[scored].sum() for _, scored in folds] @ fold_losses))
-        details = candidate.describe(trace, judge.rows, fold_losses, best, survey)
-        margins = trace[best].copy()
-        entries.append(
-            Entry(candidate.name, candidate.family, [(candidate, best, 1.0)], margins, *judge.measure(margins), details)
-        )
-    next(results, None)
+    with closing(run_fits(tasks, rows.matrix.size)) as results:
+        for place, candidate in enumerate(candidates):
+            outcomes = []
+            for step in range(len(folds) + 1):
+                progress(f"Fitting {candidate.name}", place * (len(folds) + 1) + step, len(tasks))
+                outcomes.append(next(results))
+            entries.append(_tuned(candidate, outcomes, fold_weights, judge))
+        next(results, None)
     return entries + _blends(entries, judge)
 
 
@@ -140,6 +130,21 @@ def _trace(candidate: Candidate, rows: Rows, fit: Ints, scored: Ints) -> tuple[F
     held_out = rows.take(scored)
     trace = np.ascontiguousarray(candidate.trace(rows.take(fit), held_out))
     return trace, [candidate.loss(margins, held_out.classes, held_out.weights) for margins in trace]
+
+
+def _tuned(candidate: Candidate, outcomes: Sequence[Any], fold_weights: Sequence[float], judge: Judge) -> Entry:
+    """At its best setting. `outcomes` are each fold's trace, then the survey."""
+    *traced, survey = outcomes
+    trace = np.concatenate([margins for margins, _ in traced], axis=1)
+    fold_losses = np.array([losses for _, losses in traced])
+    if candidate.family == "knn":
+        # Raw votes are too coarse to tune on, so each k is judged as a whole candidate is.
+        best = min(range(len(trace)), key=lambda at: judge.loss(judge.measure(trace[at])[1]))
+    else:
+        best = int(np.argmin(fold_weights @ fold_losses))
+    details = candidate.describe(trace, judge.rows, fold_losses, best, survey)
+    margins = trace[best].copy()
+    return Entry(candidate.name, candidate.family, [(candidate, best, 1.0)], margins, *judge.measure(margins), details)
 
 
 def _blends(entries: Sequence[Entry], judge: Judge) -> list[Entry]:
