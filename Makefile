@@ -1,7 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
+UV := .venv-uv/bin/uv
+LOWEST := .venv-lowest
+LOWEST_TESTS := tests/api tests/batch tests/cli/test_commands.py tests/monitoring tests/registry tests/released \
+	tests/report tests/tables tests/test_compiled.py tests/training/imports tests/training/test_families.py \
+	tests/training/test_workers.py
 
-.PHONY: install demo test lint bench lock
+.PHONY: install demo test test-lowest lint bench lock
 
 install: .venv/service
 
@@ -20,6 +25,19 @@ demo: .venv/service
 
 test: .venv/development
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+# The oldest release that pyproject.toml allows of each dependency, under tests that between them use every one.
+# Old releases warn of their own deprecated calls, so here warnings are no errors.
+test-lowest: $(UV)
+	$(UV) venv --quiet --clear --python $(PYTHON) $(LOWEST)
+	$(UV) pip install --quiet --python $(LOWEST) --resolution lowest-direct --all-extras --requirement pyproject.toml --editable .
+	$(UV) pip freeze --quiet --python $(LOWEST) --exclude-editable > $(LOWEST)/lowest.txt
+	$(UV) pip install --quiet --python $(LOWEST) --constraint $(LOWEST)/lowest.txt --group test
+	$(LOWEST)/bin/pytest -q -n 2 --dist loadfile --override-ini filterwarnings= $(LOWEST_TESTS)
+
+$(UV):
+	$(PYTHON) -m venv .venv-uv
+	.venv-uv/bin/pip install --quiet uv
 
 lint: .venv/development
 	$(BIN)/ruff check .
