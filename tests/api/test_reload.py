@@ -36,6 +36,17 @@ def test_a_release_that_fails_to_load_leaves_the_old_one_serving_and_says_so(reg
     assert (served_version(client), client.get("/models").json()["failing"]) == (2, {})
 
 
+def test_a_registry_made_again_under_the_same_numbers_is_followed(registry):
+    client = client_of(registry)
+    breakeven.policy(registry=registry, cost_fn=2)
+    assert client.get("/threshold?version=2").json()["costs"]["fn"] == 2
+    shutil.rmtree(registry)
+    breakeven.train(loans(), **LOANS | {"cost_fn": 3}, name="loans", model="logistic", folds=2, registry=registry)
+    breakeven.policy(registry=registry, cost_fn=4)
+    refresh(client.app.worker.models)
+    assert [client.get(f"/threshold?version={n}").json()["costs"]["fn"] for n in (1, 2)] == [3, 4]
+
+
 @pytest.mark.parametrize("fault", [UnavailableError("the registry is down"), MemoryError()])
 def test_a_registry_that_fails_changes_nothing(registry, monkeypatch, fault):
     def fail(*_):

@@ -1,6 +1,5 @@
 """The models that a worker has loaded."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -44,7 +43,7 @@ class LoadedModels:
             self.default = self.registry.resolve(self.default)
         self.live = {name: self.load(name, None) for name in names}
         self.failing: dict[str, str] = {}
-        self._other: Callable[[str, int], Served] = lru_cache(OTHER_VERSIONS_KEPT)(self.load)
+        self._other = lru_cache(OTHER_VERSIONS_KEPT)(self.load)
 
     def find(self, name: str | None, version: int | None = None) -> Served:
         """A version that is not live may have to be read from the registry, so ask for one off the event loop."""
@@ -53,6 +52,11 @@ class LoadedModels:
             problem = "there is no such model" if name else "there are several models and no --default-model"
             raise NotFoundError(f"{problem}; use /models/NAME/... with one of: {', '.join(self.live)}")
         return served if version is None or version == served.model.version else self._other(served.model.name, version)
+
+    def release(self, name: str, version: int) -> None:
+        # A new dictionary, as other threads may be going through the old one.
+        self.live = self.live | {name: self.load(name, version)}
+        self._other.cache_clear()
 
     def load(self, name: str, version: int | None) -> Served:
         model = read_model(self.registry, name, version)

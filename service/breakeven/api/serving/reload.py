@@ -27,7 +27,7 @@ def follow(models: LoadedModels, stop: Event) -> None:
 
 
 def refresh(models: LoadedModels, *, scan: bool = True) -> None:
-    """Whatever fails, what was being served still is. A scan also finds new names and retries failures."""
+    """Whatever fails, what was being served still is. A scan also finds new names and remade versions, and retries."""
     names = [name for name in models.live if scan or name not in models.failing]
     if scan:
         # Each model's own look at the registry is about to report the same fault.
@@ -35,7 +35,7 @@ def refresh(models: LoadedModels, *, scan: bool = True) -> None:
             names += sorted(set(models.registry.names()) - set(names))
     for name in names:
         try:
-            _follow_release(models, name)
+            _follow_release(models, name, scan)
         except Exception as error:
             known = isinstance(error, BreakevenError)
             cause = str(error) if known else type(error).__name__
@@ -48,9 +48,10 @@ def refresh(models: LoadedModels, *, scan: bool = True) -> None:
             models.failing = {other: cause for other, cause in models.failing.items() if other != name}
 
 
-def _follow_release(models: LoadedModels, name: str) -> None:
-    released = models.registry.live(name)
-    if name not in models.live or models.live[name].model.version != released:
-        # A new dictionary, as other threads may be going through the old one.
-        models.live = models.live | {name: models.load(name, released)}
+def _follow_release(models: LoadedModels, name: str, scan: bool) -> None:
+    released, served = models.registry.live(name), models.live.get(name)
+    current = served is not None and served.model.version == released
+    # A registry that is deleted and trained again has the same numbers for other versions.
+    if served is None or not current or (scan and served.model.checksum != models.registry.manifest(name)["checksum"]):
+        models.release(name, released)
         _logger.info("serving a release", extra=fields(model=name, version=released))

@@ -24,7 +24,7 @@ class Worker:
             # A server without a log starts sooner, and stays smaller, without the database libraries.
             from breakeven.monitoring import log
 
-            self.log = log.DecisionLog(settings.log, create=True)
+            self.log = log.DecisionLog(settings.log, create=True, timeout=settings.log_timeout)
         self.counters = Counters(settings.counters, self.models)
         self.results = Budget(settings.max_result_bytes, "bytes of replies in flight")
         writer = None if self.log is None else LogWriter(self.log, settings)
