@@ -1,9 +1,12 @@
+import tracemalloc
+
 import numpy as np
 import polars as pl
 import pytest
 from scipy.stats import chi2_contingency
 
 import breakeven
+from breakeven.monitoring import log as log_module
 from breakeven.monitoring.drift import measure_drift
 from breakeven.monitoring.stability import differ
 from support.samples import LOANS, grades, loans
@@ -95,6 +98,22 @@ def test_the_route_waits_for_enough_rows_and_looks_at_the_latest(client):
     assert figures["features"]["income"]["missing_rate"] == shifted["income"].null_count() / 400
     predictions(client, loans(300, seed=5).to_dicts())
     assert client.get("/drift?rows=300").json()["drifted"] == []
+
+
+def test_memory_does_not_grow_with_the_rows_looked_at(quick_client, monkeypatch):
+    monkeypatch.setattr(log_module, "PAGE_ROWS", 200)
+    predictions(quick_client, loans(6000, seed=1).to_dicts())
+
+    def peak(rows):
+        tracemalloc.start()
+        try:
+            assert quick_client.get(f"/drift?rows={rows}").json()["rows"] == rows
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    quick_client.get("/drift?rows=1")
+    assert peak(6000) < 2 * peak(600)
 
 
 def test_several_classes(quick_client):

@@ -1,3 +1,4 @@
+import json
 import sqlite3
 import stat
 import time
@@ -7,13 +8,13 @@ from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
+import polars as pl
 import pytest
 
-from breakeven.errors import DamagedError
+from breakeven.errors import DamagedError, UnavailableError
 from breakeven.monitoring import log as log_module
 from breakeven.monitoring.log import DecisionLog
-from support.postgres import PASSWORD
-from support.processes import cli, free_port
+from support.processes import cli
 from support.samples import loans
 from support.traffic import ROW, client_of, predictions
 
@@ -103,26 +104,63 @@ def test_a_command_neither_makes_a_log_nor_writes_over_another_file(tmp_path):
     assert data.read_text() == "a,b\n" * 500
 
 
-@pytest.mark.parametrize(
-    "url",
-    [
-        "postgresql://me:s3cret@127.0.0.1:{port}/log",
-        "postgresql://me:p@s3cret@127.0.0.1:{port}/log",
-        "postgresql:/me:s3cret@127.0.0.1:{port}/log",
-        "postgresql://me:s3cret/log",
-        "postgresql://me@127.0.0.1:{port}/log?password=s3cret",
-        "mysql://me:s3cret@127.0.0.1:{port}/log",
-        "host=127.0.0.1 password=s3cret",
-    ],
-)
-def test_no_message_holds_the_password(url):
-    result = cli("purge", "--log", url.format(port=free_port()), "--before", "1d")
-    assert result.status in (1, 2)
-    assert "s3cret" not in result.err
+def test_purge_refuses_what_it_could_misread_and_a_dry_run_only_counts(client, location):
+    predictions(client, [ROW] * 3)
+    time.sleep(0.005)
+    now = datetime.now(UTC).isoformat()
+    refusals = {"6m": "6min", "6M": "180d", "2207-01-01": "future", "9999-12-31T23:59-05:00": "a date"}
+    refusals |= dict.fromkeys(("6", "6mo", "1y", "01/02/2020", "2020-01-31+02:00", "1701011200000", ""), "a date")
+    for before, advice in refusals.items():
+        result = cli("purge", "--log", location, "--before", before)
+        assert (result.status, advice in result.err) == (2, True), before
+    for name in ("loan", ""):
+        result = cli("purge", "--log", location, "--before", now, "--name", name)
+        assert (result.status, "those of: loans" in result.err) == (2, True)
+    for before in ("6min", "999999d"):
+        assert cli("purge", "--log", location, "--before", before, "--json").json()["deleted"] == 0
+    counted = cli("purge", "--log", location, "--before", now, "--dry-run", "--json").json()
+    assert (counted["deleted"], counted["would_delete"]) == (0, 3)
+    assert [client.get(f"/drift?since={age}").status_code for age in ("5m", "5min")] == [422, 200]
+    assert len(client.get("/decisions").json()["decisions"]) == 3
 
 
-def test_a_wrong_password_or_a_server_without_tls_is_named(postgres):
-    url = postgres.new_database()
-    assert "authentication failed" in cli("purge", "--log", url.replace(PASSWORD, "x"), "--before", "1d").err
-    assert "SSL" in cli("purge", "--log", f"{url}?sslmode=require", "--before", "1d").err
-    assert cli("purge", "--log", f"{url}?sslmode=disable", "--before", "1d").status == 0
+def test_no_value_that_is_accepted_can_fail_a_commit(client):
+    for text in ("\0", "\\.", "\\N", "\\", "a\tb\r\n", "%s", "\uffff", "\U0001f600" * 200, "\ud800", "", 10**30):
+        for field in ("shop", "id"):
+            reply = client.post("/predict", content=json.dumps({"rows": [ROW | {field: text}]}))
+            assert reply.status_code in (200, 422)
+            if reply.is_success:
+                stored = client.get(f"/decisions/{reply.json()['predictions'][0]['decision_id']}").json()
+                assert (stored["inputs"] | stored)[field] == text
+                assert field != "id" or client.get("/decisions", params={"id": text}).json()["decisions"] == [stored]
+
+
+def test_an_append_to_a_locked_file_gives_up_at_its_timeout(sqlite):
+    entry = "a", 0.0, "loans", 1, None, None, "good", "{}", "{}"
+    with closing(DecisionLog(sqlite, create=True, timeout=0.1)) as log:
+        with closing(sqlite3.connect(sqlite)) as writer, ThreadPoolExecutor(1) as pool:
+            writer.execute("BEGIN EXCLUSIVE")
+            with pytest.raises(UnavailableError, match=r"gave up after 0\.1 seconds \(database is locked"):
+                pool.submit(log.append, [entry]).result(30)
+        log.append([entry])
+        assert log.versions("loans") == [1]
+
+
+def test_long_rows_come_in_short_pages_that_miss_none(client, location, shared_registry, tmp_path, monkeypatch):
+    rows = loans(130, seed=3).with_columns(pl.col("shop") + "x" * 9000).to_dicts()
+    ids = [answer["decision_id"] for answer in predictions(client, rows)]
+    outcomes = [{"decision_id": own, "label": row["status"]} for own, row in zip(ids, rows, strict=True)]
+    client.post("/outcomes", json={"outcomes": outcomes})
+    paths = "/metrics/live", "/drift", "/drift?rows=105"
+    whole = [client.get(path).json() for path in paths]
+
+    monkeypatch.setattr(log_module, "PAGE_CHARACTERS", 90_000)
+    assert [client.get(path).json() for path in paths] == whole
+    pages, query = [], {"limit": 1000}
+    while page := client.get("/decisions", params=query).json()["decisions"]:
+        pages.append([found["decision_id"] for found in page])
+        query["before"] = page[-1]["decision_id"]
+    assert pages == [ids[::-1][start : start + 10] for start in range(0, 130, 10)]
+    output = tmp_path / "out.parquet"
+    cli("export", "--log", location, "--registry", shared_registry, "--name", "loans", "--output", output)
+    assert pl.read_parquet(output).with_columns(pl.col("owner") == "true").to_dicts() == rows

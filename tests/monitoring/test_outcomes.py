@@ -37,6 +37,7 @@ def test_one_fault_records_nothing_and_repeats_no_value(quick_client):
         ({"decision_id": second, "label": {"secret": 1}}, "label"),
         ({"decision_id": second}, "label"),
         ({"decision_id": first, "label": "good"}, "label"),
+        ({"decision_id": second, "label": "bad", "loss": "secret"}, "loss"),
         ("secret", None),
     ]
     for outcome, field in faults:
@@ -47,6 +48,15 @@ def test_one_fault_records_nothing_and_repeats_no_value(quick_client):
     assert label_of(quick_client, first) is None
     known, purged = {"decision_id": first, "label": "bad"}, {"decision_id": "gone", "label": "bad"}
     assert post(quick_client, known, purged, skip_unknown=True).json() == counts(recorded=1, skipped=1)
+
+
+@pytest.mark.parametrize("skip_unknown", [False, True])
+def test_an_unknown_model_is_refused_by_name(quick_client, skip_unknown):
+    outcome = {"decision_id": predictions(quick_client, [ROW])[0]["decision_id"], "label": "bad"}
+    for model in ("string", "", "../loans"):
+        reply = post(quick_client, outcome, model=model, skip_unknown=skip_unknown)
+        assert reply.status_code == 422
+        assert f"{model!r} is not in the registry, which holds: amounts," in reply.json()["error"]["message"]
 
 
 def test_a_malformed_body_is_422(quick_client):
