@@ -38,7 +38,9 @@ def test_a_predict_key_predicts_but_neither_reads_the_log_nor_posts_outcomes(cli
         assert statuses(client, "POST", path, json={"rows": [ROW]}) == [401, 200, 200]
     [answer] = client.post("/predict", json={"rows": [ROW]}, headers=bearer("old")).json()["predictions"]
     assert statuses(client, "GET", f"/decisions/{answer['decision_id']}") == [401, 403, 200]
-    assert statuses(client, "POST", "/outcomes", json={"outcomes": [answer]}) == [401, 403, 200]
+    assert statuses(
+        client, "POST", "/outcomes", json={"outcomes": [{"decision_id": answer["decision_id"], "label": "bad"}]}
+    ) == [401, 403, 200]
     assert statuses(client, "GET", "/no/such/route") == [401, 403, 404]
 
 

@@ -54,7 +54,7 @@ def test_each_decision_is_logged_and_counted_once_under_its_own_id(registry, tmp
 
 
 def test_a_pool_is_refused_whole_when_the_log_fails_and_in_part_when_the_worker_is_busy(registry, tmp_path):
-    def fail(_):
+    def fail(*_):
         raise UnavailableError("the disk is full")
 
     client = client_of(registry, log=str(tmp_path / "log.db"), max_in_flight=4)

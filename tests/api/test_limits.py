@@ -198,3 +198,11 @@ def test_a_request_refused_for_a_locked_log_is_not_logged_later(registry, tmp_pa
         assert {reply.status_code for reply in replies} == {503}
         predictions(client, [ROW])
         assert len(client.get("/decisions").json()["decisions"]) == 1
+
+
+def test_a_long_value_in_an_earlier_log_does_not_stop_drift(registry, tmp_path):
+    with client_of(registry, log=str(tmp_path / "log.db")) as client:
+        predictions(client, [ROW])
+        with closing(sqlite3.connect(tmp_path / "log.db")) as log, log:
+            log.execute("UPDATE decisions SET inputs = ?", [json.dumps(ROW | {"shop": "x" * 50_000})])
+        assert client.get("/drift").json()["features"]["shop"]["unseen_rate"] == 1

@@ -16,7 +16,7 @@ def test_requests_past_the_limit_in_flight_are_refused_while_the_others_wait(reg
     with client_of(registry, log=str(tmp_path / "log.db"), max_in_flight=2) as client, ThreadPoolExecutor(5) as pool:
         log, release = client.app.worker.log, Event()
         append = log.append
-        monkeypatch.setattr(log, "append", lambda entries: release.wait(60) and append(entries))
+        monkeypatch.setattr(log, "append", lambda *group: release.wait(60) and append(*group))
         calls = [pool.submit(client.post, "/predict", json={"rows": [ROW]}) for _ in range(5)]
         try:
             eventually(lambda: sum(call.done() for call in calls) == 3)

@@ -24,8 +24,8 @@ class Database(ABC):
         self._engine, self._timeout = engine, timeout
 
     @contextmanager
-    def transaction(self) -> Iterator[Connection]:
-        deadline = time.monotonic() + self._timeout
+    def transaction(self, deadline: float | None = None) -> Iterator[Connection]:
+        deadline = deadline or time.monotonic() + self._timeout
         try:
             with self._begin(deadline) as connection:
                 yield connection
@@ -35,18 +35,20 @@ class Database(ABC):
             cause = cause if seconds_until(deadline) else f"gave up after {self._timeout:g} seconds ({cause})"
             raise UnavailableError(f"the decision log cannot be used: {cause}") from None
 
-    def insert(self, table: TableClause, rows: Sequence[Sequence[Any]], on_conflict: str = "") -> None:
+    def insert(
+        self, table: TableClause, rows: Sequence[Sequence[Any]], on_conflict: str = "", deadline: float | None = None
+    ) -> None:
         """All or none, many to a statement: row by row, each would wait for the network or the interpreter's lock."""
         marks = f"({','.join([self.placeholder] * len(table.columns))})"
-        with self.transaction() as connection:
+        with self.transaction(deadline) as connection:
             for start in range(0, len(rows), ROWS_AT_ONCE):
                 part = rows[start : start + ROWS_AT_ONCE]
                 statement = f"INSERT INTO {with_columns(table)} VALUES {','.join([marks] * len(part))} {on_conflict}"
                 connection.exec_driver_sql(statement, tuple(chain.from_iterable(part)))
 
-    def append(self, table: TableClause, rows: Sequence[Sequence[Any]]) -> None:
+    def append(self, table: TableClause, rows: Sequence[Sequence[Any]], deadline: float | None) -> None:
         """As `insert` for rows that are all new, by the quickest way that the database has."""
-        self.insert(table, rows)
+        self.insert(table, rows, deadline=deadline)
 
     def close(self) -> None:
         self._engine.dispose()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from msgspec.json import decode
@@ -12,6 +12,7 @@ from msgspec.json import decode
 from breakeven.compiled import Floats
 from breakeven.errors import DamagedError, RowError
 from breakeven.features.encoder import Batch
+from breakeven.features.text import LONGEST_VALUE
 from breakeven.model.model import Model
 
 if TYPE_CHECKING:
@@ -20,7 +21,15 @@ if TYPE_CHECKING:
 
 def logged_batch(model: Model, rows: Sequence[Stored]) -> Batch:
     with made_by(model):
-        return model.encoder.encode_rows([decode(row.inputs) for row in rows])
+        return model.encoder.encode_rows([logged_inputs(row) for row in rows])
+
+
+def logged_inputs(row: Stored) -> dict[str, Any]:
+    """A log of schema 0001 may hold text of any length. It is cut to what the validator takes."""
+    inputs: dict[str, Any] = decode(row.inputs)
+    if len(row.inputs) <= LONGEST_VALUE:
+        return inputs
+    return {name: value.strip()[:LONGEST_VALUE] if isinstance(value, str) else value for name, value in inputs.items()}
 
 
 def logged_probabilities(model: Model, rows: Sequence[Stored]) -> Floats:

@@ -12,6 +12,7 @@ from breakeven.errors import InputError, NotFoundError
 from breakeven.features.labels import Label, class_finder
 from breakeven.features.values import Codes, as_number
 from breakeven.model.model import Model
+from breakeven.monitoring.decoded import logged_inputs
 from breakeven.monitoring.log import DecisionLog, Stored
 from breakeven.monitoring.origins import Origin, stored_version
 from breakeven.monitoring.periods import Period, written
@@ -90,7 +91,7 @@ def _frame(model: Model, decisions: Sequence[Stored], details: bool) -> pl.DataF
     names = [*levels, *(name for name in model.encoder.fields if name not in levels)]
     page, rows = [], []
     for decision in decisions:
-        inputs = decode(decision.inputs)
+        inputs = logged_inputs(decision)
         with suppress(KeyError, ValueError):
             cells = [_level(inputs[n], codes[n], levels[n]) if n in codes else as_number(inputs[n]) for n in names]
             rows.append((*cells, _outcome(decode(decision.label), finder, model.classes)))

@@ -10,6 +10,7 @@ from typing import Any
 from msgspec.json import decode, encode
 from sqlalchemy import ColumnElement, Row, Select, column, delete, func, select, table
 
+from breakeven.cancellation import checkpoint
 from breakeven.errors import InputError, NotFoundError
 from breakeven.features.labels import Label
 from breakeven.monitoring.database import ROWS_AT_ONCE, Database
@@ -59,9 +60,9 @@ class DecisionLog:
         self._appends.close()
         self._queries.close()
 
-    def append(self, entries: Sequence[Entry]) -> None:
-        """All or none of them, on disk by the time this returns."""
-        self._appends.append(DECISIONS, entries)
+    def append(self, entries: Sequence[Entry], deadline: float | None = None) -> None:
+        """All or none of them, on disk by the time this returns. `deadline`, by `time.monotonic`, ends it sooner."""
+        self._appends.append(DECISIONS, entries, deadline)
 
     def decision(self, decision_id: str) -> dict[str, Any]:
         if decision_id.isprintable() and (found := self._rows(_WHOLE.where(_key == decision_id.lower()))):
@@ -144,11 +145,13 @@ class DecisionLog:
             _give_way()
 
     def _rows(self, query: Any) -> list[Stored]:
+        checkpoint()
         with self._queries.transaction() as connection:
             return list(connection.execute(query).all())
 
     def _page(self, query: Select[*tuple[Any, ...]]) -> list[Stored]:
         """The query's first rows: at least one, and no more once their documents reach `PAGE_CHARACTERS`."""
+        checkpoint()
         page, characters = [], 0
         streamed = query.execution_options(yield_per=FETCHED_ROWS)
         with self._queries.transaction() as connection, connection.execute(streamed) as rows:

@@ -63,9 +63,9 @@ class Postgres(Database):
                 "Use one made with ENCODING 'UTF8'; pg_dump can copy a log into it"
             )
 
-    def append(self, table: TableClause, rows: Sequence[Sequence[Any]]) -> None:
+    def append(self, table: TableClause, rows: Sequence[Sequence[Any]], deadline: float | None) -> None:
         with (
-            self.transaction() as connection,
+            self.transaction(deadline) as connection,
             _driver(connection).cursor() as cursor,
             cursor.copy(f"COPY {with_columns(table)} FROM STDIN") as copy,
         ):

@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
+import time
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from breakeven.api.server.limits import Capacity
 from breakeven.api.settings import Settings
@@ -20,6 +21,12 @@ GROUP_ROWS = 1024
 _logger = logging.getLogger(__name__)
 
 
+class _Part(NamedTuple):
+    entries: list[Entry]
+    deadline: float
+    committed: "asyncio.Future[bool]"
+
+
 class LogWriter:
     """A request holds a place in `capacity` while it waits for the log."""
 
@@ -27,7 +34,7 @@ class LogWriter:
         self.capacity = Capacity(settings.max_in_flight, "requests waiting for the log")
         self._log, self._timeout = log, settings.log_timeout
         self._thread = ThreadPoolExecutor(1, "log")
-        self._waiting: list[tuple[list[Entry], asyncio.Future[bool]]] = []
+        self._waiting: list[_Part] = []
         self._committer: asyncio.Task[None] | None = None
         self._writing = 0
         self._failing = False
@@ -52,7 +59,7 @@ class LogWriter:
     async def _in_next_commit(self, entries: list[Entry]) -> bool:
         loop = asyncio.get_running_loop()
         committed: asyncio.Future[bool] = loop.create_future()
-        self._waiting.append((entries, committed))
+        self._waiting.append(_Part(entries, time.monotonic() + self._timeout, committed))
         if self._committer is None or self._committer.done():
             self._committer = loop.create_task(self._commit_groups())
         # The time runs from here, and not from when the commit before this one gives up.
@@ -63,17 +70,21 @@ class LogWriter:
             timer.cancel()
 
     async def _commit_groups(self) -> None:
-        while group := [(part, committed) for part, committed in self._waiting if not committed.done()]:
+        while group := [part for part in self._waiting if not part.committed.done()]:
             self._waiting = []
-            entries = [entry for part, _ in group for entry in part]
-            written = await asyncio.get_running_loop().run_in_executor(self._thread, self._commit, entries)
-            for _, committed in group:
-                _settle(committed, written)
+            # The earliest, so that no decision is committed after its caller was refused.
+            entries, deadline = [entry for part in group for entry in part.entries], group[0].deadline
+            written = await asyncio.get_running_loop().run_in_executor(self._thread, self._commit, entries, deadline)
+            if not written and (now := time.monotonic()) >= deadline:
+                self._waiting[:0] = [part for part in group if part.deadline > now]
+                group = [part for part in group if part.deadline <= now]
+            for part in group:
+                _settle(part.committed, written)
 
-    def _commit(self, entries: list[Entry]) -> bool:
+    def _commit(self, entries: list[Entry], deadline: float) -> bool:
         """The cause of a failure is for the operator, once, and not for each caller."""
         try:
-            self._log.append(entries)
+            self._log.append(entries, deadline)
         except Exception as error:
             if not self._failing:
                 known = isinstance(error, UnavailableError)
