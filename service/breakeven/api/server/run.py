@@ -99,7 +99,7 @@ def _prepare(settings: Settings) -> ASGIApp:
     gc.freeze()
     keep_freed_memory()
     # Under nohup the signal is ignored, and stays so.
-    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
     return service.serve
 
