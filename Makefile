@@ -2,9 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := .venv-uv/bin/uv
 LOWEST := .venv-lowest
-LOWEST_TESTS := tests/api tests/batch tests/cli/test_commands.py tests/monitoring tests/registry tests/released \
-	tests/report tests/tables tests/test_compiled.py tests/training/imports tests/training/test_families.py \
-	tests/training/test_workers.py
+LOWEST_TESTS := $(addprefix tests/, api/test_connection.py api/test_pages.py api/test_predict.py api/test_prometheus.py \
+	batch monitoring registry/test_store.py released report tables/test_reading.py test_compiled.py training/imports \
+	training/test_families.py training/test_workers.py)
 
 .PHONY: install demo test test-lowest lint bench lock
 
