@@ -24,7 +24,7 @@ def test_sigterm_finishes_a_request_in_flight(registry, sqlite):
     with serving(registry, "--log", sqlite) as server:
         address = "127.0.0.1", httpx.URL(server.url).port
         with socket.create_connection(address, 30) as caller, caller.makefile("rb") as reply:
-            caller.sendall(b"POST /predict HTTP/1.1\r\nHost: x\r\nExpect: 100-continue\r\n")
+            caller.sendall(b"POST /predict HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\n")
             caller.sendall(b"Content-Length: %d\r\n\r\n" % len(body))
             assert b"100 Continue" in reply.readline()
             server.process.terminate()

@@ -67,8 +67,8 @@ def parse_json(body: bytes, max_rows: int, *, long_lists: int = 0) -> Any:
     if len(body) <= WHOLE_BYTES or not long_lists:
         measure(body, max_rows)
         return _loads(body, placed=True)
-    marks = np.empty(len(body), np.uint32)
-    marks = marks[: measure(body, max_rows, long_lists, marks)]
+    marks = np.empty(measure(body, max_rows, long_lists), np.uint32)
+    _scan(body, long_lists, marks)
     kinds = np.frombuffer(body, np.uint8)[marks]
     if np.count_nonzero(kinds != ord(",")) > 2 * max_rows + 20_000:
         raise _too_many()
@@ -88,9 +88,9 @@ def parse_json(body: bytes, max_rows: int, *, long_lists: int = 0) -> Any:
     return _loads(text, object_hook=lambda members: lists[members[key]] if key in members else members)
 
 
-def measure(body: bytes, max_rows: int, level: int = 0, marks: Ints = _NO_MARKS) -> int:
-    """Refuse JSON that is nested too deeply, or has a list longer than the limit on rows. Counts the marks made."""
-    depth, longest, _, marked = _scan(body, level, marks)
+def measure(body: bytes, max_rows: int, level: int = 0) -> int:
+    """Refuse JSON that is nested too deeply, or has a list longer than the limit on rows. Counts `level`'s marks."""
+    depth, longest, _, marked = _scan(body, level, _NO_MARKS)
     if depth > MAX_DEPTH:
         raise InputError(f"the body is nested more than {MAX_DEPTH} levels deep")
     limit_rows(longest, max_rows)
@@ -136,7 +136,7 @@ def count_openings(body: bytes) -> int:
 
 @kernel
 def _scan(body: bytes, level: int, marks: Ints) -> tuple[int, int, int, int]:
-    """The depth, the longest list, the number of values, and how many `marks` of the lists at `level` it wrote."""
+    """The depth, the longest list, the values, and the marks of the lists at `level`: kept if there is room."""
     # For each open bracket, the items of its list so far, or 0 for an object.
     items = np.zeros(MAX_DEPTH + 2, np.int64)
     depth = deepest = longest = values = marked = lists = 0
@@ -157,7 +157,8 @@ def _scan(body: bytes, level: int, marks: Ints) -> tuple[int, int, int, int]:
             items[depth] = byte == 0x5B
             lists += items[depth]
         if lists == level and items[depth]:
-            marks[marked] = at
+            if marked < len(marks):
+                marks[marked] = at
             marked += 1
         if closes:
             lists -= items[depth] > 0
