@@ -3,8 +3,8 @@ BIN := .venv/bin
 UV := .venv-uv/bin/uv
 LOWEST := .venv-lowest
 LOWEST_TESTS := $(addprefix tests/, api/test_connection.py api/test_pages.py api/test_predict.py api/test_prometheus.py \
-	batch monitoring registry/test_store.py released report tables/test_reading.py test_compiled.py training/imports \
-	training/test_families.py training/test_workers.py)
+	batch monitoring registry/test_store.py released report tables/test_reading.py test_compiled.py training/importers \
+	training/test_families.py training/test_parallel.py)
 
 .PHONY: install demo test test-lowest lint bench lock
 

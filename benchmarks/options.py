@@ -20,11 +20,8 @@ KEY = "k" * 64
 
 
 def with_row_costs(model):
-    stored = {
-        name: replace(scores, columns={"amount": np.full(len(scores), 100.0)})
-        for name, scores in (("out_of_fold", model.out_of_fold), ("test", model.test))
-    }
-    return replace(model, **stored).with_policy(cost_fn="0.01*amount")
+    priced = (replace(scores, columns={"amount": np.full(len(scores), 100.0)}) for scores in model.evidence)
+    return replace(model, evidence=model.evidence._make(priced)).with_policy(cost_fn="0.01*amount")
 
 
 def start(workload, rows, folder, stack):

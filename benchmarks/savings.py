@@ -77,7 +77,7 @@ def run_set(folder, name, seeds):
     models = [breakeven.train(folder / f"{name}.csv", seed=seed, **options) for seed in seeds]
     ours = [[m.with_policy(cost_fp=1, cost_fn=miss).metrics()["cost"]["savings"] for miss in RATIOS] for m in models]
     theirs = joblib.Parallel(n_jobs=-1)(
-        joblib.delayed(peer_savings)(features, actual, np.array(model.test.positions), miss, seed)
+        joblib.delayed(peer_savings)(features, actual, np.array(model.evidence.test.positions), miss, seed)
         for model, seed in zip(models, seeds, strict=True)
         for miss in RATIOS
     )

@@ -27,7 +27,7 @@ def compare(workload, plan):
     np.save(rows := plan.folder / "rows.npy", np.ascontiguousarray(pipeline(workload)[0].transform(frame.to_pandas())))
 
     def score(rows):
-        return model.calibration.probabilities(model.scorer.margins(rows))
+        return model.predictor.calibration.probabilities(model.predictor.scorer.margins(rows))
 
     def ask(library, size):
         print(json.dumps([library, size]), file=peers.stdin, flush=True)

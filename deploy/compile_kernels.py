@@ -17,7 +17,7 @@ import breakeven
 from breakeven.api.app import Service
 from breakeven.api.settings import Settings
 from breakeven.scoring.scorers import Blend
-from breakeven.training.imports import import_model
+from breakeven.training.importers import import_model
 
 TWO_CLASSES = {"target": "bad", "positive": True, "ignore": "grade"}
 COSTS = {"cost_fp": 1, "cost_fn": 4}
@@ -49,8 +49,9 @@ def publish_every_kind(rows: pl.DataFrame, registry: str) -> None:
 
 def serve_every_kind(rows: pl.DataFrame, registry: str) -> None:
     live = Service(Settings(registry=registry)).worker.models.live
-    blend = Blend(live["spline"].model.scorer, live["boosting"].model.scorer, 0.5, 0.5)
-    replace(live["spline"].model, scorer=blend).predict(rows, reasons=1)
+    blend = Blend(live["spline"].model.predictor.scorer, live["boosting"].model.predictor.scorer, 0.5, 0.5)
+    model = live["spline"].model
+    replace(model, predictor=replace(model.predictor, scorer=blend)).predict(rows, reasons=1)
     for served in live.values():
         for part in (rows[:1], rows):
             served.reader.read(json.dumps({"rows": part.to_dicts()}).encode()).encode(slice(None))

@@ -10,8 +10,7 @@ import numpy as np
 import treelite
 
 import breakeven
-from breakeven.registry.catalog import Registry
-from breakeven.registry.versions import publish
+from breakeven.registry.versions import Destination
 from breakeven.scoring.calibration import uncalibrated
 from breakeven.training.export import Column, from_treelite
 from harness.environments import BENCHMARKS, SCRATCH, exclusive, python, requirements
@@ -65,7 +64,12 @@ def with_trees(workload, trees):
             known, numbers = ~np.isnan(ours[:, at]), np.full(len(levels) + 1, np.nan)
             numbers[ours[known, at].astype(int)] = ordinals[known]
         columns.append(Column(at, numbers))
-    return replace(model, scorer=from_treelite(trees, model.schema, columns), calibration=uncalibrated(1))
+    return replace(
+        model,
+        predictor=replace(
+            model.predictor, scorer=from_treelite(trees, model.schema, columns), calibration=uncalibrated(1)
+        ),
+    )
 
 
 def twin(workload):
@@ -74,7 +78,7 @@ def twin(workload):
 
 
 def published(model, registry):
-    publish(model, Registry(registry))
+    Destination(None, registry).publish(model)
     return registry
 
 

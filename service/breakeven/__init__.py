@@ -6,25 +6,25 @@ from typing import TYPE_CHECKING, Any
 from breakeven.errors import BreakevenError, DamagedError, InputError, NotFoundError, UnavailableError
 
 if TYPE_CHECKING:
+    from breakeven.analysis.compare import compare as compare
+    from breakeven.analysis.external_scores import threshold as threshold
+    from breakeven.analysis.revise import policy as policy
     from breakeven.model.model import Model as Model
+    from breakeven.options.reading import ReadOptions as ReadOptions
     from breakeven.registry.versions import load as load
-    from breakeven.tables import ReadOptions as ReadOptions
-    from breakeven.training.comparison import compare as compare
-    from breakeven.training.imports import import_model as import_model
-    from breakeven.training.job import train as train
-    from breakeven.training.outside import threshold as threshold
-    from breakeven.training.revision import policy as policy
+    from breakeven.training.importers import import_model as import_model
+    from breakeven.training.train import train as train
     from breakeven.training.vote import NeighbourVote as NeighbourVote
 
 _HOMES = {
     "Model": "model.model",
-    "compare": "training.comparison",
-    "import_model": "training.imports",
+    "compare": "analysis.compare",
+    "import_model": "training.importers",
     "load": "registry.versions",
-    "policy": "training.revision",
-    "threshold": "training.outside",
-    "train": "training.job",
-    "ReadOptions": "tables",
+    "policy": "analysis.revise",
+    "threshold": "analysis.external_scores",
+    "train": "training.train",
+    "ReadOptions": "options.reading",
     "NeighbourVote": "training.vote",
 }
 

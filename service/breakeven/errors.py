@@ -1,10 +1,31 @@
 """Every failure that breakeven reports on purpose. The edges turn these into a status or an exit code."""
 
+import re
 from collections.abc import Sequence
+from contextvars import ContextVar
 from dataclasses import asdict, dataclass
+from os import PathLike
 from typing import Any
 
 DETAILS_SHOWN = 10
+
+on_command_line = ContextVar("on_command_line", default=False)
+
+
+def option(name: str, value: object = None) -> str:
+    """An option as its caller writes it: a flag on the command line, and a keyword in Python or in a query.
+
+    >>> option("cost_fn"), option("ignore", "days late"), option("folds", 3)
+    ('cost_fn', 'ignore="days late"', 'folds=3')
+    """
+    if not on_command_line.get():
+        return (
+            name if value is None else f'{name}="{value}"' if isinstance(value, str | PathLike) else f"{name}={value}"
+        )
+    flag = "--" + name.replace("_", "-")
+    return (
+        flag if value is None else f"{flag} {value}" if re.fullmatch(r"[\w./-]+", str(value)) else f'{flag} "{value}"'
+    )
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ def test_with_several_models_the_plain_routes_list_the_names(client):
 
 def test_a_what_if_keeps_the_other_costs_and_changes_nothing(client, model):
     answer = client.get("/models/loans/threshold?cost_fn=2.25").json()
-    flagged, bad = model.out_of_fold.probabilities[:, 0] >= 0.1, model.out_of_fold.classes == 1
+    flagged, bad = model.evidence.out_of_fold.probabilities[:, 0] >= 0.1, model.evidence.out_of_fold.classes == 1
     assert (answer["threshold"], answer["costs"]) == (0.1, {"fp": 0.25, "fn": 2.25, "tp": 0, "tn": 0})
     assert answer["flag_rate"] == pytest.approx(flagged.mean())
     assert answer["cost_per_row"] == pytest.approx((0.25 * (flagged & ~bad) + 2.25 * (~flagged & bad)).mean())
@@ -42,7 +42,8 @@ def test_the_curve_agrees_with_fixed_thresholds(client):
 def test_the_test_matrix_at_another_cutoff(client, model):
     answer = client.get("/models/loans/metrics?threshold=0.5").json()
     assert (
-        answer["confusion_matrix"]["tp"] == ((model.test.probabilities[:, 0] >= 0.5) & (model.test.classes == 1)).sum()
+        answer["confusion_matrix"]["tp"]
+        == ((model.evidence.test.probabilities[:, 0] >= 0.5) & (model.evidence.test.classes == 1)).sum()
     )
     assert answer["cost"]["total"] == model.metrics()["cost"]["at_half"]
 

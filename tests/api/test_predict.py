@@ -36,7 +36,7 @@ def arrow(frame, **options):
 def test_german_credit_replayed_gives_the_counts_of_metrics(tmp_path):
     options = LOANS | {"target": "creditability", "model": ["logistic", "boosting"], "folds": 3}
     model = breakeven.train(GERMAN_CREDIT, **options, registry=tmp_path)
-    rows = pl.read_csv(GERMAN_CREDIT)[model.test.positions].to_dicts()
+    rows = pl.read_csv(GERMAN_CREDIT)[model.evidence.test.positions].to_dicts()
     with client_of(tmp_path) as client:
         answers, metrics = predictions(client, *rows), client.get("/metrics").json()
         assert client.get("/threshold").json()["threshold"] == metrics["threshold"] == 0.2

@@ -17,8 +17,8 @@ from support.scores import costs_of
     ],
 )
 def test_a_formula_is_read_and_written_back(text, expected):
-    assert parse(text, "--cost-fn") == expected
-    assert parse(expected.written(), "--cost-fn") == expected
+    assert parse(text, "cost_fn") == expected
+    assert parse(expected.written(), "cost_fn") == expected
 
 
 @pytest.mark.parametrize(
@@ -26,24 +26,24 @@ def test_a_formula_is_read_and_written_back(text, expected):
     ["", "a*b", "1/a", "a**2", "1/0", "nan", "1e999", "0,25", "25%", "True", "f(1)", "a.b", "1 # 2", "(" * 900, "1\0"],
 )
 def test_anything_else_is_refused_by_option(text):
-    with pytest.raises(InputError, match="--cost-fn must be a number"):
-        parse(text, "--cost-fn")
+    with pytest.raises(InputError, match="cost_fn must be a number"):
+        parse(text, "cost_fn")
 
 
 @pytest.mark.parametrize(
     ("terms", "message"),
     [
-        ({}, "give --cost-fp and --cost-fn"),
-        ({"cost_fp": 1}, "give --cost-fn"),
-        ({"cost_fp": 0, "cost_fn": 1}, "--cost-fp must be more than --cost-tn"),
-        ({"cost_fp": 1, "cost_fn": -1}, "--cost-fn must be more than --cost-tp"),
-        ({"cost_fp": 1, "cost_fn": "a", "cost_tp": "a"}, "--cost-fn must be more than --cost-tp"),
-        ({"cost_fp": 1, "costs": {}}, "leave out --cost-fp"),
+        ({}, "give cost_fp and cost_fn"),
+        ({"cost_fp": 1}, "give cost_fn"),
+        ({"cost_fp": 0, "cost_fn": 1}, "cost_fp must be more than cost_tn"),
+        ({"cost_fp": 1, "cost_fn": -1}, "cost_fn must be more than cost_tp"),
+        ({"cost_fp": 1, "cost_fn": "a", "cost_tp": "a"}, "cost_fn must be more than cost_tp"),
+        ({"cost_fp": 1, "costs": {}}, "leave out cost_fp"),
         ({"costs": {"actions": {"a": {"0": 0, "1": 1}}}}, "two or more"),
         ({"costs": {"actions": {"a": {"0": 0, "1": 1}, "b": {"0": 1}}}}, r"\[actions.b\] has no cost for the class 1"),
         ({"costs": {"actions": {"a": {"0": 0, "2": 1}, "b": {}}}}, "names the class 2, but the classes are: 0, 1"),
         ({"costs": {"actions": {"a": {"0": 0, "1": 1}, "b": {"0": 1, "1": 2}}}}, "a is cheapest for every class"),
-        ({"costs": "no-such.toml"}, "--costs no-such.toml cannot be read"),
+        ({"costs": "no-such.toml"}, "costs=.no-such.toml. cannot be read"),
     ],
 )
 def test_costs_that_make_no_sense_are_refused(terms, message):

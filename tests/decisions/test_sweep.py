@@ -6,9 +6,9 @@ from sklearn.metrics import roc_auc_score
 
 from breakeven import InputError
 from breakeven.decisions.limits import limited_policy
-from breakeven.decisions.policy import Limits
 from breakeven.decisions.sweep import cheapest_bands
 from breakeven.model.thresholds import empirical_cutoff, step_costs
+from breakeven.options.terms import Limits
 from support.scores import costs_of, scores_of
 
 
@@ -94,7 +94,7 @@ def test_a_limit_gives_the_cheapest_cutoff_that_holds_it(seed, miss):
             limited_policy(costs, Limits(**limits), scores)
         return
     policy = limited_policy(costs, Limits(**limits), scores)
-    actions, thresholds, _ = policy.choose(scores.probabilities, scores.values(costs.columns))
+    _, actions, thresholds, _ = policy.decide_on(scores)
     assert (actions == (p >= thresholds)).all()
     assert holds(limits, actions == 1, scores)
     assert scores.weights @ (gain * actions) == pytest.approx(max(scores.weights @ (gain * rows) for rows in allowed))
@@ -116,5 +116,5 @@ def test_a_limit_holds_on_fresh_rows(miss):
 
     costs, fresh = costs_of(cost_fp=1, cost_fn=miss), draw(1)
     policy = limited_policy(costs, Limits(max_flag_rate=0.05), draw(0))
-    flag_rate = policy.choose(fresh.probabilities, fresh.values(costs.columns))[0].mean()
+    flag_rate = policy.decide_on(fresh).actions.mean()
     assert flag_rate == pytest.approx(0.05, abs=3 * np.sqrt(2 * 0.05 * 0.95 / len(fresh)))

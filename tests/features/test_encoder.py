@@ -64,7 +64,7 @@ def test_true_and_one_stay_apart_where_both_are_levels():
 
 def test_cost_columns_travel_beside_the_features():
     batch = Encoder(SCHEMA, ("amount", "fee")).encode_rows([ROW | {"fee": 3}])
-    assert (batch.matrix.tolist(), batch.costs.tolist()) == ([[2, 1, 1]], [[1, 3]])
+    assert (batch.matrix.tolist(), batch.values.tolist()) == ([[2, 1, 1]], [[1, 3]])
 
 
 FRAME = {" AMOUNT": [1.5, math.nan, 3], "code": ["car", None, "boat"], "owner": [True, None, False], "other": [1, 2, 3]}

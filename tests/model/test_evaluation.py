@@ -8,11 +8,11 @@ from scipy.stats import binomtest
 from sklearn import metrics
 
 import breakeven
+from breakeven.analysis.compare import cost_difference
 from breakeven.decisions.policy import Policy
 from breakeven.model.evaluation import evaluate, roc
 from breakeven.registry.catalog import Registry
 from breakeven.report.deciles import deciles
-from breakeven.training.comparison import cost_difference
 from support.scores import costs_of, scores_of
 
 LOANS = Policy(costs_of(cost_fp=0.25, cost_fn=1))
@@ -129,7 +129,7 @@ def test_a_hundred_classes_take_little_memory(with_actions):
 @pytest.mark.parametrize("name", ["blend", "trees", "votes"])
 def test_two_class_intervals_are_those_that_the_first_release_stored(name):
     released = Path(__file__).parents[1] / "released/format-1/models"
-    then, now = Registry(released).manifest(name)["metrics"], breakeven.load(name, registry=released).metrics()
+    then, now = Registry(released).manifest(name).metrics, breakeven.load(name, registry=released).metrics()
     assert now["auc_interval"] == pytest.approx(then["auc_interval"], rel=1e-12)
     assert now["cost"]["savings_interval"] == pytest.approx(then["cost"]["savings_interval"], rel=1e-12)
     for rate, ends in then["rate_intervals"].items():

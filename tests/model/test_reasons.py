@@ -26,7 +26,10 @@ def models(shared_registry):
     return {
         "trees": trees,
         "spline": spline,
-        "blend": replace(trees, scorer=Blend(spline.scorer, trees.scorer, 0.4, 0.6)),
+        "blend": replace(
+            trees,
+            predictor=replace(trees.predictor, scorer=Blend(spline.predictor.scorer, trees.predictor.scorer, 0.4, 0.6)),
+        ),
         "knn": breakeven.train(loans(200), **LOANS, model="knn", folds=2, registry=None),
     }
 
@@ -99,7 +102,7 @@ def test_bad_codes_are_refused(document, message):
 
 def test_the_profile_holds_the_means_of_the_training_rows_reasons(models):
     model = models["trees"]
-    rows = loans()[np.sort(model.out_of_fold.positions)]
+    rows = loans()[np.sort(model.evidence.out_of_fold.positions)]
     reasons = [p["reasons"] for p in model.predict(rows, reasons=9)["predictions"]]
     own = [reason for row in reasons for reason in row if reason["feature"] == "purpose"]
     [profiled] = [feature for feature in model.training["profile"]["features"] if feature["name"] == "purpose"]

@@ -46,7 +46,7 @@ def test_only_the_feature_that_moved_is_flagged(model, name, moved):
 
 def test_psi_is_that_of_the_textbook(model):
     frame = loans(1000, seed=2).with_columns(owner=pl.int_range(pl.len()) < 800)
-    trained = np.delete(loans()["owner"].to_numpy(), model.test.positions).mean()
+    trained = np.delete(loans()["owner"].to_numpy(), model.evidence.test.positions).mean()
     by_hand = (0.8 - trained) * np.log(0.8 / trained) + (0.2 - (1 - trained)) * np.log(0.2 / (1 - trained))
     assert drift(model, frame)["features"]["owner"]["psi"] == pytest.approx(by_hand)
 

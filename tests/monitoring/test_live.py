@@ -27,7 +27,9 @@ def test_the_test_rows_replayed_give_the_figures_of_metrics(client, shared_regis
         assert (empty["rows"], empty["auc"], empty["unlabelled_share"]) == (0, None, None)
         assert empty.keys() >= stored.keys()
         assert empty["rates"] == dict.fromkeys(stored["rates"])
-        decide_and_label(client, frame[breakeven.load(name, registry=shared_registry).test.positions], name, target)
+        decide_and_label(
+            client, frame[breakeven.load(name, registry=shared_registry).evidence.test.positions], name, target
+        )
         live = client.get(f"/models/{name}/metrics/live").json()
         assert {figure: live[figure] for figure in stored} == stored
         assert (live["unlabelled_share"], live["biased"], live["warnings"]) == (0, [], [])
@@ -88,7 +90,7 @@ def test_an_export_is_the_table_that_was_sent_and_trains_and_compares(client, lo
     assert pl.read_csv(output).to_dicts() == frame.to_dicts()
     quick = ["--model", "logistic", "--folds", 2, "--name", "loans", "--registry", registry]
     assert cli("train", output, *LOAN_OPTIONS, *quick).status == 0
-    held_out = len(breakeven.load(registry=registry, version=2).test)
+    held_out = len(breakeven.load(registry=registry, version=2).evidence.test)
     assert cli("compare", output, "--registry", registry, "--json").json()["rows"] == held_out
     cli(*export, "--details").json()
     assert {"decision_id", "decided_at", "probability", "decided"} < set(pl.read_csv(output).columns)

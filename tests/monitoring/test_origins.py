@@ -26,7 +26,7 @@ def label(client, answers, name, **more):
 def test_a_model_carries_its_manifests_checksum(registry):
     revised = breakeven.policy(registry=registry, cost_fn=20)
     stored = [json.loads((registry / f"loans/versions/{n}/manifest.json").read_text())["checksum"] for n in (1, 2)]
-    assert [breakeven.load(registry=registry).checksum, revised.checksum] == stored
+    assert [breakeven.load(registry=registry).stored.checksum, revised.stored.checksum] == stored
     assert stored[0] != stored[1]
 
 

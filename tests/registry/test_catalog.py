@@ -2,12 +2,14 @@ import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 import breakeven
 from breakeven import DamagedError, InputError, NotFoundError
 from breakeven.registry.catalog import Registry
+from support.manifests import CONTENTS
 
 FILES = {"a": b"1", "b": b"2"}
 
@@ -15,6 +17,7 @@ KILLED_AT_A_WRITE = """
 import os, sys
 from breakeven.registry.catalog import Registry
 from breakeven.registry.store import Store
+from support.manifests import CONTENTS
 
 create, left = Store.create, int(sys.argv[2])
 def dying(*arguments):
@@ -24,24 +27,26 @@ def dying(*arguments):
     left -= 1
     return create(*arguments)
 Store.create = dying
-Registry(sys.argv[1]).add("m", {}, {"a": b"1", "b": b"2"})
+Registry(sys.argv[1]).add("m", CONTENTS, {"a": b"1", "b": b"2"}).version
 """
 
 
 @pytest.mark.parametrize("writes", range(5))
 def test_a_publisher_killed_at_any_write_leaves_all_or_nothing(writes, tmp_path):
-    status = subprocess.run([sys.executable, "-c", KILLED_AT_A_WRITE, tmp_path, str(writes)]).returncode
+    status = subprocess.run(
+        [sys.executable, "-c", KILLED_AT_A_WRITE, tmp_path, str(writes)], cwd=Path(__file__).parent.parent
+    ).returncode
     registry, landed = Registry(tmp_path), writes > len(FILES)
     assert status == (9 if writes < 4 else 0)
     assert (registry.names(), registry.versions("m")) == ((["m"], [1]) if landed else ([], []))
-    following = registry.add("m", {}, FILES)
+    following = registry.add("m", CONTENTS, FILES).version
     assert registry.live("m") == (1 if landed else following)
     assert registry.file(registry.manifest("m"), "b") == b"2"
 
 
 def test_publishers_at_once_all_land(tmp_path):
     with ThreadPoolExecutor(8) as pool:
-        versions = list(pool.map(lambda n: Registry(tmp_path).add("m", {"n": n}, {"a": bytes([n])}), range(24)))
+        versions = list(pool.map(lambda n: Registry(tmp_path).add("m", CONTENTS, {"a": bytes([n])}).version, range(24)))
     registry = Registry(tmp_path)
     assert sorted(versions) == registry.versions("m") == list(range(1, 25))
     assert [registry.file(registry.manifest("m", version), "a")[0] for version in versions] == list(range(24))
@@ -50,7 +55,7 @@ def test_publishers_at_once_all_land(tmp_path):
 
 def test_each_rollback_walks_one_release_further_back(tmp_path):
     registry = Registry(tmp_path)
-    assert [registry.add("m", {}, FILES) for _ in range(4)] == [1, 2, 3, 4]
+    assert [registry.add("m", CONTENTS, FILES).version for _ in range(4)] == [1, 2, 3, 4]
     assert registry.live("m") == 1
     for version in (3, 3, 2, 4):
         registry.promote("m", version, "because")

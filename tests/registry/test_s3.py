@@ -12,7 +12,8 @@ import breakeven
 from breakeven import InputError, UnavailableError
 from breakeven.registry.catalog import Registry
 from breakeven.registry.store import Store
-from breakeven.registry.versions import publish
+from breakeven.registry.versions import Destination
+from support.manifests import CONTENTS
 from support.processes import cli, free_port, serving
 from support.s3 import BUCKET, s3_server, use_endpoint
 
@@ -64,7 +65,7 @@ def relay(s3, monkeypatch, *, drop_header=None, fail_once=None):
 
 
 def test_a_model_is_published_listed_and_loaded(location, model):
-    publish(model, Registry(location))
+    Destination(None, location).publish(model)
     assert cli("policy", "--cost-fp", 1, "--promote", "--registry", location + "/").status == 0
     assert breakeven.load(registry=location).policy.threshold == 0.5
     assert cli("rollback", "--registry", location).status == 0
@@ -80,7 +81,7 @@ def test_publishers_at_once_all_land(location):
         registry = Registry(location)
         start.wait()
         # The same first file, as from the same seed and data.
-        return registry.add("loans", {}, {"first": b"same", "own": b"%d" % number})
+        return registry.add("loans", CONTENTS, {"first": b"same", "own": b"%d" % number}).version
 
     with ThreadPoolExecutor(8) as pool:
         versions = list(pool.map(add, range(8)))
@@ -124,7 +125,7 @@ def test_other_addresses_are_refused(location, bad):
 
 
 def test_two_servers_follow_a_promotion_and_outlast_an_outage(location, model, s3):
-    publish(model, Registry(location))
+    Destination(None, location).publish(model)
 
     def answers():
         replies = [httpx.post(f"{s.url}/predict", json={"rows": [model.example()]}, verify=False) for s in servers]

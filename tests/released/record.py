@@ -14,7 +14,7 @@ import breakeven
 from breakeven.api.app import Service
 from breakeven.api.settings import Settings
 from breakeven.registry.catalog import Registry
-from breakeven.registry.versions import publish
+from breakeven.registry.versions import Destination
 from breakeven.scoring.scorers import Blend
 from support.samples import LOANS, REVIEW_COSTS, grades, loans
 
@@ -27,12 +27,17 @@ def record(folder):
     additive = train(frame, "blend", "spline", **LOANS | {"cost_fp": 300, "cost_fn": "amount"}, max_flag_rate=0.2)
     trees = train(frame, "trees", "boosting", target="status", positive="bad", costs=REVIEW_COSTS)
     for model in (
-        replace(additive, scorer=Blend(additive.scorer, trees.scorer, 0.5, 0.5)),
+        replace(
+            additive,
+            predictor=replace(
+                additive.predictor, scorer=Blend(additive.predictor.scorer, trees.predictor.scorer, 0.5, 0.5)
+            ),
+        ),
         train(frame, "votes", "knn", **LOANS, audit="owner", prevalence=0.1),
         train(grades(90), "classes", "logistic", target="grade"),
         trees,
     ):
-        publish(model, registry)
+        Destination(None, folder / "models").publish(model)
 
     rows = [a | b for a, b in zip(loans(4, seed=1).to_dicts(), grades(4).to_dicts(), strict=True)]
     with tempfile.TemporaryDirectory() as scratch:

@@ -9,10 +9,9 @@ from polars.testing import assert_frame_equal
 
 import breakeven
 from breakeven.monitoring.log import DecisionLog
-from breakeven.registry.manifest import FORMAT
 from support.processes import cli
 
-FOLDERS = [Path(__file__).with_name(f"format-{number}") for number in range(1, FORMAT + 1)]
+FOLDERS = sorted(Path(__file__).parent.glob("format-*"))
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)

@@ -6,6 +6,7 @@ import pytest
 from scipy.stats import ks_2samp
 
 import breakeven
+from breakeven.model.provenance import Profile
 from breakeven.report.deciles import deciles, ks
 from breakeven.report.explorer import FACTORS, explorer_tables
 from breakeven.report.page import render
@@ -94,8 +95,7 @@ def test_an_actions_cost_scales(opened, shared_registry):
 
 def test_six_classes_without_a_profile_or_candidates(opened):
     model = breakeven.train(grades(classes=6), target="grade", **QUICK)
-    training = {key: value for key, value in model.training.items() if key not in ("profile", "fit")}
-    page = opened(replace(model, training=training | {"candidates": []}))
+    page = opened(replace(model, provenance=replace(model.provenance, candidates=[], fit={}, profile=Profile(0, []))))
     assert_shows(page, model.threshold())
     page.select_option("[name=lever]", "every cost when a case is C")
     page.fill("[name=factor]", str(FACTORS.index(3)))
@@ -131,7 +131,7 @@ def test_random_labels_claim_no_saving():
 
 def test_no_amount_can_be_read_from_neighbouring_sums(shared_registry):
     model = breakeven.load("amounts", registry=shared_registry)
-    tables, amounts = explorer_tables(model), model.out_of_fold.columns["amount"]
+    tables, amounts = explorer_tables(model), model.evidence.out_of_fold.columns["amount"]
     alone = (np.diff(tables["counts"], axis=1).T == [0, -1]).all(axis=1)
     totals = np.array(tables["levers"][0]["outcomes"][FACTORS.index(1)]["by_cutoff"]) * len(amounts)
     guesses = np.diff(totals)[alone] / 0.75
@@ -140,7 +140,7 @@ def test_no_amount_can_be_read_from_neighbouring_sums(shared_registry):
 
 
 def test_deciles_and_ks_match_a_plain_sort(shared_registry):
-    scores = breakeven.load("amounts", registry=shared_registry).test
+    scores = breakeven.load("amounts", registry=shared_registry).evidence.test
     probability, bad = scores.probabilities[:, 0], scores.classes == 1
     tenths = np.argsort(-probability).reshape(10, -1)
     bands = deciles(scores, 0)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from breakeven.training.imports import import_model
+from breakeven.training.importers import import_model
 from support.samples import LOANS, loans
 
 NUMBERS = ["amount", "age", "income", "balance"]

@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import breakeven
+from breakeven.analysis.compare import compare
 from breakeven.batch import score_folder
 from breakeven.tables import read_table, score_file
-from breakeven.training.comparison import compare
 from support.samples import LOANS, loans
 
 NOON = datetime(2024, 1, 31, 12, tzinfo=UTC)
@@ -80,7 +80,7 @@ def test_every_command_reads_them(tmp_path):
     frame.head(0).to_parquet(folder / "none.parquet")
     options = LOANS | {"name": "m", "registry": tmp_path / "models", "model": "logistic", "folds": 2, "time": "month"}
     model = breakeven.train(path, **options, test_share=0.2)
-    assert set(frame["month"][model.test.positions].astype(str)) == {"2023-11", "2023-12"}
+    assert set(frame["month"][model.evidence.test.positions].astype(str)) == {"2023-11", "2023-12"}
     assert score_folder(model, folder, tmp_path / "out")[0].rows == len(frame)
     assert pd.read_parquet(tmp_path / "out" / "all.parquet")["month"].equals(frame["month"])
     breakeven.train(path, **options, test_share=0.2, ignore=["amount"])

@@ -11,8 +11,8 @@ from sklearn.linear_model import Lasso, LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 
 import breakeven
+from breakeven.options.spec import FAMILIES
 from breakeven.registry.catalog import Registry
-from breakeven.training.candidates import FAMILIES
 from support.samples import LOANS, grades, loans
 
 TABLES = {"two": (loans(400), LOANS), "three": (grades(240), {"target": "grade"})}
@@ -36,7 +36,7 @@ def test_the_contract(family, classes, tmp_path):
 
     served = model.score(frame).select("^probability.*$").to_numpy()
     assert ((served > 0) & (served < 1)).all()
-    np.testing.assert_array_equal(served[model.test.positions], model.test.probabilities)
+    np.testing.assert_array_equal(served[model.evidence.test.positions], model.evidence.test.probabilities)
     catalog = Registry(tmp_path)
     estimator = joblib.load(io.BytesIO(catalog.file(catalog.manifest("model"), "estimator.joblib")))
     assert np.abs(estimator.predict_proba(frame.to_pandas())[:, -served.shape[1] :] - served).max() < 1e-9
@@ -90,7 +90,7 @@ def test_the_plain_vote_is_scikit_learns():
     vote = breakeven.NeighbourVote(frame, target="y", positive=1)
     test = breakeven.train(
         frame, target="y", positive=1, cost_fp=1, cost_fn=1, model="knn", registry=None
-    ).test.positions
+    ).evidence.test.positions
     train = np.setdiff1d(np.arange(len(y)), test)
     x = (x - x[train].mean(axis=0)) / x[train].std(axis=0)
     votes = (KNeighborsClassifier(9).fit(x[train], y[train]).predict_proba(x[test])[:, 1] * 9).round()

@@ -98,7 +98,10 @@ def _reply(model: Model, logged: bool) -> dict[str, Any]:
         prediction = {"probabilities": _object({str(label): _NUMBER for label in model.classes})}
     if model.policy.costs.two_way:
         prediction["threshold"] = _NUMBER
-    prediction |= {model.choice_field: {"enum": list(model.choices)}, "expected_cost": _NUMBER}
+    prediction |= {
+        "action" if model.policy.costs.actions else "label": {"enum": list(model.choices)},
+        "expected_cost": _NUMBER,
+    }
     text = {"type": "string"}
     if logged:
         prediction["decision_id"] = text

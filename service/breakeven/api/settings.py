@@ -1,31 +1,37 @@
-"""What a server is told at start. Workers receive it as JSON."""
+"""What a server is told at start. Each option is also a variable, and workers receive them all as JSON."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Annotated
 
+from breakeven.options.declaration import Names, Option, Options
 from breakeven.registry.catalog import DEFAULT_REGISTRY
 
 
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    """`counters` is a folder in which the workers of one server share their counts."""
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Settings(Options):
+    """It has no `repr`, since it holds keys. `counters` is a folder in which a server's workers share their counts."""
 
     registry: str = DEFAULT_REGISTRY
-    host: str = "127.0.0.1"
-    port: int = 8000
-    workers: int = 1
-    default_model: str | None = None
-    max_body_bytes: int = 64 * 2**20
-    max_rows: int = 100_000
-    max_in_flight: int = 512
-    request_timeout: float = 60
-    root_path: str = ""
-    log: str | None = field(default=None, repr=False)
-    log_timeout: float = 5
-    api_keys: tuple[str, ...] = field(default=(), repr=False)
-    predict_keys: tuple[str, ...] = field(default=(), repr=False)
-    allow_unauthenticated: bool = False
-    allow_host: tuple[str, ...] = ()
-    access_log: bool = False
+    host: Annotated[str, Option("ADDRESS", "The address to listen on.")] = "127.0.0.1"
+    port: Annotated[int, Option("N", "The port to listen on.", least=1, most=65535)] = 8000
+    workers: Annotated[int, Option("N", "Processes; one for each core is best.", least=1)] = 1
+    default_model: Annotated[str | None, Option("NAME", "The model behind /predict.")] = None
+    max_body_bytes: Annotated[int, Option("N", "Refuse a larger body.", least=1, most=2**32 - 1)] = 64 * 2**20
+    max_rows: Annotated[int, Option("N", "Refuse a request with more rows.", least=1)] = 100_000
+    max_in_flight: Annotated[int, Option("N", "Refuse requests while this many wait in a queue.", least=1)] = 512
+    request_timeout: Annotated[float, Option("SECONDS", "Close a connection that stalls so long.", least=0.1)] = 60
+    root_path: Annotated[str, Option("/PREFIX", "A prefix that a proxy leaves on each path.")] = ""
+    log: Annotated[str | None, Option("PATH_OR_URL", "Log every decision: to SQLite at a path, or PostgreSQL.")] = None
+    log_timeout: Annotated[float, Option("SECONDS", "Answer 503 if the log takes longer.", least=0.01, most=3600)] = 5
+    api_keys_file: Annotated[str | None, Option("FILE", "Full keys, one a line; also BREAKEVEN_API_KEYS.")] = None
+    predict_keys_file: Annotated[str | None, Option("FILE", "Keys to predict only; also BREAKEVEN_PREDICT_KEYS.")] = (
+        None
+    )
+    allow_unauthenticated: Annotated[bool, Option(None, "Serve beyond loopback with no key.")] = False
+    allow_host: Annotated[Names, Option("NAME", "With no key, answer to this name too.")] = ()
+    access_log: Annotated[bool, Option(None, "Log successful requests too.")] = False
+    api_keys: Names = ()
+    predict_keys: Names = ()
     counters: str | None = None
 
     @property

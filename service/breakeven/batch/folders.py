@@ -9,18 +9,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
+from breakeven.batch.scorer import FieldWarning, FrameScorer
 from breakeven.batch.shipping import pack, unpack
 from breakeven.errors import InputError, UnavailableError
-from breakeven.model.frames import FrameScorer
 from breakeven.model.model import Model
 from breakeven.tables import ReadOptions, Scored, append_columns, score_file, write_table
 from breakeven.tables.parquet import UNREADABLE, scan_parquet
 
-Result = tuple[Scored, list[dict[str, Any]]]
+Result = tuple[Scored, Counter[tuple[int, int]]]
 
 CONNECT_SECONDS = 10
 
@@ -41,7 +40,7 @@ def score_folder(
     scheduler: str | None = None,
     reasons: int = 0,
     reading: ReadOptions = ReadOptions(),  # noqa: B008  It is frozen.
-) -> Result:
+) -> tuple[Scored, list[FieldWarning]]:
     """The totals, and the warnings by field. With `scheduler`, each file is a task for that Dask cluster."""
     source, target = Path(folder).resolve(), Path(output).resolve()
     files = _parquet_files(source)
@@ -68,7 +67,9 @@ def score_folder(
         raise InputError(
             f"cannot write {output}: {error.strerror}. Check that the folder above it exists, is writable and has room"
         ) from None
-    return _summed(results)
+    together, renamed = FrameScorer(model), {old: new for scored, _ in results for old, new in scored.renamed.items()}
+    together.noted = sum((noted for _, noted in results), Counter())
+    return Scored(sum(scored.rows for scored, _ in results), renamed), together.warnings()
 
 
 def _parquet_files(folder: Path) -> list[Path]:
@@ -95,8 +96,8 @@ def _score(packed: bytes, task: _Task) -> Result:
     try:
         if (empty := _without_rows(task.source)) is not None:
             frame, renamed = append_columns(empty, scorer([]))
-            return Scored(write_table([frame], task.output), renamed), []
-        return score_file(task.source, task.output, model.encoder.fields, scorer, task.reading), scorer.warnings()
+            return Scored(write_table([frame], task.output), renamed), scorer.noted
+        return score_file(task.source, task.output, model.encoder.fields, scorer, task.reading), scorer.noted
     except InputError as error:
         raise InputError(f"in {task.source.parent}: {error}") from None
 
@@ -129,14 +130,3 @@ def _on_dask(address: str, packed: bytes, tasks: Sequence[_Task]) -> list[Result
         except (CancelledError, ImportError, distributed.KilledWorker, OSError) as error:
             raise UnavailableError(f"the Dask cluster did not finish, so nothing was written: {error}") from None
     return results
-
-
-def _summed(results: Sequence[Result]) -> Result:
-    counts: Counter[tuple[str, str, str]] = Counter()
-    for _, warnings in results:
-        counts.update({(each["field"], each["code"], each["message"]): each["rows"] for each in warnings})
-    renamed = {old: new for scored, _ in results for old, new in scored.renamed.items()}
-    return Scored(sum(scored.rows for scored, _ in results), renamed), [
-        {"code": code, "field": field, "rows": rows, "message": message}
-        for (field, code, message), rows in sorted(counts.items())
-    ]

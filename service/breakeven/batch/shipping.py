@@ -3,15 +3,13 @@
 import pickle
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
 
 from breakeven.model.model import Model
 
 
 def pack(model: Model) -> bytes:
     """Without the stored scores, which grow with the training data and play no part in a decision."""
-    left_out: dict[str, Any] = {"out_of_fold": None, "test": None}
-    return pickle.dumps(replace(model, **left_out))
+    return pickle.dumps(replace(model, evidence=None))  # type: ignore[arg-type]
 
 
 @lru_cache(maxsize=4)

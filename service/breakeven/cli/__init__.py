@@ -5,10 +5,10 @@ from io import TextIOWrapper
 
 import typer
 
-from breakeven.cli import costs, demo, importing, monitoring, releases, reporting, scoring, serving, training
+from breakeven.cli import costs, demo, monitoring, releases, reporting, scoring, serving, training
 from breakeven.cli.display import plain
 from breakeven.cli.signals import unwinding_on_signals
-from breakeven.errors import BreakevenError, DamagedError, InputError, NotFoundError
+from breakeven.errors import BreakevenError, DamagedError, InputError, NotFoundError, on_command_line
 
 app = typer.Typer(
     help="Turn a labelled table and the cost of each mistake into a decision service.",
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (demo, training, serving, scoring, costs, importing, reporting, releases, monitoring):
+for commands in (demo, training, serving, scoring, costs, reporting, releases, monitoring):
     app.add_typer(commands.app)
 
 
@@ -25,9 +25,12 @@ def main() -> None:
     if isinstance(sys.stdout, TextIOWrapper):
         # A name that the terminal's encoding lacks must not stop a command that has done its work.
         sys.stdout.reconfigure(errors="backslashreplace")
+    spelling = on_command_line.set(True)
     try:
         with unwinding_on_signals():
             app(prog_name="breakeven")
     except BreakevenError as error:
         print(f"error: {plain(error.message)}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError | NotFoundError | DamagedError) else 1)
+    finally:
+        on_command_line.reset(spelling)

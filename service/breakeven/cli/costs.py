@@ -14,14 +14,13 @@ app = Typer()
 
 
 @app.command()
-@options.with_terms
+@options.with_terms("reason_codes")
 def policy(
     *,
     name: options.Name = None,
     version: options.Version = None,
-    terms: dict[str, Any],
+    terms: options.Given,
     no_limits: Annotated[bool, Option("--no-limits", help="Drop the stored limits or fixed threshold.")] = False,
-    reason_codes: options.ReasonCodes = None,
     data: Annotated[str | None, Option(metavar="FILE", help="The training file, for a cost on a new column.")] = None,
     test: Annotated[str | None, Option(metavar="FILE", help="With --data, the test file, if one was used.")] = None,
     promote: options.Promote = False,
@@ -29,55 +28,33 @@ def policy(
     as_json: options.AsJson = False,
 ) -> None:
     """Store a new version with new costs, limits or reason codes, without refitting. Those left out stay."""
-    from breakeven.training import revision
+    from breakeven.analysis.revise import policy
 
-    model = revision.policy(
-        name,
-        registry=registry,
-        version=version,
-        promote=promote,
-        no_limits=no_limits,
-        reason_codes=reason_codes,
-        data=data,
-        test=test,
-        **terms,
+    model = policy(
+        name, registry=registry, version=version, promote=promote, no_limits=no_limits, data=data, test=test, **terms
     )
     show_version(Registry(registry), model.name, model.version, as_json=as_json)
 
 
 @app.command()
-@options.with_terms
+@options.with_terms("target", "positive", "weight", "prevalence")
 @options.with_reading
 def threshold(
     *,
     scores: Annotated[str, Argument(metavar="SCORES", help="A table of scores and actual classes.")],
     score: Annotated[str, Option(metavar="COL", help="The column of scores.")],
-    target: options.Target,
-    positive: options.Positive = None,
-    terms: dict[str, Any],
+    terms: options.Given,
     high_is_good: Annotated[
         bool | None, Option("--high-is-good/--high-is-bad", help="Which way the score points; by default, as it ranks.")
     ] = None,
-    weight: options.Weight = None,
-    prevalence: options.Prevalence = None,
     reading: Any,
     registry: Annotated[str | None, Option(hidden=True)] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Find the cost-optimal cutoff for scores from any other model."""
-    from breakeven.training import outside
+    from breakeven.analysis.external_scores import threshold
 
-    answer = outside.threshold(
-        scores,
-        score=score,
-        target=target,
-        positive=positive,
-        high_is_good=high_is_good,
-        weight=weight,
-        prevalence=prevalence,
-        reading=reading,
-        **terms,
-    )
+    answer = threshold(scores, score=score, high_is_good=high_is_good, reading=reading, **terms)
     if as_json:
         print_json(answer)
         return

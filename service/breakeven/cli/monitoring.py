@@ -4,7 +4,7 @@ from contextlib import closing
 from dataclasses import asdict, replace
 from typing import Annotated, Any
 
-from typer import Argument, Option, Typer
+from typer import Option, Typer
 
 from breakeven.cli import options
 from breakeven.cli.display import print_json, print_table, say
@@ -16,41 +16,36 @@ app = Typer()
 Log = Annotated[
     str, Option("--log", envvar="BREAKEVEN_LOG", metavar="PATH_OR_URL", help="The decision log that `serve` writes.")
 ]
-Data = Annotated[str, Argument(metavar="DATA", help="A CSV, TSV, Parquet, xlsx or JSON Lines file.")]
 
 _WHEN = "a date, a time, or an age such as 90d, 12h or 30min."
 
 
 @app.command()
-@options.with_terms
+@options.with_terms("weight", "prevalence")
 @options.with_reading
 def compare(
     *,
-    data: Data,
+    data: options.Data,
     name: options.Name = None,
     baseline: Annotated[int | None, Option(min=1, metavar="N", help="By default, the live version.")] = None,
     candidate: Annotated[int | None, Option(min=1, metavar="N", help="By default, the newest version.")] = None,
     target: Annotated[str | None, Option(metavar="COL", help="The labels; by default as in training.")] = None,
-    weight: options.Weight = None,
     group: Annotated[str | None, Option(metavar="COL", help="Rows that share a value are not independent.")] = None,
-    prevalence: options.Prevalence = None,
-    terms: dict[str, Any],
+    terms: options.Given,
     reading: Any,
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
     as_json: options.AsJson = False,
 ) -> None:
     """Run two versions on the same labelled rows, and give the difference in cost with its interval."""
-    from breakeven.training import comparison
+    from breakeven.analysis.compare import compare
 
-    result = comparison.compare(
+    result = compare(
         data,
         name,
         baseline=baseline,
         candidate=candidate,
         target=target,
-        weight=weight,
         group=group,
-        prevalence=prevalence,
         reading=reading,
         registry=registry,
         **terms,
@@ -62,7 +57,7 @@ def compare(
 @options.with_reading
 def outcomes(
     *,
-    data: Data,
+    data: options.Data,
     log: Log,
     name: Annotated[str | None, Option("--name", metavar="NAME", help="Label only this model's decisions.")] = None,
     id: Annotated[str | None, Option(metavar="COL", help="A column of your own ids, in place of decision_id.")] = None,
@@ -76,7 +71,7 @@ def outcomes(
     from breakeven.monitoring.log import DecisionLog
     from breakeven.monitoring.outcomes import record_outcomes
     from breakeven.tables import read_table
-    from breakeven.training.labelled import naming_lines
+    from breakeven.training.data.roles import naming_lines
 
     catalog, key = Registry(registry), id or "decision_id"
     table = read_table(data, reading, expect=[key, label], unused=[key])

@@ -96,11 +96,11 @@ def _line(catalog: Registry, name: str, version: int) -> dict[str, Any]:
         manifest = catalog.manifest(name, version)
     except DamagedError as error:
         return {"version": version, "error": error.message}
-    metrics = manifest["metrics"]
+    metrics = manifest.metrics
     return {
         "version": version,
-        "created": manifest["created"],
-        "chosen": manifest["training"]["chosen"],
+        "created": manifest.created,
+        "chosen": manifest.training.chosen,
         "threshold": metrics["threshold"],
         "auc": metrics["auc"],
         "savings": metrics["cost"]["savings"],

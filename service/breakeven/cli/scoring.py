@@ -32,7 +32,7 @@ def score(
 ) -> None:
     """Write the input's columns, then each row's probability, threshold and label."""
     from breakeven.batch import score_folder
-    from breakeven.model.frames import FrameScorer
+    from breakeven.batch.scorer import FrameScorer
     from breakeven.registry.versions import load
     from breakeven.tables import score_file
 

@@ -1,9 +1,13 @@
 """A version as a risk analyst reads it, from its manifest alone."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from msgspec import to_builtins
+
 from breakeven.cli.display import print_json, print_table, say
+from breakeven.features.labels import Label
+from breakeven.model.provenance import FitSummary, Provenance
 from breakeven.registry.catalog import Registry
 from breakeven.report.wording import between, figure, percent
 
@@ -17,18 +21,20 @@ def show_version(registry: Registry, name: str, version: int | None, *, as_json:
     manifest = registry.manifest(name, version)
     live, history = registry.live(name), registry.history(name)
     if as_json:
-        print_json({"model": name, "live": live == manifest["version"], **manifest, "history": [*map(vars, history)]})
+        print_json(
+            {"model": name, "live": live == manifest.version, **to_builtins(manifest), "history": [*map(vars, history)]}
+        )
         return
-    training, version = manifest["training"], manifest["version"]
-    if full or "revised_from" not in training:
+    training, version = manifest.training, manifest.version
+    if full or training.revised_from is None:
         _columns(training)
         _candidates(training)
     if full:
-        _coefficients(training["fit"])
-    show_policy(manifest["threshold"], manifest["classes"])
-    say("", f"On the {manifest['metrics']['rows']:,} test rows, which chose nothing:")
-    show_outcome(manifest["metrics"])
-    _audits(manifest["metrics"])
+        _coefficients(training.fit)
+    show_policy(manifest.threshold, manifest.classes)
+    say("", f"On the {manifest.metrics['rows']:,} test rows, which chose nothing:")
+    show_outcome(manifest.metrics)
+    _audits(manifest.metrics)
     if full:
         say("", "Releases:")
         releases = ((r.at, r.action, f"version {r.version}", r.by, r.reason) for r in history)
@@ -40,7 +46,7 @@ def show_version(registry: Registry, name: str, version: int | None, *, as_json:
         say("", f"{name} version {version} is stored, but version {live} is live. To release it: {promote}")
 
 
-def show_policy(policy: Document, classes: list[Any]) -> None:
+def show_policy(policy: Document, classes: Sequence[Label]) -> None:
     costs = policy["costs"]
     if policy["empirical"] is None:
         if len(classes) > 2 and list(costs) == list(map(str, classes)) and _zero_one(costs):
@@ -99,48 +105,48 @@ def _zero_one(costs: Document) -> bool:
     return all(cost == (action != label) for action, cells in costs.items() for label, cost in cells.items())
 
 
-def _columns(training: Document) -> None:
-    say(f"Data: {training['training_rows']:,} rows to train and {training['test_rows']:,} to test.")
-    for remark in training["remarks"]:
+def _columns(training: Provenance) -> None:
+    say(f"Data: {training.training_rows:,} rows to train and {training.test_rows:,} to test.")
+    for remark in training.remarks:
         say(f"  Note: {remark}.")
     groups: dict[str, list[str]] = {}
-    for column in training["columns"]:
-        use = {"number": "numbers", "category": "categories", "boolean": "booleans"}.get(column["kind"], "dates")
-        name = column["name"] + (f" ({column['note']})" if column["note"] else "")
-        groups.setdefault(use if column["use"] == "feature" else column["use"], []).append(name)
+    for column in training.columns:
+        use = {"number": "numbers", "category": "categories", "boolean": "booleans"}.get(column.kind, "dates")
+        name = column.name + (f" ({column.note})" if column.note else "")
+        groups.setdefault(use if column.use == "feature" else column.use, []).append(name)
     print_table(("read as", "columns"), ((use, ", ".join(names)) for use, names in groups.items()), text_columns=2)
 
 
-def _candidates(training: Document) -> None:
-    if not training["candidates"]:
+def _candidates(training: Provenance) -> None:
+    if not training.candidates:
         return
-    method = f"{training['folds']} folds" if training["folds"] > 1 else "one validation split"
-    say("", f"Candidates, compared by {training['criterion']} on {method}, after calibration:")
+    method = f"{training.folds} folds" if training.folds > 1 else "one validation split"
+    say("", f"Candidates, compared by {training.spec.select} on {method}, after calibration:")
     print_table(
         ("", "candidate", "setting", "log loss", "AUC", "0-1 loss", "cost per row"),
         (
             (
-                "*" * (entry["name"] == training["chosen"]),
+                "*" * (entry["name"] == training.chosen),
                 entry["name"],
                 ", ".join(f"{name} {figure(value, 3)}" for name, value in entry["setting"].items()),
                 *(f"{entry[name]:,.4f}" for name in ("log_loss", "auc", "zero_one_loss", "cost_per_row")),
             )
-            for entry in training["candidates"]
+            for entry in training.candidates
         ),
         text_columns=3,
     )
-    for entry in training["candidates"]:
+    for entry in training.candidates:
         if "lambda_min" in entry:
             least, sparse = (
                 f"{figure(entry[key]['lambda'], 3)} ({entry[key]['non_zero']} non-zero)"
                 for key in ("lambda_min", "lambda_1se")
             )
             say(f"  {entry['name']}: lambda.min {least}, lambda.1se {sparse}")
-    if stored := training["fit"].get("stored_rows"):
+    if stored := training.fit.get("stored_rows"):
         say(f"  A kNN model holds its {stored:,} training rows: guard the registry as you guard the data.")
 
 
-def _coefficients(fit: Document) -> None:
+def _coefficients(fit: FitSummary) -> None:
     if "coefficients" not in fit:
         return
     say("", "Coefficients, before calibration:")

@@ -9,9 +9,8 @@ import numpy as np
 
 from breakeven.compiled import Floats, Ints
 from breakeven.decisions.formula import Formula, parse
-from breakeven.errors import InputError
-
-Cost = float | str
+from breakeven.errors import InputError, option
+from breakeven.options.terms import Cost
 
 # Where each of the four two-class costs stands: (actual class, predicted class).
 CELLS = {"fp": (0, 1), "fn": (1, 0), "tp": (1, 1), "tn": (0, 0)}
@@ -70,8 +69,9 @@ def two_way_costs(given: Mapping[str, Formula]) -> Costs:
         extra = cost[wrong] - cost[right]
         if not extra.terms and extra.constant <= 0:
             raise InputError(
-                f"--cost-{wrong} must be more than --cost-{right}: {what} has to cost more than the right "
-                "answer, or there is nothing to decide. Write a loss as a positive cost and a gain as a negative one"
+                f"{option(f'cost_{wrong}')} must be more than {option(f'cost_{right}')}: {what} has to cost more than "
+                "the right answer, or there is nothing to decide. Write a loss as a positive cost, and a gain as a "
+                "negative one"
             )
     written = {name: formula.written() for name, formula in cost.items()}
     return Costs(((written["tn"], written["fp"]), (written["fn"], written["tp"])))

@@ -4,11 +4,12 @@ import numpy as np
 
 from breakeven.compiled import Bools, Floats
 from breakeven.decisions.costs import Costs
-from breakeven.decisions.policy import Limits, Policy
+from breakeven.decisions.policy import Policy
 from breakeven.decisions.rates import class_rates, confusion
 from breakeven.decisions.scores import Scores
 from breakeven.decisions.sweep import Sweep, cheapest, sweep
 from breakeven.errors import InputError
+from breakeven.options.terms import Limits
 
 _ROUNDING = 1e-12
 
@@ -16,9 +17,9 @@ _ROUNDING = 1e-12
 def limited_policy(costs: Costs, limits: Limits, scores: Scores) -> Policy:
     """The costs' own cutoff if it holds the limits on `scores`, else the one of least expected cost that does."""
     values = scores.values(costs.columns)
-    actions = Policy(costs).choose(scores.probabilities, values)[0]
+    actions = Policy(costs).decide_on(scores).actions
     rates = class_rates(confusion(scores.classes, actions, (2, 2), scores.weights), 1)
-    if all(_holds(name, bound, rates) for name, bound in limits.given().items()):
+    if all(_holds(name, bound, rates) for name, bound in limits.bounds().items()):
         return Policy(costs, "limit", limits)
 
     negative, positive = (costs.of_rows(np.full(len(scores), actual), values) for actual in (0, 1))
@@ -41,7 +42,7 @@ def limited_policy(costs: Costs, limits: Limits, scores: Scores) -> Policy:
 
 def cheapest_within(limits: Limits, steps: Sweep, totals: Floats) -> int:
     """The step of least total among those that hold the limits. If none does, the error says what can be had."""
-    given = limits.given()
+    given = limits.bounds()
     rates = steps.rates() if given else {}
     allowed = np.ones(len(totals), dtype=bool)
     held: list[str] = []

@@ -2,38 +2,43 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal, NamedTuple, TypedDict
 
 import numpy as np
 
 from breakeven.compiled import Floats, Ints, kernel
 from breakeven.decisions.costs import Costs
-from breakeven.errors import DETAILS_SHOWN, Detail, InputError, RowError
+from breakeven.decisions.scores import Scores
+from breakeven.errors import DETAILS_SHOWN, Detail, RowError
+from breakeven.options.terms import Limits
 
 _NO_COST, _BACKWARDS = -1, -2
 
 
-@dataclass(frozen=True, kw_only=True)
-class Limits:
-    max_flag_rate: float | None = None
-    max_false_positive_rate: float | None = None
-    min_recall: float | None = None
-    min_precision: float | None = None
+class Decisions(NamedTuple):
+    """By row. `probabilities` has a column for each class, or with two classes only the positive one's."""
 
-    def __post_init__(self) -> None:
-        for name, share in self.given().items():
-            if not 0 <= share <= 1:
-                raise InputError(f"--{name.replace('_', '-')} must be a share from 0 to 1, such as 0.05 for 5%")
+    probabilities: Floats
+    actions: Ints
+    thresholds: Floats
+    expected_costs: Floats
 
-    def given(self) -> dict[str, float]:
-        return {f.name: getattr(self, f.name) for f in fields(self) if getattr(self, f.name) is not None}
+
+Band = TypedDict("Band", {"action": str, "from": float, "to": float})
+
+
+@dataclass(frozen=True)
+class ReasonCode:
+    code: str
+    text: str
+    features: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Policy:
-    """Costs, and what overrides their own cutoff, if anything does.
+    """All that is chosen: costs, what overrides their own cutoff, and the wording of reasons.
 
     `cutoff` is one threshold for every row. `least_gain` is the expected gain from flagging that a row
     must reach; it moves each row's own threshold.
@@ -44,26 +49,31 @@ class Policy:
     limits: Limits = field(default_factory=Limits)
     cutoff: float | None = None
     least_gain: float = 0.0
+    reason_codes: tuple[ReasonCode, ...] = ()
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Those whose values it reads. Requests must hold them, and they are stored with the evidence."""
+        return self.costs.columns
 
     @cached_property
     def _rule(self) -> tuple[Floats, bool, float, float]:
         cutoff = math.nan if self.cutoff is None else float(self.cutoff)
         return self.costs.coefficients, self.costs.two_way, cutoff, float(self.least_gain)
 
-    def choose(self, probabilities: Floats, values: Floats) -> tuple[Ints, Floats, Floats]:
-        """Each row's action, threshold and expected cost.
-
-        `probabilities` has a column for each class, or with two classes only the positive one's.
-        `values` holds the cost columns.
-        """
+    def decide(self, probabilities: Floats, values: Floats) -> Decisions:
+        """`values` holds each row's `columns`."""
         actions, thresholds, expected, refused = _choose(probabilities, values, *self._rule)
         if refused:
             rows = np.flatnonzero(actions < 0)[:DETAILS_SHOWN].tolist()
             raise RowError([self._fault(row, actions[row], values[row]) for row in rows], refused)
-        return actions, thresholds, expected
+        return Decisions(probabilities, actions, thresholds, expected)
+
+    def decide_on(self, scores: Scores) -> Decisions:
+        return self.decide(scores.probabilities, scores.values(self.columns))
 
     def can_price(self, values: Sequence[float | None]) -> bool:
-        """Whether `choose` takes a row with these values in the cost columns."""
+        """Whether `decide` takes a row with these values in the cost columns."""
         outputs = 1 if len(self.costs.cells) == 2 else len(self.costs.cells)
         return not _choose(np.zeros((1, outputs)), np.array([values], np.float64), *self._rule)[3]
 
@@ -72,14 +82,15 @@ class Policy:
         """The threshold that all rows share, if they do."""
         if self.cutoff is not None or not self.costs.two_way or self.costs.columns:
             return self.cutoff
-        return float(self.choose(np.full((1, 1), 0.5), np.empty((1, 0)))[1][0])
+        return float(self.decide(np.full((1, 1), 0.5), np.empty((1, 0))).thresholds[0])
 
-    def bands(self) -> list[dict[str, Any]] | None:
+    def bands(self) -> list[Band] | None:
         """With two classes and constant costs, the probabilities `from <= p < to` at which each action wins."""
         if self.costs.actions is None or self.costs.columns or len(self.costs.cells) != 2:
             return None
         cells = np.ascontiguousarray(self.costs.coefficients[:, :, 0])
-        found, action, start = [], _lowest_band(cells), 0.0
+        found: list[Band] = []
+        action, start = _lowest_band(cells), 0.0
         while action >= 0:
             following, end = _next_band(cells, action)
             found.append({"action": self.costs.actions[action], "from": start, "to": end})

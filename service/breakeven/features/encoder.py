@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from functools import partial, reduce
 from operator import attrgetter, iadd
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 from msgspec.structs import astuple
@@ -30,17 +30,24 @@ _FEW_ROWS = 12
 _look_up = dict.__getitem__
 
 
+class RowWarning(TypedDict):
+    code: str
+    row: int | None
+    field: str | None
+    message: str
+
+
 @dataclass(slots=True)
 class Batch:
     """Encoded rows.
 
-    `matrix` holds numbers and category codes, NaN for missing or unseen. `costs` holds the cost columns.
+    `matrix` holds numbers and category codes, NaN for missing or unseen. `values` holds the policy's columns.
     `notes` marks the cells of `matrix` that deserve a warning, and `noted` counts them.
     `submitted(name)` gives a field's values as they came.
     """
 
     matrix: Floats
-    costs: Floats
+    values: Floats
     notes: Bytes
     noted: int
     submitted: Callable[[str], list[Any]]
@@ -52,10 +59,10 @@ class Batch:
 class Encoder:
     """Never imputes or scales. `fields` lists what each row must hold: numbers first, then categories."""
 
-    def __init__(self, schema: Schema, cost_columns: Sequence[str] = ()) -> None:
+    def __init__(self, schema: Schema, policy_columns: Sequence[str] = ()) -> None:
         self.schema = schema
         kinds: dict[str, Kind] = {feature.name: feature.kind for feature in schema.features}
-        for name in cost_columns:
+        for name in policy_columns:
             if kinds.setdefault(name, "number") != "number":
                 raise InputError(f"a cost uses the column {name}, which is a category; it must be a number")
         self.fields = dict(sorted(kinds.items(), key=lambda item: item[1] == "category"))
@@ -68,7 +75,7 @@ class Encoder:
         self._lookups = tuple(self.codes.values())
 
         places = {name: place for place, name in enumerate(self.fields)}
-        self._places = np.array([places[name] for name in (*schema.names, *cost_columns)], dtype=np.int64)
+        self._places = np.array([places[name] for name in (*schema.names, *policy_columns)], dtype=np.int64)
         self._numbers = len(self.fields) - len(self.codes)
         self._usual = np.zeros((len(schema.features), 3))
         for usual, feature in zip(self._usual, schema.features, strict=True):
@@ -165,13 +172,13 @@ class Encoder:
             refuse([(self.identifier, _faults(values, as_identifier))])
             raise
 
-    def warnings(self, notes: Bytes) -> list[dict[str, Any]]:
+    def warnings(self, notes: Bytes) -> list[RowWarning]:
         """From a batch's `notes`."""
         running = np.count_nonzero(notes, axis=1).cumsum()
         shown = notes[: np.searchsorted(running, WARNINGS_SHOWN) + 1]
         rows, columns = (places[:WARNINGS_SHOWN] for places in np.nonzero(shown))
         names = self.schema.names
-        found: list[dict[str, Any]] = [
+        found: list[RowWarning] = [
             {"code": WARNINGS[note][0], "row": row, "field": names[column], "message": WARNINGS[note][1]}
             for row, column, note in zip(rows.tolist(), columns.tolist(), notes[rows, columns].tolist(), strict=True)
         ]

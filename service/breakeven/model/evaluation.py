@@ -21,8 +21,7 @@ ROC_POINTS = 1000
 def evaluate(scores: Scores, policy: Policy, classes: Sequence[Label]) -> dict[str, Any]:
     """Rates and costs are weighted. Every interval is a 95% bootstrap interval. `scores` must not be empty."""
     costs = policy.costs
-    values = scores.values(costs.columns)
-    actions = policy.choose(scores.probabilities, values)[0]
+    actions = policy.decide_on(scores).actions
     answer: dict[str, Any] = {
         "rows": len(scores),
         "threshold": policy.threshold,

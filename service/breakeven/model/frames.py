@@ -1,69 +1,43 @@
-"""Decisions as the flat columns of a table."""
+"""Predictions as the flat columns of a table."""
 
-from collections import Counter
-from threading import Lock
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator
+from typing import Any
 
-import numpy as np
 import polars as pl
 
-from breakeven.features.encoder import WARNINGS, Batch
+from breakeven.model.predictions import ByClass, Field, OneOf, Predictions, Ranked, Text
 from breakeven.model.reasons import Reasons
 
-if TYPE_CHECKING:
-    from breakeven.model.model import Decisions, Model
+
+def as_frame(predictions: Predictions, fields: Iterable[Field] | None = None) -> pl.DataFrame:
+    """By default, of the fields that `score` adds."""
+    fields = fields or (field for field in predictions.fields if field.tabular)
+    return pl.DataFrame([series for field in fields for series in _columns(field, field.column(predictions))])
 
 
-class FrameScorer:
-    """Scores frame after frame, and counts their warnings by field."""
-
-    def __init__(self, model: "Model", reasons: int = 0) -> None:
-        self._model, self._reasons = model, reasons
-        self._noted: Counter[tuple[int, int]] = Counter()
-        self._lock = Lock()
-
-    def __call__(self, rows: Any) -> pl.DataFrame:
-        batch = self._model.encode(rows)
-        for note in WARNINGS if batch.noted else ():
-            counts = (batch.notes == note).sum(axis=0)
-            with self._lock:
-                self._noted.update({(column, note): int(counts[column]) for column in np.flatnonzero(counts).tolist()})
-        return decision_frame(self._model, batch, self._model.decide(batch), self._reasons)
-
-    def warnings(self) -> list[dict[str, Any]]:
-        names = self._model.schema.names
-        return [
-            {"code": WARNINGS[note][0], "field": names[column], "rows": rows, "message": WARNINGS[note][1]}
-            for (column, note), rows in sorted(self._noted.items())
-        ]
+def _columns(field: Field, column: Any) -> Iterable[pl.Series]:
+    match field:
+        case OneOf():
+            return [pl.Series(field.name, list(field.options)).gather(column)]
+        case ByClass():
+            return (pl.Series(field.prefix + label, column[:, at]) for at, label in enumerate(field.classes))
+        case Ranked():
+            return _reason_columns(column)
+        case Text():
+            return [_as_text(field.name, column)]
+    return [pl.Series(field.name, column)]
 
 
-def decision_frame(model: "Model", batch: Batch, decisions: "Decisions", reasons: int = 0) -> pl.DataFrame:
-    names = ["probability"] if len(model.classes) == 2 else [f"probability_{label}" for label in model.classes]
-    columns = [pl.Series(name, decisions.probabilities[:, at]) for at, name in enumerate(names)]
-    if model.policy.costs.two_way:
-        columns.append(pl.Series("threshold", decisions.thresholds))
-    columns.append(pl.Series(model.choice_field, list(model.choices)).gather(decisions.actions))
-    if reasons:
-        columns += _reason_columns(model, model.ranker.rank(batch, decisions.probabilities, reasons))
-    return pl.DataFrame(columns)
-
-
-def _reason_columns(model: "Model", found: Reasons) -> list[pl.Series]:
-    """A reason's value is text, since its column mixes numbers and categories."""
-    columns = [pl.Series("reasons_for", model.classes).gather(found.outputs)] if len(model.classes) > 2 else []
-    columns.append(pl.Series("base", found.base))
-    for rank in range(found.fields["feature"].shape[1]):
-        for field, values in found.fields.items():
+def _reason_columns(reasons: Reasons) -> Iterator[pl.Series]:
+    for rank in range(reasons.fields["feature"].shape[1]):
+        for field, values in reasons.fields.items():
             name, own = f"reason_{rank + 1}_{field}", values[:, rank]
-            if field == "contribution":
-                columns.append(pl.Series(name, own))
-            else:
-                columns.append(pl.Series(name, [*map(_text, own)] if field == "value" else own.tolist(), pl.String))
-    return columns
+            yield _as_text(name, own) if own.dtype == object else pl.Series(name, own)
 
 
-def _text(value: Any) -> str | None:
-    if isinstance(value, float):
-        return repr(value).removesuffix(".0")
-    return None if value is None else str(value)
+def _as_text(name: str, values: Iterable[Any]) -> pl.Series:
+    """For a column that may mix numbers and words."""
+    texts = [
+        v if v is None or type(v) is str else repr(v).removesuffix(".0") if type(v) is float else str(v) for v in values
+    ]
+    return pl.Series(name, texts, pl.String)

@@ -1,113 +1,119 @@
 """A trained model with its policy. The Python API, the command line and HTTP all decide through this."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
+from itertools import product
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from breakeven.compiled import Floats, Ints
-from breakeven.decisions.policy import Policy
+from breakeven.decisions.policy import Decisions, Policy
 from breakeven.decisions.scores import Scores
 from breakeven.errors import InputError
 from breakeven.features.encoder import Batch, Encoder
 from breakeven.features.labels import Label
 from breakeven.features.schema import Schema
 from breakeven.model.evaluation import evaluate, roc
+from breakeven.model.predictions import Field, Predictions, Reply, fields_of
+from breakeven.model.predictor import Predictor, Value
+from breakeven.model.provenance import Provenance
 from breakeven.model.reasons import Ranker
-from breakeven.model.replies import Reply, as_records
-from breakeven.model.terms import Terms, revised_policy
+from breakeven.model.terms import revised_policy
 from breakeven.model.thresholds import analyse, curve
-from breakeven.scoring.calibration import Calibration
-from breakeven.scoring.contributions import Explainer, calibrated_explainer
-from breakeven.scoring.scorers import Scorer
+from breakeven.options.terms import Terms
 
 if TYPE_CHECKING:
     import polars as pl
 
 
-class Decisions(NamedTuple):
-    """By row. `probabilities` has a column for each class, or with two classes only the positive one's."""
+class Evidence(NamedTuple):
+    """Scores of rows that the predictor was not fitted on, with the columns that the policy reads.
 
-    probabilities: Floats
-    actions: Ints
-    thresholds: Floats
-    expected_costs: Floats
+    The policy may be chosen on `out_of_fold`. `test` chooses nothing.
+    """
+
+    out_of_fold: Scores
+    test: Scores
+
+
+class Stored(NamedTuple):
+    """From a version's manifest."""
+
+    version: int
+    checksum: str
+    created: str
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Model:
-    """With two classes, `classes` is (negative, positive).
-
-    `version`, `checksum` and `created` are those of its manifest, and None until it is in a registry.
-    """
+class Model(Value):
+    """What was learned, what was chosen, how well they do, and where they came from."""
 
     name: str
-    version: int | None = None
-    checksum: str | None = field(default=None, repr=False)
-    created: str | None = field(default=None, repr=False)
-    classes: tuple[Label, ...]
-    schema: Schema = field(repr=False)
-    scorer: Scorer = field(repr=False)
-    calibration: Calibration = field(repr=False)
+    predictor: Predictor = field(repr=False)
     policy: Policy
-    out_of_fold: Scores = field(repr=False)
-    test: Scores = field(repr=False)
-    training: Mapping[str, Any] = field(repr=False)
+    evidence: Evidence = field(repr=False)
+    provenance: Provenance = field(repr=False)
+    stored: Stored | None = None
 
     def predict(self, rows: Any, *, reasons: int = 0) -> dict[str, Any]:
         """What `/predict` answers, for a dict, a list of dicts, `{"rows": ...}`, or a pandas or Polars frame."""
-        batch = self.encode(rows)
-        reply: dict[str, Any] = msgspec.to_builtins(self.reply(batch, self.columns(batch, self.decide(batch), reasons)))
+        made = self.predictions(self.encode(rows), reasons)
+        reply: dict[str, Any] = msgspec.to_builtins(Reply(self.name, self.version, made.warnings(), made.records()))
         return reply
 
     def score(self, rows: Any, *, reasons: int = 0) -> "pl.DataFrame":
         """The same decisions as a Polars frame, with a row for each row given: the quick way for many rows."""
-        from breakeven.model.frames import FrameScorer
+        from breakeven.model.frames import as_frame
 
-        return FrameScorer(self, reasons)(rows)
+        return as_frame(self.predictions(self.encode(rows), reasons))
 
     def metrics(self, threshold: float | None = None) -> dict[str, Any]:
         """What `/metrics` answers: the test rows under the policy, or under another threshold."""
-        if threshold is None:
-            return self._named(self.evaluation)
-        return self.with_policy(threshold=threshold).metrics()
+        return self._named(deepcopy(self.with_policy(threshold=threshold)._evaluation))
 
     def roc(self) -> dict[str, Any]:
         """What `/metrics/roc` answers."""
-        return self._named(roc(self.test, self.classes))
+        return self._named(roc(self.evidence.test, self.classes))
 
-    def threshold(self, **terms: Unpack[Terms]) -> dict[str, Any]:
-        """What `/threshold` answers: the policy on the out-of-fold scores, or a what-if on other terms."""
-        return self._named(analyse(self.out_of_fold, self.with_policy(**terms).policy, self.classes))
+    def threshold(self, **terms: Any) -> dict[str, Any]:
+        """What `/threshold` answers: the policy on the out-of-fold scores, or a what-if on other `Terms`."""
+        return self._named(analyse(self.evidence.out_of_fold, self.with_policy(**terms).policy, self.classes))
 
-    def curve(self, **terms: Unpack[Terms]) -> dict[str, Any]:
+    def curve(self, **terms: Any) -> dict[str, Any]:
         """What `/threshold/curve` answers: cost and rates by cutoff, on the out-of-fold scores."""
-        return self._named(curve(self.out_of_fold, self.with_policy(**terms).policy))
+        return self._named(curve(self.evidence.out_of_fold, self.with_policy(**terms).policy))
 
-    def with_policy(self, **terms: Unpack[Terms]) -> "Model":
-        """The same probabilities under other costs or limits. Nothing is stored."""
-        if all(value is None for value in terms.values()):
+    def with_policy(self, **terms: Any) -> "Model":
+        """The same probabilities under other costs or limits. It is stored nowhere, and so has no version."""
+        if (given := Terms(**terms)) == Terms():
             return self
-        return replace(self, policy=revised_policy(self.policy, terms, self.classes, self.out_of_fold))
+        policy = revised_policy(self.policy, given, self.classes, self.evidence.out_of_fold)
+        return replace(self, policy=policy, stored=None)
+
+    def example(self) -> dict[str, float | str | None]:
+        """A request row that succeeds. Its values are typical ones, not any one customer's."""
+        typical = {name: float(np.median(self.evidence.out_of_fold.columns[name])) for name in self.policy.columns}
+        return {feature.name: feature.example for feature in self.schema.features} | typical
+
+    @property
+    def training(self) -> Any:
+        """The provenance as plain data, as `breakeven show --json` gives it."""
+        return msgspec.to_builtins(self.provenance)
 
     @cached_property
-    def evaluation(self) -> dict[str, Any]:
-        return evaluate(self.test, self.policy, self.classes)
+    def version(self) -> int | None:
+        return self.stored.version if self.stored else None
 
     @cached_property
-    def encoder(self) -> Encoder:
-        return Encoder(self.schema, self.policy.costs.columns)
+    def classes(self) -> tuple[Label, ...]:
+        return self.predictor.classes
 
     @cached_property
-    def explainer(self) -> Explainer:
-        return calibrated_explainer(self.scorer, self.calibration)
-
-    @cached_property
-    def ranker(self) -> Ranker:
-        return Ranker(self.explainer, self.schema, self.training.get("reason_codes", ()))
+    def schema(self) -> Schema:
+        return self.predictor.schema
 
     @cached_property
     def choices(self) -> Sequence[Label]:
@@ -115,8 +121,14 @@ class Model:
         return self.policy.costs.actions or self.classes
 
     @cached_property
-    def choice_field(self) -> str:
-        return "action" if self.policy.costs.actions else "label"
+    def encoder(self) -> Encoder:
+        return Encoder(self.schema, self.policy.columns)
+
+    @cached_property
+    def fields(self) -> dict[tuple[bool, bool], tuple[Field, ...]]:
+        """Of a prediction, by whether it has reasons and whether it is logged."""
+        cases = product((False, True), repeat=2)
+        return {(a, b): tuple(fields_of(self.predictor, self.policy, reasons=a, logged=b)) for a, b in cases}
 
     def encode(self, rows: Any) -> Batch:
         if isinstance(rows, list | tuple):
@@ -134,38 +146,21 @@ class Model:
         return encode_frame(self.encoder, rows)
 
     def decide(self, batch: Batch) -> Decisions:
-        probabilities = self.calibration.probabilities(self.scorer.margins(batch.matrix))
-        return Decisions(probabilities, *self.policy.choose(probabilities, batch.costs))
+        return self.policy.decide(self.predictor.probabilities(batch.matrix), batch.values)
 
-    def columns(self, batch: Batch, decisions: Decisions, reasons: int = 0) -> dict[str, list[Any]]:
-        """The fields of the predictions, a list each. A caller may add more before `reply`."""
-        columns: dict[str, list[Any]] = {}
-        if self.schema.identifier:
-            columns["id"] = self.encoder.identifiers(batch)
-        if len(self.classes) == 2:
-            columns["probability"] = decisions.probabilities.ravel().tolist()
-        else:
-            names = [str(label) for label in self.classes]
-            columns["probabilities"] = [dict(zip(names, row, strict=True)) for row in decisions.probabilities.tolist()]
-        if self.policy.costs.two_way:
-            columns["threshold"] = decisions.thresholds.tolist()
-        columns[self.choice_field] = list(map(self.choices.__getitem__, decisions.actions.tolist()))
-        columns["expected_cost"] = decisions.expected_costs.tolist()
-        if reasons:
-            found = self.ranker.rank(batch, decisions.probabilities, reasons)
-            if len(self.classes) > 2:
-                columns["reasons_for"] = list(map(self.classes.__getitem__, found.outputs.tolist()))
-            columns["base"], columns["reasons"] = found.base.tolist(), found.records()
-        return columns
+    def predictions(self, batch: Batch, reasons: int = 0, decision_ids: list[str] | None = None) -> Predictions:
+        decisions = self.decide(batch)
+        ranked = self._ranker.rank(batch, decisions.probabilities, reasons) if reasons else None
+        fields = self.fields[ranked is not None, decision_ids is not None]
+        return Predictions(fields, self.encoder, batch, decisions, ranked, decision_ids)
 
-    def reply(self, batch: Batch, columns: Mapping[str, list[Any]]) -> Reply:
-        warnings = self.encoder.warnings(batch.notes) if batch.noted else []
-        return Reply(self.name, self.version, warnings, as_records(columns))
+    @cached_property
+    def _evaluation(self) -> dict[str, Any]:
+        return evaluate(self.evidence.test, self.policy, self.classes)
 
-    def example(self) -> dict[str, Any]:
-        """A request row that succeeds. Its values are typical ones, not any one customer's."""
-        row: dict[str, Any] = {feature.name: feature.example for feature in self.schema.features}
-        return row | {name: float(np.median(self.out_of_fold.columns[name])) for name in self.policy.costs.columns}
+    @cached_property
+    def _ranker(self) -> Ranker:
+        return Ranker(self.predictor.explainer, self.schema, self.policy.reason_codes)
 
     def _named(self, answer: Mapping[str, Any]) -> dict[str, Any]:
         return {"model": self.name, "version": self.version, **answer}

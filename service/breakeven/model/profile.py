@@ -1,13 +1,11 @@
 """Feature importance and shapes: means of the contributions, taken while the rows are at hand."""
 
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 
 from breakeven.compiled import Floats
 from breakeven.features.schema import Feature
-from breakeven.model.model import Model
+from breakeven.model.predictor import Predictor
+from breakeven.model.provenance import FeatureProfile, Profile, ShapePoint
 
 FEWEST_ROWS, MOST_ROWS = 100, 2000
 WORK = 2 * 10**8
@@ -17,27 +15,21 @@ LEVELS_KEPT = 12
 FEWEST_IN_BIN = 5
 
 
-def with_profile(model: Model, matrix: Floats, weights: Floats | None = None) -> Model:
-    """The model with `training["profile"]`, from a seeded sample of the encoded rows in `matrix`."""
-    usable = np.arange(len(matrix)) if weights is None else np.flatnonzero(weights > 0)
-    size = int(np.clip(WORK // max(model.explainer.work, 1), FEWEST_ROWS, MOST_ROWS))
-    rows = np.random.default_rng(0).permutation(usable)[:size]
-    matrix, weights = matrix[rows], np.ones(len(rows)) if weights is None else weights[rows]
-    terms = model.explainer.terms(matrix)
+def profile_of(predictor: Predictor, matrix: Floats, weights: Floats) -> Profile:
+    """From a seeded sample of the encoded rows in `matrix`."""
+    size = int(np.clip(WORK // max(predictor.explainer.work, 1), FEWEST_ROWS, MOST_ROWS))
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(weights > 0))[:size]
+    matrix, weights = matrix[rows], weights[rows]
+    terms = predictor.explainer.terms(matrix)
     importance = np.average(np.abs(terms).mean(axis=2), axis=0, weights=weights)
     features = [
-        {
-            "name": model.schema.features[at].name,
-            "importance": float(importance[at]),
-            "shape": _shape(model.schema.features[at], matrix[:, at], terms[:, at], weights),
-        }
-        for at in np.argsort(-importance, kind="stable").tolist()
+        FeatureProfile(feature.name, float(importance[at]), _shape(feature, matrix[:, at], terms[:, at], weights))
+        for at, feature in enumerate(predictor.schema.features)
     ]
-    return replace(model, training={**model.training, "profile": {"rows": len(rows), "features": features}})
+    return Profile(len(rows), sorted(features, key=lambda feature: -feature.importance))
 
 
-def _shape(feature: Feature, values: Floats, terms: Floats, weights: Floats) -> list[dict[str, Any]]:
-    """Mean contributions by `bin`: a level's code, a bin of the feature's histogram, or None for missing."""
+def _shape(feature: Feature, values: Floats, terms: Floats, weights: Floats) -> list[ShapePoint]:
     codes = values if feature.kind == "category" else np.searchsorted(feature.edges, values)
     bins = np.where(np.isnan(values), -1, codes).astype(np.int64)
     found, counts = np.unique(bins, return_counts=True)
@@ -46,5 +38,5 @@ def _shape(feature: Feature, values: Floats, terms: Floats, weights: Floats) -> 
     for own in sorted(found[commonest[counts[commonest] >= FEWEST_IN_BIN]].tolist()):
         inside = bins == own
         means = weights[inside] @ terms[inside] / weights[inside].sum()
-        shape.append({"bin": None if own < 0 else own, "contributions": means.tolist()})
+        shape.append(ShapePoint(None if own < 0 else own, means.tolist()))
     return shape

@@ -1,27 +1,25 @@
 """A lender's reason codes: `[reasons.CODE]` tables, each with its `text` and the `features` that it covers."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
-from breakeven.errors import InputError
+from breakeven.decisions.policy import ReasonCode
+from breakeven.errors import InputError, option
 from breakeven.features.schema import Schema
 from breakeven.features.text import fold
-from breakeven.model.documents import Document, read_document
-
-OPTION = "--reason-codes"
+from breakeven.options.toml import Document, read_document
 
 
-def read_reason_codes(source: Document, schema: Schema, columns: Iterable[str]) -> list[dict[str, Any]]:
-    """For `training["reason_codes"]`. One of the table's `columns` that is not a feature is passed over."""
-    document = read_document(source, OPTION)
+def read_reason_codes(source: Document, schema: Schema, columns: Iterable[str]) -> tuple[ReasonCode, ...]:
+    """One of the table's `columns` that is not a feature is passed over."""
+    document = read_document(source, "reason_codes")
     tables = document.get("reasons")
     if set(document) != {"reasons"} or not isinstance(tables, Mapping):
-        raise InputError(f"{OPTION} must hold [reasons.CODE] tables, and nothing else")
+        raise InputError(f"{option('reason_codes')} must hold [reasons.CODE] tables, and nothing else")
     known = {fold(name): name for name in (*columns, *schema.names)}
     owners: dict[str, str] = {}
     codes = []
     for code, table in tables.items():
-        place = f"{OPTION} [reasons.{code}]"
+        place = f"{option('reason_codes')} [reasons.{code}]"
         match table:
             case {"text": str(text), "features": [*typed], **rest} if not rest and text.strip() and typed:
                 pass
@@ -37,5 +35,5 @@ def read_reason_codes(source: Document, schema: Schema, columns: Iterable[str]) 
             owners[column] = code
             features += [column] if column in schema.names else []
         if features:
-            codes.append({"code": str(code), "text": text, "features": features})
-    return codes
+            codes.append(ReasonCode(str(code), text, tuple(features)))
+    return tuple(codes)

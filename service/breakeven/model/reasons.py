@@ -1,29 +1,43 @@
 """Each prediction's main reasons, by the user's own column names or a lender's codes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from breakeven.compiled import Floats, Ints
+from breakeven.decisions.policy import ReasonCode
 from breakeven.errors import InputError
 from breakeven.features.encoder import Batch
 from breakeven.features.schema import Schema
-from breakeven.model.replies import as_records
 from breakeven.scoring.contributions import Explainer
 
 ROWS_AT_ONCE = 4096
 
 
+class Reason(msgspec.Struct, gc=False):
+    feature: str
+    value: str | float | bool | None
+    contribution: float
+
+
+class CodedReason(Reason, gc=False):
+    code: str | None
+    text: str | None
+
+
 class Reasons(NamedTuple):
-    """`outputs` and `base` are by row. Each of `fields` is rows by reasons, largest contribution first."""
+    """`outputs` and `base` are by row. Each field of a `kind` of reason is rows by reasons, the largest first."""
 
     outputs: Ints
     base: Floats
-    fields: dict[str, Any]
+    kind: type[Reason]
+    fields: dict[str, NDArray[Any]]
 
-    def records(self) -> list[list[Any]]:
-        flat = as_records({name: values.ravel().tolist() for name, values in self.fields.items()})
+    def records(self) -> list[list[Reason]]:
+        flat = list(map(self.kind, *(self.fields[name].ravel().tolist() for name in self.kind.__struct_fields__)))
         count = self.fields["feature"].shape[1]
         return [flat[first : first + count] for first in range(0, len(flat), count)]
 
@@ -31,17 +45,17 @@ class Reasons(NamedTuple):
 class Ranker:
     """Features that share a code are one reason, which takes the name of the one that contributed most."""
 
-    def __init__(self, explainer: Explainer, schema: Schema, codes: Sequence[Mapping[str, Any]]) -> None:
+    def __init__(self, explainer: Explainer, schema: Schema, codes: Sequence[ReasonCode]) -> None:
         self._explainer, self._schema = explainer, schema
         self._names = np.array(schema.names, dtype=object)
         places = {name: place for place, name in enumerate(schema.names)}
-        members = [[places[name] for name in code["features"]] for code in codes]
+        members = [[places[name] for name in code.features] for code in codes]
         self._merged = [np.array(own) for own in members if len(own) > 1]
         self._most = len(places) - sum(len(own) - 1 for own in self._merged)
         self._wording = {field: np.full(len(places), None) for field in (("code", "text") if codes else ())}
         for field, by_feature in self._wording.items():
             for code, own in zip(codes, members, strict=True):
-                by_feature[own] = code[field]
+                by_feature[own] = getattr(code, field)
 
     def rank(self, batch: Batch, probabilities: Floats, count: int) -> Reasons:
         """With more than two classes, the reasons are for the most probable."""
@@ -67,7 +81,7 @@ class Ranker:
             # Wording such as "income too low" would be untrue of a feature that counted in the row's favour.
             fields[field] = by_feature[features]
             fields[field][contributions <= 0] = None
-        return Reasons(outputs, self._explainer.base[outputs], fields)
+        return Reasons(outputs, self._explainer.base[outputs], CodedReason if self._wording else Reason, fields)
 
     def _values(self, batch: Batch, features: Ints) -> Any:
         """A number as it was read, and a category as it was sent."""

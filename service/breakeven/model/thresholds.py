@@ -20,7 +20,7 @@ def analyse(scores: Scores, policy: Policy, classes: Sequence[Label]) -> dict[st
     costs = policy.costs
     choices = costs.actions or classes
     values = scores.values(costs.columns)
-    actions = policy.choose(scores.probabilities, values)[0]
+    actions = policy.decide_on(scores).actions
     weighted = costs.of_rows(scores.classes, values) * scores.weights[:, None]
     matrix = confusion(scores.classes, actions, (len(classes), len(choices)), scores.weights)
     weight = matrix.sum()
@@ -28,7 +28,7 @@ def analyse(scores: Scores, policy: Policy, classes: Sequence[Label]) -> dict[st
         "threshold": policy.threshold,
         "method": policy.method,
         "costs": costs.describe(classes),
-        "limits": policy.limits.given(),
+        "limits": policy.limits.bounds(),
         "rows": len(scores),
         "cost_per_row": float(np.take_along_axis(weighted, actions[:, None], axis=1).sum() / weight),
     }

@@ -48,7 +48,9 @@ def measure_drift(model: Model, pages: Iterable[tuple[Batch, Floats]]) -> dict[s
 
     A page is some rows with their probabilities. Only counts are kept from one page to the next.
     """
-    score_bins = [_score_bins(model.test, column) for column in range(model.test.probabilities.shape[1])]
+    score_bins = [
+        _score_bins(model.evidence.test, column) for column in range(model.evidence.test.probabilities.shape[1])
+    ]
     scores = [np.zeros(len(expected), np.int64) for _, expected in score_bins]
     tallies = [_tally(feature, np.empty(0), np.empty(0, np.uint8)) for feature in model.schema.features]
     rows = 0
@@ -61,7 +63,7 @@ def measure_drift(model: Model, pages: Iterable[tuple[Batch, Floats]]) -> dict[s
         for counts, (edges, _), column in zip(scores, score_bins, probabilities.T, strict=True):
             counts += np.bincount(np.searchsorted(edges, column), minlength=len(counts))
 
-    trained = model.training["training_rows"] * _worth(model.out_of_fold.weights)
+    trained = model.provenance.training_rows * _worth(model.evidence.out_of_fold.weights)
     level = FALSE_ALARMS / (len(tallies) + len(scores))
 
     def judged(expected: Counts, actual: Counts) -> dict[str, Any]:

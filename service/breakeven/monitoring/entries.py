@@ -2,15 +2,13 @@
 
 import secrets
 import time
-from collections.abc import Mapping
 from itertools import count, islice
-from typing import Any
 
 import msgspec
 
 from breakeven.features.encoder import Batch, refuse
 from breakeven.model.model import Model
-from breakeven.model.replies import as_records
+from breakeven.model.predictions import Predictions, as_records
 
 Entry = tuple[str, float, str, int | None, str | None, str | None, str, str, str]
 
@@ -19,41 +17,46 @@ LONGEST_ID = 200
 _encode = msgspec.json.Encoder(enc_hook=lambda scalar: scalar.item()).encode
 
 
-class EntryMaker:
-    """Ids are UUIDs of version 7: the time, then bits drawn at random for this maker, then its count."""
+class DecisionIds:
+    """UUIDs of version 7: the time, then bits drawn at random for this process, then its count."""
 
     def __init__(self) -> None:
         self._own = f"7{secrets.randbits(12):03x}-{0x8000 | secrets.randbits(14):04x}"
         self._numbers = count(secrets.randbits(47))
 
-    def __call__(self, model: Model, batch: Batch, columns: Mapping[str, list[Any]]) -> list[Entry]:
-        """In the order of `log.DECISIONS`, so an entry starts with its id. `columns` is from `Model.columns`."""
-        now = time.time()
-        prefix = f"{first_id_at(now)}-{self._own}-"
-        own, fields = _caller_ids(model, batch), model.encoder.fields
-        rows = zip(
-            islice(self._numbers, len(batch)),
-            own,
-            columns[model.choice_field],
-            zip(*map(batch.submitted, fields), strict=True),
-            as_records({"id": own, **columns}),
-            strict=True,
+    def take(self, rows: int) -> list[str]:
+        prefix = f"{first_id_at(time.time())}-{self._own}-"
+        return [f"{prefix}{number:012x}" for number in islice(self._numbers, rows)]
+
+
+def entries_of(model: Model, predictions: Predictions) -> list[Entry]:
+    """In the order of `log.DECISIONS`."""
+    now, batch, fields = time.time(), predictions.batch, model.encoder.fields
+    own, stored = _caller_ids(model, batch), dict(predictions.lists())
+    checksum = model.stored and model.stored.checksum
+    rows = zip(
+        stored.pop("decision_id"),
+        own,
+        predictions.decisions.actions.tolist(),
+        zip(*map(batch.submitted, fields), strict=True),
+        as_records({"id": own, **stored}),
+        strict=True,
+    )
+    # A row at a time, so that only its finished text is kept, and other threads can run between rows.
+    return [
+        (
+            key,
+            now,
+            model.name,
+            model.version,
+            checksum,
+            None if caller_id is None else str(caller_id),
+            str(model.choices[action]),
+            _encode(dict(zip(fields, inputs, strict=True))).decode(),
+            _encode(prediction).decode(),
         )
-        # A row at a time, so that only its finished text is kept, and other threads can run between rows.
-        return [
-            (
-                f"{prefix}{number:012x}",
-                now,
-                model.name,
-                model.version,
-                model.checksum,
-                None if caller_id is None else str(caller_id),
-                str(choice),
-                _encode(dict(zip(fields, inputs, strict=True))).decode(),
-                _encode(prediction).decode(),
-            )
-            for number, caller_id, choice, inputs, prediction in rows
-        ]
+        for key, caller_id, action, inputs, prediction in rows
+    ]
 
 
 def first_id_at(seconds: float) -> str:

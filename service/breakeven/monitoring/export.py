@@ -81,7 +81,9 @@ def export(
             raise NotFoundError(f"no decision of {model.name} has an outcome; add some with `breakeven outcomes`")
 
     rows = write_table(frames(), output)
-    return Exported(model.name, rows, _target(model), max(decisions - rows - lacking, 0), lacking, removed)
+    return Exported(
+        model.name, rows, model.provenance.spec.target, max(decisions - rows - lacking, 0), lacking, removed
+    )
 
 
 def _frame(model: Model, decisions: Sequence[Stored], details: bool) -> pl.DataFrame:
@@ -96,7 +98,9 @@ def _frame(model: Model, decisions: Sequence[Stored], details: bool) -> pl.DataF
             cells = [_level(inputs[n], codes[n], levels[n]) if n in codes else as_number(inputs[n]) for n in names]
             rows.append((*cells, _outcome(decode(decision.label), finder, model.classes)))
             page.append(decision)
-    schema = {name: str if name in codes else float for name in names} | {_target(model): type(model.classes[0])}
+    schema = {name: str if name in codes else float for name in names} | {
+        model.provenance.spec.target: type(model.classes[0])
+    }
     frame = pl.DataFrame(rows, schema, orient="row").fill_nan(None)
     own = pl.Series(model.encoder.identifier, [row.caller_id for row in page], pl.String)
     extra = [own] if model.schema.identifier or details else []
@@ -124,7 +128,3 @@ def _outcome(label: Label, finder: Codes, classes: Sequence[Label]) -> Label:
     if type(label) is not type(classes[0]):
         raise ValueError("the label is of another type")
     return label
-
-
-def _target(model: Model) -> str:
-    return str(model.training["roles"]["target"])

@@ -40,7 +40,7 @@ def live_metrics(log: DecisionLog, model: Model, period: Period) -> dict[str, An
         figures |= as_made | {"cost": figures["cost"] | as_made["cost"]}
         labelled = np.bincount(actions, minlength=len(model.choices))
     else:
-        figures = _without_rows(model.evaluation)
+        figures = _without_rows(model.metrics())
     counts = log.counts(origin, period)
     # A purge may have run between the two queries.
     made = np.maximum([counts.get(str(choice), 0) for choice in model.choices], labelled)
@@ -53,7 +53,7 @@ def _arrays(model: Model, page: Sequence[Stored]) -> tuple[Floats, Ints, Ints, F
     with made_by(model):
         classes = np.array([class_of[decode(row.label)] for row in page])
         actions = np.array([action_of[row.choice] for row in page])
-    values = logged_batch(model, page).costs if model.policy.costs.columns else np.empty((len(page), 0))
+    values = logged_batch(model, page).values if model.policy.costs.columns else np.empty((len(page), 0))
     return logged_probabilities(model, page), classes, actions, values
 
 
@@ -99,7 +99,7 @@ def _without_rows(figures: Mapping[str, Any]) -> dict[str, Any]:
     matrix = (
         matrix | {"counts": zeros, "weighted_counts": zeros} | dict.fromkeys({"tn", "fp", "fn", "tp"} & {*matrix}, 0)
     )
-    nulls = {name: _nulls(value) for name, value in figures.items() if name != "audit"}
+    nulls = {name: _nulls(value) for name, value in figures.items() if name not in ("audit", "model", "version")}
     return nulls | {"rows": 0, "threshold": figures["threshold"], "confusion_matrix": matrix}
 
 

@@ -33,7 +33,8 @@ class StoredVersion:
 
 
 def origin_of(model: Model) -> Origin:
-    return Origin(model.name, model.version, model.checksum, _seconds(model.created) if model.created else 0.0)
+    stored = model.stored
+    return Origin(model.name, model.version, *((stored.checksum, _seconds(stored.created)) if stored else ()))
 
 
 def stored_version(registry: Registry, name: str, version: int) -> StoredVersion | None:
@@ -42,8 +43,8 @@ def stored_version(registry: Registry, name: str, version: int) -> StoredVersion
         manifest = registry.manifest(name, version)
     except NotFoundError:
         return None
-    origin = Origin(name, version, manifest["checksum"], _seconds(manifest["created"]))
-    return StoredVersion(origin, tuple(manifest["classes"]))
+    origin = Origin(name, version, manifest.checksum, _seconds(manifest.created))
+    return StoredVersion(origin, manifest.classes)
 
 
 def _seconds(moment: str) -> float:

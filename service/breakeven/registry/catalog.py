@@ -5,13 +5,13 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from itertools import count
-from typing import Any, Literal
+from typing import Literal
 
 from breakeven.errors import DamagedError, InputError, NotFoundError
-from breakeven.registry.manifest import checksum, seal, unseal
+from breakeven.registry.manifest import Contents, Manifest, checksum, seal, unseal
 from breakeven.registry.store import Location, Store
 
 DEFAULT_REGISTRY = "models"
@@ -76,38 +76,40 @@ class Registry:
             return first
         raise NotFoundError(f"the registry holds no version of {name}")
 
-    def manifest(self, name: str, version: int | None = None) -> dict[str, Any]:
+    def manifest(self, name: str, version: int | None = None) -> Manifest:
         """Of the live version unless one is named."""
         number = self.live(name) if version is None else version
         key = _key(name, number, "manifest.json")
         if (content := self.store.read(key)) is not None:
             # The place is what names a version, so a model's folder can be copied under another name.
-            return unseal(content, self._path(key)) | {"name": name, "version": number}
+            return replace(unseal(content, self._path(key)), name=name, version=number)
         if version is None:
             raise DamagedError(f"{self._path(key)} is missing, though that version is live")
         raise NotFoundError(f"{name} has no such version; it has: {', '.join(map(str, self.versions(name)))}")
 
-    def file(self, manifest: Mapping[str, Any], file: str) -> bytes:
-        key = _key(manifest["name"], manifest["version"], file)
+    def file(self, manifest: Manifest, file: str) -> bytes:
+        key = _key(manifest.name, manifest.version, file)
         content = self.store.read(key)
-        if content is None or checksum(content) != manifest["files"][file]:
+        if content is None or checksum(content) != manifest.files[file]:
             fault = "is missing" if content is None else "is damaged: it does not match its checksum"
             raise DamagedError(f"{self._path(key)} {fault}. Restore it, or use another version")
         return content
 
-    def add(self, name: str, manifest: Mapping[str, Any], files: Mapping[str, bytes]) -> int:
+    def add(self, name: str, contents: Contents, files: Mapping[str, bytes]) -> Manifest:
         """Publish a version. Its first file claims the number, and its manifest makes it exist."""
         (first, first_content), *others = files.items()
         numbers = count(max(self._claimed(check_name(name)), default=0) + 1)
         number = next(n for n in numbers if self.store.create(_key(name, n, first), first_content))
         checksums = {file: checksum(content) for file, content in files.items()}
-        sealed = seal({"name": name, "version": number, "created": _now(), **manifest, "files": checksums})
+        sealed = seal(contents, name=name, version=number, created=_now(), files=checksums)
+        # Nothing is published that could not be read back.
+        manifest = unseal(sealed, self._path(_key(name, number, "manifest.json")))
         for file, content in (*others, ("manifest.json", sealed)):
             if not self.store.create(key := _key(name, number, file), content):
                 raise DamagedError(f"{self._path(key)} was written by something else; try again")
         if not self._entries(name):
             self._record(name, 0, self.live(name), "promote", "first version")
-        return number
+        return manifest
 
     def promote(self, name: str, version: int, reason: str = "") -> None:
         self._verify(name, version)
@@ -135,7 +137,7 @@ class Registry:
 
     def _verify(self, name: str, version: int) -> None:
         manifest = self.manifest(name, version)
-        for file in manifest["files"]:
+        for file in manifest.files:
             self.file(manifest, file)
 
     def _record(self, name: str, after: int, version: int, action: Literal["promote", "rollback"], reason: str) -> bool:

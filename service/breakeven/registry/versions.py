@@ -1,21 +1,22 @@
 """A Model to and from the files of a version. Loading runs no stored code."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from io import BytesIO
-from typing import Any
 
-import msgspec
 import numpy as np
 
 from breakeven.decisions.policy import Policy
 from breakeven.decisions.scores import Scores
-from breakeven.features.schema import Schema
-from breakeven.model.model import Model
-from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
+from breakeven.model.evaluation import evaluate
+from breakeven.model.model import Evidence, Model, Stored
+from breakeven.model.predictor import Predictor
+from breakeven.model.thresholds import analyse
+from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry, check_name
+from breakeven.registry.manifest import Contents, strictly
 from breakeven.registry.store import Location
 from breakeven.scoring.calibration import Calibration
-from breakeven.scoring.scorers import from_arrays, to_arrays
+from breakeven.scoring.scorers import Arrays, from_arrays, to_arrays
 
 ESTIMATOR = "estimator.joblib"
 
@@ -29,62 +30,58 @@ def load(name: str | None = None, *, registry: Location = DEFAULT_REGISTRY, vers
 def read_model(registry: Registry, name: str, version: int | None = None) -> Model:
     manifest = registry.manifest(name, version)
 
-    def arrays(file: str) -> dict[str, Any]:
+    def arrays(file: str) -> Arrays:
         with np.load(BytesIO(registry.file(manifest, file)), allow_pickle=False) as stored:
             return dict(stored)
 
+    place = f"{name} version {manifest.version}"
+    calibration = strictly(manifest.calibration, Calibration, place)
     return Model(
         name=name,
-        version=manifest["version"],
-        checksum=manifest["checksum"],
-        created=manifest["created"],
-        classes=tuple(manifest["classes"]),
-        schema=msgspec.convert(manifest["schema"], Schema),
-        scorer=from_arrays(arrays("scorer.npz")),
-        calibration=msgspec.convert(manifest["calibration"], Calibration),
-        policy=msgspec.convert(manifest["policy"], Policy),
-        out_of_fold=_scores_from(arrays("out_of_fold.npz")),
-        test=_scores_from(arrays("test.npz")),
-        training=manifest["training"],
+        predictor=Predictor(manifest.classes, manifest.schema, from_arrays(arrays("scorer.npz")), calibration),
+        policy=strictly(manifest.policy, Policy, place),
+        evidence=Evidence(*(_scores_from(arrays(f"{part}.npz")) for part in Evidence._fields)),
+        provenance=manifest.training,
+        stored=Stored(manifest.version, manifest.checksum, manifest.created),
     )
 
 
-def publish(model: Model, registry: Registry, *, estimator: bytes | None = None, promote: bool = False) -> Model:
-    """Store the model as a new version, and return it with its number."""
-    manifest = {
-        "classes": model.classes,
-        "policy": model.policy,
-        "calibration": model.calibration,
-        "threshold": _unnamed(model.threshold()),
-        "metrics": _unnamed(model.metrics()),
-        "training": dict(model.training),
-        "schema": model.schema,
-    }
-    files = {
-        "scorer.npz": _packed(to_arrays(model.scorer)),
-        "out_of_fold.npz": _packed(_scores_to(model.out_of_fold)),
-        "test.npz": _packed(_scores_to(model.test)),
-    }
-    if estimator is not None:
-        files[ESTIMATOR] = estimator
-    version = registry.add(model.name, msgspec.json.decode(msgspec.json.encode(manifest)), files)
-    if promote:
-        registry.promote(model.name, version, "promoted when published")
-    stored = registry.manifest(model.name, version)
-    return replace(model, version=version, checksum=stored["checksum"], created=stored["created"])
+class Destination:
+    """Where a job's model is to go, checked before the job starts. Without a registry, it is only named."""
+
+    def __init__(self, name: str | None, registry: Location | None, promote: bool = False) -> None:
+        self._name, self._promote = name if name is None else check_name(name), promote
+        self._registry = None if registry is None else Registry(registry)
+
+    def publish(self, model: Model, estimator: Callable[[], bytes] | None = None) -> Model:
+        """Store the model as a new version, and return it with its number."""
+        model = replace(model, name=self._name or model.name)
+        if self._registry is None:
+            return model
+        contents = Contents(
+            classes=model.classes,
+            policy=model.policy,
+            calibration=model.predictor.calibration,
+            threshold=analyse(model.evidence.out_of_fold, model.policy, model.classes),
+            metrics=evaluate(model.evidence.test, model.policy, model.classes),
+            training=model.provenance,
+            schema=model.schema,
+        )
+        files = {"scorer.npz": _packed(to_arrays(model.predictor.scorer))}
+        files |= {f"{part}.npz": _packed(_scores_to(scores)) for part, scores in model.evidence._asdict().items()}
+        manifest = self._registry.add(model.name, contents, files | ({ESTIMATOR: estimator()} if estimator else {}))
+        if self._promote:
+            self._registry.promote(model.name, manifest.version, "promoted when published")
+        return replace(model, stored=Stored(manifest.version, manifest.checksum, manifest.created))
 
 
-def _unnamed(answer: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in answer.items() if key not in ("model", "version")}
-
-
-def _packed(arrays: Mapping[str, Any]) -> bytes:
+def _packed(arrays: Arrays) -> bytes:
     packed = BytesIO()
     np.savez(packed, allow_pickle=False, **arrays)
     return packed.getvalue()
 
 
-def _scores_to(scores: Scores) -> dict[str, Any]:
+def _scores_to(scores: Scores) -> Arrays:
     names = ("probabilities", "classes", "weights", "positions", "groups", "fixed_shares")
     arrays = {name: getattr(scores, name) for name in names if getattr(scores, name) is not None}
     # Users' column names can be any text, so they are stored as values and never as an archive's keys.
@@ -94,7 +91,7 @@ def _scores_to(scores: Scores) -> dict[str, Any]:
     return arrays
 
 
-def _scores_from(arrays: Mapping[str, Any]) -> Scores:
+def _scores_from(arrays: Arrays) -> Scores:
     columns, audits = (
         {name: arrays[f"{part}.{at}"] for at, name in enumerate(arrays[f"{part}.names"].tolist())}
         for part in ("columns", "audits")

@@ -46,7 +46,9 @@ def precision_recall(model: Model) -> Chart:
     canvas = Canvas("Recall", "Precision", shares="xy")
     _curves(canvas, model, "recall", "precision")
     if len(model.classes) == 2:
-        canvas.guide([0, 1], [np.average(model.test.classes, weights=model.test.weights)] * 2, "Chance")
+        canvas.guide(
+            [0, 1], [np.average(model.evidence.test.classes, weights=model.evidence.test.weights)] * 2, "Chance"
+        )
     return canvas.chart()
 
 
@@ -119,12 +121,12 @@ def _name(model: Model, output: int, if_alone: str) -> str:
 
 def _curves(canvas: Canvas, model: Model, x: str, y: str) -> None:
     """One rate against another over the test rows' cutoffs, with where the policy stands."""
-    for output, steps in enumerate(model.test.sweeps):
+    for output, steps in enumerate(model.evidence.test.sweeps):
         # Evenly along the ROC curve, so that a rare class keeps its steps.
         along = steps.positives / (steps.positives[-1] or 1) + steps.negatives / (steps.negatives[-1] or 1)
         rates = steps.rates(np.unique(np.searchsorted(along, np.linspace(0, along[-1], CURVE_POINTS))))
         canvas.line(rates[x], rates[y], colour(output), _name(model, output, ""))
-    matrix = np.array(model.evaluation["confusion_matrix"]["weighted_counts"])
+    matrix = np.array(model.metrics()["confusion_matrix"]["weighted_counts"])
     if len(model.classes) == 2:
         rates = _operating_points(model, matrix)
         name = "Where one action gives way to the next" if model.policy.costs.actions else "This policy"
@@ -139,7 +141,7 @@ def _curves(canvas: Canvas, model: Model, x: str, y: str) -> None:
 
 def _operating_points(model: Model, matrix: Floats) -> dict[str, Floats]:
     """The rates if each action but the mildest counted as a flag, along with those more severe."""
-    scores, costs = model.test, model.policy.costs
+    scores, costs = model.evidence.test, model.policy.costs
     if costs.two_way:
         return class_rates(matrix, 1)
     if_positive = scores.weights @ costs.of_rows(np.ones(len(scores), dtype=np.int64), scores.values(costs.columns))

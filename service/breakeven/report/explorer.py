@@ -17,7 +17,6 @@ from breakeven.decisions.policy import Policy
 from breakeven.decisions.rates import confusion
 from breakeven.errors import InputError
 from breakeven.model.model import Model
-from breakeven.model.terms import Terms
 from breakeven.model.thresholds import step_costs
 
 FACTORS = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0)
@@ -44,16 +43,16 @@ def explorer_tables(model: Model) -> dict[str, Any]:
 
 def round_cutoffs(model: Model) -> Floats:
     """Where the slider stops: each hundredth, and finer steps when the costs give a small cutoff."""
-    scores, policy = model.out_of_fold, model.policy
+    scores, policy = model.evidence.out_of_fold, model.policy
     own = [] if policy.threshold is None else [policy.threshold]
-    typical = np.median(Policy(policy.costs).choose(scores.probabilities, scores.values(policy.costs.columns))[1])
+    typical = np.median(Policy(policy.costs).decide_on(scores).thresholds)
     fine = _SMALL_CUTOFFS if typical < 0.02 else np.empty(0)
     return np.unique(np.concatenate((np.arange(101) / 100, fine[fine >= typical / 10], own)))
 
 
 def single_cutoff_costs(model: Model, cutoffs: Floats) -> list[float]:
     """The cost per row if every row had the same cutoff."""
-    scores, costs = model.out_of_fold, model.policy.costs
+    scores, costs = model.evidence.out_of_fold, model.policy.costs
     weighted = costs.of_rows(scores.classes, scores.values(costs.columns)) * scores.weights[:, None]
     steps = scores.sweeps[0]
     return [_blurred(cost) for cost in step_costs(steps, weighted)[steps.step_of(cutoffs)]]
@@ -70,14 +69,14 @@ def _by_cutoff(model: Model) -> dict[str, Any]:
         "stops": np.searchsorted(cutoffs, stops).tolist(),
         **_flagged(model, cutoffs),
     }
-    return tables | {"held": _within_limits(model, cutoffs, tables["own"])} if model.policy.limits.given() else tables
+    return tables | {"held": _within_limits(model, cutoffs, tables["own"])} if model.policy.limits.bounds() else tables
 
 
 def _flagged(model: Model, cutoffs: Floats) -> dict[str, Any]:
     """The negatives and the positives at or above each cutoff. The first cutoff is 0, so it holds the totals."""
-    steps, threshold = model.out_of_fold.sweeps[0], model.policy.threshold
+    steps, threshold = model.evidence.out_of_fold.sweeps[0], model.policy.threshold
     at = steps.step_of(cutoffs)
-    positives = steps.running(model.out_of_fold.classes.astype(float))[at].astype(np.int64)
+    positives = steps.running(model.evidence.out_of_fold.classes.astype(float))[at].astype(np.int64)
     return {
         "cutoffs": cutoffs.tolist(),
         "own": None if threshold is None else int(np.searchsorted(cutoffs, threshold)),
@@ -88,7 +87,7 @@ def _flagged(model: Model, cutoffs: Floats) -> dict[str, Any]:
 
 def _within_limits(model: Model, cutoffs: Floats, own: int) -> list[int]:
     """For costs whose own cutoff is each of `cutoffs`, the place of the one that the limits leave."""
-    scores = model.out_of_fold
+    scores = model.evidence.out_of_fold
     steps = scores.sweeps[0]
     at = steps.step_of(cutoffs)
     coarse = replace(steps, positives=steps.positives[at[::-1]], negatives=steps.negatives[at[::-1]])
@@ -105,7 +104,7 @@ def _levers(model: Model) -> Iterator[tuple[str, list[tuple[int, int]]]]:
     """What a reader can scale, with its cells: each cost, or with more than two classes each class's costs."""
     costs = model.policy.costs
     if len(model.classes) > 2:
-        for actual in np.argsort(-np.bincount(model.out_of_fold.classes), kind="stable").tolist():
+        for actual in np.argsort(-np.bincount(model.evidence.out_of_fold.classes), kind="stable").tolist():
             yield (
                 f"every cost when a case is {model.classes[actual]}",
                 [(actual, at) for at in range(len(model.choices))],
@@ -125,9 +124,9 @@ def _scaled(model: Model, cells: list[tuple[int, int]], factor: float, cutoffs: 
     for actual, action in cells:
         rows[actual][action] = costs.formulas[actual][action].map(lambda number: number * factor).written()
     written = replace(costs, cells=tuple(map(tuple, rows))).describe(model.classes)
-    terms: Terms = {"costs": {"actions": written}}
-    if costs.two_way:
-        terms = Terms(cost_fp=written["fp"], cost_fn=written["fn"], cost_tp=written["tp"], cost_tn=written["tn"])
+    terms = (
+        {f"cost_{name}": cost for name, cost in written.items()} if costs.two_way else {"costs": {"actions": written}}
+    )
     try:
         return _outcome(model.with_policy(**terms), cutoffs)
     except InputError:
@@ -135,9 +134,9 @@ def _scaled(model: Model, cells: list[tuple[int, int]], factor: float, cutoffs: 
 
 
 def _outcome(model: Model, cutoffs: Floats) -> dict[str, Any]:
-    scores, costs = model.out_of_fold, model.policy.costs
+    scores, costs = model.evidence.out_of_fold, model.policy.costs
     values = scores.values(costs.columns)
-    actions = model.policy.choose(scores.probabilities, values)[0]
+    actions = model.policy.decide_on(scores).actions
     shape = len(model.classes), len(model.choices)
     cost = np.average(scores.cost_of(actions=actions, costs=costs), weights=scores.weights)
     blanket = np.average(costs.of_rows(scores.classes, values), axis=0, weights=scores.weights).min()

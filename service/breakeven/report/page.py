@@ -1,7 +1,6 @@
 """One self-contained HTML file for a model: it loads nothing, and holds no customer's row."""
 
 from base64 import b64encode
-from collections.abc import Mapping
 from hashlib import sha256
 from importlib.resources import files
 from typing import Any
@@ -13,6 +12,7 @@ from breakeven.decisions.rates import defined
 from breakeven.features.schema import Feature
 from breakeven.model.model import Model
 from breakeven.model.profile import FEWEST_IN_BIN
+from breakeven.model.provenance import FeatureProfile
 from breakeven.report import charts, wording
 from breakeven.report.deciles import deciles, ks
 from breakeven.report.explorer import CELL_NAMES, explorer_tables
@@ -31,12 +31,13 @@ _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan
 def render(model: Model) -> str:
     assets = files(__package__) / "templates"
     script = (assets / "explorer.js").read_text(encoding="utf-8")
-    sweeps, costs, target = model.test.sweeps, model.policy.costs, model.training["roles"]["target"]
+    sweeps, costs, target = model.evidence.test.sweeps, model.policy.costs, model.provenance.spec.target
     features = {feature.name: feature for feature in model.schema.features}
     return _TEMPLATES.get_template("page.html").render(
         model=model,
-        training=model.training,
-        metrics=model.evaluation,
+        training=model.provenance,
+        spec=model.provenance.spec,
+        metrics=model.metrics(),
         analysis=model.threshold(),
         costs=costs,
         # A bare 1 or true does not read as a class in a sentence.
@@ -46,14 +47,12 @@ def render(model: Model) -> str:
         },
         binary=len(model.classes) == 2,
         most_probable=costs == zero_one_costs(len(model.classes)) and not costs.two_way,
-        weighted=bool((model.test.weights != 1).any()),
+        weighted=bool((model.evidence.test.weights != 1).any()),
         cell_names=CELL_NAMES,
         fewest=FEWEST_IN_BIN,
-        bands=[deciles(model.test, output) for output in range(len(sweeps))],
+        bands=[deciles(model.evidence.test, output) for output in range(len(sweeps))],
         ranking=[{"auc": defined(steps.auc), "ks": ks(steps)} for steps in sweeps],
-        features=[
-            _with_labels(own, features[own["name"]]) for own in model.training.get("profile", {}).get("features", ())
-        ],
+        features=[_with_labels(own, features[own.name]) for own in model.provenance.profile.features],
         tables=explorer_tables(model),
         charts=charts,
         style=(assets / "report.css").read_text(encoding="utf-8"),
@@ -62,9 +61,9 @@ def render(model: Model) -> str:
     )
 
 
-def _with_labels(profiled: Mapping[str, Any], feature: Feature) -> dict[str, Any]:
-    shape = sorted(profiled["shape"], key=lambda entry: entry["bin"] is None)
-    return {**profiled, "shape": [(_label(feature, entry["bin"]), entry["contributions"]) for entry in shape]}
+def _with_labels(profiled: FeatureProfile, feature: Feature) -> dict[str, Any]:
+    shape = sorted(profiled.shape, key=lambda point: point.bin is None)
+    return vars(profiled) | {"shape": [(_label(feature, point.bin), point.contributions) for point in shape]}
 
 
 def _label(feature: Feature, place: int | None) -> str:

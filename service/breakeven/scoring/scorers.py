@@ -1,11 +1,11 @@
 """Scorers made of scorers, and every scorer's stored form."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from breakeven.compiled import Floats, kernel
 from breakeven.scoring.additive import Additive
@@ -38,9 +38,10 @@ class Blend:
         return _weighted_sum(*parts, self.additive_weight, self.trees_weight)
 
 
+Arrays = dict[str, NDArray[Any]]
 Scorer = Additive | Trees | Votes | Blend
 
-_KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Additive, Blend, Neighbours, Space, Trees, Votes)}
+_KINDS: dict[str, type[Any]] = {kind.__name__: kind for kind in (Additive, Blend, Neighbours, Space, Trees, Votes)}
 
 
 def scoring_work(scorer: Scorer | Neighbours) -> int:
@@ -58,7 +59,7 @@ def scoring_work(scorer: Scorer | Neighbours) -> int:
             return scorer.points.size // 2
 
 
-def to_arrays(scorer: Any, prefix: str = "") -> dict[str, Any]:
+def to_arrays(scorer: Any, prefix: str = "") -> Arrays:
     """Plain arrays by dotted name. Class and field names are thus part of the registry's format."""
     arrays = {f"{prefix}kind": np.array(type(scorer).__name__)}
     for field in fields(scorer):
@@ -67,9 +68,9 @@ def to_arrays(scorer: Any, prefix: str = "") -> dict[str, Any]:
     return arrays
 
 
-def from_arrays(arrays: Mapping[str, Any], prefix: str = "") -> Scorer:
+def from_arrays(arrays: Arrays, prefix: str = "") -> Scorer:
     kind = _KINDS[str(arrays[f"{prefix}kind"])]
-    values: dict[str, Any] = {}
+    values: dict[str, object] = {}
     for field in fields(kind):
         name = prefix + field.name
         if name in arrays:

@@ -1,6 +1,6 @@
 """Users' files in and out. Every failure is an InputError that names the place, the rule and the way out."""
 
-from breakeven.tables.options import ReadOptions
+from breakeven.options.reading import ReadOptions
 from breakeven.tables.streaming import Scored, append_columns, score_file
 from breakeven.tables.table import Table, read_table
 from breakeven.tables.writing import write_table

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
+from breakeven.options.reading import ReadOptions
 from breakeven.tables.blocks import Layout, read_blocks
 from breakeven.tables.files import LONGEST_ROW, bounded_lines, open_text
 from breakeven.tables.grid import tidy
@@ -19,7 +20,6 @@ from breakeven.tables.header import (
     names_found,
     skipped_remark,
 )
-from breakeven.tables.options import ReadOptions
 from breakeven.tables.source import Origin, Source
 
 _SEPARATORS = ",;\t|"

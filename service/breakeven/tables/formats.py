@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from breakeven.errors import InputError
+from breakeven.options.reading import ReadOptions
 from breakeven.tables.delimited import open_delimited
 from breakeven.tables.files import bare, check_readable, is_gzipped
-from breakeven.tables.options import ReadOptions
 from breakeven.tables.parquet import open_parquet
 from breakeven.tables.records import open_json_lines, open_memory
 from breakeven.tables.source import Origin, Source

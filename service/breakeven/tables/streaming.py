@@ -11,12 +11,12 @@ import polars as pl
 
 from breakeven.errors import InputError, RowError
 from breakeven.features.text import fold
-from breakeven.tables.ahead import ahead
+from breakeven.options.reading import ReadOptions
 from breakeven.tables.columns import refuse_words
 from breakeven.tables.extensions import without_extensions
 from breakeven.tables.formats import no_rows, open_source, path_of
 from breakeven.tables.numbers import NumberReader, try_numbers, typed_numbers
-from breakeven.tables.options import ReadOptions
+from breakeven.tables.prefetch import prefetch
 from breakeven.tables.source import Chunk, listing
 from breakeven.tables.totals import Totals
 from breakeven.tables.writing import write_table
@@ -77,7 +77,7 @@ def score_file(
             raise no_rows(opened.origin)
         totals.check(chunk)
 
-    with closing(ahead(opened.chunks)) as chunks, closing(ahead(scored())) as frames:
+    with closing(prefetch(opened.chunks)) as chunks, closing(prefetch(scored())) as frames:
         return Scored(write_table(frames, output), renamed, opened.remarks)
 
 

@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 
 from breakeven.errors import InputError
 from breakeven.features.text import fold
+from breakeven.options.reading import ReadOptions
 from breakeven.tables.columns import Kind, Wishes, settle
 from breakeven.tables.extensions import without_extensions
 from breakeven.tables.files import bare
 from breakeven.tables.formats import no_rows, open_source, path_of
 from breakeven.tables.numbers import NumberReader
-from breakeven.tables.options import ReadOptions
 from breakeven.tables.source import CHUNK_ROWS, Chunk, Origin, find_column
 from breakeven.tables.totals import Totals
 

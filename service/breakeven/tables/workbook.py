@@ -13,6 +13,7 @@ import polars as pl
 
 from breakeven.errors import InputError
 from breakeven.features.text import fold
+from breakeven.options.reading import ReadOptions
 from breakeven.tables import xlsx
 from breakeven.tables.grid import tidy
 from breakeven.tables.header import (
@@ -25,7 +26,6 @@ from breakeven.tables.header import (
     skipped_remark,
 )
 from breakeven.tables.numbers import narrowed
-from breakeven.tables.options import ReadOptions
 from breakeven.tables.source import CHUNK_ROWS, Chunk, Origin, Source, listing
 
 # A sheet's XML packs to about a tenth of its size.

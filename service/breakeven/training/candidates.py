@@ -1,26 +1,13 @@
 """Which candidates a table gets."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-from breakeven.errors import InputError
+from breakeven.options.spec import Spec
 from breakeven.training.families.additive import Logistic, Spline
 from breakeven.training.families.boosting import Boosting
 from breakeven.training.families.contract import Candidate, Rows
 from breakeven.training.families.knn import Knn
 from breakeven.training.families.lasso import Lasso, LinearLasso
-
-FAMILIES = ("logistic", "lasso", "spline", "boosting", "knn")
-
-
-def check_families(families: Sequence[str], *, monotone: bool, unpenalised: bool) -> tuple[str, ...]:
-    """The families that the options ask for or imply; none means the default ones."""
-    if unknown := [family for family in families if family not in FAMILIES]:
-        raise InputError(f"--model {unknown[0]} is not a family; choose from: {', '.join(FAMILIES)}")
-    if monotone and (unpenalised or set(families) - {"boosting"}):
-        raise InputError("only boosting holds --increasing and --decreasing; leave out the other families")
-    if unpenalised and families and "logistic" not in families:
-        raise InputError("--unpenalised is for --model logistic")
-    return tuple(families) or (("boosting",) if monotone else ("logistic",) if unpenalised else ())
 
 
 def default_families(rows: Rows) -> list[str]:
@@ -35,20 +22,18 @@ def default_families(rows: Rows) -> list[str]:
     return families
 
 
-def candidates_for(
-    rows: Rows, families: Sequence[str], *, fewest_rows: int, seed: int, monotone: Mapping[str, int], unpenalised: bool
-) -> list[Candidate]:
+def candidates_for(rows: Rows, spec: Spec, fewest_rows: int, monotone: Mapping[str, int]) -> list[Candidate]:
     """Simplest first, which is how ties are settled. `fewest_rows` is the least that any fold fits on."""
-    wanted = families or default_families(rows)
+    wanted = spec.model or (["boosting"] if monotone else ["logistic"] if spec.unpenalised else default_families(rows))
     candidates: list[Candidate] = []
     if "logistic" in wanted:
-        candidates.append(Logistic(rows, penalised=not unpenalised))
+        candidates.append(Logistic(rows, penalised=not spec.unpenalised))
     if "lasso" in wanted:
         candidates += [Lasso(rows), LinearLasso(rows)]
     if "spline" in wanted:
         candidates.append(Spline(rows))
     if "boosting" in wanted:
-        candidates += [Boosting(rows, seed, monotone, deep=deep) for deep in (False, True)]
+        candidates += [Boosting(rows, spec.seed, monotone, deep=deep) for deep in (False, True)]
     if "knn" in wanted:
-        candidates.append(Knn(fewest_rows, seed))
+        candidates.append(Knn(fewest_rows, spec.seed))
     return candidates

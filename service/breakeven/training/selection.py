@@ -12,18 +12,16 @@ from breakeven.compiled import Floats, Ints
 from breakeven.decisions.policy import Policy
 from breakeven.decisions.rates import every_class, log_loss
 from breakeven.decisions.scores import Scores
+from breakeven.model.provenance import Compared, FitSummary, Measures, Tuning
 from breakeven.scoring.additive import Additive
 from breakeven.scoring.calibration import Calibration
 from breakeven.scoring.scorers import Blend
 from breakeven.scoring.trees import Trees
 from breakeven.training.calibrate import at_prevalence, fit_calibration, fit_slopes
 from breakeven.training.families.contract import Candidate, Fit, Rows
-from breakeven.training.workers import run_fits
+from breakeven.training.parallel import run_fits
 
 Progress = Callable[[str, int, int], None]
-
-# Each criterion's column in the comparison table, and its sign as a loss.
-CRITERIA = {"log-loss": ("log_loss", 1), "error": ("zero_one_loss", 1), "cost": ("cost_per_row", 1), "auc": ("auc", -1)}
 
 _LEAST_BLEND_SHARE = 0.1
 
@@ -38,13 +36,12 @@ class Judge:
     prevalence: float | None
     criterion: str
 
-    def measure(self, margins: Floats) -> tuple[Calibration, dict[str, float]]:
+    def measure(self, margins: Floats) -> tuple[Calibration, Measures]:
         classes, weights = self.rows.classes, self.rows.weights
         in_sample = fit_calibration(margins, classes, weights)
         calibration = at_prevalence(in_sample, classes, weights, self.prevalence)
         scores = self.scores(calibration.probabilities(margins))
-        values = scores.values(self.policy.costs.columns)
-        actions = self.policy.choose(scores.probabilities, values)[0]
+        actions = self.policy.decide_on(scores).actions
         costs = scores.cost_of(actions=actions, costs=self.policy.costs)
         wrong = every_class(scores.probabilities).argmax(axis=1) != classes
         return calibration, {
@@ -55,9 +52,9 @@ class Judge:
             "auc": float(np.nanmean([steps.auc for steps in scores.sweeps])),
         }
 
-    def loss(self, measures: dict[str, float]) -> tuple[float, float]:
-        column, sign = CRITERIA[self.criterion]
-        return sign * measures[column], measures["log_loss"]
+    def loss(self, measures: Measures) -> tuple[float, float]:
+        losses = {"error": measures["zero_one_loss"], "cost": measures["cost_per_row"], "auc": -measures["auc"]}
+        return losses.get(self.criterion, measures["log_loss"]), measures["log_loss"]
 
 
 @dataclass(frozen=True)
@@ -69,10 +66,10 @@ class Entry:
     parts: list[tuple[Candidate, int, float]]
     margins: Floats
     calibration: Calibration
-    measures: dict[str, float]
-    details: dict[str, Any] = field(default_factory=dict)
+    measures: Measures
+    details: Tuning = field(default_factory=Tuning)
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> Compared:
         if len(self.parts) > 1:
             setting = {candidate.name: weight for candidate, _, weight in self.parts}
         else:
@@ -97,7 +94,7 @@ class BlendFit:
         assert isinstance(trees, Trees)
         return Blend(additive, trees, self.additive_weight, self.trees_weight)
 
-    def describe(self, rows: Rows) -> dict[str, Any]:
+    def describe(self, rows: Rows) -> FitSummary:
         return self.trees.describe(rows)
 
 

@@ -1,6 +1,7 @@
 """The plain vote NN(k, L): positive when at least L of the k nearest training rows are."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,10 @@ from breakeven.errors import InputError
 from breakeven.features.encoder import Encoder
 from breakeven.features.frames import encode_frame
 from breakeven.features.labels import Label
-from breakeven.tables import read_table
+from breakeven.options.spec import Spec
+from breakeven.training.data.dataset import divide, read_dataset
+from breakeven.training.data.screening import choose_features
 from breakeven.training.families.knn import store_rows
-from breakeven.training.labelled import Roles
-from breakeven.training.sample import draw_sample
-from breakeven.training.screening import choose_features
 
 
 class NeighbourVote:
@@ -32,20 +32,9 @@ class NeighbourVote:
         test_share: float = 0.25,
         seed: int = 0,
     ) -> None:
-        table = read_table(data, expect=[target], unused=ignore)
-        terms = {"cost_fp": 1, "cost_fn": 1}
-        self._sample = draw_sample(
-            table,
-            None,
-            Roles(target=target),
-            positive=positive,
-            terms=terms,
-            prevalence=None,
-            test_share=test_share,
-            seed=seed,
-        )
-        schema, _ = choose_features(self._sample, ignore, ())
-        self._rows, self._seed = self._sample.rows(schema), seed
+        spec = Spec.of("train", target=target, positive=positive, ignore=ignore, test_share=test_share, seed=seed)
+        self._dataset = divide(read_dataset(data, spec), None, replace(spec, cost_fp=1, cost_fn=1))
+        self._rows, self._seed = self._dataset.rows(choose_features(self._dataset)[0]), seed
 
     def votes(self, frame: Any, k: int) -> Ints:
         """For each row of a pandas or Polars frame, how many of its k nearest training rows are positive."""
@@ -53,11 +42,11 @@ class NeighbourVote:
 
     def predict(self, frame: Any, k: int, least: int) -> list[Label]:
         """The labels that NN(k, L) gives, with `least` as L."""
-        return [self._sample.classes[int(votes >= least)] for votes in self.votes(frame, k)]
+        return [self._dataset.classes[int(votes >= least)] for votes in self.votes(frame, k)]
 
-    def errors(self, ks: Sequence[int]) -> list[dict[str, Any]]:
+    def errors(self, ks: Sequence[int]) -> list[dict[str, float | None]]:
         """On the test rows, for each k and each L from 0 (flag all) to k + 1 (none): the error and the ROC point."""
-        test = self._sample.test
+        test = self._dataset.test
         matrix, positive = test.matrix(self._rows.schema), test.labelled.classes[test.rows] == 1
         lines = []
         for k in ks:

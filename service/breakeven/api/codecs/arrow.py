@@ -3,7 +3,6 @@
 import io
 import json
 import struct
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,10 +14,11 @@ from breakeven.api.codecs.json_text import limit_rows
 from breakeven.cancellation import checkpoint
 from breakeven.compiled import Ints
 from breakeven.errors import InputError, TooLargeError
-from breakeven.features.encoder import Batch, Encoder
+from breakeven.features.encoder import Encoder, RowWarning
 from breakeven.features.frames import encode_frame, find_headers
-from breakeven.model.frames import decision_frame
-from breakeven.model.model import Decisions, Model
+from breakeven.model.frames import as_frame
+from breakeven.model.model import Model
+from breakeven.model.predictions import Predictions, Text
 
 # Each column of each batch takes some hundred bytes and microseconds, even if it is empty.
 MAX_ARRAYS = 100_000
@@ -106,26 +106,19 @@ class _Column:
 
 
 class ArrowWriter:
-    """The columns that `score` adds, the expected cost, and any ids. The rest of a reply is in the metadata."""
-
-    listed = False
+    """Ids come last, as text. The rest of a reply is in the metadata."""
 
     def __init__(self, model: Model) -> None:
         self._model = model
         self._tables: list[pa.Table] = []
 
-    def add(self, batch: Batch, decisions: Decisions, columns: Mapping[str, list[Any]]) -> int:
-        table = decision_frame(self._model, batch, decisions).to_arrow()
-        table = table.append_column("expected_cost", [decisions.expected_costs])
-        for name in ("id", "decision_id"):
-            if name in columns:
-                # As text, since a caller's ids may be of mixed types.
-                ids = [None if value is None else str(value) for value in columns[name]]
-                table = table.append_column(name, pa.array(ids, pa.string()))
+    def add(self, predictions: Predictions) -> int:
+        fields = sorted(predictions.fields, key=lambda field: isinstance(field, Text))
+        table = as_frame(predictions, fields).to_arrow()
         self._tables.append(table)
         return int(table.nbytes)
 
-    def finish(self, warnings: list[dict[str, Any]]) -> bytes:
+    def finish(self, warnings: list[RowWarning]) -> bytes:
         metadata = {"model": self._model.name, "version": str(self._model.version), "warnings": json.dumps(warnings)}
         stream = io.BytesIO()
         with pa.ipc.new_stream(stream, self._tables[0].schema.with_metadata(metadata)) as writer:

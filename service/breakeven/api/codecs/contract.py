@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol
 
-from breakeven.features.encoder import Batch, Encoder
-from breakeven.model.model import Decisions
+from breakeven.features.encoder import Batch, Encoder, RowWarning
+from breakeven.model.predictions import Predictions
 
 
 class Rows(NamedTuple):
@@ -23,14 +23,12 @@ class Reader(Protocol):
 
 
 class Writer(Protocol):
-    """One for each request. Unless it is `listed`, it may get no `columns` where `Decisions` holds them all."""
+    """One for each request."""
 
-    listed: bool
-
-    def add(self, batch: Batch, decisions: Decisions, columns: Mapping[str, list[Any]]) -> int:
+    def add(self, predictions: Predictions) -> int:
         """Take a slice's predictions, and say how many bytes they add."""
 
-    def finish(self, warnings: list[dict[str, Any]]) -> bytes: ...
+    def finish(self, warnings: list[RowWarning]) -> bytes: ...
 
 
 def rows_of_columns(encoder: Encoder, columns: Mapping[str, Any], *, typed: bool = False) -> Rows:

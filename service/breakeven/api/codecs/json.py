@@ -1,6 +1,5 @@
 """`/predict` in JSON: by rows or by columns in, by rows out."""
 
-from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -10,10 +9,10 @@ from breakeven.api.codecs.contract import Rows, rows_of_columns
 from breakeven.api.codecs.json_text import MAX_DEPTH, LongList, count_openings, measure, parse_json
 from breakeven.api.responses import encode_json
 from breakeven.errors import InputError
-from breakeven.features.encoder import Batch, Encoder
+from breakeven.features.encoder import Batch, Encoder, RowWarning
 from breakeven.features.text import LONGEST_VALUE
-from breakeven.model.model import Decisions, Model
-from breakeven.model.replies import Reply, as_records
+from breakeven.model.model import Model
+from breakeven.model.predictions import Predictions, Reply
 
 # The typed parser keeps only the model's fields, so it can take a longer body whole than any other.
 _TYPED_BYTES = 8 * 2**20
@@ -95,17 +94,16 @@ class JsonReader:
 
 class JsonWriter:
     __slots__ = ("_model", "_parts")
-    listed = True
 
     def __init__(self, model: Model) -> None:
         self._model = model
         self._parts: list[bytes] = []
 
-    def add(self, batch: Batch, decisions: Decisions, columns: Mapping[str, list[Any]]) -> int:
-        self._parts.append(part := encode_json(as_records(columns))[1:-1])
+    def add(self, predictions: Predictions) -> int:
+        self._parts.append(part := encode_json(predictions.records())[1:-1])
         return len(part)
 
-    def finish(self, warnings: list[dict[str, Any]]) -> bytes:
+    def finish(self, warnings: list[RowWarning]) -> bytes:
         return encode_json(Reply(self._model.name, self._model.version, warnings, take_list(self._parts)))
 
 

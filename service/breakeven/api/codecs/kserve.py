@@ -1,8 +1,8 @@
 """The Open Inference Protocol's tensors, in JSON or in its binary extension, to and from a model's columns."""
 
 import struct
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NotRequired, TypedDict
 
 import msgspec
 import numpy as np
@@ -12,8 +12,9 @@ from breakeven.api.codecs.json import take_list
 from breakeven.api.codecs.json_text import LongList, limit_rows, parse_json
 from breakeven.api.responses import encode_json
 from breakeven.errors import InputError
-from breakeven.features.encoder import Batch
-from breakeven.model.model import Decisions, Model
+from breakeven.features.encoder import RowWarning
+from breakeven.model.model import Model
+from breakeven.model.predictions import ByClass, Field, OneOf, Predictions, Ranked, Text
 
 _DATATYPES = {"BOOL": "?", "BYTES": None} | {
     f"{name}{bits}": f"<{code}{bits // 8}"
@@ -47,13 +48,19 @@ class _Request(msgspec.Struct):
     parameters: dict[str, Any] | None = None
 
 
+class Tensor(TypedDict):
+    name: str
+    datatype: str
+    shape: list[int]
+    data: NotRequired[list[Any]]
+
+
 class InferenceCodec:
     """Reads one request and writes its reply. `json_length` is the header that says where binary tensors start."""
 
-    listed = True
-
-    def __init__(self, model: Model, outputs: dict[str, dict[str, Any]], json_length: bytes | None, max_rows: int):
-        self._model, self._outputs, self._json_length, self._max_rows = model, outputs, json_length, max_rows
+    def __init__(self, model: Model, fields: Sequence[Field], json_length: bytes | None, max_rows: int):
+        self._model, self._json_length, self._max_rows = model, json_length, max_rows
+        self._outputs = {field.name: field for field in fields}
         self._id: str | None = None
         self._parts: dict[str, list[bytes]] = {}
         self._rows = 0
@@ -81,13 +88,13 @@ class InferenceCodec:
         self._parts = {name: [] for name in [output.name for output in request.outputs or ()] or self._outputs}
         return rows_of_columns(encoder, columns)
 
-    def add(self, batch: Batch, decisions: Decisions, columns: Mapping[str, list[Any]]) -> int:
-        self._rows += len(batch)
+    def add(self, predictions: Predictions) -> int:
+        self._rows += len(predictions.batch)
         for name, parts in self._parts.items():
-            parts.append(encode_json(_flat(name, columns[name]))[1:-1])
+            parts.append(encode_json(_flat(self._outputs[name], predictions))[1:-1])
         return sum(len(parts[-1]) for parts in self._parts.values())
 
-    def finish(self, warnings: list[dict[str, Any]]) -> bytes:
+    def finish(self, warnings: list[RowWarning]) -> bytes:
         model = self._model
         reply: dict[str, Any] = {"model_name": model.name, "model_version": str(model.version)}
         if self._id is not None:
@@ -97,7 +104,7 @@ class InferenceCodec:
         if len(model.classes) > 2:
             parameters["classes"] = encode_json(model.classes).decode()
         tensors = [
-            self._outputs[name] | {"shape": [self._rows, *self._outputs[name]["shape"][1:]], "data": take_list(parts)}
+            output_metadata(self._outputs[name], self._rows) | {"data": take_list(parts)}
             for name, parts in self._parts.items()
         ]
         return encode_json(reply | {"parameters": parameters, "outputs": tensors})
@@ -178,42 +185,31 @@ class _Column:
             raise InputError(f"the data of input {self._tensor.name} must be as many values as its shape says")
 
 
-def input_metadata(model: Model) -> list[dict[str, Any]]:
+def input_metadata(model: Model) -> list[Tensor]:
     datatypes = {name: "FP64" if kind == "number" else "BYTES" for name, kind in model.encoder.fields.items()}
     if model.schema.identifier:
         datatypes.setdefault(model.schema.identifier, "BYTES")
     return [{"name": name, "datatype": datatype, "shape": [-1]} for name, datatype in datatypes.items()]
 
 
-def output_metadata(model: Model, *, logged: bool, reasons: bool = False) -> dict[str, dict[str, Any]]:
-    """By name, the fields of `/predict`'s predictions."""
-    datatypes = {"id": "BYTES"} if model.schema.identifier else {}
-    datatypes["probability" if len(model.classes) == 2 else "probabilities"] = "FP64"
-    if model.policy.costs.two_way:
-        datatypes["threshold"] = "FP64"
-    datatypes |= {model.choice_field: _datatype(model.choices[0]), "expected_cost": "FP64"}
-    if reasons:
-        if len(model.classes) > 2:
-            datatypes["reasons_for"] = _datatype(model.classes[0])
-        datatypes |= {"base": "FP64", "reasons": "BYTES"}
-    if logged:
-        datatypes["decision_id"] = "BYTES"
+def output_metadata(field: Field, rows: int = -1) -> Tensor:
+    kind = type(field.options[0]) if isinstance(field, OneOf) else str if isinstance(field, Text | Ranked) else float
+    shape = [rows, len(field.classes)] if isinstance(field, ByClass) else [rows]
     return {
-        name: {"name": name, "datatype": kind, "shape": [-1, len(model.classes)] if name == "probabilities" else [-1]}
-        for name, kind in datatypes.items()
+        "name": field.name,
+        "datatype": {bool: "BOOL", int: "INT64", float: "FP64", str: "BYTES"}[kind],
+        "shape": shape,
     }
 
 
-def _flat(name: str, values: list[Any]) -> list[Any]:
-    match name:
-        case "probabilities":
-            return [share for row in values for share in row.values()]
-        case "reasons":
-            return [encode_json(row).decode() for row in values]
-        case "id":
-            return ["" if value is None else str(value) for value in values]
-    return values
-
-
-def _datatype(label: object) -> str:
-    return "BOOL" if isinstance(label, bool) else "INT64" if isinstance(label, int) else "BYTES"
+def _flat(field: Field, predictions: Predictions) -> Any:
+    """A tensor holds neither objects nor nulls."""
+    column = field.column(predictions)
+    match field:
+        case ByClass():
+            return column.ravel().tolist()
+        case Ranked():
+            return [encode_json(row).decode() for row in field.listed(column)]
+        case Text():
+            return ["" if value is None else str(value) for value in column]
+    return field.listed(column)

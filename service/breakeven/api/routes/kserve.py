@@ -103,14 +103,14 @@ async def _metadata(request: Request, name: str, version: int | None) -> dict[st
         "versions": [str(model.version)],
         "platform": "breakeven",
         "inputs": input_metadata(model),
-        "outputs": [*output_metadata(model, logged=bool(worker.settings.log)).values()],
+        "outputs": [output_metadata(field) for field in model.fields[False, worker.log is not None]],
     }
 
 
 async def _infer(request: Request, name: str, version: int | None, reasons: int) -> Response:
     worker, header = worker_of(request), request.scope["header"]
     served = await worker.find(name, version)
-    outputs = output_metadata(served.model, logged=bool(worker.settings.log), reasons=reasons > 0)
+    outputs = served.model.fields[reasons > 0, worker.log is not None]
     json_length = header.get(b"inference-header-content-length")
     codec = InferenceCodec(served.model, outputs, json_length, worker.settings.max_rows)
     call = Call(served, request.scope["body"], header.get(b"content-encoding"), codec, codec, reasons)

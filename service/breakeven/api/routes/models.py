@@ -1,6 +1,5 @@
 """What a model says about itself."""
 
-import re
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -12,8 +11,6 @@ from breakeven.api.responses import Json
 from breakeven.api.routes.queries import Version, model_of, queued, worker_of
 from breakeven.errors import InputError, RowError
 from breakeven.model.model import Model
-
-_TERM = re.compile(r"--((?:cost|max|min)-[a-z-]+|threshold)")
 
 Share = Annotated[float | None, Field(ge=0, le=1)]
 Cost = Annotated[str | None, Field(description="A number, or a linear formula of the stored cost columns")]
@@ -100,13 +97,10 @@ async def ready() -> dict[str, str]:
 
 
 def _asked(answer: Callable[..., Any], query: Version) -> Any:
-    """A refusal names the terms as they are written here: `cost_fn` for `--cost-fn`."""
     try:
         return answer(**query.model_dump(exclude={"version"}))
     except RowError as error:
         raise InputError(error.of_stored_rows()) from None
-    except InputError as error:
-        raise InputError(_TERM.sub(lambda term: term[1].replace("-", "_"), error.message)) from None
 
 
 def _summary(model: Model) -> dict[str, Any]:
@@ -116,5 +110,5 @@ def _summary(model: Model) -> dict[str, Any]:
         "classes": model.classes,
         "actions": model.policy.costs.actions,
         "threshold": model.policy.threshold,
-        "chosen": model.training["chosen"],
+        "chosen": model.provenance.chosen,
     }

@@ -19,7 +19,7 @@ _PRIVATE = re.compile(r"[^.]+|.*\.(local|internal|svc)")
 
 class Origins:
     def __init__(self, settings: Settings) -> None:
-        self._allowed = {_name_in(host) for host in (settings.host, *settings.allow_host)}
+        self._allowed = {_name_in(host) for host in ",".join((settings.host, *settings.allow_host)).split(",")}
         self._networked = settings.allow_unauthenticated
         self.check = lru_cache(64)(self._check)
 

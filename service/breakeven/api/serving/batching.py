@@ -14,7 +14,7 @@ from breakeven.api.serving.decide import INLINE, Decided, Decider
 from breakeven.api.serving.models import Served
 from breakeven.features.text import LONGEST_VALUE
 from breakeven.model.model import Model
-from breakeven.model.replies import Reply, as_records
+from breakeven.model.predictions import Reply
 from breakeven.monitoring.entries import LONGEST_ID
 
 BATCH_ROWS = 32
@@ -76,7 +76,7 @@ class Batcher:
 
     async def _replies(self, model: Model, rows: list[Any]) -> list[bytes]:
         batch, decided = model.encoder.encode_typed(rows), Decided([], [])
-        _, columns = self._decider.decide(model, batch, decided)
+        predictions = self._decider.decide(model, batch, decided)
         if self._decider.log is not None:
             await self._decider.log.write(decided.entries)
         self._decider.count(model, decided)
@@ -84,13 +84,13 @@ class Batcher:
         warnings = {row: model.encoder.warnings(batch.notes[row : row + 1]) for row in noted}
         return [
             encode_json(Reply(model.name, model.version, warnings.get(row, []), [prediction]))
-            for row, prediction in enumerate(as_records(columns))
+            for row, prediction in enumerate(predictions.records())
         ]
 
 
 def _cannot_be_refused(model: Model, row: Any) -> bool:
     """The typed parser has vouched for the features. That leaves the id and the costs."""
-    attributes, columns = model.encoder.attributes, model.policy.costs.columns
+    attributes, columns = model.encoder.attributes, model.policy.columns
     own = getattr(row, attributes[model.encoder.identifier])
     if own is not None and not (type(own) in (int, str) and len(text := str(own)) <= LONGEST_ID and text.isprintable()):
         return False

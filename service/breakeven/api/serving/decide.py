@@ -11,7 +11,7 @@ import sys
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,10 +24,12 @@ from breakeven.api.settings import Settings
 from breakeven.api.telemetry.counters import Counters
 from breakeven.cancellation import checkpoint
 from breakeven.compiled import Bytes
+from breakeven.decisions.policy import Decisions
 from breakeven.errors import DETAILS_SHOWN, Detail, RowError, TooLargeError
 from breakeven.features.encoder import Batch
-from breakeven.model.model import Decisions, Model
-from breakeven.monitoring.entries import Entry, EntryMaker
+from breakeven.model.model import Model
+from breakeven.model.predictions import Predictions
+from breakeven.monitoring.entries import DecisionIds, Entry, entries_of
 
 MAX_REASONS = 1_000_000
 FAULTS_COUNTED = 100_000
@@ -75,7 +77,7 @@ class Decider:
         sizes = {"small": SMALL, "medium": MEDIUM, "large": LARGE}
         self._queues = {size: WorkQueue(f"{name} requests", settings.max_in_flight) for name, size in sizes.items()}
         self._large, self._one_large = Capacity(settings.max_in_flight, "large requests in flight"), asyncio.Lock()
-        self._make_entries = EntryMaker()
+        self._ids = DecisionIds()
 
     async def answer(self, call: Call) -> bytes:
         """A refusal is a `BreakevenError`."""
@@ -91,19 +93,13 @@ class Decider:
                     return await self._logged(call, decided)
         raise too_large(self._settings.max_body_bytes)
 
-    def decide(
-        self, model: Model, batch: Batch, decided: Decided, reasons: int = 0, *, listed: bool = True
-    ) -> tuple[Decisions, dict[str, list[Any]]]:
-        """One slice, which is added to `decided`. The columns are `Model.columns`, with `decision_id` if logged."""
-        decisions = model.decide(batch)
-        needed = listed or self.log is not None or model.schema.identifier
-        columns = model.columns(batch, decisions, reasons) if needed else {}
+    def decide(self, model: Model, batch: Batch, decided: Decided, reasons: int = 0) -> Predictions:
+        """One slice, which is added to `decided`."""
+        predictions = model.predictions(batch, reasons, None if self.log is None else self._ids.take(len(batch)))
         if self.log is not None:
-            entries = self._make_entries(model, batch, columns)
-            columns["decision_id"] = [entry[0] for entry in entries]
-            decided.entries += entries
-        decided.slices.append((decisions, batch.notes, batch.noted))
-        return decisions, columns
+            decided.entries += entries_of(model, predictions)
+        decided.slices.append((predictions.decisions, batch.notes, batch.noted))
+        return predictions
 
     def count(self, model: Model, decided: Decided) -> None:
         for decisions, notes, noted in decided.slices:
@@ -131,7 +127,7 @@ class Decider:
             reasons = min(call.reasons, len(model.schema.features))
             if rows.length * reasons > MAX_REASONS:
                 raise TooLargeError(f"a request's rows times its reasons may be at most {MAX_REASONS:,}; send fewer")
-            work += model.explainer.work + 1500 * reasons
+            work += model.predictor.explainer.work + 1500 * reasons
         if rows.length * work > most.work:
             return None
         # Long values take little time, but as Python's text up to four times their bytes.
@@ -146,8 +142,7 @@ class Decider:
                 batch = rows.encode(slice(first, first + step))
                 # After a fault the other rows are only read, so that the error can say how many faults there are.
                 if not total:
-                    made = self.decide(model, batch, decided, call.reasons, listed=writer.listed)
-                    decided.size += writer.add(batch, *made)
+                    decided.size += writer.add(self.decide(model, batch, decided, call.reasons))
                     noted += batch.noted
             except RowError as error:
                 faults += [replace(fault, row=first + (fault.row or 0)) for fault in error.details]

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 # The requests that are writing share this many rows of each commit, so that a long one holds up no other.
 GROUP_ROWS = 1024
+# The database holds the deadline. A caller is refused without its word only if it hangs, as a dead disk makes it.
+_GRACE_SECONDS = 0.5
 
 _logger = logging.getLogger(__name__)
 
@@ -62,8 +64,7 @@ class LogWriter:
         self._waiting.append(_Part(entries, time.monotonic() + self._timeout, committed))
         if self._committer is None or self._committer.done():
             self._committer = loop.create_task(self._commit_groups())
-        # The time runs from here, and not from when the commit before this one gives up.
-        timer = loop.call_later(self._timeout, _settle, committed, False)
+        timer = loop.call_later(self._timeout + _GRACE_SECONDS, _settle, committed, False)
         try:
             return await committed
         finally:

@@ -68,8 +68,10 @@ class LoadedModels:
         # Columns and batches have kernels of their own.
         model.decide(model.encoder.encode_columns({field: [value] * WARM_ROWS for field, value in row.items()}))
         model.policy.bands()
-        if explains := not isinstance(model.scorer, Votes):
+        if explains := not isinstance(model.predictor.scorer, Votes):
             model.predict(row, reasons=1)
         # Reading a value takes about 100 nanoseconds, and logging it several times that.
         values = len(row) * (500 if self.settings.log else 100)
-        return Served(model, reader, 1000 + values + 200 * len(model.classes) + scoring_work(model.scorer), explains)
+        return Served(
+            model, reader, 1000 + values + 200 * len(model.classes) + scoring_work(model.predictor.scorer), explains
+        )

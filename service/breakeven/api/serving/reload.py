@@ -7,6 +7,7 @@ from threading import Event
 from breakeven.api.serving.models import LoadedModels
 from breakeven.api.telemetry.logs import fields
 from breakeven.errors import BreakevenError
+from breakeven.model.model import Model
 
 POLL_SECONDS = 0.5
 # An object store bills by the request.
@@ -52,6 +53,10 @@ def _follow_release(models: LoadedModels, name: str, scan: bool) -> None:
     released, served = models.registry.live(name), models.live.get(name)
     current = served is not None and served.model.version == released
     # A registry that is deleted and trained again has the same numbers for other versions.
-    if served is None or not current or (scan and served.model.checksum != models.registry.manifest(name)["checksum"]):
+    if served is None or not current or (scan and not _is_stored(served.model, models)):
         models.release(name, released)
         _logger.info("serving a release", extra=fields(model=name, version=released))
+
+
+def _is_stored(model: Model, models: LoadedModels) -> bool:
+    return model.stored is not None and model.stored.checksum == models.registry.manifest(model.name).checksum

@@ -9,8 +9,9 @@ import numpy as np
 from breakeven.api.serving.models import LoadedModels
 from breakeven.api.telemetry.shared_memory import SharedNumbers
 from breakeven.compiled import Bytes, Floats, Ints, kernel
+from breakeven.decisions.policy import Decisions
 from breakeven.features.encoder import OUT_OF_RANGE, UNSEEN_CATEGORY
-from breakeven.model.model import Decisions, Model
+from breakeven.model.model import Model
 
 SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0)
 SCORES = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)

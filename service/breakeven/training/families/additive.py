@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 
 from breakeven.compiled import Floats
 from breakeven.decisions.rates import log_loss
+from breakeven.model.provenance import FitSummary
 from breakeven.scoring.additive import Additive
 from breakeven.scoring.calibration import uncalibrated
 from breakeven.training.families.contract import Candidate, Rows
@@ -36,7 +37,7 @@ class AdditiveFit:
     def export(self) -> Additive:
         return self.design.export(self.coefficients, self.intercepts, self.means)
 
-    def describe(self, rows: Rows) -> dict[str, Any]:
+    def describe(self, rows: Rows) -> FitSummary:
         """Before calibration, and in the columns' own units. A spline has no coefficients worth reading."""
         if any(len(basis.knots) > 2 for basis in self.design.bases if basis.feature.kind == "number"):
             return {}
@@ -53,7 +54,7 @@ class AdditiveFit:
             else:
                 free += min(used, len(basis.feature.levels) - (not basis.feature.missing))
             terms |= dict(zip(basis.terms, own, strict=True))
-        described: dict[str, Any] = {
+        described: FitSummary = {
             "coefficients": {
                 term: values.item() if rows.outputs == 1 else dict(zip(rows.labels, values.tolist(), strict=True))
                 for term, values in {"(intercept)": intercepts, **terms}.items()
@@ -65,8 +66,8 @@ class AdditiveFit:
         probabilities = uncalibrated(rows.outputs).probabilities(self.export().margins(rows.matrix))
         deviance = 2 * len(rows) * log_loss(probabilities, rows.classes, rows.weights)
         free *= len(rows.labels) - 1
-        criteria = {"aic": deviance + 2 * free, "bic": deviance + math.log(len(rows)) * free}
-        return described | {"deviance": deviance, "parameters": free, **criteria}
+        aic, bic = deviance + 2 * free, deviance + math.log(len(rows)) * free
+        return described | {"deviance": deviance, "parameters": free, "aic": aic, "bic": bic}
 
 
 def column_means(columns: Any, rows: Rows) -> Floats:

@@ -9,6 +9,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from breakeven.compiled import Floats
 from breakeven.features.schema import Schema
+from breakeven.model.provenance import FitSummary
 from breakeven.scoring.trees import Trees
 from breakeven.training.export import Column, from_treelite
 from breakeven.training.families.contract import Candidate, Rows
@@ -35,7 +36,7 @@ class BoostingFit:
 
         return from_treelite(treelite.sklearn.import_model(self.estimator), self.schema, self.columns)
 
-    def describe(self, rows: Rows) -> dict[str, Any]:
+    def describe(self, rows: Rows) -> FitSummary:
         return {"trees": self.estimator.n_iter_ * rows.outputs}
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from breakeven.compiled import Floats, Ints
 from breakeven.decisions.rates import log_loss
 from breakeven.features.schema import Schema
+from breakeven.model.provenance import FitSummary, Tuning
 from breakeven.scoring.calibration import uncalibrated
 from breakeven.scoring.scorers import Scorer
 
@@ -46,7 +47,7 @@ class Fit(Protocol):
 
     def export(self) -> Scorer: ...
 
-    def describe(self, rows: Rows) -> dict[str, Any]:
+    def describe(self, rows: Rows) -> FitSummary:
         """What `show` prints about this fit, given the rows that it was fitted on."""
 
 
@@ -74,6 +75,6 @@ class Candidate(ABC):
         """Whatever `describe` needs from all the training rows."""
         return None
 
-    def describe(self, trace: Floats, scored: Rows, fold_losses: Floats, best: int, survey: Any) -> dict[str, Any]:
+    def describe(self, trace: Floats, scored: Rows, fold_losses: Floats, best: int, survey: Any) -> Tuning:
         """What is kept of the tuning, win or lose. `fold_losses` is folds by settings."""
         return {}

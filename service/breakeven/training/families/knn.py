@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from breakeven.compiled import Floats
+from breakeven.model.provenance import FitSummary, Tuning
 from breakeven.scoring.additive import FARTHEST
 from breakeven.scoring.neighbours import Neighbours, Space
 from breakeven.scoring.scorers import Votes, smoothed_log_odds
@@ -36,7 +37,7 @@ class KnnFit:
     def export(self) -> Votes:
         return Votes(self.stored, _smoothing(self.stored.k))
 
-    def describe(self, rows: Rows) -> dict[str, Any]:
+    def describe(self, rows: Rows) -> FitSummary:
         return {"stored_rows": len(rows)}
 
 
@@ -56,7 +57,7 @@ class Knn(Candidate):
     def fit(self, rows: Rows, setting: int) -> KnnFit:
         return KnnFit(store_rows(rows, self.settings[setting], self._seed))
 
-    def describe(self, trace: Floats, scored: Rows, fold_losses: Floats, best: int, survey: Any) -> dict[str, Any]:
+    def describe(self, trace: Floats, scored: Rows, fold_losses: Floats, best: int, survey: Any) -> Tuning:
         majority = trace[..., 0] >= 0 if scored.outputs == 1 else trace.argmax(axis=2)
         errors = np.average(majority != scored.classes, axis=1, weights=scored.weights)
         return {"by_k": {"k": list(self.settings)[::-1], "zero_one_loss": errors[::-1].tolist()}}

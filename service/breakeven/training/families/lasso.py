@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 from breakeven.compiled import Floats, Ints
+from breakeven.model.provenance import Tuning
 from breakeven.training.families.additive import AdditiveFit, column_means
 from breakeven.training.families.contract import Candidate, Rows
 from breakeven.training.families.design import linear_design
@@ -54,7 +55,7 @@ class Lasso(Candidate):
             "standardised_coefficients": {terms[at]: sizes[:, at].tolist() for at in earliest},
         }
 
-    def describe(self, trace: Floats, scored: Rows, fold_losses: Floats, best: int, survey: Any) -> dict[str, Any]:
+    def describe(self, trace: Floats, scored: Rows, fold_losses: Floats, best: int, survey: Any) -> Tuning:
         """Non-zero counts include the intercept. With one validation split there is no standard error."""
         scale = 2 if self.link == "logit" else 1
         means = scale * np.array([self.loss(margins, scored.classes, scored.weights) for margins in trace])
@@ -67,7 +68,8 @@ class Lasso(Candidate):
                 "measure": "deviance" if self.link == "logit" else "squared error",
                 "loss": means.tolist(),
                 "standard_error": errors.tolist(),
-                **survey,
+                "non_zero": survey["non_zero"],
+                "standardised_coefficients": survey["standardised_coefficients"],
             },
             "lambda_min": {"lambda": self.settings[best], "non_zero": survey["non_zero"][best]},
             "lambda_1se": {"lambda": self.settings[sparsest], "non_zero": survey["non_zero"][sparsest]},

@@ -1,0 +1,1 @@
+"""Questions about scores that already exist. Nothing here trains."""

@@ -1,0 +1,159 @@
+"""Two versions on the same labelled rows, judged by the same costs."""
+
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from breakeven.compiled import Floats, Ints
+from breakeven.decisions.bootstrap import REPLICATES, interval, resample
+from breakeven.decisions.costs import Costs
+from breakeven.decisions.rates import brier, log_loss
+from breakeven.decisions.scores import Scores
+from breakeven.errors import InputError, option
+from breakeven.features.text import fold
+from breakeven.model.evaluation import measure_actions
+from breakeven.model.model import Model
+from breakeven.model.terms import read_costs
+from breakeven.options.spec import Spec
+from breakeven.options.terms import Terms
+from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
+from breakeven.registry.store import Location
+from breakeven.registry.versions import read_model
+from breakeven.tables import ReadOptions, Table, read_table
+from breakeven.training.data.roles import check_prevalence, naming_lines, read_labelled
+
+_DEFAULTS = ReadOptions()
+
+
+def compare(
+    data: Any,
+    name: str | None = None,
+    *,
+    baseline: int | None = None,
+    candidate: int | None = None,
+    target: str | None = None,
+    weight: str | None = None,
+    group: str | None = None,
+    prevalence: float | None = None,
+    reading: ReadOptions = _DEFAULTS,
+    registry: Location = DEFAULT_REGISTRY,
+    **terms: Any,
+) -> dict[str, Any]:
+    """By default, the newest version against the live one. A negative difference means the candidate costs less.
+
+    Each decides by its own policy, and both are charged the candidate's costs, or those that `terms` give.
+    """
+    given = Terms(**terms)
+    if stray := [term for term, value in terms.items() if value is not None and not term.startswith("cost")]:
+        raise InputError(f"each version keeps its own policy; for {option(stray[0])}, use `breakeven policy`")
+    old, new = models = _pair(Registry(registry), name, baseline, candidate)
+    trained = new.provenance.spec
+    table = _read(data, models, target or trained.target, reading)
+    headers = set(map(fold, table.frame.columns))
+    weight, group = (
+        own or (then if then and fold(then) in headers else None)
+        for own, then in ((weight, trained.weight), (group, trained.group))
+    )
+    roles = Spec(target=target or trained.target, weight=weight, group=group)
+    costs = read_costs(given, new.classes, table.find, new.policy.costs)
+    if (costs.actions or new.classes) != new.choices:
+        raise InputError(f"the costs must be for the versions' own choices: {', '.join(map(str, new.choices))}")
+    rows, remarks = _unseen_rows(table, models)
+    if prevalence is None and trained.prevalence:
+        if len(rows) < len(table.frame):
+            prevalence = trained.prevalence
+        else:
+            remarks.append(
+                "the candidate was trained with --prevalence; give it here too if these rows are oversampled"
+            )
+    check_prevalence(prevalence, new.classes)
+    if old.policy.costs != costs or new.policy.costs != costs:
+        remarks.append("a version was made for other costs than these, which both are charged")
+    labelled = read_labelled(table, roles, new.classes, costs)
+    if prevalence is not None and len(np.unique(labelled.classes[rows])) < 2:
+        raise InputError("--prevalence needs rows of both classes")
+
+    answer: dict[str, Any] = {"model": new.name, "rows": len(rows), "costs": costs.describe(new.classes)}
+    actions = []
+    for side, model in (("baseline", old), ("candidate", new)):
+        with naming_lines(table, rows):
+            decisions = model.decide(model.encode(table.frame[rows]))
+        scores = labelled.scores(rows, decisions.probabilities, prevalence)
+        answer[side] = {
+            "version": model.version,
+            "threshold": model.policy.threshold,
+            **measure_actions(scores, decisions.actions, costs, new.classes),
+            "log_loss": log_loss(scores.probabilities, scores.classes, scores.weights),
+            "brier": brier(scores.probabilities, scores.classes, scores.weights),
+        }
+        actions.append(decisions.actions)
+    return answer | cost_difference(scores, costs, *actions) | {"remarks": remarks}
+
+
+def cost_difference(scores: Scores, costs: Costs, before: Ints, after: Ints) -> dict[str, Any]:
+    """With a paired 95% interval: only the rows on which the two differ add to it."""
+    gaps = scores.cost_of(actions=after, costs=costs) - scores.cost_of(actions=before, costs=costs)
+    total, weight = float(scores.weights @ gaps), float(scores.weights.sum())
+    totals = resample(scores, gaps[:, None]).values.sum(axis=(1, 2))
+    changed = int((before != after).sum())
+    spread = interval(totals + _unseen_changes(scores, costs) if changed else totals, total) or [total, total]
+    return {
+        "changed": changed,
+        "difference": {
+            "total": total,
+            "total_interval": spread,
+            "per_row": total / weight,
+            "per_row_interval": [end / weight for end in spread],
+        },
+        "cheaper": "candidate" if spread[1] < 0 else "baseline" if spread[0] > 0 else None,
+    }
+
+
+def _unseen_changes(scores: Scores, costs: Costs) -> Floats:
+    """For each class, half a row that changes for the better and half a row for the worse (Jeffreys' prior).
+
+    Without them, a few changes that all happen to go one way would look like a certain gain.
+    """
+    stakes = np.ptp(costs.of_rows(scores.classes, scores.values(costs.columns)), axis=1) * scores.weights
+    typical = np.bincount(scores.classes, stakes) / np.maximum(np.bincount(scores.classes), 1)
+    better, worse = np.random.default_rng(1).standard_gamma(0.5, (2, REPLICATES, len(typical)))
+    return np.asarray((worse - better) @ typical)
+
+
+def _pair(catalog: Registry, name: str | None, baseline: int | None, candidate: int | None) -> tuple[Model, Model]:
+    name = catalog.resolve(name)
+    old, new = read_model(catalog, name, baseline), read_model(catalog, name, candidate or catalog.versions(name)[-1])
+    if old.version == new.version and None in (baseline, candidate):
+        held = ", ".join(map(str, catalog.versions(name)))
+        raise InputError(f"both sides would be version {old.version}; give --baseline and --candidate from: {held}")
+    if (old.classes, old.choices) != (new.classes, new.choices):
+        raise InputError(
+            f"versions {old.version} and {new.version} have different classes or actions, so no one set of costs "
+            "fits both. `breakeven policy` can give one the other's actions"
+        )
+    return old, new
+
+
+def _read(data: Any, models: tuple[Model, Model], target: str, reading: ReadOptions) -> Table:
+    """The first read finds the header; the second keeps codes such as 00501 as they were typed."""
+    fields = [(name, kind) for model in models for name, kind in model.encoder.fields.items()]
+    expect = [target, *(name for name, _ in fields)]
+    categories = sorted({name for name, kind in fields if kind == "category"})
+    table = read_table(data, reading, expect=expect, unused=categories)
+    headers = [table.find(name, "the model's column") for name in categories]
+    if misread := [name for name in headers if table.kinds[name] in ("number", "date")]:
+        return read_table(data, replace(reading, categorical=(*reading.categorical, *misread)), expect=expect)
+    return table
+
+
+def _unseen_rows(table: Table, models: tuple[Model, Model]) -> tuple[Ints, list[str]]:
+    """On the rows that it learned from, the version that overfits more would win."""
+    learned = [model for model in models if model.provenance.data.sha256 == table.digest]
+    held_out = [model.evidence.test.positions if not model.provenance.test_data else None for model in learned]
+    everything = np.arange(len(table.frame))
+    rows = reduce(np.intersect1d, [everything[:0] if part is None else part for part in held_out], everything)
+    if not len(rows):
+        raise InputError("the versions were trained on these rows; give others, such as those of `breakeven export`")
+    return rows, [f"this is the training table, so only the {len(rows):,} rows held out are used"] * bool(learned)

@@ -1,0 +1,85 @@
+"""A new version with new costs, limits or reason codes, from the stored scores and without refitting."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from breakeven.decisions.policy import Policy
+from breakeven.decisions.scores import Scores
+from breakeven.errors import InputError, RowError, option
+from breakeven.model.model import Evidence, Model
+from breakeven.model.provenance import Source
+from breakeven.model.reason_codes import read_reason_codes
+from breakeven.model.terms import read_costs, terms_of
+from breakeven.options.terms import Terms
+from breakeven.options.toml import Document, read_document
+from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
+from breakeven.registry.store import Location
+from breakeven.registry.versions import ESTIMATOR, Destination, read_model
+
+
+def policy(
+    name: str | None = None,
+    *,
+    registry: Location = DEFAULT_REGISTRY,
+    version: int | None = None,
+    promote: bool = False,
+    no_limits: bool = False,
+    reason_codes: Document | None = None,
+    data: Any = None,
+    test: Any = None,
+    **terms: Any,
+) -> Model:
+    """Publish a stored model under new terms. Costs and limits that are left out stay, unless `no_limits`.
+
+    `data` (and `test`, if one was used) is the training table, needed only for a cost on a new column.
+    """
+    given = Terms(**terms)
+    if not no_limits and reason_codes is None and given == Terms():
+        others = ", ".join(map(option, ("costs", "threshold", "no_limits", "reason_codes")))
+        raise InputError(f"give something to change: a cost, a limit, or one of {others}")
+    catalog = Registry(registry)
+    model = read_model(catalog, catalog.resolve(name), version)
+    manifest, spec = catalog.manifest(model.name, model.version), model.provenance.spec
+    if data is not None:
+        model = replace(model, evidence=_with_cost_columns(model, data, test, given))
+    current = Policy(model.policy.costs, reason_codes=model.policy.reason_codes) if no_limits else model.policy
+    if reason_codes is not None:
+        spec = replace(spec, reason_codes=(document := read_document(reason_codes, "reason_codes")))
+        columns = [column.name for column in model.provenance.columns]
+        current = replace(current, reason_codes=read_reason_codes(document, model.schema, columns))
+    estimator = partial(catalog.file, manifest, ESTIMATOR) if ESTIMATOR in manifest.files else None
+    try:
+        revised = replace(model, policy=current).with_policy(**terms)
+        spec = replace(spec, **vars(terms_of(revised.policy, model.classes)))
+        provenance = replace(model.provenance, spec=spec, revised_from=model.version)
+        return Destination(None, registry, promote).publish(replace(revised, provenance=provenance), estimator)
+    except RowError as error:
+        raise InputError(error.of_stored_rows()) from None
+
+
+def _with_cost_columns(model: Model, data: Any, test: Any, terms: Terms) -> Evidence:
+    from breakeven.tables import Table
+    from breakeven.training.data.dataset import read_dataset
+    from breakeven.training.data.roles import check_cost_columns, number_column
+
+    record = model.provenance
+    others = [column.name for column in record.columns if column.use != "feature"]
+
+    def reopen(source: Any, stored: Source, name: str) -> Table:
+        if source is None:
+            raise InputError(f"give {option(name)} too: this version was tested on a file of its own")
+        if (table := read_dataset(source, record.spec, others)).digest != stored.sha256:
+            raise InputError(f"{option(name)} is not the table that this version was made from: its hash differs")
+        return table
+
+    table = reopen(data, record.data, "data")
+    test_table = reopen(test, record.test_data, "test") if record.test_data else table
+    names = read_costs(terms, model.classes, table.find, model.policy.costs).columns
+    check_cost_columns(names, table.find(record.spec.target, option("target")))
+
+    def extended(scores: Scores, source: Table) -> Scores:
+        added = {name: number_column(source, name, "the cost column")[scores.positions] for name in names}
+        return replace(scores, columns={**scores.columns, **added})
+
+    return Evidence(*map(extended, model.evidence, (table, test_table)))

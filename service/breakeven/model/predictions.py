@@ -1,0 +1,142 @@
+"""A prediction's fields, declared once. JSON, Arrow, V2, frames, the log and OpenAPI are all made from `fields_of`."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import cache
+from operator import attrgetter
+from typing import Any, Literal
+
+import msgspec
+
+from breakeven.decisions.policy import Decisions, Policy
+from breakeven.features.encoder import Batch, Encoder, RowWarning
+from breakeven.features.labels import Label
+from breakeven.model.predictor import Predictor
+from breakeven.model.reasons import CodedReason, Reason, Reasons
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    """`column` gives its values for all the rows. Each kind of field says in what form, and of what `type`.
+
+    Only `tabular` fields are added to a scored table, and those `on_request` come only with reasons.
+    """
+
+    name: str
+    column: Callable[["Predictions"], Any]
+    about: str
+    _: KW_ONLY
+    type: Any = float
+    tabular: bool = True
+    on_request: bool = False
+
+    def listed(self, column: Any) -> list[Any]:
+        """From an array of numbers."""
+        return column.tolist()  # type: ignore[no-any-return]
+
+
+class Text(Field):
+    def listed(self, column: list[Any]) -> list[Any]:
+        return column
+
+
+@dataclass(frozen=True, slots=True)
+class OneOf(Field):
+    """Its column holds places in `options`."""
+
+    options: Sequence[Label]
+
+    def listed(self, column: Any) -> list[Any]:
+        return list(map(self.options.__getitem__, column.tolist()))
+
+
+@dataclass(frozen=True, slots=True)
+class ByClass(Field):
+    """Its column is a matrix. In a table, each class has a column whose name starts with `prefix`."""
+
+    classes: Sequence[str]
+    prefix: str
+
+    def listed(self, column: Any) -> list[Any]:
+        return [dict(zip(self.classes, row, strict=True)) for row in column.tolist()]
+
+
+class Ranked(Field):
+    def listed(self, column: Reasons) -> list[Any]:
+        return column.records()
+
+
+def fields_of(predictor: Predictor, policy: Policy, *, reasons: bool, logged: bool) -> Iterator[Field]:
+    """To add a field, add it here."""
+    classes, actions = predictor.classes, policy.costs.actions
+    if predictor.schema.identifier:
+        yield Text("id", Predictions.ids, "The row's own id, as it was sent", type=str | int | None, tabular=False)
+    if len(classes) == 2:
+        yield Field("probability", lambda p: p.decisions.probabilities[:, 0], f"Of the class {classes[1]}")
+    else:
+        names, column = list(map(str, classes)), attrgetter("decisions.probabilities")
+        yield ByClass("probabilities", column, "By class", names, "probability_", type=dict[str, float])
+    if policy.costs.two_way:
+        yield Field("threshold", attrgetter("decisions.thresholds"), "The probability from which this row is flagged")
+    yield _one_of("action" if actions else "label", "decisions.actions", "What was decided", actions or classes)
+    yield Field("expected_cost", attrgetter("decisions.expected_costs"), "Of that decision", tabular=False)
+    if reasons:
+        if len(classes) > 2:
+            yield _one_of("reasons_for", "reasons.outputs", "The class that the reasons explain", classes, True)
+        yield Field("base", attrgetter("reasons.base"), "The log-odds to which contributions add", on_request=True)
+        kind = list[CodedReason] if policy.reason_codes else list[Reason]
+        yield Ranked("reasons", attrgetter("reasons"), "The largest contribution first", type=kind, on_request=True)
+    if logged:
+        yield Text("decision_id", attrgetter("decision_ids"), "Its key in the decision log", type=str, tabular=False)
+
+
+def _one_of(name: str, column: str, about: str, options: Sequence[Label], on_request: bool = False) -> Field:
+    kind = bool if isinstance(options[0], bool) else Literal[tuple(options)]
+    return OneOf(name, attrgetter(column), about, options, type=kind, on_request=on_request)
+
+
+@dataclass(slots=True)
+class Predictions:
+    """Of a batch's rows, by column."""
+
+    fields: Sequence[Field]
+    encoder: Encoder
+    batch: Batch
+    decisions: Decisions
+    reasons: Reasons | None
+    decision_ids: list[str] | None
+    _lists: dict[str, list[Any]] | None = None
+
+    def ids(self) -> list[str | int | None]:
+        return self.encoder.identifiers(self.batch)
+
+    def lists(self) -> dict[str, list[Any]]:
+        """Each field's values as plain objects."""
+        if self._lists is None:
+            self._lists = {field.name: field.listed(field.column(self)) for field in self.fields}
+        return self._lists
+
+    def records(self) -> list[Any]:
+        return as_records(self.lists())
+
+    def warnings(self) -> list[RowWarning]:
+        return self.encoder.warnings(self.batch.notes) if self.batch.noted else []
+
+
+class Reply(msgspec.Struct, gc=False):
+    """Of `/predict`."""
+
+    model: str
+    version: int | None
+    warnings: list[RowWarning]
+    predictions: list[Any]
+
+
+def as_records(columns: Mapping[str, list[Any]]) -> list[Any]:
+    """One object for each row, with a field for each column: quick to build and to serialise."""
+    return list(map(_record_type(*columns), *columns.values()))
+
+
+@cache
+def _record_type(*names: str) -> Any:
+    return msgspec.defstruct("Record", names, gc=False)

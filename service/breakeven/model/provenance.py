@@ -1,0 +1,135 @@
+"""Where a version came from. It is stored in the manifest as `training`, and is quick to import."""
+
+from dataclasses import dataclass, field
+from typing import NotRequired, TypedDict
+
+from breakeven.options.spec import Spec
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str | None
+    sha256: str
+    rows: int
+
+
+@dataclass(frozen=True)
+class ColumnUse:
+    """How a column of the table was read, and what became of it."""
+
+    name: str
+    kind: str
+    use: str
+    note: str | None
+
+
+class FitSummary(TypedDict, total=False):
+    """With more than two classes, each term has a coefficient for each class."""
+
+    coefficients: dict[str, float | dict[str, float]]
+    deviance: float
+    aic: float
+    bic: float
+    parameters: int
+    trees: int
+    stored_rows: int
+
+
+LassoPath = TypedDict(
+    "LassoPath",
+    {
+        "lambda": list[float],
+        "measure": str,
+        "loss": list[float],
+        "standard_error": list[float],
+        "non_zero": list[int],
+        "standardised_coefficients": dict[str, list[float]],
+    },
+)
+Penalty = TypedDict("Penalty", {"lambda": float, "non_zero": int})
+
+
+class ErrorByK(TypedDict):
+    k: list[int]
+    zero_one_loss: list[float]
+
+
+class Tuning(TypedDict):
+    """What a family keeps of its search."""
+
+    path: NotRequired[LassoPath]
+    lambda_min: NotRequired[Penalty]
+    lambda_1se: NotRequired[Penalty]
+    by_k: NotRequired[ErrorByK]
+
+
+class Measures(TypedDict):
+    log_loss: float
+    zero_one_loss: float
+    cost_per_row: float
+    auc: float
+
+
+class Compared(Measures, Tuning):
+    """A candidate at its best setting, out of fold."""
+
+    name: str
+    family: str
+    setting: dict[str, int | float]
+
+
+@dataclass(frozen=True)
+class Imported:
+    library: str
+    calibrated: bool
+    largest_difference: float
+
+
+@dataclass(frozen=True)
+class ShapePoint:
+    """`bin` is a level's code, a bin of the feature's histogram, or None for missing."""
+
+    bin: int | None
+    contributions: list[float]
+
+
+@dataclass(frozen=True)
+class FeatureProfile:
+    name: str
+    importance: float
+    shape: list[ShapePoint]
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The most important feature is first."""
+
+    rows: int
+    features: list[FeatureProfile]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice:
+    """How the classifier was arrived at. `folds` is how many were scored."""
+
+    chosen: str
+    fit: FitSummary = field(default_factory=FitSummary)
+    candidates: list[Compared] = field(default_factory=list)
+    folds: int = 0
+    imported: Imported | None = None
+    remarks: list[str] = field(default_factory=list)
+    libraries: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Provenance(Choice):
+    """`revised_from` is the version whose probabilities these are, under another policy."""
+
+    spec: Spec
+    data: Source
+    test_data: Source | None
+    training_rows: int
+    test_rows: int
+    columns: list[ColumnUse]
+    profile: Profile
+    revised_from: int | None = None

@@ -1,0 +1,38 @@
+"""What a user can say about a table where the table itself is ambiguous."""
+
+import io
+from dataclasses import dataclass
+from typing import Annotated
+
+from breakeven.errors import InputError
+from breakeven.features.text import fold
+from breakeven.options.declaration import Names, Option, Options
+
+
+@dataclass(frozen=True)
+class ReadOptions(Options):
+    sheet: Annotated[str | None, Option("NAME", "The sheet of an xlsx workbook.")] = None
+    encoding: Annotated[str | None, Option("NAME", "The encoding of a file that is not UTF-8, such as cp1252.")] = None
+    categorical: Annotated[Names, Option("COL", "Read this column as categories.")] = ()
+    numeric: Annotated[Names, Option("COL", "Read this column as numbers.")] = ()
+    decimal: Annotated[str | None, Option("MARK", "The decimal mark, . or , where the file leaves it open.")] = None
+    date_order: Annotated[str | None, Option("ORDER", "dmy or mdy, where the file leaves it open.")] = None
+    header_row: Annotated[int | None, Option("N", "The line that holds the column names.")] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f'--decimal is "." or ",", not "{self.decimal}"')
+        if self.date_order not in (None, "dmy", "mdy"):
+            raise InputError(f'--date-order is dmy or mdy, not "{self.date_order}"')
+        if self.header_row is not None and self.header_row < 1:
+            raise InputError(f"--header-row counts from 1, so it cannot be {self.header_row}")
+        for name in self.numeric:
+            if fold(name) in map(fold, self.categorical):
+                raise InputError(f"column {name} is given to both --numeric and --categorical: choose one")
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
+        except LookupError:
+            raise InputError(
+                f'--encoding "{self.encoding}" is not a known encoding; usual ones are cp1252 and utf-16'
+            ) from None

@@ -1,0 +1,83 @@
+"""How a version is made. To add an option of `train` or `import`, add its field here."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Self
+
+from breakeven.errors import InputError, option
+from breakeven.features.labels import Label
+from breakeven.options.declaration import Names, Option, declared
+from breakeven.options.reading import ReadOptions
+from breakeven.options.terms import Terms
+from breakeven.options.toml import Document, with_documents
+
+FAMILIES = ("logistic", "lasso", "spline", "boosting", "knn")
+CRITERIA = ("log-loss", "error", "cost", "auc")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec(Terms):
+    """Columns are named as the user typed them."""
+
+    target: Annotated[str, Option("COL", "The column to predict.")]
+    positive: Annotated[Label | None, Option("LABEL", "Which of two labels to flag, such as fraud.")] = None
+    weight: Annotated[str | None, Option("COL", "How many cases each row stands for.")] = None
+    prevalence: Annotated[float | None, Option("P", "The true share of positives, if these were oversampled.")] = None
+
+    ignore: Annotated[Names, Option("COL", "Not a feature; a cost may still use it.")] = ()
+    keep: Annotated[Names, Option("COL", "A feature, though it looks like an id or a leak.", "train")] = ()
+    id: Annotated[str | None, Option("COL", "Not a feature; returned with each prediction.")] = None
+    audit: Annotated[Names, Option("COL", "Not a feature; report the figures by it.")] = ()
+    reason_codes: Annotated[Document | None, Option("FILE.toml", "[reasons.CODE] tables of text and features.")] = None
+
+    test_share: Annotated[float, Option("SHARE", "The share held out to test; in an import, 0.5 by default.")] = 0.25
+    time: Annotated[str | None, Option("COL", "Test on the latest rows, and validate only forward in time.")] = None
+    group: Annotated[str | None, Option("COL", "Keep each value, such as a customer, on one side of a split.")] = None
+    seed: Annotated[int, Option("N", "The same seed and data give the same model.")] = 0
+
+    model: Annotated[Names, Option("FAMILY", f"One of: {', '.join(FAMILIES)}.", "train")] = ()
+    unpenalised: Annotated[bool, Option(None, "Fit logistic by plain maximum likelihood.", "train")] = False
+    increasing: Annotated[Names, Option("COL", "The probability never falls as it rises.", "train")] = ()
+    decreasing: Annotated[Names, Option("COL", "The probability never rises as it rises.", "train")] = ()
+    select: Annotated[str, Option("BY", "log-loss, error (0-1 loss), cost or auc.", "train")] = "log-loss"
+    folds: Annotated[int, Option("K", "1 is a single validation split.", "train")] = 5
+
+    calibrate: Annotated[bool, Option(None, "Without it, the probabilities are the library's own.", "import")] = True
+    missing: Annotated[float | None, Option("NUMBER", "XGBoost's missing=, which its file omits.", "import")] = None
+
+    reading: ReadOptions = field(default_factory=ReadOptions)
+
+    @classmethod
+    def of(cls, command: str, **options: Any) -> Self:
+        """From a caller's keywords, with the content of any TOML file in place of its path."""
+        if stray := options.keys() - {"reading", *(own.name for own in declared(cls, command))}:
+            raise TypeError(f"{command} got an unexpected keyword argument {stray.pop()!r}")
+        return with_documents(cls(**options))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if unknown := [family for family in self.model if family not in FAMILIES]:
+            raise InputError(f"{option('model', unknown[0])} is not a family; choose from: {', '.join(FAMILIES)}")
+        if (self.increasing or self.decreasing) and (self.unpenalised or set(self.model) - {"boosting"}):
+            raise InputError(
+                f"only boosting holds {option('increasing')} and {option('decreasing')}; leave out the other families"
+            )
+        if self.unpenalised and self.model and "logistic" not in self.model:
+            raise InputError(f"{option('unpenalised')} is for {option('model', 'logistic')}")
+        if self.select not in CRITERIA:
+            raise InputError(f"{option('select', self.select)} is not a criterion; choose from: {', '.join(CRITERIA)}")
+        if not 1 <= self.folds <= 50:
+            raise InputError(f"{option('folds')} must be from 2 to 50, or 1 for a single validation split")
+        if not 0 < self.test_share < 1:
+            raise InputError(f"{option('test_share')} must be between 0 and 1, such as 0.25")
+        if not 0 <= self.seed < 2**32:
+            raise InputError(f"{option('seed')} must be a whole number from 0 to 4294967295")
+
+    @property
+    def unused(self) -> list[str]:
+        """The columns whose values need not make sense."""
+        return [*self.ignore, *filter(None, (self.id, self.group))]
+
+    def roles(self) -> list[tuple[str, str]]:
+        """Each column that has a part to play other than a feature's, with that part. The target is first."""
+        single = [(getattr(self, role), role) for role in ("target", "weight", "time", "group", "id")]
+        return [pair for pair in single if pair[0] is not None] + [(name, "audit") for name in self.audit]

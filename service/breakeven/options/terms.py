@@ -1,0 +1,49 @@
+"""The terms of a decision as a user gives them: costs, limits, a threshold."""
+
+from dataclasses import dataclass, fields
+from typing import Annotated, Any
+
+from breakeven.errors import InputError, option
+from breakeven.options.declaration import Option, Options
+from breakeven.options.toml import Document
+
+Cost = float | str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits(Options):
+    max_flag_rate: Annotated[float | None, Option("SHARE", "Flag at most this share of all rows.")] = None
+    max_false_positive_rate: Annotated[float | None, Option("SHARE", "Flag at most this share of the negatives.")] = (
+        None
+    )
+    min_recall: Annotated[float | None, Option("SHARE", "Flag at least this share of the positives.")] = None
+    min_precision: Annotated[float | None, Option("SHARE", "At least this share of the flagged must be positive.")] = (
+        None
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, share in self.bounds().items():
+            if not 0 <= share <= 1:
+                raise InputError(f"{option(name)} must be a share from 0 to 1, such as 0.05 for 5%")
+
+    def bounds(self) -> dict[str, Any]:
+        return {f.name: getattr(self, f.name) for f in fields(Limits) if getattr(self, f.name) is not None}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms(Limits):
+    """None is the same as leaving a term out."""
+
+    cost_fp: Annotated[
+        Cost | None, Option("COST", 'Of a false alarm: a number, or a formula such as "0.1*amount".')
+    ] = None
+    cost_fn: Annotated[Cost | None, Option("COST", "Of a miss.")] = None
+    cost_tp: Annotated[Cost | None, Option("COST", "Of rightly flagging a positive; at first 0.")] = None
+    cost_tn: Annotated[Cost | None, Option("COST", "Of rightly passing a negative; at first 0. A gain is below 0.")] = (
+        None
+    )
+    costs: Annotated[Document | None, Option("FILE.toml", "[actions.NAME] tables of CLASS = COST, in their place.")] = (
+        None
+    )
+    threshold: Annotated[float | None, Option("CUTOFF", "Fix the cutoff by hand.")] = None

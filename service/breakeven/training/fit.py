@@ -1,0 +1,69 @@
+"""From a table and a spec to a Model, with no I/O. `train` and `import` differ only in their learner."""
+
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from typing import Protocol
+
+from breakeven.decisions.scores import Scores
+from breakeven.features.schema import Schema
+from breakeven.model.model import Evidence, Model
+from breakeven.model.predictor import Predictor
+from breakeven.model.profile import profile_of
+from breakeven.model.provenance import Choice, ColumnUse, Provenance, Source
+from breakeven.model.reason_codes import read_reason_codes
+from breakeven.model.terms import make_policy, terms_of
+from breakeven.options.spec import Spec
+from breakeven.registry.catalog import name_from
+from breakeven.tables import Table
+from breakeven.training.data.dataset import Dataset, divide
+from breakeven.training.families.contract import Rows
+
+_LIBRARIES = ("breakeven", "glum", "joblib", "numba", "numpy", "polars", "scikit-learn", "scipy", "treelite")
+
+
+@dataclass(frozen=True)
+class Learned:
+    """`scores` are of training rows, each by a classifier that was not fitted on it."""
+
+    predictor: Predictor
+    scores: Scores
+    choice: Choice
+
+
+class Learner(Protocol):
+    def choose_features(self, dataset: Dataset) -> tuple[Schema, list[ColumnUse]]: ...
+
+    def learn(self, dataset: Dataset, rows: Rows) -> Learned: ...
+
+
+def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -> Model:
+    """Without a `test` table, part of `table` is held out."""
+    dataset = divide(table, test, spec)
+    schema, columns = learner.choose_features(dataset)
+    codes = () if spec.reason_codes is None else read_reason_codes(spec.reason_codes, schema, table.frame.columns)
+    rows, test_matrix = dataset.rows(schema), dataset.test.matrix(schema)
+    learned = learner.learn(dataset, rows)
+    predictor, choice = learned.predictor, learned.choice
+    policy = replace(make_policy(dataset.costs, spec, learned.scores), reason_codes=codes)
+    libraries = {name: version(name) for name in _LIBRARIES} | choice.libraries
+    return Model(
+        name=name_from(table.name),
+        predictor=predictor,
+        policy=policy,
+        evidence=Evidence(learned.scores, dataset.test.scores(predictor.probabilities(test_matrix), spec.prevalence)),
+        provenance=Provenance(
+            **vars(replace(choice, remarks=dataset.remarks() + choice.remarks, libraries=libraries)),
+            # The label as the table has it, and the costs as they were read.
+            spec=replace(spec, **vars(terms_of(policy, predictor.classes)), positive=dataset.positive),
+            data=_source(table),
+            test_data=None if test is None else _source(test),
+            training_rows=len(dataset.train.rows),
+            test_rows=len(dataset.test.rows),
+            columns=columns,
+            profile=profile_of(predictor, rows.matrix, rows.weights),
+        ),
+    )
+
+
+def _source(table: Table) -> Source:
+    return Source(table.name, table.digest, len(table.frame))

@@ -1,0 +1,110 @@
+"""Match a model's inputs to the held-out table's columns, and describe them as a schema."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from breakeven.errors import InputError
+from breakeven.features.schema import Feature, Schema
+from breakeven.features.text import category_key, fold
+from breakeven.features.values import UNSEEN, Codes
+from breakeven.tables import Table
+from breakeven.tables.source import Source, listing
+from breakeven.training.export import Column
+from breakeven.training.importers.contract import Categories, Foreign
+
+_BOOLEAN = Categories.named((False, True))
+
+
+def find_inputs(foreign: Foreign, table: Table, target: str, others: Collection[str]) -> list[str]:
+    """The table's column for each input. A model without names takes, in order, all but the target and `others`."""
+    headers = [name for name in table.frame.columns if name != target]
+    if foreign.names is None:
+        if len(names := [name for name in headers if name not in others]) != foreign.width:
+            raise InputError(
+                f"the model has no names for its {foreign.width} inputs, so --held-out must hold just those, in its "
+                f"order. It has {len(names)}: {listing(names)}. Leave out any others with --ignore"
+            )
+        return names
+    # LightGBM stores a name's spaces as underscores.
+    spelled = {fold(name).replace(" ", "_"): name for name in headers} | {fold(name): name for name in headers}
+    if absent := [name for name in foreign.names if fold(name) not in spelled]:
+        raise InputError(
+            f"the model needs {listing(absent)}, but beside the target --held-out has: {listing(headers)}. "
+            "Give the columns as the model was fitted on them"
+        )
+    return [spelled[fold(name)] for name in foreign.names]
+
+
+def find_categories(foreign: Foreign, held_out: Sequence[pl.Series]) -> dict[int, Categories]:
+    """A boolean is a number to the model, but a category here, so that a request may say `true`."""
+    booleans = {at: _BOOLEAN for at, column in enumerate(held_out) if column.dtype == pl.Boolean}
+    return booleans | {at: each for at, each in foreign.categories(held_out).items() if len(each.values)}
+
+
+def as_written(table: Table, cells: Source, categories: Mapping[str, Categories]) -> Table:
+    """The table with the model's text categories as they are in the source, which is how they are served.
+
+    The reader takes `?` for a gap and `10%` for a number, but the model may know either as a category.
+    """
+    if not (names := [name for name, each in categories.items() if any(isinstance(v, str) for v in each.values)]):
+        return table
+    written = pl.concat(chunk.frame.rename(str.strip).select(names) for chunk in cells.chunks)
+    return replace(table, frame=table.frame.with_columns(written))
+
+
+def check_inputs(foreign: Foreign, held_out: Sequence[pl.Series], categories: Mapping[int, Categories]) -> None:
+    for at, column in enumerate(held_out):
+        if at in categories:
+            _check_levels(foreign, categories[at], column)
+        elif not column.dtype.is_numeric():
+            raise InputError(
+                f"the model takes {column.name} as a number, which it is not in --held-out. "
+                "Encode it as it was encoded for fitting"
+            )
+        if not foreign.takes_missing and column.has_nulls():
+            raise InputError(
+                f"a {foreign.kind} takes no missing values, but --held-out has some in {column.name}. "
+                "Fill them in as they were filled for fitting"
+            )
+
+
+def bare_schema(names: Sequence[str], categories: Mapping[int, Categories], stand_in: float | None) -> Schema:
+    """Enough to encode rows by."""
+    return Schema(
+        tuple(
+            Feature(name, "category", _levels(categories[at]))
+            if at in categories
+            else Feature(name, "number", stand_in=stand_in)
+            for at, name in enumerate(names)
+        )
+    )
+
+
+def model_columns(width: int, categories: Mapping[int, Categories], stand_in: float | None) -> list[Column]:
+    numbers = {at: [np.nan if n == stand_in else n for n in each.numbers] for at, each in categories.items()}
+    return [Column(at, np.append(numbers[at], np.nan) if at in numbers else None) for at in range(width)]
+
+
+def _levels(categories: Categories) -> tuple[str, ...]:
+    return tuple(value if isinstance(value, str) else category_key(value) for value in categories.values)
+
+
+def _check_levels(foreign: Foreign, categories: Categories, column: pl.Series) -> None:
+    levels = _levels(categories)
+    spellings: dict[str, str] = {}
+    for level in levels:
+        if (other := spellings.setdefault(category_key(level), level)) != level:
+            raise foreign.refusal(
+                f'it tells "{other}" from "{level}" in {column.name}, while here letter case and spaces do not count',
+                "Merge the two and refit it",
+            )
+    codes = Codes(levels)
+    values = column.drop_nulls().unique()
+    if len(values) and not any(codes[value] != UNSEEN for value in values.cast(pl.String)):
+        raise InputError(
+            f"no value of {column.name} in --held-out is among the model's categories: {listing(levels)}. "
+            "Write them as the model was fitted on them"
+        )

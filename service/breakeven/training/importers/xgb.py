@@ -1,0 +1,137 @@
+"""XGBoost: float32 values, `<` at a split, and category names stored beside the trees."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import polars as pl
+import treelite
+import xgboost
+
+from breakeven.compiled import Floats
+from breakeven.errors import InputError
+from breakeven.features.schema import Schema
+from breakeven.scoring.trees import Trees
+from breakeven.training.export import Column, float32_cut, from_treelite
+from breakeven.training.importers.contract import Categories, Foreign, as_columns
+
+OBJECTIVES = ("binary:logistic", "reg:logistic", "multi:softprob", "multi:softmax")
+_MOST_CODES = 100_000
+
+
+class XGBoost(Foreign):
+    library = kind = "XGBoost"
+    version = xgboost.__version__
+
+    def __init__(self, model: Any) -> None:
+        """From a file's bytes, a Booster or a fitted estimator."""
+        if isinstance(model, xgboost.XGBModel):
+            if model.missing is not None and not math.isnan(model.missing):
+                self.stand_in = float(model.missing)
+            model = model.get_booster()
+        try:
+            booster = xgboost.Booster(model_file=bytearray(model) if isinstance(model, bytes) else model.save_raw())
+        except (xgboost.core.XGBoostError, UnicodeError):
+            raise InputError(
+                f"XGBoost {self.version} cannot load this model. Save it with save_model('model.json'), not dump_model"
+            ) from None
+        learner = json.loads(booster.save_raw("json"))["learner"]
+        self._check(learner)
+        self._stored = _ensemble(learner).get("cats", {}).get("enc", [])
+        self._types = learner["feature_types"]
+        self.width, self.names = booster.num_features(), booster.feature_names
+        self.classes = range(max(int(learner["learner_model_param"]["num_class"]), 2))
+        if (best := booster.attr("best_iteration")) and int(best) + 1 < booster.num_boosted_rounds():
+            self.remarks = [
+                f"as early stopping chose, {int(best) + 1} of {booster.num_boosted_rounds()} rounds are used"
+            ]
+            booster = booster[: int(best) + 1]
+        if learner["objective"]["name"] == "multi:softmax":
+            booster.set_param("objective", "multi:softprob")
+        self._booster, self._document = booster, json.loads(booster.save_raw("json"))
+        self._model = _ensemble(self._document["learner"])
+        # XGBoost adds up its leaves in float32, so its own rounding error grows with their number.
+        self.tolerance = 1e-6 * max(1, math.sqrt(len(self._model["trees"]) / 200))
+
+    def categories(self, held_out: Sequence[pl.Series]) -> dict[int, Categories]:
+        found = {}
+        for at in (at for at, kind in enumerate(self._types) if kind == "c"):
+            stored = self._stored[at] if self._stored else {}
+            if stored.get("offsets"):
+                found[at] = Categories.named(self._names(stored, held_out[at]))
+            elif stored.get("values"):
+                found[at] = Categories.named(stored["values"])
+            else:
+                found[at] = Categories.named(range(self._codes(at, held_out[at])))
+        return found
+
+    def export(self, schema: Schema, columns: Sequence[Column], rows: Floats) -> Trees:
+        # Treelite refuses a model that names its categories, though the trees hold only their codes.
+        self._model["cats"] = {"enc": [], "feature_segments": [], "sorted_idx": []}
+        return from_treelite(treelite.frontend.from_xgboost_json(json.dumps(self._document)), schema, columns, _cut)
+
+    def probabilities(self, inputs: Floats) -> Floats:
+        return as_columns(self._booster.predict(xgboost.DMatrix(inputs), validate_features=False))
+
+    def _check(self, learner: Mapping[str, Any]) -> None:
+        if learner["gradient_booster"]["name"] == "gblinear":
+            raise self.refusal("its booster is gblinear", "Refit it with trees, or as a LogisticRegression")
+        if (objective := learner["objective"]["name"]) not in OBJECTIVES:
+            raise self.refusal(f"its objective {objective} gives no probability", f"These do: {', '.join(OBJECTIVES)}")
+        if int(learner["learner_model_param"]["num_target"]) > 1:
+            raise self.refusal("it has several targets", "Fit one model for each")
+        if not (trees := _ensemble(learner)["trees"]):
+            raise self.refusal("it has no trees", "Fit it first")
+        if int(trees[0]["tree_param"]["size_leaf_vector"]) > 1:
+            raise self.refusal("its multi_strategy is multi_output_tree", "Refit it with one_output_per_tree")
+
+    def _codes(self, at: int, column: pl.Series) -> int:
+        """How many codes an input has, where the model has no names for them."""
+        split: set[int] = set()
+        for tree in self._model["trees"]:
+            spans = zip(tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"], strict=True)
+            for node, start, size in spans:
+                if tree["split_indices"][node] == at:
+                    split.update(tree["categories"][start : start + size])
+        values = set(column.drop_nulls().unique())
+        if not column.dtype.is_numeric() or (split and values and not split & values):
+            raise self.refusal(
+                f"it holds no names for the categories of {column.name}, only their codes 0, 1, 2 ...",
+                "Give that column as codes, or refit on a frame with XGBoost 3.1 or later",
+            )
+        self.remarks = [*self.remarks, f"the model has no names for the categories of {column.name}: give their codes"]
+        return int(max(split | {value for value in values if 0 <= value <= _MOST_CODES}, default=0)) + 1
+
+    def _names(self, stored: Mapping[str, list[int]], column: pl.Series) -> list[str]:
+        content, spans = bytes(value % 256 for value in stored["values"]), list(pairwise(stored["offsets"]))
+        seen = set(column.drop_nulls().cast(pl.String).unique())
+        with suppress(UnicodeError):
+            names = [content[start:end].decode() for start, end in spans]
+            if content.isascii() or any(not name.isascii() and name in seen for name in names):
+                return names
+        # From pandas, XGBoost 3.2 counts characters as bytes, and so cuts off the end of names that are not ASCII.
+        text, names = content.decode(errors="ignore"), []
+        for start, end in spans:
+            name = text[start:end]
+            fits = [value for value in seen - {*names} if len(value) == end - start and value.startswith(name)]
+            if len(name) < end - start and len(fits) != 1:
+                raise self.refusal(
+                    f"XGBoost cut short the category names of {column.name}, since some are not ASCII",
+                    "Refit it with those names in ASCII",
+                )
+            names.append(name if len(name) == end - start else fits[0])
+        return names
+
+
+def _ensemble(learner: Mapping[str, Any]) -> dict[str, Any]:
+    booster = learner["gradient_booster"]
+    model: dict[str, Any] = booster.get("gbtree", booster)["model"]
+    return model
+
+
+def _cut(thresholds: Floats) -> Floats:
+    return float32_cut(np.nextafter(thresholds, -np.inf))

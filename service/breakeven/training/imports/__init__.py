@@ -1,5 +1,0 @@
-"""A model that was fitted elsewhere, as an ordinary version."""
-
-from breakeven.training.imports.job import import_model
-
-__all__ = ["import_model"]

@@ -1,0 +1,71 @@
+"""The learner of `train`: compare the candidates out of fold, refit the best, and check its export."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from breakeven.decisions.policy import Policy
+from breakeven.errors import InputError, option
+from breakeven.features.schema import Schema
+from breakeven.model.predictor import Predictor
+from breakeven.model.provenance import Choice, ColumnUse
+from breakeven.training.candidates import candidates_for
+from breakeven.training.data.dataset import Dataset
+from breakeven.training.data.screening import choose_features, refuse_giveaways
+from breakeven.training.estimator import FittedClassifier, check_export
+from breakeven.training.families.contract import Rows
+from breakeven.training.fit import Learned
+from breakeven.training.parallel import single_threaded
+from breakeven.training.selection import Judge, Progress, compare, refit
+
+
+class Search:
+    """Once it has learned, `estimator` is the winner in its own library."""
+
+    estimator: FittedClassifier
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+
+    def choose_features(self, dataset: Dataset) -> tuple[Schema, list[ColumnUse]]:
+        return choose_features(dataset)
+
+    def learn(self, dataset: Dataset, rows: Rows) -> Learned:
+        spec, positions, monotone = dataset.spec, dataset.train.rows, _directions(dataset, rows.schema)
+        kept = [dataset.train.table.find(column, option("keep")) for column in spec.keep]
+        refuse_giveaways(rows.schema, rows.matrix, rows.classes, kept)
+        splits = [
+            (np.searchsorted(positions, fit), np.searchsorted(positions, scored))
+            for fit, scored in dataset.splitter.folds(positions, spec.folds)
+        ]
+        scored = np.concatenate([places for _, places in splits])
+        out_of_fold = partial(replace(dataset.train, rows=positions[scored]).scores, prevalence=spec.prevalence)
+        judge = Judge(rows.take(scored), out_of_fold, Policy(dataset.costs), spec.prevalence, spec.select)
+        candidates = candidates_for(rows, spec, min(len(fit) for fit, _ in splits), monotone)
+        entries = single_threaded(partial(compare, candidates, rows, splits, judge, self._progress))
+        best = min(entries, key=lambda entry: judge.loss(entry.measures))
+
+        self._progress(f"Refitting {best.name} on all training rows", 0, 1)
+        fit = refit(best, rows)
+        scorer = single_threaded(fit.export)
+        self.estimator = FittedClassifier(rows.schema, dataset.classes, fit, best.calibration)
+        single_threaded(partial(check_export, scorer, self.estimator, dataset.test.matrix(rows.schema)))
+        compared = [entry.describe() for entry in entries]
+        return Learned(
+            Predictor(dataset.classes, rows.schema, scorer, best.calibration),
+            out_of_fold(best.calibration.probabilities(best.margins)),
+            Choice(chosen=best.name, fit=fit.describe(rows), candidates=compared, folds=len(splits)),
+        )
+
+
+def _directions(dataset: Dataset, schema: Schema) -> dict[str, int]:
+    numbers = [feature.name for feature in schema.features if feature.kind == "number"]
+    directions: dict[str, int] = {}
+    for name, direction in (("increasing", 1), ("decreasing", -1)):
+        for column in (dataset.train.table.find(typed, option(name)) for typed in getattr(dataset.spec, name)):
+            if len(dataset.classes) > 2 or column not in numbers:
+                raise InputError(f"{option(name, column)} needs two classes and a feature that is a number")
+            if directions.setdefault(column, direction) != direction:
+                raise InputError(f"{column} cannot be both {option('increasing')} and {option('decreasing')}")
+    return directions

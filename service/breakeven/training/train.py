@@ -1,0 +1,50 @@
+"""The training job: read, fit, publish."""
+
+from dataclasses import replace
+from typing import Any
+
+from breakeven.errors import InputError, option
+from breakeven.model.model import Model
+from breakeven.options.spec import Spec
+from breakeven.registry.catalog import DEFAULT_REGISTRY
+from breakeven.registry.store import Location
+from breakeven.registry.versions import Destination
+from breakeven.tables import Table
+from breakeven.training.data.dataset import read_dataset
+from breakeven.training.fit import fit
+from breakeven.training.search import Search
+from breakeven.training.selection import Progress
+
+
+def train(
+    data: Any,
+    *,
+    test: Any = None,
+    name: str | None = None,
+    registry: Location | None = DEFAULT_REGISTRY,
+    promote: bool = False,
+    progress: Progress = lambda step, done, total: None,
+    **options: Any,
+) -> Model:
+    """Train on a file or a frame, and publish the version unless `registry` is None.
+
+    `options` are those of `breakeven train`, such as `target`, `positive`, `cost_fp` and `cost_fn`; see `Spec`.
+    """
+    spec, destination = Spec.of("train", **options), Destination(name, registry, promote)
+    progress("Reading the table", 0, 1)
+    table, search = read_dataset(data, spec), Search(progress)
+    model = fit(table, spec, search, None if test is None else _read_test(test, spec, table))
+    return destination.publish(model, search.estimator.dumped)
+
+
+def _read_test(test: Any, spec: Spec, training: Table) -> Table:
+    """A column must mean what it means in training, whatever the test file's few rows suggest."""
+    categories = [column for column, kind in training.kinds.items() if kind == "category"]
+    try:
+        first = read_dataset(test, replace(spec, reading=replace(spec.reading, categorical=(), numeric=())), categories)
+        differing = tuple(c for c in categories if first.kinds.get(c, "category") != "category")
+        if differing or spec.reading.numeric:
+            return read_dataset(test, replace(spec, reading=replace(spec.reading, categorical=differing)))
+        return first
+    except InputError as error:
+        raise InputError(f"{option('test')}: {error}") from None
