@@ -67,6 +67,7 @@ def test_unpenalised_logistic_is_maximum_likelihood():
     assert [fit["deviance"], fit["aic"], fit["bic"]] == pytest.approx(best.fun + 7 * np.array([0, 2, np.log(300)]))
 
 
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")
 def test_both_lasso_paths_are_scikit_learns():
     x, y, frame = numeric_table()
     x = (x - x.mean(axis=0)) / x.std(axis=0)

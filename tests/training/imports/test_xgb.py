@@ -9,6 +9,9 @@ import xgboost
 from breakeven import InputError
 from support.foreign import NUMBERS, awkward, gap, imported, loan_frame
 
+# Users still have files of the boosters that XGBoost deprecates.
+pytestmark = pytest.mark.filterwarnings("ignore:.*`booster=(dart|gblinear)` is deprecated")
+
 X, Y = loan_frame()
 HELD, HELD_Y = loan_frame(300, seed=1)
 
@@ -94,11 +97,16 @@ def test_category_names_beyond_ascii(library):
     assert gap(imported(model, theirs, HELD_Y), theirs, model.predict_proba(given(theirs))[:, 1]) < 1e-6
 
 
-def test_names_that_xgboost_lost_are_refused():
+def test_names_that_xgboost_may_lose_are_refused_or_exact():
     names = {"Home": "あああ", "car": "いいい", "travel": "ううう"}
     inputs = pd.DataFrame({"town": X.purpose.cat.rename_categories(names)})
-    with pytest.raises(InputError, match="cut short the category names of town"):
-        imported(fitted(inputs), inputs, Y)
+    model = fitted(inputs)
+    stored = json.loads(model.get_booster().save_raw("json"))["learner"]["gradient_booster"]["model"]["cats"]
+    if len(stored["enc"][0]["values"]) == len("".join(names.values()).encode()):
+        assert gap(imported(model, inputs, Y), inputs, model.predict_proba(inputs)[:, 1]) < 1e-6
+    else:
+        with pytest.raises(InputError, match="cut short the category names of town"):
+            imported(model, inputs, Y)
 
 
 @pytest.mark.parametrize(
