@@ -30,7 +30,11 @@ def test_a_limit_is_not_lost_to_a_costs_file(registry):
     breakeven.policy(registry=registry, promote=True, max_flag_rate=0.1)
     with pytest.raises(InputError, match="no_limits"):
         breakeven.policy(registry=registry, costs=REVIEW_COSTS)
-    assert breakeven.policy(registry=registry, costs=REVIEW_COSTS, no_limits=True).choice_field == "action"
+    assert breakeven.policy(registry=registry, costs=REVIEW_COSTS, no_limits=True).choices == (
+        "approve",
+        "review",
+        "decline",
+    )
 
 
 def test_a_cost_on_a_new_column_needs_the_same_data(registry):

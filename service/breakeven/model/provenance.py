@@ -43,7 +43,7 @@ LassoPath = TypedDict(
         "loss": list[float],
         "standard_error": list[float],
         "non_zero": list[int],
-        "standardised_coefficients": dict[str, list[float]],
+        "standardised_coefficients": dict[str, list[float | None]],
     },
 )
 Penalty = TypedDict("Penalty", {"lambda": float, "non_zero": int})

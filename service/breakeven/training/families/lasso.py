@@ -46,7 +46,7 @@ class Lasso(Candidate):
     def survey(self, rows: Rows) -> dict[str, Any]:
         design = linear_design(rows)
         columns = design.expand(rows.matrix)
-        path = self._path(columns, rows, self.settings)[0] * _spreads(columns, rows)[:, None]
+        path = self._path(columns, rows, self.settings)[0] * np.nan_to_num(_spreads(columns, rows), posinf=0)[:, None]
         sizes = path[..., 0] if rows.outputs == 1 else np.linalg.norm(path, axis=2)
         terms = [term for basis in design.bases for term in basis.terms]
         earliest = np.argsort(-np.count_nonzero(sizes, axis=0), kind="stable")[:PATH_TERMS_KEPT]
