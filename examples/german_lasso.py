@@ -33,7 +33,7 @@ loans = pl.read_csv(sys.argv[1]).select("Default", **columns)
 
 # Naming the frame as its own test set fits on all rows, as cv.glmnet does.
 options = {"target": "Default", "positive": 1, "cost_fp": 0.25, "cost_fn": 1, "registry": None}
-model = breakeven.train(loans, test=loans, model="lasso", folds=10, **options)
+model = breakeven.train(loans, test=loans, test_on_seen=True, model="lasso", folds=10, **options)
 for fit in model.training["candidates"]:
     sizes = f"{fit['lambda_1se']['non_zero']} non-zero at lambda.1se and {fit['lambda_min']['non_zero']} at lambda.min"
     print(f"{fit['name']}: {sizes}, of {len(columns) + 1}; calibrated log loss {fit['log_loss']:.4f}")

@@ -12,7 +12,15 @@ outcome = {"target": "chd", "positive": 1}
 
 # Naming the file as its own test set fits on all rows, as table 4.2 of The Elements of Statistical Learning does.
 model = breakeven.train(
-    data, **outcome, test=data, ignore=["adiposity", "typea"], unpenalised=True, cost_fp=1, cost_fn=1, registry=None
+    data,
+    **outcome,
+    test=data,
+    test_on_seen=True,
+    ignore=["adiposity", "typea"],
+    unpenalised=True,
+    cost_fp=1,
+    cost_fn=1,
+    registry=None,
 )
 fit = model.training["fit"]
 for term, coefficient in fit["coefficients"].items():

@@ -51,7 +51,9 @@ def numeric_table(rows=300):
 
 
 def train_on_all(frame, **options):
-    return breakeven.train(frame, test=frame, target="y", positive=1, cost_fp=1, cost_fn=1, registry=None, **options)
+    return breakeven.train(
+        frame, test=frame, test_on_seen=True, target="y", positive=1, cost_fp=1, cost_fn=1, registry=None, **options
+    )
 
 
 def test_unpenalised_logistic_is_maximum_likelihood():

@@ -93,8 +93,8 @@ def test_weights_count_as_repeated_rows():
     frame = loans().with_columns(w=NUMBER % 3)
     repeated = frame[np.repeat(np.arange(len(frame)), frame["w"])].drop("w")
     weighted, plain = (
-        train(frame, weight="w", test=frame, unpenalised=True),
-        train(repeated, test=repeated, unpenalised=True),
+        train(frame, weight="w", test=frame, test_on_seen=True, unpenalised=True),
+        train(repeated, test=repeated, test_on_seen=True, unpenalised=True),
     )
     assert weighted.training["fit"]["coefficients"] == pytest.approx(plain.training["fit"]["coefficients"], abs=1e-3)
     assert np.sum(weighted.metrics()["confusion_matrix"]["weighted_counts"]) == len(repeated)

@@ -4,11 +4,11 @@ import inspect
 from collections.abc import Callable
 from dataclasses import MISSING
 from functools import wraps
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, get_args, get_origin
 
 from typer import Argument, Option
 
-from breakeven.options.declaration import Declared, Names, declared
+from breakeven.options.declaration import Declared, declared
 from breakeven.options.reading import ReadOptions
 from breakeven.options.spec import Spec
 from breakeven.options.terms import Terms
@@ -58,7 +58,7 @@ def expanded(
 
 def _parameter(own: Declared, variables: str) -> inspect.Parameter:
     name, kind, option, default = own
-    flag, many, kinds = "--" + name.replace("_", "-"), kind == Names, get_args(kind) or (kind,)
+    flag, many, kinds = "--" + name.replace("_", "-"), get_origin(kind) is tuple, get_args(kind) or (kind,)
     shown = Option(
         f"{flag}/--no-{flag[2:]}" if default is True else flag,
         metavar=option.metavar,

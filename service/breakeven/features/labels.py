@@ -7,6 +7,12 @@ from breakeven.features.values import Codes
 Label = bool | int | str
 
 
-def class_finder(classes: Sequence[Label]) -> Codes:
-    """Maps any spelling of a label to its class's index; other values give `UNSEEN`, and blanks NaN."""
-    return Codes([str(label) for label in classes])
+def class_finder(classes: Sequence[Label], negative: Sequence[Label] = (), positive: Sequence[Label] = ()) -> Codes:
+    """Maps any spelling of a label to its class's index; other values give `UNSEEN`, and blanks NaN.
+
+    Two classes may each have further labels.
+    """
+    finder = Codes([str(label) for label in classes])
+    for code, labels in enumerate((negative, positive) if len(classes) == 2 else ()):
+        finder.add_spellings(map(str, labels), code)
+    return finder

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -60,6 +60,10 @@ class Codes(dict[Any, float]):
         if distinct and len(self) < self._room and len(str(value)) < _LONGEST_REMEMBERED:
             self[value] = code
         return code
+
+    def add_spellings(self, spellings: Iterable[str], code: int) -> None:
+        """Further ones for a level. One that already has a meaning keeps it."""
+        self._by_key = {category_key(spelling): float(code) for spelling in spellings} | self._by_key
 
     def code(self, value: Any) -> float:
         """As `self[value]`, but a list or an object is a ValueError too."""

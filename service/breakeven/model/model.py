@@ -17,6 +17,7 @@ from breakeven.features.encoder import Batch, Encoder
 from breakeven.features.labels import Label
 from breakeven.features.schema import Schema
 from breakeven.model.evaluation import evaluate, roc
+from breakeven.model.fingerprints import Fingerprints
 from breakeven.model.predictions import Field, Predictions, Reply, fields_of
 from breakeven.model.predictor import Predictor, Value
 from breakeven.model.provenance import Provenance
@@ -56,6 +57,7 @@ class Model(Value):
     policy: Policy
     evidence: Evidence = field(repr=False)
     provenance: Provenance = field(repr=False)
+    fingerprints: Fingerprints | None = field(default=None, repr=False)
     stored: Stored | None = None
 
     def predict(self, rows: Any, *, reasons: int = 0) -> dict[str, Any]:

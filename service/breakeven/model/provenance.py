@@ -15,12 +15,13 @@ class Source:
 
 @dataclass(frozen=True)
 class ColumnUse:
-    """How a column of the table was read, and what became of it."""
+    """How a column of the table was read, and what became of it. `auc` is a feature's by itself."""
 
     name: str
     kind: str
     use: str
     note: str | None
+    auc: float | None = None
 
 
 class FitSummary(TypedDict, total=False):
@@ -64,9 +65,11 @@ class Tuning(TypedDict):
 
 
 class Measures(TypedDict):
+    """The cost is under the limits or threshold, and None if no cutoff holds them."""
+
     log_loss: float
     zero_one_loss: float
-    cost_per_row: float
+    cost_per_row: float | None
     auc: float
 
 
@@ -123,7 +126,7 @@ class Choice:
 
 @dataclass(frozen=True, kw_only=True)
 class Provenance(Choice):
-    """`revised_from` is the version whose probabilities these are, under another policy."""
+    """`left_out` counts rows by reason. `revised_from` is the version whose probabilities these are."""
 
     spec: Spec
     data: Source
@@ -132,4 +135,5 @@ class Provenance(Choice):
     test_rows: int
     columns: list[ColumnUse]
     profile: Profile
+    left_out: dict[str, int] = field(default_factory=dict)
     revised_from: int | None = None

@@ -1,7 +1,7 @@
 """How a dataclass's field becomes an option: `Annotated[TYPE, Option(...)]`, with the field's own default."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
 from typing import Annotated, Any, NamedTuple, get_origin
 
@@ -35,17 +35,18 @@ def declared(group: type[Any], command: str | None = None) -> Iterator[Declared]
 
 @dataclass(frozen=True)
 class Options:
-    """Holds plain values, whatever Python passes: a name or any sequence for `Names`, a path, a NumPy scalar."""
+    """Holds plain values, whatever Python passes: one value or any sequence for a tuple, a path, a NumPy scalar."""
 
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
-            if getattr(field.type, "__origin__", None) == Names:
-                value = (value,) if isinstance(value, str) else tuple(value or ())
+            if get_origin(getattr(field.type, "__origin__", None)) is tuple:
+                many = isinstance(value, Iterable) and not isinstance(value, str)
+                value = tuple(map(_plain, value if many else () if value is None else (value,)))
             elif getattr(field.type, "__origin__", None) is bool:
                 value = bool(value)
-            elif isinstance(value, os.PathLike):
-                value = os.fspath(value)
-            elif hasattr(value, "item"):
-                value = value.item()
-            object.__setattr__(self, field.name, value)
+            object.__setattr__(self, field.name, _plain(value))
+
+
+def _plain(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value.item() if hasattr(value, "item") else value

@@ -1,10 +1,12 @@
 """How a version is made. To add an option of `train` or `import`, add its field here."""
 
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Annotated, Any, Self
 
 from breakeven.errors import InputError, option
 from breakeven.features.labels import Label
+from breakeven.options.ages import read_age
 from breakeven.options.declaration import Names, Option, declared
 from breakeven.options.reading import ReadOptions
 from breakeven.options.terms import Terms
@@ -13,16 +15,23 @@ from breakeven.options.toml import Document, with_documents
 FAMILIES = ("logistic", "lasso", "spline", "boosting", "knn")
 CRITERIA = ("log-loss", "error", "cost", "auc")
 
+Labels = tuple[Label, ...]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Spec(Terms):
     """Columns are named as the user typed them."""
 
     target: Annotated[str, Option("COL", "The column to predict.")]
-    positive: Annotated[Label | None, Option("LABEL", "Which of two labels to flag, such as fraud.")] = None
+    positive: Annotated[Labels, Option("LABEL", "The label to flag, such as fraud. Several form one class.")] = ()
+    negative: Annotated[Labels, Option("LABEL", "A label of the other class. Rows of neither are left out.")] = ()
+    label_delay: Annotated[str | None, Option("AGE", "Leave out rows too young to have an outcome, such as 90d.")] = (
+        None
+    )
     weight: Annotated[str | None, Option("COL", "How many cases each row stands for.")] = None
     prevalence: Annotated[float | None, Option("P", "The true share of positives, if these were oversampled.")] = None
 
+    feature: Annotated[Names, Option("COL", "Use only the columns that are named so.", "train")] = ()
     ignore: Annotated[Names, Option("COL", "Not a feature; a cost may still use it.")] = ()
     keep: Annotated[Names, Option("COL", "A feature, though it looks like an id or a leak.", "train")] = ()
     id: Annotated[str | None, Option("COL", "Not a feature; returned with each prediction.")] = None
@@ -32,6 +41,9 @@ class Spec(Terms):
     test_share: Annotated[float, Option("SHARE", "The share held out to test; in an import, 0.5 by default.")] = 0.25
     time: Annotated[str | None, Option("COL", "Test on the latest rows, and validate only forward in time.")] = None
     group: Annotated[str | None, Option("COL", "Keep each value, such as a customer, on one side of a split.")] = None
+    test_on_seen: Annotated[bool, Option(None, "Let the test file hold training rows, which flatters.", "train")] = (
+        False
+    )
     seed: Annotated[int, Option("N", "The same seed and data give the same model.")] = 0
 
     model: Annotated[Names, Option("FAMILY", f"One of: {', '.join(FAMILIES)}.", "train")] = ()
@@ -69,8 +81,14 @@ class Spec(Terms):
             raise InputError(f"{option('folds')} must be from 2 to 50, or 1 for a single validation split")
         if not 0 < self.test_share < 1:
             raise InputError(f"{option('test_share')} must be between 0 and 1, such as 0.25")
+        if self.label_delay is not None and (self.time is None or read_age(self.label_delay) is None):
+            raise InputError(f"{option('label_delay')} needs {option('time')}, and an age such as 90d, 12h or 30min")
         if not 0 <= self.seed < 2**32:
             raise InputError(f"{option('seed')} must be a whole number from 0 to 4294967295")
+
+    @property
+    def delay(self) -> timedelta:
+        return read_age(self.label_delay or "") or timedelta()
 
     @property
     def unused(self) -> list[str]:

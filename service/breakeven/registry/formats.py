@@ -18,7 +18,7 @@ def _from_1(manifest: Any) -> None:
         **({f"cost_{name}": cost for name, cost in costs.items()} if two_way else {}),
         "costs": {"actions": costs} if policy["costs"]["actions"] else None,
         "threshold": policy["cutoff"] if policy["method"] == "fixed" else None,
-        "positive": manifest["classes"][1] if len(manifest["classes"]) == 2 else None,
+        "positive": manifest["classes"][1:] if len(manifest["classes"]) == 2 else [],
         "ignore": [column["name"] for column in training["columns"] if column["use"] == "ignored"],
         "reason_codes": {"reasons": {c["code"]: {"text": c["text"], "features": c["features"]} for c in codes}}
         if codes

@@ -9,6 +9,7 @@ import numpy as np
 from breakeven.decisions.policy import Policy
 from breakeven.decisions.scores import Scores
 from breakeven.model.evaluation import evaluate
+from breakeven.model.fingerprints import Fingerprints
 from breakeven.model.model import Evidence, Model, Stored
 from breakeven.model.predictor import Predictor
 from breakeven.model.thresholds import analyse
@@ -18,7 +19,7 @@ from breakeven.registry.store import Location
 from breakeven.scoring.calibration import Calibration
 from breakeven.scoring.scorers import Arrays, from_arrays, to_arrays
 
-ESTIMATOR = "estimator.joblib"
+ESTIMATOR, _FINGERPRINTS = "estimator.joblib", "fingerprints.npz"
 
 
 def load(name: str | None = None, *, registry: Location = DEFAULT_REGISTRY, version: int | None = None) -> Model:
@@ -42,6 +43,7 @@ def read_model(registry: Registry, name: str, version: int | None = None) -> Mod
         policy=strictly(manifest.policy, Policy, place),
         evidence=Evidence(*(_scores_from(arrays(f"{part}.npz")) for part in Evidence._fields)),
         provenance=manifest.training,
+        fingerprints=Fingerprints(**arrays(_FINGERPRINTS)) if _FINGERPRINTS in manifest.files else None,
         stored=Stored(manifest.version, manifest.checksum, manifest.created),
     )
 
@@ -69,6 +71,8 @@ class Destination:
         )
         files = {"scorer.npz": _packed(to_arrays(model.predictor.scorer))}
         files |= {f"{part}.npz": _packed(_scores_to(scores)) for part, scores in model.evidence._asdict().items()}
+        if model.fingerprints is not None:
+            files[_FINGERPRINTS] = _packed(model.fingerprints._asdict())
         manifest = self._registry.add(model.name, contents, files | ({ESTIMATOR: estimator()} if estimator else {}))
         if self._promote:
             self._registry.promote(model.name, manifest.version, "promoted when published")

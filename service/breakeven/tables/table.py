@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -47,6 +47,10 @@ class Table:
     def digest(self) -> str:
         """SHA-256 of the file as it is when first asked, or of a frame's contents."""
         return _file_digest(self._path) if self._path else _frame_digest(self.frame)
+
+    def take(self, rows: NDArray[np.integer[Any]]) -> "Table":
+        """Some of the rows, which keep their places in the source."""
+        return replace(self, frame=self.frame[rows], _positions=self._positions[rows])
 
     def strictly(self, column: str) -> pl.Series:
         """A column, or the fault that was passed over in reading it."""

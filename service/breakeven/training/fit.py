@@ -1,5 +1,6 @@
 """From a table and a spec to a Model, with no I/O. `train` and `import` differ only in their learner."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Protocol
@@ -15,7 +16,9 @@ from breakeven.model.terms import make_policy, terms_of
 from breakeven.options.spec import Spec
 from breakeven.registry.catalog import name_from
 from breakeven.tables import Table
+from breakeven.training.data.cautions import cautions
 from breakeven.training.data.dataset import Dataset, divide
+from breakeven.training.data.leaks import strengths
 from breakeven.training.families.contract import Rows
 
 _LIBRARIES = ("breakeven", "glum", "joblib", "numba", "numpy", "polars", "scikit-learn", "scipy", "treelite")
@@ -33,7 +36,8 @@ class Learned:
 class Learner(Protocol):
     def choose_features(self, dataset: Dataset) -> tuple[Schema, list[ColumnUse]]: ...
 
-    def learn(self, dataset: Dataset, rows: Rows) -> Learned: ...
+    def learn(self, dataset: Dataset, rows: Rows, strength: Mapping[str, float]) -> Learned:
+        """`strength` is each feature's AUC alone."""
 
 
 def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -> Model:
@@ -42,24 +46,34 @@ def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -
     schema, columns = learner.choose_features(dataset)
     codes = () if spec.reason_codes is None else read_reason_codes(spec.reason_codes, schema, table.frame.columns)
     rows, test_matrix = dataset.rows(schema), dataset.test.matrix(schema)
-    learned = learner.learn(dataset, rows)
+    strength = strengths(rows)
+    learned = learner.learn(dataset, rows, strength)
     predictor, choice = learned.predictor, learned.choice
     policy = replace(make_policy(dataset.costs, spec, learned.scores), reason_codes=codes)
+    remarks = [*table.remarks, *cautions(dataset, schema, strength), *choice.remarks]
+    positive = predictor.classes[1:] + tuple(map(str, spec.positive[1:])) if spec.positive else ()
     libraries = {name: version(name) for name in _LIBRARIES} | choice.libraries
     return Model(
         name=name_from(table.name),
         predictor=predictor,
         policy=policy,
         evidence=Evidence(learned.scores, dataset.test.scores(predictor.probabilities(test_matrix), spec.prevalence)),
+        fingerprints=dataset.fingerprints(rows, table.digest),
         provenance=Provenance(
-            **vars(replace(choice, remarks=dataset.remarks() + choice.remarks, libraries=libraries)),
+            **vars(replace(choice, remarks=remarks, libraries=libraries)),
             # The label as the table has it, and the costs as they were read.
-            spec=replace(spec, **vars(terms_of(policy, predictor.classes)), positive=dataset.positive),
+            spec=replace(
+                spec,
+                **vars(terms_of(policy, predictor.classes)),
+                positive=positive,
+                negative=tuple(map(str, spec.negative)),
+            ),
             data=_source(table),
             test_data=None if test is None else _source(test),
             training_rows=len(dataset.train.rows),
             test_rows=len(dataset.test.rows),
-            columns=columns,
+            columns=[replace(column, auc=strength.get(column.name)) for column in columns],
+            left_out=dataset.left_out,
             profile=profile_of(predictor, rows.matrix, rows.weights),
         ),
     )

@@ -1,18 +1,20 @@
 """The learner of `train`: compare the candidates out of fold, refit the best, and check its export."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from breakeven.decisions.policy import Policy
 from breakeven.errors import InputError, option
 from breakeven.features.schema import Schema
 from breakeven.model.predictor import Predictor
 from breakeven.model.provenance import Choice, ColumnUse
+from breakeven.model.terms import make_policy
 from breakeven.training.candidates import candidates_for
 from breakeven.training.data.dataset import Dataset
-from breakeven.training.data.screening import choose_features, refuse_giveaways
+from breakeven.training.data.leaks import refuse_giveaways
+from breakeven.training.data.screening import choose_features
 from breakeven.training.estimator import FittedClassifier, check_export
 from breakeven.training.families.contract import Rows
 from breakeven.training.fit import Learned
@@ -31,20 +33,25 @@ class Search:
     def choose_features(self, dataset: Dataset) -> tuple[Schema, list[ColumnUse]]:
         return choose_features(dataset)
 
-    def learn(self, dataset: Dataset, rows: Rows) -> Learned:
+    def learn(self, dataset: Dataset, rows: Rows, strength: Mapping[str, float]) -> Learned:
         spec, positions, monotone = dataset.spec, dataset.train.rows, _directions(dataset, rows.schema)
         kept = [dataset.train.table.find(column, option("keep")) for column in spec.keep]
-        refuse_giveaways(rows.schema, rows.matrix, rows.classes, kept)
+        refuse_giveaways(rows, strength, kept)
         splits = [
             (np.searchsorted(positions, fit), np.searchsorted(positions, scored))
             for fit, scored in dataset.splitter.folds(positions, spec.folds)
         ]
         scored = np.concatenate([places for _, places in splits])
         out_of_fold = partial(replace(dataset.train, rows=positions[scored]).scores, prevalence=spec.prevalence)
-        judge = Judge(rows.take(scored), out_of_fold, Policy(dataset.costs), spec.prevalence, spec.select)
+        judge = Judge(
+            rows.take(scored), out_of_fold, partial(make_policy, dataset.costs, spec), spec.prevalence, spec.select
+        )
         candidates = candidates_for(rows, spec, min(len(fit) for fit, _ in splits), monotone)
         entries = single_threaded(partial(compare, candidates, rows, splits, judge, self._progress))
-        best = min(entries, key=lambda entry: judge.loss(entry.measures))
+        best, *others = sorted(entries, key=lambda entry: judge.loss(entry.measures))
+        remarks = []
+        if best.family == "knn" and "knn" not in spec.model:
+            best, remarks = others[0], ["knn did best, but stores the training rows, so only --model knn publishes it"]
 
         self._progress(f"Refitting {best.name} on all training rows", 0, 1)
         fit = refit(best, rows)
@@ -55,7 +62,7 @@ class Search:
         return Learned(
             Predictor(dataset.classes, rows.schema, scorer, best.calibration),
             out_of_fold(best.calibration.probabilities(best.margins)),
-            Choice(chosen=best.name, fit=fit.describe(rows), candidates=compared, folds=len(splits)),
+            Choice(chosen=best.name, fit=fit.describe(rows), candidates=compared, folds=len(splits), remarks=remarks),
         )
 
 

@@ -12,6 +12,7 @@ from breakeven.compiled import Floats, Ints
 from breakeven.decisions.policy import Policy
 from breakeven.decisions.rates import every_class, log_loss
 from breakeven.decisions.scores import Scores
+from breakeven.errors import InputError
 from breakeven.model.provenance import Compared, FitSummary, Measures, Tuning
 from breakeven.scoring.additive import Additive
 from breakeven.scoring.calibration import Calibration
@@ -32,7 +33,7 @@ class Judge:
 
     rows: Rows
     scores: Callable[[Floats], Scores]
-    policy: Policy
+    policy: Callable[[Scores], Policy]
     prevalence: float | None
     criterion: str
 
@@ -41,19 +42,27 @@ class Judge:
         in_sample = fit_calibration(margins, classes, weights)
         calibration = at_prevalence(in_sample, classes, weights, self.prevalence)
         scores = self.scores(calibration.probabilities(margins))
-        actions = self.policy.decide_on(scores).actions
-        costs = scores.cost_of(actions=actions, costs=self.policy.costs)
         wrong = every_class(scores.probabilities).argmax(axis=1) != classes
         return calibration, {
             # On the sample as drawn: reweighted, it would rest on a handful of heavy negatives.
             "log_loss": log_loss(in_sample.probabilities(margins), classes, weights),
             "zero_one_loss": float(np.average(wrong, weights=scores.weights)),
-            "cost_per_row": float(np.average(costs, weights=scores.weights)),
+            "cost_per_row": self._cost(scores),
             "auc": float(np.nanmean([steps.auc for steps in scores.sweeps])),
         }
 
+    def _cost(self, scores: Scores) -> float | None:
+        try:
+            policy = self.policy(scores)
+        except InputError:
+            # Another candidate may hold the limits. If the winner does not, the refusal comes again.
+            return None
+        costs = scores.cost_of(actions=policy.decide_on(scores).actions, costs=policy.costs)
+        return float(np.average(costs, weights=scores.weights))
+
     def loss(self, measures: Measures) -> tuple[float, float]:
-        losses = {"error": measures["zero_one_loss"], "cost": measures["cost_per_row"], "auc": -measures["auc"]}
+        cost = measures["cost_per_row"]
+        losses = {"error": measures["zero_one_loss"], "cost": np.inf if cost is None else cost, "auc": -measures["auc"]}
         return losses.get(self.criterion, measures["log_loss"]), measures["log_loss"]
 
 

@@ -1,10 +1,12 @@
 """A labelled table, checked and divided into the rows that may choose and the rows that only test."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from breakeven.compiled import Floats, Ints
 from breakeven.decisions.costs import Costs
@@ -14,21 +16,28 @@ from breakeven.features.encoder import Encoder
 from breakeven.features.frames import encode_frame
 from breakeven.features.labels import Label
 from breakeven.features.schema import Schema
-from breakeven.features.text import category_key
+from breakeven.model.fingerprints import Fingerprints, coarse, hash_ids, hash_rows
 from breakeven.model.terms import read_costs, read_limits
 from breakeven.options.spec import Spec
 from breakeven.tables import Table, read_table
+from breakeven.training.data.cases import read_cases, unseen
 from breakeven.training.data.histograms import with_histograms
+from breakeven.training.data.identifiers import Identifiers, find_identifiers
+from breakeven.training.data.levels import keys_of
+from breakeven.training.data.population import Cases, read_classes
+from breakeven.training.data.repeats import dense_codes, expected_twins
 from breakeven.training.data.roles import (
     Labelled,
     check_cost_columns,
     check_prevalence,
     naming_lines,
-    read_classes,
     read_labelled,
 )
 from breakeven.training.data.splits import Splitter
 from breakeven.training.families.contract import Rows
+
+# The chance that a new case is taken for a training row.
+_FEW_TWINS = 0.005
 
 
 @dataclass(frozen=True)
@@ -49,16 +58,21 @@ class Part:
 
 @dataclass(frozen=True)
 class Dataset:
+    """`left_out` counts, by reason, the rows that are in neither part."""
+
     spec: Spec
     classes: tuple[Label, ...]
     costs: Costs
     splitter: Splitter
     train: Part
     test: Part
+    identifiers: Identifiers
+    left_out: dict[str, int]
 
     @property
-    def positive(self) -> Label | None:
-        return self.classes[1] if len(self.classes) == 2 else None
+    def customers(self) -> tuple[str, ...]:
+        """The columns by which rows are kept together, though nobody asked."""
+        return self.identifiers.customers
 
     def rows(self, schema: Schema) -> Rows:
         """The training rows, ready to fit on. Their schema is this one with its histograms."""
@@ -67,20 +81,24 @@ class Dataset:
         weights = labelled.weights[rows] / labelled.weights[rows].mean()
         return Rows(schema, tuple(map(str, self.classes)), matrix, labelled.classes[rows], weights)
 
-    def remarks(self) -> list[str]:
-        table, test = self.train.table, self.test.table
-        remarks = list(table.remarks)
-        if test is not table and test.digest == table.digest:
-            remarks.append("the test file is the training file, so the test figures are too good")
-        if test is table and (unused := len(table.frame) - len(self.train.rows) - len(self.test.rows)):
-            remarks.append(f"{unused:,} of the latest rows are not tested, because their group is in the training rows")
-        return remarks
+    def fingerprints(self, rows: Rows, digest: str) -> Fingerprints:
+        """Of the training rows. A plain row is left out, since a new case could have its very fingerprint."""
+        salt = np.frombuffer(sha256(digest.encode()).digest()[:16], np.uint8)
+        hashes = hash_rows(salt, rows.matrix, rows.classes)
+        plain = pl.Series(hashes).is_duplicated().to_numpy()
+        if plain.mean() > _FEW_TWINS:
+            plain = plain | (expected_twins(pl.DataFrame(coarse(rows.matrix), orient="row"))[1] > _FEW_TWINS)
+        ids = pl.repeat(None, len(rows), dtype=pl.String, eager=True)
+        if self.spec.id is not None:
+            ids = keys_of(self.train.table.frame[self.train.table.find(self.spec.id, option("id"))][self.train.rows])
+        unknown = np.array((plain & ids.is_null().to_numpy()).sum())
+        return Fingerprints(salt, np.unique(hash_ids(salt, ids.drop_nulls())), np.unique(hashes[~plain]), unknown)
 
 
 def read_dataset(data: Any, spec: Spec, unused: Sequence[str] = ()) -> Table:
-    table = read_table(
-        data, spec.reading, expect=[column for column, _ in spec.roles()], unused=[*spec.unused, *unused]
-    )
+    """With `feature`, a fault in any other column stops only what uses that column."""
+    expect = [*(column for column, _ in spec.roles()), *spec.feature]
+    table = read_table(data, spec.reading, expect=expect, unused=None if spec.feature else [*spec.unused, *unused])
     # Hashed now, in case the file is replaced while the model is fitted.
     _ = table.digest
     return table
@@ -91,44 +109,56 @@ def divide(table: Table, test_table: Table | None, spec: Spec) -> Dataset:
     for name, role in spec.roles()[1:]:
         if table.find(name, option(role)) == target:
             raise InputError(f"{option(role, name)} is the target; name another column")
-    classes = read_classes(table, spec.target, spec.positive)
+    classes = read_classes(table, spec)
     costs = read_costs(spec, classes, table.find)
     read_limits(spec, costs)
     check_cost_columns(costs.columns, target)
     check_prevalence(spec.prevalence, classes)
 
-    labelled = read_labelled(table, spec, classes, costs)
-    splitter = Splitter(classes, labelled.classes, labelled.groups, _moments(table, spec), spec.seed)
+    cases = read_cases(table, spec, classes, test_table)
+    identifiers = identifiers_in(cases, spec)
+    labelled = read_labelled(cases, spec, classes, costs)
+    if identifiers.groups is not None:
+        labelled = replace(labelled, groups=identifiers.groups)
+    grouped_by = " or ".join(identifiers.customers) or option("group")
+    splitter = Splitter(classes, cases.classes, labelled.groups, _moments(cases.table, spec), spec.seed, grouped_by)
+    left_out = dict(cases.left_out)
     if test_table is None:
-        train, test = (Part(table, labelled, rows) for rows in splitter.hold_out(spec.test_share))
-    else:
-        train = Part(table, labelled, np.arange(len(table.frame)))
-        test = _test_part(test_table, table, spec, classes, costs)
-    return Dataset(spec, classes, costs, splitter, train, test)
-
-
-def _test_part(test: Table, train: Table, spec: Spec, classes: Sequence[Label], costs: Costs) -> Part:
+        train, test = (Part(cases.table, labelled, rows) for rows in splitter.hold_out(spec.test_share))
+        if unused := len(cases.rows) - len(train.rows) - len(test.rows):
+            left_out["of the latest, whose group is in the training rows"] = unused
+        return Dataset(spec, classes, costs, splitter, train, test, identifiers, left_out)
     try:
-        labelled = read_labelled(test, spec, classes, costs)
-        if len(classes) == 2 and len(np.unique(labelled.classes)) < 2:
-            raise InputError("it holds a single class; both are needed")
-        if spec.group is not None:
-            ours, theirs = (
-                {*map(category_key, t.frame[t.find(spec.group, "--group")].unique())} for t in (train, test)
-            )
-            if shared := len(ours & theirs):
-                raise InputError(f"{shared:,} of its values of --group {spec.group} are in the training data too")
-        if spec.time is not None:
-            earlier, later = (t.times(t.find(spec.time, "--time")) for t in (train, test))
-            if earlier.dtype.is_numeric() != later.dtype.is_numeric() or (later < earlier.max()).any():
-                raise InputError(f"its rows are not all as late as the training data by --time {spec.time}")
+        tested = read_cases(test_table, spec, classes)
+        tested = tested if spec.test_on_seen else unseen(tested, cases, spec, identifiers.customers)
+        _check_test(tested, cases, spec, classes)
+        test = Part(tested.table, read_labelled(tested, spec, classes, costs), np.arange(len(tested.rows)))
     except InputError as error:
-        raise InputError(f"--test: {error}") from None
-    return Part(test, labelled, np.arange(len(test.frame)))
+        raise InputError(f"{option('test')}: {error}") from None
+    left_out |= {f"of the test file {reason}": count for reason, count in tested.left_out.items()}
+    train = Part(cases.table, labelled, np.arange(len(cases.rows)))
+    return Dataset(spec, classes, costs, splitter, train, test, identifiers, left_out)
+
+
+def identifiers_in(cases: Cases, spec: Spec) -> Identifiers:
+    """Where the user has said how to split, no customers are looked for. An ignored column may still name them."""
+    named = [*spec.roles(), *((name, "keep") for name in spec.keep), *((name, "feature") for name in spec.feature)]
+    found = find_identifiers(cases.table.frame, cases.classes, {cases.column(*each).name for each in named})
+    return found if spec.time is None and spec.group is None else Identifiers(found.columns)
+
+
+def _check_test(test: Cases, train: Cases, spec: Spec, classes: Sequence[Label]) -> None:
+    if len(classes) == 2 and len(np.unique(test.classes)) < 2:
+        raise InputError("it holds a single class; both are needed")
+    if spec.group is not None:
+        ours, theirs = ({*keys_of(cases.column(spec.group, "group").unique())} for cases in (train, test))
+        if shared := len(ours & theirs):
+            raise InputError(f"{shared:,} of its values of {option('group', spec.group)} are in the training data too")
+    if spec.time is not None:
+        earlier, later = (t.times(t.find(spec.time, option("time"))) for t in (train.table, test.table))
+        if earlier.dtype.is_numeric() != later.dtype.is_numeric() or (later < earlier.max()).any():
+            raise InputError(f"its rows are not all as late as the training data by {option('time', spec.time)}")
 
 
 def _moments(table: Table, spec: Spec) -> Ints | None:
-    if spec.time is None:
-        return None
-    times = table.times(table.find(spec.time, "--time"))
-    return times.rank("dense").to_numpy().astype(np.int64)
+    return None if spec.time is None else dense_codes(table.times(table.find(spec.time, option("time"))))

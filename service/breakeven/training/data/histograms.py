@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from breakeven.compiled import Floats
-from breakeven.errors import InputError
+from breakeven.errors import InputError, option
 from breakeven.features.schema import Feature, Schema
 
 BINS = 10
@@ -31,7 +31,9 @@ def _described(feature: Feature, values: Floats, weights: Floats) -> Feature:
         return replace(feature, shares=(0.0,), missing=missing)
     low, high = float(values.min()), float(values.max())
     if max(-low, high) > LARGEST_NUMBER:
-        raise InputError(f"column {feature.name} holds a number beyond {LARGEST_NUMBER:g}; mend it, or --ignore it")
+        raise InputError(
+            f"column {feature.name} holds a number beyond {LARGEST_NUMBER:g}; mend it, or {option('ignore')} it"
+        )
     inner = np.quantile(values, np.arange(1, BINS) / BINS, weights=weights, method="inverted_cdf").tolist()
     edges = sorted({edge for edge in inner if edge < high}) or ([low] if low < high else [])
     shares = np.bincount(np.searchsorted(edges, values), weights, len(edges) + 1) / weights.sum()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from breakeven.compiled import Floats, Ints
-from breakeven.errors import InputError
+from breakeven.errors import InputError, option
 from breakeven.features.labels import Label
 
 VALIDATION_SHARE = 0.25
@@ -21,6 +21,7 @@ class Splitter:
     groups: Ints | None
     times: Ints | None
     seed: int
+    grouped_by: str
 
     def hold_out(self, share: float) -> tuple[Ints, Ints]:
         """The training rows and the test rows."""
@@ -29,12 +30,15 @@ class Splitter:
         train, test = everything[parts == 0], everything[parts == 1]
         test = self._new_groups_only(test, train)
         self._require(train, 2, "training")
-        self._require(test, 1, "test")
+        late = f". If the latest rows' outcomes have not come in, leave them out with {option('label_delay')}"
+        self._require(test, 1, "test", late if self.times is not None else "")
         return train, test
 
     def folds(self, train: Ints, count: int) -> list[tuple[Ints, Ints]]:
         """The rows that fit and the rows that are scored, for each fold. One fold is one validation split."""
-        self._require(train, max(count, 2), "training", f", or lower --folds from {count}" if count > 2 else "")
+        self._require(
+            train, max(count, 2), "training", f", or lower {option('folds')} from {count}" if count > 2 else ""
+        )
         blocks = count + (self.times is not None)
         cuts = np.array([1 - VALIDATION_SHARE]) if count == 1 else np.arange(1, blocks) / blocks
         parts = self._parts(train, cuts)
@@ -61,7 +65,7 @@ class Splitter:
         if counts.min() >= least:
             return
         rarest = int(counts.argmin())
-        rules = [rule for rule, on in (("--time", self.times), ("--group", self.groups)) if on is not None]
+        rules = [rule for rule, on in ((option("time"), self.times), (self.grouped_by, self.groups)) if on is not None]
         split = f" when split by {' and '.join(rules)}" if rules else ""
         raise InputError(
             f"the class {self.labels[rarest]} has {(self.classes == rarest).sum():,} row(s), which leaves "
@@ -88,7 +92,7 @@ def _in_order(times: Ints, cuts: Floats) -> Ints:
     """Cut at the changes of time nearest to the shares, so that rows of one moment stay together."""
     moments, counts = np.unique(times, return_counts=True)
     if len(moments) < 2:
-        raise InputError("--time needs three or more different values: to fit, to validate and to test")
+        raise InputError(f"{option('time')} needs three or more different values: to fit, to validate and to test")
     before = np.cumsum(counts)[:-1] / len(times)
     starts = moments[1:][[np.abs(before - cut).argmin() for cut in cuts]]
     return np.searchsorted(starts, times, side="right")

@@ -1,6 +1,6 @@
 """The import job, from a fitted model and rows that it never saw to a published version."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -86,7 +86,7 @@ class _Importer:
         ]
         return Schema(features, None if id is None else table.find(id, option("id"))), columns
 
-    def learn(self, dataset: Dataset, rows: Rows) -> Learned:
+    def learn(self, dataset: Dataset, rows: Rows, strength: Mapping[str, float]) -> Learned:
         foreign, spec = self._foreign, dataset.spec
         columns = inputs.model_columns(len(self.names), self.categories, self._stand_in)
         try:

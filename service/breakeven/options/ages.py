@@ -1,0 +1,16 @@
+"""Lengths of time as people give them."""
+
+import re
+from datetime import timedelta
+
+_UNITS = {"min": "minutes", "h": "hours", "d": "days"}
+
+
+def read_age(text: str) -> timedelta | None:
+    """None for anything else, such as `6m`, which could be minutes or months.
+
+    >>> read_age("36h"), read_age("6m")
+    (datetime.timedelta(days=1, seconds=43200), None)
+    """
+    match = re.fullmatch(r"([0-9]{1,6})(min|h|d)", str(text))
+    return timedelta(**{_UNITS[match[2]]: int(match[1])}) if match else None

@@ -1,0 +1,70 @@
+"""What a modeller should hear of a table, though it stops nothing. These are stored, so they spell options as flags."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import polars as pl
+from scipy.stats import binom
+
+from breakeven.features.schema import Schema
+from breakeven.training.data.dataset import Dataset
+
+_PROTECTED = re.compile(
+    r"(?:^|_)(?:race|racial|sex|gender|ethnic|ethnicity|religion|nationality|national_origin|disability|pregnant"
+    r"|marital|sexual_orientation)(?:$|_|\d)"
+)
+_STANDS_OUT_FROM, _STANDS_OUT_BY = 0.85, 0.1
+_CHANCE = 0.001
+
+
+def cautions(dataset: Dataset, schema: Schema, strength: Mapping[str, float]) -> Iterator[str]:
+    if customers := dataset.customers:
+        yield f"rows that share a value of {' or '.join(customers)} are kept on one side of every split"
+    if dataset.spec.test_on_seen:
+        yield "the test rows may be training rows, so the test figures are too good"
+    yield from _late_labels(dataset)
+    yield from _costs_as_features(dataset, schema)
+    for name in schema.names:
+        if _PROTECTED.search(re.sub(r"\W|(?<=[a-z])(?=[A-Z])", "_", name).lower()):
+            yield (
+                f"{name} is a feature, and by its name may be a protected attribute that a decision must not rest on. "
+                "--audit leaves it out, and reports the figures by it"
+            )
+    first, second = [*sorted(strength.values(), reverse=True), 0.5, 0.5][:2]
+    if len(strength) > 1 and first >= max(_STANDS_OUT_FROM, second + _STANDS_OUT_BY):
+        yield (
+            f"{max(strength, key=strength.__getitem__)} alone has an AUC of {first:.2f}, and no other column over "
+            f"{second:.2f}. Check that it is known when the decision is made"
+        )
+
+
+def _late_labels(dataset: Dataset) -> Iterator[str]:
+    """The rare class takes time to show, as a default or a chargeback does, so the latest rows have too few of it."""
+    if (time := dataset.spec.time) is None or len(dataset.classes) > 2:
+        return
+    train, test = dataset.train, dataset.test
+    earlier = train.labelled.classes[train.rows]
+    rare = int(earlier.mean() <= 0.5)
+    usual = float((earlier == rare).mean())
+    times = test.table.times(test.table.find(time, "--time")).gather(test.rows).to_numpy()
+    later = test.labelled.classes[test.rows[np.argsort(times, kind="stable")]] == rare
+    for latest in (later, later[len(later) // 2 :], later[-(len(later) // 4) :]):
+        if latest.mean() < usual / 2 and binom.cdf(latest.sum(), len(latest), usual) < _CHANCE:
+            yield (
+                f"{latest.mean():.1%} of the latest {len(latest):,} rows are {dataset.classes[rare]}, against "
+                f"{usual:.1%} of the training rows. If their outcomes have not all come in, the test figures are "
+                "wrong: leave those rows out with --label-delay, such as 90d"
+            )
+            return
+
+
+def _costs_as_features(dataset: Dataset, schema: Schema) -> Iterator[str]:
+    table, spec = dataset.train.table, dataset.spec
+    withheld = [table.find(name, "--ignore") for name in (*spec.ignore, *spec.audit)]
+    for name in (name for name in dataset.costs.columns if name in schema.names and withheld):
+        numbers = [other for other in withheld if table.kinds[other] == "number"]
+        ties = table.frame.select(pl.corr(name, other, method="spearman").abs().alias(other) for other in numbers)
+        followed = [column.name for column in ties.fill_nan(0).fill_null(0) if column.item() > 0.9]
+        source = f"follows {' and '.join(followed)}" if followed else "may be made from a column"
+        yield f"the cost column {name} is a feature too, and {source} that the model is not to see. --ignore it, if so"

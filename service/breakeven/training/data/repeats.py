@@ -1,0 +1,85 @@
+"""Telling copies of a row from rows that repeat by nature.
+
+Equal rows are copies when the other rows make so many of them too unlikely. But columns can depend on one another in
+ways that this does not see. So rows of mostly zeros need stronger evidence, and the labels have the last word: a copy
+has its original's, and a natural twin need not.
+"""
+
+import numpy as np
+import polars as pl
+from scipy.special import gammainc
+
+from breakeven.compiled import Bools, Floats, Ints
+
+# A row is plain if chance gives it this many twins.
+PLAIN = 0.5
+_FALSE_DISCOVERIES = 0.05
+# Stronger evidence is to be this detailed, or that this share of some class's distinct rows are repeated too.
+_BEYOND_DOUBT, _WIDESPREAD = 1e-15, 0.1
+# Twins whose labels differ at least this share as often as any two rows' do are not copies.
+_NATURAL_DISAGREEMENT = 0.2
+
+
+def copies(frame: pl.DataFrame, classes: Ints, *, numbered: bool = False) -> Bools:
+    """The rows that are copies of an earlier one. `frame` lacks the label.
+
+    Rows that are `numbered` apart are copies only where that is widespread, as when they were numbered afterwards.
+    """
+    if not frame.width or not frame.is_duplicated().any():
+        return np.zeros(len(classes), bool)
+    twins, expected = expected_twins(frame)
+    sizes = np.bincount(twins)
+    first = np.unique(twins, return_index=True)[1]
+    # The chance of so many twins, by Poisson's law.
+    chances = np.where(sizes > 1, gammainc(np.maximum(sizes - 1, 1), expected[first]), 1)
+    unlikely = _discoveries(np.where(expected[first] < PLAIN, chances, 1))
+    mixed = np.bincount(twins, classes != classes[first][twins]) > 0
+    shares = np.bincount(classes) / len(classes)
+    by_chance = (1 - (shares ** sizes[unlikely, None]).sum(axis=1)).sum()
+    if mixed[unlikely].sum() >= max(_NATURAL_DISAGREEMENT * by_chance, 3):
+        return np.zeros(len(classes), bool)
+    if (np.bincount(classes[first], unlikely) < _WIDESPREAD * np.bincount(classes[first]).clip(50)).all():
+        unlikely &= ((expected[first] < _BEYOND_DOUBT) | ~_mostly_usual(frame)[first]) & (not numbered)
+    earliest = np.zeros(len(classes), bool)
+    earliest[np.unique(twins * len(shares) + classes, return_index=True)[1]] = True
+    return unlikely[twins] & ~earliest
+
+
+def expected_twins(frame: pl.DataFrame) -> tuple[Ints, Floats]:
+    """A code that equal rows share; and for each row, how many equal ones the rest of the table leads one to expect.
+
+    Columns are taken from the coarsest to the finest. The estimate is the number of other rows that agree on the
+    first few, times each later value's own share. It takes the most that any such point gives, in nature's favour.
+    """
+    codes = sorted((dense_codes(column) for column in frame), key=np.max)
+    rows = len(frame)
+    agreeing = [np.full(rows, rows, np.int32)]
+    twins: Ints = np.zeros(rows, np.int64)
+    for column in codes:
+        twins = dense_codes(pl.Series(twins * (column.max() + 1) + column)) - 1
+        agreeing.append(np.bincount(twins).astype(np.int32)[twins])
+    own = agreeing.pop()
+    expected, later = np.zeros(rows), np.ones(rows)
+    for column, count in zip(reversed(codes), reversed(agreeing), strict=True):
+        later *= (np.bincount(column)[column] - own + 1) / (rows - own + 1)
+        expected = np.maximum(expected, (count - own) * later)
+    # A row that fills much of the table leaves few others to go by.
+    return twins, np.where(own > rows / 20 + 10, own, expected)
+
+
+def dense_codes(column: pl.Series) -> Ints:
+    """From 1 in the values' order, and 0 for missing."""
+    return column.rank("dense").fill_null(0).to_numpy().astype(np.int64)
+
+
+def _mostly_usual(frame: pl.DataFrame) -> Bools:
+    """The rows in which most values are ones that most rows have."""
+    usual = (np.bincount(codes)[codes] > len(codes) / 2 for codes in map(dense_codes, frame))
+    return np.asarray(sum(usual) > frame.width / 2)
+
+
+def _discoveries(chances: Floats) -> Bools:
+    """Benjamini and Hochberg's procedure, so that many unlikely repeats vouch for one another."""
+    ordered = np.sort(chances)
+    passing = ordered[ordered <= _FALSE_DISCOVERIES * np.arange(1, len(ordered) + 1) / len(ordered)]
+    return np.asarray(chances <= passing.max(initial=-1))
