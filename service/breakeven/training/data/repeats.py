@@ -13,7 +13,7 @@ from breakeven.compiled import Bools, Floats, Ints
 
 # A row is plain if chance gives it this many twins.
 PLAIN = 0.5
-_FALSE_DISCOVERIES = 0.05
+_UNLIKELY_ALONE, _FALSE_DISCOVERIES = 0.001, 0.05
 # Stronger evidence is to be this detailed, or that this share of some class's distinct rows are repeated too.
 _BEYOND_DOUBT, _WIDESPREAD = 1e-15, 0.1
 # Twins whose labels differ at least this share as often as any two rows' do are not copies.
@@ -82,4 +82,4 @@ def _discoveries(chances: Floats) -> Bools:
     """Benjamini and Hochberg's procedure, so that many unlikely repeats vouch for one another."""
     ordered = np.sort(chances)
     passing = ordered[ordered <= _FALSE_DISCOVERIES * np.arange(1, len(ordered) + 1) / len(ordered)]
-    return np.asarray(chances <= passing.max(initial=-1))
+    return np.asarray(chances <= passing.max(initial=_UNLIKELY_ALONE))
