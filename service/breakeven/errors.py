@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 from contextvars import ContextVar
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from os import PathLike
-from typing import Any
+from typing import Any, TypedDict
 
 DETAILS_SHOWN = 10
 
@@ -37,6 +37,16 @@ class Detail:
     message: str
 
 
+class Problem(TypedDict):
+    code: str
+    message: str
+    details: list[Detail]
+
+
+class Error(TypedDict):
+    error: Problem
+
+
 class BreakevenError(Exception):
     """The base of all errors that carry a message meant for the user."""
 
@@ -47,9 +57,8 @@ class BreakevenError(Exception):
         self.message = message
         self.details = tuple(details[:DETAILS_SHOWN])
 
-    def envelope(self) -> dict[str, Any]:
-        details = [asdict(detail) for detail in self.details]
-        return {"error": {"code": self.code, "message": self.message, "details": details}}
+    def envelope(self) -> Error:
+        return {"error": {"code": self.code, "message": self.message, "details": list(self.details)}}
 
 
 class InputError(BreakevenError, ValueError):

@@ -87,8 +87,8 @@ def test_a_bad_query_is_refused_with_its_cause(client, path, status, message):
 
 
 def test_openapi_shows_each_models_fields_with_an_example_that_works(client):
-    paths = client.get("/openapi.json").json()["paths"]
+    document = client.get("/openapi.json").json()
     for name, field in (("loans", "purpose"), ("amounts", "amount"), ("grades", "kind")):
-        content = paths[f"/models/{name}/predict"]["post"]["requestBody"]["content"]["application/json"]
-        assert field in content["schema"]["oneOf"][0]["properties"]["rows"]["items"]["required"]
+        content = document["paths"][f"/models/{name}/predict"]["post"]["requestBody"]["content"]["application/json"]
+        assert field in document["components"]["schemas"][f"{name}.Row"]["required"]
         assert client.post(f"/models/{name}/predict", json=content["example"]).json()["warnings"] == []

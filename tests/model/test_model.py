@@ -61,3 +61,6 @@ def test_a_field_that_is_declared_once_is_in_every_interface(registry, tmp_path,
         ]
         assert found == [expected] * 6
         assert "doubt" in [output["name"] for output in client.get("/v2/models/loans").json()["outputs"]]
+        schemas = client.get("/openapi.json").json()["components"]["schemas"]
+        assert schemas["loans.Prediction"]["properties"]["doubt"] == {"type": "number", "description": doubt.about}
+        assert "doubt" in schemas["Decision"]["properties"]

@@ -2,18 +2,18 @@
 
 from dataclasses import replace
 from functools import reduce
-from typing import Any
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 
 from breakeven.compiled import Floats, Ints
 from breakeven.decisions.bootstrap import REPLICATES, interval, resample
 from breakeven.decisions.costs import Costs
-from breakeven.decisions.rates import brier, log_loss
+from breakeven.decisions.figures import ModelFigures, WrittenCosts
 from breakeven.decisions.scores import Scores
 from breakeven.errors import InputError, option
 from breakeven.features.text import fold
-from breakeven.model.evaluation import measure_actions
+from breakeven.model.evaluation import measure_model
 from breakeven.model.model import Model
 from breakeven.model.terms import read_costs
 from breakeven.options.spec import Spec
@@ -25,6 +25,32 @@ from breakeven.tables import ReadOptions, Table, read_table
 from breakeven.training.data.roles import check_prevalence, naming_lines, read_labelled
 
 _DEFAULTS = ReadOptions()
+
+
+class Side(ModelFigures):
+    version: int | None
+
+
+class Difference(TypedDict):
+    total: float
+    total_interval: list[float]
+    per_row: float
+    per_row_interval: list[float]
+
+
+class Verdict(TypedDict):
+    changed: int
+    difference: Difference
+    cheaper: Literal["baseline", "candidate"] | None
+
+
+class Comparison(Verdict):
+    model: str
+    rows: int
+    costs: WrittenCosts
+    baseline: Side
+    candidate: Side
+    remarks: list[str]
 
 
 def compare(
@@ -40,7 +66,7 @@ def compare(
     reading: ReadOptions = _DEFAULTS,
     registry: Location = DEFAULT_REGISTRY,
     **terms: Any,
-) -> dict[str, Any]:
+) -> Comparison:
     """By default, the newest version against the live one. A negative difference means the candidate costs less.
 
     Each decides by its own policy, and both are charged the candidate's costs, or those that `terms` give.
@@ -66,33 +92,36 @@ def compare(
             prevalence = trained.prevalence
         else:
             remarks.append(
-                "the candidate was trained with --prevalence; give it here too if these rows are oversampled"
+                f"the candidate was trained with {option('prevalence')}; give it here too if these rows are oversampled"
             )
     check_prevalence(prevalence, new.classes)
     if old.policy.costs != costs or new.policy.costs != costs:
         remarks.append("a version was made for other costs than these, which both are charged")
     labelled = read_labelled(table, roles, new.classes, costs)
     if prevalence is not None and len(np.unique(labelled.classes[rows])) < 2:
-        raise InputError("--prevalence needs rows of both classes")
+        raise InputError(f"{option('prevalence')} needs rows of both classes")
 
-    answer: dict[str, Any] = {"model": new.name, "rows": len(rows), "costs": costs.describe(new.classes)}
+    sides: list[Side] = []
     actions = []
-    for side, model in (("baseline", old), ("candidate", new)):
+    for model in models:
         with naming_lines(table, rows):
             decisions = model.decide(model.encode(table.frame[rows]))
         scores = labelled.scores(rows, decisions.probabilities, prevalence)
-        answer[side] = {
-            "version": model.version,
-            "threshold": model.policy.threshold,
-            **measure_actions(scores, decisions.actions, costs, new.classes),
-            "log_loss": log_loss(scores.probabilities, scores.classes, scores.weights),
-            "brier": brier(scores.probabilities, scores.classes, scores.weights),
-        }
+        figures = measure_model(scores, decisions.actions, costs, new.classes, model.policy.threshold)
+        sides.append({"version": model.version, **figures})
         actions.append(decisions.actions)
-    return answer | cost_difference(scores, costs, *actions) | {"remarks": remarks}
+    return {
+        "model": new.name,
+        "rows": len(rows),
+        "costs": costs.describe(new.classes),
+        "baseline": sides[0],
+        "candidate": sides[1],
+        **cost_difference(scores, costs, *actions),
+        "remarks": remarks,
+    }
 
 
-def cost_difference(scores: Scores, costs: Costs, before: Ints, after: Ints) -> dict[str, Any]:
+def cost_difference(scores: Scores, costs: Costs, before: Ints, after: Ints) -> Verdict:
     """With a paired 95% interval: only the rows on which the two differ add to it."""
     gaps = scores.cost_of(actions=after, costs=costs) - scores.cost_of(actions=before, costs=costs)
     total, weight = float(scores.weights @ gaps), float(scores.weights.sum())
@@ -127,7 +156,8 @@ def _pair(catalog: Registry, name: str | None, baseline: int | None, candidate: 
     old, new = read_model(catalog, name, baseline), read_model(catalog, name, candidate or catalog.versions(name)[-1])
     if old.version == new.version and None in (baseline, candidate):
         held = ", ".join(map(str, catalog.versions(name)))
-        raise InputError(f"both sides would be version {old.version}; give --baseline and --candidate from: {held}")
+        sides = f"{option('baseline')} and {option('candidate')}"
+        raise InputError(f"both sides would be version {old.version}; give {sides} from: {held}")
     if (old.classes, old.choices) != (new.classes, new.choices):
         raise InputError(
             f"versions {old.version} and {new.version} have different classes or actions, so no one set of costs "

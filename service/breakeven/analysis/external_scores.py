@@ -3,25 +3,54 @@
 from dataclasses import replace
 from itertools import pairwise
 from operator import itemgetter
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
 from breakeven.compiled import Floats, Ints
 from breakeven.decisions.costs import Costs
+from breakeven.decisions.figures import ActionFigures, Band, EmpiricalCutoff, Figure, WrittenCosts
 from breakeven.decisions.limits import cheapest_within
 from breakeven.decisions.policy import Policy
 from breakeven.decisions.sweep import Sweep, cheapest_bands
-from breakeven.errors import InputError
+from breakeven.errors import InputError, option
 from breakeven.features.labels import Label
 from breakeven.model.evaluation import measure_actions
 from breakeven.model.terms import read_costs, read_limits
-from breakeven.model.thresholds import curve_points, empirical_cutoff, percentile_cutoffs, step_costs
+from breakeven.model.thresholds import CurvePoint, curve_points, empirical_cutoff, percentile_cutoffs, step_costs
 from breakeven.options.spec import Spec
 from breakeven.options.terms import Limits, Terms
 from breakeven.scoring.calibration import LEAST
 from breakeven.tables import ReadOptions, read_table
 from breakeven.training.data.roles import check_prevalence, number_column, read_classes, read_labelled
+
+ScoreBand = TypedDict("ScoreBand", {"action": str, "from": float, "through": float})
+
+
+class BayesRule(TypedDict):
+    threshold: Figure
+    bands: list[Band] | None
+    cost_per_row: float
+
+
+class Cutoff(TypedDict, total=False):
+    """With two labels it has `limits`, and with a costs file `bands`."""
+
+    flag_when: str
+    threshold: Figure
+    method: str
+    limits: dict[str, float]
+    cost_per_row: Figure
+    empirical: EmpiricalCutoff
+    curve: list[CurvePoint]
+    bands: list[ScoreBand]
+
+
+class CutoffFigures(Cutoff, ActionFigures):
+    costs: WrittenCosts
+    rows: int
+    flag_rate: Figure
+    bayes: BayesRule | None
 
 
 def threshold(
@@ -36,7 +65,7 @@ def threshold(
     figures: bool = True,
     reading: ReadOptions = ReadOptions(),  # noqa: B008  It is frozen.
     **terms: Any,
-) -> dict[str, Any]:
+) -> Cutoff | CutoffFigures:
     """The cutoff of least cost on these rows, among all that there are, with what it gives.
 
     Rows are flagged at `score >= threshold`, or at `score <= threshold` where high is good. Unless
@@ -48,10 +77,10 @@ def threshold(
     table = read_table(data, reading, expect=[score, target], unused=None)
     classes = read_classes(table, target, positive)
     if len(classes) > 2:
-        raise InputError(f"one score separates two classes, but --target {target} holds {len(classes)}")
+        raise InputError(f"one score separates two classes, but {option('target', target)} holds {len(classes)}")
     check_prevalence(prevalence, classes)
     costs = read_costs(given, classes, table.find)
-    values = number_column(table, score, "--score")
+    values = number_column(table, score, option("score"))
     scores = read_labelled(table, roles, classes, costs).scores(np.arange(len(values)), values[:, None], prevalence)
     probabilities = bool(values.min() >= 0 and values.max() <= 1 and not high_is_good)
     if high_is_good is None:
@@ -63,7 +92,7 @@ def threshold(
     cost_values = scores.values(costs.columns)
     weighted = costs.of_rows(scores.classes, cost_values) * scores.weights[:, None]
     limits = read_limits(given, costs, of_probability=False)
-    answer: dict[str, Any] = {"flag_when": "score <= threshold" if high_is_good else "score >= threshold"}
+    answer: Cutoff = {"flag_when": "score <= threshold" if high_is_good else "score >= threshold"}
     if costs.two_way:
         by_step = step_costs(steps, weighted)
         method, cutoff = _one_cutoff(steps, by_step, limits, given.threshold, sign)
@@ -76,26 +105,35 @@ def threshold(
     else:
         bands, actions = _bands(steps, weighted, costs, cost_values.mean(axis=0), sign)
         answer |= {"threshold": None, "method": "empirical", "bands": bands}
-    answer |= {"costs": costs.describe(classes), "rows": len(scores)}
-    answer |= measure_actions(scores, actions, costs, classes)
-    answer |= {"cost_per_row": answer["cost"]["per_row"], "flag_rate": answer["rates"].get("flag_rate"), "bayes": None}
+    bayes: BayesRule | None = None
     if probabilities:
         policy = Policy(costs)
         chosen = policy.decide(np.clip(scores.probabilities, LEAST, 1 - LEAST), cost_values).actions
         cost = np.take_along_axis(weighted, chosen[:, None], axis=1).sum() / scores.weights.sum()
-        answer["bayes"] = {"threshold": policy.threshold, "bands": policy.bands(), "cost_per_row": float(cost)}
-    return answer
+        bayes = {"threshold": policy.threshold, "bands": policy.bands(), "cost_per_row": float(cost)}
+    measured = measure_actions(scores, actions, costs, classes)
+    return CutoffFigures(
+        {
+            **answer,
+            "costs": costs.describe(classes),
+            "rows": len(scores),
+            **measured,
+            "cost_per_row": measured["cost"]["per_row"],
+            "flag_rate": measured["rates"].get("flag_rate"),
+            "bayes": bayes,
+        }
+    )
 
 
 def _one_cutoff(steps: Sweep, costs: Floats, limits: Limits, fixed: float | None, sign: float) -> tuple[str, float]:
     if fixed is None:
         return "limit" if limits.bounds() else "empirical", float(steps.cutoffs[cheapest_within(limits, steps, costs)])
     if not np.isfinite(fixed):
-        raise InputError("--threshold must be a finite number")
+        raise InputError(f"{option('threshold')} must be a finite number")
     return "fixed", sign * fixed
 
 
-def _other_cutoffs(steps: Sweep, weighted: Floats, costs: Floats, sign: float) -> dict[str, Any]:
+def _other_cutoffs(steps: Sweep, weighted: Floats, costs: Floats, sign: float) -> Cutoff:
     best = empirical_cutoff(steps, weighted, costs)
     points = curve_points(steps, costs, percentile_cutoffs(steps))
     return {
@@ -104,9 +142,7 @@ def _other_cutoffs(steps: Sweep, weighted: Floats, costs: Floats, sign: float) -
     }
 
 
-def _bands(
-    steps: Sweep, weighted: Floats, costs: Costs, typical: Floats, sign: float
-) -> tuple[list[dict[str, Any]], Ints]:
+def _bands(steps: Sweep, weighted: Floats, costs: Costs, typical: Floats, sign: float) -> tuple[list[ScoreBand], Ints]:
     """`typical` holds the cost columns' means. The action that suits positives best takes the riskiest scores."""
     negative, positive = costs.of_rows(np.arange(2), np.tile(typical, (2, 1)))
     order = np.argsort(positive - negative, kind="stable")
@@ -116,5 +152,5 @@ def _bands(
         if last > first:
             actions[steps.order[steps.flagged[first] : steps.flagged[last]]] = action
             low, high = sorted((sign * steps.cutoffs[[first + 1, last]]).tolist())
-            bands.append({"action": (costs.actions or ())[action], "from": low, "through": high})
+            bands.append(ScoreBand({"action": (costs.actions or ())[action], "from": low, "through": high}))
     return sorted(bands, key=itemgetter("from")), actions

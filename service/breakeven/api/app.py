@@ -11,7 +11,6 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from breakeven.api import openapi
-from breakeven.api.documents import ERRORS
 from breakeven.api.responses import handle_errors
 from breakeven.api.routes import kserve, models, monitoring, pages
 from breakeven.api.routes.predict import Predict
@@ -30,7 +29,6 @@ class Service(FastAPI):
             title="breakeven",
             summary="Cost-optimal decisions from a classifier.",
             version=version("breakeven"),
-            responses=ERRORS,
             openapi_url=None,
             redirect_slashes=False,
             lifespan=Service._running,

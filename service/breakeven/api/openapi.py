@@ -1,22 +1,27 @@
-"""OpenAPI for the bare `/predict` endpoints, with each live model's own fields."""
+"""OpenAPI, from the types that the handlers return and from each live model's own fields."""
 
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, NotRequired, TypedDict
 
+import msgspec
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.openapi.utils import get_openapi
+from fastapi.routing import iter_route_contexts
+from msgspec import Meta
 
-from breakeven.api.responses import Json
+from breakeven.api.codecs.kserve import InferenceReply, InferenceRequest, example_request
+from breakeven.api.responses import InferenceError, Json, JsonRoute
+from breakeven.api.routes.monitoring import Outcomes
 from breakeven.api.routes.queries import queued, worker_of
 from breakeven.api.server.auth import is_open
 from breakeven.api.serving.models import LoadedModels
+from breakeven.errors import Error
+from breakeven.features.labels import Label
 from breakeven.model.model import Model
+from breakeven.model.predictions import OneOf, Reply
 
 LEVELS_SHOWN = 30
-
-_NUMBER = {"type": "number"}
-_REASON = {"type": "object", "properties": {"feature": {"type": "string"}, "value": {}, "contribution": _NUMBER}}
-_ON_REQUEST = {"base": _NUMBER, "reasons": {"type": "array", "items": _REASON}}
-
 
 router = APIRouter()
 
@@ -27,107 +32,126 @@ def openapi(request: Request) -> Response:
     return Json(describe_service(request.app, worker_of(request).models))
 
 
+class Schemas:
+    """Types as JSON Schema. `named` gathers those that the others refer to."""
+
+    def __init__(self) -> None:
+        self.named: dict[str, dict[str, Any]] = {}
+
+    def of(self, kind: Any) -> dict[str, Any]:
+        (schema,), named = msgspec.json.schema_components([kind], ref_template="#/components/schemas/{name}")
+        self.named |= named
+        return schema
+
+    def body(self, *kinds: Any, example: object) -> dict[str, Any]:
+        schema = {"oneOf": list(map(self.of, kinds))} if len(kinds) > 1 else self.of(*kinds)
+        return {"required": True, "content": {"application/json": {"schema": schema, "example": example}}}
+
+    def reply(self, kind: Any, description: str = "Answered") -> dict[str, Any]:
+        return {"description": description, "content": {"application/json": {"schema": self.of(kind)}}}
+
+
 def describe_service(app: FastAPI, loaded: LoadedModels) -> dict[str, Any]:
     """Built on each request, since a promotion can change a model's fields."""
-    document = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=app.routes)
-    # Relative to this document, so that it holds behind a proxy that adds a prefix.
-    document["servers"] = [{"url": "."}]
-    document["paths"]["/outcomes"]["post"]["requestBody"]["content"]["application/json"]["example"] = _outcomes(loaded)
+    schemas, logged = Schemas(), loaded.settings.log is not None
     models = {name: served.model for name, served in loaded.live.items()}
-    logged = loaded.settings.log is not None
-    paths = {"/predict": models[loaded.default]} if loaded.default in models else {}
-    paths |= {f"/models/{name}/predict": model for name, model in models.items()}
-    for path, operations in document["paths"].items():
-        for operation in operations.values() if "{name}" in path else ():
-            others = [parameter for parameter in operation.get("parameters", []) if parameter["name"] != "name"]
-            schema = {"type": "string", "enum": list(models)}
-            operation["parameters"] = [{"name": "name", "in": "path", "required": True, "schema": schema}, *others]
-    document["paths"] = {path: {"post": _operation(path, model, logged)} for path, model in paths.items()} | document[
-        "paths"
-    ]
-    if loaded.settings.keyed:
-        document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-        for path, operations in document["paths"].items():
-            for method, operation in operations.items():
-                operation["security"] = [] if is_open(method.upper(), path) else [{"key": []}]
-    return document
+    shown = models[loaded.default or next(iter(models))]
+    routes = {route.path: route for route in iter_route_contexts(app.routes)}
+    document = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=app.routes)
+    predicting = {"/predict": shown} | {f"/models/{name}/predict": model for name, model in models.items()}
+    paths = {path: {"post": _predict(schemas, path, model, logged)} for path, model in predicting.items()}
+    paths |= document["paths"]
+
+    for path, operations in list(paths.items()):
+        [(method, operation)] = operations.items()
+        needs_default = f"/models/{{name}}{path}" in routes
+        if (needs_default and not loaded.default) or ("monitoring" in operation["tags"] and not logged):
+            del paths[path]
+            continue
+        answered = operation["responses"]["200"]
+        if path.endswith("/infer"):
+            operation["requestBody"] = schemas.body(InferenceRequest, example=example_request(shown))
+            answered = schemas.reply(InferenceReply)
+        elif path in routes and isinstance(route := routes[path].original_route, JsonRoute):
+            answered = schemas.reply(route.reply)
+        refused = schemas.reply(InferenceError if path.startswith("/v2") else Error, "Refused")
+        operation["responses"] = {"200": answered, "4XX": refused, "5XX": refused}
+        for parameter in operation.get("parameters", ()):
+            if parameter["in"] == "path" and parameter["name"] == "name":
+                parameter |= {"schema": {"type": "string", "enum": list(models)}, "example": shown.name}
+            elif parameter["in"] == "path" and parameter["name"] == "version":
+                parameter["example"] = shown.version
+        if loaded.settings.keyed:
+            operation["security"] = [] if is_open(method.upper(), path) else [{"key": []}]
+    if logged:
+        # It is accepted as it stands, and labels no real decision.
+        outcome = {"decision_id": "00000000-0000-7000-8000-000000000000", "label": shown.classes[-1]}
+        example = {"outcomes": [outcome], "model": shown.name, "skip_unknown": True}
+        paths["/outcomes"]["post"]["requestBody"] = schemas.body(Outcomes, example=example)
+        predicted = _logged_fields(schemas, models.values())
+        schemas.named["Decision"]["properties"] |= predicted
+
+    keys = {"securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}} if loaded.settings.keyed else {}
+    # The server is relative to this document, so that it holds behind a proxy that adds a prefix.
+    return document | {"servers": [{"url": "."}], "paths": paths, "components": {"schemas": schemas.named, **keys}}
 
 
-def _outcomes(loaded: LoadedModels) -> dict[str, Any]:
-    """An example that is accepted as it stands, and labels no real decision."""
-    model = loaded.find(loaded.default or next(iter(loaded.live))).model
-    outcome = {"decision_id": "00000000-0000-7000-8000-000000000000", "label": model.classes[-1]}
-    return {"outcomes": [outcome], "model": model.name, "skip_unknown": True}
-
-
-def _operation(path: str, model: Model, logged: bool) -> dict[str, Any]:
-    fields = _fields(model)
-    row = _object(fields)
-    columns = _object({name: _array(field) for name, field in fields.items()})
-    request = {"oneOf": [_object({"rows": _array(row)}), _object({"columns": columns})]}
-    error = {"description": "Refused", "content": _json({"$ref": "#/components/schemas/Error"})}
+def _predict(schemas: Schemas, path: str, model: Model, logged: bool) -> dict[str, Any]:
+    """`/predict` is a bare endpoint, of which FastAPI knows nothing."""
+    name, fields = model.name, _request_fields(model)
+    own_id = {} if model.encoder.identifier in fields else {model.encoder.identifier: str | int | None}
+    row = _object(f"{name}.Row", fields, own_id)
+    columns = _object(f"{name}.Columns", *({key: _list(kind) for key, kind in own.items()} for own in (fields, own_id)))
+    bodies = _object(f"{name}.ByRows", {"rows": _list(row)}), _object(f"{name}.ByColumns", {"columns": columns})
+    always, on_request = (
+        {
+            f.name: Annotated[f.type, Meta(description=f.about)]
+            for f in model.fields[True, logged]
+            if f.on_request == asked
+        }
+        for asked in (False, True)
+    )
+    predictions = _list(_object(f"{name}.Prediction", always, on_request))
+    reply = msgspec.defstruct(f"{name}.Reply", [("version", int), ("predictions", predictions)], bases=(Reply,))
     return {
         "tags": ["decisions"],
-        "summary": f"Decide with {model.name}",
+        "summary": f"Decide with {name}",
         "operationId": path.strip("/").replace("/", "_"),
         "parameters": [
             {"name": "version", "in": "query", "schema": {"type": "integer", "minimum": 1}},
             {"name": "reasons", "in": "query", "schema": {"type": "integer", "minimum": 0}},
         ],
-        "requestBody": {"required": True, "content": _json(request, example={"rows": [model.example()]})},
-        "responses": {"200": {"description": "A prediction for each row", "content": _json(_reply(model, logged))}}
-        | dict.fromkeys(("4XX", "503"), error),
+        "requestBody": schemas.body(*bodies, example={"rows": [model.example()]}),
+        "responses": {"200": schemas.reply(reply, "A prediction for each row")},
     }
 
 
-def _fields(model: Model) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
+def _request_fields(model: Model) -> dict[str, object]:
+    fields: dict[str, object] = {}
     for feature in model.schema.features:
         if feature.kind == "number":
             seen = f"From {feature.low:g} to {feature.high:g} in training"
-            fields[feature.name] = {"type": ["number", "null"], "description": seen}
+            fields[feature.name] = Annotated[float | None, Meta(description=seen)]
         else:
             examples = list(feature.levels[:LEVELS_SHOWN])
-            fields[feature.name] = {"type": ["string", "number", "boolean", "null"], "examples": examples}
-    return fields | {name: _NUMBER | {"description": "Sets this row's costs"} for name in model.policy.costs.columns}
+            fields[feature.name] = Annotated[str | float | bool | None, Meta(examples=examples)]
+    return fields | dict.fromkeys(model.policy.columns, Annotated[float, Meta(description="Sets this row's costs")])
 
 
-def _reply(model: Model, logged: bool) -> dict[str, Any]:
-    prediction: dict[str, Any] = {"probability": _NUMBER}
-    if len(model.classes) > 2:
-        prediction = {"probabilities": _object({str(label): _NUMBER for label in model.classes})}
-    if model.policy.costs.two_way:
-        prediction["threshold"] = _NUMBER
-    prediction |= {
-        "action" if model.policy.costs.actions else "label": {"enum": list(model.choices)},
-        "expected_cost": _NUMBER,
-    }
-    text = {"type": "string"}
-    if logged:
-        prediction["decision_id"] = text
-    warning = {
-        "code": text,
-        "row": {"type": ["integer", "null"]},
-        "field": {"type": ["string", "null"]},
-        "message": text,
-    }
-    return _object(
-        {
-            "model": text,
-            "version": {"type": "integer"},
-            "warnings": _array(_object(warning)),
-            "predictions": _array(_object(prediction, **_ON_REQUEST)),
-        }
-    )
+def _logged_fields(schemas: Schemas, models: Iterable[Model]) -> dict[str, object]:
+    """Those of any live model. The labels are left open, since the log also holds earlier versions' decisions."""
+    kinds: dict[str, list[object]] = defaultdict(list)
+    for model in models:
+        for field in model.fields[True, False]:
+            if (schema := schemas.of(Label if isinstance(field, OneOf) else field.type)) not in kinds[field.name]:
+                kinds[field.name].append(schema)
+    return {name: {"anyOf": own} for name, own in kinds.items()}
 
 
-def _object(properties: dict[str, Any], **optional: Any) -> dict[str, Any]:
-    return {"type": "object", "properties": properties | optional, "required": list(properties)}
+def _object(name: str, required: Mapping[str, object], optional: Mapping[str, object] = {}) -> Any:
+    fields = {**required, **{key: NotRequired[kind] for key, kind in optional.items()}}
+    return TypedDict(name, fields)  # type: ignore[operator]
 
 
-def _array(items: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "array", "items": items}
-
-
-def _json(schema: dict[str, Any], **more: Any) -> dict[str, Any]:
-    return {"application/json": {"schema": schema, **more}}
+def _list(kind: object) -> object:
+    return list.__class_getitem__(kind)

@@ -1,11 +1,12 @@
-"""Errors as HTTP statuses in the one envelope."""
+"""Replies in JSON, and errors as HTTP statuses in the one envelope."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypedDict, get_type_hints
 
 import msgspec
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
 from breakeven.errors import BreakevenError, Detail, InputError, NotFoundError, TooLargeError, UnavailableError
@@ -51,6 +52,19 @@ class Json(Response):
         return encode_json(content)
 
 
+class JsonRoute(APIRoute):
+    """Its handler's return type is its schema in OpenAPI. mypy checks the reply, so FastAPI need not."""
+
+    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        options["response_model"] = None
+        super().__init__(path, endpoint, **options)
+        self.reply = get_type_hints(endpoint)["return"]
+
+
+class InferenceError(TypedDict):
+    error: str
+
+
 def error_response(error: BreakevenError, path: str = "", method: str = "") -> Response:
     """In the one envelope, or for a path under `/v2` in that protocol's."""
     status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503)
@@ -68,7 +82,9 @@ def failure_response(path: str) -> Response:
 
 
 def refusal(error: BreakevenError, path: str, status: int, headers: Mapping[str, str] | None) -> Response:
-    return Json({"error": error.message} if f"{path}/".startswith("/v2/") else error.envelope(), status, headers)
+    return Json(
+        InferenceError(error=error.message) if f"{path}/".startswith("/v2/") else error.envelope(), status, headers
+    )
 
 
 def handle_errors(app: FastAPI) -> None:

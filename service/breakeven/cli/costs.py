@@ -1,6 +1,6 @@
 """`breakeven policy` and `breakeven threshold`: decisions from scores that already exist."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from typer import Argument, Option, Typer
 
@@ -52,9 +52,9 @@ def threshold(
     as_json: options.AsJson = False,
 ) -> None:
     """Find the cost-optimal cutoff for scores from any other model."""
-    from breakeven.analysis.external_scores import threshold
+    from breakeven.analysis.external_scores import CutoffFigures, threshold
 
-    answer = threshold(scores, score=score, high_is_good=high_is_good, reading=reading, **terms)
+    answer = cast(CutoffFigures, threshold(scores, score=score, high_is_good=high_is_good, reading=reading, **terms))
     if as_json:
         print_json(answer)
         return
@@ -74,7 +74,7 @@ def threshold(
     if bayes := answer["bayes"]:
         rule = "rule" if bayes["threshold"] is None else f"cutoff of {figure(bayes['threshold'], 6)}"
         say(f"  If the scores are calibrated, use the costs' own {rule}: {figure(bayes['cost_per_row'])} a row here.")
-    if answer["auc"] < 0.5:
+    if answer["auc"] is not None and answer["auc"] < 0.5:
         say("  These scores rank worse than chance. Check --positive, and --high-is-good or --high-is-bad.")
     say("", f"On these {answer['rows']:,} rows, which flatter a cutoff that was chosen on them:")
     show_outcome(answer)

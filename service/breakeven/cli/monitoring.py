@@ -2,7 +2,7 @@
 
 from contextlib import closing
 from dataclasses import asdict, replace
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option, Typer
 
@@ -10,6 +10,9 @@ from breakeven.cli import options
 from breakeven.cli.display import print_json, print_table, say
 from breakeven.registry.catalog import Registry
 from breakeven.report.wording import between, figure, percent
+
+if TYPE_CHECKING:
+    from breakeven.analysis.compare import Comparison
 
 app = Typer()
 
@@ -150,18 +153,18 @@ def purge(
         say(f"{'Would delete' if dry_run else 'Deleted'} {count:,} decisions made before {written(moment)}.")
 
 
-def _show_comparison(result: dict[str, Any]) -> None:
+def _show_comparison(result: "Comparison") -> None:
     say(f"{result['model']} on {result['rows']:,} rows, of which {result['changed']:,} are decided differently", "")
     rows = [
         [
-            f"{result[side]['version']} ({side})",
-            figure(result[side]["threshold"]),
-            figure(result[side]["cost"]["per_row"]),
-            percent(result[side]["cost"]["savings"]),
-            figure(result[side]["auc"], 3),
-            figure(result[side]["log_loss"]),
+            f"{side['version']} ({name})",
+            figure(side["threshold"]),
+            figure(side["cost"]["per_row"]),
+            percent(side["cost"]["savings"]),
+            figure(side["auc"], 3),
+            figure(side["log_loss"]),
         ]
-        for side in ("baseline", "candidate")
+        for name, side in (("baseline", result["baseline"]), ("candidate", result["candidate"]))
     ]
     print_table(("version", "threshold", "cost per row", "savings", "AUC", "log loss"), rows)
     difference, cheaper = result["difference"], result["cheaper"]

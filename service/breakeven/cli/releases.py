@@ -1,12 +1,13 @@
 """`breakeven list`, `show`, `promote` and `rollback`. These read manifests, never arrays."""
 
-from typing import Annotated, Any
+from typing import Annotated, TypedDict
 
 from typer import Option, Typer
 
 from breakeven.cli import options
 from breakeven.cli.display import print_json, print_table, say
 from breakeven.cli.summary import show_version
+from breakeven.decisions.figures import Figure
 from breakeven.errors import DamagedError
 from breakeven.registry.catalog import Registry
 from breakeven.report.wording import figure, percent
@@ -16,11 +17,29 @@ app = Typer()
 Reason = Annotated[str, Option(metavar="TEXT", help="Why; kept in the release history.")]
 
 
+class ListedVersion(TypedDict, total=False):
+    """One that cannot be read has only its `version` and the `error`."""
+
+    version: int
+    error: str
+    created: str
+    chosen: str
+    threshold: Figure
+    auc: Figure
+    savings: Figure
+
+
+class ListedModel(TypedDict):
+    name: str
+    live: int | None
+    versions: list[ListedVersion]
+
+
 @app.command("list")
 def list_models(registry: options.RegistryOption = options.DEFAULT_REGISTRY, as_json: options.AsJson = False) -> None:
     """List the models and their versions."""
     catalog = Registry(registry)
-    models: list[dict[str, Any]] = [
+    models: list[ListedModel] = [
         {
             "name": name,
             "live": catalog.live(name),
@@ -91,7 +110,7 @@ def _announce(name: str, version: int, as_json: bool) -> None:
         say(f"{name} version {version} is live.")
 
 
-def _line(catalog: Registry, name: str, version: int) -> dict[str, Any]:
+def _line(catalog: Registry, name: str, version: int) -> ListedVersion:
     try:
         manifest = catalog.manifest(name, version)
     except DamagedError as error:

@@ -1,19 +1,19 @@
 """A version as a risk analyst reads it, from its manifest alone."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Final
 
 from msgspec import to_builtins
 
 from breakeven.cli.display import print_json, print_table, say
+from breakeven.decisions.figures import ActionFigures, Evaluation, PolicyAnalysis
 from breakeven.features.labels import Label
 from breakeven.model.provenance import FitSummary, Provenance
 from breakeven.registry.catalog import Registry
 from breakeven.report.wording import between, figure, percent
 
-Document = Mapping[str, Any]
-
 _RATES_SHOWN = ("accuracy", "flag_rate", "true_positive_rate", "false_positive_rate", "precision")
+_AUDITED: Final = ("flag_rate", "false_positive_rate", "false_negative_rate", "mean_probability", "prevalence")
 
 
 def show_version(registry: Registry, name: str, version: int | None, *, as_json: bool, full: bool = False) -> None:
@@ -46,14 +46,16 @@ def show_version(registry: Registry, name: str, version: int | None, *, as_json:
         say("", f"{name} version {version} is stored, but version {live} is live. To release it: {promote}")
 
 
-def show_policy(policy: Document, classes: Sequence[Label]) -> None:
+def show_policy(policy: PolicyAnalysis, classes: Sequence[Label]) -> None:
     costs = policy["costs"]
     if policy["empirical"] is None:
-        if len(classes) > 2 and list(costs) == list(map(str, classes)) and _zero_one(costs):
+        labels = list(map(str, classes))
+        zero_one = [(action, {label: float(action != label) for label in labels}) for action in labels]
+        if len(classes) > 2 and list(costs.items()) == zero_one:
             say("", "Decision: the most probable class.")
             return
         say("", "Decision: the action of least expected cost, where each costs:")
-        rows = ((action, *cells.values()) for action, cells in costs.items())
+        rows = ((action, *cells.values()) for action, cells in costs.items() if isinstance(cells, dict))
         print_table(("action", *(f"if {label}" for label in classes)), rows)
         for band in policy["bands"] or ():
             say(f"  {band['action']} when the probability is from {figure(band['from'])} to {figure(band['to'])}")
@@ -72,7 +74,7 @@ def show_policy(policy: Document, classes: Sequence[Label]) -> None:
         say(f"  Out of fold, cutoffs from {between(policy['empirical']['range'])} cost about as little as the best.")
 
 
-def show_outcome(metrics: Document) -> None:
+def show_outcome(metrics: ActionFigures) -> None:
     matrix, cost = metrics["confusion_matrix"], metrics["cost"]
     choices = matrix.get("actions") or [f"predicted {label}" for label in matrix["labels"]]
     counts = zip(matrix["labels"], matrix["counts"], strict=True)
@@ -99,10 +101,6 @@ def show_outcome(metrics: Document) -> None:
         say("", f"  Against the best single choice for everyone, it saves {cost['saved']:,.2f}: {savings}.")
     else:
         say("", f"  No saving is shown over the best single choice for everyone: the estimate is {savings}.")
-
-
-def _zero_one(costs: Document) -> bool:
-    return all(cost == (action != label) for action, cells in costs.items() for label, cost in cells.items())
 
 
 def _columns(training: Provenance) -> None:
@@ -161,10 +159,9 @@ def _coefficients(fit: FitSummary) -> None:
         say(f"  Deviance {fit['deviance']:,.2f}, {criteria}, with {fit['parameters']} parameters.")
 
 
-def _audits(metrics: Document) -> None:
-    figures = ("flag_rate", "false_positive_rate", "false_negative_rate", "mean_probability", "prevalence")
+def _audits(metrics: Evaluation) -> None:
     for column, audit in metrics.get("audit", {}).items():
-        shown = [name for name in figures if name in audit["groups"][0]]
+        shown = [name for name in _AUDITED if name in audit["groups"][0]]
         rows = (
             (
                 group["group"],

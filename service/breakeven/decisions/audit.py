@@ -1,13 +1,14 @@
 """How decisions fall on each group of an audited column."""
 
 from dataclasses import replace
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from breakeven.compiled import Floats, Ints
 from breakeven.decisions.bootstrap import Sums, interval, resample_actions
 from breakeven.decisions.costs import Costs
+from breakeven.decisions.figures import Audit, AuditedGroup
 from breakeven.decisions.rates import class_rates, confusion, defined, ratio
 from breakeven.decisions.scores import Scores
 
@@ -16,7 +17,7 @@ SMALL_GROUP = 30
 _RATES = ("flag_rate", "false_positive_rate", "false_negative_rate", "zero_one_loss")
 
 
-def audit(scores: Scores, column: str, actions: Ints, costs: Costs) -> dict[str, Any]:
+def audit(scores: Scores, column: str, actions: Ints, costs: Costs) -> Audit:
     """Each group's figures with their intervals.
 
     The adverse impact ratio is a group's share of the favourable choice over that of the group most favoured,
@@ -63,7 +64,8 @@ def audit(scores: Scores, column: str, actions: Ints, costs: Costs) -> dict[str,
     for name, size, estimate, spread in zip(names.tolist(), sizes.tolist(), estimates, spreads, strict=True):
         values = {figure: defined(value) for figure, value in estimate.items()}
         intervals = {figure: interval(spread[figure], value) for figure, value in values.items()}
-        described.append({"group": name, "rows": size, "small": size < SMALL_GROUP, **values, "intervals": intervals})
+        entry = {"group": name, "rows": size, "small": size < SMALL_GROUP, **values, "intervals": intervals}
+        described.append(cast(AuditedGroup, entry))
     if reference is None:
         return {"reference": None, "groups": described}
     return {"reference": str(names[reference]), "favourable_choice": favourable, "groups": described}

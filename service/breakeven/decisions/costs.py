@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from breakeven.compiled import Floats, Ints
+from breakeven.decisions.figures import WrittenCosts
 from breakeven.decisions.formula import Formula, parse
 from breakeven.errors import InputError, option
-from breakeven.options.terms import Cost
+from breakeven.options.terms import Cost, Terms
 
 # Where each of the four two-class costs stands: (actual class, predicted class).
 CELLS = {"fp": (0, 1), "fn": (1, 0), "tp": (1, 1), "tn": (0, 0)}
@@ -53,13 +53,19 @@ class Costs:
             costs += self.coefficients[:, :, column + 1].take(classes, axis=0) * values[:, column, None]
         return costs
 
-    def describe(self, labels: Sequence[object]) -> dict[str, Any]:
+    def describe(self, labels: Sequence[object]) -> WrittenCosts:
         if self.two_way:
             return {name: self.cells[actual][chosen] for name, (actual, chosen) in CELLS.items()}
         return {
             str(action): {str(label): row[at] for label, row in zip(labels, self.cells, strict=True)}
             for at, action in enumerate(self.actions or labels)
         }
+
+    def as_terms(self, labels: Sequence[object]) -> Terms:
+        if not self.two_way:
+            return Terms(costs={"actions": self.describe(labels)})
+        (tn, fp), (fn, tp) = self.cells
+        return Terms(cost_fp=fp, cost_fn=fn, cost_tp=tp, cost_tn=tn)
 
 
 def two_way_costs(given: Mapping[str, Formula]) -> Costs:
@@ -83,7 +89,7 @@ def zero_one_costs(classes: int) -> Costs:
 
 
 def action_costs(
-    document: Mapping[str, Any],
+    document: Mapping[str, object],
     labels: Sequence[object],
     class_of: Callable[[str], int | None],
     find: Callable[[str, str], str],
@@ -91,11 +97,13 @@ def action_costs(
     """From `{"actions": {NAME: {CLASS: COST}}}`, the content of a costs file."""
     tables = document.get("actions")
     if set(document) != {"actions"} or not isinstance(tables, Mapping) or len(tables) < 2:
-        raise InputError("--costs must hold two or more [actions.NAME] tables of CLASS = COST, and nothing else")
+        raise InputError(
+            f"{option('costs')} must hold two or more [actions.NAME] tables of CLASS = COST, and nothing else"
+        )
     listed = ", ".join(map(str, labels))
     columns = []
     for action, table in tables.items():
-        place = f"--costs [actions.{action}]"
+        place = f"{option('costs')} [actions.{action}]"
         if not isinstance(table, Mapping):
             raise InputError(f"{place} must be a table of CLASS = COST")
         column: dict[int, Cost] = {}
@@ -114,5 +122,7 @@ def action_costs(
         matrix = costs.coefficients[:, :, 0]
         for action, column_costs in zip(tables, matrix.T, strict=True):
             if (column_costs <= matrix.min(axis=1)).all():
-                raise InputError(f"--costs: {action} is cheapest for every class, so there is nothing to decide")
+                raise InputError(
+                    f"{option('costs')}: {action} is cheapest for every class, so there is nothing to decide"
+                )
     return costs

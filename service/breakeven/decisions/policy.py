@@ -4,12 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, NamedTuple, TypedDict
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from breakeven.compiled import Floats, Ints, kernel
 from breakeven.decisions.costs import Costs
+from breakeven.decisions.figures import Band
 from breakeven.decisions.scores import Scores
 from breakeven.errors import DETAILS_SHOWN, Detail, RowError
 from breakeven.options.terms import Limits
@@ -24,9 +25,6 @@ class Decisions(NamedTuple):
     actions: Ints
     thresholds: Floats
     expected_costs: Floats
-
-
-Band = TypedDict("Band", {"action": str, "from": float, "to": float})
 
 
 @dataclass(frozen=True)

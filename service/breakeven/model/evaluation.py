@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
@@ -10,6 +10,16 @@ from breakeven.compiled import Floats, Ints
 from breakeven.decisions.audit import audit
 from breakeven.decisions.bootstrap import interval, resample, resample_actions
 from breakeven.decisions.costs import Costs
+from breakeven.decisions.figures import (
+    ActionFigures,
+    ConfusionMatrix,
+    Evaluation,
+    Extras,
+    Figure,
+    Interval,
+    ModelFigures,
+    Money,
+)
 from breakeven.decisions.policy import Policy
 from breakeven.decisions.rates import brier, class_rates, confusion, defined, log_loss, ratio
 from breakeven.decisions.scores import Scores
@@ -18,28 +28,52 @@ from breakeven.features.labels import Label
 ROC_POINTS = 1000
 
 
-def evaluate(scores: Scores, policy: Policy, classes: Sequence[Label]) -> dict[str, Any]:
-    """Rates and costs are weighted. Every interval is a 95% bootstrap interval. `scores` must not be empty."""
+class RocPoint(TypedDict):
+    threshold: float
+    false_positive_rate: Figure
+    true_positive_rate: Figure
+
+
+class RocCurve(TypedDict, total=False):
+    auc: Figure
+    points: list[RocPoint]
+
+
+class RocCurves(RocCurve, total=False):
+    by_class: dict[str, RocCurve]
+
+
+def evaluate(scores: Scores, policy: Policy, classes: Sequence[Label], actions: Ints | None = None) -> Evaluation:
+    """Of the policy's own actions, unless others were taken. `scores` must not be empty.
+
+    Rates and costs are weighted. Every interval is a 95% bootstrap interval.
+    """
     costs = policy.costs
-    actions = policy.decide_on(scores).actions
-    answer: dict[str, Any] = {
-        "rows": len(scores),
-        "threshold": policy.threshold,
+    actions = policy.decide_on(scores).actions if actions is None else actions
+    figures = measure_model(scores, actions, costs, classes, policy.threshold)
+    extras: Extras = {}
+    if len(classes) == 2:
+        extras["mean_probability"] = float(np.average(scores.probabilities[:, 0], weights=scores.weights))
+    if costs.two_way:
+        at_half = (scores.probabilities[:, 0] >= 0.5).astype(np.int64)
+        figures["cost"]["at_half"] = float(scores.weights @ scores.cost_of(actions=at_half, costs=costs))
+    if scores.audits:
+        extras["audit"] = {name: audit(scores, name, actions, costs) for name in scores.audits}
+    return {"rows": len(scores), **figures, **extras}
+
+
+def measure_model(
+    scores: Scores, actions: Ints, costs: Costs, classes: Sequence[Label], threshold: float | None
+) -> ModelFigures:
+    return {
+        "threshold": threshold,
         **measure_actions(scores, actions, costs, classes),
         "log_loss": log_loss(scores.probabilities, scores.classes, scores.weights),
         "brier": brier(scores.probabilities, scores.classes, scores.weights),
     }
-    if len(classes) == 2:
-        answer["mean_probability"] = float(np.average(scores.probabilities[:, 0], weights=scores.weights))
-    if costs.two_way:
-        at_half = (scores.probabilities[:, 0] >= 0.5).astype(np.int64)
-        answer["cost"]["at_half"] = float(scores.weights @ scores.cost_of(actions=at_half, costs=costs))
-    if scores.audits:
-        answer["audit"] = {name: audit(scores, name, actions, costs) for name in scores.audits}
-    return answer
 
 
-def measure_actions(scores: Scores, actions: Ints, costs: Costs, classes: Sequence[Label]) -> dict[str, Any]:
+def measure_actions(scores: Scores, actions: Ints, costs: Costs, classes: Sequence[Label]) -> ActionFigures:
     """The figures that need only the rows' order and the actions taken, so that any score will do."""
     choices = costs.actions or classes
     by_action = costs.of_rows(scores.classes, scores.values(costs.columns))
@@ -50,21 +84,30 @@ def measure_actions(scores: Scores, actions: Ints, costs: Costs, classes: Sequen
 
     weighted = confusion(scores.classes, actions, (len(classes), len(choices)), scores.weights)
     rates = {name: defined(rate) for name, rate in _rates(weighted, costs).items()}
-    money: dict[str, Any] = {name: defined(amount) for name, amount in _money(totals).items()}
-    for name, spread in _money(replicates.values.sum(axis=1)).items():
-        money[f"{name}_interval"] = interval(spread, money[name])
-    money["blankets"] = dict(zip(map(str, choices), totals[3:].tolist(), strict=True))
-    money["perfect_foresight"] = float(totals[2])
+    total, per_row, saved, savings = amounts = list(map(defined, _money(totals)))
+    intervals = map(interval, _money(replicates.values.sum(axis=1)), amounts)
+    total_interval, per_row_interval, saved_interval, savings_interval = intervals
     auc, auc_interval = area_under_curve(scores)
-    answer = {
-        "confusion_matrix": _matrix(scores.classes, actions, weighted, costs, classes),
+    answer: ActionFigures = {
+        "confusion_matrix": confusion_matrix(scores.classes, actions, weighted, costs, classes),
         "rates": rates,
         "rate_intervals": {
             name: interval(spread, rates[name]) for name, spread in _rates(replicates.weights, costs).items()
         },
         "auc": auc,
         "auc_interval": auc_interval,
-        "cost": money,
+        "cost": Money(
+            total=total,
+            per_row=per_row,
+            saved=saved,
+            savings=savings,
+            total_interval=total_interval,
+            per_row_interval=per_row_interval,
+            saved_interval=saved_interval,
+            savings_interval=savings_interval,
+            blankets=dict(zip(map(str, choices), totals[3:].tolist(), strict=True)),
+            perfect_foresight=float(totals[2]),
+        ),
     }
     if not costs.two_way and not costs.actions:
         answer["by_class"] = {
@@ -74,7 +117,7 @@ def measure_actions(scores: Scores, actions: Ints, costs: Costs, classes: Sequen
     return answer
 
 
-def area_under_curve(scores: Scores) -> tuple[float | None, list[float] | None]:
+def area_under_curve(scores: Scores) -> tuple[Figure, Interval]:
     """AUC and its interval; with more than two classes, the mean over each class against the rest."""
     sweeps = scores.sweeps
     labels = [1] if len(sweeps) == 1 else range(len(sweeps))
@@ -90,25 +133,29 @@ def area_under_curve(scores: Scores) -> tuple[float | None, list[float] | None]:
     return auc, interval(np.clip(np.mean(spreads, axis=0), 0, 1), auc)
 
 
-def roc(scores: Scores, classes: Sequence[Label]) -> dict[str, Any]:
+def roc(scores: Scores, classes: Sequence[Label]) -> RocCurves:
     """The ROC curve, thinned evenly when it has more than `ROC_POINTS` steps; one for each class past two."""
-    curves = []
+    curves: list[RocCurve] = []
     for steps in scores.sweeps:
         kept = np.unique(np.linspace(0, len(steps.cutoffs) - 1, ROC_POINTS).round().astype(np.int64))
         rates = steps.rates(kept)
-        points = [
+        points: list[RocPoint] = [
             {"threshold": cutoff, "false_positive_rate": defined(x), "true_positive_rate": defined(y)}
             for cutoff, x, y in zip(
                 steps.cutoffs[kept].tolist(), rates["false_positive_rate"], rates["true_positive_rate"], strict=True
             )
         ]
         curves.append({"auc": defined(steps.auc), "points": points})
-    return curves[0] if len(curves) == 1 else {"by_class": dict(zip(map(str, classes), curves, strict=True))}
+    if len(curves) == 1:
+        return {"auc": curves[0]["auc"], "points": curves[0]["points"]}
+    return {"by_class": dict(zip(map(str, classes), curves, strict=True))}
 
 
-def _matrix(actual: Ints, actions: Ints, weighted: Floats, costs: Costs, classes: Sequence[Label]) -> dict[str, Any]:
+def confusion_matrix(
+    actual: Ints, actions: Ints, weighted: Floats, costs: Costs, classes: Sequence[Label]
+) -> ConfusionMatrix:
     counts = confusion(actual, actions, (len(weighted), weighted.shape[1]))
-    matrix: dict[str, Any] = {
+    matrix: ConfusionMatrix = {
         "labels": list(classes),
         "rows": "actual",
         "columns": "action" if costs.actions else "predicted",
@@ -118,7 +165,7 @@ def _matrix(actual: Ints, actions: Ints, weighted: Floats, costs: Costs, classes
     if costs.actions:
         matrix["actions"] = list(costs.actions)
     if costs.two_way:
-        matrix |= zip(("tn", "fp", "fn", "tp"), counts.ravel().tolist(), strict=True)
+        matrix["tn"], matrix["fp"], matrix["fn"], matrix["tp"] = counts.ravel().tolist()
     return matrix
 
 
@@ -133,9 +180,9 @@ def _rates(matrix: Floats, costs: Costs) -> dict[str, Floats]:
     return {"accuracy": accuracy, "zero_one_loss": 1 - accuracy}
 
 
-def _money(totals: Floats) -> dict[str, Floats]:
+def _money(totals: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     """From sums of the weight, the cost, the cost with perfect foresight, and each blanket choice's cost."""
     weight, cost, perfect = totals[..., 0], totals[..., 1], totals[..., 2]
     blanket = totals[..., 3:].min(axis=-1)
     saved = blanket - cost
-    return {"total": cost, "per_row": cost / weight, "saved": saved, "savings": ratio(saved, blanket - perfect)}
+    return cost, cost / weight, saved, ratio(saved, blanket - perfect)

@@ -5,24 +5,25 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 import msgspec
 import numpy as np
 
+from breakeven.decisions.figures import Evaluation, PolicyAnalysis
 from breakeven.decisions.policy import Decisions, Policy
 from breakeven.decisions.scores import Scores
 from breakeven.errors import InputError
-from breakeven.features.encoder import Batch, Encoder
+from breakeven.features.encoder import Batch, Encoder, RowWarning
 from breakeven.features.labels import Label
 from breakeven.features.schema import Schema
-from breakeven.model.evaluation import evaluate, roc
+from breakeven.model.evaluation import RocCurves, evaluate, roc
 from breakeven.model.predictions import Field, Predictions, Reply, fields_of
 from breakeven.model.predictor import Predictor, Value
 from breakeven.model.provenance import Provenance
 from breakeven.model.reasons import Ranker
 from breakeven.model.terms import revised_policy
-from breakeven.model.thresholds import analyse, curve
+from breakeven.model.thresholds import CostCurve, analyse, curve
 from breakeven.options.terms import Terms
 
 if TYPE_CHECKING:
@@ -47,6 +48,34 @@ class Stored(NamedTuple):
     created: str
 
 
+class Named(TypedDict):
+    model: str
+    version: int | None
+
+
+class Predicted(Named):
+    """`Model.fields` says what a prediction holds."""
+
+    warnings: list[RowWarning]
+    predictions: list[dict[str, Any]]
+
+
+class Metrics(Named, Evaluation):
+    """How the policy does on the test rows."""
+
+
+class Roc(Named, RocCurves):
+    """One curve, or with more than two classes one for each, in `by_class`."""
+
+
+class Threshold(Named, PolicyAnalysis):
+    """A policy, and what it gives on the out-of-fold scores."""
+
+
+class Curve(Named, CostCurve):
+    """Cost and rates by cutoff, on the out-of-fold scores."""
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Model(Value):
     """What was learned, what was chosen, how well they do, and where they came from."""
@@ -58,10 +87,10 @@ class Model(Value):
     provenance: Provenance = field(repr=False)
     stored: Stored | None = None
 
-    def predict(self, rows: Any, *, reasons: int = 0) -> dict[str, Any]:
+    def predict(self, rows: Any, *, reasons: int = 0) -> Predicted:
         """What `/predict` answers, for a dict, a list of dicts, `{"rows": ...}`, or a pandas or Polars frame."""
         made = self.predictions(self.encode(rows), reasons)
-        reply: dict[str, Any] = msgspec.to_builtins(Reply(self.name, self.version, made.warnings(), made.records()))
+        reply: Predicted = msgspec.to_builtins(Reply(self.name, self.version, made.warnings(), made.records()))
         return reply
 
     def score(self, rows: Any, *, reasons: int = 0) -> "pl.DataFrame":
@@ -70,21 +99,21 @@ class Model(Value):
 
         return as_frame(self.predictions(self.encode(rows), reasons))
 
-    def metrics(self, threshold: float | None = None) -> dict[str, Any]:
+    def metrics(self, threshold: float | None = None) -> Metrics:
         """What `/metrics` answers: the test rows under the policy, or under another threshold."""
-        return self._named(deepcopy(self.with_policy(threshold=threshold)._evaluation))
+        return {**self.named(), **deepcopy(self.with_policy(threshold=threshold)._evaluation)}
 
-    def roc(self) -> dict[str, Any]:
+    def roc(self) -> Roc:
         """What `/metrics/roc` answers."""
-        return self._named(roc(self.evidence.test, self.classes))
+        return {**self.named(), **roc(self.evidence.test, self.classes)}
 
-    def threshold(self, **terms: Any) -> dict[str, Any]:
+    def threshold(self, **terms: Any) -> Threshold:
         """What `/threshold` answers: the policy on the out-of-fold scores, or a what-if on other `Terms`."""
-        return self._named(analyse(self.evidence.out_of_fold, self.with_policy(**terms).policy, self.classes))
+        return {**self.named(), **analyse(self.evidence.out_of_fold, self.with_policy(**terms).policy, self.classes)}
 
-    def curve(self, **terms: Any) -> dict[str, Any]:
+    def curve(self, **terms: Any) -> Curve:
         """What `/threshold/curve` answers: cost and rates by cutoff, on the out-of-fold scores."""
-        return self._named(curve(self.evidence.out_of_fold, self.with_policy(**terms).policy))
+        return {**self.named(), **curve(self.evidence.out_of_fold, self.with_policy(**terms).policy)}
 
     def with_policy(self, **terms: Any) -> "Model":
         """The same probabilities under other costs or limits. It is stored nowhere, and so has no version."""
@@ -92,6 +121,9 @@ class Model(Value):
             return self
         policy = revised_policy(self.policy, given, self.classes, self.evidence.out_of_fold)
         return replace(self, policy=policy, stored=None)
+
+    def named(self) -> Named:
+        return {"model": self.name, "version": self.version}
 
     def example(self) -> dict[str, float | str | None]:
         """A request row that succeeds. Its values are typical ones, not any one customer's."""
@@ -155,12 +187,9 @@ class Model(Value):
         return Predictions(fields, self.encoder, batch, decisions, ranked, decision_ids)
 
     @cached_property
-    def _evaluation(self) -> dict[str, Any]:
+    def _evaluation(self) -> Evaluation:
         return evaluate(self.evidence.test, self.policy, self.classes)
 
     @cached_property
     def _ranker(self) -> Ranker:
         return Ranker(self.predictor.explainer, self.schema, self.policy.reason_codes)
-
-    def _named(self, answer: Mapping[str, Any]) -> dict[str, Any]:
-        return {"model": self.name, "version": self.version, **answer}

@@ -89,9 +89,6 @@ def revised_policy(current: Policy, terms: Terms, classes: Sequence[Label], scor
 
 def terms_of(policy: Policy, classes: Sequence[Label]) -> Terms:
     """Those that would give this policy again."""
-    costs, threshold = policy.costs.describe(classes), policy.cutoff if policy.method == "fixed" else None
-    if policy.costs.two_way:
-        return Terms(
-            **{f"cost_{name}": cost for name, cost in costs.items()}, **policy.limits.bounds(), threshold=threshold
-        )
-    return Terms(costs={"actions": costs} if policy.costs.actions else None)
+    costs, threshold = policy.costs, policy.cutoff if policy.method == "fixed" else None
+    given = costs.as_terms(classes) if costs.two_way or costs.actions else Terms()
+    return replace(given, **policy.limits.bounds(), threshold=threshold)

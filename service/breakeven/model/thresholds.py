@@ -1,22 +1,36 @@
 """A policy's cutoffs and what they cost on scored rows: the answers of `/threshold` and its curve."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TypedDict, cast
 
 import numpy as np
 
 from breakeven.compiled import Floats
+from breakeven.decisions.figures import EmpiricalCutoff, Figure, PolicyAnalysis, Rates
 from breakeven.decisions.policy import Policy
 from breakeven.decisions.rates import class_rates, confusion, defined
 from breakeven.decisions.scores import Scores
 from breakeven.decisions.sweep import Sweep, cheapest, plateau
-from breakeven.errors import InputError
+from breakeven.errors import InputError, option
 from breakeven.features.labels import Label
 
-CURVE_RATES = ("flag_rate", "true_positive_rate", "false_positive_rate", "precision", "accuracy")
+
+class CurvePoint(TypedDict):
+    threshold: float
+    cost_per_row: Figure
+    flag_rate: Figure
+    true_positive_rate: Figure
+    false_positive_rate: Figure
+    precision: Figure
+    accuracy: Figure
 
 
-def analyse(scores: Scores, policy: Policy, classes: Sequence[Label]) -> dict[str, Any]:
+class CostCurve(TypedDict):
+    threshold: Figure
+    points: list[CurvePoint]
+
+
+def analyse(scores: Scores, policy: Policy, classes: Sequence[Label]) -> PolicyAnalysis:
     costs = policy.costs
     choices = costs.actions or classes
     values = scores.values(costs.columns)
@@ -24,17 +38,20 @@ def analyse(scores: Scores, policy: Policy, classes: Sequence[Label]) -> dict[st
     weighted = costs.of_rows(scores.classes, values) * scores.weights[:, None]
     matrix = confusion(scores.classes, actions, (len(classes), len(choices)), scores.weights)
     weight = matrix.sum()
-    answer: dict[str, Any] = {
+    answer: PolicyAnalysis = {
         "threshold": policy.threshold,
         "method": policy.method,
         "costs": costs.describe(classes),
         "limits": policy.limits.bounds(),
         "rows": len(scores),
         "cost_per_row": float(np.take_along_axis(weighted, actions[:, None], axis=1).sum() / weight),
+        "flag_rate": None,
+        "empirical": None,
     }
     if not costs.two_way:
-        shares = dict(zip(map(str, choices), (matrix.sum(axis=0) / weight).tolist(), strict=True))
-        return answer | {"flag_rate": None, "empirical": None, "bands": policy.bands(), "action_rates": shares}
+        shares: Rates = dict(zip(map(str, choices), (matrix.sum(axis=0) / weight).tolist(), strict=True))
+        answer["bands"], answer["action_rates"] = policy.bands(), shares
+        return answer
     rates = {name: defined(rate) for name, rate in class_rates(matrix, 1).items()}
     if costs.columns and policy.method == "limit":
         answer["least_gain"] = policy.least_gain
@@ -48,7 +65,7 @@ def step_costs(steps: Sweep, weighted: Floats) -> Floats:
     return total / float(steps.positives[-1] + steps.negatives[-1])
 
 
-def empirical_cutoff(steps: Sweep, weighted: Floats, costs: Floats) -> dict[str, Any]:
+def empirical_cutoff(steps: Sweep, weighted: Floats, costs: Floats) -> EmpiricalCutoff:
     """The one cutoff that would have cost least on these rows, and the range that cannot be told from it.
 
     `costs` is from `step_costs`.
@@ -62,10 +79,12 @@ def empirical_cutoff(steps: Sweep, weighted: Floats, costs: Floats) -> dict[str,
     }
 
 
-def curve(scores: Scores, policy: Policy) -> dict[str, Any]:
+def curve(scores: Scores, policy: Policy) -> CostCurve:
     """At every hundredth, at every percentile of the scores, and at the policy's own threshold."""
     if not policy.costs.two_way:
-        raise InputError("cost by cutoff needs two classes and two labels; give cost_fp and cost_fn for one")
+        raise InputError(
+            f"cost by cutoff needs two classes and two labels; give {option('cost_fp')} and {option('cost_fn')} for one"
+        )
     steps = scores.sweeps[0]
     weighted = policy.costs.of_rows(scores.classes, scores.values(policy.costs.columns)) * scores.weights[:, None]
     own = [] if policy.threshold is None else [policy.threshold]
@@ -77,9 +96,10 @@ def percentile_cutoffs(steps: Sweep) -> Floats:
     return steps.cutoffs[np.unique(np.searchsorted(steps.flagged, np.linspace(0, steps.flagged[-1], 101)))]
 
 
-def curve_points(steps: Sweep, costs: Floats, cutoffs: Floats) -> list[dict[str, Any]]:
+def curve_points(steps: Sweep, costs: Floats, cutoffs: Floats) -> list[CurvePoint]:
     at = steps.step_of(cutoffs)
-    rates = steps.rates(at)
-    columns = {"threshold": cutoffs, "cost_per_row": costs[at]}
-    columns |= {name: rates[name] for name in CURVE_RATES}
-    return [dict(zip(columns, map(defined, point), strict=True)) for point in zip(*columns.values(), strict=True)]
+    columns = {"threshold": cutoffs, "cost_per_row": costs[at], **steps.rates(at)}
+    return [
+        cast(CurvePoint, {name: defined(columns[name][point]) for name in CurvePoint.__annotations__})
+        for point in range(len(cutoffs))
+    ]

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec.json import decode
 
 from breakeven.compiled import Floats
-from breakeven.errors import DamagedError, RowError
+from breakeven.errors import DamagedError, RowError, option
 from breakeven.features.encoder import Batch
 from breakeven.features.text import LONGEST_VALUE
 from breakeven.model.model import Model
+from breakeven.monitoring.replies import Inputs
 
 if TYPE_CHECKING:
     from breakeven.monitoring.log import Stored
@@ -24,9 +25,9 @@ def logged_batch(model: Model, rows: Sequence[Stored]) -> Batch:
         return model.encoder.encode_rows([logged_inputs(row) for row in rows])
 
 
-def logged_inputs(row: Stored) -> dict[str, Any]:
+def logged_inputs(row: Stored) -> Inputs:
     """A log of schema 0001 may hold text of any length. It is cut to what the validator takes."""
-    inputs: dict[str, Any] = decode(row.inputs)
+    inputs: Inputs = decode(row.inputs)
     if len(row.inputs) <= LONGEST_VALUE:
         return inputs
     return {name: value.strip()[:LONGEST_VALUE] if isinstance(value, str) else value for name, value in inputs.items()}
@@ -49,5 +50,5 @@ def made_by(model: Model) -> Iterator[None]:
     except (RowError, KeyError):
         raise DamagedError(
             f"the log holds decisions of another {model.name} version {model.version}, with other fields or classes. "
-            "Leave those decisions out with `since`"
+            f"Leave those decisions out with `{option('since')}`"
         ) from None

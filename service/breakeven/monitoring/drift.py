@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, TypedDict
 
 import numpy as np
+from msgspec import Meta
 
 from breakeven.compiled import Bytes, Floats
+from breakeven.decisions.figures import Figure
 from breakeven.decisions.scores import Scores
 from breakeven.features.encoder import OUT_OF_RANGE, UNSEEN_CATEGORY, Batch
 from breakeven.features.schema import Feature
-from breakeven.model.model import Model
+from breakeven.model.model import Model, Named
 from breakeven.monitoring.decoded import logged_batch, logged_probabilities
 from breakeven.monitoring.origins import origin_of
 from breakeven.monitoring.periods import Period, written
+from breakeven.monitoring.replies import Notice
 from breakeven.monitoring.stability import Counts, differ, psi
 
 if TYPE_CHECKING:
@@ -30,7 +33,35 @@ ROWS_IN_A_BIN, MOST_BINS, SCORE_BINS = 5, 50, 10
 _MISSING, _UNSEEN, _OUT_OF_RANGE = -3, -2, -1
 
 
-def logged_drift(log: DecisionLog, model: Model, period: Period, limit: int) -> dict[str, Any]:
+class Stability(TypedDict):
+    psi: Figure
+    drifted: bool
+
+
+class FeatureStability(Stability):
+    missing_rate: Figure
+    training_missing_rate: float
+    unseen_rate: Figure
+    out_of_range_rate: Figure
+
+
+class DriftFigures(TypedDict):
+    rows: int
+    enough_rows: bool
+    drifted: Annotated[list[str], Meta(description="The features that moved, the furthest first")]
+    score: Stability
+    features: dict[str, FeatureStability]
+    warnings: list[Notice]
+
+
+Span = TypedDict("Span", {"from": str | None, "to": str | None})
+
+
+class Drift(Named, Span, DriftFigures):
+    """Of the decisions made between `from` and `to`."""
+
+
+def logged_drift(log: DecisionLog, model: Model, period: Period, limit: int) -> Drift:
     first = last = None
 
     def pages() -> Iterator[tuple[Batch, Floats]]:
@@ -40,10 +71,10 @@ def logged_drift(log: DecisionLog, model: Model, period: Period, limit: int) -> 
             yield logged_batch(model, page), logged_probabilities(model, page)
 
     figures = measure_drift(model, pages())
-    return {"model": model.name, "version": model.version, "from": first, "to": last, **figures}
+    return {**model.named(), "from": first, "to": last, **figures}
 
 
-def measure_drift(model: Model, pages: Iterable[tuple[Batch, Floats]]) -> dict[str, Any]:
+def measure_drift(model: Model, pages: Iterable[tuple[Batch, Floats]]) -> DriftFigures:
     """Something has drifted when its PSI is large enough to matter, and too large to be chance.
 
     A page is some rows with their probabilities. Only counts are kept from one page to the next.
@@ -66,7 +97,7 @@ def measure_drift(model: Model, pages: Iterable[tuple[Batch, Floats]]) -> dict[s
     trained = model.provenance.training_rows * _worth(model.evidence.out_of_fold.weights)
     level = FALSE_ALARMS / (len(tallies) + len(scores))
 
-    def judged(expected: Counts, actual: Counts) -> dict[str, Any]:
+    def judged(expected: Counts, actual: Counts) -> Stability:
         if not rows:
             return {"psi": None, "drifted": False}
         index = psi(expected, actual)
@@ -75,9 +106,9 @@ def measure_drift(model: Model, pages: Iterable[tuple[Batch, Floats]]) -> dict[s
     def rate(count: int) -> float | None:
         return float(count / rows) if rows else None
 
-    features: dict[str, dict[str, Any]] = {
-        feature.name: judged(*_feature_counts(feature, trained, rows, tally))
-        | {
+    features: dict[str, FeatureStability] = {
+        feature.name: {
+            **judged(*_feature_counts(feature, trained, rows, tally)),
             "missing_rate": rate(tally[_MISSING]),
             "training_missing_rate": feature.missing,
             "unseen_rate": rate(tally[_UNSEEN]),
@@ -87,14 +118,14 @@ def measure_drift(model: Model, pages: Iterable[tuple[Batch, Floats]]) -> dict[s
     }
     by_class = [judged(expected, actual) for (_, expected), actual in zip(score_bins, scores, strict=True)]
     moved = [name for name, figures in features.items() if figures["drifted"]]
-    warnings = []
+    warnings: list[Notice] = []
     if rows < LEAST_ROWS:
         message = f"{rows} decisions are too few to tell; nothing is flagged before there are {LEAST_ROWS}"
         warnings.append({"code": "too_few_rows", "message": message})
     return {
         "rows": rows,
         "enough_rows": rows >= LEAST_ROWS,
-        "drifted": sorted(moved, key=lambda name: -features[name]["psi"]),
+        "drifted": sorted(moved, key=lambda name: -(features[name]["psi"] or 0)),
         "score": max(by_class, key=lambda figures: (figures["drifted"], figures["psi"] or 0)),
         "features": features,
         "warnings": warnings,

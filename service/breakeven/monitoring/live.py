@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 
 import numpy as np
+from msgspec import Meta
 from msgspec.json import decode
 
 from breakeven.compiled import Floats, Ints
+from breakeven.decisions.figures import Evaluation, Figure
 from breakeven.decisions.rates import defined, ratio
 from breakeven.decisions.scores import Scores
-from breakeven.model.evaluation import evaluate, measure_actions
-from breakeven.model.model import Model
+from breakeven.model.evaluation import confusion_matrix, evaluate
+from breakeven.model.model import Metrics, Model
 from breakeven.monitoring.decoded import logged_batch, logged_probabilities, made_by
 from breakeven.monitoring.origins import origin_of
 from breakeven.monitoring.periods import Period
+from breakeven.monitoring.replies import Notice
 from breakeven.monitoring.stability import differ
 
 if TYPE_CHECKING:
@@ -25,26 +28,42 @@ if TYPE_CHECKING:
 _WITHIN_A_LABEL = ("precision", "false_discovery_rate", "negative_predictive_value", "false_omission_rate")
 
 
-def live_metrics(log: DecisionLog, model: Model, period: Period) -> dict[str, Any]:
+class ChoiceCoverage(TypedDict):
+    decisions: int
+    labelled: int
+    share: Figure
+
+
+class Coverage(TypedDict):
+    decisions: int
+    unlabelled: int
+    unlabelled_share: Figure
+    coverage: dict[str, ChoiceCoverage]
+    biased: Annotated[list[str], Meta(description="The figures that uneven coverage distorts")]
+    warnings: list[Notice]
+
+
+class LiveMetrics(Metrics, Coverage):
+    """`rows` counts the decisions that have an outcome. Until one has, the figures are null."""
+
+
+def live_metrics(log: DecisionLog, model: Model, period: Period) -> LiveMetrics:
     """Nothing is scored again: the probabilities and choices are those that the callers were given."""
     origin = origin_of(model)
     pages = [_arrays(model, page) for page in log.labelled(origin, period)]
     labelled = np.zeros(len(model.choices), np.int64)
     if pages:
         probabilities, classes, actions, values = map(np.concatenate, zip(*pages, strict=True))
-        costs = model.policy.costs
-        columns = dict(zip(costs.columns, values.T, strict=True))
+        columns = dict(zip(model.policy.costs.columns, values.T, strict=True))
         scores = Scores(probabilities, classes, np.ones(len(classes)), columns=columns)
-        figures = evaluate(scores, model.policy, model.classes)
-        as_made = measure_actions(scores, actions, costs, model.classes)
-        figures |= as_made | {"cost": figures["cost"] | as_made["cost"]}
+        figures = evaluate(scores, model.policy, model.classes, actions)
         labelled = np.bincount(actions, minlength=len(model.choices))
     else:
-        figures = _without_rows(model.metrics())
+        figures = _without_rows(model)
     counts = log.counts(origin, period)
     # A purge may have run between the two queries.
     made = np.maximum([counts.get(str(choice), 0) for choice in model.choices], labelled)
-    return {"model": model.name, "version": model.version, **figures, **_coverage(model, figures, made, labelled)}
+    return {**model.named(), **figures, **_coverage(model, figures, made, labelled)}
 
 
 def _arrays(model: Model, page: Sequence[Stored]) -> tuple[Floats, Ints, Ints, Floats]:
@@ -57,11 +76,11 @@ def _arrays(model: Model, page: Sequence[Stored]) -> tuple[Floats, Ints, Ints, F
     return logged_probabilities(model, page), classes, actions, values
 
 
-def _coverage(model: Model, figures: Mapping[str, Any], made: Ints, labelled: Ints) -> dict[str, Any]:
+def _coverage(model: Model, figures: Evaluation, made: Ints, labelled: Ints) -> Coverage:
     unlabelled = made - labelled
     shares = ratio(labelled, made)
     biased: list[str] = []
-    warnings = []
+    warnings: list[Notice] = []
     if not labelled.any():
         message = "no decision of this version has an outcome yet; `version` picks an earlier one"
         warnings.append({"code": "no_outcomes", "message": message})
@@ -92,15 +111,13 @@ def _coverage(model: Model, figures: Mapping[str, Any], made: Ints, labelled: In
     }
 
 
-def _without_rows(figures: Mapping[str, Any]) -> dict[str, Any]:
-    """The same shape, with every count 0 and every other figure null."""
-    matrix = figures["confusion_matrix"]
-    zeros = np.zeros_like(matrix["counts"]).tolist()
-    matrix = (
-        matrix | {"counts": zeros, "weighted_counts": zeros} | dict.fromkeys({"tn", "fp", "fn", "tp"} & {*matrix}, 0)
-    )
-    nulls = {name: _nulls(value) for name, value in figures.items() if name not in ("audit", "model", "version")}
-    return nulls | {"rows": 0, "threshold": figures["threshold"], "confusion_matrix": matrix}
+def _without_rows(model: Model) -> Evaluation:
+    """The shape of `/metrics`, with every count 0 and every other figure null."""
+    none, zeros = np.empty(0, np.int64), np.zeros((len(model.classes), len(model.choices)))
+    matrix = confusion_matrix(none, none, zeros, model.policy.costs, model.classes)
+    shape = {name: value for name, value in model.metrics().items() if name not in ("audit", *model.named())}
+    nulls: Evaluation = _nulls(shape)
+    return nulls | {"rows": 0, "threshold": model.policy.threshold, "confusion_matrix": matrix}
 
 
 def _nulls(value: Any) -> Any:

@@ -18,6 +18,7 @@ from breakeven.monitoring.entries import Entry, first_id_at
 from breakeven.monitoring.migrate import migrate
 from breakeven.monitoring.origins import Origin
 from breakeven.monitoring.periods import Period, written
+from breakeven.monitoring.replies import Decision
 from breakeven.monitoring.sqlite import SQLite
 
 _DECISION = ("decision_id", "decided_at", "model", "version", "checksum", "caller_id", "choice", "inputs", "prediction")
@@ -64,12 +65,12 @@ class DecisionLog:
         """All or none of them, on disk by the time this returns. `deadline`, by `time.monotonic`, ends it sooner."""
         self._appends.append(DECISIONS, entries, deadline)
 
-    def decision(self, decision_id: str) -> dict[str, Any]:
+    def decision(self, decision_id: str) -> Decision:
         if decision_id.isprintable() and (found := self._rows(_WHOLE.where(_key == decision_id.lower()))):
             return _document(found[0])
         raise NotFoundError("the log holds no such decision; /decisions?id=... looks up an id of your own")
 
-    def search(self, *, caller_id: str | None, model: str | None, before: str | None, limit: int) -> list[Any]:
+    def search(self, *, caller_id: str | None, model: str | None, before: str | None, limit: int) -> list[Decision]:
         """The latest first, and fewer than `limit` where that many would be over `PAGE_CHARACTERS`."""
         given = {DECISIONS.c.caller_id: caller_id, DECISIONS.c.model: model}
         query = _WHOLE.where(*(key == value for key, value in given.items() if value is not None))
@@ -172,17 +173,18 @@ def _database(location: str, timeout: float, *, create: bool) -> Database:
     return Postgres(location, timeout, create=create)
 
 
-def _document(row: Stored) -> dict[str, Any]:
+def _document(row: Stored) -> Decision:
     """A decision as it was answered, with its inputs as they were sent, and its outcome if it has one."""
-    outcome = None if row.label is None else {"label": decode(row.label), "recorded_at": written(row.recorded_at)}
+    prediction = decode(row.prediction)
     return {
         "decision_id": row.decision_id,
         "decided_at": written(row.decided_at),
         "model": row.model,
         "version": row.version,
-        **decode(row.prediction),
+        "id": prediction["id"],
+        **prediction,
         "inputs": decode(row.inputs),
-        "outcome": outcome,
+        "outcome": None if row.label is None else {"label": decode(row.label), "recorded_at": written(row.recorded_at)},
     }
 
 

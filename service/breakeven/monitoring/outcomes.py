@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
+from msgspec import Struct
 from msgspec.json import decode
 
-from breakeven.errors import DETAILS_SHOWN, Detail, InputError, RowError
+from breakeven.errors import DETAILS_SHOWN, Detail, InputError, RowError, option
 from breakeven.features.labels import Label, class_finder
 from breakeven.features.values import Codes, as_identifier
 from breakeven.monitoring.origins import stored_version
@@ -19,9 +20,22 @@ if TYPE_CHECKING:
     from breakeven.monitoring.log import DecisionLog, Stored
 
 _COLUMNS = {"decision_id": "decision_id", "id": "caller_id"}
-_FIELDS = (*_COLUMNS, "label")
 _LONGEST_QUOTED = 100
-_SKIP = "to pass over such rows, give skip_unknown (--skip-unknown)"
+
+
+class Outcome(Struct, kw_only=True, forbid_unknown_fields=True):
+    """`id` is your own, in place of `decision_id`."""
+
+    decision_id: str | None = None
+    id: str | int | None = None
+    label: Label
+
+
+class Recorded(TypedDict):
+    recorded: int
+    corrected: int
+    unchanged: int
+    skipped: int
 
 
 def record_outcomes(
@@ -31,7 +45,7 @@ def record_outcomes(
     *,
     model: str | None = None,
     skip_unknown: bool = False,
-) -> dict[str, int]:
+) -> Recorded:
     """Each outcome has a `label` and a `decision_id`, or else the caller's own `id`, which labels every decision
     of one model that has it. If any outcome is at fault, none is recorded."""
     if model is not None:
@@ -56,7 +70,8 @@ def record_outcomes(
     for row, key in keys.items():
         decisions = found[key]
         if not decisions and not skip_unknown:
-            faults.append(Detail(row, key[0], f"{_why_unknown(removed.get(key))}; {_SKIP}"))
+            way_out = f"to pass over such rows, give {option('skip_unknown')}"
+            faults.append(Detail(row, key[0], f"{_why_unknown(removed.get(key))}; {way_out}"))
         elif len({decision.model for decision, _ in decisions}) > 1:
             faults.append(Detail(row, key[0], "matches decisions of several models; name the model"))
             continue
@@ -107,8 +122,8 @@ def _key(row: int, outcome: Any, faults: list[Detail]) -> tuple[str, str] | None
         faults.append(Detail(row, None, "must be an object with a decision_id and a label"))
         return None
     for field in outcome:
-        if field not in _FIELDS:
-            message = f"is not a field of an outcome, which has only: {', '.join(_FIELDS)}"
+        if field not in Outcome.__struct_fields__:
+            message = f"is not a field of an outcome, which has only: {', '.join(Outcome.__struct_fields__)}"
             faults.append(Detail(row, str(field)[:_LONGEST_QUOTED], message))
             return None
     for field in _COLUMNS:

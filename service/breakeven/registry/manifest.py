@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from breakeven.decisions.figures import Evaluation, PolicyAnalysis
 from breakeven.errors import DamagedError
 from breakeven.features.labels import Label
 from breakeven.features.schema import Schema
@@ -26,8 +27,8 @@ class Contents:
     classes: tuple[Label, ...]
     policy: Any
     calibration: Any
-    threshold: dict[str, Any]
-    metrics: dict[str, Any]
+    threshold: PolicyAnalysis
+    metrics: Evaluation
     training: Provenance
     schema: Schema
 

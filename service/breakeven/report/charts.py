@@ -1,24 +1,24 @@
 """The report's charts, from figures that are already computed."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from breakeven.compiled import Floats
+from breakeven.decisions.figures import PolicyAnalysis
 from breakeven.decisions.rates import binary_rates, class_rates
 from breakeven.model.model import Model
+from breakeven.model.provenance import Compared
 from breakeven.report.canvas import ACCENT, COLOURS, GUIDE, Canvas, Chart, colour
+from breakeven.report.deciles import Decile
 from breakeven.report.explorer import round_cutoffs, single_cutoff_costs
 
 CURVE_POINTS = 400
 
-Bands = Sequence[Sequence[Mapping[str, Any]]]
-
 _ALIKE = "#dbe8f6"
 
 
-def cost_by_cutoff(model: Model, analysis: Mapping[str, Any]) -> Chart:
+def cost_by_cutoff(model: Model, analysis: PolicyAnalysis) -> Chart:
     canvas = Canvas("Cutoff on the probability", "Cost per case", shares="x")
     cutoffs = round_cutoffs(model)
     small = cutoffs[1] < 0.005
@@ -28,8 +28,9 @@ def cost_by_cutoff(model: Model, analysis: Mapping[str, Any]) -> Chart:
         canvas.guide(cutoffs[[0, -1]], [analysis["cost_per_row"]] * 2, "This policy: a cutoff for each case", ACCENT)
     else:
         canvas.dot(max(analysis["threshold"], cutoffs[0]), analysis["cost_per_row"], name="This policy")
-    canvas.axes.axvspan(*np.maximum(analysis["empirical"]["range"], cutoffs[0]), color=_ALIKE, alpha=0.7, lw=0)
-    canvas.key("Cutoffs that cannot be told from the best", _ALIKE, "band")
+    if best := analysis["empirical"]:
+        canvas.axes.axvspan(*np.maximum(best["range"], cutoffs[0]), color=_ALIKE, alpha=0.7, lw=0)
+        canvas.key("Cutoffs that cannot be told from the best", _ALIKE, "band")
     if small:
         canvas.axes.set_xscale("log")
     return canvas.chart()
@@ -59,7 +60,7 @@ def gains(model: Model) -> Chart:
     return canvas.chart()
 
 
-def calibration(model: Model, bands: Bands) -> Chart:
+def calibration(model: Model, bands: Sequence[Sequence[Decile]]) -> Chart:
     canvas = Canvas("Predicted probability", "Observed rate", shares="xy")
     top = 0.0
     for output, table in enumerate(bands):
@@ -74,22 +75,21 @@ def calibration(model: Model, bands: Bands) -> Chart:
     return canvas.chart()
 
 
-def lasso_loss(candidate: Mapping[str, Any]) -> Chart:
+def lasso_loss(candidate: Compared) -> Chart:
     path = candidate["path"]
     canvas = Canvas("Penalty (lambda)", f"Held-out {path['measure']}")
     loss, error = np.array(path["loss"]), np.array(path["standard_error"])
     canvas.axes.fill_between(path["lambda"], loss - error, loss + error, color=_ALIKE, linewidth=0)
     canvas.line(path["lambda"], loss, colour(0))
     canvas.key("One standard error", _ALIKE, "band")
-    for key, shade in (("lambda_min", ACCENT), ("lambda_1se", colour(2))):
-        at = path["lambda"].index(candidate[key]["lambda"])
-        name = f"{key.replace('_', '.')}: {candidate[key]['non_zero']} non-zero"
-        canvas.dot(path["lambda"][at], loss[at], shade, name)
+    for name, penalty, shade in (("min", candidate["lambda_min"], ACCENT), ("1se", candidate["lambda_1se"], colour(2))):
+        at = path["lambda"].index(penalty["lambda"])
+        canvas.dot(path["lambda"][at], loss[at], shade, f"lambda.{name}: {penalty['non_zero']} non-zero")
     canvas.axes.set_xscale("log")
     return canvas.chart()
 
 
-def lasso_path(candidate: Mapping[str, Any]) -> Chart:
+def lasso_path(candidate: Compared) -> Chart:
     """The terms are stored in the order in which they enter, and the first few are named."""
     path = candidate["path"]
     canvas = Canvas("Penalty (lambda)", "Standardised coefficient")
@@ -104,11 +104,11 @@ def lasso_path(candidate: Mapping[str, Any]) -> Chart:
     return canvas.chart()
 
 
-def error_by_k(candidate: Mapping[str, Any]) -> Chart:
+def error_by_k(candidate: Compared) -> Chart:
     sizes, errors = candidate["by_k"]["k"], candidate["by_k"]["zero_one_loss"]
     canvas = Canvas("Neighbours (k)", "Held-out error of the majority vote", shares="y")
     canvas.line(sizes, errors, colour(0), marker="o", markersize=3.5)
-    chosen = candidate["setting"]["k"]
+    chosen = int(candidate["setting"]["k"])
     canvas.dot(chosen, errors[sizes.index(chosen)], name=f"k = {chosen}, the best by the criterion")
     canvas.axes.set_xscale("log")
     canvas.axes.set_xticks(sizes[::2])

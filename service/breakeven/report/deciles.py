@@ -1,16 +1,31 @@
 """The test rows in ten bands of equal weight, highest probability first: gains, KS and calibration."""
 
-from typing import Any
+from typing import TypedDict, cast
 
 import numpy as np
 
 from breakeven.decisions.bootstrap import interval, resample
+from breakeven.decisions.figures import Figure, Interval
 from breakeven.decisions.rates import defined, ratio
 from breakeven.decisions.scores import Scores
 from breakeven.decisions.sweep import Sweep
 
 
-def deciles(scores: Scores, output: int) -> list[dict[str, Any]]:
+class Decile(TypedDict):
+    high: float
+    low: float
+    rows: float
+    positives: float
+    predicted: Figure
+    observed: Figure
+    share: Figure
+    caught: Figure
+    lift: Figure
+    ks: Figure
+    interval: Interval
+
+
+def deciles(scores: Scores, output: int) -> list[Decile]:
     """For one column of the probabilities. Equal scores stay together, so there may be fewer than ten bands."""
     steps = scores.sweeps[output]
     label = output if len(scores.sweeps) > 1 else 1
@@ -35,7 +50,7 @@ def deciles(scores: Scores, output: int) -> list[dict[str, Any]]:
         "lift": ratio(rates["true_positive_rate"], rates["flag_rate"]),
         "ks": rates["true_positive_rate"] - rates["false_positive_rate"],
     }
-    table = [{name: defined(values[at]) for name, values in columns.items()} for at in range(len(rows))]
+    table = [cast(Decile, {name: defined(values[at]) for name, values in columns.items()}) for at in range(len(rows))]
     return [band | {"interval": interval(spreads[:, at], band["observed"])} for at, band in enumerate(table)]
 
 

@@ -6,12 +6,13 @@ policies are run here, once for each of a few multiples of each cost.
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
 from breakeven.compiled import Floats
 from breakeven.decisions.costs import CELLS
+from breakeven.decisions.figures import WrittenCosts
 from breakeven.decisions.limits import cheapest_within
 from breakeven.decisions.policy import Policy
 from breakeven.decisions.rates import confusion
@@ -27,17 +28,42 @@ CELL_NAMES = {"fp": "false alarm", "fn": "miss", "tp": "catch", "tn": "right pas
 _SMALL_CUTOFFS = np.concatenate([np.arange(10, 100) / 10**places for places in range(3, 8)])
 
 
-def explorer_tables(model: Model) -> dict[str, Any]:
+class Outcome(TypedDict):
+    counts: list[list[int]]
+    cost: float
+    blanket: float
+    weighted: NotRequired[list[list[float]]]
+    by_cutoff: NotRequired[list[float]]
+
+
+class Lever(TypedDict):
+    name: str
+    outcomes: list[Outcome | None]
+
+
+class Tables(TypedDict, total=False):
+    costs: WrittenCosts
+    stops: list[int]
+    held: list[int]
+    factors: tuple[float, ...]
+    levers: list[Lever]
+    cutoffs: list[float]
+    own: int | None
+    counts: list[list[int]]
+    weighted: list[list[float]]
+
+
+def explorer_tables(model: Model) -> Tables:
     costs = model.policy.costs
     if costs.two_way and not costs.columns:
         return _by_cutoff(model)
     cutoffs = round_cutoffs(model) if costs.two_way else np.empty(0)
     own = _outcome(model, cutoffs)
-    levers = [
+    levers: list[Lever] = [
         {"name": name, "outcomes": [own if by == 1 else _scaled(model, cells, by, cutoffs) for by in FACTORS]}
         for name, cells in list(_levers(model))[:MOST_LEVERS]
     ]
-    tables = {"factors": FACTORS, "levers": levers}
+    tables: Tables = {"factors": FACTORS, "levers": levers}
     return tables | _flagged(model, cutoffs) if costs.two_way else tables
 
 
@@ -58,21 +84,23 @@ def single_cutoff_costs(model: Model, cutoffs: Floats) -> list[float]:
     return [_blurred(cost) for cost in step_costs(steps, weighted)[steps.step_of(cutoffs)]]
 
 
-def _by_cutoff(model: Model) -> dict[str, Any]:
+def _by_cutoff(model: Model) -> Tables:
     stops = round_cutoffs(model)
     # The cutoffs that round costs give, so that typing such costs needs no rounding.
     fractions = [part / whole for whole in range(2, 42) for part in range(1, whole)]
     lopsided = 1 / (1 + np.outer([10, 100, 1000], np.arange(1, 21) / 2).ravel())
     cutoffs = np.unique(np.concatenate((stops, np.arange(1001) / 1000, _SMALL_CUTOFFS, fractions, lopsided)))
-    tables = {
+    tables: Tables = {
         "costs": model.policy.costs.describe(model.classes),
         "stops": np.searchsorted(cutoffs, stops).tolist(),
         **_flagged(model, cutoffs),
     }
-    return tables | {"held": _within_limits(model, cutoffs, tables["own"])} if model.policy.limits.bounds() else tables
+    if model.policy.limits.bounds() and tables["own"] is not None:
+        tables["held"] = _within_limits(model, cutoffs, tables["own"])
+    return tables
 
 
-def _flagged(model: Model, cutoffs: Floats) -> dict[str, Any]:
+def _flagged(model: Model, cutoffs: Floats) -> Tables:
     """The negatives and the positives at or above each cutoff. The first cutoff is 0, so it holds the totals."""
     steps, threshold = model.evidence.out_of_fold.sweeps[0], model.policy.threshold
     at = steps.step_of(cutoffs)
@@ -117,30 +145,27 @@ def _levers(model: Model) -> Iterator[tuple[str, list[tuple[int, int]]]]:
                 yield f"the cost of {model.choices[action]} when a case is {model.classes[actual]}", [(actual, action)]
 
 
-def _scaled(model: Model, cells: list[tuple[int, int]], factor: float, cutoffs: Floats) -> dict[str, Any] | None:
+def _scaled(model: Model, cells: list[tuple[int, int]], factor: float, cutoffs: Floats) -> Outcome | None:
     """None where such costs would be refused."""
     costs = model.policy.costs
     rows = [list(row) for row in costs.cells]
     for actual, action in cells:
         rows[actual][action] = costs.formulas[actual][action].map(lambda number: number * factor).written()
-    written = replace(costs, cells=tuple(map(tuple, rows))).describe(model.classes)
-    terms = (
-        {f"cost_{name}": cost for name, cost in written.items()} if costs.two_way else {"costs": {"actions": written}}
-    )
+    terms = replace(costs, cells=tuple(map(tuple, rows))).as_terms(model.classes)
     try:
-        return _outcome(model.with_policy(**terms), cutoffs)
+        return _outcome(model.with_policy(**vars(terms)), cutoffs)
     except InputError:
         return None
 
 
-def _outcome(model: Model, cutoffs: Floats) -> dict[str, Any]:
+def _outcome(model: Model, cutoffs: Floats) -> Outcome:
     scores, costs = model.evidence.out_of_fold, model.policy.costs
     values = scores.values(costs.columns)
     actions = model.policy.decide_on(scores).actions
     shape = len(model.classes), len(model.choices)
     cost = np.average(scores.cost_of(actions=actions, costs=costs), weights=scores.weights)
     blanket = np.average(costs.of_rows(scores.classes, values), axis=0, weights=scores.weights).min()
-    outcome = {
+    outcome: Outcome = {
         "counts": confusion(scores.classes, actions, shape).tolist(),
         "cost": _blurred(cost),
         "blanket": _blurred(blanket),

@@ -3,7 +3,6 @@
 from base64 import b64encode
 from hashlib import sha256
 from importlib.resources import files
-from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -52,7 +51,7 @@ def render(model: Model) -> str:
         fewest=FEWEST_IN_BIN,
         bands=[deciles(model.evidence.test, output) for output in range(len(sweeps))],
         ranking=[{"auc": defined(steps.auc), "ks": ks(steps)} for steps in sweeps],
-        features=[_with_labels(own, features[own.name]) for own in model.provenance.profile.features],
+        features=[vars(own) | {"shape": _shape(own, features[own.name])} for own in model.provenance.profile.features],
         tables=explorer_tables(model),
         charts=charts,
         style=(assets / "report.css").read_text(encoding="utf-8"),
@@ -61,9 +60,9 @@ def render(model: Model) -> str:
     )
 
 
-def _with_labels(profiled: FeatureProfile, feature: Feature) -> dict[str, Any]:
+def _shape(profiled: FeatureProfile, feature: Feature) -> list[tuple[str, list[float]]]:
     shape = sorted(profiled.shape, key=lambda point: point.bin is None)
-    return vars(profiled) | {"shape": [(_label(feature, point.bin), point.contributions) for point in shape]}
+    return [(_label(feature, point.bin), point.contributions) for point in shape]
 
 
 def _label(feature: Feature, place: int | None) -> str:

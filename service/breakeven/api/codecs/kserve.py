@@ -25,26 +25,26 @@ _LENGTH = struct.Struct("<I")
 _SIZES = "the inputs' binary_data_size values do not add up to the bytes after the JSON"
 
 
-class _Parameters(msgspec.Struct):
+class InputParameters(msgspec.Struct):
     binary_data_size: int | None = None
 
 
-class _Input(msgspec.Struct):
+class InputTensor(msgspec.Struct):
     name: str
     shape: Any
     datatype: str
-    parameters: _Parameters | None = None
+    parameters: InputParameters | None = None
     data: Any = None
 
 
-class _Output(msgspec.Struct):
+class WantedOutput(msgspec.Struct):
     name: str
 
 
-class _Request(msgspec.Struct):
-    inputs: list[_Input]
+class InferenceRequest(msgspec.Struct):
+    inputs: list[InputTensor]
     id: str | None = None
-    outputs: list[_Output] | None = None
+    outputs: list[WantedOutput] | None = None
     parameters: dict[str, Any] | None = None
 
 
@@ -53,6 +53,14 @@ class Tensor(TypedDict):
     datatype: str
     shape: list[int]
     data: NotRequired[list[Any]]
+
+
+class InferenceReply(msgspec.Struct, kw_only=True, omit_defaults=True):
+    model_name: str
+    model_version: str
+    id: str | None = None
+    parameters: dict[str, str]
+    outputs: list[Tensor]
 
 
 class InferenceCodec:
@@ -96,9 +104,6 @@ class InferenceCodec:
 
     def finish(self, warnings: list[RowWarning]) -> bytes:
         model = self._model
-        reply: dict[str, Any] = {"model_name": model.name, "model_version": str(model.version)}
-        if self._id is not None:
-            reply["id"] = self._id
         # The protocol allows a parameter to be only text, a number or a boolean.
         parameters = {"warnings": encode_json(warnings).decode()}
         if len(model.classes) > 2:
@@ -107,16 +112,24 @@ class InferenceCodec:
             output_metadata(self._outputs[name], self._rows) | {"data": take_list(parts)}
             for name, parts in self._parts.items()
         ]
-        return encode_json(reply | {"parameters": parameters, "outputs": tensors})
+        return encode_json(
+            InferenceReply(
+                model_name=model.name,
+                model_version=str(model.version),
+                id=self._id,
+                parameters=parameters,
+                outputs=tensors,
+            )
+        )
 
-    def _parse(self, body: bytes) -> tuple[_Request, memoryview]:
+    def _parse(self, body: bytes) -> tuple[InferenceRequest, memoryview]:
         end = len(body)
         if (length := self._json_length) is not None:
             if not (length.isdigit() and len(length) < 12 and int(length) <= end):
                 raise InputError("Inference-Header-Content-Length must be the length of the JSON that starts the body")
             end = int(length)
         try:
-            request = msgspec.convert(parse_json(body[:end], self._max_rows, long_lists=2), _Request)
+            request = msgspec.convert(parse_json(body[:end], self._max_rows, long_lists=2), InferenceRequest)
         except (msgspec.ValidationError, UnicodeError) as error:
             fault = error if isinstance(error, msgspec.ValidationError) else "a name in it is not valid Unicode"
             raise InputError(f"the body is not an inference request: {fault}") from None
@@ -128,7 +141,7 @@ class InferenceCodec:
 class _Column:
     """An input's values as `/predict` takes them: a tensor has no null, so NaN stands for one."""
 
-    def __init__(self, tensor: _Input, content: memoryview | None, max_rows: int) -> None:
+    def __init__(self, tensor: InputTensor, content: memoryview | None, max_rows: int) -> None:
         self._tensor, self._content, self._read = tensor, content, 0
         if tensor.datatype not in _DATATYPES:
             raise InputError(f"the datatype of input {tensor.name} must be one of {', '.join(_DATATYPES)}")
@@ -190,6 +203,12 @@ def input_metadata(model: Model) -> list[Tensor]:
     if model.schema.identifier:
         datatypes.setdefault(model.schema.identifier, "BYTES")
     return [{"name": name, "datatype": datatype, "shape": [-1]} for name, datatype in datatypes.items()]
+
+
+def example_request(model: Model) -> dict[str, list[Tensor]]:
+    row = model.example()
+    inputs = [tensor for tensor in input_metadata(model) if tensor["name"] in row]
+    return {"inputs": [tensor | {"shape": [1], "data": [row[tensor["name"]]]} for tensor in inputs]}
 
 
 def output_metadata(field: Field, rows: int = -1) -> Tensor:

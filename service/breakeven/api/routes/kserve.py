@@ -1,22 +1,16 @@
 """The Open Inference Protocol (KServe V2) over REST."""
 
 from importlib.metadata import version as installed
-from typing import Annotated, Any
+from typing import Annotated, TypedDict
 
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from breakeven.api.codecs.kserve import InferenceCodec, input_metadata, output_metadata
-from breakeven.api.responses import Json
+from breakeven.api.codecs.kserve import InferenceCodec, Tensor, input_metadata, output_metadata
+from breakeven.api.responses import JsonRoute
 from breakeven.api.routes.queries import worker_of
 from breakeven.api.serving.decide import Call
 from breakeven.errors import NotFoundError
-
-Version = Annotated[int, Path(ge=1, le=10**9)]
-
-
-class InferenceError(BaseModel):
-    error: str
 
 
 class Extras(BaseModel):
@@ -25,79 +19,64 @@ class Extras(BaseModel):
     reasons: Annotated[int, Field(ge=0, le=10**9, description="Add each row's main reasons")] = 0
 
 
-router = APIRouter(
-    prefix="/v2",
-    tags=["Open Inference Protocol"],
-    responses={"4XX": {"model": InferenceError}, "503": {"model": InferenceError}},
-)
+class ServerMetadata(TypedDict):
+    name: str
+    version: str
+    extensions: list[str]
 
-_BODY = {
-    "requestBody": {
-        "required": True,
-        "content": {"application/json": {"schema": {"type": "object", "required": ["inputs"]}}},
-    }
-}
+
+class ModelReady(TypedDict):
+    name: str
+    ready: bool
+
+
+class ModelMetadata(TypedDict):
+    name: str
+    versions: list[str]
+    platform: str
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+
+
+class ServerLive(TypedDict):
+    live: bool
+
+
+class ServerReady(TypedDict):
+    ready: bool
+
+
+router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"], route_class=JsonRoute)
 
 
 @router.get("")
-async def server_metadata() -> dict[str, Any]:
+async def server_metadata() -> ServerMetadata:
     return {"name": "breakeven", "version": installed("breakeven"), "extensions": ["binary_tensor_data"]}
 
 
 @router.get("/health/live")
-async def server_live() -> dict[str, bool]:
+async def server_live() -> ServerLive:
     return {"live": True}
 
 
 @router.get("/health/ready")
-async def server_ready() -> dict[str, bool]:
+async def server_ready() -> ServerReady:
     return {"ready": True}
 
 
-@router.get("/models/{name}/ready")
-async def model_ready(request: Request, name: str) -> dict[str, Any]:
-    return _readiness(request, name, None)
-
-
-@router.get("/models/{name}/versions/{version}/ready")
-async def version_ready(request: Request, name: str, version: Version) -> dict[str, Any]:
-    """Whether this is the live version."""
-    return _readiness(request, name, version)
-
-
-@router.get("/models/{name}")
-async def model_metadata(request: Request, name: str) -> dict[str, Any]:
-    """One input for each column, and one output for each field of a prediction."""
-    return await _metadata(request, name, None)
-
-
-@router.get("/models/{name}/versions/{version}")
-async def version_metadata(request: Request, name: str, version: Version) -> dict[str, Any]:
-    return await _metadata(request, name, version)
-
-
-@router.post("/models/{name}/infer", response_class=Json, openapi_extra=_BODY)
-async def infer(request: Request, name: str, query: Annotated[Extras, Query()]) -> Response:
-    """What `/predict` answers, as tensors."""
-    return await _infer(request, name, None, query.reasons)
-
-
-@router.post("/models/{name}/versions/{version}/infer", response_class=Json, openapi_extra=_BODY)
-async def version_infer(request: Request, name: str, version: Version, query: Annotated[Extras, Query()]) -> Response:
-    return await _infer(request, name, version, query.reasons)
-
-
-def _readiness(request: Request, name: str, version: int | None) -> dict[str, Any]:
-    """These routes need no key, so they neither list the models nor read the registry."""
+async def model_ready(request: Request, name: str) -> ModelReady:
+    """Whether it is live."""
+    # This needs no key, so it neither lists the models nor reads the registry.
     served = worker_of(request).models.live.get(name)
-    if served is None or version not in (None, served.model.version):
+    if served is None or request.scope.get("version") not in (None, served.model.version):
         raise NotFoundError("no such model and version is live")
     return {"name": name, "ready": True}
 
 
-async def _metadata(request: Request, name: str, version: int | None) -> dict[str, Any]:
+async def model_metadata(request: Request, name: str) -> ModelMetadata:
+    """One input for each column, and one output for each field of a prediction."""
     worker = worker_of(request)
-    model = (await worker.find(name, version)).model
+    model = (await worker.find(name, request.scope.get("version"))).model
     return {
         "name": model.name,
         "versions": [str(model.version)],
@@ -107,11 +86,22 @@ async def _metadata(request: Request, name: str, version: int | None) -> dict[st
     }
 
 
-async def _infer(request: Request, name: str, version: int | None, reasons: int) -> Response:
+async def infer(request: Request, name: str, query: Annotated[Extras, Query()]) -> Response:
+    """What `/predict` answers, as tensors."""
     worker, header = worker_of(request), request.scope["header"]
-    served = await worker.find(name, version)
-    outputs = served.model.fields[reasons > 0, worker.log is not None]
+    served = await worker.find(name, request.scope.get("version"))
+    outputs = served.model.fields[query.reasons > 0, worker.log is not None]
     json_length = header.get(b"inference-header-content-length")
     codec = InferenceCodec(served.model, outputs, json_length, worker.settings.max_rows)
-    call = Call(served, request.scope["body"], header.get(b"content-encoding"), codec, codec, reasons)
+    call = Call(served, request.scope["body"], header.get(b"content-encoding"), codec, codec, query.reasons)
     return Response(await worker.decider.answer(call), media_type="application/json")
+
+
+async def _note_version(request: Request, version: Annotated[int, Path(ge=1, le=10**9)]) -> None:
+    request.scope["version"] = version
+
+
+for path, before in (("/models/{name}", []), ("/models/{name}/versions/{version}", [Depends(_note_version)])):
+    router.get(f"{path}/ready", dependencies=before)(model_ready)
+    router.get(path, dependencies=before)(model_metadata)
+    router.post(f"{path}/infer", dependencies=before)(infer)

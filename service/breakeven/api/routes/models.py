@@ -1,70 +1,102 @@
 """What a model says about itself."""
 
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, NotRequired, TypedDict, TypeVar
 
-from fastapi import APIRouter, Query, Request, Response
-from pydantic import Field
+from fastapi import APIRouter, Query, Request
+from pydantic import Field, create_model
 
-from breakeven.api import documents
-from breakeven.api.responses import Json
+from breakeven.api.responses import JsonRoute
 from breakeven.api.routes.queries import Version, model_of, queued, worker_of
 from breakeven.errors import InputError, RowError
-from breakeven.model.model import Model
+from breakeven.features.labels import Label
+from breakeven.features.schema import Kind
+from breakeven.model.model import Curve, Metrics, Model, Roc, Threshold
+from breakeven.options.declaration import declared
+from breakeven.options.terms import Cost, Terms
 
 Share = Annotated[float | None, Field(ge=0, le=1)]
-Cost = Annotated[str | None, Field(description="A number, or a linear formula of the stored cost columns")]
+Formula = Annotated[str | None, Field(description="A number, or a linear formula of the stored cost columns")]
+T = TypeVar("T")
 
 
 class AtThreshold(Version):
     threshold: Share = None
 
 
-class WhatIf(AtThreshold):
-    cost_fp: Cost = None
-    cost_fn: Cost = None
-    cost_tp: Cost = None
-    cost_tn: Cost = None
-    max_flag_rate: Share = None
-    max_false_positive_rate: Share = None
-    min_recall: Share = None
-    min_precision: Share = None
+# A term of any other type, such as a file's path, is not for a query to give.
+_AS_QUERY: dict[object, Any] = {float | None: (Share, None), Cost | None: (Formula, None)}
+WhatIf: Any = create_model(
+    "WhatIf",
+    __base__=AtThreshold,
+    **{term.name: _AS_QUERY[term.type] for term in declared(Terms) if term.type in _AS_QUERY},
+)
 
 
-by_model = APIRouter(tags=["figures"])
-general = APIRouter(tags=["service"])
+class ModelSummary(TypedDict):
+    name: str
+    version: int | None
+    classes: tuple[Label, ...]
+    actions: tuple[str, ...] | None
+    threshold: float | None
+    chosen: str
 
 
-@by_model.get("/metrics", response_model=documents.Metrics)
+class Models(TypedDict):
+    default: str | None
+    models: list[ModelSummary]
+    failing: dict[str, str]
+
+
+class InputField(TypedDict):
+    name: str
+    kind: Kind
+    levels: NotRequired[tuple[str, ...]]
+
+
+class ModelDetails(ModelSummary):
+    fields: list[InputField]
+    example: dict[str, float | str | None]
+
+
+class Health(TypedDict):
+    status: Literal["live", "ready"]
+
+
+by_model = APIRouter(tags=["figures"], route_class=JsonRoute)
+general = APIRouter(tags=["service"], route_class=JsonRoute)
+
+
+@by_model.get("/metrics")
 @queued("figures")
-def metrics(request: Request, query: Annotated[AtThreshold, Query()]) -> Response:
+def metrics(request: Request, query: Annotated[AtThreshold, Query()]) -> Metrics:
     """The confusion matrix, rates and cost on the test rows; with `threshold`, at that cutoff."""
-    return Json(_asked(model_of(request, query).metrics, query))
+    return _asked(model_of(request, query).metrics, query)
 
 
-@by_model.get("/metrics/roc", response_model=documents.Roc)
+@by_model.get("/metrics/roc")
 @queued("figures")
-def roc(request: Request, query: Annotated[Version, Query()]) -> Response:
+def roc(request: Request, query: Annotated[Version, Query()]) -> Roc:
     """The ROC curve on the test rows."""
-    return Json(model_of(request, query).roc())
+    return model_of(request, query).roc()
 
 
-@by_model.get("/threshold", response_model=documents.Threshold)
+@by_model.get("/threshold")
 @queued("figures")
-def threshold(request: Request, query: Annotated[WhatIf, Query()]) -> Response:
+def threshold(request: Request, query: Annotated[WhatIf, Query()]) -> Threshold:
     """The policy on the out-of-fold scores; with a query, a what-if that changes nothing."""
-    return Json(_asked(model_of(request, query).threshold, query))
+    return _asked(model_of(request, query).threshold, query)
 
 
-@by_model.get("/threshold/curve", response_model=documents.Curve)
+@by_model.get("/threshold/curve")
 @queued("figures")
-def curve(request: Request, query: Annotated[WhatIf, Query()]) -> Response:
+def curve(request: Request, query: Annotated[WhatIf, Query()]) -> Curve:
     """Cost, flag rate and rates by cutoff, on the out-of-fold scores."""
-    return Json(_asked(model_of(request, query).curve, query))
+    return _asked(model_of(request, query).curve, query)
 
 
 @general.get("/models")
-async def models(request: Request) -> dict[str, Any]:
+async def models(request: Request) -> Models:
     """The version of each model that this worker serves, and in `failing` why any release could not be loaded."""
     loaded = worker_of(request).models
     summaries = [_summary(served.model) for served in loaded.live.values()]
@@ -73,37 +105,37 @@ async def models(request: Request) -> dict[str, Any]:
 
 @general.get("/models/{name}")
 @queued("look-ups")
-def model(name: str, request: Request, query: Annotated[Version, Query()]) -> Response:
+def model(name: str, request: Request, query: Annotated[Version, Query()]) -> ModelDetails:
     """One model, with the fields that a row must hold."""
     found = model_of(request, query)
     levels = {feature.name: feature.levels for feature in found.schema.features}
-    fields = [
-        {"name": field, "kind": kind} | ({"levels": levels[field]} if kind == "category" else {})
+    fields: list[InputField] = [
+        {"name": field, "kind": kind, "levels": levels[field]} if kind == "category" else {"name": field, "kind": kind}
         for field, kind in found.encoder.fields.items()
     ]
-    return Json(_summary(found) | {"fields": fields, "example": found.example()})
+    return {**_summary(found), "fields": fields, "example": found.example()}
 
 
 @general.get("/health/live")
-async def live() -> dict[str, str]:
+async def live() -> Health:
     """The process answers."""
     return {"status": "live"}
 
 
 @general.get("/health/ready")
-async def ready() -> dict[str, str]:
+async def ready() -> Health:
     """The models are loaded and warm. The port does not open before they are."""
     return {"status": "ready"}
 
 
-def _asked(answer: Callable[..., Any], query: Version) -> Any:
+def _asked(answer: Callable[..., T], query: Version) -> T:
     try:
         return answer(**query.model_dump(exclude={"version"}))
     except RowError as error:
         raise InputError(error.of_stored_rows()) from None
 
 
-def _summary(model: Model) -> dict[str, Any]:
+def _summary(model: Model) -> ModelSummary:
     return {
         "name": model.name,
         "version": model.version,

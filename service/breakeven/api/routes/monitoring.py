@@ -1,20 +1,21 @@
 """The routes of the decision log: look-ups, outcomes, live figures and drift."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypedDict
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Query, Request
+from msgspec import Struct
 from pydantic import BaseModel, ConfigDict, Field
 
-from breakeven.api import documents
 from breakeven.api.codecs.json_text import parse_json
-from breakeven.api.responses import Json
+from breakeven.api.responses import JsonRoute
 from breakeven.api.routes.queries import Version, model_of, queued, worker_of
 from breakeven.api.server.body import decompressed, too_large
 from breakeven.errors import InputError, NotFoundError
-from breakeven.monitoring.drift import logged_drift
-from breakeven.monitoring.live import live_metrics
-from breakeven.monitoring.outcomes import record_outcomes
+from breakeven.monitoring.drift import Drift, logged_drift
+from breakeven.monitoring.live import LiveMetrics, live_metrics
+from breakeven.monitoring.outcomes import Outcome, Recorded, record_outcomes
 from breakeven.monitoring.periods import read_period
+from breakeven.monitoring.replies import Decision
 
 if TYPE_CHECKING:
     from breakeven.monitoring.log import DecisionLog
@@ -43,49 +44,61 @@ class Search(BaseModel):
     limit: Annotated[int, Field(ge=1, le=1000)] = 100
 
 
+class Decisions(TypedDict):
+    decisions: list[Decision]
+
+
+class Outcomes(Struct, forbid_unknown_fields=True):
+    """`model` labels only that model's decisions. `skip_unknown` passes over ids that are not in the log."""
+
+    outcomes: list[Outcome]
+    model: str | None = None
+    skip_unknown: bool = False
+
+
 def log_of(request: Request) -> "DecisionLog":
     if (log := worker_of(request).log) is None:
         raise NotFoundError("the decision log is off; start the server with --log PATH_OR_URL")
     return log
 
 
-by_model = APIRouter(tags=["monitoring"])
-general = APIRouter(tags=["monitoring"])
+by_model = APIRouter(tags=["monitoring"], route_class=JsonRoute)
+general = APIRouter(tags=["monitoring"], route_class=JsonRoute)
 
 
-@by_model.get("/metrics/live", response_model=documents.LiveMetrics)
+@by_model.get("/metrics/live")
 @queued("scans of the log")
-def live(request: Request, query: Annotated[During, Query()]) -> Response:
+def live(request: Request, query: Annotated[During, Query()]) -> LiveMetrics:
     """The figures of `/metrics` on one version's decisions that have an outcome."""
-    return Json(live_metrics(log_of(request), model_of(request, query), read_period(query.since, query.until)))
+    return live_metrics(log_of(request), model_of(request, query), read_period(query.since, query.until))
 
 
-@by_model.get("/drift", response_model=documents.Drift)
+@by_model.get("/drift")
 @queued("scans of the log")
-def drift(request: Request, query: Annotated[Window, Query()]) -> Response:
+def drift(request: Request, query: Annotated[Window, Query()]) -> Drift:
     """How far the latest decisions' scores and features are from those of training."""
     period = read_period(query.since, query.until)
-    return Json(logged_drift(log_of(request), model_of(request, query), period, query.rows))
+    return logged_drift(log_of(request), model_of(request, query), period, query.rows)
 
 
-@general.get("/decisions", response_model=documents.Decisions)
+@general.get("/decisions")
 @queued("look-ups")
-def decisions(request: Request, query: Annotated[Search, Query()]) -> Response:
+def decisions(request: Request, query: Annotated[Search, Query()]) -> Decisions:
     """The latest decisions, or those for an id of your own."""
     found = log_of(request).search(caller_id=query.id, model=query.model, before=query.before, limit=query.limit)
-    return Json({"decisions": found})
+    return {"decisions": found}
 
 
-@general.get("/decisions/{decision_id}", response_model=documents.Decision)
+@general.get("/decisions/{decision_id}")
 @queued("look-ups")
-def decision(request: Request, decision_id: str) -> Response:
+def decision(request: Request, decision_id: str) -> Decision:
     """A decision as it was answered, with its inputs and its outcome."""
-    return Json(log_of(request).decision(decision_id))
+    return log_of(request).decision(decision_id)
 
 
-@general.post("/outcomes", response_model=documents.Recorded, openapi_extra=documents.OUTCOMES_BODY)
+@general.post("/outcomes")
 @queued("outcomes")
-def outcomes(request: Request) -> Response:
+def outcomes(request: Request) -> Recorded:
     """Record what really happened. Safe to repeat; another label for the same decision corrects it."""
     log, worker, scope = log_of(request), worker_of(request), request.scope
     limit = worker.settings.max_body_bytes
@@ -97,5 +110,5 @@ def outcomes(request: Request) -> Response:
             if rest:
                 raise InputError(f"the body has the unknown field {str(next(iter(rest)))[:100]!a}; {_SHAPE}")
             if isinstance(model, str | None) and isinstance(skip_unknown, bool):
-                return Json(record_outcomes(log, worker.models.registry, given, model=model, skip_unknown=skip_unknown))
+                return record_outcomes(log, worker.models.registry, given, model=model, skip_unknown=skip_unknown)
     raise InputError(_SHAPE)

@@ -38,6 +38,8 @@ li a { margin-right: 1rem }
 <p>Cost-optimal decisions from these models. To try a request, open the <a href="docs">API docs</a>.</p>
 <ul>%s</ul>
 </html>"""
+_KEY_NOTE = b"""<body><p style="font-family: sans-serif">This server answers 401 without an API key. When the browser
+asks, give any name, and the key as the password. To send a POST, also give the key under Authorize.</p>"""
 
 _reports: WeakKeyDictionary[Model, str] = WeakKeyDictionary()
 
@@ -63,7 +65,7 @@ def report(name: str, request: Request, query: Annotated[Version, Query()]) -> H
 async def docs(request: Request) -> HTMLResponse:
     root = "../" if request.scope.get("closing_slash") else ""
     script, style, icon = (f"{root}docs/{file}" for file in _DOCS_FILES)
-    return get_swagger_ui_html(
+    page = get_swagger_ui_html(
         openapi_url=f"{root}openapi.json",
         title="breakeven: API docs",
         swagger_js_url=script,
@@ -71,6 +73,7 @@ async def docs(request: Request) -> HTMLResponse:
         swagger_favicon_url=icon,
         swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
     )
+    return HTMLResponse(bytes(page.body).replace(b"<body>", _KEY_NOTE)) if worker_of(request).settings.keyed else page
 
 
 @router.get("/docs/{file}", include_in_schema=False)

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from fastapi import Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
+from breakeven.api.responses import Json
 from breakeven.api.serving.worker import Worker
 from breakeven.model.model import Model
 
@@ -28,14 +29,18 @@ def model_of(request: Request, query: Version) -> Model:
     return worker_of(request).models.find(request.path_params.get("name"), query.version).model
 
 
-def queued(kind: str) -> Callable[[Callable[..., Response]], Callable[..., Awaitable[Response]]]:
-    """Run a handler on the threads for that kind of query. It must take the `request`."""
+def queued(kind: str) -> Callable[[Callable[..., object]], Callable[..., Awaitable[Response]]]:
+    """Run a handler on the threads for that kind of query, and encode its reply there. It must take the `request`."""
 
-    def decorate(handler: Callable[..., Response]) -> Callable[..., Awaitable[Response]]:
+    def decorate(handler: Callable[..., object]) -> Callable[..., Awaitable[Response]]:
+        def respond(**arguments: Any) -> Response:
+            reply = handler(**arguments)
+            return reply if isinstance(reply, Response) else Json(reply)
+
         @wraps(handler)
         async def wait(**arguments: Any) -> Response:
             worker = worker_of(arguments["request"])
-            response = await worker.queues[kind].run(partial(handler, **arguments))
+            response = await worker.queues[kind].run(partial(respond, **arguments))
             worker.results.take(len(response.body))
             return response
 

@@ -1,0 +1,115 @@
+"""The figures of a policy on scored rows, as they are answered and stored. Quick to import, as a manifest must be."""
+
+from typing import Annotated, Literal, NotRequired, TypedDict
+
+from msgspec import Meta
+
+from breakeven.features.labels import Label
+from breakeven.options.terms import Cost
+
+# None where it is undefined, as a rate is with nothing to divide by.
+Figure = float | None
+Interval = list[float] | None
+Rates = dict[str, Figure]
+# By `fp`, `fn`, `tp` and `tn`, or else by action and then by class.
+WrittenCosts = dict[str, Cost | dict[str, Cost]]
+
+Band = TypedDict("Band", {"action": str, "from": float, "to": float})
+
+
+class ConfusionMatrix(TypedDict):
+    labels: list[Label]
+    rows: Literal["actual"]
+    columns: Literal["predicted", "action"]
+    counts: list[list[int]]
+    weighted_counts: list[list[float]]
+    actions: NotRequired[list[str]]
+    tn: NotRequired[int]
+    fp: NotRequired[int]
+    fn: NotRequired[int]
+    tp: NotRequired[int]
+
+
+class Money(TypedDict):
+    total: Figure
+    per_row: Figure
+    saved: Annotated[Figure, Meta(description="The cost of the cheapest single choice for everyone, less `total`")]
+    savings: Annotated[Figure, Meta(description="`saved` as a share of what perfect foresight would save")]
+    total_interval: Interval
+    per_row_interval: Interval
+    saved_interval: Interval
+    savings_interval: Interval
+    blankets: dict[str, Figure]
+    perfect_foresight: Figure
+    at_half: NotRequired[Figure]
+
+
+class AuditedGroup(TypedDict):
+    group: str
+    rows: int
+    small: bool
+    cost_per_row: Figure
+    calibration_gap: Figure
+    flag_rate: NotRequired[Figure]
+    false_positive_rate: NotRequired[Figure]
+    false_negative_rate: NotRequired[Figure]
+    zero_one_loss: NotRequired[Figure]
+    prevalence: NotRequired[Figure]
+    mean_probability: NotRequired[Figure]
+    favourable_rate: NotRequired[Figure]
+    adverse_impact_ratio: NotRequired[Figure]
+    intervals: dict[str, Interval]
+
+
+class Audit(TypedDict):
+    reference: str | None
+    favourable_choice: NotRequired[int]
+    groups: list[AuditedGroup]
+
+
+class ActionFigures(TypedDict):
+    confusion_matrix: ConfusionMatrix
+    rates: Rates
+    rate_intervals: dict[str, Interval]
+    auc: Figure
+    auc_interval: Interval
+    cost: Money
+    by_class: NotRequired[dict[str, Rates]]
+
+
+class ModelFigures(ActionFigures):
+    threshold: Figure
+    log_loss: Figure
+    brier: Figure
+
+
+class Extras(TypedDict, total=False):
+    mean_probability: Figure
+    audit: dict[str, Audit]
+
+
+class Evaluation(ModelFigures, Extras):
+    rows: int
+
+
+class EmpiricalCutoff(TypedDict):
+    """The cutoff that would have cost least, and the `range` of those whose cost cannot be told from it."""
+
+    threshold: float
+    cost_per_row: Figure
+    range: list[float]
+
+
+class PolicyAnalysis(TypedDict):
+    threshold: Annotated[Figure, Meta(description="Null where each row has its own, or there are bands")]
+    method: Literal["bayes", "limit", "fixed"]
+    costs: WrittenCosts
+    limits: dict[str, float]
+    rows: int
+    cost_per_row: Figure
+    flag_rate: Figure
+    empirical: EmpiricalCutoff | None
+    rates: NotRequired[Rates]
+    least_gain: NotRequired[Figure]
+    bands: NotRequired[list[Band] | None]
+    action_rates: NotRequired[Rates]

@@ -1,0 +1,149 @@
+"""Every route's real replies against the schema that the same server publishes."""
+
+import shutil
+
+import pytest
+from fastapi.routing import iter_route_contexts
+from jsonschema import Draft202012Validator, ValidationError
+
+import breakeven
+from support.bodies import columns_of, tensors
+from support.samples import LOANS, grades, loans
+from support.traffic import ROW, client_of
+
+NAMES = ["loans", "amounts", "review", "grades", "audited", "sorted"]
+UNLISTED = {"/", "/docs", "/docs/{file}", "/openapi.json", "/models/{name}/predict"}
+NOT_JSON = {"/prometheus", "/models/{name}/report"}
+
+
+@pytest.fixture(scope="module")
+def models(shared_registry, tmp_path_factory):
+    """`audited` has an id column and reason codes too, and `sorted` is audited, with three classes and two actions."""
+    path = shutil.copytree(shared_registry, tmp_path_factory.mktemp("openapi") / "models")
+    quick = {"registry": path, "model": "logistic", "folds": 2}
+    codes = {"reasons": {"A1": {"text": "Amount too high", "features": ["amount"]}}}
+    table = loans().with_row_index("ref")
+    breakeven.train(table, **LOANS, name="audited", id="ref", audit="owner", reason_codes=codes, **quick)
+    costs = {"actions": {"keep": {"A": 0, "B": 1, "C": 4}, "drop": {"A": 3, "B": 1, "C": 0}}}
+    breakeven.train(grades(), target="grade", name="sorted", audit="kind", costs=costs, **quick)
+    return path
+
+
+def closed(schema):
+    """A published schema leaves room for later fields. This one does not."""
+    if isinstance(schema, list):
+        return list(map(closed, schema))
+    if not isinstance(schema, dict):
+        return schema
+    return {key: closed(value) for key, value in schema.items()} | (
+        {"additionalProperties": False} if "properties" in schema else {}
+    )
+
+
+class Contract:
+    def __init__(self, client, name="loans"):
+        self.client, self.name, self.answered = client, name, set()
+        self.document = client.get("/openapi.json").json()
+        self.paths = self.document["paths"]
+
+    def hold(self, value, described):
+        schema = described["content"]["application/json"]["schema"]
+        assert schema
+        Draft202012Validator(closed(schema | {"components": self.document["components"]})).validate(value)
+
+    def ask(self, path, query="", body=None, status=200, **places):
+        [(method, operation)] = self.paths[path].items()
+        url = path.format(**{"name": self.name, "version": 1} | places)
+        reply = self.client.request(method, f"{url}?{query}", json=body)
+        assert reply.status_code == status, reply.text
+        if status == 200:
+            self.answered.add(path)
+            if path in NOT_JSON:
+                return None
+            if body is not None:
+                self.hold(body, operation["requestBody"])
+        self.hold(reply.json(), operation["responses"]["200" if status == 200 else f"{status // 100}XX"])
+        return reply.json()
+
+    def example(self, path):
+        return self.paths[path]["post"]["requestBody"]["content"]["application/json"]["example"]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_reply_is_as_its_schema_says(models, tmp_path, name):
+    model = breakeven.load(name, registry=models)
+    with client_of(models, default_model=name, log=str(tmp_path / "log.db")) as client:
+        api = Contract(client, name)
+        curves = ["/threshold/curve", "/models/{name}/threshold/curve"]
+        has_curve = model.policy.costs.two_way
+        reading = [path for path, own in api.paths.items() if "get" in own and "{decision_id}" not in path]
+        for path in reading:
+            if "report" not in path or name == "loans":
+                api.ask(path, status=200 if has_curve or path not in curves else 422)
+
+        own_id = model.schema.identifier or "id"
+        rows = [model.example() | {own_id: key} for key in ("a", 2, None)]
+        rows[0][model.schema.names[0]] = 1e12
+        made = api.ask("/predict", body={"rows": rows})
+        assert made["warnings"]
+        explained = api.ask(f"/models/{name}/predict", "reasons=9", {"columns": columns_of(rows)})
+        for path in api.paths:
+            if path.endswith(("/infer", "/outcomes", "/predict")):
+                api.ask(path, body=api.example(path))
+                api.ask(path, body={"rows": [{}]}, status=422)
+        api.ask("/v2/models/{name}/infer", "reasons=2", tensors(rows) | {"id": "mine"})
+
+        keys = [prediction["decision_id"] for prediction in made["predictions"] + explained["predictions"]]
+        for labelled in (keys[:1], keys):
+            outcomes = [{"decision_id": key, "label": model.classes[at % 2]} for at, key in enumerate(labelled)]
+            api.ask("/outcomes", body={"outcomes": outcomes})
+            assert api.ask("/metrics/live")["rows"] == len(labelled)
+            for path in ("/drift", "/decisions"):
+                api.ask(path)
+            api.ask("/decisions/{decision_id}", decision_id=keys[-1])
+        if has_curve:
+            for query in ("max_flag_rate=0.05", "threshold=1", "cost_fn=900&cost_tp=1"):
+                api.ask("/threshold", query)
+                api.ask("/threshold/curve", query)
+            api.ask("/metrics", "threshold=1")
+
+        for path in api.paths:
+            if "{name}" in path:
+                api.ask(path, name="absent", status=404)
+        api.ask("/decisions/{decision_id}", decision_id="absent", status=404)
+        api.ask("/metrics", "threshold=2", status=422)
+        api.ask("/v2/models/{name}/versions/{version}", version=0, status=422)
+        api.ask("/v2/models/{name}/versions/{version}", version=9, status=404)
+
+        routes = {route.path for route in iter_route_contexts(client.app.routes)}
+        skipped = {*([] if has_curve else curves), *([] if name == "loans" else ["/models/{name}/report"])}
+        assert routes - api.answered == UNLISTED | skipped
+
+
+def test_a_field_that_the_schema_lacks_is_noticed(registry):
+    with client_of(registry) as client:
+        api = Contract(client)
+        reply = api.ask("/metrics")
+        reply["cost"]["stray"] = 1
+        with pytest.raises(ValidationError, match="stray"):
+            api.hold(reply, api.paths["/metrics"]["get"]["responses"]["200"])
+
+
+def test_routes_that_could_only_answer_404_are_not_listed(shared_registry):
+    with client_of(shared_registry) as client:
+        api = Contract(client)
+        assert not {"/predict", "/metrics", "/outcomes", "/decisions", "/models/{name}/drift"} & set(api.paths)
+        for path, operations in api.paths.items():
+            if "report" not in path:
+                api.ask(path, body=api.example(path) if "post" in operations else None, name="amounts")
+
+
+def test_with_keys_the_docs_say_how_to_give_one_and_refusals_are_as_described(registry):
+    with client_of(registry, api_keys=("full",), predict_keys=("narrow",)) as client:
+        assert "Authorize" in client.get("/docs").text
+        client.headers["Authorization"] = "Bearer narrow"
+        api = Contract(client)
+        api.ask("/metrics", status=403)
+        del client.headers["Authorization"]
+        api.ask("/predict", body={"rows": [ROW]}, status=401)
+        api.ask("/v2", status=401)
