@@ -12,7 +12,8 @@ from msgspec import Meta
 
 from breakeven.api.codecs.kserve import InferenceReply, InferenceRequest, example_request
 from breakeven.api.responses import InferenceError, Json, JsonRoute
-from breakeven.api.routes.monitoring import Outcomes
+from breakeven.api.routes.kserve import infer
+from breakeven.api.routes.monitoring import Outcomes, outcomes
 from breakeven.api.routes.queries import queued, worker_of
 from breakeven.api.server.auth import is_open
 from breakeven.api.serving.models import LoadedModels
@@ -53,47 +54,54 @@ class Schemas:
 
 def describe_service(app: FastAPI, loaded: LoadedModels) -> dict[str, Any]:
     """Built on each request, since a promotion can change a model's fields."""
-    schemas, logged = Schemas(), loaded.settings.log is not None
+    schemas, logged, keyed = Schemas(), loaded.settings.log is not None, loaded.settings.keyed
     models = {name: served.model for name, served in loaded.live.items()}
     shown = models[loaded.default or next(iter(models))]
-    routes = {route.path: route for route in iter_route_contexts(app.routes)}
+    routes = {(r.path, method): r.original_route for r in iter_route_contexts(app.routes) for method in r.methods or ()}
     document = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=app.routes)
     predicting = {"/predict": shown} | {f"/models/{name}/predict": model for name, model in models.items()}
-    paths = {path: {"post": _predict(schemas, path, model, logged)} for path, model in predicting.items()}
-    paths |= document["paths"]
+    described = {path: {"post": _predict(schemas, path, model, logged)} for path, model in predicting.items()}
 
-    for path, operations in list(paths.items()):
-        [(method, operation)] = operations.items()
-        needs_default = f"/models/{{name}}{path}" in routes
-        if (needs_default and not loaded.default) or ("monitoring" in operation["tags"] and not logged):
-            del paths[path]
-            continue
-        answered = operation["responses"]["200"]
-        if path.endswith("/infer"):
-            operation["requestBody"] = schemas.body(InferenceRequest, example=example_request(shown))
-            answered = schemas.reply(InferenceReply)
-        elif path in routes and isinstance(route := routes[path].original_route, JsonRoute):
-            answered = schemas.reply(route.reply)
-        refused = schemas.reply(InferenceError if path.startswith("/v2") else Error, "Refused")
-        operation["responses"] = {"200": answered, "4XX": refused, "5XX": refused}
-        for parameter in operation.get("parameters", ()):
-            if parameter["in"] == "path" and parameter["name"] == "name":
-                parameter |= {"schema": {"type": "string", "enum": list(models)}, "example": shown.name}
-            elif parameter["in"] == "path" and parameter["name"] == "version":
-                parameter["example"] = shown.version
-        if loaded.settings.keyed:
-            operation["security"] = [] if is_open(method.upper(), path) else [{"key": []}]
+    paths: defaultdict[str, dict[str, object]] = defaultdict(dict)
+    for path, operations in (described | document["paths"]).items():
+        for method, operation in operations.items():
+            needs_default = (f"/models/{{name}}{path}", method.upper()) in routes
+            if (needs_default and not loaded.default) or ("monitoring" in operation.get("tags", ()) and not logged):
+                continue
+            if isinstance(route := routes.get((path, method.upper())), JsonRoute):
+                _add_types(schemas, operation, route, shown)
+            _add_path_examples(operation, list(models), shown)
+            refused = schemas.reply(InferenceError if path.startswith("/v2") else Error, "Refused")
+            operation["responses"] = {"200": operation["responses"]["200"], "4XX": refused, "5XX": refused}
+            if keyed:
+                operation["security"] = [] if is_open(method.upper(), path) else [{"key": []}]
+            paths[path][method] = operation
     if logged:
-        # It is accepted as it stands, and labels no real decision.
-        outcome = {"decision_id": "00000000-0000-7000-8000-000000000000", "label": shown.classes[-1]}
-        example = {"outcomes": [outcome], "model": shown.name, "skip_unknown": True}
-        paths["/outcomes"]["post"]["requestBody"] = schemas.body(Outcomes, example=example)
-        predicted = _logged_fields(schemas, models.values())
-        schemas.named["Decision"]["properties"] |= predicted
+        schemas.named["Decision"]["properties"] |= _logged_fields(schemas, models.values())
 
-    keys = {"securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}} if loaded.settings.keyed else {}
+    keys = {"securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}} if keyed else {}
     # The server is relative to this document, so that it holds behind a proxy that adds a prefix.
     return document | {"servers": [{"url": "."}], "paths": paths, "components": {"schemas": schemas.named, **keys}}
+
+
+def _add_types(schemas: Schemas, operation: dict[str, Any], route: JsonRoute, shown: Model) -> None:
+    """Each example is accepted as it stands, and that of an outcome labels no real decision."""
+    operation["responses"]["200"] = schemas.reply(InferenceReply if route.endpoint is infer else route.reply)
+    if route.endpoint is infer:
+        operation["requestBody"] = schemas.body(InferenceRequest, example=example_request(shown))
+    elif route.endpoint is outcomes:
+        outcome = {"decision_id": "00000000-0000-7000-8000-000000000000", "label": shown.classes[-1]}
+        example = {"outcomes": [outcome], "model": shown.name, "skip_unknown": True}
+        operation["requestBody"] = schemas.body(Outcomes, example=example)
+
+
+def _add_path_examples(operation: dict[str, Any], names: list[str], shown: Model) -> None:
+    for parameter in operation.get("parameters", ()):
+        match parameter:
+            case {"in": "path", "name": "name"}:
+                parameter |= {"schema": {"type": "string", "enum": names}, "example": shown.name}
+            case {"in": "path", "name": "version"}:
+                parameter["example"] = shown.version
 
 
 def _predict(schemas: Schemas, path: str, model: Model, logged: bool) -> dict[str, Any]:

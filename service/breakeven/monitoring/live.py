@@ -11,7 +11,7 @@ from msgspec.json import decode
 
 from breakeven.compiled import Floats, Ints
 from breakeven.decisions.figures import Evaluation, Figure
-from breakeven.decisions.rates import defined, ratio
+from breakeven.decisions.rates import confusion, defined, ratio
 from breakeven.decisions.scores import Scores
 from breakeven.model.evaluation import confusion_matrix, evaluate
 from breakeven.model.model import Metrics, Model
@@ -113,7 +113,8 @@ def _coverage(model: Model, figures: Evaluation, made: Ints, labelled: Ints) -> 
 
 def _without_rows(model: Model) -> Evaluation:
     """The shape of `/metrics`, with every count 0 and every other figure null."""
-    none, zeros = np.empty(0, np.int64), np.zeros((len(model.classes), len(model.choices)))
+    none = np.empty(0, np.int64)
+    zeros = confusion(none, none, (len(model.classes), len(model.choices)))
     matrix = confusion_matrix(none, none, zeros, model.policy.costs, model.classes)
     shape = {name: value for name, value in model.metrics().items() if name not in ("audit", *model.named())}
     nulls: Evaluation = _nulls(shape)
