@@ -70,7 +70,8 @@ def describe_service(app: FastAPI, loaded: LoadedModels) -> dict[str, Any]:
                 continue
             if isinstance(route := routes.get((path, method.upper())), JsonRoute):
                 _add_types(schemas, operation, route, shown)
-            _add_path_examples(operation, list(models), shown)
+            if "{name}" in path:
+                _add_names(operation, list(models), shown)
             refused = schemas.reply(InferenceError if path.startswith("/v2") else Error, "Refused")
             operation["responses"] = {"200": operation["responses"]["200"], "4XX": refused, "5XX": refused}
             if keyed:
@@ -95,13 +96,14 @@ def _add_types(schemas: Schemas, operation: dict[str, Any], route: JsonRoute, sh
         operation["requestBody"] = schemas.body(Outcomes, example=example)
 
 
-def _add_path_examples(operation: dict[str, Any], names: list[str], shown: Model) -> None:
-    for parameter in operation.get("parameters", ()):
-        match parameter:
-            case {"in": "path", "name": "name"}:
-                parameter |= {"schema": {"type": "string", "enum": names}, "example": shown.name}
-            case {"in": "path", "name": "version"}:
-                parameter["example"] = shown.version
+def _add_names(operation: dict[str, Any], names: list[str], shown: Model) -> None:
+    """FastAPI misses a `name` that comes only from a router's prefix."""
+    others = [parameter for parameter in operation.get("parameters", ()) if parameter["name"] != "name"]
+    for parameter in others:
+        if parameter["in"] == "path" and parameter["name"] == "version":
+            parameter["example"] = shown.version
+    name = {"name": "name", "in": "path", "required": True, "schema": {"type": "string", "enum": names}}
+    operation["parameters"] = [name | {"example": shown.name}, *others]
 
 
 def _predict(schemas: Schemas, path: str, model: Model, logged: bool) -> dict[str, Any]:
