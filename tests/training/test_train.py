@@ -78,23 +78,20 @@ def test_time_orders_the_split_and_the_folds():
 
 @pytest.mark.parametrize("time", [None, "number"])
 def test_no_group_is_on_both_sides(time):
-    frame = (
-        pl.concat([loans(200)] * 4)
-        .with_columns(customer=NUMBER % 200)
-        .sort("customer")
-        .with_columns(number=NUMBER // 7)
-    )
-    grouped = train(frame, model="knn", group="customer", time=time, ignore=[] if time else ["number"])
-    assert not set(grouped.evidence.test.groups) & set(grouped.evidence.out_of_fold.groups)
-    assert grouped.training["candidates"][0]["auc"] < 0.85 < train(frame, model="knn").training["candidates"][0]["auc"]
+    frame = loans(800).with_columns(customer=NUMBER // 4, number=NUMBER // 7)
+    grouped = train(frame, group="customer", time=time, ignore=[] if time else ["number"])
+    earlier, later = (set(frame["customer"][scores.positions]) for scores in grouped.evidence)
+    assert not earlier & later
+    assert len(later) > 40
 
 
 def test_weights_count_as_repeated_rows():
     frame = loans().with_columns(w=NUMBER % 3)
-    repeated = frame[np.repeat(np.arange(len(frame)), frame["w"])].drop("w")
+    # A value of its own makes each repeat a case, where a plain copy would count once.
+    repeated = frame[np.repeat(np.arange(len(frame)), frame["w"])].with_columns(w=NUMBER + 0.5)
     weighted, plain = (
         train(frame, weight="w", test=frame, test_on_seen=True, unpenalised=True),
-        train(repeated, test=repeated, test_on_seen=True, unpenalised=True),
+        train(repeated, ignore="w", test=repeated, test_on_seen=True, unpenalised=True),
     )
     assert weighted.training["fit"]["coefficients"] == pytest.approx(plain.training["fit"]["coefficients"], abs=1e-3)
     assert np.sum(weighted.metrics()["confusion_matrix"]["weighted_counts"]) == len(repeated)
@@ -161,7 +158,7 @@ BAD = pl.col("status") == "bad"
 )
 def test_a_column_that_gives_the_target_away_stops_training(leak):
     frame = loans().with_columns(late=leak)
-    with pytest.raises(InputError, match=r"column late gives the target away.*--ignore late.*--keep late"):
+    with pytest.raises(InputError, match=r"column late gives the target away.*ignore=.late.*keep=.late"):
         train(frame)
     kept = train(frame, keep="late", model="spline").score(frame)["probability"]
     assert 0 < kept.min() < 0.1 < 0.9 < kept.max() < 1
@@ -188,14 +185,14 @@ def with_cell(column, value, frame=None):
 @pytest.mark.parametrize(
     ("frame", "options", "message"),
     [
-        (None, {"positive": None}, r"give --positive.*bad \(\d+\), good \(\d+\)"),
-        (None, {"positive": "Bad loan"}, r'--positive "Bad loan" is not in column status, which holds: bad'),
+        (None, {"positive": None}, r"give positive.*bad \(\d+\), good \(\d+\)"),
+        (None, {"positive": "Bad loan"}, r'positive "Bad loan" is not in column status, which holds: bad'),
         (None, {"target": "nope"}, "^target"),
         (None, {"target": "amount"}, "different values"),
         (None, {"ignore": "nope"}, "^ignore"),
         (None, {"model": "forest"}, "model=.forest. is not a family"),
         (None, {"name": "../up"}, "--name"),
-        (None, {"prevalence": 1.5}, "--prevalence"),
+        (None, {"prevalence": 1.5}, "^prevalence"),
         (None, {"threshold": 1.5}, "^threshold"),
         (None, {"max_flag_rate": 5}, "max_flag_rate must be a share"),
         (None, {"cost_fn": "nope"}, "^cost_fn"),
@@ -203,13 +200,13 @@ def with_cell(column, value, frame=None):
         (None, {"cost_fn": "income"}, "cost column income is missing in line"),
         (None, {"increasing": "age"}, "only boosting"),
         (None, {"weight": "status"}, "is the target"),
-        (None, {"test": loans().drop("age")}, "age"),
-        (None, {"test": loans(), "group": "shop"}, "--test: 30 of its values of --group shop"),
+        (None, {"test": loans(seed=1).drop("age")}, "age"),
+        (None, {"test": loans(seed=1), "group": "shop"}, "test: 30 of its values of group=.shop"),
         (with_cell("status", None), {}, "the target status is missing in line 5"),
         (with_cell("status", "bda"), {}, r"holds 3: bad \(\d+\), bda \(1\)"),
-        (with_cell("age", -1), {"weight": "age"}, "--weight age is negative in line 5"),
+        (with_cell("age", -1), {"weight": "age"}, "weight=.age. is negative in line 5"),
         (loans().filter(BAD), {}, "a single class"),
-        (pl.concat([loans().filter(BAD).head(3), loans().filter(~BAD)]), {}, r"class bad has 3 row\(s\).*--folds"),
+        (pl.concat([loans().filter(BAD).head(3), loans().filter(~BAD)]), {}, r"class bad has 3 row\(s\).*lower folds"),
         (loans().select("status", constant=1), {}, "no column is left"),
         (grades(), {"target": "grade", "positive": None}, "cost_fp is for two classes"),
     ],

@@ -1,19 +1,19 @@
 """Two versions on the same labelled rows, judged by the same costs."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import reduce
-from typing import Any
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 
 from breakeven.compiled import Floats, Ints
 from breakeven.decisions.bootstrap import REPLICATES, interval, resample
 from breakeven.decisions.costs import Costs
-from breakeven.decisions.rates import brier, log_loss
+from breakeven.decisions.figures import ModelFigures, WrittenCosts
 from breakeven.decisions.scores import Scores
 from breakeven.errors import InputError, option
 from breakeven.features.text import fold
-from breakeven.model.evaluation import measure_actions
+from breakeven.model.evaluation import measure_model
 from breakeven.model.model import Model
 from breakeven.model.terms import read_costs
 from breakeven.options.spec import Spec
@@ -22,9 +22,39 @@ from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 from breakeven.registry.store import Location
 from breakeven.registry.versions import read_model
 from breakeven.tables import ReadOptions, Table, read_table
+from breakeven.training.data.cases import read_cases
+from breakeven.training.data.dataset import identifiers_in
+from breakeven.training.data.levels import keys_of
+from breakeven.training.data.population import Cases
 from breakeven.training.data.roles import check_prevalence, naming_lines, read_labelled
 
 _DEFAULTS = ReadOptions()
+
+
+class Side(ModelFigures):
+    version: int | None
+
+
+class Difference(TypedDict):
+    total: float
+    total_interval: list[float]
+    per_row: float
+    per_row_interval: list[float]
+
+
+class Verdict(TypedDict):
+    changed: int
+    difference: Difference
+    cheaper: Literal["baseline", "candidate"] | None
+
+
+class Comparison(Verdict):
+    model: str
+    rows: int
+    costs: WrittenCosts
+    baseline: Side
+    candidate: Side
+    remarks: list[str]
 
 
 def compare(
@@ -40,7 +70,7 @@ def compare(
     reading: ReadOptions = _DEFAULTS,
     registry: Location = DEFAULT_REGISTRY,
     **terms: Any,
-) -> dict[str, Any]:
+) -> Comparison:
     """By default, the newest version against the live one. A negative difference means the candidate costs less.
 
     Each decides by its own policy, and both are charged the candidate's costs, or those that `terms` give.
@@ -52,47 +82,56 @@ def compare(
     trained = new.provenance.spec
     table = _read(data, models, target or trained.target, reading)
     headers = set(map(fold, table.frame.columns))
-    weight, group = (
+    weight, group, id = (
         own or (then if then and fold(then) in headers else None)
-        for own, then in ((weight, trained.weight), (group, trained.group))
+        for own, then in ((weight, trained.weight), (group, trained.group), (None, trained.id))
     )
-    roles = Spec(target=target or trained.target, weight=weight, group=group)
+    labels = {"target": target or trained.target, "positive": trained.positive, "negative": trained.negative}
+    roles = Spec.of("train", **labels, weight=weight, group=group, id=id)
     costs = read_costs(given, new.classes, table.find, new.policy.costs)
     if (costs.actions or new.classes) != new.choices:
         raise InputError(f"the costs must be for the versions' own choices: {', '.join(map(str, new.choices))}")
-    rows, remarks = _unseen_rows(table, models)
+    cases = _unseen(read_cases(table, roles, new.classes), models, id)
+    rows = np.arange(len(cases.rows))
+    remarks = [f"left out: {count:,} row(s) {reason}" for reason, count in cases.left_out.items()]
+    remarks += _unrecognised(table, models)
     if prevalence is None and trained.prevalence:
-        if len(rows) < len(table.frame):
+        if any(model.provenance.data.sha256 == table.digest for model in models):
             prevalence = trained.prevalence
         else:
             remarks.append(
-                "the candidate was trained with --prevalence; give it here too if these rows are oversampled"
+                f"the candidate was trained with {option('prevalence')}; give it here too if these rows are oversampled"
             )
     check_prevalence(prevalence, new.classes)
     if old.policy.costs != costs or new.policy.costs != costs:
         remarks.append("a version was made for other costs than these, which both are charged")
-    labelled = read_labelled(table, roles, new.classes, costs)
-    if prevalence is not None and len(np.unique(labelled.classes[rows])) < 2:
-        raise InputError("--prevalence needs rows of both classes")
+    labelled = read_labelled(cases, roles, new.classes, costs)
+    if group is None:
+        labelled = replace(labelled, groups=identifiers_in(cases, roles).groups)
+    if prevalence is not None and len(np.unique(cases.classes)) < 2:
+        raise InputError(f"{option('prevalence')} needs rows of both classes")
 
-    answer: dict[str, Any] = {"model": new.name, "rows": len(rows), "costs": costs.describe(new.classes)}
+    sides: list[Side] = []
     actions = []
-    for side, model in (("baseline", old), ("candidate", new)):
-        with naming_lines(table, rows):
-            decisions = model.decide(model.encode(table.frame[rows]))
+    for model in models:
+        with naming_lines(cases.table):
+            decisions = model.decide(model.encode(cases.table.frame))
         scores = labelled.scores(rows, decisions.probabilities, prevalence)
-        answer[side] = {
-            "version": model.version,
-            "threshold": model.policy.threshold,
-            **measure_actions(scores, decisions.actions, costs, new.classes),
-            "log_loss": log_loss(scores.probabilities, scores.classes, scores.weights),
-            "brier": brier(scores.probabilities, scores.classes, scores.weights),
-        }
+        figures = measure_model(scores, decisions.actions, costs, new.classes, model.policy.threshold)
+        sides.append({"version": model.version, **figures})
         actions.append(decisions.actions)
-    return answer | cost_difference(scores, costs, *actions) | {"remarks": remarks}
+    return {
+        "model": new.name,
+        "rows": len(rows),
+        "costs": costs.describe(new.classes),
+        "baseline": sides[0],
+        "candidate": sides[1],
+        **cost_difference(scores, costs, *actions),
+        "remarks": remarks,
+    }
 
 
-def cost_difference(scores: Scores, costs: Costs, before: Ints, after: Ints) -> dict[str, Any]:
+def cost_difference(scores: Scores, costs: Costs, before: Ints, after: Ints) -> Verdict:
     """With a paired 95% interval: only the rows on which the two differ add to it."""
     gaps = scores.cost_of(actions=after, costs=costs) - scores.cost_of(actions=before, costs=costs)
     total, weight = float(scores.weights @ gaps), float(scores.weights.sum())
@@ -127,7 +166,8 @@ def _pair(catalog: Registry, name: str | None, baseline: int | None, candidate: 
     old, new = read_model(catalog, name, baseline), read_model(catalog, name, candidate or catalog.versions(name)[-1])
     if old.version == new.version and None in (baseline, candidate):
         held = ", ".join(map(str, catalog.versions(name)))
-        raise InputError(f"both sides would be version {old.version}; give --baseline and --candidate from: {held}")
+        sides = f"{option('baseline')} and {option('candidate')}"
+        raise InputError(f"both sides would be version {old.version}; give {sides} from: {held}")
     if (old.classes, old.choices) != (new.classes, new.choices):
         raise InputError(
             f"versions {old.version} and {new.version} have different classes or actions, so no one set of costs "
@@ -148,12 +188,31 @@ def _read(data: Any, models: tuple[Model, Model], target: str, reading: ReadOpti
     return table
 
 
-def _unseen_rows(table: Table, models: tuple[Model, Model]) -> tuple[Ints, list[str]]:
+def _unseen(cases: Cases, models: tuple[Model, Model], id: str | None) -> Cases:
     """On the rows that it learned from, the version that overfits more would win."""
-    learned = [model for model in models if model.provenance.data.sha256 == table.digest]
-    held_out = [model.evidence.test.positions if not model.provenance.test_data else None for model in learned]
-    everything = np.arange(len(table.frame))
-    rows = reduce(np.intersect1d, [everything[:0] if part is None else part for part in held_out], everything)
-    if not len(rows):
+    learned = np.zeros(len(cases.rows), bool)
+    for model in models:
+        if model.provenance.data.sha256 == cases.source.digest:
+            held_out = None if model.provenance.test_data else model.evidence.test.positions
+            learned |= True if held_out is None else ~np.isin(cases.rows, held_out)
+        elif (known := model.fingerprints) is not None:
+            with naming_lines(cases.table):
+                learned |= known.has_rows(model.encode(cases.table.frame).matrix, cases.classes)
+            if id is not None and fold(id) == fold(model.provenance.spec.id or ""):
+                learned |= known.has_ids(keys_of(cases.column(id, "id")))
+    if learned.all():
         raise InputError("the versions were trained on these rows; give others, such as those of `breakeven export`")
-    return rows, [f"this is the training table, so only the {len(rows):,} rows held out are used"] * bool(learned)
+    return cases.without(learned, "that a version learned from")
+
+
+def _unrecognised(table: Table, models: tuple[Model, Model]) -> Iterator[str]:
+    for model in models:
+        if model.provenance.data.sha256 == table.digest:
+            continue
+        rows = model.provenance.training_rows if model.fingerprints is None else int(model.fingerprints.plain)
+        why = "it keeps no fingerprints" if model.fingerprints is None else "rows like them repeat by nature"
+        if rows:
+            yield (
+                f"{rows:,} of the rows that version {model.version} learned from cannot be recognised, since {why}. "
+                "If any are here, they flatter it"
+            )

@@ -79,7 +79,8 @@ def _with_cost_columns(model: Model, data: Any, test: Any, terms: Terms) -> Evid
     check_cost_columns(names, table.find(record.spec.target, option("target")))
 
     def extended(scores: Scores, source: Table) -> Scores:
-        added = {name: number_column(source, name, "the cost column")[scores.positions] for name in names}
+        rows = source if scores.positions is None else source.take(scores.positions)
+        added = {name: number_column(rows, name, "the cost column") for name in names}
         return replace(scores, columns={**scores.columns, **added})
 
     return Evidence(*map(extended, model.evidence, (table, test_table)))

@@ -1,19 +1,20 @@
 """A version as a risk analyst reads it, from its manifest alone."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Final
 
 from msgspec import to_builtins
 
 from breakeven.cli.display import print_json, print_table, say
+from breakeven.decisions.figures import ActionFigures, Evaluation, PolicyAnalysis
 from breakeven.features.labels import Label
 from breakeven.model.provenance import FitSummary, Provenance
 from breakeven.registry.catalog import Registry
-from breakeven.report.wording import between, figure, percent
+from breakeven.report.wording import between, figure, fixed, percent
 
-Document = Mapping[str, Any]
-
+_FEATURES_SHOWN = 10
 _RATES_SHOWN = ("accuracy", "flag_rate", "true_positive_rate", "false_positive_rate", "precision")
+_AUDITED: Final = ("flag_rate", "false_positive_rate", "false_negative_rate", "mean_probability", "prevalence")
 
 
 def show_version(registry: Registry, name: str, version: int | None, *, as_json: bool, full: bool = False) -> None:
@@ -46,14 +47,16 @@ def show_version(registry: Registry, name: str, version: int | None, *, as_json:
         say("", f"{name} version {version} is stored, but version {live} is live. To release it: {promote}")
 
 
-def show_policy(policy: Document, classes: Sequence[Label]) -> None:
+def show_policy(policy: PolicyAnalysis, classes: Sequence[Label]) -> None:
     costs = policy["costs"]
     if policy["empirical"] is None:
-        if len(classes) > 2 and list(costs) == list(map(str, classes)) and _zero_one(costs):
+        labels = list(map(str, classes))
+        zero_one = [(action, {label: float(action != label) for label in labels}) for action in labels]
+        if len(classes) > 2 and list(costs.items()) == zero_one:
             say("", "Decision: the most probable class.")
             return
         say("", "Decision: the action of least expected cost, where each costs:")
-        rows = ((action, *cells.values()) for action, cells in costs.items())
+        rows = ((action, *cells.values()) for action, cells in costs.items() if isinstance(cells, dict))
         print_table(("action", *(f"if {label}" for label in classes)), rows)
         for band in policy["bands"] or ():
             say(f"  {band['action']} when the probability is from {figure(band['from'])} to {figure(band['to'])}")
@@ -72,7 +75,7 @@ def show_policy(policy: Document, classes: Sequence[Label]) -> None:
         say(f"  Out of fold, cutoffs from {between(policy['empirical']['range'])} cost about as little as the best.")
 
 
-def show_outcome(metrics: Document) -> None:
+def show_outcome(metrics: ActionFigures) -> None:
     matrix, cost = metrics["confusion_matrix"], metrics["cost"]
     choices = matrix.get("actions") or [f"predicted {label}" for label in matrix["labels"]]
     counts = zip(matrix["labels"], matrix["counts"], strict=True)
@@ -101,12 +104,10 @@ def show_outcome(metrics: Document) -> None:
         say("", f"  No saving is shown over the best single choice for everyone: the estimate is {savings}.")
 
 
-def _zero_one(costs: Document) -> bool:
-    return all(cost == (action != label) for action, cells in costs.items() for label, cost in cells.items())
-
-
 def _columns(training: Provenance) -> None:
     say(f"Data: {training.training_rows:,} rows to train and {training.test_rows:,} to test.")
+    for reason, rows in training.left_out.items():
+        say(f"  Left out: {rows:,} {reason}.")
     for remark in training.remarks:
         say(f"  Note: {remark}.")
     groups: dict[str, list[str]] = {}
@@ -115,6 +116,11 @@ def _columns(training: Provenance) -> None:
         name = column.name + (f" ({column.note})" if column.note else "")
         groups.setdefault(use if column.use == "feature" else column.use, []).append(name)
     print_table(("read as", "columns"), ((use, ", ".join(names)) for use, names in groups.items()), text_columns=2)
+    if strongest := training.strongest():
+        say("", "Each feature alone, on the training rows; one far above the rest may be a leak:")
+        print_table(("feature", "AUC"), ((name, f"{auc:.3f}") for name, auc in strongest[:_FEATURES_SHOWN]))
+        if rest := strongest[_FEATURES_SHOWN:]:
+            say(f"  The other {len(rest):,} are at most {rest[0][1]:.3f}.")
 
 
 def _candidates(training: Provenance) -> None:
@@ -129,7 +135,7 @@ def _candidates(training: Provenance) -> None:
                 "*" * (entry["name"] == training.chosen),
                 entry["name"],
                 ", ".join(f"{name} {figure(value, 3)}" for name, value in entry["setting"].items()),
-                *(f"{entry[name]:,.4f}" for name in ("log_loss", "auc", "zero_one_loss", "cost_per_row")),
+                *(fixed(entry[name], 4) for name in ("log_loss", "auc", "zero_one_loss", "cost_per_row")),
             )
             for entry in training.candidates
         ),
@@ -161,10 +167,9 @@ def _coefficients(fit: FitSummary) -> None:
         say(f"  Deviance {fit['deviance']:,.2f}, {criteria}, with {fit['parameters']} parameters.")
 
 
-def _audits(metrics: Document) -> None:
-    figures = ("flag_rate", "false_positive_rate", "false_negative_rate", "mean_probability", "prevalence")
+def _audits(metrics: Evaluation) -> None:
     for column, audit in metrics.get("audit", {}).items():
-        shown = [name for name in figures if name in audit["groups"][0]]
+        shown = [name for name in _AUDITED if name in audit["groups"][0]]
         rows = (
             (
                 group["group"],

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+MOST_LEVELS_LISTED = 100
+
 Kind = Literal["number", "category"]
 
 
@@ -25,6 +27,11 @@ class Feature:
     missing: float = 0.0
     example: float | str | None = None
     stand_in: float | None = None
+
+    @property
+    def listed_levels(self) -> tuple[str, ...] | None:
+        """None where there are so many that they could be customers' data, which no route gives out."""
+        return self.levels if len(self.levels) <= MOST_LEVELS_LISTED else None
 
 
 @dataclass(frozen=True)

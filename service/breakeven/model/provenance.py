@@ -137,3 +137,7 @@ class Provenance(Choice):
     profile: Profile
     left_out: dict[str, int] = field(default_factory=dict)
     revised_from: int | None = None
+
+    def strongest(self) -> list[tuple[str, float]]:
+        """Each feature with its AUC alone, the highest first."""
+        return sorted(((c.name, c.auc) for c in self.columns if c.auc is not None), key=lambda pair: -pair[1])

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from breakeven.errors import NotFoundError
-from breakeven.features.labels import Label
+from breakeven.features.labels import Label, class_finder
+from breakeven.features.values import Codes
 from breakeven.model.model import Model
 from breakeven.registry.catalog import Registry
 
@@ -30,6 +31,7 @@ class Origin:
 class StoredVersion:
     origin: Origin
     classes: tuple[Label, ...]
+    finder: Codes
 
 
 def origin_of(model: Model) -> Origin:
@@ -44,7 +46,8 @@ def stored_version(registry: Registry, name: str, version: int) -> StoredVersion
     except NotFoundError:
         return None
     origin = Origin(name, version, manifest.checksum, _seconds(manifest.created))
-    return StoredVersion(origin, manifest.classes)
+    spec = manifest.training.spec
+    return StoredVersion(origin, manifest.classes, class_finder(manifest.classes, spec.negative, spec.positive))
 
 
 def _seconds(moment: str) -> float:

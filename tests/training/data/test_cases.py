@@ -1,6 +1,7 @@
 """A case counts once, and is never on both sides of a split."""
 
 import json
+import re
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,7 @@ import breakeven
 from breakeven.training.data.repeats import copies
 from support import disguises
 from support.disguises import COSTS, DISGUISES, claims_a_saving, noise, shuffled
+from support.traffic import client_of
 
 COPIES = "that are copies of another"
 
@@ -139,3 +141,49 @@ def test_honest_columns_with_many_values_stay_features_and_group_nothing(random)
     }
     model = train(pl.DataFrame(columns | {"y": (random.random(3000) < risk).astype(int)}))
     assert (model.schema.names, model.evidence.test.groups) == (tuple(columns), None)
+
+
+def two_versions(frame, registry, **options):
+    return [train(frame, registry=registry, seed=seed, **options) for seed in (0, 1)]
+
+
+def test_compare_leaves_out_what_either_version_learned_from_in_any_file(random, tmp_path):
+    frame, fresh = (
+        noise(random).with_columns(kind=pl.Series(random.choice(["x", "Y", None], 600).tolist())),
+        noise(random, 50),
+    )
+    held_out = set.intersection(*(set(model.evidence.test.positions) for model in two_versions(frame, tmp_path / "r")))
+    mixed = pl.concat([frame, fresh, fresh[:20]], how="diagonal").with_columns(
+        pl.col("kind").str.to_uppercase(), note=1
+    )
+    shuffled(random, mixed.cast({"a": pl.Float32})).write_parquet(path := tmp_path / "mixed.parquet")
+    result = breakeven.compare(path, registry=tmp_path / "r")
+    assert result["rows"] == len(held_out) + 50
+    assert [remark.split()[2] for remark in result["remarks"]] == ["20", str(600 - len(held_out))]
+
+
+def test_compare_knows_a_case_by_its_id_though_its_fields_have_changed(random, tmp_path):
+    models = two_versions(noise(random).with_row_index("ref"), tmp_path, id="ref")
+    held_out = set.intersection(*(set(model.evidence.test.positions) for model in models))
+    later = noise(random, 700).with_row_index("ref").cast({"ref": pl.String})
+    assert breakeven.compare(later, registry=tmp_path)["rows"] == len(held_out) + 100
+
+
+def test_where_rows_repeat_by_nature_compare_keeps_them_and_says_that_it_cannot_tell(random, tmp_path):
+    frame, fresh = (noise(random).with_columns(pl.col("a", "b", "c") > 0) for _ in range(2))
+    two_versions(frame, tmp_path)
+    result = breakeven.compare(fresh, registry=tmp_path)
+    assert result["rows"] == 600
+    assert "450 of the rows that version 1 learned from cannot be recognised" in result["remarks"][0]
+
+
+def test_no_route_lists_the_levels_of_a_category_that_has_hundreds(random, tmp_path):
+    frame = noise(random, 2000).with_columns(town=pl.format("town {}", pl.int_range(2000) % 300), open=pl.col("a") > 0)
+    train(frame, registry=tmp_path)
+    client = client_of(tmp_path)
+    assert [field.get("levels") for field in client.get("/models/model").json()["fields"]][-2:] == [
+        None,
+        ["false", "true"],
+    ]
+    for path in ("/models/model", "/openapi.json", "/v2/models/model"):
+        assert len(set(re.findall(r"town \d+", client.get(path).text))) <= 1
