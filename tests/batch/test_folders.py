@@ -90,6 +90,8 @@ def test_a_cluster_gives_the_same_though_a_worker_is_killed(folder, registry, tm
             result = json.loads(client.communicate(timeout=600)[0])
         assert result == expected | {"output": str(tmp_path / "killed")}
 
+        loans(1).with_columns(age=pl.lit("1,234")).write_parquet(folder / "month=2" / "part-99.parquet")
+        assert 'with --decimal "."' in cli(*score, tmp_path / "bad", "--scheduler", address).err
         (folder / "month=2" / "part-99.parquet").write_text("damaged")
         failed = subprocess.run([*command, tmp_path / "bad", "--scheduler", address], capture_output=True, text=True)
     assert failed.returncode == 2

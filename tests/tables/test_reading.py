@@ -80,15 +80,15 @@ def test_every_format_gives_the_clean_table(tmp_path):
         (CLEAN + "1203.5,Total,1\n", "line 5: this is a totals row"),
         (column(2, 3, 4, 5, 6, 7) + "27,\n", "line 8: this is a totals row"),
         ("x,y\nkg,flag\n1,0\n2,1\n", "line 2: a row of units"),
-        (column(1, 2, "oops", 4), '"oops" on line 4.*--categorical'),
+        (column(1, 2, "oops", 4), '"oops" on line 4.* categorical'),
         (column(1, 2, "inf", 4), '"inf" on line 4'),
-        (column("1,234", 5), "ambiguous.*line 2.*--decimal"),
-        (column("1.234", 5, by=";"), "ambiguous.*line 2.*--decimal"),
+        (column("1,234", 5), "ambiguous.*line 2.* decimal"),
+        (column("1.234", 5, by=";"), "ambiguous.*line 2.* decimal"),
         (column("1,5", "2,5", "3.5"), "line 4.*one decimal mark"),
         (column("5%", "6%", 7), "line 4.*one unit"),
         (column("$5", "$6", "€7"), "line 4.*one unit"),
         (column(*(f"{n} kg" for n in range(30))), "has a unit"),
-        ("x,y\ncafé,1\n".encode("cp1252"), "--encoding"),
+        ("x,y\ncafé,1\n".encode("cp1252"), "with encoding"),
     ],
 )
 def test_a_fault_is_named_with_its_line(read, text, message):
@@ -130,7 +130,7 @@ def test_dates(read, cell):
 def test_an_open_date_order_stops_only_what_needs_it(read):
     table = read(column("01/02/2024"))
     assert table.kinds["x"] == "date"
-    with pytest.raises(InputError, match=r"line 2.*--date-order"):
+    with pytest.raises(InputError, match=r"line 2.* date_order"):
         table.times("x")
     assert read(column("01/02/2024"), date_order="mdy").times("x")[0] == datetime(2024, 1, 2)
 

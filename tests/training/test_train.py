@@ -194,7 +194,7 @@ def with_cell(column, value, frame=None):
         (None, {"target": "amount"}, "different values"),
         (None, {"ignore": "nope"}, "^ignore"),
         (None, {"model": "forest"}, "model=.forest. is not a family"),
-        (None, {"name": "../up"}, "--name"),
+        (None, {"name": "../up"}, "^name ../up must"),
         (None, {"prevalence": 1.5}, "--prevalence"),
         (None, {"threshold": 1.5}, "^threshold"),
         (None, {"max_flag_rate": 5}, "max_flag_rate must be a share"),

@@ -6,7 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
+from contextvars import copy_context
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -14,7 +16,7 @@ import polars as pl
 
 from breakeven.batch.scorer import FieldWarning, FrameScorer
 from breakeven.batch.shipping import pack, unpack
-from breakeven.errors import InputError, UnavailableError
+from breakeven.errors import InputError, UnavailableError, on_command_line, option
 from breakeven.model.model import Model
 from breakeven.tables import ReadOptions, Scored, append_columns, score_file, write_table
 from breakeven.tables.parquet import UNREADABLE, scan_parquet
@@ -47,10 +49,10 @@ def score_folder(
     if not files:
         raise InputError(f"{folder} is not a folder with .parquet files in it")
     if target.is_relative_to(source):
-        raise InputError(f"--output {output} is inside the input folder; choose another place")
+        raise InputError(f"{option('output')} {output} is inside the input folder; choose another place")
     try:
         if target.exists() and (not target.is_dir() or any(target.iterdir())):
-            raise InputError(f"--output {output} exists, and is never replaced. Name a new or empty folder")
+            raise InputError(f"{option('output')} {output} exists, and is never replaced. Name a new or empty folder")
         with tempfile.TemporaryDirectory(
             prefix=".breakeven-", dir=target.parent, ignore_cleanup_errors=True
         ) as scratch:
@@ -102,6 +104,13 @@ def _score(packed: bytes, task: _Task) -> Result:
         raise InputError(f"in {task.source.parent}: {error}") from None
 
 
+def _score_on_worker(as_flags: bool, packed: bytes, task: _Task) -> Result:
+    """A worker has none of the caller's context, which says how an error spells an option."""
+    context = copy_context()
+    context.run(on_command_line.set, as_flags)
+    return context.run(_score, packed, task)
+
+
 def _without_rows(path: Path) -> pl.DataFrame | None:
     """A file with no rows is a mistake when it is the only one, but an everyday part of a folder."""
     with suppress(*UNREADABLE):
@@ -115,18 +124,18 @@ def _on_dask(address: str, packed: bytes, tasks: Sequence[_Task]) -> list[Result
     try:
         distributed = import_module("distributed")
     except ImportError:
-        raise InputError("--scheduler needs breakeven's dask extra: pip install '.[dask]'") from None
+        raise InputError(f"{option('scheduler')} needs breakeven's dask extra: pip install '.[dask]'") from None
     try:
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except ValueError:
-        raise InputError(f"--scheduler {address} is not an address such as tcp://HOST:8786") from None
+        raise InputError(f"{option('scheduler')} {address} is not an address such as tcp://HOST:8786") from None
     except OSError:
         raise UnavailableError(f"no Dask scheduler answers at {address}") from None
     with client:
         # As a task's result, and not scattered, so that the scheduler can make it again if its worker dies.
-        model = client.submit(bytes, packed)
+        model, score = client.submit(bytes, packed), partial(_score_on_worker, on_command_line.get())
         try:
-            results: list[Result] = client.gather(client.map(_score, [model] * len(tasks), tasks, pure=False))
+            results: list[Result] = client.gather(client.map(score, [model] * len(tasks), tasks, pure=False))
         except (CancelledError, ImportError, distributed.KilledWorker, OSError) as error:
             raise UnavailableError(f"the Dask cluster did not finish, so nothing was written: {error}") from None
     return results

@@ -33,7 +33,7 @@ class Formula:
     def written(self) -> float | str:
         """The number, or text that `parse` reads back exactly.
 
-        >>> parse("(amount - `fee due`) / 4 + 5", "--cost-fn").written()
+        >>> parse("(amount - `fee due`) / 4 + 5", "cost_fn").written()
         '5 + 0.25*amount - 0.25*`fee due`'
         """
         if not self.terms:

@@ -8,7 +8,7 @@ from breakeven.decisions.policy import Policy
 from breakeven.decisions.rates import class_rates, confusion
 from breakeven.decisions.scores import Scores
 from breakeven.decisions.sweep import Sweep, cheapest, sweep
-from breakeven.errors import InputError
+from breakeven.errors import InputError, option
 from breakeven.options.terms import Limits
 
 _ROUNDING = 1e-12
@@ -47,7 +47,7 @@ def cheapest_within(limits: Limits, steps: Sweep, totals: Floats) -> int:
     allowed = np.ones(len(totals), dtype=bool)
     held: list[str] = []
     for name, bound in given.items():
-        option = f"--{name.replace('_', '-')} {bound:g}"
+        limit = f"{option(name)} {bound:g}"
         narrowed = allowed & _holds(name, bound, rates)
         if not narrowed.any():
             # A maximum alone is always met, by flagging none, and maxima come first: so this is a minimum.
@@ -55,10 +55,10 @@ def cheapest_within(limits: Limits, steps: Sweep, totals: Floats) -> int:
             best = np.nan_to_num(rates[rate][allowed]).max()
             beside = f" together with {' and '.join(held)}" if held else ""
             raise InputError(
-                f"{option} cannot be met{beside}: the highest {rate} to be had is {np.floor(best * 1e4) / 1e4:g}"
+                f"{limit} cannot be met{beside}: the highest {rate} to be had is {np.floor(best * 1e4) / 1e4:g}"
             )
         allowed = narrowed
-        held.append(option)
+        held.append(limit)
     return cheapest(np.where(allowed, totals, np.inf))
 
 

@@ -164,7 +164,7 @@ class Encoder:
         return Batch(*_assemble(values.ravel(), rows, 1, rows, self._numbers, self._places, self._usual), submitted)
 
     def identifiers(self, batch: Batch) -> list[str | int | None]:
-        """The caller's own id for each row: the `--id` column, or else a field named `id`."""
+        """The caller's own id for each row: the model's id column, or else a field named `id`."""
         values = batch.submitted(self.identifier)
         try:
             return list(map(as_identifier, values))

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from breakeven.errors import InputError
+from breakeven.errors import InputError, option
 
 _SECONDS = {"min": 60, "h": 3600, "d": 86_400}
 # Python takes any character for the T, and so would read a time of day in 2026-01-31+02:00 or in Unix milliseconds.
@@ -22,12 +22,11 @@ class Period:
 
 
 def read_period(since: str | None, until: str | None) -> Period:
-    return Period(
-        None if since is None else read_moment(since, "since"), None if until is None else read_moment(until, "until")
-    )
+    ends = {"since": since, "until": until}
+    return Period(**{end: read_moment(text, option(end)) for end, text in ends.items() if text is not None})
 
 
-def read_moment(text: str, option: str) -> float:
+def read_moment(text: str, given_to: str) -> float:
     """An ISO date or time, in UTC unless it says otherwise, or an age such as 90d.
 
     >>> read_moment("1970-01-02", "since"), read_moment("1970-01-02T01:00+01:00", "since")
@@ -37,14 +36,14 @@ def read_moment(text: str, option: str) -> float:
         return max(time.time() - int(age[1]) * _SECONDS[age[2]], 0)
     if age := re.fullmatch(r"([0-9]{1,6})[mM]", text):
         raise InputError(
-            f"{option} {text} could be minutes or months; write {age[1]}min, or days such as {int(age[1]) * 30}d"
+            f"{given_to} {text} could be minutes or months; write {age[1]}min, or days such as {int(age[1]) * 30}d"
         )
     if _DATE_OR_TIME.fullmatch(text):
         with suppress(ValueError, OverflowError):
             moment = datetime.fromisoformat(text)
             return max(moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).timestamp(), 0)
     raise InputError(
-        f"{option} must be a date such as 2026-01-31, a time such as 2026-01-31T09:00Z, or an age such as 90d, "
+        f"{given_to} must be a date such as 2026-01-31, a time such as 2026-01-31T09:00Z, or an age such as 90d, "
         "12h or 30min"
     )
 

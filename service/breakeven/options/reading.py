@@ -4,7 +4,7 @@ import io
 from dataclasses import dataclass
 from typing import Annotated
 
-from breakeven.errors import InputError
+from breakeven.errors import InputError, option
 from breakeven.features.text import fold
 from breakeven.options.declaration import Names, Option, Options
 
@@ -22,17 +22,19 @@ class ReadOptions(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.decimal not in (None, ".", ","):
-            raise InputError(f'--decimal is "." or ",", not "{self.decimal}"')
+            raise InputError(f'{option("decimal")} is "." or ",", not "{self.decimal}"')
         if self.date_order not in (None, "dmy", "mdy"):
-            raise InputError(f'--date-order is dmy or mdy, not "{self.date_order}"')
+            raise InputError(f'{option("date_order")} is dmy or mdy, not "{self.date_order}"')
         if self.header_row is not None and self.header_row < 1:
-            raise InputError(f"--header-row counts from 1, so it cannot be {self.header_row}")
+            raise InputError(f"{option('header_row')} counts from 1, so it cannot be {self.header_row}")
         for name in self.numeric:
             if fold(name) in map(fold, self.categorical):
-                raise InputError(f"column {name} is given to both --numeric and --categorical: choose one")
+                raise InputError(
+                    f"column {name} is given to both {option('numeric')} and {option('categorical')}: choose one"
+                )
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
         except LookupError:
             raise InputError(
-                f'--encoding "{self.encoding}" is not a known encoding; usual ones are cp1252 and utf-16'
+                f'{option("encoding")} "{self.encoding}" is not a known encoding; usual ones are cp1252 and utf-16'
             ) from None

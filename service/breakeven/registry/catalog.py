@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from itertools import count
 from typing import Literal
 
-from breakeven.errors import DamagedError, InputError, NotFoundError
+from breakeven.errors import DamagedError, InputError, NotFoundError, option
 from breakeven.registry.manifest import Contents, Manifest, checksum, seal, unseal
 from breakeven.registry.store import Location, Store
 
@@ -31,7 +31,7 @@ class Release:
 def check_name(name: str) -> str:
     if not _NAME.fullmatch(name):
         raise InputError(
-            f"--name {name} must be up to 100 letters, digits, dots, dashes or underscores, "
+            f"{option('name')} {name} must be up to 100 letters, digits, dots, dashes or underscores, "
             "and start with a letter or digit"
         )
     return name
@@ -57,9 +57,9 @@ class Registry:
         if not names:
             raise NotFoundError(f"the registry {self.store.location} holds no model; run `breakeven train` first")
         if name is not None:
-            raise NotFoundError(f"--name {name} is not in the registry, which holds: {', '.join(names)}")
+            raise NotFoundError(f"{option('name')} {name} is not in the registry, which holds: {', '.join(names)}")
         if len(names) > 1:
-            raise InputError(f"give --name, since the registry holds several models: {', '.join(names)}")
+            raise InputError(f"give {option('name')}, since the registry holds several models: {', '.join(names)}")
         return names[0]
 
     def versions(self, name: str) -> list[int]:

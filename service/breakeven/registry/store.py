@@ -13,7 +13,7 @@ from pathlib import Path
 from obstore.exceptions import AlreadyExistsError, BaseError
 from obstore.store import S3Store
 
-from breakeven.errors import InputError, UnavailableError
+from breakeven.errors import InputError, UnavailableError, option
 
 Location = str | os.PathLike[str]
 
@@ -65,7 +65,7 @@ class _Folder:
     def __init__(self, location: str) -> None:
         self._root = Path(location).resolve()
         if self._root.exists() and not self._root.is_dir():
-            raise InputError(f"--registry {location} is a file; it must be a folder")
+            raise InputError(f"{option('registry')} {location} is a file; it must be a folder")
 
     def children(self, prefix: str) -> list[str]:
         try:
@@ -133,7 +133,8 @@ class _Bucket:
     def __init__(self, location: str) -> None:
         if not (match := _S3.fullmatch(location)):
             raise InputError(
-                "--registry must be a folder, or s3://BUCKET/PREFIX in letters, digits and . _ - with no keys in it"
+                f"{option('registry')} must be a folder, or s3://BUCKET/PREFIX in letters, digits and . _ - "
+                "with no keys in it"
             )
         variable = next((name for name in _ENDPOINT_VARIABLES if name in os.environ), None)
         if variable and not _ENDPOINT.fullmatch(os.environ[variable]):

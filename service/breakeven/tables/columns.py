@@ -8,7 +8,7 @@ from typing import Literal
 
 import polars as pl
 
-from breakeven.errors import InputError
+from breakeven.errors import InputError, option
 from breakeven.features.text import MISSING_NUMBER
 from breakeven.tables.categories import as_booleans, clean, gap_note, trimmed
 from breakeven.tables.dates import any_dates, day_numbers, in_utc, months, read_dates
@@ -124,7 +124,7 @@ def _mostly_numbers(numerals: Numerals) -> bool:
 def _numbers(table: Chunk, columns: dict[str, Numerals], name: str, wishes: Wishes, reader: NumberReader) -> Column:
     numerals, forced = columns[name], name in wishes.numeric
     table.refuse_long_cells(name)
-    refuse_words(table, numerals, "" if forced else f', or pass --categorical "{name.strip()}" if these are codes')
+    refuse_words(table, numerals, "" if forced else _if_codes(name))
     values = reader.read(table, columns, name)
     values = numerals.narrow if values is numerals.plain else narrowed(values)
     if too_long(values):
@@ -171,11 +171,15 @@ def _refuse_units(table: Chunk, text: pl.Series, levels: pl.Series) -> None:
         set(trimmed(levels.filter(~with_unit)).str.to_lowercase()) - MISSING_NUMBER if units.n_unique() <= 2 else None
     )
     if others is not None and len(others) <= 0.1 * len(levels):
-        name = text.name.strip()
+        cells = table.cite(text.name, text.str.contains(_WITH_UNIT))
         raise table.origin.error(
-            f"column {name} has a unit beside its numbers: {table.cite(text.name, text.str.contains(_WITH_UNIT))}. "
-            f'Move the unit to the header, or pass --categorical "{name}" if these are codes'
+            f"column {text.name} has a unit beside its numbers: {cells}. "
+            f"Move the unit to the header{_if_codes(text.name)}"
         )
+
+
+def _if_codes(name: str) -> str:
+    return f', or pass {option("categorical")} "{name}" if these are codes'
 
 
 def _typed(table: Chunk, cells: pl.Series, wishes: Wishes, reader: NumberReader) -> Column:
@@ -197,7 +201,7 @@ def _as_text(table: Chunk, cells: pl.Series) -> pl.Series:
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Duration):
         raise table.origin.error(
             f"column {cells.name} holds {cells.dtype.base_type()} values, not numbers, words or dates. "
-            f'Convert it, or pass --ignore "{cells.name}"'
+            f'Convert it, or pass {option("ignore")} "{cells.name}"'
         )
     return (narrowed(cells.cast(pl.Float64).fill_nan(None)) if cells.dtype.is_float() else cells).cast(pl.String)
 

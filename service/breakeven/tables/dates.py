@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from breakeven.errors import option
 from breakeven.features.text import MISSING_NUMBER
 from breakeven.tables.source import Chunk
 
@@ -102,13 +103,13 @@ def read_dates(chunk: Chunk, text: pl.Series, order: str | None) -> Dates | None
     name = text.name.strip()
     if (unread := filled & values.is_null()).any():
         fault = f"column {name} holds dates, but also {chunk.cite(text.name, unread)}"
-        advice = "Correct those cells" + (", or check --date-order" if open_order else "")
+        advice = "Correct those cells" + (f", or check {option('date_order')}" if open_order else "")
         return Dates(values, f"{unread.sum():,} not readable as dates", f"{fault}. {advice}")
     for other in readings.values():
         if other.count() == values.count() and (differ := other != values).any():
             fault = (
                 f"column {name} is ambiguous: {chunk.cite(text.name, differ)} may have the day or the month first. "
-                "Say which with --date-order dmy or --date-order mdy"
+                f"Say which with {option('date_order', 'dmy')} or {option('date_order', 'mdy')}"
             )
             return Dates(values, "day and month could be in either order", fault)
     return Dates(values, {"dmy": "day first", "mdy": "month first"}[best] if open_order else "")

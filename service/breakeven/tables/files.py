@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TextIO
 
-from breakeven.errors import InputError
+from breakeven.errors import InputError, option
 from breakeven.tables.source import Origin
 
 LONGEST_ROW = 10_000_000
@@ -45,7 +45,7 @@ def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
     except UnicodeError:
         raise InputError(
             f"{path.name} is not {encoding or 'UTF-8'} text. Save it as UTF-8, or name its encoding with "
-            "--encoding (from Excel on Windows: cp1252 for CSV, utf-16 for Unicode Text)"
+            f"{option('encoding')} (from Excel on Windows: cp1252 for CSV, utf-16 for Unicode Text)"
         ) from None
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"cannot read {path.name}: {error}. Copy or export it again") from None

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from breakeven.errors import option
 from breakeven.features.text import MISSING_NUMBER, fold, read_written
 from breakeven.tables.dates import looks_like_date
 from breakeven.tables.source import Origin, listing, quote
@@ -69,7 +70,9 @@ def find_header(rows: Sequence[Row], expect: Sequence[str], header_row: int | No
     if header_row is not None:
         chosen = next((number for number, row in enumerate(rows) if row.position == header_row), None)
         if chosen is None:
-            raise origin.error(f"--header-row {header_row} is empty or past the end; give the one with the names")
+            raise origin.error(
+                f"{option('header_row', header_row)} is empty or past the end; give the one with the names"
+            )
         return chosen
     found = names_found(rows, expect)
     chosen = first_full_row(rows)
@@ -83,7 +86,7 @@ def find_header(rows: Sequence[Row], expect: Sequence[str], header_row: int | No
     if not found[chosen] and _is_data(header, body):
         raise origin.error(
             f"there is no header: this {origin.unit} holds values ({listing(header.cells, 4)}), not column names. "
-            f"Add the names above it, or pass --header-row {header.position} if these are the names",
+            f"Add the names above it, or pass {option('header_row', header.position)} if these are the names",
             header.position,
         )
     _refuse_second_header(header, body, origin)
@@ -142,6 +145,6 @@ def _refuse_second_header(header: Row, body: Sequence[Row], origin: Origin) -> N
     if len(cells) > 1 and not any(map(_is_value, cells)):
         raise origin.error(
             f"a row of units or a second header: it has words ({listing(cells, 4)}) above columns of numbers. "
-            f"Delete it, or pass --header-row {body[0].position} if it holds the column names",
+            f"Delete it, or pass {option('header_row', body[0].position)} if it holds the column names",
             body[0].position,
         )

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from breakeven.errors import option
 from breakeven.features.text import MISSING_NUMBER, fold, read_written
 from breakeven.tables.source import Chunk
 
@@ -191,7 +192,8 @@ class NumberReader:
         only = {candidate: numerals.only(candidate) for candidate in _SIDES}
         mark = mark or max(only, key=lambda candidate: only[candidate].sum())
         if (against := only["," if mark == "." else "."]).any():
-            rule = f'--decimal is "{mark}"' if self._decimal else f"its other cells have a decimal {_SIDES[mark]}"
+            given = f'{option("decimal")} is "{mark}"'
+            rule = given if self._decimal else f"its other cells have a decimal {_SIDES[mark]}"
             raise chunk.origin.error(
                 f"column {name.strip()} holds {chunk.cite(name, against)}, but {rule}. "
                 "Write the whole column with one decimal mark"
@@ -212,9 +214,10 @@ class NumberReader:
         commas = columns[name].text.filter(doubtful).str.contains(",", literal=True).any()
         if not (shown or commas or self._semicolons):
             return "."
+        decimal = option("decimal")
         raise chunk.origin.error(
             f"column {name.strip()} is ambiguous: in {chunk.cite(name, doubtful)}, the mark may set off either "
-            'decimals or thousands. Say which is the decimal mark with --decimal "." or --decimal ","'
+            f'decimals or thousands. Say which is the decimal mark with {decimal} "." or {decimal} ","'
         )
 
     def _check_units(self, chunk: Chunk, numerals: Numerals, values: pl.Series) -> None:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import polars as pl
 
-from breakeven.errors import InputError, RowError
+from breakeven.errors import InputError, RowError, option
 from breakeven.features.text import fold
 from breakeven.options.reading import ReadOptions
 from breakeven.tables.columns import refuse_words
@@ -58,7 +58,7 @@ def score_file(
     """Write each row of `source` as it was typed, followed by the columns that `decide` gives for its `fields`."""
     opened = open_source(source, options, list(fields))
     if (path := path_of(source)) and Path(output).exists() and path.samefile(output):
-        raise InputError(f"--output {output} is the input file, which is never replaced. Choose another name")
+        raise InputError(f"{option('output')} {output} is the input file, which is never replaced. Choose another name")
     reader, totals = NumberReader(options.decimal, opened.semicolons), Totals()
     renamed: dict[str, str] = {}
 

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from breakeven.errors import InputError
+from breakeven.errors import InputError, option
 from breakeven.features.text import fold
 from breakeven.options.reading import ReadOptions
 from breakeven.tables.columns import Kind, Wishes, settle
@@ -106,8 +106,8 @@ def read_table(
     whole = Chunk(cells, np.concatenate([chunk.positions for chunk in chunks]), origin)
     expected = _headers(cells, expect)
     wishes = Wishes(
-        categorical=[find_column(cells.columns, name, "--categorical", origin.label) for name in options.categorical],
-        numeric=[find_column(cells.columns, name, "--numeric", origin.label) for name in options.numeric],
+        categorical=[find_column(cells.columns, n, option("categorical"), origin.label) for n in options.categorical],
+        numeric=[find_column(cells.columns, n, option("numeric"), origin.label) for n in options.numeric],
         expected=expected,
         unused=set(cells.columns) - expected if unused is None else _headers(cells, unused),
         date_order=options.date_order,

@@ -11,7 +11,7 @@ import fastexcel
 import numpy as np
 import polars as pl
 
-from breakeven.errors import InputError
+from breakeven.errors import InputError, option
 from breakeven.features.text import fold
 from breakeven.options.reading import ReadOptions
 from breakeven.tables import xlsx
@@ -116,7 +116,7 @@ def _choose_sheet(book: fastexcel.ExcelReader, path: Path, options: ReadOptions,
         for name in names:
             if fold(name) == fold(options.sheet):
                 return name
-        raise InputError(f'--sheet "{options.sheet}" is not in {path.name}, which has: {listing(names)}')
+        raise InputError(f'{option("sheet")} "{options.sheet}" is not in {path.name}, which has: {listing(names)}')
     if len(names) == 1:
         return names[0]
     if _is_xlsx(path):
@@ -126,7 +126,7 @@ def _choose_sheet(book: fastexcel.ExcelReader, path: Path, options: ReadOptions,
     best = [name for name, fit in fits.items() if fit == top]
     if len(best) > 1:
         raise InputError(
-            f"{path.name} has several sheets that could be the table: {listing(best)}. Name one with --sheet"
+            f"{path.name} has several sheets that could be the table: {listing(best)}. Name one with {option('sheet')}"
         )
     return best[0]
 

@@ -86,7 +86,7 @@ def test_the_probability_is_that_of_the_positive_label_however_the_classes_were_
 
 def test_more_labels_that_were_not_numbered_in_sorted_order_are_refused():
     model = fitted(labels=Y + (X.age > 60))
-    with pytest.raises(InputError, match="Write the target in --held-out as 0, 1, 2"):
+    with pytest.raises(InputError, match="Write the target in held_out as 0, 1, 2"):
         imported(model, HELD, (HELD_Y + (HELD.age > 60)).map({0: "low", 1: "middle", 2: "high"}))
     with pytest.raises(InputError, match="has 3 classes"):
         imported(model, HELD, HELD_Y)

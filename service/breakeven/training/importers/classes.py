@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.stats import mannwhitneyu
 
 from breakeven.compiled import Floats, Ints
-from breakeven.errors import InputError
+from breakeven.errors import InputError, option
 from breakeven.features.labels import Label, class_finder
 from breakeven.scoring.additive import Additive
 from breakeven.scoring.scorers import Votes
@@ -25,7 +25,9 @@ def match_classes(
 ) -> tuple[list[int], list[str]]:
     """The model's class for each label, and what to tell of how it was found. The rows are those that calibrate."""
     if len(theirs) != len(labels):
-        raise InputError(f"the model has {len(theirs)} classes, but the target in --held-out has {len(labels)}")
+        raise InputError(
+            f"the model has {len(theirs)} classes, but the target in {option('held_out')} has {len(labels)}"
+        )
     if len(labels) == 2:
         margins = np.hstack((-margins, margins))
     finder = class_finder([str(label) for label in theirs])
@@ -36,7 +38,7 @@ def match_classes(
         return named, []
     if isinstance(theirs[0], str):
         raise InputError(
-            f"the model's classes are {', '.join(theirs)}, but the target in --held-out holds "
+            f"the model's classes are {', '.join(theirs)}, but the target in {option('held_out')} holds "
             f"{', '.join(map(str, labels))}. Write the labels as the model was fitted on them"
         )
     # A model file knows its classes only by number. Each output is highest, on average, on the rows of its own class.
@@ -45,7 +47,7 @@ def match_classes(
     if len(labels) > 2 and best != np.argsort(np.argsort(labels)).tolist():
         raise InputError(
             "the model knows its classes only by number, and its answers do not fit the labels in sorted order. "
-            f"Write the target in --held-out as {', '.join(map(str, theirs))}"
+            f"Write the target in {option('held_out')} as {', '.join(map(str, theirs))}"
         )
     pairs = ", ".join(f"{theirs[place]} is {label}" for place, label in sorted(zip(best, labels, strict=True)))
     return best, [f"the model knows its classes only by number; by its answers on the calibration rows, {pairs}"]
@@ -76,6 +78,6 @@ def _refuse_backwards(labels: Sequence[Label], margins: Floats, classes: Ints) -
     for at, label in enumerate(labels):
         if mannwhitneyu(margins[classes == at, at], margins[classes != at, at], alternative="less")[1] < _FALSE_ALARM:
             raise InputError(
-                f"the model ranks the rows of class {label} in --held-out worse than chance. "
+                f"the model ranks the rows of class {label} in {option('held_out')} worse than chance. "
                 "Check that the target is coded, and the columns are ordered, as they were for fitting"
             )

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from breakeven.errors import InputError
+from breakeven.errors import InputError, option
 from breakeven.features.schema import Feature, Schema
 from breakeven.features.text import category_key, fold
 from breakeven.features.values import UNSEEN, Codes
@@ -24,15 +24,16 @@ def find_inputs(foreign: Foreign, table: Table, target: str, others: Collection[
     if foreign.names is None:
         if len(names := [name for name in headers if name not in others]) != foreign.width:
             raise InputError(
-                f"the model has no names for its {foreign.width} inputs, so --held-out must hold just those, in its "
-                f"order. It has {len(names)}: {listing(names)}. Leave out any others with --ignore"
+                f"the model has no names for its {foreign.width} inputs, so {option('held_out')} must hold just "
+                f"those, in its order. It has {len(names)}: {listing(names)}. "
+                f"Leave out any others with {option('ignore')}"
             )
         return names
     # LightGBM stores a name's spaces as underscores.
     spelled = {fold(name).replace(" ", "_"): name for name in headers} | {fold(name): name for name in headers}
     if absent := [name for name in foreign.names if fold(name) not in spelled]:
         raise InputError(
-            f"the model needs {listing(absent)}, but beside the target --held-out has: {listing(headers)}. "
+            f"the model needs {listing(absent)}, but beside the target {option('held_out')} has: {listing(headers)}. "
             "Give the columns as the model was fitted on them"
         )
     return [spelled[fold(name)] for name in foreign.names]
@@ -61,12 +62,12 @@ def check_inputs(foreign: Foreign, held_out: Sequence[pl.Series], categories: Ma
             _check_levels(foreign, categories[at], column)
         elif not column.dtype.is_numeric():
             raise InputError(
-                f"the model takes {column.name} as a number, which it is not in --held-out. "
+                f"the model takes {column.name} as a number, which it is not in {option('held_out')}. "
                 "Encode it as it was encoded for fitting"
             )
         if not foreign.takes_missing and column.has_nulls():
             raise InputError(
-                f"a {foreign.kind} takes no missing values, but --held-out has some in {column.name}. "
+                f"a {foreign.kind} takes no missing values, but {option('held_out')} has some in {column.name}. "
                 "Fill them in as they were filled for fitting"
             )
 
@@ -105,6 +106,6 @@ def _check_levels(foreign: Foreign, categories: Categories, column: pl.Series) -
     values = column.drop_nulls().unique()
     if len(values) and not any(codes[value] != UNSEEN for value in values.cast(pl.String)):
         raise InputError(
-            f"no value of {column.name} in --held-out is among the model's categories: {listing(levels)}. "
+            f"no value of {column.name} in {option('held_out')} is among the model's categories: {listing(levels)}. "
             "Write them as the model was fitted on them"
         )

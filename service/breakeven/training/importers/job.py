@@ -8,7 +8,7 @@ import numpy as np
 from treelite import TreeliteError
 
 from breakeven.compiled import Floats
-from breakeven.errors import InputError, option
+from breakeven.errors import InputError, on_command_line, option
 from breakeven.features.schema import Schema
 from breakeven.model.model import Model
 from breakeven.model.predictor import Predictor
@@ -136,10 +136,11 @@ def _check_outputs(foreign: Foreign, margins: Floats) -> None:
 def _refuse_constant(calibrated: Floats) -> None:
     """Calibration gives no weight to scores that run against the labels, which would hide whatever caused that."""
     if not np.ptp(calibrated, axis=0).max() > _LEAST_SPREAD:
+        switch = "--no-calibrate" if on_command_line.get() else option("calibrate", False)
         raise InputError(
-            "the model does no better than chance on the rows of --held-out that calibrate it, so every case would "
-            "get the same probability. Check that the target is coded, and the columns are ordered, as they were for "
-            "fitting; or give more rows, or --no-calibrate"
+            f"the model does no better than chance on the rows of {option('held_out')} that calibrate it, so every "
+            "case would get the same probability. Check that the target is coded, and the columns are ordered, as "
+            f"they were for fitting; or give more rows, or {switch}"
         )
 
 
