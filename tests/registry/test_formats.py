@@ -1,12 +1,17 @@
 import json
 import shutil
+from decimal import Decimal
+from fractions import Fraction
 
+import numpy as np
+import polars as pl
 import pytest
 
 import breakeven
 from breakeven.options.spec import Spec
 from breakeven.registry import manifest
 from support.manifests import RELEASED
+from support.processes import cli
 from support.samples import LOANS, REVIEW_COSTS, loans
 
 
@@ -44,6 +49,39 @@ def test_a_version_of_format_1_can_be_revised(tmp_path, name):
     new = breakeven.load(name, registry=registry)
     assert (new.version, new.provenance.revised_from, new.training["candidates"]) == (2, 1, old.training["candidates"])
     assert new.roc() == old.roc() | {"version": 2}
+
+
+def test_a_version_of_format_1_opens_with_no_auc_and_with_options_of_loose_types(tmp_path):
+    registry = shutil.copytree(RELEASED, tmp_path / "models")
+    document = json.loads((path := registry / "votes/versions/1/manifest.json").read_text())
+    document["training"]["candidates"][0]["auc"] = None
+    document["training"]["reading"]["sheet"], document["training"]["seed"] = 2024, True
+    del document["checksum"]
+    path.write_text(json.dumps(document | {"checksum": manifest._checksum_of(document)}))
+    spec = breakeven.load("votes", registry=registry).provenance.spec
+    assert (spec.reading.sheet, spec.seed) == ("2024", 1)
+
+
+def test_a_version_whose_candidates_have_no_auc_is_published_and_shown(tmp_path):
+    row = pl.int_range(pl.len())
+    table = loans(400).with_columns(day=row, weight=1 - ((pl.col("status") == "bad") & row.is_between(100, 299)))
+    options = {"model": ["logistic", "knn"], "folds": 2, "time": "day", "weight": "weight"}
+    breakeven.train(table, **LOANS, **options, registry=tmp_path)
+    assert [each["auc"] for each in breakeven.load(registry=tmp_path).training["candidates"]] == [None, None]
+    assert cli("show", "--registry", tmp_path).status == 0
+    assert cli("report", "--output", tmp_path / "report.html", "--registry", tmp_path).status == 0
+
+
+def test_options_of_any_numeric_type_are_stored_as_declared(tmp_path):
+    given = {
+        "folds": 2.0,
+        "test_share": Fraction(1, 4),
+        "threshold": Decimal("0.5"),
+        "ignore": np.array(["age", "shop"]),
+    }
+    breakeven.train(loans(400), **LOANS, **given, model="logistic", registry=tmp_path)
+    spec = breakeven.load(registry=tmp_path).provenance.spec
+    assert [getattr(spec, name) for name in given] == [2, 0.25, 0.5, ("age", "shop")]
 
 
 def test_a_stored_spec_trains_the_same_model_again(tmp_path):

@@ -9,7 +9,7 @@ from breakeven.cli.display import print_json, print_table, say
 from breakeven.features.labels import Label
 from breakeven.model.provenance import FitSummary, Provenance
 from breakeven.registry.catalog import Registry
-from breakeven.report.wording import between, figure, percent
+from breakeven.report.wording import between, figure, fixed, percent
 
 Document = Mapping[str, Any]
 
@@ -129,7 +129,7 @@ def _candidates(training: Provenance) -> None:
                 "*" * (entry["name"] == training.chosen),
                 entry["name"],
                 ", ".join(f"{name} {figure(value, 3)}" for name, value in entry["setting"].items()),
-                *(f"{entry[name]:,.4f}" for name in ("log_loss", "auc", "zero_one_loss", "cost_per_row")),
+                *(fixed(entry[name], 4) for name in ("log_loss", "auc", "zero_one_loss", "cost_per_row")),
             )
             for entry in training.candidates
         ),

@@ -64,10 +64,12 @@ class Tuning(TypedDict):
 
 
 class Measures(TypedDict):
+    """There is no AUC if all the scored rows of a class have no weight."""
+
     log_loss: float
     zero_one_loss: float
     cost_per_row: float
-    auc: float
+    auc: float | None
 
 
 class Compared(Measures, Tuning):

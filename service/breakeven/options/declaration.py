@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
+from numbers import Number
 from typing import Annotated, Any, NamedTuple, get_origin
 
 Names = tuple[str, ...]
@@ -39,13 +40,20 @@ class Options:
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            value = getattr(self, field.name)
-            if getattr(field.type, "__origin__", None) == Names:
-                value = (value,) if isinstance(value, str) else tuple(value or ())
-            elif getattr(field.type, "__origin__", None) is bool:
-                value = bool(value)
-            elif isinstance(value, os.PathLike):
-                value = os.fspath(value)
-            elif hasattr(value, "item"):
-                value = value.item()
-            object.__setattr__(self, field.name, value)
+            plain = _plain(getattr(self, field.name), getattr(field.type, "__origin__", None))
+            object.__setattr__(self, field.name, plain)
+
+
+def _plain(value: Any, kind: Any) -> Any:
+    """As the declared type where it can be, since a version's options are read back strictly."""
+    if kind is bool:
+        return bool(value)
+    if kind == Names:
+        return () if value is None else (str(value),) if isinstance(value, str) else tuple(map(str, value))
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    value = value.item() if hasattr(value, "item") else value
+    for own in (str, float, int) if isinstance(value, Number) else ():
+        if kind in (own, own | None) and (own is not int or value % 1 == 0):
+            return own(value)
+    return value

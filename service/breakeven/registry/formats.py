@@ -3,6 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
+
+from breakeven.options.reading import ReadOptions
+from breakeven.options.spec import Spec
+
 
 def _from_1(manifest: Any) -> None:
     """The options were scattered through `training`, and those of the search were not kept."""
@@ -11,9 +16,9 @@ def _from_1(manifest: Any) -> None:
     monotone, costs, two_way = training.pop("monotone", {}), analysis["costs"], analysis["empirical"] is not None
     families = {candidate["family"] for candidate in training["candidates"]} - {"blend"}
     rows = training["training_rows"] + training["test_rows"]
-    training["spec"] = {
+    options = {
         **training.pop("roles"),
-        **{name: training.pop(name) for name in ("reading", "prevalence", "seed")},
+        **{name: training.pop(name) for name in ("prevalence", "seed")},
         **analysis["limits"],
         **({f"cost_{name}": cost for name, cost in costs.items()} if two_way else {}),
         "costs": {"actions": costs} if policy["costs"]["actions"] else None,
@@ -31,6 +36,8 @@ def _from_1(manifest: Any) -> None:
         "folds": training.get("folds", 5),
         "calibrate": training.get("imported", {}).get("calibrated", True),
     }
+    # They were stored as Python callers passed them, such as a number for a sheet's name.
+    training["spec"] = msgspec.to_builtins(Spec(**options, reading=ReadOptions(**training.pop("reading"))))
 
 
 UPGRADES: dict[int, Callable[[Any], None]] = {1: _from_1}

@@ -53,7 +53,7 @@ class Judge:
         }
 
     def loss(self, measures: Measures) -> tuple[float, float]:
-        losses = {"error": measures["zero_one_loss"], "cost": measures["cost_per_row"], "auc": -measures["auc"]}
+        losses = {"error": measures["zero_one_loss"], "cost": measures["cost_per_row"], "auc": -(measures["auc"] or 0)}
         return losses.get(self.criterion, measures["log_loss"]), measures["log_loss"]
 
 
