@@ -1,37 +1,30 @@
 """Score a folder of Parquet files into a folder of the same layout, which appears whole or not at all."""
 
 import os
-import tempfile
+import pickle
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from contextvars import copy_context
-from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
 from pathlib import Path
 
 import polars as pl
 
-from breakeven.batch.scorer import FieldWarning, FrameScorer
-from breakeven.batch.shipping import pack, unpack
+from breakeven.batch.scorer import FieldWarning, FrameScorer, for_workers
+from breakeven.drafts import drafting
 from breakeven.errors import InputError, UnavailableError, on_command_line, option
 from breakeven.model.model import Model
-from breakeven.tables import ReadOptions, Scored, append_columns, score_file, write_table
+from breakeven.options.reading import ReadOptions
+from breakeven.tables import Scored, append_columns, score_file, write_table
 from breakeven.tables.parquet import UNREADABLE, scan_parquet
 
 Result = tuple[Scored, Counter[tuple[int, int]]]
+_Task = Callable[[Model], Result]
 
 CONNECT_SECONDS = 10
-
-
-@dataclass(frozen=True)
-class _Task:
-    source: Path
-    output: Path
-    reasons: int
-    reading: ReadOptions
 
 
 def score_folder(
@@ -41,7 +34,7 @@ def score_folder(
     *,
     scheduler: str | None = None,
     reasons: int = 0,
-    reading: ReadOptions = ReadOptions(),  # noqa: B008  It is frozen.
+    reading: ReadOptions = ReadOptions(),
 ) -> tuple[Scored, list[FieldWarning]]:
     """The totals, and the warnings by field. With `scheduler`, each file is a task for that Dask cluster."""
     source, target = Path(folder).resolve(), Path(output).resolve()
@@ -50,25 +43,16 @@ def score_folder(
         raise InputError(f"{folder} is not a folder with .parquet files in it")
     if target.is_relative_to(source):
         raise InputError(f"{option('output')} {output} is inside the input folder; choose another place")
-    try:
+    with drafting(output) as draft:
         if target.exists() and (not target.is_dir() or any(target.iterdir())):
             raise InputError(f"{option('output')} {output} exists, and is never replaced. Name a new or empty folder")
-        with tempfile.TemporaryDirectory(
-            prefix=".breakeven-", dir=target.parent, ignore_cleanup_errors=True
-        ) as scratch:
-            # Tasks write outside the draft, since a worker that is killed leaves its unfinished file behind.
-            tasks = [_Task(source / f, Path(scratch, f"{at}.parquet"), reasons, reading) for at, f in enumerate(files)]
-            packed = pack(model)
-            results = _on_dask(scheduler, packed, tasks) if scheduler else [_score(packed, task) for task in tasks]
-            draft = Path(scratch, "draft")
-            for file, task in zip(files, tasks, strict=True):
-                (draft / file).parent.mkdir(parents=True, exist_ok=True)
-                task.output.rename(draft / file)
-            draft.replace(target)
-    except OSError as error:
-        raise InputError(
-            f"cannot write {output}: {error.strerror}. Check that the folder above it exists, is writable and has room"
-        ) from None
+        # Tasks write outside the draft, since a worker that is killed leaves its unfinished file behind.
+        parts = [draft.with_name(f"{at}.parquet") for at in range(len(files))]
+        tasks = [partial(_score, source / f, part, reasons, reading) for f, part in zip(files, parts, strict=True)]
+        results = _on_dask(scheduler, model, tasks) if scheduler else [task(model) for task in tasks]
+        for file, part in zip(files, parts, strict=True):
+            (draft / file).parent.mkdir(parents=True, exist_ok=True)
+            part.rename(draft / file)
     together, renamed = FrameScorer(model), {old: new for scored, _ in results for old, new in scored.renamed.items()}
     together.noted = sum((noted for _, noted in results), Counter())
     return Scored(sum(scored.rows for scored, _ in results), renamed), together.warnings()
@@ -92,23 +76,22 @@ def _parquet_files(folder: Path) -> list[Path]:
     return sorted(files)
 
 
-def _score(packed: bytes, task: _Task) -> Result:
-    model = unpack(packed)
-    scorer = FrameScorer(model, task.reasons)
+def _score(source: Path, output: Path, reasons: int, reading: ReadOptions, model: Model) -> Result:
+    scorer = FrameScorer(model, reasons)
     try:
-        if (empty := _without_rows(task.source)) is not None:
+        if (empty := _without_rows(source)) is not None:
             frame, renamed = append_columns(empty, scorer([]))
-            return Scored(write_table([frame], task.output), renamed), scorer.noted
-        return score_file(task.source, task.output, model.encoder.fields, scorer, task.reading), scorer.noted
+            return Scored(write_table([frame], output), renamed), scorer.noted
+        return score_file(source, output, model.encoder.fields, scorer, reading), scorer.noted
     except InputError as error:
-        raise InputError(f"in {task.source.parent}: {error}") from None
+        raise InputError(f"in {source.parent}: {error}") from None
 
 
-def _score_on_worker(as_flags: bool, packed: bytes, task: _Task) -> Result:
+def _score_on_worker(as_flags: bool, model: Model, task: _Task) -> Result:
     """A worker has none of the caller's context, which says how an error spells an option."""
     context = copy_context()
     context.run(on_command_line.set, as_flags)
-    return context.run(_score, packed, task)
+    return context.run(task, model)
 
 
 def _without_rows(path: Path) -> pl.DataFrame | None:
@@ -120,7 +103,7 @@ def _without_rows(path: Path) -> pl.DataFrame | None:
     return None
 
 
-def _on_dask(address: str, packed: bytes, tasks: Sequence[_Task]) -> list[Result]:
+def _on_dask(address: str, model: Model, tasks: Sequence[_Task]) -> list[Result]:
     try:
         distributed = import_module("distributed")
     except ImportError:
@@ -133,9 +116,10 @@ def _on_dask(address: str, packed: bytes, tasks: Sequence[_Task]) -> list[Result
         raise UnavailableError(f"no Dask scheduler answers at {address}") from None
     with client:
         # As a task's result, and not scattered, so that the scheduler can make it again if its worker dies.
-        model, score = client.submit(bytes, packed), partial(_score_on_worker, on_command_line.get())
+        shipped = client.submit(pickle.loads, pickle.dumps(for_workers(model)))
+        score = partial(_score_on_worker, on_command_line.get())
         try:
-            results: list[Result] = client.gather(client.map(score, [model] * len(tasks), tasks, pure=False))
+            results: list[Result] = client.gather(client.map(score, [shipped] * len(tasks), tasks, pure=False))
         except (CancelledError, ImportError, distributed.KilledWorker, OSError) as error:
             raise UnavailableError(f"the Dask cluster did not finish, so nothing was written: {error}") from None
     return results

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from breakeven.batch.shipping import pack, unpack
+from breakeven.batch.scorer import for_workers
 from breakeven.model.model import Model
 from breakeven.tables import append_columns
 
@@ -16,11 +16,11 @@ if TYPE_CHECKING:
 
 def partition_scorer(model: Model, *, reasons: int = 0) -> Callable[["pd.DataFrame"], "pd.DataFrame"]:
     """A function that gives a pandas frame back, index and all, with the columns that `breakeven score` adds."""
-    return partial(_score_partition, pack(model), reasons)
+    return partial(_score_partition, for_workers(model), reasons)
 
 
-def _score_partition(packed: bytes, reasons: int, frame: "pd.DataFrame") -> "pd.DataFrame":
-    decisions = unpack(packed).score(frame, reasons=reasons)
+def _score_partition(model: Model, reasons: int, frame: "pd.DataFrame") -> "pd.DataFrame":
+    decisions = model.score(frame, reasons=reasons)
     headers = pl.DataFrame(schema=[str(name) for name in frame.columns])
     added = decisions.rename(append_columns(headers, decisions.clear())[1]).to_pandas()
     return frame.assign(**{name: column.array for name, column in added.items()})

@@ -1,7 +1,7 @@
 """Scores frame after frame, and counts their warnings by field."""
 
 from collections import Counter
-from threading import Lock
+from dataclasses import replace
 from typing import Any, TypedDict
 
 import numpy as np
@@ -19,19 +19,23 @@ class FieldWarning(TypedDict):
     message: str
 
 
+def for_workers(model: Model) -> Model:
+    """Without the stored scores, which grow with the training data and play no part in a decision."""
+    return replace(model, evidence=None)  # type: ignore[arg-type]
+
+
 class FrameScorer:
     """`noted` counts rows by the feature's place and the note."""
 
     def __init__(self, model: Model, reasons: int = 0) -> None:
-        self._model, self._reasons, self._lock = model, reasons, Lock()
+        self._model, self._reasons = model, reasons
         self.noted: Counter[tuple[int, int]] = Counter()
 
     def __call__(self, rows: Any) -> pl.DataFrame:
         batch = self._model.encode(rows)
         for note in WARNINGS if batch.noted else ():
             counts = (batch.notes == note).sum(axis=0)
-            with self._lock:
-                self.noted.update({(column, note): int(counts[column]) for column in np.flatnonzero(counts).tolist()})
+            self.noted.update({(column, note): int(counts[column]) for column in np.flatnonzero(counts).tolist()})
         return as_frame(self._model.predictions(batch, self._reasons))
 
     def warnings(self) -> list[FieldWarning]:

@@ -2,41 +2,24 @@
 
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from operator import attrgetter
-from typing import Literal
 
 import polars as pl
 
 from breakeven.errors import InputError, option
 from breakeven.features.text import MISSING_NUMBER
 from breakeven.tables.categories import as_booleans, clean, gap_note, trimmed
-from breakeven.tables.dates import any_dates, day_numbers, in_utc, months, read_dates
-from breakeven.tables.numbers import (
-    NumberReader,
-    Numerals,
-    maybe_numbers,
-    narrowed,
-    too_long,
-    try_numbers,
-    typed_numbers,
-)
-from breakeven.tables.source import Chunk
-
-Kind = Literal["number", "category", "boolean", "date"]
+from breakeven.tables.dates import day_numbers, in_utc, months, read_dates
+from breakeven.tables.numbers import NumberReader, Numerals, narrowed, too_long, try_numbers, typed_numbers
+from breakeven.tables.source import Chunk, Column, fits_a_cell
 
 # More distinct numbers than this are measurements, not codes or bands such as 0, 1, 2 and "3 or more".
 _MANY = 20
 _BAND = r"(?i)^\s*(?:[<>≤≥]=?\s*\d+|\d+\s*(?:\+|or more|(?:-|to)\s*\d+)|(?:more than|over|under) \d+)\s*$"
+# A necessary condition for `read_written`, which spares Python the cells that are plainly words or codes.
+_MAYBE_NUMBER = r"^\W*(?:\pL{2,3}\W*|\pL\$\W*)?\d[\d\W]*(?:[eE]\W?\d+\W*)?(?:\pL{2,3}\W*|\pL\$\W*)?$"
 _WITH_UNIT = r"^[-+]?[0-9][0-9.,]*(\s+[^0-9]{1,12}|[^0-9\s]{2,4})$"
-
-
-@dataclass(frozen=True)
-class Column:
-    values: pl.Series
-    kind: Kind
-    notes: list[str] = field(default_factory=list)
-    fault: str | None = None
 
 
 @dataclass(frozen=True)
@@ -50,7 +33,7 @@ class Wishes:
     date_order: str | None
 
 
-def settle(table: Chunk, wishes: Wishes, reader: NumberReader) -> list[Column]:
+def settle(table: Chunk, wishes: Wishes, reader: NumberReader) -> dict[str, Column]:
     texts = table.frame.select(pl.col(pl.String)).drop(wishes.categorical, strict=False)
     tried = try_numbers(texts)
     # What each column shows by itself is found side by side. The rest goes in order, as columns inform one another.
@@ -60,7 +43,7 @@ def settle(table: Chunk, wishes: Wishes, reader: NumberReader) -> list[Column]:
         threads.map(attrgetter("narrow"), numbers.values())
         padded = dict(zip(numbers, threads.map(_has_leading_zeros, numbers.values()), strict=True))
     witnesses = {name: each for name, each in numbers.items() if each.is_plain or not each.words.any()}
-    columns = []
+    columns = {}
     for cells in table.frame:
         name = cells.name
         try:
@@ -88,7 +71,7 @@ def settle(table: Chunk, wishes: Wishes, reader: NumberReader) -> list[Column]:
                 raise
             # Free text may yet be left out, so the fault waits until the column is used.
             column = replace(column, fault=error.message)
-        columns.append(column)
+        columns[name] = column
     return columns
 
 
@@ -106,10 +89,10 @@ def _mostly_numbers(numerals: Numerals) -> bool:
         return True
     # Counted in Polars first, so that a million identifiers are never read one by one.
     distinct = numerals.distinct_odd
-    if not numerals.plain.count() and not maybe_numbers(distinct).any():
+    if not numerals.plain.count() and not distinct.str.contains(_MAYBE_NUMBER).any():
         return False
     odd = numerals.text.filter(numerals.odd)
-    if len(distinct) > 1000 and numerals.plain.count() + maybe_numbers(odd).sum() < len(odd) / 2:
+    if len(distinct) > 1000 and numerals.plain.count() + odd.str.contains(_MAYBE_NUMBER).sum() < len(odd) / 2:
         return False
     words = numerals.text.filter(numerals.words)
     numbers = numerals.text.filter(~numerals.words & ~numerals.gaps)
@@ -153,9 +136,8 @@ def _words(table: Chunk, tried: Numerals, wishes: Wishes) -> Column:
         return Column(text.cast(pl.Float64), "number", ["no values"])
     if (booleans := as_booleans(text, levels)) is not None:
         return Column(booleans, "boolean", notes)
-    if any_dates(trimmed(levels)) and (dates := read_dates(table, text, wishes.date_order)):
-        fault = dates.fault and table.origin.error(dates.fault).message
-        return Column(dates.values, "date", notes + [dates.note] * bool(dates.note), fault)
+    if dates := read_dates(table, text, trimmed(levels), wishes.date_order):
+        return replace(dates, notes=notes + dates.notes)
     if (first_days := months(text)) is not None:
         return Column(first_days, "date", notes)
     _refuse_units(table, text, levels)
@@ -167,10 +149,9 @@ def _refuse_units(table: Chunk, text: pl.Series, levels: pl.Series) -> None:
     if len(levels) <= _MANY or not (with_unit := trimmed(levels).str.contains(_WITH_UNIT)).any():
         return
     units = trimmed(levels.filter(with_unit)).str.extract(_WITH_UNIT)
-    others = (
-        set(trimmed(levels.filter(~with_unit)).str.to_lowercase()) - MISSING_NUMBER if units.n_unique() <= 2 else None
-    )
-    if others is not None and len(others) <= 0.1 * len(levels):
+    if units.n_unique() > 2:
+        return
+    if len(set(trimmed(levels.filter(~with_unit)).str.to_lowercase()) - MISSING_NUMBER) <= 0.1 * len(levels):
         cells = table.cite(text.name, text.str.contains(_WITH_UNIT))
         raise table.origin.error(
             f"column {text.name} has a unit beside its numbers: {cells}. "
@@ -198,7 +179,7 @@ def _typed(table: Chunk, cells: pl.Series, wishes: Wishes, reader: NumberReader)
 
 
 def _as_text(table: Chunk, cells: pl.Series) -> pl.Series:
-    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Duration):
+    if not fits_a_cell(cells.dtype):
         raise table.origin.error(
             f"column {cells.name} holds {cells.dtype.base_type()} values, not numbers, words or dates. "
             f'Convert it, or pass {option("ignore")} "{cells.name}"'

@@ -1,13 +1,12 @@
 """Columns of dates in their usual spellings."""
 
 import re
-from dataclasses import dataclass
 
 import polars as pl
 
 from breakeven.errors import option
 from breakeven.features.text import MISSING_NUMBER
-from breakeven.tables.source import Chunk
+from breakeven.tables.source import Chunk, Column
 
 _SHORT = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _LONG = "(?:january|february|march|april|june|july|august|september|october|november|december)"
@@ -46,20 +45,8 @@ _SERIAL_1970 = 25_569
 _ORDERS = {"dmy": ("%d", "%m"), "mdy": ("%m", "%d")}
 
 
-@dataclass(frozen=True)
-class Dates:
-    values: pl.Series
-    note: str = ""
-    # Why the column cannot put rows in order. It stops only a command that needs them in order.
-    fault: str | None = None
-
-
 def looks_like_date(text: str) -> bool:
     return re.match(_DATE, text.strip()) is not None
-
-
-def any_dates(text: pl.Series) -> bool:
-    return text.str.contains(_DATE).any()
 
 
 def months(text: pl.Series) -> pl.Series | None:
@@ -82,14 +69,12 @@ def day_numbers(numbers: pl.Series) -> pl.Series | None:
     return None
 
 
-def read_dates(chunk: Chunk, text: pl.Series, order: str | None) -> Dates | None:
-    """The trimmed text as dates, or None unless nine cells in ten are dates."""
-    shaped = text.str.contains(_DATE).fill_null(False)
-    if not shaped.any():
+def read_dates(chunk: Chunk, text: pl.Series, levels: pl.Series, order: str | None) -> Column | None:
+    """The trimmed text as dates, or None unless nine cells in ten are dates. `levels` are its distinct cells."""
+    if not levels.str.contains(_DATE).any():
         return None
-    filled = (
-        shaped | ~text.str.to_lowercase().is_in(list(MISSING_NUMBER)).fill_null(True) if not shaped.all() else shaped
-    )
+    shaped = text.str.contains(_DATE).fill_null(False)
+    filled = shaped if shaped.all() else shaped | ~text.str.to_lowercase().is_in(list(MISSING_NUMBER)).fill_null(True)
     if shaped.sum() < 0.9 * int(filled.sum()):
         return None
     formats = _formats(text, shaped)
@@ -104,15 +89,16 @@ def read_dates(chunk: Chunk, text: pl.Series, order: str | None) -> Dates | None
     if (unread := filled & values.is_null()).any():
         fault = f"column {name} holds dates, but also {chunk.cite(text.name, unread)}"
         advice = "Correct those cells" + (f", or check {option('date_order')}" if open_order else "")
-        return Dates(values, f"{unread.sum():,} not readable as dates", f"{fault}. {advice}")
+        note = f"{unread.sum():,} not readable as dates"
+        return Column(values, "date", [note], chunk.origin.error(f"{fault}. {advice}").message)
     for other in readings.values():
         if other.count() == values.count() and (differ := other != values).any():
             fault = (
                 f"column {name} is ambiguous: {chunk.cite(text.name, differ)} may have the day or the month first. "
                 f"Say which with {option('date_order', 'dmy')} or {option('date_order', 'mdy')}"
             )
-            return Dates(values, "day and month could be in either order", fault)
-    return Dates(values, {"dmy": "day first", "mdy": "month first"}[best] if open_order else "")
+            return Column(values, "date", ["day and month could be in either order"], chunk.origin.error(fault).message)
+    return Column(values, "date", [{"dmy": "day first", "mdy": "month first"}[best]] if open_order else [])
 
 
 def _formats(text: pl.Series, pending: pl.Series) -> list[tuple[str, pl.Series]]:

@@ -11,15 +11,7 @@ from breakeven.options.reading import ReadOptions
 from breakeven.tables.blocks import Layout, read_blocks
 from breakeven.tables.files import LONGEST_ROW, bounded_lines, open_text
 from breakeven.tables.grid import tidy
-from breakeven.tables.header import (
-    MOST_COLUMNS,
-    SAMPLE_ROWS,
-    Row,
-    check_names,
-    find_header,
-    names_found,
-    skipped_remark,
-)
+from breakeven.tables.header import MOST_COLUMNS, Row, find_header, names_found, sample_size
 from breakeven.tables.source import Origin, Source
 
 _SEPARATORS = ",;\t|"
@@ -34,10 +26,7 @@ def open_delimited(path: Path, options: ReadOptions, expect: Sequence[str]) -> S
             lines[0] = "\n"
     samples = {separator: _sample(lines, separator) for separator in _SEPARATORS}
     separator = max(samples, key=lambda candidate: _fit(samples[candidate], expect))
-    rows = samples[separator]
-    index = find_header(rows, expect, options.header_row, origin)
-    header, body = rows[index], rows[index + 1 :]
-    check_names(header.cells, origin, header.position)
+    header, body, remarks = find_header(samples[separator], expect, options.header_row, origin)
     last_line = header.position + sum(len(re.findall("\r\n?|\n", cell)) for cell in header.cells)
     if _has_row_names(header, body, lines):
         header = Row(header.position, ["", *header.cells])
@@ -48,13 +37,13 @@ def open_delimited(path: Path, options: ReadOptions, expect: Sequence[str]) -> S
         width = len(header.cells)
     layout = Layout(separator, last_line, named, width)
     chunks = tidy(read_blocks(path, options.encoding, layout, origin), header, body)
-    return Source(origin, chunks, skipped_remark(index), semicolons=separator == ";")
+    return Source(origin, chunks, remarks, semicolons=separator == ";")
 
 
 def _first_lines(path: Path, options: ReadOptions, origin: Origin) -> list[str]:
     lines, size = [], 0
     with open_text(path, options.encoding) as text:
-        for line in islice(bounded_lines(text, origin), SAMPLE_ROWS + (options.header_row or 0)):
+        for line in islice(bounded_lines(text, origin), sample_size(options)):
             lines.append(line)
             if (size := size + len(line)) > LONGEST_ROW:
                 break

@@ -7,10 +7,11 @@ from functools import cached_property
 
 from breakeven.errors import option
 from breakeven.features.text import MISSING_NUMBER, fold, read_written
+from breakeven.options.reading import ReadOptions
 from breakeven.tables.dates import looks_like_date
 from breakeven.tables.source import Origin, listing, quote
 
-SAMPLE_ROWS = 120
+_SAMPLE_ROWS = 120
 MOST_COLUMNS = 20_000
 # Polars takes a name from ^ to $ for a pattern, and cannot hold half of a surrogate pair.
 _UNUSABLE_NAME = re.compile(r"\A\^.*\$\Z|[\ud800-\udfff]", re.DOTALL)
@@ -31,6 +32,10 @@ class Row:
 
     def key(self, index: int) -> str:
         return self.keys[index] if index < len(self.cells) else ""
+
+
+def sample_size(options: ReadOptions) -> int:
+    return _SAMPLE_ROWS + (options.header_row or 0)
 
 
 def names_found(rows: Sequence[Row], expect: Sequence[str]) -> list[int]:
@@ -63,8 +68,17 @@ def first_full_row(rows: Sequence[Row]) -> int:
     return wide[0]
 
 
-def find_header(rows: Sequence[Row], expect: Sequence[str], header_row: int | None, origin: Origin) -> int:
-    """The header's index in `rows`, which holds no blank row."""
+def find_header(
+    rows: Sequence[Row], expect: Sequence[str], header_row: int | None, origin: Origin
+) -> tuple[Row, Sequence[Row], tuple[str, ...]]:
+    """The header, the rows below it, and a remark on any above it. `rows` holds no blank row."""
+    titles = _header_index(rows, expect, header_row, origin)
+    check_names(rows[titles].cells, origin, rows[titles].position)
+    skipped = f"skipped {titles} title row{'s' * (titles > 1)} above the header"
+    return rows[titles], rows[titles + 1 :], (skipped,) if titles else ()
+
+
+def _header_index(rows: Sequence[Row], expect: Sequence[str], header_row: int | None, origin: Origin) -> int:
     if not rows:
         raise origin.error(f"it is empty; a table needs a {origin.unit} of column names and then its rows", 1)
     if header_row is not None:
@@ -91,10 +105,6 @@ def find_header(rows: Sequence[Row], expect: Sequence[str], header_row: int | No
         )
     _refuse_second_header(header, body, origin)
     return chosen
-
-
-def skipped_remark(titles: int) -> tuple[str, ...]:
-    return (f"skipped {titles} title row{'s' * (titles > 1)} above the header",) if titles else ()
 
 
 def check_names(names: Sequence[str], origin: Origin, position: int | None = None) -> None:

@@ -17,8 +17,6 @@ _READING = pl.Schema(
     {"text": pl.String, "point": pl.Float64, "comma": pl.Float64, "unit": pl.String, "gap": pl.Boolean}
 )
 _NO_SPELLINGS = _READING.to_frame()
-# A necessary condition for `read_written`, which spares Python the cells that are plainly words or codes.
-_MAYBE_NUMBER = r"^\W*(?:\pL{2,3}\W*|\pL\$\W*)?\d[\d\W]*(?:[eE]\W?\d+\W*)?(?:\pL{2,3}\W*|\pL\$\W*)?$"
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,7 @@ class Numerals:
 
     @cached_property
     def narrow(self) -> pl.Series:
-        return _narrowed(self.plain, self.fractions)
+        return self.plain if self.fractions else _as_integers(self.plain)
 
     @cached_property
     def doubtful(self) -> pl.Series:
@@ -83,7 +81,7 @@ class Numerals:
         return cells.fill_null(False)
 
     def two_ways(self) -> pl.Series:
-        return self._among(pl.col("point") != pl.col("comma"))
+        return self._among(pl.col("point") != pl.col("comma")) | self.doubtful
 
     def with_unit(self, unit: str) -> pl.Series:
         return self._among(pl.col("unit") == unit)
@@ -112,10 +110,6 @@ def try_numbers(frame: pl.DataFrame) -> dict[str, Numerals]:
     return {text.name: Numerals(text, values) for text, values in zip(frame, plain, strict=True)}
 
 
-def maybe_numbers(text: pl.Series) -> pl.Series:
-    return text.str.contains(_MAYBE_NUMBER)
-
-
 def _read(spellings: pl.Series) -> pl.DataFrame:
     rows = []
     for text in spellings:
@@ -126,12 +120,11 @@ def _read(spellings: pl.Series) -> pl.DataFrame:
 
 def narrowed(values: pl.Series) -> pl.Series:
     """Whole numbers as integers, so that a label is the same whether it was written 1 or 1.0."""
-    return _narrowed(values, _has_fractions(values))
+    return values if _has_fractions(values) else _as_integers(values)
 
 
-def _narrowed(values: pl.Series, fractions: bool) -> pl.Series:
-    whole = values.count() and not fractions and not too_long(values)
-    return values.cast(pl.Int64) if whole else values
+def _as_integers(whole: pl.Series) -> pl.Series:
+    return whole.cast(pl.Int64) if whole.count() and not too_long(whole) else whole
 
 
 def too_long(values: pl.Series) -> bool:
@@ -199,18 +192,17 @@ class NumberReader:
                 "Write the whole column with one decimal mark"
             )
         if not (self._decimal or name in self._marks or only[mark].any()):
-            if not (numerals.two_ways() | numerals.doubtful).any():
+            if not numerals.two_ways().any():
                 return "."
             mark = self._mark_of_file(chunk, columns, name)
         self._marks[name] = mark
         return mark
 
     def _mark_of_file(self, chunk: Chunk, columns: Mapping[str, Numerals], name: str) -> str:
-        shown = {mark for other in columns.values() for mark in other.marks_shown}
-        shown = shown or set(self._marks.values())
+        shown = {mark for other in columns.values() for mark in other.marks_shown} or set(self._marks.values())
         if len(shown) == 1:
             return shown.pop()
-        doubtful = columns[name].two_ways() | columns[name].doubtful
+        doubtful = columns[name].two_ways()
         commas = columns[name].text.filter(doubtful).str.contains(",", literal=True).any()
         if not (shown or commas or self._semicolons):
             return "."

@@ -1,7 +1,8 @@
 """What every format is read into: rows as typed, in chunks, each row with its place in the source."""
 
 from collections.abc import Generator, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,8 @@ from numpy.typing import NDArray
 
 from breakeven.errors import InputError
 from breakeven.features.text import LONGEST_VALUE, fold
+
+Kind = Literal["number", "category", "boolean", "date"]
 
 CHUNK_ROWS = 50_000
 _EXAMPLES = 5
@@ -27,6 +30,12 @@ class Origin:
     def error(self, message: str, position: int | None = None) -> InputError:
         place = "" if position is None else f", {self.at(position)}"
         return InputError(f"{self.label}{place}: {message}")
+
+    def find(self, columns: Sequence[str], name: str, option: str) -> str:
+        for column in columns:
+            if fold(column) == fold(name):
+                return column
+        raise InputError(f'{option} "{name}" is not a column of {self.label}, which has: {listing(columns)}')
 
 
 @dataclass(frozen=True)
@@ -69,6 +78,21 @@ class Source:
     semicolons: bool = False
 
 
+@dataclass(frozen=True)
+class Column:
+    """A column once its type is settled. `fault` stops only a command that relies on the column."""
+
+    values: pl.Series
+    kind: Kind
+    notes: list[str] = field(default_factory=list)
+    fault: str | None = None
+
+
+def fits_a_cell(dtype: pl.DataType) -> bool:
+    """Whether values of this type have a form as text."""
+    return not (dtype.is_nested() or dtype in (pl.Binary, pl.Object, pl.Duration))
+
+
 def quote(value: object) -> str:
     text = "".join(char if char.isprintable() else " " for char in str(value)[:41])
     return f'"{text[:37]}..."' if len(text) > 40 else f'"{text}"'
@@ -77,10 +101,3 @@ def quote(value: object) -> str:
 def listing(names: Iterable[str], limit: int = 40) -> str:
     named = [name.strip() for name in names if name.strip()]
     return ", ".join(named[:limit]) + (f" and {len(named) - limit:,} more" if len(named) > limit else "")
-
-
-def find_column(columns: Sequence[str], name: str, option: str, label: str) -> str:
-    for column in columns:
-        if fold(column) == fold(name):
-            return column
-    raise InputError(f'{option} "{name}" is not a column of {label}, which has: {listing(columns)}')

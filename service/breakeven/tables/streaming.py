@@ -17,12 +17,11 @@ from breakeven.tables.extensions import without_extensions
 from breakeven.tables.formats import no_rows, open_source, path_of
 from breakeven.tables.numbers import NumberReader, try_numbers, typed_numbers
 from breakeven.tables.prefetch import prefetch
-from breakeven.tables.source import Chunk, listing
+from breakeven.tables.source import Chunk, fits_a_cell, listing
 from breakeven.tables.totals import Totals
 from breakeven.tables.writing import write_table
 
 Fields = Mapping[str, Literal["number", "category"]]
-_DEFAULTS = ReadOptions()
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ def score_file(
     output: str | os.PathLike[str],
     fields: Fields,
     decide: Callable[[pl.DataFrame], pl.DataFrame],
-    options: ReadOptions = _DEFAULTS,
+    options: ReadOptions = ReadOptions(),
 ) -> Scored:
     """Write each row of `source` as it was typed, followed by the columns that `decide` gives for its `fields`."""
     opened = open_source(source, options, list(fields))
@@ -104,7 +103,7 @@ def _flat(chunk: Chunk, cells: pl.Series, kind: str) -> pl.Series:
     """The cells as numbers or text, or as booleans in a category."""
     chunk.refuse_long_cells(cells.name)
     dtype = cells.dtype
-    if dtype.is_nested() or dtype in (pl.Binary, pl.Object, pl.Duration):
+    if not fits_a_cell(dtype):
         raise chunk.origin.error(
             f"column {cells.name} holds {dtype.base_type()} values, but the model needs a {kind}. Convert it"
         )

@@ -15,17 +15,16 @@ from numpy.typing import NDArray
 from breakeven.errors import InputError, option
 from breakeven.features.text import fold
 from breakeven.options.reading import ReadOptions
-from breakeven.tables.columns import Kind, Wishes, settle
+from breakeven.tables.columns import Wishes, settle
 from breakeven.tables.extensions import without_extensions
 from breakeven.tables.files import bare
 from breakeven.tables.formats import no_rows, open_source, path_of
 from breakeven.tables.numbers import NumberReader
-from breakeven.tables.source import CHUNK_ROWS, Chunk, Origin, find_column
+from breakeven.tables.source import CHUNK_ROWS, Chunk, Kind, Origin
 from breakeven.tables.totals import Totals
 
 # A nameless first column, and what pandas and readr call it once they have read and saved it again.
 _ROW_NUMBERS = re.compile(r"|unnamed: 0|\.\.\.1")
-_DEFAULTS = ReadOptions()
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +45,14 @@ class Table:
     @cached_property
     def digest(self) -> str:
         """SHA-256 of the file as it is when first asked, or of a frame's contents."""
-        return _file_digest(self._path) if self._path else _frame_digest(self.frame)
+        if self._path:
+            with self._path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+        # Of the text, since Polars' own hashes change from one release to the next.
+        digest = hashlib.sha256()
+        for number, part in enumerate(self.frame.iter_slices(CHUNK_ROWS)):
+            digest.update(part.write_csv(include_header=number == 0).encode())
+        return digest.hexdigest()
 
     def strictly(self, column: str) -> pl.Series:
         """A column, or the fault that was passed over in reading it."""
@@ -56,7 +62,7 @@ class Table:
 
     def find(self, name: str, option: str) -> str:
         """The header that the user meant by `name`, which was given to `option`."""
-        return find_column(self.frame.columns, name, option, self._origin.label)
+        return self._origin.find(self.frame.columns, name, option)
 
     def locate(self, row: int) -> str:
         """Where a row of `frame` is in the source, such as "line 14"."""
@@ -65,19 +71,13 @@ class Table:
     def times(self, column: str) -> pl.Series:
         """A column of dates or numbers by which every row can be put in order."""
         values = self.strictly(column)
-        if self.kinds[column] not in ("date", "number"):
-            # Quarters such as 2024-Q1 sort as text, but only if all have one shape.
-            if (
-                self.kinds[column] == "category"
-                and values.str.contains(r"^\d{4}-[QW]\d\d?$").all()
-                and values.str.replace_all(r"\d", "0").drop_nulls().n_unique() == 1
-            ):
-                values = values.str.replace_all(r"\D", "").cast(pl.Int64)
-            else:
-                raise self._origin.error(
-                    f"column {column} cannot put the rows in order, as it holds neither dates nor numbers. "
-                    "Write its dates like 2024-01-31"
-                )
+        if self.kinds[column] == "category" and _are_quarters_or_weeks(values):
+            values = values.str.replace_all(r"\D", "").cast(pl.Int64)
+        elif self.kinds[column] not in ("date", "number"):
+            raise self._origin.error(
+                f"column {column} cannot put the rows in order, as it holds neither dates nor numbers. "
+                "Write its dates like 2024-01-31"
+            )
         if values.has_nulls():
             raise self._origin.error(
                 f"column {column} is empty, so the row has no place in time. Fill it in or delete the row",
@@ -87,7 +87,7 @@ class Table:
 
 
 def read_table(
-    source: Any, options: ReadOptions = _DEFAULTS, *, expect: Sequence[str] = (), unused: Sequence[str] | None = ()
+    source: Any, options: ReadOptions = ReadOptions(), *, expect: Sequence[str] = (), unused: Sequence[str] | None = ()
 ) -> Table:
     """Read a path, a Polars or pandas frame, a list of dicts or a dict of lists.
 
@@ -106,19 +106,13 @@ def read_table(
     whole = Chunk(cells, np.concatenate([chunk.positions for chunk in chunks]), origin)
     expected = _headers(cells, expect)
     wishes = Wishes(
-        categorical=[find_column(cells.columns, n, option("categorical"), origin.label) for n in options.categorical],
-        numeric=[find_column(cells.columns, n, option("numeric"), origin.label) for n in options.numeric],
+        categorical=[origin.find(cells.columns, name, option("categorical")) for name in options.categorical],
+        numeric=[origin.find(cells.columns, name, option("numeric")) for name in options.numeric],
         expected=expected,
         unused=set(cells.columns) - expected if unused is None else _headers(cells, unused),
         date_order=options.date_order,
     )
-    columns = dict(
-        zip(
-            cells.columns,
-            settle(whole, wishes, NumberReader(options.decimal, opened.semicolons)),
-            strict=True,
-        )
-    )
+    columns = settle(whole, wishes, NumberReader(options.decimal, opened.semicolons))
     frame = pl.DataFrame({name: column.values for name, column in columns.items()})
     totals = Totals()
     totals.add([frame[name] for name, column in columns.items() if column.kind == "number"])
@@ -135,19 +129,12 @@ def read_table(
     )
 
 
+def _are_quarters_or_weeks(text: pl.Series) -> bool:
+    """Such as 2024-Q1, which sort as text, but only if all have one shape."""
+    shapes = text.str.replace_all(r"\d", "0").drop_nulls()
+    return text.str.contains(r"^\d{4}-[QW]\d\d?$").all() and shapes.n_unique() == 1
+
+
 def _headers(cells: pl.DataFrame, names: Sequence[str]) -> set[str]:
     keys = set(map(fold, names))
     return {header for header in cells.columns if fold(header) in keys}
-
-
-def _file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _frame_digest(frame: pl.DataFrame) -> str:
-    # Of the text, since Polars' own hashes change from one release to the next.
-    digest = hashlib.sha256()
-    for number, part in enumerate(frame.iter_slices(CHUNK_ROWS)):
-        digest.update(part.write_csv(include_header=number == 0).encode())
-    return digest.hexdigest()

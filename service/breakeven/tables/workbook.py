@@ -16,15 +16,7 @@ from breakeven.features.text import fold
 from breakeven.options.reading import ReadOptions
 from breakeven.tables import xlsx
 from breakeven.tables.grid import tidy
-from breakeven.tables.header import (
-    SAMPLE_ROWS,
-    Row,
-    check_names,
-    find_header,
-    first_full_row,
-    names_found,
-    skipped_remark,
-)
+from breakeven.tables.header import Row, find_header, first_full_row, names_found, sample_size
 from breakeven.tables.numbers import narrowed
 from breakeven.tables.source import CHUNK_ROWS, Chunk, Origin, Source, listing
 
@@ -62,10 +54,7 @@ def open_workbook(path: Path, options: ReadOptions, expect: Sequence[str]) -> So
     for (column, row), error in survey.errors.items():
         if column - first < text.width and row <= text.height:
             text[row - 1, column - first] = error
-    rows = _sample(text, options)
-    index = find_header(rows, expect, options.header_row, origin)
-    header = rows[index]
-    check_names(header.cells, origin, header.position)
+    header, sample, remarks = find_header(_sample(text, options), expect, options.header_row, origin)
     below = (frame.slice(header.position) for frame in (text, floats, flags))
     body = pl.DataFrame([_cells(*readings) for readings in zip(*below, strict=True)])
     positions = header.position + 1 + np.arange(body.height)
@@ -73,8 +62,7 @@ def open_workbook(path: Path, options: ReadOptions, expect: Sequence[str]) -> So
         Chunk(body.slice(start, CHUNK_ROWS), positions[start : start + CHUNK_ROWS], origin)
         for start in range(0, body.height, CHUNK_ROWS)
     )
-    remarks = ((f"read sheet {sheet}",) if several else ()) + skipped_remark(index)
-    return Source(origin, tidy(chunks, header, rows[index + 1 :]), remarks)
+    return Source(origin, tidy(chunks, header, sample), (f"read sheet {sheet}", *remarks) if several else remarks)
 
 
 def _is_xlsx(path: Path) -> bool:
@@ -106,7 +94,7 @@ def _load(book: fastexcel.ExcelReader, sheet: str, dtype: Literal["string", "flo
 
 
 def _sample(text: pl.DataFrame, options: ReadOptions) -> list[Row]:
-    head = text.head(SAMPLE_ROWS + (options.header_row or 0)).fill_null("")
+    head = text.head(sample_size(options)).fill_null("")
     return [row for position, cells in enumerate(head.rows(), 1) if (row := Row(position, cells)).filled]
 
 
@@ -120,7 +108,7 @@ def _choose_sheet(book: fastexcel.ExcelReader, path: Path, options: ReadOptions,
     if len(names) == 1:
         return names[0]
     if _is_xlsx(path):
-        book = fastexcel.read_excel(xlsx.first_rows(path, SAMPLE_ROWS + (options.header_row or 0)))
+        book = fastexcel.read_excel(xlsx.first_rows(path, sample_size(options)))
     fits = {name: _fit(_sample(_load(book, name, "string"), options), expect) for name in names}
     top = max(fits.values())
     best = [name for name, fit in fits.items() if fit == top]

@@ -1,17 +1,17 @@
-"""Writing a table so that it appears whole or not at all."""
+"""Writing a table, in the format that its name asks for."""
 
 import os
-import shutil
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
 import polars as pl
 
+from breakeven.drafts import drafting
 from breakeven.errors import InputError
 from breakeven.features.text import read_written
 from breakeven.tables.extensions import without_extensions
+from breakeven.tables.source import fits_a_cell
 
 # Signs alone, such as the dash that marks a gap, are not run.
 _FORMULA = r"^\s*(?:=|[-+@]+\s*[^-+@\s])"
@@ -24,33 +24,11 @@ def write_table(frames: Iterable[pl.DataFrame], output: str | os.PathLike[str]) 
         raise InputError(f"cannot write {path.name}: the name must end in one of {', '.join(_WRITERS)}")
     if path.exists() and not path.is_file():
         raise InputError(f"cannot write {path}: it is a folder or a device. Name a file")
-    rows = 0
-
-    def counted() -> Iterator[pl.DataFrame]:
-        nonlocal rows
-        for frame in frames:
-            rows += frame.height
-            yield frame
-
-    try:
-        target = path.resolve()
-        # Beside the target, because only a rename within one file system is atomic.
-        with tempfile.TemporaryDirectory(prefix=".breakeven-", dir=target.parent) as folder:
-            draft = Path(folder, "draft")
-            write(counted(), draft)
-            with draft.open("rb+") as file:
-                os.fsync(file.fileno())
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
-    except OSError as error:
-        raise InputError(
-            f"cannot write {path}: {error.strerror or error}. Check that its folder exists, is writable and has room"
-        ) from None
-    return rows
+    with drafting(path) as draft:
+        return sum(write(frames, draft))
 
 
-def _write_delimited(separator: str, frames: Iterable[pl.DataFrame], draft: Path) -> None:
+def _write_delimited(separator: str, frames: Iterable[pl.DataFrame], draft: Path) -> Iterator[int]:
     with draft.open("wb") as file:
         for number, frame in enumerate(map(without_extensions, frames)):
             if number == 0:
@@ -58,11 +36,12 @@ def _write_delimited(separator: str, frames: Iterable[pl.DataFrame], draft: Path
                 names = _guarded(pl.DataFrame({"name": frame.columns})).transpose()
                 names.write_csv(file, separator=separator, include_header=False)
             _guarded(frame).write_csv(file, separator=separator, include_header=False)
+            yield frame.height
 
 
 def _refuse_nested(frame: pl.DataFrame) -> None:
     for name, dtype in frame.schema.items():
-        if dtype.is_nested() or dtype in (pl.Binary, pl.Object, pl.Duration):
+        if not fits_a_cell(dtype):
             raise InputError(f"CSV cannot hold the {dtype.base_type()} values of column {name}. Write a .parquet file")
 
 
@@ -89,22 +68,25 @@ def _is_harmless(least: str | None, greatest: str | None) -> bool:
     return (least >= "0" and greatest < "=") or (least >= "A" and greatest < "~")
 
 
-def _write_json_lines(frames: Iterable[pl.DataFrame], draft: Path) -> None:
+def _write_json_lines(frames: Iterable[pl.DataFrame], draft: Path) -> Iterator[int]:
     with draft.open("wb") as file:
         for frame in frames:
             without_extensions(frame).write_ndjson(file)
+            yield frame.height
 
 
-def _write_parquet(frames: Iterable[pl.DataFrame], draft: Path) -> None:
+def _write_parquet(frames: Iterable[pl.DataFrame], draft: Path) -> Iterator[int]:
     # Polars cannot append to a Parquet file, but it can stream several into one.
     parts = []
     for number, frame in enumerate(frames):
         parts.append(draft.with_name(f"{number}.parquet"))
         frame.write_parquet(parts[-1], compression="lz4", statistics=False)
+        yield frame.height
     (pl.scan_parquet(parts, glob=False, hive_partitioning=False) if parts else pl.LazyFrame()).sink_parquet(draft)
 
 
-_WRITERS: dict[str, Callable[[Iterable[pl.DataFrame], Path], None]] = {
+# Each yields the number of rows in a frame once it has written them.
+_WRITERS: dict[str, Callable[[Iterable[pl.DataFrame], Path], Iterator[int]]] = {
     ".csv": partial(_write_delimited, ","),
     ".tsv": partial(_write_delimited, "\t"),
     ".parquet": _write_parquet,

@@ -25,6 +25,10 @@ class Column:
         return values if self.numbers is None else self.numbers[np.nan_to_num(values, nan=-1).astype(np.int64)]
 
 
+def read_columns(columns: Sequence[Column], matrix: Floats) -> Floats:
+    return np.column_stack([column.read(matrix) for column in columns])
+
+
 def from_treelite(
     model: Any, schema: Schema, columns: Sequence[Column], cut: Callable[[Floats], Floats] = np.asarray
 ) -> Trees:

@@ -11,7 +11,7 @@ from breakeven.compiled import Floats
 from breakeven.features.schema import Schema
 from breakeven.model.provenance import FitSummary
 from breakeven.scoring.trees import Trees
-from breakeven.training.export import Column, from_treelite
+from breakeven.training.export import Column, from_treelite, read_columns
 from breakeven.training.families.contract import Candidate, Rows
 
 MOST_NATIVE_LEVELS = 12
@@ -28,7 +28,7 @@ class BoostingFit:
     estimator: HistGradientBoostingClassifier
 
     def margins(self, matrix: Floats) -> Floats:
-        margins = self.estimator.decision_function(_expand(self.columns, matrix))
+        margins = self.estimator.decision_function(read_columns(self.columns, matrix))
         return np.ascontiguousarray(margins.reshape(len(matrix), -1))
 
     def export(self) -> Trees:
@@ -60,7 +60,7 @@ class Boosting(Candidate):
 
     def trace(self, fit: Rows, scored: Rows) -> Floats:
         columns, inputs = _encode(fit, self._seed)
-        held_out = _expand(columns, scored.matrix)
+        held_out = read_columns(columns, scored.matrix)
         model = self._estimator(fit.schema, columns, max_iter=MOST_ROUNDS, early_stopping=True, n_iter_no_change=30)
         model.fit(
             inputs, fit.classes, _weights(fit), X_val=held_out, y_val=scored.classes, sample_weight_val=_weights(scored)
@@ -91,10 +91,6 @@ class Boosting(Candidate):
 
 def _weights(rows: Rows) -> Floats | None:
     return rows.weights if np.ptp(rows.weights) else None
-
-
-def _expand(columns: list[Column], matrix: Floats) -> Floats:
-    return np.column_stack([column.read(matrix) for column in columns])
 
 
 def _encode(rows: Rows, seed: int) -> tuple[list[Column], Floats]:

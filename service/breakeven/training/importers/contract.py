@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from breakeven.compiled import Floats
@@ -54,12 +53,8 @@ class Foreign(ABC):
         """With outputs in the order of `classes`. `rows` are the encoded rows that calibrate."""
 
     @abstractmethod
-    def probabilities(self, inputs: Floats) -> Floats:
-        """By the library itself: rows by classes, though with two classes the last column is enough."""
+    def probabilities(self, inputs: Floats) -> Any:
+        """An array from the library itself: rows by classes, or with two classes only the second's probability."""
 
     def refusal(self, what: str, way_out: str) -> InputError:
         return InputError(f"cannot import this {self.library} model exactly: {what}. {way_out}")
-
-
-def as_columns(probabilities: Any) -> Floats:
-    return np.asarray(probabilities, dtype=np.float64).reshape(len(probabilities), -1)

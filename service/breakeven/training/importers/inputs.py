@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from breakeven.errors import InputError, option
-from breakeven.features.schema import Feature, Schema
+from breakeven.features.schema import Feature
 from breakeven.features.text import category_key, fold
 from breakeven.features.values import UNSEEN, Codes
 from breakeven.tables import Table
@@ -72,16 +72,14 @@ def check_inputs(foreign: Foreign, held_out: Sequence[pl.Series], categories: Ma
             )
 
 
-def bare_schema(names: Sequence[str], categories: Mapping[int, Categories], stand_in: float | None) -> Schema:
+def bare_features(names: Sequence[str], categories: Mapping[int, Categories], stand_in: float | None) -> list[Feature]:
     """Enough to encode rows by."""
-    return Schema(
-        tuple(
-            Feature(name, "category", _levels(categories[at]))
-            if at in categories
-            else Feature(name, "number", stand_in=stand_in)
-            for at, name in enumerate(names)
-        )
-    )
+    return [
+        Feature(name, "category", _levels(categories[at]))
+        if at in categories
+        else Feature(name, "number", stand_in=stand_in)
+        for at, name in enumerate(names)
+    ]
 
 
 def model_columns(width: int, categories: Mapping[int, Categories], stand_in: float | None) -> list[Column]:

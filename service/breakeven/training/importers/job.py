@@ -25,7 +25,7 @@ from breakeven.training.calibrate import at_prevalence, fit_calibration
 from breakeven.training.data.dataset import Dataset, read_dataset
 from breakeven.training.data.roles import column_uses
 from breakeven.training.estimator import probe_rows
-from breakeven.training.export import Column
+from breakeven.training.export import Column, read_columns
 from breakeven.training.families.contract import Rows
 from breakeven.training.fit import Learned, fit
 from breakeven.training.importers import inputs
@@ -78,13 +78,13 @@ class _Importer:
     def choose_features(self, dataset: Dataset) -> tuple[Schema, list[ColumnUse]]:
         table, id = dataset.train.table, dataset.spec.id
         inputs.check_inputs(self._foreign, [table.frame[column] for column in self.names], self.categories)
-        features = inputs.bare_schema(self.names, self.categories, self._stand_in).features
+        features = inputs.bare_features(self.names, self.categories, self._stand_in)
         kinds = table.kinds | {f.name: f.kind for f in features if table.kinds[f.name] != "boolean"}
         uses = self._uses | dict.fromkeys(self.names, "feature")
         columns = [
             ColumnUse(name, kind, uses.get(name, "not an input"), table.notes.get(name)) for name, kind in kinds.items()
         ]
-        return Schema(features, None if id is None else table.find(id, option("id"))), columns
+        return Schema(tuple(features), None if id is None else table.find(id, option("id"))), columns
 
     def learn(self, dataset: Dataset, rows: Rows) -> Learned:
         foreign, spec = self._foreign, dataset.spec
@@ -146,12 +146,11 @@ def _refuse_constant(calibrated: Floats) -> None:
 
 def _check(foreign: Foreign, scorer: Exported, columns: Sequence[Column], order: Sequence[int], rows: Floats) -> float:
     """The largest difference from the library's own probabilities, on rows with gaps and values on splits too."""
-    probes = probe_rows(scorer, rows)
     # Libraries that work in float32 refuse what it cannot hold.
-    probes = probes.clip(-1e38, 1e38)
+    probes = probe_rows(scorer, rows).clip(-1e38, 1e38)
     if not foreign.takes_missing:
         probes = probes[~np.isnan(probes).any(axis=1)]
-    theirs = foreign.probabilities(np.column_stack([column.read(probes) for column in columns]))
+    theirs = np.asarray(foreign.probabilities(read_columns(columns, probes)), np.float64).reshape(len(probes), -1)
     if theirs.shape[1] == 1:
         theirs = np.hstack((1 - theirs, theirs))
     margins = scorer.margins(probes)

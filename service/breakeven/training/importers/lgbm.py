@@ -15,7 +15,7 @@ from breakeven.errors import InputError
 from breakeven.features.schema import Schema
 from breakeven.scoring.trees import Trees
 from breakeven.training.export import Column, from_treelite
-from breakeven.training.importers.contract import Categories, Foreign, as_columns
+from breakeven.training.importers.contract import Categories, Foreign
 
 OBJECTIVES = ("binary", "cross_entropy", "multiclass")
 
@@ -77,8 +77,8 @@ class LightGBM(Foreign):
         trees = from_treelite(treelite.frontend.from_lightgbm(self._booster), schema, columns, _cut)
         return replace(trees, value=trees.value * self._steepness)
 
-    def probabilities(self, inputs: Floats) -> Floats:
-        return as_columns(self._booster.predict(inputs))
+    def probabilities(self, inputs: Floats) -> Any:
+        return self._booster.predict(inputs)
 
     def _line(self, start: str) -> str:
         match = re.search(f"(?m)^{start}(.*)", self._text)

@@ -1,7 +1,7 @@
 """Which library a file or an object is from. XGBoost and LightGBM are optional, so each loads only for its own."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +15,15 @@ from breakeven.tables.formats import path_of
 from breakeven.training.importers.contract import Foreign
 from breakeven.training.importers.scikit import READERS
 
+_OPTIONAL = {"xgboost": ("xgb", "XGBoost"), "lightgbm": ("lgbm", "LightGBM")}
+
 
 def read_foreign(model: Any) -> Foreign:
     if (path := path_of(model)) is not None:
         return _from_file(path)
     packages = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
-    reader = _xgboost if "xgboost" in packages else _lightgbm if "lightgbm" in packages else READERS.get(type(model))
-    if reader is None:
+    extra = next((name for name in _OPTIONAL if name in packages), None)
+    if extra is None and type(model) not in READERS:
         raise InputError(
             f"cannot import a {type(model).__name__}. Give an XGBoost or LightGBM model, or one of "
             f"{', '.join(kind.__name__ for kind in READERS)}, with held-out rows as that estimator itself takes them"
@@ -31,7 +33,7 @@ def read_foreign(model: Any) -> Foreign:
             check_is_fitted(model)
         except NotFittedError:
             raise InputError(f"this {type(model).__name__} is not fitted; call fit first") from None
-    return reader(model)
+    return _read_with(extra, model) if extra else READERS[type(model)](model)
 
 
 def _from_file(path: Path) -> Foreign:
@@ -43,29 +45,18 @@ def _from_file(path: Path) -> Foreign:
             "A pickle is never opened, since that runs code: load it in Python and call breakeven.import_model"
         )
     try:
-        return _xgboost(content) if content.startswith(b"{") else _lightgbm(content)
+        return _read_with("xgboost" if content.startswith(b"{") else "lightgbm", content)
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None
 
 
-def _xgboost(model: Any) -> Foreign:
-    with _needing("xgboost"):
-        from breakeven.training.importers.xgb import XGBoost
-    return XGBoost(model)
-
-
-def _lightgbm(model: Any) -> Foreign:
-    with _needing("lightgbm"):
-        from breakeven.training.importers.lgbm import LightGBM
-    return LightGBM(model)
-
-
-@contextmanager
-def _needing(extra: str) -> Iterator[None]:
+def _read_with(extra: str, model: Any) -> Foreign:
+    module, reader = _OPTIONAL[extra]
     try:
-        yield
+        read: Callable[[Any], Foreign] = getattr(import_module(f"{__package__}.{module}"), reader)
     except (ImportError, OSError) as error:
         raise InputError(
             f"an import is checked against its own library, which cannot be loaded ({error}). "
             f"Install breakeven with its {extra} extra: pip install '.[{extra}]'"
         ) from None
+    return read(model)

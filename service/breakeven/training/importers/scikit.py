@@ -20,12 +20,13 @@ from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.utils import get_tags
 
 from breakeven.compiled import Floats
-from breakeven.features.schema import Schema
+from breakeven.features.schema import Feature, Schema
 from breakeven.scoring.additive import Additive
 from breakeven.scoring.scorers import Votes
 from breakeven.scoring.trees import Trees
 from breakeven.training.export import Column, float32_cut, from_treelite
-from breakeven.training.importers.contract import Categories, Foreign, as_columns
+from breakeven.training.families.design import Basis, Design
+from breakeven.training.importers.contract import Categories, Foreign
 
 # So slight that the shares stay the forest's own.
 _SMOOTHING = 1e-12
@@ -47,12 +48,12 @@ class _Estimator(Foreign):
     def categories(self, held_out: Sequence[pl.Series]) -> dict[int, Categories]:
         return {}
 
-    def probabilities(self, inputs: Floats) -> Floats:
+    def probabilities(self, inputs: Floats) -> Any:
         frame = pd.DataFrame(inputs, columns=self.names)
         for at, categories in self.categories(()).items():
             codes = np.nan_to_num(inputs[:, at], nan=-1).astype(np.int64)
             frame.isetitem(at, pd.Categorical.from_codes(codes, categories.values))
-        return as_columns(self._estimator.predict_proba(frame))
+        return self._estimator.predict_proba(frame)
 
 
 class Forest(_Estimator):
@@ -97,24 +98,16 @@ class Logistic(_Estimator):
     def export(self, schema: Schema, columns: Sequence[Column], rows: Floats) -> Additive:
         coefficients = np.asarray(self._estimator.coef_, dtype=np.float64).T
         means = np.array([np.nanmean(column.read(rows)) for column in columns])
-        knots, values, slopes = [], [], []
-        for column, mean, coefficient in zip(columns, means, coefficients, strict=True):
-            if column.numbers is None:
-                knots.append([0.0, mean])
-                values.append(np.outer([0, 0], coefficient))
-                slopes.append(np.outer([0, 1], coefficient))
-            else:
-                knots.append([0.0] * len(column.numbers))
-                values.append(np.outer([0, *column.numbers[:-1] - mean], coefficient))
-                slopes.append(np.zeros_like(values[-1]))
-        return Additive(
-            base=self._estimator.intercept_ + means @ coefficients,
-            categorical=np.array([feature.kind == "category" for feature in schema.features]),
-            starts=np.cumsum([0, *map(len, knots)]),
-            knots=np.concatenate(knots),
-            values=np.vstack(values),
-            slopes=np.vstack(slopes),
-        )
+        design = Design(tuple(map(_centred, schema.features, columns, means)))
+        return design.export(coefficients, self._estimator.intercept_ + means @ coefficients, np.zeros(len(means)))
+
+
+def _centred(feature: Feature, column: Column, mean: float) -> Basis:
+    """An input less its mean, which is 0 where it is missing."""
+    if column.numbers is None:
+        return Basis(feature, np.array([0, mean]), np.zeros((2, 1)), np.array([[0.0], [1.0]]), (feature.name,))
+    values = np.append(0, column.numbers[:-1] - mean)[:, None]
+    return Basis(feature, np.zeros(len(values)), values, np.zeros_like(values), (feature.name,))
 
 
 READERS: dict[type, type[_Estimator]] = {

@@ -17,7 +17,7 @@ from breakeven.errors import InputError
 from breakeven.features.schema import Schema
 from breakeven.scoring.trees import Trees
 from breakeven.training.export import Column, float32_cut, from_treelite
-from breakeven.training.importers.contract import Categories, Foreign, as_columns
+from breakeven.training.importers.contract import Categories, Foreign
 
 OBJECTIVES = ("binary:logistic", "reg:logistic", "multi:softprob", "multi:softmax")
 _MOST_CODES = 100_000
@@ -74,8 +74,8 @@ class XGBoost(Foreign):
         self._model["cats"] = {"enc": [], "feature_segments": [], "sorted_idx": []}
         return from_treelite(treelite.frontend.from_xgboost_json(json.dumps(self._document)), schema, columns, _cut)
 
-    def probabilities(self, inputs: Floats) -> Floats:
-        return as_columns(self._booster.predict(xgboost.DMatrix(inputs), validate_features=False))
+    def probabilities(self, inputs: Floats) -> Any:
+        return self._booster.predict(xgboost.DMatrix(inputs), validate_features=False)
 
     def _check(self, learner: Mapping[str, Any]) -> None:
         if learner["gradient_booster"]["name"] == "gblinear":

@@ -1,0 +1,30 @@
+"""Writing a file or a folder so that it appears whole or not at all."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from breakeven.errors import InputError
+
+
+@contextmanager
+def drafting(output: str | os.PathLike[str]) -> Iterator[Path]:
+    """A path to write, in a scratch folder. It takes the place of `output` if the block ends without an error."""
+    try:
+        target = Path(output).resolve()
+        # Beside the target, because only a rename within one file system is atomic.
+        with tempfile.TemporaryDirectory(prefix=".breakeven-", dir=target.parent, ignore_cleanup_errors=True) as folder:
+            yield (draft := Path(folder, "draft"))
+            if draft.is_file():
+                with draft.open("rb+") as file:
+                    os.fsync(file.fileno())
+            if target.is_file():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+    except OSError as error:
+        raise InputError(
+            f"cannot write {output}: {error.strerror or error}. Check that its folder exists, is writable and has room"
+        ) from None
