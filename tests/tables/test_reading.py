@@ -160,3 +160,10 @@ def test_a_typed_name_finds_its_header(read):
     assert read(CLEAN).find(" KIND", "--target") == "kind"
     with pytest.raises(InputError, match=r"--target.*amount, kind, y"):
         read(CLEAN).find("other", "--target")
+
+
+def test_codes_stay_as_they_were_typed_and_need_not_be_there():
+    table = read_table(
+        {"Shop": ["1.10", "1.1"], "day": ["2024-01-31"] * 2, "n": ["1.10", "2"]}, codes=["shop", "day", "x"]
+    )
+    assert table.frame.rows() == [("1.10", "2024-01-31", 1.1), ("1.1", "2024-01-31", 2.0)]

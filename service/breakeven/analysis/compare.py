@@ -1,6 +1,5 @@
 """Two versions on the same labelled rows, judged by the same costs."""
 
-from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -137,14 +136,12 @@ def _pair(catalog: Registry, name: str | None, baseline: int | None, candidate: 
 
 
 def _read(data: Any, models: tuple[Model, Model], target: str, reading: ReadOptions) -> Table:
-    """The first read finds the header; the second keeps codes such as 00501 as they were typed."""
     fields = [(name, kind) for model in models for name, kind in model.encoder.fields.items()]
     expect = [target, *(name for name, _ in fields)]
     categories = sorted({name for name, kind in fields if kind == "category"})
-    table = read_table(data, reading, expect=expect, unused=categories)
-    headers = [table.find(name, "the model's column") for name in categories]
-    if misread := [name for name in headers if table.kinds[name] in ("number", "date")]:
-        return read_table(data, replace(reading, categorical=(*reading.categorical, *misread)), expect=expect)
+    table = read_table(data, reading, expect=expect, codes=categories)
+    for name in categories:
+        table.find(name, "the model's column")
     return table
 
 

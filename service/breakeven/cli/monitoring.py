@@ -1,7 +1,7 @@
 """`breakeven compare`, `outcomes`, `export` and `purge`."""
 
 from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Annotated, Any
 
 from typer import Option, Typer
@@ -74,11 +74,8 @@ def outcomes(
     from breakeven.training.data.roles import naming_lines
 
     catalog, key = Registry(registry), id or "decision_id"
-    table = read_table(data, reading, expect=[key, label], unused=[key])
+    table = read_table(data, reading, expect=[key, label], codes=[key])
     key = table.find(key, "--id" if id else "give --id for a column of your own ids, since")
-    if table.kinds[key] != "category":
-        # An id is matched as it was typed, even if it looks like a number or a date.
-        table = read_table(data, replace(reading, categorical=(*reading.categorical, key)), expect=[key, label])
     columns = table.frame[key], table.frame[table.find(label, "--label")]
     rows = [{"id" if id else "decision_id": own, "label": value} for own, value in zip(*columns, strict=True)]
     with closing(DecisionLog(log)) as decisions, naming_lines(table):

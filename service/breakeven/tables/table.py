@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -87,12 +87,18 @@ class Table:
 
 
 def read_table(
-    source: Any, options: ReadOptions = ReadOptions(), *, expect: Sequence[str] = (), unused: Sequence[str] | None = ()
+    source: Any,
+    options: ReadOptions = ReadOptions(),
+    *,
+    expect: Sequence[str] = (),
+    unused: Sequence[str] | None = (),
+    codes: Sequence[str] = (),
 ) -> Table:
     """Read a path, a Polars or pandas frame, a list of dicts or a dict of lists.
 
     `expect` names columns that should be there, which helps to find the header. Faults in the values of the
     `unused` columns do not stop the read. None says that every column but the expected ones may be unused.
+    Any of `codes` that looks like numbers or dates, such as 00501, is kept as it was typed.
     """
     opened = open_source(source, options, [*expect, *options.categorical, *options.numeric])
     origin, remarks = opened.origin, opened.remarks
@@ -109,10 +115,13 @@ def read_table(
         categorical=[origin.find(cells.columns, name, option("categorical")) for name in options.categorical],
         numeric=[origin.find(cells.columns, name, option("numeric")) for name in options.numeric],
         expected=expected,
-        unused=set(cells.columns) - expected if unused is None else _headers(cells, unused),
+        unused=set(cells.columns) - expected if unused is None else _headers(cells, [*unused, *codes]),
         date_order=options.date_order,
     )
     columns = settle(whole, wishes, NumberReader(options.decimal, opened.semicolons))
+    if misread := [name for name in _headers(cells, codes) if columns[name].kind in ("number", "date")]:
+        wishes = replace(wishes, categorical=[*wishes.categorical, *misread])
+        columns = settle(whole, wishes, NumberReader(options.decimal, opened.semicolons))
     frame = pl.DataFrame({name: column.values for name, column in columns.items()})
     totals = Totals()
     totals.add([frame[name] for name, column in columns.items() if column.kind == "number"])

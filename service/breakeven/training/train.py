@@ -41,10 +41,6 @@ def _read_test(test: Any, spec: Spec, training: Table) -> Table:
     """A column must mean what it means in training, whatever the test file's few rows suggest."""
     categories = [column for column, kind in training.kinds.items() if kind == "category"]
     try:
-        first = read_dataset(test, replace(spec, reading=replace(spec.reading, categorical=(), numeric=())), categories)
-        differing = tuple(c for c in categories if first.kinds.get(c, "category") != "category")
-        if differing or spec.reading.numeric:
-            return read_dataset(test, replace(spec, reading=replace(spec.reading, categorical=differing)))
-        return first
+        return read_dataset(test, replace(spec, reading=replace(spec.reading, categorical=())), codes=categories)
     except InputError as error:
         raise InputError(f"{option('test')}: {error}") from None

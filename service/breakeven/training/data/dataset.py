@@ -77,10 +77,9 @@ class Dataset:
         return remarks
 
 
-def read_dataset(data: Any, spec: Spec, unused: Sequence[str] = ()) -> Table:
-    table = read_table(
-        data, spec.reading, expect=[column for column, _ in spec.roles()], unused=[*spec.unused, *unused]
-    )
+def read_dataset(data: Any, spec: Spec, unused: Sequence[str] = (), codes: Sequence[str] = ()) -> Table:
+    expect = [column for column, _ in spec.roles()]
+    table = read_table(data, spec.reading, expect=expect, unused=[*spec.unused, *unused], codes=codes)
     # Hashed now, in case the file is replaced while the model is fitted.
     _ = table.digest
     return table
