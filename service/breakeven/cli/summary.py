@@ -10,7 +10,7 @@ from breakeven.decisions.figures import ActionFigures, Evaluation, PolicyAnalysi
 from breakeven.features.labels import Label
 from breakeven.model.provenance import FitSummary, Provenance
 from breakeven.registry.catalog import Registry
-from breakeven.report.wording import between, figure, percent
+from breakeven.report.wording import between, figure, fixed, percent
 
 _RATES_SHOWN = ("accuracy", "flag_rate", "true_positive_rate", "false_positive_rate", "precision")
 _AUDITED: Final = ("flag_rate", "false_positive_rate", "false_negative_rate", "mean_probability", "prevalence")
@@ -127,7 +127,7 @@ def _candidates(training: Provenance) -> None:
                 "*" * (entry["name"] == training.chosen),
                 entry["name"],
                 ", ".join(f"{name} {figure(value, 3)}" for name, value in entry["setting"].items()),
-                *(f"{entry[name]:,.4f}" for name in ("log_loss", "auc", "zero_one_loss", "cost_per_row")),
+                *(fixed(entry[name], 4) for name in ("log_loss", "auc", "zero_one_loss", "cost_per_row")),
             )
             for entry in training.candidates
         ),
