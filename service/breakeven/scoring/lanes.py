@@ -7,14 +7,12 @@ Whatever its kind, a node sends a row right when `(byte & mask) > cut`.
 """
 
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from breakeven.compiled import Bytes, Floats, Ints, kernel
-
-if TYPE_CHECKING:
-    from breakeven.scoring.trees import Trees
+from breakeven.scoring.ensemble import Ensemble
 
 # Rows are read a column at a time, so only this many are taken at once, which stay in the processor's cache.
 _STRIP = 128
@@ -36,7 +34,7 @@ class Lanes(NamedTuple):
     cut: Bytes
 
 
-def plan_lanes(trees: "Trees") -> Lanes:
+def plan_lanes(trees: Ensemble) -> Lanes:
     nodes = len(trees.feature)
     lane, mask, cut = np.zeros(nodes, np.uint32), np.zeros(nodes, np.uint8), np.zeros(nodes, np.uint8)
     features, all_thresholds, all_tables = [], [np.empty(0)], [np.empty(0, np.uint8)]

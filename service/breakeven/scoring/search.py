@@ -35,7 +35,7 @@ class Index(NamedTuple):
 
     def nearest(self, points: Floats, k: int) -> Ints:
         firsts = range(0, max(len(points), 1), QUERIES)
-        return np.concatenate([_nearest(points[first : first + QUERIES], k, *self) for first in firsts])
+        return np.concatenate([_nearest(points[first : first + QUERIES], k, self) for first in firsts])
 
 
 def build_index(points: Floats, caps: Floats) -> Index:
@@ -108,17 +108,8 @@ def _limit(distance: float, slack: float, features: int) -> Any:
 
 
 @kernel
-def _nearest(
-    queries: Floats,
-    k: int,
-    points: Floats,
-    reach: float,
-    cells: Any,
-    rows: Ints,
-    lows: Floats,
-    highs: Floats,
-    caps: Floats,
-) -> Ints:
+def _nearest(queries: Floats, k: int, index: Index) -> Ints:
+    points, reach, cells, rows, lows, highs, caps = index
     count, features = queries.shape
     nearest, distances = np.zeros((count, k), np.int64), np.full((count, k), math.inf)
     rough, slacks = np.zeros((count, len(caps)), np.float32), np.zeros(count)

@@ -49,7 +49,7 @@ class Paths(NamedTuple):
 
     def terms(self, matrix: Floats) -> Floats:
         """Rows by features by outputs. With `base`, the mean training margin, they add up to the margins."""
-        return _terms(matrix, *self)
+        return _terms(matrix, self)
 
 
 def plan_paths(trees: Trees) -> Paths:
@@ -200,17 +200,8 @@ def _pick(left_on: int, right_on: int, if_left: float, if_right: float, otherwis
 
 
 @kernel
-def _terms(
-    matrix: Floats,
-    features: Ints,
-    thresholds: Floats,
-    tables: Bytes,
-    trees: Ints,
-    splits: Ints,
-    edges: Floats,
-    rules: Floats,
-    base: Floats,
-) -> Floats:
+def _terms(matrix: Floats, paths: Paths) -> Floats:
+    features, thresholds, tables, trees, splits, edges, rules, base = paths
     terms = np.empty((len(matrix), matrix.shape[1], len(base)))
     nodes = 1
     for tree in range(len(trees)):

@@ -5,15 +5,13 @@ tree at a time: each row carries, in a byte, the number of the leftmost leaf bel
 one vector compare-and-select over the block. That costs by the split, so a large tree is descended instead.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from breakeven.compiled import Bytes, Floats, Ints, kernel
-from breakeven.scoring.lanes import fill_lanes
-
-if TYPE_CHECKING:
-    from breakeven.scoring.trees import Trees
+from breakeven.scoring.ensemble import Ensemble
+from breakeven.scoring.lanes import Lanes, fill_lanes
 
 BLOCK = 1024
 FEW_ROWS = 32
@@ -38,11 +36,11 @@ class Walks(NamedTuple):
     base: Floats
 
     def margins(self, matrix: Floats) -> Floats:
+        # Numba takes a microsecond longer over a tuple than over its arrays, which is a fifth of a row's time.
         return _margins(matrix, *self)
 
 
-def plan_walks(trees: "Trees") -> Walks:
-    lanes = trees.lanes
+def plan_walks(trees: Ensemble, lanes: Lanes) -> Walks:
     tests = lanes.lane << 16 | lanes.mask.astype(np.uint32) << 8 | lanes.cut
     roots, feature, left, right = (a.astype(np.int64) for a in (trees.roots, trees.feature, trees.left, trees.right))
     layout, nodes, splits, leaf_nodes = _lay_out(roots, feature, left, right, tests)
