@@ -67,8 +67,16 @@ def test_full_shared_memory_stops_counting_and_nothing_else(caplog):
     own = shared_memory.SharedNumbers(None)
     own.series(["small"], 1)[0] = 7
     own.series(["huge"], shared_memory.SIZE)[0] = 1
-    assert [(key, numbers.tolist()) for key, numbers in next(own.pages())] == [(["small"], [7])]
+    assert [(key, numbers.tolist()) for key, numbers in own.of_all_workers()] == [(["small"], [7])]
     assert "no room" in caplog.text
+
+
+def test_a_worker_that_is_starting_or_adding_a_series_is_read_as_far_as_it_is_whole(tmp_path):
+    own = shared_memory.SharedNumbers(str(tmp_path))
+    own.series(["whole"], 2)[:] = 3, 4
+    (tmp_path / "starting").write_bytes(bytes(100))
+    (tmp_path / "adding").write_bytes(b'[["cut"], 1, 41'.ljust(shared_memory.SIZE, b"\0"))
+    assert [(key, numbers.tolist()) for key, numbers in own.of_all_workers()] == [(["whole"], [3, 4])]
 
 
 @pytest.mark.skipif(not (shutil.which("promtool") or os.environ.get("CI")), reason="promtool is not installed")

@@ -71,5 +71,5 @@ class Service(FastAPI):
 
     async def _report_releases(self) -> None:
         while True:
-            self.worker.counters.releases()
+            self.worker.count_releases()
             await asyncio.sleep(POLL_SECONDS)

@@ -38,7 +38,7 @@ def demo(
         )
     show_version(Registry(registry), model.name, model.version, as_json=False)
     if serve:
-        from breakeven.api.server import run
+        from breakeven.api import run
 
         address, body = f"http://{Settings.host}:{port}", json.dumps({"rows": [model.example()]})
         say("", f"Serving until Ctrl-C, and logging each decision. Open {address}, or in another terminal run:", "")

@@ -15,7 +15,7 @@ app = Typer()
 @options.expanded("settings", [*declared(Settings)], Settings, "BREAKEVEN_")
 def serve(settings: Settings, registry: options.RegistryOption = options.DEFAULT_REGISTRY) -> None:
     """Serve every model's live version over HTTP."""
-    from breakeven.api.server import run
+    from breakeven.api import run
     from breakeven.api.server.keys import read_keys
 
     full = read_keys("BREAKEVEN_API_KEYS", settings.api_keys_file, "--api-keys-file")

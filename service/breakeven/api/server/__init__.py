@@ -1,1 +1,1 @@
-"""From a socket to a route: the process, its connections, and what every request passes first."""
+"""From a socket to a route: the connections, and what every request passes first."""

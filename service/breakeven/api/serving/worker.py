@@ -25,11 +25,16 @@ class Worker:
             from breakeven.monitoring import log
 
             self.log = log.DecisionLog(settings.log, create=True, timeout=settings.log_timeout)
-        self.counters = Counters(settings.counters, self.models)
+        self.counters = Counters(settings.counters)
         self.results = Budget(settings.max_result_bytes, "bytes of replies in flight")
         writer = None if self.log is None else LogWriter(self.log, settings)
         self.decider = Decider(settings, self.counters, writer, self.results)
         self.queues = {kind: WorkQueue(kind, settings.max_in_flight, threads) for kind, threads in QUERIES.items()}
+
+    def count_releases(self) -> None:
+        live, failing = self.models.live, self.models.failing
+        for name in {*live, *failing}:
+            self.counters.release(name, live[name].model if name in live else None, failing=name in failing)
 
     async def find(self, name: str | None, version: int | None) -> Served:
         served = self.models.find(name)

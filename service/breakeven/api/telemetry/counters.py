@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from breakeven.api.serving.models import LoadedModels
 from breakeven.api.telemetry.shared_memory import SharedNumbers
 from breakeven.compiled import Bytes, Floats, Ints, kernel
 from breakeven.decisions.policy import Decisions
@@ -19,16 +18,14 @@ SCORES = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8
 # A histogram is the count in each bucket, the count past the last, and the sum.
 HISTOGRAM = len(SCORES) + 2
 
-_NOTHING: tuple[Any, Any] = None, None
-
 
 class Counters:
     """Only the event loop counts."""
 
-    def __init__(self, folder: str | None, models: LoadedModels) -> None:
-        self.shared, self._models = SharedNumbers(folder), models
+    def __init__(self, folder: str | None) -> None:
+        self.shared = SharedNumbers(folder)
         self._requests: dict[tuple[str, int], Any] = {}
-        self._decisions: dict[str, tuple[Model, Any]] = {}
+        self._decisions: dict[str, Any] = {}
         # Loads the kernel, so that the first request does not wait for it.
         _tally(np.zeros(HISTOGRAM), np.empty((0, 1)), np.empty(0, np.int64), np.empty((0, 0), np.uint8))
 
@@ -42,7 +39,7 @@ class Counters:
         counts[-1] += seconds
 
     def decisions(self, model: Model, decisions: Decisions, notes: Bytes, noted: int) -> None:
-        counted, counts = self._decisions.get(model.name, _NOTHING)
+        counted, counts = self._decisions.get(model.name, (None, None))
         if counted is not model:
             counts = self._series_of(model)
         if decisions.probabilities.size == 1 and not noted:
@@ -54,14 +51,11 @@ class Counters:
         else:
             _tally(counts.obj, decisions.probabilities, decisions.actions, notes)
 
-    def releases(self) -> None:
-        """Say what this worker serves. The time lets others tell when it has gone."""
-        live, failing = self._models.live, self._models.failing
-        for served in live.values():
-            self._series_of(served.model)
-        for name in {*live, *failing}:
-            version = live[name].model.version if name in live else 0
-            self.shared.series(("release", name), 3)[:] = time.time(), version or 0, name in failing
+    def release(self, name: str, live: Model | None, *, failing: bool) -> None:
+        """Say what this worker serves under a name. The time lets others tell when it has gone."""
+        if live:
+            self._series_of(live)
+        self.shared.series(("release", name), 3)[:] = time.time(), (live and live.version) or 0, failing
 
     def _series_of(self, model: Model) -> Any:
         """The scores' histogram, the decisions by choice, then by feature the unseen and the out of range."""

@@ -24,11 +24,9 @@ class JsonLines(logging.Formatter):
         return json.dumps(line)
 
 
-class WithoutUpgrades(logging.Filter):
+def _without_upgrades(record: logging.LogRecord) -> bool:
     """Java's client offers HTTP/2 with every request. To decline is no fault, but uvicorn warns twice each time."""
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        return not str(record.msg).startswith(("Unsupported upgrade", "No supported WebSocket"))
+    return not str(record.msg).startswith(("Unsupported upgrade", "No supported WebSocket"))
 
 
 def fields(**values: Any) -> dict[str, Any]:
@@ -39,9 +37,8 @@ def fields(**values: Any) -> dict[str, Any]:
 CONFIG: dict[str, Any] = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"json": {"()": f"{__name__}.{JsonLines.__name__}"}},
-    "filters": {"upgrades": {"()": f"{__name__}.{WithoutUpgrades.__name__}"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json", "filters": ["upgrades"]}},
+    "formatters": {"json": {"()": JsonLines}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json", "filters": [_without_upgrades]}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {"breakeven": {"level": "INFO"}, "uvicorn": {"level": "INFO"}},
 }

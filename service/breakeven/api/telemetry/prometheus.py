@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,12 +13,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from prometheus_client.registry import Collector
 
-from breakeven.api.telemetry.counters import HISTOGRAM, SCORES, SECONDS, Counters
+from breakeven.api.telemetry.counters import HISTOGRAM, SCORES, SECONDS
 from breakeven.api.telemetry.shared_memory import SharedNumbers
 
 GONE_AFTER_SECONDS = 5
-
-Samples = Mapping[tuple[str, ...], Any]
 
 router = APIRouter(tags=["service"])
 
@@ -42,9 +40,9 @@ _GAUGES = {
 @router.get("/prometheus", response_class=Response)
 async def prometheus(request: Request) -> Response:
     """Requests, latency, decisions, scores, unseen categories and live versions, over all workers."""
-    counters: Counters = request.app.state.worker.counters
-    counters.releases()
-    return Response(generate_latest(_Totals(counters.shared)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    worker = request.app.state.worker
+    worker.count_releases()
+    return Response(generate_latest(_Totals(worker.counters.shared)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 @dataclass
@@ -60,34 +58,30 @@ class _Totals(Collector):
                     family.add_metric(values, number)
                 yield family
         for name, (text, labels, bounds) in _HISTOGRAMS.items():
-            yield _histogram(f"breakeven_{name}", text, labels, bounds, sums[name])
+            family = HistogramMetricFamily(f"breakeven_{name}", text, labels=labels)
+            for values, numbers in sums[name].items():
+                buckets = zip([*map(str, bounds), "+Inf"], np.cumsum(numbers[:-1]).tolist(), strict=True)
+                family.add_metric(values, list(buckets), numbers[-1])
+            yield family
 
 
-def _sums(shared: SharedNumbers) -> Mapping[str, Samples]:
+def _sums(shared: SharedNumbers) -> dict[str, Any]:
+    """By metric, then by the values of its labels."""
     sums: dict[str, Any] = defaultdict(Counter)
-    for page in shared.pages():
-        for key, numbers in page:
-            match key:
-                case ["requests", route, status]:
-                    sums["requests"][route, status] += numbers[:-1].sum()
-                    sums["request_duration_seconds"][(route,)] += numbers
-                case ["decisions", model, choices, features]:
-                    sums["score"][(model,)] += numbers[:HISTOGRAM]
-                    parts = (("decisions", choices), ("unseen_categories", features), ("out_of_range", features))
-                    places = [(name, label) for name, labels in parts for label in labels]
-                    for (name, label), number in zip(places, numbers[HISTOGRAM:], strict=True):
-                        sums[name][model, label] += number
-                case ["release", model] if time.time() - numbers[0] < GONE_AFTER_SECONDS:
-                    sums["release_failures"][(model,)] += numbers[2]
-                    if version := int(numbers[1]):
-                        sums["workers"][model, str(version)] += 1
-                        sums["live_version"][(model,)] = min(sums["live_version"].get((model,), version), version)
+    for key, numbers in shared.of_all_workers():
+        match key:
+            case ["requests", route, status]:
+                sums["requests"][route, status] += numbers[:-1].sum()
+                sums["request_duration_seconds"][(route,)] += numbers
+            case ["decisions", model, choices, features]:
+                sums["score"][(model,)] += numbers[:HISTOGRAM]
+                parts = (("decisions", choices), ("unseen_categories", features), ("out_of_range", features))
+                places = [(name, label) for name, labels in parts for label in labels]
+                for (name, label), number in zip(places, numbers[HISTOGRAM:], strict=True):
+                    sums[name][model, label] += number
+            case ["release", model] if time.time() - numbers[0] < GONE_AFTER_SECONDS:
+                sums["release_failures"][(model,)] += numbers[2]
+                if version := int(numbers[1]):
+                    sums["workers"][model, str(version)] += 1
+                    sums["live_version"][(model,)] = min(sums["live_version"].get((model,), version), version)
     return sums
-
-
-def _histogram(name: str, text: str, labels: Sequence[str], bounds: Sequence[float], samples: Samples) -> Metric:
-    family = HistogramMetricFamily(name, text, labels=labels)
-    for values, numbers in samples.items():
-        buckets = zip([*map(str, bounds), "+Inf"], np.cumsum(numbers[:-1]).tolist(), strict=True)
-        family.add_metric(values, list(buckets), numbers[-1])
-    return family
