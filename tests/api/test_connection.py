@@ -60,6 +60,15 @@ def test_a_trickle_runs_out_of_time_but_a_slow_upload_does_not(server):
     assert until_closed(trickle).startswith(b"HTTP/1.1 408")
 
 
+def test_a_reply_comes_in_one_packet_and_one_without_a_body_comes_too(server):
+    with connect(server.url) as caller:
+        for _ in range(200):
+            caller.sendall(post(BODY))
+            assert caller.recv(2**16).endswith(b"]}")
+        caller.sendall(HEALTH.replace(b"GET", b"HEAD"))
+        assert caller.recv(2**16).endswith(b"\r\n\r\n")
+
+
 def test_pipelined_requests_are_answered_in_order(server):
     requests = post(BODY) + post(b"{") + HEALTH * 500 + post(b" " * 200_000 + BODY) + post(BODY, headers=CLOSE)
     replies = until_closed(connect(server.url, requests)).split(b"HTTP/1.1 ")[1:]

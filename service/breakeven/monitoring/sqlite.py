@@ -34,8 +34,8 @@ class SQLite(Database):
     @contextmanager
     def _begin(self, deadline: float) -> Iterator[Connection]:
         with self._engine.begin() as connection:
-            # Connecting may have waited for a lock already.
-            connection.exec_driver_sql(f"PRAGMA busy_timeout={math.ceil(seconds_until(deadline) * 1000)}")
+            # Connecting may have waited for a lock already. This goes straight to the driver: every commit pays for it.
+            connection.connection.execute(f"PRAGMA busy_timeout={math.ceil(seconds_until(deadline) * 1000)}")
             yield connection
 
 

@@ -21,6 +21,29 @@ SLOWEST_UPLOAD = 10_000
 _Http = import_from_string(HTTP_PROTOCOLS["zttp"])
 
 
+class _JoiningTransport:
+    """uvicorn writes a reply's head and body apart. The second system call and packet cost more than scoring a row."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self.is_closing = transport, transport.is_closing
+        self._head, self.head_is_next = b"", False
+
+    def write(self, data: bytes) -> None:
+        if self.head_is_next:
+            self._head, self.head_is_next = data, False
+        elif data := self._head + data:
+            self._head = b""
+            self._transport.write(data)
+
+    def close(self) -> None:
+        if self._head and not self.is_closing():
+            self._transport.write(self._head)
+        self._transport.close()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+
 class Connection(asyncio.Protocol):
     """When its caller goes, or stalls in the middle of a body, the task that serves the request is cancelled."""
 
@@ -44,7 +67,7 @@ class Connection(asyncio.Protocol):
 
     def answer(self) -> None:
         """So has its body, and from here on any wait is the server's."""
-        self._answering, self._deadline = True, math.inf
+        self._answering, self._deadline, self._replies.head_is_next = True, math.inf, True
         # uvicorn stops reading after a long body, and so would not see its caller go.
         self._listen()
 
@@ -55,7 +78,8 @@ class Connection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        self._http.connection_made(transport)
+        self._replies = _JoiningTransport(self._transport)
+        self._http.connection_made(cast(asyncio.Transport, self._replies))
         self._open.add(self)
         self._watch()
         if len(self._open) > self._most:
