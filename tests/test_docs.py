@@ -34,9 +34,16 @@ def test_the_card_fraud_page_runs_as_written(tmp_path):
     assert "cards version 2 is live" in text
 
 
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda path: path.name
-)
+@pytest.mark.parametrize("page", sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]), ids=lambda path: path.name)
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+@pytest.mark.parametrize("page", ["CONTRIBUTING.md", "docs/design.md"])
+def test_the_source_files_that_are_named_exist(page):
+    names = re.findall(r"`([\w/]+\.py)`", (ROOT / page).read_text())
+    assert names
+    assert [
+        name for name in names if not any((top / name).exists() for top in (ROOT, ROOT / "service/breakeven"))
+    ] == []
