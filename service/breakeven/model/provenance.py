@@ -65,12 +65,15 @@ class Tuning(TypedDict):
 
 
 class Measures(TypedDict):
-    """The cost is under the limits or threshold, and None if no cutoff holds them."""
+    """The cost is under the limits or threshold, and None if no cutoff holds them.
+
+    There is no AUC if all the scored rows of a class have no weight.
+    """
 
     log_loss: float
     zero_one_loss: float
     cost_per_row: float | None
-    auc: float
+    auc: float | None
 
 
 class Compared(Measures, Tuning):

@@ -3,7 +3,8 @@
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
-from typing import Annotated, Any, NamedTuple, get_origin
+from numbers import Number
+from typing import Annotated, Any, NamedTuple, get_args, get_origin
 
 Names = tuple[str, ...]
 
@@ -39,14 +40,21 @@ class Options:
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            value = getattr(self, field.name)
-            if get_origin(getattr(field.type, "__origin__", None)) is tuple:
-                many = isinstance(value, Iterable) and not isinstance(value, str)
-                value = tuple(map(_plain, value if many else () if value is None else (value,)))
-            elif getattr(field.type, "__origin__", None) is bool:
-                value = bool(value)
-            object.__setattr__(self, field.name, _plain(value))
+            plain = _plain(getattr(self, field.name), getattr(field.type, "__origin__", None))
+            object.__setattr__(self, field.name, plain)
 
 
-def _plain(value: Any) -> Any:
-    return os.fspath(value) if isinstance(value, os.PathLike) else value.item() if hasattr(value, "item") else value
+def _plain(value: Any, kind: Any) -> Any:
+    """As the declared type where it can be, since a version's options are read back strictly."""
+    if kind is bool:
+        return bool(value)
+    if get_origin(kind) is tuple:
+        many = isinstance(value, Iterable) and not isinstance(value, str)
+        return tuple(_plain(each, get_args(kind)[0]) for each in (value if many else () if value is None else [value]))
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    value = value.item() if hasattr(value, "item") else value
+    for own in (str, float, int) if isinstance(value, Number) else ():
+        if kind in (own, own | None) and (own is not int or value % 1 == 0):
+            return own(value)
+    return value

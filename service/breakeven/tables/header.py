@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from breakeven.errors import option
 from breakeven.features.text import MISSING_NUMBER, fold, read_written
+from breakeven.options.reading import ReadOptions
 from breakeven.tables.dates import looks_like_date
 from breakeven.tables.source import Origin, listing, quote
 
-SAMPLE_ROWS = 120
+_SAMPLE_ROWS = 120
 MOST_COLUMNS = 20_000
 # Polars takes a name from ^ to $ for a pattern, and cannot hold half of a surrogate pair.
 _UNUSABLE_NAME = re.compile(r"\A\^.*\$\Z|[\ud800-\udfff]", re.DOTALL)
@@ -30,6 +32,10 @@ class Row:
 
     def key(self, index: int) -> str:
         return self.keys[index] if index < len(self.cells) else ""
+
+
+def sample_size(options: ReadOptions) -> int:
+    return _SAMPLE_ROWS + (options.header_row or 0)
 
 
 def names_found(rows: Sequence[Row], expect: Sequence[str]) -> list[int]:
@@ -62,14 +68,25 @@ def first_full_row(rows: Sequence[Row]) -> int:
     return wide[0]
 
 
-def find_header(rows: Sequence[Row], expect: Sequence[str], header_row: int | None, origin: Origin) -> int:
-    """The header's index in `rows`, which holds no blank row."""
+def find_header(
+    rows: Sequence[Row], expect: Sequence[str], header_row: int | None, origin: Origin
+) -> tuple[Row, Sequence[Row], tuple[str, ...]]:
+    """The header, the rows below it, and a remark on any above it. `rows` holds no blank row."""
+    titles = _header_index(rows, expect, header_row, origin)
+    check_names(rows[titles].cells, origin, rows[titles].position)
+    skipped = f"skipped {titles} title row{'s' * (titles > 1)} above the header"
+    return rows[titles], rows[titles + 1 :], (skipped,) if titles else ()
+
+
+def _header_index(rows: Sequence[Row], expect: Sequence[str], header_row: int | None, origin: Origin) -> int:
     if not rows:
         raise origin.error(f"it is empty; a table needs a {origin.unit} of column names and then its rows", 1)
     if header_row is not None:
         chosen = next((number for number, row in enumerate(rows) if row.position == header_row), None)
         if chosen is None:
-            raise origin.error(f"--header-row {header_row} is empty or past the end; give the one with the names")
+            raise origin.error(
+                f"{option('header_row', header_row)} is empty or past the end; give the one with the names"
+            )
         return chosen
     found = names_found(rows, expect)
     chosen = first_full_row(rows)
@@ -83,15 +100,11 @@ def find_header(rows: Sequence[Row], expect: Sequence[str], header_row: int | No
     if not found[chosen] and _is_data(header, body):
         raise origin.error(
             f"there is no header: this {origin.unit} holds values ({listing(header.cells, 4)}), not column names. "
-            f"Add the names above it, or pass --header-row {header.position} if these are the names",
+            f"Add the names above it, or pass {option('header_row', header.position)} if these are the names",
             header.position,
         )
     _refuse_second_header(header, body, origin)
     return chosen
-
-
-def skipped_remark(titles: int) -> tuple[str, ...]:
-    return (f"skipped {titles} title row{'s' * (titles > 1)} above the header",) if titles else ()
 
 
 def check_names(names: Sequence[str], origin: Origin, position: int | None = None) -> None:
@@ -142,6 +155,6 @@ def _refuse_second_header(header: Row, body: Sequence[Row], origin: Origin) -> N
     if len(cells) > 1 and not any(map(_is_value, cells)):
         raise origin.error(
             f"a row of units or a second header: it has words ({listing(cells, 4)}) above columns of numbers. "
-            f"Delete it, or pass --header-row {body[0].position} if it holds the column names",
+            f"Delete it, or pass {option('header_row', body[0].position)} if it holds the column names",
             body[0].position,
         )

@@ -61,8 +61,8 @@ class Judge:
         return float(np.average(costs, weights=scores.weights))
 
     def loss(self, measures: Measures) -> tuple[float, float]:
-        cost = measures["cost_per_row"]
-        losses = {"error": measures["zero_one_loss"], "cost": np.inf if cost is None else cost, "auc": -measures["auc"]}
+        cost, auc = measures["cost_per_row"], measures["auc"] or 0
+        losses = {"error": measures["zero_one_loss"], "cost": np.inf if cost is None else cost, "auc": -auc}
         return losses.get(self.criterion, measures["log_loss"]), measures["log_loss"]
 
 

@@ -95,10 +95,11 @@ class Dataset:
         return Fingerprints(salt, np.unique(hash_ids(salt, ids.drop_nulls())), np.unique(hashes[~plain]), unknown)
 
 
-def read_dataset(data: Any, spec: Spec, unused: Sequence[str] = ()) -> Table:
+def read_dataset(data: Any, spec: Spec, unused: Sequence[str] = (), codes: Sequence[str] = ()) -> Table:
     """With `feature`, a fault in any other column stops only what uses that column."""
     expect = [*(column for column, _ in spec.roles()), *spec.feature]
-    table = read_table(data, spec.reading, expect=expect, unused=None if spec.feature else [*spec.unused, *unused])
+    spared = None if spec.feature else [*spec.unused, *unused]
+    table = read_table(data, spec.reading, expect=expect, unused=spared, codes=codes)
     # Hashed now, in case the file is replaced while the model is fitted.
     _ = table.digest
     return table

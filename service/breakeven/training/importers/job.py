@@ -8,7 +8,7 @@ import numpy as np
 from treelite import TreeliteError
 
 from breakeven.compiled import Floats
-from breakeven.errors import InputError, option
+from breakeven.errors import InputError, on_command_line, option
 from breakeven.features.schema import Schema
 from breakeven.model.model import Model
 from breakeven.model.predictor import Predictor
@@ -25,7 +25,7 @@ from breakeven.training.calibrate import at_prevalence, fit_calibration
 from breakeven.training.data.dataset import Dataset, read_dataset
 from breakeven.training.data.roles import column_uses
 from breakeven.training.estimator import probe_rows
-from breakeven.training.export import Column
+from breakeven.training.export import Column, read_columns
 from breakeven.training.families.contract import Rows
 from breakeven.training.fit import Learned, fit
 from breakeven.training.importers import inputs
@@ -78,13 +78,13 @@ class _Importer:
     def choose_features(self, dataset: Dataset) -> tuple[Schema, list[ColumnUse]]:
         table, id = dataset.train.table, dataset.spec.id
         inputs.check_inputs(self._foreign, [table.frame[column] for column in self.names], self.categories)
-        features = inputs.bare_schema(self.names, self.categories, self._stand_in).features
+        features = inputs.bare_features(self.names, self.categories, self._stand_in)
         kinds = table.kinds | {f.name: f.kind for f in features if table.kinds[f.name] != "boolean"}
         uses = self._uses | dict.fromkeys(self.names, "feature")
         columns = [
             ColumnUse(name, kind, uses.get(name, "not an input"), table.notes.get(name)) for name, kind in kinds.items()
         ]
-        return Schema(features, None if id is None else table.find(id, option("id"))), columns
+        return Schema(tuple(features), None if id is None else table.find(id, option("id"))), columns
 
     def learn(self, dataset: Dataset, rows: Rows, strength: Mapping[str, float]) -> Learned:
         foreign, spec = self._foreign, dataset.spec
@@ -136,21 +136,21 @@ def _check_outputs(foreign: Foreign, margins: Floats) -> None:
 def _refuse_constant(calibrated: Floats) -> None:
     """Calibration gives no weight to scores that run against the labels, which would hide whatever caused that."""
     if not np.ptp(calibrated, axis=0).max() > _LEAST_SPREAD:
+        switch = "--no-calibrate" if on_command_line.get() else option("calibrate", False)
         raise InputError(
-            "the model does no better than chance on the rows of --held-out that calibrate it, so every case would "
-            "get the same probability. Check that the target is coded, and the columns are ordered, as they were for "
-            "fitting; or give more rows, or --no-calibrate"
+            f"the model does no better than chance on the rows of {option('held_out')} that calibrate it, so every "
+            "case would get the same probability. Check that the target is coded, and the columns are ordered, as "
+            f"they were for fitting; or give more rows, or {switch}"
         )
 
 
 def _check(foreign: Foreign, scorer: Exported, columns: Sequence[Column], order: Sequence[int], rows: Floats) -> float:
     """The largest difference from the library's own probabilities, on rows with gaps and values on splits too."""
-    probes = probe_rows(scorer, rows)
     # Libraries that work in float32 refuse what it cannot hold.
-    probes = probes.clip(-1e38, 1e38)
+    probes = probe_rows(scorer, rows).clip(-1e38, 1e38)
     if not foreign.takes_missing:
         probes = probes[~np.isnan(probes).any(axis=1)]
-    theirs = foreign.probabilities(np.column_stack([column.read(probes) for column in columns]))
+    theirs = np.asarray(foreign.probabilities(read_columns(columns, probes)), np.float64).reshape(len(probes), -1)
     if theirs.shape[1] == 1:
         theirs = np.hstack((1 - theirs, theirs))
     margins = scorer.margins(probes)
