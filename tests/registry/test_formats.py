@@ -4,7 +4,6 @@ from decimal import Decimal
 from fractions import Fraction
 
 import numpy as np
-import polars as pl
 import pytest
 
 import breakeven
@@ -60,16 +59,8 @@ def test_a_version_of_format_1_opens_with_no_auc_and_with_options_of_loose_types
     path.write_text(json.dumps(document | {"checksum": manifest._checksum_of(document)}))
     spec = breakeven.load("votes", registry=registry).provenance.spec
     assert (spec.reading.sheet, spec.seed) == ("2024", 1)
-
-
-def test_a_version_whose_candidates_have_no_auc_is_published_and_shown(tmp_path):
-    row = pl.int_range(pl.len())
-    table = loans(400).with_columns(day=row, weight=1 - ((pl.col("status") == "bad") & row.is_between(100, 299)))
-    options = {"model": ["logistic", "knn"], "folds": 2, "time": "day", "weight": "weight"}
-    breakeven.train(table, **LOANS, **options, registry=tmp_path)
-    assert [each["auc"] for each in breakeven.load(registry=tmp_path).training["candidates"]] == [None, None]
-    assert cli("show", "--registry", tmp_path).status == 0
-    assert cli("report", "--output", tmp_path / "report.html", "--registry", tmp_path).status == 0
+    for command in (["show"], ["report", "--output", tmp_path / "report.html"]):
+        assert cli(*command, "--name", "votes", "--registry", registry).status == 0
 
 
 def test_options_of_any_numeric_type_are_stored_as_declared(tmp_path):

@@ -1,6 +1,7 @@
 """Two versions on the same labelled rows, judged by the same costs."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, Literal, TypedDict
 
 import numpy as np

@@ -67,7 +67,7 @@ class Tuning(TypedDict):
 class Measures(TypedDict):
     """The cost is under the limits or threshold, and None if no cutoff holds them.
 
-    There is no AUC if all the scored rows of a class have no weight.
+    Format 1 had no AUC if all the scored rows of a class had no weight.
     """
 
     log_loss: float

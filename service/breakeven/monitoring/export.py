@@ -88,7 +88,8 @@ def export(
 
 def _frame(model: Model, decisions: Sequence[Stored], details: bool) -> pl.DataFrame:
     """Without the decisions whose fields or outcome do not fit the model's columns."""
-    codes, finder = model.encoder.codes, class_finder(model.classes)
+    spec = model.provenance.spec
+    codes, finder = model.encoder.codes, class_finder(model.classes, spec.negative, spec.positive)
     levels = {feature.name: feature.levels for feature in model.schema.features}
     names = [*levels, *(name for name in model.encoder.fields if name not in levels)]
     page, rows = [], []
@@ -98,9 +99,7 @@ def _frame(model: Model, decisions: Sequence[Stored], details: bool) -> pl.DataF
             cells = [_level(inputs[n], codes[n], levels[n]) if n in codes else as_number(inputs[n]) for n in names]
             rows.append((*cells, _outcome(decode(decision.label), finder, model.classes)))
             page.append(decision)
-    schema = {name: str if name in codes else float for name in names} | {
-        model.provenance.spec.target: type(model.classes[0])
-    }
+    schema = {name: str if name in codes else float for name in names} | {spec.target: type(model.classes[0])}
     frame = pl.DataFrame(rows, schema, orient="row").fill_nan(None)
     own = pl.Series(model.encoder.identifier, [row.caller_id for row in page], pl.String)
     extra = [own] if model.schema.identifier or details else []

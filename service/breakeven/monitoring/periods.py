@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from breakeven.errors import InputError, option
+from breakeven.options.ages import read_age
 
-_SECONDS = {"min": 60, "h": 3600, "d": 86_400}
 # Python takes any character for the T, and so would read a time of day in 2026-01-31+02:00 or in Unix milliseconds.
 _DATE_OR_TIME = re.compile(r"[0-9]{4}-?[0-9]{2}-?[0-9]{2}([Tt ].+)?")
 
@@ -32,8 +32,8 @@ def read_moment(text: str, given_to: str) -> float:
     >>> read_moment("1970-01-02", "since"), read_moment("1970-01-02T01:00+01:00", "since")
     (86400.0, 86400.0)
     """
-    if age := re.fullmatch(r"([0-9]{1,6})(min|h|d)", text):
-        return max(time.time() - int(age[1]) * _SECONDS[age[2]], 0)
+    if (span := read_age(text)) is not None:
+        return max(time.time() - span.total_seconds(), 0)
     if age := re.fullmatch(r"([0-9]{1,6})[mM]", text):
         raise InputError(
             f"{given_to} {text} could be minutes or months; write {age[1]}min, or days such as {int(age[1]) * 30}d"

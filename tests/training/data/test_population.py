@@ -93,3 +93,13 @@ def test_late_labels_are_pointed_out_and_a_delay_leaves_their_rows_out():
     assert f"against {(frame[:6000]['status'] == 'bad').mean():.1%} of the training rows" in remark
     waited = breakeven.train(frame, **LOANS | QUICK, time="on", label_delay="90d", registry=None).provenance
     assert (waited.left_out, waited.remarks) == ({"under 90d old": 1800}, [])
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "part"), [(100, 299, "validation"), (300, 399, "test"), (0, 299, "training")]
+)
+def test_rows_of_no_weight_do_not_stand_in_for_a_class(start, end, part):
+    row = pl.int_range(pl.len())
+    table = loans(400).with_columns(day=row, weight=1 - ((pl.col("status") == "bad") & row.is_between(start, end)))
+    with pytest.raises(breakeven.InputError, match=f"weight above 0, which leaves 0 for {part}"):
+        breakeven.train(table, **LOANS, model="logistic", folds=2, time="day", weight="weight", registry=None)

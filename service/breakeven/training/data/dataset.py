@@ -122,7 +122,8 @@ def divide(table: Table, test_table: Table | None, spec: Spec) -> Dataset:
     if identifiers.groups is not None:
         labelled = replace(labelled, groups=identifiers.groups)
     grouped_by = " or ".join(identifiers.customers) or option("group")
-    splitter = Splitter(classes, cases.classes, labelled.groups, _moments(cases.table, spec), spec.seed, grouped_by)
+    moments = _moments(cases.table, spec)
+    splitter = Splitter(classes, cases.classes, labelled.weights, labelled.groups, moments, spec.seed, grouped_by)
     left_out = dict(cases.left_out)
     if test_table is None:
         train, test = (Part(cases.table, labelled, rows) for rows in splitter.hold_out(spec.test_share))

@@ -18,6 +18,7 @@ class Splitter:
 
     labels: Sequence[Label]
     classes: Ints
+    weights: Floats
     groups: Ints | None
     times: Ints | None
     seed: int
@@ -46,7 +47,7 @@ class Splitter:
         for part in range(self.times is not None or count == 1, len(cuts) + 1):
             fit = train[parts != part if self.times is None else parts < part]
             scored = self._new_groups_only(train[parts == part], fit)
-            if len(scored) and len(np.unique(self.classes[fit])) == len(self.labels):
+            if self._counts(scored).any() and self._counts(fit).all():
                 folds.append((fit, scored))
         self._require(np.concatenate([train[:0], *(scored for _, scored in folds)]), 1, "validation")
         return folds
@@ -60,15 +61,21 @@ class Splitter:
     def _new_groups_only(self, later: Ints, earlier: Ints) -> Ints:
         return later if self.groups is None else later[~np.isin(self.groups[later], self.groups[earlier])]
 
+    def _counts(self, rows: Ints) -> Ints:
+        """By class. A row of no weight stands for no case."""
+        return np.bincount(self.classes[rows[self.weights[rows] > 0]], minlength=len(self.labels))
+
     def _require(self, rows: Ints, least: int, part: str, way_out: str = "") -> None:
-        counts = np.bincount(self.classes[rows], minlength=len(self.labels))
+        counts = self._counts(rows)
         if counts.min() >= least:
             return
         rarest = int(counts.argmin())
         rules = [rule for rule, on in ((option("time"), self.times), (self.grouped_by, self.groups)) if on is not None]
         split = f" when split by {' and '.join(rules)}" if rules else ""
+        total = self._counts(np.arange(len(self.classes)))[rarest]
+        weighed = "" if self.weights.all() else " with a weight above 0"
         raise InputError(
-            f"the class {self.labels[rarest]} has {(self.classes == rarest).sum():,} row(s), which leaves "
+            f"the class {self.labels[rarest]} has {total:,} row(s){weighed}, which leaves "
             f"{counts[rarest]} for {part}{split}, where {least} or more are needed. Add rows of that class, "
             f"or merge it with another{way_out}"
         )
