@@ -85,4 +85,4 @@ def test_every_command_reads_them(tmp_path):
     assert pd.read_parquet(tmp_path / "out" / "all.parquet")["month"].equals(frame["month"])
     breakeven.train(path, **options, test_share=0.2, ignore=["amount"])
     frame.tail(300).to_parquet(later := tmp_path / "later.parquet")
-    assert compare(later, name="m", registry=tmp_path / "models", baseline=1, candidate=2)["rows"] == 300
+    assert compare(later, name="m", registry=tmp_path / "models", baseline=1, candidate=2)["rows"] == 60

@@ -96,7 +96,7 @@ def test_late_labels_are_pointed_out_and_a_delay_leaves_their_rows_out():
 
 
 @pytest.mark.parametrize(
-    ("first", "last", "part"), [(100, 299, "validation"), (300, 399, "test"), (0, 299, "training")]
+    ("start", "end", "part"), [(100, 299, "validation"), (300, 399, "test"), (0, 299, "training")]
 )
 def test_rows_of_no_weight_do_not_stand_in_for_a_class(start, end, part):
     row = pl.int_range(pl.len())
