@@ -86,3 +86,27 @@ def test_every_command_reads_them(tmp_path):
     breakeven.train(path, **options, test_share=0.2, ignore=["amount"])
     frame.tail(300).to_parquet(later := tmp_path / "later.parquet")
     assert compare(later, name="m", registry=tmp_path / "models", baseline=1, candidate=2)["rows"] == 300
+
+
+def sorted_by_label():
+    return loans().to_pandas().sort_values(LOANS["target"], ignore_index=True).sample(frac=1, random_state=0)
+
+
+@pytest.mark.parametrize("levels", [1, 2])
+def test_a_nameless_index_is_left_out_as_in_csv(tmp_path, levels):
+    frame = sorted_by_label()
+    frame.set_index([frame.index] * levels).to_parquet(path := tmp_path / "t.parquet")
+    frame.to_csv(tmp_path / "t.csv")
+    table = read_table(path)
+    assert table.frame.columns == read_table(tmp_path / "t.csv").frame.columns == list(frame.columns)
+    assert "index" in table.remarks[0]
+
+
+def test_a_named_index_is_no_feature_unless_named_but_can_play_a_part(tmp_path):
+    frame = sorted_by_label()
+    frame.set_index(pd.Index(frame.index % 50 / 2, name="batch")).to_parquet(path := tmp_path / "t.parquet")
+    options = LOANS | {"registry": None, "model": "logistic", "folds": 2}
+    assert "batch" not in breakeven.train(path, **options).schema.names
+    assert "batch" in breakeven.train(path, **options, feature=["batch", "amount"]).schema.names
+    tested = breakeven.train(path, **options, time="batch", test_share=0.2).evidence.test.positions
+    assert set(frame.index[tested] % 50) == set(range(40, 50))

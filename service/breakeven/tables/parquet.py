@@ -1,5 +1,6 @@
 """Parquet files, read a slice at a time."""
 
+import json
 import os
 from collections.abc import Generator
 from pathlib import Path
@@ -31,7 +32,17 @@ def open_parquet(path: Path) -> Source:
         except UNREADABLE:
             raise origin.error("it is damaged or not a Parquet file. Export it again") from None
 
-    return Source(origin, chunks())
+    return Source(origin, chunks(), index=_pandas_index(path))
+
+
+def _pandas_index(path: Path) -> tuple[str, ...]:
+    """A plain count of the rows is described there too, but has no column."""
+    try:
+        with path.open("rb") as file:
+            stored = json.loads(pl.read_parquet_metadata(file)["pandas"])["index_columns"]
+        return tuple(name for name in stored if isinstance(name, str))
+    except (*UNREADABLE, KeyError, TypeError, ValueError):
+        return ()
 
 
 def scan_parquet(path: Path) -> pl.LazyFrame:

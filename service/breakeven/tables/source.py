@@ -76,6 +76,8 @@ class Source:
     remarks: tuple[str, ...] = ()
     # Semicolons are what spreadsheets write where the comma is the decimal mark, so there 1.234 may be 1234.
     semicolons: bool = False
+    # The columns in which pandas stored a frame's index.
+    index: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

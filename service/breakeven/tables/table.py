@@ -25,6 +25,8 @@ from breakeven.tables.totals import Totals
 
 # A nameless first column, and what pandas and readr call it once they have read and saved it again.
 _ROW_NUMBERS = re.compile(r"|unnamed: 0|\.\.\.1")
+# What pandas and Dask call a nameless index. The name outlives a conversion from Parquet to another format.
+_NAMELESS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,8 @@ class Table:
     kinds: dict[str, Kind]
     notes: dict[str, str]
     remarks: tuple[str, ...]
+    # The columns of a named pandas index, which label the rows and do not describe them.
+    index: frozenset[str]
     _path: Path | None
     _origin: Origin = field(repr=False)
     _positions: NDArray[np.int64] = field(repr=False)
@@ -113,6 +117,10 @@ def read_table(
     if cells.width > 1 and _ROW_NUMBERS.fullmatch(first := fold(cells.columns[0])) and first not in map(fold, expect):
         cells = cells[:, 1:]
         remarks += ("left out the first column, which has no name, as row numbers",)
+    named = _headers(cells, [*expect, *(unused or ())])
+    if (nameless := set(filter(_NAMELESS_INDEX.fullmatch, cells.columns)) - named) and len(nameless) < cells.width:
+        cells = cells.drop(nameless)
+        remarks += ("left out the index that pandas stored, as row numbers",)
     whole = Chunk(cells, np.concatenate([chunk.positions for chunk in chunks]), origin)
     expected = _headers(cells, expect)
     wishes = Wishes(
@@ -135,6 +143,7 @@ def read_table(
         kinds={name: column.kind for name, column in columns.items()},
         notes={name: "; ".join(column.notes) for name, column in columns.items() if column.notes},
         remarks=remarks,
+        index=frozenset(_headers(cells, opened.index)),
         _path=path_of(source),
         _origin=origin,
         _positions=whole.positions,

@@ -19,6 +19,8 @@ def choose_features(dataset: Dataset) -> tuple[Schema, list[ColumnUse]]:
         kind, use = table.kinds[column.name], uses.get(column.name)
         if use is None and named and column.name not in named:
             use = "not named"
+        elif use is None and column.name in table.index - named:
+            use = "left out: the pandas index"
         elif use is None:
             reason = "an identifier" if column.name in dataset.identifiers.columns else _emptiness(column.gather(rows))
             use = "left out: a date" if kind == "date" else f"left out: {reason}" if reason else "feature"
