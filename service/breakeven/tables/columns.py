@@ -10,8 +10,9 @@ import polars as pl
 from breakeven.errors import InputError, option
 from breakeven.features.text import MISSING_NUMBER
 from breakeven.tables.categories import as_booleans, clean, gap_note, trimmed
-from breakeven.tables.dates import day_numbers, in_utc, months, read_dates
+from breakeven.tables.dates import in_utc, read_dates
 from breakeven.tables.numbers import NumberReader, Numerals, narrowed, too_long, try_numbers, typed_numbers
+from breakeven.tables.numeric_dates import numeric_dates
 from breakeven.tables.source import Chunk, Column, fits_a_cell
 
 # More distinct numbers than this are measurements, not codes or bands such as 0, 1, 2 and "3 or more".
@@ -31,6 +32,7 @@ class Wishes:
     expected: Collection[str]
     unused: Collection[str]
     date_order: str | None
+    time: Collection[str]
 
 
 def settle(table: Chunk, wishes: Wishes, reader: NumberReader) -> dict[str, Column]:
@@ -62,8 +64,8 @@ def settle(table: Chunk, wishes: Wishes, reader: NumberReader) -> dict[str, Colu
                 raise
             text = pl.Series(name, [None if cell is None else str(cell) for cell in cells.to_list()], pl.String)
             column = replace(_category(text), fault=error.message)
-        if column.kind == "number" and name not in wishes.numeric and (days := day_numbers(column.values)) is not None:
-            column = Column(days, "date", ["dates written as numbers"])
+        if name not in wishes.numeric and name not in wishes.categorical:
+            column = numeric_dates(table, column, wishes.date_order, name in wishes.time) or column
         try:
             table.refuse_long_cells(name)
         except InputError as error:
@@ -138,8 +140,6 @@ def _words(table: Chunk, tried: Numerals, wishes: Wishes) -> Column:
         return Column(booleans, "boolean", notes)
     if dates := read_dates(table, text, trimmed(levels), wishes.date_order):
         return replace(dates, notes=notes + dates.notes)
-    if (first_days := months(text)) is not None:
-        return Column(first_days, "date", notes)
     _refuse_units(table, text, levels)
     return Column(text, "category", notes)
 

@@ -6,6 +6,7 @@ import polars as pl
 
 from breakeven.errors import option
 from breakeven.features.text import MISSING_NUMBER
+from breakeven.tables.periods import first_days
 from breakeven.tables.source import Chunk, Column
 
 _SHORT = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
@@ -32,46 +33,24 @@ _ENDS = [("", "%H", ""), (" [ap]m", "%I", " %p"), (" utc", "%H", " UTC"), ("z", 
 _ENDS += [(f"{by}[+-][0-9]{{2}}(?::?[0-9]{{2}})?", "%H", f"{by}%#z") for by in ("", " ")]
 _TIMES = [("", "")] + [
     (f"{by}{clock}{end}", f"{by}{hour}{rest}{suffix}")
-    for by in (" ", "T", ", ")
+    for by in (" ", "T", ", ", ":")
     for clock, rest in _CLOCKS
     for end, hour, suffix in _ENDS
 ]
 _ANY_DAY, _ANY_TIME = ("|".join(pattern for pattern, _ in forms) for forms in (_DAYS, _TIMES))
 _DATE = f"(?i)^({_ANY_DAY})({_ANY_TIME})$"
-_MONTH = r"^(?:19|20)[0-9]{2}-(?:0[1-9]|1[0-2])$"
-# "Paid to date" is an amount.
-_DATE_HEADER = re.compile(r"(?i:(?<![a-z])(?<!to[ _])(?:date|dt)$|^date[ _]of)|(?<!To)(?<=[a-z])Date$")
-_SERIAL_1970 = 25_569
-_ORDERS = {"dmy": ("%d", "%m"), "mdy": ("%m", "%d")}
+ORDERS = {"dmy": ("%d", "%m"), "mdy": ("%m", "%d")}
 
 
 def looks_like_date(text: str) -> bool:
     return re.match(_DATE, text.strip()) is not None
 
 
-def months(text: pl.Series) -> pl.Series | None:
-    """Months such as 2024-01, as their first days."""
-    present = text.drop_nulls()
-    if not all(part.str.contains(_MONTH).all() for part in (present.head(1), present)):
-        return None
-    return (text + "-01").str.to_datetime("%Y-%m-%d")
-
-
-def day_numbers(numbers: pl.Series) -> pl.Series | None:
-    """Under a header that speaks of a date: a spreadsheet's day numbers from 1970 to 2064, or 20240131."""
-    if not _DATE_HEADER.search(numbers.name) or not numbers.count():
-        return None
-    if numbers.is_between(_SERIAL_1970, 60_000).all():
-        return ((numbers - _SERIAL_1970) * 86_400_000).cast(pl.Int64).cast(pl.Datetime("ms"))
-    if numbers.dtype.is_integer() and numbers.is_between(19000101, 21001231).all():
-        days = numbers.cast(pl.String).str.to_datetime("%Y%m%d", strict=False)
-        return days if days.count() == numbers.count() else None
-    return None
-
-
 def read_dates(chunk: Chunk, text: pl.Series, levels: pl.Series, order: str | None) -> Column | None:
     """The trimmed text as dates, or None unless nine cells in ten are dates. `levels` are its distinct cells."""
-    if not levels.str.contains(_DATE).any():
+    if periods := first_days(levels):
+        text = text.replace(periods)
+    elif not levels.str.contains(_DATE).any():
         return None
     shaped = text.str.contains(_DATE).fill_null(False)
     filled = shaped if shaped.all() else shaped | ~text.str.to_lowercase().is_in(list(MISSING_NUMBER)).fill_null(True)
@@ -79,10 +58,9 @@ def read_dates(chunk: Chunk, text: pl.Series, levels: pl.Series, order: str | No
         return None
     formats = _formats(text, shaped)
     open_order = any("{0}" in form for form, _ in formats)
-    orders = [order] if order else list(_ORDERS) if open_order else ["dmy"]
+    orders = [order] if order else list(ORDERS) if open_order else ["dmy"]
     readings = {each: _parse(text, formats, each) for each in orders}
-    best = max(readings, key=lambda each: readings[each].count())
-    values = readings[best]
+    values = max(readings.values(), key=pl.Series.count)
     if values.count() < 0.5 * int(filled.sum()) and not order:
         return None
     name = text.name.strip()
@@ -91,14 +69,22 @@ def read_dates(chunk: Chunk, text: pl.Series, levels: pl.Series, order: str | No
         advice = "Correct those cells" + (f", or check {option('date_order')}" if open_order else "")
         note = f"{unread.sum():,} not readable as dates"
         return Column(values, "date", [note], chunk.origin.error(f"{fault}. {advice}").message)
-    for other in readings.values():
-        if other.count() == values.count() and (differ := other != values).any():
-            fault = (
-                f"column {name} is ambiguous: {chunk.cite(text.name, differ)} may have the day or the month first. "
-                f"Say which with {option('date_order', 'dmy')} or {option('date_order', 'mdy')}"
+    if not open_order:
+        return Column(values, "date")
+    return one_reading(chunk, {each: dates for each, dates in readings.items() if dates.count() == values.count()}, [])
+
+
+def one_reading(chunk: Chunk, readings: dict[str, pl.Series], notes: list[str]) -> Column:
+    """The dates, given their readings in each order of day and month that fits. Readings that differ are a fault."""
+    (order, values), *others = readings.items()
+    for _, other in others:
+        if (differ := other != values).any():
+            fault = chunk.origin.error(
+                f"column {values.name.strip()} is ambiguous: {chunk.cite(values.name, differ)} may have the day or the "
+                f"month first. Say which with {option('date_order', 'dmy')} or {option('date_order', 'mdy')}"
             )
-            return Column(values, "date", ["day and month could be in either order"], chunk.origin.error(fault).message)
-    return Column(values, "date", [{"dmy": "day first", "mdy": "month first"}[best]] if open_order else [])
+            return Column(values, "date", [*notes, "day and month could be in either order"], fault.message)
+    return Column(values, "date", [*notes, {"dmy": "day first", "mdy": "month first"}[order]])
 
 
 def _formats(text: pl.Series, pending: pl.Series) -> list[tuple[str, pl.Series]]:
@@ -122,7 +108,7 @@ def _parse(text: pl.Series, formats: list[tuple[str, pl.Series]], order: str) ->
     values = pl.repeat(None, len(text), dtype=pl.Datetime("us"), eager=True)
     for form, cells in formats:
         written = pl.select(pl.when(cells).then(text)).to_series()
-        read = written.str.to_datetime(form.format(*_ORDERS[order]), time_unit="us", strict=False)
+        read = written.str.to_datetime(form.format(*ORDERS[order]), time_unit="us", strict=False)
         values = values.fill_null(in_utc(read))
     return values.alias(text.name)
 

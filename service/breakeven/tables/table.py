@@ -101,12 +101,14 @@ def read_table(
     expect: Sequence[str] = (),
     unused: Sequence[str] | None = (),
     codes: Sequence[str] = (),
+    time: str | None = None,
 ) -> Table:
     """Read a path, a Polars or pandas frame, a list of dicts or a dict of lists.
 
     `expect` names columns that should be there, which helps to find the header. Faults in the values of the
     `unused` columns do not stop the read. None says that every column but the expected ones may be unused.
     Any of `codes` that looks like numbers or dates, such as 00501, is kept as it was typed.
+    `time` names the column that will put the rows in order, where digits such as 1312024 must be read as dates.
     """
     opened = open_source(source, options, [*expect, *options.categorical, *options.numeric])
     origin, remarks = opened.origin, opened.remarks
@@ -129,6 +131,7 @@ def read_table(
         expected=expected,
         unused=set(cells.columns) - expected if unused is None else _headers(cells, [*unused, *codes]),
         date_order=options.date_order,
+        time=_headers(cells, [time] if time else []),
     )
     columns = settle(whole, wishes, NumberReader(options.decimal, opened.semicolons))
     if misread := [name for name in _headers(cells, codes) if columns[name].kind in ("number", "date")]:

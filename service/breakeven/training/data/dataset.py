@@ -99,7 +99,7 @@ def read_dataset(data: Any, spec: Spec, unused: Sequence[str] = (), codes: Seque
     """With `feature`, a fault in any other column stops only what uses that column."""
     expect = [*(column for column, _ in spec.roles()), *spec.feature]
     spared = None if spec.feature else [*spec.unused, *unused]
-    table = read_table(data, spec.reading, expect=expect, unused=spared, codes=codes)
+    table = read_table(data, spec.reading, expect=expect, unused=spared, codes=codes, time=spec.time)
     # Hashed now, in case the file is replaced while the model is fitted.
     _ = table.digest
     return table

@@ -1,0 +1,123 @@
+"""Dates written as numbers: counts of days, or digits such as 20240131, 1312024 and 03.2023."""
+
+import re
+from collections.abc import Sequence
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+
+from breakeven.errors import option
+from breakeven.tables.dates import ORDERS, one_reading
+from breakeven.tables.source import Chunk, Column
+
+# "Paid to date" is an amount.
+_DATE_HEADER = re.compile(r"(?i)(?:(?<!up)(?<!man)(?<!to)(?<!to[ _])date|(?<![a-z])(?<!to[ _])dt)$|^(?:date|dt)[ _]")
+# So is "balance at issue date", and SAS's day numbers are of the size of many amounts.
+_MEASURE_HEADER = re.compile(r"(?i)[ _](?:at|on|to|by|since|until|from|before|after)[ _]")
+_SPREADSHEET_1970, _SAS_1970 = 25_569, 3_653
+_NOTE = "dates written as numbers"
+
+
+def numeric_dates(chunk: Chunk, column: Column, order: str | None, is_time: bool) -> Column | None:
+    """The column as dates, if it is. One that orders the rows (`is_time`) or has a date's name is tried hardest."""
+    name, values = column.values.name, column.values
+    has_date_name = _DATE_HEADER.search(name) is not None
+    if column.kind == "category" and (has_date_name or is_time) and values.str.contains("^0?[0-9]{3,14}$").all():
+        values = values.cast(pl.Int64)
+    if not values.dtype.is_numeric() or not values.count():
+        return None
+    if (months := _dotted_months(values, 1 if has_date_name or is_time else 3)) is not None:
+        return Column(months, "date", ["months written as numbers"])
+    if not (has_date_name or is_time):
+        return None
+    if has_date_name and (days := _counted_days(values)) is not None:
+        return days
+    for year_first in ("%Y%m%d", "%Y%m"):
+        if (dates := _read(values, year_first)) is not None:
+            return Column(dates, "date", [_NOTE]) if has_date_name else None
+    if (dates := _read(values, "%m%Y")) is not None:
+        return Column(dates, "date", ["months written as numbers"])
+    for clock in ("", "%H%M", "%H%M%S"):
+        tried = {each: _read(values, "{}{}%Y".format(*ORDERS[each]) + clock) for each in ORDERS}
+        if readings := {each: dates for each, dates in tried.items() if dates is not None}:
+            return one_reading(chunk, {order: readings[order]} if order in readings else readings, [_NOTE])
+    if is_time and _may_be_disordered(values):
+        fault = (
+            f"column {name} seems to hold dates that are out of order as numbers: "
+            f"{chunk.cite(name, values.is_first_distinct())}. Write them like 2024-01-31, "
+            f"or pass {option('numeric', name)} if a larger number is always later"
+        )
+        return Column(values, "number", fault=chunk.origin.error(fault).message)
+    return None
+
+
+def _counted_days(values: pl.Series) -> Column | None:
+    """A spreadsheet's day numbers from 1970 to 2064, or SAS's and Stata's from 1980 (births from 1900) to 2029."""
+    earliest = -21_914 if "birth" in values.name.lower() else 7_305
+    if values.is_between(_SPREADSHEET_1970, 60_000).all():
+        epoch, note = _SPREADSHEET_1970, _NOTE
+    elif (
+        values.dtype.is_integer()
+        and values.is_between(earliest, _SPREADSHEET_1970).all()
+        and (values > _SAS_1970).any()
+        and not _MEASURE_HEADER.search(values.name)
+    ):
+        epoch, note = _SAS_1970, "dates written as days since 1960"
+    else:
+        return None
+    return Column(((values - epoch) * 86_400_000).cast(pl.Int64).cast(pl.Datetime("ms")), "date", [note])
+
+
+def _dotted_months(values: pl.Series, fewest_months: int) -> pl.Series | None:
+    """03.2023, which is read as the number 3.2023. Neither 1.2, 2.2 and 3.2 nor a rate that stays near 1.2 is one."""
+    if not values.dtype.is_float() or not all(part.is_between(1.19, 12.21).all() for part in (values[:9], values)):
+        return None
+    digits = _shifted(values, 4)
+    if (digits % 100 == 0).all() or (digits // 10_000).drop_nulls().n_unique() < fewest_months:
+        return None
+    return _read(digits, "%m%Y")
+
+
+def _read(values: pl.Series, form: str, share: float = 1) -> pl.Series | None:
+    """The dates, if this share of the numbers are dates in this form once their leading zero is put back."""
+    width, enough = len(form) + 2 * ("%Y" in form), share * values.count()
+    if not values.dtype.is_integer() or (fits := values.is_between(10 ** (width - 2), 10**width - 1)).sum() < enough:
+        return None
+    text = values.cast(pl.String).str.zfill(width).set(~fits.fill_null(False), None)
+    if "%d" not in form:
+        text, form = text + "01", form + "%d"
+    dates = text.str.to_datetime(form, time_unit="us", strict=False)
+    dates = pl.select(pl.when(dates.dt.year().is_between(1900, 2100)).then(dates)).to_series()
+    return dates if dates.count() >= enough else None
+
+
+def _may_be_disordered(values: pl.Series) -> bool:
+    """Whether these look like dates that cannot be read for sure: 013124, 03.23, 2023.9, or 1312024 beside a 0."""
+    values = values.drop_nulls().unique().sort()
+    if not values.dtype.is_float():
+        return _out_of_order(values, ("%Y%m", "%y%m%d", "%y%m", "%m%d%Y", "%d%m%Y", "%m%Y", "%m%d%y", "%d%m%y", "%m%y"))
+    if values.is_between(1900, 2100).all():
+        months = set(np.round(values.to_numpy() % 1 * 100, 6).tolist())
+        late, early = months & {11, 12}, months & set(range(20, 100, 10))
+        return bool(late and early) and months <= {10, *late, *early}
+    return any(_out_of_order(_shifted(values, places), [form]) for places, form in ((2, "%m%y"), (4, "%m%Y")))
+
+
+def _out_of_order(values: pl.Series, forms: Sequence[str]) -> bool:
+    readings = [dates.drop_nulls() for form in forms if (dates := _read(values, form, share=0.9)) is not None]
+    # A count can be read as dates too, but as ones that are scattered over a century or keep to a month or two.
+    likely = [d for d in readings if _span(d) < timedelta(days=30 * 365) and d.dt.month().n_unique() > 2]
+    return bool(likely) and not min(likely, key=_span).is_sorted()
+
+
+def _shifted(values: pl.Series, places: int) -> pl.Series:
+    """Without the decimal point, and 0 where more than these places follow it."""
+    scaled = values.clip(0, 10**6) * 10**places
+    return (scaled.round() * ((scaled - scaled.round()).abs() < 0.01)).cast(pl.Int64)
+
+
+def _span(dates: pl.Series) -> timedelta:
+    ordered = dates.sort()
+    span: timedelta = ordered[-1] - ordered[0]
+    return span
