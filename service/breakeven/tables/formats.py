@@ -9,6 +9,7 @@ from breakeven.errors import InputError
 from breakeven.options.reading import ReadOptions
 from breakeven.tables.delimited import open_delimited
 from breakeven.tables.files import bare, check_readable, is_gzipped
+from breakeven.tables.nesting import Nesting
 from breakeven.tables.parquet import open_parquet
 from breakeven.tables.records import open_json_lines, open_memory
 from breakeven.tables.source import Origin, Source
@@ -37,9 +38,10 @@ def path_of(data: Any) -> Path | None:
     return Path(data) if isinstance(data, str | os.PathLike) else None
 
 
-def open_source(data: Any, options: ReadOptions, expect: Sequence[str]) -> Source:
+def open_source(data: Any, options: ReadOptions, expect: Sequence[str], nesting: Nesting = Nesting()) -> Source:
+    """Records come split by `nesting`. A frame's objects stay whole, to be written back as they were."""
     if (path := path_of(data)) is None:
-        return open_memory(data)
+        return open_memory(data, nesting)
     check_readable(path)
     suffix = bare(path).suffix.lower()
     if suffix in _OTHERS or (is_gzipped(path) and suffix in _WORKBOOKS | _PARQUET):
@@ -49,7 +51,7 @@ def open_source(data: Any, options: ReadOptions, expect: Sequence[str]) -> Sourc
     if suffix in _PARQUET:
         return open_parquet(path)
     if suffix in _JSON_LINES:
-        return open_json_lines(path, options.encoding)
+        return open_json_lines(path, options.encoding, nesting)
     return open_delimited(path, options, expect)
 
 

@@ -14,35 +14,37 @@ import polars as pl
 from breakeven.errors import InputError
 from breakeven.tables.files import bounded_lines, open_text
 from breakeven.tables.header import MOST_COLUMNS, check_names
+from breakeven.tables.nesting import Nesting, parents
 from breakeven.tables.source import CHUNK_ROWS, Chunk, Origin, Source
 
 _MEMORY = Origin("the table", "row")
 
 
-def open_json_lines(path: Path, encoding: str | None) -> Source:
+def open_json_lines(path: Path, encoding: str | None, nesting: Nesting) -> Source:
     origin = Origin(path.name, "line")
     # Any line may bring a new key or type, and all chunks need the same columns: hence a pass of its own.
     types: defaultdict[str, set[type]] = defaultdict(set)
-    for _, record in _objects(path, encoding, origin):
+    for _, record in _objects(path, encoding, nesting, origin):
         for key, value in record.items():
             types[key].add(_type_of(value))
         if len(types) > MOST_COLUMNS:
             break
     check_names(list(types), origin)
+    names = _without_hollow({name: kinds == {type(None)} for name, kinds in types.items()})
 
     def chunks() -> Generator[Chunk, None, None]:
-        objects = _objects(path, encoding, origin)
-        while types and (batch := list(islice(objects, CHUNK_ROWS))):
-            columns = [_series(key, [record.get(key) for _, record in batch], types[key]) for key in types]
+        objects = _objects(path, encoding, nesting, origin)
+        while names and (batch := list(islice(objects, CHUNK_ROWS))):
+            columns = [_series(key, [record.get(key) for _, record in batch], types[key]) for key in names]
             yield Chunk(pl.DataFrame(columns), np.array([line for line, _ in batch]), origin)
 
     return Source(origin, chunks())
 
 
-def open_memory(data: Any) -> Source:
+def open_memory(data: Any, nesting: Nesting) -> Source:
     frame = data.collect() if isinstance(data, pl.LazyFrame) else data
     if not isinstance(frame, pl.DataFrame):
-        columns = [_column(str(name), values) for name, values in _named_values(data)]
+        columns = [column for name, values in _named_values(data) for column in _columns(str(name), values, nesting)]
         check_names([column.name for column in columns], _MEMORY)
         if len({len(column) for column in columns}) > 1:
             lengths = ", ".join(f"{column.name} has {len(column)}" for column in columns)
@@ -53,7 +55,9 @@ def open_memory(data: Any) -> Source:
     return Source(_MEMORY, chunks)
 
 
-def _objects(path: Path, encoding: str | None, origin: Origin) -> Iterator[tuple[int, dict[str, Any]]]:
+def _objects(
+    path: Path, encoding: str | None, nesting: Nesting, origin: Origin
+) -> Iterator[tuple[int, Mapping[str, Any]]]:
     with open_text(path, encoding) as text:
         for number, line in enumerate(bounded_lines(text, origin), 1):
             if line.isspace():
@@ -68,7 +72,13 @@ def _objects(path: Path, encoding: str | None, origin: Origin) -> Iterator[tuple
                     "no trailing commas and no [ ] array round them",
                     number,
                 )
-            yield number, record
+            yield number, nesting.record(record, origin, number)
+
+
+def _without_hollow(is_empty: Mapping[str, bool]) -> list[str]:
+    """The columns' names. An object that is null in some rows has no column besides those of its fields."""
+    objects = {parent for name in is_empty for parent in parents(name)}
+    return [name for name, empty in is_empty.items() if not (empty and name in objects)]
 
 
 def _named_values(data: Any) -> Iterable[tuple[Any, Any]]:
@@ -83,22 +93,31 @@ def _named_values(data: Any) -> Iterable[tuple[Any, Any]]:
     )
 
 
-def _column(name: str, values: Any) -> pl.Series:
+def _columns(name: str, values: Any, nesting: Nesting) -> list[pl.Series]:
     if isinstance(values, pl.Series):
-        return values.alias(name)
+        return [values.alias(name)]
     if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
         raise _MEMORY.error(f"column {name} is not a list of values. For one row, give a list of one dict")
     dtype = getattr(values, "dtype", None)
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
-        return pl.Series(name, np.asarray(values))
+        return [pl.Series(name, np.asarray(values))]
     gaps = values.isna() if hasattr(values, "isna") else None
     plain = [value.item() if isinstance(value, np.generic) else value for value in values]
     # A NaN among words is a gap, not the word "nan".
     plain = [None if isinstance(value, float) and value != value else value for value in plain]
     if gaps is not None:
         plain = [None if gap else value for value, gap in zip(plain, gaps, strict=True)]
-    series = _series(name, plain, set(map(_type_of, plain)))
-    return series.cast(pl.String).cast(pl.Categorical) if str(dtype) == "category" else series
+    types = set(map(_type_of, plain))
+    if dict in types and nesting.splits(name):
+        return _fields([nesting.record({name: value}, _MEMORY, row) for row, value in enumerate(plain)], nesting)
+    series = _series(name, plain, types)
+    return [series.cast(pl.String).cast(pl.Categorical) if str(dtype) == "category" else series]
+
+
+def _fields(records: list[Mapping[str, Any]], nesting: Nesting) -> list[pl.Series]:
+    check_names(list({name for record in records for name in record}), _MEMORY)
+    columns = {name: _columns(name, values, nesting)[0] for name, values in _named_values(records)}
+    return [columns[name] for name in _without_hollow({name: not each.count() for name, each in columns.items()})]
 
 
 def _type_of(value: object) -> type:

@@ -13,8 +13,8 @@ from breakeven.errors import InputError, RowError, option
 from breakeven.features.text import fold
 from breakeven.options.reading import ReadOptions
 from breakeven.tables.columns import refuse_words
-from breakeven.tables.extensions import without_extensions
 from breakeven.tables.formats import no_rows, open_source, path_of
+from breakeven.tables.nesting import Nesting, parents
 from breakeven.tables.numbers import NumberReader, try_numbers, typed_numbers
 from breakeven.tables.prefetch import prefetch
 from breakeven.tables.source import Chunk, fits_a_cell, listing
@@ -55,7 +55,8 @@ def score_file(
     options: ReadOptions = ReadOptions(),
 ) -> Scored:
     """Write each row of `source` as it was typed, followed by the columns that `decide` gives for its `fields`."""
-    opened = open_source(source, options, list(fields))
+    nesting = Nesting.reaching(fields)
+    opened = open_source(source, options, list(fields), nesting)
     if (path := path_of(source)) and Path(output).exists() and path.samefile(output):
         raise InputError(f"{option('output')} {output} is the input file, which is never replaced. Choose another name")
     reader, totals = NumberReader(options.decimal, opened.semicolons), Totals()
@@ -64,7 +65,7 @@ def score_file(
     def scored() -> Generator[pl.DataFrame, None, None]:
         chunk = None
         for chunk in chunks:
-            values = _read_fields(replace(chunk, frame=without_extensions(chunk.frame)), fields, reader)
+            values = _read_fields(replace(chunk, frame=nesting.frame(chunk.frame, chunk.origin)), fields, reader)
             totals.add([values[name] for name, kind in fields.items() if kind == "number"])
             try:
                 frame, clashes = append_columns(chunk.frame, decide(values))
@@ -81,6 +82,7 @@ def score_file(
 
 
 def _read_fields(chunk: Chunk, fields: Fields, reader: NumberReader) -> pl.DataFrame:
+    chunk = _with_fields_of_null_objects(chunk, fields)
     headers = {fold(name): name for name in chunk.frame.columns}
     if absent := [name for name in fields if fold(name) not in headers]:
         raise chunk.origin.error(
@@ -97,6 +99,13 @@ def _read_fields(chunk: Chunk, fields: Fields, reader: NumberReader) -> pl.DataF
         if kind == "number":
             cells[name] = reader.read(chunk, written, header) if header in written else typed_numbers(chunk, header)
     return pl.DataFrame(cells)
+
+
+def _with_fields_of_null_objects(chunk: Chunk, fields: Fields) -> Chunk:
+    """Where `card` is null in every row, `card.country` is a missing value, as it would be among other rows."""
+    is_empty = {fold(column.name): not column.count() for column in chunk.frame}
+    absent = [name for name in fields if fold(name) not in is_empty and any(map(is_empty.get, parents(fold(name))))]
+    return replace(chunk, frame=chunk.frame.with_columns(pl.lit(None).alias(name) for name in absent))
 
 
 def _flat(chunk: Chunk, cells: pl.Series, kind: str) -> pl.Series:

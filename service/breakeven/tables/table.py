@@ -16,9 +16,9 @@ from breakeven.errors import InputError, option
 from breakeven.features.text import fold
 from breakeven.options.reading import ReadOptions
 from breakeven.tables.columns import Wishes, settle
-from breakeven.tables.extensions import without_extensions
 from breakeven.tables.files import bare
 from breakeven.tables.formats import no_rows, open_source, path_of
+from breakeven.tables.nesting import Nesting
 from breakeven.tables.numbers import NumberReader
 from breakeven.tables.source import CHUNK_ROWS, Chunk, Kind, Origin
 from breakeven.tables.totals import Totals
@@ -110,11 +110,12 @@ def read_table(
     Any of `codes` that looks like numbers or dates, such as 00501, is kept as it was typed.
     `time` names the column that will put the rows in order, where digits such as 1312024 must be read as dates.
     """
-    opened = open_source(source, options, [*expect, *options.categorical, *options.numeric])
+    nesting = Nesting.keeping([*expect, *options.categorical, *(unused or ())])
+    opened = open_source(source, options, [*expect, *options.categorical, *options.numeric], nesting)
     origin, remarks = opened.origin, opened.remarks
     if not (chunks := list(opened.chunks)):
         raise no_rows(origin)
-    cells = without_extensions(pl.concat(chunk.frame for chunk in chunks))
+    cells = nesting.frame(pl.concat(chunk.frame for chunk in chunks), origin)
     cells.columns = [name.strip() for name in cells.columns]
     if cells.width > 1 and _ROW_NUMBERS.fullmatch(first := fold(cells.columns[0])) and first not in map(fold, expect):
         cells = cells[:, 1:]

@@ -11,6 +11,7 @@ from breakeven.features.schema import Feature
 from breakeven.features.text import category_key, fold
 from breakeven.features.values import UNSEEN, Codes
 from breakeven.tables import Table
+from breakeven.tables.nesting import Nesting
 from breakeven.tables.source import Source, listing
 from breakeven.training.export import Column
 from breakeven.training.importers.contract import Categories, Foreign
@@ -52,7 +53,8 @@ def as_written(table: Table, cells: Source, categories: Mapping[str, Categories]
     """
     if not (names := [name for name, each in categories.items() if any(isinstance(v, str) for v in each.values)]):
         return table
-    written = pl.concat(chunk.frame.rename(str.strip).select(names) for chunk in cells.chunks)
+    frames = (Nesting.reaching(names).frame(chunk.frame, cells.origin) for chunk in cells.chunks)
+    written = pl.concat(frame.rename(str.strip).select(names) for frame in frames)
     return replace(table, frame=table.frame.with_columns(written))
 
 
