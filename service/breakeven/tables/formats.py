@@ -13,25 +13,13 @@ from breakeven.tables.nesting import Nesting
 from breakeven.tables.parquet import open_parquet
 from breakeven.tables.records import open_json_lines, open_memory
 from breakeven.tables.source import Origin, Source
+from breakeven.tables.statistical import READERS, open_statistical
 from breakeven.tables.workbook import open_workbook
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _PARQUET = {".parquet", ".pq"}
 _JSON_LINES = {".jsonl", ".ndjson", ".json"}
-_OTHERS = {
-    ".zip",
-    ".bz2",
-    ".xz",
-    ".zst",
-    ".7z",
-    ".feather",
-    ".arrow",
-    ".pkl",
-    ".rds",
-    ".sav",
-    ".dta",
-    ".sas7bdat",
-}
+_OTHERS = {".zip", ".bz2", ".xz", ".zst", ".7z", ".feather", ".arrow", ".pkl", ".rds"}
 
 
 def path_of(data: Any) -> Path | None:
@@ -44,12 +32,14 @@ def open_source(data: Any, options: ReadOptions, expect: Sequence[str], nesting:
         return open_memory(data, nesting)
     check_readable(path)
     suffix = bare(path).suffix.lower()
-    if suffix in _OTHERS or (is_gzipped(path) and suffix in _WORKBOOKS | _PARQUET):
+    if suffix in _OTHERS or (is_gzipped(path) and suffix in {*_WORKBOOKS, *_PARQUET, *READERS}):
         raise InputError(f"cannot read {path.name}: unpack it, or export it as CSV, TSV, JSON Lines, Parquet or xlsx")
     if suffix in _WORKBOOKS:
         return open_workbook(path, options, expect)
     if suffix in _PARQUET:
         return open_parquet(path)
+    if suffix in READERS:
+        return open_statistical(path, options)
     if suffix in _JSON_LINES:
         return open_json_lines(path, options.encoding, nesting)
     return open_delimited(path, options, expect)

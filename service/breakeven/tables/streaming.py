@@ -56,7 +56,8 @@ def score_file(
 ) -> Scored:
     """Write each row of `source` as it was typed, followed by the columns that `decide` gives for its `fields`."""
     nesting = Nesting.reaching(fields)
-    opened = open_source(source, options, list(fields), nesting)
+    numeric, categorical = (tuple(name for name in fields if fields[name] == kind) for kind in ("number", "category"))
+    opened = open_source(source, replace(options, numeric=numeric, categorical=categorical), list(fields), nesting)
     if (path := path_of(source)) and Path(output).exists() and path.samefile(output):
         raise InputError(f"{option('output')} {output} is the input file, which is never replaced. Choose another name")
     reader, totals = NumberReader(options.decimal, opened.semicolons), Totals()

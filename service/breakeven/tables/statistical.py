@@ -1,0 +1,68 @@
+"""The files of SAS, Stata and SPSS."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from breakeven.errors import option
+from breakeven.features.text import fold
+from breakeven.options.reading import ReadOptions
+from breakeven.tables.header import check_names
+from breakeven.tables.numbers import narrowed
+from breakeven.tables.source import CHUNK_ROWS, Chunk, Origin, Source, listing
+
+# By suffix, the program and pyreadstat's function.
+READERS = {
+    ".sas7bdat": ("SAS", "read_sas7bdat"),
+    ".xpt": ("SAS transport", "read_xport"),
+    ".dta": ("Stata", "read_dta"),
+    ".sav": ("SPSS", "read_sav"),
+    ".zsav": ("SPSS", "read_sav"),
+}
+
+
+def open_statistical(path: Path, options: ReadOptions) -> Source:
+    import pyreadstat  # Only these files need it.
+
+    origin, (program, reader) = Origin(path.name, "row"), READERS[path.suffix.lower()]
+    # A transport file does not count its rows, so only its 80-byte records show that it was cut short.
+    if reader == "read_xport" and path.stat().st_size % 80:
+        raise origin.error(f"it cannot be read as a {program} file, as it ends within a record. Copy it again")
+    try:
+        frame, about = getattr(pyreadstat, reader)(path, encoding=options.encoding, output_format="polars")
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, OverflowError, ValueError) as error:
+        raise origin.error(
+            f"it cannot be read as a {program} file ({error}). Export it again, or if its text is at fault, "
+            f"name its encoding with {option('encoding')}, such as cp1252"
+        ) from None
+    check_names(frame.columns, origin)
+    # These programs store every number as a float, identifiers and classes included.
+    frame = frame.with_columns(narrowed(column) for column in frame if column.dtype.is_float())
+    labels = about.variable_value_labels
+    labelled = [name for name in frame.columns if name in labels and _is_category(frame[name], labels[name], options)]
+    frame = frame.with_columns(_as_labels(frame[name], labels[name]) for name in labelled)
+    positions = 1 + np.arange(frame.height)
+    chunks = (
+        Chunk(frame.slice(start, CHUNK_ROWS), positions[start : start + CHUNK_ROWS], origin)
+        for start in range(0, frame.height, CHUNK_ROWS)
+    )
+    return Source(origin, chunks, (f"read the value labels of {listing(labelled)}",) if labelled else ())
+
+
+def _is_category(codes: pl.Series, labels: Mapping[Any, str], options: ReadOptions) -> bool:
+    """A measurement may have a label or two as well, such as 99 for "refused"."""
+    if fold(codes.name) in map(fold, options.numeric):
+        return False
+    distinct = codes.drop_nulls().unique()
+    return fold(codes.name) in map(fold, options.categorical) or 2 * sum(map(labels.__contains__, distinct)) > len(
+        distinct
+    )
+
+
+def _as_labels(codes: pl.Series, labels: Mapping[Any, str]) -> pl.Series:
+    """A code that has no label stands for itself."""
+    names = {code: labels.get(code) or str(code).removesuffix(".0") for code in codes.drop_nulls().unique()}
+    return codes.replace_strict(names, default=None, return_dtype=pl.String).cast(pl.String).cast(pl.Categorical)
