@@ -41,6 +41,10 @@ def column(*cells, by=","):
         CLEAN.replace("\n3", "\n\n  \n,,\n3") + "\n\n",
         CLEAN.replace("1200.5", '"$1,200.50"').replace("\n,", "\nN/A,"),
         CLEAN.replace(",tv", ', "tv"'),
+        CLEAN.replace(",", " "),
+        '  amount  kind y\r\n  1200.5  car  1 \r\n\r\n       3\t"tv" 0\r\n      NA  car  0',
+        '"amount" "kind" "y"\n"1" 1200.5 "car" 1\n"2" 3 "tv" 0\n"3" NA "car" 0\n',
+        "Loans\n\namount kind y\n1200,5 car 1\n3 tv 0\n? car 0\n",
         "Loans\nExported,2024-01-31\n\n" + CLEAN,
         "sep=;\namount;kind;y\n1.200,5;car;1\n3;tv;0\n;car;0",
         '"","amount","kind","y"\n"1",1200.5,"car",1\n"2",3,"tv",0\n"3",NA,"car",0\n',
@@ -71,6 +75,8 @@ def test_every_format_gives_the_clean_table(tmp_path):
         ("", "empty.*line 1"),
         ("x,y\n", "no rows"),
         ("1,a\n2,b\n3,a\n", "line 1: there is no header"),
+        ("1 a 5\n2 b 6\n3 a 7\n", "line 1: there is no header"),
+        ("x  z y\n1  2 0\n1    0\n3  4 1\n", "line 3: ragged"),
         ("x,X ,y\n1,2,3\n", "line 1: duplicate header"),
         (CLEAN + "4,tv\n", "line 5: ragged"),
         (CLEAN + "4,000,tv,\n", "line 5: ragged"),
@@ -103,6 +109,7 @@ def test_a_fault_is_named_with_its_line(read, text, message):
         (["NA", "car", " Van "], {}, [None, "car", "Van"]),
         (["00501", "10001"], {}, ["00501", "10001"]),
         (["00501", "10001"], {"numeric": ("X",)}, [501, 10001]),
+        ([f"{n}xx" for n in range(900, 930)], {}, [f"{n}xx" for n in range(900, 930)]),
         ([1, 2], {"categorical": ("x",)}, ["1", "2"]),
         ([1, 2, 3, ">4"], {}, ["1", "2", "3", ">4"]),
         (["1,234", 5], {"decimal": "."}, [1234, 5]),
@@ -141,6 +148,19 @@ def test_cells_and_lines_do_not_depend_on_where_a_block_ends(read, monkeypatch, 
     table = read('Title\nx,y\n"a\r\nb,c",1\n5" pipe,0\n\n"say ""hi""",1\n')
     assert table.frame["x"].to_list() == ["a\r\nb,c", '5" pipe', 'say "hi"']
     assert [table.locate(row) for row in range(3)] == ["line 3", "line 5", "line 7"]
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ('a b y\n1  0\n2 "x  y" 1\n', [(1, None, 0), (2, "x  y", 1)]),
+        ('a  b  y\n1  ""  0\n2  "x  ""y"""  1\n', [(1, None, 0), (2, 'x  "y"', 1)]),
+        ("full name\nAda King\nAl Khwarizmi\n", [("Ada King",), ("Al Khwarizmi",)]),
+        ("a,is y\n1,no way\n2,of course\n", [(1, "no way"), (2, "of course")]),
+    ],
+)
+def test_spaces_that_do_not_separate(read, text, rows):
+    assert read(text).frame.rows() == rows
 
 
 def test_a_workbook_keeps_its_digits_and_row_numbers(tmp_path):

@@ -35,6 +35,8 @@ class Layout:
     header_end: int
     named: int
     width: int
+    # Any run of spaces and tabs is one separator.
+    aligned: bool = False
 
     @property
     def schema(self) -> dict[str, type[pl.String]]:
@@ -45,9 +47,20 @@ def read_blocks(path: Path, encoding: str | None, layout: Layout, origin: Origin
     with open_text(path, encoding) as text:
         line = 1 + sum(1 for _ in islice(text, layout.header_end))
         while block := text.read(BLOCK_CHARACTERS) + text.readline(LONGEST_ROW + 1):
+            block = single_spaced(block) if layout.aligned else block
             frame, offsets, lines = _split_regular(block, layout) or _split_any(block, text, layout, origin, line)
             yield Chunk(frame, line + offsets, origin)
             line += lines
+
+
+def single_spaced(text: str) -> str:
+    """Lines with one space between their cells and none at their ends. What is in quotes stays as it is.
+
+    >>> single_spaced(' 1   "a  b"  2 ')
+    '1 "a  b" 2'
+    """
+    cells = pl.Series([text]).str.replace_all(r'[ \t]*((?:"[^"\r\n]*")+|[^ \t\r\n]+)[ \t]*', "$1 ")
+    return str(cells.str.replace_all(r"(?Rm)[ \t]+$", "").item())
 
 
 def _split_regular(block: str, layout: Layout) -> _Split | None:
@@ -107,7 +120,7 @@ def _split_any(block: str, rest: TextIO, layout: Layout, origin: Origin, line: i
     reader = csv.reader(
         drawn(),
         delimiter=layout.separator,
-        skipinitialspace=f'{layout.separator} "' in block,
+        skipinitialspace=layout.separator != " " and f'{layout.separator} "' in block,
         strict=True,
     )
     rows, offsets = [], []

@@ -21,6 +21,8 @@ _BAND = r"(?i)^\s*(?:[<>≤≥]=?\s*\d+|\d+\s*(?:\+|or more|(?:-|to)\s*\d+)|(?:m
 # A necessary condition for `read_written`, which spares Python the cells that are plainly words or codes.
 _MAYBE_NUMBER = r"^\W*(?:\pL{2,3}\W*|\pL\$\W*)?\d[\d\W]*(?:[eE]\W?\d+\W*)?(?:\pL{2,3}\W*|\pL\$\W*)?$"
 _WITH_UNIT = r"^[-+]?[0-9][0-9.,]*(\s+[^0-9]{1,12}|[^0-9\s]{2,4})$"
+# The hidden end of a code, as in the postcode 946xx.
+_MASK = r"^[xX*#_]+$"
 
 
 @dataclass(frozen=True)
@@ -149,7 +151,7 @@ def _refuse_units(table: Chunk, text: pl.Series, levels: pl.Series) -> None:
     if len(levels) <= _MANY or not (with_unit := trimmed(levels).str.contains(_WITH_UNIT)).any():
         return
     units = trimmed(levels.filter(with_unit)).str.extract(_WITH_UNIT)
-    if units.n_unique() > 2:
+    if units.n_unique() > 2 or units.str.contains(_MASK).all():
         return
     if len(set(trimmed(levels.filter(~with_unit)).str.to_lowercase()) - MISSING_NUMBER) <= 0.1 * len(levels):
         cells = table.cite(text.name, text.str.contains(_WITH_UNIT))

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from breakeven.options.reading import ReadOptions
-from breakeven.tables.blocks import Layout, read_blocks
+from breakeven.tables.blocks import Layout, read_blocks, single_spaced
 from breakeven.tables.files import LONGEST_ROW, bounded_lines, open_text
 from breakeven.tables.grid import tidy
 from breakeven.tables.header import MOST_COLUMNS, Row, find_header, names_found, sample_size
@@ -26,7 +26,13 @@ def open_delimited(path: Path, options: ReadOptions, expect: Sequence[str]) -> S
             lines[0] = "\n"
     samples = {separator: _sample(lines, separator) for separator in _SEPARATORS}
     separator = max(samples, key=lambda candidate: _fit(samples[candidate], expect))
-    header, body, remarks = find_header(samples[separator], expect, options.header_row, origin)
+    rows, aligned = samples[separator], False
+    if not any(names_found(rows, expect)):
+        aligned = _is_aligned(lines)
+        spaced = _sample(list(map(single_spaced, lines)) if aligned else lines, " ")
+        if _splits_better(spaced, rows, expect):
+            separator, rows = " ", spaced
+    header, body, remarks = find_header(rows, expect, options.header_row, origin)
     last_line = header.position + sum(len(re.findall("\r\n?|\n", cell)) for cell in header.cells)
     if _has_row_names(header, body, lines):
         header = Row(header.position, ["", *header.cells])
@@ -35,7 +41,7 @@ def open_delimited(path: Path, options: ReadOptions, expect: Sequence[str]) -> S
     width = _usual_width(body)[0]
     if width < named or any(len(row.cells) == width and max(row.filled) >= named for row in body):
         width = len(header.cells)
-    layout = Layout(separator, last_line, named, width)
+    layout = Layout(separator, last_line, named, width, aligned and separator == " ")
     chunks = tidy(read_blocks(path, options.encoding, layout, origin), header, body)
     return Source(origin, chunks, remarks, semicolons=separator == ";")
 
@@ -51,7 +57,7 @@ def _first_lines(path: Path, options: ReadOptions, origin: Origin) -> list[str]:
 
 
 def _sample(lines: Sequence[str], separator: str) -> list[Row]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
     rows, start = [], 1
     try:
         for cells in reader:
@@ -70,6 +76,22 @@ def _fit(rows: Sequence[Row], expect: Sequence[str]) -> tuple[int, int, int]:
     """The right separator brings out the expected names, and splits the most rows into the same number of cells."""
     width, agreeing = _usual_width(rows)
     return max(names_found(rows, expect), default=0), agreeing if width > 1 else 0, width
+
+
+def _is_aligned(lines: Sequence[str]) -> bool:
+    """Whether a run of spaces is padding. If every space separates, as pandas writes them, it holds an empty cell."""
+    rows = _sample(lines, " ")
+    if len({len(row.cells) for row in rows}) != 1:
+        return True
+    return not all(rows[0].cells[1:]) or not any(row.cells[0] for row in rows)
+
+
+def _splits_better(spaced: Sequence[Row], rows: Sequence[Row], expect: Sequence[str]) -> bool:
+    """Names and values often hold spaces, so these separate only under a header that nothing else splits."""
+    named = [row for row, found in zip(spaced, names_found(spaced, expect), strict=True) if found]
+    if named:
+        return any(set(_SEPARATORS).isdisjoint("".join(row.cells)) and len(row.cells) > 1 for row in named)
+    return _usual_width(rows)[0] == 1 and min(len(row.filled) for row in spaced or rows) > 2
 
 
 def _has_row_names(header: Row, body: Sequence[Row], lines: Sequence[str]) -> bool:

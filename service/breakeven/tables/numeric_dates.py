@@ -113,7 +113,7 @@ def _out_of_order(values: pl.Series, forms: Sequence[str]) -> bool:
 
 def _shifted(values: pl.Series, places: int) -> pl.Series:
     """Without the decimal point, and 0 where more than these places follow it."""
-    scaled = values.clip(0, 10**6) * 10**places
+    scaled: pl.Series = values.clip(0, 10**6) * 10**places
     return (scaled.round() * ((scaled - scaled.round()).abs() < 0.01)).cast(pl.Int64)
 
 
