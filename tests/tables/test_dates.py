@@ -7,6 +7,7 @@ import pytest
 
 import breakeven
 from breakeven import InputError
+from breakeven.analysis.compare import compare
 from breakeven.tables import ReadOptions, read_table
 
 MONTHS = [datetime(year, month, 1) for year in (2019, 2020, 2021) for month in range(1, 13)]
@@ -113,3 +114,16 @@ def test_the_test_rows_are_the_latest(form):
     options = {"target": "y", "positive": 1, "cost_fp": 1, "cost_fn": 1, "model": "logistic", "folds": 2}
     model = breakeven.train(rows, **options, time="at", test_share=0.25, registry=None)
     assert set(months[model.evidence.test.positions]) == set(MONTHS[-9:])
+
+
+def test_a_version_that_takes_day_numbers_as_a_feature_can_be_compared(tmp_path):
+    random = np.random.default_rng(0)
+    old, new = (
+        {"a": random.normal(size=200), "app_date": random.integers(22_000, 23_000, 200), "y": np.arange(200) % 2}
+        for _ in range(2)
+    )
+    where = {"name": "m", "registry": tmp_path}
+    options = where | {"target": "y", "positive": 1, "cost_fp": 1, "cost_fn": 1, "model": "logistic", "folds": 2}
+    assert "app_date" in breakeven.train(old, **options, reading=ReadOptions(numeric=("app_date",))).schema.names
+    assert "app_date" not in breakeven.train(old, **options).schema.names
+    assert compare(new, **where, baseline=1, candidate=2)["rows"] == 200

@@ -180,7 +180,8 @@ def _read(data: Any, models: tuple[Model, Model], target: str, reading: ReadOpti
     fields = [(name, kind) for model in models for name, kind in model.encoder.fields.items()]
     expect = [target, *(name for name, _ in fields)]
     categories = sorted({name for name, kind in fields if kind == "category"})
-    table = read_table(data, reading, expect=expect, codes=categories)
+    numbers = [name for name, kind in fields if kind == "number"]
+    table = read_table(data, reading, expect=expect, codes=categories, numbers=numbers)
     for name in categories:
         table.find(name, "the model's column")
     return table

@@ -101,13 +101,15 @@ def read_table(
     expect: Sequence[str] = (),
     unused: Sequence[str] | None = (),
     codes: Sequence[str] = (),
+    numbers: Sequence[str] = (),
     time: str | None = None,
 ) -> Table:
     """Read a path, a Polars or pandas frame, a list of dicts or a dict of lists.
 
     `expect` names columns that should be there, which helps to find the header. Faults in the values of the
     `unused` columns do not stop the read. None says that every column but the expected ones may be unused.
-    Any of `codes` that looks like numbers or dates, such as 00501, is kept as it was typed.
+    Any of `codes` that looks like numbers or dates, such as 00501, is kept as it was typed, and any of `numbers`
+    that looks like dates, such as 20240131, stays a number.
     `time` names the column that will put the rows in order, where digits such as 1312024 must be read as dates.
     """
     nesting = Nesting.keeping([*expect, *options.categorical, *(unused or ())])
@@ -135,8 +137,10 @@ def read_table(
         time=_headers(cells, [time] if time else []),
     )
     columns = settle(whole, wishes, NumberReader(options.decimal, opened.semicolons))
-    if misread := [name for name in _headers(cells, codes) if columns[name].kind in ("number", "date")]:
-        wishes = replace(wishes, categorical=[*wishes.categorical, *misread])
+    misread = [name for name in _headers(cells, codes) if columns[name].kind in ("number", "date")]
+    dated = [name for name in _headers(cells, numbers) if columns[name].kind == "date"]
+    if misread or dated:
+        wishes = replace(wishes, categorical=[*wishes.categorical, *misread], numeric=[*wishes.numeric, *dated])
         columns = settle(whole, wishes, NumberReader(options.decimal, opened.semicolons))
     frame = pl.DataFrame({name: column.values for name, column in columns.items()})
     totals = Totals()
