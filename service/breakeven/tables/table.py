@@ -16,15 +16,17 @@ from breakeven.errors import InputError, option
 from breakeven.features.text import fold
 from breakeven.options.reading import ReadOptions
 from breakeven.tables.columns import Wishes, settle
-from breakeven.tables.extensions import without_extensions
 from breakeven.tables.files import bare
 from breakeven.tables.formats import no_rows, open_source, path_of
+from breakeven.tables.nesting import Nesting
 from breakeven.tables.numbers import NumberReader
 from breakeven.tables.source import CHUNK_ROWS, Chunk, Kind, Origin
 from breakeven.tables.totals import Totals
 
 # A nameless first column, and what pandas and readr call it once they have read and saved it again.
 _ROW_NUMBERS = re.compile(r"|unnamed: 0|\.\.\.1")
+# What pandas and Dask call a nameless index. The name outlives a conversion from Parquet to another format.
+_NAMELESS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,8 @@ class Table:
     kinds: dict[str, Kind]
     notes: dict[str, str]
     remarks: tuple[str, ...]
+    # The columns of a named pandas index, which label the rows and do not describe them.
+    index: frozenset[str]
     _path: Path | None
     _origin: Origin = field(repr=False)
     _positions: NDArray[np.int64] = field(repr=False)
@@ -97,22 +101,31 @@ def read_table(
     expect: Sequence[str] = (),
     unused: Sequence[str] | None = (),
     codes: Sequence[str] = (),
+    numbers: Sequence[str] = (),
+    time: str | None = None,
 ) -> Table:
     """Read a path, a Polars or pandas frame, a list of dicts or a dict of lists.
 
     `expect` names columns that should be there, which helps to find the header. Faults in the values of the
     `unused` columns do not stop the read. None says that every column but the expected ones may be unused.
-    Any of `codes` that looks like numbers or dates, such as 00501, is kept as it was typed.
+    Any of `codes` that looks like numbers or dates, such as 00501, is kept as it was typed, and any of `numbers`
+    that looks like dates, such as 20240131, stays a number.
+    `time` names the column that will put the rows in order, where digits such as 1312024 must be read as dates.
     """
-    opened = open_source(source, options, [*expect, *options.categorical, *options.numeric])
+    nesting = Nesting.keeping([*expect, *options.categorical, *(unused or ())])
+    opened = open_source(source, options, [*expect, *options.categorical, *options.numeric], nesting)
     origin, remarks = opened.origin, opened.remarks
     if not (chunks := list(opened.chunks)):
         raise no_rows(origin)
-    cells = without_extensions(pl.concat(chunk.frame for chunk in chunks))
+    cells = nesting.frame(pl.concat(chunk.frame for chunk in chunks), origin)
     cells.columns = [name.strip() for name in cells.columns]
     if cells.width > 1 and _ROW_NUMBERS.fullmatch(first := fold(cells.columns[0])) and first not in map(fold, expect):
         cells = cells[:, 1:]
         remarks += ("left out the first column, which has no name, as row numbers",)
+    named = _headers(cells, [*expect, *(unused or ())])
+    if (nameless := set(filter(_NAMELESS_INDEX.fullmatch, cells.columns)) - named) and len(nameless) < cells.width:
+        cells = cells.drop(nameless)
+        remarks += ("left out the index that pandas stored, as row numbers",)
     whole = Chunk(cells, np.concatenate([chunk.positions for chunk in chunks]), origin)
     expected = _headers(cells, expect)
     wishes = Wishes(
@@ -121,10 +134,13 @@ def read_table(
         expected=expected,
         unused=set(cells.columns) - expected if unused is None else _headers(cells, [*unused, *codes]),
         date_order=options.date_order,
+        time=_headers(cells, [time] if time else []),
     )
     columns = settle(whole, wishes, NumberReader(options.decimal, opened.semicolons))
-    if misread := [name for name in _headers(cells, codes) if columns[name].kind in ("number", "date")]:
-        wishes = replace(wishes, categorical=[*wishes.categorical, *misread])
+    misread = [name for name in _headers(cells, codes) if columns[name].kind in ("number", "date")]
+    dated = [name for name in _headers(cells, numbers) if columns[name].kind == "date"]
+    if misread or dated:
+        wishes = replace(wishes, categorical=[*wishes.categorical, *misread], numeric=[*wishes.numeric, *dated])
         columns = settle(whole, wishes, NumberReader(options.decimal, opened.semicolons))
     frame = pl.DataFrame({name: column.values for name, column in columns.items()})
     totals = Totals()
@@ -135,6 +151,7 @@ def read_table(
         kinds={name: column.kind for name, column in columns.items()},
         notes={name: "; ".join(column.notes) for name, column in columns.items() if column.notes},
         remarks=remarks,
+        index=frozenset(_headers(cells, opened.index)),
         _path=path_of(source),
         _origin=origin,
         _positions=whole.positions,
