@@ -32,7 +32,12 @@ _SHAPE = (
     r"|[A-Za-z]{1,10}[-_ #]?\d{4,})$"
 )
 # How far rows that share a value must agree on the label, from no more than neighbouring values' rows do, to always.
-_SHARED_LABEL = 0.4
+# A seller, a place or a product has many customers, and may well have a rate of its own.
+_SHARED_LABEL, _SHARED_BY_STRANGERS = 0.4, 0.9
+_NO_PERSON = re.compile(
+    r"merchant|shop|store|seller|vendor|dealer|broker|agent|branch|employer|zip|post|city|county|region|product|sku",
+    re.IGNORECASE,
+)
 _MOST_ROWS_A_CUSTOMER = 50
 
 
@@ -120,7 +125,8 @@ def _shares_its_label(column: pl.Series, distinct: int, classes: Ints) -> bool:
     # How many rows disagree with another of their own value, and how many with one of the next value.
     within = (sizes - ((counts * counts).sum(axis=1) - sizes) / (sizes - 1)).sum()
     beside = (sizes[1:] - (counts[1:] * counts[:-1]).sum(axis=1) / sizes[:-1]).sum()
-    return bool(within < (1 - _SHARED_LABEL) * beside and beside - within > 4 * np.sqrt(beside))
+    shared = _SHARED_BY_STRANGERS if _NO_PERSON.search(column.name) else _SHARED_LABEL
+    return bool(within < (1 - shared) * beside and beside - within > 4 * np.sqrt(beside))
 
 
 def _grouped(frame: pl.DataFrame, candidates: list[str]) -> tuple[tuple[str, ...], Ints | None]:
