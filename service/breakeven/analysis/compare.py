@@ -1,6 +1,7 @@
 """Two versions on the same labelled rows, judged by the same costs."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, Literal, TypedDict
 
 import numpy as np
@@ -11,6 +12,7 @@ from breakeven.decisions.costs import Costs
 from breakeven.decisions.figures import ModelFigures, WrittenCosts
 from breakeven.decisions.scores import Scores
 from breakeven.errors import InputError, option
+from breakeven.features.missing import MissingCode
 from breakeven.features.text import fold
 from breakeven.model.evaluation import measure_model
 from breakeven.model.model import Model
@@ -179,10 +181,21 @@ def _read(data: Any, models: tuple[Model, Model], target: str, reading: ReadOpti
     fields = [(name, kind) for model in models for name, kind in model.encoder.fields.items()]
     expect = [target, *(name for name, _ in fields)]
     categories = sorted({name for name, kind in fields if kind == "category"})
-    table = read_table(data, reading, expect=expect, codes=categories)
+    table = read_table(data, reading, expect=expect, codes=categories, missing=sorted(_missing_codes(models)))
     for name in categories:
         table.find(name, "the model's column")
     return table
+
+
+def _missing_codes(models: tuple[Model, Model]) -> set[MissingCode]:
+    """Those to take out of the table. One that a version reads as a value stays, for the other's encoder to find."""
+    codes = {code for model in models for code in model.schema.missing_codes}
+    for model in models:
+        for code in codes.difference(model.schema.missing_codes):
+            kind = model.encoder.fields.get(code.column)
+            if kind == "category" or (kind == "number" and code.number is not None):
+                codes.remove(code)
+    return codes
 
 
 def _unseen(cases: Cases, models: tuple[Model, Model], id: str | None) -> Cases:

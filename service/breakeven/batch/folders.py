@@ -82,7 +82,9 @@ def _score(source: Path, output: Path, reasons: int, reading: ReadOptions, model
         if (empty := _without_rows(source)) is not None:
             frame, renamed = append_columns(empty, scorer([]))
             return Scored(write_table([frame], output), renamed), scorer.noted
-        return score_file(source, output, model.encoder.fields, scorer, reading), scorer.noted
+        return score_file(
+            source, output, model.encoder.fields, scorer, reading, model.schema.missing_codes
+        ), scorer.noted
     except InputError as error:
         raise InputError(f"in {source.parent}: {error}") from None
 

@@ -41,7 +41,8 @@ def score(
         scored, warnings = score_folder(model, data, output, scheduler=scheduler, reasons=reasons, reading=reading)
     else:
         scorer = FrameScorer(model, reasons)
-        scored, warnings = score_file(data, output, model.encoder.fields, scorer, reading), scorer.warnings()
+        scored = score_file(data, output, model.encoder.fields, scorer, reading, model.schema.missing_codes)
+        warnings = scorer.warnings()
     if as_json:
         named = {"model": model.name, "version": model.version}
         print_json(named | {"rows": scored.rows, "output": output, "renamed": scored.renamed, "warnings": warnings})

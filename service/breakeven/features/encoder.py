@@ -13,6 +13,7 @@ from msgspec.structs import astuple
 
 from breakeven.compiled import Bytes, Floats, Ints, kernel
 from breakeven.errors import DETAILS_SHOWN, Detail, InputError, RowError
+from breakeven.features.missing import by_column
 from breakeven.features.schema import Kind, Schema
 from breakeven.features.values import UNSEEN, Codes, as_identifier, as_number
 
@@ -27,6 +28,7 @@ _ABSENT = object()
 _PLAIN_NUMBERS = {float, int, type(None)}
 # Up to this many rows, going row by row is quicker than setting up each column.
 _FEW_ROWS = 12
+_LOW, _HIGH, _STAND_IN, _CODES = range(4)
 _look_up = dict.__getitem__
 
 
@@ -66,7 +68,15 @@ class Encoder:
             if kinds.setdefault(name, "number") != "number":
                 raise InputError(f"a cost uses the column {name}, which is a category; it must be a number")
         self.fields = dict(sorted(kinds.items(), key=lambda item: item[1] == "category"))
-        self.codes = {f.name: Codes(f.levels) for f in schema.features if f.kind == "category"}
+        missing = by_column(schema.missing_codes, self.fields)
+        self.codes = {
+            f.name: Codes(f.levels, missing[f.name].keys if f.name in missing else ())
+            for f in schema.features
+            if f.kind == "category"
+        }
+        self.number_readers: dict[str, Callable[[Any], float]] = {
+            name: missing[name].as_number if name in missing else as_number for name in kinds if name not in self.codes
+        }
         self.identifier = schema.identifier or "id"
 
         # Typed rows carry each field as an attribute named by its place, since a column's name may be any text.
@@ -75,12 +85,10 @@ class Encoder:
         self._lookups = tuple(self.codes.values())
 
         places = {name: place for place, name in enumerate(self.fields)}
-        self._places = np.array([places[name] for name in (*schema.names, *policy_columns)], dtype=np.int64)
+        columns = (*schema.names, *policy_columns)
         self._numbers = len(self.fields) - len(self.codes)
-        self._usual = np.zeros((len(schema.features), 3))
-        for usual, feature in zip(self._usual, schema.features, strict=True):
-            span = (feature.high - feature.low) or max(abs(feature.high), 1.0)
-            usual[:] = feature.low - span, feature.high + span, np.float32(feature.stand_in)
+        checks = _checks(schema, [missing[n].numbers if n in missing and n not in self.codes else [] for n in columns])
+        self._layout = self._numbers, len(schema.features), np.array([places[n] for n in columns], np.int64), checks
 
     def encode_rows(self, rows: Sequence[Any]) -> Batch:
         """Validate and encode mappings of field to value."""
@@ -109,7 +117,7 @@ class Encoder:
             cells, width = self._cells(rows)
         except ValueError:
             return self.encode_columns({name: self._typed_column(rows, name) for name in self.attributes})
-        parts = _assemble(_floats(cells), len(rows), width, 1, self._numbers, self._places, self._usual)
+        parts = _assemble(_floats(cells), len(rows), width, 1, *self._layout)
         return Batch(*parts, partial(self._typed_column, rows))
 
     def _typed_column(self, rows: Sequence[Any], name: str) -> list[Any]:
@@ -151,17 +159,18 @@ class Encoder:
     def fill(self, target: Floats, name: str, values: Sequence[Any], *, typed: bool = False) -> list[tuple[int, str]]:
         """Write one field's numbers or codes into `target`, and return its faults by row."""
         codes = self.codes.get(name)
+        read = codes.code if codes else self.number_readers[name]
         try:
             plain = not codes and (typed or _are_finite_floats(values))
-            target[:] = _floats(values if plain else [*map(codes.__getitem__ if codes else as_number, values)])
+            target[:] = _floats(values if plain else [*map(codes.__getitem__ if codes else read, values)])
         except (ValueError, TypeError):
-            return _faults(values, codes.code if codes else as_number)
+            return _faults(values, read)
         return []
 
     def assemble(self, values: Floats, submitted: Callable[[str], list[Any]]) -> Batch:
         """Build the batch from valid values, one row of `values` for each of `fields`."""
         rows = values.shape[1]
-        return Batch(*_assemble(values.ravel(), rows, 1, rows, self._numbers, self._places, self._usual), submitted)
+        return Batch(*_assemble(values.ravel(), rows, 1, rows, *self._layout), submitted)
 
     def identifiers(self, batch: Batch) -> list[str | int | None]:
         """The caller's own id for each row: the model's id column, or else a field named `id`."""
@@ -193,6 +202,17 @@ def refuse(faults: Sequence[tuple[str, list[tuple[int, str]]]]) -> None:
     first = [Detail(row, name, message) for name, found in faults for row, message in found[:DETAILS_SHOWN]]
     if first:
         raise RowError(sorted(first, key=attrgetter("row")), sum(len(found) for _, found in faults))
+
+
+def _checks(schema: Schema, codes: Sequence[Sequence[float]]) -> Floats:
+    """A row for each feature, then each cost column. From `_CODES` on it holds the numbers that stand for none."""
+    checks = np.full((len(codes), _CODES + max(map(len, codes), default=0)), np.nan)
+    for check, own in zip(checks, codes, strict=True):
+        check[_CODES : _CODES + len(own)] = own
+    for check, feature in zip(checks, schema.features, strict=False):
+        span = (feature.high - feature.low) or max(abs(feature.high), 1.0)
+        check[:_CODES] = feature.low - span, feature.high + span, np.float32(feature.stand_in)
+    return checks
 
 
 def _are_finite_floats(values: Sequence[Any]) -> bool:
@@ -228,10 +248,9 @@ def _faults(values: Sequence[Any], read: Callable[[Any], object]) -> list[tuple[
 
 @kernel
 def _assemble(
-    values: Floats, rows: int, row_step: int, field_step: int, numbers: int, places: Ints, usual: Floats
+    values: Floats, rows: int, row_step: int, field_step: int, numbers: int, features: int, places: Ints, checks: Floats
 ) -> tuple[Floats, Floats, Bytes, int]:
     """`values` is flat, and runs row by row or field by field as the steps say."""
-    features = len(usual)
     matrix = np.empty((rows, features))
     costs = np.empty((rows, len(places) - features))
     notes = np.zeros((rows, features), np.uint8)
@@ -240,6 +259,9 @@ def _assemble(
         for column, place in enumerate(places):
             for row in range(first, min(first + 256, rows)):
                 value = values[np.uint64(row * row_step + place * field_step)]
+                for code in range(_CODES, checks.shape[1]):
+                    if value == checks[column, code]:
+                        value = math.nan
                 if column >= features:
                     costs[row, column - features] = value
                     continue
@@ -248,9 +270,9 @@ def _assemble(
                         value = math.nan
                         notes[row, column] = UNSEEN_CATEGORY
                         noted += 1
-                elif np.float32(value) == usual[column, 2]:
+                elif np.float32(value) == checks[column, _STAND_IN]:
                     value = math.nan
-                elif value < usual[column, 0] or value > usual[column, 1]:
+                elif value < checks[column, _LOW] or value > checks[column, _HIGH]:
                     notes[row, column] = OUT_OF_RANGE
                     noted += 1
                 matrix[row, column] = value

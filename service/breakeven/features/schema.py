@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from breakeven.features.missing import MissingCode
+
 MOST_LEVELS_LISTED = 100
 
 Kind = Literal["number", "category"]
@@ -36,10 +38,14 @@ class Feature:
 
 @dataclass(frozen=True)
 class Schema:
-    """The features, in the order of the matrix's columns. A category's code is its place in `levels`."""
+    """The features, in the order of the matrix's columns. A category's code is its place in `levels`.
+
+    `missing_codes` are those of the features and of the costs' columns.
+    """
 
     features: tuple[Feature, ...]
     identifier: str | None = None
+    missing_codes: tuple[MissingCode, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:

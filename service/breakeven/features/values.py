@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -36,14 +36,16 @@ def as_number(value: Any) -> float:
 class Codes(dict[Any, float]):
     """A category's codes by any spelling: NaN when missing, `UNSEEN` when not among the levels."""
 
-    def __init__(self, levels: Sequence[str]) -> None:
+    def __init__(self, levels: Sequence[str], missing: Collection[str] = ()) -> None:
+        """`missing` are the keys of further values that stand for none."""
         self._by_key = {category_key(level): float(code) for code, level in enumerate(levels)}
+        self._by_key |= dict.fromkeys(missing, math.nan)
         # True and 1 are one key to a dict, so they can be remembered only where they mean the same.
         self._truth_is_number = not any(
             key in self._by_key and other in self._by_key for key, other in _SAME_TRUTH.items()
         )
         self._room = len(levels) + _SPELLINGS_REMEMBERED
-        super().__init__({level: float(code) for code, level in enumerate(levels)})
+        super().__init__({level: self._by_key[category_key(level)] for level in levels})
         self[None] = math.nan
 
     def __missing__(self, value: Any) -> float:

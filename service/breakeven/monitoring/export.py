@@ -10,7 +10,7 @@ from msgspec.json import decode
 
 from breakeven.errors import InputError, NotFoundError
 from breakeven.features.labels import Label, class_finder
-from breakeven.features.values import Codes, as_number
+from breakeven.features.values import Codes
 from breakeven.model.model import Model
 from breakeven.monitoring.decoded import logged_inputs
 from breakeven.monitoring.log import DecisionLog, Stored
@@ -88,14 +88,14 @@ def export(
 
 def _frame(model: Model, decisions: Sequence[Stored], details: bool) -> pl.DataFrame:
     """Without the decisions whose fields or outcome do not fit the model's columns."""
-    codes, finder = model.encoder.codes, class_finder(model.classes)
+    codes, numbers, finder = model.encoder.codes, model.encoder.number_readers, class_finder(model.classes)
     levels = {feature.name: feature.levels for feature in model.schema.features}
     names = [*levels, *(name for name in model.encoder.fields if name not in levels)]
     page, rows = [], []
     for decision in decisions:
         inputs = logged_inputs(decision)
         with suppress(KeyError, ValueError):
-            cells = [_level(inputs[n], codes[n], levels[n]) if n in codes else as_number(inputs[n]) for n in names]
+            cells = [_level(inputs[n], codes[n], levels[n]) if n in codes else numbers[n](inputs[n]) for n in names]
             rows.append((*cells, _outcome(decode(decision.label), finder, model.classes)))
             page.append(decision)
     schema = {name: str if name in codes else float for name in names} | {

@@ -1,11 +1,13 @@
 """How a version is made. To add an option of `train` or `import`, add its field here."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Annotated, Any, Self
 
 from breakeven.errors import InputError, option
 from breakeven.features.labels import Label
+from breakeven.features.missing import MissingCode
 from breakeven.options.ages import read_age
 from breakeven.options.declaration import Names, Option, declared
 from breakeven.options.reading import ReadOptions
@@ -31,6 +33,7 @@ class Spec(Terms):
     weight: Annotated[str | None, Option("COL", "How many cases each row stands for.")] = None
     prevalence: Annotated[float | None, Option("P", "The true share of positives, if these were oversampled.")] = None
 
+    missing: Annotated[Names, Option("[COL=]VALUE", "A code that stands for no value, in files and requests.")] = ()
     feature: Annotated[Names, Option("COL", "Use only the columns that are named so.", "train")] = ()
     ignore: Annotated[Names, Option("COL", "Not a feature; a cost may still use it.")] = ()
     keep: Annotated[Names, Option("COL", "A feature, though it looks like an id or a leak.", "train")] = ()
@@ -54,7 +57,6 @@ class Spec(Terms):
     folds: Annotated[int, Option("K", "1 is a single validation split.", "train")] = 5
 
     calibrate: Annotated[bool, Option(None, "Without it, the probabilities are the library's own.", "import")] = True
-    missing: Annotated[float | None, Option("NUMBER", "XGBoost's missing=, which its file omits.", "import")] = None
 
     reading: ReadOptions = field(default_factory=ReadOptions)
 
@@ -66,7 +68,11 @@ class Spec(Terms):
         return with_documents(cls(**options))
 
     def __post_init__(self) -> None:
+        if isinstance(self.missing, Mapping):
+            raise InputError(f'{option("missing")} takes a code or a list of them, such as [-999, "bureau=NO HIT"]')
         super().__post_init__()
+        if not all(isinstance(each, str) and each.split("=", 1)[-1].strip() for each in self.missing):
+            raise InputError(f"{option('missing')} takes a number or a word, as VALUE or COL=VALUE")
         if unknown := [family for family in self.model if family not in FAMILIES]:
             raise InputError(f"{option('model', unknown[0])} is not a family; choose from: {', '.join(FAMILIES)}")
         if (self.increasing or self.decreasing) and (self.unpenalised or set(self.model) - {"boosting"}):
@@ -89,6 +95,10 @@ class Spec(Terms):
     @property
     def delay(self) -> timedelta:
         return read_age(self.label_delay or "") or timedelta()
+
+    @property
+    def missing_codes(self) -> list[MissingCode]:
+        return [MissingCode(*each.split("=", 1)) if "=" in each else MissingCode("", each) for each in self.missing]
 
     @property
     def unused(self) -> list[str]:

@@ -34,6 +34,9 @@ def _from_1(manifest: Any) -> None:
         "decreasing": [name for name, direction in monotone.items() if direction < 0],
         "select": training.pop("criterion", "log-loss"),
         "folds": training.get("folds", 5),
+        "missing": sorted(
+            {each["stand_in"] for each in manifest["schema"]["features"] if each.get("stand_in") is not None}
+        ),
         "calibrate": training.get("imported", {}).get("calibrated", True),
     }
     # They were stored as Python callers passed them, such as a number for a sheet's name.

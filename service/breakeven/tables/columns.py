@@ -1,6 +1,6 @@
 """Settling what each column of a whole table is: numbers, categories, booleans or dates."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from operator import attrgetter
@@ -8,14 +8,17 @@ from operator import attrgetter
 import polars as pl
 
 from breakeven.errors import InputError, option
+from breakeven.features.missing import MissingCodes
 from breakeven.features.text import MISSING_NUMBER
 from breakeven.tables.categories import as_booleans, clean, gap_note, trimmed
 from breakeven.tables.dates import day_numbers, in_utc, months, read_dates
+from breakeven.tables.missing import emptied, finished
 from breakeven.tables.numbers import NumberReader, Numerals, narrowed, too_long, try_numbers, typed_numbers
-from breakeven.tables.source import Chunk, Column, fits_a_cell
+from breakeven.tables.source import Chunk, Column, fits_a_cell, quote
 
 # More distinct numbers than this are measurements, not codes or bands such as 0, 1, 2 and "3 or more".
 _MANY = 20
+_LONGEST_CODE = 40
 _BAND = r"(?i)^\s*(?:[<>≤≥]=?\s*\d+|\d+\s*(?:\+|or more|(?:-|to)\s*\d+)|(?:more than|over|under) \d+)\s*$"
 # A necessary condition for `read_written`, which spares Python the cells that are plainly words or codes.
 _MAYBE_NUMBER = r"^\W*(?:\pL{2,3}\W*|\pL\$\W*)?\d[\d\W]*(?:[eE]\W?\d+\W*)?(?:\pL{2,3}\W*|\pL\$\W*)?$"
@@ -31,9 +34,18 @@ class Wishes:
     expected: Collection[str]
     unused: Collection[str]
     date_order: str | None
+    missing: Mapping[str, MissingCodes]
 
 
 def settle(table: Chunk, wishes: Wishes, reader: NumberReader) -> dict[str, Column]:
+    cells = table.frame.with_columns(emptied(table.frame[name], codes) for name, codes in wishes.missing.items())
+    columns = _settle(replace(table, frame=cells), wishes, reader)
+    for name, codes in wishes.missing.items():
+        columns[name] = finished(columns[name], codes, table.frame[name].count() - cells[name].count())
+    return columns
+
+
+def _settle(table: Chunk, wishes: Wishes, reader: NumberReader) -> dict[str, Column]:
     texts = table.frame.select(pl.col(pl.String)).drop(wishes.categorical, strict=False)
     tried = try_numbers(texts)
     # What each column shows by itself is found side by side. The rest goes in order, as columns inform one another.
@@ -80,8 +92,16 @@ def refuse_words(chunk: Chunk, numerals: Numerals, advice: str) -> None:
         name = numerals.text.name
         raise chunk.origin.error(
             f"column {name.strip()} must hold finite numbers, but has {chunk.cite(name, numerals.words)}. "
-            f"Correct or empty those cells{advice}"
+            f"Correct or empty those cells{advice}{_if_no_value(numerals.text.filter(numerals.words))}"
         )
+
+
+def _if_no_value(words: pl.Series) -> str:
+    word = trimmed(words).mode().sort()[0]
+    if len(word) > _LONGEST_CODE or not word.isprintable():
+        return ""
+    code = f"{words.name.strip()}={word}" if "=" in word else word
+    return f". If {quote(word)} stands for no value, train or import with {option('missing', code)}"
 
 
 def _mostly_numbers(numerals: Numerals) -> bool:

@@ -1,7 +1,7 @@
 """Scoring a file of any length, a chunk at a time, by the model's own idea of each column."""
 
 import os
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,11 +10,13 @@ from typing import Any, Literal
 import polars as pl
 
 from breakeven.errors import InputError, RowError, option
+from breakeven.features.missing import MissingCode, by_column
 from breakeven.features.text import fold
 from breakeven.options.reading import ReadOptions
 from breakeven.tables.columns import refuse_words
 from breakeven.tables.extensions import without_extensions
 from breakeven.tables.formats import no_rows, open_source, path_of
+from breakeven.tables.missing import emptied
 from breakeven.tables.numbers import NumberReader, try_numbers, typed_numbers
 from breakeven.tables.prefetch import prefetch
 from breakeven.tables.source import Chunk, fits_a_cell, listing
@@ -53,6 +55,7 @@ def score_file(
     fields: Fields,
     decide: Callable[[pl.DataFrame], pl.DataFrame],
     options: ReadOptions = ReadOptions(),
+    missing: Sequence[MissingCode] = (),
 ) -> Scored:
     """Write each row of `source` as it was typed, followed by the columns that `decide` gives for its `fields`."""
     opened = open_source(source, options, list(fields))
@@ -64,7 +67,7 @@ def score_file(
     def scored() -> Generator[pl.DataFrame, None, None]:
         chunk = None
         for chunk in chunks:
-            values = _read_fields(replace(chunk, frame=without_extensions(chunk.frame)), fields, reader)
+            values = _read_fields(replace(chunk, frame=without_extensions(chunk.frame)), fields, reader, missing)
             totals.add([values[name] for name, kind in fields.items() if kind == "number"])
             try:
                 frame, clashes = append_columns(chunk.frame, decide(values))
@@ -80,7 +83,7 @@ def score_file(
         return Scored(write_table(frames, output), renamed, opened.remarks)
 
 
-def _read_fields(chunk: Chunk, fields: Fields, reader: NumberReader) -> pl.DataFrame:
+def _read_fields(chunk: Chunk, fields: Fields, reader: NumberReader, missing: Sequence[MissingCode]) -> pl.DataFrame:
     headers = {fold(name): name for name in chunk.frame.columns}
     if absent := [name for name in fields if fold(name) not in headers]:
         raise chunk.origin.error(
@@ -88,6 +91,9 @@ def _read_fields(chunk: Chunk, fields: Fields, reader: NumberReader) -> pl.DataF
             f"{listing(chunk.frame.columns)}. Add or rename {'them' if len(absent) > 1 else 'it'}"
         )
     cells = {name: _flat(chunk, chunk.frame[headers[fold(name)]], kind) for name, kind in fields.items()}
+    for name, codes in by_column(missing, fields).items():
+        if fields[name] == "number":
+            cells[name] = emptied(cells[name], codes)
     texts = [cells[name] for name, kind in fields.items() if kind == "number" and cells[name].dtype == pl.String]
     written = try_numbers(pl.DataFrame(texts))
     for numerals in written.values():

@@ -13,12 +13,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from breakeven.errors import InputError, option
+from breakeven.features.missing import MissingCode, by_column
 from breakeven.features.text import fold
 from breakeven.options.reading import ReadOptions
 from breakeven.tables.columns import Wishes, settle
 from breakeven.tables.extensions import without_extensions
 from breakeven.tables.files import bare
 from breakeven.tables.formats import no_rows, open_source, path_of
+from breakeven.tables.missing import with_columns
 from breakeven.tables.numbers import NumberReader
 from breakeven.tables.source import CHUNK_ROWS, Chunk, Kind, Origin
 from breakeven.tables.totals import Totals
@@ -37,6 +39,7 @@ class Table:
     _origin: Origin = field(repr=False)
     _positions: NDArray[np.int64] = field(repr=False)
     _faults: dict[str, str] = field(repr=False)
+    missing_codes: tuple[MissingCode, ...] = ()
 
     @property
     def name(self) -> str | None:
@@ -97,12 +100,15 @@ def read_table(
     expect: Sequence[str] = (),
     unused: Sequence[str] | None = (),
     codes: Sequence[str] = (),
+    missing: Sequence[MissingCode] = (),
+    roles: Sequence[str] = (),
 ) -> Table:
     """Read a path, a Polars or pandas frame, a list of dicts or a dict of lists.
 
     `expect` names columns that should be there, which helps to find the header. Faults in the values of the
     `unused` columns do not stop the read. None says that every column but the expected ones may be unused.
     Any of `codes` that looks like numbers or dates, such as 00501, is kept as it was typed.
+    A `missing` code that names no column holds for all but those of `roles`.
     """
     opened = open_source(source, options, [*expect, *options.categorical, *options.numeric])
     origin, remarks = opened.origin, opened.remarks
@@ -115,12 +121,14 @@ def read_table(
         remarks += ("left out the first column, which has no name, as row numbers",)
     whole = Chunk(cells, np.concatenate([chunk.positions for chunk in chunks]), origin)
     expected = _headers(cells, expect)
+    missing = with_columns(missing, whole, _headers(cells, roles))
     wishes = Wishes(
         categorical=[origin.find(cells.columns, name, option("categorical")) for name in options.categorical],
         numeric=[origin.find(cells.columns, name, option("numeric")) for name in options.numeric],
         expected=expected,
         unused=set(cells.columns) - expected if unused is None else _headers(cells, [*unused, *codes]),
         date_order=options.date_order,
+        missing=by_column(missing, cells.columns),
     )
     columns = settle(whole, wishes, NumberReader(options.decimal, opened.semicolons))
     if misread := [name for name in _headers(cells, codes) if columns[name].kind in ("number", "date")]:
@@ -139,6 +147,7 @@ def read_table(
         _origin=origin,
         _positions=whole.positions,
         _faults={name: column.fault for name, column in columns.items() if column.fault},
+        missing_codes=missing,
     )
 
 

@@ -44,6 +44,8 @@ def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -
     """Without a `test` table, part of `table` is held out."""
     dataset = divide(table, test, spec)
     schema, columns = learner.choose_features(dataset)
+    fields = {*schema.names, *dataset.costs.columns}
+    schema = replace(schema, missing_codes=tuple(code for code in table.missing_codes if code.column in fields))
     codes = () if spec.reason_codes is None else read_reason_codes(spec.reason_codes, schema, table.frame.columns)
     rows, test_matrix = dataset.rows(schema), dataset.test.matrix(schema)
     strength = strengths(rows)

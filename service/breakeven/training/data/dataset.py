@@ -97,9 +97,12 @@ class Dataset:
 
 def read_dataset(data: Any, spec: Spec, unused: Sequence[str] = (), codes: Sequence[str] = ()) -> Table:
     """With `feature`, a fault in any other column stops only what uses that column."""
-    expect = [*(column for column, _ in spec.roles()), *spec.feature]
+    roles = [column for column, _ in spec.roles()]
+    expect = [*roles, *spec.feature]
     spared = None if spec.feature else [*spec.unused, *unused]
-    table = read_table(data, spec.reading, expect=expect, unused=spared, codes=codes)
+    table = read_table(
+        data, spec.reading, expect=expect, unused=spared, codes=codes, missing=spec.missing_codes, roles=roles
+    )
     # Hashed now, in case the file is replaced while the model is fitted.
     _ = table.digest
     return table

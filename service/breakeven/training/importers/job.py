@@ -55,23 +55,41 @@ def import_model(
     """
     spec, path = Spec.of("import", **{"test_share": 0.5} | options), path_of(model)
     destination = Destination(name_from(path.stem) if name is None and path else name, registry, promote)
-    foreign, table = read_foreign(model), read_dataset(held_out, spec)
-    importer = _Importer(foreign, table, spec)
+    foreign = read_foreign(model)
+    stand_in, others = _stand_in(foreign, spec)
+    table = read_dataset(held_out, replace(spec, missing=others))
+    importer = _Importer(foreign, table, spec, stand_in)
     cells = open_source(held_out, spec.reading, [column for column, _ in spec.roles()])
     by_name = {importer.names[at]: each for at, each in importer.categories.items()}
     return destination.publish(fit(inputs.as_written(table, cells, by_name), spec, importer))
 
 
+def _stand_in(foreign: Foreign, spec: Spec) -> tuple[float | None, tuple[str, ...]]:
+    """XGBoost's own `missing=`, and the other codes. Its file omits it, so there it is the first bare number.
+
+    It stands apart since XGBoost compares it in float32, and with the codes of categories too.
+    """
+    stand_in, others = foreign.stand_in, []
+    for given, code in zip(spec.missing, spec.missing_codes, strict=True):
+        if (
+            foreign.library == "XGBoost"
+            and not code.column
+            and code.number is not None
+            and stand_in in (None, code.number)
+        ):
+            stand_in = code.number
+        else:
+            others.append(given)
+    if stand_in is not None and not abs(stand_in) < 1e38:
+        raise InputError(f"{option('missing')} for an XGBoost model must be a number that float32 can hold")
+    return stand_in, tuple(others)
+
+
 class _Importer:
     """The learner of `import`. `names` are the table's columns for the model's inputs."""
 
-    def __init__(self, foreign: Foreign, table: Table, spec: Spec) -> None:
-        self._foreign, self._uses = foreign, column_uses(table, spec)
-        self._stand_in = foreign.stand_in if spec.missing is None or np.isnan(spec.missing) else spec.missing
-        if self._stand_in is not None and (foreign.library != "XGBoost" or not abs(self._stand_in) < 1e38):
-            raise InputError(
-                f"{option('missing')} is the finite number that an XGBoost model was fitted to take as missing"
-            )
+    def __init__(self, foreign: Foreign, table: Table, spec: Spec, stand_in: float | None) -> None:
+        self._foreign, self._uses, self._stand_in = foreign, column_uses(table, spec), stand_in
         self.names = inputs.find_inputs(foreign, table, table.find(spec.target, option("target")), self._uses)
         self.categories = inputs.find_categories(foreign, [table.frame[column] for column in self.names])
 
