@@ -71,6 +71,15 @@ groups:
         annotations:
           summary: Over 5% of rows for {{ $labels.model }} have a {{ $labels.field }} far out of range. Check its unit.
 
+      - alert: BreakevenUnexpectedMissing
+        expr: |
+          sum by (model, field) (rate(breakeven_unexpected_missing_total[15m]))
+            / on (model) group_left sum by (model) (rate(breakeven_decisions_total[15m])) > 0.05
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 5% of rows for {{ $labels.model }} lack {{ $labels.field }}, which training always had.
+
       - alert: BreakevenScoresShifted
         expr: |
           abs(log2(

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from breakeven.errors import BreakevenError, DamagedError, InputError, NotFoundError, UnavailableError
+from breakeven.errors import BreakevenError, DamagedError, InputError, InputWarning, NotFoundError, UnavailableError
 
 if TYPE_CHECKING:
     from breakeven.analysis.compare import compare as compare
@@ -28,7 +28,7 @@ _HOMES = {
     "NeighbourVote": "training.vote",
 }
 
-__all__ = ["BreakevenError", "DamagedError", "InputError", "NotFoundError", "UnavailableError", *_HOMES]
+__all__ = ["BreakevenError", "DamagedError", "InputError", "InputWarning", "NotFoundError", "UnavailableError", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

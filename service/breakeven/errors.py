@@ -88,6 +88,10 @@ class RowError(InputError):
         return type(self), (self.details, self.total)
 
 
+class InputWarning(UserWarning):
+    """Rows were scored, but hold values unlike any in training."""
+
+
 class TooLargeError(InputError):
     """Input past a stated limit on its size."""
 

@@ -74,6 +74,7 @@ def series(healthy):
         'decisions_total{model="m", label="bad"}': 100,
         'unseen_categories_total{model="m", field="shop"}': fault,
         'out_of_range_total{model="m", field="amount"}': fault,
+        'unexpected_missing_total{model="m", field="age"}': fault,
         'score_count{model="m"}': 100,
     }
     values = {f"breakeven_{name}": f"0+{rate}x180" for name, rate in rates.items()} | {

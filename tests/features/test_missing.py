@@ -1,5 +1,8 @@
 import io
+import json
 import math
+from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -8,12 +11,14 @@ import pytest
 import breakeven
 from breakeven import InputError
 from breakeven.features.missing import MissingCode
+from breakeven.registry.formats import UPGRADES
 from breakeven.tables import read_table
 from support.processes import cli
-from support.traffic import client_of, predictions
+from support.traffic import ROW, client_of, predictions, samples
 
 TERMS = {"target": "y", "positive": 1, "cost_fp": 0.25, "cost_fn": 1, "model": "logistic", "folds": 2}
 FLAGS = [part for name, value in TERMS.items() for part in ("--" + name.replace("_", "-"), value)]
+RELEASED = Path(__file__).parents[1] / "released/format-1/models"
 CODES = ["NO HIT", "-999", "job=unknown"]
 
 
@@ -130,3 +135,37 @@ def test_a_code_is_never_a_cost():
 def test_a_code_that_cannot_be_meant(missing, message):
     with pytest.raises(InputError, match=message):
         breakeven.train(bureau()[0], **TERMS, missing=missing, registry=None)
+
+
+def test_a_gap_that_training_never_had_is_warned_of_and_counted(registry):
+    """Training had gaps in `income` and `purpose`, and none in `age` or `shop`."""
+    rows = [ROW | {"income": None, "purpose": None}, ROW | {"age": None}, ROW | {"age": "", "shop": None}]
+    client = client_of(registry)
+    warnings = client.post("/predict", json={"rows": rows}).json()["warnings"]
+    assert [(w["row"], w["field"]) for w in warnings] == [(1, "age"), (2, "age"), (2, "shop")]
+    assert {w["code"] for w in warnings} == {"unexpected_missing"}
+    predictions(client, rows[1:2])
+    counted = samples(client.get("/prometheus").text, "breakeven_unexpected_missing_total")
+    assert +Counter(counted) == {("age", "loans"): 3, ("shop", "loans"): 1}
+    with pytest.warns(breakeven.InputWarning) as caught:
+        breakeven.load(registry=registry).score(rows)
+    assert [str(each.message).rsplit(":", 1)[0] for each in caught] == [
+        "unexpected_missing: age, in 2 row(s)",
+        "unexpected_missing: shop, in 1 row(s)",
+    ]
+
+
+@pytest.mark.parametrize("name", ["trees", "blend", "classes", "votes"])
+def test_a_released_version_warns_only_where_it_recorded_no_gaps_in_training(name):
+    stored = json.loads((RELEASED / name / "versions/1/manifest.json").read_text())
+    complete = [each["name"] for each in stored["schema"]["features"] if not each["missing"]]
+    model = breakeven.load(name, registry=RELEASED)
+    warnings = model.predict(model.example() | dict.fromkeys(set(model.schema.names) - {*model.policy.columns}))
+    assert [each["field"] for each in warnings["warnings"]] == [n for n in complete if n not in model.policy.columns]
+
+
+def test_a_released_import_did_not_record_the_rows_that_it_was_fitted_on():
+    manifest = json.loads((RELEASED / "trees/versions/1/manifest.json").read_text())
+    manifest["training"]["imported"] = {"library": "XGBoost", "calibrated": True, "largest_difference": 0}
+    UPGRADES[1](manifest)
+    assert {each["complete"] for each in manifest["schema"]["features"]} == {False}

@@ -2,21 +2,13 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import Any, TypedDict
+from typing import Any
 
-import numpy as np
 import polars as pl
 
-from breakeven.features.encoder import WARNINGS
+from breakeven.features.encoder import FieldWarning
 from breakeven.model.frames import as_frame
 from breakeven.model.model import Model
-
-
-class FieldWarning(TypedDict):
-    code: str
-    field: str
-    rows: int
-    message: str
 
 
 def for_workers(model: Model) -> Model:
@@ -33,14 +25,8 @@ class FrameScorer:
 
     def __call__(self, rows: Any) -> pl.DataFrame:
         batch = self._model.encode(rows)
-        for note in WARNINGS if batch.noted else ():
-            counts = (batch.notes == note).sum(axis=0)
-            self.noted.update({(column, note): int(counts[column]) for column in np.flatnonzero(counts).tolist()})
+        self.noted.update(batch.count_notes())
         return as_frame(self._model.predictions(batch, self._reasons))
 
     def warnings(self) -> list[FieldWarning]:
-        names = self._model.schema.names
-        return [
-            {"code": WARNINGS[note][0], "field": names[column], "rows": rows, "message": WARNINGS[note][1]}
-            for (column, note), rows in sorted(self.noted.items())
-        ]
+        return self._model.encoder.field_warnings(self.noted)

@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -17,18 +18,19 @@ from breakeven.features.missing import by_column
 from breakeven.features.schema import Kind, Schema
 from breakeven.features.values import UNSEEN, Codes, as_identifier, as_number
 
-UNSEEN_CATEGORY, OUT_OF_RANGE = 1, 2
+UNSEEN_CATEGORY, OUT_OF_RANGE, UNEXPECTED_MISSING = 1, 2, 3
 WARNINGS_SHOWN = 10_000
 
 WARNINGS = {
     UNSEEN_CATEGORY: ("unseen_category", "this category was not in the training data; scored as unknown"),
     OUT_OF_RANGE: ("out_of_range", "this number is far outside the training range; check its unit"),
+    UNEXPECTED_MISSING: ("unexpected_missing", "this field had a value in every training row; scored as missing"),
 }
 _ABSENT = object()
 _PLAIN_NUMBERS = {float, int, type(None)}
 # Up to this many rows, going row by row is quicker than setting up each column.
 _FEW_ROWS = 12
-_LOW, _HIGH, _STAND_IN, _CODES = range(4)
+_LOW, _HIGH, _STAND_IN, _COMPLETE, _CODES = range(5)
 _look_up = dict.__getitem__
 
 
@@ -36,6 +38,13 @@ class RowWarning(TypedDict):
     code: str
     row: int | None
     field: str | None
+    message: str
+
+
+class FieldWarning(TypedDict):
+    code: str
+    field: str
+    rows: int
     message: str
 
 
@@ -56,6 +65,14 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.matrix)
+
+    def count_notes(self) -> Counter[tuple[int, int]]:
+        """Rows, by the feature's place and the note."""
+        counted: Counter[tuple[int, int]] = Counter()
+        for note in WARNINGS if self.noted else ():
+            counts = (self.notes == note).sum(axis=0)
+            counted.update({(column, note): int(counts[column]) for column in np.flatnonzero(counts).tolist()})
+        return counted
 
 
 class Encoder:
@@ -196,6 +213,14 @@ class Encoder:
             found.append({"code": "more_warnings", "row": None, "field": None, "message": message})
         return found
 
+    def field_warnings(self, counted: Mapping[tuple[int, int], int]) -> list[FieldWarning]:
+        """From `Batch.count_notes`."""
+        names = self.schema.names
+        return [
+            {"code": WARNINGS[note][0], "field": names[column], "rows": rows, "message": WARNINGS[note][1]}
+            for (column, note), rows in sorted(counted.items())
+        ]
+
 
 def refuse(faults: Sequence[tuple[str, list[tuple[int, str]]]]) -> None:
     """Raise the earliest of the faults found in each field, if there are any."""
@@ -211,7 +236,7 @@ def _checks(schema: Schema, codes: Sequence[Sequence[float]]) -> Floats:
         check[_CODES : _CODES + len(own)] = own
     for check, feature in zip(checks, schema.features, strict=False):
         span = (feature.high - feature.low) or max(abs(feature.high), 1.0)
-        check[:_CODES] = feature.low - span, feature.high + span, np.float32(feature.stand_in)
+        check[:_CODES] = feature.low - span, feature.high + span, np.float32(feature.stand_in), feature.complete
     return checks
 
 
@@ -265,13 +290,16 @@ def _assemble(
                 if column >= features:
                     costs[row, column - features] = value
                     continue
-                if place >= numbers:
+                if math.isnan(value) or np.float32(value) == checks[column, _STAND_IN]:
+                    value = math.nan
+                    if checks[column, _COMPLETE]:
+                        notes[row, column] = UNEXPECTED_MISSING
+                        noted += 1
+                elif place >= numbers:
                     if value == UNSEEN:
                         value = math.nan
                         notes[row, column] = UNSEEN_CATEGORY
                         noted += 1
-                elif np.float32(value) == checks[column, _STAND_IN]:
-                    value = math.nan
                 elif value < checks[column, _LOW] or value > checks[column, _HIGH]:
                     notes[row, column] = OUT_OF_RANGE
                     noted += 1

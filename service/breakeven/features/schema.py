@@ -17,6 +17,7 @@ class Feature:
     `shares` divides the rows that have a value: by level for a category, and for a number
     by the bins `x <= edges[0]`, ..., `x > edges[-1]`. `missing` is the share of all rows without one.
     `stand_in` is a number that an imported model reads as missing, compared in float32 as XGBoost does.
+    `complete` says that every training row is known to have had a value.
     """
 
     name: str
@@ -29,6 +30,7 @@ class Feature:
     missing: float = 0.0
     example: float | str | None = None
     stand_in: float | None = None
+    complete: bool = False
 
     @property
     def listed_levels(self) -> tuple[str, ...] | None:

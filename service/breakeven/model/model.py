@@ -1,5 +1,6 @@
 """A trained model with its policy. The Python API, the command line and HTTP all decide through this."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
@@ -13,7 +14,7 @@ import numpy as np
 from breakeven.decisions.figures import Evaluation, PolicyAnalysis
 from breakeven.decisions.policy import Decisions, Policy
 from breakeven.decisions.scores import Scores
-from breakeven.errors import InputError
+from breakeven.errors import InputError, InputWarning
 from breakeven.features.encoder import Batch, Encoder, RowWarning
 from breakeven.features.labels import Label
 from breakeven.features.schema import Schema
@@ -96,10 +97,18 @@ class Model(Value):
         return reply
 
     def score(self, rows: Any, *, reasons: int = 0) -> "pl.DataFrame":
-        """The same decisions as a Polars frame, with a row for each row given: the quick way for many rows."""
+        """The same decisions as a Polars frame, with a row for each row given: the quick way for many rows.
+
+        A frame has no place for warnings, so each field's are raised as an `InputWarning`.
+        """
         from breakeven.model.frames import as_frame
 
-        return as_frame(self.predictions(self.encode(rows), reasons))
+        batch = self.encode(rows)
+        frame = as_frame(self.predictions(batch, reasons))
+        for warning in self.encoder.field_warnings(batch.count_notes()):
+            text = "{code}: {field}, in {rows:,} row(s): {message}".format_map(warning)
+            warnings.warn(text, InputWarning, stacklevel=2)
+        return frame
 
     def metrics(self, threshold: float | None = None) -> Metrics:
         """What `/metrics` answers: the test rows under the policy, or under another threshold."""

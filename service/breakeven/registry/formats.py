@@ -13,6 +13,9 @@ def _from_1(manifest: Any) -> None:
     """The options were scattered through `training`, and those of the search were not kept."""
     training, policy, analysis = manifest["training"], manifest["policy"], manifest["threshold"]
     policy["reason_codes"] = codes = training.pop("reason_codes", [])
+    # An import's shares are of its held-out rows, and say nothing of those that it was fitted on.
+    for feature in manifest["schema"]["features"]:
+        feature["complete"] = feature.get("missing") == 0 and "imported" not in training
     monotone, costs, two_way = training.pop("monotone", {}), analysis["costs"], analysis["empirical"] is not None
     families = {candidate["family"] for candidate in training["candidates"]} - {"blend"}
     rows = training["training_rows"] + training["test_rows"]

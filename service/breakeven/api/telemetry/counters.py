@@ -9,7 +9,7 @@ import numpy as np
 from breakeven.api.telemetry.shared_memory import SharedNumbers
 from breakeven.compiled import Bytes, Floats, Ints, kernel
 from breakeven.decisions.policy import Decisions
-from breakeven.features.encoder import OUT_OF_RANGE, UNSEEN_CATEGORY
+from breakeven.features.encoder import WARNINGS
 from breakeven.model.model import Model
 
 SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0)
@@ -17,6 +17,7 @@ SCORES = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8
 
 # A histogram is the count in each bucket, the count past the last, and the sum.
 HISTOGRAM = len(SCORES) + 2
+_NOTES = len(WARNINGS)
 
 
 class Counters:
@@ -58,9 +59,9 @@ class Counters:
         self.shared.series(("release", name), 3)[:] = time.time(), (live and live.version) or 0, failing
 
     def _series_of(self, model: Model) -> Any:
-        """The scores' histogram, the decisions by choice, then by feature the unseen and the out of range."""
+        """The scores' histogram, the decisions by choice, then for each kind of warning its count by feature."""
         key = ("decisions", model.name, list(map(str, model.choices)), model.schema.names)
-        counts = self.shared.series(key, HISTOGRAM + len(model.choices) + 2 * len(model.schema.features)).data
+        counts = self.shared.series(key, HISTOGRAM + len(model.choices) + _NOTES * len(model.schema.features)).data
         self._decisions[model.name] = model, counts
         return counts
 
@@ -68,7 +69,7 @@ class Counters:
 @kernel
 def _tally(counts: Floats, probabilities: Floats, actions: Ints, notes: Bytes) -> None:
     features = notes.shape[1]
-    unseen = len(counts) - 2 * features
+    warnings = len(counts) - _NOTES * features
     for row in range(len(actions)):
         score, bucket = 0.0, 0
         for output in range(probabilities.shape[1]):
@@ -79,7 +80,6 @@ def _tally(counts: Floats, probabilities: Floats, actions: Ints, notes: Bytes) -
         counts[HISTOGRAM - 1] += score
         counts[HISTOGRAM + actions[row]] += 1
         for feature in range(features):
-            if notes[row, feature] == UNSEEN_CATEGORY:
-                counts[unseen + feature] += 1
-            elif notes[row, feature] == OUT_OF_RANGE:
-                counts[unseen + features + feature] += 1
+            note = notes[row, feature]
+            if note:
+                counts[warnings + (note - 1) * features + feature] += 1

@@ -20,11 +20,16 @@ GONE_AFTER_SECONDS = 5
 
 router = APIRouter(tags=["service"])
 
+# In the order of the encoder's notes.
+_WARNINGS = {
+    "unseen_categories": "Values that were not in the training data.",
+    "out_of_range": "Numbers far outside the training range.",
+    "unexpected_missing": "Missing values in a field that every training row had.",
+}
 _COUNTERS = {
     "requests": ("Replies, by route and status.", ("route", "status")),
     "decisions": ("Rows answered, by label or action.", ("model", "label")),
-    "unseen_categories": ("Values that were not in the training data.", ("model", "field")),
-    "out_of_range": ("Numbers far outside the training range.", ("model", "field")),
+    **{name: (text, ("model", "field")) for name, text in _WARNINGS.items()},
 }
 _HISTOGRAMS = {
     "request_duration_seconds": ("From a request's headers to the start of its reply.", ("route",), SECONDS),
@@ -39,7 +44,7 @@ _GAUGES = {
 
 @router.get("/prometheus", response_class=Response)
 async def prometheus(request: Request) -> Response:
-    """Requests, latency, decisions, scores, unseen categories and live versions, over all workers."""
+    """Requests, latency, decisions, scores, warnings and live versions, over all workers."""
     worker = request.app.state.worker
     worker.count_releases()
     return Response(generate_latest(_Totals(worker.counters.shared)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
@@ -75,7 +80,7 @@ def _sums(shared: SharedNumbers) -> dict[str, Any]:
                 sums["request_duration_seconds"][(route,)] += numbers
             case ["decisions", model, choices, features]:
                 sums["score"][(model,)] += numbers[:HISTOGRAM]
-                parts = (("decisions", choices), ("unseen_categories", features), ("out_of_range", features))
+                parts = (("decisions", choices), *((name, features) for name in _WARNINGS))
                 places = [(name, label) for name, labels in parts for label in labels]
                 for (name, label), number in zip(places, numbers[HISTOGRAM:], strict=True):
                     sums[name][model, label] += number

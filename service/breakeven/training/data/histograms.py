@@ -20,6 +20,7 @@ def with_histograms(schema: Schema, matrix: Floats, weights: Floats) -> Schema:
 
 def _described(feature: Feature, values: Floats, weights: Floats) -> Feature:
     gaps = np.isnan(values)
+    feature = replace(feature, complete=not gaps.any())
     missing = float(weights[gaps].sum() / weights.sum())
     values, weights = values[~gaps], weights[~gaps]
     if not weights.any():
