@@ -2,11 +2,13 @@ import asyncio
 import json
 
 import httpx
+import polars as pl
 import pytest
 
+import breakeven
 from breakeven.errors import UnavailableError
 from breakeven.model.model import Model
-from support.samples import loans
+from support.samples import LOANS, loans
 from support.traffic import ROW, client_of, samples
 
 
@@ -61,3 +63,11 @@ def test_a_pool_is_refused_whole_when_the_log_fails_and_in_part_when_the_worker_
     assert [reply.status_code for reply in together(client, [ROW] * 6)] == [200] * 4 + [503] * 2
     client.app.worker.log.append = fail
     assert [reply.json()["error"]["code"] for reply in together(client, [ROW] * 3)] == ["unavailable"] * 3
+
+
+def test_an_ambiguous_number_is_refused_alone(tmp_path):
+    table = loans().with_columns(app=pl.Series(["4.1", "4.10", "beta"] * 200))
+    reading = breakeven.ReadOptions(categorical="app")
+    breakeven.train(table, **LOANS, model="logistic", folds=2, reading=reading, registry=tmp_path)
+    replies = together(client_of(tmp_path), [ROW | {"app": app} for app in ("4.1", 4.1, "4.10")])
+    assert [reply.status_code for reply in replies] == [200, 422, 200]

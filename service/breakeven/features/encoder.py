@@ -76,7 +76,10 @@ class Batch:
 
 
 class Encoder:
-    """Never imputes or scales. `fields` lists what each row must hold: numbers first, then categories."""
+    """Never imputes or scales. `fields` lists what each row must hold: numbers first, then categories.
+
+    `text_only` are the attributes of the categories in which a number may be refused as ambiguous.
+    """
 
     def __init__(self, schema: Schema, policy_columns: Sequence[str] = ()) -> None:
         self.schema = schema
@@ -100,6 +103,7 @@ class Encoder:
         self.attributes = {name: f"f{place}" for place, name in enumerate(self.fields)}
         self.attributes.setdefault(self.identifier, "identifier")
         self._lookups = tuple(self.codes.values())
+        self.text_only = [self.attributes[name] for name, codes in self.codes.items() if codes.ambiguous]
 
         places = {name: place for place, name in enumerate(self.fields)}
         columns = (*schema.names, *policy_columns)

@@ -59,8 +59,18 @@ def fold(text: str) -> str:
     return text.strip(PADDING).casefold()
 
 
+def level_key(value: str | int | float | bool) -> str:
+    """The form that tells one level from another. The zeros that end a fraction count, as in a version's number.
+
+    >>> [level_key(value) for value in ("4.1", "4.10", "4.0", 4, "Beta ")]
+    ['4.1', '4.10', '4', '4', 'beta']
+    """
+    text = fold(str(value))
+    return code[1] if (code := _CODE.fullmatch(text)) and not code[2].strip("0") else text
+
+
 def category_key(value: str | int | float | bool) -> str:
-    """The form in which categories and labels are compared.
+    """As `level_key`, but equal for all the ways to write a number.
 
     >>> [category_key(value) for value in (5411, 5411.0, " 5411.00", "00501", "Car ", True)]
     ['5411', '5411', '5411', '00501', 'car', 'true']

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
-from breakeven.features.text import LONGEST_VALUE, MISSING, category_key, parse_number
+from breakeven.features.text import LONGEST_VALUE, MISSING, category_key, level_key, parse_number
 
 UNSEEN = -1.0
 
@@ -37,15 +37,19 @@ class Codes(dict[Any, float]):
     """A category's codes by any spelling: NaN when missing, `UNSEEN` when not among the levels."""
 
     def __init__(self, levels: Sequence[str], missing: Collection[str] = ()) -> None:
-        """`missing` are the keys of further values that stand for none."""
-        self._by_key = {category_key(level): float(code) for code, level in enumerate(levels)}
-        self._by_key |= dict.fromkeys(missing, math.nan)
+        """`missing` holds the `category_key` of each further value that stands for none."""
+        self._by_key = {level_key(level): float(code) for code, level in enumerate(levels)}
+        self._by_value = {category_key(key): code for key, code in self._by_key.items()}
+        # The numbers that several levels spell, as "4.1" and "4.10" do.
+        self.ambiguous = {own for key, code in self._by_key.items() if self._by_value[own := category_key(key)] != code}
+        self._missing = missing
         # True and 1 are one key to a dict, so they can be remembered only where they mean the same.
-        self._truth_is_number = not any(
-            key in self._by_key and other in self._by_key for key, other in _SAME_TRUTH.items()
-        )
+        known = {*self._by_key, *missing}
+        self._truth_is_number = not any(key in known and other in known for key, other in _SAME_TRUTH.items())
         self._room = len(levels) + _SPELLINGS_REMEMBERED
-        super().__init__({level: self._by_key[category_key(level)] for level in levels})
+        super().__init__({level: float(code) for code, level in enumerate(levels)})
+        if missing:
+            self.update({level: math.nan for level in levels if category_key(level) in missing})
         self[None] = math.nan
 
     def __missing__(self, value: Any) -> float:
@@ -55,7 +59,7 @@ class Codes(dict[Any, float]):
         key = category_key(value)
         if not key.isascii() and _SURROGATE.search(key):
             raise ValueError("must be valid Unicode text")
-        code = self._by_key.get(key, self._by_key.get(_SAME_TRUTH.get(key, key)))
+        code = self._find(value, key)
         if code is None:
             return math.nan if key in MISSING else UNSEEN
         distinct = self._truth_is_number or value not in (0, 1)
@@ -63,9 +67,21 @@ class Codes(dict[Any, float]):
             self[value] = code
         return code
 
+    def _find(self, value: str | float, key: str) -> float | None:
+        """Where the zeros that end a fraction tell some levels apart, they count in all text."""
+        if key in self._missing:
+            return math.nan
+        if self.ambiguous and isinstance(value, str):
+            return self._by_key.get(own := level_key(value), self._by_key.get(_SAME_TRUTH.get(own, own)))
+        if key in self.ambiguous:
+            raise ValueError("must be sent as text: two levels write this number with different zeros at its end")
+        return self._by_value.get(key, self._by_value.get(_SAME_TRUTH.get(key, key)))
+
     def add_spellings(self, spellings: Iterable[str], code: int) -> None:
         """Further ones for a level. One that already has a meaning keeps it."""
-        self._by_key = {category_key(spelling): float(code) for spelling in spellings} | self._by_key
+        for spelling in spellings:
+            self._by_key.setdefault(level_key(spelling), float(code))
+            self._by_value.setdefault(category_key(spelling), float(code))
 
     def code(self, value: Any) -> float:
         """As `self[value]`, but a list or an object is a ValueError too."""

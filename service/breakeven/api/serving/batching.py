@@ -89,9 +89,11 @@ class Batcher:
 
 
 def _cannot_be_refused(model: Model, row: Any) -> bool:
-    """The typed parser has vouched for the features. That leaves the id and the costs."""
+    """The typed parser has vouched for the features. That leaves the id, ambiguous levels and the costs."""
     attributes, columns = model.encoder.attributes, model.policy.columns
     own = getattr(row, attributes[model.encoder.identifier])
     if own is not None and not (type(own) in (int, str) and len(text := str(own)) <= LONGEST_ID and text.isprintable()):
+        return False
+    if model.encoder.text_only and any(type(getattr(row, each)) is float for each in model.encoder.text_only):
         return False
     return not columns or model.policy.can_price([getattr(row, attributes[name]) for name in columns])

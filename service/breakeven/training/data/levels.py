@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from breakeven.compiled import Ints
-from breakeven.features.text import category_key
+from breakeven.features.text import level_key
 
 
 class Levels(NamedTuple):
@@ -22,7 +22,7 @@ class Levels(NamedTuple):
 def count_levels(column: pl.Series) -> Levels:
     counted = column.drop_nulls().rename("value").value_counts(name="rows")
     values = counted["value"].to_list()
-    keys = [category_key(value) for value in values]
+    keys = [level_key(value) for value in values]
     spellings: dict[str, Counter[str]] = {}
     for value, key, rows in zip(values, keys, counted["rows"], strict=True):
         spellings.setdefault(key, Counter())[value if isinstance(value, str) else key] += rows
@@ -49,4 +49,4 @@ def keys_of(column: pl.Series) -> pl.Series:
     if column.dtype.is_integer() or not column.count():
         return column.cast(pl.String)
     values = column.drop_nulls().unique()
-    return column.replace_strict(values, list(map(category_key, values)), default=None, return_dtype=pl.String)
+    return column.replace_strict(values, list(map(level_key, values)), default=None, return_dtype=pl.String)

@@ -8,7 +8,7 @@ import polars as pl
 
 from breakeven.errors import InputError, option
 from breakeven.features.schema import Feature
-from breakeven.features.text import category_key, fold
+from breakeven.features.text import category_key, fold, level_key
 from breakeven.features.values import UNSEEN, Codes
 from breakeven.tables import Table
 from breakeven.tables.source import Source, listing
@@ -95,7 +95,7 @@ def _check_levels(foreign: Foreign, categories: Categories, column: pl.Series) -
     levels = _levels(categories)
     spellings: dict[str, str] = {}
     for level in levels:
-        if (other := spellings.setdefault(category_key(level), level)) != level:
+        if (other := spellings.setdefault(level_key(level), level)) != level:
             raise foreign.refusal(
                 f'it tells "{other}" from "{level}" in {column.name}, while here letter case and spaces do not count',
                 "Merge the two and refit it",
