@@ -15,6 +15,7 @@ from msgspec.structs import astuple
 from breakeven.compiled import Bytes, Floats, Ints, kernel
 from breakeven.errors import DETAILS_SHOWN, Detail, InputError, RowError
 from breakeven.features.missing import by_column
+from breakeven.features.names import ABSENT, CONFLICT, CONFLICTING, look_up, parents_of
 from breakeven.features.schema import Kind, Schema
 from breakeven.features.values import UNSEEN, Codes, as_identifier, as_number
 
@@ -26,12 +27,12 @@ WARNINGS = {
     OUT_OF_RANGE: ("out_of_range", "this number is far outside the training range; check its unit"),
     UNEXPECTED_MISSING: ("unexpected_missing", "this field had a value in every training row; scored as missing"),
 }
-_ABSENT = object()
+_REQUIRED = "is required; send null for a missing value"
 _PLAIN_NUMBERS = {float, int, type(None)}
 # Up to this many rows, going row by row is quicker than setting up each column.
 _FEW_ROWS = 12
 _LOW, _HIGH, _STAND_IN, _COMPLETE, _CODES = range(5)
-_look_up = dict.__getitem__
+_code_of = dict.__getitem__
 
 
 class RowWarning(TypedDict):
@@ -102,6 +103,11 @@ class Encoder:
         # Typed rows carry each field as an attribute named by its place, since a column's name may be any text.
         self.attributes = {name: f"f{place}" for place, name in enumerate(self.fields)}
         self.attributes.setdefault(self.identifier, "identifier")
+        # They also carry the keys under which a dotted field may be nested, so that none is passed over unread.
+        self.dotted = [name for name in self.attributes if "." in name]
+        for name in self.dotted:
+            for parent in parents_of(name):
+                self.attributes.setdefault(parent, f"f{len(self.attributes)}")
         self._lookups = tuple(self.codes.values())
         self.text_only = [self.attributes[name] for name, codes in self.codes.items() if codes.ambiguous]
 
@@ -117,9 +123,22 @@ class Encoder:
         if strays:
             message = "must be an object of field names and values"
             raise RowError([Detail(row, None, message) for row in strays[:DETAILS_SHOWN]], len(strays))
-        columns = {name: [record.get(name, _ABSENT) for record in rows] for name in self.fields}
+        rows = list(map(self.flat_row, rows)) if self.dotted else rows
+        columns = {name: [record.get(name, ABSENT) for record in rows] for name in self.fields}
         columns.setdefault(self.identifier, [record.get(self.identifier) for record in rows])
         return self.encode_columns(columns)
+
+    def flat_row(self, record: Mapping[str, Any]) -> dict[str, Any]:
+        """With each nested field under its dotted name too."""
+        return {**record, **{name: own for name in self.dotted if (own := look_up(record, name)) is not ABSENT}}
+
+    def flat_columns(self, columns: Mapping[str, Any]) -> dict[str, Any]:
+        """The model's own columns, from lists that may be grouped in objects."""
+        flat = self.flat_row(columns)
+        for name in self.dotted:
+            if flat.get(name) is CONFLICT:
+                raise InputError(f"column {name} {CONFLICTING}", [Detail(None, name, CONFLICTING)])
+        return {name: flat[name] for name in (*self.fields, self.identifier) if flat.get(name) is not None}
 
     def encode_columns(self, columns: Mapping[str, Sequence[Any]], *, typed: bool = False) -> Batch:
         """Validate and encode lists by field. With `typed`, numbers are known to be finite floats or None."""
@@ -152,13 +171,13 @@ class Encoder:
             width = len(self.fields)
             for row in map(astuple, rows):
                 cells += row[:numbers]
-                cells += map(_look_up, self._lookups, row[numbers:])
+                cells += map(_code_of, self._lookups, row[numbers:])
         else:
             reduce(iadd, map(astuple, rows), cells)
             for at, codes in enumerate(self._lookups, numbers):
                 cells[at::width] = map(codes.__getitem__, cells[at::width])
-            if width > len(self.fields):
-                cells[width - 1 :: width] = [0.0] * len(rows)
+            for at in range(len(self.fields), width):
+                cells[at::width] = [0.0] * len(rows)
         return cells, width
 
     def count_rows(self, columns: Mapping[str, Sized]) -> int:
@@ -265,8 +284,8 @@ def _floats(values: Sequence[float | None]) -> Floats:
 def _faults(values: Sequence[Any], read: Callable[[Any], object]) -> list[tuple[int, str]]:
     found = []
     for row, value in enumerate(values):
-        if value is _ABSENT:
-            found.append((row, "is required; send null for a missing value"))
+        if value is ABSENT or value is CONFLICT:
+            found.append((row, _REQUIRED if value is ABSENT else CONFLICTING))
             continue
         try:
             read(value)

@@ -1,7 +1,8 @@
 """Encode Polars, pandas and Arrow tables a column at a time. In a table, NaN is a missing value."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,16 @@ import pyarrow as pa
 from breakeven.compiled import Floats
 from breakeven.errors import InputError
 from breakeven.features.encoder import Batch, Encoder, refuse
+from breakeven.features.names import ABSENT, look_up, parents_of
 from breakeven.features.text import fold
 
 
 def encode_frame(encoder: Encoder, frame: Any) -> Batch:
     headers = frame.column_names if isinstance(frame, pa.Table) else list(frame.columns)
     columns = {name: _as_arrow(frame[headers[at]]) for name, at in find_headers(encoder, headers).items()}
+    if encoder.dotted:
+        columns |= _unnested(encoder, columns)
+        encoder.require(columns)
     values = np.empty((len(encoder.fields), len(frame)))
     refuse([(name, _fill(encoder, values[at], name, columns[name])) for at, name in enumerate(encoder.fields)])
     return encoder.assemble(values, lambda name: _listed(columns[name]) if name in columns else [None] * len(frame))
@@ -34,8 +39,25 @@ def find_headers(encoder: Encoder, headers: Sequence[Any]) -> dict[str, int]:
             raise InputError(f"the table has {len(matches)} columns named {name}; keep one")
         if matches:
             found[name] = matches[0]
-    encoder.require(found)
+    encoder.require({*found, *(name for name in encoder.dotted if not found.keys().isdisjoint(parents_of(name)))})
     return found
+
+
+def _unnested(encoder: Encoder, columns: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """The dotted fields that columns of objects hold. As in a file, a key that only some rows lack is missing."""
+    listed = cache(lambda name: _listed(columns[name]))
+    found = {}
+    for name in encoder.dotted:
+        if parents := [key for key in parents_of(name) if key in columns and _may_nest(columns[key])]:
+            keys = [*parents, name] if name in columns else parents
+            values = [look_up(dict(zip(keys, row, strict=True)), name) for row in zip(*map(listed, keys), strict=True)]
+            if not any(value is ABSENT for value in values) or any(v is not ABSENT and v is not None for v in values):
+                found[name] = _listed([None if value is ABSENT else value for value in values])
+    return found
+
+
+def _may_nest(column: Any) -> bool:
+    return isinstance(column, list) or pa.types.is_struct(column.type)
 
 
 def _as_arrow(column: Any) -> Any:

@@ -180,7 +180,7 @@ class Model(Value):
             if isinstance(rows.get("rows"), list):
                 return self.encoder.encode_rows(rows["rows"])
             if isinstance(rows.get("columns"), Mapping):
-                return self.encoder.encode_columns(rows["columns"])
+                return self.encoder.encode_columns(self.encoder.flat_columns(rows["columns"]))
             return self.encoder.encode_rows([rows])
         if not hasattr(rows, "columns"):
             raise InputError("rows must be a dict, a list of dicts, or a pandas or Polars frame")

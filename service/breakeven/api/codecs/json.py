@@ -71,7 +71,7 @@ class JsonReader:
                     len(long), partial(self._encode_long, long), min(long.widest, len(encoder.fields) * LONGEST_VALUE)
                 )
             case {"columns": dict(columns)} if document.get("rows") is None:
-                wanted = {name: columns[name] for name in encoder.attributes if name in columns}
+                wanted = encoder.flat_columns(columns)
                 if all(isinstance(values, list | LongList) for values in wanted.values()):
                     return rows_of_columns(encoder, wanted)
         raise InputError(_SHAPE)
@@ -85,9 +85,10 @@ class JsonReader:
         return self._encoder.encode_typed(typed)
 
     def _wanted(self, row: Any) -> Any:
-        """All that the validator needs of a row. Anything nested is a fault, whatever is in it."""
+        """All that the validator needs of a row. A list or an object as a value is a fault, whatever is in it."""
         if not isinstance(row, dict):
             return None
+        row = self._encoder.flat_row(row)
         own = ((name, row[name]) for name in self._encoder.attributes if name in row)
         return {name: [] if isinstance(value, list | dict | LongList) else value for name, value in own}
 

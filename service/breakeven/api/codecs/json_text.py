@@ -30,6 +30,9 @@ class LongList:
     def __len__(self) -> int:
         return len(self.marks) - 1
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, LongList) and self[:] == other[:]
+
     @property
     def widest(self) -> int:
         """The bytes of its longest item."""
