@@ -82,3 +82,16 @@ def test_the_log_holds_a_nested_field_under_its_dotted_name(table, models, tmp_p
     with client_of(models, log=str(tmp_path / "log.db")) as client:
         (answer,) = predictions(client, [nested(row)])
         assert client.get(f"/decisions/{answer['decision_id']}").json()["inputs"] | {"order.id": answer["id"]} == row
+
+
+@pytest.mark.parametrize("key", [" b", "B"])
+def test_a_near_miss_is_named(table, models, model, key):
+    typed, hint = table.head(2).rename({"b": key}), f'b:? was sent as "{key}"; a name must match exactly, so send "b"'
+    for body in ({"rows": [table.row(0, named=True), *typed.to_dicts()]}, {"columns": typed.to_dict(as_series=False)}):
+        with pytest.raises(InputError, match=hint) as refusal:
+            model.predict(body)
+        for long in (False, True):
+            assert post(models, body, long=long)["error"]["message"] == refusal.value.message
+    inputs = [{"name": key, "datatype": "FP64", "shape": [1], "data": [1.0]}]
+    reply = client_of(models).post("/v2/models/model/infer", json={"inputs": inputs})
+    assert f'was sent as "{key}"' in reply.json()["error"]

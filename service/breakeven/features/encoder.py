@@ -3,8 +3,8 @@
 import math
 import struct
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Sized
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import attrgetter, iadd
 from typing import Any, TypedDict
@@ -15,7 +15,7 @@ from msgspec.structs import astuple
 from breakeven.compiled import Bytes, Floats, Ints, kernel
 from breakeven.errors import DETAILS_SHOWN, Detail, InputError, RowError
 from breakeven.features.missing import by_column
-from breakeven.features.names import ABSENT, CONFLICT, CONFLICTING, look_up, parents_of
+from breakeven.features.names import ABSENT, CONFLICT, CONFLICTING, look_up, near_miss, parents_of
 from breakeven.features.schema import Kind, Schema
 from breakeven.features.values import UNSEEN, Codes, as_identifier, as_number
 
@@ -126,7 +126,10 @@ class Encoder:
         rows = list(map(self.flat_row, rows)) if self.dotted else rows
         columns = {name: [record.get(name, ABSENT) for record in rows] for name in self.fields}
         columns.setdefault(self.identifier, [record.get(self.identifier) for record in rows])
-        return self.encode_columns(columns)
+        try:
+            return self.encode_columns(columns)
+        except RowError as error:
+            raise with_near_misses(error, rows.__getitem__) from None
 
     def flat_row(self, record: Mapping[str, Any]) -> dict[str, Any]:
         """With each nested field under its dotted name too."""
@@ -138,6 +141,7 @@ class Encoder:
         for name in self.dotted:
             if flat.get(name) is CONFLICT:
                 raise InputError(f"column {name} {CONFLICTING}", [Detail(None, name, CONFLICTING)])
+        self.require(flat)
         return {name: flat[name] for name in (*self.fields, self.identifier) if flat.get(name) is not None}
 
     def encode_columns(self, columns: Mapping[str, Sequence[Any]], *, typed: bool = False) -> Batch:
@@ -190,10 +194,12 @@ class Encoder:
                 raise InputError(f"column {name} {message}", [Detail(None, name, message)])
         return rows
 
-    def require(self, present: Iterable[str]) -> None:
+    def require(self, present: Collection[str]) -> None:
         if absent := [name for name in self.fields if name not in present]:
-            shown = ", ".join(absent[:DETAILS_SHOWN]) + (", ..." if len(absent) > DETAILS_SHOWN else "")
-            details = [Detail(None, name, "is required") for name in absent]
+            misses = {name: near_miss(name, present) for name in absent[:DETAILS_SHOWN]}
+            shown = ", ".join(misses) + (", ..." if len(absent) > DETAILS_SHOWN else "")
+            shown += next((f". Column {name} {miss}" for name, miss in misses.items() if miss), "")
+            details = [Detail(None, name, miss or "is required") for name, miss in misses.items()]
             raise InputError(f"the model needs {len(absent)} column(s) that are not there: {shown}", details)
 
     def fill(self, target: Floats, name: str, values: Sequence[Any], *, typed: bool = False) -> list[tuple[int, str]]:
@@ -250,6 +256,15 @@ def refuse(faults: Sequence[tuple[str, list[tuple[int, str]]]]) -> None:
     first = [Detail(row, name, message) for name, found in faults for row, message in found[:DETAILS_SHOWN]]
     if first:
         raise RowError(sorted(first, key=attrgetter("row")), sum(len(found) for _, found in faults))
+
+
+def with_near_misses(error: RowError, keys_of: Callable[[int], Iterable[Any]]) -> RowError:
+    """Looked for only in the faults that are shown, so that a row's other keys cost nothing until then."""
+    details = list(error.details)
+    for at, detail in enumerate(details):
+        if detail.message == _REQUIRED and detail.field and detail.row is not None:
+            details[at] = replace(detail, message=near_miss(detail.field, keys_of(detail.row)) or _REQUIRED)
+    return RowError(details, error.total)
 
 
 def _checks(schema: Schema, codes: Sequence[Sequence[float]]) -> Floats:

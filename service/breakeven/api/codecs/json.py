@@ -8,8 +8,8 @@ import msgspec
 from breakeven.api.codecs.contract import Rows, rows_of_columns
 from breakeven.api.codecs.json_text import MAX_DEPTH, LongList, count_openings, measure, parse_json
 from breakeven.api.responses import encode_json
-from breakeven.errors import InputError
-from breakeven.features.encoder import Batch, Encoder, RowWarning
+from breakeven.errors import InputError, RowError
+from breakeven.features.encoder import Batch, Encoder, RowWarning, with_near_misses
 from breakeven.features.text import LONGEST_VALUE
 from breakeven.model.model import Model
 from breakeven.model.predictions import Predictions, Reply
@@ -80,7 +80,11 @@ class JsonReader:
         try:
             typed = self._decode_rows(rows.text(part))
         except _DECLINED:
-            return self._encoder.encode_rows([self._wanted(rows.item(at)) for at in range(len(rows))[part]])
+            places = range(len(rows))[part]
+            try:
+                return self._encoder.encode_rows([self._wanted(rows.item(at)) for at in places])
+            except RowError as error:
+                raise with_near_misses(error, lambda row: rows.item(places[row])) from None
         rows.expect(typed, part)
         return self._encoder.encode_typed(typed)
 

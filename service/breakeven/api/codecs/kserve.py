@@ -94,6 +94,7 @@ class InferenceCodec:
             raise InputError(f"an output that was asked for is not among: {', '.join(self._outputs)}")
         self._id = request.id
         self._parts = {name: [] for name in [output.name for output in request.outputs or ()] or self._outputs}
+        encoder.require({tensor.name for tensor in request.inputs})
         return rows_of_columns(encoder, columns)
 
     def add(self, predictions: Predictions) -> int:
