@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.ensemble import HistGradientBoostingClassifier
 
 import breakeven
 from breakeven import InputError
@@ -169,3 +170,13 @@ def test_a_released_import_did_not_record_the_rows_that_it_was_fitted_on():
     manifest["training"]["imported"] = {"library": "XGBoost", "calibrated": True, "largest_difference": 0}
     UPGRADES[1](manifest)
     assert {each["complete"] for each in manifest["schema"]["features"]} == {False}
+
+
+def test_an_import_reads_codes_as_the_gaps_that_its_model_was_fitted_with():
+    (_, seen), (coded, empty) = bureau(), bureau(1)
+    columns = ["bureau", "income"]
+    fitted = HistGradientBoostingClassifier(max_iter=20).fit(seen[columns].to_pandas(), seen["y"])
+    terms = {name: TERMS[name] for name in ("target", "positive", "cost_fp", "cost_fn")}
+    model = breakeven.import_model(fitted, held_out=coded, **terms, missing=CODES, calibrate=False, registry=None)
+    theirs = fitted.predict_proba(empty[columns].to_pandas())[:, 1]
+    np.testing.assert_allclose(model.score(coded)["probability"], theirs, atol=1e-9)
