@@ -13,9 +13,10 @@ from pathlib import Path
 
 import polars as pl
 
-from breakeven.batch.scorer import FieldWarning, FrameScorer, for_workers
+from breakeven.batch.scorer import FrameScorer, for_workers
 from breakeven.drafts import drafting
 from breakeven.errors import InputError, UnavailableError, on_command_line, option
+from breakeven.features.encoder import FieldWarning
 from breakeven.model.model import Model
 from breakeven.options.reading import ReadOptions
 from breakeven.tables import Scored, append_columns, score_file, write_table
@@ -82,7 +83,9 @@ def _score(source: Path, output: Path, reasons: int, reading: ReadOptions, model
         if (empty := _without_rows(source)) is not None:
             frame, renamed = append_columns(empty, scorer([]))
             return Scored(write_table([frame], output), renamed), scorer.noted
-        return score_file(source, output, model.encoder.fields, scorer, reading), scorer.noted
+        return score_file(
+            source, output, model.encoder.fields, scorer, reading, model.schema.missing_codes
+        ), scorer.noted
     except InputError as error:
         raise InputError(f"in {source.parent}: {error}") from None
 

@@ -2,8 +2,9 @@
 
 import math
 import struct
-from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Sized
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import attrgetter, iadd
 from typing import Any, TypedDict
@@ -13,27 +14,38 @@ from msgspec.structs import astuple
 
 from breakeven.compiled import Bytes, Floats, Ints, kernel
 from breakeven.errors import DETAILS_SHOWN, Detail, InputError, RowError
+from breakeven.features.missing import by_column
+from breakeven.features.names import ABSENT, CONFLICT, CONFLICTING, look_up, near_miss, parents_of
 from breakeven.features.schema import Kind, Schema
 from breakeven.features.values import UNSEEN, Codes, as_identifier, as_number
 
-UNSEEN_CATEGORY, OUT_OF_RANGE = 1, 2
+UNSEEN_CATEGORY, OUT_OF_RANGE, UNEXPECTED_MISSING = 1, 2, 3
 WARNINGS_SHOWN = 10_000
 
 WARNINGS = {
     UNSEEN_CATEGORY: ("unseen_category", "this category was not in the training data; scored as unknown"),
     OUT_OF_RANGE: ("out_of_range", "this number is far outside the training range; check its unit"),
+    UNEXPECTED_MISSING: ("unexpected_missing", "this field had a value in every training row; scored as missing"),
 }
-_ABSENT = object()
+_REQUIRED = "is required; send null for a missing value"
 _PLAIN_NUMBERS = {float, int, type(None)}
 # Up to this many rows, going row by row is quicker than setting up each column.
 _FEW_ROWS = 12
-_look_up = dict.__getitem__
+_LOW, _HIGH, _STAND_IN, _COMPLETE, _CODES = range(5)
+_code_of = dict.__getitem__
 
 
 class RowWarning(TypedDict):
     code: str
     row: int | None
     field: str | None
+    message: str
+
+
+class FieldWarning(TypedDict):
+    code: str
+    field: str
+    rows: int
     message: str
 
 
@@ -55,9 +67,20 @@ class Batch:
     def __len__(self) -> int:
         return len(self.matrix)
 
+    def count_notes(self) -> Counter[tuple[int, int]]:
+        """Rows, by the feature's place and the note."""
+        counted: Counter[tuple[int, int]] = Counter()
+        for note in WARNINGS if self.noted else ():
+            counts = (self.notes == note).sum(axis=0)
+            counted.update({(column, note): int(counts[column]) for column in np.flatnonzero(counts).tolist()})
+        return counted
+
 
 class Encoder:
-    """Never imputes or scales. `fields` lists what each row must hold: numbers first, then categories."""
+    """Never imputes or scales. `fields` lists what each row must hold: numbers first, then categories.
+
+    `text_only` are the attributes of the categories in which a number may be refused as ambiguous.
+    """
 
     def __init__(self, schema: Schema, policy_columns: Sequence[str] = ()) -> None:
         self.schema = schema
@@ -66,21 +89,33 @@ class Encoder:
             if kinds.setdefault(name, "number") != "number":
                 raise InputError(f"a cost uses the column {name}, which is a category; it must be a number")
         self.fields = dict(sorted(kinds.items(), key=lambda item: item[1] == "category"))
-        self.codes = {f.name: Codes(f.levels) for f in schema.features if f.kind == "category"}
+        missing = by_column(schema.missing_codes, self.fields)
+        self.codes = {
+            f.name: Codes(f.levels, missing[f.name].keys if f.name in missing else ())
+            for f in schema.features
+            if f.kind == "category"
+        }
+        self.number_readers: dict[str, Callable[[Any], float]] = {
+            name: missing[name].as_number if name in missing else as_number for name in kinds if name not in self.codes
+        }
         self.identifier = schema.identifier or "id"
 
         # Typed rows carry each field as an attribute named by its place, since a column's name may be any text.
         self.attributes = {name: f"f{place}" for place, name in enumerate(self.fields)}
         self.attributes.setdefault(self.identifier, "identifier")
+        # They also carry the keys under which a dotted field may be nested, so that none is passed over unread.
+        self.dotted = [name for name in self.attributes if "." in name]
+        for name in self.dotted:
+            for parent in parents_of(name):
+                self.attributes.setdefault(parent, f"f{len(self.attributes)}")
         self._lookups = tuple(self.codes.values())
+        self.text_only = [self.attributes[name] for name, codes in self.codes.items() if codes.ambiguous]
 
         places = {name: place for place, name in enumerate(self.fields)}
-        self._places = np.array([places[name] for name in (*schema.names, *policy_columns)], dtype=np.int64)
+        columns = (*schema.names, *policy_columns)
         self._numbers = len(self.fields) - len(self.codes)
-        self._usual = np.zeros((len(schema.features), 3))
-        for usual, feature in zip(self._usual, schema.features, strict=True):
-            span = (feature.high - feature.low) or max(abs(feature.high), 1.0)
-            usual[:] = feature.low - span, feature.high + span, np.float32(feature.stand_in)
+        checks = _checks(schema, [missing[n].numbers if n in missing and n not in self.codes else [] for n in columns])
+        self._layout = self._numbers, len(schema.features), np.array([places[n] for n in columns], np.int64), checks
 
     def encode_rows(self, rows: Sequence[Any]) -> Batch:
         """Validate and encode mappings of field to value."""
@@ -88,9 +123,26 @@ class Encoder:
         if strays:
             message = "must be an object of field names and values"
             raise RowError([Detail(row, None, message) for row in strays[:DETAILS_SHOWN]], len(strays))
-        columns = {name: [record.get(name, _ABSENT) for record in rows] for name in self.fields}
+        rows = list(map(self.flat_row, rows)) if self.dotted else rows
+        columns = {name: [record.get(name, ABSENT) for record in rows] for name in self.fields}
         columns.setdefault(self.identifier, [record.get(self.identifier) for record in rows])
-        return self.encode_columns(columns)
+        try:
+            return self.encode_columns(columns)
+        except RowError as error:
+            raise with_near_misses(error, rows.__getitem__) from None
+
+    def flat_row(self, record: Mapping[str, Any]) -> dict[str, Any]:
+        """With each nested field under its dotted name too."""
+        return {**record, **{name: own for name in self.dotted if (own := look_up(record, name)) is not ABSENT}}
+
+    def flat_columns(self, columns: Mapping[str, Any]) -> dict[str, Any]:
+        """The model's own columns, from lists that may be grouped in objects."""
+        flat = self.flat_row(columns)
+        for name in self.dotted:
+            if flat.get(name) is CONFLICT:
+                raise InputError(f"column {name} {CONFLICTING}", [Detail(None, name, CONFLICTING)])
+        self.require(flat)
+        return {name: flat[name] for name in (*self.fields, self.identifier) if flat.get(name) is not None}
 
     def encode_columns(self, columns: Mapping[str, Sequence[Any]], *, typed: bool = False) -> Batch:
         """Validate and encode lists by field. With `typed`, numbers are known to be finite floats or None."""
@@ -109,7 +161,7 @@ class Encoder:
             cells, width = self._cells(rows)
         except ValueError:
             return self.encode_columns({name: self._typed_column(rows, name) for name in self.attributes})
-        parts = _assemble(_floats(cells), len(rows), width, 1, self._numbers, self._places, self._usual)
+        parts = _assemble(_floats(cells), len(rows), width, 1, *self._layout)
         return Batch(*parts, partial(self._typed_column, rows))
 
     def _typed_column(self, rows: Sequence[Any], name: str) -> list[Any]:
@@ -123,13 +175,13 @@ class Encoder:
             width = len(self.fields)
             for row in map(astuple, rows):
                 cells += row[:numbers]
-                cells += map(_look_up, self._lookups, row[numbers:])
+                cells += map(_code_of, self._lookups, row[numbers:])
         else:
             reduce(iadd, map(astuple, rows), cells)
             for at, codes in enumerate(self._lookups, numbers):
                 cells[at::width] = map(codes.__getitem__, cells[at::width])
-            if width > len(self.fields):
-                cells[width - 1 :: width] = [0.0] * len(rows)
+            for at in range(len(self.fields), width):
+                cells[at::width] = [0.0] * len(rows)
         return cells, width
 
     def count_rows(self, columns: Mapping[str, Sized]) -> int:
@@ -142,26 +194,29 @@ class Encoder:
                 raise InputError(f"column {name} {message}", [Detail(None, name, message)])
         return rows
 
-    def require(self, present: Iterable[str]) -> None:
+    def require(self, present: Collection[str]) -> None:
         if absent := [name for name in self.fields if name not in present]:
-            shown = ", ".join(absent[:DETAILS_SHOWN]) + (", ..." if len(absent) > DETAILS_SHOWN else "")
-            details = [Detail(None, name, "is required") for name in absent]
+            misses = {name: near_miss(name, present) for name in absent[:DETAILS_SHOWN]}
+            shown = ", ".join(misses) + (", ..." if len(absent) > DETAILS_SHOWN else "")
+            shown += next((f". Column {name} {miss}" for name, miss in misses.items() if miss), "")
+            details = [Detail(None, name, miss or "is required") for name, miss in misses.items()]
             raise InputError(f"the model needs {len(absent)} column(s) that are not there: {shown}", details)
 
     def fill(self, target: Floats, name: str, values: Sequence[Any], *, typed: bool = False) -> list[tuple[int, str]]:
         """Write one field's numbers or codes into `target`, and return its faults by row."""
         codes = self.codes.get(name)
+        read = codes.code if codes else self.number_readers[name]
         try:
             plain = not codes and (typed or _are_finite_floats(values))
-            target[:] = _floats(values if plain else [*map(codes.__getitem__ if codes else as_number, values)])
+            target[:] = _floats(values if plain else [*map(codes.__getitem__ if codes else read, values)])
         except (ValueError, TypeError):
-            return _faults(values, codes.code if codes else as_number)
+            return _faults(values, read)
         return []
 
     def assemble(self, values: Floats, submitted: Callable[[str], list[Any]]) -> Batch:
         """Build the batch from valid values, one row of `values` for each of `fields`."""
         rows = values.shape[1]
-        return Batch(*_assemble(values.ravel(), rows, 1, rows, self._numbers, self._places, self._usual), submitted)
+        return Batch(*_assemble(values.ravel(), rows, 1, rows, *self._layout), submitted)
 
     def identifiers(self, batch: Batch) -> list[str | int | None]:
         """The caller's own id for each row: the model's id column, or else a field named `id`."""
@@ -187,12 +242,40 @@ class Encoder:
             found.append({"code": "more_warnings", "row": None, "field": None, "message": message})
         return found
 
+    def field_warnings(self, counted: Mapping[tuple[int, int], int]) -> list[FieldWarning]:
+        """From `Batch.count_notes`."""
+        names = self.schema.names
+        return [
+            {"code": WARNINGS[note][0], "field": names[column], "rows": rows, "message": WARNINGS[note][1]}
+            for (column, note), rows in sorted(counted.items())
+        ]
+
 
 def refuse(faults: Sequence[tuple[str, list[tuple[int, str]]]]) -> None:
     """Raise the earliest of the faults found in each field, if there are any."""
     first = [Detail(row, name, message) for name, found in faults for row, message in found[:DETAILS_SHOWN]]
     if first:
         raise RowError(sorted(first, key=attrgetter("row")), sum(len(found) for _, found in faults))
+
+
+def with_near_misses(error: RowError, keys_of: Callable[[int], Iterable[Any]]) -> RowError:
+    """Looked for only in the faults that are shown, so that a row's other keys cost nothing until then."""
+    details = list(error.details)
+    for at, detail in enumerate(details):
+        if detail.message == _REQUIRED and detail.field and detail.row is not None:
+            details[at] = replace(detail, message=near_miss(detail.field, keys_of(detail.row)) or _REQUIRED)
+    return RowError(details, error.total)
+
+
+def _checks(schema: Schema, codes: Sequence[Sequence[float]]) -> Floats:
+    """A row for each feature, then each cost column. From `_CODES` on it holds the numbers that stand for none."""
+    checks = np.full((len(codes), _CODES + max(map(len, codes), default=0)), np.nan)
+    for check, own in zip(checks, codes, strict=True):
+        check[_CODES : _CODES + len(own)] = own
+    for check, feature in zip(checks, schema.features, strict=False):
+        span = (feature.high - feature.low) or max(abs(feature.high), 1.0)
+        check[:_CODES] = feature.low - span, feature.high + span, np.float32(feature.stand_in), feature.complete
+    return checks
 
 
 def _are_finite_floats(values: Sequence[Any]) -> bool:
@@ -216,8 +299,8 @@ def _floats(values: Sequence[float | None]) -> Floats:
 def _faults(values: Sequence[Any], read: Callable[[Any], object]) -> list[tuple[int, str]]:
     found = []
     for row, value in enumerate(values):
-        if value is _ABSENT:
-            found.append((row, "is required; send null for a missing value"))
+        if value is ABSENT or value is CONFLICT:
+            found.append((row, _REQUIRED if value is ABSENT else CONFLICTING))
             continue
         try:
             read(value)
@@ -228,10 +311,9 @@ def _faults(values: Sequence[Any], read: Callable[[Any], object]) -> list[tuple[
 
 @kernel
 def _assemble(
-    values: Floats, rows: int, row_step: int, field_step: int, numbers: int, places: Ints, usual: Floats
+    values: Floats, rows: int, row_step: int, field_step: int, numbers: int, features: int, places: Ints, checks: Floats
 ) -> tuple[Floats, Floats, Bytes, int]:
     """`values` is flat, and runs row by row or field by field as the steps say."""
-    features = len(usual)
     matrix = np.empty((rows, features))
     costs = np.empty((rows, len(places) - features))
     notes = np.zeros((rows, features), np.uint8)
@@ -240,17 +322,23 @@ def _assemble(
         for column, place in enumerate(places):
             for row in range(first, min(first + 256, rows)):
                 value = values[np.uint64(row * row_step + place * field_step)]
+                for code in range(_CODES, checks.shape[1]):
+                    if value == checks[column, code]:
+                        value = math.nan
                 if column >= features:
                     costs[row, column - features] = value
                     continue
-                if place >= numbers:
+                if math.isnan(value) or np.float32(value) == checks[column, _STAND_IN]:
+                    value = math.nan
+                    if checks[column, _COMPLETE]:
+                        notes[row, column] = UNEXPECTED_MISSING
+                        noted += 1
+                elif place >= numbers:
                     if value == UNSEEN:
                         value = math.nan
                         notes[row, column] = UNSEEN_CATEGORY
                         noted += 1
-                elif np.float32(value) == usual[column, 2]:
-                    value = math.nan
-                elif value < usual[column, 0] or value > usual[column, 1]:
+                elif value < checks[column, _LOW] or value > checks[column, _HIGH]:
                     notes[row, column] = OUT_OF_RANGE
                     noted += 1
                 matrix[row, column] = value

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from breakeven.features.missing import MissingCode
+
 MOST_LEVELS_LISTED = 100
 
 Kind = Literal["number", "category"]
@@ -15,6 +17,7 @@ class Feature:
     `shares` divides the rows that have a value: by level for a category, and for a number
     by the bins `x <= edges[0]`, ..., `x > edges[-1]`. `missing` is the share of all rows without one.
     `stand_in` is a number that an imported model reads as missing, compared in float32 as XGBoost does.
+    `complete` says that every training row is known to have had a value.
     """
 
     name: str
@@ -27,6 +30,7 @@ class Feature:
     missing: float = 0.0
     example: float | str | None = None
     stand_in: float | None = None
+    complete: bool = False
 
     @property
     def listed_levels(self) -> tuple[str, ...] | None:
@@ -36,10 +40,14 @@ class Feature:
 
 @dataclass(frozen=True)
 class Schema:
-    """The features, in the order of the matrix's columns. A category's code is its place in `levels`."""
+    """The features, in the order of the matrix's columns. A category's code is its place in `levels`.
+
+    `missing_codes` are those of the features and of the costs' columns.
+    """
 
     features: tuple[Feature, ...]
     identifier: str | None = None
+    missing_codes: tuple[MissingCode, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:

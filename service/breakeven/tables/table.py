@@ -13,11 +13,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from breakeven.errors import InputError, option
+from breakeven.features.missing import MissingCode, by_column
 from breakeven.features.text import fold
 from breakeven.options.reading import ReadOptions
 from breakeven.tables.columns import Wishes, settle
 from breakeven.tables.files import bare
 from breakeven.tables.formats import no_rows, open_source, path_of
+from breakeven.tables.missing import with_columns
 from breakeven.tables.nesting import Nesting
 from breakeven.tables.numbers import NumberReader
 from breakeven.tables.source import CHUNK_ROWS, Chunk, Kind, Origin
@@ -41,6 +43,7 @@ class Table:
     _origin: Origin = field(repr=False)
     _positions: NDArray[np.int64] = field(repr=False)
     _faults: dict[str, str] = field(repr=False)
+    missing_codes: tuple[MissingCode, ...] = ()
 
     @property
     def name(self) -> str | None:
@@ -103,6 +106,8 @@ def read_table(
     codes: Sequence[str] = (),
     numbers: Sequence[str] = (),
     time: str | None = None,
+    missing: Sequence[MissingCode] = (),
+    roles: Sequence[str] = (),
 ) -> Table:
     """Read a path, a Polars or pandas frame, a list of dicts or a dict of lists.
 
@@ -111,6 +116,7 @@ def read_table(
     Any of `codes` that looks like numbers or dates, such as 00501, is kept as it was typed, and any of `numbers`
     that looks like dates, such as 20240131, stays a number.
     `time` names the column that will put the rows in order, where digits such as 1312024 must be read as dates.
+    A `missing` code that names no column holds for all but those of `roles`.
     """
     nesting = Nesting.keeping([*expect, *options.categorical, *(unused or ())])
     opened = open_source(source, options, [*expect, *options.categorical, *options.numeric], nesting)
@@ -128,6 +134,7 @@ def read_table(
         remarks += ("left out the index that pandas stored, as row numbers",)
     whole = Chunk(cells, np.concatenate([chunk.positions for chunk in chunks]), origin)
     expected = _headers(cells, expect)
+    missing = with_columns(missing, whole, _headers(cells, roles))
     wishes = Wishes(
         categorical=[origin.find(cells.columns, name, option("categorical")) for name in options.categorical],
         numeric=[origin.find(cells.columns, name, option("numeric")) for name in options.numeric],
@@ -135,6 +142,7 @@ def read_table(
         unused=set(cells.columns) - expected if unused is None else _headers(cells, [*unused, *codes]),
         date_order=options.date_order,
         time=_headers(cells, [time] if time else []),
+        missing=by_column(missing, cells.columns),
     )
     columns = settle(whole, wishes, NumberReader(options.decimal, opened.semicolons))
     misread = [name for name in _headers(cells, codes) if columns[name].kind in ("number", "date")]
@@ -156,6 +164,7 @@ def read_table(
         _origin=origin,
         _positions=whole.positions,
         _faults={name: column.fault for name, column in columns.items() if column.fault},
+        missing_codes=missing,
     )
 
 

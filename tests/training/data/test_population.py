@@ -95,9 +95,7 @@ def test_late_labels_are_pointed_out_and_a_delay_leaves_their_rows_out():
     assert (waited.left_out, waited.remarks) == ({"under 90d old": 1800}, [])
 
 
-@pytest.mark.parametrize(
-    ("start", "end", "part"), [(100, 299, "validation"), (300, 399, "test"), (0, 299, "training")]
-)
+@pytest.mark.parametrize(("start", "end", "part"), [(100, 299, "validation"), (300, 399, "test"), (0, 299, "training")])
 def test_rows_of_no_weight_do_not_stand_in_for_a_class(start, end, part):
     row = pl.int_range(pl.len())
     table = loans(400).with_columns(day=row, weight=1 - ((pl.col("status") == "bad") & row.is_between(start, end)))

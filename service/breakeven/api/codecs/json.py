@@ -8,8 +8,8 @@ import msgspec
 from breakeven.api.codecs.contract import Rows, rows_of_columns
 from breakeven.api.codecs.json_text import MAX_DEPTH, LongList, count_openings, measure, parse_json
 from breakeven.api.responses import encode_json
-from breakeven.errors import InputError
-from breakeven.features.encoder import Batch, Encoder, RowWarning
+from breakeven.errors import InputError, RowError
+from breakeven.features.encoder import Batch, Encoder, RowWarning, with_near_misses
 from breakeven.features.text import LONGEST_VALUE
 from breakeven.model.model import Model
 from breakeven.model.predictions import Predictions, Reply
@@ -71,7 +71,7 @@ class JsonReader:
                     len(long), partial(self._encode_long, long), min(long.widest, len(encoder.fields) * LONGEST_VALUE)
                 )
             case {"columns": dict(columns)} if document.get("rows") is None:
-                wanted = {name: columns[name] for name in encoder.attributes if name in columns}
+                wanted = encoder.flat_columns(columns)
                 if all(isinstance(values, list | LongList) for values in wanted.values()):
                     return rows_of_columns(encoder, wanted)
         raise InputError(_SHAPE)
@@ -80,14 +80,19 @@ class JsonReader:
         try:
             typed = self._decode_rows(rows.text(part))
         except _DECLINED:
-            return self._encoder.encode_rows([self._wanted(rows.item(at)) for at in range(len(rows))[part]])
+            places = range(len(rows))[part]
+            try:
+                return self._encoder.encode_rows([self._wanted(rows.item(at)) for at in places])
+            except RowError as error:
+                raise with_near_misses(error, lambda row: rows.item(places[row])) from None
         rows.expect(typed, part)
         return self._encoder.encode_typed(typed)
 
     def _wanted(self, row: Any) -> Any:
-        """All that the validator needs of a row. Anything nested is a fault, whatever is in it."""
+        """All that the validator needs of a row. A list or an object as a value is a fault, whatever is in it."""
         if not isinstance(row, dict):
             return None
+        row = self._encoder.flat_row(row)
         own = ((name, row[name]) for name in self._encoder.attributes if name in row)
         return {name: [] if isinstance(value, list | dict | LongList) else value for name, value in own}
 
