@@ -14,8 +14,8 @@ from breakeven.scoring.search import Index, build_index
 class Space:
     """Standardised coordinates. A missing number sits at the mean; a missing category is one more level.
 
-    The squared distance is the sum over features of `min((a - b)^2, cap)`. A number has no cap. A category's
-    codes are spread wider than its cap, so any two levels are equally far apart.
+    The squared distance is the sum over features of `min((a - b)^2, cap)`. A number has a cap only if it has
+    special codes. A category's codes are spread wider than its cap, so any two levels are equally far apart.
     """
 
     centres: Floats

@@ -17,6 +17,7 @@ from breakeven.training.data.leaks import refuse_giveaways
 from breakeven.training.data.screening import choose_features
 from breakeven.training.estimator import FittedClassifier, check_export
 from breakeven.training.families.contract import Rows
+from breakeven.training.families.special_codes import code_remarks, special_codes
 from breakeven.training.fit import Learned
 from breakeven.training.parallel import single_threaded
 from breakeven.training.selection import Judge, Progress, compare, refit
@@ -37,6 +38,7 @@ class Search:
         spec, positions, monotone = dataset.spec, dataset.train.rows, _directions(dataset, rows.schema)
         kept = [dataset.train.table.find(column, option("keep")) for column in spec.keep]
         refuse_giveaways(rows, strength, kept)
+        rows = replace(rows, codes=special_codes(rows))
         splits = [
             (np.searchsorted(positions, fit), np.searchsorted(positions, scored))
             for fit, scored in dataset.splitter.folds(positions, spec.folds)
@@ -49,9 +51,10 @@ class Search:
         candidates = candidates_for(rows, spec, min(len(fit) for fit, _ in splits), monotone)
         entries = single_threaded(partial(compare, candidates, rows, splits, judge, self._progress))
         best, *others = sorted(entries, key=lambda entry: judge.loss(entry.measures))
-        remarks = []
+        remarks = [*code_remarks(rows)]
         if best.family == "knn" and "knn" not in spec.model:
-            best, remarks = others[0], ["knn did best, but stores the training rows, so only --model knn publishes it"]
+            best = others[0]
+            remarks.append("knn did best, but stores the training rows, so only --model knn publishes it")
 
         self._progress(f"Refitting {best.name} on all training rows", 0, 1)
         fit = refit(best, rows)

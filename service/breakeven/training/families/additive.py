@@ -39,7 +39,7 @@ class AdditiveFit:
 
     def describe(self, rows: Rows) -> FitSummary:
         """Before calibration, and in the columns' own units. A spline has no coefficients worth reading."""
-        if any(len(basis.knots) > 2 for basis in self.design.bases if basis.feature.kind == "number"):
+        if any(basis.curved for basis in self.design.bases):
             return {}
         intercepts, free = self.intercepts.copy(), 1
         terms: dict[str, Floats] = {}

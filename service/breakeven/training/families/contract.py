@@ -1,8 +1,8 @@
 """What selection asks of a candidate, and of the fit that it returns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -17,19 +17,28 @@ from breakeven.scoring.scorers import Scorer
 
 @dataclass(frozen=True)
 class Rows:
-    """Encoded rows to fit on. Weights average 1, and every class is present."""
+    """Encoded rows to fit on. Weights average 1, and every class is present.
+
+    `codes` holds the special codes of each number that has any, by its place in the matrix.
+    """
 
     schema: Schema
     labels: tuple[str, ...]
     matrix: Floats
     classes: Ints
     weights: Floats
+    codes: Mapping[int, Floats] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.classes)
 
     def take(self, rows: Ints) -> "Rows":
         return replace(self, matrix=self.matrix[rows], classes=self.classes[rows], weights=self.weights[rows])
+
+    def ordinary(self, at: int) -> Floats:
+        """A feature's values that are neither missing nor a special code."""
+        x = self.matrix[:, at]
+        return x[~np.isnan(x) & ~np.isin(x, self.codes.get(at, ()))]
 
     @property
     def outputs(self) -> int:

@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from breakeven.compiled import Floats
+from breakeven.compiled import Floats, Ints
 from breakeven.features.schema import Feature
 from breakeven.scoring.additive import FARTHEST, Additive
 from breakeven.training.families.contract import Rows
+from breakeven.training.families.special_codes import written
 
 DENSE_COLUMNS = 600
 
 _KNOT_QUANTILES = (0.003, 0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97, 0.997)
 _SLOPE_PERSISTENCE = 0.75
+_PRECISE_RANGES = 1000
 
 
 @dataclass(frozen=True)
@@ -28,11 +30,19 @@ class Basis:
     slopes: Any
     terms: tuple[str, ...]
 
+    @property
+    def curved(self) -> bool:
+        """A spline is flat below its first knot, which a straight line is not."""
+        return self.feature.kind == "number" and self.slopes.any() and not self.slopes[1].any()
+
+    def pieces(self, x: Floats) -> Ints:
+        return np.where(np.isnan(x), 0, np.searchsorted(self.knots[2:], x, side="right") + 1)
+
     def expand(self, x: Floats) -> Any:
         missing = np.isnan(x)
         if self.feature.kind == "category":
             return self.values[np.where(missing, 0, x + 1).astype(np.int64)]
-        pieces = np.where(missing, 0, np.searchsorted(self.knots[2:], x, side="right") + 1)
+        pieces = self.pieces(x)
         past = np.where(missing, 0, np.clip(x - self.knots[pieces], -FARTHEST, FARTHEST))
         return self.values[pieces] + self.slopes[pieces] * past[:, None]
 
@@ -82,20 +92,40 @@ def spline_design(rows: Rows) -> Design:
 
 def _design(rows: Rows, shape: Callable[[Floats], tuple[Floats, Floats, Floats]], reference: bool) -> Design:
     bases = []
-    for feature, x in zip(rows.schema.features, rows.matrix.T, strict=True):
-        present = x[~np.isnan(x)]
-        any_missing = len(present) < len(x)
+    for at, (feature, x) in enumerate(zip(rows.schema.features, rows.matrix.T, strict=True)):
+        any_missing = bool(np.isnan(x).any())
         if feature.kind == "category":
             bases.append(_levels(feature, any_missing, reference))
             continue
-        knots, values, slopes = shape(present if len(present) else np.zeros(1))
+        ordinary = rows.ordinary(at)
+        ordinary = ordinary if len(ordinary) else np.zeros(1)
+        knots, values, slopes = shape(ordinary)
         # A missing number gets the average term, and a column of its own if training had any.
         pad = ((1, 0), (0, int(any_missing)))
         values, slopes = np.pad(values, pad), np.pad(slopes, pad)
         values[0, -1] = any_missing
         terms = (feature.name,) * (values.shape[1] - any_missing) + (f"{feature.name} is missing",) * any_missing
-        bases.append(Basis(feature, np.concatenate(([0.0], knots)), values, slopes, terms))
+        basis = Basis(feature, np.concatenate(([0.0], knots)), values, slopes, terms)
+        bases.append(_with_codes(basis, rows.codes[at], x, ordinary) if at in rows.codes else basis)
     return Design(tuple(bases))
+
+
+def _with_codes(basis: Basis, codes: Floats, x: Floats, ordinary: Floats) -> Basis:
+    """Each code gets a piece one float wide, with the average term and, if `x` holds it, a column of its own."""
+    # Measured from a code such as -1e30, the ordinary values would all round to one, so their piece starts nearer.
+    near = ordinary.min() - _PRECISE_RANGES * np.ptp(ordinary)
+    cuts = np.unique(np.concatenate((basis.knots[2:], codes, np.nextafter(codes, np.inf), [near])))
+    quantity, seen = ~np.isin(cuts, codes)[:, None], codes[np.isin(codes, x)]
+    values = np.vstack((basis.values[:2], basis.expand(cuts) * quantity))
+    slopes = np.vstack((basis.slopes[:2], basis.slopes[basis.pieces(cuts)] * quantity))
+    own = np.pad(cuts[:, None] == seen, ((2, 0), (0, 0)))
+    return Basis(
+        basis.feature,
+        np.concatenate((basis.knots[:2], cuts)),
+        np.hstack((values, own)),
+        np.hstack((slopes, np.zeros(own.shape))),
+        basis.terms + tuple(f"{basis.feature.name} = {written(code)}" for code in seen),
+    )
 
 
 def _levels(feature: Feature, any_missing: bool, reference: bool) -> Basis:

@@ -66,13 +66,14 @@ class Knn(Candidate):
 def store_rows(rows: Rows, k: int, seed: int) -> Neighbours:
     """Shuffled, so that ties, which go to the row stored first, do not favour the top of a sorted file."""
     centres, scales, caps = [], [], []
-    for feature, x in zip(rows.schema.features, rows.matrix.T, strict=True):
-        present = x[~np.isnan(x)]
+    for at, (feature, x) in enumerate(zip(rows.schema.features, rows.matrix.T, strict=True)):
         if feature.kind == "number":
+            present = rows.ordinary(at)
             varies = len(present) > 0 and np.ptp(present) > 1 / FARTHEST
             centres.append(present.mean() if varies else 0.0)
             scales.append(1 / present.std() if varies else 0.0)
-            caps.append(np.inf)
+            # A special code is as far from every ordinary value as the least of those is from the greatest.
+            caps.append((np.ptp(present) * scales[-1]) ** 2 if varies and at in rows.codes else np.inf)
         else:
             # As for a standardised number, two rows at random are a squared distance of 2 apart on average.
             unlike = 1 - ((np.unique(x, return_counts=True)[1] / len(x)) ** 2).sum()

@@ -1,0 +1,64 @@
+"""Numbers that stand for something else, such as -9999999 for "no file", and would flatten a column's scale."""
+
+import re
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+
+from breakeven.compiled import Floats, Ints
+from breakeven.training.families.contract import Rows
+
+MOST_CODES_AT_AN_END = 6
+
+_MANY_VALUES = 8
+# How far a code lies from the ordinary values, in multiples of their range, by how many other signs it shows.
+_LEAST_GAP = (np.inf, 1000, 10, 1)
+_NINES = re.compile(r"9[6-9]|99+\d(\.9+)?")
+
+
+def special_codes(rows: Rows) -> dict[int, Floats]:
+    """By feature, for those that have any. The labels play no part, so every fold can share them."""
+    numbers = (at for at, feature in enumerate(rows.schema.features) if feature.kind == "number")
+    return {at: codes for at in numbers if len(codes := codes_among(rows.matrix[:, at]))}
+
+
+def codes_among(x: Floats) -> Floats:
+    """The most values at either end that are each too far from the rest to be its tail.
+
+    >>> codes_among(np.array([*range(600, 700), 5000.0])).tolist()
+    []
+    >>> codes_among(np.array([*range(600, 700), -9999999.0, 9999.0])).tolist()
+    [-9999999.0, 9999.0]
+    """
+    distinct, counts = np.unique(x[~np.isnan(x)], return_counts=True)
+    for below, above in sorted(product(range(MOST_CODES_AT_AN_END + 1), repeat=2), key=sum, reverse=True):
+        ordinary = distinct[below : max(len(distinct) - above, 0)]
+        ends = [*range(below), *range(-above, 0)]
+        if len(ordinary) >= max(len(ends), 2) and _are_codes(distinct[ends], counts[ends], ordinary):
+            return distinct[ends]
+    return distinct[:0]
+
+
+def _are_codes(values: Floats, counts: Ints, ordinary: Floats) -> bool:
+    low, high = ordinary[[0, -1]].tolist()
+    for value, count in zip(values.tolist(), counts.tolist(), strict=True):
+        customary = bool(_NINES.fullmatch(written(abs(value)))) or value <= 0 <= low
+        signs = customary + (count > 1) + (len(ordinary) >= _MANY_VALUES)
+        if max(low - value, value - high) <= _LEAST_GAP[signs] * (high - low):
+            return False
+    return True
+
+
+def written(number: float) -> str:
+    return f"{number:.15g}"
+
+
+def code_remarks(rows: Rows) -> Iterator[str]:
+    for at, codes in rows.codes.items():
+        name, x, ordinary = rows.schema.names[at], rows.matrix[:, at], rows.ordinary(at)
+        yield (
+            f"{name} is {' or '.join(map(written, codes))} in {np.isin(x, codes).sum():,} of the training rows, far "
+            f"from its other values ({ordinary.min():g} to {ordinary.max():g}). Such a value is taken as a code, "
+            "not a quantity, and has a term of its own in an additive model"
+        )
