@@ -90,6 +90,20 @@ def test_intervals_cover_the_truth_about_95_times_in_100():
     assert ((coverage > 0.89) & (coverage < 0.995)).all()
 
 
+def test_intervals_on_money_allow_for_large_amounts_that_the_sample_lacks():
+    policy, random = Policy(costs_of(cost_fp=20, cost_fn="amount")), np.random.default_rng(0)
+
+    def money(rows):
+        p = random.beta(0.5, 4.5, rows)
+        scores = replace(scores_of(p, random.random(rows) < p), columns={"amount": random.lognormal(4, 1.5, rows)})
+        return evaluate(scores, policy, (0, 1))["cost"]
+
+    truth = money(1_000_000)["savings"]
+    low, high = np.array([money(500)["savings_interval"] for _ in range(300)]).T
+    assert 0.92 < ((low <= truth) & (truth <= high)).mean() < 0.985
+    assert high.max() <= 1
+
+
 def test_repeated_rows_of_one_group_do_not_narrow_the_interval():
     once = draw(0, 300)
     rows = np.repeat(np.arange(300), 9)
@@ -131,6 +145,8 @@ def test_two_class_intervals_are_those_that_the_first_release_stored(name):
     released = Path(__file__).parents[1] / "released/format-1/models"
     then, now = Registry(released).manifest(name).metrics, breakeven.load(name, registry=released).metrics()
     assert now["auc_interval"] == pytest.approx(then["auc_interval"], rel=1e-12)
-    assert now["cost"]["savings_interval"] == pytest.approx(then["cost"]["savings_interval"], rel=1e-12)
+    # This one's costs read an amount, so its interval has the allowance for a long tail.
+    if name != "blend":
+        assert now["cost"]["savings_interval"] == pytest.approx(then["cost"]["savings_interval"], rel=1e-12)
     for rate, ends in then["rate_intervals"].items():
         assert now["rate_intervals"][rate] == pytest.approx(ends, rel=1e-12)

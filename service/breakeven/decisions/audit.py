@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 
 from breakeven.compiled import Floats, Ints
-from breakeven.decisions.bootstrap import Sums, interval, resample_actions
+from breakeven.decisions.bootstrap import Resampled, Sums, interval, resample_actions
 from breakeven.decisions.costs import Costs
 from breakeven.decisions.figures import Audit, AuditedGroup
 from breakeven.decisions.rates import class_rates, confusion, defined, ratio
@@ -71,7 +71,7 @@ def audit(scores: Scores, column: str, actions: Ints, costs: Costs) -> Audit:
     return {"reference": str(names[reference]), "favourable_choice": favourable, "groups": described}
 
 
-def _figures(sums: Sums, costs: Costs, favourable: int) -> dict[str, Floats]:
+def _figures(sums: Sums | Resampled, costs: Costs, favourable: int) -> dict[str, Floats]:
     """From confusion matrices, and sums of the cost and of the probability less the outcome."""
     matrix, totals = sums.weights, sums.values.sum(axis=-2)
     weight = matrix.sum(axis=(-1, -2))

@@ -14,6 +14,11 @@ from breakeven.decisions.scores import Scores
 
 REPLICATES = 2000
 BLOCKS = 500
+TAIL_BLOCKS = 9
+NUDGE = 0.01
+
+# The quantiles of the exponential weight that every block gets. Replicates come in random order, so these need not.
+_UNSEEN_WEIGHTS = -np.log((np.arange(REPLICATES) + 0.5) / REPLICATES)
 
 
 class Sums(NamedTuple):
@@ -21,6 +26,14 @@ class Sums(NamedTuple):
 
     weights: Floats
     values: Floats
+
+
+class Resampled(NamedTuple):
+    """`Sums` for each replicate. `nudged` has for each block the actual `values`, with `NUDGE` more of that block."""
+
+    weights: Floats
+    values: Floats
+    nudged: Floats
 
 
 def resample(
@@ -31,7 +44,7 @@ def resample(
     cells: Ints | None = None,
     width: int = 1,
     seed: int = 0,
-) -> Sums:
+) -> Resampled:
     """For each replicate, the sums of the weights and of each column of `values`.
 
     Two classes are the two sides. More are pooled, so that memory does not grow with their number: into the rest
@@ -63,16 +76,18 @@ def resample(
         prior = random.standard_gamma(1 / width, (REPLICATES, sides, width)) / rows[:, None]
         drawn.weights[:] += prior * actual[:, None]
         drawn.values[:] += prior.sum(axis=2, keepdims=True) * sums[..., width:].sum(axis=0)
-    weight = drawn.weights.sum(axis=2)
-    if scores.fixed_shares:
-        scale = actual / np.where(weight > 0, weight, 1)
-    else:
-        scale = actual.sum() / weight.sum(axis=1, keepdims=True)
-    replicates *= scale[:, :, None]
-    return drawn
+    nudged = sums.sum(axis=0) + NUDGE * sums
+    for each in (replicates, nudged):
+        weight = each[..., :width].sum(axis=2)
+        if scores.fixed_shares:
+            scale = actual / np.where(weight > 0, weight, 1)
+        else:
+            scale = actual.sum() / weight.sum(axis=1, keepdims=True)
+        each *= scale[:, :, None]
+    return Resampled(*drawn, nudged[..., width:])
 
 
-def resample_actions(scores: Scores, values: Floats, actions: Ints, costs: Costs, seed: int = 0) -> Sums:
+def resample_actions(scores: Scores, values: Floats, actions: Ints, costs: Costs, seed: int = 0) -> Resampled:
     """With `weights` as confusion matrices, of classes by actions.
 
     Past two classes a matrix is one row: of the actions, or of right and wrong labels, which keeps its trace.
@@ -90,6 +105,21 @@ def interval(replicates: Floats, estimate: float | None) -> list[float] | None:
     tail = len(usable) // 40
     low, high = usable[[tail, -1 - tail]].tolist()
     return [min(low, estimate), max(high, estimate)]
+
+
+def long_tailed_interval(replicates: Floats, nudged: Floats, estimate: float | None) -> list[float] | None:
+    """For money. A sample of skewed amounts usually lacks the largest, and no reweighting of it can bring them in.
+
+    So each end allows for one more block, as Fay and Feuer's interval for a weighted sum of counts does. Its size is
+    how far the block that most moves the figure that way stands out from the one `TAIL_BLOCKS` behind it, which is
+    next to nothing where amounts are alike. `nudged` is the figure from `Resampled.nudged`.
+    """
+    pulls = np.sort(nudged[np.isfinite(nudged)]) / NUDGE
+    if (behind := min(TAIL_BLOCKS, len(pulls) // 2)) == 0:
+        return interval(replicates, estimate)
+    down = interval(replicates + _UNSEEN_WEIGHTS * (pulls[0] - pulls[behind]), estimate)
+    up = interval(replicates + _UNSEEN_WEIGHTS * (pulls[-1] - pulls[-1 - behind]), estimate)
+    return down and up and [down[0], up[1]]
 
 
 @kernel

@@ -8,7 +8,7 @@ import numpy as np
 
 from breakeven.compiled import Floats, Ints
 from breakeven.decisions.audit import audit
-from breakeven.decisions.bootstrap import interval, resample, resample_actions
+from breakeven.decisions.bootstrap import interval, long_tailed_interval, resample, resample_actions
 from breakeven.decisions.costs import Costs
 from breakeven.decisions.figures import (
     ActionFigures,
@@ -85,7 +85,10 @@ def measure_actions(scores: Scores, actions: Ints, costs: Costs, classes: Sequen
     weighted = confusion(scores.classes, actions, (len(classes), len(choices)), scores.weights)
     rates = {name: defined(rate) for name, rate in _rates(weighted, costs).items()}
     total, per_row, saved, savings = amounts = list(map(defined, _money(totals)))
-    intervals = map(interval, _money(replicates.values.sum(axis=1)), amounts)
+    spreads, nudged = (_money(sums.sum(axis=1)) for sums in (replicates.values, replicates.nudged))
+    intervals = (
+        map(long_tailed_interval, spreads, nudged, amounts) if costs.columns else map(interval, spreads, amounts)
+    )
     total_interval, per_row_interval, saved_interval, savings_interval = intervals
     auc, auc_interval = area_under_curve(scores)
     answer: ActionFigures = {
@@ -104,7 +107,7 @@ def measure_actions(scores: Scores, actions: Ints, costs: Costs, classes: Sequen
             total_interval=total_interval,
             per_row_interval=per_row_interval,
             saved_interval=saved_interval,
-            savings_interval=savings_interval,
+            savings_interval=savings_interval and [min(end, 1.0) for end in savings_interval],
             blankets=dict(zip(map(str, choices), totals[3:].tolist(), strict=True)),
             perfect_foresight=float(totals[2]),
         ),
