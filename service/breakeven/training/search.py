@@ -17,6 +17,7 @@ from breakeven.training.data.leaks import refuse_giveaways
 from breakeven.training.data.screening import choose_features
 from breakeven.training.estimator import FittedClassifier, check_export
 from breakeven.training.families.contract import Rows
+from breakeven.training.families.separation import separation_remarks
 from breakeven.training.families.special_codes import code_remarks, special_codes
 from breakeven.training.fit import Learned
 from breakeven.training.parallel import single_threaded
@@ -61,11 +62,13 @@ class Search:
         scorer = single_threaded(fit.export)
         self.estimator = FittedClassifier(rows.schema, dataset.classes, fit, best.calibration)
         single_threaded(partial(check_export, scorer, self.estimator, dataset.test.matrix(rows.schema)))
-        compared = [entry.describe() for entry in entries]
+        compared, summary = [entry.describe() for entry in entries], fit.describe(rows)
+        if spec.unpenalised and any(candidate.name == "logistic" for candidate, _, _ in best.parts):
+            remarks += separation_remarks(rows, summary)
         return Learned(
             Predictor(dataset.classes, rows.schema, scorer, best.calibration),
             out_of_fold(best.calibration.probabilities(best.margins)),
-            Choice(chosen=best.name, fit=fit.describe(rows), candidates=compared, folds=len(splits), remarks=remarks),
+            Choice(chosen=best.name, fit=summary, candidates=compared, folds=len(splits), remarks=remarks),
         )
 
 

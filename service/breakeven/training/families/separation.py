@@ -1,0 +1,53 @@
+"""Terms that tell a class apart with no exception, so that the likelihood has no maximum."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from breakeven.compiled import Floats, Ints
+from breakeven.model.provenance import FitSummary
+from breakeven.training.families.contract import Rows
+from breakeven.training.families.special_codes import written
+
+_TERMS_NAMED = 10
+# A row on the wrong side of even odds adds at least 2 ln 2 to the deviance.
+_PERFECT_DEVIANCE = 0.01
+
+
+def separation_remarks(rows: Rows, fit: FitSummary) -> Iterator[str]:
+    """For a fit without a penalty."""
+    found = list(_separating(rows.take(np.flatnonzero(rows.weights))))
+    if not found and fit.get("deviance", np.inf) < _PERFECT_DEVIANCE:
+        found = ["the features together get every row right"]
+    if found:
+        more = f"; and {len(found) - _TERMS_NAMED:,} more" * (len(found) > _TERMS_NAMED)
+        yield (
+            f"the classes are separated in the training rows: {'; '.join(found[:_TERMS_NAMED])}{more}. With no "
+            "penalty such coefficients grow without end, so their size means nothing. Leave out --unpenalised, or "
+            "merge or --ignore what separates"
+        )
+
+
+def _separating(rows: Rows) -> Iterator[str]:
+    for at, (feature, x) in enumerate(zip(rows.schema.features, rows.matrix.T, strict=True)):
+        missing, codes = np.isnan(x), rows.codes.get(at, np.empty(0))
+        for value, text in (*enumerate(feature.levels), *zip(codes, map(written, codes), strict=True)):
+            yield from _lacking_a_class(f"{feature.name} = {text}", rows.classes[x == value], rows.labels)
+        yield from _lacking_a_class(f"{feature.name} is missing", rows.classes[missing], rows.labels)
+        if feature.kind == "number":
+            ordinary = ~missing & ~np.isin(x, codes)
+            for label in range(len(rows.labels))[-rows.outputs :]:
+                if _apart(x[ordinary & (rows.classes == label)], x[ordinary & (rows.classes != label)]):
+                    yield f"a cut in {feature.name} parts class {rows.labels[label]} from the rest, ties aside"
+
+
+def _lacking_a_class(term: str, classes: Ints, labels: Sequence[str]) -> Iterator[str]:
+    if len(classes) and len(absent := np.setdiff1d(range(len(labels)), classes)):
+        yield f"no row where {term} is of class {' or '.join(labels[at] for at in absent)}"
+
+
+def _apart(first: Floats, second: Floats) -> bool:
+    """They may share the value at which they meet, as under a flag that only one class raises."""
+    if not len(first) or not len(second) or not np.ptp(np.concatenate((first, second))):
+        return False
+    return bool(first.max() <= second.min() or second.max() <= first.min())
