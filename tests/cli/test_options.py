@@ -15,6 +15,14 @@ def test_a_command_takes_just_the_options_that_the_spec_declares_for_it(command)
     assert {name for name in everyones if f"  --{name.replace('_', '-')} " in shown} == own
 
 
+def test_the_help_of_train_is_by_topic():
+    sections = dict(part.split(":\n", 1) for part in cli("train", "--help").out.split("\n\n")[2:])
+    homes = {"--target": "Labels and rows", "--cost-fn": "Costs", "--min-recall": "Limits", "--id": "Columns"}
+    homes |= {"--test": "Testing", "--seed": "Testing", "--folds": "The model", "--decimal": "Reading the file"}
+    for flag, topic in homes.items():
+        assert [name for name, text in sections.items() if f"  {flag} " in text] == [topic]
+
+
 def test_python_refuses_another_commands_option():
     with pytest.raises(TypeError, match="calibrate"):
         breakeven.train(loans(), **LOANS, calibrate=False, registry=None)

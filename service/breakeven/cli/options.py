@@ -7,6 +7,7 @@ from functools import wraps
 from typing import Annotated, Any, get_args, get_origin
 
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 from breakeven.options.declaration import Declared, declared
 from breakeven.options.reading import ReadOptions
@@ -28,6 +29,20 @@ NewName = Annotated[str | None, Option("--name", metavar="NAME", help="By defaul
 Version = Annotated[int | None, Option("--version", min=1, metavar="N", help="By default, the live one.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Promote = Annotated[bool, Option("--promote", help="Make the new version live. A name's first version always is.")]
+
+
+class ByTopic(TyperCommand):
+    """Plain help under a heading for each topic. Typer itself groups options only in Rich's boxes."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        topics: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            general = "Arguments" if parameter.param_type_name == "argument" else "Options"
+            if record := parameter.get_help_record(ctx):
+                topics.setdefault(getattr(parameter, "rich_help_panel", None) or general, []).append(record)
+        for topic, records in topics.items():
+            with formatter.section(topic):
+                formatter.write_dl(records)
 
 
 def expanded(
@@ -60,9 +75,10 @@ def _parameter(own: Declared, variables: str) -> inspect.Parameter:
     name, kind, option, default = own
     flag, many, kinds = "--" + name.replace("_", "-"), get_origin(kind) is tuple, get_args(kind) or (kind,)
     shown = Option(
-        f"{flag}/--no-{flag[2:]}" if default is True else flag,
+        f"{flag}/--no-{flag[2:]}" if kind is bool else flag,
         metavar=option.metavar,
         help=option.help + " Repeatable." * many,
+        rich_help_panel=option.topic,
         envvar=variables + name.upper() if variables else None,
         min=option.least,
         max=option.most,
@@ -77,11 +93,12 @@ def _parameter(own: Declared, variables: str) -> inspect.Parameter:
 
 
 def with_spec(command: str) -> Callable[[Command], Command]:
-    """The parameter `spec` gets the keywords of `train` or `import`."""
-    own = [*declared(Terms)]
-    return expanded(
-        "spec", sorted(declared(Spec, command), key=lambda each: (each.default is not MISSING, each not in own))
-    )
+    """The parameter `spec` gets the keywords of `train` or `import`, and those of `ReadOptions`."""
+    first = ("Labels and rows", "Costs", "Limits")
+    own = sorted(declared(Spec, command), key=lambda each: [*first, each.option.topic].index(each.option.topic))
+    # Typer must not require what the config file may give.
+    own = [each._replace(default=None) if each.default is MISSING else each for each in own]
+    return expanded("spec", [*own, *declared(ReadOptions, command)])
 
 
 def with_terms(*others: str) -> Callable[[Command], Command]:

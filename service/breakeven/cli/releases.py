@@ -2,6 +2,7 @@
 
 from typing import Annotated, TypedDict
 
+import tomli_w
 from typer import Option, Typer
 
 from breakeven.cli import options
@@ -9,7 +10,9 @@ from breakeven.cli.display import print_json, print_table, say
 from breakeven.cli.summary import show_version
 from breakeven.decisions.figures import Figure
 from breakeven.errors import DamagedError
+from breakeven.options.config import config_of
 from breakeven.registry.catalog import Registry
+from breakeven.registry.manifest import Manifest
 from breakeven.report.wording import figure, percent
 
 app = Typer()
@@ -71,10 +74,14 @@ def show(
     version: options.Version = None,
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
     as_json: options.AsJson = False,
+    config: Annotated[bool, Option("--config", help="Print its options, as a file for train --config.")] = False,
 ) -> None:
     """Show a version: its columns, candidates, coefficients, policy, test figures and releases."""
     catalog = Registry(registry)
-    show_version(catalog, catalog.resolve(name), version, as_json=as_json, full=True)
+    if config:
+        _show_config(catalog.manifest(catalog.resolve(name), version), as_json)
+    else:
+        show_version(catalog, catalog.resolve(name), version, as_json=as_json, full=True)
 
 
 @app.command()
@@ -101,6 +108,18 @@ def rollback(
     """Go back to the release before the live one. Each call goes one further."""
     catalog = Registry(registry)
     _announce(name := catalog.resolve(name), catalog.rollback(name, reason), as_json)
+
+
+def _show_config(manifest: Manifest, as_json: bool) -> None:
+    training = manifest.training
+    config = {"name": manifest.name, **config_of(training.spec, "import" if training.imported else "train")}
+    if training.test_data is not None:
+        # Its path is not stored. Without the key, the file would silently train another model.
+        config["test"] = f"<the path of {training.test_data.name or 'the test rows'}>"
+    if as_json:
+        print_json(config)
+    else:
+        print(tomli_w.dumps(config), end="")
 
 
 def _announce(name: str, version: int, as_json: bool) -> None:

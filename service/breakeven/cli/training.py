@@ -8,56 +8,79 @@ from typer import Argument, Option, Typer
 from breakeven.cli import options
 from breakeven.cli.display import progress_display
 from breakeven.cli.summary import show_version
-from breakeven.registry.catalog import Registry
+from breakeven.errors import InputError, option
+from breakeven.options.config import read_config
+from breakeven.options.declaration import declared
+from breakeven.options.reading import ReadOptions
+from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 
 app = Typer()
 
+# None stands for "not given", so that a default cannot override the config file.
+Config = Annotated[str | None, Option(metavar="FILE.toml", help="Options by Python keyword. The command line wins.")]
+Test = Annotated[
+    str | None, Option(metavar="FILE", help="Test on this file, and train on all of DATA.", rich_help_panel="Testing")
+]
+Promote = Annotated[bool | None, Option(help="Make the new version live. A name's first version always is.")]
+NewRegistry = Annotated[
+    str | None,
+    Option(envvar="BREAKEVEN_REGISTRY", metavar="DIR", help="Where models are kept.", show_default=DEFAULT_REGISTRY),
+]
 
-@app.command()
+
+@app.command(cls=options.ByTopic)
 @options.with_spec("train")
-@options.with_reading
 def train(
     *,
     data: options.Data,
     spec: options.Given,
-    test: Annotated[str | None, Option(metavar="FILE", help="Test on this file, and train on all of DATA.")] = None,
-    reading: Any,
+    test: Test = None,
+    config: Config = None,
     name: options.NewName = None,
-    promote: options.Promote = False,
-    registry: options.RegistryOption = options.DEFAULT_REGISTRY,
+    promote: Promote = None,
+    registry: NewRegistry = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Fit classifiers, take the cutoff from the costs, test once, and store a version."""
+    keywords = _keywords("train", config, **spec, test=test, name=name, promote=promote, registry=registry)
     # If this process is killed, one of joblib's outlives it to clean up, and would warn of what it removes.
     os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
     with progress_display() as progress:
         progress("Loading the fitting libraries", 0, 1)
         from breakeven.training.train import train
 
-        model = train(
-            data, test=test, name=name, registry=registry, promote=promote, progress=progress, reading=reading, **spec
-        )
-    show_version(Registry(registry), model.name, model.version, as_json=as_json)
+        model = train(data, progress=progress, **keywords)
+    show_version(Registry(keywords["registry"]), model.name, model.version, as_json=as_json)
 
 
-@app.command("import")
+@app.command("import", cls=options.ByTopic)
 @options.with_spec("import")
-@options.with_reading
 def import_(
     *,
     model_file: Annotated[str, Argument(metavar="MODEL_FILE", help="From XGBoost's or LightGBM's save_model.")],
-    held_out: Annotated[str, Option(metavar="DATA", help="Labelled rows that the model never saw.")],
+    held_out: Annotated[
+        str, Option(metavar="DATA", help="Labelled rows that the model never saw.", rich_help_panel="Labels and rows")
+    ],
     spec: options.Given,
-    reading: Any,
+    config: Config = None,
     name: options.NewName = None,
-    promote: options.Promote = False,
-    registry: options.RegistryOption = options.DEFAULT_REGISTRY,
+    promote: Promote = None,
+    registry: NewRegistry = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Calibrate and test an XGBoost or LightGBM model, and store it as a version."""
+    keywords = _keywords("import", config, **spec, name=name, promote=promote, registry=registry)
     from breakeven.training.importers import import_model
 
-    model = import_model(
-        model_file, held_out=held_out, name=name, registry=registry, promote=promote, reading=reading, **spec
-    )
-    show_version(Registry(registry), model.name, model.version, as_json=as_json)
+    model = import_model(model_file, held_out=held_out, **keywords)
+    show_version(Registry(keywords["registry"]), model.name, model.version, as_json=as_json)
+
+
+def _keywords(command: str, config: str | None, **typed: Any) -> options.Given:
+    """What was typed, over the config file, as the Python function takes it."""
+    keywords = {"registry": DEFAULT_REGISTRY, **({} if config is None else read_config(config, command))}
+    keywords |= {name: value for name, value in typed.items() if value is not None}
+    if "target" not in keywords:
+        raise InputError(f"{option('target')} is required: the column to predict, here or in {option('config')}")
+    reading = {own.name: keywords.pop(own.name) for own in declared(ReadOptions, command) if own.name in keywords}
+    return {**keywords, "reading": ReadOptions(**reading)}

@@ -10,13 +10,17 @@ Names = tuple[str, ...]
 
 
 class Option(NamedTuple):
-    """`only` names the one command that takes it. `least` and `most` are held by the command line."""
+    """`only` names the one command that takes it. `least` and `most` are held by the command line.
+
+    `topic` is a heading in the help, for this option and those declared after it, up to the next that has one.
+    """
 
     metavar: str | None
     help: str
     only: str | None = None
     least: float | None = None
     most: float | None = None
+    topic: str | None = None
 
 
 class Declared(NamedTuple):
@@ -27,11 +31,13 @@ class Declared(NamedTuple):
 
 
 def declared(group: type[Any], command: str | None = None) -> Iterator[Declared]:
+    topic = None
     for field in fields(group):
         if get_origin(kind := field.type) is Annotated:
-            own = Declared(field.name, kind.__origin__, kind.__metadata__[0], field.default)  # type: ignore[union-attr]
-            if own.option.only in (None, command):
-                yield own
+            own_type, option = get_args(kind)
+            topic = option.topic or topic
+            if option.only in (None, command):
+                yield Declared(field.name, own_type, option._replace(topic=topic), field.default)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from breakeven.options.declaration import Names, Option, Options
 
 @dataclass(frozen=True)
 class ReadOptions(Options):
-    sheet: Annotated[str | None, Option("NAME", "The sheet of an xlsx workbook.")] = None
+    sheet: Annotated[str | None, Option("NAME", "The sheet of an xlsx workbook.", topic="Reading the file")] = None
     encoding: Annotated[str | None, Option("NAME", "The encoding of a file that is not UTF-8, such as cp1252.")] = None
     categorical: Annotated[Names, Option("COL", "Read this column as categories.")] = ()
     numeric: Annotated[Names, Option("COL", "Read this column as numbers.")] = ()

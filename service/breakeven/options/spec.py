@@ -22,7 +22,7 @@ Labels = tuple[Label, ...]
 class Spec(Terms):
     """Columns are named as the user typed them."""
 
-    target: Annotated[str, Option("COL", "The column to predict.")]
+    target: Annotated[str, Option("COL", "The column to predict.", topic="Labels and rows")]
     positive: Annotated[Labels, Option("LABEL", "The label to flag, such as fraud. Several form one class.")] = ()
     negative: Annotated[Labels, Option("LABEL", "A label of the other class. Rows of neither are left out.")] = ()
     label_delay: Annotated[str | None, Option("AGE", "Leave out rows too young to have an outcome, such as 90d.")] = (
@@ -31,14 +31,16 @@ class Spec(Terms):
     weight: Annotated[str | None, Option("COL", "How many cases each row stands for.")] = None
     prevalence: Annotated[float | None, Option("P", "The true share of positives, if these were oversampled.")] = None
 
-    feature: Annotated[Names, Option("COL", "Use only the columns that are named so.", "train")] = ()
+    feature: Annotated[Names, Option("COL", "Use only the columns that are named so.", "train", topic="Columns")] = ()
     ignore: Annotated[Names, Option("COL", "Not a feature; a cost may still use it.")] = ()
     keep: Annotated[Names, Option("COL", "A feature, though it looks like an id or a leak.", "train")] = ()
     id: Annotated[str | None, Option("COL", "Not a feature; returned with each prediction.")] = None
     audit: Annotated[Names, Option("COL", "Not a feature; report the figures by it.")] = ()
     reason_codes: Annotated[Document | None, Option("FILE.toml", "[reasons.CODE] tables of text and features.")] = None
 
-    test_share: Annotated[float, Option("SHARE", "The share held out to test; in an import, 0.5 by default.")] = 0.25
+    test_share: Annotated[
+        float, Option("SHARE", "The share held out to test; in an import, 0.5 by default.", topic="Testing")
+    ] = 0.25
     time: Annotated[str | None, Option("COL", "Test on the latest rows, and validate only forward in time.")] = None
     group: Annotated[str | None, Option("COL", "Keep each value, such as a customer, on one side of a split.")] = None
     test_on_seen: Annotated[bool, Option(None, "Let the test file hold training rows, which flatters.", "train")] = (
@@ -46,7 +48,7 @@ class Spec(Terms):
     )
     seed: Annotated[int, Option("N", "The same seed and data give the same model.")] = 0
 
-    model: Annotated[Names, Option("FAMILY", f"One of: {', '.join(FAMILIES)}.", "train")] = ()
+    model: Annotated[Names, Option("FAMILY", f"One of: {', '.join(FAMILIES)}.", "train", topic="The model")] = ()
     unpenalised: Annotated[bool, Option(None, "Fit logistic by plain maximum likelihood.", "train")] = False
     increasing: Annotated[Names, Option("COL", "The probability never falls as it rises.", "train")] = ()
     decreasing: Annotated[Names, Option("COL", "The probability never rises as it rises.", "train")] = ()

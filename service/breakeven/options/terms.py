@@ -12,7 +12,9 @@ Cost = float | str
 
 @dataclass(frozen=True, kw_only=True)
 class Limits(Options):
-    max_flag_rate: Annotated[float | None, Option("SHARE", "Flag at most this share of all rows.")] = None
+    max_flag_rate: Annotated[float | None, Option("SHARE", "Flag at most this share of all rows.", topic="Limits")] = (
+        None
+    )
     max_false_positive_rate: Annotated[float | None, Option("SHARE", "Flag at most this share of the negatives.")] = (
         None
     )
@@ -36,7 +38,7 @@ class Terms(Limits):
     """None is the same as leaving a term out."""
 
     cost_fp: Annotated[
-        Cost | None, Option("COST", 'Of a false alarm: a number, or a formula such as "0.1*amount".')
+        Cost | None, Option("COST", 'Of a false alarm: a number, or a formula such as "0.1*amount".', topic="Costs")
     ] = None
     cost_fn: Annotated[Cost | None, Option("COST", "Of a miss.")] = None
     cost_tp: Annotated[Cost | None, Option("COST", "Of rightly flagging a positive; at first 0.")] = None

@@ -1,0 +1,51 @@
+"""The options of `train` or `import` as a TOML file, each under its Python keyword."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, get_args, get_origin
+
+import msgspec
+
+from breakeven.errors import InputError, option
+from breakeven.options.declaration import declared
+from breakeven.options.reading import ReadOptions
+from breakeven.options.spec import Spec
+from breakeven.options.toml import Document, Table, read_document
+
+_DESTINATION = {"name": str, "registry": str, "promote": bool}
+
+
+def read_config(path: str, command: str) -> Table:
+    """Checked keywords, with paths taken from the file's folder. Those of `ReadOptions` stand among the rest."""
+    kinds = {own.name: own.type for group in (Spec, ReadOptions) for own in declared(group, command)}
+    kinds |= _DESTINATION | ({"test": str} if command == "train" else {})
+    document = read_document(path, "config")
+    if isinstance(document.get("reading"), dict):
+        document = document.pop("reading") | document
+    config = {}
+    for key, value in document.items():
+        if key not in kinds:
+            hint = "".join(f"; did you mean {near}?" for near in get_close_matches(key, kinds, 1))
+            raise InputError(f"{option('config', path)}: {key} is not an option of {command}{hint}")
+        try:
+            config[key] = _converted(value, kinds[key])
+        except msgspec.ValidationError as error:
+            raise InputError(f"{option('config', path)}: {key} is of the wrong type. {error}") from None
+        is_path = key in ("test", "registry") or kinds[key] == Document | None
+        if is_path and isinstance(value, str) and "://" not in value:
+            config[key] = str(Path(path).parent / value)
+    return config
+
+
+def _converted(value: Any, kind: Any) -> Any:
+    if get_origin(kind) is tuple and not isinstance(value, list):
+        return (msgspec.convert(value, get_args(kind)[0]),)
+    return msgspec.convert(value, kind)
+
+
+def config_of(spec: Spec, command: str) -> Mapping[str, Any]:
+    """Defaults too, so that it means the same to a release that has others."""
+    groups = (spec, spec.reading)
+    values = {own.name: getattr(group, own.name) for group in groups for own in declared(type(group), command)}
+    return {name: value for name, value in values.items() if value not in (None, ())}
