@@ -77,3 +77,9 @@ def test_a_bad_config_is_refused_by_name(folder, text, message):
     refusal = cli("train", "loans.csv", "--config", folder / "train.toml")
     assert refusal.status == 2
     assert message in refusal.err
+
+
+def test_a_code_for_no_value_may_be_written_as_a_number(folder):
+    (folder / "train.toml").write_text(f'{CONFIG}missing = [-999, "NO HIT"]')
+    assert cli("train", "loans.csv", "--config", "project/train.toml").status == 0
+    assert breakeven.load(registry=folder / "kept").provenance.spec.missing == ("-999", "NO HIT")

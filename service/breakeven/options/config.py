@@ -19,7 +19,7 @@ _DESTINATION = {"name": str, "registry": str, "promote": bool}
 def read_config(path: str, command: str) -> Table:
     """Checked keywords, with paths taken from the file's folder. Those of `ReadOptions` stand among the rest."""
     kinds = {own.name: own.type for group in (Spec, ReadOptions) for own in declared(group, command)}
-    kinds |= _DESTINATION | ({"test": str} if command == "train" else {})
+    kinds |= {"missing": tuple[str | int | float, ...]} | _DESTINATION | ({"test": str} if command == "train" else {})
     document = read_document(path, "config")
     if isinstance(document.get("reading"), dict):
         document = document.pop("reading") | document
