@@ -18,7 +18,7 @@ def flags(options):
 @pytest.mark.parametrize(
     ("cell", "reading", "flag", "keyword"),
     [
-        ("oops", {}, 'pass --categorical "x" if', 'pass categorical "x" if'),
+        ("oops", {}, "pass --categorical x if", 'pass categorical="x" if'),
         ('"1,234"', {}, 'with --decimal "." or', 'with decimal "." or'),
         ("1.5", {"decimal": ","}, 'but --decimal is ","', 'but decimal is ","'),
         ("é", {}, "with --encoding (", "with encoding ("),
