@@ -9,6 +9,7 @@ import pytest
 from breakeven import InputError
 from breakeven.features.encoder import Encoder
 from breakeven.features.frames import encode_frame
+from breakeven.features.notes import row_warnings
 from breakeven.features.schema import Feature, Schema
 
 SCHEMA = Schema(
@@ -23,7 +24,7 @@ ROW = {"amount": 1, "code": "Car", "owner": True}
 
 def encoded(field, value):
     batch = Encoder(SCHEMA).encode_rows([ROW | {field: value}])
-    return batch.matrix[0, SCHEMA.names.index(field)], [w["code"] for w in Encoder(SCHEMA).warnings(batch.notes)]
+    return batch.matrix[0, SCHEMA.names.index(field)], [w["code"] for w in row_warnings(batch.notes, SCHEMA.names)]
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ import polars as pl
 from breakeven.batch.scorer import FrameScorer, for_workers
 from breakeven.drafts import drafting
 from breakeven.errors import InputError, UnavailableError, on_command_line, option
-from breakeven.features.encoder import FieldWarning
+from breakeven.features.notes import FieldWarning
 from breakeven.model.model import Model
 from breakeven.options.reading import ReadOptions
 from breakeven.tables import Scored, append_columns, score_file, write_table

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from breakeven.features.encoder import FieldWarning
+from breakeven.features.notes import FieldWarning, count_notes, field_warnings
 from breakeven.model.frames import as_frame
 from breakeven.model.model import Model
 
@@ -25,8 +25,8 @@ class FrameScorer:
 
     def __call__(self, rows: Any) -> pl.DataFrame:
         batch = self._model.encode(rows)
-        self.noted.update(batch.count_notes())
+        self.noted.update(count_notes(batch.notes))
         return as_frame(self._model.predictions(batch, self._reasons))
 
     def warnings(self) -> list[FieldWarning]:
-        return self._model.encoder.field_warnings(self.noted)
+        return field_warnings(self.noted, self._model.schema.names)

@@ -2,12 +2,11 @@
 
 import math
 import struct
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import attrgetter, iadd
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 from msgspec.structs import astuple
@@ -16,37 +15,16 @@ from breakeven.compiled import Bytes, Floats, Ints, kernel
 from breakeven.errors import DETAILS_SHOWN, Detail, InputError, RowError
 from breakeven.features.missing import by_column
 from breakeven.features.names import ABSENT, CONFLICT, CONFLICTING, look_up, near_miss, parents_of
+from breakeven.features.notes import OUT_OF_RANGE, UNEXPECTED_MISSING, UNSEEN_CATEGORY
 from breakeven.features.schema import Kind, Schema
 from breakeven.features.values import UNSEEN, Codes, as_identifier, as_number
 
-UNSEEN_CATEGORY, OUT_OF_RANGE, UNEXPECTED_MISSING = 1, 2, 3
-WARNINGS_SHOWN = 10_000
-
-WARNINGS = {
-    UNSEEN_CATEGORY: ("unseen_category", "this category was not in the training data; scored as unknown"),
-    OUT_OF_RANGE: ("out_of_range", "this number is far outside the training range; check its unit"),
-    UNEXPECTED_MISSING: ("unexpected_missing", "this field had a value in every training row; scored as missing"),
-}
 _REQUIRED = "is required; send null for a missing value"
 _PLAIN_NUMBERS = {float, int, type(None)}
 # Up to this many rows, going row by row is quicker than setting up each column.
 _FEW_ROWS = 12
 _LOW, _HIGH, _STAND_IN, _COMPLETE, _CODES = range(5)
 _code_of = dict.__getitem__
-
-
-class RowWarning(TypedDict):
-    code: str
-    row: int | None
-    field: str | None
-    message: str
-
-
-class FieldWarning(TypedDict):
-    code: str
-    field: str
-    rows: int
-    message: str
 
 
 @dataclass(slots=True)
@@ -66,14 +44,6 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.matrix)
-
-    def count_notes(self) -> Counter[tuple[int, int]]:
-        """Rows, by the feature's place and the note."""
-        counted: Counter[tuple[int, int]] = Counter()
-        for note in WARNINGS if self.noted else ():
-            counts = (self.notes == note).sum(axis=0)
-            counted.update({(column, note): int(counts[column]) for column in np.flatnonzero(counts).tolist()})
-        return counted
 
 
 class Encoder:
@@ -226,29 +196,6 @@ class Encoder:
         except ValueError:
             refuse([(self.identifier, _faults(values, as_identifier))])
             raise
-
-    def warnings(self, notes: Bytes) -> list[RowWarning]:
-        """From a batch's `notes`."""
-        running = np.count_nonzero(notes, axis=1).cumsum()
-        shown = notes[: np.searchsorted(running, WARNINGS_SHOWN) + 1]
-        rows, columns = (places[:WARNINGS_SHOWN] for places in np.nonzero(shown))
-        names = self.schema.names
-        found: list[RowWarning] = [
-            {"code": WARNINGS[note][0], "row": row, "field": names[column], "message": WARNINGS[note][1]}
-            for row, column, note in zip(rows.tolist(), columns.tolist(), notes[rows, columns].tolist(), strict=True)
-        ]
-        if len(found) == WARNINGS_SHOWN < running[-1]:
-            message = f"{running[-1] - WARNINGS_SHOWN:,} further warnings are left out"
-            found.append({"code": "more_warnings", "row": None, "field": None, "message": message})
-        return found
-
-    def field_warnings(self, counted: Mapping[tuple[int, int], int]) -> list[FieldWarning]:
-        """From `Batch.count_notes`."""
-        names = self.schema.names
-        return [
-            {"code": WARNINGS[note][0], "field": names[column], "rows": rows, "message": WARNINGS[note][1]}
-            for (column, note), rows in sorted(counted.items())
-        ]
 
 
 def refuse(faults: Sequence[tuple[str, list[tuple[int, str]]]]) -> None:

@@ -15,8 +15,9 @@ from breakeven.decisions.figures import Evaluation, PolicyAnalysis
 from breakeven.decisions.policy import Decisions, Policy
 from breakeven.decisions.scores import Scores
 from breakeven.errors import InputError, InputWarning
-from breakeven.features.encoder import Batch, Encoder, RowWarning
+from breakeven.features.encoder import Batch, Encoder
 from breakeven.features.labels import Label
+from breakeven.features.notes import RowWarning, count_notes, field_warnings
 from breakeven.features.schema import Schema
 from breakeven.model.evaluation import RocCurves, evaluate, roc
 from breakeven.model.fingerprints import Fingerprints
@@ -105,7 +106,7 @@ class Model(Value):
 
         batch = self.encode(rows)
         frame = as_frame(self.predictions(batch, reasons))
-        for warning in self.encoder.field_warnings(batch.count_notes()):
+        for warning in field_warnings(count_notes(batch.notes), self.schema.names):
             text = "{code}: {field}, in {rows:,} row(s): {message}".format_map(warning)
             warnings.warn(text, InputWarning, stacklevel=2)
         return frame

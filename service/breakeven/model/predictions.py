@@ -9,8 +9,9 @@ from typing import Any, Literal
 import msgspec
 
 from breakeven.decisions.policy import Decisions, Policy
-from breakeven.features.encoder import Batch, Encoder, RowWarning
+from breakeven.features.encoder import Batch, Encoder
 from breakeven.features.labels import Label
+from breakeven.features.notes import RowWarning, row_warnings
 from breakeven.model.predictor import Predictor
 from breakeven.model.reasons import CodedReason, Reason, Reasons
 
@@ -120,7 +121,7 @@ class Predictions:
         return as_records(self.lists())
 
     def warnings(self) -> list[RowWarning]:
-        return self.encoder.warnings(self.batch.notes) if self.batch.noted else []
+        return row_warnings(self.batch.notes, self.encoder.schema.names) if self.batch.noted else []
 
 
 class Reply(msgspec.Struct, gc=False):

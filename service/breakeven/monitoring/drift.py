@@ -11,7 +11,8 @@ from msgspec import Meta
 from breakeven.compiled import Bytes, Floats
 from breakeven.decisions.figures import Figure
 from breakeven.decisions.scores import Scores
-from breakeven.features.encoder import OUT_OF_RANGE, UNSEEN_CATEGORY, Batch
+from breakeven.features.encoder import Batch
+from breakeven.features.notes import OUT_OF_RANGE, UNSEEN_CATEGORY
 from breakeven.features.schema import Feature
 from breakeven.model.model import Model, Named
 from breakeven.monitoring.decoded import logged_batch, logged_probabilities

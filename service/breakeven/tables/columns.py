@@ -182,7 +182,7 @@ def _refuse_units(table: Chunk, text: pl.Series, levels: pl.Series) -> None:
 
 
 def _if_codes(name: str) -> str:
-    return f', or pass {option("categorical", name)} if these are codes'
+    return f", or pass {option('categorical', name)} if these are codes"
 
 
 def _typed(table: Chunk, cells: pl.Series, wishes: Wishes, reader: NumberReader) -> Column:

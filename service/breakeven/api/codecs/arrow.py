@@ -14,8 +14,9 @@ from breakeven.api.codecs.json_text import limit_rows
 from breakeven.cancellation import checkpoint
 from breakeven.compiled import Ints
 from breakeven.errors import InputError, TooLargeError
-from breakeven.features.encoder import Encoder, RowWarning
+from breakeven.features.encoder import Encoder
 from breakeven.features.frames import encode_frame, find_headers
+from breakeven.features.notes import RowWarning
 from breakeven.model.frames import as_frame
 from breakeven.model.model import Model
 from breakeven.model.predictions import Predictions, Text

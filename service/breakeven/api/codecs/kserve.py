@@ -12,7 +12,7 @@ from breakeven.api.codecs.json import take_list
 from breakeven.api.codecs.json_text import LongList, limit_rows, parse_json
 from breakeven.api.responses import encode_json
 from breakeven.errors import InputError
-from breakeven.features.encoder import RowWarning
+from breakeven.features.notes import RowWarning
 from breakeven.model.model import Model
 from breakeven.model.predictions import ByClass, Field, OneOf, Predictions, Ranked, Text
 

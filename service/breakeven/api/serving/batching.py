@@ -12,6 +12,7 @@ import numpy as np
 from breakeven.api.responses import encode_json
 from breakeven.api.serving.decide import INLINE, Decided, Decider
 from breakeven.api.serving.models import Served
+from breakeven.features.notes import row_warnings
 from breakeven.features.text import LONGEST_VALUE
 from breakeven.model.model import Model
 from breakeven.model.predictions import Reply
@@ -81,7 +82,7 @@ class Batcher:
             await self._decider.log.write(decided.entries)
         self._decider.count(model, decided)
         noted = np.flatnonzero(batch.notes.any(axis=1)).tolist() if batch.noted else ()
-        warnings = {row: model.encoder.warnings(batch.notes[row : row + 1]) for row in noted}
+        warnings = {row: row_warnings(batch.notes[row : row + 1], model.schema.names) for row in noted}
         return [
             encode_json(Reply(model.name, model.version, warnings.get(row, []), [prediction]))
             for row, prediction in enumerate(predictions.records())

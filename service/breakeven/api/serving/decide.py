@@ -27,6 +27,7 @@ from breakeven.compiled import Bytes
 from breakeven.decisions.policy import Decisions
 from breakeven.errors import DETAILS_SHOWN, Detail, RowError, TooLargeError
 from breakeven.features.encoder import Batch
+from breakeven.features.notes import row_warnings
 from breakeven.model.model import Model
 from breakeven.model.predictions import Predictions
 from breakeven.monitoring.entries import DecisionIds, Entry, entries_of
@@ -155,7 +156,7 @@ class Decider:
         if total:
             raise RowError(faults, total)
         notes = np.concatenate([notes for _, notes, _ in decided.slices]) if noted else None
-        decided.reply = writer.finish([] if notes is None else model.encoder.warnings(notes))
+        decided.reply = writer.finish([] if notes is None else row_warnings(notes, model.schema.names))
         return decided
 
     def _check_progress(self, decided: Decided, first: int, done: float) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from breakeven.api.telemetry.shared_memory import SharedNumbers
 from breakeven.compiled import Bytes, Floats, Ints, kernel
 from breakeven.decisions.policy import Decisions
-from breakeven.features.encoder import WARNINGS
+from breakeven.features.notes import WARNINGS
 from breakeven.model.model import Model
 
 SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0)

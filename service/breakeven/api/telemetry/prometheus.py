@@ -20,7 +20,7 @@ GONE_AFTER_SECONDS = 5
 
 router = APIRouter(tags=["service"])
 
-# In the order of the encoder's notes.
+# In the order of the notes.
 _WARNINGS = {
     "unseen_categories": "Values that were not in the training data.",
     "out_of_range": "Numbers far outside the training range.",

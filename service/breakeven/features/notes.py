@@ -1,0 +1,64 @@
+"""The notes that the encoder leaves on doubtful cells, and the warnings that callers get for them."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import TypedDict
+
+import numpy as np
+
+from breakeven.compiled import Bytes
+
+UNSEEN_CATEGORY, OUT_OF_RANGE, UNEXPECTED_MISSING = 1, 2, 3
+WARNINGS_SHOWN = 10_000
+
+WARNINGS = {
+    UNSEEN_CATEGORY: ("unseen_category", "this category was not in the training data; scored as unknown"),
+    OUT_OF_RANGE: ("out_of_range", "this number is far outside the training range; check its unit"),
+    UNEXPECTED_MISSING: ("unexpected_missing", "this field had a value in every training row; scored as missing"),
+}
+
+
+class RowWarning(TypedDict):
+    code: str
+    row: int | None
+    field: str | None
+    message: str
+
+
+class FieldWarning(TypedDict):
+    code: str
+    field: str
+    rows: int
+    message: str
+
+
+def row_warnings(notes: Bytes, names: Sequence[str]) -> list[RowWarning]:
+    """`notes` has a column for each of `names`."""
+    running = np.count_nonzero(notes, axis=1).cumsum()
+    shown = notes[: np.searchsorted(running, WARNINGS_SHOWN) + 1]
+    rows, columns = (places[:WARNINGS_SHOWN] for places in np.nonzero(shown))
+    found: list[RowWarning] = [
+        {"code": WARNINGS[note][0], "row": row, "field": names[column], "message": WARNINGS[note][1]}
+        for row, column, note in zip(rows.tolist(), columns.tolist(), notes[rows, columns].tolist(), strict=True)
+    ]
+    if len(found) == WARNINGS_SHOWN < running[-1]:
+        message = f"{running[-1] - WARNINGS_SHOWN:,} further warnings are left out"
+        found.append({"code": "more_warnings", "row": None, "field": None, "message": message})
+    return found
+
+
+def count_notes(notes: Bytes) -> Counter[tuple[int, int]]:
+    """Rows, by the feature's place and the note."""
+    counted: Counter[tuple[int, int]] = Counter()
+    for note in WARNINGS if notes.any() else ():
+        counts = (notes == note).sum(axis=0)
+        counted.update({(column, note): int(counts[column]) for column in np.flatnonzero(counts).tolist()})
+    return counted
+
+
+def field_warnings(counted: Mapping[tuple[int, int], int], names: Sequence[str]) -> list[FieldWarning]:
+    """From `count_notes`."""
+    return [
+        {"code": WARNINGS[note][0], "field": names[column], "rows": rows, "message": WARNINGS[note][1]}
+        for (column, note), rows in sorted(counted.items())
+    ]
