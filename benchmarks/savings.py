@@ -46,7 +46,7 @@ def savings(actual, flagged, miss):
     return 1 - cost / min((~actual).sum(), miss * actual.sum())
 
 
-def peer_savings(features, actual, test, miss, seed):
+def peer_savings(features, actual, train, test, miss, seed):
     """The better of logistic regression and boosting by their own cross-validated savings, on the test rows."""
     logistic = make_pipeline(
         make_column_transformer(
@@ -56,7 +56,6 @@ def peer_savings(features, actual, test, miss, seed):
         LogisticRegression(max_iter=1000),
     )
     scoring = make_scorer(savings, miss=miss)
-    train = np.setdiff1d(np.arange(len(actual)), test)
     with warnings.catch_warnings(action="ignore"):
         tuned = [
             TunedThresholdClassifierCV(model, scoring=scoring, cv=5).fit(features.iloc[train], actual[train])
@@ -76,9 +75,10 @@ def run_set(folder, name, seeds):
     options = {"target": target, "positive": positive, "ignore": ignore, "registry": None, **costs}
     models = [breakeven.train(folder / f"{name}.csv", seed=seed, **options) for seed in seeds]
     ours = [[m.with_policy(cost_fp=1, cost_fn=miss).metrics()["cost"]["savings"] for miss in RATIOS] for m in models]
+    splits = [[np.sort(part.positions) for part in (m.evidence.out_of_fold, m.evidence.test)] for m in models]
     theirs = joblib.Parallel(n_jobs=-1)(
-        joblib.delayed(peer_savings)(features, actual, np.array(model.evidence.test.positions), miss, seed)
-        for model, seed in zip(models, seeds, strict=True)
+        joblib.delayed(peer_savings)(features, actual, *split, miss, seed)
+        for split, seed in zip(splits, seeds, strict=True)
         for miss in RATIOS
     )
     return {
