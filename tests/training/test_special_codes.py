@@ -40,6 +40,7 @@ def test_a_code_costs_a_model_little_and_is_named(family, code, cells, tmp_path)
         assert expit(log_odds) == pytest.approx(answer["probability"])
 
 
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")
 def test_the_coefficients_are_those_of_an_indicator_made_by_hand():
     frame = bureau_scores(-9999999, 45).with_columns(pl.col("bureau").replace([600, 610, 620, 630], [None] * 4))
     model = breakeven.train(frame, test=frame, test_on_seen=True, **OPTIONS, unpenalised=True, registry=None)
