@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from breakeven.features.names import parents_of
 from breakeven.features.text import fold
 from breakeven.tables.extensions import without_extensions
 from breakeven.tables.header import check_names
@@ -73,8 +74,9 @@ class Nesting:
 
 
 def parents(name: str) -> list[str]:
-    """
+    """Those that are short enough to be split.
+
     >>> parents("card.issuer.country")
     ['card', 'card.issuer']
     """
-    return [name[:at] for at, char in enumerate(name[: _LONGEST_PREFIX + 1]) if char == "."]
+    return list(parents_of(name[: _LONGEST_PREFIX + 1]))
