@@ -12,8 +12,8 @@ from breakeven.model.model import Model
 
 
 def for_workers(model: Model) -> Model:
-    """Without the stored scores, which grow with the training data and play no part in a decision."""
-    return replace(model, evidence=None)  # type: ignore[arg-type]
+    """Without the stored scores and fingerprints, which grow with the training data and play no part in a decision."""
+    return replace(model, evidence=None, fingerprints=None)  # type: ignore[arg-type]
 
 
 class FrameScorer:
