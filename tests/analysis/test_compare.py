@@ -3,8 +3,9 @@ import polars as pl
 import pytest
 
 import breakeven
-from breakeven.analysis.compare import compare, cost_difference
+from breakeven.analysis.compare import compare
 from breakeven.decisions.costs import Costs
+from breakeven.decisions.difference import cost_difference
 from breakeven.decisions.scores import Scores
 from breakeven.errors import InputError
 from support.processes import cli

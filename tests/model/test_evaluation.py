@@ -8,7 +8,7 @@ from scipy.stats import binomtest
 from sklearn import metrics
 
 import breakeven
-from breakeven.analysis.compare import cost_difference
+from breakeven.decisions.difference import cost_difference
 from breakeven.decisions.policy import Policy
 from breakeven.model.evaluation import evaluate, roc
 from breakeven.registry.catalog import Registry
