@@ -34,7 +34,7 @@ def main():
     print(f"| Test set | {' | '.join(FIGURES)} |\n|---|{'--:|' * len(FIGURES)}")
     random = np.random.default_rng(0)
     for name, (rows, odds, terms) in CASES.items():
-        policy = Policy(read_costs(Terms(**terms), (0, 1), lambda column, _: column))
+        policy = Policy(read_costs(Terms(**terms), (0, 1), lambda column, _: (column, "number")))
         truth = np.array(figures(evaluate(draw(random, 4_000_000, odds), policy, (0, 1))))
         found = np.array(
             [figures(evaluate(draw(random, rows, odds), policy, (0, 1)), "_interval") for _ in range(TRIALS)]

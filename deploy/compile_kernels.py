@@ -37,7 +37,13 @@ def table() -> pl.DataFrame:
 def publish_every_kind(rows: pl.DataFrame, registry: str) -> None:
     kinds = {family: {"model": family, **TWO_CLASSES, **COSTS} for family in ("lasso", "spline", "boosting", "knn")}
     kinds |= {
-        "by-row": {"model": "logistic", **TWO_CLASSES, "cost_fp": 1, "cost_fn": "2*amount"},
+        "by-row": {
+            "model": "logistic",
+            **TWO_CLASSES,
+            "cost_fp": 1,
+            "cost_fn": "2*amount",
+            "derive": "r = amount / age",
+        },
         "actions": {"model": "logistic", **TWO_CLASSES, "costs": ACTIONS},
         "grades": {"model": ("logistic", "boosting", "knn"), "target": "grade", "ignore": "bad"},
     }

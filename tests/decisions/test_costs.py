@@ -1,33 +1,36 @@
+import numpy as np
 import pytest
 
 from breakeven import InputError
-from breakeven.decisions.formula import Formula, parse
 from support.scores import costs_of
 
 
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        (0.25, Formula(0.25)),
-        (" -1e-3 ", Formula(-0.001)),
-        ("5 + 0.75*amount", Formula(5, {"amount": 0.75})),
-        ("amount*2 - (amount - 1)/2", Formula(0.5, {"amount": 1.5})),
-        ("-`loan amount` + `class`", Formula(0, {"loan amount": -1, "class": 1})),
-        ("amount - amount + 3", Formula(3)),
+        (0.25, 0.25),
+        (" 1e-3 ", 0.001),
+        ("1/4", 0.25),
+        ("5 + 0.75*amount", 11),
+        ("amount*2 - (amount - 1)/2", 12.5),
+        ("-`loan amount` + `class`", 1),
+        ("amount - amount + 3", 3),
+        ("+".join(["amount"] * 280), 2240),
+        ("amount * `class` / 12 if amount > 5 else 1", 2),
     ],
 )
-def test_a_formula_is_read_and_written_back(text, expected):
-    assert parse(text, "cost_fn") == expected
-    assert parse(expected.written(), "cost_fn") == expected
+def test_a_cost_is_any_formula(text, expected):
+    costs, row = costs_of(cost_fp=1, cost_fn=text), {"amount": 8.0, "loan amount": 2.0, "class": 3.0}
+    values = np.array([[row[name] for name in costs.columns]])
+    assert costs.of_rows(np.array([1]), values).tolist() == [[expected, 0]]
 
 
 @pytest.mark.parametrize(
-    "text",
-    ["", "a*b", "1/a", "a**2", "1/0", "nan", "1e999", "0,25", "25%", "True", "f(1)", "a.b", "1 # 2", "(" * 900, "1\0"],
+    "text", ["", "1/0", "nan", "1e999", "1e99*1e99", "0,25", "25%", "True", "a > 1", "'a'", "f(1)"]
 )
 def test_anything_else_is_refused_by_option(text):
-    with pytest.raises(InputError, match="cost_fn must be a number"):
-        parse(text, "cost_fn")
+    with pytest.raises(InputError, match=r"^cost_fn"):
+        costs_of(cost_fp=1, cost_fn=text)
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ def test_a_free_false_alarm_is_always_flagged():
 
 
 @pytest.mark.parametrize(
-    ("amount", "message"), [(np.nan, "is missing"), (-1, "both mistakes cheaper"), (1e308, "too large")]
+    ("amount", "message"), [(np.nan, "is missing"), (-1, "both mistakes cheaper"), (1e308, "no finite cost")]
 )
 def test_a_row_without_usable_costs_is_refused_by_name(amount, message):
     with pytest.raises(InputError, match=f"row 1, field amount: .*{message}"):

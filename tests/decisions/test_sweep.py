@@ -6,6 +6,7 @@ from sklearn.metrics import roc_auc_score
 
 from breakeven import InputError
 from breakeven.decisions.limits import limited_policy
+from breakeven.decisions.policy import Policy
 from breakeven.decisions.sweep import cheapest_bands
 from breakeven.model.thresholds import empirical_cutoff, step_costs
 from breakeven.options.terms import Limits
@@ -91,10 +92,10 @@ def test_a_limit_gives_the_cheapest_cutoff_that_holds_it(seed, miss):
     allowed = [ranks >= cutoff for cutoff in [*ranks, np.inf] if holds(limits, ranks >= cutoff, scores)]
     if not allowed:
         with pytest.raises(InputError, match="cannot be met"):
-            limited_policy(costs, Limits(**limits), scores)
+            limited_policy(Policy(costs), Limits(**limits), scores)
         return
-    policy = limited_policy(costs, Limits(**limits), scores)
-    _, actions, thresholds, _ = policy.decide_on(scores)
+    policy = limited_policy(Policy(costs), Limits(**limits), scores)
+    _, actions, thresholds, _ = policy.decide_on(scores)[:4]
     assert (actions == (p >= thresholds)).all()
     assert holds(limits, actions == 1, scores)
     assert scores.weights @ (gain * actions) == pytest.approx(max(scores.weights @ (gain * rows) for rows in allowed))
@@ -104,7 +105,7 @@ def test_a_limit_that_cannot_be_met_says_what_can_be():
     scores, limits = scores_of([0.9, 0.8, 0.3, 0.2], [1, 0, 1, 0]), Limits(max_flag_rate=0.5, min_recall=0.9)
     message = "min_recall 0.9 cannot be met together with max_flag_rate 0.5: the highest recall to be had is 0.5"
     with pytest.raises(InputError, match=message):
-        limited_policy(costs_of(cost_fp=1, cost_fn=4), limits, scores)
+        limited_policy(Policy(costs_of(cost_fp=1, cost_fn=4)), limits, scores)
 
 
 @pytest.mark.parametrize("miss", [4, "amount"])
@@ -115,6 +116,6 @@ def test_a_limit_holds_on_fresh_rows(miss):
         return scores_of(p, random.random(len(p)) < p, amount=random.lognormal(1.4, 1, len(p)))
 
     costs, fresh = costs_of(cost_fp=1, cost_fn=miss), draw(1)
-    policy = limited_policy(costs, Limits(max_flag_rate=0.05), draw(0))
+    policy = limited_policy(Policy(costs), Limits(max_flag_rate=0.05), draw(0))
     flag_rate = policy.decide_on(fresh).actions.mean()
     assert flag_rate == pytest.approx(0.05, abs=3 * np.sqrt(2 * 0.05 * 0.95 / len(fresh)))

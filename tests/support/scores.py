@@ -8,7 +8,7 @@ from breakeven.options.terms import Terms
 
 
 def costs_of(classes=(0, 1), **terms):
-    return read_costs(Terms(**terms), classes, lambda name, _: name)
+    return read_costs(Terms(**terms), classes, lambda name, _: (name, "number"))
 
 
 def scores_of(probabilities, classes, weights=None, **columns):
@@ -21,4 +21,4 @@ def scores_of(probabilities, classes, weights=None, **columns):
 def choose(policy, probabilities, *columns):
     probabilities = np.asarray(probabilities, dtype=float).reshape(len(probabilities), -1)
     values = np.column_stack([np.empty((len(probabilities), 0)), *columns])
-    return policy.decide(probabilities, values)[1:]
+    return policy.decide(probabilities, values)[1:4]

@@ -8,6 +8,7 @@ import numpy as np
 
 from breakeven.decisions.difference import Verdict, cost_difference
 from breakeven.decisions.figures import ModelFigures, WrittenCosts
+from breakeven.decisions.policy import Policy
 from breakeven.errors import InputError, option
 from breakeven.features.missing import MissingCode
 from breakeven.features.text import fold
@@ -24,7 +25,8 @@ from breakeven.training.data.cases import read_cases
 from breakeven.training.data.dataset import identifiers_in
 from breakeven.training.data.levels import keys_of
 from breakeven.training.data.population import Cases
-from breakeven.training.data.roles import check_prevalence, naming_lines, read_labelled
+from breakeven.training.data.roles import check_prevalence, read_labelled
+from breakeven.training.data.variables import like_training, with_derived
 
 _DEFAULTS = ReadOptions()
 
@@ -63,7 +65,7 @@ def compare(
     given = Terms(**terms)
     if stray := [term for term, value in terms.items() if value is not None and not term.startswith("cost")]:
         raise InputError(f"each version keeps its own policy; for {option(stray[0])}, use `breakeven policy`")
-    old, new = models = _pair(Registry(registry), name, baseline, candidate)
+    _, new = models = _pair(Registry(registry), name, baseline, candidate)
     trained = new.provenance.spec
     table = _read(data, models, target or trained.target, reading)
     headers = set(map(fold, table.frame.columns))
@@ -72,8 +74,9 @@ def compare(
         for own, then in ((weight, trained.weight), (group, trained.group), (None, trained.id))
     )
     labels = {"target": target or trained.target, "positive": trained.positive, "negative": trained.negative}
-    roles = Spec.of("train", **labels, weight=weight, group=group, id=id)
-    costs = read_costs(given, new.classes, table.find, new.policy.costs)
+    roles = like_training(table, Spec.of("train", **labels, weight=weight, group=group, id=id), trained)
+    table = with_derived(table, roles)
+    costs = read_costs(given, new.classes, table.variable, new.policy.costs)
     if (costs.actions or new.classes) != new.choices:
         raise InputError(f"the costs must be for the versions' own choices: {', '.join(map(str, new.choices))}")
     cases = _unseen(read_cases(table, roles, new.classes), models, id)
@@ -88,9 +91,9 @@ def compare(
                 f"the candidate was trained with {option('prevalence')}; give it here too if these rows are oversampled"
             )
     check_prevalence(prevalence, new.classes)
-    if old.policy.costs != costs or new.policy.costs != costs:
+    if not all(model.policy.costs.same_as(costs) for model in models):
         remarks.append("a version was made for other costs than these, which both are charged")
-    labelled = read_labelled(cases, roles, new.classes, costs)
+    labelled = read_labelled(cases, roles, new.classes, Policy(costs))
     if group is None:
         labelled = replace(labelled, groups=identifiers_in(cases, roles).groups)
     if prevalence is not None and len(np.unique(cases.classes)) < 2:
@@ -99,7 +102,7 @@ def compare(
     sides: list[Side] = []
     actions = []
     for model in models:
-        with naming_lines(cases.table):
+        with cases.table.naming_lines():
             decisions = model.decide(model.encode(cases.table.frame))
         scores = labelled.scores(rows, decisions.probabilities, prevalence)
         figures = measure_model(scores, decisions.actions, costs, new.classes, model.policy.threshold)
@@ -162,7 +165,7 @@ def _unseen(cases: Cases, models: tuple[Model, Model], id: str | None) -> Cases:
             held_out = None if model.provenance.test_data else model.evidence.test.positions
             learned |= True if held_out is None else ~np.isin(cases.rows, held_out)
         elif (known := model.fingerprints) is not None:
-            with naming_lines(cases.table):
+            with cases.table.naming_lines():
                 learned |= known.has_rows(model.encode(cases.table.frame).matrix, cases.classes)
             if id is not None and fold(id) == fold(model.provenance.spec.id or ""):
                 learned |= known.has_ids(keys_of(cases.column(id, "id")))

@@ -77,15 +77,19 @@ def threshold(
     more, several times sooner.
     """
     roles, given = Spec.of("train", target=target, positive=positive, negative=negative, weight=weight), Terms(**terms)
+    if given.rules is not None or given.max_rate:
+        raise InputError(f"{option('max_rate' if given.max_rate else 'rules')} needs a model, and not its scores alone")
     table = read_table(data, reading, expect=[score, target], unused=None)
     classes = read_classes(table, roles)
     if len(classes) > 2:
         raise InputError(f"one score separates two classes, but {option('target', target)} holds {len(classes)}")
     check_prevalence(prevalence, classes)
-    costs = read_costs(given, classes, table.find)
+    costs = read_costs(given, classes, table.variable)
     cases = labelled_rows(table, roles, classes)
     values = number_column(cases.table, score, option("score"))
-    scores = read_labelled(cases, roles, classes, costs).scores(np.arange(len(values)), values[:, None], prevalence)
+    scores = read_labelled(cases, roles, classes, Policy(costs)).scores(
+        np.arange(len(values)), values[:, None], prevalence
+    )
     probabilities = bool(values.min() >= 0 and values.max() <= 1 and not high_is_good)
     if high_is_good is None:
         high_is_good = not probabilities and scores.sweeps[0].auc < 0.5
@@ -107,7 +111,7 @@ def threshold(
         answer |= _other_cutoffs(steps, weighted, by_step, sign)
         actions: Ints = (scores.probabilities[:, 0] >= cutoff).astype(np.int64)
     else:
-        bands, actions = _bands(steps, weighted, costs, cost_values.mean(axis=0), sign)
+        bands, actions = _bands(steps, weighted, costs, cost_values, sign)
         answer |= {"threshold": None, "method": "empirical", "bands": bands}
     bayes: BayesRule | None = None
     if probabilities:
@@ -146,9 +150,9 @@ def _other_cutoffs(steps: Sweep, weighted: Floats, costs: Floats, sign: float) -
     }
 
 
-def _bands(steps: Sweep, weighted: Floats, costs: Costs, typical: Floats, sign: float) -> tuple[list[ScoreBand], Ints]:
-    """`typical` holds the cost columns' means. The action that suits positives best takes the riskiest scores."""
-    negative, positive = costs.of_rows(np.arange(2), np.tile(typical, (2, 1)))
+def _bands(steps: Sweep, weighted: Floats, costs: Costs, values: Floats, sign: float) -> tuple[list[ScoreBand], Ints]:
+    """The action that on average suits positives best takes the riskiest scores."""
+    negative, positive = (costs.of_rows(np.full(len(values), actual), values).mean(axis=0) for actual in (0, 1))
     order = np.argsort(positive - negative, kind="stable")
     edges = [0, *cheapest_bands(steps, weighted[:, order]), len(steps.cutoffs) - 1]
     actions, bands = np.empty(len(weighted), dtype=np.int64), []

@@ -1,16 +1,15 @@
-"""A new version with new costs, limits or reason codes, from the stored scores and without refitting."""
+"""A new version with new costs, limits, rules or reason codes, from the stored scores and without refitting."""
 
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from breakeven.decisions.policy import Policy
 from breakeven.decisions.scores import Scores
 from breakeven.errors import InputError, RowError, option
 from breakeven.model.model import Evidence, Model
 from breakeven.model.provenance import Source
 from breakeven.model.reason_codes import read_reason_codes
-from breakeven.model.terms import read_costs, terms_of
+from breakeven.model.terms import read_policy, terms_of, unlimited
 from breakeven.options.terms import Terms
 from breakeven.options.toml import Document, read_document
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
@@ -30,20 +29,20 @@ def policy(
     test: Any = None,
     **terms: Any,
 ) -> Model:
-    """Publish a stored model under new terms. Costs and limits that are left out stay, unless `no_limits`.
+    """Publish a stored model under new terms. Those that are left out stay, except limits with `no_limits`.
 
-    `data` (and `test`, if one was used) is the training table, needed only for a cost on a new column.
+    `data` (and `test`, if one was used) is the training table, needed only for a formula on a new column.
     """
     given = Terms(**terms)
     if not no_limits and reason_codes is None and given == Terms():
-        others = ", ".join(map(option, ("costs", "threshold", "no_limits", "reason_codes")))
+        others = ", ".join(map(option, ("costs", "rules", "threshold", "no_limits", "reason_codes")))
         raise InputError(f"give something to change: a cost, a limit, or one of {others}")
     catalog = Registry(registry)
     model = read_model(catalog, catalog.resolve(name), version)
     manifest, spec = catalog.manifest(model.name, model.version), model.provenance.spec
     if data is not None:
-        model = replace(model, evidence=_with_cost_columns(model, data, test, given))
-    current = Policy(model.policy.costs, reason_codes=model.policy.reason_codes) if no_limits else model.policy
+        model = _with_columns(model, data, test, given)
+    current = unlimited(model.policy) if no_limits else model.policy
     if reason_codes is not None:
         spec = replace(spec, reason_codes=(document := read_document(reason_codes, "reason_codes")))
         columns = [column.name for column in model.provenance.columns]
@@ -58,10 +57,11 @@ def policy(
         raise InputError(error.of_stored_rows()) from None
 
 
-def _with_cost_columns(model: Model, data: Any, test: Any, terms: Terms) -> Evidence:
+def _with_columns(model: Model, data: Any, test: Any, terms: Terms) -> Model:
+    """With those that the terms read among its variables and its evidence."""
     from breakeven.tables import Table
     from breakeven.training.data.dataset import read_dataset
-    from breakeven.training.data.roles import check_cost_columns, number_column
+    from breakeven.training.data.variables import predictors, values_of, with_variables
 
     record = model.provenance
     others = [column.name for column in record.columns if column.use != "feature"]
@@ -75,12 +75,11 @@ def _with_cost_columns(model: Model, data: Any, test: Any, terms: Terms) -> Evid
 
     table = reopen(data, record.data, "data")
     test_table = reopen(test, record.test_data, "test") if record.test_data else table
-    names = read_costs(terms, model.classes, table.find, model.policy.costs).columns
-    check_cost_columns(names, table.find(record.spec.target, option("target")))
+    names = read_policy(terms, model.classes, predictors(table, record.spec), model.policy).columns
 
     def extended(scores: Scores, source: Table) -> Scores:
-        rows = source if scores.positions is None else source.take(scores.positions)
-        added = {name: number_column(rows, name, "the cost column") for name in names}
-        return replace(scores, columns={**scores.columns, **added})
+        values = values_of(source if scores.positions is None else source.take(scores.positions), names)
+        return replace(scores, columns={**scores.columns, **dict(zip(names, values.T, strict=True))})
 
-    return Evidence(*map(extended, model.evidence, (table, test_table)))
+    predictor = replace(model.predictor, schema=with_variables(model.schema, table, names))
+    return replace(model, predictor=predictor, evidence=Evidence(*map(extended, model.evidence, (table, test_table))))

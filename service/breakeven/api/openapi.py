@@ -137,15 +137,20 @@ def _predict(schemas: Schemas, path: str, model: Model, logged: bool) -> dict[st
 
 
 def _request_fields(model: Model) -> dict[str, object]:
-    fields: dict[str, object] = {}
-    for feature in model.schema.features:
-        if feature.kind == "number":
-            seen = f"From {feature.low:g} to {feature.high:g} in training"
-            fields[feature.name] = Annotated[float | None, Meta(description=seen)]
+    features, fields = {feature.name: feature for feature in model.schema.features}, dict[str, object]()
+    for name, kind in model.encoder.fields.items():
+        feature = features.get(name)
+        if name in model.policy.costs.columns and kind == "number":
+            fields[name] = Annotated[float, Meta(description="Sets this row's costs")]
+        elif kind == "number":
+            seen = f"From {feature.low:g} to {feature.high:g} in training" if feature else "Read by a formula"
+            fields[name] = Annotated[float | None, Meta(description=seen)]
+        elif kind == "date":
+            fields[name] = Annotated[str | None, Meta(description="A date or a time, such as 2026-01-31T09:30:00Z")]
         else:
-            examples = list((feature.listed_levels or ())[:LEVELS_SHOWN])
-            fields[feature.name] = Annotated[str | float | bool | None, Meta(examples=examples)]
-    return fields | dict.fromkeys(model.policy.columns, Annotated[float, Meta(description="Sets this row's costs")])
+            examples = list(((feature and feature.listed_levels) or ())[:LEVELS_SHOWN])
+            fields[name] = Annotated[str | float | bool | None, Meta(examples=examples)]
+    return fields
 
 
 def _logged_fields(schemas: Schemas, models: Iterable[Model]) -> dict[str, object]:

@@ -19,7 +19,7 @@ from breakeven.errors import InputError, UnavailableError, on_command_line, opti
 from breakeven.features.notes import FieldWarning
 from breakeven.model.model import Model
 from breakeven.options.reading import ReadOptions
-from breakeven.tables import Scored, append_columns, score_file, write_table
+from breakeven.tables import Scored, append_columns, write_table
 from breakeven.tables.parquet import UNREADABLE, scan_parquet
 
 Result = tuple[Scored, Counter[tuple[int, int]]]
@@ -83,9 +83,7 @@ def _score(source: Path, output: Path, reasons: int, reading: ReadOptions, model
         if (empty := _without_rows(source)) is not None:
             frame, renamed = append_columns(empty, scorer([]))
             return Scored(write_table([frame], output), renamed), scorer.noted
-        return score_file(
-            source, output, model.encoder.fields, scorer, reading, model.schema.missing_codes
-        ), scorer.noted
+        return scorer.score_file(source, output, reading), scorer.noted
     except InputError as error:
         raise InputError(f"in {source.parent}: {error}") from None
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -9,6 +10,8 @@ import polars as pl
 from breakeven.features.notes import FieldWarning, count_notes, field_warnings
 from breakeven.model.frames import as_frame
 from breakeven.model.model import Model
+from breakeven.options.reading import ReadOptions
+from breakeven.tables.streaming import Scored, score_file
 
 
 def for_workers(model: Model) -> Model:
@@ -27,6 +30,13 @@ class FrameScorer:
         batch = self._model.encode(rows)
         self.noted.update(count_notes(batch.notes))
         return as_frame(self._model.predictions(batch, self._reasons))
+
+    def score_file(self, source: Any, output: str | Path, reading: ReadOptions) -> Scored:
+        """Dates have the day and the month in the order of training's, unless `reading` says otherwise."""
+        model = self._model
+        orders = {variable.date_order for variable in model.schema.variables} - {None}
+        reading = replace(reading, date_order=reading.date_order or (orders.pop() if len(orders) == 1 else None))
+        return score_file(source, output, model.encoder.fields, self, reading, model.schema.missing_codes)
 
     def warnings(self) -> list[FieldWarning]:
         return field_warnings(self.noted, self._model.schema.names)

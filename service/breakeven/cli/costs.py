@@ -14,20 +14,22 @@ app = Typer()
 
 
 @app.command()
-@options.with_terms("reason_codes")
+@options.with_terms("reason_codes", without=())
 def policy(
     *,
     name: options.Name = None,
     version: options.Version = None,
     terms: options.Given,
-    no_limits: Annotated[bool, Option("--no-limits", help="Drop the stored limits or fixed threshold.")] = False,
-    data: Annotated[str | None, Option(metavar="FILE", help="The training file, for a cost on a new column.")] = None,
+    no_limits: Annotated[bool, Option("--no-limits", help="Drop the stored limits, caps or fixed threshold.")] = False,
+    data: Annotated[
+        str | None, Option(metavar="FILE", help="The training file, for a formula on a new column.")
+    ] = None,
     test: Annotated[str | None, Option(metavar="FILE", help="With --data, the test file, if one was used.")] = None,
     promote: options.Promote = False,
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
     as_json: options.AsJson = False,
 ) -> None:
-    """Store a new version with new costs, limits or reason codes, without refitting. Those left out stay."""
+    """Store a new version with new costs, limits, rules or reason codes, without refitting. Those left out stay."""
     from breakeven.analysis.revise import policy
 
     model = policy(

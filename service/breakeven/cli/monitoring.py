@@ -74,14 +74,13 @@ def outcomes(
     from breakeven.monitoring.log import DecisionLog
     from breakeven.monitoring.outcomes import record_outcomes
     from breakeven.tables import read_table
-    from breakeven.training.data.roles import naming_lines
 
     catalog, key = Registry(registry), id or "decision_id"
     table = read_table(data, reading, expect=[key, label], codes=[key])
     key = table.find(key, "--id" if id else "give --id for a column of your own ids, since")
     columns = table.frame[key], table.frame[table.find(label, "--label")]
     rows = [{"id" if id else "decision_id": own, "label": value} for own, value in zip(*columns, strict=True)]
-    with closing(DecisionLog(log)) as decisions, naming_lines(table):
+    with closing(DecisionLog(log)) as decisions, table.naming_lines():
         counts = record_outcomes(decisions, catalog, rows, model=name, skip_unknown=skip_unknown)
     if as_json:
         print_json(counts)

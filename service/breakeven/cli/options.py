@@ -1,7 +1,7 @@
 """Options that several commands share, and the way from a declared group of options to Typer."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import MISSING
 from functools import wraps
 from typing import Annotated, Any, get_args, get_origin
@@ -101,9 +101,15 @@ def with_spec(command: str) -> Callable[[Command], Command]:
     return expanded("spec", [*own, *declared(ReadOptions, command)])
 
 
-def with_terms(*others: str) -> Callable[[Command], Command]:
+def with_terms(*others: str, without: Collection[str] = ("max_rate", "rules")) -> Callable[[Command], Command]:
     """The parameter `terms` gets the keywords of the costs and limits, and of these others of `Spec`."""
-    return expanded("terms", [*(each for each in declared(Spec) if each.name in others), *declared(Terms)])
+    return expanded(
+        "terms",
+        [
+            *(each for each in declared(Spec) if each.name in others),
+            *(each for each in declared(Terms) if each.name not in without),
+        ],
+    )
 
 
 with_reading = expanded("reading", [*declared(ReadOptions)], ReadOptions)

@@ -34,14 +34,13 @@ def score(
     from breakeven.batch import score_folder
     from breakeven.batch.scorer import FrameScorer
     from breakeven.registry.versions import load
-    from breakeven.tables import score_file
 
     model = load(name, registry=registry, version=version)
     if scheduler is not None or Path(data).is_dir():
         scored, warnings = score_folder(model, data, output, scheduler=scheduler, reasons=reasons, reading=reading)
     else:
         scorer = FrameScorer(model, reasons)
-        scored = score_file(data, output, model.encoder.fields, scorer, reading, model.schema.missing_codes)
+        scored = scorer.score_file(data, output, reading)
         warnings = scorer.warnings()
     if as_json:
         named = {"model": model.name, "version": model.version}

@@ -10,7 +10,7 @@ from breakeven.decisions.figures import ActionFigures, Evaluation, PolicyAnalysi
 from breakeven.features.labels import Label
 from breakeven.model.provenance import FitSummary, Provenance
 from breakeven.registry.catalog import Registry
-from breakeven.report.wording import between, figure, fixed, percent
+from breakeven.report.wording import between, cap_in_words, figure, fixed, percent, rule_remark
 
 _FEATURES_SHOWN = 10
 _RATES_SHOWN = ("accuracy", "flag_rate", "true_positive_rate", "false_positive_rate", "precision")
@@ -35,6 +35,7 @@ def show_version(registry: Registry, name: str, version: int | None, *, as_json:
     show_policy(manifest.threshold, manifest.classes)
     say("", f"On the {manifest.metrics['rows']:,} test rows, which chose nothing:")
     show_outcome(manifest.metrics)
+    _rules(manifest.metrics)
     _audits(manifest.metrics)
     if full:
         say("", "Releases:")
@@ -60,6 +61,8 @@ def show_policy(policy: PolicyAnalysis, classes: Sequence[Label]) -> None:
         print_table(("action", *(f"if {label}" for label in classes)), rows)
         for band in policy["bands"] or ():
             say(f"  {band['action']} when the probability is from {figure(band['from'])} to {figure(band['to'])}")
+        for action, cap in policy.get("max_rate", {}).items():
+            say(f"  {cap_in_words(action, cap)}")
         return
     cutoff = "the row's own threshold" if policy["threshold"] is None else figure(policy["threshold"], 6)
     limits = ", ".join(f"{name.replace('_', ' ')} {share:g}" for name, share in policy["limits"].items())
@@ -165,6 +168,27 @@ def _coefficients(fit: FitSummary) -> None:
     if "deviance" in fit:
         criteria = f"AIC {fit['aic']:,.2f}, BIC {fit['bic']:,.2f}"
         say(f"  Deviance {fit['deviance']:,.2f}, {criteria}, with {fit['parameters']} parameters.")
+
+
+def _rules(metrics: Evaluation) -> None:
+    if not (rules := metrics.get("rules")):
+        return
+    say("", "Rules, which are in these figures. The first that is true decides; a saving below 0 is its price:")
+    rows = (
+        (
+            name,
+            rule["then"],
+            f"{rule['rows']:,}",
+            f"{rule['changed']:,}",
+            fixed(rule["saved"], 2),
+            between(rule["saved_interval"]),
+        )
+        for name, rule in rules.items()
+    )
+    print_table(("rule", "then", "decides", "overrules the model", "saves", "95% interval"), rows, text_columns=2)
+    for name, rule in rules.items():
+        if remark := rule_remark(rule):
+            say(f"  Note: {name} {remark}.")
 
 
 def _audits(metrics: Evaluation) -> None:

@@ -27,7 +27,7 @@ def audit(scores: Scores, column: str, actions: Ints, costs: Costs) -> Audit:
     # A row of no weight stands for no case, and a group of only such rows has no figures.
     counted = np.flatnonzero(scores.weights > 0)
     names, members = np.unique(scores.audits[column][counted], return_inverse=True)
-    classes, choices = costs.coefficients.shape[:2]
+    classes, choices = costs.constants.shape
     judged = 1 if classes == 2 else scores.probabilities.argmax(axis=1)
     gaps = scores.probabilities.max(axis=1) - (scores.classes == judged)
     by_row = np.column_stack((scores.cost_of(actions=actions, costs=costs), gaps))

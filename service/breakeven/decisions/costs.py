@@ -8,8 +8,10 @@ import numpy as np
 
 from breakeven.compiled import Floats, Ints
 from breakeven.decisions.figures import WrittenCosts
-from breakeven.decisions.formula import Formula, parse
 from breakeven.errors import InputError, option
+from breakeven.features.formulas.checking import Finder, read_formula
+from breakeven.features.formulas.program import Program, compile_formulas
+from breakeven.features.formulas.syntax import LARGEST, Formula, parse
 from breakeven.options.terms import Cost, Terms
 
 # Where each of the four two-class costs stands: (actual class, predicted class).
@@ -18,7 +20,7 @@ CELLS = {"fp": (0, 1), "fn": (1, 0), "tp": (1, 1), "tn": (0, 0)}
 
 @dataclass(frozen=True)
 class Costs:
-    """`cells[class][action]`, as written. Without `actions`, the choices are the classes themselves."""
+    """`cells[class][action]` is a number or a formula. Without `actions`, the choices are the classes themselves."""
 
     cells: tuple[tuple[Cost, ...], ...]
     actions: tuple[str, ...] | None = None
@@ -29,29 +31,43 @@ class Costs:
         return self.actions is None and len(self.cells) == 2
 
     @cached_property
-    def formulas(self) -> list[list[Formula]]:
-        return [[parse(cell, "a cost") for cell in row] for row in self.cells]
+    def formulas(self) -> dict[str, Formula]:
+        """The distinct ones, by their text."""
+        return {cell: parse(cell) for row in self.cells for cell in row if isinstance(cell, str)}
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
-        return tuple(sorted({name for row in self.formulas for cell in row for name in cell.terms}))
+        return tuple(sorted({name for formula in self.formulas.values() for name in formula.columns}))
 
     @cached_property
-    def coefficients(self) -> Floats:
-        """Classes by actions by (the constant, then a coefficient for each of `columns`)."""
-        return np.array(
-            [
-                [[cell.constant, *(cell.terms.get(name, 0.0) for name in self.columns)] for cell in row]
-                for row in self.formulas
-            ]
-        )
+    def constants(self) -> Floats:
+        """Classes by actions, with 0 where a cost is a formula."""
+        return np.array([[0.0 if isinstance(cell, str) else cell for cell in row] for row in self.cells], np.float64)
+
+    @cached_property
+    def places(self) -> Ints:
+        """Classes by actions: each cost's place among the `formulas`, or -1."""
+        place_of: dict[Cost, int] = {text: at for at, text in enumerate(self.formulas)}
+        return np.array([[place_of.get(cell, -1) for cell in row] for row in self.cells], np.int64)
+
+    @cached_property
+    def _program(self) -> Program:
+        return compile_formulas(self.formulas.values(), self.columns)
 
     def of_rows(self, classes: Ints, values: Floats) -> Floats:
         """What each action would cost each row, given its actual class and its cost columns."""
-        costs: Floats = self.coefficients[:, :, 0].take(classes, axis=0)
-        for column in range(len(self.columns)):
-            costs += self.coefficients[:, :, column + 1].take(classes, axis=0) * values[:, column, None]
-        return costs
+        costs: Floats = self.constants.take(classes, axis=0)
+        if not self.formulas:
+            return costs
+        places = self.places.take(classes, axis=0)
+        return np.where(places < 0, costs, np.take_along_axis(self._program.run(values), places, axis=1))
+
+    def same_as(self, other: "Costs") -> bool:
+        """However their formulas are spaced."""
+        ours, theirs = (
+            [[own.formulas.get(str(cell), cell) for cell in row] for row in own.cells] for own in (self, other)
+        )
+        return ours == theirs and self.actions == other.actions
 
     def describe(self, labels: Sequence[object]) -> WrittenCosts:
         if self.two_way:
@@ -68,19 +84,28 @@ class Costs:
         return Terms(cost_fp=fp, cost_fn=fn, cost_tp=tp, cost_tn=tn)
 
 
-def two_way_costs(given: Mapping[str, Formula]) -> Costs:
+def read_cost(given: object, asker: str, find: Finder) -> Cost:
+    """A number, or a formula that spells its columns by their real names."""
+    formula = read_formula(given, asker, find, ["number"]).formula
+    if formula.columns:
+        return formula.text
+    if not abs(number := compile_formulas([formula], ()).run(np.empty((1, 0))).item()) <= LARGEST:
+        raise InputError(f"{asker} must come to a finite number of at most {LARGEST:g}")
+    return number + 0.0
+
+
+def two_way_costs(given: Mapping[str, Cost]) -> Costs:
     """From the costs named `fp`, `fn`, `tp` and `tn`. Right answers cost nothing unless given."""
-    cost = {name: given.get(name, Formula()) for name in CELLS}
+    cost = {name: given.get(name, 0.0) for name in CELLS}
     for wrong, right, what in (("fp", "tn", "a false alarm"), ("fn", "tp", "a miss")):
-        extra = cost[wrong] - cost[right]
-        if not extra.terms and extra.constant <= 0:
+        dearer, cheaper = cost[wrong], cost[right]
+        if dearer == cheaper or (isinstance(dearer, float) and isinstance(cheaper, float) and dearer < cheaper):
             raise InputError(
                 f"{option(f'cost_{wrong}')} must be more than {option(f'cost_{right}')}: {what} has to cost more than "
                 "the right answer, or there is nothing to decide. Write a loss as a positive cost, and a gain as a "
                 "negative one"
             )
-    written = {name: formula.written() for name, formula in cost.items()}
-    return Costs(((written["tn"], written["fp"]), (written["fn"], written["tp"])))
+    return Costs(((cost["tn"], cost["fp"]), (cost["fn"], cost["tp"])))
 
 
 def zero_one_costs(classes: int) -> Costs:
@@ -92,7 +117,7 @@ def action_costs(
     document: Mapping[str, object],
     labels: Sequence[object],
     class_of: Callable[[str], int | None],
-    find: Callable[[str, str], str],
+    find: Finder,
 ) -> Costs:
     """From `{"actions": {NAME: {CLASS: COST}}}`, the content of a costs file."""
     tables = document.get("actions")
@@ -113,13 +138,13 @@ def action_costs(
                 raise InputError(f"{place} names the class {label}, but the classes are: {listed}")
             if index in column:
                 raise InputError(f"{place} gives the class {label} twice")
-            column[index] = parse(cost, f"{place} {label}", find).written()
+            column[index] = read_cost(cost, f"{place} {label}", find)
         if absent := [str(label) for index, label in enumerate(labels) if index not in column]:
             raise InputError(f"{place} has no cost for the class {', '.join(absent)}; write 0 if it is free")
         columns.append([column[index] for index in range(len(labels))])
     costs = Costs(tuple(zip(*columns, strict=True)), tuple(map(str, tables)))
     if not costs.columns:
-        matrix = costs.coefficients[:, :, 0]
+        matrix = costs.constants
         for action, column_costs in zip(tables, matrix.T, strict=True):
             if (column_costs <= matrix.min(axis=1)).all():
                 raise InputError(

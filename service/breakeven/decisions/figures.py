@@ -67,6 +67,25 @@ class Audit(TypedDict):
     groups: list[AuditedGroup]
 
 
+class RulePrice(TypedDict):
+    when: str
+    then: str
+    text: str | None
+    rows: Annotated[int, Meta(description="Those that it decides")]
+    changed: Annotated[int, Meta(description="Those of them that the model alone would decide otherwise")]
+    saved: Annotated[float, Meta(description="The cost without this rule, less the cost with it")]
+    saved_interval: Interval
+    against_model: Annotated[float, Meta(description="On its rows, the model's own cost less the rule's")]
+    against_model_interval: Interval
+    never_true: bool
+    hidden_by: Annotated[list[str], Meta(description="The earlier rules, if they decide every row where it is true")]
+
+
+class CapFigures(TypedDict):
+    share: float
+    worth_of_one_more: Annotated[float, Meta(description="What one more of this action is expected to save")]
+
+
 class ActionFigures(TypedDict):
     confusion_matrix: ConfusionMatrix
     rates: Rates
@@ -86,6 +105,7 @@ class ModelFigures(ActionFigures):
 class Extras(TypedDict, total=False):
     mean_probability: Figure
     audit: dict[str, Audit]
+    rules: dict[str, RulePrice]
 
 
 class Evaluation(ModelFigures, Extras):
@@ -113,3 +133,4 @@ class PolicyAnalysis(TypedDict):
     least_gain: NotRequired[Figure]
     bands: NotRequired[list[Band] | None]
     action_rates: NotRequired[Rates]
+    max_rate: NotRequired[dict[str, CapFigures]]

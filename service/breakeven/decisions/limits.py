@@ -1,9 +1,10 @@
 """The cheapest cutoff that holds the limits."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from breakeven.compiled import Bools, Floats
-from breakeven.decisions.costs import Costs
 from breakeven.decisions.policy import Policy
 from breakeven.decisions.rates import class_rates, confusion
 from breakeven.decisions.scores import Scores
@@ -14,30 +15,32 @@ from breakeven.options.terms import Limits
 _ROUNDING = 1e-12
 
 
-def limited_policy(costs: Costs, limits: Limits, scores: Scores) -> Policy:
-    """The costs' own cutoff if it holds the limits on `scores`, else the one of least expected cost that does."""
-    values = scores.values(costs.columns)
-    actions = Policy(costs).decide_on(scores).actions
-    rates = class_rates(confusion(scores.classes, actions, (2, 2), scores.weights), 1)
+def limited_policy(policy: Policy, limits: Limits, scores: Scores) -> Policy:
+    """The costs' own cutoff if it holds the limits on `scores`, else the one of least expected cost that does.
+
+    The rules' decisions count first.
+    """
+    costs, policy = policy.costs, replace(policy, method="limit", limits=limits)
+    values, ruled = scores.values(costs.columns), policy.ruled_actions(scores)
+    rates = class_rates(confusion(scores.classes, policy.decide_on(scores).actions, (2, 2), scores.weights), 1)
     if all(_holds(name, bound, rates) for name, bound in limits.bounds().items()):
-        return Policy(costs, "limit", limits)
+        return policy
 
     negative, positive = (costs.of_rows(np.full(len(scores), actual), values) for actual in (0, 1))
     false_alarm, miss = negative[:, 1] - negative[:, 0], positive[:, 0] - positive[:, 1]
     probability = scores.probabilities[:, 0]
     gain = probability * miss - (1 - probability) * false_alarm
-    if not costs.columns:
-        steps = scores.sweeps[0]
-        best = cheapest_within(limits, steps, -steps.running(gain * scores.weights))
-        return Policy(costs, "limit", limits, cutoff=float(steps.cutoffs[best]))
-
     # Where gain does not rise with the probability, no threshold can follow it; the row's worst case stands in.
-    steps = sweep(np.where(false_alarm + miss > 0, gain, miss), scores.classes == 1, scores.weights)
-    best = cheapest_within(limits, steps, -steps.running(gain * scores.weights))
+    order = np.where(false_alarm + miss > 0, gain, miss)
+    steps = sweep(order, scores.classes == 1, scores.weights) if costs.columns else scores.sweeps[0]
+    steps = steps.overruled(ruled, scores.classes == 1, scores.weights)
+    best = cheapest_within(limits, steps, -steps.running(gain * scores.weights * (ruled < 0)))
+    if not costs.columns:
+        return replace(policy, cutoff=float(steps.cutoffs[best]))
     # Halfway to the next row, so that rounding in each row's threshold cannot move a row across.
     gains = steps.cutoffs[1:]
     edges = np.concatenate(([gains[0] + abs(gains[0]) + 1], gains, [gains[-1] - abs(gains[-1]) - 1]))
-    return Policy(costs, "limit", limits, least_gain=float(edges[best] + edges[best + 1]) / 2)
+    return replace(policy, least_gain=float(edges[best] + edges[best + 1]) / 2)
 
 
 def cheapest_within(limits: Limits, steps: Sweep, totals: Floats) -> int:
@@ -50,8 +53,10 @@ def cheapest_within(limits: Limits, steps: Sweep, totals: Floats) -> int:
         limit = f"{option(name)} {bound:g}"
         narrowed = allowed & _holds(name, bound, rates)
         if not narrowed.any():
-            # A maximum alone is always met, by flagging none, and maxima come first: so this is a minimum.
-            rate = name.removeprefix("min_")
+            side, rate = name.split("_", 1)
+            # Maxima come first, and are met by flagging no row that a rule does not.
+            if side == "max":
+                raise InputError(f"{limit} cannot be met: the rules alone give a {rate} of {rates[rate][0]:.4g}")
             best = np.nan_to_num(rates[rate][allowed]).max()
             beside = f" together with {' and '.join(held)}" if held else ""
             raise InputError(

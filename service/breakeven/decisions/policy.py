@@ -1,30 +1,46 @@
 """From probabilities and costs to the action of least expected cost."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from breakeven.compiled import Floats, Ints, kernel
+from breakeven.compiled import Bools, Floats, Ints, kernel
 from breakeven.decisions.costs import Costs
 from breakeven.decisions.figures import Band
+from breakeven.decisions.rules import PROBABILITY, Rule
 from breakeven.decisions.scores import Scores
 from breakeven.errors import DETAILS_SHOWN, Detail, RowError
+from breakeven.features.formulas.program import Program, compile_formulas
 from breakeven.options.terms import Limits
 
 _NO_COST, _BACKWARDS = -1, -2
+# Sums of costs below this cannot overflow.
+_HUGE = 1e150
 
 
 class Decisions(NamedTuple):
-    """By row. `probabilities` has a column for each class, or with two classes only the positive one's."""
+    """By row. `probabilities` has a column for each class, or with two classes only the positive one's.
+
+    `rules` holds the place of the rule that decided, or -1.
+    """
 
     probabilities: Floats
     actions: Ints
     thresholds: Floats
     expected_costs: Floats
+    rules: Ints
+
+
+@dataclass(frozen=True)
+class Cap:
+    """At most `share` of the rows get the action. `price` is what it must save a row for that to hold."""
+
+    action: int
+    share: float
+    price: float
 
 
 @dataclass(frozen=True)
@@ -36,7 +52,7 @@ class ReasonCode:
 
 @dataclass(frozen=True)
 class Policy:
-    """All that is chosen: costs, what overrides their own cutoff, and the wording of reasons.
+    """All that is chosen: rules, costs, what overrides their own cutoff, and the wording of reasons.
 
     `cutoff` is one threshold for every row. `least_gain` is the expected gain from flagging that a row
     must reach; it moves each row's own threshold.
@@ -48,45 +64,54 @@ class Policy:
     cutoff: float | None = None
     least_gain: float = 0.0
     reason_codes: tuple[ReasonCode, ...] = ()
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        """Those whose values it reads. Requests must hold them, and they are stored with the evidence."""
-        return self.costs.columns
+    rules: tuple[Rule, ...] = ()
+    caps: tuple[Cap, ...] = ()
 
     @cached_property
-    def _rule(self) -> tuple[Floats, bool, float, float]:
-        cutoff = math.nan if self.cutoff is None else float(self.cutoff)
-        return self.costs.coefficients, self.costs.two_way, cutoff, float(self.least_gain)
+    def columns(self) -> tuple[str, ...]:
+        """Those whose values it reads, the costs' first. They are stored with the evidence."""
+        of_rules = (name for rule in self.rules for name in rule.condition.columns if name != PROBABILITY)
+        return tuple(dict.fromkeys((*self.costs.columns, *of_rules)))
 
     def decide(self, probabilities: Floats, values: Floats) -> Decisions:
         """`values` holds each row's `columns`."""
-        actions, thresholds, expected, refused = _choose(probabilities, values, *self._rule)
+        results = self._evaluate(probabilities, values) if self._program else values
+        actions, thresholds, expected, rules, refused = _choose(probabilities, results, *self._terms)
         if refused:
             rows = np.flatnonzero(actions < 0)[:DETAILS_SHOWN].tolist()
             raise RowError([self._fault(row, actions[row], values[row]) for row in rows], refused)
-        return Decisions(probabilities, actions, thresholds, expected)
+        return Decisions(probabilities, actions, thresholds, expected, rules)
 
     def decide_on(self, scores: Scores) -> Decisions:
         return self.decide(scores.probabilities, scores.values(self.columns))
 
-    def can_price(self, values: Sequence[float | None]) -> bool:
-        """Whether `decide` takes a row with these values in the cost columns."""
-        outputs = 1 if len(self.costs.cells) == 2 else len(self.costs.cells)
-        return not _choose(np.zeros((1, outputs)), np.array([values], np.float64), *self._rule)[3]
+    def conditions(self, scores: Scores) -> Bools:
+        """Rows by rules: whether each is true, though an earlier one may decide."""
+        results = self._evaluate(scores.probabilities, scores.values(self.columns))
+        return np.abs(results[:, len(self.costs.formulas) :]) > 0
+
+    def ruled_actions(self, scores: Scores) -> Ints:
+        """The action of each row that a rule decides, and -1 for the others."""
+        if not self.rules:
+            return np.full(len(scores), -1)
+        decisions = self.decide_on(scores)
+        return np.where(decisions.rules < 0, -1, decisions.actions)
+
+    def without_rules(self) -> "Policy":
+        return replace(self, rules=()) if self.rules else self
 
     @cached_property
     def threshold(self) -> float | None:
         """The threshold that all rows share, if they do."""
         if self.cutoff is not None or not self.costs.two_way or self.costs.columns:
             return self.cutoff
-        return float(self.decide(np.full((1, 1), 0.5), np.empty((1, 0))).thresholds[0])
+        return float(self.without_rules().decide(np.full((1, 1), 0.5), np.empty((1, 0))).thresholds[0])
 
     def bands(self) -> list[Band] | None:
         """With two classes and constant costs, the probabilities `from <= p < to` at which each action wins."""
         if self.costs.actions is None or self.costs.columns or len(self.costs.cells) != 2:
             return None
-        cells = np.ascontiguousarray(self.costs.coefficients[:, :, 0])
+        cells = self.costs.constants + self._prices
         found: list[Band] = []
         action, start = _lowest_band(cells), 0.0
         while action >= 0:
@@ -95,13 +120,47 @@ class Policy:
             action, start = following, end
         return found
 
+    @cached_property
+    def _program(self) -> Program | None:
+        """From the columns and the probability, each formula of the costs and then each rule's condition."""
+        formulas = [*self.costs.formulas.values(), *(rule.condition for rule in self.rules)]
+        return compile_formulas(formulas, self.columns + (PROBABILITY,) * self._reads_probability) if formulas else None
+
+    @cached_property
+    def _reads_probability(self) -> bool:
+        return any(PROBABILITY in rule.condition.columns for rule in self.rules)
+
+    def _evaluate(self, probabilities: Floats, values: Floats) -> Floats:
+        """With more than two classes, a rule's `probability` is that of the most probable."""
+        if self._reads_probability:
+            own = probabilities if probabilities.shape[1] == 1 else probabilities.max(axis=1, keepdims=True)
+            values = np.concatenate((values, own), axis=1)
+        return self._program.run(values) if self._program else values
+
+    @cached_property
+    def _prices(self) -> Floats:
+        prices = np.zeros(len(self.costs.cells[0]))
+        prices[[cap.action for cap in self.caps]] = [cap.price if cap.share else _HUGE for cap in self.caps]
+        return prices
+
+    @cached_property
+    def _terms(self) -> tuple[Floats, Ints, Floats, Ints, bool, float, float]:
+        costs, thens = self.costs, np.array([rule.action for rule in self.rules], np.int64)
+        cutoff = math.nan if self.cutoff is None else float(self.cutoff)
+        return costs.constants, costs.places, self._prices, thens, costs.two_way, cutoff, float(self.least_gain)
+
     def _fault(self, row: int, code: int, values: Floats) -> Detail:
         columns = self.costs.columns
         if code == _BACKWARDS:
             return Detail(row, ", ".join(columns), "makes both mistakes cheaper than the right answers")
-        if np.isnan(values).any():
-            return Detail(row, columns[np.isnan(values).argmax()], "is missing, but the costs depend on it")
-        return Detail(row, columns[np.abs(values).argmax()], "is too large to compute a cost from")
+        amounts = self._evaluate(np.zeros((1, 1)), values[None])[0]
+        formula = next(
+            f for f, cost in zip(self.costs.formulas.values(), amounts, strict=False) if not abs(cost) < _HUGE
+        )
+        read = {name: values[columns.index(name)] for name in formula.columns}
+        if absent := [name for name, value in read.items() if math.isnan(value)]:
+            return Detail(row, absent[0], "is missing, but the costs depend on it")
+        return Detail(row, ", ".join(read), f"gives no finite cost by {formula.shortened()}")
 
 
 @kernel
@@ -135,50 +194,73 @@ def _next_band(cells: Floats, current: int) -> tuple[int, float]:
 
 @kernel
 def _choose(
-    probabilities: Floats, values: Floats, coefficients: Floats, two_way: bool, cutoff: float, least_gain: float
-) -> tuple[Ints, Floats, Floats, int]:
-    rows = len(probabilities)
-    classes, choices, terms = coefficients.shape
+    probabilities: Floats,
+    results: Floats,
+    constants: Floats,
+    places: Ints,
+    prices: Floats,
+    thens: Ints,
+    two_way: bool,
+    cutoff: float,
+    least_gain: float,
+) -> tuple[Ints, Floats, Floats, Ints, int]:
+    """`results` is rows by the costs' formulas and then the rules' conditions. `thens` are the rules' actions."""
+    rows, (classes, choices), formulas = len(probabilities), constants.shape, results.shape[1] - len(thens)
     actions, thresholds, expected = np.empty(rows, np.int64), np.full(rows, np.nan), np.empty(rows)
-    cells = np.empty((classes, choices))
-    refused, size = 0, 0.0
+    rules, refused = np.full(rows, -1), 0
+    cells, priced = np.empty((classes, choices)), np.empty((classes, choices))
     for row in range(rows):
-        if row == 0 or terms > 1:
-            size = 0.0
+        action = 0
+        if row == 0 or formulas:
             for actual in range(classes):
-                for action in range(choices):
-                    cost = coefficients[actual, action, 0]
-                    for term in range(1, terms):
-                        cost += coefficients[actual, action, term] * values[row, term - 1]
-                    cells[actual, action] = cost
-                    size += abs(cost)
-        if terms > 1 and not size < 1e150:
-            actions[row] = _NO_COST
+                for choice in range(choices):
+                    place = places[actual, choice]
+                    cells[actual, choice] = cost = constants[actual, choice] if place < 0 else results[row, place]
+                    priced[actual, choice] = cost + prices[choice]
+                    action = action if abs(cost) < _HUGE else _NO_COST
+        if action == 0 and two_way:
+            false_alarm, miss = cells[0, 1] - cells[0, 0], cells[1, 0] - cells[1, 1]
+            thresholds[row] = _cutoff(false_alarm, miss, least_gain) if math.isnan(cutoff) else cutoff
+            action = _BACKWARDS if false_alarm < 0 and miss < 0 else int(probabilities[row, 0] >= thresholds[row])
+        elif action == 0:
+            action = _band_of(priced, probabilities[row, 0]) if classes == 2 else _cheapest(priced, probabilities, row)
+        if action < 0:
+            actions[row] = action
             refused += 1
             continue
-        if classes > 2:
-            for action in range(choices):
-                cost = 0.0
-                for actual in range(classes):
-                    cost += probabilities[row, actual] * cells[actual, action]
-                if action == 0 or cost < expected[row]:
-                    actions[row], expected[row] = action, cost
-            continue
-        probability = probabilities[row, 0]
-        if two_way:
-            false_alarm, miss = cells[0, 1] - cells[0, 0], cells[1, 0] - cells[1, 1]
-            if false_alarm < 0 and miss < 0:
-                actions[row] = _BACKWARDS
-                refused += 1
-                continue
-            thresholds[row] = _cutoff(false_alarm, miss, least_gain) if math.isnan(cutoff) else cutoff
-            action = int(probability >= thresholds[row])
-        else:
-            action = _lowest_band(cells)
-            following, start = _next_band(cells, action)
-            while following >= 0 and probability >= start:
-                action = following
-                following, start = _next_band(cells, action)
-        actions[row] = action
-        expected[row] = (1 - probability) * cells[0, action] + probability * cells[1, action]
-    return actions, thresholds, expected, refused
+        for rule in range(len(thens)):
+            if abs(results[row, formulas + rule]) > 0:
+                action, rules[row] = thens[rule], rule
+                break
+        actions[row], expected[row] = action, _expected(cells, action, probabilities, row)
+    return actions, thresholds, expected, rules, refused
+
+
+@kernel
+def _band_of(cells: Floats, probability: float) -> int:
+    action = _lowest_band(cells)
+    following, start = _next_band(cells, action)
+    while following >= 0 and probability >= start:
+        action = following
+        following, start = _next_band(cells, action)
+    return action
+
+
+@kernel
+def _cheapest(cells: Floats, probabilities: Floats, row: int) -> int:
+    best, least = 0, math.inf
+    for action in range(cells.shape[1]):
+        cost = _expected(cells, action, probabilities, row)
+        if cost < least:
+            best, least = action, cost
+    return best
+
+
+@kernel
+def _expected(cells: Floats, action: int, probabilities: Floats, row: int) -> float:
+    if len(cells) == 2:
+        return float((1 - probabilities[row, 0]) * cells[0, action] + probabilities[row, 0] * cells[1, action])
+    cost = 0.0
+    for actual in range(len(cells)):
+        cost += probabilities[row, actual] * cells[actual, action]
+    return cost

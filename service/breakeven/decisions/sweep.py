@@ -1,6 +1,6 @@
 """Every distinct cutoff on a score, from one sort."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +16,8 @@ Z_95 = 1.959963984540054
 class Sweep:
     """Step `k` flags the rows with `score >= cutoffs[k]`, which are `order[: flagged[k]]`.
 
-    Step 0 flags none and the last step all. `positives` and `negatives` are the weights flagged.
+    Step 0 flags none and the last step all. `positives` and `negatives` are the weights flagged, and `totals`
+    those of all the negatives and all the positives.
     """
 
     order: Ints
@@ -24,6 +25,16 @@ class Sweep:
     cutoffs: Floats
     positives: Floats
     negatives: Floats
+    totals: tuple[float, float]
+
+    def overruled(self, ruled: Ints, positive: Bools, weights: Floats) -> "Sweep":
+        """Where `ruled` is 0 or 1, a row is passed or flagged at every step."""
+        if ruled.max() < 0:
+            return self
+        negatives, positives = (
+            self.running(own * (ruled < 0)) + own[ruled == 1].sum() for own in (weights * ~positive, weights * positive)
+        )
+        return replace(self, positives=positives, negatives=negatives)
 
     def running(self, values: Floats) -> Floats:
         """At each step, the sum of a per-row value over the flagged rows."""
@@ -36,7 +47,7 @@ class Sweep:
 
     def rates(self, steps: Ints | slice = slice(None)) -> dict[str, Floats]:
         tp, fp = self.positives[steps], self.negatives[steps]
-        return binary_rates(tn=self.negatives[-1] - fp, fp=fp, fn=self.positives[-1] - tp, tp=tp)
+        return binary_rates(tn=self.totals[0] - fp, fp=fp, fn=self.totals[1] - tp, tp=tp)
 
     @cached_property
     def auc(self) -> float:
@@ -58,7 +69,8 @@ class Sweep:
 
 def sweep(scores: Floats, positive: Bools, weights: Floats) -> Sweep:
     order = descending(np.ascontiguousarray(scores))
-    return Sweep(order, *_steps(scores.take(order), positive.take(order), weights.take(order)))
+    flagged, cutoffs, positives, negatives = _steps(scores.take(order), positive.take(order), weights.take(order))
+    return Sweep(order, flagged, cutoffs, positives, negatives, (float(negatives[-1]), float(positives[-1])))
 
 
 def cheapest(totals: Floats) -> int:

@@ -13,17 +13,20 @@ from msgspec.structs import astuple
 
 from breakeven.compiled import Bytes, Floats, Ints, kernel
 from breakeven.errors import DETAILS_SHOWN, Detail, InputError, RowError
-from breakeven.features.missing import by_column
+from breakeven.features.dates import Dates
+from breakeven.features.derivation import Derivation
+from breakeven.features.formulas.values import TextValues
+from breakeven.features.missing import MissingCodes, by_column
 from breakeven.features.names import ABSENT, CONFLICT, CONFLICTING, look_up, near_miss, parents_of
 from breakeven.features.notes import OUT_OF_RANGE, UNEXPECTED_MISSING, UNSEEN_CATEGORY
 from breakeven.features.schema import Kind, Schema
-from breakeven.features.values import UNSEEN, Codes, as_identifier, as_number
+from breakeven.features.values import UNSEEN, Codes, Lookup, as_identifier, as_number
 
 _REQUIRED = "is required; send null for a missing value"
 _PLAIN_NUMBERS = {float, int, type(None)}
 # Up to this many rows, going row by row is quicker than setting up each column.
 _FEW_ROWS = 12
-_LOW, _HIGH, _STAND_IN, _COMPLETE, _CODES = range(5)
+_LOW, _HIGH, _STAND_IN, _COMPLETE, _CATEGORY, _CODES = range(6)
 _code_of = dict.__getitem__
 
 
@@ -47,27 +50,33 @@ class Batch:
 
 
 class Encoder:
-    """Never imputes or scales. `fields` lists what each row must hold: numbers first, then categories.
+    """Never imputes or scales. `fields` lists what each row must hold: numbers first, then categories and dates.
 
-    `text_only` are the attributes of the categories in which a number may be refused as ambiguous.
+    `codes` are those of the categories. `lookups` read each field that is no number.
     """
 
     def __init__(self, schema: Schema, policy_columns: Sequence[str] = ()) -> None:
         self.schema = schema
-        kinds: dict[str, Kind] = {feature.name: feature.kind for feature in schema.features}
-        for name in policy_columns:
-            if kinds.setdefault(name, "number") != "number":
-                raise InputError(f"a cost uses the column {name}, which is a category; it must be a number")
-        self.fields = dict(sorted(kinds.items(), key=lambda item: item[1] == "category"))
+        derivation = Derivation(schema, policy_columns)
+        features = {feature.name: feature for feature in schema.features if feature.name not in derivation.derived}
+        kinds: dict[str, Kind] = {name: feature.kind for name, feature in features.items()}
+        for name, variable in derivation.fields.items():
+            kinds.setdefault(name, "category" if variable.kind == "boolean" else variable.kind)
+        self.fields = dict(sorted(kinds.items(), key=lambda item: item[1] != "number"))
         missing = by_column(schema.missing_codes, self.fields)
-        self.codes = {
-            f.name: Codes(f.levels, missing[f.name].keys if f.name in missing else ())
-            for f in schema.features
-            if f.kind == "category"
-        }
-        self.number_readers: dict[str, Callable[[Any], float]] = {
-            name: missing[name].as_number if name in missing else as_number for name in kinds if name not in self.codes
-        }
+        self.codes: dict[str, Codes] = {}
+        self.lookups: dict[str, Lookup] = {}
+        self.number_readers: dict[str, Callable[[Any], float]] = {}
+        for name, kind in self.fields.items():
+            codes, read = missing.get(name, MissingCodes()), derivation.fields.get(name)
+            if kind == "number":
+                self.number_readers[name] = codes.as_number if name in missing else as_number
+            elif read and kind == "date":
+                self.lookups[name] = Dates(read.date_order, codes.keys)
+            else:
+                levels = features[name].levels if name in features else derivation.fields[name].levels
+                self.codes[name] = Codes(levels, codes.keys)
+                self.lookups[name] = TextValues(levels, codes.keys, read.kind) if read else self.codes[name]
         self.identifier = schema.identifier or "id"
 
         # Typed rows carry each field as an attribute named by its place, since a column's name may be any text.
@@ -78,14 +87,16 @@ class Encoder:
         for name in self.dotted:
             for parent in parents_of(name):
                 self.attributes.setdefault(parent, f"f{len(self.attributes)}")
-        self._lookups = tuple(self.codes.values())
-        self.text_only = [self.attributes[name] for name, codes in self.codes.items() if codes.ambiguous]
+        self._lookups, self._numbers = tuple(self.lookups.values()), len(self.number_readers)
 
-        places = {name: place for place, name in enumerate(self.fields)}
         columns = (*schema.names, *policy_columns)
-        self._numbers = len(self.fields) - len(self.codes)
-        checks = _checks(schema, [missing[n].numbers if n in missing and n not in self.codes else [] for n in columns])
-        self._layout = self._numbers, len(schema.features), np.array([places[n] for n in columns], np.int64), checks
+        numbers = {name: codes.numbers for name, codes in missing.items() if name in self.number_readers}
+        numbers |= {name: dates.codes() for name, dates in self.lookups.items() if isinstance(dates, Dates)}
+        self._program = derivation.program(list(self.fields), numbers)
+        place_of = {name: place for place, name in enumerate(self.fields)}
+        places = range(len(columns)) if self._program else [place_of[name] for name in columns]
+        checks = _checks(schema, [numbers.get(name, ()) for name in columns])
+        self._layout = len(schema.features), np.array(places, np.int64), checks
 
     def encode_rows(self, rows: Sequence[Any]) -> Batch:
         """Validate and encode mappings of field to value."""
@@ -131,8 +142,7 @@ class Encoder:
             cells, width = self._cells(rows)
         except ValueError:
             return self.encode_columns({name: self._typed_column(rows, name) for name in self.attributes})
-        parts = _assemble(_floats(cells), len(rows), width, 1, *self._layout)
-        return Batch(*parts, partial(self._typed_column, rows))
+        return self._batch(_floats(cells), len(rows), width, 1, partial(self._typed_column, rows))
 
     def _typed_column(self, rows: Sequence[Any], name: str) -> list[Any]:
         return list(map(attrgetter(self.attributes[name]), rows))
@@ -174,7 +184,7 @@ class Encoder:
 
     def fill(self, target: Floats, name: str, values: Sequence[Any], *, typed: bool = False) -> list[tuple[int, str]]:
         """Write one field's numbers or codes into `target`, and return its faults by row."""
-        codes = self.codes.get(name)
+        codes = self.lookups.get(name)
         read = codes.code if codes else self.number_readers[name]
         try:
             plain = not codes and (typed or _are_finite_floats(values))
@@ -186,7 +196,15 @@ class Encoder:
     def assemble(self, values: Floats, submitted: Callable[[str], list[Any]]) -> Batch:
         """Build the batch from valid values, one row of `values` for each of `fields`."""
         rows = values.shape[1]
-        return Batch(*_assemble(values.ravel(), rows, 1, rows, *self._layout), submitted)
+        return self._batch(values.ravel(), rows, 1, rows, submitted)
+
+    def _batch(
+        self, cells: Floats, rows: int, row_step: int, field_step: int, submitted: Callable[[str], list[Any]]
+    ) -> Batch:
+        if self._program:
+            columns = self._program.run_flat(cells, rows, row_step, field_step)
+            cells, row_step, field_step = columns.ravel(), columns.shape[1], 1
+        return Batch(*_assemble(cells, rows, row_step, field_step, *self._layout), submitted)
 
     def identifiers(self, batch: Batch) -> list[str | int | None]:
         """The caller's own id for each row: the model's id column, or else a field named `id`."""
@@ -215,13 +233,14 @@ def with_near_misses(error: RowError, keys_of: Callable[[int], Iterable[Any]]) -
 
 
 def _checks(schema: Schema, codes: Sequence[Sequence[float]]) -> Floats:
-    """A row for each feature, then each cost column. From `_CODES` on it holds the numbers that stand for none."""
+    """A row for each feature, then each of the policy's columns. From `_CODES` on come the codes for no value."""
     checks = np.full((len(codes), _CODES + max(map(len, codes), default=0)), np.nan)
     for check, own in zip(checks, codes, strict=True):
         check[_CODES : _CODES + len(own)] = own
     for check, feature in zip(checks, schema.features, strict=False):
         span = (feature.high - feature.low) or max(abs(feature.high), 1.0)
-        check[:_CODES] = feature.low - span, feature.high + span, np.float32(feature.stand_in), feature.complete
+        check[:_COMPLETE] = feature.low - span, feature.high + span, np.float32(feature.stand_in)
+        check[_COMPLETE:_CODES] = feature.complete, feature.kind == "category"
     return checks
 
 
@@ -258,11 +277,11 @@ def _faults(values: Sequence[Any], read: Callable[[Any], object]) -> list[tuple[
 
 @kernel
 def _assemble(
-    values: Floats, rows: int, row_step: int, field_step: int, numbers: int, features: int, places: Ints, checks: Floats
+    values: Floats, rows: int, row_step: int, field_step: int, features: int, places: Ints, checks: Floats
 ) -> tuple[Floats, Floats, Bytes, int]:
     """`values` is flat, and runs row by row or field by field as the steps say."""
     matrix = np.empty((rows, features))
-    costs = np.empty((rows, len(places) - features))
+    for_policy = np.empty((rows, len(places) - features))
     notes = np.zeros((rows, features), np.uint8)
     noted = 0
     for first in range(0, rows, 256):
@@ -273,14 +292,14 @@ def _assemble(
                     if value == checks[column, code]:
                         value = math.nan
                 if column >= features:
-                    costs[row, column - features] = value
+                    for_policy[row, column - features] = value
                     continue
                 if math.isnan(value) or np.float32(value) == checks[column, _STAND_IN]:
                     value = math.nan
                     if checks[column, _COMPLETE]:
                         notes[row, column] = UNEXPECTED_MISSING
                         noted += 1
-                elif place >= numbers:
+                elif checks[column, _CATEGORY]:
                     if value == UNSEEN:
                         value = math.nan
                         notes[row, column] = UNSEEN_CATEGORY
@@ -289,4 +308,4 @@ def _assemble(
                     notes[row, column] = OUT_OF_RANGE
                     noted += 1
                 matrix[row, column] = value
-    return matrix, costs, notes, noted
+    return matrix, for_policy, notes, noted

@@ -70,6 +70,9 @@ def _as_arrow(column: Any) -> Any:
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() if len(column) else []
     if isinstance(column, list):
         return column
+    if pa.types.is_timestamp(column.type):
+        # Python's times end at the microsecond, and the zone's own name plays no part.
+        return column.cast(pa.timestamp("us", column.type.tz and "UTC"), safe=False)
     # Arrow's kernels lack the narrowest decimals and floats.
     if pa.types.is_decimal(column.type):
         return column.cast(pa.decimal256(76, column.type.scale))
@@ -95,10 +98,13 @@ def _as_numpy(array: Any, null: float) -> Any:
 def _fill(encoder: Encoder, target: Floats, name: str, column: Any) -> list[tuple[int, str]]:
     if isinstance(column, list) or not len(column) or pa.types.is_nested(column.type) or pa.types.is_null(column.type):
         return encoder.fill(target, name, _listed(column))
-    if name not in encoder.codes and (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+    if name in encoder.number_readers and (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
         target[:] = _as_numpy(column, math.nan)
         if not np.isinf(target).any():
             return []
+    elif encoder.fields[name] == "date" and pa.types.is_timestamp(column.type):
+        target[:] = _as_numpy(column.cast(pa.int64()), math.nan) / 1e6
+        return []
     else:
         # Each distinct value goes through the validator once. The last meaning is that of a null.
         coded = column.dictionary_encode()

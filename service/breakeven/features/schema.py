@@ -7,12 +7,14 @@ from breakeven.features.missing import MissingCode
 
 MOST_LEVELS_LISTED = 100
 
-Kind = Literal["number", "category"]
+# Of a request's field, and of a column in a table or a formula.
+Kind = Literal["number", "category", "date"]
+ColumnKind = Literal["number", "category", "boolean", "date"]
 
 
 @dataclass(frozen=True)
 class Feature:
-    """One input column, with its weighted distribution in the training rows.
+    """One column of the matrix, with its weighted distribution in the training rows.
 
     `shares` divides the rows that have a value: by level for a category, and for a number
     by the bins `x <= edges[0]`, ..., `x > edges[-1]`. `missing` is the share of all rows without one.
@@ -21,7 +23,7 @@ class Feature:
     """
 
     name: str
-    kind: Kind
+    kind: Literal["number", "category"]
     levels: tuple[str, ...] = ()
     low: float = 0.0
     high: float = 0.0
@@ -39,16 +41,36 @@ class Feature:
 
 
 @dataclass(frozen=True)
+class Variable:
+    """A column that formulas read, or with a `formula` one that is derived from others.
+
+    `levels` are those that would otherwise stand for a missing value, such as NA for Namibia.
+    """
+
+    name: str
+    kind: ColumnKind
+    formula: str | None = None
+    example: float | str | None = None
+    levels: tuple[str, ...] = ()
+    date_order: str | None = None
+
+
+@dataclass(frozen=True)
 class Schema:
     """The features, in the order of the matrix's columns. A category's code is its place in `levels`.
 
-    `missing_codes` are those of the features and of the costs' columns.
+    `variables` come after those that they are derived from. A cost's column that is not among them is a number.
+    `missing_codes` are those of both.
     """
 
     features: tuple[Feature, ...]
     identifier: str | None = None
     missing_codes: tuple[MissingCode, ...] = ()
+    variables: tuple[Variable, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(feature.name for feature in self.features)
+
+    def variable(self, name: str) -> Variable:
+        return next((each for each in self.variables if each.name == name), Variable(name, "number"))

@@ -33,7 +33,21 @@ def as_number(value: Any) -> float:
     raise ValueError("must be a finite number, or null when it is missing")
 
 
-class Codes(dict[Any, float]):
+class Lookup(dict[Any, float]):
+    """A field's numbers by what was sent. `__missing__` is the validator, and may remember what it finds."""
+
+    def __missing__(self, value: Any) -> float:
+        raise NotImplementedError
+
+    def code(self, value: Any) -> float:
+        """As `self[value]`, but a list or an object is a ValueError too."""
+        try:
+            return self[value]
+        except TypeError:
+            return self.__missing__(value)
+
+
+class Codes(Lookup):
     """A category's codes by any spelling: NaN when missing, `UNSEEN` when not among the levels."""
 
     def __init__(self, levels: Sequence[str], missing: Collection[str] = ()) -> None:
@@ -82,13 +96,6 @@ class Codes(dict[Any, float]):
         for spelling in spellings:
             self._by_key.setdefault(level_key(spelling), float(code))
             self._by_value.setdefault(category_key(spelling), float(code))
-
-    def code(self, value: Any) -> float:
-        """As `self[value]`, but a list or an object is a ValueError too."""
-        try:
-            return self[value]
-        except TypeError:
-            return self.__missing__(value)
 
 
 def as_identifier(value: Any) -> str | int | None:

@@ -22,6 +22,7 @@ from breakeven.decisions.figures import (
 )
 from breakeven.decisions.policy import Policy
 from breakeven.decisions.rates import brier, class_rates, confusion, defined, log_loss, ratio
+from breakeven.decisions.rule_prices import rule_prices
 from breakeven.decisions.scores import Scores
 from breakeven.features.labels import Label
 
@@ -48,14 +49,14 @@ def evaluate(scores: Scores, policy: Policy, classes: Sequence[Label], actions: 
 
     Rates and costs are weighted. Every interval is a 95% bootstrap interval.
     """
-    costs = policy.costs
+    costs, ruled = policy.costs, policy.ruled_actions(scores)
+    extras: Extras = {"rules": rule_prices(scores, policy)} if policy.rules and actions is None else {}
     actions = policy.decide_on(scores).actions if actions is None else actions
     figures = measure_model(scores, actions, costs, classes, policy.threshold)
-    extras: Extras = {}
     if len(classes) == 2:
         extras["mean_probability"] = float(np.average(scores.probabilities[:, 0], weights=scores.weights))
     if costs.two_way:
-        at_half = (scores.probabilities[:, 0] >= 0.5).astype(np.int64)
+        at_half = np.where(ruled < 0, scores.probabilities[:, 0] >= 0.5, ruled)
         figures["cost"]["at_half"] = float(scores.weights @ scores.cost_of(actions=at_half, costs=costs))
     if scores.audits:
         extras["audit"] = {name: audit(scores, name, actions, costs) for name in scores.audits}

@@ -131,7 +131,7 @@ class Model(Value):
         """The same probabilities under other costs or limits. It is stored nowhere, and so has no version."""
         if (given := Terms(**terms)) == Terms():
             return self
-        policy = revised_policy(self.policy, given, self.classes, self.evidence.out_of_fold)
+        policy = revised_policy(self.policy, given, self.classes, self.schema, self.evidence.out_of_fold)
         return replace(self, policy=policy, stored=None)
 
     def named(self) -> Named:
@@ -139,8 +139,13 @@ class Model(Value):
 
     def example(self) -> dict[str, float | str | None]:
         """A request row that succeeds. Its values are typical ones, not any one customer's."""
-        typical = {name: float(np.median(self.evidence.out_of_fold.columns[name])) for name in self.policy.columns}
-        return {feature.name: feature.example for feature in self.schema.features} | typical
+        # The first format kept no example of a cost's column.
+        typical = {
+            name: float(np.median(self.evidence.out_of_fold.columns[name])) for name in self.policy.costs.columns
+        }
+        examples = {feature.name: feature.example for feature in self.schema.features} | typical
+        examples |= {variable.name: variable.example for variable in self.schema.variables}
+        return {name: value for name, value in examples.items() if name in self.encoder.fields}
 
     @property
     def training(self) -> Any:

@@ -75,11 +75,15 @@ def fields_of(predictor: Predictor, policy: Policy, *, reasons: bool, logged: bo
     if len(classes) == 2:
         yield Field("probability", lambda p: p.decisions.probabilities[:, 0], f"Of the class {classes[1]}")
     else:
-        names, column = list(map(str, classes)), attrgetter("decisions.probabilities")
-        yield ByClass("probabilities", column, "By class", names, "probability_", type=dict[str, float])
+        labels, column = list(map(str, classes)), attrgetter("decisions.probabilities")
+        yield ByClass("probabilities", column, "By class", labels, "probability_", type=dict[str, float])
     if policy.costs.two_way:
         yield Field("threshold", attrgetter("decisions.thresholds"), "The probability from which this row is flagged")
     yield _one_of("action" if actions else "label", "decisions.actions", "What was decided", actions or classes)
+    if rules := policy.rules:
+        names, texts = [*(rule.name for rule in rules), None], [*(rule.text for rule in rules), None]
+        yield Text("rule", _of_rule(names), "The rule that decided, if one did", type=str | None)
+        yield Text("rule_text", _of_rule(texts), "That rule's own wording", type=str | None)
     yield Field("expected_cost", attrgetter("decisions.expected_costs"), "Of that decision", tabular=False)
     if reasons:
         if len(classes) > 2:
@@ -89,6 +93,11 @@ def fields_of(predictor: Predictor, policy: Policy, *, reasons: bool, logged: bo
         yield Ranked("reasons", attrgetter("reasons"), "The largest contribution first", type=kind, on_request=True)
     if logged:
         yield Text("decision_id", attrgetter("decision_ids"), "Its key in the decision log", type=str, tabular=False)
+
+
+def _of_rule(by_rule: Sequence[str | None]) -> Callable[["Predictions"], list[str | None]]:
+    """The last is for rows that no rule decides."""
+    return lambda predictions: list(map(by_rule.__getitem__, predictions.decisions.rules.tolist()))
 
 
 def _one_of(name: str, column: str, about: str, options: Sequence[Label], on_request: bool = False) -> Field:

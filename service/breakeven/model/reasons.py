@@ -90,7 +90,12 @@ class Ranker:
         values[np.isnan(numbers)] = None
         for place in set(features.ravel().tolist()):
             if (feature := self._schema.features[place]).kind == "category":
-                sent = batch.submitted(feature.name)
+                if self._schema.variable(feature.name).formula is None:
+                    sent = batch.submitted(feature.name)
+                else:
+                    sent = [
+                        feature.levels[int(code)] if code >= 0 else None for code in batch.matrix[:, place].tolist()
+                    ]
                 rows, ranks = np.nonzero(features == place)
                 own = map(sent.__getitem__, rows.tolist())
                 values[rows, ranks] = [value.item() if isinstance(value, np.generic) else value for value in own]

@@ -33,9 +33,7 @@ class CostCurve(TypedDict):
 def analyse(scores: Scores, policy: Policy, classes: Sequence[Label]) -> PolicyAnalysis:
     costs = policy.costs
     choices = costs.actions or classes
-    values = scores.values(costs.columns)
     actions = policy.decide_on(scores).actions
-    weighted = costs.of_rows(scores.classes, values) * scores.weights[:, None]
     matrix = confusion(scores.classes, actions, (len(classes), len(choices)), scores.weights)
     weight = matrix.sum()
     answer: PolicyAnalysis = {
@@ -44,25 +42,39 @@ def analyse(scores: Scores, policy: Policy, classes: Sequence[Label]) -> PolicyA
         "costs": costs.describe(classes),
         "limits": policy.limits.bounds(),
         "rows": len(scores),
-        "cost_per_row": float(np.take_along_axis(weighted, actions[:, None], axis=1).sum() / weight),
+        "cost_per_row": float((scores.cost_of(actions=actions, costs=costs) * scores.weights).sum() / weight),
         "flag_rate": None,
         "empirical": None,
     }
     if not costs.two_way:
         shares: Rates = dict(zip(map(str, choices), (matrix.sum(axis=0) / weight).tolist(), strict=True))
         answer["bands"], answer["action_rates"] = policy.bands(), shares
+        if policy.caps:
+            answer["max_rate"] = {
+                str(choices[cap.action]): {"share": cap.share, "worth_of_one_more": cap.price} for cap in policy.caps
+            }
         return answer
     rates = {name: defined(rate) for name, rate in class_rates(matrix, 1).items()}
     if costs.columns and policy.method == "limit":
         answer["least_gain"] = policy.least_gain
-    empirical = empirical_cutoff(scores.sweeps[0], weighted, step_costs(scores.sweeps[0], weighted))
+    steps, weighted = one_cutoff(scores, policy)
+    empirical = empirical_cutoff(steps, weighted, step_costs(steps, weighted))
     return answer | {"flag_rate": rates["flag_rate"], "rates": rates, "empirical": empirical}
+
+
+def one_cutoff(scores: Scores, policy: Policy) -> tuple[Sweep, Floats]:
+    """Every cutoff that all rows could share, and what each row costs below it and from it on. The rules still hold."""
+    weighted = policy.costs.of_rows(scores.classes, scores.values(policy.costs.columns)) * scores.weights[:, None]
+    ruled = policy.ruled_actions(scores)
+    rows = np.flatnonzero(ruled >= 0)
+    weighted[rows] = weighted[rows, ruled[rows], None]
+    return scores.sweeps[0].overruled(ruled, scores.classes == 1, scores.weights), weighted
 
 
 def step_costs(steps: Sweep, weighted: Floats) -> Floats:
     """The cost per row at each step. `weighted` is what passing and what flagging each row costs."""
     total: Floats = weighted[:, 0].sum() + steps.running(weighted[:, 1] - weighted[:, 0])
-    return total / float(steps.positives[-1] + steps.negatives[-1])
+    return total / sum(steps.totals)
 
 
 def empirical_cutoff(steps: Sweep, weighted: Floats, costs: Floats) -> EmpiricalCutoff:
@@ -85,8 +97,7 @@ def curve(scores: Scores, policy: Policy) -> CostCurve:
         raise InputError(
             f"cost by cutoff needs two classes and two labels; give {option('cost_fp')} and {option('cost_fn')} for one"
         )
-    steps = scores.sweeps[0]
-    weighted = policy.costs.of_rows(scores.classes, scores.values(policy.costs.columns)) * scores.weights[:, None]
+    steps, weighted = one_cutoff(scores, policy)
     own = [] if policy.threshold is None else [policy.threshold]
     cutoffs = np.unique(np.concatenate((np.arange(101) / 100, percentile_cutoffs(steps), own)))
     return {"threshold": policy.threshold, "points": curve_points(steps, step_costs(steps, weighted), cutoffs)}

@@ -54,7 +54,7 @@ def live_metrics(log: DecisionLog, model: Model, period: Period) -> LiveMetrics:
     labelled = np.zeros(len(model.choices), np.int64)
     if pages:
         probabilities, classes, actions, values = map(np.concatenate, zip(*pages, strict=True))
-        columns = dict(zip(model.policy.costs.columns, values.T, strict=True))
+        columns = dict(zip(model.policy.columns, values.T, strict=True))
         scores = Scores(probabilities, classes, np.ones(len(classes)), columns=columns)
         figures = evaluate(scores, model.policy, model.classes, actions)
         labelled = np.bincount(actions, minlength=len(model.choices))
@@ -72,7 +72,7 @@ def _arrays(model: Model, page: Sequence[Stored]) -> tuple[Floats, Ints, Ints, F
     with made_by(model):
         classes = np.array([class_of[decode(row.label)] for row in page])
         actions = np.array([action_of[row.choice] for row in page])
-    values = logged_batch(model, page).values if model.policy.costs.columns else np.empty((len(page), 0))
+    values = logged_batch(model, page).values if model.policy.columns else np.empty((len(page), 0))
     return logged_probabilities(model, page), classes, actions, values
 
 
@@ -116,7 +116,7 @@ def _without_rows(model: Model) -> Evaluation:
     none = np.empty(0, np.int64)
     zeros = confusion(none, none, (len(model.classes), len(model.choices)))
     matrix = confusion_matrix(none, none, zeros, model.policy.costs, model.classes)
-    shape = {name: value for name, value in model.metrics().items() if name not in ("audit", *model.named())}
+    shape = {name: value for name, value in model.metrics().items() if name not in ("audit", "rules", *model.named())}
     nulls: Evaluation = _nulls(shape)
     return nulls | {"rows": 0, "threshold": model.policy.threshold, "confusion_matrix": matrix}
 

@@ -27,6 +27,7 @@ class Spec(Terms):
     target: Annotated[str, Option("COL", "The column to predict.", topic="Labels and rows")]
     positive: Annotated[Labels, Option("LABEL", "The label to flag, such as fraud. Several form one class.")] = ()
     negative: Annotated[Labels, Option("LABEL", "A label of the other class. Rows of neither are left out.")] = ()
+    where: Annotated[str | None, Option("FORMULA", 'Keep only the rows where it is true, such as "term == 36".')] = None
     label_delay: Annotated[str | None, Option("AGE", "Leave out rows too young to have an outcome, such as 90d.")] = (
         None
     )
@@ -34,8 +35,9 @@ class Spec(Terms):
     prevalence: Annotated[float | None, Option("P", "The true share of positives, if these were oversampled.")] = None
 
     feature: Annotated[Names, Option("COL", "Use only the columns that are named so.", "train", topic="Columns")] = ()
+    derive: Annotated[Names, Option('"NAME = FORMULA"', 'A further column, such as "burden = debt / income".')] = ()
     missing: Annotated[Names, Option("[COL=]VALUE", "A code that stands for no value, in files and requests.")] = ()
-    ignore: Annotated[Names, Option("COL", "Not a feature; a cost may still use it.")] = ()
+    ignore: Annotated[Names, Option("COL", "Not a feature; a formula may still use it.")] = ()
     keep: Annotated[Names, Option("COL", "A feature, though it looks like an id or a leak.", "train")] = ()
     id: Annotated[str | None, Option("COL", "Not a feature; returned with each prediction.")] = None
     audit: Annotated[Names, Option("COL", "Not a feature; report the figures by it.")] = ()
@@ -72,6 +74,8 @@ class Spec(Terms):
     def __post_init__(self) -> None:
         if isinstance(self.missing, Mapping):
             raise InputError(f'{option("missing")} takes a code or a list of them, such as [-999, "bureau=NO HIT"]')
+        if isinstance(derived := self.derive, Mapping):
+            object.__setattr__(self, "derive", [f"`{name}` = {formula}" for name, formula in derived.items()])
         super().__post_init__()
         if not all(isinstance(each, str) and each.split("=", 1)[-1].strip() for each in self.missing):
             raise InputError(f"{option('missing')} takes a number or a word, as VALUE or COL=VALUE")

@@ -1,10 +1,11 @@
-"""The terms of a decision as a user gives them: costs, limits, a threshold."""
+"""The terms of a decision as a user gives them: costs, limits, a threshold, rules."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Annotated, Any
 
 from breakeven.errors import InputError, option
-from breakeven.options.declaration import Option, Options
+from breakeven.options.declaration import Names, Option, Options
 from breakeven.options.toml import Document
 
 Cost = float | str
@@ -37,6 +38,8 @@ class Limits(Options):
 class Terms(Limits):
     """None is the same as leaving a term out."""
 
+    max_rate: Annotated[Names, Option("ACTION=SHARE", "With a costs file, a cap on an action's share.")] = ()
+
     cost_fp: Annotated[
         Cost | None, Option("COST", 'Of a false alarm: a number, or a formula such as "0.1*amount".', topic="Costs")
     ] = None
@@ -49,3 +52,9 @@ class Terms(Limits):
         None
     )
     threshold: Annotated[float | None, Option("CUTOFF", "Fix the cutoff by hand.")] = None
+    rules: Annotated[Document | None, Option("FILE.toml", "[rules.NAME] tables of when, then and text.")] = None
+
+    def __post_init__(self) -> None:
+        if isinstance(caps := self.max_rate, Mapping):
+            object.__setattr__(self, "max_rate", [f"{action}={share}" for action, share in caps.items()])
+        super().__post_init__()

@@ -6,7 +6,7 @@ policies are run here, once for each of a few multiples of each cost.
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
@@ -16,9 +16,10 @@ from breakeven.decisions.figures import WrittenCosts
 from breakeven.decisions.limits import cheapest_within
 from breakeven.decisions.policy import Policy
 from breakeven.decisions.rates import confusion
+from breakeven.decisions.sweep import sweep
 from breakeven.errors import InputError
 from breakeven.model.model import Model
-from breakeven.model.thresholds import step_costs
+from breakeven.model.thresholds import one_cutoff, step_costs
 
 FACTORS = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0)
 MOST_LEVERS = 12
@@ -32,6 +33,7 @@ class Outcome(TypedDict):
     counts: list[list[int]]
     cost: float
     blanket: float
+    threshold: float | None
     weighted: NotRequired[list[list[float]]]
     by_cutoff: NotRequired[list[float]]
 
@@ -55,7 +57,7 @@ class Tables(TypedDict, total=False):
 
 def explorer_tables(model: Model) -> Tables:
     costs = model.policy.costs
-    if costs.two_way and not costs.columns:
+    if costs.two_way and not costs.columns and not model.policy.rules:
         return _by_cutoff(model)
     cutoffs = round_cutoffs(model) if costs.two_way else np.empty(0)
     own = _outcome(model, cutoffs)
@@ -78,9 +80,7 @@ def round_cutoffs(model: Model) -> Floats:
 
 def single_cutoff_costs(model: Model, cutoffs: Floats) -> list[float]:
     """The cost per row if every row had the same cutoff."""
-    scores, costs = model.evidence.out_of_fold, model.policy.costs
-    weighted = costs.of_rows(scores.classes, scores.values(costs.columns)) * scores.weights[:, None]
-    steps = scores.sweeps[0]
+    steps, weighted = one_cutoff(model.evidence.out_of_fold, model.policy)
     return [_blurred(cost) for cost in step_costs(steps, weighted)[steps.step_of(cutoffs)]]
 
 
@@ -101,15 +101,24 @@ def _by_cutoff(model: Model) -> Tables:
 
 
 def _flagged(model: Model, cutoffs: Floats) -> Tables:
-    """The negatives and the positives at or above each cutoff. The first cutoff is 0, so it holds the totals."""
-    steps, threshold = model.evidence.out_of_fold.sweeps[0], model.policy.threshold
-    at = steps.step_of(cutoffs)
-    positives = steps.running(model.evidence.out_of_fold.classes.astype(float))[at].astype(np.int64)
+    """The negatives and the positives that are flagged at each cutoff, and last how many there are of each."""
+    scores, threshold = model.evidence.out_of_fold, model.policy.threshold
+    ruled, at = model.policy.ruled_actions(scores), scores.sweeps[0].step_of(cutoffs)
+
+    def flagged(weights: Floats) -> list[list[Any]]:
+        steps = sweep(scores.probabilities[:, 0], scores.classes == 1, weights).overruled(
+            ruled, scores.classes == 1, weights
+        )
+        return [
+            [*own[at].tolist(), total]
+            for own, total in zip((steps.negatives, steps.positives), steps.totals, strict=True)
+        ]
+
     return {
         "cutoffs": cutoffs.tolist(),
         "own": None if threshold is None else int(np.searchsorted(cutoffs, threshold)),
-        "counts": [(steps.flagged[at] - positives).tolist(), positives.tolist()],
-        "weighted": [steps.negatives[at].tolist(), steps.positives[at].tolist()],
+        "counts": [list(map(int, own)) for own in flagged(np.ones(len(scores)))],
+        "weighted": flagged(scores.weights),
     }
 
 
@@ -150,7 +159,8 @@ def _scaled(model: Model, cells: list[tuple[int, int]], factor: float, cutoffs: 
     costs = model.policy.costs
     rows = [list(row) for row in costs.cells]
     for actual, action in cells:
-        rows[actual][action] = costs.formulas[actual][action].map(lambda number: number * factor).written()
+        cost = rows[actual][action]
+        rows[actual][action] = f"{factor} * ({cost})" if isinstance(cost, str) else factor * cost
     terms = replace(costs, cells=tuple(map(tuple, rows))).as_terms(model.classes)
     try:
         return _outcome(model.with_policy(**vars(terms)), cutoffs)
@@ -169,6 +179,7 @@ def _outcome(model: Model, cutoffs: Floats) -> Outcome:
         "counts": confusion(scores.classes, actions, shape).tolist(),
         "cost": _blurred(cost),
         "blanket": _blurred(blanket),
+        "threshold": model.policy.threshold,
     }
     if costs.two_way:
         outcome["weighted"] = confusion(scores.classes, actions, shape, scores.weights).tolist()

@@ -23,7 +23,7 @@ _FORMATS = {
     show.__name__: show for show in (wording.between, wording.cost, wording.figure, wording.fixed, wording.percent)
 }
 _TEMPLATES.filters.update(_FORMATS)
-_TEMPLATES.globals.update(_FORMATS)
+_TEMPLATES.globals.update(_FORMATS, cap_in_words=wording.cap_in_words, rule_remark=wording.rule_remark)
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
 
 

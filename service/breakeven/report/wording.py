@@ -1,7 +1,10 @@
-"""Numbers as a reader wants them."""
+"""Numbers and figures as a reader wants them."""
 
+import re
 from collections.abc import Callable, Sequence
 from decimal import Decimal
+
+from breakeven.decisions.figures import CapFigures, RulePrice
 
 UNDEFINED = "\N{EN DASH}"
 
@@ -39,4 +42,24 @@ def between(interval: Sequence[float] | None, show: Callable[[float], str] = fig
 
 
 def cost(written: float | str) -> str:
-    return written.replace("*", " \N{MULTIPLICATION SIGN} ") if isinstance(written, str) else figure(written, 6)
+    if not isinstance(written, str):
+        return figure(written, 6)
+    return re.sub(
+        r"`[^`]*`|\*\*| *(\*) *", lambda found: " \N{MULTIPLICATION SIGN} " if found[1] else found[0], written
+    )
+
+
+def cap_in_words(action: str, cap: CapFigures) -> str:
+    worth = cap["worth_of_one_more"]
+    more = f"One more would save about {figure(worth, 3)}" if worth else "The costs ask for no more than that"
+    return f"At most {percent(cap['share'])} of cases get {action}: those where it saves most. {more}."
+
+
+def rule_remark(rule: RulePrice) -> str | None:
+    if rule["never_true"]:
+        return "never fires: it is true of no test case"
+    if rule["hidden_by"]:
+        return f"never decides: it is hidden by {' and '.join(rule['hidden_by'])}"
+    if rule["saved"] != rule["against_model"]:
+        return f"saves {figure(rule['against_model'])} against the model alone; a later rule covers some of its cases"
+    return None

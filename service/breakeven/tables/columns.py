@@ -100,6 +100,20 @@ def refuse_words(chunk: Chunk, numerals: Numerals, advice: str) -> None:
         )
 
 
+def as_dates(chunk: Chunk, cells: pl.Series, order: str | None) -> pl.Series:
+    """A column that a model takes for dates. Where it cannot be read whole, it is left for the model's validator."""
+    column = None
+    if cells.dtype == pl.String:
+        text = trimmed(cells)
+        column = read_dates(chunk, text, text.unique().drop_nulls(), order)
+        if column is None and (numbers := text.cast(pl.Float64, strict=False)).count() == text.count():
+            cells = narrowed(numbers)
+    column = column or numeric_dates(chunk, Column(cells, "number"), order, is_time=True)
+    if column and column.fault:
+        raise InputError(column.fault)
+    return column.values if column else cells
+
+
 def _if_no_value(words: pl.Series) -> str:
     word = trimmed(words).mode().sort()[0]
     if len(word) > _LONGEST_CODE or not word.isprintable():

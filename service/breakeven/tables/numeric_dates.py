@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from breakeven.errors import option
-from breakeven.tables.dates import ORDERS, one_reading
+from breakeven.features.date_forms import ORDERS
+from breakeven.tables.dates import one_reading
 from breakeven.tables.source import Chunk, Column
 
 # "Paid to date" is an amount.

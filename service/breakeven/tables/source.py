@@ -2,16 +2,14 @@
 
 from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from breakeven.errors import InputError
+from breakeven.features.schema import ColumnKind
 from breakeven.features.text import LONGEST_VALUE, fold
-
-Kind = Literal["number", "category", "boolean", "date"]
 
 CHUNK_ROWS = 50_000
 _EXAMPLES = 5
@@ -85,9 +83,10 @@ class Column:
     """A column once its type is settled. `fault` stops only a command that relies on the column."""
 
     values: pl.Series
-    kind: Kind
+    kind: ColumnKind
     notes: list[str] = field(default_factory=list)
     fault: str | None = None
+    date_order: str | None = None
 
 
 def fits_a_cell(dtype: pl.DataType) -> bool:

@@ -5,15 +5,16 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import polars as pl
 
 from breakeven.errors import InputError, RowError, option
 from breakeven.features.missing import MissingCode, by_column
+from breakeven.features.schema import Kind
 from breakeven.features.text import fold
 from breakeven.options.reading import ReadOptions
-from breakeven.tables.columns import refuse_words
+from breakeven.tables.columns import as_dates, refuse_words
 from breakeven.tables.formats import no_rows, open_source, path_of
 from breakeven.tables.missing import emptied
 from breakeven.tables.nesting import Nesting, parents
@@ -23,7 +24,7 @@ from breakeven.tables.source import Chunk, fits_a_cell, listing
 from breakeven.tables.totals import Totals
 from breakeven.tables.writing import write_table
 
-Fields = Mapping[str, Literal["number", "category"]]
+Fields = Mapping[str, Kind]
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def score_file(
         chunk = None
         for chunk in chunks:
             flat = replace(chunk, frame=nesting.frame(chunk.frame, chunk.origin))
-            values = _read_fields(flat, fields, reader, missing)
+            values = _read_fields(flat, fields, reader, missing, options.date_order)
             totals.add([values[name] for name, kind in fields.items() if kind == "number"])
             try:
                 frame, clashes = append_columns(chunk.frame, decide(values))
@@ -86,7 +87,9 @@ def score_file(
         return Scored(write_table(frames, output), renamed, opened.remarks)
 
 
-def _read_fields(chunk: Chunk, fields: Fields, reader: NumberReader, missing: Sequence[MissingCode]) -> pl.DataFrame:
+def _read_fields(
+    chunk: Chunk, fields: Fields, reader: NumberReader, missing: Sequence[MissingCode], date_order: str | None
+) -> pl.DataFrame:
     chunk = _with_fields_of_null_objects(chunk, fields)
     headers = {fold(name): name for name in chunk.frame.columns}
     if absent := [name for name in fields if fold(name) not in headers]:
@@ -96,7 +99,7 @@ def _read_fields(chunk: Chunk, fields: Fields, reader: NumberReader, missing: Se
         )
     cells = {name: _flat(chunk, chunk.frame[headers[fold(name)]], kind) for name, kind in fields.items()}
     for name, codes in by_column(missing, fields).items():
-        if fields[name] == "number":
+        if fields[name] != "category":
             cells[name] = emptied(cells[name], codes)
     texts = [cells[name] for name, kind in fields.items() if kind == "number" and cells[name].dtype == pl.String]
     written = try_numbers(pl.DataFrame(texts))
@@ -106,6 +109,8 @@ def _read_fields(chunk: Chunk, fields: Fields, reader: NumberReader, missing: Se
         header = cells[name].name
         if kind == "number":
             cells[name] = reader.read(chunk, written, header) if header in written else typed_numbers(chunk, header)
+        elif kind == "date":
+            cells[name] = as_dates(chunk, cells[name], date_order)
     return pl.DataFrame(cells)
 
 
@@ -117,14 +122,19 @@ def _with_fields_of_null_objects(chunk: Chunk, fields: Fields) -> Chunk:
 
 
 def _flat(chunk: Chunk, cells: pl.Series, kind: str) -> pl.Series:
-    """The cells as numbers or text, or as booleans in a category."""
+    """The cells as numbers or text, or as the booleans or dates that the model takes."""
     chunk.refuse_long_cells(cells.name)
     dtype = cells.dtype
     if not fits_a_cell(dtype):
         raise chunk.origin.error(
             f"column {cells.name} holds {dtype.base_type()} values, but the model needs a {kind}. Convert it"
         )
-    if dtype.is_integer() or dtype.is_float() or (dtype == pl.Boolean and kind == "category"):
+    if (
+        dtype.is_integer()
+        or dtype.is_float()
+        or (dtype == pl.Boolean and kind == "category")
+        or (dtype in (pl.Date, pl.Datetime) and kind == "date")
+    ):
         return cells
     return cells.cast(pl.String)
 

@@ -2,9 +2,10 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from breakeven.errors import InputError, option
+from breakeven.errors import InputError, RowError, option
+from breakeven.features.formulas.values import EXACT
 from breakeven.features.missing import MissingCode, by_column
+from breakeven.features.schema import ColumnKind
 from breakeven.features.text import fold
 from breakeven.options.reading import ReadOptions
 from breakeven.tables.columns import Wishes, settle
@@ -22,7 +25,7 @@ from breakeven.tables.formats import no_rows, open_source, path_of
 from breakeven.tables.missing import with_columns
 from breakeven.tables.nesting import Nesting
 from breakeven.tables.numbers import NumberReader
-from breakeven.tables.source import CHUNK_ROWS, Chunk, Kind, Origin
+from breakeven.tables.source import CHUNK_ROWS, Chunk, Origin
 from breakeven.tables.totals import Totals
 
 # A nameless first column, and what pandas and readr call it once they have read and saved it again.
@@ -34,7 +37,7 @@ _NAMELESS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 @dataclass(frozen=True, eq=False)
 class Table:
     frame: pl.DataFrame
-    kinds: dict[str, Kind]
+    kinds: dict[str, ColumnKind]
     notes: dict[str, str]
     remarks: tuple[str, ...]
     # The columns of a named pandas index, which label the rows and do not describe them.
@@ -43,23 +46,30 @@ class Table:
     _origin: Origin = field(repr=False)
     _positions: NDArray[np.int64] = field(repr=False)
     _faults: dict[str, str] = field(repr=False)
+    _digest: Callable[[], str] = field(repr=False)
     missing_codes: tuple[MissingCode, ...] = ()
+    date_orders: dict[str, str] = field(default_factory=dict)
+    # The formula of each column that the source does not have.
+    derived: dict[str, str] = field(default_factory=dict)
 
     @property
     def name(self) -> str | None:
         return bare(self._path).stem if self._path else None
 
-    @cached_property
+    @property
     def digest(self) -> str:
-        """SHA-256 of the file as it is when first asked, or of a frame's contents."""
-        if self._path:
-            with self._path.open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
-        # Of the text, since Polars' own hashes change from one release to the next.
-        digest = hashlib.sha256()
-        for number, part in enumerate(self.frame.iter_slices(CHUNK_ROWS)):
-            digest.update(part.write_csv(include_header=number == 0).encode())
-        return digest.hexdigest()
+        """SHA-256 of the whole source: of a file as it is when first asked, or of a frame's contents."""
+        return self._digest()
+
+    @property
+    def given(self) -> pl.DataFrame:
+        """Without the derived columns."""
+        return self.frame.drop(self.derived)
+
+    def with_derived(self, values: pl.Series, kind: ColumnKind, formula: str) -> "Table":
+        name = values.name
+        frame, kinds = self.frame.with_columns(values), self.kinds | {name: kind}
+        return replace(self, frame=frame, kinds=kinds, derived=self.derived | {name: formula})
 
     def take(self, rows: NDArray[np.integer[Any]]) -> "Table":
         """Some of the rows, which keep their places in the source."""
@@ -74,6 +84,24 @@ class Table:
     def find(self, name: str, option: str) -> str:
         """The header that the user meant by `name`, which was given to `option`."""
         return self._origin.find(self.frame.columns, name, option)
+
+    def variable(self, name: str, option: str) -> tuple[str, ColumnKind]:
+        """As `find`, with what a formula takes the column for. Whole numbers too long for a float are codes."""
+        values = self.strictly(column := self.find(name, option))
+        too_long = values.dtype.is_integer() and not values.is_between(-EXACT, EXACT, "none").all()
+        return column, "category" if too_long else self.kinds[column]
+
+    @contextmanager
+    def naming_lines(self, rows: NDArray[np.integer[Any]] | None = None) -> Iterator[None]:
+        """Report a fault in a row by its line in the file. `rows` are the places of the rows being handled."""
+        try:
+            yield
+        except RowError as error:
+            first = error.details[0]
+            row = first.row or 0
+            more = f" ({error.total:,} faults in all)" if error.total > 1 else ""
+            place = self.locate(row if rows is None else int(rows[row]))
+            raise InputError(f"{place}: {first.field} {first.message}{more}") from None
 
     def locate(self, row: int) -> str:
         """Where a row of `frame` is in the source, such as "line 14"."""
@@ -164,8 +192,21 @@ def read_table(
         _origin=origin,
         _positions=whole.positions,
         _faults={name: column.fault for name, column in columns.items() if column.fault},
+        _digest=cache(partial(_digest_of, path_of(source), frame)),
         missing_codes=missing,
+        date_orders={name: column.date_order for name, column in columns.items() if column.date_order},
     )
+
+
+def _digest_of(path: Path | None, frame: pl.DataFrame) -> str:
+    if path:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    # Of the text, since Polars' own hashes change from one release to the next.
+    digest = hashlib.sha256()
+    for number, part in enumerate(frame.iter_slices(CHUNK_ROWS)):
+        digest.update(part.write_csv(include_header=number == 0).encode())
+    return digest.hexdigest()
 
 
 def _are_quarters_or_weeks(text: pl.Series) -> bool:

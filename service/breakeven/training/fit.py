@@ -19,6 +19,7 @@ from breakeven.tables import Table
 from breakeven.training.data.cautions import cautions
 from breakeven.training.data.dataset import Dataset, divide
 from breakeven.training.data.leaks import strengths
+from breakeven.training.data.variables import with_variables
 from breakeven.training.families.contract import Rows
 
 _LIBRARIES = ("breakeven", "glum", "joblib", "numba", "numpy", "polars", "scikit-learn", "scipy", "treelite")
@@ -44,14 +45,13 @@ def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -
     """Without a `test` table, part of `table` is held out."""
     dataset = divide(table, test, spec)
     schema, columns = learner.choose_features(dataset)
-    fields = {*schema.names, *dataset.costs.columns}
-    schema = replace(schema, missing_codes=tuple(code for code in table.missing_codes if code.column in fields))
+    schema = with_variables(schema, dataset.train.table.take(dataset.train.rows), dataset.policy.columns)
     codes = () if spec.reason_codes is None else read_reason_codes(spec.reason_codes, schema, table.frame.columns)
     rows, test_matrix = dataset.rows(schema), dataset.test.matrix(schema)
     strength = strengths(rows)
     learned = learner.learn(dataset, rows, strength)
     predictor, choice = learned.predictor, learned.choice
-    policy = replace(make_policy(dataset.costs, spec, learned.scores), reason_codes=codes)
+    policy = replace(make_policy(dataset.policy, spec, learned.scores), reason_codes=codes)
     remarks = [*table.remarks, *cautions(dataset, schema, strength), *choice.remarks]
     positive = predictor.classes[1:] + tuple(map(str, spec.positive[1:])) if spec.positive else ()
     libraries = {name: version(name) for name in _LIBRARIES} | choice.libraries

@@ -47,7 +47,7 @@ class Search:
         scored = np.concatenate([places for _, places in splits])
         out_of_fold = partial(replace(dataset.train, rows=positions[scored]).scores, prevalence=spec.prevalence)
         judge = Judge(
-            rows.take(scored), out_of_fold, partial(make_policy, dataset.costs, spec), spec.prevalence, spec.select
+            rows.take(scored), out_of_fold, partial(make_policy, dataset.policy, spec), spec.prevalence, spec.select
         )
         candidates = candidates_for(rows, spec, min(len(fit) for fit, _ in splits), monotone)
         entries = single_threaded(partial(compare, candidates, rows, splits, judge, self._progress))

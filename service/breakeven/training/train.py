@@ -41,6 +41,7 @@ def _read_test(test: Any, spec: Spec, training: Table) -> Table:
     """A column must mean what it means in training, whatever the test file's few rows suggest."""
     categories = [column for column, kind in training.kinds.items() if kind == "category"]
     try:
-        return read_dataset(test, replace(spec, reading=replace(spec.reading, categorical=())), codes=categories)
+        reading = replace(spec.reading, categorical=tuple(name for name in categories if name in training.derived))
+        return read_dataset(test, replace(spec, reading=reading), codes=categories)
     except InputError as error:
         raise InputError(f"{option('test')}: {error}") from None

@@ -29,6 +29,7 @@ MAX_SCHEMA_BYTES = 2**20
 _HEADER, _DATA, _COMPRESSION = 2, 1, 3
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
 _OTHERS = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_null)
+_DATES = (pa.types.is_timestamp, pa.types.is_date)
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,8 @@ class _Column:
         self._coded = pa.types.is_dictionary(kind)
         self.kind = kind.value_type if self._coded else kind
         decimal = pa.types.is_decimal(self.kind) and abs(self.kind.scale) <= 76
-        if not (decimal or self.kind in _TEXT or any(test(self.kind) for test in _OTHERS)):
-            raise InputError(f"the Arrow column {name} must hold numbers, text or booleans")
+        if not (decimal or self.kind in _TEXT or any(test(self.kind) for test in _OTHERS + _DATES)):
+            raise InputError(f"the Arrow column {name} must hold numbers, text, booleans or dates")
         if self._coded and self.kind in _TEXT:
             self.kind = pa.large_string()
         self.chunks: list[pa.Array] = []

@@ -12,11 +12,12 @@ from breakeven.errors import InputError, RowError
 from breakeven.features.labels import Label
 from breakeven.features.schema import Kind
 from breakeven.model.model import Curve, Metrics, Model, Roc, Threshold
-from breakeven.options.declaration import declared
+from breakeven.options.declaration import Names, declared
 from breakeven.options.terms import Cost, Terms
 
 Share = Annotated[float | None, Field(ge=0, le=1)]
-Formula = Annotated[str | None, Field(description="A number, or a linear formula of the stored cost columns")]
+Formula = Annotated[str | None, Field(description="A number, or a formula of the stored columns")]
+Caps = Annotated[list[str], Field(description="ACTION=SHARE, with a costs file")]
 T = TypeVar("T")
 
 
@@ -25,7 +26,7 @@ class AtThreshold(Version):
 
 
 # A term of any other type, such as a file's path, is not for a query to give.
-_AS_QUERY: dict[object, Any] = {float | None: (Share, None), Cost | None: (Formula, None)}
+_AS_QUERY: dict[object, Any] = {float | None: (Share, None), Cost | None: (Formula, None), Names: (Caps, [])}
 WhatIf: Any = create_model(
     "WhatIf",
     __base__=AtThreshold,

@@ -1,7 +1,7 @@
 """One-row requests that arrive together are decided together, since most of a row's cost is that of any call.
 
-No request waits for one that has not yet arrived, and a row scores the same in any batch. Only a row that cannot be
-refused may join, so one caller's fault is never another's.
+No request waits for one that has not yet arrived, and a row scores the same in any batch. If a row is refused, each
+goes again alone, so one caller's fault is never another's.
 """
 
 import asyncio
@@ -12,11 +12,11 @@ import numpy as np
 from breakeven.api.responses import encode_json
 from breakeven.api.serving.decide import INLINE, Decided, Decider
 from breakeven.api.serving.models import Served
+from breakeven.errors import RowError
 from breakeven.features.notes import row_warnings
 from breakeven.features.text import LONGEST_VALUE
 from breakeven.model.model import Model
 from breakeven.model.predictions import Reply
-from breakeven.monitoring.entries import LONGEST_ID
 
 BATCH_ROWS = 32
 # Looking for company takes a turn of the event loop, so after finding none this many requests do not look.
@@ -39,8 +39,7 @@ class Batcher:
             return None
         if len(body) > min(INLINE.body, LONGEST_VALUE) or served.work * BATCH_ROWS > INLINE.work * 4:
             return None
-        row = served.reader.only_row(body)
-        return row if row is not None and _cannot_be_refused(served.model, row) else None
+        return served.reader.only_row(body)
 
     async def answer(self, served: Served, row: Any) -> bytes:
         if self._decider.log is None:
@@ -64,9 +63,15 @@ class Batcher:
             del self._filling[served]
         if len(members) == 1:
             self._lone = LONE_REQUESTS
+        await self._answer(served, members)
+
+    async def _answer(self, served: Served, members: list[Member]) -> None:
         try:
             replies = await self._replies(served.model, [row for row, _ in members])
         except Exception as error:
+            if isinstance(error, RowError) and len(members) > 1:
+                await asyncio.gather(*(self._answer(served, [member]) for member in members))
+                return
             for _, waiting in members:
                 if not waiting.cancelled():
                     waiting.set_exception(error)
@@ -87,14 +92,3 @@ class Batcher:
             encode_json(Reply(model.name, model.version, warnings.get(row, []), [prediction]))
             for row, prediction in enumerate(predictions.records())
         ]
-
-
-def _cannot_be_refused(model: Model, row: Any) -> bool:
-    """The typed parser has vouched for the features. That leaves the id, ambiguous levels and the costs."""
-    attributes, columns = model.encoder.attributes, model.policy.columns
-    own = getattr(row, attributes[model.encoder.identifier])
-    if own is not None and not (type(own) in (int, str) and len(text := str(own)) <= LONGEST_ID and text.isprintable()):
-        return False
-    if model.encoder.text_only and any(type(getattr(row, each)) is float for each in model.encoder.text_only):
-        return False
-    return not columns or model.policy.can_price([getattr(row, attributes[name]) for name in columns])

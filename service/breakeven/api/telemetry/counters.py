@@ -27,6 +27,7 @@ class Counters:
         self.shared = SharedNumbers(folder)
         self._requests: dict[tuple[str, int], Any] = {}
         self._decisions: dict[str, Any] = {}
+        self._rules: dict[str, Any] = {}
         # Loads the kernel, so that the first request does not wait for it.
         _tally(np.zeros(HISTOGRAM), np.empty((0, 1)), np.empty(0, np.int64), np.empty((0, 0), np.uint8))
 
@@ -43,6 +44,10 @@ class Counters:
         counted, counts = self._decisions.get(model.name, (None, None))
         if counted is not model:
             counts = self._series_of(model)
+        if model.policy.rules:
+            by_rule = self._rules[model.name]
+            for rule in filter((-1).__ne__, decisions.rules.tolist()):
+                by_rule[rule] += 1.0
         if decisions.probabilities.size == 1 and not noted:
             # For the usual single row, calling the kernel would take twice as long as this.
             score = decisions.probabilities.item()
@@ -62,6 +67,8 @@ class Counters:
         """The scores' histogram, the decisions by choice, then for each kind of warning its count by feature."""
         key = ("decisions", model.name, list(map(str, model.choices)), model.schema.names)
         counts = self.shared.series(key, HISTOGRAM + len(model.choices) + _NOTES * len(model.schema.features)).data
+        if names := [rule.name for rule in model.policy.rules]:
+            self._rules[model.name] = self.shared.series(("rules", model.name, names), len(names)).data
         self._decisions[model.name] = model, counts
         return counts
 

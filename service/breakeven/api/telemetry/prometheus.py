@@ -29,6 +29,7 @@ _WARNINGS = {
 _COUNTERS = {
     "requests": ("Replies, by route and status.", ("route", "status")),
     "decisions": ("Rows answered, by label or action.", ("model", "label")),
+    "rule_decisions": ("Rows that a rule decided.", ("model", "rule")),
     **{name: (text, ("model", "field")) for name, text in _WARNINGS.items()},
 }
 _HISTOGRAMS = {
@@ -84,6 +85,8 @@ def _sums(shared: SharedNumbers) -> dict[str, Any]:
                 places = [(name, label) for name, labels in parts for label in labels]
                 for (name, label), number in zip(places, numbers[HISTOGRAM:], strict=True):
                     sums[name][model, label] += number
+            case ["rules", model, names]:
+                sums["rule_decisions"].update({(model, name): rows for name, rows in zip(names, numbers, strict=True)})
             case ["release", model] if time.time() - numbers[0] < GONE_AFTER_SECONDS:
                 sums["release_failures"][(model,)] += numbers[2]
                 if version := int(numbers[1]):

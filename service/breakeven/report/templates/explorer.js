@@ -20,7 +20,7 @@ function nearest(values, target) {
 }
 
 function matrixAt(flagged, at) {
-  return flagged.map((byCutoff) => [byCutoff[0] - byCutoff[at], byCutoff[at]]);
+  return flagged.map((byCutoff) => [byCutoff.at(-1) - byCutoff[at], byCutoff[at]]);
 }
 
 function matricesAt(at) {
@@ -89,9 +89,9 @@ function withScaledCosts(changed) {
     return show(shared, `One cutoff for every case. The policy costs ${digits(found.cost, 4)} per case.`);
   }
   if (controls.cutoff) {
-    const fixed = factor === 1 && tables.own !== null;
-    controls.cutoff.value = fixed ? tables.own : 0;
-    controls.shown.value = fixed ? percent(tables.cutoffs[tables.own]) : "each case's own";
+    const shared = found.threshold !== null;
+    controls.cutoff.value = shared ? nearest(tables.cutoffs, found.threshold) : 0;
+    controls.shown.value = shared ? percent(found.threshold) : "each case's own";
   }
   show(found, factor === 1 ? POLICY : "Every case is decided again under the changed cost.");
 }

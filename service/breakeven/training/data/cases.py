@@ -15,13 +15,16 @@ from breakeven.training.data.identifiers import numbers_the_rows
 from breakeven.training.data.levels import keys_of
 from breakeven.training.data.population import Cases, labelled_rows, mature
 from breakeven.training.data.repeats import copies
+from breakeven.training.data.variables import population
 
 FEWEST_UNSEEN_ROWS, LEAST_UNSEEN_SHARE = 30, 0.1
 
 
 def read_cases(table: Table, spec: Spec, classes: Sequence[Label], latest: Table | None = None) -> Cases:
     """One row for each. Of those that share an id it is the latest, and of copies the first."""
-    cases = mature(labelled_rows(table, spec, classes), spec, latest or table)
+    rows, outside = population(table, spec)
+    cases = labelled_rows(table.take(rows) if outside else table, spec, classes)
+    cases = mature(Cases(table, rows[cases.rows], cases.classes, {**outside, **cases.left_out}), spec, latest or table)
     if spec.id is not None:
         ids = keys_of(cases.column(spec.id, "id"))
         order: Ints = np.arange(len(ids))
@@ -31,7 +34,7 @@ def read_cases(table: Table, spec: Spec, classes: Sequence[Label], latest: Table
         earlier[order] = (~ids[order].is_last_distinct() & ids[order].is_not_null()).to_numpy()
         cases = cases.without(earlier, f"whose {spec.id} is on a later row too")
     compared = _compared(cases, spec)
-    numbered = compared.width < cases.table.frame.width - 1
+    numbered = compared.width < cases.table.given.width - 1
     return cases.without(copies(compared, cases.classes, numbered=numbered), "that are copies of another")
 
 
@@ -62,9 +65,8 @@ def unseen(test: Cases, train: Cases, spec: Spec, customers: Sequence[str]) -> C
 
 def _compared(cases: Cases, spec: Spec) -> pl.DataFrame:
     """Rows are often numbered after they are copied, so such a number does not tell two apart. Nor does the id."""
-    frame = cases.table.frame.drop(
-        cases.column(name, role).name for name, role in spec.roles() if role in ("target", "id")
-    )
+    named = (cases.column(name, role).name for name, role in spec.roles() if role in ("target", "id"))
+    frame = cases.table.given.drop(named, strict=False)
     return frame.drop(column.name for column in frame if numbers_the_rows(column))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from scipy.stats import binom
 
+from breakeven.features.derivation import Derivation
 from breakeven.features.schema import Schema
 from breakeven.training.data.dataset import Dataset
 
@@ -25,6 +26,7 @@ def cautions(dataset: Dataset, schema: Schema, strength: Mapping[str, float]) ->
         yield "the test rows may be training rows, so the test figures are too good"
     yield from _late_labels(dataset)
     yield from _costs_as_features(dataset, schema)
+    yield from _derived_from_the_audited(dataset, schema)
     for name in schema.names:
         if _PROTECTED.search(re.sub(r"\W|(?<=[a-z])(?=[A-Z])", "_", name).lower()):
             yield (
@@ -59,10 +61,17 @@ def _late_labels(dataset: Dataset) -> Iterator[str]:
             return
 
 
+def _derived_from_the_audited(dataset: Dataset, schema: Schema) -> Iterator[str]:
+    read = Derivation(schema, ()).fields
+    for name in (dataset.train.table.find(typed, "--audit") for typed in dataset.spec.audit):
+        if name in read:
+            yield f"{name} is audited, but the model sees it through a derived feature"
+
+
 def _costs_as_features(dataset: Dataset, schema: Schema) -> Iterator[str]:
     table, spec = dataset.train.table, dataset.spec
     withheld = [table.find(name, "--ignore") for name in (*spec.ignore, *spec.audit)]
-    for name in (name for name in dataset.costs.columns if name in schema.names and withheld):
+    for name in (name for name in dataset.policy.costs.columns if name in schema.names and withheld):
         numbers = [other for other in withheld if table.kinds[other] == "number"]
         ties = table.frame.select(pl.corr(name, other, method="spearman").abs().alias(other) for other in numbers)
         followed = [column.name for column in ties.fill_nan(0).fill_null(0) if column.item() > 0.9]

@@ -9,15 +9,16 @@ import numpy as np
 import polars as pl
 
 from breakeven.compiled import Floats, Ints
-from breakeven.decisions.costs import Costs
+from breakeven.decisions.policy import Policy
 from breakeven.decisions.scores import Scores
 from breakeven.errors import InputError, option
 from breakeven.features.encoder import Encoder
 from breakeven.features.frames import encode_frame
 from breakeven.features.labels import Label
 from breakeven.features.schema import Schema
+from breakeven.features.text import fold
 from breakeven.model.fingerprints import Fingerprints, coarse, hash_ids, hash_rows
-from breakeven.model.terms import read_costs, read_limits
+from breakeven.model.terms import read_caps, read_limits, read_policy
 from breakeven.options.spec import Spec
 from breakeven.tables import Table, read_table
 from breakeven.training.data.cases import read_cases, unseen
@@ -26,14 +27,9 @@ from breakeven.training.data.identifiers import Identifiers, find_identifiers
 from breakeven.training.data.levels import keys_of
 from breakeven.training.data.population import Cases, read_classes
 from breakeven.training.data.repeats import dense_codes, expected_twins
-from breakeven.training.data.roles import (
-    Labelled,
-    check_cost_columns,
-    check_prevalence,
-    naming_lines,
-    read_labelled,
-)
+from breakeven.training.data.roles import Labelled, check_prevalence, read_labelled
 from breakeven.training.data.splits import Splitter
+from breakeven.training.data.variables import definitions, population, predictors, with_derived
 from breakeven.training.families.contract import Rows
 
 # The chance that a new case is taken for a training row.
@@ -49,7 +45,7 @@ class Part:
     rows: Ints
 
     def matrix(self, schema: Schema) -> Floats:
-        with naming_lines(self.table, self.rows):
+        with self.table.naming_lines(self.rows):
             return encode_frame(Encoder(schema), self.table.frame[self.rows]).matrix
 
     def scores(self, probabilities: Floats, prevalence: float | None) -> Scores:
@@ -58,11 +54,11 @@ class Part:
 
 @dataclass(frozen=True)
 class Dataset:
-    """`left_out` counts, by reason, the rows that are in neither part."""
+    """`left_out` counts, by reason, the rows that are in neither part. `policy` holds no limit yet."""
 
     spec: Spec
     classes: tuple[Label, ...]
-    costs: Costs
+    policy: Policy
     splitter: Splitter
     train: Part
     test: Part
@@ -97,13 +93,16 @@ class Dataset:
 
 def read_dataset(data: Any, spec: Spec, unused: Sequence[str] = (), codes: Sequence[str] = ()) -> Table:
     """With `feature`, a fault in any other column stops only what uses that column."""
-    roles = [column for column, _ in spec.roles()]
-    expect = [*roles, *spec.feature]
+    derived = {fold(name) for name, _ in definitions(spec)}
+    roles, feature, categorical = (
+        tuple(name for name in names if fold(name) not in derived)
+        for names in ([column for column, _ in spec.roles()], spec.feature, spec.reading.categorical)
+    )
     spared = None if spec.feature else [*spec.unused, *unused]
     table = read_table(
         data,
-        spec.reading,
-        expect=expect,
+        replace(spec.reading, categorical=categorical),
+        expect=[*roles, *feature],
         unused=spared,
         codes=codes,
         time=spec.time,
@@ -112,7 +111,7 @@ def read_dataset(data: Any, spec: Spec, unused: Sequence[str] = (), codes: Seque
     )
     # Hashed now, in case the file is replaced while the model is fitted.
     _ = table.digest
-    return table
+    return with_derived(table, spec)
 
 
 def divide(table: Table, test_table: Table | None, spec: Spec) -> Dataset:
@@ -120,15 +119,15 @@ def divide(table: Table, test_table: Table | None, spec: Spec) -> Dataset:
     for name, role in spec.roles()[1:]:
         if table.find(name, option(role)) == target:
             raise InputError(f"{option(role, name)} is the target; name another column")
-    classes = read_classes(table, spec)
-    costs = read_costs(spec, classes, table.find)
-    read_limits(spec, costs)
-    check_cost_columns(costs.columns, target)
+    classes = read_classes(table if spec.where is None else table.take(population(table, spec)[0]), spec)
+    policy = read_policy(spec, classes, predictors(table, spec))
+    read_limits(spec, policy.costs)
+    read_caps(spec, policy.costs)
     check_prevalence(spec.prevalence, classes)
 
     cases = read_cases(table, spec, classes, test_table)
     identifiers = identifiers_in(cases, spec)
-    labelled = read_labelled(cases, spec, classes, costs)
+    labelled = read_labelled(cases, spec, classes, policy)
     if identifiers.groups is not None:
         labelled = replace(labelled, groups=identifiers.groups)
     grouped_by = " or ".join(identifiers.customers) or option("group")
@@ -139,23 +138,23 @@ def divide(table: Table, test_table: Table | None, spec: Spec) -> Dataset:
         train, test = (Part(cases.table, labelled, rows) for rows in splitter.hold_out(spec.test_share))
         if unused := len(cases.rows) - len(train.rows) - len(test.rows):
             left_out["of the latest, whose group is in the training rows"] = unused
-        return Dataset(spec, classes, costs, splitter, train, test, identifiers, left_out)
+        return Dataset(spec, classes, policy, splitter, train, test, identifiers, left_out)
     try:
         tested = read_cases(test_table, spec, classes)
         tested = tested if spec.test_on_seen else unseen(tested, cases, spec, identifiers.customers)
         _check_test(tested, cases, spec, classes)
-        test = Part(tested.table, read_labelled(tested, spec, classes, costs), np.arange(len(tested.rows)))
+        test = Part(tested.table, read_labelled(tested, spec, classes, policy), np.arange(len(tested.rows)))
     except InputError as error:
         raise InputError(f"{option('test')}: {error}") from None
     left_out |= {f"of the test file {reason}": count for reason, count in tested.left_out.items()}
     train = Part(cases.table, labelled, np.arange(len(cases.rows)))
-    return Dataset(spec, classes, costs, splitter, train, test, identifiers, left_out)
+    return Dataset(spec, classes, policy, splitter, train, test, identifiers, left_out)
 
 
 def identifiers_in(cases: Cases, spec: Spec) -> Identifiers:
     """Where the user has said how to split, no customers are looked for. An ignored column may still name them."""
     named = [*spec.roles(), *((name, "keep") for name in spec.keep), *((name, "feature") for name in spec.feature)]
-    found = find_identifiers(cases.table.frame, cases.classes, {cases.column(*each).name for each in named})
+    found = find_identifiers(cases.table.given, cases.classes, {cases.column(*each).name for each in named})
     return found if spec.time is None and spec.group is None else Identifiers(found.columns)
 
 

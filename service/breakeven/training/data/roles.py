@@ -1,7 +1,6 @@
-"""The columns of a table that are not features: classes, weights, groups, cost columns and audited columns."""
+"""The columns of a table that are not features: classes, weights, groups, and those of the policy and the audit."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,15 +8,16 @@ import polars as pl
 from numpy.typing import NDArray
 
 from breakeven.compiled import Floats, Ints
-from breakeven.decisions.costs import Costs
 from breakeven.decisions.policy import Policy
 from breakeven.decisions.scores import Scores, prevalence_factors
-from breakeven.errors import InputError, RowError, option
+from breakeven.errors import InputError, option
+from breakeven.features.formulas.syntax import parse
 from breakeven.features.labels import Label
 from breakeven.options.spec import Spec
 from breakeven.tables import Table
 from breakeven.training.data.levels import level_codes
 from breakeven.training.data.population import Cases, refuse_rows
+from breakeven.training.data.variables import values_of
 
 MOST_AUDIT_GROUPS = 50
 
@@ -26,6 +26,10 @@ def column_uses(table: Table, spec: Spec) -> dict[str, str]:
     """By header, what each column that the user named is for."""
     ignored = {table.find(column, option("ignore")): "ignored" for column in spec.ignore}
     return ignored | {table.find(column, option(role)): role for column, role in spec.roles()}
+
+
+def note_on(table: Table, column: str) -> str | None:
+    return f"= {parse(table.derived[column]).shortened()}" if column in table.derived else table.notes.get(column)
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ class Labelled:
         )
 
 
-def read_labelled(cases: Cases, spec: Spec, classes: Sequence[Label], costs: Costs) -> Labelled:
+def read_labelled(cases: Cases, spec: Spec, classes: Sequence[Label], policy: Policy) -> Labelled:
     table, rows = cases.table, len(cases.rows)
     weights = np.ones(rows)
     if spec.weight is not None:
@@ -68,27 +72,23 @@ def read_labelled(cases: Cases, spec: Spec, classes: Sequence[Label], costs: Cos
     if spec.group is not None:
         groups = level_codes(table.frame[table.find(spec.group, option("group"))])[1]
         refuse_rows(table, groups < 0, f"{option('group', spec.group)} is missing")
+    values = values_of(table, policy.columns)
     labelled = Labelled(
         cases.rows,
         cases.classes,
         weights,
         groups,
-        {name: number_column(table, name, "the cost column") for name in costs.columns},
+        dict(zip(policy.columns, values.T, strict=True)),
         {(column := table.find(name, option("audit"))): _audit_values(table, column) for name in spec.audit},
     )
     for label, weight in zip(classes, np.bincount(cases.classes, weights), strict=False):
         if weight == 0 and spec.weight is not None:
             raise InputError(f"{option('weight', spec.weight)} is 0 for every row of the class {label}")
-    if costs.columns:
+    if policy.costs.columns:
         anything = np.full((rows, 1 if len(classes) == 2 else len(classes)), 0.5)
-        with naming_lines(table):
-            Policy(costs).decide(anything, np.column_stack(list(labelled.columns.values())))
+        with table.naming_lines():
+            policy.decide(anything, values)
     return labelled
-
-
-def check_cost_columns(columns: Sequence[str], target: str) -> None:
-    if target in columns:
-        raise InputError(f"a cost uses the target {target}, which is not known when the decision is made")
 
 
 def check_prevalence(prevalence: float | None, classes: Sequence[Label]) -> None:
@@ -104,19 +104,6 @@ def number_column(table: Table, name: str, what: str) -> Floats:
         raise InputError(f"{what} {name} must hold numbers, but it was read as a {table.kinds[column.name]}")
     refuse_rows(table, column.is_null().to_numpy(), f"{what} {name} is missing")
     return column.cast(pl.Float64).to_numpy(writable=True)
-
-
-@contextmanager
-def naming_lines(table: Table, rows: Ints | None = None) -> Iterator[None]:
-    """Report a fault in a row by its line in the file. `rows` are the places of the rows being handled."""
-    try:
-        yield
-    except RowError as error:
-        first = error.details[0]
-        row = first.row or 0
-        more = f" ({error.total:,} faults in all)" if error.total > 1 else ""
-        place = table.locate(row if rows is None else int(rows[row]))
-        raise InputError(f"{place}: {first.field} {first.message}{more}") from None
 
 
 def _audit_values(table: Table, name: str) -> NDArray[np.str_]:

@@ -7,7 +7,7 @@ from breakeven.features.schema import Feature, Schema
 from breakeven.model.provenance import ColumnUse
 from breakeven.training.data.dataset import Dataset
 from breakeven.training.data.levels import count_levels
-from breakeven.training.data.roles import column_uses
+from breakeven.training.data.roles import column_uses, note_on
 
 
 def choose_features(dataset: Dataset) -> tuple[Schema, list[ColumnUse]]:
@@ -17,7 +17,7 @@ def choose_features(dataset: Dataset) -> tuple[Schema, list[ColumnUse]]:
     features, columns = [], []
     for column in table.frame.iter_columns():
         kind, use = table.kinds[column.name], uses.get(column.name)
-        if use is None and named and column.name not in named:
+        if use is None and named and column.name not in named and column.name not in table.derived:
             use = "not named"
         elif use is None and column.name in table.index - named:
             use = "left out: the pandas index"
@@ -29,7 +29,7 @@ def choose_features(dataset: Dataset) -> tuple[Schema, list[ColumnUse]]:
             features.append(Feature(column.name, "category" if levels else "number", levels))
         elif column.name in named:
             raise InputError(f"{option('feature', column.name)} cannot be one ({use})")
-        columns.append(ColumnUse(column.name, kind, use, table.notes.get(column.name)))
+        columns.append(ColumnUse(column.name, kind, use, note_on(table, column.name)))
     if not features:
         raise InputError("no column is left to learn from: " + "; ".join(f"{c.name} ({c.use})" for c in columns))
     identifier = None if spec.id is None else table.find(spec.id, option("id"))

@@ -51,7 +51,13 @@ def as_written(table: Table, cells: Source, categories: Mapping[str, Categories]
 
     The reader takes `?` for a gap and `10%` for a number, but the model may know either as a category.
     """
-    if not (names := [name for name, each in categories.items() if any(isinstance(v, str) for v in each.values)]):
+    if not (
+        names := [
+            name
+            for name, each in categories.items()
+            if name not in table.derived and any(isinstance(v, str) for v in each.values)
+        ]
+    ):
         return table
     frames = (Nesting.reaching(names).frame(chunk.frame, cells.origin) for chunk in cells.chunks)
     written = pl.concat(frame.rename(str.strip).select(names) for frame in frames)

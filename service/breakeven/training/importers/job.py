@@ -23,7 +23,7 @@ from breakeven.tables import Table
 from breakeven.tables.formats import open_source, path_of
 from breakeven.training.calibrate import at_prevalence, fit_calibration
 from breakeven.training.data.dataset import Dataset, read_dataset
-from breakeven.training.data.roles import column_uses
+from breakeven.training.data.roles import column_uses, note_on
 from breakeven.training.estimator import probe_rows
 from breakeven.training.export import Column, read_columns
 from breakeven.training.families.contract import Rows
@@ -100,7 +100,7 @@ class _Importer:
         kinds = table.kinds | {f.name: f.kind for f in features if table.kinds[f.name] != "boolean"}
         uses = self._uses | dict.fromkeys(self.names, "feature")
         columns = [
-            ColumnUse(name, kind, uses.get(name, "not an input"), table.notes.get(name)) for name, kind in kinds.items()
+            ColumnUse(name, kind, uses.get(name, "not an input"), note_on(table, name)) for name, kind in kinds.items()
         ]
         return Schema(tuple(features), None if id is None else table.find(id, option("id"))), columns
 

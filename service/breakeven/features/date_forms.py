@@ -1,0 +1,77 @@
+"""The usual spellings of a date, in a file and in a request alike."""
+
+import re
+
+_SHORT = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_LONG = "(?:january|february|march|april|june|july|august|september|october|november|december)"
+_TWO, _YEAR = "[0-9]{1,2}", "[0-9]{4}"
+_MONTHS = ((_SHORT, "%b"), (_LONG, "%B"))
+_YEARS = ((_YEAR, "%Y"), ("[0-9]{2}", "%y"))
+# Pairs of a pattern and its format. {0} and {1} stand for the day and the month, in an order still to be settled.
+_DAYS = [
+    *((f"{_YEAR}[{by}]{_TWO}[{by}]{_TWO}", f"%Y{by}%m{by}%d") for by in "-/."),
+    *((f"{_TWO}{by}{_TWO}{by}{year}", f"{{0}}{by}{{1}}{by}{y}") for by in "-/" for year, y in _YEARS),
+    (rf"{_TWO}\.{_TWO}\.{_YEAR}", "{0}.{1}.%Y"),
+    (r"[0-9]{2}\.[0-9]{2}\.[0-9]{2}", "{0}.{1}.%y"),
+    *(
+        (f"{_TWO}{by}{month}{by}{year}", f"%d{by}{m}{by}{y}")
+        for by in (" ", "-", "/", "")
+        for month, m in _MONTHS
+        for year, y in _YEARS
+    ),
+    *((f"{month} {_TWO}{by} {_YEAR}", f"{m} %d{by} %Y") for by in (",", "") for month, m in _MONTHS),
+]
+_CLOCKS = [(f"{_TWO}:[0-9]{{2}}", ":%M"), (rf"{_TWO}:[0-9]{{2}}:[0-9]{{2}}(?:\.[0-9]+)?", ":%M:%S%.f")]
+_ENDS = [("", "%H", ""), (" [ap]m", "%I", " %p"), (" utc", "%H", " UTC"), ("z", "%H", "Z")]
+_ENDS += [(f"{by}[+-][0-9]{{2}}(?::?[0-9]{{2}})?", "%H", f"{by}%#z") for by in ("", " ")]
+_TIMES = [("", "")] + [
+    (f"{by}{clock}{end}", f"{by}{hour}{rest}{suffix}")
+    for by in (" ", "T", ", ", ":")
+    for clock, rest in _CLOCKS
+    for end, hour, suffix in _ENDS
+]
+_ANY_DAY, _ANY_TIME = ("|".join(pattern for pattern, _ in forms) for forms in (_DAYS, _TIMES))
+DATE = f"(?i)^({_ANY_DAY})({_ANY_TIME})$"
+ORDERS = {"dmy": ("%d", "%m"), "mdy": ("%m", "%d")}
+
+_MONTH_NAMES = "january|february|march|april|may|june|july|august|september|october|november|december".split("|")  # noqa: SIM905
+_NUMBERS = {name[:length]: at for at, name in enumerate(_MONTH_NAMES, 1) for length in (3, None)} | {"sept": 9}
+_OWN_YEAR, _MONTH = "(?P<year>(?:19|20)[0-9]{2})", "(?P<month>0?[1-9]|1[0-2])"
+_NAME, _QUARTER, _BY = f"(?P<name>{'|'.join(_NUMBERS)})", "(?P<quarter>[1-4])", "[-/ ]?"
+_PERIODS = (
+    f"{_OWN_YEAR}[-/m]{_MONTH}",
+    f"{_MONTH}[-/]{_OWN_YEAR}",
+    f"{_NAME}{_BY}{_OWN_YEAR}",
+    f"{_OWN_YEAR}{_BY}{_NAME}",
+    f"{_OWN_YEAR}{_BY}q{_QUARTER}",
+    f"q{_QUARTER}{_BY}{_OWN_YEAR}",
+    f"{_QUARTER}q{_BY}{_OWN_YEAR}",
+    f"{_NAME}-?(?P<year>[0-9]{{2}})",
+)
+PERIOD = "(?i)^(?:" + re.sub(r"\?P<\w+>", "?:", "|".join(_PERIODS)) + ")$"
+
+
+def form_of(text: str) -> tuple[str, str] | None:
+    """The pattern and the format of a date that is written so."""
+    if (parts := re.match(DATE, text)) is None:
+        return None
+    (day, day_format), (time, time_format) = (
+        next(form for form in forms if re.fullmatch(form[0], part, re.IGNORECASE))
+        for forms, part in zip((_DAYS, _TIMES), parts.groups(), strict=True)
+    )
+    return f"(?i)^{day}{time}$", day_format + time_format
+
+
+def as_period(text: str) -> re.Match[str] | None:
+    """A month or a quarter, which stands for its first day."""
+    return next(filter(None, (re.fullmatch(form, text, re.I | re.ASCII) for form in _PERIODS)), None)
+
+
+def first_day(period: re.Match[str]) -> str:
+    parts = period.groupdict()
+    year = int(parts["year"])
+    if year < 100:
+        year += 1900 if year >= 50 else 2000
+    if "quarter" in parts:
+        return f"{year}-{3 * int(parts['quarter']) - 2:02}-01"
+    return f"{year}-{_NUMBERS[parts['name'].lower()] if 'name' in parts else int(parts['month']):02}-01"

@@ -1,0 +1,84 @@
+"""What a single submitted value means as a date: its seconds since 1970, in UTC if it names a time zone."""
+
+import math
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from datetime import UTC, date, datetime
+from typing import Any
+
+from breakeven.features.date_forms import ORDERS, as_period, first_day, form_of
+from breakeven.features.text import MISSING_NUMBER, PADDING, category_key
+from breakeven.features.values import Lookup
+
+_EPOCH, _ZONED_EPOCH = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
+# Python takes any character for the T, and so would read a time of day in 2026-01-31+02:00 or in Unix milliseconds.
+_ISO = re.compile(r"[0-9]{4}-?[0-9]{2}-?[0-9]{2}(?:[Tt ].+)?")
+_LONGEST, _SPELLINGS_REMEMBERED = 64, 4096
+_RULE = "must be a date such as 2026-01-31, a time such as 2026-01-31T09:30:00Z, or null when it is missing"
+
+
+def iso_seconds(text: str) -> float:
+    """Raises ValueError for any other spelling.
+
+    >>> iso_seconds("1970-01-02"), iso_seconds("1970-01-02T01:00+01:00")
+    (86400.0, 86400.0)
+    """
+    if not _ISO.fullmatch(text):
+        raise ValueError(_RULE)
+    return _seconds(datetime.fromisoformat(text.upper()))
+
+
+def is_iso_date(text: str) -> bool:
+    """With its hyphens, since 20260131 may be a code."""
+    with suppress(ValueError):
+        iso_seconds(text := text.strip())
+        return text[4] == text[7] == "-"
+    return False
+
+
+class Dates(Lookup):
+    """Seconds by any usual spelling. `order` settles 01/02/2026, and `missing` holds the keys of codes for no value."""
+
+    def __init__(self, order: str | None = None, missing: Collection[str] = ()) -> None:
+        self._order, self._missing = order, missing
+        super().__init__({None: math.nan})
+
+    def __missing__(self, value: Any) -> float:
+        if isinstance(value, date):
+            return _seconds(value if isinstance(value, datetime) else datetime(value.year, value.month, value.day))
+        if not isinstance(value, str | int | float) or len(text := str(value)) > _LONGEST:
+            raise ValueError(_RULE)
+        if self._missing and category_key(text) in self._missing:
+            return math.nan
+        try:
+            return iso_seconds(text)
+        except ValueError:
+            seconds = self._spelled(text.strip(PADDING) if isinstance(value, str) else category_key(text))
+        if isinstance(value, str) and len(self) < _SPELLINGS_REMEMBERED:
+            self[value] = seconds
+        return seconds
+
+    def codes(self) -> list[float]:
+        """Those that are dates themselves, such as 1900-01-01, which a column of typed dates can hold too."""
+        return [iso_seconds(key) for key in self._missing if is_iso_date(key)]
+
+    def _spelled(self, text: str) -> float:
+        """As a file may have it."""
+        if text.lower() in MISSING_NUMBER:
+            return math.nan
+        _, form = form_of(text) or (None, None)
+        if form and "{0}" in form and self._order is None:
+            raise ValueError(f"may have the day or the month first; it {_RULE}")
+        with suppress(ValueError):
+            if form is None:
+                return iso_seconds(first_day(period) if (period := as_period(text)) else text)
+            # The formats are Polars', which has its own signs for a fraction of a second and for an offset.
+            fraction = ".%f" if re.search(r":[0-9]{2}\.[0-9]", text) else ""
+            form = form.format(*ORDERS[self._order or "dmy"]).replace("%.f", fraction).replace("%#z", "%z")
+            return _seconds(datetime.strptime(text, form))
+        raise ValueError(_RULE)
+
+
+def _seconds(moment: datetime) -> float:
+    return (moment - (_EPOCH if moment.tzinfo is None else _ZONED_EPOCH)).total_seconds()

@@ -1,0 +1,220 @@
+"""Formulas compiled to one list of instructions, and the kernel that runs it on one row or on millions."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from breakeven.compiled import Floats, Ints, kernel
+from breakeven.features.formulas.syntax import Formula, Literal
+from breakeven.features.formulas.values import text_value
+
+_OPERATIONS = "load look-up if and or missing not + - * / ** < <= > >= == != min max days".split()  # noqa: SIM905
+_OPERATIONS += ["negative", "positive", "abs", "log", "sqrt", "hour", "weekday", "month"]
+_LOAD, _LOOK_UP, _IF, _AND, _OR, _MISSING, _NOT, _ADD, _SUBTRACT, _MULTIPLY, _DIVIDE, _POWER = range(12)
+_LESS, _AT_MOST, _MORE, _AT_LEAST, _EQUAL, _UNEQUAL, _MIN, _MAX, _DAYS = range(12, 21)
+_NEGATIVE, _POSITIVE, _ABS, _LOG, _SQRT, _HOUR, _WEEKDAY, _MONTH = range(21, 29)
+_DAY = 86_400
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    """Each instruction is an operation, the register that it writes, and three arguments.
+
+    `registers` start with the constants. A look-up's arguments are a register, then where its sorted keys start in
+    `tables` and how many there are; their results follow them, and then the result for any other key.
+    """
+
+    instructions: Ints
+    registers: Floats
+    tables: Floats
+    outputs: Ints
+
+    def run(self, values: Floats) -> Floats:
+        """From rows by the compiler's columns, rows by outputs."""
+        return self.run_flat(values.ravel(), len(values), values.shape[1], 1)
+
+    def run_flat(self, values: Floats, rows: int, row_step: int, column_step: int) -> Floats:
+        """`values` runs row by row or column by column, as the steps say."""
+        return _run(values, rows, row_step, column_step, self.instructions, self.registers, self.tables, self.outputs)
+
+
+def compile_formulas(formulas: Iterable[Formula], columns: Sequence[str]) -> Program:
+    """
+    >>> from breakeven.features.formulas.syntax import parse
+    >>> compile_formulas([parse("a / b"), parse("a > 1 or b > 1")], "ab").run(np.array([[3.0, 0.0]])).tolist()
+    [[nan, 1.0]]
+    """
+    compiler = Compiler(columns)
+    return compiler.program([compiler.formula(formula) for formula in formulas])
+
+
+class Compiler:
+    """Each method gives the register that will hold its result. What is asked for twice is computed once."""
+
+    def __init__(self, columns: Sequence[str]) -> None:
+        self._places = {name: place for place, name in enumerate(columns)}
+        self._named: dict[str, int] = {}
+        self._written: dict[tuple[int, ...], int] = {}
+        self._registers: list[float] = []
+        self._tables: list[float] = []
+
+    def column(self, name: str) -> int:
+        return self._named[name] if name in self._named else self._instruction(_LOAD, self._places[name])
+
+    def define(self, name: str, register: int) -> None:
+        self._named[name] = register
+
+    def formula(self, formula: Formula) -> int:
+        results: list[int] = []
+        for operation, operands, value in formula.steps:
+            registers = [results[at] for at in operands]
+            if operation == "column":
+                results.append(self.column(str(value)))
+            elif isinstance(value, tuple):
+                results.append(self.look_up(registers[0], dict.fromkeys(map(_as_compared, value), 1.0), 0.0))
+            elif value is not None:
+                results.append(self._register(text_value(value) if isinstance(value, str) else float(value)))
+            else:
+                if operation in ("==", "!="):
+                    steps = (formula.steps[at] for at in operands)
+                    registers = [
+                        self._register(_as_compared(step.value)) if type(step.value) is int else register
+                        for step, register in zip(steps, registers, strict=True)
+                    ]
+                results.append(self._instruction(_OPERATIONS.index(operation), *registers))
+        return results[-1]
+
+    def look_up(self, register: int, results: Mapping[float, float], otherwise: float) -> int:
+        start, keys = len(self._tables), sorted(results)
+        self._tables += [*keys, *map(results.__getitem__, keys), otherwise]
+        return self._instruction(_LOOK_UP, register, start, len(keys))
+
+    def without(self, register: int, codes: Iterable[float]) -> int:
+        """Missing where it is one of the codes."""
+        found = self.look_up(register, dict.fromkeys(codes, 1.0), 0.0)
+        return self._instruction(_IF, self._register(math.nan), found, register)
+
+    def program(self, outputs: Sequence[int]) -> Program:
+        instructions = [(operation, target, *others) for (operation, *others), target in self._written.items()]
+        return Program(
+            np.array(instructions, np.int64).reshape(-1, 5),
+            np.array(self._registers, np.float64),
+            np.array(self._tables, np.float64),
+            np.array(outputs, np.int64),
+        )
+
+    def _instruction(self, operation: int, *arguments: int) -> int:
+        # An operation on one value gets it twice, so that the kernel can test both for a missing value.
+        key = (operation, *arguments, *arguments[:1] * (3 - len(arguments)))
+        if key not in self._written:
+            self._written[key] = self._register(math.nan)
+        return self._written[key]
+
+    def _register(self, start: float) -> int:
+        self._registers.append(start)
+        return len(self._registers) - 1
+
+
+def _as_compared(literal: Literal) -> float:
+    """A whole number too long for a float, such as a card's, can equal only text."""
+    return literal if isinstance(literal, float) else text_value(literal)
+
+
+@kernel
+def _run(
+    values: Floats,
+    rows: int,
+    row_step: int,
+    column_step: int,
+    instructions: Ints,
+    constants: Floats,
+    tables: Floats,
+    outputs: Ints,
+) -> Floats:
+    results, registers = np.empty((rows, len(outputs))), constants.copy()
+    for row in range(rows):
+        for at in range(len(instructions)):
+            operation, first, second = instructions[at, 0], instructions[at, 2], instructions[at, 3]
+            if operation == _LOAD:
+                result = values[np.uint64(row * row_step + first * column_step)]
+            elif operation == _LOOK_UP:
+                result = key = registers[np.uint64(first)]
+                if not math.isnan(key):
+                    count, low = instructions[at, 4], second
+                    high = low + count
+                    while low < high:
+                        middle = (low + high) >> 1
+                        low, high = (middle + 1, high) if tables[np.uint64(middle)] < key else (low, middle)
+                    result = tables[low + count if low < second + count and tables[low] == key else second + 2 * count]
+            else:
+                third = registers[np.uint64(instructions[at, 4])]
+                result = _apply(operation, registers[np.uint64(first)], registers[np.uint64(second)], third)
+            registers[np.uint64(instructions[at, 1])] = result
+        for output in range(len(outputs)):
+            results[row, output] = registers[np.uint64(outputs[output])]
+    return results
+
+
+@kernel
+def _apply(operation: int, a: float, b: float, c: float) -> float:
+    """Only these first four can make something of a missing value."""
+    if operation == _IF:
+        return b if math.isnan(b) else a if b else c
+    if operation == _MISSING:
+        return 1.0 if math.isnan(a) else 0.0
+    if operation == _AND and (a == 0 or b == 0):
+        return 0.0
+    if operation == _OR and (abs(a) > 0 or abs(b) > 0):
+        return 1.0
+    if math.isnan(a) or math.isnan(b):
+        return math.nan
+    if operation in (_AND, _OR):
+        return 1.0 if operation == _AND else 0.0
+    if operation == _NOT:
+        return 0.0 if a else 1.0
+    if _LESS <= operation <= _UNEQUAL:
+        return 1.0 if (a < b, a <= b, a > b, a >= b, a == b, a != b)[operation - _LESS] else 0.0
+    result = _number(operation, a, b)
+    return result if math.isfinite(result) else math.nan
+
+
+@kernel
+def _number(operation: int, a: float, b: float) -> float:
+    if operation <= _DIVIDE:
+        return (
+            a + b
+            if operation == _ADD
+            else a - b
+            if operation == _SUBTRACT
+            else a * b
+            if operation == _MULTIPLY
+            else a / b
+        )
+    if operation == _POWER:
+        return math.pow(a, b)
+    if operation <= _MAX:
+        return min(a, b) if operation == _MIN else max(a, b)
+    if operation == _DAYS:
+        return (b - a) / _DAY
+    if operation <= _ABS:
+        return -a if operation == _NEGATIVE else abs(a) if operation == _ABS else a
+    if operation <= _SQRT:
+        return math.log(a) if operation == _LOG else math.sqrt(a)
+    day, second = divmod(math.floor(a), _DAY)
+    if operation == _HOUR:
+        return second // 3600
+    # The first of January 1970 was a Thursday.
+    return (day + 3) % 7 + 1 if operation == _WEEKDAY else _month(day)
+
+
+@kernel
+def _month(day: int) -> int:
+    """Counted from 1 March of the year 0, so that a leap day ends its year, its four years and its 400."""
+    day = (day + 719_468) % 146_097
+    day -= 36_524 * min(day // 36_524, 3)
+    day %= 1461
+    day -= 365 * min(day // 365, 3)
+    # From March on, each five months have 153 days.
+    return ((5 * day + 2) // 153 + 2) % 12 + 1

@@ -1,0 +1,248 @@
+"""From a formula's text to its steps. Python's parser reads it, and only what is listed here is taken."""
+
+import ast
+import re
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from keyword import iskeyword
+from typing import NamedTuple
+
+from breakeven.errors import InputError
+from breakeven.features.formulas.values import EXACT
+
+# A list of ten thousand emails fits.
+LONGEST, MOST_STEPS = 1_000_000, 2000
+LARGEST = 1e100
+LISTED_VALUES_SHOWN = 10
+
+# By the number of operands; min and max take two or more.
+FUNCTIONS = dict.fromkeys(("abs", "log", "sqrt", "missing", "hour", "weekday", "month"), 1)
+FUNCTIONS |= dict.fromkeys(("days", "min", "max"), 2)
+
+_OPERATORS: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
+_OPERATORS |= {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
+_OPERATORS |= {ast.And: "and", ast.Or: "or", ast.Not: "not", ast.USub: "negative", ast.UAdd: "positive"}
+_NOT_NAMES = ("nan", "inf", "infinity")
+_QUOTED = rb""""(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?|`[^`]++`"""
+_MARKS = re.compile(_QUOTED + rb"|[\r\n\f#\0]", re.DOTALL)
+# What people write by habit from SQL, C or a spreadsheet.
+_HABITS = {
+    rb"(?<![<>=!])=(?!=)|<>": "write == for equal and != for unequal",
+    rb"&|\||!(?!=)|\b(?:AND|OR|NOT|IN)\b": "write and, or, not and in as words in lower case",
+    rb"\^": "write ** for a power",
+    rb"\b(?:is|IS|None|NULL)\b": "write missing(COLUMN) to ask whether a value is missing",
+    rb"[0-9] *%": "write a share as a number, such as 0.05",
+    rb"\b0[0-9]": 'quote a code that starts with 0, as in "00501"',
+}
+_LANGUAGE = (
+    "a formula holds numbers, quoted text, columns (backticks quote a name), + - * / **, comparisons, "
+    f"and, or, not, in [...], A if C else B, and the functions {', '.join(FUNCTIONS)}"
+)
+
+Literal = float | str | bool
+
+
+class Step(NamedTuple):
+    """An operation on the results of earlier steps.
+
+    `value` is the name of a `column`, the value of a `literal`, or the literals of an `in`.
+    """
+
+    operation: str
+    operands: tuple[int, ...] = ()
+    value: Literal | tuple[Literal, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Formula:
+    """The last step gives the result. `spans` say where each stands in the text's UTF-8 bytes."""
+
+    steps: tuple[Step, ...]
+    text: str = field(compare=False)
+    spans: tuple[slice, ...] = field(compare=False)
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(str(step.value) for step in self.steps if step.operation == "column"))
+
+    def rewritten(self, change: Callable[[Step], str | None]) -> str:
+        """The text with what `change` gives in place of some columns and lists."""
+        source, end, parts = self.text.encode(), 0, []
+        for span, step in sorted(zip(self.spans, self.steps, strict=True), key=lambda pair: pair[0].start):
+            if (new := change(step)) is not None:
+                parts += [source[end : span.start].decode(), new]
+                end = span.stop
+        return "".join(parts) + source[end:].decode()
+
+    def shortened(self) -> str:
+        """For readers. A long list may be of customers, and is only counted."""
+        return self.rewritten(
+            lambda step: (
+                f"[{len(step.value):,} values]"
+                if isinstance(step.value, tuple) and len(step.value) > LISTED_VALUES_SHOWN
+                else None
+            )
+        )
+
+
+def quoted(name: str) -> str:
+    """A column's name as a formula must spell it."""
+    plain = name.isascii() and name.isidentifier() and not iskeyword(name) and name.lower() not in _NOT_NAMES
+    return name if plain else f"`{name}`"
+
+
+def fault(asker: str, text: str, at: int, rule: str) -> InputError:
+    """`at` is a place in the text's bytes."""
+    place = len(text.encode(errors="replace")[:at].decode(errors="ignore"))
+    near = " ".join(text[place : place + 40].split())
+    where = f"character {place + 1:,} ({near}{'...' * (len(text) > place + 40)})" if near else "its end"
+    return InputError(f"{asker}, at {where}: {rule}")
+
+
+def parse(text: str, asker: str = "a formula") -> Formula:
+    """`asker` names the option or rule in an error.
+
+    >>> [step.operation for step in parse("18 <= `age` < 25").steps]
+    ['literal', 'column', 'literal', '<=', '<', 'and']
+    """
+    if len(text) > LONGEST:
+        raise InputError(f"{asker} is longer than {LONGEST:,} characters")
+    return _Parser(text.strip().encode(errors="replace").decode(), asker).formula()
+
+
+class _Parser:
+    def __init__(self, text: str, asker: str) -> None:
+        self._text, self._bytes, self._asker = text, text.encode(), asker
+        self._steps: list[Step] = []
+        self._spans: list[slice] = []
+
+    def formula(self) -> Formula:
+        """Without recursion, since a long sum is as deep as it is long."""
+        results: dict[ast.expr, int] = {}
+        pending = [self._tree()]
+        while pending:
+            operands = self._operands(node := pending[-1])
+            if operands and operands[0] not in results:
+                pending += reversed(operands)
+            else:
+                results[pending.pop()] = self._step(node, [results[operand] for operand in operands])
+            if len(self._steps) + len(pending) > MOST_STEPS:
+                raise self._too_long()
+        return Formula(tuple(self._steps), self._text, tuple(self._spans))
+
+    def _tree(self) -> ast.expr:
+        source = _MARKS.sub(self._as_python, self._bytes)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return ast.parse(source.decode(), mode="eval").body
+        except (RecursionError, MemoryError):
+            raise self._too_long() from None
+        except SyntaxError as error:
+            at = len(source.decode()[: error.offset - 1].encode()) if error.offset else len(source)
+            raise self._foreign(at, slice(None), f"this cannot be read ({(error.msg or '').split('. ')[0]})") from None
+
+    def _as_python(self, mark: re.Match[bytes]) -> bytes:
+        """One line of the same length, so that places hold."""
+        if mark[0] == b"#" or b"\0" in mark[0]:
+            raise fault(self._asker, self._text, mark.start(), _LANGUAGE)
+        return b"_" * len(mark[0]) if mark[0].startswith(b"`") else re.sub(rb"[\r\n\f]", b" ", mark[0])
+
+    def _operands(self, node: ast.expr) -> Sequence[ast.expr]:
+        match node:
+            case ast.Name() | ast.Constant():
+                return ()
+            case ast.UnaryOp() if type(node.op) in _OPERATORS:
+                return [node.operand]
+            case ast.BinOp() if type(node.op) in _OPERATORS:
+                return [node.left, node.right]
+            case ast.BoolOp():
+                return node.values
+            case ast.IfExp():
+                return [node.body, node.test, node.orelse]
+            case ast.Compare(ops=[ast.In() | ast.NotIn()], comparators=[listed]):
+                if not isinstance(listed, ast.List | ast.Tuple | ast.Set):
+                    raise self._fault(listed, 'in takes a list of numbers or quoted texts, such as ["DE", "FR"]')
+                return [node.left]
+            case ast.Compare() if all(type(each) in _OPERATORS for each in node.ops):
+                return [node.left, *node.comparators]
+            case ast.Call(func=ast.Name(id=name), keywords=[]) if name in FUNCTIONS:
+                more = name in ("min", "max")
+                if len(node.args) < FUNCTIONS[name] or (len(node.args) > FUNCTIONS[name] and not more):
+                    count = "one value" if FUNCTIONS[name] == 1 else "two values" + " or more" * more
+                    raise self._fault(node, f"{name} takes {count}")
+                return node.args
+        raise self._foreign(node.col_offset, _span(node), "this is not part of the language")
+
+    def _step(self, node: ast.expr, operands: list[int]) -> int:
+        match node:
+            case ast.Name():
+                return self._add(node, Step("column", value=self._name(node)))
+            case ast.Constant():
+                return self._add(node, Step("literal", value=self._literal(node)))
+            case ast.UnaryOp():
+                return self._add(node, Step(_OPERATORS[type(node.op)], (operands[0],)))
+            case ast.BinOp() | ast.BoolOp():
+                return self._folded(node, _OPERATORS[type(node.op)], operands)
+            case ast.Compare(ops=[ast.In() | ast.NotIn()], comparators=[ast.List() | ast.Tuple() | ast.Set() as items]):
+                found = self._add(items, Step("in", (operands[0],), tuple(map(self._literal, items.elts))))
+                return found if isinstance(node.ops[0], ast.In) else self._add(node, Step("not", (found,)))
+            case ast.Compare():
+                return self._folded(node, "and", list(self._comparisons(node, operands)))
+            case ast.Call(func=ast.Name(id=name)):
+                many = len(operands) > 1
+                return self._folded(node, name, operands) if many else self._add(node, Step(name, (operands[0],)))
+        return self._add(node, Step("if", tuple(operands)))
+
+    def _comparisons(self, node: ast.Compare, operands: list[int]) -> Iterator[int]:
+        for at, operator in enumerate(node.ops):
+            yield self._add(node, Step(_OPERATORS[type(operator)], (operands[at], operands[at + 1])))
+
+    def _folded(self, node: ast.expr, operation: str, operands: list[int]) -> int:
+        result, *others = operands
+        for other in others:
+            result = self._add(node, Step(operation, (result, other)))
+        return result
+
+    def _add(self, node: ast.expr, step: Step) -> int:
+        self._steps.append(step)
+        self._spans.append(_span(node))
+        return len(self._steps) - 1
+
+    def _name(self, node: ast.Name) -> str:
+        # As it was typed: Python's parser respells some letters, such as the micro sign.
+        name = self._bytes[_span(node)].decode()
+        if name.lower() in _NOT_NAMES:
+            raise self._fault(node, "a number must be finite; if this is a column, put its name in backticks")
+        return name[1:-1] if name[0] == name[-1] == "`" else name
+
+    def _literal(self, node: ast.expr) -> Literal:
+        match node:
+            case ast.Constant(value=str() | bool() as value):
+                if value == "":
+                    raise self._fault(node, "empty text is a missing value; write missing(COLUMN)")
+                return value
+            case ast.Constant(value=int() | float() as number):
+                if not abs(number) <= LARGEST:
+                    raise self._fault(node, f"a number may be at most {LARGEST:g}")
+                # A card's number keeps all its digits.
+                return number if abs(number) >= EXACT else float(number)
+            case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float()) as positive):
+                return -float(self._literal(positive))
+        raise self._foreign(node.col_offset, _span(node), "this must be a number or quoted text")
+
+    def _foreign(self, at: int, span: slice, what: str) -> InputError:
+        bare = re.sub(_QUOTED, b"_", self._bytes[span], flags=re.DOTALL)
+        advice = next((advice for habit, advice in _HABITS.items() if re.search(habit, bare)), _LANGUAGE)
+        return fault(self._asker, self._text, at, f"{what}; {advice}")
+
+    def _fault(self, node: ast.expr, rule: str) -> InputError:
+        return fault(self._asker, self._text, node.col_offset, rule)
+
+    def _too_long(self) -> InputError:
+        return InputError(f"{self._asker} has too many parts: at most {MOST_STEPS:,}, of which a list is one")
+
+
+def _span(node: ast.expr) -> slice:
+    return slice(node.col_offset, node.end_col_offset)

@@ -1,0 +1,158 @@
+"""Formulas on a table: its derived columns, the rows to keep, and what a version must know of the columns they read."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from breakeven.compiled import Floats, Ints
+from breakeven.errors import InputError, option
+from breakeven.features.encoder import Encoder
+from breakeven.features.formulas.checking import Finder, read_condition, read_formula
+from breakeven.features.formulas.program import compile_formulas
+from breakeven.features.formulas.syntax import Formula, parse
+from breakeven.features.formulas.values import text_value
+from breakeven.features.frames import encode_frame
+from breakeven.features.schema import MOST_LEVELS_LISTED, ColumnKind, Schema, Variable
+from breakeven.features.text import MISSING, fold
+from breakeven.options.spec import Spec
+from breakeven.tables import Table
+from breakeven.tables.numbers import narrowed
+
+MOST_DERIVED = 200
+
+_DEFINITION = re.compile(r"\s*+(?:`([^`]+)`|([^`=<>!]+))\s*=(?!=)(.+)", re.DOTALL)
+# An example must be no one customer's value.
+_FEWEST_WITH_THE_EXAMPLE = 10
+
+
+def definitions(spec: Spec) -> list[tuple[str, str]]:
+    """Each derived column's name and formula."""
+    if len(spec.derive) > MOST_DERIVED:
+        raise InputError(f"{option('derive')} can add at most {MOST_DERIVED} columns")
+    found = []
+    for given in spec.derive:
+        if not (match := _DEFINITION.fullmatch(str(given))) or not (name := (match[1] or match[2]).strip()):
+            raise InputError(
+                f'{option("derive", str(given)[:60])} must be NAME = FORMULA, as in "ratio = debt / income"'
+            )
+        found.append((name, match[3]))
+    return found
+
+
+def with_derived(table: Table, spec: Spec) -> Table:
+    """Each may read those before it. A condition is a number, 1 or 0."""
+    for name, given in definitions(spec):
+        asker = option("derive", name)
+        if fold(name) in map(fold, table.frame.columns):
+            raise InputError(f"{asker}: there is already a column of that name; choose another")
+        formula, kind = read_formula(given, asker, predictors(table, spec), ["number", "boolean", "category"])
+        if not formula.columns:
+            raise InputError(f"{asker} reads no column, so it is the same for every row")
+        numbers = narrowed(pl.Series(name, evaluate(table, formula)).fill_nan(None))
+        if kind == "category":
+            table = table.with_derived(_as_text(numbers.cast(pl.Float64), table, formula), "category", formula.text)
+        elif fold(name) in map(fold, spec.reading.categorical):
+            table = table.with_derived(numbers.cast(pl.String), "category", formula.text)
+        else:
+            table = table.with_derived(numbers, "number", formula.text)
+    return table
+
+
+def like_training(table: Table, spec: Spec, trained: Spec) -> Spec:
+    """With each formula of `trained` whose columns are here. An export of the log has only those of requests."""
+    present, derive = set(map(fold, table.frame.columns)), []
+
+    def can_read(formula: str) -> bool:
+        return present.issuperset(map(fold, parse(formula).columns))
+
+    for given, (name, formula) in zip(trained.derive, definitions(trained), strict=True):
+        if fold(name) not in present and can_read(formula):
+            derive.append(given)
+            present.add(fold(name))
+    return replace(
+        spec, derive=tuple(derive), where=trained.where if trained.where and can_read(trained.where) else None
+    )
+
+
+def predictors(table: Table, spec: Spec) -> Finder:
+    """Finds the columns that a decision may rest on."""
+
+    def find(name: str, asker: str) -> tuple[str, ColumnKind]:
+        column, kind = table.variable(name, asker)
+        if fold(column) == fold(spec.target):
+            raise InputError(f"{asker} uses the target {column}, which is not known when the decision is made")
+        return column, kind
+
+    return find
+
+
+def population(table: Table, spec: Spec) -> tuple[Ints, dict[str, int]]:
+    """The rows for which `where` is true, and how many others there are, by reason."""
+    if spec.where is None:
+        return np.arange(len(table.frame)), {}
+    condition = read_condition(spec.where, option("where"), table.variable)
+    results, text = evaluate(table, condition), condition.shortened()
+    if not len(rows := np.flatnonzero(np.abs(results) > 0)):
+        raise InputError(f"{option('where')} is true of no row: {text}")
+    others = {f"where {text} is false": results == 0, f"where {text} meets a missing value": np.isnan(results)}
+    return rows, {reason: int(own.sum()) for reason, own in others.items() if own.any()}
+
+
+def evaluate(table: Table, formula: Formula) -> Floats:
+    return compile_formulas([formula], formula.columns).run(values_of(table, formula.columns))[:, 0]
+
+
+def values_of(table: Table, names: Sequence[str]) -> Floats:
+    """Columns side by side, read just as a request's fields are."""
+    if not names:
+        return np.empty((len(table.frame), 0))
+    schema = Schema((), variables=tuple(_variable(table, name) for name in names))
+    with table.naming_lines():
+        return encode_frame(Encoder(schema, names), table.frame.select(table.frame[name] for name in names)).values
+
+
+def with_variables(schema: Schema, table: Table, policy_columns: Iterable[str]) -> Schema:
+    """With all that its derived features and the policy read, beside the variables that it has."""
+    read = {*policy_columns, *(name for name in schema.names if name in table.derived)}
+    for name, formula in reversed(table.derived.items()):
+        read.update(parse(formula).columns if name in read else ())
+    known = {variable.name: variable for variable in schema.variables}
+    variables = [
+        known.get(name)
+        or replace(_variable(table, name), formula=table.derived.get(name), example=_example(table, name))
+        for name in table.frame.columns
+        if name in read or name in known
+    ]
+    fields = {*schema.names, *read}
+    codes = (*schema.missing_codes, *(code for code in table.missing_codes if code.column in fields))
+    return replace(schema, variables=tuple(variables), missing_codes=tuple(dict.fromkeys(codes)))
+
+
+def _variable(table: Table, name: str) -> Variable:
+    column, kind = table.variable(name, "a formula")
+    cells = table.frame[column]
+    words = cells.filter(cells.str.to_lowercase().is_in(list(MISSING))).unique() if cells.dtype == pl.String else ()
+    return Variable(name, kind, levels=tuple(sorted(words)), date_order=table.date_orders.get(column))
+
+
+def _example(table: Table, name: str) -> float | str | None:
+    cells, kind = table.frame[name].drop_nulls(), table.variable(name, "a formula")[1]
+    if cells.is_empty():
+        return None
+    if kind in ("number", "date"):
+        middle = cells.sort()[len(cells) // 2]
+        return float(middle) if kind == "number" else f"{middle:%Y-%m-%d}T12:00:00"
+    commonest = cells.mode().sort()[0]
+    shared = cells.n_unique() <= MOST_LEVELS_LISTED and (cells == commonest).sum() >= _FEWEST_WITH_THE_EXAMPLE
+    return str(commonest).lower() if kind == "boolean" else str(commonest) if shared else "example"
+
+
+def _as_text(values: pl.Series, table: Table, formula: Formula) -> pl.Series:
+    """Text comes out of a formula only as it went in: as a literal, or as a column's value."""
+    columns = (table.frame[name] for name in formula.columns if table.variable(name, "a formula")[1] == "category")
+    texts = [str(text) for column in columns for text in column.drop_nulls().unique().sort()]
+    texts += [step.value for step in formula.steps if step.operation == "literal" and isinstance(step.value, str)]
+    return values.replace_strict({text_value(text): text for text in texts}, default=None, return_dtype=pl.String)
