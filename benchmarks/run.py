@@ -25,6 +25,7 @@ PARTS = {
     "serving": "HTTP",
     "frameworks": "Model servers",
     "options": "Settings",
+    "rules": "Derived features and rules",
     "logs": "The decision log",
     "trees": "Trees",
     "neighbours": "Nearest neighbours",

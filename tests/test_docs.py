@@ -29,8 +29,11 @@ def test_the_card_fraud_page_runs_as_written(tmp_path):
                 os.killpg(shell.pid, signal.SIGKILL)
     text = output.read_text()
     assert status == 0, text
-    assert "frauds is 0.0144" in text
-    assert re.findall(r'"action":"(\w+)"', text) == ["approve", "review", "decline"]
+    assert re.findall(r'"action":"(\w+)","rule":"?(\w+)', text) == [
+        ("approve", "null"),
+        ("review", "null"),
+        ("decline", "gift_cards_abroad"),
+    ]
     assert "cards version 2 is live" in text
 
 

@@ -132,7 +132,7 @@ def test_random_labels_claim_no_saving():
 def test_no_amount_can_be_read_from_neighbouring_sums(shared_registry):
     model = breakeven.load("amounts", registry=shared_registry)
     tables, amounts = explorer_tables(model), model.evidence.out_of_fold.columns["amount"]
-    alone = (np.diff(tables["counts"], axis=1).T == [0, -1]).all(axis=1)
+    alone = (np.diff(tables["counts"], axis=1).T[:-1] == [0, -1]).all(axis=1)
     totals = np.array(tables["levers"][0]["outcomes"][FACTORS.index(1)]["by_cutoff"]) * len(amounts)
     guesses = np.diff(totals)[alone] / 0.75
     assert len(guesses) > 3

@@ -70,7 +70,8 @@ def _derived_from_the_audited(dataset: Dataset, schema: Schema) -> Iterator[str]
 
 def _costs_as_features(dataset: Dataset, schema: Schema) -> Iterator[str]:
     table, spec = dataset.train.table, dataset.spec
-    withheld = [table.find(name, "--ignore") for name in (*spec.ignore, *spec.audit)]
+    named = (table.find(name, "--ignore") for name in (*spec.ignore, *spec.audit))
+    withheld = [name for name in named if name not in Derivation(schema, ()).fields]
     for name in (name for name in dataset.policy.costs.columns if name in schema.names and withheld):
         numbers = [other for other in withheld if table.kinds[other] == "number"]
         ties = table.frame.select(pl.corr(name, other, method="spearman").abs().alias(other) for other in numbers)
