@@ -13,7 +13,7 @@ from breakeven.features.values import Lookup
 
 _EPOCH, _ZONED_EPOCH = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
 # Python takes any character for the T, and so would read a time of day in 2026-01-31+02:00 or in Unix milliseconds.
-_ISO = re.compile(r"[0-9]{4}-?[0-9]{2}-?[0-9]{2}(?:[Tt ].+)?")
+_ISO = re.compile(r"[0-9]{4}-?[0-9]{2}-?[0-9]{2}(?:[Tt ].{1,40})?")
 _LONGEST, _SPELLINGS_REMEMBERED = 64, 4096
 _RULE = "must be a date such as 2026-01-31, a time such as 2026-01-31T09:30:00Z, or null when it is missing"
 
@@ -45,16 +45,18 @@ class Dates(Lookup):
         super().__init__({None: math.nan})
 
     def __missing__(self, value: Any) -> float:
+        if type(value) is str and not self._missing:
+            try:
+                return iso_seconds(value)
+            except ValueError:
+                pass
         if isinstance(value, date):
             return _seconds(value if isinstance(value, datetime) else datetime(value.year, value.month, value.day))
         if not isinstance(value, str | int | float) or len(text := str(value)) > _LONGEST:
             raise ValueError(_RULE)
         if self._missing and category_key(text) in self._missing:
             return math.nan
-        try:
-            return iso_seconds(text)
-        except ValueError:
-            seconds = self._spelled(text.strip(PADDING) if isinstance(value, str) else category_key(text))
+        seconds = self._spelled(text.strip(PADDING) if isinstance(value, str) else category_key(text))
         if isinstance(value, str) and len(self) < _SPELLINGS_REMEMBERED:
             self[value] = seconds
         return seconds
@@ -67,17 +69,19 @@ class Dates(Lookup):
         """As a file may have it."""
         if text.lower() in MISSING_NUMBER:
             return math.nan
-        _, form = form_of(text) or (None, None)
-        if form and "{0}" in form and self._order is None:
-            raise ValueError(f"may have the day or the month first; it {_RULE}")
         with suppress(ValueError):
-            if form is None:
-                return iso_seconds(first_day(period) if (period := as_period(text)) else text)
-            # The formats are Polars', which has its own signs for a fraction of a second and for an offset.
-            fraction = ".%f" if re.search(r":[0-9]{2}\.[0-9]", text) else ""
-            form = form.format(*ORDERS[self._order or "dmy"]).replace("%.f", fraction).replace("%#z", "%z")
+            return iso_seconds(first_day(period) if (period := as_period(text)) else text)
+        if (found := form_of(text)) is None:
+            raise ValueError(_RULE)
+        if "{0}" in (form := found[1]) and self._order is None:
+            raise ValueError(f"may have the day or the month first; it {_RULE}")
+        # The formats are Polars', which has its own signs for a fraction of a second and for an offset.
+        fraction = ".%f" if re.search(r":[0-9]{2}\.[0-9]", text) else ""
+        form = form.format(*ORDERS[self._order or "dmy"]).replace("%.f", fraction).replace("%#z", "%z")
+        try:
             return _seconds(datetime.strptime(text, form))
-        raise ValueError(_RULE)
+        except ValueError:
+            raise ValueError(_RULE) from None
 
 
 def _seconds(moment: datetime) -> float:

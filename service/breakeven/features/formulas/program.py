@@ -10,12 +10,13 @@ from breakeven.compiled import Floats, Ints, kernel
 from breakeven.features.formulas.syntax import Formula, Literal
 from breakeven.features.formulas.values import text_value
 
-_OPERATIONS = "load look-up if and or missing not + - * / ** < <= > >= == != min max days".split()  # noqa: SIM905
-_OPERATIONS += ["negative", "positive", "abs", "log", "sqrt", "hour", "weekday", "month"]
-_LOAD, _LOOK_UP, _IF, _AND, _OR, _MISSING, _NOT, _ADD, _SUBTRACT, _MULTIPLY, _DIVIDE, _POWER = range(12)
-_LESS, _AT_MOST, _MORE, _AT_LEAST, _EQUAL, _UNEQUAL, _MIN, _MAX, _DAYS = range(12, 21)
-_NEGATIVE, _POSITIVE, _ABS, _LOG, _SQRT, _HOUR, _WEEKDAY, _MONTH = range(21, 29)
-_DAY = 86_400
+_OPERATIONS = ["load", "look-up", "if", "and", "or", "missing", "not", "+", "-", "*", "/"]
+_LOAD, _LOOK_UP, _IF, _AND, _OR, _MISSING, _NOT, _ADD, _SUBTRACT, _MULTIPLY, _DIVIDE = range(11)
+_OPERATIONS += ["<", "==", "<=", ">", "!=", ">="]
+_LESS, _AT_LEAST = 11, 16
+_OPERATIONS += ["min", "max", "negative", "positive", "abs", "log", "sqrt", "**", "days", "hour", "weekday", "month"]
+_MIN, _MAX, _NEGATIVE, _POSITIVE, _ABS, _LOG, _SQRT, _POWER, _DAYS, _HOUR, _WEEKDAY, _MONTH = range(17, 29)
+_DAY, _BLOCK = 86_400, 128
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,75 +134,90 @@ def _run(
     tables: Floats,
     outputs: Ints,
 ) -> Floats:
-    results, registers = np.empty((rows, len(outputs))), constants.copy()
-    for row in range(rows):
+    """Instruction by instruction on a block of rows, so that each loop is one operation on values in the cache."""
+    block = max(min(rows, _BLOCK), 1)
+    results, registers = np.empty((rows, len(outputs))), np.repeat(constants, block).reshape(-1, block)
+    for start in range(0, rows, block):
+        count = min(block, rows - start)
         for at in range(len(instructions)):
-            operation, first, second = instructions[at, 0], instructions[at, 2], instructions[at, 3]
+            operation, out = instructions[at, 0], np.uint64(instructions[at, 1])
+            a, b, c = np.uint64(instructions[at, 2]), np.uint64(instructions[at, 3]), np.uint64(instructions[at, 4])
             if operation == _LOAD:
-                result = values[np.uint64(row * row_step + first * column_step)]
+                for row in range(count):
+                    registers[out, row] = values[np.uint64((start + row) * row_step + np.int64(a) * column_step)]
             elif operation == _LOOK_UP:
-                result = key = registers[np.uint64(first)]
-                if not math.isnan(key):
-                    count, low = instructions[at, 4], second
-                    high = low + count
-                    while low < high:
-                        middle = (low + high) >> 1
-                        low, high = (middle + 1, high) if tables[np.uint64(middle)] < key else (low, middle)
-                    result = tables[low + count if low < second + count and tables[low] == key else second + 2 * count]
+                for row in range(count):
+                    registers[out, row] = _look_up(registers[a, row], tables, np.int64(b), np.int64(c))
+            elif operation <= _NOT:
+                for row in range(count):
+                    registers[out, row] = _logic(operation, registers[a, row], registers[b, row], registers[c, row])
+            elif operation <= _DIVIDE:
+                for row in range(count):
+                    registers[out, row] = _arithmetic(operation, registers[a, row], registers[b, row])
+            elif operation <= _AT_LEAST:
+                for row in range(count):
+                    registers[out, row] = _comparison(operation, registers[a, row], registers[b, row])
             else:
-                third = registers[np.uint64(instructions[at, 4])]
-                result = _apply(operation, registers[np.uint64(first)], registers[np.uint64(second)], third)
-            registers[np.uint64(instructions[at, 1])] = result
-        for output in range(len(outputs)):
-            results[row, output] = registers[np.uint64(outputs[output])]
+                for row in range(count):
+                    registers[out, row] = _function(operation, registers[a, row], registers[b, row])
+        for row in range(count):
+            for output in range(len(outputs)):
+                results[start + row, output] = registers[np.uint64(outputs[output]), row]
     return results
 
 
 @kernel
-def _apply(operation: int, a: float, b: float, c: float) -> float:
-    """Only these first four can make something of a missing value."""
-    if operation == _IF:
-        return b if math.isnan(b) else a if b else c
-    if operation == _MISSING:
-        return 1.0 if math.isnan(a) else 0.0
-    if operation == _AND and (a == 0 or b == 0):
-        return 0.0
-    if operation == _OR and (abs(a) > 0 or abs(b) > 0):
-        return 1.0
-    if math.isnan(a) or math.isnan(b):
-        return math.nan
-    if operation in (_AND, _OR):
-        return 1.0 if operation == _AND else 0.0
-    if operation == _NOT:
-        return 0.0 if a else 1.0
-    if _LESS <= operation <= _UNEQUAL:
-        return 1.0 if (a < b, a <= b, a > b, a >= b, a == b, a != b)[operation - _LESS] else 0.0
-    result = _number(operation, a, b)
-    return result if math.isfinite(result) else math.nan
+def _look_up(key: float, tables: Floats, start: int, count: int) -> float:
+    low, high = start, start + count
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if tables[np.uint64(middle)] < key else (low, middle)
+    found = low < start + count and tables[low] == key
+    return key if math.isnan(key) else float(tables[low + count if found else start + 2 * count])
 
 
 @kernel
-def _number(operation: int, a: float, b: float) -> float:
-    if operation <= _DIVIDE:
-        return (
-            a + b
-            if operation == _ADD
-            else a - b
-            if operation == _SUBTRACT
-            else a * b
-            if operation == _MULTIPLY
-            else a / b
-        )
-    if operation == _POWER:
-        return math.pow(a, b)
+def _logic(operation: int, a: float, b: float, c: float) -> float:
+    """Only these can make something of a missing value. `|` and `&` spare the branches that `or` and `and` take."""
+    unknown = math.isnan(a) | math.isnan(b)
+    if operation == _AND:
+        return 0.0 if (a == 0) | (b == 0) else math.nan if unknown else 1.0
+    if operation == _OR:
+        return 1.0 if (abs(a) > 0) | (abs(b) > 0) else math.nan if unknown else 0.0
+    if operation == _IF:
+        return b if math.isnan(b) else a if b else c
+    return 1.0 * unknown if operation == _MISSING else math.nan if unknown else 1.0 * (a == 0)
+
+
+@kernel
+def _arithmetic(operation: int, a: float, b: float) -> float:
+    if operation <= _SUBTRACT:
+        result = a + b if operation == _ADD else a - b
+    else:
+        result = a * b if operation == _MULTIPLY else a / b
+    return result if abs(result) < math.inf else math.nan
+
+
+@kernel
+def _comparison(operation: int, a: float, b: float) -> float:
+    """The operations are in an order whose bits say whether less, equal and more make them true."""
+    true = (operation - _LESS + 1) & ((a < b) + 2 * (a == b) + 4 * (a > b))
+    return math.nan if math.isnan(a) | math.isnan(b) else 1.0 * (true != 0)
+
+
+@kernel
+def _function(operation: int, a: float, b: float) -> float:
+    if math.isnan(a) | math.isnan(b):
+        return math.nan
     if operation <= _MAX:
         return min(a, b) if operation == _MIN else max(a, b)
-    if operation == _DAYS:
-        return (b - a) / _DAY
     if operation <= _ABS:
         return -a if operation == _NEGATIVE else abs(a) if operation == _ABS else a
-    if operation <= _SQRT:
-        return math.log(a) if operation == _LOG else math.sqrt(a)
+    if operation <= _POWER:
+        result = math.log(a) if operation == _LOG else math.sqrt(a) if operation == _SQRT else math.pow(a, b)
+        return result if abs(result) < math.inf else math.nan
+    if operation == _DAYS:
+        return (b - a) / _DAY
     day, second = divmod(math.floor(a), _DAY)
     if operation == _HOUR:
         return second // 3600

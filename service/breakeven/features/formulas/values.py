@@ -7,11 +7,11 @@ import math
 import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from hashlib import blake2b
+from hashlib import blake2s
 from typing import Any
 
 from breakeven.features.dates import iso_seconds
-from breakeven.features.text import MISSING, level_key
+from breakeven.features.text import MISSING, PADDING, level_key
 from breakeven.features.values import UNSEEN, Codes, Lookup
 
 # Past this, a float cannot tell one whole number from the next.
@@ -35,7 +35,7 @@ def text_value(text: str | float) -> float:
 
 
 def _value_of(key: str) -> float:
-    if match := _NUMBER_OR_DATE.fullmatch(key):
+    if key < "a" and (match := _NUMBER_OR_DATE.fullmatch(key)):
         with suppress(ValueError):
             if not match[1]:
                 return iso_seconds(key)
@@ -43,8 +43,8 @@ def _value_of(key: str) -> float:
                 return number
     elif key in _TRUTH:
         return _TRUTH[key]
-    bits = int.from_bytes(blake2b(key.encode(errors="surrogatepass"), digest_size=8).digest())
-    return math.ldexp(1 + (bits >> 12) / 2**52, 201 + (bits & 511))
+    bits = int.from_bytes(blake2s(key.encode()).digest()[:8])
+    return math.ldexp(bits >> 12 | 1 << 52, 149 + (bits & 511))
 
 
 def is_word(value: float) -> bool:
@@ -69,7 +69,8 @@ class TextValues(Lookup):
         short = type(value) is str and len(value) < _LONGEST_REMEMBERED
         if self._plain and short and value.isascii():
             # An id is new in each request, and would spend longer in the validator than all the rules take.
-            found = math.nan if (key := level_key(value)) in MISSING else _value_of(key)
+            key = value.lower().strip(PADDING) if value[:1].isalpha() else level_key(value)
+            found = math.nan if key in MISSING else _value_of(key)
         else:
             found = self._validated(value)
         if short and len(self) < self._room:
