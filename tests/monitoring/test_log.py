@@ -13,6 +13,7 @@ import pytest
 
 from breakeven.errors import DamagedError, UnavailableError
 from breakeven.monitoring import log as log_module
+from breakeven.monitoring.entries import Entry
 from breakeven.monitoring.log import DecisionLog
 from support.processes import cli
 from support.samples import loans
@@ -136,7 +137,7 @@ def test_no_value_that_is_accepted_can_fail_a_commit(client):
 
 
 def test_an_append_to_a_locked_file_gives_up_at_its_timeout(sqlite):
-    entry = "a", 0.0, "loans", 1, None, None, "good", "{}", "{}"
+    entry = Entry("a", 0.0, "loans", 1, None, None, "good", "{}", "{}")
     with closing(DecisionLog(sqlite, create=True, timeout=0.1)) as log:
         with closing(sqlite3.connect(sqlite)) as writer, ThreadPoolExecutor(1) as pool:
             writer.execute("BEGIN EXCLUSIVE")

@@ -7,6 +7,7 @@ import psycopg
 import pytest
 
 from breakeven.errors import InputError, UnavailableError
+from breakeven.monitoring.entries import Entry
 from breakeven.monitoring.log import DecisionLog
 from support.postgres import PASSWORD, running_postgres
 from support.processes import cli, free_port
@@ -14,7 +15,7 @@ from support.traffic import ROW, client_of, eventually, lost, predictions
 
 
 def entry(decision_id):
-    return decision_id, 0.0, "loans", 1, None, None, "good", "{}", "{}"
+    return Entry(decision_id, 0.0, "loans", 1, None, None, "good", "{}", "{}")
 
 
 def purge(location):

@@ -10,6 +10,7 @@ import numpy as np
 
 from breakeven.compiled import Floats, Ints, kernel
 from breakeven.decisions.costs import Costs
+from breakeven.decisions.feedback import Feedback
 from breakeven.decisions.figures import Band
 from breakeven.decisions.scores import Scores
 from breakeven.errors import DETAILS_SHOWN, Detail, RowError
@@ -48,6 +49,7 @@ class Policy:
     cutoff: float | None = None
     least_gain: float = 0.0
     reason_codes: tuple[ReasonCode, ...] = ()
+    feedback: Feedback = field(default_factory=Feedback)
 
     @property
     def columns(self) -> tuple[str, ...]:

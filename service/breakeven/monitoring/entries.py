@@ -3,6 +3,7 @@
 import secrets
 import time
 from itertools import count, islice
+from typing import NamedTuple
 
 import msgspec
 
@@ -10,11 +11,34 @@ from breakeven.features.encoder import Batch, refuse
 from breakeven.model.model import Model
 from breakeven.model.predictions import Predictions, as_records
 
-Entry = tuple[str, float, str, int | None, str | None, str | None, str, str, str]
-
 LONGEST_ID = 200
 
 _encode = msgspec.json.Encoder(enc_hook=lambda scalar: scalar.item()).encode
+
+
+class Entry(NamedTuple):
+    """A row of the table `decisions`. Times are in Unix seconds, and `inputs` and `prediction` in JSON.
+
+    `live` is false for a call that named a version that was not live, and null in a log's rows from before it.
+    `propensity` is the chance that the case had of being let through, where the version explores.
+    `turned_away` is what the policy chose for an explored case, whose `choice` is what was answered.
+    """
+
+    decision_id: str
+    decided_at: float
+    model: str
+    version: int | None
+    checksum: str | None
+    caller_id: str | None
+    choice: str
+    inputs: str
+    prediction: str
+    live: bool | None = True
+    case_time: float | None = None
+    group_value: str | None = None
+    propensity: float | None = None
+    turned_away: str | None = None
+    idempotency_key: str | None = None
 
 
 class DecisionIds:
@@ -29,8 +53,7 @@ class DecisionIds:
         return [f"{prefix}{number:012x}" for number in islice(self._numbers, rows)]
 
 
-def entries_of(model: Model, predictions: Predictions) -> list[Entry]:
-    """In the order of `log.DECISIONS`."""
+def entries_of(model: Model, predictions: Predictions, *, live: bool = True) -> list[Entry]:
     now, batch, fields = time.time(), predictions.batch, model.encoder.fields
     own, stored = _caller_ids(model, batch), dict(predictions.lists())
     checksum = model.stored and model.stored.checksum
@@ -44,7 +67,7 @@ def entries_of(model: Model, predictions: Predictions) -> list[Entry]:
     )
     # A row at a time, so that only its finished text is kept, and other threads can run between rows.
     return [
-        (
+        Entry(
             key,
             now,
             model.name,
@@ -54,6 +77,7 @@ def entries_of(model: Model, predictions: Predictions) -> list[Entry]:
             str(model.choices[action]),
             _encode(dict(zip(fields, inputs, strict=True))).decode(),
             _encode(prediction).decode(),
+            live,
         )
         for key, caller_id, action, inputs, prediction in rows
     ]

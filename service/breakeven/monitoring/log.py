@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from msgspec.json import decode, encode
-from sqlalchemy import ColumnElement, Row, Select, column, delete, func, select, table
+from sqlalchemy import Boolean, ColumnElement, Row, Select, column, delete, func, select, table
 
 from breakeven.cancellation import checkpoint
 from breakeven.errors import InputError, NotFoundError
@@ -21,9 +21,9 @@ from breakeven.monitoring.periods import Period, written
 from breakeven.monitoring.replies import Decision
 from breakeven.monitoring.sqlite import SQLite
 
-_DECISION = ("decision_id", "decided_at", "model", "version", "checksum", "caller_id", "choice", "inputs", "prediction")
-DECISIONS = table("decisions", *map(column, _DECISION))
-OUTCOMES = table("outcomes", column("decision_id"), column("label"), column("recorded_at"))
+DECISIONS = table("decisions", *(column(name, Boolean if name == "live" else None) for name in Entry._fields))
+# `label` is in JSON. `taken` is the choice that the caller took in place of the decision, written as `choice` is.
+OUTCOMES = table("outcomes", *map(column, ("decision_id", "label", "recorded_at", "taken")))
 
 # A report may have to go through millions of decisions.
 QUERY_SECONDS = 60
@@ -35,7 +35,7 @@ Stored = Row[*tuple[Any, ...]]
 
 _key = DECISIONS.c.decision_id
 _JOINED = DECISIONS.outerjoin(OUTCOMES, _key == OUTCOMES.c.decision_id)
-_WHOLE = select(DECISIONS, OUTCOMES.c.label, OUTCOMES.c.recorded_at).select_from(_JOINED)
+_WHOLE = select(DECISIONS, OUTCOMES.c.label, OUTCOMES.c.recorded_at, OUTCOMES.c.taken).select_from(_JOINED)
 # Anything like a URL or libpq's settings, even if malformed: a message would quote it if it were taken for a path.
 _NO_PATH = re.compile(r"^\w[\w+]+:|://|\bpassword\s*=|(?:^|\s)(?:host|hostaddr|dbname|service)\s*=")
 _CORRECT = "ON CONFLICT (decision_id) DO UPDATE SET label = excluded.label, recorded_at = excluded.recorded_at"
@@ -90,7 +90,7 @@ class DecisionLog:
     def label(self, labels: Mapping[str, Label]) -> None:
         now = time.time()
         # In one order, so that two callers cannot each hold a row that the other waits for.
-        rows = [(decision_id, encode(labels[decision_id]).decode(), now) for decision_id in sorted(labels)]
+        rows = [(decision_id, encode(labels[decision_id]).decode(), now, None) for decision_id in sorted(labels)]
         for start in range(0, len(rows), ROWS_IN_A_COMMIT):
             if start:
                 _give_way()

@@ -1,0 +1,36 @@
+"""Add what counting by case, exploration, overrides and idempotency keys need."""
+
+import secrets
+
+from alembic import op
+from sqlalchemy import Boolean, Column, Double, LargeBinary, Text, text
+
+revision = "0003"
+down_revision = "0002"
+
+
+def upgrade() -> None:
+    for column in (
+        Column("live", Boolean),
+        Column("case_time", Double),
+        Column("group_value", Text),
+        Column("propensity", Double),
+        Column("turned_away", Text),
+        Column("idempotency_key", Text),
+    ):
+        op.add_column("decisions", column)
+    given = text("group_value IS NOT NULL")
+    op.create_index("decisions_by_group", "decisions", ["group_value"], sqlite_where=given, postgresql_where=given)
+    op.add_column("outcomes", Column("taken", Text))
+    key = Text().with_variant(Text(collation="C"), "postgresql")
+    op.create_table(
+        "answers",
+        Column("model", key, primary_key=True),
+        Column("idempotency_key", key, primary_key=True),
+        Column("request_digest", LargeBinary, nullable=False),
+        Column("media_type", LargeBinary, nullable=False),
+        Column("body", LargeBinary, nullable=False),
+    )
+    # In the log, since that is what all the workers and versions that explore have in common.
+    table = op.create_table("secrets", Column("name", Text, primary_key=True), Column("value", Text, nullable=False))
+    op.bulk_insert(table, [{"name": "exploration", "value": secrets.token_hex(32)}])
