@@ -53,33 +53,41 @@ groups:
         annotations:
           summary: Workers serve different versions of {{ $labels.model }}.
 
+      # These three go by version, or a small canary's fault would be lost among the other's rows.
       - alert: BreakevenUnseenCategories
         expr: |
-          sum by (model, field) (rate(breakeven_unseen_categories_total[15m]))
-            / on (model) group_left sum by (model) (rate(breakeven_decisions_total[15m])) > 0.05
+          sum by (model, version, field) (rate(breakeven_unseen_categories_total[15m]))
+            / on (model, version) group_left sum by (model, version) (rate(breakeven_decisions_total[15m])) > 0.05
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Over 5% of rows for {{ $labels.model }} have a {{ $labels.field }} that it was not trained on.
+          summary: >-
+            Over 5% of rows for {{ $labels.model }} version {{ $labels.version }}
+            have a {{ $labels.field }} that it was not trained on.
 
       - alert: BreakevenNumbersOutOfRange
         expr: |
-          sum by (model, field) (rate(breakeven_out_of_range_total[15m]))
-            / on (model) group_left sum by (model) (rate(breakeven_decisions_total[15m])) > 0.05
+          sum by (model, version, field) (rate(breakeven_out_of_range_total[15m]))
+            / on (model, version) group_left sum by (model, version) (rate(breakeven_decisions_total[15m])) > 0.05
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Over 5% of rows for {{ $labels.model }} have a {{ $labels.field }} far out of range. Check its unit.
+          summary: >-
+            Over 5% of rows for {{ $labels.model }} version {{ $labels.version }}
+            have a {{ $labels.field }} far out of range. Check its unit.
 
       - alert: BreakevenUnexpectedMissing
         expr: |
-          sum by (model, field) (rate(breakeven_unexpected_missing_total[15m]))
-            / on (model) group_left sum by (model) (rate(breakeven_decisions_total[15m])) > 0.05
+          sum by (model, version, field) (rate(breakeven_unexpected_missing_total[15m]))
+            / on (model, version) group_left sum by (model, version) (rate(breakeven_decisions_total[15m])) > 0.05
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Over 5% of rows for {{ $labels.model }} lack {{ $labels.field }}, which training always had.
+          summary: >-
+            Over 5% of rows for {{ $labels.model }} version {{ $labels.version }}
+            lack {{ $labels.field }}, which training always had.
 
+      # Over all versions, so that it also sees a shift that comes with a release.
       - alert: BreakevenScoresShifted
         expr: |
           abs(log2(

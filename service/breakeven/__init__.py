@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from breakeven.analysis.revise import policy as policy
     from breakeven.model.model import Model as Model
     from breakeven.options.reading import ReadOptions as ReadOptions
+    from breakeven.registry.releases import promote as promote
+    from breakeven.registry.releases import rollback as rollback
     from breakeven.registry.versions import load as load
     from breakeven.training.importers import import_model as import_model
     from breakeven.training.train import train as train
@@ -22,6 +24,8 @@ _HOMES = {
     "import_model": "training.importers",
     "load": "registry.versions",
     "policy": "analysis.revise",
+    "promote": "registry.releases",
+    "rollback": "registry.releases",
     "threshold": "analysis.external_scores",
     "train": "training.train",
     "ReadOptions": "options.reading",

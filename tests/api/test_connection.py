@@ -83,7 +83,9 @@ def test_a_flood_of_pipelined_requests_whose_replies_are_not_read_is_cut_off(ser
 
 def test_a_caller_that_does_not_read_its_reply_is_dropped(server):
     def answered():
-        return samples(httpx.get(f"{server.url}/prometheus").text, "breakeven_decisions_total").get(("C", "grades"))
+        return samples(httpx.get(f"{server.url}/prometheus").text, "breakeven_decisions_total").get(
+            ("C", "grades", "1")
+        )
 
     body = json.dumps({"columns": {"x": [2] * 100_000, "y": [0] * 100_000, "kind": ["k15"] * 100_000}}).encode()
     unread = connect(server.url, post(body, "/models/grades/predict"))

@@ -22,16 +22,16 @@ def test_counts_match_the_replies(shared_registry):
 
     assert samples(text, "breakeven_requests_total") == {("/predict", "200"): 23, ("/predict", "422"): 1}
     assert samples(text, "breakeven_request_duration_seconds_count") == {("/predict",): 24}
-    labels = Counter((a["label"], "loans") for a in answers) + Counter((a["label"], "grades") for a in graded)
+    labels = Counter((a["label"], "loans", "1") for a in answers) + Counter((a["label"], "grades", "1") for a in graded)
     assert +Counter(samples(text, "breakeven_decisions_total")) == labels
     scores = np.array([answer["probability"] for answer in answers])
-    for (bound, model), count in samples(text, "breakeven_score_bucket").items():
+    for (bound, model, _), count in samples(text, "breakeven_score_bucket").items():
         assert model != "loans" or count == (scores <= float(bound)).sum()
     sums = samples(text, "breakeven_score_sum")
-    assert sums[("loans",)] == pytest.approx(scores.sum())
-    assert sums[("grades",)] == pytest.approx(sum(max(answer["probabilities"].values()) for answer in graded))
-    assert +Counter(samples(text, "breakeven_unseen_categories_total")) == {("shop", "loans"): 1}
-    assert samples(text, "breakeven_out_of_range_total")["age", "loans"] == 1
+    assert sums["loans", "1"] == pytest.approx(scores.sum())
+    assert sums["grades", "1"] == pytest.approx(sum(max(answer["probabilities"].values()) for answer in graded))
+    assert +Counter(samples(text, "breakeven_unseen_categories_total")) == {("shop", "loans", "1"): 1}
+    assert samples(text, "breakeven_out_of_range_total")["age", "loans", "1"] == 1
     assert samples(text, "breakeven_live_version")[("loans",)] == 1
 
 
@@ -57,7 +57,7 @@ def test_a_worker_that_has_gone_keeps_its_counts_but_serves_nothing(registry, tm
         text = worker.get("/prometheus").text
         assert sum(samples(text, "breakeven_decisions_total").values()) == 100
     assert samples(text, "breakeven_workers") == {("loans", "1"): 4}
-    workers[3].app.worker.counters.shared.series(("release", "loans"), 3)[0] -= prometheus.GONE_AFTER_SECONDS
+    workers[3].app.worker.counters.shared.series(("release", "loans"), 5)[0] -= prometheus.GONE_AFTER_SECONDS
     text = workers[0].get("/prometheus").text
     assert samples(text, "breakeven_workers") == {("loans", "1"): 3}
     assert samples(text, "breakeven_requests_total")["/predict", "200"] == 100

@@ -71,10 +71,12 @@ def series(healthy):
         'request_duration_seconds_bucket{route="/predict", le="0.1"}': 100 - fault,
         'request_duration_seconds_bucket{route="/predict", le="0.25"}': 100,
         'request_duration_seconds_bucket{route="/predict", le="+Inf"}': 100,
-        'decisions_total{model="m", label="bad"}': 100,
-        'unseen_categories_total{model="m", field="shop"}': fault,
-        'out_of_range_total{model="m", field="amount"}': fault,
-        'unexpected_missing_total{model="m", field="age"}': fault,
+        # The faults are a canary's, and under 1% of all the rows.
+        'decisions_total{model="m", version="1", label="bad"}': 5000,
+        'decisions_total{model="m", version="2", label="bad"}': 100,
+        'unseen_categories_total{model="m", version="2", field="shop"}': fault,
+        'out_of_range_total{model="m", version="2", field="amount"}': fault,
+        'unexpected_missing_total{model="m", version="2", field="age"}': fault,
         'score_count{model="m"}': 100,
     }
     values = {f"breakeven_{name}": f"0+{rate}x180" for name, rate in rates.items()} | {

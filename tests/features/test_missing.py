@@ -147,7 +147,7 @@ def test_a_gap_that_training_never_had_is_warned_of_and_counted(registry):
     assert {w["code"] for w in warnings} == {"unexpected_missing"}
     predictions(client, rows[1:2])
     counted = samples(client.get("/prometheus").text, "breakeven_unexpected_missing_total")
-    assert +Counter(counted) == {("age", "loans"): 3, ("shop", "loans"): 1}
+    assert +Counter(counted) == {("age", "loans", "1"): 3, ("shop", "loans", "1"): 1}
     with pytest.warns(breakeven.InputWarning) as caught:
         breakeven.load(registry=registry).score(rows)
     assert [str(each.message).rsplit(":", 1)[0] for each in caught] == [

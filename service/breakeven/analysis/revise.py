@@ -24,6 +24,7 @@ def policy(
     registry: Location = DEFAULT_REGISTRY,
     version: int | None = None,
     promote: bool = False,
+    force: bool = False,
     no_limits: bool = False,
     reason_codes: Document | None = None,
     data: Any = None,
@@ -53,7 +54,9 @@ def policy(
         revised = replace(model, policy=current).with_policy(**terms)
         spec = replace(spec, **vars(terms_of(revised.policy, model.classes)))
         provenance = replace(model.provenance, spec=spec, revised_from=model.version)
-        return Destination(None, registry, promote).publish(replace(revised, provenance=provenance), estimator)
+        asked = ["limits"] * no_limits + ["reason codes"] * (reason_codes is not None)
+        destination = Destination(None, registry, promote, force)
+        return destination.publish(replace(revised, provenance=provenance), estimator, asked)
     except RowError as error:
         raise InputError(error.of_stored_rows()) from None
 

@@ -24,6 +24,7 @@ def policy(
     data: Annotated[str | None, Option(metavar="FILE", help="The training file, for a cost on a new column.")] = None,
     test: Annotated[str | None, Option(metavar="FILE", help="With --data, the test file, if one was used.")] = None,
     promote: options.Promote = False,
+    force: options.Force = None,
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
     as_json: options.AsJson = False,
 ) -> None:
@@ -31,7 +32,15 @@ def policy(
     from breakeven.analysis.revise import policy
 
     model = policy(
-        name, registry=registry, version=version, promote=promote, no_limits=no_limits, data=data, test=test, **terms
+        name,
+        registry=registry,
+        version=version,
+        promote=promote,
+        force=bool(force),
+        no_limits=no_limits,
+        data=data,
+        test=test,
+        **terms,
     )
     show_version(Registry(registry), model.name, model.version, as_json=as_json)
 

@@ -29,6 +29,7 @@ NewName = Annotated[str | None, Option("--name", metavar="NAME", help="By defaul
 Version = Annotated[int | None, Option("--version", min=1, metavar="N", help="By default, the live one.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Promote = Annotated[bool, Option("--promote", help="Make the new version live. A name's first version always is.")]
+Force = Annotated[bool | None, Option("--force", help="Release it though it breaks callers or drops a control.")]
 
 
 class ByTopic(TyperCommand):

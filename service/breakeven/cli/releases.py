@@ -1,19 +1,24 @@
-"""`breakeven list`, `show`, `promote` and `rollback`. These read manifests, never arrays."""
+"""`breakeven list`, `show`, `promote` and `rollback`."""
 
-from typing import Annotated, TypedDict
+from typing import TYPE_CHECKING, Annotated, TypedDict
 
 import tomli_w
+from msgspec import to_builtins
 from typer import Option, Typer
 
 from breakeven.cli import options
 from breakeven.cli.display import print_json, print_table, say
-from breakeven.cli.summary import show_version
+from breakeven.cli.summary import canary_note, show_version
 from breakeven.decisions.figures import Figure
 from breakeven.errors import DamagedError
 from breakeven.options.config import config_of
 from breakeven.registry.catalog import Registry
+from breakeven.registry.history import Canary
 from breakeven.registry.manifest import Manifest
 from breakeven.report.wording import figure, percent
+
+if TYPE_CHECKING:
+    from breakeven.registry.releases import Released
 
 app = Typer()
 
@@ -35,6 +40,7 @@ class ListedVersion(TypedDict, total=False):
 class ListedModel(TypedDict):
     name: str
     live: int | None
+    canary: Canary | None
     versions: list[ListedVersion]
 
 
@@ -42,24 +48,20 @@ class ListedModel(TypedDict):
 def list_models(registry: options.RegistryOption = options.DEFAULT_REGISTRY, as_json: options.AsJson = False) -> None:
     """List the models and their versions."""
     catalog = Registry(registry)
-    models: list[ListedModel] = [
-        {
-            "name": name,
-            "live": catalog.live(name),
-            "versions": [_line(catalog, name, n) for n in catalog.versions(name)],
-        }
-        for name in catalog.names()
-    ]
+    models = [_listed(catalog, name) for name in catalog.names()]
     if as_json:
-        print_json({"models": models})
+        print_json({"models": to_builtins(models)})
         return
     if not models:
         say(f"The registry {registry} holds no model; run `breakeven train` or `breakeven demo`.")
         return
     rows = []
     for model in models:
+        marks = {model["live"]: " (live)"}
+        if canary := model["canary"]:
+            marks[canary.version] = f" (canary, {percent(canary.share)})"
         for line in model["versions"]:
-            version = f"{line['version']}{' (live)' if line['version'] == model['live'] else ''}"
+            version = f"{line['version']}{marks.get(line['version'], '')}"
             if "error" in line:
                 rows.append([model["name"], version, line["error"]])
             else:
@@ -86,16 +88,22 @@ def show(
 
 @app.command()
 def promote(
-    version: Annotated[int, Option("--version", min=1, metavar="N", help="The version to release.")],
+    version: Annotated[
+        int | None, Option("--version", min=1, metavar="N", help="The version to release; by default, the canary.")
+    ] = None,
     name: options.Name = None,
+    share: Annotated[
+        float, Option("--share", metavar="SHARE", help="Under 1, a canary: it answers this share of the requests.")
+    ] = 1,
+    force: options.Force = None,
     reason: Reason = "",
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
     as_json: options.AsJson = False,
 ) -> None:
-    """Make a version live. Running servers follow within seconds."""
-    catalog = Registry(registry)
-    catalog.promote(name := catalog.resolve(name), version, reason)
-    _announce(name, version, as_json)
+    """Make a version live, and show what changes. Running servers follow within seconds."""
+    from breakeven.registry.releases import promote
+
+    _announce(promote(name, version=version, share=share, force=bool(force), reason=reason, registry=registry), as_json)
 
 
 @app.command()
@@ -105,9 +113,10 @@ def rollback(
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
     as_json: options.AsJson = False,
 ) -> None:
-    """Go back to the release before the live one. Each call goes one further."""
-    catalog = Registry(registry)
-    _announce(name := catalog.resolve(name), catalog.rollback(name, reason), as_json)
+    """End the canary, or else go back to the release before the live one. Each call goes one further."""
+    from breakeven.registry.releases import rollback
+
+    _announce(rollback(name, reason=reason, registry=registry), as_json)
 
 
 def _show_config(manifest: Manifest, as_json: bool) -> None:
@@ -122,11 +131,24 @@ def _show_config(manifest: Manifest, as_json: bool) -> None:
         print(tomli_w.dumps(config), end="")
 
 
-def _announce(name: str, version: int, as_json: bool) -> None:
+def _announce(released: "Released", as_json: bool) -> None:
     if as_json:
-        print_json({"model": name, "version": version})
-    else:
-        say(f"{name} version {version} is live.")
+        print_json(to_builtins(released))
+        return
+    if released.changes:
+        say("What changes:")
+        rows = ((change.subject, change.text, change.harm or "") for change in released.changes)
+        print_table(("", "", ""), rows, text_columns=3)
+        say("")
+    say(f"{released.model} version {released.version} is live.")
+    if released.canary:
+        say(canary_note(released.model, released.canary))
+
+
+def _listed(catalog: Registry, name: str) -> ListedModel:
+    live, canary = catalog.released(name)
+    versions = [_line(catalog, name, number) for number in catalog.versions(name)]
+    return {"name": name, "live": live, "canary": canary, "versions": versions}
 
 
 def _line(catalog: Registry, name: str, version: int) -> ListedVersion:

@@ -10,6 +10,7 @@ from breakeven.decisions.figures import ActionFigures, Evaluation, PolicyAnalysi
 from breakeven.features.labels import Label
 from breakeven.model.provenance import FitSummary, Provenance
 from breakeven.registry.catalog import Registry
+from breakeven.registry.history import Canary, Release
 from breakeven.report.wording import between, figure, fixed, percent
 
 _FEATURES_SHOWN = 10
@@ -20,11 +21,11 @@ _AUDITED: Final = ("flag_rate", "false_positive_rate", "false_negative_rate", "m
 def show_version(registry: Registry, name: str, version: int | None, *, as_json: bool, full: bool = False) -> None:
     """With `full`, also the coefficients and the release history."""
     manifest = registry.manifest(name, version)
-    live, history = registry.live(name), registry.history(name)
+    (live, canary), history = registry.released(name), registry.history(name)
+    is_live = manifest.version in (live, canary and canary.version)
     if as_json:
-        print_json(
-            {"model": name, "live": live == manifest.version, **to_builtins(manifest), "history": [*map(vars, history)]}
-        )
+        standing = {"model": name, "live": is_live, "canary": canary}
+        print_json(to_builtins({**standing, **vars(manifest), "history": history}))
         return
     training, version = manifest.training, manifest.version
     if full or training.revised_from is None:
@@ -38,13 +39,27 @@ def show_version(registry: Registry, name: str, version: int | None, *, as_json:
     _audits(manifest.metrics)
     if full:
         say("", "Releases:")
-        releases = ((r.at, r.action, f"version {r.version}", r.by, r.reason) for r in history)
-        print_table(("when", "what", "live", "by", "why"), releases, text_columns=5)
+        print_table(("when", "what", "live", "by", "why"), map(_release, history), text_columns=5)
     if live == version:
         say("", f"{name} version {version} is live in {registry.store.location}.")
-    else:
+    elif not is_live:
         promote = f"breakeven promote --name {name} --version {version}"
         say("", f"{name} version {version} is stored, but version {live} is live. To release it: {promote}")
+    if canary:
+        say(canary_note(name, canary))
+
+
+def canary_note(name: str, canary: Canary) -> str:
+    return (
+        f"Version {canary.version} is a canary, for {percent(canary.share)} of the requests. "
+        f"`breakeven promote --name {name}` finishes it, and `breakeven rollback --name {name}` ends it."
+    )
+
+
+def _release(release: Release) -> tuple[str, ...]:
+    beside = f", and {canary.version} for {percent(canary.share)}" if (canary := release.canary) else ""
+    why = "\n".join(filter(None, (release.reason, *(f"despite {objection}" for objection in release.forced))))
+    return release.at, release.action, f"version {release.version}{beside}", release.by, why
 
 
 def show_policy(policy: PolicyAnalysis, classes: Sequence[Label]) -> None:

@@ -38,11 +38,12 @@ def train(
     config: Config = None,
     name: options.NewName = None,
     promote: Promote = None,
+    force: options.Force = None,
     registry: NewRegistry = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Fit classifiers, take the cutoff from the costs, test once, and store a version."""
-    keywords = _keywords("train", config, **spec, test=test, name=name, promote=promote, registry=registry)
+    keywords = _keywords("train", config, **spec, test=test, name=name, promote=promote, force=force, registry=registry)
     # If this process is killed, one of joblib's outlives it to clean up, and would warn of what it removes.
     os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
     with progress_display() as progress:
@@ -65,11 +66,12 @@ def import_(
     config: Config = None,
     name: options.NewName = None,
     promote: Promote = None,
+    force: options.Force = None,
     registry: NewRegistry = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Calibrate and test an XGBoost or LightGBM model, and store it as a version."""
-    keywords = _keywords("import", config, **spec, name=name, promote=promote, registry=registry)
+    keywords = _keywords("import", config, **spec, name=name, promote=promote, force=force, registry=registry)
     from breakeven.training.importers import import_model
 
     model = import_model(model_file, held_out=held_out, **keywords)

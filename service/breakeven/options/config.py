@@ -13,7 +13,7 @@ from breakeven.options.reading import ReadOptions
 from breakeven.options.spec import Spec
 from breakeven.options.toml import Document, Table, read_document
 
-_DESTINATION = {"name": str, "registry": str, "promote": bool}
+_DESTINATION = {"name": str, "registry": str, "promote": bool, "force": bool}
 
 
 def read_config(path: str, command: str) -> Table:

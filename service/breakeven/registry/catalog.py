@@ -1,31 +1,21 @@
 """Names, versions and release history. This reads no arrays, so it is quick to import."""
 
 import getpass
-import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import count
-from typing import Literal
 
 from breakeven.errors import DamagedError, InputError, NotFoundError, option
+from breakeven.registry.history import Canary, Release, read_release, standing, write_release
 from breakeven.registry.manifest import Contents, Manifest, checksum, seal, unseal
 from breakeven.registry.store import Location, Store
 
 DEFAULT_REGISTRY = "models"
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
-
-
-@dataclass(frozen=True)
-class Release:
-    version: int
-    action: Literal["promote", "rollback"]
-    at: str
-    by: str
-    reason: str
 
 
 def check_name(name: str) -> str:
@@ -69,12 +59,11 @@ class Registry:
         return [self._release(name, entry) for entry in self._entries(name)]
 
     def live(self, name: str) -> int:
-        """The last release. A first version is live even before its entry is written."""
-        if entries := self._entries(name):
-            return self._release(name, entries[-1]).version
-        if first := self._first(name):
-            return first
-        raise NotFoundError(f"the registry holds no version of {name}")
+        return self.released(name)[0]
+
+    def released(self, name: str) -> tuple[int, Canary | None]:
+        """The live version, and any canary beside it. A first version is live even before its entry is written."""
+        return self._released(name, self._entries(name))
 
     def manifest(self, name: str, version: int | None = None) -> Manifest:
         """Of the live version unless one is named."""
@@ -108,51 +97,75 @@ class Registry:
             if not self.store.create(key := _key(name, number, file), content):
                 raise DamagedError(f"{self._path(key)} was written by something else; try again")
         if not self._entries(name):
-            self._record(name, 0, self.live(name), "promote", "first version")
+            self._record(name, 0, Release(self.live(name), "promote", _now(), _user(), "first version"))
         return manifest
 
-    def promote(self, name: str, version: int, reason: str = "") -> None:
+    def promote(
+        self,
+        name: str,
+        version: int,
+        reason: str = "",
+        *,
+        share: float = 1,
+        guard: Callable[[int], Sequence[str]] = lambda live: (),
+    ) -> None:
+        """With a `share` under 1, as a canary. Any earlier canary ends.
+
+        `guard` is given the live version, again if another release comes first. It raises, or says what was forced.
+        """
+        if not 0 < share <= 1:
+            raise InputError(f"{option('share')} must be above 0 and at most 1, such as 0.1 for 10% of the requests")
         self._verify(name, version)
+        canary = Canary(version, float(share)) if share < 1 else None
         while True:
             entries = self._entries(name)
-            if entries and self._release(name, entries[-1]).version == version:
+            live, beside = self._released(name, entries)
+            if canary and version == live:
+                raise InputError(f"{name} version {version} is live already, so it cannot be a canary; name another")
+            serving = live if canary else version
+            if entries and (serving, canary) == (live, beside):
                 return
-            if self._record(name, max(entries, default=0), version, "promote", reason):
+            forced = tuple(guard(live))
+            release = Release(serving, "canary" if canary else "promote", _now(), _user(), reason, canary, forced)
+            if self._record(name, max(entries, default=0), release):
                 return
 
     def rollback(self, name: str, reason: str = "") -> int:
-        """Undo the latest promotion that still stands, and return the version that is live again."""
+        """End the canary, or else undo the latest promotion that still stands. Returns the version that is live."""
         while True:
             entries = self._entries(name)
-            standing: list[int] = []
-            for release in (self._release(name, entry) for entry in entries):
-                standing = standing[:-1] if release.action == "rollback" else [*standing, release.version]
-            if len(standing) < 2:
+            history = [self._release(name, entry) for entry in entries]
+            if history and history[-1].canary:
+                version = history[-1].version
+            elif earlier := standing(history)[:-1]:
+                self._verify(name, version := earlier[-1])
+            else:
                 raise InputError(
                     f"{name} has no earlier release to roll back to; `breakeven promote` picks any version"
                 )
-            self._verify(name, standing[-2])
-            if self._record(name, entries[-1], standing[-2], "rollback", reason):
-                return standing[-2]
+            if self._record(name, entries[-1], Release(version, "rollback", _now(), _user(), reason)):
+                return version
+
+    def _released(self, name: str, entries: Sequence[int]) -> tuple[int, Canary | None]:
+        if entries:
+            last = self._release(name, entries[-1])
+            return last.version, last.canary
+        if first := self._first(name):
+            return first, None
+        raise NotFoundError(f"the registry holds no version of {name}")
 
     def _verify(self, name: str, version: int) -> None:
         manifest = self.manifest(name, version)
         for file in manifest.files:
             self.file(manifest, file)
 
-    def _record(self, name: str, after: int, version: int, action: Literal["promote", "rollback"], reason: str) -> bool:
-        by = "unknown"
-        with suppress(KeyError, OSError):
-            by = getpass.getuser()
-        release = Release(version, action, _now(), by, reason)
-        return self.store.create(_entry_key(name, after + 1), json.dumps(asdict(release)).encode())
+    def _record(self, name: str, after: int, release: Release) -> bool:
+        return self.store.create(_entry_key(name, after + 1), write_release(release))
 
     def _release(self, name: str, entry: int) -> Release:
         key = _entry_key(name, entry)
-        with suppress(ValueError, TypeError):
-            release = Release(**json.loads(self.store.read(key) or b""))
-            if type(release.version) is int:
-                return release
+        with suppress(ValueError, LookupError, TypeError, RecursionError):
+            return read_release(self.store.read(key) or b"")
         raise DamagedError(f"{self._path(key)} is damaged; restore it")
 
     def _entries(self, name: str) -> list[int]:
@@ -184,3 +197,9 @@ def _entry_key(name: str, entry: int) -> str:
 
 def _now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def _user() -> str:
+    with suppress(KeyError, OSError):
+        return getpass.getuser()
+    return "unknown"

@@ -1,6 +1,6 @@
 """A Model to and from the files of a version. Loading runs no stored code."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from io import BytesIO
 
@@ -8,12 +8,14 @@ import numpy as np
 
 from breakeven.decisions.policy import Policy
 from breakeven.decisions.scores import Scores
+from breakeven.errors import DamagedError, InputError, option
 from breakeven.model.evaluation import evaluate
 from breakeven.model.fingerprints import Fingerprints
 from breakeven.model.model import Evidence, Model, Stored
 from breakeven.model.predictor import Predictor
 from breakeven.model.thresholds import analyse
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry, check_name
+from breakeven.registry.changes import Change, changes, refuse_harm
 from breakeven.registry.manifest import Contents, strictly
 from breakeven.registry.store import Location
 from breakeven.scoring.calibration import Calibration
@@ -48,15 +50,38 @@ def read_model(registry: Registry, name: str, version: int | None = None) -> Mod
     )
 
 
+def release(
+    registry: Registry, model: Model, reason: str, *, share: float = 1, force: bool = False, asked: Collection[str] = ()
+) -> list[Change]:
+    """Make a stored model live, and say what changes. Every way to promote comes through this guard."""
+    found: list[Change] = []
+
+    def guard(live: int) -> list[str]:
+        try:
+            found[:] = changes(read_model(registry, model.name, live), model)
+        except DamagedError as error:
+            # To release another version is the way out of that.
+            found[:] = [Change("nothing was compared", error.message)]
+        if not force:
+            refuse_harm(found, model, live, share, asked)
+        return [str(change) for change in found if change.harm]
+
+    assert model.version is not None
+    registry.promote(model.name, model.version, reason, share=share, guard=guard)
+    return found
+
+
 class Destination:
     """Where a job's model is to go, checked before the job starts. Without a registry, it is only named."""
 
-    def __init__(self, name: str | None, registry: Location | None, promote: bool = False) -> None:
-        self._name, self._promote = name if name is None else check_name(name), promote
+    def __init__(self, name: str | None, registry: Location | None, promote: bool = False, force: bool = False) -> None:
+        if force and not promote:
+            raise InputError(f"{option('force')} is for a release; give {option('promote')} too, or leave it out")
+        self._name, self._promote, self._force = name if name is None else check_name(name), promote, force
         self._registry = None if registry is None else Registry(registry)
 
-    def publish(self, model: Model, estimator: Callable[[], bytes] | None = None) -> Model:
-        """Store the model as a new version, and return it with its number."""
+    def publish(self, model: Model, estimator: Callable[[], bytes] | None = None, asked: Collection[str] = ()) -> Model:
+        """Store the model as a new version, and return it with its number. `asked` is as for `refuse_harm`."""
         model = replace(model, name=self._name or model.name)
         if self._registry is None:
             return model
@@ -74,9 +99,10 @@ class Destination:
         if model.fingerprints is not None:
             files[_FINGERPRINTS] = _packed(model.fingerprints._asdict())
         manifest = self._registry.add(model.name, contents, files | ({ESTIMATOR: estimator()} if estimator else {}))
+        model = replace(model, stored=Stored(manifest.version, manifest.checksum, manifest.created))
         if self._promote:
-            self._registry.promote(model.name, manifest.version, "promoted when published")
-        return replace(model, stored=Stored(manifest.version, manifest.checksum, manifest.created))
+            release(self._registry, model, "promoted when published", force=self._force, asked=asked)
+        return model
 
 
 def _packed(arrays: Arrays) -> bytes:

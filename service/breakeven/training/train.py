@@ -23,6 +23,7 @@ def train(
     name: str | None = None,
     registry: Location | None = DEFAULT_REGISTRY,
     promote: bool = False,
+    force: bool = False,
     progress: Progress = lambda step, done, total: None,
     **options: Any,
 ) -> Model:
@@ -30,7 +31,7 @@ def train(
 
     `options` are those of `breakeven train`, such as `target`, `positive`, `cost_fp` and `cost_fn`; see `Spec`.
     """
-    spec, destination = Spec.of("train", **options), Destination(name, registry, promote)
+    spec, destination = Spec.of("train", **options), Destination(name, registry, promote, force)
     progress("Reading the table", 0, 1)
     table, search = read_dataset(data, spec), Search(progress)
     model = fit(table, spec, search, None if test is None else _read_test(test, spec, table))

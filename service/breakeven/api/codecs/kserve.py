@@ -12,6 +12,7 @@ from breakeven.api.codecs.json import take_list
 from breakeven.api.codecs.json_text import LongList, limit_rows, parse_json
 from breakeven.api.responses import encode_json
 from breakeven.errors import InputError
+from breakeven.features.encoder import Encoder
 from breakeven.features.notes import RowWarning
 from breakeven.model.model import Model
 from breakeven.model.predictions import ByClass, Field, OneOf, Predictions, Ranked, Text
@@ -63,19 +64,18 @@ class InferenceReply(msgspec.Struct, kw_only=True, omit_defaults=True):
     outputs: list[Tensor]
 
 
-class InferenceCodec:
-    """Reads one request and writes its reply. `json_length` is the header that says where binary tensors start."""
+class InferenceReader:
+    """`json_length` is the header that says where binary tensors start."""
 
-    def __init__(self, model: Model, fields: Sequence[Field], json_length: bytes | None, max_rows: int):
-        self._model, self._json_length, self._max_rows = model, json_length, max_rows
-        self._outputs = {field.name: field for field in fields}
-        self._id: str | None = None
-        self._parts: dict[str, list[bytes]] = {}
-        self._rows = 0
+    def __init__(self, encoder: Encoder, json_length: bytes | None, max_rows: int) -> None:
+        self._encoder, self._json_length, self._max_rows = encoder, json_length, max_rows
 
     def read(self, body: bytes) -> Rows:
-        request, binary = self._parse(body)
-        encoder, columns = self._model.encoder, {}
+        return self.parse(body)[1]
+
+    def parse(self, body: bytes) -> tuple[InferenceRequest, Rows]:
+        request, binary = self._split(body)
+        encoder, columns = self._encoder, {}
         for tensor in request.inputs:
             content = None
             if tensor.parameters is not None and (size := tensor.parameters.binary_data_size) is not None:
@@ -88,14 +88,44 @@ class InferenceCodec:
                 columns[tensor.name] = _Column(tensor, content, self._max_rows)
         if binary:
             raise InputError(_SIZES)
+        encoder.require({tensor.name for tensor in request.inputs})
+        return request, rows_of_columns(encoder, columns)
+
+    def _split(self, body: bytes) -> tuple[InferenceRequest, memoryview]:
+        end = len(body)
+        if (length := self._json_length) is not None:
+            if not (length.isdigit() and len(length) < 12 and int(length) <= end):
+                raise InputError("Inference-Header-Content-Length must be the length of the JSON that starts the body")
+            end = int(length)
+        try:
+            request = msgspec.convert(parse_json(body[:end], self._max_rows, long_lists=2), InferenceRequest)
+        except (msgspec.ValidationError, UnicodeError) as error:
+            fault = error if isinstance(error, msgspec.ValidationError) else "a name in it is not valid Unicode"
+            raise InputError(f"the body is not an inference request: {fault}") from None
+        if not (request.id or "").isprintable():
+            raise InputError("the request's id must be printable text")
+        return request, memoryview(body)[end:]
+
+
+class InferenceCodec:
+    """Reads one request and writes its reply."""
+
+    def __init__(self, model: Model, fields: Sequence[Field], json_length: bytes | None, max_rows: int):
+        self._model, self._inputs = model, InferenceReader(model.encoder, json_length, max_rows)
+        self._outputs = {field.name: field for field in fields}
+        self._id: str | None = None
+        self._parts: dict[str, list[bytes]] = {}
+        self._rows = 0
+
+    def read(self, body: bytes) -> Rows:
+        request, rows = self._inputs.parse(body)
         if "reasons" in (request.parameters or {}):
             raise InputError("ask for reasons in the query, as ?reasons=3")
         if any(output.name not in self._outputs for output in request.outputs or ()):
             raise InputError(f"an output that was asked for is not among: {', '.join(self._outputs)}")
         self._id = request.id
         self._parts = {name: [] for name in [output.name for output in request.outputs or ()] or self._outputs}
-        encoder.require({tensor.name for tensor in request.inputs})
-        return rows_of_columns(encoder, columns)
+        return rows
 
     def add(self, predictions: Predictions) -> int:
         self._rows += len(predictions.batch)
@@ -122,21 +152,6 @@ class InferenceCodec:
                 outputs=tensors,
             )
         )
-
-    def _parse(self, body: bytes) -> tuple[InferenceRequest, memoryview]:
-        end = len(body)
-        if (length := self._json_length) is not None:
-            if not (length.isdigit() and len(length) < 12 and int(length) <= end):
-                raise InputError("Inference-Header-Content-Length must be the length of the JSON that starts the body")
-            end = int(length)
-        try:
-            request = msgspec.convert(parse_json(body[:end], self._max_rows, long_lists=2), InferenceRequest)
-        except (msgspec.ValidationError, UnicodeError) as error:
-            fault = error if isinstance(error, msgspec.ValidationError) else "a name in it is not valid Unicode"
-            raise InputError(f"the body is not an inference request: {fault}") from None
-        if not (request.id or "").isprintable():
-            raise InputError("the request's id must be printable text")
-        return request, memoryview(body)[end:]
 
 
 class _Column:

@@ -1,12 +1,13 @@
 """The Open Inference Protocol (KServe V2) over REST."""
 
+from functools import partial
 from importlib.metadata import version as installed
 from typing import Annotated, TypedDict
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from breakeven.api.codecs.kserve import InferenceCodec, Tensor, input_metadata, output_metadata
+from breakeven.api.codecs.kserve import InferenceCodec, InferenceReader, Tensor, input_metadata, output_metadata
 from breakeven.api.responses import JsonRoute
 from breakeven.api.routes.queries import worker_of
 from breakeven.api.serving.decide import Call
@@ -68,7 +69,7 @@ async def model_ready(request: Request, name: str) -> ModelReady:
     """Whether it is live."""
     # This needs no key, so it neither lists the models nor reads the registry.
     served = worker_of(request).models.live.get(name)
-    if served is None or request.scope.get("version") not in (None, served.model.version):
+    if served is None or not served.of_version(request.scope.get("version")):
         raise NotFoundError("no such model and version is live")
     return {"name": name, "ready": True}
 
@@ -76,10 +77,11 @@ async def model_ready(request: Request, name: str) -> ModelReady:
 async def model_metadata(request: Request, name: str) -> ModelMetadata:
     """One input for each column, and one output for each field of a prediction."""
     worker = worker_of(request)
-    model = (await worker.find(name, request.scope.get("version"))).model
+    served = await worker.find(name, request.scope.get("version"))
+    model = served.model
     return {
         "name": model.name,
-        "versions": [str(model.version)],
+        "versions": [str(own.model.version) for own in served.versions],
         "platform": "breakeven",
         "inputs": input_metadata(model),
         "outputs": [output_metadata(field) for field in model.fields[False, worker.log is not None]],
@@ -88,12 +90,15 @@ async def model_metadata(request: Request, name: str) -> ModelMetadata:
 
 async def infer(request: Request, name: str, query: Annotated[Extras, Query()]) -> Response:
     """What `/predict` answers, as tensors."""
-    worker, header = worker_of(request), request.scope["header"]
-    served = await worker.find(name, request.scope.get("version"))
+    worker, header, body = worker_of(request), request.scope["header"], request.scope["body"]
+    json_length, encoding = header.get(b"inference-header-content-length"), header.get(b"content-encoding")
+    served = await worker.find(name, version := request.scope.get("version"))
+    if version is None:
+        reader_for = partial(InferenceReader, json_length=json_length, max_rows=worker.settings.max_rows)
+        served = await worker.router.route(served, body, encoding, reader_for)
     outputs = served.model.fields[query.reasons > 0, worker.log is not None]
-    json_length = header.get(b"inference-header-content-length")
     codec = InferenceCodec(served.model, outputs, json_length, worker.settings.max_rows)
-    call = Call(served, request.scope["body"], header.get(b"content-encoding"), codec, codec, query.reasons)
+    call = Call(served, body, encoding, codec, codec, query.reasons)
     return Response(await worker.decider.answer(call), media_type="application/json")
 
 

@@ -14,6 +14,7 @@ from breakeven.features.schema import Kind
 from breakeven.model.model import Curve, Metrics, Model, Roc, Threshold
 from breakeven.options.declaration import declared
 from breakeven.options.terms import Cost, Terms
+from breakeven.registry.history import Canary
 
 Share = Annotated[float | None, Field(ge=0, le=1)]
 Formula = Annotated[str | None, Field(description="A number, or a linear formula of the stored cost columns")]
@@ -40,6 +41,7 @@ class ModelSummary(TypedDict):
     actions: tuple[str, ...] | None
     threshold: float | None
     chosen: str
+    canary: Canary | None
 
 
 class Models(TypedDict):
@@ -99,7 +101,7 @@ def curve(request: Request, query: Annotated[WhatIf, Query()]) -> Curve:
 async def models(request: Request) -> Models:
     """The version of each model that this worker serves, and in `failing` why any release could not be loaded."""
     loaded = worker_of(request).models
-    summaries = [_summary(served.model) for served in loaded.live.values()]
+    summaries = [_summary(served.model, served.released[1]) for served in loaded.live.values()]
     return {"default": loaded.default, "models": summaries, "failing": loaded.failing}
 
 
@@ -108,12 +110,13 @@ async def models(request: Request) -> Models:
 def model(name: str, request: Request, query: Annotated[Version, Query()]) -> ModelDetails:
     """One model, with the fields that a row must hold."""
     found = model_of(request, query)
+    canary = worker_of(request).models.find(name).released[1]
     levels = {feature.name: feature.listed_levels for feature in found.schema.features}
     fields: list[InputField] = [
         {"name": field, "kind": kind, "levels": own} if (own := levels.get(field)) else {"name": field, "kind": kind}
         for field, kind in found.encoder.fields.items()
     ]
-    return {**_summary(found), "fields": fields, "example": found.example()}
+    return {**_summary(found, canary), "fields": fields, "example": found.example()}
 
 
 @general.get("/health/live")
@@ -135,7 +138,7 @@ def _asked(answer: Callable[..., T], query: Version) -> T:
         raise InputError(error.of_stored_rows()) from None
 
 
-def _summary(model: Model) -> ModelSummary:
+def _summary(model: Model, canary: Canary | None) -> ModelSummary:
     return {
         "name": model.name,
         "version": model.version,
@@ -143,4 +146,5 @@ def _summary(model: Model) -> ModelSummary:
         "actions": model.policy.costs.actions,
         "threshold": model.policy.threshold,
         "chosen": model.provenance.chosen,
+        "canary": canary,
     }

@@ -10,6 +10,7 @@ from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import FileResponse, HTMLResponse
 
 from breakeven.api.routes.queries import Version, model_of, queued, worker_of
+from breakeven.api.serving.models import Served
 from breakeven.errors import NotFoundError
 from breakeven.model.model import Model
 
@@ -47,7 +48,7 @@ _reports: WeakKeyDictionary[Model, str] = WeakKeyDictionary()
 @router.get("/", include_in_schema=False)
 async def home(request: Request) -> str:
     models = worker_of(request).models
-    return _HOME % "".join(_entry(served.model, name == models.default) for name, served in models.live.items())
+    return _HOME % "".join(_entry(served, name == models.default) for name, served in models.live.items())
 
 
 @router.get("/models/{name}/report", tags=["figures"])
@@ -83,10 +84,13 @@ def docs_file(file: str) -> FileResponse:
     return FileResponse(str(files("fastapi_offline") / "static" / file))
 
 
-def _entry(model: Model, default: bool) -> str:
+def _entry(served: Served, default: bool) -> str:
+    model, canary = served.model, served.released[1]
     name = escape(model.name)
     choices = escape(" or ".join(map(str, model.choices)))
     pages = {"Report": "/report", "Fields": "", "Metrics": "/metrics", "Threshold": "/threshold"}
     links = " ".join(f'<a href="models/{name}{path}">{text}</a>' for text, path in pages.items())
     about = f"Version {model.version}{', the default model' if default else ''}. Decides {choices}."
+    if canary:
+        about += f" Version {canary.version} is a canary, for {100 * canary.share:g}% of the requests."
     return f"<li><h2>{name}</h2><p>{about}</p>{links}</li>"

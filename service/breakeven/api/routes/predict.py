@@ -1,19 +1,22 @@
 """`/predict` as a bare ASGI endpoint: FastAPI's routing and models would cost more than the scoring does."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 from starlette.types import Receive, Scope, Send
 
 from breakeven.api.codecs.contract import Reader, Writer
-from breakeven.api.codecs.json import JsonWriter
+from breakeven.api.codecs.json import JsonReader, JsonWriter
 from breakeven.api.codecs.media import ARROW, JSON, formats_in
 from breakeven.api.serving.batching import Batcher
+from breakeven.api.serving.canary import ReaderFor
 from breakeven.api.serving.decide import Call
 from breakeven.api.serving.models import Served
 from breakeven.api.serving.worker import Worker
+from breakeven.api.settings import Settings
 from breakeven.errors import Detail, InputError
+from breakeven.features.encoder import Encoder
 
 
 class Query(NamedTuple):
@@ -24,6 +27,10 @@ class Query(NamedTuple):
 class Predict:
     def __init__(self, worker: Worker) -> None:
         self._worker, self._batcher = worker, Batcher(worker.decider)
+        self._readers: dict[bytes, ReaderFor] = {
+            JSON: lru_cache(64)(partial(JsonReader, max_rows=worker.settings.max_rows)),
+            ARROW: partial(_arrow_reader, worker.settings),
+        }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         worker, header, body = self._worker, scope["header"], scope["body"]
@@ -34,6 +41,8 @@ class Predict:
         if reasons and JSON not in wanted:
             raise InputError("reasons come only in JSON; leave out the header Accept")
         returned, encoding = JSON if reasons else wanted[0], header.get(b"content-encoding")
+        if served.canary and version is None:
+            served = await worker.router.route(served, body, encoding, self._readers[sent])
 
         plain = sent == returned == JSON and not (reasons or encoding)
         if plain and (row := self._batcher.admit(served, body)) is not None:
@@ -46,15 +55,19 @@ class Predict:
         await send({"type": "http.response.body", "body": reply})
 
     def _codec(self, served: Served, sent: bytes, returned: bytes) -> tuple[Reader, Writer]:
-        if ARROW not in (sent, returned):
-            return served.reader, JsonWriter(served.model)
-        # A server that is never sent Arrow stays smaller without its libraries.
-        from breakeven.api.codecs.arrow import ArrowReader, ArrowWriter
+        reader = served.reader if sent == JSON else self._readers[sent](served.model.encoder)
+        if returned == JSON:
+            return reader, JsonWriter(served.model)
+        from breakeven.api.codecs.arrow import ArrowWriter
 
-        settings = self._worker.settings
-        reader = ArrowReader(served.model.encoder, settings.max_rows, settings.max_body_bytes)
-        writer = ArrowWriter(served.model) if returned == ARROW else JsonWriter(served.model)
-        return reader if sent == ARROW else served.reader, writer
+        return reader, ArrowWriter(served.model)
+
+
+def _arrow_reader(settings: Settings, encoder: Encoder) -> Reader:
+    # A server that is never sent Arrow stays smaller without its libraries.
+    from breakeven.api.codecs.arrow import ArrowReader
+
+    return ArrowReader(encoder, settings.max_rows, settings.max_body_bytes)
 
 
 @lru_cache(64)

@@ -76,7 +76,7 @@ class Decider:
     def __init__(self, settings: Settings, counters: Counters, log: LogWriter | None, results: Budget) -> None:
         self.log, self._settings, self._counters, self._results = log, settings, counters, results
         sizes = {"small": SMALL, "medium": MEDIUM, "large": LARGE}
-        self._queues = {size: WorkQueue(f"{name} requests", settings.max_in_flight) for name, size in sizes.items()}
+        self.queues = {size: WorkQueue(f"{name} requests", settings.max_in_flight) for name, size in sizes.items()}
         self._large, self._one_large = Capacity(settings.max_in_flight, "large requests in flight"), asyncio.Lock()
         self._ids = DecisionIds()
 
@@ -114,7 +114,7 @@ class Decider:
         return decided.reply
 
     async def _in_queue(self, call: Call, size: Size) -> Decided | None:
-        if len(call.body) <= size.body and (decided := await self._queues[size].run(partial(self._try, call, size))):
+        if len(call.body) <= size.body and (decided := await self.queues[size].run(partial(self._try, call, size))):
             self._results.take(decided.size)
             return decided
         return None

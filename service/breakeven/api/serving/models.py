@@ -1,7 +1,8 @@
 """The models that a worker has loaded."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import NamedTuple
 
 import msgspec
 
@@ -11,6 +12,7 @@ from breakeven.api.settings import Settings
 from breakeven.errors import NotFoundError
 from breakeven.model.model import Model
 from breakeven.registry.catalog import Registry
+from breakeven.registry.history import Canary
 from breakeven.registry.versions import read_model
 from breakeven.scoring.scorers import Votes, scoring_work
 
@@ -23,12 +25,34 @@ class Served:
     """A model that has already answered, so its kernels are loaded.
 
     `work` is roughly the nanoseconds that a row takes. Unless `explains`, its first reasons may take seconds.
+    It is `live` if it was released, wholly or as a canary, when the request found it.
     """
 
     model: Model
     reader: JsonReader
     work: int
     explains: bool
+    live: bool = False
+    canary: "ServedCanary | None" = None
+
+    @property
+    def versions(self) -> tuple["Served", ...]:
+        """Itself, and any canary beside it."""
+        return (self, self.canary.served) if self.canary else (self,)
+
+    @property
+    def released(self) -> tuple[int | None, Canary | None]:
+        """As `Registry.released` gives it."""
+        return self.model.version, self.canary and self.canary.release
+
+    def of_version(self, version: int | None) -> "Served | None":
+        """Itself unless one is named, and None for one that is neither it nor its canary."""
+        return self if version is None else next((own for own in self.versions if own.model.version == version), None)
+
+
+class ServedCanary(NamedTuple):
+    served: Served
+    release: Canary
 
 
 class LoadedModels:
@@ -41,7 +65,7 @@ class LoadedModels:
         self.default = settings.default_model
         if self.default is not None or len(names) < 2:
             self.default = self.registry.resolve(self.default)
-        self.live = {name: self.load(name, None) for name in names}
+        self.live = {name: self._load_release(name, *self.registry.released(name)) for name in names}
         self.failing: dict[str, str] = {}
         self._other = lru_cache(OTHER_VERSIONS_KEPT)(self.load)
 
@@ -51,12 +75,16 @@ class LoadedModels:
         if served is None:
             problem = "there is no such model" if name else "there are several models and no --default-model"
             raise NotFoundError(f"{problem}; use /models/NAME/... with one of: {', '.join(self.live)}")
-        return served if version is None or version == served.model.version else self._other(served.model.name, version)
+        return served.of_version(version) or self._other(served.model.name, version)
 
-    def release(self, name: str, version: int) -> None:
+    def release(self, name: str, version: int, canary: Canary | None) -> None:
         # A new dictionary, as other threads may be going through the old one.
-        self.live = self.live | {name: self.load(name, version)}
+        self.live = self.live | {name: self._load_release(name, version, canary)}
         self._other.cache_clear()
+
+    def _load_release(self, name: str, version: int, canary: Canary | None) -> Served:
+        beside = ServedCanary(replace(self.load(name, canary.version), live=True), canary) if canary else None
+        return replace(self.load(name, version), live=True, canary=beside)
 
     def load(self, name: str, version: int | None) -> Served:
         model = read_model(self.registry, name, version)

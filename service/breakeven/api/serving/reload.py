@@ -50,13 +50,18 @@ def refresh(models: LoadedModels, *, scan: bool = True) -> None:
 
 
 def _follow_release(models: LoadedModels, name: str, scan: bool) -> None:
-    released, served = models.registry.live(name), models.live.get(name)
-    current = served is not None and served.model.version == released
+    version, canary = released = models.registry.released(name)
+    served = models.live.get(name)
     # A registry that is deleted and trained again has the same numbers for other versions.
-    if served is None or not current or (scan and not _is_stored(served.model, models)):
-        models.release(name, released)
-        _logger.info("serving a release", extra=fields(model=name, version=released))
+    if (
+        served is None
+        or served.released != released
+        or (scan and not all(_is_stored(own.model, models) for own in served.versions))
+    ):
+        models.release(name, version, canary)
+        _logger.info("serving a release", extra=fields(model=name, version=version, canary=canary and vars(canary)))
 
 
 def _is_stored(model: Model, models: LoadedModels) -> bool:
-    return model.stored is not None and model.stored.checksum == models.registry.manifest(model.name).checksum
+    stored = models.registry.manifest(model.name, model.version)
+    return model.stored is not None and model.stored.checksum == stored.checksum

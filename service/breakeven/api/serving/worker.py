@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from breakeven.api.server.limits import Budget, WorkQueue
+from breakeven.api.serving.canary import Router
 from breakeven.api.serving.decide import Decider
 from breakeven.api.serving.log_writer import LogWriter
 from breakeven.api.serving.models import LoadedModels, Served
@@ -29,15 +30,17 @@ class Worker:
         self.results = Budget(settings.max_result_bytes, "bytes of replies in flight")
         writer = None if self.log is None else LogWriter(self.log, settings)
         self.decider = Decider(settings, self.counters, writer, self.results)
+        self.router = Router(settings, self.decider)
         self.queues = {kind: WorkQueue(kind, settings.max_in_flight, threads) for kind, threads in QUERIES.items()}
 
     def count_releases(self) -> None:
         live, failing = self.models.live, self.models.failing
         for name in {*live, *failing}:
-            self.counters.release(name, live[name].model if name in live else None, failing=name in failing)
+            served = live.get(name)
+            models = [own.model for own in served.versions] if served else []
+            self.counters.release(name, models, served.released[1] if served else None, failing=name in failing)
 
     async def find(self, name: str | None, version: int | None) -> Served:
-        served = self.models.find(name)
-        if version is None or version == served.model.version:
+        if served := self.models.find(name).of_version(version):
             return served
         return await self.queues["look-ups"].run(lambda: self.models.find(name, version))

@@ -2,6 +2,7 @@
 
 import time
 from bisect import bisect_left
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from breakeven.api.telemetry.shared_memory import SharedNumbers
 from breakeven.compiled import Bytes, Floats, Ints, kernel
 from breakeven.decisions.policy import Decisions
 from breakeven.features.notes import WARNINGS
-from breakeven.model.model import Model
+from breakeven.model.model import Model, Stored
+from breakeven.registry.history import Canary
 
 SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0)
 SCORES = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -26,7 +28,7 @@ class Counters:
     def __init__(self, folder: str | None) -> None:
         self.shared = SharedNumbers(folder)
         self._requests: dict[tuple[str, int], Any] = {}
-        self._decisions: dict[str, Any] = {}
+        self._decisions: dict[tuple[str, Stored | None], Any] = {}
         # Loads the kernel, so that the first request does not wait for it.
         _tally(np.zeros(HISTOGRAM), np.empty((0, 1)), np.empty(0, np.int64), np.empty((0, 0), np.uint8))
 
@@ -40,8 +42,7 @@ class Counters:
         counts[-1] += seconds
 
     def decisions(self, model: Model, decisions: Decisions, notes: Bytes, noted: int) -> None:
-        counted, counts = self._decisions.get(model.name, (None, None))
-        if counted is not model:
+        if (counts := self._decisions.get((model.name, model.stored))) is None:
             counts = self._series_of(model)
         if decisions.probabilities.size == 1 and not noted:
             # For the usual single row, calling the kernel would take twice as long as this.
@@ -52,17 +53,18 @@ class Counters:
         else:
             _tally(counts.obj, decisions.probabilities, decisions.actions, notes)
 
-    def release(self, name: str, live: Model | None, *, failing: bool) -> None:
-        """Say what this worker serves under a name. The time lets others tell when it has gone."""
-        if live:
-            self._series_of(live)
-        self.shared.series(("release", name), 3)[:] = time.time(), (live and live.version) or 0, failing
+    def release(self, name: str, live: Sequence[Model], canary: Canary | None, *, failing: bool) -> None:
+        """Say what this worker serves under a name, the canary last. The time lets others tell when it has gone."""
+        for model in live:
+            self._series_of(model)
+        beside = (canary.version, canary.share) if canary else (0, 0)
+        self.shared.series(("release", name), 5)[:] = time.time(), live[0].version if live else 0, failing, *beside
 
     def _series_of(self, model: Model) -> Any:
         """The scores' histogram, the decisions by choice, then for each kind of warning its count by feature."""
-        key = ("decisions", model.name, list(map(str, model.choices)), model.schema.names)
+        key = ("decisions", model.name, str(model.version), list(map(str, model.choices)), model.schema.names)
         counts = self.shared.series(key, HISTOGRAM + len(model.choices) + _NOTES * len(model.schema.features)).data
-        self._decisions[model.name] = model, counts
+        self._decisions[model.name, model.stored] = counts
         return counts
 
 

@@ -28,16 +28,21 @@ _WARNINGS = {
 }
 _COUNTERS = {
     "requests": ("Replies, by route and status.", ("route", "status")),
-    "decisions": ("Rows answered, by label or action.", ("model", "label")),
-    **{name: (text, ("model", "field")) for name, text in _WARNINGS.items()},
+    "decisions": ("Rows answered, by label or action.", ("model", "version", "label")),
+    **{name: (text, ("model", "version", "field")) for name, text in _WARNINGS.items()},
 }
 _HISTOGRAMS = {
     "request_duration_seconds": ("From a request's headers to the start of its reply.", ("route",), SECONDS),
-    "score": ("The positive class's probability; with more than two classes, the highest.", ("model",), SCORES),
+    "score": (
+        "The positive class's probability; with more than two classes, the highest.",
+        ("model", "version"),
+        SCORES,
+    ),
 }
 _GAUGES = {
     "live_version": ("The version being served; the lowest, while the workers differ.", ("model",)),
-    "workers": ("Workers that serve each version.", ("model", "version")),
+    "workers": ("Workers that serve each version, canaries aside.", ("model", "version")),
+    "canary_share": ("The share of requests that a canary is to answer.", ("model", "version")),
     "release_failures": ("Workers that cannot load the released version.", ("model",)),
 }
 
@@ -78,15 +83,17 @@ def _sums(shared: SharedNumbers) -> dict[str, Any]:
             case ["requests", route, status]:
                 sums["requests"][route, status] += numbers[:-1].sum()
                 sums["request_duration_seconds"][(route,)] += numbers
-            case ["decisions", model, choices, features]:
-                sums["score"][(model,)] += numbers[:HISTOGRAM]
+            case ["decisions", model, version, choices, features]:
+                sums["score"][model, version] += numbers[:HISTOGRAM]
                 parts = (("decisions", choices), *((name, features) for name in _WARNINGS))
                 places = [(name, label) for name, labels in parts for label in labels]
                 for (name, label), number in zip(places, numbers[HISTOGRAM:], strict=True):
-                    sums[name][model, label] += number
+                    sums[name][model, version, label] += number
             case ["release", model] if time.time() - numbers[0] < GONE_AFTER_SECONDS:
                 sums["release_failures"][(model,)] += numbers[2]
                 if version := int(numbers[1]):
                     sums["workers"][model, str(version)] += 1
                     sums["live_version"][(model,)] = min(sums["live_version"].get((model,), version), version)
+                if canary := int(numbers[3]):
+                    sums["canary_share"][model, str(canary)] = numbers[4]
     return sums

@@ -46,6 +46,7 @@ def import_model(
     name: str | None = None,
     registry: Location | None = DEFAULT_REGISTRY,
     promote: bool = False,
+    force: bool = False,
     **options: Any,
 ) -> Model:
     """Import a model file or a fitted estimator, and publish the version unless `registry` is None.
@@ -54,7 +55,7 @@ def import_model(
     `options` are those of `breakeven import`, such as `target`, `cost_fn` and `calibrate`; see `Spec`.
     """
     spec, path = Spec.of("import", **{"test_share": 0.5} | options), path_of(model)
-    destination = Destination(name_from(path.stem) if name is None and path else name, registry, promote)
+    destination = Destination(name_from(path.stem) if name is None and path else name, registry, promote, force)
     foreign = read_foreign(model)
     stand_in, others = _stand_in(foreign, spec)
     table = read_dataset(held_out, replace(spec, missing=others))

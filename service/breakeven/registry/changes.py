@@ -1,0 +1,138 @@
+"""What callers and controls would meet if one version took another's place."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from breakeven.errors import InputError, option
+from breakeven.features.text import fold
+from breakeven.model.model import Model
+
+Harm = Literal["breaks callers", "drops a control"]
+BREAKS: Harm = "breaks callers"
+DROPS: Harm = "drops a control"
+
+
+@dataclass(frozen=True)
+class Change:
+    """`subject` is what it concerns, such as `fields` or `limits`. One with a `harm` stops a release."""
+
+    subject: str
+    text: str
+    harm: Harm | None = None
+
+    def __str__(self) -> str:
+        return f"{self.subject}: {self.text}"
+
+
+def changes(old: Model, new: Model) -> list[Change]:
+    """Those that do harm are first."""
+    found = [*_requests(old, new), *_replies(old, new), *_controls(old, new), *_decisions(old, new)]
+    return sorted(found, key=lambda change: change.harm is None)
+
+
+def refuse_harm(found: Iterable[Change], model: Model, live: int, share: float, asked: Collection[str]) -> None:
+    """The subjects in `asked` are controls that the caller has asked, in so many words, to drop."""
+    if lines := "".join(f"\n  {each.harm}: {each}" for each in found if each.harm and each.subject not in asked):
+        again = f"breakeven promote --name {model.name} --version {model.version}" + f" --share {share:g}" * (share < 1)
+        raise InputError(
+            f"{model.name} version {model.version} is stored but not released, and version {live} stays live:{lines}\n"
+            f"To release it all the same, give {option('force')}, as in: {again} --force"
+        )
+
+
+def _requests(old: Model, new: Model) -> Iterator[Change]:
+    before, after = old.encoder.fields, new.encoder.fields
+    for name, kind in after.items():
+        if name not in before:
+            yield Change("fields", f"requests must hold the new field {name}", BREAKS)
+        elif kind != before[name]:
+            yield Change("fields", f"{name} is a {kind}, where it was a {before[name]}", BREAKS)
+        elif name in new.policy.costs.columns and name not in old.policy.costs.columns:
+            # A feature that training always had is already never meant to be null.
+            optional = any(feature.name == name and not feature.complete for feature in old.schema.features)
+            yield Change("fields", f"{name} sets the costs, so it may not be null", BREAKS if optional else None)
+    if unread := [name for name in before if name not in after]:
+        yield Change("fields", f"these are not read: {_listed(unread)}")
+    if (own := new.encoder.identifier) != old.encoder.identifier:
+        harm = BREAKS if old.schema.identifier else None
+        yield Change("fields", f"a row's id is read from {own}, and not from {old.encoder.identifier}", harm)
+
+
+def _replies(old: Model, new: Model) -> Iterator[Change]:
+    # By their text too, since to Python True is 1.
+    before, after = ({repr(choice) for choice in model.choices} for model in (old, new))
+    if before != after:
+        what = "actions" if new.policy.costs.actions else "labels"
+        yield Change(what, f"it answers {_listed(new.choices)}, in place of {_listed(old.choices)}", BREAKS)
+    elif len(new.classes) == len(old.classes) == 2 and new.classes[1] != old.classes[1]:
+        yield Change("labels", f"its probability is of {new.classes[1]}, and not of {old.classes[1]}", BREAKS)
+    elif set(new.classes) != set(old.classes):
+        yield Change("labels", f"its classes are {_listed(new.classes)}, in place of {_listed(old.classes)}", BREAKS)
+    before, after = ({field.name for field in model.fields[True, True]} for model in (old, new))
+    yield from (Change("reply", f"predictions lose {name}", BREAKS) for name in sorted(before - after))
+    yield from (Change("reply", f"predictions gain {name}") for name in sorted(after - before))
+
+
+def _controls(old: Model, new: Model) -> Iterator[Change]:
+    before, after = _controls_of(old), _controls_of(new)
+    for subject in ("reason codes", "monotone"):
+        # A feature that has gone needs neither.
+        before[subject] = {name: value for name, value in before[subject].items() if name in new.schema.names}
+    for subject, settings in before.items():
+        if lost := [name for name in settings if name not in after[subject]]:
+            yield Change(subject, f"none for {_listed(lost)}", DROPS)
+        yield from _differences(subject, settings, after[subject])
+    if old.policy.reason_codes and not new.policy.reason_codes and not before["reason codes"]:
+        yield Change("reason codes", "it has none", DROPS)
+
+
+def _controls_of(model: Model) -> dict[str, Mapping[str, object]]:
+    """By subject, each control's setting. To guard another, add it here."""
+    policy, spec = model.policy, model.provenance.spec
+    codes: dict[str, list[str]] = {}
+    for code in policy.reason_codes:
+        for feature in code.features:
+            codes.setdefault(feature, []).append(f'{code.code} "{code.text}"')
+    assumed = None if policy.feedback.assume is None else model.classes[policy.feedback.assume]
+    feedback = vars(policy.feedback) | {"assume": assumed}
+    names = {fold(name): name for name in model.schema.names}
+    return {
+        "audit": dict.fromkeys(model.evidence.test.audits, "audited"),
+        "reason codes": {feature: _listed(own) for feature, own in codes.items()},
+        "monotone": {
+            names.get(fold(name), name): way for way in ("increasing", "decreasing") for name in getattr(spec, way)
+        },
+        "limits": policy.limits.bounds(),
+        "feedback": {name: value for name, value in feedback.items() if value is not None},
+    }
+
+
+def _decisions(old: Model, new: Model) -> Iterator[Change]:
+    before, after = (
+        {
+            "classifier": model.provenance.chosen,
+            "data": f"{model.provenance.data.rows:,} rows with the hash {model.provenance.data.sha256[:8]}",
+            "costs": _written(model.policy.costs.describe(model.classes)),
+            "threshold": "none shared" if model.policy.threshold is None else f"{model.policy.threshold:.6g}",
+        }
+        for model in (old, new)
+    )
+    return (Change(key, f"{before[key]} becomes {after[key]}") for key in before if before[key] != after[key])
+
+
+def _differences(subject: str, before: Mapping[str, object], after: Mapping[str, object]) -> Iterator[Change]:
+    for name, setting in after.items():
+        if name not in before:
+            yield Change(subject, f"{name} gains: {setting}")
+        elif setting != before[name]:
+            # The other way round, a constraint is not kept but broken.
+            yield Change(subject, f"{name}: {before[name]} becomes {setting}", DROPS if subject == "monotone" else None)
+
+
+def _written(costs: Mapping[str, object]) -> str:
+    return _listed(f"{key} ({_written(v)})" if isinstance(v, dict) else f"{key} {v}" for key, v in costs.items() if v)
+
+
+def _listed(names: Iterable[object]) -> str:
+    return ", ".join(map(str, names))

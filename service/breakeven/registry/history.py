@@ -1,0 +1,55 @@
+"""An entry of a model's release history. The last one says all that is live."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import msgspec
+
+
+@dataclass(frozen=True)
+class Canary:
+    """A second live version, which answers this share of the requests."""
+
+    version: int
+    share: Annotated[float, msgspec.Meta(gt=0, lt=1)]
+
+
+@dataclass(frozen=True)
+class Release:
+    """`version` answers all that the `canary` does not. `forced` lists the objections that were overridden."""
+
+    version: int
+    action: Literal["promote", "canary", "rollback"]
+    at: str
+    by: str
+    reason: str
+    canary: Canary | None = None
+    forced: tuple[str, ...] = ()
+
+
+def write_release(release: Release) -> bytes:
+    """A server of format 1 refuses an entry with a further key, but takes any `action`. So the others go in there.
+
+    Under a canary such a server goes on serving `version`.
+    """
+    entry = msgspec.to_builtins(release)
+    further = {key: value for key in ("canary", "forced") if (value := entry.pop(key))}
+    return json.dumps(entry | ({"action": {"action": release.action, **further}} if further else {})).encode()
+
+
+def read_release(content: bytes) -> Release:
+    """Raises ValueError, LookupError or TypeError if it is damaged."""
+    entry = json.loads(content)
+    flat = entry | (entry["action"] if isinstance(entry["action"], dict) else {})
+    return msgspec.convert(vars(Release(**flat)), Release)
+
+
+def standing(history: Iterable[Release]) -> list[int]:
+    """The promotions that no rollback has undone, the latest last. To start or end a canary changes none."""
+    versions: list[int] = []
+    for release in history:
+        if versions[-1:] != [release.version]:
+            versions = versions[:-1] if release.action == "rollback" else [*versions, release.version]
+    return versions

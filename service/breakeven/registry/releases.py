@@ -1,0 +1,50 @@
+"""`promote` and `rollback`, for Python and the command line."""
+
+from dataclasses import dataclass
+
+from breakeven.errors import InputError, option
+from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
+from breakeven.registry.changes import Change
+from breakeven.registry.history import Canary
+from breakeven.registry.store import Location
+from breakeven.registry.versions import read_model, release
+
+
+@dataclass(frozen=True)
+class Released:
+    """What is live afterwards. `changes` are from the version that was live to the one promoted."""
+
+    model: str
+    version: int
+    canary: Canary | None
+    changes: list[Change]
+
+
+def promote(
+    name: str | None = None,
+    *,
+    version: int | None = None,
+    share: float = 1,
+    force: bool = False,
+    reason: str = "",
+    registry: Location = DEFAULT_REGISTRY,
+) -> Released:
+    """Make a version live, by default the canary. With a `share` under 1, it answers that share of the requests.
+
+    Unless `force`, one that would break callers or drop a control is refused.
+    """
+    catalog = Registry(registry)
+    name = catalog.resolve(name)
+    if version is None:
+        if (canary := catalog.released(name)[1]) is None:
+            known = ", ".join(map(str, catalog.versions(name)))
+            raise InputError(f"give {option('version')}, since {name} has no canary to finish; it has: {known}")
+        version = canary.version
+    found = release(catalog, read_model(catalog, name, version), reason, share=share, force=force)
+    return Released(name, *catalog.released(name), found)
+
+
+def rollback(name: str | None = None, *, reason: str = "", registry: Location = DEFAULT_REGISTRY) -> Released:
+    """End the canary, or else go back one release. No guard stands in its way."""
+    catalog = Registry(registry)
+    return Released(name := catalog.resolve(name), catalog.rollback(name, reason), None, [])
