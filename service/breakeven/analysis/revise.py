@@ -1,16 +1,21 @@
 """A new version with new costs, limits or reason codes, from the stored scores and without refitting."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from breakeven.decisions.groups import Audited
 from breakeven.decisions.policy import Policy
 from breakeven.decisions.scores import Scores
 from breakeven.errors import InputError, RowError, option
+from breakeven.features.labels import Label
+from breakeven.model.audits import with_audits, with_references
 from breakeven.model.model import Evidence, Model
 from breakeven.model.provenance import Source
 from breakeven.model.reason_codes import read_reason_codes
 from breakeven.model.terms import read_costs, terms_of
+from breakeven.options.spec import Spec
 from breakeven.options.terms import Terms
 from breakeven.options.toml import Document, read_document
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
@@ -27,6 +32,8 @@ def policy(
     force: bool = False,
     no_limits: bool = False,
     reason_codes: Document | None = None,
+    favourable: Label | None = None,
+    audit_reference: str | Sequence[str] = (),
     data: Any = None,
     test: Any = None,
     **terms: Any,
@@ -36,7 +43,7 @@ def policy(
     `data` (and `test`, if one was used) is the training table, needed only for a cost on a new column.
     """
     given = Terms(**terms)
-    if not no_limits and reason_codes is None and given == Terms():
+    if not (no_limits or audit_reference) and reason_codes is None and favourable is None and given == Terms():
         others = ", ".join(map(option, ("costs", "threshold", "no_limits", "reason_codes")))
         raise InputError(f"give something to change: a cost, a limit, or one of {others}")
     catalog = Registry(registry)
@@ -49,9 +56,13 @@ def policy(
         spec = replace(spec, reason_codes=(document := read_document(reason_codes, "reason_codes")))
         columns = [column.name for column in model.provenance.columns]
         current = replace(current, reason_codes=read_reason_codes(document, model.schema, columns))
+    spec, audits = _revised_audits(model, spec, favourable, audit_reference)
     estimator = partial(catalog.file, manifest, ESTIMATOR) if ESTIMATOR in manifest.files else None
     try:
-        revised = replace(model, policy=current).with_policy(**terms)
+        revised = replace(model, policy=current, provenance=replace(model.provenance, spec=spec)).with_policy(**terms)
+        revised = replace(
+            revised, policy=with_audits(revised.policy, audits, spec, model.classes, model.evidence.out_of_fold)
+        )
         spec = replace(spec, **vars(terms_of(revised.policy, model.classes)))
         provenance = replace(model.provenance, spec=spec, revised_from=model.version)
         asked = ["limits"] * no_limits + ["reason codes"] * (reason_codes is not None)
@@ -59,6 +70,14 @@ def policy(
         return destination.publish(replace(revised, provenance=provenance), estimator, asked)
     except RowError as error:
         raise InputError(error.of_stored_rows()) from None
+
+
+def _revised_audits(model: Model, spec: Spec, favourable: Label | None, references: Any) -> tuple[Spec, list[Audited]]:
+    """What is left out stays."""
+    given, tested = replace(spec, audit_reference=references), model.evidence.test.audits
+    audits = with_references(map(model.policy.audited, tested), given.audit_reference, tested)
+    kept = tuple(f"{own.column}={own.reference}" for own in audits if own.reference is not None)
+    return replace(spec, favourable=spec.favourable if favourable is None else favourable, audit_reference=kept), audits
 
 
 def _with_cost_columns(model: Model, data: Any, test: Any, terms: Terms) -> Evidence:

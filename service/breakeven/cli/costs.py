@@ -14,7 +14,7 @@ app = Typer()
 
 
 @app.command()
-@options.with_terms("reason_codes")
+@options.with_terms("reason_codes", "favourable", "audit_reference")
 def policy(
     *,
     name: options.Name = None,

@@ -11,7 +11,7 @@ from breakeven.features.labels import Label
 from breakeven.model.provenance import FitSummary, Provenance
 from breakeven.registry.catalog import Registry
 from breakeven.registry.history import Canary, Release
-from breakeven.report.wording import between, figure, fixed, percent
+from breakeven.report.wording import audit_notes, between, figure, fixed, percent
 
 _FEATURES_SHOWN = 10
 _RATES_SHOWN = ("accuracy", "flag_rate", "true_positive_rate", "false_positive_rate", "precision")
@@ -183,6 +183,7 @@ def _coefficients(fit: FitSummary) -> None:
 
 
 def _audits(metrics: Evaluation) -> None:
+    choices = metrics["confusion_matrix"].get("actions") or metrics["confusion_matrix"]["labels"]
     for column, audit in metrics.get("audit", {}).items():
         shown = [name for name in _AUDITED if name in audit["groups"][0]]
         rows = (
@@ -193,9 +194,11 @@ def _audits(metrics: Evaluation) -> None:
                 figure(group["cost_per_row"]),
                 figure(group.get("adverse_impact_ratio"), 2),
                 between(group["intervals"].get("adverse_impact_ratio"), lambda ratio: figure(ratio, 2)),
+                "adverse" * group.get("adverse", False),
             )
             for group in audit["groups"]
         )
         say("", f"Audit by {column}:")
         names = (name.replace("_", " ") for name in shown)
-        print_table(("group", "rows", *names, "cost per row", "impact ratio", "95% interval"), rows)
+        print_table(("group", "rows", *names, "cost per row", "impact ratio", "95% interval", ""), rows)
+        say(*(f"  {sentence}" for sentence in audit_notes(column, audit, choices)))

@@ -9,35 +9,41 @@ from breakeven.compiled import Floats, Ints
 from breakeven.decisions.bootstrap import Resampled, Sums, interval, resample_actions
 from breakeven.decisions.costs import Costs
 from breakeven.decisions.figures import Audit, AuditedGroup
+from breakeven.decisions.policy import Policy
 from breakeven.decisions.rates import class_rates, confusion, defined, ratio
 from breakeven.decisions.scores import Scores
+from breakeven.decisions.significance import effective_counts, fisher_less
 
 SMALL_GROUP = 30
+# A ratio of exactly four fifths passes, however its division rounds.
+FOUR_FIFTHS = 0.8 - 1e-12
+# The chance that any group of a column is marked, where all are treated alike, is at most this.
+FALSE_MARKS = 0.05
 
 _RATES = ("flag_rate", "false_positive_rate", "false_negative_rate", "zero_one_loss")
 
 
-def audit(scores: Scores, column: str, actions: Ints, costs: Costs) -> Audit:
+def audit(scores: Scores, column: str, actions: Ints, policy: Policy) -> Audit:
     """Each group's figures with their intervals.
 
-    The adverse impact ratio is a group's share of the favourable choice over that of the group most favoured,
-    leaving aside groups too small to be the reference. The favourable choice is the one that suits a negative.
+    The adverse impact ratio is a group's share of the policy's favourable choice over that of the reference group.
     With more than two classes, calibration is that of each row's most probable class.
     """
+    costs, favourable = policy.costs, policy.favourable
+    audited = policy.audited(column)
     # A row of no weight stands for no case, and a group of only such rows has no figures.
     counted = np.flatnonzero(scores.weights > 0)
-    names, members = np.unique(scores.audits[column][counted], return_inverse=True)
+    values = scores.audits[column][counted]
+    present = np.unique(values).tolist()
+    names = [name for name in dict.fromkeys((*audited.bands, *present)) if name in present]
     classes, choices = costs.coefficients.shape[:2]
     judged = 1 if classes == 2 else scores.probabilities.argmax(axis=1)
     gaps = scores.probabilities.max(axis=1) - (scores.classes == judged)
     by_row = np.column_stack((scores.cost_of(actions=actions, costs=costs), gaps))
-    negatives = np.zeros(len(scores), dtype=np.int64)
-    favourable = int((scores.weights @ costs.of_rows(negatives, scores.values(costs.columns))).argmin())
-    favourable = 0 if costs.two_way else favourable
 
-    estimates, spreads = [], []
-    for group in range(len(names)):
-        rows = counted[members == group]
+    estimates, spreads, counts, sizes = [], [], [], []
+    for seed, name in enumerate(names):
+        rows = counted[values == name]
         groups = None if scores.groups is None else scores.groups[rows]
         own = replace(
             scores,
@@ -49,26 +55,40 @@ def audit(scores: Scores, column: str, actions: Ints, costs: Costs) -> Audit:
         )
         matrix = confusion(own.classes, actions[rows], (classes, choices), own.weights)
         estimates.append(_figures(Sums(matrix, own.weights[None] @ by_row[rows]), costs, favourable))
-        spreads.append(_figures(resample_actions(own, by_row[rows], actions[rows], costs, group), costs, favourable))
+        spreads.append(_figures(resample_actions(own, by_row[rows], actions[rows], costs, seed), costs, favourable))
+        counts.append(effective_counts(actions[rows] == favourable, own.weights, groups))
+        sizes.append(len(rows))
+    if classes > 2:
+        return {"reference": None, "groups": list(map(_described, names, sizes, estimates, spreads))}
 
-    sizes = np.bincount(members)
-    reference = None
-    if classes == 2:
-        large = sizes >= min(SMALL_GROUP, sizes.max())
-        reference = int(np.where(large, np.nan_to_num([e["favourable_rate"] for e in estimates]), -1).argmax())
-        for figures in (estimates, spreads):
-            for own_figures in figures:
-                most = figures[reference]["favourable_rate"]
-                own_figures["adverse_impact_ratio"] = ratio(own_figures["favourable_rate"], most)
-    described = []
-    for name, size, estimate, spread in zip(names.tolist(), sizes.tolist(), estimates, spreads, strict=True):
-        values = {figure: defined(value) for figure, value in estimate.items()}
-        intervals = {figure: interval(spread[figure], value) for figure, value in values.items()}
-        entry = {"group": name, "rows": size, "small": size < SMALL_GROUP, **values, "intervals": intervals}
-        described.append(cast(AuditedGroup, entry))
-    if reference is None:
-        return {"reference": None, "groups": described}
-    return {"reference": str(names[reference]), "favourable_choice": favourable, "groups": described}
+    large = [at for at, size in enumerate(sizes) if size >= min(SMALL_GROUP, max(sizes))]
+    eligible = [names.index(audited.reference)] if audited.reference in names else large
+    reference = max(eligible, key=lambda at: float(estimates[at]["favourable_rate"]))
+    for figures in (estimates, spreads):
+        for own_figures in figures:
+            most = figures[reference]["favourable_rate"]
+            own_figures["adverse_impact_ratio"] = ratio(own_figures["favourable_rate"], most)
+    # Bonferroni's bound over each pair that could have been compared: the best of many is partly the luckiest.
+    # One reference counts as two, which makes its tests two-sided.
+    level = FALSE_MARKS / (max(len(eligible), 2) * max(len(names) - 1, 1))
+    described = list(map(_described, names, sizes, estimates, spreads))
+    for at, group in enumerate(described):
+        group["p_value"] = chance = None if at == reference else fisher_less(counts[at], counts[reference])
+        impact = group["adverse_impact_ratio"]
+        group["adverse"] = chance is not None and impact is not None and chance < level and impact < FOUR_FIFTHS
+    return {
+        "reference": names[reference],
+        "favourable_choice": favourable,
+        "significance_level": level,
+        "groups": described,
+    }
+
+
+def _described(name: str, size: int, estimate: dict[str, Floats], spread: dict[str, Floats]) -> AuditedGroup:
+    values = {figure: defined(value) for figure, value in estimate.items()}
+    intervals = {figure: interval(spread[figure], value) for figure, value in values.items()}
+    entry = {"group": name, "rows": size, "small": size < SMALL_GROUP, "adverse": False}
+    return cast(AuditedGroup, entry | values | {"intervals": intervals})
 
 
 def _figures(sums: Sums | Resampled, costs: Costs, favourable: int) -> dict[str, Floats]:

@@ -58,12 +58,24 @@ class AuditedGroup(TypedDict):
     mean_probability: NotRequired[Figure]
     favourable_rate: NotRequired[Figure]
     adverse_impact_ratio: NotRequired[Figure]
+    p_value: NotRequired[Annotated[Figure, Meta(description="Of Fisher's one-sided test against the reference")]]
+    adverse: NotRequired[Annotated[bool, Meta(description="The ratio is under 0.8, and chance does not explain it")]]
     intervals: dict[str, Interval]
+
+
+class Proxy(TypedDict):
+    """A feature that stands in for an audited column, from 0 (not at all) to 1 (wholly)."""
+
+    feature: str
+    cramers_v: float
 
 
 class Audit(TypedDict):
     reference: str | None
     favourable_choice: NotRequired[int]
+    favourable: NotRequired[Label]
+    significance_level: NotRequired[float]
+    proxies: NotRequired[list[Proxy]]
     groups: list[AuditedGroup]
 
 

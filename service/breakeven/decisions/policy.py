@@ -12,6 +12,7 @@ from breakeven.compiled import Floats, Ints, kernel
 from breakeven.decisions.costs import Costs
 from breakeven.decisions.feedback import Feedback
 from breakeven.decisions.figures import Band
+from breakeven.decisions.groups import Audited
 from breakeven.decisions.scores import Scores
 from breakeven.errors import DETAILS_SHOWN, Detail, RowError
 from breakeven.options.terms import Limits
@@ -50,6 +51,9 @@ class Policy:
     least_gain: float = 0.0
     reason_codes: tuple[ReasonCode, ...] = ()
     feedback: Feedback = field(default_factory=Feedback)
+    # The choice that lets a case through, for the audit and for `feedback`.
+    favourable: int = 0
+    audits: tuple[Audited, ...] = ()
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -83,6 +87,9 @@ class Policy:
         if self.cutoff is not None or not self.costs.two_way or self.costs.columns:
             return self.cutoff
         return float(self.decide(np.full((1, 1), 0.5), np.empty((1, 0))).thresholds[0])
+
+    def audited(self, column: str) -> Audited:
+        return next((own for own in self.audits if own.column == column), Audited(column))
 
     def bands(self) -> list[Band] | None:
         """With two classes and constant costs, the probabilities `from <= p < to` at which each action wins."""

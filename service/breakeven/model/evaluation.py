@@ -58,7 +58,9 @@ def evaluate(scores: Scores, policy: Policy, classes: Sequence[Label], actions: 
         at_half = (scores.probabilities[:, 0] >= 0.5).astype(np.int64)
         figures["cost"]["at_half"] = float(scores.weights @ scores.cost_of(actions=at_half, costs=costs))
     if scores.audits:
-        extras["audit"] = {name: audit(scores, name, actions, costs) for name in scores.audits}
+        extras["audit"] = {name: audit(scores, name, actions, policy) for name in scores.audits}
+        for own in extras["audit"].values() if len(classes) == 2 else ():
+            own["favourable"] = (costs.actions or classes)[policy.favourable]
     return {"rows": len(scores), **figures, **extras}
 
 

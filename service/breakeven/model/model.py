@@ -19,6 +19,7 @@ from breakeven.features.encoder import Batch, Encoder
 from breakeven.features.labels import Label
 from breakeven.features.notes import RowWarning, count_notes, field_warnings
 from breakeven.features.schema import Schema
+from breakeven.model.audits import with_audits
 from breakeven.model.evaluation import RocCurves, evaluate, roc
 from breakeven.model.fingerprints import Fingerprints
 from breakeven.model.predictions import Field, Predictions, Reply, fields_of
@@ -113,7 +114,7 @@ class Model(Value):
 
     def metrics(self, threshold: float | None = None) -> Metrics:
         """What `/metrics` answers: the test rows under the policy, or under another threshold."""
-        return {**self.named(), **deepcopy(self.with_policy(threshold=threshold)._evaluation)}
+        return {**self.named(), **deepcopy(self.with_policy(threshold=threshold).evaluation)}
 
     def roc(self) -> Roc:
         """What `/metrics/roc` answers."""
@@ -132,6 +133,7 @@ class Model(Value):
         if (given := Terms(**terms)) == Terms():
             return self
         policy = revised_policy(self.policy, given, self.classes, self.evidence.out_of_fold)
+        policy = with_audits(policy, self.policy.audits, self.provenance.spec, self.classes, self.evidence.out_of_fold)
         return replace(self, policy=policy, stored=None)
 
     def named(self) -> Named:
@@ -199,8 +201,11 @@ class Model(Value):
         return Predictions(fields, self.encoder, batch, decisions, ranked, decision_ids)
 
     @cached_property
-    def _evaluation(self) -> Evaluation:
-        return evaluate(self.evidence.test, self.policy, self.classes)
+    def evaluation(self) -> Evaluation:
+        figures = evaluate(self.evidence.test, self.policy, self.classes)
+        for column, proxies in self.provenance.proxies.items():
+            figures["audit"][column]["proxies"] = proxies
+        return figures
 
     @cached_property
     def _ranker(self) -> Ranker:

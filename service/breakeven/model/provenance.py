@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NotRequired, TypedDict
 
+from breakeven.decisions.figures import Proxy
 from breakeven.options.spec import Spec
 
 
@@ -129,7 +130,10 @@ class Choice:
 
 @dataclass(frozen=True, kw_only=True)
 class Provenance(Choice):
-    """`left_out` counts rows by reason. `revised_from` is the version whose probabilities these are."""
+    """`left_out` counts rows by reason. `revised_from` is the version whose probabilities these are.
+
+    `proxies` are by audited column.
+    """
 
     spec: Spec
     data: Source
@@ -140,6 +144,7 @@ class Provenance(Choice):
     profile: Profile
     left_out: dict[str, int] = field(default_factory=dict)
     revised_from: int | None = None
+    proxies: dict[str, list[Proxy]] = field(default_factory=dict)
 
     def strongest(self) -> list[tuple[str, float]]:
         """Each feature with its AUC alone, the highest first."""

@@ -39,6 +39,9 @@ class Spec(Terms):
     keep: Annotated[Names, Option("COL", "A feature, though it looks like an id or a leak.", "train")] = ()
     id: Annotated[str | None, Option("COL", "Not a feature; returned with each prediction.")] = None
     audit: Annotated[Names, Option("COL", "Not a feature; report the figures by it.")] = ()
+    audit_bands: Annotated[Names, Option("COL=A,B", "Where an audited number's bands start; by default, fifths.")] = ()
+    audit_reference: Annotated[Names, Option("COL=VALUE", "The group that the others are compared with.")] = ()
+    favourable: Annotated[Label | None, Option("CHOICE", "The label or action that lets a case through.")] = None
     reason_codes: Annotated[Document | None, Option("FILE.toml", "[reasons.CODE] tables of text and features.")] = None
 
     test_share: Annotated[

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from breakeven.decisions.groups import Audited
 from breakeven.errors import InputError, option
 from breakeven.features.text import fold
 from breakeven.model.model import Model
@@ -98,7 +99,7 @@ def _controls_of(model: Model) -> dict[str, Mapping[str, object]]:
     feedback = vars(policy.feedback) | {"assume": assumed}
     names = {fold(name): name for name in model.schema.names}
     return {
-        "audit": dict.fromkeys(model.evidence.test.audits, "audited"),
+        "audit": {column: _audit_setting(policy.audited(column)) for column in model.evidence.test.audits},
         "reason codes": {feature: _listed(own) for feature, own in codes.items()},
         "monotone": {
             names.get(fold(name), name): way for way in ("increasing", "decreasing") for name in getattr(spec, way)
@@ -114,6 +115,7 @@ def _decisions(old: Model, new: Model) -> Iterator[Change]:
             "classifier": model.provenance.chosen,
             "data": f"{model.provenance.data.rows:,} rows with the hash {model.provenance.data.sha256[:8]}",
             "costs": _written(model.policy.costs.describe(model.classes)),
+            "favourable choice": model.choices[model.policy.favourable],
             "threshold": "none shared" if model.policy.threshold is None else f"{model.policy.threshold:.6g}",
         }
         for model in (old, new)
@@ -128,6 +130,10 @@ def _differences(subject: str, before: Mapping[str, object], after: Mapping[str,
         elif setting != before[name]:
             # The other way round, a constraint is not kept but broken.
             yield Change(subject, f"{name}: {before[name]} becomes {setting}", DROPS if subject == "monotone" else None)
+
+
+def _audit_setting(audited: Audited) -> str:
+    return f"{_listed(audited.bands) or 'each value'}, against {audited.reference or 'the most favoured'}"
 
 
 def _written(costs: Mapping[str, object]) -> str:

@@ -13,6 +13,8 @@ def _from_1(manifest: Any) -> None:
     """The options were scattered through `training`, and those of the search were not kept."""
     training, policy, analysis = manifest["training"], manifest["policy"], manifest["threshold"]
     policy["reason_codes"] = codes = training.pop("reason_codes", [])
+    for audit in manifest["metrics"].get("audit", {}).values():
+        policy["favourable"] = audit.get("favourable_choice", 0)
     # An import's shares are of its held-out rows, and say nothing of those that it was fitted on.
     for feature in manifest["schema"]["features"]:
         feature["complete"] = feature.get("missing") == 0 and "imported" not in training

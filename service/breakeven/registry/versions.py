@@ -9,7 +9,6 @@ import numpy as np
 from breakeven.decisions.policy import Policy
 from breakeven.decisions.scores import Scores
 from breakeven.errors import DamagedError, InputError, option
-from breakeven.model.evaluation import evaluate
 from breakeven.model.fingerprints import Fingerprints
 from breakeven.model.model import Evidence, Model, Stored
 from breakeven.model.predictor import Predictor
@@ -90,7 +89,7 @@ class Destination:
             policy=model.policy,
             calibration=model.predictor.calibration,
             threshold=analyse(model.evidence.out_of_fold, model.policy, model.classes),
-            metrics=evaluate(model.evidence.test, model.policy, model.classes),
+            metrics=model.evaluation,
             training=model.provenance,
             schema=model.schema,
         )

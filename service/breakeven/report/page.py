@@ -23,7 +23,7 @@ _FORMATS = {
     show.__name__: show for show in (wording.between, wording.cost, wording.figure, wording.fixed, wording.percent)
 }
 _TEMPLATES.filters.update(_FORMATS)
-_TEMPLATES.globals.update(_FORMATS)
+_TEMPLATES.globals.update(_FORMATS, audit_notes=wording.audit_notes)
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
 
 

@@ -1,7 +1,9 @@
 """Numbers as a reader wants them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
+
+from breakeven.decisions.figures import Audit
 
 UNDEFINED = "\N{EN DASH}"
 
@@ -40,3 +42,23 @@ def between(interval: Sequence[float] | None, show: Callable[[float], str] = fig
 
 def cost(written: float | str) -> str:
     return written.replace("*", " \N{MULTIPLICATION SIGN} ") if isinstance(written, str) else figure(written, 6)
+
+
+def audit_notes(column: str, audit: Audit, choices: Sequence[object]) -> Iterator[str]:
+    """The sentences that go under an audit's table. What a version's format did not store is left unsaid."""
+    if audit["reference"] is not None:
+        yield (
+            f"The favourable choice is taken to be {choices[audit['favourable_choice']]}; --favourable sets another. "
+            f"The impact ratio is a group's share of it over that of the reference group, {audit['reference']}."
+        )
+    if "significance_level" in audit:
+        yield (
+            "A group is marked adverse where its ratio is under 0.8 and chance does not explain the gap: "
+            f"Fisher's exact test gives p under {figure(audit['significance_level'], 2)}, which allows for the number "
+            "of groups. An unmarked group may be too small to tell."
+        )
+    if proxies := audit.get("proxies"):
+        named = ", ".join(f"{proxy['feature']} ({proxy['cramers_v']:.2f})" for proxy in proxies)
+        yield f"The features that best stand in for {column}, by Cramér's V from 0 to 1: {named}."
+    elif proxies is not None:
+        yield f"No feature alone stands in for {column}, though several together might."

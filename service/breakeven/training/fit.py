@@ -7,6 +7,7 @@ from typing import Protocol
 
 from breakeven.decisions.scores import Scores
 from breakeven.features.schema import Schema
+from breakeven.model.audits import with_audits
 from breakeven.model.model import Evidence, Model
 from breakeven.model.predictor import Predictor
 from breakeven.model.profile import profile_of
@@ -16,6 +17,7 @@ from breakeven.model.terms import make_policy, terms_of
 from breakeven.options.spec import Spec
 from breakeven.registry.catalog import name_from
 from breakeven.tables import Table
+from breakeven.training.data.audits import proxies, with_groups
 from breakeven.training.data.cautions import cautions
 from breakeven.training.data.dataset import Dataset, divide
 from breakeven.training.data.leaks import strengths
@@ -42,7 +44,7 @@ class Learner(Protocol):
 
 def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -> Model:
     """Without a `test` table, part of `table` is held out."""
-    dataset = divide(table, test, spec)
+    dataset, audits = with_groups(divide(table, test, spec))
     schema, columns = learner.choose_features(dataset)
     fields = {*schema.names, *dataset.costs.columns}
     schema = replace(schema, missing_codes=tuple(code for code in table.missing_codes if code.column in fields))
@@ -52,6 +54,7 @@ def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -
     learned = learner.learn(dataset, rows, strength)
     predictor, choice = learned.predictor, learned.choice
     policy = replace(make_policy(dataset.costs, spec, learned.scores), reason_codes=codes)
+    policy = with_audits(policy, audits, spec, predictor.classes, learned.scores)
     remarks = [*table.remarks, *cautions(dataset, schema, strength), *choice.remarks]
     positive = predictor.classes[1:] + tuple(map(str, spec.positive[1:])) if spec.positive else ()
     libraries = {name: version(name) for name in _LIBRARIES} | choice.libraries
@@ -75,6 +78,7 @@ def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -
             training_rows=len(dataset.train.rows),
             test_rows=len(dataset.test.rows),
             columns=[replace(column, auc=strength.get(column.name)) for column in columns],
+            proxies=proxies(dataset, rows),
             left_out=dataset.left_out,
             profile=profile_of(predictor, rows.matrix, rows.weights),
         ),

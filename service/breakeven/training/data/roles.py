@@ -19,8 +19,6 @@ from breakeven.tables import Table
 from breakeven.training.data.levels import level_codes
 from breakeven.training.data.population import Cases, refuse_rows
 
-MOST_AUDIT_GROUPS = 50
-
 
 def column_uses(table: Table, spec: Spec) -> dict[str, str]:
     """By header, what each column that the user named is for."""
@@ -74,7 +72,6 @@ def read_labelled(cases: Cases, spec: Spec, classes: Sequence[Label], costs: Cos
         weights,
         groups,
         {name: number_column(table, name, "the cost column") for name in costs.columns},
-        {(column := table.find(name, option("audit"))): _audit_values(table, column) for name in spec.audit},
     )
     for label, weight in zip(classes, np.bincount(cases.classes, weights), strict=False):
         if weight == 0 and spec.weight is not None:
@@ -117,12 +114,3 @@ def naming_lines(table: Table, rows: Ints | None = None) -> Iterator[None]:
         more = f" ({error.total:,} faults in all)" if error.total > 1 else ""
         place = table.locate(row if rows is None else int(rows[row]))
         raise InputError(f"{place}: {first.field} {first.message}{more}") from None
-
-
-def _audit_values(table: Table, name: str) -> NDArray[np.str_]:
-    levels, codes = level_codes(table.frame[name])
-    if len(levels) > MOST_AUDIT_GROUPS:
-        raise InputError(
-            f"{option('audit', name)} has {len(levels):,} different values; group them into at most {MOST_AUDIT_GROUPS}"
-        )
-    return np.array([*levels, "(missing)"])[codes]

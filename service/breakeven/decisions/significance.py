@@ -1,0 +1,43 @@
+"""Whether chance explains the gap between two groups' rates."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from breakeven.compiled import Bools, Floats, Ints
+
+
+class Counts(NamedTuple):
+    hits: int
+    misses: int
+
+
+def effective_counts(hit: Bools, weights: Floats, groups: Ints | None) -> Counts:
+    """As many independent rows of equal weight as would fix the rate this well, and never more than there are.
+
+    That is Kish's size. Where rows are grouped it is `p (1 - p) / variance`, with each group taken as one draw.
+    """
+    rate = weights[hit].sum() / weights.sum()
+    units = np.arange(len(hit)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    shares = weights / weights.sum()
+    # Kish's size holds where all the rows of a group are alike, and needs no variance.
+    size = 1 / np.square(np.bincount(units, shares)).sum()
+    if groups is not None and 0 < hit.sum() < len(hit):
+        variance = np.square(np.bincount(units, shares * (hit - rate))).sum()
+        size = rate * (1 - rate) / max(variance, rate * (1 - rate) * np.square(shares).sum())
+    return Counts(round(size * rate), round(size * (1 - rate)))
+
+
+def fisher_less(own: Counts, other: Counts) -> float:
+    """Fisher's exact test, one-sided: the chance of so few hits if both have one rate. SciPy is too slow to load.
+
+    >>> round(fisher_less(Counts(1, 3), Counts(3, 1)), 4)  # The lady tasting tea: 17/70.
+    0.2429
+    """
+    rows, others, hits = sum(own), sum(other), own.hits + other.hits
+    least = max(0, hits - others)
+    # From the ratio of each hypergeometric term to the one before it.
+    k = np.arange(least, min(rows, hits), dtype=np.float64)
+    logs = np.concatenate(([0], np.cumsum(np.log((rows - k) * (hits - k) / ((k + 1) * (others - hits + k + 1))))))
+    terms = np.exp(logs - logs.max())
+    return float(terms[: own.hits - least + 1].sum() / terms.sum())
