@@ -170,7 +170,7 @@ def test_a_long_requests_decisions_are_committed_in_parts_between_those_of_other
     with client_of(registry, log=str(tmp_path / "log.db")) as client, ThreadPoolExecutor(1) as pool:
         log, sizes, passed = client.app.worker.log, [], threading.Event()
         append = log.append
-        log.append = lambda entries, *more: (sizes.append(len(entries)), passed.wait(0.2), append(entries, *more))
+        log.append = lambda entries, *more: (sizes.append(len(entries)), passed.wait(0.2), append(entries, *more))[2]
         long = pool.submit(predictions, client, [ROW] * 50_000)
         eventually(lambda: sizes)
         predictions(client, [ROW])
@@ -183,7 +183,7 @@ def test_a_long_requests_decisions_are_committed_in_parts_between_those_of_other
 def test_a_request_waits_one_log_timeout_and_not_also_that_of_the_commit_before_it(registry, tmp_path):
     with client_of(registry, log=str(tmp_path / "log.db"), log_timeout=0.1) as client:
         log, release = client.app.worker.log, threading.Event()
-        log.append = lambda *_: release.wait(60)
+        log.append = lambda *_: release.wait(60) and []
         try:
             assert [client.post("/predict", json={"rows": [ROW]}).status_code for _ in range(2)] == [503, 503]
         finally:

@@ -75,3 +75,8 @@ def decision_ids(replies):
 def lost(location, ids):
     with closing(DecisionLog(location)) as log:
         return set(ids) - {row.decision_id for row in log.matching("decision_id", ids)}
+
+
+def count_rows(location, table):
+    with closing(DecisionLog(location)) as log, log._queries.transaction() as connection:
+        return connection.exec_driver_sql(f"SELECT count(*) FROM {table}").scalar()

@@ -14,6 +14,8 @@ from breakeven.errors import UnavailableError
 
 ROWS_AT_ONCE = 500
 
+Rows = Sequence[Sequence[Any]]
+
 
 class Database(ABC):
     """`timeout` is how many seconds a transaction may wait in all: to connect, for locks and for answers."""
@@ -35,20 +37,18 @@ class Database(ABC):
             cause = cause if seconds_until(deadline) else f"gave up after {self._timeout:g} seconds ({cause})"
             raise UnavailableError(f"the decision log cannot be used: {cause}") from None
 
-    def insert(
-        self, table: TableClause, rows: Sequence[Sequence[Any]], on_conflict: str = "", deadline: float | None = None
-    ) -> None:
-        """All or none, many to a statement: row by row, each would wait for the network or the interpreter's lock."""
-        marks = f"({','.join([self.placeholder] * len(table.columns))})"
-        with self.transaction(deadline) as connection:
-            for start in range(0, len(rows), ROWS_AT_ONCE):
-                part = rows[start : start + ROWS_AT_ONCE]
-                statement = f"INSERT INTO {with_columns(table)} VALUES {','.join([marks] * len(part))} {on_conflict}"
-                connection.exec_driver_sql(statement, tuple(chain.from_iterable(part)))
+    def insert(self, connection: Connection, table: TableClause, rows: Rows, on_conflict: str = "") -> int:
+        """Says how many it wrote. Row by row, each would wait for the network or the interpreter's lock."""
+        marks, written = f"({','.join([self.placeholder] * len(table.columns))})", 0
+        for start in range(0, len(rows), ROWS_AT_ONCE):
+            part = rows[start : start + ROWS_AT_ONCE]
+            statement = f"INSERT INTO {with_columns(table)} VALUES {','.join([marks] * len(part))} {on_conflict}"
+            written += connection.exec_driver_sql(statement, tuple(chain.from_iterable(part))).rowcount
+        return written
 
-    def append(self, table: TableClause, rows: Sequence[Sequence[Any]], deadline: float | None) -> None:
+    def append(self, connection: Connection, table: TableClause, rows: Rows) -> None:
         """As `insert` for rows that are all new, by the quickest way that the database has."""
-        self.insert(table, rows, deadline=deadline)
+        self.insert(connection, table, rows)
 
     def close(self) -> None:
         self._engine.dispose()

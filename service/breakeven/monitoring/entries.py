@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from collections.abc import Iterable
 from itertools import count, islice
 from typing import NamedTuple
 
@@ -41,6 +42,23 @@ class Entry(NamedTuple):
     idempotency_key: str | None = None
 
 
+class Answer(NamedTuple):
+    """A row of the table `answers`: the reply to a request with an idempotency key. `decision_id` is its first."""
+
+    model: str
+    idempotency_key: str
+    request_digest: bytes
+    decision_id: str
+    body: bytes
+
+
+class Keyed(NamedTuple):
+    """Entries that are stored only with their answer, and only if it is the first for its key."""
+
+    answer: Answer
+    entries: list[Entry]
+
+
 class DecisionIds:
     """UUIDs of version 7: the time, then bits drawn at random for this process, then its count."""
 
@@ -53,7 +71,8 @@ class DecisionIds:
         return [f"{prefix}{number:012x}" for number in islice(self._numbers, rows)]
 
 
-def entries_of(model: Model, predictions: Predictions, *, live: bool = True) -> list[Entry]:
+def entries_of(model: Model, predictions: Predictions, keys: Iterable[str | None], *, live: bool) -> list[Entry]:
+    """`keys` has each row's idempotency key."""
     now, batch, fields = time.time(), predictions.batch, model.encoder.fields
     own, stored = _caller_ids(model, batch), dict(predictions.lists())
     checksum = model.stored and model.stored.checksum
@@ -63,12 +82,13 @@ def entries_of(model: Model, predictions: Predictions, *, live: bool = True) -> 
         predictions.decisions.actions.tolist(),
         zip(*map(batch.submitted, fields), strict=True),
         as_records({"id": own, **stored}),
+        islice(keys, len(batch)),
         strict=True,
     )
     # A row at a time, so that only its finished text is kept, and other threads can run between rows.
     return [
         Entry(
-            key,
+            decision_id,
             now,
             model.name,
             model.version,
@@ -78,8 +98,13 @@ def entries_of(model: Model, predictions: Predictions, *, live: bool = True) -> 
             _encode(dict(zip(fields, inputs, strict=True))).decode(),
             _encode(prediction).decode(),
             live,
+            None,
+            None,
+            None,
+            None,
+            key,
         )
-        for key, caller_id, action, inputs, prediction in rows
+        for decision_id, caller_id, action, inputs, prediction, key in rows
     ]
 
 

@@ -4,17 +4,18 @@ import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from msgspec.json import decode, encode
-from sqlalchemy import Boolean, ColumnElement, Row, Select, column, delete, func, select, table
+from sqlalchemy import Boolean, ColumnElement, Connection, Row, Select, column, delete, func, select, table
 
 from breakeven.cancellation import checkpoint
 from breakeven.errors import InputError, NotFoundError
 from breakeven.features.labels import Label
 from breakeven.monitoring.database import ROWS_AT_ONCE, Database
-from breakeven.monitoring.entries import Entry, first_id_at
+from breakeven.monitoring.entries import Answer, Entry, Keyed, first_id_at
 from breakeven.monitoring.migrate import migrate
 from breakeven.monitoring.origins import Origin
 from breakeven.monitoring.periods import Period, written
@@ -24,6 +25,7 @@ from breakeven.monitoring.sqlite import SQLite
 DECISIONS = table("decisions", *(column(name, Boolean if name == "live" else None) for name in Entry._fields))
 # `label` is in JSON. `taken` is the choice that the caller took in place of the decision, written as `choice` is.
 OUTCOMES = table("outcomes", *map(column, ("decision_id", "label", "recorded_at", "taken")))
+ANSWERS = table("answers", *map(column, Answer._fields))
 
 # A report may have to go through millions of decisions.
 QUERY_SECONDS = 60
@@ -61,9 +63,33 @@ class DecisionLog:
         self._appends.close()
         self._queries.close()
 
-    def append(self, entries: Sequence[Entry], deadline: float | None = None) -> None:
-        """All or none of them, on disk by the time this returns. `deadline`, by `time.monotonic`, ends it sooner."""
-        self._appends.append(DECISIONS, entries, deadline)
+    def append(
+        self, entries: Sequence[Entry], deadline: float | None = None, keyed: Sequence[Keyed] = ()
+    ) -> list[Answer]:
+        """All or none, on disk by the time this returns. `deadline`, by `time.monotonic`, replaces the timeout.
+
+        Gives the answer that stands for each of `keyed`: its own, or else an earlier one, and then nothing of it is
+        stored.
+        """
+        with self._appends.transaction(deadline) as connection:
+            answers = self._first_answers(connection, [each.answer for each in keyed]) if keyed else []
+            new = (each.entries for each, answer in zip(keyed, answers, strict=True) if each.answer == answer)
+            self._appends.append(connection, DECISIONS, [*entries, *chain.from_iterable(new)])
+        return answers
+
+    def _first_answers(self, connection: Connection, answers: list[Answer]) -> list[Answer]:
+        """The primary key settles a race: the later insert waits for the earlier one's commit, and then sees it."""
+        # In one order, so that two workers cannot each hold a key that the other waits for.
+        if self._appends.insert(connection, ANSWERS, sorted(answers), "ON CONFLICT DO NOTHING") == len(answers):
+            return answers
+        stored: dict[tuple[str, str], Answer] = {}
+        for model in {answer.model for answer in answers}:
+            keys = [answer.idempotency_key for answer in answers if answer.model == model]
+            stored |= {(model, row.idempotency_key): Answer(*row) for row in connection.execute(_answers(model, keys))}
+        return [stored[answer.model, answer.idempotency_key] for answer in answers]
+
+    def answer(self, model: str, idempotency_key: str) -> Answer | None:
+        return next((Answer(*row) for row in self._rows(_answers(model, [idempotency_key]))), None)
 
     def decision(self, decision_id: str) -> Decision:
         if decision_id.isprintable() and (found := self._rows(_WHOLE.where(_key == decision_id.lower()))):
@@ -94,7 +120,8 @@ class DecisionLog:
         for start in range(0, len(rows), ROWS_IN_A_COMMIT):
             if start:
                 _give_way()
-            self._queries.insert(OUTCOMES, rows[start : start + ROWS_IN_A_COMMIT], _CORRECT)
+            with self._queries.transaction() as connection:
+                self._queries.insert(connection, OUTCOMES, rows[start : start + ROWS_IN_A_COMMIT], _CORRECT)
 
     def models(self) -> list[str]:
         return sorted(row.model for row in self._rows(select(DECISIONS.c.model).distinct()))
@@ -171,6 +198,10 @@ def _database(location: str, timeout: float, *, create: bool) -> Database:
     from breakeven.monitoring.postgres import Postgres
 
     return Postgres(location, timeout, create=create)
+
+
+def _answers(model: str, keys: Sequence[str]) -> Select[*tuple[Any, ...]]:
+    return select(ANSWERS).where(ANSWERS.c.model == model, ANSWERS.c.idempotency_key.in_(keys))
 
 
 def _document(row: Stored) -> Decision:

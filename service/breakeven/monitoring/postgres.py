@@ -4,7 +4,7 @@ import math
 import os
 import re
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from threading import Timer
@@ -16,7 +16,7 @@ from sqlalchemy import Connection, TableClause, create_engine
 from sqlalchemy.exc import DBAPIError
 
 from breakeven.errors import InputError
-from breakeven.monitoring.database import Database, seconds_until, with_columns
+from breakeven.monitoring.database import Database, Rows, seconds_until, with_columns
 
 _FORM = (
     "--log must be a file's path, or postgresql://USER:PASSWORD@HOST:PORT/DATABASE with libpq's parameters as its "
@@ -63,12 +63,8 @@ class Postgres(Database):
                 "Use one made with ENCODING 'UTF8'; pg_dump can copy a log into it"
             )
 
-    def append(self, table: TableClause, rows: Sequence[Sequence[Any]], deadline: float | None) -> None:
-        with (
-            self.transaction(deadline) as connection,
-            _driver(connection).cursor() as cursor,
-            cursor.copy(f"COPY {with_columns(table)} FROM STDIN") as copy,
-        ):
+    def append(self, connection: Connection, table: TableClause, rows: Rows) -> None:
+        with _driver(connection).cursor() as cursor, cursor.copy(f"COPY {with_columns(table)} FROM STDIN") as copy:
             for row in rows:
                 copy.write_row(row)
 

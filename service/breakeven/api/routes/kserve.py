@@ -10,6 +10,7 @@ from breakeven.api.codecs.kserve import InferenceCodec, Tensor, input_metadata, 
 from breakeven.api.responses import JsonRoute
 from breakeven.api.routes.queries import worker_of
 from breakeven.api.serving.decide import Call
+from breakeven.api.serving.idempotency import read_key
 from breakeven.errors import NotFoundError
 
 
@@ -89,11 +90,13 @@ async def model_metadata(request: Request, name: str) -> ModelMetadata:
 async def infer(request: Request, name: str, query: Annotated[Extras, Query()]) -> Response:
     """What `/predict` answers, as tensors."""
     worker, header = worker_of(request), request.scope["header"]
-    served = await worker.find(name, request.scope.get("version"))
+    served = await worker.find(name, version := request.scope.get("version"))
+    live = version is None or worker.models.is_live(served)
+    key = read_key(header, version, query.reasons, "v2", logged=worker.log is not None)
     outputs = served.model.fields[query.reasons > 0, worker.log is not None]
     json_length = header.get(b"inference-header-content-length")
     codec = InferenceCodec(served.model, outputs, json_length, worker.settings.max_rows)
-    call = Call(served, request.scope["body"], header.get(b"content-encoding"), codec, codec, query.reasons)
+    call = Call(served, request.scope["body"], header.get(b"content-encoding"), codec, codec, query.reasons, live, key)
     return Response(await worker.decider.answer(call), media_type="application/json")
 
 

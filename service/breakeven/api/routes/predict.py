@@ -11,6 +11,7 @@ from breakeven.api.codecs.json import JsonWriter
 from breakeven.api.codecs.media import ARROW, JSON, formats_in
 from breakeven.api.serving.batching import Batcher
 from breakeven.api.serving.decide import Call
+from breakeven.api.serving.idempotency import read_key
 from breakeven.api.serving.models import Served
 from breakeven.api.serving.worker import Worker
 from breakeven.errors import Detail, InputError
@@ -34,13 +35,15 @@ class Predict:
         if reasons and JSON not in wanted:
             raise InputError("reasons come only in JSON; leave out the header Accept")
         returned, encoding = JSON if reasons else wanted[0], header.get(b"content-encoding")
+        live = version is None or worker.models.is_live(served)
+        key = read_key(header, version, reasons, returned, logged=worker.log is not None)
 
-        plain = sent == returned == JSON and not (reasons or encoding)
+        plain = live and sent == returned == JSON and not (reasons or encoding)
         if plain and (row := self._batcher.admit(served, body)) is not None:
-            reply = await self._batcher.answer(served, row)
+            reply = await self._batcher.answer(served, row, body, key)
         else:
             reader, writer = self._codec(served, sent, returned)
-            reply = await worker.decider.answer(Call(served, body, encoding, reader, writer, reasons))
+            reply = await worker.decider.answer(Call(served, body, encoding, reader, writer, reasons, live, key))
         headers = (b"content-type", returned), (b"content-length", b"%d" % len(reply))
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         await send({"type": "http.response.body", "body": reply})

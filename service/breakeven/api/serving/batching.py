@@ -5,24 +5,33 @@ refused may join, so one caller's fault is never another's.
 """
 
 import asyncio
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from breakeven.api.responses import encode_json
 from breakeven.api.serving.decide import INLINE, Decided, Decider
+from breakeven.api.serving.idempotency import Key, reply_to
+from breakeven.api.serving.log_writer import LogWriter
 from breakeven.api.serving.models import Served
+from breakeven.errors import InputError
 from breakeven.features.notes import row_warnings
 from breakeven.features.text import LONGEST_VALUE
 from breakeven.model.model import Model
 from breakeven.model.predictions import Reply
-from breakeven.monitoring.entries import LONGEST_ID
+from breakeven.monitoring.entries import LONGEST_ID, Entry, Keyed
 
 BATCH_ROWS = 32
 # Looking for company takes a turn of the event loop, so after finding none this many requests do not look.
 LONE_REQUESTS = 15
 
-Member = tuple[Any, "asyncio.Future[bytes]"]
+
+class Member(NamedTuple):
+    row: Any
+    body: bytes
+    key: Key | None
+    reply: "asyncio.Future[bytes]"
 
 
 class Batcher:
@@ -42,13 +51,13 @@ class Batcher:
         row = served.reader.only_row(body)
         return row if row is not None and _cannot_be_refused(served.model, row) else None
 
-    async def answer(self, served: Served, row: Any) -> bytes:
+    async def answer(self, served: Served, row: Any, body: bytes, key: Key | None) -> bytes:
         if self._decider.log is None:
-            return await self._join(served, row)
+            return await self._join(served, row, body, key)
         with self._decider.log.capacity:
-            return await self._join(served, row)
+            return await self._join(served, row, body, key)
 
-    def _join(self, served: Served, row: Any) -> "asyncio.Future[bytes]":
+    def _join(self, served: Served, row: Any, body: bytes, key: Key | None) -> "asyncio.Future[bytes]":
         loop = asyncio.get_running_loop()
         members = self._filling.get(served)
         if members is None or len(members) == BATCH_ROWS:
@@ -56,7 +65,7 @@ class Batcher:
             # The task starts after those that are ready now, which are the requests that came with this one.
             self._running.add(task := loop.create_task(self._settle(served, members)))
             task.add_done_callback(self._running.discard)
-        members.append((row, reply := loop.create_future()))
+        members.append(Member(row, body, key, reply := loop.create_future()))
         return reply
 
     async def _settle(self, served: Served, members: list[Member]) -> None:
@@ -65,28 +74,53 @@ class Batcher:
         if len(members) == 1:
             self._lone = LONE_REQUESTS
         try:
-            replies = await self._replies(served.model, [row for row, _ in members])
+            replies = await self._replies(served.model, members)
         except Exception as error:
-            for _, waiting in members:
-                if not waiting.cancelled():
-                    waiting.set_exception(error)
-            return
-        for (_, waiting), reply in zip(members, replies, strict=True):
-            if not waiting.cancelled():
-                waiting.set_result(reply)
+            replies = [error] * len(members)
+        for member, reply in zip(members, replies, strict=True):
+            if member.reply.cancelled():
+                continue
+            if isinstance(reply, Exception):
+                member.reply.set_exception(reply)
+            else:
+                member.reply.set_result(reply)
 
-    async def _replies(self, model: Model, rows: list[Any]) -> list[bytes]:
-        batch, decided = model.encoder.encode_typed(rows), Decided([], [])
-        predictions = self._decider.decide(model, batch, decided)
-        if self._decider.log is not None:
-            await self._decider.log.write(decided.entries)
-        self._decider.count(model, decided)
+    async def _replies(self, model: Model, members: list[Member]) -> Sequence[bytes | Exception]:
+        batch, decided = model.encoder.encode_typed([member.row for member in members]), Decided([], [])
+        predictions = self._decider.decide(model, batch, decided, (m.key and m.key.text for m in members))
         noted = np.flatnonzero(batch.notes.any(axis=1)).tolist() if batch.noted else ()
         warnings = {row: row_warnings(batch.notes[row : row + 1], model.schema.names) for row in noted}
-        return [
+        replies = [
             encode_json(Reply(model.name, model.version, warnings.get(row, []), [prediction]))
             for row, prediction in enumerate(predictions.records())
         ]
+        log = self._decider.log
+        replayed = {} if log is None else await _write(log, members, decided.entries, replies)
+        if replayed:
+            fresh = [row for row in range(len(members)) if row not in replayed]
+            decided.slices = [tally.of_rows(fresh) for tally in decided.slices]
+        self._decider.count(model, decided)
+        return [replayed.get(row, reply) for row, reply in enumerate(replies)] if replayed else replies
+
+
+async def _write(
+    log: LogWriter, members: list[Member], entries: list[Entry], replies: list[bytes]
+) -> dict[int, bytes | InputError]:
+    """By row, what those get whose key had been used: its answer, or a refusal."""
+    keyed = {
+        row: Keyed(key.answer(entries[row].model, body, [entries[row]], replies[row]), [entries[row]])
+        for row, (_, body, key, _) in enumerate(members)
+        if key
+    }
+    answers = await log.write_whole([entry for entry in entries if not entry.idempotency_key], [*keyed.values()])
+    replayed: dict[int, bytes | InputError] = {}
+    for (row, (own, _)), first in zip(keyed.items(), answers, strict=True):
+        if first != own:
+            try:
+                replayed[row] = reply_to(own.request_digest, first)
+            except InputError as error:
+                replayed[row] = error
+    return replayed
 
 
 def _cannot_be_refused(model: Model, row: Any) -> bool:

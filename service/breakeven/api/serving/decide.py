@@ -8,9 +8,10 @@ other threads run, and lets it stop when its caller has gone.
 import asyncio
 import math
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
+from itertools import chain, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ import numpy as np
 from breakeven.api.codecs.contract import Reader, Rows, Writer
 from breakeven.api.server.body import decompressed, too_large
 from breakeven.api.server.limits import Budget, Capacity, WorkQueue
+from breakeven.api.serving.idempotency import Key, reply_to
 from breakeven.api.serving.log_writer import LogWriter
 from breakeven.api.serving.models import Served
 from breakeven.api.settings import Settings
@@ -25,12 +27,12 @@ from breakeven.api.telemetry.counters import Counters
 from breakeven.cancellation import checkpoint
 from breakeven.compiled import Bytes
 from breakeven.decisions.policy import Decisions
-from breakeven.errors import DETAILS_SHOWN, Detail, RowError, TooLargeError
+from breakeven.errors import DETAILS_SHOWN, Detail, InputError, RowError, TooLargeError
 from breakeven.features.encoder import Batch
 from breakeven.features.notes import row_warnings
 from breakeven.model.model import Model
 from breakeven.model.predictions import Predictions
-from breakeven.monitoring.entries import DecisionIds, Entry, entries_of
+from breakeven.monitoring.entries import Answer, DecisionIds, Entry, Keyed, entries_of
 
 MAX_REASONS = 1_000_000
 FAULTS_COUNTED = 100_000
@@ -52,7 +54,7 @@ SMALL, MEDIUM, LARGE = Size(2**18, 10 * MILLISECOND), Size(2**22, 500 * MILLISEC
 
 @dataclass(slots=True)
 class Call:
-    """A request for decisions. `encoding` is its Content-Encoding."""
+    """A request for decisions. `encoding` is its Content-Encoding. Unless its version is `live`, it counts nowhere."""
 
     served: Served
     body: bytes
@@ -60,6 +62,19 @@ class Call:
     reader: Reader
     writer: Writer
     reasons: int
+    live: bool = True
+    key: Key | None = None
+
+
+class Tally(NamedTuple):
+    """What the counters need of a slice."""
+
+    decisions: Decisions
+    notes: Bytes
+    noted: int
+
+    def of_rows(self, rows: list[int]) -> "Tally":
+        return Tally(Decisions._make(column[rows] for column in self.decisions), self.notes[rows], self.noted)
 
 
 @dataclass(slots=True)
@@ -67,9 +82,11 @@ class Decided:
     """What is still to be logged and counted. Nothing of it may be sent before it is."""
 
     entries: list[Entry]
-    slices: list[tuple[Decisions, Bytes, int]]
+    slices: list[Tally]
+    live: bool = True
     size: int = 0
     reply: bytes = b""
+    answer: Answer | None = None
 
 
 class Decider:
@@ -78,12 +95,24 @@ class Decider:
         sizes = {"small": SMALL, "medium": MEDIUM, "large": LARGE}
         self._queues = {size: WorkQueue(f"{name} requests", settings.max_in_flight) for name, size in sizes.items()}
         self._large, self._one_large = Capacity(settings.max_in_flight, "large requests in flight"), asyncio.Lock()
-        self._ids = DecisionIds()
+        self._ids, self._stored_answers = DecisionIds(), WorkQueue("look-ups of answers", settings.max_in_flight, 2)
 
     async def answer(self, call: Call) -> bytes:
-        """A refusal is a `BreakevenError`."""
-        if (call.served.explains or not call.reasons) and (decided := self._try(call, INLINE)):
+        """A refusal is a `BreakevenError`.
+
+        Most keys are new, so a small request is decided first, and its commit tells if it has been answered before.
+        """
+        try:
+            decided = self._try(call, INLINE) if call.served.explains or not call.reasons else None
+        except InputError:
+            # The version that answered it may have taken what the live one refuses.
+            if reply := await self._replay(call):
+                return reply
+            raise
+        if decided:
             return await self._logged(call, decided)
+        if reply := await self._replay(call):
+            return reply
         for size in (SMALL, MEDIUM):
             if decided := await self._in_queue(call, size):
                 return await self._logged(call, decided)
@@ -94,24 +123,43 @@ class Decider:
                     return await self._logged(call, decided)
         raise too_large(self._settings.max_body_bytes)
 
-    def decide(self, model: Model, batch: Batch, decided: Decided, reasons: int = 0) -> Predictions:
-        """One slice, which is added to `decided`."""
+    def decide(
+        self, model: Model, batch: Batch, decided: Decided, keys: Iterable[str | None], reasons: int = 0
+    ) -> Predictions:
+        """One slice, which is added to `decided`. `keys` has each row's idempotency key."""
         predictions = model.predictions(batch, reasons, None if self.log is None else self._ids.take(len(batch)))
         if self.log is not None:
-            decided.entries += entries_of(model, predictions)
-        decided.slices.append((predictions.decisions, batch.notes, batch.noted))
+            decided.entries += entries_of(model, predictions, keys, live=decided.live)
+        decided.slices.append(Tally(predictions.decisions, batch.notes, batch.noted))
         return predictions
 
     def count(self, model: Model, decided: Decided) -> None:
-        for decisions, notes, noted in decided.slices:
+        for decisions, notes, noted in decided.slices if decided.live else ():
             self._counters.decisions(model, decisions, notes, noted)
 
     async def _logged(self, call: Call, decided: Decided) -> bytes:
         if self.log is not None:
             with self.log.capacity:
-                await self.log.write(decided.entries)
+                if (own := decided.answer) is None:
+                    await self.log.write(decided.entries)
+                elif (first := (await self.log.write_whole([], [Keyed(own, decided.entries)]))[0]) != own:
+                    return reply_to(own.request_digest, first)
         self.count(call.served.model, decided)
         return decided.reply
+
+    async def _replay(self, call: Call) -> bytes | None:
+        """The stored answer, if the request has a key that has been used."""
+        if (key := call.key) is None or (writer := self.log) is None:
+            return None
+
+        def look_up() -> bytes | None:
+            stored = writer.log.answer(call.served.model.name, key.text)
+            return stored and key.replay(stored, decompressed(call.body, call.encoding, limit) or b"")
+
+        limit = self._settings.max_body_bytes
+        if reply := await self._stored_answers.run(look_up):
+            self._results.take(len(reply))
+        return reply
 
     async def _in_queue(self, call: Call, size: Size) -> Decided | None:
         if len(call.body) <= size.body and (decided := await self._queues[size].run(partial(self._try, call, size))):
@@ -132,10 +180,13 @@ class Decider:
         if rows.length * work > most.work:
             return None
         # Long values take little time, but as Python's text up to four times their bytes.
-        return self._in_slices(call, rows, max(min(SLICE_WORK // work, SLICE_BYTES // (rows.widest or 1)), 1))
+        decided = self._in_slices(call, rows, max(min(SLICE_WORK // work, SLICE_BYTES // (rows.widest or 1)), 1))
+        decided.answer = call.key and call.key.answer(model.name, body, decided.entries, decided.reply)
+        return decided
 
     def _in_slices(self, call: Call, rows: Rows, step: int) -> Decided:
-        model, writer, decided = call.served.model, call.writer, Decided([], [])
+        model, writer, decided = call.served.model, call.writer, Decided([], [], call.live)
+        keys = repeat(call.key and call.key.text)
         faults: list[Detail] = []
         total = noted = 0
         for first in range(0, rows.length or 1, step):
@@ -143,7 +194,7 @@ class Decider:
                 batch = rows.encode(slice(first, first + step))
                 # After a fault the other rows are only read, so that the error can say how many faults there are.
                 if not total:
-                    decided.size += writer.add(self.decide(model, batch, decided, call.reasons))
+                    decided.size += writer.add(self.decide(model, batch, decided, keys, call.reasons))
                     noted += batch.noted
             except RowError as error:
                 faults += [replace(fault, row=first + (fault.row or 0)) for fault in error.details]
@@ -155,7 +206,7 @@ class Decider:
                 self._check_progress(decided, first, min((first + step) / rows.length, 1))
         if total:
             raise RowError(faults, total)
-        notes = np.concatenate([notes for _, notes, _ in decided.slices]) if noted else None
+        notes = np.concatenate([tally.notes for tally in decided.slices]) if noted else None
         decided.reply = writer.finish([] if notes is None else row_warnings(notes, model.schema.names))
         return decided
 

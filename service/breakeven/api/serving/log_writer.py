@@ -2,21 +2,25 @@
 
 import asyncio
 import logging
+import math
 import time
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from breakeven.api.server.limits import Capacity
 from breakeven.api.settings import Settings
 from breakeven.api.telemetry.logs import fields
 from breakeven.errors import UnavailableError
-from breakeven.monitoring.entries import Entry
+from breakeven.monitoring.entries import Answer, Entry, Keyed
 
 if TYPE_CHECKING:
     from breakeven.monitoring.log import DecisionLog
 
 # The requests that are writing share this many rows of each commit, so that a long one holds up no other.
 GROUP_ROWS = 1024
+_ROWS_IN_A_TIMEOUT = 10_000
 # The database holds the deadline. A caller is refused without its word only if it hangs, as a dead disk makes it.
 _GRACE_SECONDS = 0.5
 
@@ -25,80 +29,105 @@ _logger = logging.getLogger(__name__)
 
 class _Part(NamedTuple):
     entries: list[Entry]
+    keyed: Sequence[Keyed]
     deadline: float
-    committed: "asyncio.Future[bool]"
+    committed: "asyncio.Future[list[Answer] | None]"
 
 
 class LogWriter:
-    """A request holds a place in `capacity` while it waits for the log."""
+    """A request holds a place in `capacity` while it waits for the log.
+
+    Each way to write returns once the entries are on disk, or raises `UnavailableError`.
+    """
 
     def __init__(self, log: "DecisionLog", settings: Settings) -> None:
         self.capacity = Capacity(settings.max_in_flight, "requests waiting for the log")
-        self._log, self._timeout = log, settings.log_timeout
-        self._thread = ThreadPoolExecutor(1, "log")
-        self._waiting: list[_Part] = []
-        self._committer: asyncio.Task[None] | None = None
+        self.log, self._timeout = log, settings.log_timeout
+        self._usual, self._long = _Committer(log), _Committer(log)
         self._writing = 0
-        self._failing = False
 
     async def write(self, entries: list[Entry]) -> None:
-        """Returns once the entries are on disk, or raises `UnavailableError`."""
         written = 0
         self._writing += 1
         try:
             while part := entries[written : written + max(GROUP_ROWS // self._writing, 32)]:
-                if not await self._in_next_commit(part):
-                    raise UnavailableError("the decision log cannot be written; try again shortly")
+                await self._usual.in_next_commit(part, (), self._timeout)
                 written += len(part)
         finally:
             self._writing -= 1
 
-    async def close(self) -> None:
-        if self._committer is not None:
-            await self._committer
-        self._log.close()
+    async def write_whole(self, entries: list[Entry], keyed: Sequence[Keyed]) -> list[Answer]:
+        """In one commit, since a retry would log again whatever was left of a failure. See `DecisionLog.append`.
 
-    async def _in_next_commit(self, entries: list[Entry]) -> bool:
+        A long one has a connection of its own, and more time.
+        """
+        rows = len(entries) + sum(len(each.entries) for each in keyed)
+        if rows <= GROUP_ROWS:
+            return await self._usual.in_next_commit(entries, keyed, self._timeout)
+        return await self._long.in_next_commit(entries, keyed, self._timeout * math.ceil(rows / _ROWS_IN_A_TIMEOUT))
+
+    async def close(self) -> None:
+        await self._usual.finish()
+        await self._long.finish()
+        self.log.close()
+
+
+class _Committer:
+    def __init__(self, log: "DecisionLog") -> None:
+        self._log, self._thread = log, ThreadPoolExecutor(1, "log")
+        self._waiting: list[_Part] = []
+        self._task: asyncio.Task[None] | None = None
+        self._failing = False
+
+    async def in_next_commit(self, entries: list[Entry], keyed: Sequence[Keyed], timeout: float) -> list[Answer]:
         loop = asyncio.get_running_loop()
-        committed: asyncio.Future[bool] = loop.create_future()
-        self._waiting.append(_Part(entries, time.monotonic() + self._timeout, committed))
-        if self._committer is None or self._committer.done():
-            self._committer = loop.create_task(self._commit_groups())
-        timer = loop.call_later(self._timeout + _GRACE_SECONDS, _settle, committed, False)
+        committed: asyncio.Future[list[Answer] | None] = loop.create_future()
+        self._waiting.append(_Part(entries, keyed, time.monotonic() + timeout, committed))
+        if self._task is None or self._task.done():
+            self._task = loop.create_task(self._commit_groups())
+        timer = loop.call_later(timeout + _GRACE_SECONDS, _settle, committed, None)
         try:
-            return await committed
+            answers = await committed
         finally:
             timer.cancel()
+        if answers is None:
+            raise UnavailableError("the decision log cannot be written; try again shortly")
+        return answers
+
+    async def finish(self) -> None:
+        if self._task is not None:
+            await self._task
 
     async def _commit_groups(self) -> None:
         while group := [part for part in self._waiting if not part.committed.done()]:
             self._waiting = []
             # The earliest, so that no decision is committed after its caller was refused.
-            entries, deadline = [entry for part in group for entry in part.entries], group[0].deadline
-            written = await asyncio.get_running_loop().run_in_executor(self._thread, self._commit, entries, deadline)
-            if not written and (now := time.monotonic()) >= deadline:
+            deadline = min(part.deadline for part in group)
+            answers = await asyncio.get_running_loop().run_in_executor(self._thread, self._commit, group, deadline)
+            if answers is None and (now := time.monotonic()) >= deadline:
                 self._waiting[:0] = [part for part in group if part.deadline > now]
                 group = [part for part in group if part.deadline <= now]
             for part in group:
-                _settle(part.committed, written)
+                _settle(part.committed, None if answers is None else list(islice(answers, len(part.keyed))))
 
-    def _commit(self, entries: list[Entry], deadline: float) -> bool:
+    def _commit(self, group: list[_Part], deadline: float) -> Iterator[Answer] | None:
         """The cause of a failure is for the operator, once, and not for each caller."""
+        entries = [entry for part in group for entry in part.entries]
         try:
-            self._log.append(entries, deadline)
+            answers = self._log.append(entries, deadline, [each for part in group for each in part.keyed])
         except Exception as error:
             if not self._failing:
                 known = isinstance(error, UnavailableError)
                 cause = fields(cause=str(error)) if known else None
                 _logger.error("decisions are refused until the log can be written", extra=cause, exc_info=not known)
             self._failing = True
-            return False
+            return None
         if self._failing:
             _logger.info("the decision log can be written again")
         self._failing = False
-        return True
+        return iter(answers)
 
 
-def _settle(committed: "asyncio.Future[bool]", written: bool) -> None:
+def _settle(committed: "asyncio.Future[list[Answer] | None]", answers: list[Answer] | None) -> None:
     if not committed.done():
-        committed.set_result(written)
+        committed.set_result(answers)

@@ -53,6 +53,9 @@ class LoadedModels:
             raise NotFoundError(f"{problem}; use /models/NAME/... with one of: {', '.join(self.live)}")
         return served if version is None or version == served.model.version else self._other(served.model.name, version)
 
+    def is_live(self, served: Served) -> bool:
+        return served.model.version == self.live[served.model.name].model.version
+
     def release(self, name: str, version: int) -> None:
         # A new dictionary, as other threads may be going through the old one.
         self.live = self.live | {name: self.load(name, version)}

@@ -21,14 +21,17 @@ def upgrade() -> None:
         op.add_column("decisions", column)
     given = text("group_value IS NOT NULL")
     op.create_index("decisions_by_group", "decisions", ["group_value"], sqlite_where=given, postgresql_where=given)
-    op.add_column("outcomes", Column("taken", Text))
+    with op.batch_alter_table("outcomes") as outcomes:
+        outcomes.add_column(Column("taken", Text))
+        # A case that the caller declined after all will never have a label.
+        outcomes.alter_column("label", nullable=True)
     key = Text().with_variant(Text(collation="C"), "postgresql")
     op.create_table(
         "answers",
         Column("model", key, primary_key=True),
         Column("idempotency_key", key, primary_key=True),
         Column("request_digest", LargeBinary, nullable=False),
-        Column("media_type", LargeBinary, nullable=False),
+        Column("decision_id", Text, nullable=False),
         Column("body", LargeBinary, nullable=False),
     )
     # In the log, since that is what all the workers and versions that explore have in common.

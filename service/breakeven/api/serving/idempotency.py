@@ -1,0 +1,52 @@
+"""`Idempotency-Key`: a request that is sent again gets the answer that it got the first time."""
+
+import re
+from collections.abc import Mapping
+from hashlib import sha256
+from typing import NamedTuple
+
+from breakeven.errors import Detail, InputError
+from breakeven.monitoring.entries import Answer, Entry
+
+HEADER, LONGEST_KEY = "Idempotency-Key", 255
+
+_KEY = re.compile(rb"[ -~]{1,%d}" % LONGEST_KEY)
+
+
+class Key(NamedTuple):
+    """`options` stands for all that shapes a request's reply besides its body."""
+
+    text: str
+    options: bytes
+
+    def answer(self, model: str, body: bytes, entries: list[Entry], reply: bytes) -> Answer:
+        """`body` is the request's, decompressed, since gzip writes the time into its output."""
+        return Answer(model, self.text, self._digest(body), entries[0].decision_id if entries else "", reply)
+
+    def replay(self, stored: Answer, body: bytes) -> bytes:
+        return reply_to(self._digest(body), stored)
+
+    def _digest(self, body: bytes) -> bytes:
+        digest = sha256(self.options)
+        digest.update(body)
+        return digest.digest()
+
+
+def reply_to(request_digest: bytes, stored: Answer) -> bytes:
+    if request_digest != stored.request_digest:
+        raise _refusal("was first used with another body, query or Accept; give each request a key of its own")
+    return stored.body
+
+
+def read_key(header: Mapping[bytes, bytes], *options: object, logged: bool) -> Key | None:
+    if (text := header.get(b"idempotency-key")) is None:
+        return None
+    if not logged:
+        raise _refusal("needs the decision log, which stores the answers; start the server with --log PATH_OR_URL")
+    if not _KEY.fullmatch(text):
+        raise _refusal(f"must be 1 to {LONGEST_KEY} printable ASCII characters, such as a UUID")
+    return Key(text.decode(), repr(options).encode())
+
+
+def _refusal(message: str) -> InputError:
+    return InputError(f"the header {HEADER} {message}", [Detail(None, HEADER, message)])
