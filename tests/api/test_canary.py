@@ -2,6 +2,8 @@ import asyncio
 import gzip
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 
 import httpx
 import pyarrow as pa
@@ -142,3 +144,17 @@ def test_a_canary_that_cannot_be_loaded_leaves_the_live_version_answering(regist
     refresh(client.app.worker.models)
     assert (version_for(client, ROW), list(client.get("/models").json()["failing"])) == (1, ["loans"])
     assert breakeven.rollback(registry=registry).version == 1
+
+
+def test_both_versions_decisions_are_logged_as_live_and_a_retry_gets_its_first_answer(canary, tmp_path):
+    breakeven.policy(registry=canary, cost_fn=3)
+    with client_of(canary, log=str(tmp_path / "log.db")) as client:
+        for case in range(12):
+            version_for(client, ROW | {"id": case})
+        for version in (1, 2, 3):
+            version_for(client, ROW, path=f"/predict?version={version}")
+        retries = [client.post("/predict", json={"rows": [ROW]}, headers={"Idempotency-Key": "k"}) for _ in range(12)]
+    assert len({reply.content for reply in retries}) == 1
+    with closing(sqlite3.connect(tmp_path / "log.db")) as log:
+        logged = log.execute("SELECT version, live FROM decisions").fetchall()
+    assert (set(logged), len(logged)) == ({(1, True), (2, True), (3, False)}, 16)

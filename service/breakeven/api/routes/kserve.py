@@ -11,6 +11,7 @@ from breakeven.api.codecs.kserve import InferenceCodec, InferenceReader, Tensor,
 from breakeven.api.responses import JsonRoute
 from breakeven.api.routes.queries import worker_of
 from breakeven.api.serving.decide import Call
+from breakeven.api.serving.idempotency import read_key
 from breakeven.errors import NotFoundError
 
 
@@ -96,9 +97,10 @@ async def infer(request: Request, name: str, query: Annotated[Extras, Query()]) 
     if version is None:
         reader_for = partial(InferenceReader, json_length=json_length, max_rows=worker.settings.max_rows)
         served = await worker.router.route(served, body, encoding, reader_for)
+    key = read_key(header, version, query.reasons, "v2", logged=worker.log is not None)
     outputs = served.model.fields[query.reasons > 0, worker.log is not None]
     codec = InferenceCodec(served.model, outputs, json_length, worker.settings.max_rows)
-    call = Call(served, body, encoding, codec, codec, query.reasons)
+    call = Call(served, body, encoding, codec, codec, query.reasons, key)
     return Response(await worker.decider.answer(call), media_type="application/json")
 
 

@@ -25,7 +25,7 @@ class Served:
     """A model that has already answered, so its kernels are loaded.
 
     `work` is roughly the nanoseconds that a row takes. Unless `explains`, its first reasons may take seconds.
-    It is `live` if it was released, wholly or as a canary, when the request found it.
+    It is `live` if it was released, wholly or as a canary, when the request found it; if not, it counts nowhere.
     """
 
     model: Model
