@@ -1,6 +1,7 @@
 """Every route's real replies against the schema that the same server publishes."""
 
 import shutil
+from itertools import product
 
 import pytest
 from fastapi.routing import iter_route_contexts
@@ -76,6 +77,7 @@ def test_every_reply_is_as_its_schema_says(models, tmp_path, name):
         api = Contract(client, name)
         curves = ["/threshold/curve", "/models/{name}/threshold/curve"]
         has_curve = model.policy.costs.two_way
+        assert ("/threshold/curve" in api.paths) == has_curve
         reading = [path for path, own in api.paths.items() if "get" in own and "{decision_id}" not in path]
         for path in reading:
             if "report" not in path or name == "loans":
@@ -129,13 +131,28 @@ def test_a_field_that_the_schema_lacks_is_noticed(registry):
             api.hold(reply, api.paths["/metrics"]["get"]["responses"]["200"])
 
 
-def test_routes_that_could_only_answer_404_are_not_listed(shared_registry):
-    with client_of(shared_registry) as client:
-        api = Contract(client)
-        assert not {"/predict", "/metrics", "/outcomes", "/decisions", "/models/{name}/drift"} & set(api.paths)
-        for path, operations in api.paths.items():
-            if "report" not in path:
-                api.ask(path, body=api.example(path) if "post" in operations else None, name="amounts")
+@pytest.mark.parametrize("default", [None, "review"])
+def test_all_that_is_listed_works_with_its_example_and_each_name_that_is_offered(shared_registry, tmp_path, default):
+    registry = shutil.copytree(shared_registry, tmp_path / "models")
+    breakeven.policy("grades", registry=registry, no_limits=True, promote=True)
+    wider = loans(300).with_columns(extra=loans(300, seed=1)["age"])
+    breakeven.train(wider, **LOANS, name="loans", model="logistic", folds=2, registry=registry)
+    breakeven.promote("loans", version=2, share=0.99, force=True, registry=registry)
+    with client_of(registry, default_model=default, api_keys=("full",), predict_keys=("narrow",)) as client:
+        client.headers["Authorization"] = "Bearer full"
+        paths = client.get("/openapi.json").json()["paths"]
+        assert not {"/outcomes", "/decisions", "/models/{name}/drift"} & set(paths)
+        assert ("/predict" in paths) == bool(default)
+        for path, operations in paths.items():
+            [(method, operation)] = operations.items()
+            places = {own["name"]: own for own in operation.get("parameters", ()) if own["in"] == "path"}
+            choices = [own["schema"].get("enum", [own["example"]]) for own in places.values()]
+            body = operation.get("requestBody", {}).get("content", {}).get("application/json", {}).get("example")
+            for values in product(*choices) if "report" not in path else ():
+                url = path.format(**dict(zip(places, values, strict=True)))
+                for key, refusal in (("full", None), ("narrow", 403), ("wrong", 401)):
+                    reply = client.request(method, url, json=body, headers={"Authorization": f"Bearer {key}"})
+                    assert reply.status_code == (refusal if str(refusal) in operation["responses"] else 200), url
 
 
 def test_with_keys_the_docs_say_how_to_give_one_and_refusals_are_as_described(registry):

@@ -10,13 +10,14 @@ from fastapi.openapi.utils import get_openapi
 from fastapi.routing import iter_route_contexts
 from msgspec import Meta
 
-from breakeven.api.codecs.kserve import InferenceReply, InferenceRequest, example_request
+from breakeven.api.codecs.kserve import InferenceReply, InferenceRequest, example_inputs
 from breakeven.api.responses import InferenceError, Json, JsonRoute
 from breakeven.api.routes.kserve import infer
+from breakeven.api.routes.models import curve
 from breakeven.api.routes.monitoring import Outcomes, outcomes
 from breakeven.api.routes.queries import queued, worker_of
-from breakeven.api.server.auth import is_open
-from breakeven.api.serving.models import LoadedModels
+from breakeven.api.server.auth import is_open, takes_any_key
+from breakeven.api.serving.models import LoadedModels, Served
 from breakeven.errors import Error
 from breakeven.features.labels import Label
 from breakeven.model.model import Model
@@ -53,61 +54,96 @@ class Schemas:
 
 
 def describe_service(app: FastAPI, loaded: LoadedModels) -> dict[str, Any]:
-    """Built on each request, since a promotion can change a model's fields."""
+    """Built on each request, since a promotion can change a model's fields. All that it lists can be answered."""
     schemas, logged, keyed = Schemas(), loaded.settings.log is not None, loaded.settings.keyed
-    models = {name: served.model for name, served in loaded.live.items()}
-    shown = models[loaded.default or next(iter(models))]
+    live = dict(sorted(loaded.live.items(), key=lambda item: item[0] != loaded.default))
     routes = {(r.path, method): r.original_route for r in iter_route_contexts(app.routes) for method in r.methods or ()}
     document = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=app.routes)
-    predicting = {"/predict": shown} | {f"/models/{name}/predict": model for name, model in models.items()}
-    described = {path: {"post": _predict(schemas, path, model, logged)} for path, model in predicting.items()}
+    predicting = {"/predict": next(iter(live.values()))} | {f"/models/{name}/predict": live[name] for name in live}
+    described = {path: {"post": _predict(schemas, path, served, logged)} for path, served in predicting.items()}
+    if len(live) > 1:
+        described |= {f"/v2/models/{name}/infer": {"post": _infer(schemas, served)} for name, served in live.items()}
 
     paths: defaultdict[str, dict[str, object]] = defaultdict(dict)
     for path, operations in (described | document["paths"]).items():
         for method, operation in operations.items():
-            needs_default = (f"/models/{{name}}{path}", method.upper()) in routes
-            if (needs_default and not loaded.default) or ("monitoring" in operation.get("tags", ()) and not logged):
+            route = routes.get((path, method.upper()))
+            # Only a choice between two labels has a curve of cutoffs.
+            is_curve = getattr(route, "endpoint", None) is curve
+            names = [name for name, served in live.items() if served.model.policy.costs.two_way or not is_curve]
+            if (f"/models/{{name}}{path}", method.upper()) in routes:
+                names = [name for name in names if name == loaded.default]
+            if not names or ("monitoring" in operation.get("tags", ()) and not logged):
                 continue
-            if isinstance(route := routes.get((path, method.upper())), JsonRoute):
-                _add_types(schemas, operation, route, shown)
+            if isinstance(route, JsonRoute):
+                _add_types(schemas, operation, route, live[names[0]])
             if "{name}" in path:
-                _add_names(operation, list(models), shown)
+                _add_names(operation, path, names, live[names[0]].model)
             refused = schemas.reply(InferenceError if path.startswith("/v2") else Error, "Refused")
             operation["responses"] = {"200": operation["responses"]["200"], "4XX": refused, "5XX": refused}
             if keyed:
-                operation["security"] = [] if is_open(method.upper(), path) else [{"key": []}]
+                _add_keys(operation, method.upper(), path)
             paths[path][method] = operation
     if logged:
-        schemas.named["Decision"]["properties"] |= _logged_fields(schemas, models.values())
+        schemas.named["Decision"]["properties"] |= _logged_fields(
+            schemas, (own.model for served in live.values() for own in served.versions)
+        )
 
     keys = {"securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}} if keyed else {}
     # The server is relative to this document, so that it holds behind a proxy that adds a prefix.
     return document | {"servers": [{"url": "."}], "paths": paths, "components": {"schemas": schemas.named, **keys}}
 
 
-def _add_types(schemas: Schemas, operation: dict[str, Any], route: JsonRoute, shown: Model) -> None:
+def _add_types(schemas: Schemas, operation: dict[str, Any], route: JsonRoute, shown: Served) -> None:
     """Each example is accepted as it stands, and that of an outcome labels no real decision."""
-    operation["responses"]["200"] = schemas.reply(InferenceReply if route.endpoint is infer else route.reply)
     if route.endpoint is infer:
-        operation["requestBody"] = schemas.body(InferenceRequest, example=example_request(shown))
-    elif route.endpoint is outcomes:
-        outcome = {"decision_id": "00000000-0000-7000-8000-000000000000", "label": shown.classes[-1]}
-        example = {"outcomes": [outcome], "model": shown.name, "skip_unknown": True}
+        operation |= {
+            key: value for key, value in _infer(schemas, shown).items() if key in ("requestBody", "responses")
+        }
+        return
+    operation["responses"]["200"] = schemas.reply(route.reply)
+    if route.endpoint is outcomes:
+        outcome = {"decision_id": "00000000-0000-7000-8000-000000000000", "label": shown.model.classes[-1]}
+        example = {"outcomes": [outcome], "model": shown.model.name, "skip_unknown": True}
         operation["requestBody"] = schemas.body(Outcomes, example=example)
 
 
-def _add_names(operation: dict[str, Any], names: list[str], shown: Model) -> None:
+def _add_names(operation: dict[str, Any], path: str, names: list[str], shown: Model) -> None:
     """FastAPI misses a `name` that comes only from a router's prefix."""
     others = [parameter for parameter in operation.get("parameters", ()) if parameter["name"] != "name"]
     for parameter in others:
         if parameter["in"] == "path" and parameter["name"] == "version":
             parameter["example"] = shown.version
-    name = {"name": "name", "in": "path", "required": True, "schema": {"type": "string", "enum": names}}
+    # An example's body or version is that of one model, so the others are not offered beside it.
+    offered = {} if "requestBody" in operation or "{version}" in path else {"enum": names}
+    name = {"name": "name", "in": "path", "required": True, "schema": {"type": "string", **offered}}
     operation["parameters"] = [name | {"example": shown.name}, *others]
 
 
-def _predict(schemas: Schemas, path: str, model: Model, logged: bool) -> dict[str, Any]:
-    """`/predict` is a bare endpoint, of which FastAPI knows nothing."""
+def _add_keys(operation: dict[str, Any], method: str, path: str) -> None:
+    operation["security"] = [] if is_open(method, path) else [{"key": []}]
+    if operation["security"]:
+        responses = operation["responses"]
+        responses["401"] = responses["4XX"] | {"description": "No valid API key was sent; give one under Authorize"}
+        if not takes_any_key(path):
+            responses["403"] = responses["4XX"] | {"description": "The key may only predict; this needs a full one"}
+
+
+def _infer(schemas: Schemas, served: Served) -> dict[str, Any]:
+    inputs = {tensor["name"]: tensor for own in served.versions[::-1] for tensor in example_inputs(own.model)}
+    return {
+        "tags": ["Open Inference Protocol"],
+        "summary": f"Infer with {served.model.name}",
+        "operationId": f"v2_models_{served.model.name}_infer",
+        "requestBody": schemas.body(InferenceRequest, example={"inputs": list(inputs.values())}),
+        "responses": {"200": schemas.reply(InferenceReply)},
+    }
+
+
+def _predict(schemas: Schemas, path: str, served: Served, logged: bool) -> dict[str, Any]:
+    """`/predict` is a bare endpoint, of which FastAPI knows nothing. The example suits a canary too."""
+    model = served.model
+    example = {field: value for own in served.versions[::-1] for field, value in own.model.example().items()}
     name, fields = model.name, _request_fields(model)
     own_id = {} if model.encoder.identifier in fields else {model.encoder.identifier: str | int | None}
     row = _object(f"{name}.Row", fields, own_id)
@@ -131,7 +167,7 @@ def _predict(schemas: Schemas, path: str, model: Model, logged: bool) -> dict[st
             {"name": "version", "in": "query", "schema": {"type": "integer", "minimum": 1}},
             {"name": "reasons", "in": "query", "schema": {"type": "integer", "minimum": 0}},
         ],
-        "requestBody": schemas.body(*bodies, example={"rows": [model.example()]}),
+        "requestBody": schemas.body(*bodies, example={"rows": [example]}),
         "responses": {"200": schemas.reply(reply, "A prediction for each row")},
     }
 

@@ -16,6 +16,10 @@ def is_open(method: str, path: str) -> bool:
     return method in ("GET", "HEAD") and _OPEN.fullmatch(path) is not None
 
 
+def takes_any_key(path: str) -> bool:
+    return _ANY_KEY.fullmatch(path) is not None
+
+
 class Access:
     def __init__(self, settings: Settings) -> None:
         self._keys = [(key.encode(), key in settings.api_keys) for key in settings.api_keys + settings.predict_keys]
@@ -29,7 +33,7 @@ class Access:
         for key, is_full in self._keys:
             if compare_digest(key, offered):
                 full = is_full
-        if full or (full is False and _ANY_KEY.fullmatch(path)) or is_open(method, path):
+        if full or (full is False and takes_any_key(path)) or is_open(method, path):
             return
         if full is None:
             raise UnauthorizedError("this route needs a valid API key, sent as `Authorization: Bearer KEY`")
