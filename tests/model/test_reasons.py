@@ -69,12 +69,13 @@ def test_codes_merge_features_and_word_only_what_counted_against(models, registr
     cli("policy", "--registry", registry, "--reason-codes", tmp_path / "codes.toml", "--promote", "--json").json()
     coded, rows = breakeven.policy(registry=registry, cost_fn=2), loans(30, seed=1)
     plain, merged = (model.predict(rows, reasons=9)["predictions"] for model in (models["trees"], coded))
-    for before, after in zip(plain, merged, strict=True):
+    for row, before, after in zip(rows.to_dicts(), plain, merged, strict=True):
         sizes = {reason["feature"]: reason["contribution"] for reason in before["reasons"]}
         [both] = [reason for reason in after["reasons"] if reason["feature"] in ("amount", "income")]
         assert both["feature"] == max(("amount", "income"), key=sizes.get)
         assert both["contribution"] == pytest.approx(sizes["amount"] + sizes["income"])
-        wording = ("01", "Income too low for the amount") if both["contribution"] > 0 else (None, None)
+        is_true = both["contribution"] > 0 and (row["income"] is not None or sizes["income"] <= 0)
+        wording = ("01", "Income too low for the amount") if is_true else (None, None)
         assert (both["code"], both["text"]) == wording
         assert len(after["reasons"]) == len(sizes) - 1
 
@@ -83,6 +84,34 @@ def test_codes_merge_features_and_word_only_what_counted_against(models, registr
     cli("score", tmp_path / "in.csv", "--registry", registry, "--output", output, "--reasons", 2, "--json").json()
     for field in ("feature", "contribution", "code", "text"):
         assert pl.read_parquet(output)[f"reason_2_{field}"].to_list() == [p["reasons"][1][field] for p in merged]
+
+
+def reason_for(feature, prediction):
+    return next((reason for reason in prediction["reasons"] if reason["feature"] == feature), None)
+
+
+def test_a_missing_value_has_no_wording_though_an_unseen_one_does():
+    codes = {"reasons": {name: {"text": f"Poor {name}", "features": [name]} for name in ("income", "purpose")}}
+    table = loans(1500).with_columns(pl.when(pl.col("purpose") != "travel").then("purpose"))
+    model = breakeven.train(table, **LOANS, reason_codes=codes, model="boosting", folds=1, registry=None)
+    rows = [model.example() | own for own in ({"income": None, "purpose": "n/a"}, {"income": 5, "purpose": "boat"})]
+    found = [
+        [reason_for(name, each) for name in codes["reasons"]] for each in model.predict(rows, reasons=9)["predictions"]
+    ]
+    assert all(reason["contribution"] > 0 for row in found for reason in row)
+    assert [[reason["text"] for reason in row] for row in found] == [[None, None], ["Poor income", "Poor purpose"]]
+
+
+@pytest.mark.parametrize("positive", ["bad", "good"])
+def test_a_field_says_when_a_rows_own_costs_turned_it_away(positive):
+    costs = dict(zip(("cost_fp", "cost_fn"), (200, "0.75*amount")[:: 1 if positive == "bad" else -1], strict=True))
+    options = LOANS | costs | {"positive": positive, "favourable": "good", "ignore": "amount", "model": "logistic"}
+    model = breakeven.train(loans(), **options, folds=2, registry=None)
+    typical = 200 / (200 + 0.75 * np.median(model.evidence.out_of_fold.columns["amount"]))
+    scored = model.score(loans(300, seed=1), reasons=1)
+    risk = scored["probability"] if positive == "bad" else 1 - scored["probability"]
+    assert (scored["costs_decided"] == ((scored["label"] == "bad") & (risk < typical))).all()
+    assert 0 < scored["costs_decided"].sum() < (scored["label"] == "bad").sum()
 
 
 @pytest.mark.parametrize(

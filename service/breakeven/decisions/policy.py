@@ -31,9 +31,12 @@ class Decisions(NamedTuple):
 
 @dataclass(frozen=True)
 class ReasonCode:
+    """With a condition in `when`, it applies only to the rows of which that is true."""
+
     code: str
     text: str
     features: tuple[str, ...]
+    when: str | None = None
 
 
 @dataclass(frozen=True)

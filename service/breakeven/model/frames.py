@@ -32,7 +32,7 @@ def _reason_columns(reasons: Reasons) -> Iterator[pl.Series]:
     for rank in range(reasons.fields["feature"].shape[1]):
         for field, values in reasons.fields.items():
             name, own = f"reason_{rank + 1}_{field}", values[:, rank]
-            yield _as_text(name, own) if own.dtype == object else pl.Series(name, own)
+            yield _as_text(name, own) if own.dtype == object else pl.Series(name, own, nan_to_null=True)
 
 
 def _as_text(name: str, values: Iterable[Any]) -> pl.Series:

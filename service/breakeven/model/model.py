@@ -196,7 +196,7 @@ class Model(Value):
 
     def predictions(self, batch: Batch, reasons: int = 0, decision_ids: list[str] | None = None) -> Predictions:
         decisions = self.decide(batch)
-        ranked = self._ranker.rank(batch, decisions.probabilities, reasons) if reasons else None
+        ranked = self._ranker.rank(batch, decisions, reasons) if reasons else None
         fields = self.fields[ranked is not None, decision_ids is not None]
         return Predictions(fields, self.encoder, batch, decisions, ranked, decision_ids)
 
@@ -209,4 +209,4 @@ class Model(Value):
 
     @cached_property
     def _ranker(self) -> Ranker:
-        return Ranker(self.predictor.explainer, self.schema, self.policy.reason_codes)
+        return Ranker(self.predictor.explainer, self.schema, self.policy, self.evidence.out_of_fold)

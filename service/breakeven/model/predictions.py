@@ -87,6 +87,9 @@ def fields_of(predictor: Predictor, policy: Policy, *, reasons: bool, logged: bo
         yield Field("base", attrgetter("reasons.base"), "The log-odds to which contributions add", on_request=True)
         kind = list[CodedReason] if policy.reason_codes else list[Reason]
         yield Ranked("reasons", attrgetter("reasons"), "The largest contribution first", type=kind, on_request=True)
+        if len(classes) == 2 and policy.costs.columns:
+            about = "It was turned away by its own costs: at this probability most cases are let through"
+            yield _one_of("costs_decided", "reasons.costs_decided", about, (False, True), True)
     if logged:
         yield Text("decision_id", attrgetter("decision_ids"), "Its key in the decision log", type=str, tabular=False)
 

@@ -1,6 +1,5 @@
 """Each prediction's main reasons, by the user's own column names or a lender's codes."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -8,10 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from breakeven.compiled import Floats, Ints
-from breakeven.decisions.policy import ReasonCode
+from breakeven.decisions.policy import Decisions, Policy
+from breakeven.decisions.scores import Scores
+from breakeven.decisions.typical import typical_cutoff
 from breakeven.errors import InputError
 from breakeven.features.encoder import Batch
+from breakeven.features.notes import UNSEEN_CATEGORY
 from breakeven.features.schema import Schema
+from breakeven.model.reason_codes import Coder
 from breakeven.scoring.contributions import Explainer
 
 ROWS_AT_ONCE = 4096
@@ -29,59 +32,66 @@ class CodedReason(Reason, gc=False):
 
 
 class Reasons(NamedTuple):
-    """`outputs` and `base` are by row. Each field of a `kind` of reason is rows by reasons, the largest first."""
+    """`outputs` and `base` are by row. Each field of a `kind` of reason is rows by reasons, the largest first.
+
+    A row that has fewer reasons than others ends in some with no feature.
+    """
 
     outputs: Ints
     base: Floats
     kind: type[Reason]
     fields: dict[str, NDArray[Any]]
+    costs_decided: Ints | None
 
     def records(self) -> list[list[Reason]]:
         flat = list(map(self.kind, *(self.fields[name].ravel().tolist() for name in self.kind.__struct_fields__)))
         count = self.fields["feature"].shape[1]
-        return [flat[first : first + count] for first in range(0, len(flat), count)]
+        rows = [flat[first : first + count] for first in range(0, len(flat), count)]
+        return [row if row[-1].feature is not None else [r for r in row if r.feature is not None] for row in rows]
 
 
 class Ranker:
-    """Features that share a code are one reason, which takes the name of the one that contributed most."""
-
-    def __init__(self, explainer: Explainer, schema: Schema, codes: Sequence[ReasonCode]) -> None:
-        self._explainer, self._schema = explainer, schema
+    def __init__(self, explainer: Explainer, schema: Schema, policy: Policy, scores: Scores) -> None:
+        self._explainer, self._schema, codes = explainer, schema, policy.reason_codes
+        self._typical = (
+            typical_cutoff(policy, scores) if policy.costs.columns and len(policy.costs.cells) == 2 else None
+        )
         self._names = np.array(schema.names, dtype=object)
-        places = {name: place for place, name in enumerate(schema.names)}
-        members = [[places[name] for name in code.features] for code in codes]
-        self._merged = [np.array(own) for own in members if len(own) > 1]
-        self._most = len(places) - sum(len(own) - 1 for own in self._merged)
-        self._wording = {field: np.full(len(places), None) for field in (("code", "text") if codes else ())}
-        for field, by_feature in self._wording.items():
-            for code, own in zip(codes, members, strict=True):
-                by_feature[own] = getattr(code, field)
+        self._coder = Coder(schema, codes) if codes else None
+        self._most = self._coder.most_reasons if self._coder else len(schema.features)
+        # The last is for a reason without a code.
+        self._wording = {
+            field: np.array([*(getattr(code, field) for code in codes), None]) for field in ("code", "text") if codes
+        }
 
-    def rank(self, batch: Batch, probabilities: Floats, count: int) -> Reasons:
+    def rank(self, batch: Batch, decisions: Decisions, count: int) -> Reasons:
         """With more than two classes, the reasons are for the most probable."""
         if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 0:
             raise InputError("reasons must be a whole number, 0 or more")
-        outputs = probabilities.argmax(axis=1)
+        outputs = decisions.probabilities.argmax(axis=1)
         shape = len(batch), min(count, self._most)
-        features, contributions = np.empty(shape, np.int64), np.empty(shape)
+        features, codes, contributions = np.empty(shape, np.int64), np.empty(shape, np.int64), np.empty(shape)
+        holds = self._coder.conditions(batch) if self._coder else np.empty((len(batch), 0), bool)
         for first in range(0, len(batch), ROWS_AT_ONCE):
             part = slice(first, first + ROWS_AT_ONCE)
             terms = self._explainer.terms(batch.matrix[part])
             rows = np.arange(len(terms))
             terms = terms[rows, :, outputs[part]]
-            for own in self._merged:
-                together = terms[:, own]
-                terms[:, own] = -np.inf
-                terms[rows, own[together.argmax(axis=1)]] = together.cumsum(axis=1)[:, -1]
+            if self._coder:
+                missing = np.isnan(batch.matrix[part]) & (batch.notes[part] != UNSEEN_CATEGORY)
+                coded = self._coder.merge(terms, missing, holds[part])
             features[part] = np.argsort(-terms, axis=1, kind="stable")[:, : shape[1]]
             contributions[part] = terms[rows[:, None], features[part]]
+            if self._coder:
+                codes[part] = coded[rows[:, None], features[part]]
         fields = {"feature": self._names[features], "value": self._values(batch, features)}
         fields["contribution"] = contributions
-        for field, by_feature in self._wording.items():
-            # Wording such as "income too low" would be untrue of a feature that counted in the row's favour.
-            fields[field] = by_feature[features]
-            fields[field][contributions <= 0] = None
-        return Reasons(outputs, self._explainer.base[outputs], CodedReason if self._wording else Reason, fields)
+        if self._coder and (merged := np.isinf(contributions)).any():
+            for values in fields.values():
+                values[merged] = None
+        fields |= {field: by_code[codes] for field, by_code in self._wording.items()}
+        by_costs = self._typical.costs_decided(decisions).astype(np.int64) if self._typical else None
+        return Reasons(outputs, self._explainer.base[outputs], CodedReason if self._coder else Reason, fields, by_costs)
 
     def _values(self, batch: Batch, features: Ints) -> Any:
         """A number as it was read, and a category as it was sent."""
