@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from breakeven.analysis.external_scores import threshold as threshold
     from breakeven.analysis.revise import policy as policy
     from breakeven.model.model import Model as Model
+    from breakeven.monitoring.purge import purge as purge
     from breakeven.options.reading import ReadOptions as ReadOptions
     from breakeven.registry.versions import load as load
     from breakeven.training.importers import import_model as import_model
@@ -22,6 +23,7 @@ _HOMES = {
     "import_model": "training.importers",
     "load": "registry.versions",
     "policy": "analysis.revise",
+    "purge": "monitoring.purge",
     "threshold": "analysis.external_scores",
     "train": "training.train",
     "ReadOptions": "options.reading",

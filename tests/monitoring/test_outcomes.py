@@ -1,8 +1,10 @@
 import polars as pl
 import pytest
 
+import breakeven
 from support.processes import cli
-from support.traffic import ROW, predictions
+from support.samples import LOANS, loans
+from support.traffic import ROW, client_of, predictions
 
 
 def post(client, *outcomes, **more):
@@ -92,3 +94,45 @@ def test_a_file_of_outcomes(quick_client, outcomes):
     assert outcomes(table[:1].write_csv()).json() == counts(recorded=1)
     assert outcomes("ref;result\n007;bad\n", "--id", "ref", "--label", "result").json() == counts(corrected=1)
     assert [label_of(quick_client, one) for one in ids] == ["bad", None]
+
+
+def outcome_of(client, decision_id):
+    found = client.get(f"/decisions/{decision_id}").json()["outcome"]
+    return found and (found["label"], found.get("taken"))
+
+
+def test_an_override_stands_with_or_without_a_label_until_it_is_taken_back(client):
+    [answer] = predictions(client, [ROW], "/models/review/predict")
+    own, other = answer["decision_id"], "decline" if answer["action"] != "decline" else "approve"
+    steps = [
+        ({"taken": other.upper()}, counts(recorded=1), (None, other)),
+        ({"taken": other}, counts(unchanged=1), (None, other)),
+        ({"label": "bad"}, counts(recorded=1), ("bad", other)),
+        ({"taken": answer["action"], "label": None}, counts(corrected=1), ("bad", None)),
+    ]
+    for outcome, counted, stored in steps:
+        assert post(client, {"decision_id": own, **outcome}).json() == counted
+        assert outcome_of(client, own) == stored
+    refused = post(client, {"decision_id": own, "taken": "bad", "label": "good"}).json()["error"]
+    assert "field taken: must be one of: approve, review, decline" in refused["message"]
+    assert outcome_of(client, own) == ("bad", None)
+
+
+def test_a_file_of_overrides(quick_client, outcomes):
+    answers = predictions(quick_client, [ROW | {"id": own} for own in "abc"])
+    other = "bad" if answers[0]["label"] == "good" else "good"
+    assert outcomes(f"ref,label,Taken\na,bad,\nb,,{other}\n", "--id", "ref").json() == counts(recorded=2)
+    assert outcomes(f"ref,did\nc,{other}\n", "--id", "ref", "--taken", "did").json() == counts(recorded=1)
+    stored = [outcome_of(quick_client, answer["decision_id"]) for answer in answers]
+    assert stored == [("bad", None), (None, other), (None, other)]
+    assert "line 3: label must be one of" in outcomes("ref,label,taken\na,bad,\nb,,\n", "--id", "ref").err
+
+
+def test_a_trial_of_a_version_with_other_labels_does_not_keep_an_outcome_from_the_live_decision(registry, sqlite):
+    renamed = loans().with_columns(pl.col("status").replace({"good": "paid", "bad": "lost"}))
+    breakeven.train(renamed, **LOANS | {"positive": "lost"}, name="loans", model="logistic", folds=2, registry=registry)
+    with client_of(registry, log=sqlite) as client:
+        ids = [predictions(client, [ROW | {"id": 7}], f"/predict?version={n}")[0]["decision_id"] for n in (1, 2)]
+        assert post(client, {"id": 7, "label": "lost"}).status_code == 422
+        assert post(client, {"id": 7, "label": "bad"}).json() == counts(recorded=1)
+        assert [label_of(client, own) for own in ids] == ["bad", None]

@@ -8,6 +8,7 @@ from typer import Option, Typer
 
 from breakeven.cli import options
 from breakeven.cli.display import print_json, print_table, say
+from breakeven.features.text import fold
 from breakeven.registry.catalog import Registry
 from breakeven.report.wording import between, figure, percent
 
@@ -64,7 +65,8 @@ def outcomes(
     log: Log,
     name: Annotated[str | None, Option("--name", metavar="NAME", help="Label only this model's decisions.")] = None,
     id: Annotated[str | None, Option(metavar="COL", help="A column of your own ids, in place of decision_id.")] = None,
-    label: Annotated[str, Option(metavar="COL", help="The column that says what really happened.")] = "label",
+    label: Annotated[str | None, Option(metavar="COL", help="What really happened; by default, label.")] = None,
+    taken: Annotated[str | None, Option(metavar="COL", help="What you did in its place; by default, taken.")] = None,
     skip_unknown: Annotated[bool, Option("--skip-unknown", help="Pass over ids that are not in the log.")] = False,
     reading: Any,
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
@@ -77,10 +79,14 @@ def outcomes(
     from breakeven.training.data.roles import naming_lines
 
     catalog, key = Registry(registry), id or "decision_id"
-    table = read_table(data, reading, expect=[key, label], codes=[key])
+    table = read_table(data, reading, expect=[key, label or taken or "label"], codes=[key])
     key = table.find(key, "--id" if id else "give --id for a column of your own ids, since")
-    columns = table.frame[key], table.frame[table.find(label, "--label")]
-    rows = [{"id" if id else "decision_id": own, "label": value} for own, value in zip(*columns, strict=True)]
+    columns, headers = {"id" if id else "decision_id": key}, set(map(fold, table.frame.columns))
+    if taken or "taken" in headers:
+        columns["taken"] = table.find(taken or "taken", "--taken")
+    if label or "label" in headers or "taken" not in columns:
+        columns["label"] = table.find(label or "label", "--label")
+    rows = table.frame.select(**{field: table.frame[name] for field, name in columns.items()}).to_dicts()
     with closing(DecisionLog(log)) as decisions, naming_lines(table):
         counts = record_outcomes(decisions, catalog, rows, model=name, skip_unknown=skip_unknown)
     if as_json:
@@ -129,25 +135,31 @@ def export(
 
 @app.command()
 def purge(
-    before: Annotated[str, Option(metavar="WHEN", help=f"Delete the decisions made before then: {_WHEN}")],
     log: Log,
+    before: Annotated[
+        str | None, Option(metavar="WHEN", help=f"Delete the decisions made before then: {_WHEN}")
+    ] = None,
+    id: Annotated[list[str] | None, Option("--id", metavar="ID", help="Erase a case, by your id. Repeatable.")] = None,
+    group: Annotated[list[str] | None, Option(metavar="VALUE", help="Erase a customer. Repeatable.")] = None,
     name: Annotated[str | None, Option("--name", metavar="NAME", help="Only this model's; by default all.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Count them, and delete nothing.")] = False,
-    registry: Annotated[str, Option(hidden=True)] = "",
+    vacuum: Annotated[bool, Option(help="Rewrite a SQLite file after an erasure. Servers wait meanwhile.")] = True,
+    registry: options.RegistryOption = options.DEFAULT_REGISTRY,
     as_json: options.AsJson = False,
 ) -> None:
-    """Delete old decisions and their outcomes. Servers may keep running."""
-    from breakeven.monitoring.log import DecisionLog
-    from breakeven.monitoring.periods import read_moment, written
+    """Delete decisions, with their outcomes and stored answers. Servers may keep running."""
+    from breakeven.monitoring.purge import purge
 
-    moment = read_moment(before, "--before")
-    with closing(DecisionLog(log)) as decisions:
-        count = decisions.purge(moment, name, dry_run=dry_run)
+    result = purge(
+        log, before=before, id=id or (), group=group or (), name=name, dry_run=dry_run, vacuum=vacuum, registry=registry
+    )
     if as_json:
-        counts = {"deleted": 0, "would_delete": count} if dry_run else {"deleted": count}
-        print_json({**counts, "before": written(moment)})
-    else:
-        say(f"{'Would delete' if dry_run else 'Deleted'} {count:,} decisions made before {written(moment)}.")
+        print_json(result)
+        return
+    done = f"Would delete {result['would_delete']:,}" if dry_run else f"Deleted {result['deleted']:,}"
+    say(f"{done} decisions made before {result['before']}." if before else f"{done} decisions.")
+    if others := result.get("without_group"):
+        say(f"{others:,} others were logged with no group. If any of them is this customer's, erase it by --id.")
 
 
 def _show_comparison(result: "Comparison") -> None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NotRequired, TypedDict
 
+from breakeven.features.text import fold
 from breakeven.options.spec import Spec
 
 
@@ -140,6 +141,11 @@ class Provenance(Choice):
     profile: Profile
     left_out: dict[str, int] = field(default_factory=dict)
     revised_from: int | None = None
+
+    def column(self, name: str) -> ColumnUse | None:
+        """By its name as an option gave it, in any letter case."""
+        alike = [column for column in self.columns if fold(column.name) == fold(name)]
+        return next((column for column in alike if column.name == name), next(iter(alike), None))
 
     def strongest(self) -> list[tuple[str, float]]:
         """Each feature with its AUC alone, the highest first."""

@@ -50,6 +50,9 @@ class Database(ABC):
         """As `insert` for rows that are all new, by the quickest way that the database has."""
         self.insert(connection, table, rows)
 
+    def scrub(self, *, vacuum: bool) -> None:  # noqa: B027
+        """Leave no copy of deleted rows in the files, where those are the log's own."""
+
     def close(self) -> None:
         self._engine.dispose()
 

@@ -93,7 +93,7 @@ def entries_of(model: Model, predictions: Predictions, keys: Iterable[str | None
             model.name,
             model.version,
             checksum,
-            None if caller_id is None else str(caller_id),
+            None if caller_id in (None, "") else str(caller_id),
             str(model.choices[action]),
             _encode(dict(zip(fields, inputs, strict=True))).decode(),
             _encode(prediction).decode(),

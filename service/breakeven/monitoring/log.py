@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
@@ -19,7 +19,7 @@ from breakeven.monitoring.entries import Answer, Entry, Keyed, first_id_at
 from breakeven.monitoring.migrate import migrate
 from breakeven.monitoring.origins import Origin
 from breakeven.monitoring.periods import Period, written
-from breakeven.monitoring.replies import Decision
+from breakeven.monitoring.replies import Decision, KnownOutcome
 from breakeven.monitoring.sqlite import SQLite
 
 DECISIONS = table("decisions", *(column(name, Boolean if name == "live" else None) for name in Entry._fields))
@@ -38,9 +38,9 @@ Stored = Row[*tuple[Any, ...]]
 _key = DECISIONS.c.decision_id
 _JOINED = DECISIONS.outerjoin(OUTCOMES, _key == OUTCOMES.c.decision_id)
 _WHOLE = select(DECISIONS, OUTCOMES.c.label, OUTCOMES.c.recorded_at, OUTCOMES.c.taken).select_from(_JOINED)
+_BRIEF = [own for own in DECISIONS.c if own.name not in ("inputs", "prediction")]
 # Anything like a URL or libpq's settings, even if malformed: a message would quote it if it were taken for a path.
 _NO_PATH = re.compile(r"^\w[\w+]+:|://|\bpassword\s*=|(?:^|\s)(?:host|hostaddr|dbname|service)\s*=")
-_CORRECT = "ON CONFLICT (decision_id) DO UPDATE SET label = excluded.label, recorded_at = excluded.recorded_at"
 
 
 class DecisionLog:
@@ -82,18 +82,20 @@ class DecisionLog:
         # In one order, so that two workers cannot each hold a key that the other waits for.
         if self._appends.insert(connection, ANSWERS, sorted(answers), "ON CONFLICT DO NOTHING") == len(answers):
             return answers
-        stored: dict[tuple[str, str], Answer] = {}
-        for model in {answer.model for answer in answers}:
-            keys = [answer.idempotency_key for answer in answers if answer.model == model]
-            stored |= {(model, row.idempotency_key): Answer(*row) for row in connection.execute(_answers(model, keys))}
-        return [stored[answer.model, answer.idempotency_key] for answer in answers]
+        queries = map(select(ANSWERS).where, _with_keys({answer[:2] for answer in answers}))
+        stored = {row[:2]: Answer(*row) for query in queries for row in connection.execute(query)}
+        return [stored[answer[:2]] for answer in answers]
 
     def answer(self, model: str, idempotency_key: str) -> Answer | None:
-        return next((Answer(*row) for row in self._rows(_answers(model, [idempotency_key]))), None)
+        query = select(ANSWERS).where(*_with_keys({(model, idempotency_key)}))
+        return next((Answer(*row) for row in self._rows(query)), None)
 
     def decision(self, decision_id: str) -> Decision:
+        return _document(self.stored(decision_id))
+
+    def stored(self, decision_id: str) -> Stored:
         if decision_id.isprintable() and (found := self._rows(_WHOLE.where(_key == decision_id.lower()))):
-            return _document(found[0])
+            return found[0]
         raise NotFoundError("the log holds no such decision; /decisions?id=... looks up an id of your own")
 
     def search(self, *, caller_id: str | None, model: str | None, before: str | None, limit: int) -> list[Decision]:
@@ -104,24 +106,31 @@ class DecisionLog:
         return list(map(_document, self._page(query.order_by(_key.desc()).limit(limit))))
 
     def matching(self, key: str, values: Sequence[str]) -> Iterator[Stored]:
-        """The decisions with one of the values as their `decision_id` or `caller_id`, without their documents."""
-        named = (
-            *DECISIONS.c["decision_id", "decided_at", "model", "version", "checksum", "caller_id"],
-            OUTCOMES.c.label,
-        )
-        for start in range(0, len(values), ROWS_AT_ONCE):
-            wanted = DECISIONS.c[key].in_(values[start : start + ROWS_AT_ONCE])
-            yield from self._rows(select(*named).select_from(_JOINED).where(wanted))
+        """The decisions with one of the values in an indexed column, without their documents."""
+        query = select(*_BRIEF, *OUTCOMES.c["label", "taken"]).select_from(_JOINED)
+        for part in _in_parts(values):
+            yield from self._rows(query.where(DECISIONS.c[key].in_(part)))
 
     def label(self, labels: Mapping[str, Label]) -> None:
-        now = time.time()
+        self._record("label", {decision_id: encode(label).decode() for decision_id, label in labels.items()})
+
+    def override(self, taken: Mapping[str, str | None]) -> None:
+        """None says that the decision was followed after all."""
+        self._record("taken", taken)
+
+    def _record(self, part: str, values: Mapping[str, str | None]) -> None:
+        """One column of the outcomes, by decision. The other stays as it is."""
+        target, now = table(OUTCOMES.name, *map(column, ("decision_id", part, "recorded_at"))), time.time()
+        correct = (
+            f"ON CONFLICT (decision_id) DO UPDATE SET {part} = excluded.{part}, recorded_at = excluded.recorded_at"
+        )
         # In one order, so that two callers cannot each hold a row that the other waits for.
-        rows = [(decision_id, encode(labels[decision_id]).decode(), now, None) for decision_id in sorted(labels)]
+        rows = [(decision_id, values[decision_id], now) for decision_id in sorted(values)]
         for start in range(0, len(rows), ROWS_IN_A_COMMIT):
             if start:
                 _give_way()
             with self._queries.transaction() as connection:
-                self._queries.insert(connection, OUTCOMES, rows[start : start + ROWS_IN_A_COMMIT], _CORRECT)
+                self._queries.insert(connection, target, rows[start : start + ROWS_IN_A_COMMIT], correct)
 
     def models(self) -> list[str]:
         return sorted(row.model for row in self._rows(select(DECISIONS.c.model).distinct()))
@@ -152,25 +161,42 @@ class DecisionLog:
         return {row.choice: row.made for row in self._rows(query.group_by(DECISIONS.c.choice))}
 
     def purge(self, before: float, model: str | None = None, *, dry_run: bool = False) -> int:
-        """Delete earlier decisions with their outcomes, and count them. With `dry_run`, only count them."""
-        if before > time.time():
-            raise InputError(f"--before {written(before)} is in the future, so it would delete every decision")
-        old = select(_key).where(_key < first_id_at(before))
-        if model is not None:
-            if model not in (models := self.models()):
-                held = f"those of: {', '.join(models)}" if models else "none at all"
-                raise NotFoundError(f"--name {model} has no decision in the log, which holds {held}")
-            old = old.where(DECISIONS.c.model == model)
+        """Delete earlier decisions, and count them. With `dry_run`, only count them."""
+        old = select(*_BRIEF).where(_key < first_id_at(before), *_of_model(model))
         if dry_run:
             return int(self._rows(select(func.count()).select_from(old.subquery()))[0][0])
         total = 0
         while True:
-            with self._queries.transaction() as connection:
-                deleted = connection.execute(delete(DECISIONS).where(_key.in_(old.limit(ROWS_IN_A_COMMIT)))).rowcount
-            total += deleted
-            if deleted < ROWS_IN_A_COMMIT:
+            self._delete(rows := self._rows(old.limit(ROWS_IN_A_COMMIT)))
+            total += len(rows)
+            if len(rows) < ROWS_IN_A_COMMIT:
                 return total
             _give_way()
+
+    def erase(self, decisions: Sequence[Stored], *, vacuum: bool) -> None:
+        self._delete(decisions)
+        self._queries.scrub(vacuum=vacuum)
+
+    def _delete(self, decisions: Sequence[Stored]) -> None:
+        """With their outcomes, and each stored answer that holds one of them."""
+        keys = {(row.model, row.idempotency_key) for row in decisions if row.idempotency_key is not None}
+        with self._queries.transaction() as connection:
+            for part in _in_parts([row.decision_id for row in decisions]):
+                connection.execute(delete(DECISIONS).where(_key.in_(part)))
+            for wanted in _with_keys(keys):
+                connection.execute(delete(ANSWERS).where(wanted))
+
+    def ungrouped(self, model: str, field: str) -> Iterator[Stored]:
+        """The decisions without a `group_value` whose inputs may hold the field."""
+        holds = DECISIONS.c.inputs.contains(f"{encode(field).decode()}:", autoescape=True)
+        query = select(DECISIONS).where(DECISIONS.c.model == model, DECISIONS.c.group_value.is_(None), holds)
+        last = ""
+        while page := self._page(query.where(_key > last).order_by(_key).limit(PAGE_ROWS)):
+            yield from page
+            last = page[-1].decision_id
+
+    def count_ungrouped(self, model: str | None) -> int:
+        return int(self._rows(select(func.count()).where(DECISIONS.c.group_value.is_(None), *_of_model(model)))[0][0])
 
     def _rows(self, query: Any) -> list[Stored]:
         checkpoint()
@@ -200,10 +226,6 @@ def _database(location: str, timeout: float, *, create: bool) -> Database:
     return Postgres(location, timeout, create=create)
 
 
-def _answers(model: str, keys: Sequence[str]) -> Select[*tuple[Any, ...]]:
-    return select(ANSWERS).where(ANSWERS.c.model == model, ANSWERS.c.idempotency_key.in_(keys))
-
-
 def _document(row: Stored) -> Decision:
     """A decision as it was answered, with its inputs as they were sent, and its outcome if it has one."""
     prediction = decode(row.prediction)
@@ -214,9 +236,32 @@ def _document(row: Stored) -> Decision:
         "version": row.version,
         "id": prediction["id"],
         **prediction,
+        "live": row.live is not False,
+        "propensity": row.propensity,
+        "turned_away": row.turned_away,
         "inputs": decode(row.inputs),
-        "outcome": None if row.label is None else {"label": decode(row.label), "recorded_at": written(row.recorded_at)},
+        "outcome": None if row.label is None and row.taken is None else _outcome(row),
     }
+
+
+def _outcome(row: Stored) -> KnownOutcome:
+    outcome: KnownOutcome = {"label": decode(row.label or "null"), "recorded_at": written(row.recorded_at)}
+    return outcome if row.taken is None else outcome | {"taken": row.taken}
+
+
+def _in_parts(values: Sequence[str]) -> Iterator[Sequence[str]]:
+    return (values[start : start + ROWS_AT_ONCE] for start in range(0, len(values), ROWS_AT_ONCE))
+
+
+def _with_keys(keys: Collection[tuple[str, str]]) -> Iterator[ColumnElement[bool]]:
+    """Conditions that between them find the answers of these models and idempotency keys."""
+    for model in {model for model, _ in keys}:
+        for part in _in_parts([key for own, key in keys if own == model]):
+            yield (ANSWERS.c.model == model) & ANSWERS.c.idempotency_key.in_(part)
+
+
+def _of_model(model: str | None) -> list[ColumnElement[bool]]:
+    return [] if model is None else [DECISIONS.c.model == model]
 
 
 def _among(origin: Origin, period: Period) -> list[ColumnElement[bool]]:

@@ -32,6 +32,7 @@ class StoredVersion:
     origin: Origin
     classes: tuple[Label, ...]
     finder: Codes
+    actions: tuple[str, ...]
 
 
 def origin_of(model: Model) -> Origin:
@@ -47,7 +48,8 @@ def stored_version(registry: Registry, name: str, version: int) -> StoredVersion
         return None
     origin = Origin(name, version, manifest.checksum, _seconds(manifest.created))
     spec = manifest.training.spec
-    return StoredVersion(origin, manifest.classes, class_finder(manifest.classes, spec.negative, spec.positive))
+    finder = class_finder(manifest.classes, spec.negative, spec.positive)
+    return StoredVersion(origin, manifest.classes, finder, tuple(manifest.policy["costs"]["actions"] or ()))
 
 
 def _seconds(moment: str) -> float:

@@ -1,18 +1,18 @@
-"""Late labels: checked as a whole, safe to repeat, and corrected by sending another."""
+"""Late labels and overrides: checked as a whole, safe to repeat, and corrected by sending another."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import cache, partial
-from typing import TYPE_CHECKING, Any, TypedDict
+from functools import cache, lru_cache, partial
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 from msgspec import Struct
 from msgspec.json import decode
 
 from breakeven.errors import DETAILS_SHOWN, Detail, InputError, RowError, option
-from breakeven.features.labels import Label
-from breakeven.features.values import as_identifier
+from breakeven.features.labels import Label, class_finder
+from breakeven.features.values import Codes, as_identifier
 from breakeven.monitoring.origins import StoredVersion, stored_version
 from breakeven.registry.catalog import Registry
 
@@ -20,15 +20,27 @@ if TYPE_CHECKING:
     from breakeven.monitoring.log import DecisionLog, Stored
 
 _COLUMNS = {"decision_id": "decision_id", "id": "caller_id"}
+_PARTS = ("label", "taken")
 _LONGEST_QUOTED = 100
+
+_action_finder = lru_cache(64)(class_finder)
 
 
 class Outcome(Struct, kw_only=True, forbid_unknown_fields=True):
-    """`id` is your own, in place of `decision_id`."""
+    """`id` is your own, in place of `decision_id`. `taken` is the label or action with which you overrode the decision.
+
+    Give `label`, `taken` or both. One that is left out stays as it was.
+    """
 
     decision_id: str | None = None
     id: str | int | None = None
-    label: Label
+    label: Label | None = None
+    taken: Label | None = None
+
+
+class _Change(NamedTuple):
+    old: Any
+    new: Any
 
 
 class Recorded(TypedDict):
@@ -46,8 +58,8 @@ def record_outcomes(
     model: str | None = None,
     skip_unknown: bool = False,
 ) -> Recorded:
-    """Each outcome has a `label` and a `decision_id`, or else the caller's own `id`, which labels every decision
-    of one model that has it. If any outcome is at fault, none is recorded."""
+    """Each outcome has a `decision_id`, or else the caller's own `id`, which stands for every decision of one model
+    that has it, and so reaches whichever counts. If any outcome is at fault, none is recorded."""
     if model is not None:
         _check_model(registry, model)
     faults: list[Detail] = []
@@ -65,8 +77,7 @@ def record_outcomes(
                 else:
                     removed[key] = decision
 
-    labels: dict[str, Label] = {}
-    earlier: dict[str, Label] = {}
+    changes: dict[str, dict[str, _Change]] = {part: {} for part in _PARTS}
     for row, key in keys.items():
         decisions = found[key]
         if not decisions and not skip_unknown:
@@ -75,27 +86,48 @@ def record_outcomes(
         elif len({decision.model for decision, _ in decisions}) > 1:
             faults.append(Detail(row, key[0], "matches decisions of several models; name the model"))
             continue
-        for decision, stored in decisions:
-            if (label := _class_named(outcomes[row].get("label"), stored)) is None:
-                faults.append(Detail(row, "label", f"must be one of: {', '.join(map(str, stored.classes))}"))
-                break
-            if labels.setdefault(decision.decision_id, label) != label:
-                faults.append(Detail(row, "label", "differs from an earlier row's for the same decision; keep one"))
-                break
-            if decision.label is not None:
-                earlier[decision.decision_id] = decode(decision.label)
+        given = {part: value for part in _PARTS if (value := outcomes[row].get(part)) not in (None, "")}
+        for part, value in (given or {"label": None}).items():
+            if fault := _gather(changes[part], part, value, decisions):
+                faults.append(Detail(row, part, fault))
     if faults:
         raise RowError(sorted(faults, key=lambda fault: fault.row or 0)[:DETAILS_SHOWN], len(faults))
 
-    changed = {decision_id: label for decision_id, label in labels.items() if earlier.get(decision_id) != label}
-    log.label(changed)
-    corrected = len(changed.keys() & earlier.keys())
+    labels, overrides = ({at: new for at, (old, new) in changes[part].items() if new != old} for part in _PARTS)
+    log.label(labels)
+    log.override(overrides)
+    changed = labels.keys() | overrides.keys()
+    corrected = {at for part in changes.values() for at, (old, new) in part.items() if old not in (None, new)}
     return {
-        "recorded": len(changed) - corrected,
-        "corrected": corrected,
-        "unchanged": len(labels) - len(changed),
+        "recorded": len(changed - corrected),
+        "corrected": len(corrected),
+        "unchanged": len({at for part in changes.values() for at in part} - changed),
         "skipped": sum(not found[key] for key in keys.values()),
     }
+
+
+def _gather(
+    changes: dict[str, _Change], part: str, value: Any, decisions: list[tuple[Stored, StoredVersion]]
+) -> str | None:
+    """Add one part of an outcome to `changes`, or say what is wrong with it.
+
+    The last live decision must take it. The others are passed over if their versions have other labels or actions.
+    """
+    latest_first = sorted(decisions, key=lambda each: (each[0].live is not False, each[0].decision_id), reverse=True)
+    for place, (decision, version) in enumerate(latest_first):
+        acts = part == "taken" and version.actions
+        options = version.actions if acts else version.classes
+        if (named := _named(value, _action_finder(options) if acts else version.finder, options)) is None:
+            if place == 0:
+                return f"must be one of: {', '.join(map(str, options))}"
+            continue
+        if part == "label":
+            change = _Change(decode(decision.label or "null"), named)
+        else:
+            change = _Change(decision.taken, None if str(named) == decision.choice else str(named))
+        if changes.setdefault(decision.decision_id, change) != change:
+            return "differs from an earlier row's for the same decision; keep one"
+    return None
 
 
 def _check_model(registry: Registry, model: str) -> None:
@@ -138,9 +170,9 @@ def _key(row: int, outcome: Any, faults: list[Detail]) -> tuple[str, str] | None
     return None
 
 
-def _class_named(value: Any, version: StoredVersion) -> Label | None:
+def _named(value: Any, finder: Codes, options: Sequence[Label]) -> Label | None:
     try:
-        code = version.finder.code(value)
+        code = finder.code(value)
     except ValueError:
         return None
-    return version.classes[int(code)] if code >= 0 else None
+    return options[int(code)] if code >= 0 else None

@@ -3,14 +3,17 @@
 import math
 import os
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, create_engine, event
 
-from breakeven.errors import InputError, NotFoundError
+from breakeven.errors import InputError, NotFoundError, UnavailableError
 from breakeven.monitoring.database import Database, seconds_until
+
+_PAUSE_SECONDS = 0.05
 
 
 class SQLite(Database):
@@ -31,6 +34,19 @@ class SQLite(Database):
         super().__init__(create_engine(url, connect_args={"timeout": timeout}, pool_timeout=timeout), timeout)
         event.listen(self._engine, "connect", _configure)
 
+    def scrub(self, *, vacuum: bool) -> None:
+        """`secure_delete` misses the write-ahead log, and the copy that a page may keep of a row that has moved."""
+        try:
+            with self.transaction() as connection:
+                if vacuum:
+                    connection.exec_driver_sql("VACUUM")
+                if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                    raise UnavailableError("a long query is still reading the log")
+        except UnavailableError as error:
+            raise UnavailableError(
+                f"the rows are deleted, but the files may hold copies: {error}. Run this again"
+            ) from None
+
     @contextmanager
     def _begin(self, deadline: float) -> Iterator[Connection]:
         with self._engine.begin() as connection:
@@ -39,6 +55,19 @@ class SQLite(Database):
             yield connection
 
 
+def _use_write_ahead_log(connection: sqlite3.Connection, tries: int = 10) -> None:
+    """Of two that switch a new file at once, SQLite refuses one without waiting, as each holds a lock already."""
+    started = time.monotonic()
+    try:
+        connection.execute("PRAGMA journal_mode=WAL")
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or not tries or time.monotonic() - started > _PAUSE_SECONDS:
+            raise
+        time.sleep(_PAUSE_SECONDS)
+        _use_write_ahead_log(connection, tries - 1)
+
+
 def _configure(connection: sqlite3.Connection, _: object) -> None:
-    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
+    _use_write_ahead_log(connection)
+    for pragma in ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
         connection.execute(f"PRAGMA {pragma}")

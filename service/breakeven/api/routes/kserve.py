@@ -4,20 +4,13 @@ from importlib.metadata import version as installed
 from typing import Annotated, TypedDict
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
-from pydantic import BaseModel, ConfigDict, Field
 
 from breakeven.api.codecs.kserve import InferenceCodec, Tensor, input_metadata, output_metadata
 from breakeven.api.responses import JsonRoute
-from breakeven.api.routes.queries import worker_of
+from breakeven.api.routes.queries import Extras, worker_of
 from breakeven.api.serving.decide import Call
 from breakeven.api.serving.idempotency import read_key
 from breakeven.errors import NotFoundError
-
-
-class Extras(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    reasons: Annotated[int, Field(ge=0, le=10**9, description="Add each row's main reasons")] = 0
 
 
 class ServerMetadata(TypedDict):

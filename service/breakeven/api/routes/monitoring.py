@@ -8,10 +8,11 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from breakeven.api.codecs.json_text import parse_json
 from breakeven.api.responses import JsonRoute
-from breakeven.api.routes.queries import Version, model_of, queued, worker_of
+from breakeven.api.routes.queries import Extras, Version, model_of, queued, worker_of
 from breakeven.api.server.body import decompressed, too_large
 from breakeven.errors import InputError, NotFoundError
 from breakeven.monitoring.drift import Drift, logged_drift
+from breakeven.monitoring.explain import explained
 from breakeven.monitoring.live import LiveMetrics, live_metrics
 from breakeven.monitoring.outcomes import Outcome, Recorded, record_outcomes
 from breakeven.monitoring.periods import read_period
@@ -91,15 +92,18 @@ def decisions(request: Request, query: Annotated[Search, Query()]) -> Decisions:
 
 @general.get("/decisions/{decision_id}")
 @queued("look-ups")
-def decision(request: Request, decision_id: str) -> Decision:
-    """A decision as it was answered, with its inputs and its outcome."""
-    return log_of(request).decision(decision_id)
+def decision(request: Request, decision_id: str, query: Annotated[Extras, Query()]) -> Decision:
+    """A decision as it was answered, with its inputs and its outcome. Reasons come from the version that made it."""
+    log, models = log_of(request), worker_of(request).models
+    if not query.reasons:
+        return log.decision(decision_id)
+    return explained(log, decision_id, query.reasons, lambda name, version: models.find(name, version).model)
 
 
 @general.post("/outcomes")
 @queued("outcomes")
 def outcomes(request: Request) -> Recorded:
-    """Record what really happened. Safe to repeat; another label for the same decision corrects it."""
+    """Record what really happened, or an override. Safe to repeat; another label for the same decision corrects it."""
     log, worker, scope = log_of(request), worker_of(request), request.scope
     limit = worker.settings.max_body_bytes
     if (body := decompressed(scope["body"], scope["header"].get(b"content-encoding"), limit)) is None:

@@ -20,6 +20,12 @@ class Version(BaseModel):
     version: Annotated[int | None, Field(ge=1, le=10**9, description="The live one if left out")] = None
 
 
+class Extras(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    reasons: Annotated[int, Field(ge=0, le=10**9, description="Add each row's main reasons")] = 0
+
+
 def worker_of(request: Request) -> Worker:
     worker: Worker = request.app.state.worker
     return worker

@@ -19,6 +19,8 @@ def upgrade() -> None:
         Column("idempotency_key", Text),
     ):
         op.add_column("decisions", column)
+    # A blank id names no case.
+    op.execute("UPDATE decisions SET caller_id = NULL WHERE caller_id = ''")
     given = text("group_value IS NOT NULL")
     op.create_index("decisions_by_group", "decisions", ["group_value"], sqlite_where=given, postgresql_where=given)
     with op.batch_alter_table("outcomes") as outcomes:

@@ -1,0 +1,98 @@
+"""Delete decisions, with their outcomes and stored answers: the old ones, or all those of a case or a customer."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, suppress
+from os import PathLike, fspath
+from typing import NotRequired, TypedDict
+
+from msgspec.json import decode
+
+from breakeven.errors import InputError, NotFoundError, option
+from breakeven.features.values import as_identifier
+from breakeven.monitoring.log import DecisionLog, Stored
+from breakeven.monitoring.periods import read_moment, written
+from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
+from breakeven.registry.store import Location
+
+Ids = str | int | Sequence[str | int]
+
+
+class Purged(TypedDict):
+    """Numbers of decisions. Those `without_group` stay, and only their ids can tell whose they are."""
+
+    deleted: int
+    would_delete: NotRequired[int]
+    before: NotRequired[str]
+    without_group: NotRequired[int]
+
+
+def purge(
+    log: str | PathLike[str],
+    *,
+    before: str | None = None,
+    id: Ids = (),
+    group: Ids = (),
+    name: str | None = None,
+    dry_run: bool = False,
+    vacuum: bool = True,
+    registry: Location = DEFAULT_REGISTRY,
+) -> Purged:
+    """Give one of `before`, `id` and `group`. The last two erase: with `vacuum`, a SQLite file is then rewritten."""
+    ids, groups = _texts(id, "id"), _texts(group, "group")
+    if (before is not None) + bool(ids) + bool(groups) != 1:
+        raise InputError(f"give exactly one of {option('before')}, {option('id')} and {option('group')}")
+    moment = None if before is None else read_moment(before, option("before"))
+    if moment is not None and moment > time.time():
+        raise InputError(f"{option('before', written(moment))} is in the future, so it would delete every decision")
+    with closing(DecisionLog(fspath(log))) as decisions:
+        if name is not None and name not in (models := decisions.models()):
+            held = f"those of: {', '.join(models)}" if models else "none at all"
+            raise NotFoundError(f"{option('name', name)} has no decision in the log, which holds {held}")
+        if moment is not None:
+            return _counted(decisions.purge(moment, name, dry_run=dry_run), dry_run) | {"before": written(moment)}
+        found = _of_groups(decisions, groups, Registry(registry)) if groups else decisions.matching("caller_id", ids)
+        erased = {row.decision_id: row for row in found if name in (None, row.model)}.values()
+        result = _counted(len(erased), dry_run)
+        if groups:
+            result["without_group"] = decisions.count_ungrouped(name) - sum(row.group_value is None for row in erased)
+        if not dry_run:
+            decisions.erase([*erased], vacuum=vacuum)
+        return result
+
+
+def _of_groups(log: DecisionLog, groups: list[str], registry: Registry) -> Iterator[Stored]:
+    """With those that were logged with no group, but have it among their inputs or are of one of its cases."""
+    found = [*log.matching("group_value", groups)]
+    for model in set(registry.names()) & set(log.models()):
+        for column in _group_columns(registry, model):
+            found += (row for row in log.ungrouped(model, column) if _group_in(row, column) in groups)
+    yield from found
+    cases = {(row.model, row.caller_id) for row in found if row.caller_id is not None}
+    for row in log.matching("caller_id", [*{own for _, own in cases}]):
+        if row.group_value is None and (row.model, row.caller_id) in cases:
+            yield row
+
+
+def _group_columns(registry: Registry, model: str) -> set[str]:
+    """Of any version. Another may have been sent the same column as a feature."""
+    records = (registry.manifest(model, version).training for version in registry.versions(model))
+    return {column.name for record in records if record.spec.group and (column := record.column(record.spec.group))}
+
+
+def _group_in(row: Stored, column: str) -> str | None:
+    with suppress(ValueError):
+        return None if (value := as_identifier(decode(row.inputs).get(column))) is None else str(value)
+    return None
+
+
+def _texts(given: Ids, name: str) -> list[str]:
+    values = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    try:
+        return [str(own) for own in map(as_identifier, values) if own is not None]
+    except ValueError as error:
+        raise InputError(f"{option(name)} {error}") from None
+
+
+def _counted(count: int, dry_run: bool) -> Purged:
+    return {"deleted": 0, "would_delete": count} if dry_run else {"deleted": count}
