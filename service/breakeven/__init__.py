@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from breakeven.model.model import Model as Model
     from breakeven.monitoring.purge import purge as purge
     from breakeven.options.reading import ReadOptions as ReadOptions
+    from breakeven.registry.releases import promote as promote
+    from breakeven.registry.releases import rollback as rollback
     from breakeven.registry.versions import load as load
     from breakeven.training.importers import import_model as import_model
     from breakeven.training.train import train as train
@@ -24,6 +26,8 @@ _HOMES = {
     "load": "registry.versions",
     "policy": "analysis.revise",
     "purge": "monitoring.purge",
+    "promote": "registry.releases",
+    "rollback": "registry.releases",
     "threshold": "analysis.external_scores",
     "train": "training.train",
     "ReadOptions": "options.reading",

@@ -19,6 +19,7 @@ from breakeven.features.encoder import Batch, Encoder
 from breakeven.features.labels import Label
 from breakeven.features.notes import RowWarning, count_notes, field_warnings
 from breakeven.features.schema import Schema
+from breakeven.model.audits import with_audits
 from breakeven.model.evaluation import RocCurves, evaluate, roc
 from breakeven.model.fingerprints import Fingerprints
 from breakeven.model.predictions import Field, Predictions, Reply, fields_of
@@ -113,7 +114,7 @@ class Model(Value):
 
     def metrics(self, threshold: float | None = None) -> Metrics:
         """What `/metrics` answers: the test rows under the policy, or under another threshold."""
-        return {**self.named(), **deepcopy(self.with_policy(threshold=threshold)._evaluation)}
+        return {**self.named(), **deepcopy(self.with_policy(threshold=threshold).evaluation)}
 
     def roc(self) -> Roc:
         """What `/metrics/roc` answers."""
@@ -132,6 +133,7 @@ class Model(Value):
         if (given := Terms(**terms)) == Terms():
             return self
         policy = revised_policy(self.policy, given, self.classes, self.evidence.out_of_fold)
+        policy = with_audits(policy, self.policy.audits, self.provenance.spec, self.classes, self.evidence.out_of_fold)
         return replace(self, policy=policy, stored=None)
 
     def named(self) -> Named:
@@ -194,14 +196,17 @@ class Model(Value):
 
     def predictions(self, batch: Batch, reasons: int = 0, decision_ids: list[str] | None = None) -> Predictions:
         decisions = self.decide(batch)
-        ranked = self._ranker.rank(batch, decisions.probabilities, reasons) if reasons else None
+        ranked = self._ranker.rank(batch, decisions, reasons) if reasons else None
         fields = self.fields[ranked is not None, decision_ids is not None]
         return Predictions(fields, self.encoder, batch, decisions, ranked, decision_ids)
 
     @cached_property
-    def _evaluation(self) -> Evaluation:
-        return evaluate(self.evidence.test, self.policy, self.classes)
+    def evaluation(self) -> Evaluation:
+        figures = evaluate(self.evidence.test, self.policy, self.classes)
+        for column, proxies in self.provenance.proxies.items():
+            figures["audit"][column]["proxies"] = proxies
+        return figures
 
     @cached_property
     def _ranker(self) -> Ranker:
-        return Ranker(self.predictor.explainer, self.schema, self.policy.reason_codes)
+        return Ranker(self.predictor.explainer, self.schema, self.policy, self.evidence.out_of_fold)

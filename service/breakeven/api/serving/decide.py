@@ -54,7 +54,7 @@ SMALL, MEDIUM, LARGE = Size(2**18, 10 * MILLISECOND), Size(2**22, 500 * MILLISEC
 
 @dataclass(slots=True)
 class Call:
-    """A request for decisions. `encoding` is its Content-Encoding. Unless its version is `live`, it counts nowhere."""
+    """A request for decisions. `encoding` is its Content-Encoding."""
 
     served: Served
     body: bytes
@@ -62,7 +62,6 @@ class Call:
     reader: Reader
     writer: Writer
     reasons: int
-    live: bool = True
     key: Key | None = None
 
 
@@ -93,7 +92,7 @@ class Decider:
     def __init__(self, settings: Settings, counters: Counters, log: LogWriter | None, results: Budget) -> None:
         self.log, self._settings, self._counters, self._results = log, settings, counters, results
         sizes = {"small": SMALL, "medium": MEDIUM, "large": LARGE}
-        self._queues = {size: WorkQueue(f"{name} requests", settings.max_in_flight) for name, size in sizes.items()}
+        self.queues = {size: WorkQueue(f"{name} requests", settings.max_in_flight) for name, size in sizes.items()}
         self._large, self._one_large = Capacity(settings.max_in_flight, "large requests in flight"), asyncio.Lock()
         self._ids, self._stored_answers = DecisionIds(), WorkQueue("look-ups of answers", settings.max_in_flight, 2)
 
@@ -162,7 +161,7 @@ class Decider:
         return reply
 
     async def _in_queue(self, call: Call, size: Size) -> Decided | None:
-        if len(call.body) <= size.body and (decided := await self._queues[size].run(partial(self._try, call, size))):
+        if len(call.body) <= size.body and (decided := await self.queues[size].run(partial(self._try, call, size))):
             self._results.take(decided.size)
             return decided
         return None
@@ -185,7 +184,7 @@ class Decider:
         return decided
 
     def _in_slices(self, call: Call, rows: Rows, step: int) -> Decided:
-        model, writer, decided = call.served.model, call.writer, Decided([], [], call.live)
+        model, writer, decided = call.served.model, call.writer, Decided([], [], call.served.live)
         keys = repeat(call.key and call.key.text)
         faults: list[Detail] = []
         total = noted = 0
