@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from breakeven.analysis.external_scores import threshold as threshold
     from breakeven.analysis.revise import policy as policy
     from breakeven.model.model import Model as Model
+    from breakeven.monitoring.purge import purge as purge
     from breakeven.options.reading import ReadOptions as ReadOptions
     from breakeven.registry.releases import promote as promote
     from breakeven.registry.releases import rollback as rollback
@@ -24,6 +25,7 @@ _HOMES = {
     "import_model": "training.importers",
     "load": "registry.versions",
     "policy": "analysis.revise",
+    "purge": "monitoring.purge",
     "promote": "registry.releases",
     "rollback": "registry.releases",
     "threshold": "analysis.external_scores",

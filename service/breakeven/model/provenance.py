@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import NotRequired, TypedDict
 
 from breakeven.decisions.figures import Proxy
+from breakeven.features.text import fold
 from breakeven.options.spec import Spec
 
 
@@ -145,6 +146,11 @@ class Provenance(Choice):
     left_out: dict[str, int] = field(default_factory=dict)
     revised_from: int | None = None
     proxies: dict[str, list[Proxy]] = field(default_factory=dict)
+
+    def column(self, name: str) -> ColumnUse | None:
+        """By its name as an option gave it, in any letter case."""
+        alike = [column for column in self.columns if fold(column.name) == fold(name)]
+        return next((column for column in alike if column.name == name), next(iter(alike), None))
 
     def strongest(self) -> list[tuple[str, float]]:
         """Each feature with its AUC alone, the highest first."""
