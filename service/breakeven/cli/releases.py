@@ -136,10 +136,11 @@ def _announce(released: "Released", as_json: bool) -> None:
         print_json(to_builtins(released))
         return
     if released.changes:
-        say("What changes:")
-        rows = ((change.subject, change.text, change.harm or "") for change in released.changes)
-        print_table(("", "", ""), rows, text_columns=3)
-        say("")
+        say(
+            "What changes:",
+            *(f"  {change}{f' ({change.harm})' if change.harm else ''}" for change in released.changes),
+            "",
+        )
     say(f"{released.model} version {released.version} is live.")
     if released.canary:
         say(canary_note(released.model, released.canary))

@@ -46,7 +46,7 @@ def show_version(registry: Registry, name: str, version: int | None, *, as_json:
         promote = f"breakeven promote --name {name} --version {version}"
         say("", f"{name} version {version} is stored, but version {live} is live. To release it: {promote}")
     if canary:
-        say(canary_note(name, canary))
+        say("", canary_note(name, canary))
 
 
 def canary_note(name: str, canary: Canary) -> str:
