@@ -10,7 +10,7 @@ from fastapi.openapi.utils import get_openapi
 from fastapi.routing import iter_route_contexts
 from msgspec import Meta
 
-from breakeven.api.codecs.kserve import InferenceReply, InferenceRequest, example_inputs
+from breakeven.api.codecs.kserve import InferenceReply, InferenceRequest, example_request
 from breakeven.api.responses import InferenceError, Json, JsonRoute
 from breakeven.api.routes.kserve import infer
 from breakeven.api.routes.models import curve
@@ -130,7 +130,9 @@ def _add_keys(operation: dict[str, Any], method: str, path: str) -> None:
 
 
 def _infer(schemas: Schemas, served: Served) -> dict[str, Any]:
-    inputs = {tensor["name"]: tensor for own in served.versions[::-1] for tensor in example_inputs(own.model)}
+    inputs = {
+        tensor["name"]: tensor for own in served.versions[::-1] for tensor in example_request(own.model)["inputs"]
+    }
     return {
         "tags": ["Open Inference Protocol"],
         "summary": f"Infer with {served.model.name}",

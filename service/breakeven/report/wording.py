@@ -48,8 +48,8 @@ def audit_notes(column: str, audit: Audit, choices: Sequence[object]) -> Iterato
     """The sentences that go under an audit's table. What a version's format did not store is left unsaid."""
     if audit["reference"] is not None:
         yield (
-            f"The favourable choice is taken to be {choices[audit['favourable_choice']]}; --favourable sets another. "
-            f"The impact ratio is a group's share of it over that of the reference group, {audit['reference']}."
+            f"The favourable choice is taken to be “{choices[audit['favourable_choice']]}”; --favourable sets another. "
+            f"The impact ratio is a group's share of it over that of the reference group, “{audit['reference']}”."
         )
     if "significance_level" in audit:
         yield (

@@ -63,7 +63,7 @@ def test_a_real_gap_and_the_feature_behind_it_are_named_everywhere(stored):
     plain = association(crosstab(training["tenure"].to_list(), training["owner"].to_list()).count)
     assert audits["tenure"]["proxies"][0]["cramers_v"] == pytest.approx(plain, abs=0.001)
     for text in (cli("show", "--registry", stored).out, render(model)):
-        assert "favourable choice is taken to be good" in text
+        assert "favourable choice is taken to be “good”" in text
         assert f"owner ({plain:.2f})" in text
     assert render(model).count(" adverse<small>") == sum(g["adverse"] for a in audits.values() for g in a["groups"])
 

@@ -221,10 +221,10 @@ def input_metadata(model: Model) -> list[Tensor]:
     return [{"name": name, "datatype": datatype, "shape": [-1]} for name, datatype in datatypes.items()]
 
 
-def example_inputs(model: Model) -> list[Tensor]:
+def example_request(model: Model) -> dict[str, list[Tensor]]:
     row = model.example()
     inputs = [tensor for tensor in input_metadata(model) if tensor["name"] in row]
-    return [tensor | {"shape": [1], "data": [row[tensor["name"]]]} for tensor in inputs]
+    return {"inputs": [tensor | {"shape": [1], "data": [row[tensor["name"]]]} for tensor in inputs]}
 
 
 def output_metadata(field: Field, rows: int = -1) -> Tensor:
