@@ -2,15 +2,13 @@
 
 import json
 import shutil
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import polars as pl
 import pytest
 
 import breakeven
-from breakeven.monitoring.log import DecisionLog
+from support.first_log import first_log
 from support.processes import cli
 from support.samples import LOANS, loans
 from support.traffic import ROW, client_of, predictions
@@ -70,17 +68,8 @@ def test_outcomes_of_a_model_that_has_left_the_registry(quick_client, registry, 
 @pytest.fixture
 def released_log(location):
     """The first release's rows in its tables, with the last decision moved to before its version was created."""
-    with closing(sqlite3.connect(":memory:")) as released:
-        released.executescript((RELEASED / "log.sql").read_text())
-        released.execute("UPDATE decisions SET decided_at = decided_at - 3600 WHERE decision_id LIKE '%c9'")
-        released.execute("DELETE FROM outcomes")
-        decisions = released.execute("SELECT * FROM decisions ORDER BY decision_id").fetchall()
-    with closing(DecisionLog(location, create=True)) as log, log._queries.transaction() as connection:
-        connection.exec_driver_sql("ALTER TABLE decisions DROP COLUMN checksum")
-        connection.exec_driver_sql("UPDATE breakeven_migrations SET version_num = '0001'")
-        marks = ",".join([log._queries.placeholder] * 8)
-        connection.exec_driver_sql(f"INSERT INTO decisions VALUES ({marks})", decisions)
-    return [{"decision_id": row[0]} for row in decisions]
+    change = "UPDATE decisions SET decided_at = decided_at - 3600 WHERE decision_id LIKE '%c9'; DELETE FROM outcomes"
+    return [{"decision_id": row[0]} for row in first_log(location, change)["decisions"]]
 
 
 def test_rows_without_a_checksum_count_unless_they_are_older_than_the_version(location, released_log):

@@ -9,6 +9,7 @@ from breakeven.cli.display import print_json, print_table, say
 from breakeven.decisions.figures import ActionFigures, Evaluation, PolicyAnalysis
 from breakeven.features.labels import Label
 from breakeven.model.provenance import FitSummary, Provenance
+from breakeven.options.spec import Spec
 from breakeven.registry.catalog import Registry
 from breakeven.registry.history import Canary, Release
 from breakeven.report.wording import audit_notes, between, figure, fixed, percent
@@ -34,6 +35,7 @@ def show_version(registry: Registry, name: str, version: int | None, *, as_json:
     if full:
         _coefficients(training.fit)
     show_policy(manifest.threshold, manifest.classes)
+    _feedback(training.spec)
     say("", f"On the {manifest.metrics['rows']:,} test rows, which chose nothing:")
     show_outcome(manifest.metrics)
     _audits(manifest.metrics)
@@ -117,6 +119,17 @@ def show_outcome(metrics: ActionFigures) -> None:
         say("", f"  Against the best single choice for everyone, it saves {cost['saved']:,.2f}: {savings}.")
     else:
         say("", f"  No saving is shown over the best single choice for everyone: the estimate is {savings}.")
+
+
+def _feedback(spec: Spec) -> None:
+    if spec.label_delay is not None:
+        say(f"  Outcomes take {spec.label_delay} to be known.")
+    if spec.assume is not None:
+        when = "once it is that old" if spec.label_delay else "however young it is"
+        say(f"  A case that was let through and has no outcome counts as {spec.assume}, {when}.")
+    if spec.explore is not None:
+        share = spec.explore if isinstance(spec.explore, str) else f"{100 * spec.explore:g}%"
+        say(f"  A server with a log lets a random share of the cases that the model turns away through: {share}.")
 
 
 def _columns(training: Provenance) -> None:

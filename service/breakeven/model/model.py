@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 import msgspec
 import numpy as np
 
+from breakeven.decisions.exploration import Draw, explore
 from breakeven.decisions.figures import Evaluation, PolicyAnalysis
 from breakeven.decisions.policy import Decisions, Policy
 from breakeven.decisions.scores import Scores
@@ -194,11 +195,16 @@ class Model(Value):
     def decide(self, batch: Batch) -> Decisions:
         return self.policy.decide(self.predictor.probabilities(batch.matrix), batch.values)
 
-    def predictions(self, batch: Batch, reasons: int = 0, decision_ids: list[str] | None = None) -> Predictions:
-        decisions = self.decide(batch)
+    def predictions(
+        self, batch: Batch, reasons: int = 0, decision_ids: list[str] | None = None, draw: Draw | None = None
+    ) -> Predictions:
+        """A server with a log gives `decision_ids`, and `draw` if the policy explores."""
+        decisions, exploration = self.decide(batch), None
         ranked = self._ranker.rank(batch, decisions, reasons) if reasons else None
+        if draw is not None:
+            decisions, exploration = explore(self.policy, decisions, batch.values, draw)
         fields = self.fields[ranked is not None, decision_ids is not None]
-        return Predictions(fields, self.encoder, batch, decisions, ranked, decision_ids)
+        return Predictions(fields, self.encoder, batch, decisions, ranked, decision_ids, exploration)
 
     @cached_property
     def evaluation(self) -> Evaluation:

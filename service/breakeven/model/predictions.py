@@ -7,7 +7,10 @@ from operator import attrgetter
 from typing import Any, Literal
 
 import msgspec
+import numpy as np
 
+from breakeven.compiled import Ints
+from breakeven.decisions.exploration import Exploration
 from breakeven.decisions.policy import Decisions, Policy
 from breakeven.features.encoder import Batch, Encoder
 from breakeven.features.labels import Label
@@ -90,6 +93,9 @@ def fields_of(predictor: Predictor, policy: Policy, *, reasons: bool, logged: bo
         if len(classes) == 2 and policy.costs.columns:
             about = "It was turned away by its own costs: at this probability most cases are let through"
             yield _one_of("costs_decided", "reasons.costs_decided", about, (False, True), True)
+    if logged and policy.feedback.explore is not None:
+        about = "It was let through at random, though the policy turned it away"
+        yield _one_of("explored", "explored", about, (False, True))
     if logged:
         yield Text("decision_id", attrgetter("decision_ids"), "Its key in the decision log", type=str, tabular=False)
 
@@ -109,7 +115,15 @@ class Predictions:
     decisions: Decisions
     reasons: Reasons | None
     decision_ids: list[str] | None
+    exploration: Exploration | None = None
     _lists: dict[str, list[Any]] | None = None
+
+    @property
+    def explored(self) -> Ints:
+        """1 or 0, by row."""
+        return (
+            np.zeros(len(self.batch), np.int64) if self.exploration is None else self.exploration.explored.astype(int)
+        )
 
     def ids(self) -> list[str | int | None]:
         return self.encoder.identifiers(self.batch)

@@ -3,11 +3,12 @@
 import secrets
 import time
 from collections.abc import Iterable
-from itertools import count, islice
+from itertools import count, islice, repeat
 from typing import NamedTuple
 
 import msgspec
 
+from breakeven.decisions.exploration import Exploration
 from breakeven.features.encoder import Batch, refuse
 from breakeven.model.model import Model
 from breakeven.model.predictions import Predictions, as_records
@@ -75,15 +76,16 @@ def entries_of(model: Model, predictions: Predictions, keys: Iterable[str | None
     """`keys` has each row's idempotency key."""
     now, batch, fields = time.time(), predictions.batch, model.encoder.fields
     own, stored = _caller_ids(model, batch), dict(predictions.lists())
-    checksum = model.stored and model.stored.checksum
+    checksum, choices = model.stored and model.stored.checksum, list(map(str, model.choices))
     rows = zip(
         stored.pop("decision_id"),
-        own,
+        map(_case_of, own),
         predictions.decisions.actions.tolist(),
         zip(*map(batch.submitted, fields), strict=True),
         as_records({"id": own, **stored}),
-        islice(keys, len(batch)),
-        strict=True,
+        _explorations(predictions.exploration, choices),
+        keys,
+        strict=False,
     )
     # A row at a time, so that only its finished text is kept, and other threads can run between rows.
     return [
@@ -93,19 +95,35 @@ def entries_of(model: Model, predictions: Predictions, keys: Iterable[str | None
             model.name,
             model.version,
             checksum,
-            None if caller_id in (None, "") else str(caller_id),
-            str(model.choices[action]),
+            case,
+            choices[action],
             _encode(dict(zip(fields, inputs, strict=True))).decode(),
             _encode(prediction).decode(),
             live,
             None,
             None,
-            None,
-            None,
+            *exploration,
             key,
         )
-        for decision_id, caller_id, action, inputs, prediction, key in rows
+        for decision_id, case, action, inputs, prediction, exploration, key in rows
     ]
+
+
+def cases_of(model: Model, batch: Batch) -> list[str | None]:
+    """Each row's id as the log has it."""
+    return list(map(_case_of, _caller_ids(model, batch)))
+
+
+def _case_of(own: str | int | None) -> str | None:
+    return None if own is None or own == "" else str(own)
+
+
+def _explorations(exploration: Exploration | None, choices: list[str]) -> Iterable[tuple[float | None, str | None]]:
+    """Each row's `propensity` and `turned_away`."""
+    if exploration is None:
+        return repeat((None, None))
+    rows = zip(*(column.tolist() for column in exploration), strict=True)
+    return [(propensity, choices[chosen] if explored else None) for chosen, propensity, explored in rows]
 
 
 def first_id_at(seconds: float) -> str:

@@ -16,6 +16,7 @@ from breakeven.errors import InputError, NotFoundError
 from breakeven.features.labels import Label
 from breakeven.monitoring.database import ROWS_AT_ONCE, Database
 from breakeven.monitoring.entries import Answer, Entry, Keyed, first_id_at
+from breakeven.monitoring.lottery import Lottery
 from breakeven.monitoring.migrate import migrate
 from breakeven.monitoring.origins import Origin
 from breakeven.monitoring.periods import Period, written
@@ -26,6 +27,7 @@ DECISIONS = table("decisions", *(column(name, Boolean if name == "live" else Non
 # `label` is in JSON. `taken` is the choice that the caller took in place of the decision, written as `choice` is.
 OUTCOMES = table("outcomes", *map(column, ("decision_id", "label", "recorded_at", "taken")))
 ANSWERS = table("answers", *map(column, Answer._fields))
+SECRETS = table("secrets", column("name"), column("value"))
 
 # A report may have to go through millions of decisions.
 QUERY_SECONDS = 60
@@ -38,6 +40,7 @@ Stored = Row[*tuple[Any, ...]]
 _key = DECISIONS.c.decision_id
 _JOINED = DECISIONS.outerjoin(OUTCOMES, _key == OUTCOMES.c.decision_id)
 _WHOLE = select(DECISIONS, OUTCOMES.c.label, OUTCOMES.c.recorded_at, OUTCOMES.c.taken).select_from(_JOINED)
+_EXPLORATION_KEY = select(SECRETS.c.value).where(SECRETS.c.name == "exploration")
 _BRIEF = [own for own in DECISIONS.c if own.name not in ("inputs", "prediction")]
 # Anything like a URL or libpq's settings, even if malformed: a message would quote it if it were taken for a path.
 _NO_PATH = re.compile(r"^\w[\w+]+:|://|\bpassword\s*=|(?:^|\s)(?:host|hostaddr|dbname|service)\s*=")
@@ -55,6 +58,7 @@ class DecisionLog:
         try:
             with self._queries.transaction() as connection:
                 migrate(connection)
+                self.lottery = Lottery(bytes.fromhex(connection.execute(_EXPLORATION_KEY).scalar_one()))
         finally:
             self.close()
 

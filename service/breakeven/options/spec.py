@@ -27,9 +27,6 @@ class Spec(Terms):
     target: Annotated[str, Option("COL", "The column to predict.", topic="Labels and rows")]
     positive: Annotated[Labels, Option("LABEL", "The label to flag, such as fraud. Several form one class.")] = ()
     negative: Annotated[Labels, Option("LABEL", "A label of the other class. Rows of neither are left out.")] = ()
-    label_delay: Annotated[str | None, Option("AGE", "Leave out rows too young to have an outcome, such as 90d.")] = (
-        None
-    )
     weight: Annotated[str | None, Option("COL", "How many cases each row stands for.")] = None
     prevalence: Annotated[float | None, Option("P", "The true share of positives, if these were oversampled.")] = None
 
@@ -43,6 +40,14 @@ class Spec(Terms):
     audit_reference: Annotated[Names, Option("COL=VALUE", "The group that the others are compared with.")] = ()
     favourable: Annotated[Label | None, Option("CHOICE", "The label or action that lets a case through.")] = None
     reason_codes: Annotated[Document | None, Option("FILE.toml", "[reasons.CODE] tables of text and features.")] = None
+
+    label_delay: Annotated[
+        str | None, Option("AGE", "How long an outcome takes to be known, such as 90d.", topic="Outcomes")
+    ] = None
+    assume: Annotated[Label | None, Option("LABEL", "What a case counts as, once that old with no outcome.")] = None
+    explore: Annotated[
+        float | str | None, Option("SHARE", "Have a server let through this share of the cases turned away.")
+    ] = None
 
     test_share: Annotated[
         float, Option("SHARE", "The share held out to test; in an import, 0.5 by default.", topic="Testing")
@@ -70,7 +75,10 @@ class Spec(Terms):
         """From a caller's keywords, with the content of any TOML file in place of its path."""
         if stray := options.keys() - {"reading", *(own.name for own in declared(cls, command))}:
             raise TypeError(f"{command} got an unexpected keyword argument {stray.pop()!r}")
-        return with_documents(cls(**options))
+        spec = with_documents(cls(**options))
+        if command == "train" and spec.label_delay is not None and spec.time is None:
+            raise InputError(f"{option('label_delay')} needs {option('time')}, to tell which rows are too young")
+        return spec
 
     def __post_init__(self) -> None:
         if isinstance(self.missing, Mapping):
@@ -92,8 +100,8 @@ class Spec(Terms):
             raise InputError(f"{option('folds')} must be from 2 to 50, or 1 for a single validation split")
         if not 0 < self.test_share < 1:
             raise InputError(f"{option('test_share')} must be between 0 and 1, such as 0.25")
-        if self.label_delay is not None and (self.time is None or read_age(self.label_delay) is None):
-            raise InputError(f"{option('label_delay')} needs {option('time')}, and an age such as 90d, 12h or 30min")
+        if self.label_delay is not None and read_age(self.label_delay) is None:
+            raise InputError(f"{option('label_delay')} must be an age such as 90d, 12h or 30min")
         if not 0 <= self.seed < 2**32:
             raise InputError(f"{option('seed')} must be a whole number from 0 to 4294967295")
 

@@ -7,6 +7,7 @@ from typing import Literal
 from breakeven.decisions.groups import Audited
 from breakeven.errors import InputError, option
 from breakeven.features.text import fold
+from breakeven.model.feedback import options_of
 from breakeven.model.model import Model
 
 Harm = Literal["breaks callers", "drops a control"]
@@ -70,7 +71,8 @@ def _replies(old: Model, new: Model) -> Iterator[Change]:
         yield Change("labels", f"its probability is of {new.classes[1]}, and not of {old.classes[1]}", BREAKS)
     elif set(new.classes) != set(old.classes):
         yield Change("labels", f"its classes are {_listed(new.classes)}, in place of {_listed(old.classes)}", BREAKS)
-    before, after = ({field.name for field in model.fields[True, True]} for model in (old, new))
+    # No caller depends on `explored`, and to stop exploring is among the controls.
+    before, after = ({field.name for field in model.fields[True, True]} - {"explored"} for model in (old, new))
     yield from (Change("reply", f"predictions lose {name}", BREAKS) for name in sorted(before - after))
     yield from (Change("reply", f"predictions gain {name}") for name in sorted(after - before))
 
@@ -95,8 +97,7 @@ def _controls_of(model: Model) -> dict[str, Mapping[str, object]]:
     for code in policy.reason_codes:
         for feature in code.features:
             codes.setdefault(feature, []).append(f'{code.code} "{code.text}"')
-    assumed = None if policy.feedback.assume is None else model.classes[policy.feedback.assume]
-    feedback = vars(policy.feedback) | {"assume": assumed}
+    feedback = options_of(policy.feedback, model.classes)
     names = {fold(name): name for name in model.schema.names}
     return {
         "audit": {column: _audit_setting(policy.audited(column)) for column in model.evidence.test.audits},

@@ -11,6 +11,7 @@ from breakeven.api.routes.queries import Version, model_of, queued, worker_of
 from breakeven.errors import InputError, RowError
 from breakeven.features.labels import Label
 from breakeven.features.schema import Kind
+from breakeven.model.feedback import FeedbackOptions, options_of
 from breakeven.model.model import Curve, Metrics, Model, Roc, Threshold
 from breakeven.options.declaration import declared
 from breakeven.options.terms import Cost, Terms
@@ -59,6 +60,7 @@ class InputField(TypedDict):
 class ModelDetails(ModelSummary):
     fields: list[InputField]
     example: dict[str, float | str | None]
+    feedback: FeedbackOptions
 
 
 class Health(TypedDict):
@@ -116,7 +118,8 @@ def model(name: str, request: Request, query: Annotated[Version, Query()]) -> Mo
         {"name": field, "kind": kind, "levels": own} if (own := levels.get(field)) else {"name": field, "kind": kind}
         for field, kind in found.encoder.fields.items()
     ]
-    return {**_summary(found, canary), "fields": fields, "example": found.example()}
+    feedback = options_of(found.policy.feedback, found.classes)
+    return {**_summary(found, canary), "fields": fields, "example": found.example(), "feedback": feedback}
 
 
 @general.get("/health/live")

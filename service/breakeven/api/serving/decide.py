@@ -26,13 +26,14 @@ from breakeven.api.settings import Settings
 from breakeven.api.telemetry.counters import Counters
 from breakeven.cancellation import checkpoint
 from breakeven.compiled import Bytes
+from breakeven.decisions.exploration import Exploration
 from breakeven.decisions.policy import Decisions
 from breakeven.errors import DETAILS_SHOWN, Detail, InputError, RowError, TooLargeError
 from breakeven.features.encoder import Batch
 from breakeven.features.notes import row_warnings
 from breakeven.model.model import Model
 from breakeven.model.predictions import Predictions
-from breakeven.monitoring.entries import Answer, DecisionIds, Entry, Keyed, entries_of
+from breakeven.monitoring.entries import Answer, DecisionIds, Entry, Keyed, cases_of, entries_of
 
 MAX_REASONS = 1_000_000
 FAULTS_COUNTED = 100_000
@@ -71,9 +72,12 @@ class Tally(NamedTuple):
     decisions: Decisions
     notes: Bytes
     noted: int
+    exploration: Exploration | None
 
     def of_rows(self, rows: list[int]) -> "Tally":
-        return Tally(Decisions._make(column[rows] for column in self.decisions), self.notes[rows], self.noted)
+        decisions = Decisions._make(column[rows] for column in self.decisions)
+        exploration = self.exploration and Exploration._make(column[rows] for column in self.exploration)
+        return Tally(decisions, self.notes[rows], self.noted, exploration)
 
 
 @dataclass(slots=True)
@@ -126,15 +130,21 @@ class Decider:
         self, model: Model, batch: Batch, decided: Decided, keys: Iterable[str | None], reasons: int = 0
     ) -> Predictions:
         """One slice, which is added to `decided`. `keys` has each row's idempotency key."""
-        predictions = model.predictions(batch, reasons, None if self.log is None else self._ids.take(len(batch)))
-        if self.log is not None:
+        if self.log is None:
+            predictions = model.predictions(batch, reasons)
+        else:
+            explores = model.policy.feedback.explore is not None
+            draw = partial(self.log.lottery.draw, model.name, cases_of(model, batch)) if explores else None
+            predictions = model.predictions(batch, reasons, self._ids.take(len(batch)), draw)
             decided.entries += entries_of(model, predictions, keys, live=decided.live)
-        decided.slices.append(Tally(predictions.decisions, batch.notes, batch.noted))
+        decided.slices.append(Tally(predictions.decisions, batch.notes, batch.noted, predictions.exploration))
         return predictions
 
     def count(self, model: Model, decided: Decided) -> None:
-        for decisions, notes, noted in decided.slices if decided.live else ():
+        for decisions, notes, noted, exploration in decided.slices if decided.live else ():
             self._counters.decisions(model, decisions, notes, noted)
+            if exploration is not None:
+                self._counters.explored(model, np.count_nonzero(exploration.explored))
 
     async def _logged(self, call: Call, decided: Decided) -> bytes:
         if self.log is not None:
@@ -152,7 +162,7 @@ class Decider:
             return None
 
         def look_up() -> bytes | None:
-            stored = writer.log.answer(call.served.model.name, key.text)
+            stored = writer.answer(call.served.model.name, key.text)
             return stored and key.replay(stored, decompressed(call.body, call.encoding, limit) or b"")
 
         limit = self._settings.max_body_bytes

@@ -42,7 +42,8 @@ class LogWriter:
 
     def __init__(self, log: "DecisionLog", settings: Settings) -> None:
         self.capacity = Capacity(settings.max_in_flight, "requests waiting for the log")
-        self.log, self._timeout = log, settings.log_timeout
+        self._log, self._timeout = log, settings.log_timeout
+        self.lottery, self.answer = log.lottery, log.answer
         self._usual, self._long = _Committer(log), _Committer(log)
         self._writing = 0
 
@@ -69,7 +70,7 @@ class LogWriter:
     async def close(self) -> None:
         await self._usual.finish()
         await self._long.finish()
-        self.log.close()
+        self._log.close()
 
 
 class _Committer:

@@ -29,6 +29,7 @@ class Counters:
         self.shared = SharedNumbers(folder)
         self._requests: dict[tuple[str, int], Any] = {}
         self._decisions: dict[tuple[str, Stored | None], Any] = {}
+        self._explored: dict[tuple[str, int | None], Any] = {}
         # Loads the kernel, so that the first request does not wait for it.
         _tally(np.zeros(HISTOGRAM), np.empty((0, 1)), np.empty(0, np.int64), np.empty((0, 0), np.uint8))
 
@@ -52,6 +53,12 @@ class Counters:
             counts[HISTOGRAM + decisions.actions.item()] += 1.0
         else:
             _tally(counts.obj, decisions.probabilities, decisions.actions, notes)
+
+    def explored(self, model: Model, rows: int) -> None:
+        if (counts := self._explored.get((model.name, model.version))) is None:
+            counts = self.shared.series(("explored", model.name, str(model.version)), 1).data
+            self._explored[model.name, model.version] = counts
+        counts[0] += rows
 
     def release(self, name: str, live: Sequence[Model], canary: Canary | None, *, failing: bool) -> None:
         """Say what this worker serves under a name, the canary last. The time lets others tell when it has gone."""

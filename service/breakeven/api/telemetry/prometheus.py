@@ -29,6 +29,7 @@ _WARNINGS = {
 _COUNTERS = {
     "requests": ("Replies, by route and status.", ("route", "status")),
     "decisions": ("Rows answered, by label or action.", ("model", "version", "label")),
+    "explored": ("Rows that exploration let through.", ("model", "version")),
     **{name: (text, ("model", "version", "field")) for name, text in _WARNINGS.items()},
 }
 _HISTOGRAMS = {
@@ -89,6 +90,8 @@ def _sums(shared: SharedNumbers) -> dict[str, Any]:
                 places = [(name, label) for name, labels in parts for label in labels]
                 for (name, label), number in zip(places, numbers[HISTOGRAM:], strict=True):
                     sums[name][model, version, label] += number
+            case ["explored", model, version]:
+                sums["explored"][model, version] += numbers[0]
             case ["release", model] if time.time() - numbers[0] < GONE_AFTER_SECONDS:
                 sums["release_failures"][(model,)] += numbers[2]
                 if version := int(numbers[1]):

@@ -13,7 +13,7 @@ from breakeven.options.spec import Spec
 from breakeven.tables import Table
 from breakeven.training.data.identifiers import numbers_the_rows
 from breakeven.training.data.levels import keys_of
-from breakeven.training.data.population import Cases, labelled_rows, mature
+from breakeven.training.data.population import Cases, labelled_rows
 from breakeven.training.data.repeats import copies
 
 FEWEST_UNSEEN_ROWS, LEAST_UNSEEN_SHARE = 30, 0.1
@@ -21,7 +21,7 @@ FEWEST_UNSEEN_ROWS, LEAST_UNSEEN_SHARE = 30, 0.1
 
 def read_cases(table: Table, spec: Spec, classes: Sequence[Label], latest: Table | None = None) -> Cases:
     """One row for each. Of those that share an id it is the latest, and of copies the first."""
-    cases = mature(labelled_rows(table, spec, classes), spec, latest or table)
+    cases = labelled_rows(table, spec, classes, latest)
     if spec.id is not None:
         ids = keys_of(cases.column(spec.id, "id"))
         order: Ints = np.arange(len(ids))

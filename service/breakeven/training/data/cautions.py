@@ -23,6 +23,7 @@ def cautions(dataset: Dataset, schema: Schema, strength: Mapping[str, float]) ->
         yield f"rows that share a value of {' or '.join(customers)} are kept on one side of every split"
     if dataset.spec.test_on_seen:
         yield "the test rows may be training rows, so the test figures are too good"
+    yield from _assumed_labels(dataset)
     yield from _late_labels(dataset)
     yield from _costs_as_features(dataset, schema)
     for name in schema.names:
@@ -37,6 +38,14 @@ def cautions(dataset: Dataset, schema: Schema, strength: Mapping[str, float]) ->
             f"{max(strength, key=strength.__getitem__)} alone has an AUC of {first:.2f}, and no other column over "
             f"{second:.2f}. Check that it is known when the decision is made"
         )
+
+
+def _assumed_labels(dataset: Dataset) -> Iterator[str]:
+    if (spec := dataset.spec).assume is None:
+        return
+    parts = (dataset.train, dataset.test)
+    if empty := sum(own.table.frame[own.table.find(spec.target, "--target")][own.rows].null_count() for own in parts):
+        yield f"{empty:,} rows with no label count as {spec.assume}, which holds only for cases that were let through"
 
 
 def _late_labels(dataset: Dataset) -> Iterator[str]:

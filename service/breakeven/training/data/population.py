@@ -10,6 +10,7 @@ import polars as pl
 from breakeven.compiled import Bools, Ints
 from breakeven.errors import InputError, option
 from breakeven.features.labels import Label, class_finder
+from breakeven.model.feedback import assumed_class
 from breakeven.options.spec import Spec
 from breakeven.tables import Table
 from breakeven.training.data.levels import count_levels, level_codes
@@ -48,11 +49,13 @@ def read_classes(table: Table, spec: Spec) -> tuple[Label, ...]:
         raise InputError(
             f"{option('target', name)} holds {distinct:,} different values; at most {MOST_CLASSES} classes work"
         )
-    if not spec.negative:
-        _refuse_empty(table, name)
     levels, counts, _, _ = count_levels(column)
+    if (assumed := _assumed_level(levels, spec, column.dtype == pl.Boolean)) is not None:
+        levels, counts = [*levels, assumed], [*counts, column.null_count()]
+    elif not spec.negative and spec.assume is None and (spec.label_delay is None or len(levels) < 2):
+        _refuse_empty(table, name, column.is_null().to_numpy())
     labels: list[Label] = list(levels)
-    if column.dtype == pl.Boolean:
+    if column.dtype == pl.Boolean and set(levels) <= {"true", "false"}:
         labels = [level == "true" for level in levels]
     elif column.dtype.is_numeric() and all(level.lstrip("-").isdigit() for level in levels):
         labels = [int(level) for level in levels]
@@ -83,34 +86,51 @@ def read_classes(table: Table, spec: Spec) -> tuple[Label, ...]:
     return negatives[0], positives[0]
 
 
-def labelled_rows(table: Table, spec: Spec, classes: Sequence[Label]) -> Cases:
-    """With `negative`, rows of other labels and of none are left out. Without it they are refused."""
+def _assumed_level(levels: list[str], spec: Spec, boolean: bool) -> str | None:
+    """Where only one class is ever reported, as chargebacks are, the other has no name but the assumed one."""
+    if spec.assume is None or not levels or class_finder(levels)[spec.assume] >= 0:
+        return None
+    if len(levels) > 1 and not all(class_finder(spec.positive)[level] >= 0 for level in levels):
+        return None
+    if boolean and (truth := class_finder([False, True])[spec.assume]) >= 0:
+        return "true" if truth else "false"
+    return str(spec.assume).strip()
+
+
+def labelled_rows(table: Table, spec: Spec, classes: Sequence[Label], latest: Table | None = None) -> Cases:
+    """Those old enough to have an outcome, counting back from the last moment in `latest`.
+
+    An empty label is the assumed one. With `negative`, rows of other labels and of none are left out. Without it they
+    are refused.
+    """
     name = table.find(spec.target, option("target"))
     levels, codes = level_codes(table.frame[name])
     finder = class_finder(classes, spec.negative, spec.positive)
-    found = np.nan_to_num([*(finder[level] for level in levels), -1], nan=-1).astype(np.int64).take(codes)
-    cases = Cases(table, np.arange(len(found)), found)
+    empty = -1 if (assumed := assumed_class(spec, classes)) is None else assumed
+    found = np.nan_to_num([*(finder[level] for level in levels), empty], nan=-1).astype(np.int64).take(codes)
+    young = _too_young(table, spec, latest or table)
+    cases = Cases(table, np.arange(len(found)), found).without(young, f"under {spec.label_delay} old")
+    unknown = (found < 0) & ~young
     if not spec.negative:
-        _refuse_empty(table, name)
-        refuse_rows(table, found < 0, f"the target {name} is none of {', '.join(map(str, classes))}")
-    for code in np.unique(codes[found < 0]).tolist():
+        _refuse_empty(table, name, unknown & (codes < 0))
+        refuse_rows(table, unknown, f"the target {name} is none of {', '.join(map(str, classes))}")
+    for code in np.unique(codes[unknown]).tolist():
         cases = cases.without(codes[cases.rows] == code, "with no label" if code < 0 else f"labelled {levels[code]}")
     if not len(cases.rows):
         raise InputError(f"no row's {name} is one of {', '.join(map(str, (*spec.negative, *spec.positive)))}")
     return cases
 
 
-def mature(cases: Cases, spec: Spec, latest: Table) -> Cases:
-    """Without the rows too young for their outcome to be known, counting back from the last moment in `latest`."""
+def _too_young(table: Table, spec: Spec, latest: Table) -> Bools:
     if spec.label_delay is None or spec.time is None:
-        return cases
-    times, end = (table.times(table.find(spec.time, option("time"))) for table in (cases.table, latest))
+        return np.zeros(len(table.frame), bool)
+    times, end = (own.times(own.find(spec.time, option("time"))) for own in (table, latest))
     if not (times.dtype.is_temporal() and end.dtype.is_temporal()):
         raise InputError(f"{option('label_delay')} needs dates, but {option('time', spec.time)} holds numbers")
     young = (end.sort()[-1] - times < spec.delay).to_numpy()
     if young.all():
         raise InputError(f"every row is younger than {option('label_delay', spec.label_delay)}; give older ones")
-    return cases.without(young, f"under {spec.label_delay} old")
+    return young
 
 
 def refuse_rows(table: Table, faulty: Bools, fault: str, way_out: str = "") -> None:
@@ -119,6 +139,9 @@ def refuse_rows(table: Table, faulty: Bools, fault: str, way_out: str = "") -> N
         raise InputError(f"{fault} in {', '.join(table.locate(int(row)) for row in rows[:3])}{more}{way_out}")
 
 
-def _refuse_empty(table: Table, name: str) -> None:
-    way_out = f"; fill it in, or name the classes with {option('positive')} and {option('negative')} to leave it out"
-    refuse_rows(table, table.frame[name].is_null().to_numpy(), f"the target {name} is missing", way_out)
+def _refuse_empty(table: Table, name: str, empty: Bools) -> None:
+    way_out = (
+        f"; fill it in, say what it counts as with {option('assume')}, or name the classes with {option('positive')} "
+        f"and {option('negative')} to leave it out"
+    )
+    refuse_rows(table, empty, f"the target {name} is missing", way_out)
