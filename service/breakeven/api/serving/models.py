@@ -77,7 +77,7 @@ class LoadedModels:
             raise NotFoundError(f"{problem}; use /models/NAME/... with one of: {', '.join(self.live)}")
         return served.of_version(version) or self._other(served.model.name, version)
 
-    def release(self, name: str, version: int, canary: Canary | None) -> None:
+    def release(self, name: str, version: int, canary: Canary | None = None) -> None:
         # A new dictionary, as other threads may be going through the old one.
         self.live = self.live | {name: self._load_release(name, version, canary)}
         self._other.cache_clear()
