@@ -3,18 +3,13 @@ import shutil
 import pytest
 
 import breakeven
-from breakeven.api.codecs.kserve import example_request
 from support.samples import LOANS, loans
-from support.traffic import ROW, client_of, count_rows, predictions, samples
+from support.traffic import ROW, client_of, count_rows, counted, predictions, tensors
 
 
 @pytest.fixture
 def second(registry):
     return breakeven.train(loans(), **LOANS, name="loans", model="logistic", folds=2, registry=registry)
-
-
-def counted(client):
-    return sum(samples(client.get("/prometheus").text, "breakeven_decisions_total").values())
 
 
 def test_a_decision_is_explained_by_the_version_that_made_it_and_nothing_is_logged(registry, second, location):
@@ -44,7 +39,7 @@ def test_a_call_to_a_version_that_is_not_live_is_logged_as_such_and_not_counted(
     with client_of(registry, log=location) as client:
         for version in (1, 2):
             predictions(client, [ROW], f"/predict?version={version}")
-            client.post(f"/v2/models/loans/versions/{version}/infer", json=example_request(second))
+            client.post(f"/v2/models/loans/versions/{version}/infer", json=tensors([ROW]))
         logged = [(found["version"], found["live"]) for found in client.get("/decisions").json()["decisions"]]
         assert logged == [(2, False), (2, False), (1, True), (1, True)]
         assert counted(client) == 2

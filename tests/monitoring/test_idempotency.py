@@ -13,12 +13,11 @@ import polars as pl
 import pytest
 
 import breakeven
-from breakeven.api.codecs.kserve import example_request
 from breakeven.errors import UnavailableError
 from breakeven.monitoring.log import DECISIONS, DecisionLog
 from support.processes import serving
 from support.samples import LOANS, loans
-from support.traffic import ROW, client_of, count_rows, eventually, samples
+from support.traffic import ROW, client_of, count_rows, counted, eventually, tensors
 
 ARROW = "application/vnd.apache.arrow.stream"
 BODY = json.dumps({"rows": [ROW]}).encode()
@@ -29,24 +28,19 @@ def send(client, key, body=BODY, path="/predict", **headers):
     return client.post(path, content=body, headers={"Idempotency-Key": key, **headers})
 
 
-def counted(client):
-    return sum(samples(client.get("/prometheus").text, "breakeven_decisions_total").values())
-
-
 def rows(count):
     return json.dumps({"rows": [ROW] * count}).encode()
 
 
-def test_every_codec_gives_the_same_bytes_again_and_decides_once(client, location, shared_registry):
+def test_every_codec_gives_the_same_bytes_again_and_decides_once(client, location):
     pl.DataFrame([ROW]).write_ipc_stream(stream := io.BytesIO())
-    tensors = json.dumps(example_request(breakeven.load("loans", registry=shared_registry))).encode()
     requests = [
         {},
         {"path": "/predict?reasons=2"},
         {"body": rows(1500)},
         {"body": rows(0)},
         {"body": stream.getvalue(), "content_type": ARROW, "accept": ARROW},
-        {"body": tensors, "path": "/v2/models/loans/infer"},
+        {"body": json.dumps(tensors([ROW])), "path": "/v2/models/loans/infer"},
     ]
     first, again = ([send(client, f"key {at}", **request) for at, request in enumerate(requests)] for _ in range(2))
     assert {reply.status_code for reply in first + again} == {200}

@@ -8,12 +8,11 @@ import polars as pl
 import pytest
 
 import breakeven
-from support.first_log import first_log
+from support.first_log import RELEASED, first_log
 from support.processes import cli
 from support.samples import LOANS, loans
 from support.traffic import ROW, client_of, predictions
 
-RELEASED = Path(__file__).parents[1] / "released" / "format-1"
 
 
 def label(client, answers, name, **more):

@@ -80,3 +80,14 @@ def lost(location, ids):
 def count_rows(location, table):
     with closing(DecisionLog(location)) as log, log._queries.transaction() as connection:
         return connection.exec_driver_sql(f"SELECT count(*) FROM {table}").scalar()
+
+
+def tensors(rows):
+    """As an inference request of the Open Inference Protocol."""
+    columns = {name: [row[name] for row in rows] for name in rows[0]}
+    kinds = {name: "BYTES" if isinstance(data[0], str) else "FP64" for name, data in columns.items()}
+    return {"inputs": [{"name": n, "shape": [len(rows)], "datatype": kinds[n], "data": d} for n, d in columns.items()]}
+
+
+def counted(client, name="breakeven_decisions_total"):
+    return sum(samples(client.get("/prometheus").text, name).values())

@@ -1,0 +1,90 @@
+"""Erasure by id and by customer. `purge --before` is tested with the log."""
+
+import json
+import random
+import re
+import uuid
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+import breakeven
+from support.processes import cli
+from support.samples import LOANS, loans
+from support.traffic import ROW, client_of, count_rows, predictions
+
+
+@pytest.fixture(scope="module")
+def customers(tmp_path_factory):
+    """Version 1 has the customer as a feature, and version 2, which is live, as its group."""
+    path, quick = tmp_path_factory.mktemp("customers"), {"name": "loans", "model": "logistic", "folds": 2}
+    table = loans().with_columns(Customer=pl.format("c{}", pl.int_range(pl.len()) % 40))
+    breakeven.train(table, **LOANS, **quick, keep="customer", registry=path)
+    breakeven.train(table, **LOANS, **quick, group="customer", registry=path, promote=True)
+    return path
+
+
+def keyed(client, key, *rows, path="/predict"):
+    return client.post(path, json={"rows": [ROW | row for row in rows]}, headers={"Idempotency-Key": key})
+
+
+def ids_in(client):
+    return sorted(found["id"] for found in client.get("/decisions").json()["decisions"])
+
+
+def test_a_case_is_erased_with_its_outcomes_and_every_stored_answer_that_holds_it(client, location):
+    keyed(client, "alone", {"id": "a"})
+    keyed(client, "among others", {"id": "b"}, {"id": "a"})
+    kept = keyed(client, "another's", {"id": "c"})
+    predictions(client, [ROW | {"id": "a"}], "/models/amounts/predict")
+    client.post("/outcomes", json={"outcomes": [{"id": own, "label": "bad"} for own in "ac"], "model": "loans"})
+    purge = ("purge", "--log", location, "--id", "a", "--id", "unknown", "--json")
+    assert cli(*purge, "--dry-run").json() == {"deleted": 0, "would_delete": 3}
+    assert cli(*purge, "--name", "amounts").json() == {"deleted": 1}
+    assert cli(*purge).json() == {"deleted": 2}
+    assert ids_in(client) == ["b", "c"]
+    assert count_rows(location, "outcomes") == count_rows(location, "answers") == 1
+    assert keyed(client, "another's", {"id": "c"}).content == kept.content
+
+
+def test_old_decisions_take_their_stored_answers_with_them(client, location):
+    keyed(client, "k", {})
+    client.get("/decisions")
+    assert breakeven.purge(location, before="0min")["deleted"] == 1
+    assert count_rows(location, "answers") == 0
+
+
+def test_a_customer_is_erased_wherever_the_log_can_tell_that_a_decision_is_theirs(customers, location):
+    with client_of(customers, log=location) as client:
+        rows = [{"id": "grouped", "Customer": "c7"}, {"id": "grouped"}, {"id": "other", "Customer": "c70"}]
+        keyed(client, "new", *rows, {"id": "unknown"})
+        older = [{"id": "as a feature", "Customer": "c7"}, {"id": "shop", "Customer": "c8", "shop": "c7"}]
+        keyed(client, "old", *older, path="/predict?version=1")
+        result = cli("purge", "--log", location, "--registry", customers, "--group", "c7")
+        assert "Deleted 3 decisions" in result.out
+        assert "2 others were logged with no group" in result.out
+        assert ids_in(client) == ["other", "shop", "unknown"]
+
+
+def test_nothing_of_an_erased_case_stays_in_the_files_of_a_running_server(quick_client, sqlite):
+    draw = random.Random(0)
+    ids = [uuid.UUID(int=draw.getrandbits(128)).hex + "z" * draw.randrange(30) for _ in range(12_000)]
+    for first in range(0, len(ids), 3000):
+        keyed(quick_client, f"k{first}", *({"id": own, "shop": own[:32]} for own in ids[first : first + 3000]))
+
+    def left():
+        content = b"".join(path.read_bytes() for path in Path(sqlite).parent.glob("decisions.db*"))
+        return {own.decode() for own in re.findall(rb"(?=([0-9a-f]{32}))", content)} & {own[:32] for own in ids}
+
+    assert len(left()) == len(ids)
+    assert breakeven.purge(sqlite, id=ids[1:]) == {"deleted": len(ids) - 1}
+    assert left() == {ids[0][:32]}
+    assert len(predictions(quick_client, [ROW])) == 1
+
+
+@pytest.mark.parametrize("options", [(), ("--before", "1d", "--id", "a"), ("--id", "a", "--group", "b")])
+def test_one_way_to_choose_the_decisions_is_needed(quick_client, sqlite, options):
+    result = cli("purge", "--log", sqlite, *options, "--json")
+    assert result.status == 2
+    assert "exactly one of --before, --id and --group" in json.dumps([result.out, result.err])
