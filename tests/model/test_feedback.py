@@ -24,7 +24,9 @@ def test_they_are_stored_shown_kept_by_later_policies_and_each_switched_off(tmp_
     dated().write_csv(data := tmp_path / "loans.csv")
     where = ("--registry", registry := tmp_path / "models")
     options = "--target status --positive bad --cost-fp 1 --cost-fn 4 --model logistic --folds 2 --time on"
-    summary = cli("train", data, *where, *options.split(), "--label-delay", "30d", "--assume", "GOOD", "--explore", 0.05)
+    summary = cli(
+        "train", data, *where, *options.split(), "--label-delay", "30d", "--assume", "GOOD", "--explore", 0.05
+    )
     assert all(text in summary.out for text in ("take 30d", "counts as good", "through: 5%"))
     shown = {"label_delay": "30d", "assume": "good", "explore": 0.05}
     steps = [
@@ -73,12 +75,16 @@ def test_an_old_row_with_no_label_is_the_assumed_one_and_a_young_one_is_left_out
     assert list(map(repr, assumed.classes)) == list(map(repr, whole.classes))
     assert assumed.metrics() == whole.metrics()
     assert assumed.provenance.left_out == {"under 30d old": 60}
-    assert any(f"{partial[:540]['status'].null_count()} rows with no label" in own for own in assumed.provenance.remarks)
+    assert any(
+        f"{partial[:540]['status'].null_count()} rows with no label" in own for own in assumed.provenance.remarks
+    )
 
 
 def test_a_young_row_needs_no_label_but_an_old_one_does():
     given = LOANS | QUICK | {"time": "on", "label_delay": "30d", "registry": None}
-    blank_from = {row: dated().with_columns(status=pl.when(pl.int_range(600) < row).then("status")) for row in (539, 540)}
+    blank_from = {
+        row: dated().with_columns(status=pl.when(pl.int_range(600) < row).then("status")) for row in (539, 540)
+    }
     assert breakeven.train(blank_from[540], **given).provenance.left_out == {"under 30d old": 60}
     with pytest.raises(breakeven.InputError, match=r"missing in row 539; .* assume"):
         breakeven.train(blank_from[539], **given)

@@ -21,7 +21,11 @@ CARRIED = {"At": "2026-02-03T10:00:00+01:00", "card.holder": 17, "region": "nort
 def timed(tmp_path_factory):
     path = tmp_path_factory.mktemp("timed")
     days = [(date(2025, 1, 1) + timedelta(day // 2)).strftime("%d/%m/%Y") for day in range(600)]
-    extra = {"At": pl.Series(days), "card.holder": pl.int_range(600) // 2, "region": pl.Series(["north", "south"] * 300)}
+    extra = {
+        "At": pl.Series(days),
+        "card.holder": pl.int_range(600) // 2,
+        "region": pl.Series(["north", "south"] * 300),
+    }
     loans().with_columns(**extra).write_csv(path / "loans.csv")
     roles = {"time": "at", "group": "card.holder", "audit": "region"}
     breakeven.train(path / "loans.csv", **LOANS, **roles, model="logistic", folds=2, registry=path / "models")
@@ -75,7 +79,9 @@ def test_openapi_and_the_models_page_list_them_as_optional(timed, sqlite):
         row = client.get("/openapi.json").json()["components"]["schemas"]["loans.Row"]
         listed = client.get("/models/loans").json()["optional_fields"]
     assert row["properties"].keys() - set(row["required"]) == {*CARRIED, "id"}
-    assert listed == [{"name": name, "role": role} for name, role in zip(CARRIED, ("time", "group", "audit"), strict=True)]
+    assert listed == [
+        {"name": name, "role": role} for name, role in zip(CARRIED, ("time", "group", "audit"), strict=True)
+    ]
 
 
 def test_a_time_that_only_orders_the_rows_leaves_the_servers_clock(tmp_path, sqlite):

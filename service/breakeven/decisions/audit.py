@@ -36,7 +36,7 @@ def audit(scores: Scores, column: str, actions: Ints, policy: Policy) -> Audit:
     values = scores.audits[column][counted]
     present = np.unique(values).tolist()
     names = [name for name in dict.fromkeys((*audited.bands, *present)) if name in present]
-    classes, choices = costs.coefficients.shape[:2]
+    classes, choices = costs.constants.shape
     judged = 1 if classes == 2 else scores.probabilities.argmax(axis=1)
     gaps = scores.probabilities.max(axis=1) - (scores.classes == judged)
     by_row = np.column_stack((scores.cost_of(actions=actions, costs=costs), gaps))

@@ -29,6 +29,7 @@ class Counters:
         self.shared = SharedNumbers(folder)
         self._requests: dict[tuple[str, int], Any] = {}
         self._decisions: dict[tuple[str, Stored | None], Any] = {}
+        self._rules: dict[tuple[str, Stored | None], Any] = {}
         self._explored: dict[tuple[str, int | None], Any] = {}
         # Loads the kernel, so that the first request does not wait for it.
         _tally(np.zeros(HISTOGRAM), np.empty((0, 1)), np.empty(0, np.int64), np.empty((0, 0), np.uint8))
@@ -45,6 +46,10 @@ class Counters:
     def decisions(self, model: Model, decisions: Decisions, notes: Bytes, noted: int) -> None:
         if (counts := self._decisions.get((model.name, model.stored))) is None:
             counts = self._series_of(model)
+        if model.policy.rules:
+            by_rule = self._rules[model.name, model.stored]
+            for rule in filter((-1).__ne__, decisions.rules.tolist()):
+                by_rule[rule] += 1.0
         if decisions.probabilities.size == 1 and not noted:
             # For the usual single row, calling the kernel would take twice as long as this.
             score = decisions.probabilities.item()
@@ -71,6 +76,9 @@ class Counters:
         """The scores' histogram, the decisions by choice, then for each kind of warning its count by feature."""
         key = ("decisions", model.name, str(model.version), list(map(str, model.choices)), model.schema.names)
         counts = self.shared.series(key, HISTOGRAM + len(model.choices) + _NOTES * len(model.schema.features)).data
+        if names := [rule.name for rule in model.policy.rules]:
+            by_rule = self.shared.series(("rules", model.name, str(model.version), names), len(names))
+            self._rules[model.name, model.stored] = by_rule.data
         self._decisions[model.name, model.stored] = counts
         return counts
 

@@ -28,7 +28,7 @@ PROXIES_NAMED, WEAKEST_PROXY, CHANCE = 5, 0.1, 0.05
 def with_groups(dataset: Dataset) -> tuple[Dataset, list[Audited]]:
     """The dataset with each row's groups. Faults in the audit's options are raised here, before anything is fitted."""
     spec, table = dataset.spec, dataset.train.table
-    read_favourable(spec, dataset.classes, dataset.costs)
+    read_favourable(spec, dataset.classes, dataset.policy.costs)
     columns = dict.fromkeys(table.find(name, option("audit")) for name in spec.audit)
     given = by_column("audit_bands", spec.audit_bands, columns)
     audits = [Audited(name, edges=_edges(dataset.train, name, given.get(name))) for name in columns]
