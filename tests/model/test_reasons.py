@@ -102,6 +102,37 @@ def test_a_missing_value_has_no_wording_though_an_unseen_one_does():
     assert [[reason["text"] for reason in row] for row in found] == [[None, None], ["Poor income", "Poor purpose"]]
 
 
+def test_each_feature_takes_the_first_code_that_holds_and_those_that_share_it_merge(tmp_path):
+    codes = {
+        "LOW": (["income", "burden"], None, None),
+        "NONE": (["income", "burden", "age"], "missing(Income)", lambda row: row["income"] is None),
+        "TRIP": (["purpose"], 'purpose in ["TRAVEL", "boat"]', lambda row: row["purpose"] in ("travel", "boat")),
+        "RENT": (["purpose", "owner"], "not owner and amount > 900", lambda r: not r["owner"] and r["amount"] > 900),
+        "BIG": (["burden"], "burden > 30", lambda row: row["amount"] / (row["income"] or np.inf) > 30),
+    }
+    tables = {code: {"text": code, "features": own} | ({"when": w} if w else {}) for code, (own, w, _) in codes.items()}
+    options = {"derive": "burden = amount / income", "ignore": "amount", "model": "spline", "registry": tmp_path}
+    plain = breakeven.train(loans(), **LOANS, **options, folds=2)
+    breakeven.policy(registry=tmp_path, reason_codes={"reasons": tables}, promote=True)
+    coded, rows = breakeven.load(registry=tmp_path), loans(200, seed=1).to_dicts()
+    rows[0]["purpose"] = "boat"
+    before, after = (model.predict(rows, reasons=9)["predictions"] for model in (plain, coded))
+    for row, unmerged, prediction in zip(rows, before, after, strict=True):
+        holding = [code for code, (*_, holds) in codes.items() if holds and holds(row)]
+        sums = {}
+        for reason in unmerged["reasons"]:
+            code = next((code for code in (*holding, "LOW") if reason["feature"] in codes[code][0]), None)
+            sums.setdefault(code or reason["feature"], [reason["feature"], code, 0])[2] += reason["contribution"]
+        ranked = sorted(sums.values(), key=lambda own: -own[2])
+        expected = [(feature, code if size > 0 else None, pytest.approx(size)) for feature, code, size in ranked]
+        assert [(r["feature"], r["code"], r["contribution"]) for r in prediction["reasons"]] == expected
+        assert coded.predict(row, reasons=9)["predictions"] == [prediction]
+    assert {reason["code"] for prediction in after for reason in prediction["reasons"]} == {None, *codes}
+    with pytest.warns(breakeven.InputWarning):
+        last = coded.score(pl.DataFrame(rows), reasons=9)["reason_6_contribution"]
+    assert last.is_null().to_list() == [len(prediction["reasons"]) < 6 for prediction in after]
+
+
 @pytest.mark.parametrize("positive", ["bad", "good"])
 def test_a_field_says_when_a_rows_own_costs_turned_it_away(positive):
     costs = dict(zip(("cost_fp", "cost_fn"), (200, "0.75*amount")[:: 1 if positive == "bad" else -1], strict=True))
@@ -121,6 +152,9 @@ def test_a_field_says_when_a_rows_own_costs_turned_it_away(positive):
         ({"reasons": {"A": {"text": "x", "features": "age"}}}, "must hold text"),
         ({"reasons": {"A": {"text": "x", "features": ["agee"]}}}, "agee, but the features are: amount"),
         ({"reasons": {code: {"text": "x", "features": ["age"]} for code in "AB"}}, "a feature has one code"),
+        ({"reasons": {"A": {"text": "x", "features": ["age"], "when": "age +"}}}, r"\[reasons.A\] when, at"),
+        ({"reasons": {"A": {"text": "x", "features": ["age"], "when": "status == 1"}}}, "only the model's inputs"),
+        ({"reasons": {"A": {"text": "x", "features": ["age"], "when": True}}}, "may hold when"),
         ("nowhere.toml", "cannot be read"),
     ],
 )

@@ -173,3 +173,19 @@ def test_the_command_line_shows_the_changes_the_canary_and_who_released_it(regis
     assert "despite fields" in cli("show").out
     assert json.loads(cli("rollback", "--json").out) == {"model": "loans", "version": 1, "canary": None, "changes": []}
     assert "version 3 is live" in cli(*train, "--force").out
+
+
+def test_rules_caps_and_the_fields_that_come_with_them_go_only_when_asked(shared_registry, tmp_path):
+    rules = {"rules": {"young": {"when": "age < 21", "then": "decline"}}}
+    plain = {"target": "status", "positive": "bad", "costs": REVIEW_COSTS, "model": "logistic", "registry": tmp_path}
+    breakeven.train(loans(300), **plain, rules=rules, max_rate="review=0.1")
+    with pytest.raises(
+        InputError, match=r"(?s)predictions lose rule\n.*none for max_rate review.*rules: none for young"
+    ):
+        breakeven.train(loans(300), **plain, promote=True)
+    breakeven.policy(registry=tmp_path, rules={"rules": {}}, no_limits=True, promote=True)
+    assert breakeven.load(registry=tmp_path).version == 3
+
+    registry = shutil.copytree(shared_registry, tmp_path / "others")
+    breakeven.policy("amounts", registry=registry, cost_fn=900, promote=True)
+    assert breakeven.load("amounts", registry=registry).version == 2

@@ -65,6 +65,7 @@ def policy(
         spec = replace(spec, **vars(terms_of(revised.policy, model.classes)))
         provenance = replace(model.provenance, spec=spec, revised_from=model.version)
         asked = ["limits"] * no_limits + ["reason codes"] * (reason_codes is not None)
+        asked += ["rules"] * (given.rules is not None) + ["costs"] * (revised.policy.costs != model.policy.costs)
         destination = Destination(None, registry, promote, force)
         return destination.publish(replace(revised, provenance=provenance), estimator, asked)
     except RowError as error:

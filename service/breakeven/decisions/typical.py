@@ -21,11 +21,12 @@ class TypicalCutoff(NamedTuple):
 
     def costs_decided(self, decisions: Decisions) -> Bools:
         safe = (decisions.probabilities[:, 0] < self.probability) == self.below
-        return np.asarray(safe & (decisions.actions != self.favourable))
+        return np.asarray(safe & (decisions.actions != self.favourable) & (decisions.rules < 0))
 
 
 def typical_cutoff(policy: Policy, scores: Scores) -> TypicalCutoff:
     """With two labels it is the median of the rows' thresholds. Bisection finds it for any actions."""
+    policy = policy.without_rules()
     some = slice(None, None, -(-len(scores) // ROWS))
     values, weights = scores.values(policy.columns)[some].copy(), scores.weights[some]
 

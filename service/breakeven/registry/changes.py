@@ -5,14 +5,18 @@ from dataclasses import dataclass
 from typing import Literal
 
 from breakeven.decisions.groups import Audited
-from breakeven.errors import InputError, option
+from breakeven.decisions.rules import Rule
+from breakeven.errors import InputError, RowError, option
 from breakeven.features.text import fold
 from breakeven.model.feedback import options_of
 from breakeven.model.model import Model
+from breakeven.registry.manifest import checksum
 
 Harm = Literal["breaks callers", "drops a control"]
 BREAKS: Harm = "breaks callers"
 DROPS: Harm = "drops a control"
+# Whoever asks to drop one of these subjects asks to drop the fields that report on it.
+_COMES_WITH = {"rule": "rules", "rule_text": "rules", "explored": "feedback", "costs_decided": "costs"}
 
 
 @dataclass(frozen=True)
@@ -45,20 +49,28 @@ def refuse_harm(found: Iterable[Change], model: Model, live: int, share: float, 
 
 def _requests(old: Model, new: Model) -> Iterator[Change]:
     before, after = old.encoder.fields, new.encoder.fields
+    # A feature that training always had was never meant to be null.
+    nullable = before.keys() - {feature.name for feature in old.schema.features if feature.complete}
     for name, kind in after.items():
         if name not in before:
             yield Change("fields", f"requests must hold the new field {name}", BREAKS)
         elif kind != before[name]:
             yield Change("fields", f"{name} is a {kind}, where it was a {before[name]}", BREAKS)
-        elif name in new.policy.costs.columns and name not in old.policy.costs.columns:
-            # A feature that training always had is already never meant to be null.
-            optional = any(feature.name == name and not feature.complete for feature in old.schema.features)
-            yield Change("fields", f"{name} sets the costs, so it may not be null", BREAKS if optional else None)
+        elif name in nullable and new.policy.costs.columns and _takes_null(old, name) and not _takes_null(new, name):
+            yield Change("fields", f"{name} sets the costs, so it may not be null", BREAKS)
     if unread := [name for name in before if name not in after]:
         yield Change("fields", f"these are not read: {_listed(unread)}")
     if (own := new.encoder.identifier) != old.encoder.identifier:
         harm = BREAKS if old.schema.identifier else None
         yield Change("fields", f"a row's id is read from {own}, and not from {old.encoder.identifier}", harm)
+
+
+def _takes_null(model: Model, field: str) -> bool:
+    try:
+        model.decide(model.encode(model.example() | {field: None}))
+    except RowError:
+        return False
+    return True
 
 
 def _replies(old: Model, new: Model) -> Iterator[Change]:
@@ -71,9 +83,10 @@ def _replies(old: Model, new: Model) -> Iterator[Change]:
         yield Change("labels", f"its probability is of {new.classes[1]}, and not of {old.classes[1]}", BREAKS)
     elif set(new.classes) != set(old.classes):
         yield Change("labels", f"its classes are {_listed(new.classes)}, in place of {_listed(old.classes)}", BREAKS)
-    # No caller depends on `explored`, and to stop exploring is among the controls.
-    before, after = ({field.name for field in model.fields[True, True]} - {"explored"} for model in (old, new))
-    yield from (Change("reply", f"predictions lose {name}", BREAKS) for name in sorted(before - after))
+    before, after = ({field.name for field in model.fields[True, True]} for model in (old, new))
+    yield from (
+        Change(_COMES_WITH.get(name, "reply"), f"predictions lose {name}", BREAKS) for name in sorted(before - after)
+    )
     yield from (Change("reply", f"predictions gain {name}") for name in sorted(after - before))
 
 
@@ -96,7 +109,7 @@ def _controls_of(model: Model) -> dict[str, Mapping[str, object]]:
     codes: dict[str, list[str]] = {}
     for code in policy.reason_codes:
         for feature in code.features:
-            codes.setdefault(feature, []).append(f'{code.code} "{code.text}"')
+            codes.setdefault(feature, []).append(f'{code.code} "{code.text}"' + f" when {code.when}" * bool(code.when))
     feedback = options_of(policy.feedback, model.classes)
     names = {fold(name): name for name in model.schema.names}
     return {
@@ -105,7 +118,8 @@ def _controls_of(model: Model) -> dict[str, Mapping[str, object]]:
         "monotone": {
             names.get(fold(name), name): way for way in ("increasing", "decreasing") for name in getattr(spec, way)
         },
-        "limits": policy.limits.bounds(),
+        "limits": policy.limits.bounds() | {f"max_rate {model.choices[cap.action]}": cap.share for cap in policy.caps},
+        "rules": {rule.name: _rule_setting(rule) for rule in policy.rules},
         "feedback": {name: value for name, value in feedback.items() if value is not None},
     }
 
@@ -131,6 +145,12 @@ def _differences(subject: str, before: Mapping[str, object], after: Mapping[str,
         elif setting != before[name]:
             # The other way round, a constraint is not kept but broken.
             yield Change(subject, f"{name}: {before[name]} becomes {setting}", DROPS if subject == "monotone" else None)
+
+
+def _rule_setting(rule: Rule) -> str:
+    """A long list is not printed, so its hash shows that it has changed."""
+    when = rule.condition.shortened()
+    return f"{rule.then} when {when}" + f" (hash {checksum(rule.when.encode())[:8]})" * (when != rule.condition.text)
 
 
 def _audit_setting(audited: Audited) -> str:
