@@ -93,6 +93,16 @@ def test_the_answer_outlives_a_restart_and_a_version_that_would_refuse_the_reque
         assert [send(client, key, body).content for key, body in bodies.items()] == first
 
 
+def test_the_answer_outlives_a_version_whose_costs_would_refuse_the_row(registry, sqlite):
+    body = json.dumps({"rows": [ROW | {"amount": None}]})
+    with client_of(registry, log=sqlite) as client:
+        first = send(client, "k", body)
+    breakeven.policy(registry=registry, cost_fn="amount", data=loans(), promote=True, force=True)
+    with client_of(registry, log=sqlite) as client:
+        assert send(client, "k", body).content == first.content
+        assert "the costs depend on it" in send(client, "new", body).text
+
+
 def test_requests_that_are_decided_together_each_get_the_answer_of_their_own_key(shared_registry, location):
     client = client_of(shared_registry, log=location, default_model="loans")
     bodies = [json.dumps({"rows": [ROW | {"id": own}]}) for own in range(12)]

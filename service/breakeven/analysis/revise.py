@@ -10,10 +10,11 @@ from breakeven.decisions.scores import Scores
 from breakeven.errors import InputError, RowError, option
 from breakeven.features.labels import Label
 from breakeven.model.audits import with_audits, with_references
+from breakeven.model.feedback import options_of, read_feedback, revised_options
 from breakeven.model.model import Evidence, Model
 from breakeven.model.provenance import Source
 from breakeven.model.reason_codes import read_reason_codes
-from breakeven.model.terms import read_policy, terms_of, unlimited
+from breakeven.model.terms import read_policy, stored_columns, terms_of, unlimited
 from breakeven.options.spec import Spec
 from breakeven.options.terms import Terms
 from breakeven.options.toml import Document, read_document
@@ -33,24 +34,40 @@ def policy(
     reason_codes: Document | None = None,
     favourable: Label | None = None,
     audit_reference: str | Sequence[str] = (),
+    label_delay: str | None = None,
+    assume: Label | None = None,
+    explore: float | str | None = None,
+    no_label_delay: bool = False,
+    no_assume: bool = False,
+    no_explore: bool = False,
     data: Any = None,
     test: Any = None,
     **terms: Any,
 ) -> Model:
-    """Publish a stored model under new terms. Those that are left out stay, except limits with `no_limits`.
+    """Publish a stored model under new terms. Those that are left out stay, unless a `no_` option drops them.
 
     `data` (and `test`, if one was used) is the training table, needed only for a formula on a new column.
     """
     given = Terms(**terms)
-    if not (no_limits or audit_reference) and reason_codes is None and favourable is None and given == Terms():
-        others = ", ".join(map(option, ("costs", "rules", "threshold", "no_limits", "reason_codes")))
+    feedback = revised_options(
+        label_delay=(label_delay, no_label_delay), assume=(assume, no_assume), explore=(explore, no_explore)
+    )
+    if (
+        not (no_limits or audit_reference or feedback)
+        and reason_codes is None
+        and favourable is None
+        and given == Terms()
+    ):
+        others = ", ".join(map(option, ("costs", "rules", "threshold", "no_limits", "reason_codes", "explore")))
         raise InputError(f"give something to change: a cost, a limit, or one of {others}")
     catalog = Registry(registry)
     model = read_model(catalog, catalog.resolve(name), version)
-    manifest, spec = catalog.manifest(model.name, model.version), model.provenance.spec
+    manifest, spec = catalog.manifest(model.name, model.version), replace(model.provenance.spec, **feedback)
     if data is not None:
-        model = _with_columns(model, data, test, given)
+        model = _with_columns(model, data, test, given, spec)
     current = unlimited(model.policy) if no_limits else model.policy
+    find = stored_columns(model.schema, model.evidence.out_of_fold)
+    current = replace(current, feedback=read_feedback(spec, model.classes, find))
     if reason_codes is not None:
         spec = replace(spec, reason_codes=(document := read_document(reason_codes, "reason_codes")))
         columns = [column.name for column in model.provenance.columns]
@@ -62,9 +79,12 @@ def policy(
         revised = replace(
             revised, policy=with_audits(revised.policy, audits, spec, model.classes, model.evidence.out_of_fold)
         )
-        spec = replace(spec, **vars(terms_of(revised.policy, model.classes)))
+        spec = replace(
+            spec, **vars(terms_of(revised.policy, model.classes)), **options_of(current.feedback, model.classes)
+        )
         provenance = replace(model.provenance, spec=spec, revised_from=model.version)
         asked = ["limits"] * no_limits + ["reason codes"] * (reason_codes is not None)
+        asked += ["feedback"] * (None in feedback.values())
         destination = Destination(None, registry, promote, force)
         return destination.publish(replace(revised, provenance=provenance), estimator, asked)
     except RowError as error:
@@ -79,8 +99,8 @@ def _revised_audits(model: Model, spec: Spec, favourable: Label | None, referenc
     return replace(spec, favourable=spec.favourable if favourable is None else favourable, audit_reference=kept), audits
 
 
-def _with_columns(model: Model, data: Any, test: Any, terms: Terms) -> Model:
-    """With those that the terms read among its variables and its evidence."""
+def _with_columns(model: Model, data: Any, test: Any, terms: Terms, spec: Spec) -> Model:
+    """With those that the terms and the feedback of `spec` read among its variables and its evidence."""
     from breakeven.tables import Table
     from breakeven.training.data.dataset import read_dataset
     from breakeven.training.data.variables import predictors, values_of, with_variables
@@ -97,7 +117,9 @@ def _with_columns(model: Model, data: Any, test: Any, terms: Terms) -> Model:
 
     table = reopen(data, record.data, "data")
     test_table = reopen(test, record.test_data, "test") if record.test_data else table
-    names = read_policy(terms, model.classes, predictors(table, record.spec), model.policy).columns
+    find = predictors(table, record.spec)
+    current = replace(model.policy, feedback=read_feedback(spec, model.classes, find))
+    names = read_policy(terms, model.classes, find, current).columns
 
     def extended(scores: Scores, source: Table) -> Scores:
         values = values_of(source if scores.positions is None else source.take(scores.positions), names)

@@ -17,6 +17,7 @@ from breakeven.api.routes.models import curve
 from breakeven.api.routes.monitoring import Outcomes, outcomes
 from breakeven.api.routes.queries import queued, worker_of
 from breakeven.api.server.auth import is_open, takes_any_key
+from breakeven.api.serving.idempotency import HEADER, LONGEST_KEY
 from breakeven.api.serving.models import LoadedModels, Served
 from breakeven.errors import Error
 from breakeven.features.labels import Label
@@ -24,6 +25,19 @@ from breakeven.model.model import Model
 from breakeven.model.predictions import OneOf, Reply
 
 LEVELS_SHOWN = 30
+
+_OPTIONAL: dict[str, object] = {
+    "id": str | int | None,
+    "time": Annotated[str | float | None, Meta(description="For the log: when the case arose, in place of the clock")],
+    "group": Annotated[str | int | None, Meta(description="For the log: whose case it is")],
+    "audit": Annotated[str | float | bool | None, Meta(description="For the log: the live audit reports by it")],
+}
+_IDEMPOTENCY_KEY = {
+    "name": HEADER,
+    "in": "header",
+    "description": "The same request with the same key gets the first answer, and is decided once",
+    "schema": {"type": "string", "minLength": 1, "maxLength": LONGEST_KEY},
+}
 
 router = APIRouter()
 
@@ -147,9 +161,11 @@ def _predict(schemas: Schemas, path: str, served: Served, logged: bool) -> dict[
     model = served.model
     example = {field: value for own in served.versions[::-1] for field, value in own.model.example().items()}
     name, fields = model.name, _request_fields(model)
-    own_id = {} if model.encoder.identifier in fields else {model.encoder.identifier: str | int | None}
-    row = _object(f"{name}.Row", fields, own_id)
-    columns = _object(f"{name}.Columns", *({key: _list(kind) for key, kind in own.items()} for own in (fields, own_id)))
+    optional = {own: _OPTIONAL[model.context.roles.get(own, "id")] for own in model.encoder.optional}
+    row = _object(f"{name}.Row", fields, optional)
+    columns = _object(
+        f"{name}.Columns", *({key: _list(kind) for key, kind in own.items()} for own in (fields, optional))
+    )
     bodies = _object(f"{name}.ByRows", {"rows": _list(row)}), _object(f"{name}.ByColumns", {"columns": columns})
     always, on_request = (
         {
@@ -168,6 +184,7 @@ def _predict(schemas: Schemas, path: str, served: Served, logged: bool) -> dict[
         "parameters": [
             {"name": "version", "in": "query", "schema": {"type": "integer", "minimum": 1}},
             {"name": "reasons", "in": "query", "schema": {"type": "integer", "minimum": 0}},
+            *[_IDEMPOTENCY_KEY] * logged,
         ],
         "requestBody": schemas.body(*bodies, example={"rows": [example]}),
         "responses": {"200": schemas.reply(reply, "A prediction for each row")},

@@ -14,13 +14,16 @@ app = Typer()
 
 
 @app.command()
-@options.with_terms("reason_codes", "favourable", "audit_reference", without=())
+@options.with_terms("reason_codes", "favourable", "audit_reference", "label_delay", "assume", "explore", without=())
 def policy(
     *,
     name: options.Name = None,
     version: options.Version = None,
     terms: options.Given,
     no_limits: Annotated[bool, Option("--no-limits", help="Drop the stored limits, caps or fixed threshold.")] = False,
+    no_label_delay: Annotated[bool, Option("--no-label-delay", help="Take outcomes to be known at once.")] = False,
+    no_assume: Annotated[bool, Option("--no-assume", help="Assume no outcome.")] = False,
+    no_explore: Annotated[bool, Option("--no-explore", help="Stop exploring.")] = False,
     data: Annotated[
         str | None, Option(metavar="FILE", help="The training file, for a formula on a new column.")
     ] = None,
@@ -40,6 +43,9 @@ def policy(
         promote=promote,
         force=bool(force),
         no_limits=no_limits,
+        no_label_delay=no_label_delay,
+        no_assume=no_assume,
+        no_explore=no_explore,
         data=data,
         test=test,
         **terms,

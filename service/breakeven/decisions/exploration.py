@@ -1,4 +1,4 @@
-"""Let a random share of the cases that are turned away through, so that their outcomes come to be known."""
+"""Let a random share of the cases that are turned away through, to learn their outcomes. A rule is never overruled."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 
 from breakeven.compiled import Bools, Floats, Ints
 from breakeven.decisions.policy import Decisions, Policy
+from breakeven.decisions.rules import PROBABILITY
 
 # For each of these rows, a number from 0 to 1.
 Draw = Callable[[list[int]], list[float]]
@@ -23,11 +24,12 @@ class Exploration(NamedTuple):
 def explore(policy: Policy, decisions: Decisions, values: Floats, draw: Draw) -> tuple[Decisions, Exploration]:
     """The decisions to answer with. `values` holds each row's `Policy.columns`."""
     turned_away = decisions.actions != policy.favourable
-    propensities, explored = np.ones(len(turned_away)), np.zeros(len(turned_away), bool)
+    propensities, explored = np.where(turned_away, 0.0, 1.0), np.zeros(len(turned_away), bool)
     exploration = Exploration(decisions.actions, propensities, explored)
-    if rows := turned_away.nonzero()[0].tolist():
-        propensities[rows] = shares = policy.feedback.explore
-        explored[rows] = np.less(draw(rows), shares)
+    if len(rows := (turned_away & (decisions.rules < 0) if policy.rules else turned_away).nonzero()[0]):
+        columns = {name: values[rows, at] for at, name in enumerate(policy.columns)}
+        propensities[rows] = shares = policy.feedback.shares(columns | {PROBABILITY: decisions.probabilities[rows, 0]})
+        explored[rows] = np.less(draw(rows.tolist()), shares)
         if explored.any():
             decisions = _let_through(policy, decisions, values, explored)
     return decisions, exploration
@@ -35,10 +37,9 @@ def explore(policy: Policy, decisions: Decisions, values: Floats, draw: Draw) ->
 
 def _let_through(policy: Policy, decisions: Decisions, values: Floats, rows: Bools) -> Decisions:
     actions, expected = decisions.actions.copy(), decisions.expected_costs.copy()
-    probabilities = decisions.probabilities[rows, 0]
+    probabilities, priced = decisions.probabilities[rows, 0], values[rows, : len(policy.costs.columns)]
     negative, positive = (
-        policy.costs.of_rows(np.full(len(probabilities), actual), values[rows])[:, policy.favourable]
-        for actual in (0, 1)
+        policy.costs.of_rows(np.full(len(probabilities), actual), priced)[:, policy.favourable] for actual in (0, 1)
     )
     actions[rows], expected[rows] = policy.favourable, (1 - probabilities) * negative + probabilities * positive
     return decisions._replace(actions=actions, expected_costs=expected)

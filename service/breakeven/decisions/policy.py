@@ -79,8 +79,9 @@ class Policy:
     @cached_property
     def columns(self) -> tuple[str, ...]:
         """Those whose values it reads, the costs' first. They are stored with the evidence."""
-        of_rules = (name for rule in self.rules for name in rule.condition.columns if name != PROBABILITY)
-        return tuple(dict.fromkeys((*self.costs.columns, *of_rules)))
+        formulas = filter(None, (*(rule.condition for rule in self.rules), self.feedback.formula))
+        others = (name for formula in formulas for name in formula.columns if name != PROBABILITY)
+        return tuple(dict.fromkeys((*self.costs.columns, *others)))
 
     def decide(self, probabilities: Floats, values: Floats) -> Decisions:
         """`values` holds each row's `columns`."""
@@ -97,7 +98,7 @@ class Policy:
     def conditions(self, scores: Scores) -> Bools:
         """Rows by rules: whether each is true, though an earlier one may decide."""
         results = self._evaluate(scores.probabilities, scores.values(self.columns))
-        return np.abs(results[:, len(self.costs.formulas) :]) > 0
+        return np.abs(results[:, results.shape[1] - len(self.rules) :]) > 0
 
     def ruled_actions(self, scores: Scores) -> Ints:
         """The action of each row that a rule decides, and -1 for the others."""

@@ -8,7 +8,6 @@ from breakeven.errors import InputError, option
 from breakeven.features.formulas.checking import Finder, read_condition
 from breakeven.features.formulas.syntax import Formula, parse
 from breakeven.features.labels import Label
-from breakeven.features.schema import ColumnKind
 from breakeven.features.text import fold
 from breakeven.options.toml import Table
 
@@ -41,22 +40,24 @@ def read_rules(document: Table, choices: Sequence[Label], choose: Chooser, find:
     if len(tables) > MOST_RULES:
         raise InputError(f"{option('rules')} may hold at most {MOST_RULES}; join some with `or` or with `in [...]`")
 
-    def find_or_probability(name: str, asker: str) -> tuple[str, ColumnKind]:
-        return (PROBABILITY, "number") if fold(name) == PROBABILITY else find(name, asker)
-
     rules = []
     for name, table in tables.items():
         if not (isinstance(name, str) and name.strip() and name.isprintable() and len(name) <= LONGEST_NAME):
             raise InputError(f"{option('rules')}: a rule's name must be 1 to {LONGEST_NAME} printable characters")
         match table:
             case {"when": str(when), "then": str() | int() as then, **rest} if _only_text(rest):
-                condition = read_condition(when, f"{_place(name)} when", find_or_probability)
+                condition = read_condition(when, f"{_place(name)} when", or_probability(find))
                 rules.append(_choosing(Rule(name, condition.text, "", 0, table.get("text")), then, choices, choose))
             case _:
                 raise InputError(
                     f'{_place(name)} must hold when = "CONDITION" and then = "CHOICE", and may hold text = "WORDING"'
                 )
     return tuple(rules)
+
+
+def or_probability(find: Finder) -> Finder:
+    """For a formula that may read the model's probability too."""
+    return lambda name, asker: (PROBABILITY, "number") if fold(name) == PROBABILITY else find(name, asker)
 
 
 def for_choices(rules: Sequence[Rule], choices: Sequence[Label], choose: Chooser) -> tuple[Rule, ...]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, S
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import attrgetter, iadd
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from msgspec.structs import astuple
@@ -29,6 +29,8 @@ _FEW_ROWS = 12
 _LOW, _HIGH, _STAND_IN, _COMPLETE, _CATEGORY, _CODES = range(6)
 _code_of = dict.__getitem__
 
+T = TypeVar("T")
+
 
 @dataclass(slots=True)
 class Batch:
@@ -48,14 +50,24 @@ class Batch:
     def __len__(self) -> int:
         return len(self.matrix)
 
+    def read(self, name: str, read: Callable[[Any], T]) -> list[T]:
+        """A field's submitted values through a validator, whose ValueError is a fault of that row."""
+        values = self.submitted(name)
+        try:
+            return list(map(read, values))
+        except ValueError:
+            refuse([(name, _faults(values, read))])
+            raise
+
 
 class Encoder:
     """Never imputes or scales. `fields` lists what each row must hold: numbers first, then categories and dates.
 
     `codes` are those of the categories. `lookups` read each field that is no number.
+    `optional` are the id and the other `carried` columns, which are only passed on as they were submitted.
     """
 
-    def __init__(self, schema: Schema, policy_columns: Sequence[str] = ()) -> None:
+    def __init__(self, schema: Schema, policy_columns: Sequence[str] = (), carried: Iterable[str] = ()) -> None:
         self.schema = schema
         derivation = Derivation(schema, policy_columns)
         features = {feature.name: feature for feature in schema.features if feature.name not in derivation.derived}
@@ -81,7 +93,8 @@ class Encoder:
 
         # Typed rows carry each field as an attribute named by its place, since a column's name may be any text.
         self.attributes = {name: f"f{place}" for place, name in enumerate(self.fields)}
-        self.attributes.setdefault(self.identifier, "identifier")
+        self.optional = [name for name in dict.fromkeys((self.identifier, *carried)) if name not in self.fields]
+        self.attributes |= {name: f"f{place}" for place, name in enumerate(self.optional, len(self.fields))}
         # They also carry the keys under which a dotted field may be nested, so that none is passed over unread.
         self.dotted = [name for name in self.attributes if "." in name]
         for name in self.dotted:
@@ -106,7 +119,7 @@ class Encoder:
             raise RowError([Detail(row, None, message) for row in strays[:DETAILS_SHOWN]], len(strays))
         rows = list(map(self.flat_row, rows)) if self.dotted else rows
         columns = {name: [record.get(name, ABSENT) for record in rows] for name in self.fields}
-        columns.setdefault(self.identifier, [record.get(self.identifier) for record in rows])
+        columns |= {name: [record.get(name) for record in rows] for name in self.optional}
         try:
             return self.encode_columns(columns)
         except RowError as error:
@@ -123,7 +136,7 @@ class Encoder:
             if flat.get(name) is CONFLICT:
                 raise InputError(f"column {name} {CONFLICTING}", [Detail(None, name, CONFLICTING)])
         self.require(flat)
-        return {name: flat[name] for name in (*self.fields, self.identifier) if flat.get(name) is not None}
+        return {name: flat[name] for name in (*self.fields, *self.optional) if flat.get(name) is not None}
 
     def encode_columns(self, columns: Mapping[str, Sequence[Any]], *, typed: bool = False) -> Batch:
         """Validate and encode lists by field. With `typed`, numbers are known to be finite floats or None."""
@@ -208,12 +221,7 @@ class Encoder:
 
     def identifiers(self, batch: Batch) -> list[str | int | None]:
         """The caller's own id for each row: the model's id column, or else a field named `id`."""
-        values = batch.submitted(self.identifier)
-        try:
-            return list(map(as_identifier, values))
-        except ValueError:
-            refuse([(self.identifier, _faults(values, as_identifier))])
-            raise
+        return batch.read(self.identifier, as_identifier)
 
 
 def refuse(faults: Sequence[tuple[str, list[tuple[int, str]]]]) -> None:

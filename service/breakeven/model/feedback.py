@@ -1,14 +1,15 @@
 """From the options of the live loop to a policy's `Feedback`, and back to what a version shows of it."""
 
 from collections.abc import Sequence
-from typing import TypedDict
+from typing import Any, TypedDict
 
+from breakeven.decisions.costs import read_cost
 from breakeven.decisions.feedback import Feedback
+from breakeven.decisions.rules import or_probability
 from breakeven.errors import InputError, option
+from breakeven.features.formulas.checking import Finder
 from breakeven.features.labels import Label, class_finder
 from breakeven.options.spec import Spec
-
-FEEDBACK_OPTIONS = ("label_delay", "assume", "explore")
 
 
 class FeedbackOptions(TypedDict):
@@ -17,11 +18,19 @@ class FeedbackOptions(TypedDict):
     explore: float | str | None
 
 
-def read_feedback(spec: Spec, classes: Sequence[Label]) -> Feedback:
+def read_feedback(spec: Spec, classes: Sequence[Label], find: Finder) -> Feedback:
     for name in ("assume", "explore"):
         if getattr(spec, name) is not None and len(classes) > 2:
             raise InputError(f"{option(name)} needs two classes, but there are {len(classes)}")
-    return Feedback(spec.label_delay, assumed_class(spec, classes), _read_share(spec.explore))
+    return Feedback(spec.label_delay, assumed_class(spec, classes), _read_share(spec.explore, find))
+
+
+def revised_options(**given: tuple[Any, bool]) -> dict[str, Any]:
+    """From each option's new value and whether it is switched off, those of a `Spec` that change."""
+    for name, (value, off) in given.items():
+        if off and value is not None:
+            raise InputError(f"give {option(name)} or {option(f'no_{name}')}, not both")
+    return {name: value for name, (value, off) in given.items() if off or value is not None}
 
 
 def assumed_class(spec: Spec, classes: Sequence[Label]) -> int | None:
@@ -37,9 +46,10 @@ def options_of(feedback: Feedback, classes: Sequence[Label]) -> FeedbackOptions:
     return {"label_delay": feedback.label_delay, "assume": assumed, "explore": feedback.explore}
 
 
-def _read_share(given: float | str | None) -> float | None:
+def _read_share(given: float | str | None, find: Finder) -> float | str | None:
     if given is None:
         return None
-    if not 0 <= (share := float(given)) <= 1:
-        raise InputError(f"{option('explore')} must be a share from 0 to 1, such as 0.02 for 2%")
+    share = read_cost(given, option("explore"), or_probability(find))
+    if not (isinstance(share, str) or 0 <= share <= 1):
+        raise InputError(f"{option('explore')} must be a share from 0 to 1, such as 0.02 for 2%, or a formula for one")
     return share or None

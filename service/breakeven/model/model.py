@@ -21,6 +21,7 @@ from breakeven.features.labels import Label
 from breakeven.features.notes import RowWarning, count_notes, field_warnings
 from breakeven.features.schema import Schema
 from breakeven.model.audits import with_audits
+from breakeven.model.context import Context, context_of
 from breakeven.model.evaluation import RocCurves, evaluate, roc
 from breakeven.model.fingerprints import Fingerprints
 from breakeven.model.predictions import Field, Predictions, Reply, fields_of
@@ -174,7 +175,11 @@ class Model(Value):
 
     @cached_property
     def encoder(self) -> Encoder:
-        return Encoder(self.schema, self.policy.columns)
+        return Encoder(self.schema, self.policy.columns, self.context.roles)
+
+    @cached_property
+    def context(self) -> Context:
+        return context_of(self.provenance, self.schema)
 
     @cached_property
     def fields(self) -> dict[tuple[bool, bool], tuple[Field, ...]]:

@@ -114,16 +114,7 @@ def make_policy(policy: Policy, terms: Terms, scores: Scores) -> Policy:
 def revised_policy(current: Policy, terms: Terms, classes: Sequence[Label], schema: Schema, scores: Scores) -> Policy:
     """What is left out stays. A fixed threshold does only under new rules alone: other terms ask for a new cutoff."""
 
-    def find(name: str, asker: str) -> tuple[str, ColumnKind]:
-        for stored in scores.columns:
-            if fold(stored) == fold(name):
-                return stored, schema.variable(stored).kind
-        raise InputError(
-            f"{asker} uses a column that is not stored with this version's scores, which hold: "
-            f"{', '.join(scores.columns) or 'none'}. `breakeven policy --data FILE` can add one"
-        )
-
-    policy, before = read_policy(terms, classes, find, current), terms_of(current, classes)
+    policy, before = read_policy(terms, classes, stored_columns(schema, scores), current), terms_of(current, classes)
     if current.limits.bounds() and not policy.costs.two_way:
         raise InputError(
             f"this version has limits, which a costs file cannot hold; drop them with {option('no_limits')}"
@@ -141,6 +132,19 @@ def revised_policy(current: Policy, terms: Terms, classes: Sequence[Label], sche
     if terms.threshold is None:
         terms = replace(terms, **current.limits.bounds() | terms.bounds())
     return make_policy(policy, terms, scores)
+
+
+def stored_columns(schema: Schema, scores: Scores) -> Finder:
+    def find(name: str, asker: str) -> tuple[str, ColumnKind]:
+        for stored in scores.columns:
+            if fold(stored) == fold(name):
+                return stored, schema.variable(stored).kind
+        raise InputError(
+            f"{asker} uses a column that is not stored with this version's scores, which hold: "
+            f"{', '.join(scores.columns) or 'none'}. `breakeven policy --data FILE` can add one"
+        )
+
+    return find
 
 
 def terms_of(policy: Policy, classes: Sequence[Label]) -> Terms:

@@ -1,20 +1,28 @@
 """Decisions as the log stores them."""
 
+import math
 import secrets
 import time
 from collections.abc import Iterable
 from itertools import count, islice, repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
 from breakeven.decisions.exploration import Exploration
-from breakeven.features.encoder import Batch, refuse
+from breakeven.features.encoder import Batch
+from breakeven.features.values import Codes, as_identifier
+from breakeven.model.context import Context
 from breakeven.model.model import Model
 from breakeven.model.predictions import Predictions, as_records
 
 LONGEST_ID = 200
 
+# What a row carried, by column; its time; its group.
+_Context = tuple[dict[str, object], float | None, str | None]
+_NO_CONTEXT: _Context = {}, None, None
+
+_any_category = Codes(()).code
 _encode = msgspec.json.Encoder(enc_hook=lambda scalar: scalar.item()).encode
 
 
@@ -79,11 +87,12 @@ def entries_of(model: Model, predictions: Predictions, keys: Iterable[str | None
     checksum, choices = model.stored and model.stored.checksum, list(map(str, model.choices))
     rows = zip(
         stored.pop("decision_id"),
-        map(_case_of, own),
+        map(_as_text, own),
         predictions.decisions.actions.tolist(),
         zip(*map(batch.submitted, fields), strict=True),
         as_records({"id": own, **stored}),
-        _explorations(predictions.exploration, choices),
+        _contexts(model.context, batch) if model.context.roles else repeat(_NO_CONTEXT),
+        _explorations(predictions.exploration, choices) if predictions.exploration else repeat((None, None)),
         keys,
         strict=False,
     )
@@ -97,31 +106,45 @@ def entries_of(model: Model, predictions: Predictions, keys: Iterable[str | None
             checksum,
             case,
             choices[action],
-            _encode(dict(zip(fields, inputs, strict=True))).decode(),
+            _encode(dict(zip(fields, inputs, strict=True), **carried)).decode(),
             _encode(prediction).decode(),
             live,
-            None,
-            None,
-            *exploration,
+            moment,
+            group,
+            chance,
+            chosen,
             key,
         )
-        for decision_id, case, action, inputs, prediction, exploration, key in rows
+        for decision_id, case, action, inputs, prediction, (carried, moment, group), (chance, chosen), key in rows
     ]
 
 
 def cases_of(model: Model, batch: Batch) -> list[str | None]:
     """Each row's id as the log has it."""
-    return list(map(_case_of, _caller_ids(model, batch)))
+    return list(map(_as_text, _caller_ids(model, batch)))
 
 
-def _case_of(own: str | int | None) -> str | None:
-    return None if own is None or own == "" else str(own)
+def _contexts(context: Context, batch: Batch) -> Iterable[_Context]:
+    times: Iterable[float] = repeat(math.nan)
+    for name in context.roles:
+        if name == context.time and context.dates is not None:
+            times = batch.read(name, context.dates.code)
+        elif name != context.group:
+            batch.read(name, _any_category)
+    groups = repeat(None) if context.group is None else batch.read(context.group, _as_key)
+    rows = zip(zip(*map(batch.submitted, context.roles), strict=True), times, groups, strict=False)
+    return (
+        (
+            {name: value for name, value in zip(context.roles, values, strict=True) if value is not None},
+            None if math.isnan(seconds) else seconds,
+            _as_text(group),
+        )
+        for values, seconds, group in rows
+    )
 
 
-def _explorations(exploration: Exploration | None, choices: list[str]) -> Iterable[tuple[float | None, str | None]]:
+def _explorations(exploration: Exploration, choices: list[str]) -> Iterable[tuple[float | None, str | None]]:
     """Each row's `propensity` and `turned_away`."""
-    if exploration is None:
-        return repeat((None, None))
     rows = zip(*(column.tolist() for column in exploration), strict=True)
     return [(propensity, choices[chosen] if explored else None) for chosen, propensity, explored in rows]
 
@@ -133,11 +156,16 @@ def first_id_at(seconds: float) -> str:
 
 
 def _caller_ids(model: Model, batch: Batch) -> list[str | int | None]:
-    encoder = model.encoder
-    if encoder.identifier in model.schema.names:
-        return [None] * len(batch)
-    ids = encoder.identifiers(batch)
-    # PostgreSQL cannot index a long one, and would refuse the other requests' decisions along with it.
-    if long := [row for row, value in enumerate(ids) if value is not None and len(str(value)) > LONGEST_ID]:
-        refuse([(encoder.identifier, [(row, f"must be at most {LONGEST_ID} characters") for row in long])])
-    return ids
+    identifier = model.encoder.identifier
+    return [None] * len(batch) if identifier in model.schema.names else batch.read(identifier, _as_key)
+
+
+def _as_key(value: Any) -> str | int | None:
+    """PostgreSQL cannot index a long one, and would refuse the other requests' decisions along with it."""
+    if len(str(key := as_identifier(value))) > LONGEST_ID:
+        raise ValueError(f"must be at most {LONGEST_ID} characters")
+    return key
+
+
+def _as_text(key: str | int | None) -> str | None:
+    return None if key is None or key == "" else str(key)

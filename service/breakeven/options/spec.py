@@ -48,7 +48,7 @@ class Spec(Terms):
     ] = None
     assume: Annotated[Label | None, Option("LABEL", "What a case counts as, once that old with no outcome.")] = None
     explore: Annotated[
-        float | str | None, Option("SHARE", "Have a server let through this share of the cases turned away.")
+        float | str | None, Option("SHARE", "Let through this share of the cases turned away; or a formula.")
     ] = None
 
     test_share: Annotated[

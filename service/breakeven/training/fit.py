@@ -8,6 +8,7 @@ from typing import Protocol
 from breakeven.decisions.scores import Scores
 from breakeven.features.schema import Schema
 from breakeven.model.audits import with_audits
+from breakeven.model.feedback import options_of
 from breakeven.model.model import Evidence, Model
 from breakeven.model.predictor import Predictor
 from breakeven.model.profile import profile_of
@@ -47,7 +48,9 @@ def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -
     """Without a `test` table, part of `table` is held out."""
     dataset, audits = with_groups(divide(table, test, spec))
     schema, columns = learner.choose_features(dataset)
-    schema = with_variables(schema, dataset.train.table.take(dataset.train.rows), dataset.policy.columns)
+    # A request's time is read in the same form as the table's.
+    dated = [own.name for own in columns if own.use == "time" and own.kind == "date"]
+    schema = with_variables(schema, dataset.train.table.take(dataset.train.rows), (*dataset.policy.columns, *dated))
     codes = () if spec.reason_codes is None else read_reason_codes(spec.reason_codes, schema, table.frame.columns)
     rows, test_matrix = dataset.rows(schema), dataset.test.matrix(schema)
     strength = strengths(rows)
@@ -70,6 +73,7 @@ def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -
             spec=replace(
                 spec,
                 **vars(terms_of(policy, predictor.classes)),
+                **options_of(policy.feedback, predictor.classes),
                 positive=positive,
                 negative=tuple(map(str, spec.negative)),
             ),

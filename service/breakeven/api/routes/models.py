@@ -11,6 +11,7 @@ from breakeven.api.routes.queries import Version, model_of, queued, worker_of
 from breakeven.errors import InputError, RowError
 from breakeven.features.labels import Label
 from breakeven.features.schema import Kind
+from breakeven.model.context import Role
 from breakeven.model.feedback import FeedbackOptions, options_of
 from breakeven.model.model import Curve, Metrics, Model, Roc, Threshold
 from breakeven.options.declaration import Names, declared
@@ -58,8 +59,14 @@ class InputField(TypedDict):
     levels: NotRequired[tuple[str, ...]]
 
 
+class OptionalField(TypedDict):
+    name: str
+    role: Role
+
+
 class ModelDetails(ModelSummary):
     fields: list[InputField]
+    optional_fields: list[OptionalField]
     example: dict[str, float | str | None]
     feedback: FeedbackOptions
 
@@ -119,8 +126,14 @@ def model(name: str, request: Request, query: Annotated[Version, Query()]) -> Mo
         {"name": field, "kind": kind, "levels": own} if (own := levels.get(field)) else {"name": field, "kind": kind}
         for field, kind in found.encoder.fields.items()
     ]
-    feedback = options_of(found.policy.feedback, found.classes)
-    return {**_summary(found, canary), "fields": fields, "example": found.example(), "feedback": feedback}
+    roles = found.context.roles
+    return {
+        **_summary(found, canary),
+        "fields": fields,
+        "optional_fields": [{"name": own, "role": roles[own]} for own in roles if own not in found.encoder.fields],
+        "example": found.example(),
+        "feedback": options_of(found.policy.feedback, found.classes),
+    }
 
 
 @general.get("/health/live")

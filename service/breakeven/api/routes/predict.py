@@ -16,7 +16,7 @@ from breakeven.api.serving.idempotency import read_key
 from breakeven.api.serving.models import Served
 from breakeven.api.serving.worker import Worker
 from breakeven.api.settings import Settings
-from breakeven.errors import Detail, InputError
+from breakeven.errors import Detail, InputError, RowError
 from breakeven.features.encoder import Encoder
 
 
@@ -47,9 +47,15 @@ class Predict:
         key = read_key(header, version, reasons, returned, logged=worker.log is not None)
 
         plain = served.live and sent == returned == JSON and not (reasons or encoding)
+        reply = None
         if plain and (row := self._batcher.admit(served, body)) is not None:
-            reply = await self._batcher.answer(served, row, body, key)
-        else:
+            try:
+                reply = await self._batcher.answer(served, row, body, key)
+            except RowError:
+                # Another version may have answered this key, which the decider finds out.
+                if key is None:
+                    raise
+        if reply is None:
             reader, writer = self._codec(served, sent, returned)
             reply = await worker.decider.answer(Call(served, body, encoding, reader, writer, reasons, key))
         headers = (b"content-type", returned), (b"content-length", b"%d" % len(reply))

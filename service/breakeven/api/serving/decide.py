@@ -144,7 +144,7 @@ class Decider:
         for decisions, notes, noted, exploration in decided.slices if decided.live else ():
             self._counters.decisions(model, decisions, notes, noted)
             if exploration is not None:
-                self._counters.explored(model, np.count_nonzero(exploration.explored))
+                self._counters.explored(model, int(np.count_nonzero(exploration.explored)))
 
     async def _logged(self, call: Call, decided: Decided) -> bytes:
         if self.log is not None:

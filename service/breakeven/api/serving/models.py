@@ -96,6 +96,8 @@ class LoadedModels:
         # Columns and batches have kernels of their own.
         model.decide(model.encoder.encode_columns({field: [value] * WARM_ROWS for field, value in row.items()}))
         model.policy.bands()
+        if formula := model.policy.feedback.formula:
+            model.policy.feedback.shares(dict.fromkeys(formula.columns, model.evidence.test.probabilities[:1, 0]))
         if explains := not isinstance(model.predictor.scorer, Votes):
             model.predict(row, reasons=1)
         # Reading a value takes about 100 nanoseconds, and logging it several times that.

@@ -17,6 +17,7 @@ from breakeven.features.frames import encode_frame
 from breakeven.features.labels import Label
 from breakeven.features.schema import Schema
 from breakeven.features.text import fold
+from breakeven.model.feedback import read_feedback
 from breakeven.model.fingerprints import Fingerprints, coarse, hash_ids, hash_rows
 from breakeven.model.terms import read_caps, read_limits, read_policy
 from breakeven.options.spec import Spec
@@ -121,6 +122,7 @@ def divide(table: Table, test_table: Table | None, spec: Spec) -> Dataset:
             raise InputError(f"{option(role, name)} is the target; name another column")
     classes = read_classes(table if spec.where is None else table.take(population(table, spec)[0]), spec)
     policy = read_policy(spec, classes, predictors(table, spec))
+    policy = replace(policy, feedback=read_feedback(spec, classes, predictors(table, spec)))
     read_limits(spec, policy.costs)
     read_caps(spec, policy.costs)
     check_prevalence(spec.prevalence, classes)

@@ -127,7 +127,7 @@ def _too_young(table: Table, spec: Spec, latest: Table) -> Bools:
     times, end = (own.times(own.find(spec.time, option("time"))) for own in (table, latest))
     if not (times.dtype.is_temporal() and end.dtype.is_temporal()):
         raise InputError(f"{option('label_delay')} needs dates, but {option('time', spec.time)} holds numbers")
-    young = (end.sort()[-1] - times < spec.delay).to_numpy()
+    young: Bools = (end.sort()[-1] - times < spec.delay).to_numpy()
     if young.all():
         raise InputError(f"every row is younger than {option('label_delay', spec.label_delay)}; give older ones")
     return young
