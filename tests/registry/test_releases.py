@@ -189,3 +189,10 @@ def test_rules_caps_and_the_fields_that_come_with_them_go_only_when_asked(shared
     registry = shutil.copytree(shared_registry, tmp_path / "others")
     breakeven.policy("amounts", registry=registry, cost_fn=900, promote=True)
     assert breakeven.load("amounts", registry=registry).version == 2
+
+
+@pytest.mark.parametrize(("control", "setting"), [("explore", 0.05), ("label_delay", "30d")])
+def test_a_version_without_the_live_loops_options_needs_force(registry, control, setting):
+    breakeven.policy(registry=registry, promote=True, **{control: setting})
+    with pytest.raises(InputError, match=f"drops a control: feedback: none for {control}"):
+        breakeven.promote(version=1, registry=registry)
