@@ -14,18 +14,22 @@ app = Typer()
 
 
 @app.command()
-@options.with_terms("reason_codes", without=())
+@options.with_terms("reason_codes", "favourable", "audit_reference", "label_delay", "assume", "explore", without=())
 def policy(
     *,
     name: options.Name = None,
     version: options.Version = None,
     terms: options.Given,
     no_limits: Annotated[bool, Option("--no-limits", help="Drop the stored limits, caps or fixed threshold.")] = False,
+    no_label_delay: Annotated[bool, Option("--no-label-delay", help="Take outcomes to be known at once.")] = False,
+    no_assume: Annotated[bool, Option("--no-assume", help="Assume no outcome.")] = False,
+    no_explore: Annotated[bool, Option("--no-explore", help="Stop exploring.")] = False,
     data: Annotated[
         str | None, Option(metavar="FILE", help="The training file, for a formula on a new column.")
     ] = None,
     test: Annotated[str | None, Option(metavar="FILE", help="With --data, the test file, if one was used.")] = None,
     promote: options.Promote = False,
+    force: options.Force = None,
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
     as_json: options.AsJson = False,
 ) -> None:
@@ -33,7 +37,18 @@ def policy(
     from breakeven.analysis.revise import policy
 
     model = policy(
-        name, registry=registry, version=version, promote=promote, no_limits=no_limits, data=data, test=test, **terms
+        name,
+        registry=registry,
+        version=version,
+        promote=promote,
+        force=bool(force),
+        no_limits=no_limits,
+        no_label_delay=no_label_delay,
+        no_assume=no_assume,
+        no_explore=no_explore,
+        data=data,
+        test=test,
+        **terms,
     )
     show_version(Registry(registry), model.name, model.version, as_json=as_json)
 

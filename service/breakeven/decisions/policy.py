@@ -9,7 +9,9 @@ import numpy as np
 
 from breakeven.compiled import Bools, Floats, Ints, kernel
 from breakeven.decisions.costs import Costs
+from breakeven.decisions.feedback import Feedback
 from breakeven.decisions.figures import Band
+from breakeven.decisions.groups import Audited
 from breakeven.decisions.rules import PROBABILITY, Rule
 from breakeven.decisions.scores import Scores
 from breakeven.errors import DETAILS_SHOWN, Detail, RowError
@@ -45,9 +47,12 @@ class Cap:
 
 @dataclass(frozen=True)
 class ReasonCode:
+    """With a condition in `when`, it applies only to the rows of which that is true."""
+
     code: str
     text: str
     features: tuple[str, ...]
+    when: str | None = None
 
 
 @dataclass(frozen=True)
@@ -66,12 +71,17 @@ class Policy:
     reason_codes: tuple[ReasonCode, ...] = ()
     rules: tuple[Rule, ...] = ()
     caps: tuple[Cap, ...] = ()
+    feedback: Feedback = field(default_factory=Feedback)
+    # The choice that lets a case through, for the audit and for `feedback`.
+    favourable: int = 0
+    audits: tuple[Audited, ...] = ()
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
         """Those whose values it reads, the costs' first. They are stored with the evidence."""
-        of_rules = (name for rule in self.rules for name in rule.condition.columns if name != PROBABILITY)
-        return tuple(dict.fromkeys((*self.costs.columns, *of_rules)))
+        formulas = filter(None, (*(rule.condition for rule in self.rules), self.feedback.formula))
+        others = (name for formula in formulas for name in formula.columns if name != PROBABILITY)
+        return tuple(dict.fromkeys((*self.costs.columns, *others)))
 
     def decide(self, probabilities: Floats, values: Floats) -> Decisions:
         """`values` holds each row's `columns`."""
@@ -88,7 +98,7 @@ class Policy:
     def conditions(self, scores: Scores) -> Bools:
         """Rows by rules: whether each is true, though an earlier one may decide."""
         results = self._evaluate(scores.probabilities, scores.values(self.columns))
-        return np.abs(results[:, len(self.costs.formulas) :]) > 0
+        return np.abs(results[:, results.shape[1] - len(self.rules) :]) > 0
 
     def ruled_actions(self, scores: Scores) -> Ints:
         """The action of each row that a rule decides, and -1 for the others."""
@@ -106,6 +116,9 @@ class Policy:
         if self.cutoff is not None or not self.costs.two_way or self.costs.columns:
             return self.cutoff
         return float(self.without_rules().decide(np.full((1, 1), 0.5), np.empty((1, 0))).thresholds[0])
+
+    def audited(self, column: str) -> Audited:
+        return next((own for own in self.audits if own.column == column), Audited(column))
 
     def bands(self) -> list[Band] | None:
         """With two classes and constant costs, the probabilities `from <= p < to` at which each action wins."""

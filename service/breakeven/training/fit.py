@@ -7,6 +7,8 @@ from typing import Protocol
 
 from breakeven.decisions.scores import Scores
 from breakeven.features.schema import Schema
+from breakeven.model.audits import with_audits
+from breakeven.model.feedback import options_of
 from breakeven.model.model import Evidence, Model
 from breakeven.model.predictor import Predictor
 from breakeven.model.profile import profile_of
@@ -16,6 +18,7 @@ from breakeven.model.terms import make_policy, terms_of
 from breakeven.options.spec import Spec
 from breakeven.registry.catalog import name_from
 from breakeven.tables import Table
+from breakeven.training.data.audits import proxies, with_groups
 from breakeven.training.data.cautions import cautions
 from breakeven.training.data.dataset import Dataset, divide
 from breakeven.training.data.leaks import strengths
@@ -43,15 +46,18 @@ class Learner(Protocol):
 
 def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -> Model:
     """Without a `test` table, part of `table` is held out."""
-    dataset = divide(table, test, spec)
+    dataset, audits = with_groups(divide(table, test, spec))
     schema, columns = learner.choose_features(dataset)
-    schema = with_variables(schema, dataset.train.table.take(dataset.train.rows), dataset.policy.columns)
+    # A request's time is read in the same form as the table's.
+    dated = [own.name for own in columns if own.use == "time" and own.kind == "date"]
+    schema = with_variables(schema, dataset.train.table.take(dataset.train.rows), (*dataset.policy.columns, *dated))
     codes = () if spec.reason_codes is None else read_reason_codes(spec.reason_codes, schema, table.frame.columns)
     rows, test_matrix = dataset.rows(schema), dataset.test.matrix(schema)
     strength = strengths(rows)
     learned = learner.learn(dataset, rows, strength)
     predictor, choice = learned.predictor, learned.choice
     policy = replace(make_policy(dataset.policy, spec, learned.scores), reason_codes=codes)
+    policy = with_audits(policy, audits, spec, predictor.classes, learned.scores)
     remarks = [*table.remarks, *cautions(dataset, schema, strength), *choice.remarks]
     positive = predictor.classes[1:] + tuple(map(str, spec.positive[1:])) if spec.positive else ()
     libraries = {name: version(name) for name in _LIBRARIES} | choice.libraries
@@ -67,6 +73,7 @@ def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -
             spec=replace(
                 spec,
                 **vars(terms_of(policy, predictor.classes)),
+                **options_of(policy.feedback, predictor.classes),
                 positive=positive,
                 negative=tuple(map(str, spec.negative)),
             ),
@@ -75,6 +82,7 @@ def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -
             training_rows=len(dataset.train.rows),
             test_rows=len(dataset.test.rows),
             columns=[replace(column, auc=strength.get(column.name)) for column in columns],
+            proxies=proxies(dataset, rows),
             left_out=dataset.left_out,
             profile=profile_of(predictor, rows.matrix, rows.weights),
         ),

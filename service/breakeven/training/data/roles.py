@@ -19,8 +19,6 @@ from breakeven.training.data.levels import level_codes
 from breakeven.training.data.population import Cases, refuse_rows
 from breakeven.training.data.variables import values_of
 
-MOST_AUDIT_GROUPS = 50
-
 
 def column_uses(table: Table, spec: Spec) -> dict[str, str]:
     """By header, what each column that the user named is for."""
@@ -79,7 +77,6 @@ def read_labelled(cases: Cases, spec: Spec, classes: Sequence[Label], policy: Po
         weights,
         groups,
         dict(zip(policy.columns, values.T, strict=True)),
-        {(column := table.find(name, option("audit"))): _audit_values(table, column) for name in spec.audit},
     )
     for label, weight in zip(classes, np.bincount(cases.classes, weights), strict=False):
         if weight == 0 and spec.weight is not None:
@@ -104,12 +101,3 @@ def number_column(table: Table, name: str, what: str) -> Floats:
         raise InputError(f"{what} {name} must hold numbers, but it was read as a {table.kinds[column.name]}")
     refuse_rows(table, column.is_null().to_numpy(), f"{what} {name} is missing")
     return column.cast(pl.Float64).to_numpy(writable=True)
-
-
-def _audit_values(table: Table, name: str) -> NDArray[np.str_]:
-    levels, codes = level_codes(table.frame[name])
-    if len(levels) > MOST_AUDIT_GROUPS:
-        raise InputError(
-            f"{option('audit', name)} has {len(levels):,} different values; group them into at most {MOST_AUDIT_GROUPS}"
-        )
-    return np.array([*levels, "(missing)"])[codes]
