@@ -75,19 +75,23 @@ def measure_model(
     }
 
 
-def measure_actions(scores: Scores, actions: Ints, costs: Costs, classes: Sequence[Label]) -> ActionFigures:
-    """The figures that need only the rows' order and the actions taken, so that any score will do."""
+def measure_actions(
+    scores: Scores, actions: Ints, costs: Costs, classes: Sequence[Label], by_action: Floats | None = None
+) -> ActionFigures:
+    """The figures that need only the rows' order and the actions taken, so that any score will do.
+
+    `by_action` is what each action costs each row, where that is not what `costs` say.
+    """
     choices = costs.actions or classes
-    by_action = costs.of_rows(scores.classes, scores.values(costs.columns))
-    taken = by_action[np.arange(len(scores)), actions]
-    by_row = np.stack((np.ones(len(scores)), taken, reduce(np.minimum, by_action.T), *by_action.T)).T
+    by_action = costs.of_rows(scores.classes, scores.values(costs.columns)) if by_action is None else by_action
+    by_row = money_terms(by_action, actions)
     replicates = resample_actions(scores, by_row, actions, costs)
     totals = scores.weights @ by_row
 
     weighted = confusion(scores.classes, actions, (len(classes), len(choices)), scores.weights)
-    rates = {name: defined(rate) for name, rate in _rates(weighted, costs).items()}
-    total, per_row, saved, savings = amounts = list(map(defined, _money(totals)))
-    spreads, nudged = (_money(sums.sum(axis=1)) for sums in (replicates.values, replicates.nudged))
+    rates = {name: defined(rate) for name, rate in rates_of(weighted, costs).items()}
+    total, per_row, saved, savings = amounts = list(map(defined, money_of(totals)))
+    spreads, nudged = (money_of(sums.sum(axis=1)) for sums in (replicates.values, replicates.nudged))
     intervals = (
         map(long_tailed_interval, spreads, nudged, amounts) if costs.columns else map(interval, spreads, amounts)
     )
@@ -97,7 +101,7 @@ def measure_actions(scores: Scores, actions: Ints, costs: Costs, classes: Sequen
         "confusion_matrix": confusion_matrix(scores.classes, actions, weighted, costs, classes),
         "rates": rates,
         "rate_intervals": {
-            name: interval(spread, rates[name]) for name, spread in _rates(replicates.weights, costs).items()
+            name: interval(spread, rates[name]) for name, spread in rates_of(replicates.weights, costs).items()
         },
         "auc": auc,
         "auc_interval": auc_interval,
@@ -174,7 +178,7 @@ def confusion_matrix(
     return matrix
 
 
-def _rates(matrix: Floats, costs: Costs) -> dict[str, Floats]:
+def rates_of(matrix: Floats, costs: Costs) -> dict[str, Floats]:
     """From confusion matrices in the last two axes."""
     if costs.two_way:
         return class_rates(matrix, 1)
@@ -185,7 +189,13 @@ def _rates(matrix: Floats, costs: Costs) -> dict[str, Floats]:
     return {"accuracy": accuracy, "zero_one_loss": 1 - accuracy}
 
 
-def _money(totals: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+def money_terms(by_action: Floats, actions: Ints) -> Floats:
+    """By row, what `money_of` takes the sums of."""
+    taken = by_action[np.arange(len(actions)), actions]
+    return np.stack((np.ones(len(actions)), taken, reduce(np.minimum, by_action.T), *by_action.T)).T
+
+
+def money_of(totals: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     """From sums of the weight, the cost, the cost with perfect foresight, and each blanket choice's cost."""
     weight, cost, perfect = totals[..., 0], totals[..., 1], totals[..., 2]
     blanket = totals[..., 3:].min(axis=-1)

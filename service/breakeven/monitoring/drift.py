@@ -2,36 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Annotated, TypedDict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Annotated, NamedTuple, TypedDict
 
 import numpy as np
 from msgspec import Meta
 
-from breakeven.compiled import Bytes, Floats
+from breakeven.compiled import Bools, Floats, Ints
 from breakeven.decisions.figures import Figure
 from breakeven.decisions.scores import Scores
 from breakeven.features.encoder import Batch
 from breakeven.features.notes import OUT_OF_RANGE, UNSEEN_CATEGORY
 from breakeven.features.schema import Feature
 from breakeven.model.model import Model, Named
-from breakeven.monitoring.decoded import logged_batch, logged_probabilities
-from breakeven.monitoring.origins import origin_of
+from breakeven.monitoring.customers import Customers, customer_column
+from breakeven.monitoring.decoded import logged_batch, logged_groups, logged_probabilities
 from breakeven.monitoring.periods import Period, written
 from breakeven.monitoring.replies import Notice
 from breakeven.monitoring.stability import Counts, differ, psi
 
 if TYPE_CHECKING:
-    from breakeven.monitoring.log import DecisionLog
+    from breakeven.monitoring.cases import CaseLog
 
-LEAST_ROWS = 100
+LEAST_ROWS, PAGE_ROWS = 100, 5000
 LEAST_PSI = 0.1
 # The chance that a look at rows from the training distribution flags anything at all.
 FALSE_ALARMS = 0.001
 ROWS_IN_A_BIN, MOST_BINS, SCORE_BINS = 5, 50, 10
 
-# A feature's tally has a count for each bin or level, and then these three.
-_MISSING, _UNSEEN, _OUT_OF_RANGE = -3, -2, -1
+# Relative to an edge, how far float32 can move a feature's value that is on it, and so a score.
+_ROUNDING, _SCORE_ROUNDING = 2**-23, 1e-5
 
 
 class Stability(TypedDict):
@@ -59,65 +59,70 @@ Span = TypedDict("Span", {"from": str | None, "to": str | None})
 
 
 class Drift(Named, Span, DriftFigures):
-    """Of the decisions made between `from` and `to`."""
+    """Of the cases that arrived between `from` and `to`."""
 
 
-def logged_drift(log: DecisionLog, model: Model, period: Period, limit: int) -> Drift:
-    first = last = None
+class Traffic(NamedTuple):
+    """Some cases. `groups` codes their `--group` values, with 0 for none."""
 
-    def pages() -> Iterator[tuple[Batch, Floats]]:
-        nonlocal first, last
-        for page in log.latest(origin_of(model), period, limit):
-            first, last = written(page[-1].decided_at), last or written(page[0].decided_at)
-            yield logged_batch(model, page), logged_probabilities(model, page)
+    batch: Batch
+    probabilities: Floats
+    groups: Ints
+
+
+def logged_drift(cases: CaseLog, period: Period, limit: int) -> Drift:
+    model, ends = cases.model, list[float]()
+
+    def pages() -> Iterator[Traffic]:
+        left = limit
+        for whole in cases.pages(model.version or 0, period, inputs=True, latest_first=True):
+            for page in whole.head(left).iter_slices(PAGE_ROWS):
+                ends.extend(page["time"].sort()[[0, -1]])
+                yield Traffic(logged_batch(model, page), logged_probabilities(model, page), logged_groups(page))
+            if (left := left - len(whole)) <= 0:
+                return
 
     figures = measure_drift(model, pages())
+    first, last = (written(end(ends)) if ends else None for end in (min, max))
     return {**model.named(), "from": first, "to": last, **figures}
 
 
-def measure_drift(model: Model, pages: Iterable[tuple[Batch, Floats]]) -> DriftFigures:
+def measure_drift(model: Model, pages: Iterable[Traffic]) -> DriftFigures:
     """Something has drifted when its PSI is large enough to matter, and too large to be chance.
 
-    A page is some rows with their probabilities. Only counts are kept from one page to the next.
+    Only each case's bins and its customer are kept from one page to the next.
     """
-    score_bins = [
-        _score_bins(model.evidence.test, column) for column in range(model.evidence.test.probabilities.shape[1])
-    ]
-    scores = [np.zeros(len(expected), np.int64) for _, expected in score_bins]
-    tallies = [_tally(feature, np.empty(0), np.empty(0, np.uint8)) for feature in model.schema.features]
-    rows = 0
-    for batch, probabilities in pages:
-        rows += len(batch)
-        for tally, feature, values, notes in zip(
-            tallies, model.schema.features, batch.matrix.T, batch.notes.T, strict=True
-        ):
-            tally += _tally(feature, values, notes)
-        for counts, (edges, _), column in zip(scores, score_bins, probabilities.T, strict=True):
-            counts += np.bincount(np.searchsorted(edges, column), minlength=len(counts))
+    out_of_fold, test = model.evidence
+    score_bins = [_score_bins(test, column) for column in range(test.probabilities.shape[1])]
+    binned, keys, out_of_range = _binned(model, [edges for edges, _ in score_bins], pages)
+    rows, customers = len(binned), Customers(keys)
+    trained = model.provenance.training_rows * _worth(out_of_fold.weights)
+    level = FALSE_ALARMS / binned.shape[1]
 
-    trained = model.provenance.training_rows * _worth(model.evidence.out_of_fold.weights)
-    level = FALSE_ALARMS / (len(tallies) + len(scores))
-
-    def judged(expected: Counts, actual: Counts) -> Stability:
+    def judged(expected: Counts, bins: Counts, reference: Scores) -> Stability:
         if not rows:
             return {"psi": None, "drifted": False}
-        index = psi(expected, actual)
-        return {"psi": index, "drifted": rows >= LEAST_ROWS and index >= LEAST_PSI and differ(expected, actual, level)}
+        index = psi(expected, actual := np.bincount(bins, minlength=len(expected)))
+        if rows < LEAST_ROWS or index < LEAST_PSI:
+            return {"psi": index, "drifted": False}
+        then, now = customers.design_effects(bins, reference.groups)
+        return {"psi": index, "drifted": differ(expected / then, actual / now, level)}
 
     def rate(count: int) -> float | None:
         return float(count / rows) if rows else None
 
-    features: dict[str, FeatureStability] = {
-        feature.name: {
-            **judged(*_feature_counts(feature, trained, rows, tally)),
-            "missing_rate": rate(tally[_MISSING]),
+    features: dict[str, FeatureStability] = {}
+    for feature, bins, beyond in zip(model.schema.features, binned.T, out_of_range, strict=False):
+        expected, joined = _expected_counts(feature, trained, rows)
+        features[feature.name] = {
+            **judged(expected, joined[bins], out_of_fold),
+            "missing_rate": rate((bins == len(feature.shares)).sum()),
             "training_missing_rate": feature.missing,
-            "unseen_rate": rate(tally[_UNSEEN]),
-            "out_of_range_rate": rate(tally[_OUT_OF_RANGE]),
+            "unseen_rate": rate((bins > len(feature.shares)).sum()),
+            "out_of_range_rate": rate(beyond),
         }
-        for feature, tally in zip(model.schema.features, tallies, strict=True)
-    }
-    by_class = [judged(expected, actual) for (_, expected), actual in zip(score_bins, scores, strict=True)]
+    scores = zip(score_bins, binned.T[len(features) :], strict=True)
+    by_class = [judged(expected, bins, test) for (_, expected), bins in scores]
     moved = [name for name, figures in features.items() if figures["drifted"]]
     warnings: list[Notice] = []
     if rows < LEAST_ROWS:
@@ -133,32 +138,51 @@ def measure_drift(model: Model, pages: Iterable[tuple[Batch, Floats]]) -> DriftF
     }
 
 
+def _binned(model: Model, score_edges: Sequence[Floats], pages: Iterable[Traffic]) -> tuple[Counts, Ints, Ints]:
+    """Cases by (features, then scores); each case's customer; and how many values of each feature are out of range."""
+    features = model.schema.features
+    kind = np.min_scalar_type(max(SCORE_BINS, *(len(feature.shares) + 1 for feature in features)))
+    binned, keys = [np.empty((0, len(features) + len(score_edges)), kind)], [np.empty(0, np.int64)]
+    out_of_range, column = np.zeros(len(features), np.int64), None
+    for number, (batch, probabilities, groups) in enumerate(pages):
+        bins = [*map(feature_bins, features, batch.matrix.T, (batch.notes == UNSEEN_CATEGORY).T)]
+        scores = [np.searchsorted(e * (1 + _SCORE_ROUNDING), p) for e, p in zip(score_edges, probabilities.T, strict=True)]
+        binned.append(np.column_stack((*bins, *scores)).astype(kind))
+        out_of_range += (batch.notes == OUT_OF_RANGE).sum(axis=0)
+        if number == 0 and not groups.any():
+            column = customer_column(features, batch.matrix, bins)
+        keys.append(groups if column is None else np.nan_to_num(batch.matrix[:, column]).view(np.int64))
+    return np.concatenate(binned), np.concatenate(keys), out_of_range
+
+
+def feature_bins(feature: Feature, values: Floats, unseen: Bools) -> Ints:
+    """A bin or a level, and after those one for missing and one for unseen."""
+    bins: Counts = values
+    if feature.kind == "number":
+        # An edge is one of training's values. Where those are few, most cases are on one.
+        edges = np.array(feature.edges)
+        slack = np.minimum(np.abs(edges) * _ROUNDING, (feature.high - feature.low) / 1000)
+        bins = np.searchsorted(edges + slack, values)
+    return np.where(np.isnan(values), len(feature.shares) + unseen, bins).astype(np.int64)
+
+
 def _worth(weights: Floats) -> float:
     """Weighted rows count for as many equal ones as would give the same variance: this many each."""
     return float(weights.mean() ** 2 / (weights**2).mean())
 
 
-def _tally(feature: Feature, values: Floats, notes: Bytes) -> Counts:
-    present, unseen = values[~np.isnan(values)], (notes == UNSEEN_CATEGORY).sum()
-    bins = np.searchsorted(feature.edges, present) if feature.kind == "number" else present.astype(np.int64)
-    others = [len(values) - len(present) - unseen, unseen, (notes == OUT_OF_RANGE).sum()]
-    return np.append(np.bincount(bins, minlength=len(feature.shares)), others)
-
-
-def _feature_counts(feature: Feature, trained: float, rows: int, tally: Counts) -> tuple[Counts, Counts]:
-    """In training and now: by bin, then missing, then unseen."""
-    expected, actual = np.array(feature.shares) * (1 - feature.missing) * trained, tally[:_MISSING]
-    expected_unseen = 0.0
+def _expected_counts(feature: Feature, trained: float, rows: int) -> tuple[Counts, Ints]:
+    """Training's counts by bin, then missing, then unseen; and which of them each of `feature_bins` goes to."""
+    expected, expected_unseen = np.array(feature.shares) * (1 - feature.missing) * trained, 0.0
+    groups = np.arange(len(expected))
     if feature.kind == "category":
         # New levels turn up about as often as those that training saw only once (Good and Turing).
         once = (expected > 0) & (expected < 1.5)
         expected_unseen, expected[once] = expected[once].sum(), 0
         groups = _grouped(expected, max(ROWS_IN_A_BIN / max(min(trained, rows), 1), 1 / MOST_BINS) * trained)
-        expected, actual = np.bincount(groups, expected), np.bincount(groups, actual)
-    return (
-        np.append(expected, [feature.missing * trained, expected_unseen]),
-        np.append(actual, tally[[_MISSING, _UNSEEN]]),
-    )
+        expected = np.bincount(groups, expected)
+    joined = np.append(groups, [len(expected), len(expected) + 1])
+    return np.append(expected, [feature.missing * trained, expected_unseen]), joined
 
 
 def _grouped(counts: Floats, least: float) -> Counts:

@@ -1,125 +1,238 @@
-"""The figures of `/metrics`, on the logged decisions that have an outcome."""
+"""The figures of `/metrics` on the logged cases, and what only a log can tell: the answer of `/metrics/live`."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, TypedDict
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import closing
+from typing import Any, get_args
 
 import numpy as np
-from msgspec import Meta
-from msgspec.json import decode
+import polars as pl
 
-from breakeven.compiled import Floats, Ints
-from breakeven.decisions.figures import Evaluation, Figure
-from breakeven.decisions.rates import confusion, defined, ratio
-from breakeven.decisions.scores import Scores
-from breakeven.model.evaluation import confusion_matrix, evaluate
-from breakeven.model.model import Metrics, Model
-from breakeven.monitoring.decoded import logged_batch, logged_probabilities, made_by
-from breakeven.monitoring.origins import origin_of
-from breakeven.monitoring.periods import Period
+from breakeven.cancellation import checkpoint
+from breakeven.compiled import Bools, Floats, Ints
+from breakeven.decisions.figures import Evaluation
+from breakeven.decisions.rates import confusion, defined, every_class, ratio
+from breakeven.errors import InputError, option
+from breakeven.model.evaluation import confusion_matrix, evaluate, measure_actions, money_of, money_terms, rates_of
+from breakeven.model.model import Model
+from breakeven.monitoring.audits import Groups, audited_groups, live_audit
+from breakeven.monitoring.bands import probability_bands
+from breakeven.monitoring.cases import CaseLog
+from breakeven.monitoring.coverage import Coverage
+from breakeven.monitoring.figures import Common, Departures, Every, Expected, LiveMetrics, PeriodFigures
+from breakeven.monitoring.log import DecisionLog
+from breakeven.monitoring.periods import Period, read_period
+from breakeven.monitoring.priced import Priced, joined, priced
 from breakeven.monitoring.replies import Notice
-from breakeven.monitoring.stability import differ
-
-if TYPE_CHECKING:
-    from breakeven.monitoring.log import DecisionLog, Stored
+from breakeven.monitoring.sampling import allow_for_sampling
+from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
+from breakeven.registry.store import Location
+from breakeven.registry.versions import load
 
 # Each of these is taken within one label, so it does not depend on how often that label gets an outcome.
 _WITHIN_A_LABEL = ("precision", "false_discovery_rate", "negative_predictive_value", "false_omission_rate")
+_MIXED = ("confusion_matrix", "by_class", "auc", "log_loss", "brier", "mean_probability", "cost")
+_LENGTHS = {"day": "1d", "week": "1w", "month": "1mo"}
 
 
-class ChoiceCoverage(TypedDict):
-    decisions: int
-    labelled: int
-    share: Figure
+def live(
+    log: str,
+    name: str | None = None,
+    *,
+    version: int | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    by: Every | None = None,
+    registry: Location = DEFAULT_REGISTRY,
+) -> LiveMetrics:
+    """What `/metrics/live` answers, from the log at that path or URL."""
+    if by not in (None, *get_args(Every)):
+        raise InputError(f"{option('by', by)} is not a length of period; choose from: {', '.join(get_args(Every))}")
+    model, period = load(name, registry=registry, version=version), read_period(since, until)
+    with closing(DecisionLog(str(log))) as decisions:
+        return live_metrics(CaseLog(decisions, Registry(registry), model), period, by)
 
 
-class Coverage(TypedDict):
-    decisions: int
-    unlabelled: int
-    unlabelled_share: Figure
-    coverage: dict[str, ChoiceCoverage]
-    biased: Annotated[list[str], Meta(description="The figures that uneven coverage distorts")]
-    warnings: list[Notice]
-
-
-class LiveMetrics(Metrics, Coverage):
-    """`rows` counts the decisions that have an outcome. Until one has, the figures are null."""
-
-
-def live_metrics(log: DecisionLog, model: Model, period: Period) -> LiveMetrics:
-    """Nothing is scored again: the probabilities and choices are those that the callers were given."""
-    origin = origin_of(model)
-    pages = [_arrays(model, page) for page in log.labelled(origin, period)]
-    labelled = np.zeros(len(model.choices), np.int64)
-    if pages:
-        probabilities, classes, actions, values = map(np.concatenate, zip(*pages, strict=True))
-        columns = dict(zip(model.policy.costs.columns, values.T, strict=True))
-        scores = Scores(probabilities, classes, np.ones(len(classes)), columns=columns)
-        figures = evaluate(scores, model.policy, model.classes, actions)
-        labelled = np.bincount(actions, minlength=len(model.choices))
-    else:
-        figures = _without_rows(model)
-    counts = log.counts(origin, period)
-    # A purge may have run between the two queries.
-    made = np.maximum([counts.get(str(choice), 0) for choice in model.choices], labelled)
-    return {**model.named(), **figures, **_coverage(model, figures, made, labelled)}
-
-
-def _arrays(model: Model, page: Sequence[Stored]) -> tuple[Floats, Ints, Ints, Floats]:
-    class_of = {label: at for at, label in enumerate(model.classes)}
-    action_of = {str(choice): at for at, choice in enumerate(model.choices)}
-    with made_by(model):
-        classes = np.array([class_of[decode(row.label)] for row in page])
-        actions = np.array([action_of[row.choice] for row in page])
-    values = logged_batch(model, page).values if model.policy.costs.columns else np.empty((len(page), 0))
-    return logged_probabilities(model, page), classes, actions, values
-
-
-def _coverage(model: Model, figures: Evaluation, made: Ints, labelled: Ints) -> Coverage:
-    unlabelled = made - labelled
-    shares = ratio(labelled, made)
-    biased: list[str] = []
-    warnings: list[Notice] = []
-    if not labelled.any():
-        message = "no decision of this version has an outcome yet; `version` picks an earlier one"
-        warnings.append({"code": "no_outcomes", "message": message})
-    elif ((made > 0) & (labelled == 0)).any() or differ(labelled, unlabelled, 0.05):
-        rates = [f"rates.{name}" for name in figures["rates"] if name not in _WITHIN_A_LABEL]
-        others = ("confusion_matrix", "by_class", "auc", "log_loss", "brier", "mean_probability", "cost")
-        biased = [*rates, *(name for name in others if name in figures)]
-        rarest, commonest = int(np.nanargmin(shares)), int(np.nanargmax(shares))
-        message = (
-            f"{shares[rarest]:.0%} of the decisions for {model.choices[rarest]} have an outcome, against "
-            f"{shares[commonest]:.0%} of those for {model.choices[commonest]}. The figures in `biased` describe the "
-            "labelled cases only, and misstate how the model does on all of them"
-        )
-        warnings.append({"code": "selective_labels", "message": message})
-    elif unlabelled.any():
-        message = "some decisions have no outcome; the figures are biased if one class is reported sooner or more often"
-        warnings.append({"code": "partly_labelled", "message": message})
-    return {
-        "decisions": int(made.sum()),
-        "unlabelled": int(unlabelled.sum()),
-        "unlabelled_share": defined(ratio(unlabelled.sum(), made.sum())),
+def live_metrics(log: CaseLog, period: Period, by: Every | None = None) -> LiveMetrics:
+    """Nothing is scored again: the probabilities and choices are those of the policy when it was asked."""
+    model = log.model
+    cases, values, groups = _of_one_version(log, period)
+    known, figures = cases[cases.labelled], without_rows(model)
+    scores = known.scores(dict(zip(model.policy.columns, values[cases.labelled].T, strict=True)))
+    if len(known):
+        figures = evaluate(scores, model.policy, model.classes, known.actions)
+        if cases.sampled.any():
+            allow_for_sampling(figures, cases, model.policy.costs)
+    common = _common(model, cases, figures["rates"], figures)
+    everyone = cases.scores(dict(zip(model.policy.columns, values.T, strict=True)))
+    if audits := live_audit(model, cases, everyone, groups, scores if len(known) and not common["biased"] else None):
+        figures["audit"] = audits
+    made, labelled = (np.bincount(own.actions, minlength=len(model.choices)) for own in (cases, known))
+    answer: LiveMetrics = {
+        **model.named(),
+        **figures,
+        **common,
+        "unlabelled": len(cases) - len(known),
+        "unlabelled_share": defined(ratio(len(cases) - len(known), len(cases))),
         "coverage": {
-            str(choice): {"decisions": int(all_), "labelled": int(some), "share": defined(share)}
-            for choice, all_, some, share in zip(model.choices, made, labelled, shares, strict=True)
+            str(choice): {"decisions": int(all_), "labelled": int(some), "share": defined(ratio(some, all_))}
+            for choice, all_, some in zip(model.choices, made, labelled, strict=True)
         },
-        "biased": biased,
-        "warnings": warnings,
+        "bands": probability_bands(model, cases, cases.labelled & (cases.let_through | (not _only_reported(cases)))),
+        "warnings": list(_warnings(model, cases)),
     }
+    if by is not None:
+        everything, unlike = _of_every_version(log, period, cases)
+        answer["periods"] = list(_periods(model, everything, by))
+        if unlike:
+            message = f"`periods` leaves out the versions with other classes or actions: {', '.join(map(str, unlike))}"
+            answer["warnings"].append({"code": "unlike_versions", "message": message})
+    return answer
 
 
-def _without_rows(model: Model) -> Evaluation:
+def without_rows(model: Model) -> Evaluation:
     """The shape of `/metrics`, with every count 0 and every other figure null."""
     none = np.empty(0, np.int64)
     zeros = confusion(none, none, (len(model.classes), len(model.choices)))
     matrix = confusion_matrix(none, none, zeros, model.policy.costs, model.classes)
-    shape = {name: value for name, value in model.metrics().items() if name not in ("audit", *model.named())}
+    shape = {name: value for name, value in model.metrics().items() if name not in ("audit", "rules", *model.named())}
     nulls: Evaluation = _nulls(shape)
     return nulls | {"rows": 0, "threshold": model.policy.threshold, "confusion_matrix": matrix}
 
 
 def _nulls(value: Any) -> Any:
     return {name: _nulls(inner) for name, inner in value.items()} if isinstance(value, Mapping) else None
+
+
+def _of_one_version(log: CaseLog, period: Period) -> tuple[Priced, Floats, dict[str, list[Groups]]]:
+    """With their values in the policy's columns, and their groups in the audited ones."""
+    model, parts, values = log.model, [], [np.empty((0, len(log.model.policy.columns)))]
+    groups: dict[str, list[Groups]] = {column: [] for column in model.evidence.test.audits}
+    for page in log.pages(model.version or 0, period, inputs=bool(groups or model.policy.columns)):
+        part, own = priced(model, page)
+        parts.append(part)
+        values.append(own)
+        for column, found in audited_groups(model, page).items():
+            groups[column].append(found)
+    return joined(model, parts), np.concatenate(values), groups
+
+
+def _of_every_version(log: CaseLog, period: Period, own: Priced) -> tuple[Priced, list[int]]:
+    parts, unlike = [own], []
+    for version in (version for version in log.versions() if version != log.model.version):
+        decider = log.decider(version)
+        pages = log.pages(version, period, inputs=bool(decider.policy.columns))
+        if (decider.classes, decider.choices) == (log.model.classes, log.model.choices):
+            parts += [priced(decider, page)[0] for page in pages]
+        elif next(pages, None) is not None:
+            unlike.append(version)
+    return joined(log.model, parts), unlike
+
+
+def _periods(model: Model, cases: Priced, by: Every) -> Iterator[PeriodFigures]:
+    days = pl.Series("start", cases.times // 86_400).cast(pl.Int32).cast(pl.Date).dt.truncate(_LENGTHS[by])
+    costs, empty = model.policy.costs, without_rows(model)
+    for start, rows in days.to_frame().with_row_index().group_by("start").agg("index").sort("start").iter_rows():
+        checkpoint()
+        own = cases[np.array(rows)]
+        known = own[own.labelled]
+        figures = empty
+        if len(known):
+            figures = empty | measure_actions(known.scores({}), known.actions, costs, model.classes, known.realised)
+            if own.sampled.any():
+                allow_for_sampling(figures, own, costs)
+        yield {
+            "start": start.isoformat(),
+            "versions": np.unique(own.versions).tolist(),
+            "rows": len(known),
+            "cost": figures["cost"],
+            "rates": figures["rates"],
+            "rate_intervals": figures["rate_intervals"],
+            "auc": figures["auc"],
+            "auc_interval": figures["auc_interval"],
+            **_common(model, own, figures["rates"], ("auc", "cost")),
+        }
+
+
+def _common(model: Model, cases: Priced, rates: Collection[str], others: Collection[str]) -> Common:
+    """`rates` and `others` name the figures that are given beside these."""
+    biased: list[str] = []
+    if cases.labelled.any() and _coverage(model, cases).uneven:
+        spared = () if _only_reported(cases) else _WITHIN_A_LABEL
+        biased = [*(f"rates.{name}" for name in rates if name not in spared), *(n for n in _MIXED if n in others)]
+    explored, overridden = cases.answered != cases.actions, cases.taken >= 0
+    return {
+        "decisions": len(cases),
+        "cases": {
+            "young": int((~cases.mature).sum()),
+            "awaited": int((cases.owed & ~cases.labelled).sum()),
+            "assumed": int(cases.assumed.sum()),
+            "not_explored": int((cases.sampled & (cases.weights == 0)).sum()),
+            "never_let_through": int((cases.mature & (cases.propensities == 0)).sum()),
+        },
+        "expected": _expected(model, cases),
+        "exploration": _departures(cases, explored, cases.actions, cases.answered),
+        "overrides": _departures(cases, overridden, cases.answered, cases.taken),
+        "biased": biased,
+    }
+
+
+def _coverage(model: Model, cases: Priced) -> Coverage:
+    return Coverage.of(cases.actions, len(model.choices), cases.owed, cases.labelled, cases.sampled)
+
+
+def _only_reported(cases: Priced) -> bool:
+    """Where one class is assumed, only the other gets reported. So the outcomes of cases turned away are all of it."""
+    turned_away = cases.owed & ~cases.let_through
+    return bool(cases.assumed.any() and (turned_away & cases.labelled).any() and (turned_away & ~cases.labelled).any())
+
+
+def _expected(model: Model, cases: Priced) -> Expected:
+    terms = money_terms(cases.expected, cases.actions)
+    terms[:, 2] = cases.foresight
+    with np.errstate(invalid="ignore"):
+        total, per_row, saved, savings = (defined(x) if len(cases) else None for x in money_of(terms.sum(axis=0)))
+    chances = every_class(cases.probabilities).T
+    matrix = np.array([np.bincount(cases.actions, chance, len(model.choices)) for chance in chances])
+    return {
+        "rows": len(cases),
+        "cost": {"total": total, "per_row": per_row, "saved": saved, "savings": savings},
+        "rates": {name: defined(rate) for name, rate in rates_of(matrix, model.policy.costs).items()},
+    }
+
+
+def _departures(cases: Priced, departed: Bools, before: Ints, after: Ints) -> Departures:
+    """Unweighted, since this is what was really spent."""
+
+    def added(by_action: Floats, rows: Bools) -> float:
+        return float((by_action[rows, after[rows]] - by_action[rows, before[rows]]).sum())
+
+    known = departed & cases.labelled
+    return {
+        "cases": int(departed.sum()),
+        "labelled": int(known.sum()),
+        "cost": added(cases.realised, known),
+        "expected_cost": added(cases.expected, departed),
+    }
+
+
+def _warnings(model: Model, cases: Priced) -> Iterator[Notice]:
+    coverage = _coverage(model, cases)
+    if not cases.labelled.any():
+        young = "" if cases.mature.all() else " that is old enough to count"
+        message = f"no decision of this version{young} has an outcome yet; `version` picks an earlier one"
+        yield {"code": "no_outcomes", "message": message}
+    elif coverage.uneven:
+        shares = coverage.shares
+        rarest, commonest = int(np.nanargmin(shares)), int(np.nanargmax(shares))
+        message = (
+            f"{shares[rarest]:.0%} of the decisions for {model.choices[rarest]} have an outcome, against "
+            f"{shares[commonest]:.0%} of those for {model.choices[commonest]}. The figures in `biased` describe the "
+            "labelled cases only, and misstate how the model does on all of them"
+        )
+        yield {"code": "selective_labels", "message": message}
+    elif (coverage.labelled < coverage.owe).any():
+        message = "some decisions have no outcome; the figures are biased if one class is reported sooner or more often"
+        yield {"code": "partly_labelled", "message": message}
+    if apart := int((cases.propensities == 0).sum()):
+        message = f"{apart:,} cases had no chance of being let through, so the realised figures leave them out"
+        yield {"code": "never_let_through", "message": message}

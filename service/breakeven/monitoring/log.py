@@ -3,13 +3,14 @@
 import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from msgspec.json import decode, encode
-from sqlalchemy import Boolean, ColumnElement, Connection, Row, Select, column, delete, func, select, table
+from sqlalchemy import Boolean, Connection, Connection, Row, Select, column, delete, func, select, table
 
 from breakeven.cancellation import checkpoint
 from breakeven.errors import InputError, NotFoundError
@@ -17,8 +18,7 @@ from breakeven.features.labels import Label
 from breakeven.monitoring.database import ROWS_AT_ONCE, Database
 from breakeven.monitoring.entries import Answer, Entry, Keyed, first_id_at
 from breakeven.monitoring.migrate import migrate
-from breakeven.monitoring.origins import Origin
-from breakeven.monitoring.periods import Period, written
+from breakeven.monitoring.periods import written
 from breakeven.monitoring.replies import Decision
 from breakeven.monitoring.sqlite import SQLite
 
@@ -30,8 +30,8 @@ ANSWERS = table("answers", *map(column, Answer._fields))
 # A report may have to go through millions of decisions.
 QUERY_SECONDS = 60
 ROWS_IN_A_COMMIT = 10_000
-# A page ends at whichever comes first, and is fetched a few rows at a time, since any row may be long.
-PAGE_ROWS, PAGE_CHARACTERS, FETCHED_ROWS = 2000, 8_000_000, 50
+# A page of a search ends at this size, and is fetched a few rows at a time, since any row may be long.
+PAGE_CHARACTERS, FETCHED_ROWS = 8_000_000, 50
 
 Stored = Row[*tuple[Any, ...]]
 
@@ -130,27 +130,6 @@ class DecisionLog:
         query = select(DECISIONS.c.version).where(DECISIONS.c.model == model).distinct()
         return sorted(row.version for row in self._rows(query))
 
-    def latest(self, origin: Origin, period: Period, limit: int) -> Iterator[list[Stored]]:
-        """In pages, the latest first."""
-        query = select(_key, DECISIONS.c.decided_at, DECISIONS.c.inputs, DECISIONS.c.prediction)
-        rest = query = query.where(*_among(origin, period)).order_by(_key.desc())
-        while limit and (page := self._page(rest.limit(min(limit, PAGE_ROWS)))):
-            yield page
-            rest, limit = query.where(_key < page[-1].decision_id), limit - len(page)
-
-    def labelled(self, origin: Origin, period: Period) -> Iterator[list[Stored]]:
-        """In pages, the earliest first, so that no query holds the database for long."""
-        query = _WHOLE.where(OUTCOMES.c.label.is_not(None), *_among(origin, period))
-        last = ""
-        while page := self._page(query.where(_key > last).order_by(_key).limit(PAGE_ROWS)):
-            yield page
-            last = page[-1].decision_id
-
-    def counts(self, origin: Origin, period: Period) -> dict[str, int]:
-        """How many decisions there are of each label or action."""
-        query = select(DECISIONS.c.choice, func.count().label("made")).where(*_among(origin, period))
-        return {row.choice: row.made for row in self._rows(query.group_by(DECISIONS.c.choice))}
-
     def purge(self, before: float, model: str | None = None, *, dry_run: bool = False) -> int:
         """Delete earlier decisions with their outcomes, and count them. With `dry_run`, only count them."""
         if before > time.time():
@@ -171,6 +150,10 @@ class DecisionLog:
             if deleted < ROWS_IN_A_COMMIT:
                 return total
             _give_way()
+
+    def reading(self) -> AbstractContextManager[Connection]:
+        """For the queries of `monitoring/scans.py`."""
+        return self._queries.transaction()
 
     def _rows(self, query: Any) -> list[Stored]:
         checkpoint()
@@ -217,18 +200,6 @@ def _document(row: Stored) -> Decision:
         "inputs": decode(row.inputs),
         "outcome": None if row.label is None else {"label": decode(row.label), "recorded_at": written(row.recorded_at)},
     }
-
-
-def _among(origin: Origin, period: Period) -> list[ColumnElement[bool]]:
-    conditions = [DECISIONS.c.model == origin.model, DECISIONS.c.version == origin.version]
-    if origin.checksum is not None:
-        unmarked = DECISIONS.c.checksum.is_(None) & (DECISIONS.c.decided_at >= origin.created)
-        conditions.append((DECISIONS.c.checksum == origin.checksum) | unmarked)
-    if period.since is not None:
-        conditions.append(_key >= first_id_at(period.since))
-    if period.until is not None:
-        conditions.append(_key < first_id_at(period.until))
-    return conditions
 
 
 def _give_way() -> None:

@@ -15,12 +15,14 @@ class Origin:
     """A version's decisions are those with its checksum, and those with none that are no older than it.
 
     Without a checksum, this stands for every version that has had the name and number.
+    It is `timed` if its requests may carry their own time.
     """
 
     model: str
     version: int | None
     checksum: str | None = None
     created: float = 0.0
+    timed: bool = False
 
     def made(self, checksum: str | None, decided_at: float) -> bool:
         """Of a decision that has this name and number."""
@@ -35,8 +37,8 @@ class StoredVersion:
 
 
 def origin_of(model: Model) -> Origin:
-    stored = model.stored
-    return Origin(model.name, model.version, *((stored.checksum, _seconds(stored.created)) if stored else ()))
+    checksum, created = (stored.checksum, _seconds(stored.created)) if (stored := model.stored) else (None, 0.0)
+    return Origin(model.name, model.version, checksum, created, model.provenance.spec.time is not None)
 
 
 def stored_version(registry: Registry, name: str, version: int) -> StoredVersion | None:
@@ -45,8 +47,8 @@ def stored_version(registry: Registry, name: str, version: int) -> StoredVersion
         manifest = registry.manifest(name, version)
     except NotFoundError:
         return None
-    origin = Origin(name, version, manifest.checksum, _seconds(manifest.created))
     spec = manifest.training.spec
+    origin = Origin(name, version, manifest.checksum, _seconds(manifest.created), spec.time is not None)
     return StoredVersion(origin, manifest.classes, class_finder(manifest.classes, spec.negative, spec.positive))
 
 

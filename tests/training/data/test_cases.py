@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import breakeven
-from breakeven.training.data.repeats import copies
+from breakeven.features.repeats import copies
 from support import disguises
 from support.disguises import COSTS, DISGUISES, claims_a_saving, noise, shuffled
 from support.traffic import client_of

@@ -12,12 +12,13 @@ from breakeven.api.routes.queries import Version, model_of, queued, worker_of
 from breakeven.api.server.body import decompressed, too_large
 from breakeven.errors import InputError, NotFoundError
 from breakeven.monitoring.drift import Drift, logged_drift
-from breakeven.monitoring.live import LiveMetrics, live_metrics
+from breakeven.monitoring.figures import Every, LiveMetrics
 from breakeven.monitoring.outcomes import Outcome, Recorded, record_outcomes
 from breakeven.monitoring.periods import read_period
 from breakeven.monitoring.replies import Decision
 
 if TYPE_CHECKING:
+    from breakeven.monitoring.cases import CaseLog
     from breakeven.monitoring.log import DecisionLog
 
 Moment = Annotated[str | None, Field(description="A date, a time (UTC unless it says), or an age such as 7d")]
@@ -31,8 +32,12 @@ class During(Version):
     until: Moment = None
 
 
+class Live(During):
+    by: Annotated[Every | None, Field(description="Add `periods` of this length, across versions")] = None
+
+
 class Window(During):
-    rows: Annotated[int, Field(ge=1, le=100_000, description="How many of the latest decisions to look at")] = 5000
+    rows: Annotated[int, Field(ge=1, le=100_000, description="How many of the latest cases to look at")] = 5000
 
 
 class Search(BaseModel):
@@ -62,23 +67,34 @@ def log_of(request: Request) -> "DecisionLog":
     return log
 
 
+def cases_of(request: Request, query: Version) -> "CaseLog":
+    log = log_of(request)
+    # Polars is loaded by the first query that needs it.
+    from breakeven.monitoring.cases import CaseLog
+
+    return CaseLog(log, worker_of(request).models.registry, model_of(request, query))
+
+
 by_model = APIRouter(tags=["monitoring"], route_class=JsonRoute)
 general = APIRouter(tags=["monitoring"], route_class=JsonRoute)
 
 
 @by_model.get("/metrics/live")
 @queued("scans of the log")
-def live(request: Request, query: Annotated[During, Query()]) -> LiveMetrics:
-    """The figures of `/metrics` on one version's decisions that have an outcome."""
-    return live_metrics(log_of(request), model_of(request, query), read_period(query.since, query.until))
+def live(request: Request, query: Annotated[Live, Query()]) -> LiveMetrics:
+    """The figures of `/metrics` on one version's cases that have an outcome, and what was expected of them."""
+    cases = cases_of(request, query)
+    from breakeven.monitoring.live import live_metrics
+
+    return live_metrics(cases, read_period(query.since, query.until), query.by)
 
 
 @by_model.get("/drift")
 @queued("scans of the log")
 def drift(request: Request, query: Annotated[Window, Query()]) -> Drift:
-    """How far the latest decisions' scores and features are from those of training."""
+    """How far the latest cases' scores and features are from those of training."""
     period = read_period(query.since, query.until)
-    return logged_drift(log_of(request), model_of(request, query), period, query.rows)
+    return logged_drift(cases_of(request, query), period, query.rows)
 
 
 @general.get("/decisions")

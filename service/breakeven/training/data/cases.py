@@ -14,7 +14,7 @@ from breakeven.tables import Table
 from breakeven.training.data.identifiers import numbers_the_rows
 from breakeven.training.data.levels import keys_of
 from breakeven.training.data.population import Cases, labelled_rows, mature
-from breakeven.training.data.repeats import copies
+from breakeven.features.repeats import copies
 
 FEWEST_UNSEEN_ROWS, LEAST_UNSEEN_SHARE = 30, 0.1
 

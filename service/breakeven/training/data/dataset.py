@@ -25,7 +25,7 @@ from breakeven.training.data.histograms import with_histograms
 from breakeven.training.data.identifiers import Identifiers, find_identifiers
 from breakeven.training.data.levels import keys_of
 from breakeven.training.data.population import Cases, read_classes
-from breakeven.training.data.repeats import dense_codes, expected_twins
+from breakeven.features.repeats import dense_codes, expected_twins
 from breakeven.training.data.roles import (
     Labelled,
     check_cost_columns,

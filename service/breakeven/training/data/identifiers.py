@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from breakeven.compiled import Ints
-from breakeven.training.data.repeats import dense_codes
+from breakeven.features.repeats import dense_codes
 
 FEWEST_VALUES, MANY_VALUES = 20, 100
 # No split can keep a larger group than this share of the rows on one side.

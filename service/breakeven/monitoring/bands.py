@@ -1,0 +1,56 @@
+"""Predicted against observed, by band of probability."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from breakeven.compiled import Bools, Floats
+from breakeven.decisions.rates import every_class
+from breakeven.model.model import Model
+from breakeven.monitoring.figures import ProbabilityBand
+from breakeven.monitoring.priced import Priced
+
+BANDS = 10
+_Z = 1.959964
+
+
+def probability_bands(model: Model, cases: Priced, known: Bools) -> list[ProbabilityBand]:
+    """The bands are the test rows' deciles, so they stay put. Past two classes, they are of the most probable one.
+
+    Both figures are of the same cases, so they can be compared even where few of a band's have an outcome.
+    """
+    test = model.evidence.test
+    shares = np.arange(1, BANDS) / BANDS
+    edges = np.unique(np.quantile(test.probabilities.max(axis=1), shares, weights=test.weights, method="inverted_cdf"))
+    predicted = cases.probabilities.max(axis=1)
+    came_true = cases.classes == (1 if len(model.classes) == 2 else every_class(cases.probabilities).argmax(axis=1))
+    places = np.searchsorted(edges, predicted, side="right")
+    bands: list[ProbabilityBand] = []
+    for at, (low, high) in enumerate(pairwise([0.0, *edges.tolist(), 1.0])):
+        rows = np.flatnonzero((places == at) & known)
+        weights = cases.weights[rows]
+        mean, observed = (float(np.average(x[rows], weights=weights)) if len(rows) else None for x in (predicted, came_true))
+        bands.append(
+            {
+                "from": low,
+                "to": high,
+                "decisions": int((places == at).sum()),
+                "rows": len(rows),
+                "predicted": mean,
+                "observed": observed,
+                "observed_interval": None if observed is None else wilson_interval(observed, weights),
+            }
+        )
+    return bands
+
+
+def wilson_interval(share: float, weights: Floats) -> list[float]:
+    """The 95% score interval, on as many equal rows as the weighted ones are worth.
+
+    >>> [round(end, 4) for end in wilson_interval(81 / 263, np.ones(263))]  # Newcombe (1998), table II.
+    [0.2553, 0.3662]
+    """
+    pull = _Z**2 * float(weights @ weights / weights.sum() ** 2)
+    margin = (pull * share * (1 - share) + pull**2 / 4) ** 0.5
+    low, high = ((share + pull / 2 + side * margin) / (1 + pull) for side in (-1, 1))
+    return [min(max(low, 0.0), share), max(min(high, 1.0), share)]

@@ -1,0 +1,57 @@
+"""Intervals where a few explored cases stand for all those that were turned away.
+
+A bootstrap of the labelled cases alone takes their total weight as known, though it is chance how many were explored.
+And it cannot allow for a kind of case that none of the few happened to be.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from breakeven.compiled import Floats, Ints
+from breakeven.decisions.bootstrap import REPLICATES, interval, long_tailed_interval, resample
+from breakeven.decisions.costs import Costs
+from breakeven.decisions.figures import ActionFigures
+from breakeven.decisions.scores import Scores
+from breakeven.model.evaluation import money_of, money_terms, rates_of
+from breakeven.monitoring.customers import units_of
+from breakeven.monitoring.priced import Priced
+
+
+def allow_for_sampling(figures: ActionFigures, cases: Priced, costs: Costs) -> None:
+    """Replace the intervals of the money and the rates. There must be two classes."""
+    cases = cases[cases.labelled | (cases.sampled & (cases.weights == 0))]
+    choices = cases.realised.shape[1]
+    # Every case is drawn again, and one that was not explored adds nothing to the sums.
+    ones = np.ones(len(cases))
+    draws = Scores(ones[:, None], np.zeros(len(cases), np.int64), ones, groups=units_of(cases.groups))
+    sums = resample(draws, cases.weights[:, None] * _terms(cases.realised, cases.classes.clip(0), cases.actions))
+    unseen = np.array([*_typical_cases(cases)])
+    # Jeffreys' prior: half a case more of each kind.
+    halves = np.random.default_rng(1).standard_gamma(0.5, (REPLICATES, len(unseen)))
+    replicates, nudged = sums.values.sum(axis=1) + halves @ unseen, sums.nudged.sum(axis=1)
+
+    cells, money = replicates[:, : 2 * choices].reshape(-1, 2, choices), figures["cost"]
+    figures["rate_intervals"] = {
+        name: interval(spread, figures["rates"][name]) for name, spread in rates_of(cells, costs).items()
+    }
+    spreads, pulls = (money_of(each[:, 2 * choices :]) for each in (replicates, nudged))
+    amounts = money["total"], money["per_row"], money["saved"], money["savings"]
+    found = map(long_tailed_interval, spreads, pulls, amounts) if costs.columns else map(interval, spreads, amounts)
+    money["total_interval"], money["per_row_interval"], money["saved_interval"], savings = found
+    money["savings_interval"] = savings and [min(end, 1.0) for end in savings]
+
+
+def _terms(by_action: Floats, classes: Ints, actions: Ints) -> Floats:
+    """By case: its cell of the confusion matrix, then its money."""
+    choices = by_action.shape[1]
+    return np.hstack((np.eye(2 * choices)[classes * choices + actions], money_terms(by_action, actions)))
+
+
+def _typical_cases(cases: Priced) -> Iterator[Floats]:
+    """For each choice and class, the terms of an average such case, at the weight that it would have."""
+    for action in np.unique(cases.actions):
+        own = cases[cases.actions == action]
+        for actual in (0, 1):
+            terms = _terms(own.if_class[:, actual], np.full(len(own), actual), own.actions)
+            yield (terms / own.propensities[:, None]).mean(axis=0)
