@@ -29,7 +29,9 @@ def probability_bands(model: Model, cases: Priced, known: Bools) -> list[Probabi
     for at, (low, high) in enumerate(pairwise([0.0, *edges.tolist(), 1.0])):
         rows = np.flatnonzero((places == at) & known)
         weights = cases.weights[rows]
-        mean, observed = (float(np.average(x[rows], weights=weights)) if len(rows) else None for x in (predicted, came_true))
+        mean, observed = (
+            float(np.average(x[rows], weights=weights)) if len(rows) else None for x in (predicted, came_true)
+        )
         bands.append(
             {
                 "from": low,

@@ -146,7 +146,9 @@ def _binned(model: Model, score_edges: Sequence[Floats], pages: Iterable[Traffic
     out_of_range, column = np.zeros(len(features), np.int64), None
     for number, (batch, probabilities, groups) in enumerate(pages):
         bins = [*map(feature_bins, features, batch.matrix.T, (batch.notes == UNSEEN_CATEGORY).T)]
-        scores = [np.searchsorted(e * (1 + _SCORE_ROUNDING), p) for e, p in zip(score_edges, probabilities.T, strict=True)]
+        scores = [
+            np.searchsorted(e * (1 + _SCORE_ROUNDING), p) for e, p in zip(score_edges, probabilities.T, strict=True)
+        ]
         binned.append(np.column_stack((*bins, *scores)).astype(kind))
         out_of_range += (batch.notes == OUT_OF_RANGE).sum(axis=0)
         if number == 0 and not groups.any():

@@ -34,6 +34,7 @@ class StoredVersion:
     origin: Origin
     classes: tuple[Label, ...]
     finder: Codes
+    actions: tuple[str, ...]
 
 
 def origin_of(model: Model) -> Origin:
@@ -49,7 +50,8 @@ def stored_version(registry: Registry, name: str, version: int) -> StoredVersion
         return None
     spec = manifest.training.spec
     origin = Origin(name, version, manifest.checksum, _seconds(manifest.created), spec.time is not None)
-    return StoredVersion(origin, manifest.classes, class_finder(manifest.classes, spec.negative, spec.positive))
+    finder = class_finder(manifest.classes, spec.negative, spec.positive)
+    return StoredVersion(origin, manifest.classes, finder, tuple(manifest.policy["costs"]["actions"] or ()))
 
 
 def _seconds(moment: str) -> float:

@@ -14,7 +14,14 @@ from breakeven.decisions.scores import Scores
 from breakeven.model.model import Model
 from breakeven.monitoring.cases import NO_CASES
 from breakeven.monitoring.customers import units_of
-from breakeven.monitoring.decoded import logged_actions, logged_batch, logged_classes, logged_groups, logged_probabilities, made_by
+from breakeven.monitoring.decoded import (
+    logged_actions,
+    logged_batch,
+    logged_classes,
+    logged_groups,
+    logged_probabilities,
+    made_by,
+)
 
 
 @dataclass(frozen=True)

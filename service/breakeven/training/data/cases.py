@@ -8,13 +8,13 @@ import polars as pl
 from breakeven.compiled import Bools, Ints
 from breakeven.errors import InputError, option
 from breakeven.features.labels import Label
+from breakeven.features.repeats import copies
 from breakeven.features.text import fold
 from breakeven.options.spec import Spec
 from breakeven.tables import Table
 from breakeven.training.data.identifiers import numbers_the_rows
 from breakeven.training.data.levels import keys_of
 from breakeven.training.data.population import Cases, labelled_rows, mature
-from breakeven.features.repeats import copies
 
 FEWEST_UNSEEN_ROWS, LEAST_UNSEEN_SHARE = 30, 0.1
 

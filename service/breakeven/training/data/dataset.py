@@ -15,6 +15,7 @@ from breakeven.errors import InputError, option
 from breakeven.features.encoder import Encoder
 from breakeven.features.frames import encode_frame
 from breakeven.features.labels import Label
+from breakeven.features.repeats import dense_codes, expected_twins
 from breakeven.features.schema import Schema
 from breakeven.model.fingerprints import Fingerprints, coarse, hash_ids, hash_rows
 from breakeven.model.terms import read_costs, read_limits
@@ -25,7 +26,6 @@ from breakeven.training.data.histograms import with_histograms
 from breakeven.training.data.identifiers import Identifiers, find_identifiers
 from breakeven.training.data.levels import keys_of
 from breakeven.training.data.population import Cases, read_classes
-from breakeven.features.repeats import dense_codes, expected_twins
 from breakeven.training.data.roles import (
     Labelled,
     check_cost_columns,
