@@ -23,31 +23,46 @@ class Verdict(TypedDict):
     cheaper: Literal["baseline", "candidate"] | None
 
 
-def cost_difference(scores: Scores, costs: Costs, before: Ints, after: Ints) -> Verdict:
-    """With a paired 95% interval: only the rows on which the two differ add to it."""
+def cost_difference(
+    scores: Scores, costs: Costs, before: Ints, after: Ints, heavy: float | None = None, differ: bool = False
+) -> Verdict:
+    """With a paired 95% interval: only the rows on which the two differ add to it.
+
+    Where few of some cases were given an outcome, each is `heavy`, and the two may `differ` though none shows it.
+    """
     gaps = scores.cost_of(actions=after, costs=costs) - scores.cost_of(actions=before, costs=costs)
-    total, weight = float(scores.weights @ gaps), float(scores.weights.sum())
+    total, changed = float(scores.weights @ gaps), int((before != after).sum())
     totals = resample(scores, gaps[:, None]).values.sum(axis=(1, 2))
-    changed = int((before != after).sum())
-    spread = interval(totals + _unseen_changes(scores, costs) if changed else totals, total) or [total, total]
+    if changed or differ:
+        totals += _unseen_changes(scores, costs, scores.weights if heavy is None else heavy)
+    return verdict_on(changed, total, interval(totals, total) or [total, total], float(scores.weights.sum()))
+
+
+def verdict_on(changed: int, total: float, spread: list[float], cases: float) -> Verdict:
     return {
         "changed": changed,
         "difference": {
             "total": total,
             "total_interval": spread,
-            "per_row": total / weight,
-            "per_row_interval": [end / weight for end in spread],
+            "per_row": total / cases,
+            "per_row_interval": [end / cases for end in spread],
         },
         "cheaper": "candidate" if spread[1] < 0 else "baseline" if spread[0] > 0 else None,
     }
 
 
-def _unseen_changes(scores: Scores, costs: Costs) -> Floats:
+def explored_weight(weights: Floats) -> float:
+    """That of the explored case which a typical case turned away has standing for it."""
+    heavy = weights[weights > 1]
+    return float(np.average(heavy, weights=heavy)) if len(heavy) else 1.0
+
+
+def _unseen_changes(scores: Scores, costs: Costs, weights: Floats | float) -> Floats:
     """For each class, half a row that changes for the better and half a row for the worse (Jeffreys' prior).
 
     Without them, a few changes that all happen to go one way would look like a certain gain.
     """
-    stakes = np.ptp(costs.of_rows(scores.classes, scores.values(costs.columns)), axis=1) * scores.weights
+    stakes = np.ptp(costs.of_rows(scores.classes, scores.values(costs.columns)), axis=1) * weights
     typical = np.bincount(scores.classes, stakes) / np.maximum(np.bincount(scores.classes), 1)
     better, worse = np.random.default_rng(1).standard_gamma(0.5, (2, REPLICATES, len(typical)))
     return np.asarray((worse - better) @ typical)

@@ -32,7 +32,7 @@ _OF_OUTCOMES = (
 
 def audited_groups(model: Model, page: pl.DataFrame) -> dict[str, Groups]:
     """By column. Values that training never saw are one group, since callers can send any number of them."""
-    rows, found = logged_inputs(page) if model.evidence.test.audits else [], {}
+    rows, found = logged_inputs(page["inputs"].to_list()) if model.evidence.test.audits else [], {}
     for column in model.evidence.test.audits:
         audited = model.policy.audited(column)
         known = np.unique(np.concatenate([scores.audits[column] for scores in model.evidence])).tolist()

@@ -25,9 +25,6 @@ class Coverage:
     def of(cls, actions: Ints, choices: int, owe: Bools, labelled: Bools, waiting: Bools) -> Self:
         return cls(*(np.bincount(actions[mask], minlength=choices) for mask in (owe, labelled, waiting)))
 
-    def __add__(self, other: Self) -> Self:
-        return type(self)(self.owe + other.owe, self.labelled + other.labelled, self.waiting + other.waiting)
-
     @property
     def shares(self) -> Floats:
         return ratio(self.labelled, np.maximum(self.owe, self.waiting > 0))

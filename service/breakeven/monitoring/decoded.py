@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -30,25 +30,26 @@ class _Several(Struct, gc=False):
     probabilities: dict[str, float]
 
 
-def logged_batch(model: Model, page: pl.DataFrame) -> Batch:
+def logged_batch(model: Model, inputs: Sequence[str]) -> Batch:
     with made_by(model):
-        return model.encoder.encode_rows(logged_inputs(page))
+        return model.encoder.encode_rows(logged_inputs(inputs))
 
 
-def logged_inputs(page: pl.DataFrame) -> list[Inputs]:
+def logged_inputs(inputs: Sequence[str]) -> list[Inputs]:
     """A log of schema 0001 may hold text of any length. It is cut to what the validator takes."""
-    rows = _decoded(page["inputs"], Any)
-    for at in (page["inputs"].str.len_bytes() > LONGEST_VALUE).arg_true():
+    rows = _decoded(inputs, Any)
+    for at in (at for at, text in enumerate(inputs) if len(text) > LONGEST_VALUE):
         rows[at] = {name: v.strip()[:LONGEST_VALUE] if isinstance(v, str) else v for name, v in rows[at].items()}
     return rows
 
 
 def logged_probabilities(model: Model, page: pl.DataFrame) -> Floats:
+    predictions = page["prediction"].to_list()
     with made_by(model):
         if len(model.classes) == 2:
-            return np.array([each.probability for each in _decoded(page["prediction"], _Two)]).reshape(-1, 1)
+            return np.array([each.probability for each in _decoded(predictions, _Two)]).reshape(-1, 1)
         names = list(map(str, model.classes))
-        by_row = [[each.probabilities[name] for name in names] for each in _decoded(page["prediction"], _Several)]
+        by_row = [[each.probabilities[name] for name in names] for each in _decoded(predictions, _Several)]
         return np.array(by_row).reshape(-1, len(names))
 
 
@@ -84,6 +85,6 @@ def made_by(model: Model) -> Iterator[None]:
         ) from None
 
 
-def _decoded(documents: pl.Series, kind: Any) -> list[Any]:
+def _decoded(documents: Sequence[str], kind: Any) -> list[Any]:
     """As one list, since a call for each takes longer than the parsing."""
-    return decode(f"[{documents.str.join(',').item()}]", type=list[kind])
+    return decode(f"[{','.join(documents)}]", type=list[kind])

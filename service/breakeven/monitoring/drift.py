@@ -78,7 +78,11 @@ def logged_drift(cases: CaseLog, period: Period, limit: int) -> Drift:
         for whole in cases.pages(model.version or 0, period, inputs=True, latest_first=True):
             for page in whole.head(left).iter_slices(PAGE_ROWS):
                 ends.extend(page["time"].sort()[[0, -1]])
-                yield Traffic(logged_batch(model, page), logged_probabilities(model, page), logged_groups(page))
+                yield Traffic(
+                    logged_batch(model, page["inputs"].to_list()),
+                    logged_probabilities(model, page),
+                    logged_groups(page),
+                )
             if (left := left - len(whole)) <= 0:
                 return
 

@@ -27,7 +27,7 @@ def explained(log: DecisionLog, decision_id: str, reasons: int, load: Callable[[
             f"the {row.model} version {row.version} that made this decision has left the registry, and no other can "
             "explain it. Restore it, or ask without reasons"
         )
-    predictions = model.predictions(logged_batch(model, [row]), reasons)
+    predictions = model.predictions(logged_batch(model, [row.inputs]), reasons)
     values = predictions.lists()
     return cast(
         Decision, decision | {field.name: values[field.name][0] for field in predictions.fields if field.on_request}

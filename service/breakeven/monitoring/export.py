@@ -1,75 +1,65 @@
-"""Labelled decisions as a table to train or compare on."""
+"""Labelled cases as a table to train or compare on."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import polars as pl
-from msgspec.json import decode
 
 from breakeven.errors import InputError, NotFoundError
-from breakeven.features.labels import Label, class_finder
-from breakeven.features.values import Codes
 from breakeven.model.model import Model
-from breakeven.monitoring.decoded import logged_inputs
-from breakeven.monitoring.log import DecisionLog, Stored
-from breakeven.monitoring.origins import Origin, stored_version
+from breakeven.monitoring.cases import CaseLog
+from breakeven.monitoring.origins import Origin
 from breakeven.monitoring.periods import Period, written
-from breakeven.registry.catalog import Registry
+from breakeven.monitoring.scans import count_of
+from breakeven.monitoring.survey import survey
+from breakeven.monitoring.tabulate import training_table
+from breakeven.options.exported import SELECTIVE, WEIGHT
 from breakeven.tables import append_columns, write_table
 
 
 @dataclass(frozen=True)
 class Exported:
-    """`rows` were written. The other counts are of the decisions that were left out, by cause."""
+    """`rows` were written, of which the `selective` ones lack the cases that were turned away beside them.
+
+    The other counts are of what was left out, by cause.
+    """
 
     model: str
     rows: int
     target: str
+    weighted: bool
+    selective: int
+    young: int
     unlabelled: int
     without_the_fields: int
     of_removed_versions: int
 
 
-def export(
-    log: DecisionLog,
-    registry: Registry,
-    model: Model,
-    period: Period,
-    output: str,
-    *,
-    details: bool = False,
-    include_removed: bool = False,
-) -> Exported:
-    """The model's fields and the outcome, from the decisions of every version that was sent those fields.
+def export(log: CaseLog, period: Period, output: str, *, details: bool = False) -> Exported:
+    """The model's fields and the outcome, from the cases of every version that was sent those fields.
 
-    What was decided is left out unless `details`, because `train` would take it for a feature. Versions that have
-    left the registry are left out unless `include_removed`, because their outcomes may answer another question.
+    What was decided is left out unless `details`, because `train` would take it for a feature.
     """
-    versions = log.versions(model.name)
-    logged = [Origin(model.name, version) for version in versions]
-    stored = filter(None, (stored_version(registry, model.name, version) for version in versions))
-    origins = logged if include_removed else [version.origin for version in stored]
-
-    def count(origins: Sequence[Origin]) -> int:
-        return sum(sum(log.counts(origin, period).values()) for origin in origins)
-
-    # In this order, a decision that a server logs in between cannot pass for a removed version's.
-    everything, decisions = count(logged), count(origins)
-    removed = max(everything - decisions, 0)
-    lacking = 0
+    model = log.model
+    surveys = {version: survey(log, version, period) for version in log.versions()}
+    partial = {version for version, own in surveys.items() if own.coverage.selective or own.unexplorable}
+    weighted, grouped = (any(getattr(own, name) for own in surveys.values()) for name in ("weighted", "grouped"))
+    removed = sum(_of_removed(log, version, period) for version in log.log.versions(model.name))
+    lacking = selective = 0
 
     def frames() -> Iterator[pl.DataFrame]:
-        nonlocal lacking
+        nonlocal lacking, selective
         found = False
-        for origin in origins:
-            for page in log.labelled(origin, period):
-                frame = _frame(model, page, details)
-                lacking += len(page) - len(frame)
-                if len(frame):
+        for version in surveys:
+            for page in log.pages(version, period, inputs=True):
+                table, cases = training_table(model, page, grouped=grouped)
+                lacking += page["label"].count() - len(table)
+                selective += len(table) * (version in partial)
+                table = table.with_columns(cases["weight"].alias(WEIGHT)) if weighted else table
+                table = table.with_columns(pl.lit(version in partial).alias(SELECTIVE)) if partial else table
+                if len(table):
                     found = True
-                    yield frame
+                    yield append_columns(table, _details(model, cases))[0] if details else table
         if lacking and not found:
             raise InputError(f"no labelled decision has the fields of version {model.version}; give another --version")
         if removed and not found:
@@ -78,52 +68,29 @@ def export(
                 f"--include-removed also takes the {removed:,} of versions that have left it"
             )
         if not found:
-            raise NotFoundError(f"no decision of {model.name} has an outcome; add some with `breakeven outcomes`")
+            old = " that is as old as the label delay" if young else ""
+            raise NotFoundError(f"no decision of {model.name}{old} has an outcome; add some with `breakeven outcomes`")
 
+    young = sum(own.young for own in surveys.values())
     rows = write_table(frames(), output)
-    return Exported(
-        model.name, rows, model.provenance.spec.target, max(decisions - rows - lacking, 0), lacking, removed
+    unlabelled = max(sum(own.cases for own in surveys.values()) - young - rows - lacking, 0)
+    target = model.provenance.spec.target
+    return Exported(model.name, rows, target, weighted, selective, young, unlabelled, lacking, removed)
+
+
+def _of_removed(log: CaseLog, version: int, period: Period) -> int:
+    if (origin := log.origin(version)) is None:
+        return count_of(log.log, Origin(log.model.name, version, timed=True), period)
+    # In this order, a decision that a server logs in between cannot pass for a removed version's.
+    return max(count_of(log.log, replace(origin, checksum=None), period) - count_of(log.log, origin, period), 0)
+
+
+def _details(model: Model, cases: pl.DataFrame) -> pl.DataFrame:
+    details = cases.select(
+        "decision_id",
+        pl.Series("decided_at", map(written, cases["decided_at"]), pl.String),
+        "version",
+        probability=pl.col("prediction").str.json_decode(pl.Struct({"probability": pl.Float64})).struct[0],
+        decided="chosen",
     )
-
-
-def _frame(model: Model, decisions: Sequence[Stored], details: bool) -> pl.DataFrame:
-    """Without the decisions whose fields or outcome do not fit the model's columns."""
-    spec, numbers = model.provenance.spec, model.encoder.number_readers
-    codes, finder = model.encoder.codes, class_finder(model.classes, spec.negative, spec.positive)
-    levels = {feature.name: feature.levels for feature in model.schema.features}
-    names = [*levels, *(name for name in model.encoder.fields if name not in levels)]
-    page, rows = [], []
-    for decision in decisions:
-        inputs = logged_inputs(decision)
-        with suppress(KeyError, ValueError):
-            cells = [_level(inputs[n], codes[n], levels[n]) if n in codes else numbers[n](inputs[n]) for n in names]
-            rows.append((*cells, _outcome(decode(decision.label), finder, model.classes)))
-            page.append(decision)
-    schema = {name: str if name in codes else float for name in names} | {spec.target: type(model.classes[0])}
-    frame = pl.DataFrame(rows, schema, orient="row").fill_nan(None)
-    own = pl.Series(model.encoder.identifier, [row.caller_id for row in page], pl.String)
-    extra = [own] if model.schema.identifier or details else []
-    if details:
-        extra += [
-            pl.Series("decision_id", [row.decision_id for row in page]),
-            pl.Series("decided_at", [written(row.decided_at) for row in page]),
-            pl.Series("version", [row.version for row in page]),
-            pl.Series("probability", [decode(row.prediction).get("probability") for row in page], pl.Float64),
-            pl.Series("decided", [row.choice for row in page]),
-        ]
-    return append_columns(frame, pl.DataFrame(extra))[0] if extra else frame
-
-
-def _level(value: Any, codes: Codes, levels: Sequence[str]) -> str | None:
-    """A known category in training's spelling, and a new one as it was sent."""
-    code = codes[value]
-    return levels[int(code)] if code >= 0 else str(value) if code < 0 else None
-
-
-def _outcome(label: Label, finder: Codes, classes: Sequence[Label]) -> Label:
-    """A known class in the model's spelling. Another version's class is kept if the column's type can hold it."""
-    if (code := finder[label]) >= 0:
-        return classes[int(code)]
-    if type(label) is not type(classes[0]):
-        raise ValueError("the label is of another type")
-    return label
+    return details if model.schema.identifier else details.insert_column(0, cases["caller_id"].alias("id"))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from msgspec.json import decode, encode
-from sqlalchemy import Boolean, Connection, Row, Select, column, delete, func, select, table
+from sqlalchemy import Boolean, ColumnElement, Connection, Row, Select, column, delete, func, select, table
 
 from breakeven.cancellation import checkpoint
 from breakeven.errors import InputError, NotFoundError

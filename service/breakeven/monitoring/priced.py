@@ -83,7 +83,7 @@ def priced(model: Model, page: pl.DataFrame) -> tuple[Priced, Floats]:
     with made_by(model):
         if (actions < 0).any():
             raise KeyError
-    values = logged_batch(model, page).values if model.policy.columns else np.empty((len(page), 0))
+    values = logged_batch(model, page["inputs"].to_list()).values if model.policy.columns else np.empty((len(page), 0))
     expected, foresight = np.zeros((len(page), len(model.choices))), np.zeros(len(page))
     if_class = np.empty((len(page), 2 * (len(model.classes) == 2), len(model.choices)))
     for actual, chances in enumerate(every_class(probabilities).T):

@@ -9,6 +9,7 @@ from scipy.stats import binom
 
 from breakeven.features.schema import Schema
 from breakeven.training.data.dataset import Dataset
+from breakeven.training.data.population import selective_rows
 
 _PROTECTED = re.compile(
     r"(?:^|_)(?:race|racial|sex|gender|ethnic|ethnicity|religion|nationality|national_origin|disability|pregnant"
@@ -23,6 +24,11 @@ def cautions(dataset: Dataset, schema: Schema, strength: Mapping[str, float]) ->
         yield f"rows that share a value of {' or '.join(customers)} are kept on one side of every split"
     if dataset.spec.test_on_seen:
         yield "the test rows may be training rows, so the test figures are too good"
+    if selective_rows(dataset.train.table).any():
+        yield (
+            "these rows lack cases that were turned away, so the model has not seen their like and the test figures "
+            "are too good. `breakeven compare --log` says what can be known"
+        )
     yield from _late_labels(dataset)
     yield from _costs_as_features(dataset, schema)
     for name in schema.names:

@@ -10,9 +10,10 @@ import polars as pl
 from breakeven.compiled import Bools, Ints
 from breakeven.errors import InputError, option
 from breakeven.features.labels import Label, class_finder
+from breakeven.options.exported import SELECTIVE
 from breakeven.options.spec import Spec
 from breakeven.tables import Table
-from breakeven.training.data.levels import count_levels, level_codes
+from breakeven.training.data.levels import count_levels, keys_of, level_codes
 
 MOST_CLASSES = 100
 
@@ -111,6 +112,13 @@ def mature(cases: Cases, spec: Spec, latest: Table) -> Cases:
     if young.all():
         raise InputError(f"every row is younger than {option('label_delay', spec.label_delay)}; give older ones")
     return cases.without(young, f"under {spec.label_delay} old")
+
+
+def selective_rows(table: Table) -> Bools:
+    """Those that `export` marked as lacking the cases turned away."""
+    if SELECTIVE not in table.kinds:
+        return np.zeros(len(table.frame), bool)
+    return keys_of(table.frame[SELECTIVE]).is_in(["true", "1"]).fill_null(False).to_numpy()
 
 
 def refuse_rows(table: Table, faulty: Bools, fault: str, way_out: str = "") -> None:

@@ -14,6 +14,7 @@ from breakeven.decisions.policy import Policy
 from breakeven.decisions.scores import Scores, prevalence_factors
 from breakeven.errors import InputError, RowError, option
 from breakeven.features.labels import Label
+from breakeven.options.exported import SELECTIVE, WEIGHT
 from breakeven.options.spec import Spec
 from breakeven.tables import Table
 from breakeven.training.data.levels import level_codes
@@ -23,7 +24,8 @@ from breakeven.training.data.population import Cases, refuse_rows
 def column_uses(table: Table, spec: Spec) -> dict[str, str]:
     """By header, what each column that the user named is for."""
     ignored = {table.find(column, option("ignore")): "ignored" for column in spec.ignore}
-    return ignored | {table.find(column, option(role)): role for column, role in spec.roles()}
+    exported = {name: use for name, use in ((WEIGHT, "weight"), (SELECTIVE, "ignored")) if name in table.kinds}
+    return exported | ignored | {table.find(column, option(role)): role for column, role in spec.roles()}
 
 
 @dataclass(frozen=True)
@@ -59,9 +61,9 @@ class Labelled:
 def read_labelled(cases: Cases, spec: Spec, classes: Sequence[Label], costs: Costs) -> Labelled:
     table, rows = cases.table, len(cases.rows)
     weights = np.ones(rows)
-    if spec.weight is not None:
-        weights = number_column(table, spec.weight, option("weight"))
-        refuse_rows(table, weights < 0, f"{option('weight', spec.weight)} is negative")
+    if (weighted_by := spec.weight or (WEIGHT if WEIGHT in table.kinds else None)) is not None:
+        weights = number_column(table, weighted_by, option("weight"))
+        refuse_rows(table, weights < 0, f"{option('weight', weighted_by)} is negative")
     groups = None
     if spec.group is not None:
         groups = level_codes(table.frame[table.find(spec.group, option("group"))])[1]
