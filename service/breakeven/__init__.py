@@ -10,11 +10,13 @@ if TYPE_CHECKING:
     from breakeven.analysis.external_scores import threshold as threshold
     from breakeven.analysis.revise import policy as policy
     from breakeven.model.model import Model as Model
+    from breakeven.monitoring.live import live as live
     from breakeven.monitoring.purge import purge as purge
     from breakeven.options.reading import ReadOptions as ReadOptions
     from breakeven.registry.releases import promote as promote
     from breakeven.registry.releases import rollback as rollback
     from breakeven.registry.versions import load as load
+    from breakeven.retraining.retrain import retrain as retrain
     from breakeven.training.importers import import_model as import_model
     from breakeven.training.train import train as train
     from breakeven.training.vote import NeighbourVote as NeighbourVote
@@ -23,10 +25,12 @@ _HOMES = {
     "Model": "model.model",
     "compare": "analysis.compare",
     "import_model": "training.importers",
+    "live": "monitoring.live",
     "load": "registry.versions",
     "policy": "analysis.revise",
     "purge": "monitoring.purge",
     "promote": "registry.releases",
+    "retrain": "retraining.retrain",
     "rollback": "registry.releases",
     "threshold": "analysis.external_scores",
     "train": "training.train",

@@ -1,4 +1,4 @@
-"""Two versions on the logged cases. The log holds the inputs and a version is deterministic, so no traffic is copied."""
+"""Two versions on the logged cases. The log holds the inputs and a version is deterministic, so they are replayed."""
 
 from collections import Counter
 from collections.abc import Iterator

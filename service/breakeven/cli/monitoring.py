@@ -1,19 +1,16 @@
-"""`breakeven compare`, `outcomes`, `export` and `purge`."""
+"""`breakeven outcomes`, `export` and `purge`."""
 
 from contextlib import closing
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option, Typer
 
 from breakeven.cli import options
-from breakeven.cli.display import print_json, print_table, say
+from breakeven.cli.display import print_json, say
 from breakeven.features.text import fold
+from breakeven.options.exported import WEIGHT
 from breakeven.registry.catalog import Registry
-from breakeven.report.wording import between, figure, percent
-
-if TYPE_CHECKING:
-    from breakeven.analysis.compare import Comparison
 
 app = Typer()
 
@@ -22,39 +19,8 @@ Log = Annotated[
 ]
 
 _WHEN = "a date, a time, or an age such as 90d, 12h or 30min."
-
-
-@app.command()
-@options.with_terms("weight", "prevalence")
-@options.with_reading
-def compare(
-    *,
-    data: options.Data,
-    name: options.Name = None,
-    baseline: Annotated[int | None, Option(min=1, metavar="N", help="By default, the live version.")] = None,
-    candidate: Annotated[int | None, Option(min=1, metavar="N", help="By default, the newest version.")] = None,
-    target: Annotated[str | None, Option(metavar="COL", help="The labels; by default as in training.")] = None,
-    group: Annotated[str | None, Option(metavar="COL", help="Rows that share a value are not independent.")] = None,
-    terms: options.Given,
-    reading: Any,
-    registry: options.RegistryOption = options.DEFAULT_REGISTRY,
-    as_json: options.AsJson = False,
-) -> None:
-    """Run two versions on the same labelled rows, and give the difference in cost with its interval."""
-    from breakeven.analysis.compare import compare
-
-    result = compare(
-        data,
-        name,
-        baseline=baseline,
-        candidate=candidate,
-        target=target,
-        group=group,
-        reading=reading,
-        registry=registry,
-        **terms,
-    )
-    (print_json if as_json else _show_comparison)(result)
+Since = Annotated[str | None, Option(metavar="WHEN", help=f"The log's cases from then on: {_WHEN}")]
+Until = Annotated[str | None, Option(metavar="WHEN", help="The log's cases before then.")]
 
 
 @app.command()
@@ -101,8 +67,8 @@ def export(
     log: Log,
     name: options.Name = None,
     version: Annotated[int | None, Option(min=1, metavar="N", help="Whose fields; by default the live one's.")] = None,
-    since: Annotated[str | None, Option(metavar="WHEN", help=f"Decisions from then on: {_WHEN}")] = None,
-    until: Annotated[str | None, Option(metavar="WHEN", help="Decisions before then.")] = None,
+    since: Since = None,
+    until: Until = None,
     details: Annotated[bool, Option("--details", help="Add each decision's ids, time and result.")] = False,
     include_removed: Annotated[
         bool, Option("--include-removed", help="Also take the decisions of versions that have left the registry.")
@@ -110,23 +76,29 @@ def export(
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
     as_json: options.AsJson = False,
 ) -> None:
-    """Write the decisions that have an outcome as a table that `train` and `compare` take."""
+    """Write the cases that have an outcome as a table that `train` and `compare` take."""
     from breakeven.monitoring import export as exporting
+    from breakeven.monitoring.cases import CaseLog
     from breakeven.monitoring.log import DecisionLog
     from breakeven.monitoring.periods import read_period
     from breakeven.registry.versions import load
 
     model, period = load(name, registry=registry, version=version), read_period(since, until)
     with closing(DecisionLog(log)) as decisions:
-        result = exporting.export(
-            decisions, Registry(registry), model, period, output, details=details, include_removed=include_removed
-        )
+        cases = CaseLog(decisions, Registry(registry), model, include_removed=include_removed)
+        result = exporting.export(cases, period, output, details=details)
     if as_json:
         print_json(asdict(result))
         return
-    say(f"Wrote {result.rows:,} labelled decisions to {output}, with the outcome in column {result.target}.")
+    say(f"Wrote {result.rows:,} labelled cases to {output}, with the outcome in column {result.target}.")
+    if result.weighted:
+        say(f"Explored cases stand for the others turned away: `train` and `compare` weight by column {WEIGHT}.")
+    if result.selective:
+        say(f"{result.selective:,} lack the cases turned away beside them, so `compare` names no winner on those.")
+    if result.young:
+        say(f"{result.young:,} are left out, as they are younger than the label delay.")
     if result.unlabelled:
-        say(f"{result.unlabelled:,} have no outcome. If those are mostly the declined cases, this table is biased.")
+        say(f"{result.unlabelled:,} have no outcome that counts.")
     if result.without_the_fields:
         say(f"{result.without_the_fields:,} are left out, as their version had other fields or kinds of value.")
     if result.of_removed_versions:
@@ -160,27 +132,3 @@ def purge(
     say(f"{done} decisions made before {result['before']}." if before else f"{done} decisions.")
     if others := result.get("without_group"):
         say(f"{others:,} others were logged with no group. If any of them is this customer's, erase it by --id.")
-
-
-def _show_comparison(result: "Comparison") -> None:
-    say(f"{result['model']} on {result['rows']:,} rows, of which {result['changed']:,} are decided differently", "")
-    rows = [
-        [
-            f"{side['version']} ({name})",
-            figure(side["threshold"]),
-            figure(side["cost"]["per_row"]),
-            percent(side["cost"]["savings"]),
-            figure(side["auc"], 3),
-            figure(side["log_loss"]),
-        ]
-        for name, side in (("baseline", result["baseline"]), ("candidate", result["candidate"]))
-    ]
-    print_table(("version", "threshold", "cost per row", "savings", "AUC", "log loss"), rows)
-    difference, cheaper = result["difference"], result["cheaper"]
-    say(
-        "",
-        f"Candidate less baseline: {figure(difference['per_row'])} per row "
-        f"(95% interval {between(difference['per_row_interval'])}).",
-        f"Version {result[cheaper]['version']} is cheaper." if cheaper else "These rows cannot tell the two apart.",
-        *(f"Note: {remark}." for remark in result["remarks"]),
-    )

@@ -1,0 +1,100 @@
+"""The retraining job: gather, fit, publish, compare, and promote only on the evidence."""
+
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from typing import Any
+
+from breakeven.analysis.compare import compare_on
+from breakeven.analysis.pairs import Comparison, Pair
+from breakeven.analysis.replay import replay
+from breakeven.errors import InputError, option
+from breakeven.model.model import Model
+from breakeven.monitoring.cases import CaseLog
+from breakeven.monitoring.log import DecisionLog
+from breakeven.monitoring.periods import read_period
+from breakeven.options.exported import WEIGHT
+from breakeven.options.terms import Terms
+from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
+from breakeven.registry.store import Location
+from breakeven.registry.versions import Destination, load, release
+from breakeven.retraining.material import ORDER, Material, from_log, from_table
+from breakeven.retraining.recalibrate import Recalibration
+from breakeven.training.fit import fit
+from breakeven.training.search import Search
+from breakeven.training.selection import Progress
+
+
+@dataclass(frozen=True)
+class Retrained:
+    """`model` is stored whatever the `comparison`, in which it is the candidate."""
+
+    model: Model
+    comparison: Comparison
+    promoted: bool
+
+
+def retrain(
+    data: Any = None,
+    name: str | None = None,
+    *,
+    log: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    calibration_only: bool = False,
+    promote: bool = False,
+    force: bool = False,
+    registry: Location = DEFAULT_REGISTRY,
+    progress: Progress = lambda step, done, total: None,
+) -> Retrained:
+    """Train as the live version was trained, on a table, on the cases of a `log`, or on both; and compare the two.
+
+    `promote` releases the new version only if it is the cheaper. `force` overrides the guard of a release, not that.
+    """
+    if data is None and log is None:
+        raise InputError(f"give a table of new cases, or {option('log')}, or both")
+    if log is None and (since or until):
+        raise InputError(f"{option('since' if since else 'until')} is for {option('log')}; leave it out")
+    if force and not promote:
+        raise InputError(f"{option('force')} is for a release; give {option('promote')} too, or leave it out")
+    catalog, live, period = Registry(registry), load(name, registry=registry), read_period(since, until)
+    if live.provenance.imported and not calibration_only:
+        raise InputError(
+            f"{live.name} version {live.version} was imported, so only its own library can fit it again. "
+            f"Import the new fit, or give {option('calibration_only')}"
+        )
+    with ExitStack() as stack:
+        progress("Reading the cases", 0, 1)
+        cases = None if log is None else CaseLog(stack.enter_context(closing(DecisionLog(str(log)))), catalog, live)
+        if cases is None:
+            material = from_table(data, live, unseen_only=calibration_only)
+        else:
+            material = from_log(cases, period, data, unseen_only=calibration_only)
+        learner = Recalibration(live) if calibration_only else Search(progress)
+        model = _in_place_of(live, fit(material.table, material.spec, learner), material)
+        if isinstance(learner, Recalibration) and model.fingerprints is not None:
+            model = replace(model, fingerprints=learner.fingerprints(model.fingerprints))
+        estimator = learner.estimator.dumped if isinstance(learner, Search) else None
+        pair = Pair(live, Destination(live.name, registry).publish(model, estimator))
+        progress("Comparing the two", 0, 1)
+        comparison = (
+            compare_on(material.table, pair, Terms()) if cases is None else replay(cases, pair, period, Terms())
+        )
+    if promoted := promote and comparison["cheaper"] == "candidate":
+        release(catalog, pair.candidate, f"retrained, and cheaper than version {live.version}", force=force)
+    return Retrained(pair.candidate, comparison, promoted)
+
+
+def _in_place_of(live: Model, model: Model, material: Material) -> Model:
+    """With the options that the log's cases had no use for put back, for its requests and for the next retraining."""
+    record = replace(model.provenance, remarks=[*material.remarks, *model.provenance.remarks])
+    if material.times is None:
+        return replace(model, provenance=record)
+    kept = ("time", "group", "label_delay", "where", "ignore", "keep", "missing", "reading", "test_share")
+    spec = replace(record.spec, **{name: getattr(live.provenance.spec, name) for name in kept})
+    roles = {column.name: column for column in live.provenance.columns if column.use in ("time", "group")}
+    columns = [column for column in record.columns if column.name not in (ORDER, WEIGHT, *roles)]
+    tested = material.times.gather(model.evidence.test.positions)  # type: ignore[arg-type]
+    record = replace(
+        record, spec=spec, columns=[*columns, *roles.values()], tested_from=tested.drop_nulls().sort().first()
+    )  # type: ignore[arg-type]
+    return replace(model, provenance=record, policy=replace(model.policy, feedback=live.policy.feedback))
