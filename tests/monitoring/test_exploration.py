@@ -81,7 +81,9 @@ def test_every_codec_and_a_batch_of_single_rows_agree(registry, exploring, sqlit
     alone = [reply.json()["predictions"][0] for reply in asyncio.run(together())]
     arrow = client.post("/predict", json={"rows": rows}, headers={"Accept": ARROW})
     table = pl.read_ipc_stream(io.BytesIO(arrow.content))
-    outputs = {o["name"]: o["data"] for o in client.post("/v2/models/loans/infer", json=tensors(rows)).json()["outputs"]}
+    outputs = {
+        o["name"]: o["data"] for o in client.post("/v2/models/loans/infer", json=tensors(rows)).json()["outputs"]
+    }
     for name in ("explored", "label", "expected_cost"):
         assert [answer[name] for answer in alone] == table[name].to_list() == outputs[name]
     assert table["explored"].dtype == pl.Boolean

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import polars as pl
 import pytest
@@ -12,7 +11,6 @@ from support.first_log import RELEASED, first_log
 from support.processes import cli
 from support.samples import LOANS, loans
 from support.traffic import ROW, client_of, predictions
-
 
 
 def label(client, answers, name, **more):

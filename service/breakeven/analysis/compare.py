@@ -10,6 +10,7 @@ from breakeven.analysis.pairs import Comparison, Pair, Side, learned_by, read_pa
 from breakeven.analysis.replay import replay
 from breakeven.analysis.selection import WAY_OUT, lacks_turned_away
 from breakeven.decisions.difference import cost_difference, explored_weight
+from breakeven.decisions.policy import Policy
 from breakeven.errors import InputError, option
 from breakeven.features.missing import MissingCode
 from breakeven.features.text import fold
@@ -26,7 +27,8 @@ from breakeven.tables import ReadOptions, Table, read_table
 from breakeven.training.data.cases import read_cases
 from breakeven.training.data.dataset import identifiers_in
 from breakeven.training.data.population import Cases, selective_rows
-from breakeven.training.data.roles import check_prevalence, naming_lines, read_labelled
+from breakeven.training.data.roles import check_prevalence, read_labelled
+from breakeven.training.data.variables import like_training, with_derived
 
 _DEFAULTS = ReadOptions()
 
@@ -86,8 +88,9 @@ def compare_on(
         for own, then in ((weight, trained.weight), (group, trained.group), (None, trained.id))
     )
     labels = {"target": target or trained.target, "positive": trained.positive, "negative": trained.negative}
-    roles = Spec.of("train", **labels, weight=weight, group=group, id=id)
-    costs = pair.costs(terms, table.find)
+    roles = like_training(table, Spec.of("train", **labels, weight=weight, group=group, id=id), trained)
+    table = with_derived(table, roles)
+    costs = pair.costs(terms, table.variable)
     cases, withheld = _unseen(read_cases(table, roles, new.classes), pair, id), None
     if (selective := selective_rows(cases.table)).all():
         withheld = f"these rows lack cases that were turned away. {WAY_OUT}"
@@ -104,7 +107,7 @@ def compare_on(
                 f"the candidate was trained with {option('prevalence')}; give it here too if these rows are oversampled"
             )
     check_prevalence(prevalence, new.classes)
-    labelled = read_labelled(cases, roles, new.classes, costs)
+    labelled = read_labelled(cases, roles, new.classes, Policy(costs))
     if group is None:
         labelled = replace(labelled, groups=identifiers_in(cases, roles).groups)
     if prevalence is not None and len(np.unique(cases.classes)) < 2:
@@ -113,7 +116,7 @@ def compare_on(
     sides: list[Side] = []
     actions = []
     for model in pair:
-        with naming_lines(cases.table):
+        with cases.table.naming_lines():
             decisions = model.decide(model.encode(cases.table.frame))
         scores = labelled.scores(rows, decisions.probabilities, prevalence)
         figures = measure_model(scores, decisions.actions, costs, new.classes, model.policy.threshold)
@@ -166,7 +169,7 @@ def _unseen(cases: Cases, models: Pair, id: str | None) -> Cases:
             held_out = None if model.provenance.test_data else model.evidence.test.positions
             learned |= True if held_out is None else ~np.isin(cases.rows, held_out)
         elif model.fingerprints is not None:
-            with naming_lines(cases.table):
+            with cases.table.naming_lines():
                 matrix = model.encode(cases.table.frame).matrix
             learned |= learned_by(model, matrix, cases.classes, None if id is None else cases.column(id, "id"))
     if learned.all():

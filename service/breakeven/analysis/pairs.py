@@ -11,9 +11,10 @@ from breakeven.decisions.costs import Costs
 from breakeven.decisions.difference import Verdict
 from breakeven.decisions.figures import ModelFigures, WrittenCosts
 from breakeven.errors import InputError, option
+from breakeven.features.formulas.checking import Finder
 from breakeven.features.text import fold
 from breakeven.model.model import Model
-from breakeven.model.terms import Finder, read_costs
+from breakeven.model.terms import read_costs
 from breakeven.options.terms import Terms
 from breakeven.registry.catalog import Registry
 from breakeven.registry.versions import read_model
@@ -49,7 +50,7 @@ class Pair(NamedTuple):
         return costs
 
     def remarks_on(self, costs: Costs) -> list[str]:
-        if all(model.policy.costs == costs for model in self):
+        if all(model.policy.costs.same_as(costs) for model in self):
             return []
         return ["a version was made for other costs than these, which both are charged"]
 

@@ -1,9 +1,9 @@
 """Two versions on the logged cases. The log holds the inputs and a version is deterministic, so they are replayed."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
-from typing import Annotated, Any, Self, TypedDict
+from typing import Annotated, Any, Self, TypedDict, cast
 
 import numpy as np
 import polars as pl
@@ -18,7 +18,9 @@ from breakeven.decisions.difference import Verdict, cost_difference, explored_we
 from breakeven.decisions.figures import ModelFigures
 from breakeven.decisions.scores import Scores
 from breakeven.errors import InputError, NotFoundError, RowError, option
+from breakeven.features.encoder import Batch
 from breakeven.features.labels import Label
+from breakeven.features.schema import ColumnKind
 from breakeven.features.text import fold
 from breakeven.model.evaluation import measure_model
 from breakeven.model.model import Model
@@ -142,30 +144,46 @@ def replay(log: CaseLog, pair: Pair, period: Period, terms: Terms) -> Replay:
     }
 
 
-def _find_field(pair: Pair, name: str, asker: str) -> str:
-    numbers = {fold(own): own for model in pair for own, kind in model.encoder.fields.items() if kind == "number"}
-    if fold(name) not in numbers:
-        raise InputError(f"{asker} uses {name}, but the log's numbers are: {', '.join(numbers.values()) or 'none'}")
-    return numbers[fold(name)]
+def _find_field(pair: Pair, name: str, asker: str) -> tuple[str, ColumnKind]:
+    known = {own: "number" for model in pair for own in model.encoder.number_readers}
+    known |= {own: model.schema.variable(own).kind for model in pair for own in model.policy.columns}
+    for own, kind in known.items():
+        if fold(own) == fold(name):
+            return own, cast(ColumnKind, kind)
+    raise InputError(f"{asker} uses {name}, but of the log's columns a cost can use: {', '.join(known) or 'none'}")
+
+
+def _encoded(pair: Pair, tables: Sequence[pl.DataFrame]) -> tuple[list[Batch], Scores]:
+    """For each side; and every column that a cost can use, as if of scored rows."""
+    batches = [model.encode(table) for model, table in zip(pair, tables, strict=True)]
+    columns = {}
+    for model, table, batch in zip(pair, tables, batches, strict=True):
+        columns |= {name: table[name].to_numpy() for name in model.encoder.number_readers}
+        columns |= dict(zip(model.policy.columns, batch.values.T, strict=True))
+    rows = len(tables[0])
+    return batches, Scores(np.empty((rows, 0)), np.zeros(rows, np.int64), np.ones(rows), columns=columns)
+
+
+def _by_class(costs: Costs, rows: Scores) -> Iterator[Floats]:
+    return (costs.of_rows(rows.classes + actual, rows.values(costs.columns)) for actual in range(len(costs.cells)))
 
 
 def _replayed(pair: Pair, costs: Costs, page: pl.DataFrame) -> tuple[pl.DataFrame, Replayed, Bools]:
     """The cases that both versions can decide, how they do, and which of them either learned from."""
-    rows = logged_inputs(page["inputs"].to_list())
-    tables, fitting = zip(*(field_table(model, rows) for model in pair), strict=True)
-    both = tables[0].with_columns(tables[1])
-    priced = [name for own in (*(model.policy.costs for model in pair), costs) for name in own.columns]
-    usable = np.logical_and.reduce([*fitting, *(both[name].is_not_null().to_numpy() for name in priced)])
-    page, both = page.filter(usable), both.filter(usable)
-    batches = [model.encode(table.filter(usable)) for model, table in zip(pair, tables, strict=True)]
+    inputs = logged_inputs(page["inputs"].to_list())
+    tables, fitting = zip(*(field_table(model, inputs) for model in pair), strict=True)
+    batches, rows = _encoded(pair, tables)
+    charged = (*(model.policy.costs for model in pair), costs)
+    priced = [np.isfinite(own).all(axis=1) for each in charged for own in _by_class(each, rows)]
+    if not (usable := np.logical_and.reduce([*fitting, *priced])).all():
+        page, (batches, rows) = page.filter(usable), _encoded(pair, [table.filter(usable) for table in tables])
     try:
         decisions = [model.decide(batch) for model, batch in zip(pair, batches, strict=True)]
     except RowError as error:
         raise InputError(error.of_stored_rows()) from None
     classes, each = logged_classes(pair.candidate, page), np.arange(len(page))
-    values = np.array([both[name].to_numpy() for name in costs.columns]).reshape(len(costs.columns), len(page)).T
-    by_class = (costs.of_rows(np.full(len(page), actual), values) for actual in range(len(costs.cells)))
-    gaps = np.array([own[each, decisions[1].actions] - own[each, decisions[0].actions] for own in by_class])
+    before, after = (own.actions for own in decisions)
+    gaps = np.array([own[each, after] - own[each, before] for own in _by_class(costs, rows)])
     learned = np.zeros(len(page), bool)
     for model, batch in zip(pair, batches, strict=True):
         learned |= learned_by(model, batch.matrix, classes, page["caller_id"].alias(model.encoder.identifier))
@@ -177,7 +195,7 @@ def _replayed(pair: Pair, costs: Costs, page: pl.DataFrame) -> tuple[pl.DataFram
         propensities=page["propensity"].fill_null(1).to_numpy(),
         actions=np.stack([own.actions for own in decisions], axis=1),
         probabilities=np.stack([own.probabilities for own in decisions], axis=1),
-        values=values,
+        values=rows.values(costs.columns),
         best=gaps.min(axis=0),
         worst=gaps.max(axis=0),
     )

@@ -10,7 +10,7 @@ from fastapi.openapi.utils import get_openapi
 from fastapi.routing import iter_route_contexts
 from msgspec import Meta
 
-from breakeven.api.codecs.kserve import InferenceReply, InferenceRequest, example_inputs
+from breakeven.api.codecs.kserve import InferenceReply, InferenceRequest, example_request
 from breakeven.api.responses import InferenceError, Json, JsonRoute
 from breakeven.api.routes.kserve import infer
 from breakeven.api.routes.models import curve
@@ -130,7 +130,9 @@ def _add_keys(operation: dict[str, Any], method: str, path: str) -> None:
 
 
 def _infer(schemas: Schemas, served: Served) -> dict[str, Any]:
-    inputs = {tensor["name"]: tensor for own in served.versions[::-1] for tensor in example_inputs(own.model)}
+    inputs = {
+        tensor["name"]: tensor for own in served.versions[::-1] for tensor in example_request(own.model)["inputs"]
+    }
     return {
         "tags": ["Open Inference Protocol"],
         "summary": f"Infer with {served.model.name}",
@@ -173,15 +175,20 @@ def _predict(schemas: Schemas, path: str, served: Served, logged: bool) -> dict[
 
 
 def _request_fields(model: Model) -> dict[str, object]:
-    fields: dict[str, object] = {}
-    for feature in model.schema.features:
-        if feature.kind == "number":
-            seen = f"From {feature.low:g} to {feature.high:g} in training"
-            fields[feature.name] = Annotated[float | None, Meta(description=seen)]
+    features, fields = {feature.name: feature for feature in model.schema.features}, dict[str, object]()
+    for name, kind in model.encoder.fields.items():
+        feature = features.get(name)
+        if name in model.policy.costs.columns and kind == "number":
+            fields[name] = Annotated[float, Meta(description="Sets this row's costs")]
+        elif kind == "number":
+            seen = f"From {feature.low:g} to {feature.high:g} in training" if feature else "Read by a formula"
+            fields[name] = Annotated[float | None, Meta(description=seen)]
+        elif kind == "date":
+            fields[name] = Annotated[str | None, Meta(description="A date or a time, such as 2026-01-31T09:30:00Z")]
         else:
-            examples = list((feature.listed_levels or ())[:LEVELS_SHOWN])
-            fields[feature.name] = Annotated[str | float | bool | None, Meta(examples=examples)]
-    return fields | dict.fromkeys(model.policy.columns, Annotated[float, Meta(description="Sets this row's costs")])
+            examples = list(((feature and feature.listed_levels) or ())[:LEVELS_SHOWN])
+            fields[name] = Annotated[str | float | bool | None, Meta(examples=examples)]
+    return fields
 
 
 def _logged_fields(schemas: Schemas, models: Iterable[Model]) -> dict[str, object]:

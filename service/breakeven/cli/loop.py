@@ -94,7 +94,7 @@ def retrain(
         bool, Option("--calibration-only", help="Keep the scorer, and fit its probabilities again.")
     ] = False,
     promote: Annotated[bool, Option("--promote", help="Make the new version live, if it is the cheaper.")] = False,
-    force: options.Force = False,
+    force: options.Force = None,
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
     as_json: options.AsJson = False,
 ) -> None:
@@ -111,7 +111,7 @@ def retrain(
             until=until,
             calibration_only=calibration_only,
             promote=promote,
-            force=force,
+            force=bool(force),
             registry=registry,
             progress=progress,
         )

@@ -42,7 +42,6 @@ def outcomes(
     from breakeven.monitoring.log import DecisionLog
     from breakeven.monitoring.outcomes import record_outcomes
     from breakeven.tables import read_table
-    from breakeven.training.data.roles import naming_lines
 
     catalog, key = Registry(registry), id or "decision_id"
     table = read_table(data, reading, expect=[key, label or taken or "label"], codes=[key])
@@ -53,7 +52,7 @@ def outcomes(
     if label or "label" in headers or "taken" not in columns:
         columns["label"] = table.find(label or "label", "--label")
     rows = table.frame.select(**{field: table.frame[name] for field, name in columns.items()}).to_dicts()
-    with closing(DecisionLog(log)) as decisions, naming_lines(table):
+    with closing(DecisionLog(log)) as decisions, table.naming_lines():
         counts = record_outcomes(decisions, catalog, rows, model=name, skip_unknown=skip_unknown)
     if as_json:
         print_json(counts)

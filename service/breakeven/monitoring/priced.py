@@ -84,10 +84,11 @@ def priced(model: Model, page: pl.DataFrame) -> tuple[Priced, Floats]:
         if (actions < 0).any():
             raise KeyError
     values = logged_batch(model, page["inputs"].to_list()).values if model.policy.columns else np.empty((len(page), 0))
+    amounts = values[:, : len(costs.columns)]
     expected, foresight = np.zeros((len(page), len(model.choices))), np.zeros(len(page))
     if_class = np.empty((len(page), 2 * (len(model.classes) == 2), len(model.choices)))
     for actual, chances in enumerate(every_class(probabilities).T):
-        by_action = costs.of_rows(np.full(len(page), actual), values)
+        by_action = costs.of_rows(np.full(len(page), actual), amounts)
         expected += chances[:, None] * by_action
         foresight += chances * by_action.min(axis=1)
         if_class[:, actual : actual + 1] = by_action[:, None]
@@ -105,7 +106,7 @@ def priced(model: Model, page: pl.DataFrame) -> tuple[Priced, Floats]:
         mature=page["mature"].to_numpy(),
         assumed=page["assumed"].to_numpy(),
         let_through=page["let_through"].to_numpy(),
-        realised=costs.of_rows(classes.clip(0), values),
+        realised=costs.of_rows(classes.clip(0), amounts),
         expected=expected,
         foresight=foresight,
         if_class=if_class,

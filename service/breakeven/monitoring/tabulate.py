@@ -18,11 +18,9 @@ from breakeven.monitoring.replies import Inputs
 
 def field_table(model: Model, rows: Sequence[Inputs]) -> tuple[pl.DataFrame, Bools]:
     """The model's fields, and which rows have them all, in values of the right kind."""
-    encoder, levels = model.encoder, {feature.name: feature.levels for feature in model.schema.features}
-    fitting, columns = np.ones(len(rows), bool), []
-    for name in sorted(encoder.fields, key=[*levels, *encoder.fields].index):
-        codes = encoder.codes.get(name)
-        read = encoder.number_readers[name] if codes is None else partial(_level, codes, levels[name])
+    fitting, columns, fields = np.ones(len(rows), bool), [], model.encoder.fields
+    for name in sorted(fields, key=[*model.schema.names, *fields].index):
+        read = _reader(model, name)
         cells = []
         for at, row in enumerate(rows):
             try:
@@ -30,7 +28,8 @@ def field_table(model: Model, rows: Sequence[Inputs]) -> tuple[pl.DataFrame, Boo
             except (KeyError, ValueError):
                 cells.append(None)
                 fitting[at] = False
-        columns.append(pl.Series(name, cells, pl.Float64 if codes is None else pl.String))
+        column = pl.Series(name, cells, pl.String if fields[name] == "category" else pl.Float64)
+        columns.append(_moments(column) if fields[name] == "date" else column)
     return pl.DataFrame(columns).fill_nan(None), fitting
 
 
@@ -47,8 +46,7 @@ def training_table(model: Model, page: pl.DataFrame, *, grouped: bool) -> tuple[
         columns.append(page["caller_id"].alias(model.schema.identifier))
     for column in model.provenance.columns:
         if column.use == "time" and column.kind == "date":
-            moments = (page["time"] * 1000).round().cast(pl.Int64).cast(pl.Datetime("ms"))
-            columns.append(moments.alias(column.name))
+            columns.append(_moments(page["time"]).alias(column.name))
         elif column.use == "group" and grouped:
             columns.append(page["group_value"].fill_null(page["decision_id"]).alias(column.name))
         elif column.use in ("time", "audit"):
@@ -58,6 +56,18 @@ def training_table(model: Model, page: pl.DataFrame, *, grouped: bool) -> tuple[
     table = table.with_columns(column for column in columns if column.name not in table.columns)
     fitting &= labels.is_not_null().to_numpy()
     return table.fill_nan(None).filter(fitting), page.filter(fitting)
+
+
+def _reader(model: Model, name: str) -> Callable[[Any], Any]:
+    encoder = model.encoder
+    if name in encoder.codes:
+        levels = next((own.levels for own in model.schema.features if own.name == name), None)
+        return partial(_level, encoder.codes[name], levels or model.schema.variable(name).levels)
+    return encoder.number_readers.get(name) or encoder.lookups[name].__getitem__
+
+
+def _moments(seconds: pl.Series) -> pl.Series:
+    return (seconds.fill_nan(None) * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us"))
 
 
 def _level(codes: Codes, levels: Sequence[str], value: Any) -> str | None:

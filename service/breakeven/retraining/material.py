@@ -25,7 +25,7 @@ from breakeven.training.data.dataset import read_dataset
 from breakeven.training.data.levels import keys_of
 from breakeven.training.data.population import selective_rows
 from breakeven.training.data.roles import read_labelled
-from breakeven.training.data.variables import definitions
+from breakeven.training.data.variables import definitions, like_training
 
 ORDER, _TIME = "breakeven_order", "breakeven_time"
 
@@ -86,6 +86,9 @@ def from_log(log: CaseLog, period: Period, data: Any, *, unseen_only: bool) -> M
         share *= len(frame) / (len(frame) + len(earlier))
         frame = pl.concat([earlier, frame], how="diagonal_relaxed").with_columns(pl.col(ORDER).rank("dense"))
     carried = [column.name for column in frame if column.count() or column.name in live.encoder.fields]
+    used = {fold(variable.name) for variable in live.schema.variables if variable.formula}
+    formulas = zip(own.derive, definitions(own), strict=True)
+    own = replace(own, derive=tuple(given for given, (name, _) in formulas if fold(name) in used))
     spec = _for_columns(own, carried)
     group, audit = (_among(names, own, carried) for names in (filter(None, [own.group]), own.audit))
     remarks += [f"requests did not carry {name}, so it is not audited" for name in own.audit if name not in audit]
@@ -144,25 +147,26 @@ def _only_approved(finding: str) -> InputError:
 
 def _read(data: Any, live: Model) -> tuple[Table, Spec]:
     spec = live.provenance.spec
-    headers = read_table(
-        data, replace(spec.reading, categorical=(), numeric=()), expect=[spec.target], unused=None
-    ).frame.columns
-    spec = _for_columns(spec, headers)
+    as_found = read_table(data, replace(spec.reading, categorical=(), numeric=()), expect=[spec.target], unused=None)
+    spec = _for_columns(like_training(as_found, spec, spec), headers := as_found.frame.columns)
     if WEIGHT in headers:
         spec = replace(spec, weight=None, prevalence=None)
-    return read_dataset(data, spec, codes=list(live.encoder.codes)), spec
+    return read_dataset(data, spec, codes=_categories(live)), spec
 
 
 def _read_frame(frame: pl.DataFrame, spec: Spec, live: Model) -> Table:
     """Each column means what it does to the live version, whatever its values look like."""
-    categories = [name for name in live.encoder.codes if live.schema.variable(name).kind != "boolean"]
     derived = [f.name for f in live.schema.features if f.kind == "category" and f.name not in live.encoder.fields]
     reading = ReadOptions(
-        categorical=(*categories, *derived),
+        categorical=(*_categories(live), *derived),
         numeric=tuple(live.encoder.number_readers),
         date_order=spec.reading.date_order,
     )
     return read_dataset(frame, replace(spec, reading=reading))
+
+
+def _categories(live: Model) -> list[str]:
+    return [name for name in live.encoder.codes if live.schema.variable(name).kind != "boolean"]
 
 
 def _as_logged(material: Material, live: Model, logged: pl.DataFrame) -> pl.DataFrame:

@@ -89,7 +89,7 @@ def _in_place_of(live: Model, model: Model, material: Material) -> Model:
     record = replace(model.provenance, remarks=[*material.remarks, *model.provenance.remarks])
     if material.times is None:
         return replace(model, provenance=record)
-    kept = ("time", "group", "label_delay", "where", "ignore", "keep", "missing", "reading", "test_share")
+    kept = ("time", "group", "label_delay", "where", "derive", "ignore", "keep", "missing", "reading", "test_share")
     spec = replace(record.spec, **{name: getattr(live.provenance.spec, name) for name in kept})
     roles = {column.name: column for column in live.provenance.columns if column.use in ("time", "group")}
     columns = [column for column in record.columns if column.name not in (ORDER, WEIGHT, *roles)]

@@ -21,6 +21,7 @@ from breakeven.training.data.audits import proxies, with_groups
 from breakeven.training.data.cautions import cautions
 from breakeven.training.data.dataset import Dataset, divide
 from breakeven.training.data.leaks import strengths
+from breakeven.training.data.variables import with_variables
 from breakeven.training.families.contract import Rows
 
 _LIBRARIES = ("breakeven", "glum", "joblib", "numba", "numpy", "polars", "scikit-learn", "scipy", "treelite")
@@ -46,14 +47,13 @@ def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -
     """Without a `test` table, part of `table` is held out."""
     dataset, audits = with_groups(divide(table, test, spec))
     schema, columns = learner.choose_features(dataset)
-    fields = {*schema.names, *dataset.costs.columns}
-    schema = replace(schema, missing_codes=tuple(code for code in table.missing_codes if code.column in fields))
+    schema = with_variables(schema, dataset.train.table.take(dataset.train.rows), dataset.policy.columns)
     codes = () if spec.reason_codes is None else read_reason_codes(spec.reason_codes, schema, table.frame.columns)
     rows, test_matrix = dataset.rows(schema), dataset.test.matrix(schema)
     strength = strengths(rows)
     learned = learner.learn(dataset, rows, strength)
     predictor, choice = learned.predictor, learned.choice
-    policy = replace(make_policy(dataset.costs, spec, learned.scores), reason_codes=codes)
+    policy = replace(make_policy(dataset.policy, spec, learned.scores), reason_codes=codes)
     policy = with_audits(policy, audits, spec, predictor.classes, learned.scores)
     remarks = [*table.remarks, *cautions(dataset, schema, strength), *choice.remarks]
     positive = predictor.classes[1:] + tuple(map(str, spec.positive[1:])) if spec.positive else ()

@@ -29,6 +29,7 @@ _WARNINGS = {
 _COUNTERS = {
     "requests": ("Replies, by route and status.", ("route", "status")),
     "decisions": ("Rows answered, by label or action.", ("model", "version", "label")),
+    "rule_decisions": ("Rows that a rule decided.", ("model", "version", "rule")),
     "explored": ("Rows that exploration let through.", ("model", "version")),
     **{name: (text, ("model", "version", "field")) for name, text in _WARNINGS.items()},
 }
@@ -90,6 +91,9 @@ def _sums(shared: SharedNumbers) -> dict[str, Any]:
                 places = [(name, label) for name, labels in parts for label in labels]
                 for (name, label), number in zip(places, numbers[HISTOGRAM:], strict=True):
                     sums[name][model, version, label] += number
+            case ["rules", model, version, names]:
+                for name, rows in zip(names, numbers, strict=True):
+                    sums["rule_decisions"][model, version, name] += rows
             case ["explored", model, version]:
                 sums["explored"][model, version] += numbers[0]
             case ["release", model] if time.time() - numbers[0] < GONE_AFTER_SECONDS:
