@@ -82,7 +82,7 @@ class Replayed:
 
     @property
     def changed(self) -> Bools:
-        return np.not_equal(*self.actions.T)
+        return np.asarray(self.actions[:, 0] != self.actions[:, 1])
 
     @property
     def sampled(self) -> Bools:
@@ -90,7 +90,7 @@ class Replayed:
 
     @property
     def unknown(self) -> Bools:
-        return self.changed & (self.classes < 0) & ~(self.sampled & (self.weights == 0))
+        return np.asarray(self.changed & (self.classes < 0) & ~(self.sampled & (self.weights == 0)))
 
 
 def replay(log: CaseLog, pair: Pair, period: Period, terms: Terms) -> Replay:
@@ -156,7 +156,7 @@ def _find_field(pair: Pair, name: str, asker: str) -> tuple[str, ColumnKind]:
 def _encoded(pair: Pair, tables: Sequence[pl.DataFrame]) -> tuple[list[Batch], Scores]:
     """For each side; and every column that a cost can use, as if of scored rows."""
     batches = [model.encode(table) for model, table in zip(pair, tables, strict=True)]
-    columns = {}
+    columns: dict[str, Floats] = {}
     for model, table, batch in zip(pair, tables, batches, strict=True):
         columns |= {name: table[name].to_numpy() for name in model.encoder.number_readers}
         columns |= dict(zip(model.policy.columns, batch.values.T, strict=True))
@@ -250,5 +250,5 @@ def _side(pair: Pair, side: int, cases: Replayed, costs: Costs) -> Side:
             "version": model.version,
             **measure_model(scores, actions, costs, model.classes, model.policy.threshold),
         }
-    nulls: Any = {name: value for name, value in figures.items() if name in ModelFigures.__annotations__}
-    return {"version": model.version, **nulls}
+    nulls = {name: value for name, value in figures.items() if name in ModelFigures.__annotations__}
+    return cast(Side, {"version": model.version, **nulls})

@@ -18,5 +18,5 @@ def lacks_turned_away(model: Model, actions: Ints, weights: Floats) -> bool:
     test = model.evidence.test
     then, now = (own != model.policy.favourable for own in (model.policy.decide_on(test).actions, actions))
     usual, share = np.average(then, weights=test.weights), np.average(now, weights=weights)
-    counts = (np.array([part, 1 - part]) * len(rows) for part, rows in ((usual, then), (share, now)))
-    return bool(share < _TOO_FEW * usual) and differ(*counts, level=0.01)
+    tested, given = (np.array([part, 1 - part]) * len(rows) for part, rows in ((usual, then), (share, now)))
+    return bool(share < _TOO_FEW * usual) and differ(tested, given, 0.01)

@@ -86,7 +86,7 @@ class CaseLog:
         if version == self.model.version:
             return origin_of(self.model)
         stored = stored_version(self._registry, self.model.name, version)
-        return stored and stored.origin
+        return None if stored is None else stored.origin
 
     def _find_decider(self, version: int) -> Model:
         """`model` stands in for a version that has left the registry."""

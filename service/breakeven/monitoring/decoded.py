@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -58,13 +58,19 @@ def logged_classes(model: Model, page: pl.DataFrame) -> Ints:
     spec, labels = model.provenance.spec, page["label"].drop_nulls().unique().to_list()
     finder = class_finder(model.classes, spec.negative, spec.positive)
     places = [int(np.nan_to_num(finder[decode(label)], nan=-1)) for label in labels]
-    return page["label"].replace_strict(labels, places, default=-1, return_dtype=int).to_numpy()
+    return places_of(page["label"], dict(zip(labels, places, strict=True)))
 
 
 def logged_actions(model: Model, choices: pl.Series) -> Ints:
     """Each choice's place in the model's, and -1 for none of them."""
-    names = list(map(str, model.choices))
-    return choices.replace_strict(names, list(range(len(names))), default=-1, return_dtype=int).to_numpy()
+    return places_of(choices, {str(choice): at for at, choice in enumerate(model.choices)})
+
+
+def places_of(values: pl.Series, places: Mapping[Any, int]) -> Ints:
+    found = np.full(len(values), -1)
+    for value, place in places.items():
+        found[values.eq_missing(value).to_numpy()] = place
+    return found
 
 
 def logged_groups(page: pl.DataFrame) -> Ints:

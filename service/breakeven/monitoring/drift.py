@@ -146,7 +146,8 @@ def _binned(model: Model, score_edges: Sequence[Floats], pages: Iterable[Traffic
     """Cases by (features, then scores); each case's customer; and how many values of each feature are out of range."""
     features = model.schema.features
     kind = np.min_scalar_type(max(SCORE_BINS, *(len(feature.shares) + 1 for feature in features)))
-    binned, keys = [np.empty((0, len(features) + len(score_edges)), kind)], [np.empty(0, np.int64)]
+    binned = [np.empty((0, len(features) + len(score_edges)), kind)]
+    keys: list[Ints] = [np.empty(0, np.int64)]
     out_of_range, column = np.zeros(len(features), np.int64), None
     for number, (batch, probabilities, groups) in enumerate(pages):
         bins = [*map(feature_bins, features, batch.matrix.T, (batch.notes == UNSEEN_CATEGORY).T)]

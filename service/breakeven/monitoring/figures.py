@@ -85,12 +85,15 @@ class PeriodFigures(Common):
     auc_interval: Interval
 
 
-class LiveMetrics(Metrics, Common):
-    """`rows` counts the cases whose outcome counts. Until there is one, the realised figures are null."""
-
+class VersionFigures(Metrics, Common):
     unlabelled: int
     unlabelled_share: Figure
     coverage: dict[str, ChoiceCoverage]
     bands: list[ProbabilityBand]
     warnings: list[Notice]
+
+
+class LiveMetrics(VersionFigures):
+    """`rows` counts the cases whose outcome counts. Until there is one, the realised figures are null."""
+
     periods: NotRequired[list[PeriodFigures]]

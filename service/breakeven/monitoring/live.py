@@ -2,14 +2,14 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 import numpy as np
 import polars as pl
 
 from breakeven.cancellation import checkpoint
 from breakeven.compiled import Bools, Floats, Ints
-from breakeven.decisions.figures import Evaluation
+from breakeven.decisions.figures import ActionFigures, Evaluation
 from breakeven.decisions.rates import confusion, defined, every_class, ratio
 from breakeven.errors import InputError, option
 from breakeven.model.evaluation import confusion_matrix, evaluate, measure_actions, money_of, money_terms, rates_of
@@ -18,7 +18,7 @@ from breakeven.monitoring.audits import Groups, audited_groups, live_audit
 from breakeven.monitoring.bands import probability_bands
 from breakeven.monitoring.cases import CaseLog
 from breakeven.monitoring.coverage import Coverage
-from breakeven.monitoring.figures import Common, Departures, Every, Expected, LiveMetrics, PeriodFigures
+from breakeven.monitoring.figures import Common, Departures, Every, Expected, LiveMetrics, PeriodFigures, VersionFigures
 from breakeven.monitoring.log import DecisionLog
 from breakeven.monitoring.periods import Period, read_period
 from breakeven.monitoring.priced import Priced, joined, priced
@@ -67,7 +67,7 @@ def live_metrics(log: CaseLog, period: Period, by: Every | None = None) -> LiveM
     if audits := live_audit(model, cases, everyone, groups, scores if len(known) and not common["biased"] else None):
         figures["audit"] = audits
     made, labelled = (np.bincount(own.actions, minlength=len(model.choices)) for own in (cases, known))
-    answer: LiveMetrics = {
+    answer: VersionFigures = {
         **model.named(),
         **figures,
         **common,
@@ -80,13 +80,13 @@ def live_metrics(log: CaseLog, period: Period, by: Every | None = None) -> LiveM
         "bands": probability_bands(model, cases, cases.labelled & (cases.let_through | (not _only_reported(cases)))),
         "warnings": list(_warnings(model, cases)),
     }
-    if by is not None:
-        everything, unlike = _of_every_version(log, period, cases)
-        answer["periods"] = list(_periods(model, everything, by))
-        if unlike:
-            message = f"`periods` leaves out the versions with other classes or actions: {', '.join(map(str, unlike))}"
-            answer["warnings"].append({"code": "unlike_versions", "message": message})
-    return answer
+    if by is None:
+        return cast(LiveMetrics, answer)
+    everything, unlike = _of_every_version(log, period, cases)
+    if unlike:
+        message = f"`periods` leaves out the versions with other classes or actions: {', '.join(map(str, unlike))}"
+        answer["warnings"].append({"code": "unlike_versions", "message": message})
+    return {**answer, "periods": list(_periods(model, everything, by))}
 
 
 def without_rows(model: Model) -> Evaluation:
@@ -135,9 +135,9 @@ def _periods(model: Model, cases: Priced, by: Every) -> Iterator[PeriodFigures]:
         checkpoint()
         own = cases[np.array(rows)]
         known = own[own.labelled]
-        figures = empty
+        figures: ActionFigures = empty
         if len(known):
-            figures = empty | measure_actions(known.scores({}), known.actions, costs, model.classes, known.realised)
+            figures = measure_actions(known.scores({}), known.actions, costs, model.classes, known.realised)
             if own.sampled.any():
                 allow_for_sampling(figures, own, costs)
         yield {
@@ -192,7 +192,7 @@ def _expected(model: Model, cases: Priced) -> Expected:
     with np.errstate(invalid="ignore"):
         total, per_row, saved, savings = (defined(x) if len(cases) else None for x in money_of(terms.sum(axis=0)))
     chances = every_class(cases.probabilities).T
-    matrix = np.array([np.bincount(cases.actions, chance, len(model.choices)) for chance in chances])
+    matrix = np.array([np.bincount(cases.actions, chance, len(model.choices)) for chance in chances], np.float64)
     return {
         "rows": len(cases),
         "cost": {"total": total, "per_row": per_row, "saved": saved, "savings": savings},

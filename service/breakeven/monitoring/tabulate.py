@@ -40,7 +40,7 @@ def training_table(model: Model, page: pl.DataFrame, *, grouped: bool) -> tuple[
     table, fitting = field_table(model, rows)
     finder = class_finder(model.classes, spec.negative, spec.positive)
     outcomes = {text: _outcome(decode(text), finder, model.classes) for text in page["label"].unique()}
-    labels = pl.Series(spec.target, [outcomes[text] for text in page["label"]], type(model.classes[0]))
+    labels = pl.Series(spec.target, [outcomes[text] for text in page["label"]], pl.Series(model.classes).dtype)
     columns = [labels]
     if model.schema.identifier:
         columns.append(page["caller_id"].alias(model.schema.identifier))

@@ -1,5 +1,6 @@
 """What a version is retrained on: a table, the log's cases or both, with the live spec as it applies to them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,10 +9,12 @@ import polars as pl
 
 from breakeven.analysis.pairs import learned_by
 from breakeven.analysis.selection import WAY_OUT, lacks_turned_away
+from breakeven.compiled import Floats
 from breakeven.errors import InputError, NotFoundError
 from breakeven.features.text import fold
 from breakeven.model.model import Model
 from breakeven.monitoring.cases import CaseLog
+from breakeven.monitoring.decoded import places_of
 from breakeven.monitoring.periods import Period, written
 from breakeven.monitoring.survey import survey
 from breakeven.monitoring.tabulate import training_table
@@ -36,7 +39,7 @@ class Material:
 
     table: Table
     spec: Spec
-    times: pl.Series | None = None
+    times: Floats | None = None
     remarks: list[str] = field(default_factory=list)
 
 
@@ -66,7 +69,7 @@ def from_log(log: CaseLog, period: Period, data: Any, *, unseen_only: bool) -> M
     """The rows of `data`, if there is any, come before the log's."""
     live, own = log.model, log.model.provenance.spec
     frame, remarks = _labelled_cases(log, period)
-    batch, classes = live.encode(frame), _classes(live, frame)
+    batch, classes = live.encode(frame), places_of(frame[own.target], {c: at for at, c in enumerate(live.classes)})
     kept = classes >= 0
     if unseen_only:
         ids = frame[live.schema.identifier] if live.schema.identifier else None
@@ -107,7 +110,7 @@ def from_log(log: CaseLog, period: Period, data: Any, *, unseen_only: bool) -> M
         **dict.fromkeys(("label_delay", "where", "prevalence", "weight")),  # type: ignore[arg-type]
     )
     table = frame.select(name for name in carried if name != _TIME and (name != ORDER or spec.time))
-    return Material(_read_frame(table, spec, live), spec, frame[_TIME], remarks)
+    return Material(_read_frame(table, spec, live), spec, frame[_TIME].to_numpy(), remarks)
 
 
 def _labelled_cases(log: CaseLog, period: Period) -> tuple[pl.DataFrame, list[str]]:
@@ -115,7 +118,7 @@ def _labelled_cases(log: CaseLog, period: Period) -> tuple[pl.DataFrame, list[st
     surveys = {version: survey(log, version, period) for version in log.versions()}
     if not any(own.coverage.labelled.any() for own in surveys.values()):
         raise NotFoundError(
-            f"no case of {log.model.name} in the log is old enough and has an outcome; add some with `breakeven outcomes`"
+            f"no case of {log.model.name} in the log has an outcome that counts; add some with `breakeven outcomes`"
         )
     selective = [version for version, own in surveys.items() if own.coverage.selective]
     grouped, frames, turned_away = any(own.grouped for own in surveys.values()), [], False
@@ -126,7 +129,11 @@ def _labelled_cases(log: CaseLog, period: Period) -> tuple[pl.DataFrame, list[st
             turned_away |= (cases["chosen"] != favourable).any()
             # A request's rows share the server's clock, but could still be split between.
             tie = pl.when(pl.col("case_time").is_null()).then("decision_id").otherwise(pl.lit(""))
-            frames.append(table.hstack(cases.select(**{WEIGHT: "weight", _TIME: "time", ORDER: tie})))
+            frames.append(
+                table.hstack(
+                    cases.select(pl.col("weight").alias(WEIGHT), pl.col("time").alias(_TIME), tie.alias(ORDER))
+                )
+            )
     if not turned_away:
         raise _only_approved("in the log, the cases that were turned away lack the outcomes that the others have")
     frame = pl.concat(frames).sort(_TIME, ORDER, maintain_order=True)
@@ -189,11 +196,6 @@ def _as_logged(material: Material, live: Model, logged: pl.DataFrame) -> pl.Data
     )
 
 
-def _classes(live: Model, frame: pl.DataFrame) -> Any:
-    labels = frame[live.provenance.spec.target]
-    return labels.replace_strict(list(live.classes), range(len(live.classes)), default=-1, return_dtype=int).to_numpy()
-
-
 def _for_columns(spec: Spec, headers: list[str]) -> Spec:
     """Without its word on how to read or pass over columns that these rows do not have."""
     missing = [
@@ -211,6 +213,6 @@ def _for_columns(spec: Spec, headers: list[str]) -> Spec:
     )
 
 
-def _among(names: Any, spec: Spec, headers: list[str]) -> tuple[str, ...]:
+def _among(names: Iterable[str], spec: Spec, headers: list[str]) -> tuple[str, ...]:
     known = {*map(fold, headers), *(fold(name) for name, _ in definitions(spec))}
     return tuple(name for name in names if fold(name) in known)

@@ -4,6 +4,8 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from breakeven.analysis.compare import compare_on
 from breakeven.analysis.pairs import Comparison, Pair
 from breakeven.analysis.replay import replay
@@ -93,8 +95,6 @@ def _in_place_of(live: Model, model: Model, material: Material) -> Model:
     spec = replace(record.spec, **{name: getattr(live.provenance.spec, name) for name in kept})
     roles = {column.name: column for column in live.provenance.columns if column.use in ("time", "group")}
     columns = [column for column in record.columns if column.name not in (ORDER, WEIGHT, *roles)]
-    tested = material.times.gather(model.evidence.test.positions)  # type: ignore[arg-type]
-    record = replace(
-        record, spec=spec, columns=[*columns, *roles.values()], tested_from=tested.drop_nulls().sort().first()
-    )  # type: ignore[arg-type]
+    tested_from = float(np.nanmin(material.times[model.evidence.test.positions]))
+    record = replace(record, spec=spec, columns=[*columns, *roles.values()], tested_from=tested_from)
     return replace(model, provenance=record, policy=replace(model.policy, feedback=live.policy.feedback))

@@ -138,7 +138,7 @@ def selective_rows(table: Table) -> Bools:
     """Those that `export` marked as lacking the cases turned away."""
     if SELECTIVE not in table.kinds:
         return np.zeros(len(table.frame), bool)
-    return keys_of(table.frame[SELECTIVE]).is_in(["true", "1"]).fill_null(False).to_numpy()
+    return np.asarray(keys_of(table.frame[SELECTIVE]).is_in(["true", "1"]).fill_null(False))
 
 
 def refuse_rows(table: Table, faulty: Bools, fault: str, way_out: str = "") -> None:
