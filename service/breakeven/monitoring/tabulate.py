@@ -44,15 +44,15 @@ def training_table(model: Model, page: pl.DataFrame, *, grouped: bool) -> tuple[
     columns = [labels]
     if model.schema.identifier:
         columns.append(page["caller_id"].alias(model.schema.identifier))
-    for column in model.provenance.columns:
-        if column.use == "time" and column.kind == "date":
-            columns.append(_moments(page["time"]).alias(column.name))
-        elif column.use == "group" and grouped:
-            columns.append(page["group_value"].fill_null(page["decision_id"]).alias(column.name))
-        elif column.use in ("time", "audit"):
-            read: Callable[[Any], Any] = _number if column.kind == "number" else str
-            cells = [None if (value := row.get(column.name)) is None else read(value) for row in rows]
-            columns.append(pl.Series(column.name, cells, pl.Float64 if column.kind == "number" else pl.String))
+    numbers = {column.name for column in model.provenance.columns if column.kind == "number"}
+    for name, role in model.context.roles.items():
+        if role == "time" and model.context.dates is not None:
+            columns.append(_moments(page["time"]).alias(name))
+        elif role != "group":
+            read, kind = (_number, pl.Float64) if name in numbers else (str, pl.String)
+            columns.append(pl.Series(name, [None if (v := row.get(name)) is None else read(v) for row in rows], kind))
+        elif grouped:
+            columns.append(page["group_value"].fill_null(page["decision_id"]).alias(name))
     table = table.with_columns(column for column in columns if column.name not in table.columns)
     fitting &= labels.is_not_null().to_numpy()
     return table.fill_nan(None).filter(fitting), page.filter(fitting)

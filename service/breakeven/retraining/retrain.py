@@ -93,7 +93,7 @@ def _in_place_of(live: Model, model: Model, material: Material) -> Model:
         return replace(model, provenance=record)
     kept = ("time", "group", "label_delay", "where", "derive", "ignore", "keep", "missing", "reading", "test_share")
     spec = replace(record.spec, **{name: getattr(live.provenance.spec, name) for name in kept})
-    roles = {column.name: column for column in live.provenance.columns if column.use in ("time", "group")}
+    roles = {column.name: column for column in live.provenance.columns if column.name in (live.context.time, live.context.group)}
     columns = [column for column in record.columns if column.name not in (ORDER, WEIGHT, *roles)]
     tested_from = float(np.nanmin(material.times[model.evidence.test.positions]))
     record = replace(record, spec=spec, columns=[*columns, *roles.values()], tested_from=tested_from)
