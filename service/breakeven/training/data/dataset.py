@@ -15,6 +15,7 @@ from breakeven.errors import InputError, option
 from breakeven.features.encoder import Encoder
 from breakeven.features.frames import encode_frame
 from breakeven.features.labels import Label
+from breakeven.features.repeats import dense_codes, expected_twins
 from breakeven.features.schema import Schema
 from breakeven.features.text import fold
 from breakeven.model.feedback import read_feedback
@@ -27,7 +28,6 @@ from breakeven.training.data.histograms import with_histograms
 from breakeven.training.data.identifiers import Identifiers, find_identifiers
 from breakeven.training.data.levels import keys_of
 from breakeven.training.data.population import Cases, read_classes
-from breakeven.training.data.repeats import dense_codes, expected_twins
 from breakeven.training.data.roles import Labelled, check_prevalence, read_labelled
 from breakeven.training.data.splits import Splitter
 from breakeven.training.data.variables import definitions, population, predictors, with_derived

@@ -11,9 +11,10 @@ from breakeven.compiled import Bools, Ints
 from breakeven.errors import InputError, option
 from breakeven.features.labels import Label, class_finder
 from breakeven.model.feedback import assumed_class
+from breakeven.options.exported import SELECTIVE
 from breakeven.options.spec import Spec
 from breakeven.tables import Table
-from breakeven.training.data.levels import count_levels, level_codes
+from breakeven.training.data.levels import count_levels, keys_of, level_codes
 
 MOST_CLASSES = 100
 
@@ -131,6 +132,13 @@ def _too_young(table: Table, spec: Spec, latest: Table) -> Bools:
     if young.all():
         raise InputError(f"every row is younger than {option('label_delay', spec.label_delay)}; give older ones")
     return young
+
+
+def selective_rows(table: Table) -> Bools:
+    """Those that `export` marked as lacking the cases turned away."""
+    if SELECTIVE not in table.kinds:
+        return np.zeros(len(table.frame), bool)
+    return np.asarray(keys_of(table.frame[SELECTIVE]).is_in(["true", "1"]).fill_null(False))
 
 
 def refuse_rows(table: Table, faulty: Bools, fault: str, way_out: str = "") -> None:
