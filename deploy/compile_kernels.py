@@ -16,6 +16,7 @@ from sklearn.ensemble import RandomForestClassifier
 import breakeven
 from breakeven.api.app import Service
 from breakeven.api.settings import Settings
+from breakeven.options.spec import FAMILIES
 from breakeven.scoring.scorers import Blend
 from breakeven.training.importers import import_model
 
@@ -35,7 +36,7 @@ def table() -> pl.DataFrame:
 
 
 def publish_every_kind(rows: pl.DataFrame, registry: str) -> None:
-    kinds = {family: {"model": family, **TWO_CLASSES, **COSTS} for family in ("lasso", "spline", "boosting", "knn")}
+    kinds = {family: {"model": family, **TWO_CLASSES, **COSTS} for family in FAMILIES}
     kinds |= {
         "by-row": {"model": "logistic", **TWO_CLASSES, "cost_fp": 1, "cost_fn": "2*amount"},
         "actions": {"model": "logistic", **TWO_CLASSES, "costs": ACTIONS},

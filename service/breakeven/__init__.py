@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from breakeven.analysis.compare import compare as compare
     from breakeven.analysis.external_scores import threshold as threshold
     from breakeven.analysis.revise import policy as policy
+    from breakeven.analysis.scorecard import scorecard as scorecard
     from breakeven.model.model import Model as Model
     from breakeven.options.reading import ReadOptions as ReadOptions
     from breakeven.registry.versions import load as load
@@ -22,6 +23,7 @@ _HOMES = {
     "import_model": "training.importers",
     "load": "registry.versions",
     "policy": "analysis.revise",
+    "scorecard": "analysis.scorecard",
     "threshold": "analysis.external_scores",
     "train": "training.train",
     "ReadOptions": "options.reading",

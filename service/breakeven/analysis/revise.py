@@ -9,8 +9,11 @@ from breakeven.decisions.scores import Scores
 from breakeven.errors import InputError, RowError, option
 from breakeven.model.model import Evidence, Model
 from breakeven.model.provenance import Source
+from breakeven.model.ratings import revised_rating
 from breakeven.model.reason_codes import read_reason_codes
 from breakeven.model.terms import read_costs, terms_of
+from breakeven.options.declaration import declared
+from breakeven.options.rating import RatingOptions
 from breakeven.options.terms import Terms
 from breakeven.options.toml import Document, read_document
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
@@ -34,9 +37,10 @@ def policy(
 
     `data` (and `test`, if one was used) is the training table, needed only for a cost on a new column.
     """
+    rated = RatingOptions(**{own.name: terms.pop(own.name, None) for own in declared(RatingOptions)})
     given = Terms(**terms)
-    if not no_limits and reason_codes is None and given == Terms():
-        others = ", ".join(map(option, ("costs", "threshold", "no_limits", "reason_codes")))
+    if not no_limits and reason_codes is None and given == Terms() and not rated.rated():
+        others = ", ".join(map(option, ("costs", "threshold", "no_limits", "reason_codes", "points", "grades")))
         raise InputError(f"give something to change: a cost, a limit, or one of {others}")
     catalog = Registry(registry)
     model = read_model(catalog, catalog.resolve(name), version)
@@ -44,6 +48,8 @@ def policy(
     if data is not None:
         model = replace(model, evidence=_with_cost_columns(model, data, test, given))
     current = Policy(model.policy.costs, reason_codes=model.policy.reason_codes) if no_limits else model.policy
+    current = replace(current, rating=revised_rating(model.predictor, model.policy.rating, rated))
+    spec = replace(spec, **rated.rated())
     if reason_codes is not None:
         spec = replace(spec, reason_codes=(document := read_document(reason_codes, "reason_codes")))
         columns = [column.name for column in model.provenance.columns]

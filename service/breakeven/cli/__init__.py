@@ -5,7 +5,7 @@ from io import TextIOWrapper
 
 import typer
 
-from breakeven.cli import costs, demo, monitoring, releases, reporting, scoring, serving, training
+from breakeven.cli import costs, demo, monitoring, releases, reporting, scorecard, scoring, serving, training
 from breakeven.cli.display import plain
 from breakeven.cli.signals import unwinding_on_signals
 from breakeven.errors import BreakevenError, DamagedError, InputError, NotFoundError, on_command_line
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (demo, training, serving, scoring, costs, reporting, releases, monitoring):
+for commands in (demo, training, serving, scoring, costs, reporting, scorecard, releases, monitoring):
     app.add_typer(commands.app)
 
 

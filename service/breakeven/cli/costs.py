@@ -14,7 +14,7 @@ app = Typer()
 
 
 @app.command()
-@options.with_terms("reason_codes")
+@options.with_terms("reason_codes", "points", "odds", "pdo", "grades")
 def policy(
     *,
     name: options.Name = None,
@@ -27,7 +27,7 @@ def policy(
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
     as_json: options.AsJson = False,
 ) -> None:
-    """Store a new version with new costs, limits or reason codes, without refitting. Those left out stay."""
+    """Store a new version with new costs, limits, grades or reason codes, without refitting. Those left out stay."""
     from breakeven.analysis.revise import policy
 
     model = policy(

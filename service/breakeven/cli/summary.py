@@ -6,6 +6,7 @@ from typing import Final
 from msgspec import to_builtins
 
 from breakeven.cli.display import print_json, print_table, say
+from breakeven.cli.scorecard import show_card, show_readability
 from breakeven.decisions.figures import ActionFigures, Evaluation, PolicyAnalysis
 from breakeven.features.labels import Label
 from breakeven.model.provenance import FitSummary, Provenance
@@ -30,6 +31,8 @@ def show_version(registry: Registry, name: str, version: int | None, *, as_json:
     if full or training.revised_from is None:
         _columns(training)
         _candidates(training)
+        show_readability(manifest)
+    show_card(manifest)
     if full:
         _coefficients(training.fit)
     show_policy(manifest.threshold, manifest.classes)

@@ -11,6 +11,7 @@ import numpy as np
 from breakeven.compiled import Floats, Ints, kernel
 from breakeven.decisions.costs import Costs
 from breakeven.decisions.figures import Band
+from breakeven.decisions.rating import Rating
 from breakeven.decisions.scores import Scores
 from breakeven.errors import DETAILS_SHOWN, Detail, RowError
 from breakeven.options.terms import Limits
@@ -48,6 +49,7 @@ class Policy:
     cutoff: float | None = None
     least_gain: float = 0.0
     reason_codes: tuple[ReasonCode, ...] = ()
+    rating: Rating = field(default_factory=Rating)
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -9,11 +9,13 @@ from typing import Any, Literal
 import msgspec
 
 from breakeven.decisions.policy import Decisions, Policy
+from breakeven.decisions.rating import Rating, whole_points
 from breakeven.features.encoder import Batch, Encoder
 from breakeven.features.labels import Label
 from breakeven.features.notes import RowWarning, row_warnings
 from breakeven.model.predictor import Predictor
 from breakeven.model.reasons import CodedReason, Reason, Reasons
+from breakeven.scoring.additive import Points
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +82,7 @@ def fields_of(predictor: Predictor, policy: Policy, *, reasons: bool, logged: bo
     if policy.costs.two_way:
         yield Field("threshold", attrgetter("decisions.thresholds"), "The probability from which this row is flagged")
     yield _one_of("action" if actions else "label", "decisions.actions", "What was decided", actions or classes)
+    yield from _rating_fields(predictor, policy.rating)
     yield Field("expected_cost", attrgetter("decisions.expected_costs"), "Of that decision", tabular=False)
     if reasons:
         if len(classes) > 2:
@@ -89,6 +92,19 @@ def fields_of(predictor: Predictor, policy: Policy, *, reasons: bool, logged: bo
         yield Ranked("reasons", attrgetter("reasons"), "The largest contribution first", type=kind, on_request=True)
     if logged:
         yield Text("decision_id", attrgetter("decision_ids"), "Its key in the decision log", type=str, tabular=False)
+
+
+def _rating_fields(predictor: Predictor, rating: Rating) -> Iterator[Field]:
+    scorer, scale, names = predictor.scorer, rating.scale, tuple(grade.name for grade in rating.grades)
+    if isinstance(scorer, Points):
+        # From the card itself: near 0 and 1, a probability has too few digits to give them back.
+        yield Field("points", lambda p: scorer.points(p.batch.matrix), "The card's sum; higher is safer", type=int)
+    elif scale:
+        about = "The odds on the policy's scale; higher is safer"
+        yield Field("points", lambda p: whole_points(scale, p.decisions.probabilities[:, 0]), about, type=int)
+    if names:
+        about, kind = "The first whose bound the probability does not pass", Literal[names]
+        yield OneOf("grade", lambda p: rating.grades_of(p.decisions.probabilities[:, 0]), about, names, type=kind)
 
 
 def _one_of(name: str, column: str, about: str, options: Sequence[Label], on_request: bool = False) -> Field:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NotRequired, TypedDict
 
+from breakeven.model.card import Card, Readability
 from breakeven.options.spec import Spec
 
 
@@ -34,6 +35,7 @@ class FitSummary(TypedDict, total=False):
     parameters: int
     trees: int
     stored_rows: int
+    card: Card
 
 
 LassoPath = TypedDict(
@@ -122,6 +124,7 @@ class Choice:
     fit: FitSummary = field(default_factory=FitSummary)
     candidates: list[Compared] = field(default_factory=list)
     folds: int = 0
+    readability: Readability | None = None
     imported: Imported | None = None
     remarks: list[str] = field(default_factory=list)
     libraries: dict[str, str] = field(default_factory=dict)

@@ -84,7 +84,7 @@ def revised_policy(current: Policy, terms: Terms, classes: Sequence[Label], scor
         )
     if terms.threshold is None:
         terms = replace(terms, **current.limits.bounds() | terms.bounds())
-    return replace(make_policy(costs, terms, scores), reason_codes=current.reason_codes)
+    return replace(make_policy(costs, terms, scores), reason_codes=current.reason_codes, rating=current.rating)
 
 
 def terms_of(policy: Policy, classes: Sequence[Label]) -> Terms:

@@ -10,18 +10,20 @@ from breakeven.features.labels import Label
 from breakeven.features.missing import MissingCode
 from breakeven.options.ages import read_age
 from breakeven.options.declaration import Names, Option, declared
+from breakeven.options.rating import RatingOptions
 from breakeven.options.reading import ReadOptions
 from breakeven.options.terms import Terms
 from breakeven.options.toml import Document, with_documents
 
-FAMILIES = ("logistic", "lasso", "spline", "boosting", "knn")
+FAMILIES = ("scorecard", "logistic", "lasso", "spline", "boosting", "knn")
+MONOTONE = ("scorecard", "boosting")
 CRITERIA = ("log-loss", "error", "cost", "auc")
 
 Labels = tuple[Label, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Spec(Terms):
+class Spec(RatingOptions, Terms):
     """Columns are named as the user typed them."""
 
     target: Annotated[str, Option("COL", "The column to predict.", topic="Labels and rows")]
@@ -77,9 +79,10 @@ class Spec(Terms):
             raise InputError(f"{option('missing')} takes a number or a word, as VALUE or COL=VALUE")
         if unknown := [family for family in self.model if family not in FAMILIES]:
             raise InputError(f"{option('model', unknown[0])} is not a family; choose from: {', '.join(FAMILIES)}")
-        if (self.increasing or self.decreasing) and (self.unpenalised or set(self.model) - {"boosting"}):
+        if (self.increasing or self.decreasing) and (self.unpenalised or set(self.model) - set(MONOTONE)):
             raise InputError(
-                f"only boosting holds {option('increasing')} and {option('decreasing')}; leave out the other families"
+                f"only {' and '.join(MONOTONE)} hold {option('increasing')} and {option('decreasing')}; "
+                "leave out the other families"
             )
         if self.unpenalised and self.model and "logistic" not in self.model:
             raise InputError(f"{option('unpenalised')} is for {option('model', 'logistic')}")

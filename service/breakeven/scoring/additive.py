@@ -36,6 +36,16 @@ class Additive:
         return terms.reshape(*matrix.shape, len(self.base))
 
 
+class Points(Additive):
+    """A scorecard. Its values are whole points, negated so that margins rise with risk, and so its sums are exact.
+
+    Terms average zero only to the nearest point.
+    """
+
+    def points(self, matrix: Floats) -> Ints:
+        return -self.margins(matrix)[:, 0].astype(np.int64)
+
+
 @kernel
 def _add(
     matrix: Floats,

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from breakeven.compiled import Floats, kernel
-from breakeven.scoring.additive import Additive
+from breakeven.scoring.additive import Additive, Points
 from breakeven.scoring.neighbours import Neighbours, Space
 from breakeven.scoring.trees import Trees
 
@@ -41,7 +41,9 @@ class Blend:
 Arrays = dict[str, NDArray[Any]]
 Scorer = Additive | Trees | Votes | Blend
 
-_KINDS: dict[str, type[Any]] = {kind.__name__: kind for kind in (Additive, Blend, Neighbours, Space, Trees, Votes)}
+_KINDS: dict[str, type[Any]] = {
+    kind.__name__: kind for kind in (Additive, Blend, Neighbours, Points, Space, Trees, Votes)
+}
 
 
 def scoring_work(scorer: Scorer | Neighbours) -> int:

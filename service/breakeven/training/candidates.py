@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 
-from breakeven.options.spec import Spec
+from breakeven.options.rating import Scale
+from breakeven.options.spec import MONOTONE, Spec
 from breakeven.training.families.additive import Logistic, Spline
 from breakeven.training.families.boosting import Boosting
 from breakeven.training.families.contract import Candidate, Rows
 from breakeven.training.families.knn import Knn
 from breakeven.training.families.lasso import Lasso, LinearLasso
+from breakeven.training.families.scorecard import Scorecard
 
 
 def default_families(rows: Rows) -> list[str]:
@@ -15,6 +17,8 @@ def default_families(rows: Rows) -> list[str]:
     features = rows.schema.features
     width = sum(max(len(feature.levels), 1) for feature in features)
     families = ["logistic", "spline", "boosting"]
+    if rows.outputs == 1:
+        families.append("scorecard")
     if len(rows) <= 10_000 and width <= 300 and rows.outputs == 1:
         families.append("lasso")
     if len(rows) <= 10_000 and len(features) <= 100:
@@ -24,8 +28,10 @@ def default_families(rows: Rows) -> list[str]:
 
 def candidates_for(rows: Rows, spec: Spec, fewest_rows: int, monotone: Mapping[str, int]) -> list[Candidate]:
     """Simplest first, which is how ties are settled. `fewest_rows` is the least that any fold fits on."""
-    wanted = spec.model or (["boosting"] if monotone else ["logistic"] if spec.unpenalised else default_families(rows))
+    wanted = spec.model or (MONOTONE if monotone else ["logistic"] if spec.unpenalised else default_families(rows))
     candidates: list[Candidate] = []
+    if "scorecard" in wanted:
+        candidates.append(Scorecard(monotone, Scale(**spec.scaling()), spec.prevalence))
     if "logistic" in wanted:
         candidates.append(Logistic(rows, penalised=not spec.unpenalised))
     if "lasso" in wanted:

@@ -11,6 +11,7 @@ from breakeven.model.model import Evidence, Model
 from breakeven.model.predictor import Predictor
 from breakeven.model.profile import profile_of
 from breakeven.model.provenance import Choice, ColumnUse, Provenance, Source
+from breakeven.model.ratings import rating_for, refuse_without_two_classes
 from breakeven.model.reason_codes import read_reason_codes
 from breakeven.model.terms import make_policy, terms_of
 from breakeven.options.spec import Spec
@@ -43,6 +44,7 @@ class Learner(Protocol):
 def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -> Model:
     """Without a `test` table, part of `table` is held out."""
     dataset = divide(table, test, spec)
+    refuse_without_two_classes(dataset.classes, spec, spec.model)
     schema, columns = learner.choose_features(dataset)
     fields = {*schema.names, *dataset.costs.columns}
     schema = replace(schema, missing_codes=tuple(code for code in table.missing_codes if code.column in fields))
@@ -51,7 +53,9 @@ def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -
     strength = strengths(rows)
     learned = learner.learn(dataset, rows, strength)
     predictor, choice = learned.predictor, learned.choice
-    policy = replace(make_policy(dataset.costs, spec, learned.scores), reason_codes=codes)
+    policy = replace(
+        make_policy(dataset.costs, spec, learned.scores), reason_codes=codes, rating=rating_for(predictor, spec)
+    )
     remarks = [*table.remarks, *cautions(dataset, schema, strength), *choice.remarks]
     positive = predictor.classes[1:] + tuple(map(str, spec.positive[1:])) if spec.positive else ()
     libraries = {name: version(name) for name in _LIBRARIES} | choice.libraries

@@ -58,17 +58,24 @@ class Search:
             remarks.append("knn did best, but stores the training rows, so only --model knn publishes it")
 
         self._progress(f"Refitting {best.name} on all training rows", 0, 1)
-        fit = refit(best, rows)
+        fit, calibration = refit(best, rows)
         scorer = single_threaded(fit.export)
-        self.estimator = FittedClassifier(rows.schema, dataset.classes, fit, best.calibration)
+        self.estimator = FittedClassifier(rows.schema, dataset.classes, fit, calibration)
         single_threaded(partial(check_export, scorer, self.estimator, dataset.test.matrix(rows.schema)))
         compared, summary = [entry.describe() for entry in entries], fit.describe(rows)
         if spec.unpenalised and any(candidate.name == "logistic" for candidate, _, _ in best.parts):
             remarks += separation_remarks(rows, summary)
         return Learned(
-            Predictor(dataset.classes, rows.schema, scorer, best.calibration),
+            Predictor(dataset.classes, rows.schema, scorer, calibration),
             out_of_fold(best.calibration.probabilities(best.margins)),
-            Choice(chosen=best.name, fit=summary, candidates=compared, folds=len(splits), remarks=remarks),
+            Choice(
+                chosen=best.name,
+                fit=summary,
+                candidates=compared,
+                folds=len(splits),
+                readability=judge.readability(entries, best),
+                remarks=remarks,
+            ),
         )
 
 

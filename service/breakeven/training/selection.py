@@ -9,10 +9,13 @@ from typing import Any
 import numpy as np
 
 from breakeven.compiled import Floats, Ints
+from breakeven.decisions.costs import Costs
+from breakeven.decisions.difference import cost_difference
 from breakeven.decisions.policy import Policy
 from breakeven.decisions.rates import every_class, log_loss
 from breakeven.decisions.scores import Scores
 from breakeven.errors import InputError
+from breakeven.model.card import Readability
 from breakeven.model.provenance import Compared, FitSummary, Measures, Tuning
 from breakeven.scoring.additive import Additive
 from breakeven.scoring.calibration import Calibration
@@ -20,6 +23,7 @@ from breakeven.scoring.scorers import Blend
 from breakeven.scoring.trees import Trees
 from breakeven.training.calibrate import at_prevalence, fit_calibration, fit_slopes
 from breakeven.training.families.contract import Candidate, Fit, Rows
+from breakeven.training.families.scorecard import ScorecardFit
 from breakeven.training.parallel import run_fits
 
 Progress = Callable[[str, int, int], None]
@@ -53,12 +57,25 @@ class Judge:
 
     def _cost(self, scores: Scores) -> float | None:
         try:
-            policy = self.policy(scores)
+            actions, costs = self._decide(scores)
         except InputError:
             # Another candidate may hold the limits. If the winner does not, the refusal comes again.
             return None
-        costs = scores.cost_of(actions=policy.decide_on(scores).actions, costs=policy.costs)
-        return float(np.average(costs, weights=scores.weights))
+        return float(np.average(scores.cost_of(actions=actions, costs=costs), weights=scores.weights))
+
+    def _decide(self, scores: Scores) -> tuple[Ints, Costs]:
+        policy = self.policy(scores)
+        return policy.decide_on(scores).actions, policy.costs
+
+    def readability(self, entries: Sequence["Entry"], chosen: "Entry") -> Readability | None:
+        """None if the scorecard was chosen or not tried, or if it cannot hold the limits."""
+        card = next((entry for entry in entries if entry.family == "scorecard"), chosen)
+        if card is chosen or card.measures["cost_per_row"] is None:
+            return None
+        scores = [self.scores(entry.calibration.probabilities(entry.margins)) for entry in (chosen, card)]
+        (before, costs), (after, _) = map(self._decide, scores)
+        difference = cost_difference(scores[0], costs, before, after)["difference"]
+        return Readability(difference["per_row"], difference["per_row_interval"])
 
     def loss(self, measures: Measures) -> tuple[float, float]:
         cost, auc = measures["cost_per_row"], measures["auc"] or 0
@@ -127,9 +144,11 @@ def compare(
     return entries + _blends(entries, judge)
 
 
-def refit(entry: Entry, rows: Rows) -> Fit:
+def refit(entry: Entry, rows: Rows) -> tuple[Fit, Calibration]:
+    """With the calibration that its margins need. A scorecard takes the entry's into its points."""
     fits: list[Fit] = list(run_fits([partial(c.fit, rows, at) for c, at, _ in entry.parts], rows.matrix.size))
-    return fits[0] if len(fits) == 1 else BlendFit(fits[0], fits[1], entry.parts[0][2], entry.parts[1][2])
+    fit = fits[0] if len(fits) == 1 else BlendFit(fits[0], fits[1], entry.parts[0][2], entry.parts[1][2])
+    return fit.in_points(entry.calibration) if isinstance(fit, ScorecardFit) else (fit, entry.calibration)
 
 
 def _trace(candidate: Candidate, rows: Rows, fit: Ints, scored: Ints) -> tuple[Floats, list[float]]:

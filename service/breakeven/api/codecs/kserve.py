@@ -213,7 +213,8 @@ def example_request(model: Model) -> dict[str, list[Tensor]]:
 
 
 def output_metadata(field: Field, rows: int = -1) -> Tensor:
-    kind = type(field.options[0]) if isinstance(field, OneOf) else str if isinstance(field, Text | Ranked) else float
+    number = int if field.type is int else float
+    kind = type(field.options[0]) if isinstance(field, OneOf) else str if isinstance(field, Text | Ranked) else number
     shape = [rows, len(field.classes)] if isinstance(field, ByClass) else [rows]
     return {
         "name": field.name,

@@ -1,0 +1,84 @@
+"""The scale of points and the grades, as a user gives them."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from itertools import pairwise
+from typing import Annotated, Any
+
+from breakeven.errors import InputError, option
+from breakeven.options.declaration import Option, Options
+
+_RANGES = {"points": (-1e6, 1e6), "odds": (1e-6, 1e9), "pdo": (1, 1e5)}
+
+
+@dataclass(frozen=True)
+class Scale:
+    """`points` stand for `odds` negatives to one positive, and `pdo` more points double those odds."""
+
+    points: float = 600.0
+    odds: float = 50.0
+    pdo: float = 20.0
+
+    @property
+    def factor(self) -> float:
+        """The points in one unit of log-odds."""
+        return self.pdo / math.log(2)
+
+    @property
+    def at_evens(self) -> float:
+        return self.points - self.factor * math.log(self.odds)
+
+
+@dataclass(frozen=True)
+class Grade:
+    name: str
+    up_to: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class RatingOptions(Options):
+    points: Annotated[
+        float | None, Option("N", "Give each row points: this many at --odds; at first 600.", topic="Points and grades")
+    ] = None
+    odds: Annotated[float | None, Option("N", "Good rows to each bad one at --points; at first 50.")] = None
+    pdo: Annotated[float | None, Option("N", "The points that double the odds; at first 20.")] = None
+    grades: Annotated[str | dict[str, float] | None, Option("A=0.01,B=1", "Each grade's highest probability.")] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, value in self.scaling().items():
+            low, high = _RANGES[name]
+            if not isinstance(value, float) or not low <= value <= high:
+                raise InputError(
+                    f"{option(name)} must be a number from {low:g} to {high:g}, such as {getattr(Scale, name):g}"
+                )
+        grades = self.read_grades()
+        if isinstance(self.grades, Mapping):
+            object.__setattr__(self, "grades", {grade.name: grade.up_to for grade in grades})
+
+    def rated(self) -> dict[str, Any]:
+        """Those of these options that were given."""
+        return {f.name: getattr(self, f.name) for f in fields(RatingOptions) if getattr(self, f.name) is not None}
+
+    def scaling(self) -> dict[str, float]:
+        return {name: value for name, value in self.rated().items() if name in _RANGES}
+
+    def read_grades(self) -> tuple[Grade, ...]:
+        if (given := self.grades) is None:
+            return ()
+        try:
+            pairs = given.items() if isinstance(given, Mapping) else (own.split("=") for own in given.split(","))
+            grades = tuple(Grade(str(name).strip(), float(bound)) for name, bound in pairs)
+        except (ValueError, TypeError, AttributeError):
+            grades = ()
+        names, bounds = {grade.name for grade in grades}, [0, *(grade.up_to for grade in grades)]
+        if not grades or not all(name and name.isprintable() for name in names):
+            rule = "takes each grade's name and its highest probability"
+        elif len(names) < len(grades):
+            rule = "must name each grade once"
+        elif bounds[-1] != 1 or not all(low < high for low, high in pairwise(bounds)):
+            rule = "must have bounds that rise from above 0 and end at 1, so that every row has one grade"
+        else:
+            return grades
+        raise InputError(f"{option('grades')} {rule}, such as A=0.01,B=0.03,C=1")
