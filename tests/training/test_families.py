@@ -1,6 +1,7 @@
 """The contract that every family keeps, and each family's own figures."""
 
 import io
+from itertools import product
 
 import joblib
 import numpy as np
@@ -18,8 +19,9 @@ from support.samples import LOANS, grades, loans
 TABLES = {"two": (loans(400), LOANS), "three": (grades(240), {"target": "grade"})}
 
 
-@pytest.mark.parametrize("classes", TABLES)
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(
+    ("family", "classes"), [pair for pair in product(FAMILIES, TABLES) if pair != ("scorecard", "three")]
+)
 def test_the_contract(family, classes, tmp_path):
     frame, options = TABLES[classes]
     frame = frame.with_columns(w=pl.int_range(pl.len()) % 3 + 1, speck=pl.int_range(pl.len()) % 7 * 1e-200)

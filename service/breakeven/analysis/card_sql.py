@@ -34,7 +34,7 @@ def _number(own: Characteristic, missing: MissingCodes) -> str:
     binning, points = own.binning, [each.points for each in own.bins]
     x = f"CAST({_name(own.feature)} AS DOUBLE PRECISION)"
     words = MISSING_NUMBER.union(*map(_spellings, (code.code for code in missing.declared if code.number is None)))
-    tests = {f"{_key(own.feature)} IN ({', '.join(map(_text, sorted(words)))})": points[-1]}
+    tests = {f"LOWER(TRIM(CAST({_name(own.feature)} AS TEXT))) IN ({', '.join(map(_text, sorted(words)))})": points[-1]}
     tests |= {f"{x} = {written(code)}": points[-1] for code in missing.numbers}
     tests |= {f"{x} = {written(code)}": points[at] for at, code in enumerate(binning.codes, binning.ordinary)}
     tests |= {f"{x} < {written(edge)}": points[at] for at, edge in enumerate(binning.edges)}
@@ -54,12 +54,12 @@ def _category(own: Characteristic, levels: tuple[str, ...], codes: Codes) -> str
     keys = dict.fromkeys([*map(category_key, ordered), "1", "0"])
     same = level_key if codes.ambiguous else category_key
     padded = known(text for key in keys if same(text := key if "." in key else f"{key}.") == same(f"{text}0"))
-    key, otherwise = _key(own.feature), own.bins[-1].points
+    key, otherwise = f"LOWER(TRIM(CAST({_name(own.feature)} AS TEXT), {_text(_PADDING)}))", own.bins[-1].points
     return _case(f" {key}", exact, _case(f" RTRIM({key}, '0')", padded, otherwise))
 
 
 def _spellings(text: str) -> Iterator[str]:
-    """As `_key` may give them: SQLite lowers only ASCII letters, and neither database composes accents."""
+    """As LOWER may give them: SQLite lowers only ASCII letters, and neither database composes accents."""
     forms = (text.strip(_PADDING), level_key(text))
     for spelling in (unicodedata.normalize(n, case(form)) for form in forms for case in _CASES for n in ("NFC", "NFD")):
         if "\0" not in spelling:
@@ -69,10 +69,6 @@ def _spellings(text: str) -> Iterator[str]:
 def _case(subject: str, points: Mapping[str, int], otherwise: object) -> str:
     branches = "".join(f"\n    WHEN {test} THEN {own}" for test, own in points.items())
     return f"CASE{subject}{branches}\n    ELSE {otherwise} END" if points else str(otherwise)
-
-
-def _key(column: str) -> str:
-    return f"LOWER(TRIM(CAST({_name(column)} AS TEXT), {_text(_PADDING)}))"
 
 
 def _name(column: str) -> str:
