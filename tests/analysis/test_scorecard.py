@@ -1,6 +1,6 @@
 import math
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from decimal import Decimal
 
 import numpy as np
@@ -27,6 +27,8 @@ TYPES = {
     "mcc": "NUMERIC(12, 6)",
     "release": "TEXT",
 }
+LOAN_TYPES = {"amount": "NUMERIC(12, 2)", "age": "INTEGER", "income": "DOUBLE PRECISION", "owner": "BOOLEAN"}
+LOAN_TYPES |= {"purpose": "TEXT", "shop": "TEXT"}
 OTHER_VALUES = {
     NAME: [
         *map(str.upper, LEVELS),
@@ -113,6 +115,49 @@ def test_the_sql_gives_the_services_points(cards, database, tmp_path):
     sent = [{name: None if value != value else value for name, value in row.items()} for row in rows]
     served = model.score(sent)["points"].to_list()
     assert points_in(database, (tmp_path / "c.sql").read_bytes().decode(), TYPES, rows) == served
+
+
+DERIVED = {
+    "burden": "amount / (age - 18) / 2",
+    "curve": "log(income - 30) + sqrt(income - 25) + (income - 40) ** 2 / 900 - abs(-income) / 1e3",
+    "power": "(age - 40) ** (0.5 if owner else -1)",
+    "risky": "purpose in ['travel', \"it's\"] or not owner and age < 30",
+    "capped": "min(max(age, 25), 33, 100 - income) + missing(purpose) - (purpose != 'CAR') + (age in [19, 20])",
+    "band": "'young' if age < 30 else 'Owner' if owner else 'other'",
+    "big": "(amount > 1000) + (amount > 2000)",
+    "twice": "2 * burden + missing(income) + (band == 'young')",
+}
+
+
+@pytest.mark.parametrize("feature", DERIVED)
+def test_a_derived_feature_is_computed_in_sql(feature, database, tmp_path):
+    names = ["burden", "band", feature] if feature == "twice" else [feature]
+    options = {"reading": breakeven.ReadOptions(categorical=["big"] * (feature == "big")), "missing": "income=-1"}
+    derive, hidden = [f"{name} = {DERIVED[name]}" for name in names], ["amount", "age", "income", "purpose", "owner"]
+    model = train_card(loans(1500), tmp_path, derive=derive, ignore=hidden + names[:-1], folds=2, **options)
+    card, rows = breakeven.scorecard(registry=tmp_path), loans(300, seed=5).to_dicts()
+    odd = {"age": [18, 40, 30, None], "income": [30, 25, -1, 0], "purpose": [" TRAVEL", "It's", "NA", "new"]}
+    rows += [
+        row | {name: value} for name, own in (odd | {"owner": [None]}).items() for value in own for row in rows[:9]
+    ]
+    assert len({line["points"] for line in card["bins"] if line["feature"] == feature}) > 2
+    assert card["supplied"] == {}
+    assert points_in(database, card["sql"], LOAN_TYPES, rows) == model.score(rows)["points"].to_list()
+
+
+def test_a_formula_on_dates_is_a_column_that_the_query_supplies(database, tmp_path):
+    hours = np.random.default_rng(0).integers(0, 24, 1500)
+    frame = loans(1500).with_columns(h=hours, at=pl.Series([f"2026-01-05T{hour:02}:30:00" for hour in hours]))
+    frame = frame.with_columns(status=pl.when(pl.col("h") < 3).then(pl.lit("bad")).otherwise("status"))
+    derive = ["clock = hour(at)", "night = clock < 3"]
+    model = train_card(frame.drop("h"), tmp_path, derive=derive, ignore="clock", keep="night")
+    said = cli("scorecard", "--registry", tmp_path, "--output", tmp_path / "c.sql").out
+    sql, rows = (tmp_path / "c.sql").read_text(), frame.head(200).rename({"h": "clock"}).to_dicts()
+    assert "must supply the column clock, which is: hour(at)" in said
+    assert 'must supply the column "clock", which is: hour(at)' in sql
+    assert points_in(database, sql, LOAN_TYPES | {"clock": "INTEGER"}, rows) == model.score(rows)["points"].to_list()
+    with suppress(psycopg.errors.UndefinedColumn):
+        assert set(points_in(database, sql, LOAN_TYPES, rows)) == {None}
 
 
 def test_the_table_adds_up_to_the_services_points(cards, tmp_path):

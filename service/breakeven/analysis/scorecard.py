@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from breakeven.analysis.card_sql import as_sql
+from breakeven.analysis.sql.card import as_sql
 from breakeven.drafts import drafting
 from breakeven.errors import InputError, option
 from breakeven.model.card import Line
@@ -17,13 +17,17 @@ from breakeven.tables.writing import write_table
 
 
 class Scorecard(Named):
-    """`points` stand for `odds` good rows to each bad one, and `pdo` more double those odds."""
+    """`points` stand for `odds` good rows to each bad one, and `pdo` more double those odds.
+
+    `supplied` holds the formulas, by name, of the derived columns that `sql` cannot compute and so reads.
+    """
 
     points: float
     odds: float
     pdo: float
     bins: list[Line]
     sql: str
+    supplied: dict[str, str]
 
 
 def scorecard(
@@ -44,10 +48,18 @@ def scorecard(
             f"{model.name} version {model.version} is not a scorecard, but {model.provenance.chosen}. "
             f"Train one with {option('model', 'scorecard')}"
         )
-    bins, sql = list(card.lines(model.schema)), as_sql(model, card)
+    bins, (sql, supplied) = list(card.lines(model.schema)), as_sql(model, card)
     if output is not None and suffix == ".csv":
         write_table([pl.DataFrame(bins, infer_schema_length=None)], output)
     elif output is not None:
         with drafting(output) as draft:
             draft.write_bytes(sql.encode())
-    return {**model.named(), "points": scale.points, "odds": scale.odds, "pdo": scale.pdo, "bins": bins, "sql": sql}
+    return {
+        **model.named(),
+        "points": scale.points,
+        "odds": scale.odds,
+        "pdo": scale.pdo,
+        "bins": bins,
+        "sql": sql,
+        "supplied": supplied,
+    }

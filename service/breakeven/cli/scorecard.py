@@ -37,6 +37,8 @@ def scorecard(
         _print_scale(Scale(card["points"], card["odds"], card["pdo"]))
     else:
         say(f"Wrote the scorecard of {card['model']} version {card['version']} to {output}.")
+        for column, formula in card["supplied"].items() if output.lower().endswith(".sql") else ():
+            say(f"The query must supply the column {column}, which is: {formula}")
 
 
 def show_readability(manifest: Manifest) -> None:
