@@ -1,11 +1,15 @@
 """A new version with new costs, limits, rules or reason codes, from the stored scores and without refitting."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from breakeven.decisions.groups import Audited
 from breakeven.decisions.scores import Scores
 from breakeven.errors import InputError, RowError, option
+from breakeven.features.labels import Label
+from breakeven.model.audits import with_audits, with_references
 from breakeven.model.model import Evidence, Model
 from breakeven.model.provenance import Source
 from breakeven.model.ratings import revised_rating
@@ -13,6 +17,7 @@ from breakeven.model.reason_codes import read_reason_codes
 from breakeven.model.terms import read_policy, terms_of, unlimited
 from breakeven.options.declaration import declared
 from breakeven.options.rating import RatingOptions
+from breakeven.options.spec import Spec
 from breakeven.options.terms import Terms
 from breakeven.options.toml import Document, read_document
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
@@ -26,8 +31,11 @@ def policy(
     registry: Location = DEFAULT_REGISTRY,
     version: int | None = None,
     promote: bool = False,
+    force: bool = False,
     no_limits: bool = False,
     reason_codes: Document | None = None,
+    favourable: Label | None = None,
+    audit_reference: str | Sequence[str] = (),
     data: Any = None,
     test: Any = None,
     **terms: Any,
@@ -38,7 +46,8 @@ def policy(
     """
     rated = RatingOptions(**{own.name: terms.pop(own.name, None) for own in declared(RatingOptions)})
     given = Terms(**terms)
-    if not no_limits and reason_codes is None and given == Terms() and not rated.rated():
+    changes = reason_codes is not None or favourable is not None or no_limits or audit_reference or rated.rated()
+    if not changes and given == Terms():
         others = ", ".join(
             map(option, ("costs", "rules", "threshold", "no_limits", "reason_codes", "points", "grades"))
         )
@@ -55,14 +64,28 @@ def policy(
         spec = replace(spec, reason_codes=(document := read_document(reason_codes, "reason_codes")))
         columns = [column.name for column in model.provenance.columns]
         current = replace(current, reason_codes=read_reason_codes(document, model.schema, columns))
+    spec, audits = _revised_audits(model, spec, favourable, audit_reference)
     estimator = partial(catalog.file, manifest, ESTIMATOR) if ESTIMATOR in manifest.files else None
     try:
-        revised = replace(model, policy=current).with_policy(**terms)
+        revised = replace(model, policy=current, provenance=replace(model.provenance, spec=spec)).with_policy(**terms)
+        revised = replace(
+            revised, policy=with_audits(revised.policy, audits, spec, model.classes, model.evidence.out_of_fold)
+        )
         spec = replace(spec, **vars(terms_of(revised.policy, model.classes)))
         provenance = replace(model.provenance, spec=spec, revised_from=model.version)
-        return Destination(None, registry, promote).publish(replace(revised, provenance=provenance), estimator)
+        asked = ["limits"] * no_limits + ["reason codes"] * (reason_codes is not None)
+        destination = Destination(None, registry, promote, force)
+        return destination.publish(replace(revised, provenance=provenance), estimator, asked)
     except RowError as error:
         raise InputError(error.of_stored_rows()) from None
+
+
+def _revised_audits(model: Model, spec: Spec, favourable: Label | None, references: Any) -> tuple[Spec, list[Audited]]:
+    """What is left out stays."""
+    given, tested = replace(spec, audit_reference=references), model.evidence.test.audits
+    audits = with_references(map(model.policy.audited, tested), given.audit_reference, tested)
+    kept = tuple(f"{own.column}={own.reference}" for own in audits if own.reference is not None)
+    return replace(spec, favourable=spec.favourable if favourable is None else favourable, audit_reference=kept), audits
 
 
 def _with_columns(model: Model, data: Any, test: Any, terms: Terms) -> Model:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 import msgspec
 import numpy as np
 
+from breakeven.decisions.exploration import Draw, explore
 from breakeven.decisions.figures import Evaluation, PolicyAnalysis
 from breakeven.decisions.policy import Decisions, Policy
 from breakeven.decisions.scores import Scores
@@ -19,6 +20,7 @@ from breakeven.features.encoder import Batch, Encoder
 from breakeven.features.labels import Label
 from breakeven.features.notes import RowWarning, count_notes, field_warnings
 from breakeven.features.schema import Schema
+from breakeven.model.audits import with_audits
 from breakeven.model.evaluation import RocCurves, evaluate, roc
 from breakeven.model.fingerprints import Fingerprints
 from breakeven.model.predictions import Field, Predictions, Reply, fields_of
@@ -113,7 +115,7 @@ class Model(Value):
 
     def metrics(self, threshold: float | None = None) -> Metrics:
         """What `/metrics` answers: the test rows under the policy, or under another threshold."""
-        return {**self.named(), **deepcopy(self.with_policy(threshold=threshold)._evaluation)}
+        return {**self.named(), **deepcopy(self.with_policy(threshold=threshold).evaluation)}
 
     def roc(self) -> Roc:
         """What `/metrics/roc` answers."""
@@ -132,6 +134,7 @@ class Model(Value):
         if (given := Terms(**terms)) == Terms():
             return self
         policy = revised_policy(self.policy, given, self.classes, self.schema, self.evidence.out_of_fold)
+        policy = with_audits(policy, self.policy.audits, self.provenance.spec, self.classes, self.evidence.out_of_fold)
         return replace(self, policy=policy, stored=None)
 
     def named(self) -> Named:
@@ -197,16 +200,24 @@ class Model(Value):
     def decide(self, batch: Batch) -> Decisions:
         return self.policy.decide(self.predictor.probabilities(batch.matrix), batch.values)
 
-    def predictions(self, batch: Batch, reasons: int = 0, decision_ids: list[str] | None = None) -> Predictions:
-        decisions = self.decide(batch)
-        ranked = self._ranker.rank(batch, decisions.probabilities, reasons) if reasons else None
+    def predictions(
+        self, batch: Batch, reasons: int = 0, decision_ids: list[str] | None = None, draw: Draw | None = None
+    ) -> Predictions:
+        """A server with a log gives `decision_ids`, and `draw` if the policy explores."""
+        decisions, exploration = self.decide(batch), None
+        ranked = self._ranker.rank(batch, decisions, reasons) if reasons else None
+        if draw is not None:
+            decisions, exploration = explore(self.policy, decisions, batch.values, draw)
         fields = self.fields[ranked is not None, decision_ids is not None]
-        return Predictions(fields, self.encoder, batch, decisions, ranked, decision_ids)
+        return Predictions(fields, self.encoder, batch, decisions, ranked, decision_ids, exploration)
 
     @cached_property
-    def _evaluation(self) -> Evaluation:
-        return evaluate(self.evidence.test, self.policy, self.classes)
+    def evaluation(self) -> Evaluation:
+        figures = evaluate(self.evidence.test, self.policy, self.classes)
+        for column, proxies in self.provenance.proxies.items():
+            figures["audit"][column]["proxies"] = proxies
+        return figures
 
     @cached_property
     def _ranker(self) -> Ranker:
-        return Ranker(self.predictor.explainer, self.schema, self.policy.reason_codes)
+        return Ranker(self.predictor.explainer, self.schema, self.policy, self.evidence.out_of_fold)

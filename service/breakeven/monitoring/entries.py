@@ -2,19 +2,62 @@
 
 import secrets
 import time
-from itertools import count, islice
+from collections.abc import Iterable
+from itertools import count, islice, repeat
+from typing import NamedTuple
 
 import msgspec
 
+from breakeven.decisions.exploration import Exploration
 from breakeven.features.encoder import Batch, refuse
 from breakeven.model.model import Model
 from breakeven.model.predictions import Predictions, as_records
 
-Entry = tuple[str, float, str, int | None, str | None, str | None, str, str, str]
-
 LONGEST_ID = 200
 
 _encode = msgspec.json.Encoder(enc_hook=lambda scalar: scalar.item()).encode
+
+
+class Entry(NamedTuple):
+    """A row of the table `decisions`. Times are in Unix seconds, and `inputs` and `prediction` in JSON.
+
+    `live` is false for a call that named a version that was not live, and null in a log's rows from before it.
+    `propensity` is the chance that the case had of being let through, where the version explores.
+    `turned_away` is what the policy chose for an explored case, whose `choice` is what was answered.
+    """
+
+    decision_id: str
+    decided_at: float
+    model: str
+    version: int | None
+    checksum: str | None
+    caller_id: str | None
+    choice: str
+    inputs: str
+    prediction: str
+    live: bool | None = True
+    case_time: float | None = None
+    group_value: str | None = None
+    propensity: float | None = None
+    turned_away: str | None = None
+    idempotency_key: str | None = None
+
+
+class Answer(NamedTuple):
+    """A row of the table `answers`: the reply to a request with an idempotency key. `decision_id` is its first."""
+
+    model: str
+    idempotency_key: str
+    request_digest: bytes
+    decision_id: str
+    body: bytes
+
+
+class Keyed(NamedTuple):
+    """Entries that are stored only with their answer, and only if it is the first for its key."""
+
+    answer: Answer
+    entries: list[Entry]
 
 
 class DecisionIds:
@@ -29,34 +72,58 @@ class DecisionIds:
         return [f"{prefix}{number:012x}" for number in islice(self._numbers, rows)]
 
 
-def entries_of(model: Model, predictions: Predictions) -> list[Entry]:
-    """In the order of `log.DECISIONS`."""
+def entries_of(model: Model, predictions: Predictions, keys: Iterable[str | None], *, live: bool) -> list[Entry]:
+    """`keys` has each row's idempotency key."""
     now, batch, fields = time.time(), predictions.batch, model.encoder.fields
     own, stored = _caller_ids(model, batch), dict(predictions.lists())
-    checksum = model.stored and model.stored.checksum
+    checksum, choices = model.stored and model.stored.checksum, list(map(str, model.choices))
     rows = zip(
         stored.pop("decision_id"),
-        own,
+        map(_case_of, own),
         predictions.decisions.actions.tolist(),
         zip(*map(batch.submitted, fields), strict=True),
         as_records({"id": own, **stored}),
-        strict=True,
+        _explorations(predictions.exploration, choices),
+        keys,
+        strict=False,
     )
     # A row at a time, so that only its finished text is kept, and other threads can run between rows.
     return [
-        (
-            key,
+        Entry(
+            decision_id,
             now,
             model.name,
             model.version,
             checksum,
-            None if caller_id is None else str(caller_id),
-            str(model.choices[action]),
+            case,
+            choices[action],
             _encode(dict(zip(fields, inputs, strict=True))).decode(),
             _encode(prediction).decode(),
+            live,
+            None,
+            None,
+            *exploration,
+            key,
         )
-        for key, caller_id, action, inputs, prediction in rows
+        for decision_id, case, action, inputs, prediction, exploration, key in rows
     ]
+
+
+def cases_of(model: Model, batch: Batch) -> list[str | None]:
+    """Each row's id as the log has it."""
+    return list(map(_case_of, _caller_ids(model, batch)))
+
+
+def _case_of(own: str | int | None) -> str | None:
+    return None if own is None or own == "" else str(own)
+
+
+def _explorations(exploration: Exploration | None, choices: list[str]) -> Iterable[tuple[float | None, str | None]]:
+    """Each row's `propensity` and `turned_away`."""
+    if exploration is None:
+        return repeat((None, None))
+    rows = zip(*(column.tolist() for column in exploration), strict=True)
+    return [(propensity, choices[chosen] if explored else None) for chosen, propensity, explored in rows]
 
 
 def first_id_at(seconds: float) -> str:

@@ -13,19 +13,19 @@ from breakeven.decisions.scores import Scores, prevalence_factors
 from breakeven.errors import InputError, option
 from breakeven.features.formulas.syntax import parse
 from breakeven.features.labels import Label
+from breakeven.options.exported import SELECTIVE, WEIGHT
 from breakeven.options.spec import Spec
 from breakeven.tables import Table
 from breakeven.training.data.levels import level_codes
 from breakeven.training.data.population import Cases, refuse_rows
 from breakeven.training.data.variables import values_of
 
-MOST_AUDIT_GROUPS = 50
-
 
 def column_uses(table: Table, spec: Spec) -> dict[str, str]:
     """By header, what each column that the user named is for."""
     ignored = {table.find(column, option("ignore")): "ignored" for column in spec.ignore}
-    return ignored | {table.find(column, option(role)): role for column, role in spec.roles()}
+    exported = {name: use for name, use in ((WEIGHT, "weight"), (SELECTIVE, "ignored")) if name in table.kinds}
+    return exported | ignored | {table.find(column, option(role)): role for column, role in spec.roles()}
 
 
 def note_on(table: Table, column: str) -> str | None:
@@ -65,9 +65,9 @@ class Labelled:
 def read_labelled(cases: Cases, spec: Spec, classes: Sequence[Label], policy: Policy) -> Labelled:
     table, rows = cases.table, len(cases.rows)
     weights = np.ones(rows)
-    if spec.weight is not None:
-        weights = number_column(table, spec.weight, option("weight"))
-        refuse_rows(table, weights < 0, f"{option('weight', spec.weight)} is negative")
+    if (weighted_by := spec.weight or (WEIGHT if WEIGHT in table.kinds else None)) is not None:
+        weights = number_column(table, weighted_by, option("weight"))
+        refuse_rows(table, weights < 0, f"{option('weight', weighted_by)} is negative")
     groups = None
     if spec.group is not None:
         groups = level_codes(table.frame[table.find(spec.group, option("group"))])[1]
@@ -79,7 +79,6 @@ def read_labelled(cases: Cases, spec: Spec, classes: Sequence[Label], policy: Po
         weights,
         groups,
         dict(zip(policy.columns, values.T, strict=True)),
-        {(column := table.find(name, option("audit"))): _audit_values(table, column) for name in spec.audit},
     )
     for label, weight in zip(classes, np.bincount(cases.classes, weights), strict=False):
         if weight == 0 and spec.weight is not None:
@@ -104,12 +103,3 @@ def number_column(table: Table, name: str, what: str) -> Floats:
         raise InputError(f"{what} {name} must hold numbers, but it was read as a {table.kinds[column.name]}")
     refuse_rows(table, column.is_null().to_numpy(), f"{what} {name} is missing")
     return column.cast(pl.Float64).to_numpy(writable=True)
-
-
-def _audit_values(table: Table, name: str) -> NDArray[np.str_]:
-    levels, codes = level_codes(table.frame[name])
-    if len(levels) > MOST_AUDIT_GROUPS:
-        raise InputError(
-            f"{option('audit', name)} has {len(levels):,} different values; group them into at most {MOST_AUDIT_GROUPS}"
-        )
-    return np.array([*levels, "(missing)"])[codes]
