@@ -152,6 +152,19 @@ def test_it_is_a_candidate_wherever_a_direction_is_held():
     assert {entry["family"] for entry in model.provenance.candidates} == {"scorecard", "boosting"}
 
 
+def test_recalibration_moves_the_base_and_keeps_the_card_true(tmp_path):
+    old = train_card(loans(2000), tmp_path)
+    safer = loans(6000, seed=8).filter((pl.col("status") == "good") | (pl.row_index() % 4 == 0))
+    breakeven.retrain(safer, registry=tmp_path, calibration_only=True)
+    new, rows = breakeven.load(registry=tmp_path, version=2), safer.head(50).to_dicts()
+    assert lines_of(new)[1:] == lines_of(old)[1:]
+    # A quarter of the odds of being bad is two doublings.
+    assert lines_of(new)[0]["points"] - lines_of(old)[0]["points"] == pytest.approx(40, abs=5)
+    for row, served in zip(rows, new.predict(rows)["predictions"], strict=True):
+        assert served["points"] == points_by_hand(lines_of(new), row)
+        assert served["probability"] == pytest.approx(1 / (1 + 50 * 2 ** ((served["points"] - 600) / 20)))
+
+
 def test_three_classes_are_refused():
     with pytest.raises(InputError, match=r"scorecard.* needs two classes"):
         breakeven.train(grades(), target="grade", model="scorecard", registry=None)

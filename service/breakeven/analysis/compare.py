@@ -1,15 +1,17 @@
 """Two versions on the same labelled rows, judged by the same costs."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from breakeven.analysis.incumbent import Incumbent, alone, read_incumbent
 from breakeven.analysis.pairs import Comparison, Pair, Side, learned_by, read_pair, unrecognised
 from breakeven.analysis.replay import replay
 from breakeven.analysis.selection import WAY_OUT, lacks_turned_away
-from breakeven.decisions.difference import cost_difference, explored_weight
+from breakeven.decisions.difference import cost_difference, explored_weight, swap_sets
 from breakeven.decisions.policy import Policy
 from breakeven.errors import InputError, option
 from breakeven.features.missing import MissingCode
@@ -42,6 +44,10 @@ def compare(
     until: str | None = None,
     baseline: int | None = None,
     candidate: int | None = None,
+    baseline_score: str | None = None,
+    baseline_order: str | Sequence[str] | None = None,
+    high_is_good: bool | None = None,
+    missing: str | float | Sequence[str | float] | None = None,
     target: str | None = None,
     weight: str | None = None,
     group: str | None = None,
@@ -54,6 +60,9 @@ def compare(
 
     Each decides by its own policy, and both are charged the candidate's costs, or those that `terms` give.
     A negative difference means the candidate costs less.
+
+    With `baseline_score`, the baseline is that column, at the candidate's flag rate. `baseline_order` lists its
+    grades from the safest, `high_is_good` says which way it points, and `missing` gives its codes for no score.
     """
     given = Terms(**terms)
     if stray := [term for term, value in terms.items() if value is not None and not term.startswith("cost")]:
@@ -61,13 +70,16 @@ def compare(
     if (data is None) == (log is None):
         raise InputError(f"give either a table of labelled rows, or {option('log')} to replay the logged cases")
     for_table = {"target": target, "weight": weight, "group": group, "prevalence": prevalence}
+    for_table["baseline_score"] = baseline_score
     misplaced = {"since": since, "until": until} if log is None else for_table
     if stray := [name for name, value in misplaced.items() if value is not None]:
         raise InputError(f"{option(stray[0])} is for {option('log') if log is None else 'a table'}; leave it out")
-    pair = read_pair(catalog := Registry(registry), name, baseline, candidate)
+    incumbent = read_incumbent(baseline_score, baseline_order, high_is_good, missing, baseline)
+    catalog = Registry(registry)
+    pair = read_pair(catalog, name, baseline, candidate) if incumbent is None else alone(catalog, name, candidate)
     if log is None:
-        table = _read(data, pair, target or pair.candidate.provenance.spec.target, reading)
-        return compare_on(table, pair, given, target, weight, group, prevalence)
+        table = _read(data, pair, target or pair.candidate.provenance.spec.target, reading, incumbent)
+        return compare_on(table, pair, given, target, weight, group, prevalence, incumbent)
     with closing(DecisionLog(str(log))) as decisions:
         return replay(CaseLog(decisions, catalog, pair.baseline), pair, read_period(since, until), given)
 
@@ -80,7 +92,10 @@ def compare_on(
     weight: str | None = None,
     group: str | None = None,
     prevalence: float | None = None,
+    incumbent: Incumbent | None = None,
 ) -> Comparison:
+    """An `incumbent` is the baseline, and `pair` is then one model twice."""
+    models = list(dict.fromkeys(pair))
     new, trained = pair.candidate, pair.candidate.provenance.spec
     headers = set(map(fold, table.frame.columns))
     weight, group, id = (
@@ -96,9 +111,11 @@ def compare_on(
         withheld = f"these rows lack cases that were turned away. {WAY_OUT}"
     else:
         cases = cases.without(selective, "of versions whose cases turned away have no outcomes")
+    if incumbent:
+        cases = incumbent.scored(cases)
     rows = np.arange(len(cases.rows))
     remarks = [f"left out: {count:,} row(s) {reason}" for reason, count in cases.left_out.items()]
-    remarks += unrecognised([model for model in pair if model.provenance.data.sha256 != table.digest])
+    remarks += unrecognised([model for model in models if model.provenance.data.sha256 != table.digest])
     if prevalence is None and trained.prevalence:
         if any(model.provenance.data.sha256 == table.digest for model in pair):
             prevalence = trained.prevalence
@@ -115,7 +132,7 @@ def compare_on(
 
     sides: list[Side] = []
     actions = []
-    for model in pair:
+    for model in models:
         with cases.table.naming_lines():
             decisions = model.decide(model.encode(cases.table.frame))
         scores = labelled.scores(rows, decisions.probabilities, prevalence)
@@ -125,7 +142,12 @@ def compare_on(
         if withheld is None and lacks_turned_away(model, decisions.actions, scores.weights):
             withheld = f"these rows lack the cases that version {model.version} turns away. {WAY_OUT}"
     heavy = explored_weight(scores.weights) if WEIGHT in table.kinds else None
-    verdict = cost_difference(scores, costs, actions[0], actions[1], heavy)
+    if incumbent:
+        side, verdict, swaps, assumed = incumbent.matched(cases, scores, new, costs, actions[0], heavy)
+        sides, remarks = [side, *sides], remarks + assumed
+    else:
+        verdict = cost_difference(scores, costs, actions[0], actions[1], heavy)
+        swaps = swap_sets(scores, costs, actions[0], actions[1], new.policy.favourable)
     return {
         "model": new.name,
         "rows": len(rows),
@@ -133,18 +155,21 @@ def compare_on(
         "baseline": sides[0],
         "candidate": sides[1],
         **verdict,
+        **swaps,
         "cheaper": None if withheld else verdict["cheaper"],
         "withheld": withheld,
         "remarks": remarks + pair.remarks_on(costs),
     }
 
 
-def _read(data: Any, models: Pair, target: str, reading: ReadOptions) -> Table:
+def _read(data: Any, models: Pair, target: str, reading: ReadOptions, incumbent: Incumbent | None) -> Table:
     fields = [(name, kind) for model in models for name, kind in model.encoder.fields.items()]
     expect = [target, *(name for name, _ in fields)]
     categories = sorted({name for name, kind in fields if kind == "category"})
     numbers = [name for name, kind in fields if kind == "number"]
     missing = sorted(_missing_codes(models))
+    if incumbent:
+        expect, missing = [*expect, incumbent.column], missing + incumbent.missing_codes(models.candidate)
     table = read_table(data, reading, expect=expect, codes=categories, numbers=numbers, missing=missing)
     for name in categories:
         table.find(name, "the model's column")

@@ -1,14 +1,14 @@
 """What every comparison of two versions needs: the pair, the costs that both are charged, and the answer's shape."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, NotRequired
 
 import numpy as np
 import polars as pl
 
 from breakeven.compiled import Bools, Floats, Ints
 from breakeven.decisions.costs import Costs
-from breakeven.decisions.difference import Verdict
+from breakeven.decisions.difference import Swaps, Verdict
 from breakeven.decisions.figures import ModelFigures, WrittenCosts
 from breakeven.errors import InputError, option
 from breakeven.features.formulas.checking import Finder
@@ -22,10 +22,13 @@ from breakeven.training.data.levels import keys_of
 
 
 class Side(ModelFigures):
+    """An outside score has no version, and is named by `score`."""
+
     version: int | None
+    score: NotRequired[str]
 
 
-class Comparison(Verdict):
+class Comparison(Verdict, Swaps):
     """`withheld` says why no winner can be named, whatever the interval. The sides' figures are then unfair too."""
 
     model: str

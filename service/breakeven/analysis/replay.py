@@ -14,7 +14,15 @@ from breakeven.analysis.pairs import Comparison, Pair, Side, learned_by, unrecog
 from breakeven.analysis.selection import WAY_OUT
 from breakeven.compiled import Bools, Floats, Ints
 from breakeven.decisions.costs import Costs
-from breakeven.decisions.difference import Verdict, cost_difference, explored_weight, verdict_on
+from breakeven.decisions.difference import (
+    NO_SWAPS,
+    Swaps,
+    Verdict,
+    cost_difference,
+    explored_weight,
+    swap_sets,
+    verdict_on,
+)
 from breakeven.decisions.figures import ModelFigures
 from breakeven.decisions.scores import Scores
 from breakeven.errors import InputError, NotFoundError, RowError, option
@@ -127,6 +135,7 @@ def replay(log: CaseLog, pair: Pair, period: Period, terms: Terms) -> Replay:
         "baseline": _side(pair, 0, cases, costs),
         "candidate": _side(pair, 1, cases, costs),
         **verdict,
+        **_swaps(cases, costs, pair.candidate.policy.favourable),
         "changed": sum(count for (before, after), count in moves.items() if before != after),
         "moves": [
             {"baseline": choices[before], "candidate": choices[after], "cases": count}
@@ -236,6 +245,14 @@ def _verdict(cases: Replayed, costs: Costs) -> tuple[Verdict, str | None]:
     if not cases.explores.any():
         way_out += f". Those turned away never get one. {WAY_OUT}"
     return verdict, f"{unknown.sum():,} of the cases that are decided differently have no outcome. {way_out}"
+
+
+def _swaps(cases: Replayed, costs: Costs, favourable: int) -> Swaps:
+    if cases.unknown.any() or not cases.weights.any():
+        return NO_SWAPS
+    before, after = cases.actions.T
+    scores = _scores(cases, 0, costs, np.where(cases.propensities == 0, 1, cases.weights))
+    return swap_sets(scores, costs, before, np.where(cases.classes >= 0, after, before), favourable)
 
 
 def _side(pair: Pair, side: int, cases: Replayed, costs: Costs) -> Side:

@@ -54,6 +54,14 @@ def compare(
     name: options.Name = None,
     baseline: Annotated[int | None, Option(min=1, metavar="N", help="By default, the live version.")] = None,
     candidate: Annotated[int | None, Option(min=1, metavar="N", help="By default, the newest version.")] = None,
+    baseline_score: Annotated[
+        str | None, Option(metavar="COL", help="Your present score or grades, as the baseline at the same flag rate.")
+    ] = None,
+    baseline_order: Annotated[str | None, Option(metavar="A,B,C", help="Its grades, from the safest.")] = None,
+    high_is_good: Annotated[
+        bool | None, Option("--high-is-good/--high-is-bad", help="Which way it points; by default, as it ranks.")
+    ] = None,
+    missing: Annotated[list[str] | None, Option(metavar="VALUE", help="Its code for no score. Repeatable.")] = None,
     since: Since = None,
     until: Until = None,
     target: Annotated[str | None, Option(metavar="COL", help="The labels; by default as in training.")] = None,
@@ -74,6 +82,10 @@ def compare(
         until=until,
         baseline=baseline,
         candidate=candidate,
+        baseline_score=baseline_score,
+        baseline_order=baseline_order,
+        high_is_good=high_is_good,
+        missing=missing,
         target=target,
         group=group,
         reading=reading,
@@ -196,7 +208,7 @@ def _show_comparison(result: "Comparison") -> None:
         return
     rows = [
         [
-            f"{side['version']} ({name})",
+            f"{side.get('score', side['version'])} ({name})",
             figure(side["threshold"]),
             figure(side["cost"]["per_row"]),
             percent(side["cost"]["savings"]),
@@ -206,14 +218,31 @@ def _show_comparison(result: "Comparison") -> None:
         for name, side in (("baseline", result["baseline"]), ("candidate", result["candidate"]))
     ]
     print_table(("version", "threshold", "cost per row", "savings", "AUC", "log loss"), rows)
+    _show_swaps(result)
     difference, cheaper = result["difference"], result["cheaper"]
+    winner = cheaper and result[cheaper].get("score", f"Version {result[cheaper]['version']}")
     say(
         "",
         f"Candidate less baseline: {figure(difference['per_row'])} per row "
         f"(95% interval {between(difference['per_row_interval'])}).",
-        f"Version {result[cheaper]['version']} is cheaper." if cheaper else "These rows cannot tell the two apart.",
+        f"{winner} is cheaper." if cheaper else "These rows cannot tell the two apart.",
         *remarks,
     )
+
+
+def _show_swaps(result: "Comparison") -> None:
+    sets = {"candidate (swap-in)": result["swap_in"], "baseline (swap-out)": result["swap_out"]}
+    rows = [
+        (
+            *(name, f"{own['rows']:,}", percent(own["share"]), percent(own["bad_rate"])),
+            *(between(own["bad_rate_interval"], percent), f"{own['difference']:+z,.2f}"),
+        )
+        for name, own in sets.items()
+        if own and result["changed"]
+    ]
+    if rows:
+        say("")
+        print_table(("let through only by the", "rows", "share", "bad rate", "95% interval", "change in cost"), rows)
 
 
 def _show_moves(result: "Replay") -> None:

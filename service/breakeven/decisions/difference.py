@@ -23,6 +23,29 @@ class Verdict(TypedDict):
     cheaper: Literal["baseline", "candidate"] | None
 
 
+class Swap(TypedDict):
+    """`share` and `bad_rate` are weighted. `difference` is these rows' part of the total."""
+
+    rows: int
+    share: float
+    bad_rate: float | None
+    bad_rate_interval: list[float] | None
+    difference: float
+
+
+class Swaps(TypedDict):
+    """The rows that only the candidate lets through, and those that only the baseline does.
+
+    Both are None with more than two classes, or where some of their outcomes are unknown.
+    """
+
+    swap_in: Swap | None
+    swap_out: Swap | None
+
+
+NO_SWAPS: Swaps = {"swap_in": None, "swap_out": None}
+
+
 def cost_difference(
     scores: Scores, costs: Costs, before: Ints, after: Ints, heavy: float | None = None, differ: bool = False
 ) -> Verdict:
@@ -66,3 +89,41 @@ def _unseen_changes(scores: Scores, costs: Costs, weights: Floats | float) -> Fl
     typical = np.bincount(scores.classes, stakes) / np.maximum(np.bincount(scores.classes), 1)
     better, worse = np.random.default_rng(1).standard_gamma(0.5, (2, REPLICATES, len(typical)))
     return np.asarray((worse - better) @ typical)
+
+
+def swap_sets(
+    scores: Scores, costs: Costs, before: Ints, after: Ints, favourable: int, parts: Floats | None = None
+) -> Swaps:
+    """`favourable` is the action that lets a row through. `parts` is how much of a row each one is, if not all."""
+    if scores.probabilities.shape[1] > 1:
+        return NO_SWAPS
+    cells = np.where(before == after, 0, (after == favourable) + 2 * (before == favourable))
+    gaps = scores.cost_of(actions=after, costs=costs) - scores.cost_of(actions=before, costs=costs)
+    bad, drawn = bad_class(scores, costs, favourable), resample(scores, cells=cells, width=3).weights
+
+    def swap(cell: int) -> Swap:
+        weights = scores.weights * (cells == cell)
+        rate = float(weights @ (scores.classes == bad) / weights.sum()) if weights.any() else None
+        with np.errstate(invalid="ignore"):
+            rates = drawn[:, bad, cell] / drawn[:, :, cell].sum(axis=1)
+        return {
+            "rows": round(float(np.sum((cells == cell) * (1 if parts is None else parts)))),
+            "share": float(weights.sum() / scores.weights.sum()),
+            "bad_rate": rate,
+            "bad_rate_interval": interval(rates, rate),
+            "difference": float(weights @ gaps) + 0.0,
+        }
+
+    return {"swap_in": swap(1), "swap_out": swap(2)}
+
+
+def actions_by_risk(scores: Scores, costs: Costs) -> Ints:
+    """With two classes, from the action that suits the negatives best to that which suits the positives."""
+    values = scores.values(costs.columns)
+    negative, positive = (scores.weights @ costs.of_rows(np.full(len(scores), own), values) for own in (0, 1))
+    return np.argsort(negative - positive, kind="stable")
+
+
+def bad_class(scores: Scores, costs: Costs, favourable: int) -> int:
+    """The positive one, unless that is the one to let through, as `approved` is."""
+    return int(actions_by_risk(scores, costs)[-1] != favourable)

@@ -117,6 +117,8 @@ def _decisions(old: Model, new: Model) -> Iterator[Change]:
             "data": f"{model.provenance.data.rows:,} rows with the hash {model.provenance.data.sha256[:8]}",
             "costs": _written(model.policy.costs.describe(model.classes)),
             "favourable choice": model.choices[model.policy.favourable],
+            "scale": _written(vars(model.policy.rating.scale)) if model.policy.rating.scale else "none",
+            "grades": _written({grade.name: grade.up_to for grade in model.policy.rating.grades}) or "none",
             "threshold": "none shared" if model.policy.threshold is None else f"{model.policy.threshold:.6g}",
         }
         for model in (old, new)

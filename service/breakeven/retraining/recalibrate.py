@@ -10,6 +10,7 @@ from breakeven.features.schema import Schema
 from breakeven.model.fingerprints import Fingerprints, hash_ids, hash_rows
 from breakeven.model.model import Model
 from breakeven.model.provenance import Choice, ColumnUse
+from breakeven.retraining.realign import realigned
 from breakeven.training.calibrate import at_prevalence, fit_calibration
 from breakeven.training.data.dataset import Dataset
 from breakeven.training.data.levels import keys_of
@@ -30,10 +31,15 @@ class Recalibration:
             held = ", ".join(map(str, live.classes))
             raise InputError(f"{option('calibration_only')} needs cases of the version's own classes: {held}")
         self._dataset, self._rows = dataset, rows
-        calibration = fit_calibration(live.predictor.scorer.margins(rows.matrix), rows.classes, rows.weights)
-        calibration = at_prevalence(calibration, rows.classes, rows.weights, prevalence)
-        predictor = replace(live.predictor, schema=rows.schema, calibration=calibration)
+        predictor = replace(live.predictor, schema=rows.schema)
         choice = Choice(**{field.name: getattr(live.provenance, field.name) for field in fields(Choice)})
+        if card := choice.fit.get("card"):
+            predictor, card = realigned(predictor, card, rows, prevalence)
+            choice = replace(choice, fit={"card": card})
+        else:
+            calibration = fit_calibration(predictor.scorer.margins(rows.matrix), rows.classes, rows.weights)
+            calibration = at_prevalence(calibration, rows.classes, rows.weights, prevalence)
+            predictor = replace(predictor, calibration=calibration)
         choice = replace(
             choice,
             imported=choice.imported and replace(choice.imported, calibrated=True),

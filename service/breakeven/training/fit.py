@@ -73,6 +73,8 @@ def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -
             spec=replace(
                 spec,
                 **vars(terms_of(policy, predictor.classes)),
+                # With a scorecard's scale, so that retraining gives points whichever family wins then.
+                **(vars(policy.rating.scale) if policy.rating.scale else {}),
                 positive=positive,
                 negative=tuple(map(str, spec.negative)),
             ),
