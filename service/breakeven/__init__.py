@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from breakeven.analysis.compare import compare as compare
     from breakeven.analysis.external_scores import threshold as threshold
     from breakeven.analysis.revise import policy as policy
+    from breakeven.analysis.scorecard import scorecard as scorecard
     from breakeven.model.model import Model as Model
     from breakeven.monitoring.live import live as live
     from breakeven.monitoring.purge import purge as purge
@@ -32,6 +33,7 @@ _HOMES = {
     "promote": "registry.releases",
     "retrain": "retraining.retrain",
     "rollback": "registry.releases",
+    "scorecard": "analysis.scorecard",
     "threshold": "analysis.external_scores",
     "train": "training.train",
     "ReadOptions": "options.reading",

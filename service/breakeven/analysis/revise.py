@@ -13,8 +13,11 @@ from breakeven.model.audits import with_audits, with_references
 from breakeven.model.feedback import options_of, read_feedback, revised_options
 from breakeven.model.model import Evidence, Model
 from breakeven.model.provenance import Source
+from breakeven.model.ratings import revised_rating
 from breakeven.model.reason_codes import read_reason_codes
 from breakeven.model.terms import read_policy, stored_columns, terms_of, unlimited
+from breakeven.options.declaration import declared
+from breakeven.options.rating import RatingOptions
 from breakeven.options.spec import Spec
 from breakeven.options.terms import Terms
 from breakeven.options.toml import Document, read_document
@@ -48,12 +51,13 @@ def policy(
 
     `data` (and `test`, if one was used) is the training table, needed only for a formula on a new column.
     """
+    rated = RatingOptions(**{own.name: terms.pop(own.name, None) for own in declared(RatingOptions)})
     given = Terms(**terms)
     feedback = revised_options(
         label_delay=(label_delay, no_label_delay), assume=(assume, no_assume), explore=(explore, no_explore)
     )
     if (
-        not (no_limits or audit_reference or feedback)
+        not (no_limits or audit_reference or feedback or rated.rated())
         and reason_codes is None
         and favourable is None
         and given == Terms()
@@ -67,7 +71,9 @@ def policy(
         model = _with_columns(model, data, test, given, spec)
     current = unlimited(model.policy) if no_limits else model.policy
     find = stored_columns(model.schema, model.evidence.out_of_fold)
-    current = replace(current, feedback=read_feedback(spec, model.classes, find))
+    rating = revised_rating(model.predictor, model.policy.rating, rated)
+    current = replace(current, feedback=read_feedback(spec, model.classes, find), rating=rating)
+    spec = replace(spec, **rated.rated())
     if reason_codes is not None:
         spec = replace(spec, reason_codes=(document := read_document(reason_codes, "reason_codes")))
         columns = [column.name for column in model.provenance.columns]

@@ -14,7 +14,19 @@ app = Typer()
 
 
 @app.command()
-@options.with_terms("reason_codes", "favourable", "audit_reference", "label_delay", "assume", "explore", without=())
+@options.with_terms(
+    "reason_codes",
+    "favourable",
+    "audit_reference",
+    "label_delay",
+    "assume",
+    "explore",
+    "points",
+    "odds",
+    "pdo",
+    "grades",
+    without=(),
+)
 def policy(
     *,
     name: options.Name = None,

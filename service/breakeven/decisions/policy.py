@@ -12,6 +12,7 @@ from breakeven.decisions.costs import Costs
 from breakeven.decisions.feedback import Feedback
 from breakeven.decisions.figures import Band
 from breakeven.decisions.groups import Audited
+from breakeven.decisions.rating import Rating
 from breakeven.decisions.rules import PROBABILITY, Rule
 from breakeven.decisions.scores import Scores
 from breakeven.errors import DETAILS_SHOWN, Detail, RowError
@@ -75,6 +76,7 @@ class Policy:
     # The choice that lets a case through, for the audit and for `feedback`.
     favourable: int = 0
     audits: tuple[Audited, ...] = ()
+    rating: Rating = field(default_factory=Rating)
 
     @cached_property
     def columns(self) -> tuple[str, ...]:

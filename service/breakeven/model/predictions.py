@@ -12,11 +12,13 @@ import numpy as np
 from breakeven.compiled import Ints
 from breakeven.decisions.exploration import Exploration
 from breakeven.decisions.policy import Decisions, Policy
+from breakeven.decisions.rating import Rating, whole_points
 from breakeven.features.encoder import Batch, Encoder
 from breakeven.features.labels import Label
 from breakeven.features.notes import RowWarning, row_warnings
 from breakeven.model.predictor import Predictor
 from breakeven.model.reasons import CodedReason, Reason, Reasons
+from breakeven.scoring.additive import Points
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +89,7 @@ def fields_of(predictor: Predictor, policy: Policy, *, reasons: bool, logged: bo
         names, texts = [*(rule.name for rule in rules), None], [*(rule.text for rule in rules), None]
         yield Text("rule", _of_rule(names), "The rule that decided, if one did", type=str | None)
         yield Text("rule_text", _of_rule(texts), "That rule's own wording", type=str | None)
+    yield from _rating_fields(predictor, policy.rating)
     yield Field("expected_cost", attrgetter("decisions.expected_costs"), "Of that decision", tabular=False)
     if reasons:
         if len(classes) > 2:
@@ -102,6 +105,19 @@ def fields_of(predictor: Predictor, policy: Policy, *, reasons: bool, logged: bo
         yield _one_of("explored", "explored", about, (False, True))
     if logged:
         yield Text("decision_id", attrgetter("decision_ids"), "Its key in the decision log", type=str, tabular=False)
+
+
+def _rating_fields(predictor: Predictor, rating: Rating) -> Iterator[Field]:
+    scorer, scale, names = predictor.scorer, rating.scale, tuple(grade.name for grade in rating.grades)
+    if isinstance(scorer, Points):
+        # From the card itself: near 0 and 1, a probability has too few digits to give them back.
+        yield Field("points", lambda p: scorer.points(p.batch.matrix), "The card's sum; higher is safer", type=int)
+    elif scale:
+        about = "The odds on the policy's scale; higher is safer"
+        yield Field("points", lambda p: whole_points(scale, p.decisions.probabilities[:, 0]), about, type=int)
+    if names:
+        about, kind = "The first whose bound the probability does not pass", Literal[names]
+        yield OneOf("grade", lambda p: rating.grades_of(p.decisions.probabilities[:, 0]), about, names, type=kind)
 
 
 def _of_rule(by_rule: Sequence[str | None]) -> Callable[["Predictions"], list[str | None]]:

@@ -13,6 +13,7 @@ from breakeven.model.model import Evidence, Model
 from breakeven.model.predictor import Predictor
 from breakeven.model.profile import profile_of
 from breakeven.model.provenance import Choice, ColumnUse, Provenance, Source
+from breakeven.model.ratings import rating_for, refuse_without_two_classes
 from breakeven.model.reason_codes import read_reason_codes
 from breakeven.model.terms import make_policy, terms_of
 from breakeven.options.spec import Spec
@@ -47,6 +48,7 @@ class Learner(Protocol):
 def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -> Model:
     """Without a `test` table, part of `table` is held out."""
     dataset, audits = with_groups(divide(table, test, spec))
+    refuse_without_two_classes(dataset.classes, spec, spec.model)
     schema, columns = learner.choose_features(dataset)
     # A request's time is read in the same form as the table's.
     dated = [own.name for own in columns if own.use == "time" and own.kind == "date"]
@@ -58,6 +60,7 @@ def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -
     predictor, choice = learned.predictor, learned.choice
     policy = replace(make_policy(dataset.policy, spec, learned.scores), reason_codes=codes)
     policy = with_audits(policy, audits, spec, predictor.classes, learned.scores)
+    policy = replace(policy, rating=rating_for(predictor, spec))
     remarks = [*table.remarks, *cautions(dataset, schema, strength), *choice.remarks]
     positive = predictor.classes[1:] + tuple(map(str, spec.positive[1:])) if spec.positive else ()
     libraries = {name: version(name) for name in _LIBRARIES} | choice.libraries
@@ -74,6 +77,8 @@ def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -
                 spec,
                 **vars(terms_of(policy, predictor.classes)),
                 **options_of(policy.feedback, predictor.classes),
+                # With a scorecard's scale, so that retraining gives points whichever family wins then.
+                **(vars(policy.rating.scale) if policy.rating.scale else {}),
                 positive=positive,
                 negative=tuple(map(str, spec.negative)),
             ),

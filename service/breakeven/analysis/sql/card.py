@@ -1,0 +1,56 @@
+"""The card's sum: a CASE for each feature."""
+
+from typing import NamedTuple
+
+from breakeven.analysis.sql.columns import LARGEST, as_number, by_text, case, gaps, name, text
+from breakeven.analysis.sql.formulas import Sql, Translator
+from breakeven.features.formulas.values import text_value
+from breakeven.features.values import Codes
+from breakeven.model.card import Card, Characteristic, written
+from breakeven.model.model import Model
+
+
+class Expression(NamedTuple):
+    """`supplied` holds the formulas, by name, of the derived columns that the query must have itself."""
+
+    sql: str
+    supplied: dict[str, str]
+
+
+def as_sql(model: Model, card: Card) -> Expression:
+    levels, translator = {feature.name: feature.levels for feature in model.schema.features}, Translator(model.schema)
+    parts = [str(card.base.points)]
+    for own in card.characteristics:
+        column, derived, missing = name(own.feature), translator.derived(own.feature), translator.missing(own.feature)
+        if levels[own.feature]:
+            parts.append(_category(own, levels[own.feature], Codes(levels[own.feature], missing.keys), derived))
+        elif derived:
+            parts.append(f"(SELECT {_number(own, 'x', [])}\n    FROM (SELECT {derived.number} AS x) AS derived)")
+        else:
+            parts.append(_number(own, as_number(column), gaps(column, missing)))
+    notes = [f"The points of {model.name} version {model.version}. Higher is safer."]
+    for column, formula in translator.supplied.items():
+        notes.append(f"The query must supply the column {name(column)}, which is: {formula}")
+        # SQLite reads a quoted name that is no column as text. Better no points than wrong ones.
+        parts.append(f"CASE WHEN CAST({name(column)} AS TEXT) = {text(column)} THEN NULL ELSE 0 END")
+    comment, total = "\n   ".join(notes).replace("*/", "* /").replace("/*", "/ *"), "\n  + ".join(parts)
+    return Expression(f"/* {comment} */\n(\n  {total}\n)\n", translator.supplied)
+
+
+def _number(own: Characteristic, x: str, missing: list[str]) -> str:
+    binning, points = own.binning, [each.points for each in own.bins]
+    tests = dict.fromkeys(missing, points[-1])
+    tests |= {f"{x} = {written(code)}": points[at] for at, code in enumerate(binning.codes, binning.ordinary)}
+    tests |= {f"{x} < {written(edge)}": points[at] for at, edge in enumerate(binning.edges)}
+    return case(tests | {f"{x} <= {LARGEST}": points[binning.ordinary - 1]}, points[-1])
+
+
+def _category(own: Characteristic, levels: tuple[str, ...], codes: Codes, derived: Sql | None) -> str:
+    groups, otherwise = zip(own.binning.groups, own.bins, strict=False), str(own.bins[-1].points)
+    points: dict[float, str] = {code: str(each.points) for group, each in groups for code in group}
+    ordered = [levels[int(code)] for code in points]
+    if derived and derived.kind != "text":
+        by_value = {written(text_value(level)): points[codes[level]] for level in ordered}
+        return case(by_value, otherwise, derived.number)
+    column = derived.text if derived else name(own.feature)
+    return by_text(column, ordered, lambda spelling: points.get(codes[spelling], otherwise), otherwise)
