@@ -14,7 +14,7 @@ app = Typer()
 
 
 @app.command()
-@options.with_terms("reason_codes", without=())
+@options.with_terms("reason_codes", "favourable", "audit_reference", without=())
 def policy(
     *,
     name: options.Name = None,
@@ -26,6 +26,7 @@ def policy(
     ] = None,
     test: Annotated[str | None, Option(metavar="FILE", help="With --data, the test file, if one was used.")] = None,
     promote: options.Promote = False,
+    force: options.Force = None,
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
     as_json: options.AsJson = False,
 ) -> None:
@@ -33,7 +34,15 @@ def policy(
     from breakeven.analysis.revise import policy
 
     model = policy(
-        name, registry=registry, version=version, promote=promote, no_limits=no_limits, data=data, test=test, **terms
+        name,
+        registry=registry,
+        version=version,
+        promote=promote,
+        force=bool(force),
+        no_limits=no_limits,
+        data=data,
+        test=test,
+        **terms,
     )
     show_version(Registry(registry), model.name, model.version, as_json=as_json)
 

@@ -9,8 +9,10 @@ from breakeven.cli.display import print_json, print_table, say
 from breakeven.decisions.figures import ActionFigures, Evaluation, PolicyAnalysis
 from breakeven.features.labels import Label
 from breakeven.model.provenance import FitSummary, Provenance
+from breakeven.options.spec import Spec
 from breakeven.registry.catalog import Registry
-from breakeven.report.wording import between, cap_in_words, figure, fixed, percent, rule_remark
+from breakeven.registry.history import Canary, Release
+from breakeven.report.wording import audit_notes, between, cap_in_words, figure, fixed, percent, rule_remark
 
 _FEATURES_SHOWN = 10
 _RATES_SHOWN = ("accuracy", "flag_rate", "true_positive_rate", "false_positive_rate", "precision")
@@ -20,11 +22,11 @@ _AUDITED: Final = ("flag_rate", "false_positive_rate", "false_negative_rate", "m
 def show_version(registry: Registry, name: str, version: int | None, *, as_json: bool, full: bool = False) -> None:
     """With `full`, also the coefficients and the release history."""
     manifest = registry.manifest(name, version)
-    live, history = registry.live(name), registry.history(name)
+    (live, canary), history = registry.released(name), registry.history(name)
+    is_live = manifest.version in (live, canary and canary.version)
     if as_json:
-        print_json(
-            {"model": name, "live": live == manifest.version, **to_builtins(manifest), "history": [*map(vars, history)]}
-        )
+        standing = {"model": name, "live": is_live, "canary": canary}
+        print_json(to_builtins({**standing, **vars(manifest), "history": history}))
         return
     training, version = manifest.training, manifest.version
     if full or training.revised_from is None:
@@ -33,19 +35,34 @@ def show_version(registry: Registry, name: str, version: int | None, *, as_json:
     if full:
         _coefficients(training.fit)
     show_policy(manifest.threshold, manifest.classes)
+    _feedback(training.spec)
     say("", f"On the {manifest.metrics['rows']:,} test rows, which chose nothing:")
     show_outcome(manifest.metrics)
     _rules(manifest.metrics)
     _audits(manifest.metrics)
     if full:
         say("", "Releases:")
-        releases = ((r.at, r.action, f"version {r.version}", r.by, r.reason) for r in history)
-        print_table(("when", "what", "live", "by", "why"), releases, text_columns=5)
+        print_table(("when", "what", "live", "by", "why"), map(_release, history), text_columns=5)
     if live == version:
         say("", f"{name} version {version} is live in {registry.store.location}.")
-    else:
+    elif not is_live:
         promote = f"breakeven promote --name {name} --version {version}"
         say("", f"{name} version {version} is stored, but version {live} is live. To release it: {promote}")
+    if canary:
+        say("", canary_note(name, canary))
+
+
+def canary_note(name: str, canary: Canary) -> str:
+    return (
+        f"Version {canary.version} is a canary, for {percent(canary.share)} of the requests. "
+        f"`breakeven promote --name {name}` finishes it, and `breakeven rollback --name {name}` ends it."
+    )
+
+
+def _release(release: Release) -> tuple[str, ...]:
+    beside = f", and {canary.version} for {percent(canary.share)}" if (canary := release.canary) else ""
+    why = "\n".join(filter(None, (release.reason, *(f"despite {objection}" for objection in release.forced))))
+    return release.at, release.action, f"version {release.version}{beside}", release.by, why
 
 
 def show_policy(policy: PolicyAnalysis, classes: Sequence[Label]) -> None:
@@ -105,6 +122,17 @@ def show_outcome(metrics: ActionFigures) -> None:
         say("", f"  Against the best single choice for everyone, it saves {cost['saved']:,.2f}: {savings}.")
     else:
         say("", f"  No saving is shown over the best single choice for everyone: the estimate is {savings}.")
+
+
+def _feedback(spec: Spec) -> None:
+    if spec.label_delay is not None:
+        say(f"  Outcomes take {spec.label_delay} to be known.")
+    if spec.assume is not None:
+        when = "once it is that old" if spec.label_delay else "however young it is"
+        say(f"  A case that was let through and has no outcome counts as {spec.assume}, {when}.")
+    if spec.explore is not None:
+        share = spec.explore if isinstance(spec.explore, str) else f"{100 * spec.explore:g}%"
+        say(f"  A server with a log lets a random share of the cases that the model turns away through: {share}.")
 
 
 def _columns(training: Provenance) -> None:
@@ -192,6 +220,7 @@ def _rules(metrics: Evaluation) -> None:
 
 
 def _audits(metrics: Evaluation) -> None:
+    choices = metrics["confusion_matrix"].get("actions") or metrics["confusion_matrix"]["labels"]
     for column, audit in metrics.get("audit", {}).items():
         shown = [name for name in _AUDITED if name in audit["groups"][0]]
         rows = (
@@ -202,9 +231,11 @@ def _audits(metrics: Evaluation) -> None:
                 figure(group["cost_per_row"]),
                 figure(group.get("adverse_impact_ratio"), 2),
                 between(group["intervals"].get("adverse_impact_ratio"), lambda ratio: figure(ratio, 2)),
+                "adverse" * group.get("adverse", False),
             )
             for group in audit["groups"]
         )
         say("", f"Audit by {column}:")
         names = (name.replace("_", " ") for name in shown)
-        print_table(("group", "rows", *names, "cost per row", "impact ratio", "95% interval"), rows)
+        print_table(("group", "rows", *names, "cost per row", "impact ratio", "95% interval", ""), rows)
+        say(*(f"  {sentence}" for sentence in audit_notes(column, audit, choices)))

@@ -9,7 +9,9 @@ import numpy as np
 
 from breakeven.compiled import Bools, Floats, Ints, kernel
 from breakeven.decisions.costs import Costs
+from breakeven.decisions.feedback import Feedback
 from breakeven.decisions.figures import Band
+from breakeven.decisions.groups import Audited
 from breakeven.decisions.rules import PROBABILITY, Rule
 from breakeven.decisions.scores import Scores
 from breakeven.errors import DETAILS_SHOWN, Detail, RowError
@@ -45,9 +47,12 @@ class Cap:
 
 @dataclass(frozen=True)
 class ReasonCode:
+    """With a condition in `when`, it applies only to the rows of which that is true."""
+
     code: str
     text: str
     features: tuple[str, ...]
+    when: str | None = None
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,10 @@ class Policy:
     reason_codes: tuple[ReasonCode, ...] = ()
     rules: tuple[Rule, ...] = ()
     caps: tuple[Cap, ...] = ()
+    feedback: Feedback = field(default_factory=Feedback)
+    # The choice that lets a case through, for the audit and for `feedback`.
+    favourable: int = 0
+    audits: tuple[Audited, ...] = ()
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
@@ -106,6 +115,9 @@ class Policy:
         if self.cutoff is not None or not self.costs.two_way or self.costs.columns:
             return self.cutoff
         return float(self.without_rules().decide(np.full((1, 1), 0.5), np.empty((1, 0))).thresholds[0])
+
+    def audited(self, column: str) -> Audited:
+        return next((own for own in self.audits if own.column == column), Audited(column))
 
     def bands(self) -> list[Band] | None:
         """With two classes and constant costs, the probabilities `from <= p < to` at which each action wins."""

@@ -1,10 +1,10 @@
 """Numbers and figures as a reader wants them."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 
-from breakeven.decisions.figures import CapFigures, RulePrice
+from breakeven.decisions.figures import Audit, CapFigures, RulePrice
 
 UNDEFINED = "\N{EN DASH}"
 
@@ -63,3 +63,23 @@ def rule_remark(rule: RulePrice) -> str | None:
     if rule["saved"] != rule["against_model"]:
         return f"saves {figure(rule['against_model'])} against the model alone; a later rule covers some of its cases"
     return None
+
+
+def audit_notes(column: str, audit: Audit, choices: Sequence[object]) -> Iterator[str]:
+    """The sentences that go under an audit's table. What a version's format did not store is left unsaid."""
+    if audit["reference"] is not None:
+        yield (
+            f"The favourable choice is taken to be “{choices[audit['favourable_choice']]}”; --favourable sets another. "
+            f"The impact ratio is a group's share of it over that of the reference group, “{audit['reference']}”."
+        )
+    if "significance_level" in audit:
+        yield (
+            "A group is marked adverse where its ratio is under 0.8 and chance does not explain the gap: "
+            f"Fisher's exact test gives p under {figure(audit['significance_level'], 2)}, which allows for the number "
+            "of groups. An unmarked group may be too small to tell."
+        )
+    if proxies := audit.get("proxies"):
+        named = ", ".join(f"{proxy['feature']} ({proxy['cramers_v']:.2f})" for proxy in proxies)
+        yield f"The features that best stand in for {column}, by Cramér's V from 0 to 1: {named}."
+    elif proxies is not None:
+        yield f"No feature alone stands in for {column}, though several together might."
