@@ -1,6 +1,5 @@
 # BREAKEVEN_API_KEYS=$(openssl rand -hex 32) docker compose up --build. See docs/deployment.md.
 x-breakeven: &breakeven
-  build: .
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]
@@ -9,11 +8,13 @@ x-breakeven: &breakeven
 services:
   train:
     <<: *breakeven
+    build: .
     command: [demo, --no-serve]
     volumes: ["models:/models"]
 
   serve:
     <<: *breakeven
+    build: {context: ., target: serve}
     depends_on:
       train: {condition: service_completed_successfully}
       postgres: {condition: service_healthy, required: false}

@@ -1,4 +1,7 @@
-"""Fill Numba's cache by doing a little of everything that training, importing and serving do. The image runs this."""
+"""Fill Numba's cache by doing a little of everything that training, importing and serving do.
+
+The image runs this. Given a folder, it leaves its models there.
+"""
 
 import importlib
 import json
@@ -75,7 +78,8 @@ def uncompiled() -> list[str]:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = sys.argv[1] if sys.argv[1:] else scratch
         publish_every_kind(table(), folder)
         serve_every_kind(table(), folder)
     if names := uncompiled():

@@ -30,7 +30,8 @@ spec:
           labelSelector: {matchLabels: *labels}
       containers:
         - name: breakeven
-          image: breakeven:0.1.0
+          # docker build --target serve
+          image: breakeven-serve:0.1.0
           args: [serve, --workers, "1", --api-keys-file, /keys/api-keys]
           envFrom:
             - configMapRef: {name: breakeven}

@@ -32,5 +32,12 @@ def main() -> None:
     except BreakevenError as error:
         print(f"error: {plain(error.message)}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError | NotFoundError | DamagedError) else 1)
+    except ModuleNotFoundError as error:
+        print(
+            f"error: this command needs {error.name}, which is not installed. The serve image has no training "
+            "libraries: use the full image, which `docker build .` makes, or install breakeven with pip",
+            file=sys.stderr,
+        )
+        sys.exit(2)
     finally:
         on_command_line.reset(spelling)

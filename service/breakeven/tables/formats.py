@@ -14,7 +14,6 @@ from breakeven.tables.parquet import open_parquet
 from breakeven.tables.records import open_json_lines, open_memory
 from breakeven.tables.source import Origin, Source
 from breakeven.tables.statistical import READERS, open_statistical
-from breakeven.tables.workbook import open_workbook
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _PARQUET = {".parquet", ".pq"}
@@ -35,6 +34,8 @@ def open_source(data: Any, options: ReadOptions, expect: Sequence[str], nesting:
     if suffix in _OTHERS or (is_gzipped(path) and suffix in {*_WORKBOOKS, *_PARQUET, *READERS}):
         raise InputError(f"cannot read {path.name}: unpack it, or export it as CSV, TSV, JSON Lines, Parquet or xlsx")
     if suffix in _WORKBOOKS:
+        from breakeven.tables.workbook import open_workbook  # The serve image has no reader of workbooks.
+
         return open_workbook(path, options, expect)
     if suffix in _PARQUET:
         return open_parquet(path)
