@@ -19,6 +19,7 @@ from breakeven.api.serving.reload import POLL_SECONDS, follow
 from breakeven.api.serving.worker import Worker
 from breakeven.api.settings import Settings
 from breakeven.api.telemetry import prometheus
+from breakeven.api.telemetry.tracing import configured_spans
 
 
 class Service(FastAPI):
@@ -32,10 +33,13 @@ class Service(FastAPI):
             openapi_url=None,
             redirect_slashes=False,
             lifespan=Service._running,
+            # FastAPI's own spans and events would hold paths, queries and the text of exceptions.
+            telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         )
         self.worker = self.state.worker = Worker(settings)
         predict = Predict(self.worker)
-        self.serve = Middleware(settings, self.worker.counters, predict.__call__, super().__call__).serve
+        self._middleware = Middleware(settings, self.worker.counters, predict.__call__, super().__call__)
+        self.serve = self._middleware.serve
         handle_errors(self)
         for router in (
             models.general,
@@ -56,7 +60,7 @@ class Service(FastAPI):
 
     @asynccontextmanager
     async def _running(self) -> AsyncIterator[None]:
-        stop = Event()
+        stop, self._middleware.spans = Event(), configured_spans()
         Thread(target=follow, args=(self.worker.models, stop), name="follow", daemon=True).start()
         reporting = asyncio.create_task(self._report_releases())
         try:
@@ -66,6 +70,8 @@ class Service(FastAPI):
             reporting.cancel()
             if self.worker.decider.log is not None:
                 await self.worker.decider.log.close()
+            if self._middleware.spans:
+                self._middleware.spans.close()
 
     async def _report_releases(self) -> None:
         while True:

@@ -18,6 +18,10 @@ from breakeven.model.predictions import Predictions, as_records
 
 LONGEST_ID = 200
 
+# Plain tuples, since every request makes them. Its id and its trace's id; and those after its idempotency key.
+Trace = tuple[str, str | None]
+Stamp = tuple[str | None, str, str | None]
+
 # What a row carried, by column; its time; its group.
 _Context = tuple[dict[str, object], float | None, str | None]
 _NO_CONTEXT: _Context = {}, None, None
@@ -49,6 +53,8 @@ class Entry(NamedTuple):
     propensity: float | None = None
     turned_away: str | None = None
     idempotency_key: str | None = None
+    request_id: str | None = None
+    trace_id: str | None = None
 
 
 class Answer(NamedTuple):
@@ -80,8 +86,8 @@ class DecisionIds:
         return [f"{prefix}{number:012x}" for number in islice(self._numbers, rows)]
 
 
-def entries_of(model: Model, predictions: Predictions, keys: Iterable[str | None], *, live: bool) -> list[Entry]:
-    """`keys` has each row's idempotency key."""
+def entries_of(model: Model, predictions: Predictions, stamps: Iterable[Stamp], *, live: bool) -> list[Entry]:
+    """`stamps` has that of each row's request."""
     now, batch, fields = time.time(), predictions.batch, model.encoder.fields
     own, stored = _caller_ids(model, batch), dict(predictions.lists())
     checksum, choices = model.stored and model.stored.checksum, list(map(str, model.choices))
@@ -93,7 +99,7 @@ def entries_of(model: Model, predictions: Predictions, keys: Iterable[str | None
         as_records({"id": own, **stored}),
         _contexts(model.context, batch) if model.context.roles else repeat(_NO_CONTEXT),
         _explorations(predictions.exploration, choices) if predictions.exploration else repeat((None, None)),
-        keys,
+        stamps,
         strict=False,
     )
     # A row at a time, so that only its finished text is kept, and other threads can run between rows.
@@ -113,9 +119,9 @@ def entries_of(model: Model, predictions: Predictions, keys: Iterable[str | None
             group,
             chance,
             chosen,
-            key,
+            *stamp,
         )
-        for decision_id, case, action, inputs, prediction, (carried, moment, group), (chance, chosen), key in rows
+        for decision_id, case, action, inputs, prediction, (carried, moment, group), (chance, chosen), stamp in rows
     ]
 
 

@@ -243,6 +243,8 @@ def _document(row: Stored) -> Decision:
         "live": row.live is not False,
         "propensity": row.propensity,
         "turned_away": row.turned_away,
+        "request_id": row.request_id,
+        "trace_id": row.trace_id,
         "inputs": decode(row.inputs),
         "outcome": None if row.label is None and row.taken is None else _outcome(row),
     }

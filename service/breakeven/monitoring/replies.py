@@ -25,6 +25,7 @@ class Decision(TypedDict):
 
     `live` is false if the call named a version that was not live. Where the version explores, `propensity` is the
     chance that the case had of being let through, and `turned_away` what the policy chose for an explored case.
+    `request_id` and `trace_id` are those of the request in the server's log.
     """
 
     decision_id: str
@@ -35,5 +36,7 @@ class Decision(TypedDict):
     live: bool
     propensity: float | None
     turned_away: str | None
+    request_id: str | None
+    trace_id: str | None
     inputs: Inputs
     outcome: KnownOutcome | None

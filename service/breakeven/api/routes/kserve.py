@@ -93,7 +93,7 @@ async def infer(request: Request, name: str, query: Annotated[Extras, Query()]) 
     key = read_key(header, version, query.reasons, "v2", logged=worker.log is not None)
     outputs = served.model.fields[query.reasons > 0, worker.log is not None]
     codec = InferenceCodec(served.model, outputs, json_length, worker.settings.max_rows)
-    call = Call(served, body, encoding, codec, codec, query.reasons, key)
+    call = Call(served, body, encoding, codec, codec, query.reasons, key, request.scope["trace"])
     return Response(await worker.decider.answer(call), media_type="application/json")
 
 

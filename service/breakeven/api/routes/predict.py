@@ -50,14 +50,14 @@ class Predict:
         reply = None
         if plain and (row := self._batcher.admit(served, body)) is not None:
             try:
-                reply = await self._batcher.answer(served, row, body, key)
+                reply = await self._batcher.answer(served, row, body, key, scope["trace"])
             except RowError:
                 # Another version may have answered this key, which the decider finds out.
                 if key is None:
                     raise
         if reply is None:
             reader, writer = self._codec(served, sent, returned)
-            reply = await worker.decider.answer(Call(served, body, encoding, reader, writer, reasons, key))
+            reply = await worker.decider.answer(Call(served, body, encoding, reader, writer, reasons, key, scope["trace"]))
         headers = (b"content-type", returned), (b"content-length", b"%d" % len(reply))
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         await send({"type": "http.response.body", "body": reply})

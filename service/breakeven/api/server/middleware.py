@@ -1,4 +1,4 @@
-"""What every HTTP request passes first: its id, its key, its body, the counters and the server's log."""
+"""What every HTTP request passes first: its id, its trace, its key, its body, the counters and the server's log."""
 
 import asyncio
 import logging
@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Awaitable
 from itertools import count
 from time import perf_counter
+from typing import TYPE_CHECKING
 
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -20,7 +21,11 @@ from breakeven.api.server.origins import Origins
 from breakeven.api.settings import Settings
 from breakeven.api.telemetry.counters import Counters
 from breakeven.api.telemetry.logs import fields
+from breakeven.api.telemetry.tracing import trace_id_of
 from breakeven.errors import BreakevenError
+
+if TYPE_CHECKING:
+    from breakeven.api.telemetry.spans import Spans
 
 BODIES_HELD = 4
 # A long reply goes out in parts, so that its request holds its share of memory until the caller has read it.
@@ -33,7 +38,7 @@ _logger = logging.getLogger(__name__)
 class Middleware:
     """One layer and not a stack, since each would cost a prediction about a microsecond.
 
-    It adds to the scope the `body` of a POST, and the headers as the dictionary `header`.
+    It adds to the scope the `body` of a POST, the headers as the dictionary `header`, and the request's `trace`.
     """
 
     def __init__(self, settings: Settings, counters: Counters, predict: ASGIApp, routed: ASGIApp) -> None:
@@ -43,6 +48,7 @@ class Middleware:
         self._logged_from = 0 if settings.access_log else 400
         self._bodies = Budget(BODIES_HELD * settings.max_body_bytes, "bytes of bodies in flight")
         self._ids = map((secrets.token_hex(6).encode() + b"-%x").__mod__, count())
+        self.spans: Spans | None = None
 
     async def serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -55,6 +61,12 @@ class Middleware:
         request_id = headers.get(b"x-request-id", b"")
         if not (request_id and _REQUEST_ID.fullmatch(request_id)):
             request_id = next(self._ids)
+        if self.spans:
+            span = scope["span"] = self.spans.start(headers)
+            scope["trace"] = request_id.decode(), span.trace_id
+        else:
+            parent = headers.get(b"traceparent")
+            scope["trace"] = request_id.decode(), trace_id_of(parent) if parent else None
 
         def reply(message: Message) -> Awaitable[None]:
             nonlocal status
@@ -62,7 +74,7 @@ class Middleware:
                 return send(message) if len(message.get("body", b"")) <= _PART_BYTES else _in_parts(send, message)
             # Counted before it is sent, so that whoever has a reply finds it in the counters.
             status = message["status"]
-            self._count(request_id, method, route or _route_of(scope), status, perf_counter() - started)
+            self._count(scope, route or _route_of(scope), status, perf_counter() - started)
             message["headers"] = [*message["headers"], (b"x-request-id", request_id)]
             return send(message)
 
@@ -87,9 +99,9 @@ class Middleware:
                 connection.answer()
             await app(scope, receive, reply)
         except (Exception, asyncio.CancelledError) as error:
-            response = self._refusal(error, scope, connection, request_id)
+            response = self._refusal(error, scope, connection)
             if connection and connection.closing and not status:
-                self._count(request_id, method, route or _route_of(scope), 499, perf_counter() - started)
+                self._count(scope, route or _route_of(scope), 499, perf_counter() - started)
             elif not status:
                 await response(scope, receive, reply)
         finally:
@@ -106,7 +118,7 @@ class Middleware:
             path = path[len(self._prefix) - 1 :]
         return path.removesuffix("/") or "/"
 
-    def _refusal(self, error: BaseException, scope: Scope, connection: Connection | None, request_id: bytes) -> ASGIApp:
+    def _refusal(self, error: BaseException, scope: Scope, connection: Connection | None) -> ASGIApp:
         if isinstance(error, ClientDisconnect) or (connection and connection.closing):
             error = GoneError("the caller has gone")
         elif connection and connection.stalled:
@@ -115,14 +127,16 @@ class Middleware:
             error = BusyError("the server is stopping; try again shortly")
         if isinstance(error, BreakevenError):
             return error_response(error, scope["path"], scope["method"])
-        _logger.error("unexpected failure", exc_info=error, extra=fields(request_id=request_id.decode()))
+        _logger.error("unexpected failure", exc_info=error, extra=fields(**_ids(scope)))
         return failure_response(scope["path"])
 
-    def _count(self, request_id: bytes, method: str, route: str, status: int, seconds: float) -> None:
+    def _count(self, scope: Scope, route: str, status: int, seconds: float) -> None:
         self._counters.request(route, status, seconds)
+        if self.spans:
+            scope["span"].end(scope["method"], route, status)
         if status >= self._logged_from:
             level = logging.ERROR if status >= 500 else logging.WARNING if status >= 400 else logging.INFO
-            named = {"request_id": request_id.decode(), "method": method, "route": route}
+            named = {**_ids(scope), "method": scope["method"], "route": route}
             _logger.log(level, "request", extra=fields(**named, status=status, seconds=round(seconds, 6)))
 
 
@@ -131,6 +145,11 @@ async def _in_parts(send: Send, message: Message) -> None:
     for first in range(0, len(body), _PART_BYTES):
         more = first + _PART_BYTES < len(body) or message.get("more_body", False)
         await send({"type": "http.response.body", "body": body[first : first + _PART_BYTES], "more_body": more})
+
+
+def _ids(scope: Scope) -> dict[str, str]:
+    request_id, trace_id = scope["trace"]
+    return {"request_id": request_id} | ({"trace_id": trace_id} if trace_id else {})
 
 
 def _route_of(scope: Scope) -> str:

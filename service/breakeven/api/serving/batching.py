@@ -20,7 +20,7 @@ from breakeven.features.notes import row_warnings
 from breakeven.features.text import LONGEST_VALUE
 from breakeven.model.model import Model
 from breakeven.model.predictions import Reply
-from breakeven.monitoring.entries import Entry, Keyed
+from breakeven.monitoring.entries import Entry, Keyed, Trace
 
 BATCH_ROWS = 32
 # Looking for company takes a turn of the event loop, so after finding none this many requests do not look.
@@ -31,6 +31,7 @@ class Member(NamedTuple):
     row: Any
     body: bytes
     key: Key | None
+    trace: Trace
     reply: "asyncio.Future[bytes]"
 
 
@@ -50,13 +51,13 @@ class Batcher:
             return None
         return served.reader.only_row(body)
 
-    async def answer(self, served: Served, row: Any, body: bytes, key: Key | None) -> bytes:
+    async def answer(self, served: Served, row: Any, body: bytes, key: Key | None, trace: Trace) -> bytes:
         if self._decider.log is None:
-            return await self._join(served, row, body, key)
+            return await self._join(served, row, body, key, trace)
         with self._decider.log.capacity:
-            return await self._join(served, row, body, key)
+            return await self._join(served, row, body, key, trace)
 
-    def _join(self, served: Served, row: Any, body: bytes, key: Key | None) -> "asyncio.Future[bytes]":
+    def _join(self, served: Served, row: Any, body: bytes, key: Key | None, trace: Trace) -> "asyncio.Future[bytes]":
         loop = asyncio.get_running_loop()
         members = self._filling.get(served)
         if members is None or len(members) == BATCH_ROWS:
@@ -64,7 +65,7 @@ class Batcher:
             # The task starts after those that are ready now, which are the requests that came with this one.
             self._running.add(task := loop.create_task(self._settle(served, members)))
             task.add_done_callback(self._running.discard)
-        members.append(Member(row, body, key, reply := loop.create_future()))
+        members.append(Member(row, body, key, trace, reply := loop.create_future()))
         return reply
 
     async def _settle(self, served: Served, members: list[Member]) -> None:
@@ -92,7 +93,8 @@ class Batcher:
 
     async def _replies(self, model: Model, members: list[Member]) -> Sequence[bytes | Exception]:
         batch, decided = model.encoder.encode_typed([member.row for member in members]), Decided([], [])
-        predictions = self._decider.decide(model, batch, decided, (m.key and m.key.text for m in members))
+        stamps = ((member.key and member.key.text, *member.trace) for member in members)
+        predictions = self._decider.decide(model, batch, decided, stamps)
         noted = np.flatnonzero(batch.notes.any(axis=1)).tolist() if batch.noted else ()
         warnings = {row: row_warnings(batch.notes[row : row + 1], model.schema.names) for row in noted}
         replies = [
@@ -114,7 +116,7 @@ async def _write(
     """By row, what those get whose key had been used: its answer, or a refusal."""
     keyed = {
         row: Keyed(key.answer(entries[row].model, body, [entries[row]], replies[row]), [entries[row]])
-        for row, (_, body, key, _) in enumerate(members)
+        for row, (_, body, key, *_) in enumerate(members)
         if key
     }
     answers = await log.write_whole([entry for entry in entries if not entry.idempotency_key], [*keyed.values()])

@@ -33,7 +33,7 @@ from breakeven.features.encoder import Batch
 from breakeven.features.notes import row_warnings
 from breakeven.model.model import Model
 from breakeven.model.predictions import Predictions
-from breakeven.monitoring.entries import Answer, DecisionIds, Entry, Keyed, cases_of, entries_of
+from breakeven.monitoring.entries import Answer, DecisionIds, Entry, Keyed, Stamp, Trace, cases_of, entries_of
 
 MAX_REASONS = 1_000_000
 FAULTS_COUNTED = 100_000
@@ -63,7 +63,8 @@ class Call:
     reader: Reader
     writer: Writer
     reasons: int
-    key: Key | None = None
+    key: Key | None
+    trace: Trace
 
 
 class Tally(NamedTuple):
@@ -127,16 +128,16 @@ class Decider:
         raise too_large(self._settings.max_body_bytes)
 
     def decide(
-        self, model: Model, batch: Batch, decided: Decided, keys: Iterable[str | None], reasons: int = 0
+        self, model: Model, batch: Batch, decided: Decided, stamps: Iterable[Stamp], reasons: int = 0
     ) -> Predictions:
-        """One slice, which is added to `decided`. `keys` has each row's idempotency key."""
+        """One slice, which is added to `decided`. `stamps` has that of each row's request."""
         if self.log is None:
             predictions = model.predictions(batch, reasons)
         else:
             explores = model.policy.feedback.explore is not None
             draw = partial(self.log.lottery.draw, model.name, cases_of(model, batch)) if explores else None
             predictions = model.predictions(batch, reasons, self._ids.take(len(batch)), draw)
-            decided.entries += entries_of(model, predictions, keys, live=decided.live)
+            decided.entries += entries_of(model, predictions, stamps, live=decided.live)
         decided.slices.append(Tally(predictions.decisions, batch.notes, batch.noted, predictions.exploration))
         return predictions
 
@@ -195,7 +196,7 @@ class Decider:
 
     def _in_slices(self, call: Call, rows: Rows, step: int) -> Decided:
         model, writer, decided = call.served.model, call.writer, Decided([], [], call.served.live)
-        keys = repeat(call.key and call.key.text)
+        stamps = repeat((call.key and call.key.text, *call.trace))
         faults: list[Detail] = []
         total = noted = 0
         for first in range(0, rows.length or 1, step):
@@ -203,7 +204,7 @@ class Decider:
                 batch = rows.encode(slice(first, first + step))
                 # After a fault the other rows are only read, so that the error can say how many faults there are.
                 if not total:
-                    decided.size += writer.add(self.decide(model, batch, decided, keys, call.reasons))
+                    decided.size += writer.add(self.decide(model, batch, decided, stamps, call.reasons))
                     noted += batch.noted
             except RowError as error:
                 faults += [replace(fault, row=first + (fault.row or 0)) for fault in error.details]

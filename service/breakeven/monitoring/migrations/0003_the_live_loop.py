@@ -1,4 +1,4 @@
-"""Add what counting by case, exploration, overrides and idempotency keys need."""
+"""Add what counting by case, exploration, overrides, idempotency keys and tracing need."""
 
 import secrets
 
@@ -17,6 +17,8 @@ def upgrade() -> None:
         Column("propensity", Double),
         Column("turned_away", Text),
         Column("idempotency_key", Text),
+        Column("request_id", Text),
+        Column("trace_id", Text),
     ):
         op.add_column("decisions", column)
     # A blank id names no case.

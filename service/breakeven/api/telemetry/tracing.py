@@ -1,0 +1,50 @@
+"""Which trace a request belongs to, and whether it is also to be exported as a span."""
+
+import logging
+import os
+import re
+from typing import TYPE_CHECKING
+
+from breakeven.api.telemetry.logs import fields
+
+if TYPE_CHECKING:
+    from breakeven.api.telemetry.spans import Spans
+
+# W3C Trace Context: neither id is all zeros, ff is no version, and only a version after 00 may have more fields.
+_TRACEPARENT = re.compile(
+    rb"(?!ff|00.{53}-)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}(?:-.*)?"
+)
+
+_logger = logging.getLogger(__name__)
+
+
+def trace_id_of(traceparent: bytes) -> str | None:
+    """None if the header is malformed, which the standard says to treat as absent."""
+    return found[1].decode() if (found := _TRACEPARENT.fullmatch(traceparent)) else None
+
+
+def configured_spans() -> "Spans | None":
+    """Only where the environment names an endpoint, since the exporter would otherwise pick one of its own.
+
+    A platform may set these variables for all its programs, so one that cannot be followed stops no server.
+    """
+    exporter = os.environ.get("OTEL_TRACES_EXPORTER", "").lower() or "otlp"
+    if not _otlp("ENDPOINT") or exporter == "none" or os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true":
+        return None
+    if exporter != "otlp" or _otlp("PROTOCOL") not in (None, "http/protobuf"):
+        cause = "set OTEL_TRACES_EXPORTER to otlp, and OTEL_EXPORTER_OTLP_PROTOCOL to http/protobuf"
+    else:
+        try:
+            from breakeven.api.telemetry.spans import Spans
+
+            return Spans()
+        except ModuleNotFoundError:
+            cause = 'install breakeven with the extra "otel"'
+        except ValueError as error:
+            cause = f"an OTEL_ variable is wrong: {error}"
+    _logger.warning("no spans are exported", extra=fields(cause=cause))
+    return None
+
+
+def _otlp(setting: str) -> str | None:
+    return os.environ.get(f"OTEL_EXPORTER_OTLP_TRACES_{setting}") or os.environ.get(f"OTEL_EXPORTER_OTLP_{setting}") or None
