@@ -35,7 +35,7 @@ def cost(flags):
 
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_number_flags_as_many_rows_and_the_swap_sets_explain_the_money(sign, against, flagged):
-    result, theirs = against(600 + sign * 20 * NOISY), NOISY >= np.sort(NOISY)[-flagged.sum()]
+    result, theirs = against(600 + sign * 20 * NOISY), np.sort(NOISY)[-flagged.sum()] <= NOISY
     gaps = cost(flagged * 1.0) - cost(theirs * 1.0)
     assert result["baseline"]["rates"]["flag_rate"] == pytest.approx(flagged.mean())
     assert result["baseline"]["cost"]["total"] == pytest.approx(cost(theirs * 1.0).sum())

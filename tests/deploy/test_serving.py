@@ -46,7 +46,9 @@ def python(tmp_path_factory):
 
 
 def test_they_are_all_that_the_server_imports_even_in_a_rare_branch():
-    graph = grimp.build_graph("breakeven", include_external_packages=True, exclude_type_checking_imports=True, cache_dir=None)
+    graph = grimp.build_graph(
+        "breakeven", include_external_packages=True, exclude_type_checking_imports=True, cache_dir=None
+    )
     homes, have = packages_distributions(), installed_with(LISTED) | {"breakeven"}
     imported = graph.find_upstream_modules("breakeven.api", as_package=True) & homes.keys()
     assert {"numba", "psycopg", "matplotlib"} <= imported

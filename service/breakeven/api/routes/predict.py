@@ -57,7 +57,9 @@ class Predict:
                     raise
         if reply is None:
             reader, writer = self._codec(served, sent, returned)
-            reply = await worker.decider.answer(Call(served, body, encoding, reader, writer, reasons, key, scope["trace"]))
+            reply = await worker.decider.answer(
+                Call(served, body, encoding, reader, writer, reasons, key, scope["trace"])
+            )
         headers = (b"content-type", returned), (b"content-length", b"%d" % len(reply))
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         await send({"type": "http.response.body", "body": reply})

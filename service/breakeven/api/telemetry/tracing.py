@@ -47,4 +47,8 @@ def configured_spans() -> "Spans | None":
 
 
 def _otlp(setting: str) -> str | None:
-    return os.environ.get(f"OTEL_EXPORTER_OTLP_TRACES_{setting}") or os.environ.get(f"OTEL_EXPORTER_OTLP_{setting}") or None
+    return (
+        os.environ.get(f"OTEL_EXPORTER_OTLP_TRACES_{setting}")
+        or os.environ.get(f"OTEL_EXPORTER_OTLP_{setting}")
+        or None
+    )
