@@ -77,6 +77,7 @@ def test_codes_are_empty_cells_over_http_and_in_an_export(folder, expected, tmp_
     with client_of(folder / "models", log=str(tmp_path / "log.db")) as client:
         answers = predictions(client, coded.to_dicts())
         assert [answer["probability"] for answer in answers] == expected
+    with client_of(folder / "models") as client:
         alone = [predictions(client, [row])[0]["probability"] for row in coded.head(30).to_dicts()]
         assert alone == expected[:30]
         coded.write_ipc_stream(body := io.BytesIO())

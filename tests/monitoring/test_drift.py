@@ -6,8 +6,8 @@ import pytest
 from scipy.stats import chi2_contingency
 
 import breakeven
-from breakeven.monitoring import log as log_module
-from breakeven.monitoring.drift import measure_drift
+from breakeven.monitoring import scans
+from breakeven.monitoring.drift import Traffic, measure_drift
 from breakeven.monitoring.stability import differ
 from support.samples import LOANS, grades, loans
 from support.traffic import predictions
@@ -20,7 +20,7 @@ def model(shared_registry):
 
 def drift(model, frame):
     batch = model.encode(frame)
-    return measure_drift(model, [(batch, model.decide(batch).probabilities)])
+    return measure_drift(model, [Traffic(batch, model.decide(batch).probabilities, np.zeros(len(batch), np.int64))])
 
 
 @pytest.mark.parametrize("rows", [100, 300, 5000])
@@ -101,7 +101,7 @@ def test_the_route_waits_for_enough_rows_and_looks_at_the_latest(client):
 
 
 def test_memory_does_not_grow_with_the_rows_looked_at(quick_client, monkeypatch):
-    monkeypatch.setattr(log_module, "PAGE_ROWS", 200)
+    monkeypatch.setattr(scans, "PAGE_ROWS", 200)
     predictions(quick_client, loans(6000, seed=1).to_dicts())
 
     def peak(rows):

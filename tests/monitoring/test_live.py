@@ -4,7 +4,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import breakeven
-from breakeven.monitoring import log as log_module
+from breakeven.monitoring import scans
 from support.processes import cli
 from support.samples import LOAN_OPTIONS, LOANS, grades, loans
 from support.traffic import ROW, client_of, eventually, predictions
@@ -19,7 +19,7 @@ def decide_and_label(client, frame, name="loans", target="status", keep=lambda a
 
 
 def test_the_test_rows_replayed_give_the_figures_of_metrics(client, shared_registry, monkeypatch):
-    monkeypatch.setattr(log_module, "PAGE_ROWS", 64)
+    monkeypatch.setattr(scans, "PAGE_ROWS", 64)
     for name in ("loans", "amounts", "review", "grades"):
         frame, target = (grades(), "grade") if name == "grades" else (loans(), "status")
         stored = client.get(f"/models/{name}/metrics").json()
@@ -54,7 +54,7 @@ def test_declined_cases_without_outcomes_mark_the_figures_that_they_bias(quick_c
 
 def test_even_coverage_is_not_called_biased_and_a_period_narrows_the_rows(quick_client):
     decide_and_label(quick_client, loans(400, seed=5))
-    decide_and_label(quick_client, loans(400, seed=5), keep=lambda answer: False)
+    decide_and_label(quick_client, loans(400, seed=6), keep=lambda answer: False)
     live = quick_client.get("/metrics/live?since=1h").json()
     assert (live["rows"], live["unlabelled_share"], live["biased"]) == (400, 0.5, [])
     assert [warning["code"] for warning in live["warnings"]] == ["partly_labelled"]
@@ -83,6 +83,9 @@ def test_an_export_is_the_table_that_was_sent_and_trains_and_compares(client, lo
         "model": "loans",
         "rows": 300,
         "target": "status",
+        "weighted": False,
+        "selective": 0,
+        "young": 0,
         "unlabelled": 1,
         "without_the_fields": 0,
         "of_removed_versions": 0,
@@ -100,7 +103,8 @@ def test_an_export_leaves_out_versions_that_were_sent_other_fields(registry, sql
     breakeven.train(loans(), **LOANS, name="loans", model="logistic", folds=2, ignore="age", registry=registry)
     with client_of(registry, log=sqlite) as client:
         for version, rows in ((1, 3), (2, 5)):
-            answers = predictions(client, [ROW] * rows, f"/predict?version={version}")
+            client.app.worker.models.release("loans", version)
+            answers = predictions(client, [ROW] * rows)
             outcomes = [{"decision_id": answer["decision_id"], "label": "bad"} for answer in answers]
             client.post("/outcomes", json={"outcomes": outcomes})
     export = ["export", "--log", sqlite, "--registry", registry, "--output", tmp_path / "out.parquet", "--json"]

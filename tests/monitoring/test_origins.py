@@ -27,7 +27,7 @@ def test_a_model_carries_its_manifests_checksum(registry):
 
 def test_a_registry_that_is_made_again_inherits_no_decision(registry, location, tmp_path):
     with client_of(registry, log=location) as client:
-        old = predictions(client, [ROW | {"id": "same"}] * 3)
+        old = predictions(client, [ROW | {"id": own} for own in ("one", "two", "same")])
         label(client, old[:2], "bad")
     shutil.rmtree(registry)
     relabelled = loans().with_columns(status=(pl.col("status") == "bad").cast(pl.Int64))
@@ -42,10 +42,10 @@ def test_a_registry_that_is_made_again_inherits_no_decision(registry, location, 
         assert label(client, old, 1, skip_unknown=True).json()["skipped"] == 3
         live = client.get("/metrics/live").json()
         assert (live["decisions"], live["rows"], client.get("/drift").json()["rows"]) == (1, 1, 1)
-        assert len(client.get("/decisions?id=same").json()["decisions"]) == 4
+        assert len(client.get("/decisions?id=same").json()["decisions"]) == 2
     counts = "rows", "unlabelled", "without_the_fields", "of_removed_versions"
     assert [*map(cli(*export).json().get, counts)] == [1, 0, 0, 3]
-    assert [*map(cli(*export, "--include-removed").json().get, counts)] == [1, 1, 2, 0]
+    assert [*map(cli(*export, "--include-removed").json().get, counts)] == [1, 0, 2, 0]
 
 
 def test_outcomes_of_a_model_that_has_left_the_registry(quick_client, registry, sqlite, tmp_path):

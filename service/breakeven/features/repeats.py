@@ -7,7 +7,6 @@ has its original's, and a natural twin need not.
 
 import numpy as np
 import polars as pl
-from scipy.special import gammainc
 
 from breakeven.compiled import Bools, Floats, Ints
 
@@ -30,9 +29,9 @@ def copies(frame: pl.DataFrame, classes: Ints, *, numbered: bool = False) -> Boo
     twins, expected = expected_twins(frame)
     sizes = np.bincount(twins)
     first = np.unique(twins, return_index=True)[1]
-    # The chance of so many twins, by Poisson's law.
-    chances = np.where(sizes > 1, gammainc(np.maximum(sizes - 1, 1), expected[first]), 1)
-    unlikely = _discoveries(np.where(expected[first] < PLAIN, chances, 1))
+    chances, suspects = np.ones(len(sizes)), (sizes > 1) & (expected[first] < PLAIN)
+    chances[suspects] = poisson_tail(sizes[suspects] - 1, expected[first][suspects])
+    unlikely = _discoveries(chances)
     mixed = np.bincount(twins, classes != classes[first][twins]) > 0
     shares = np.bincount(classes) / len(classes)
     by_chance = (1 - (shares ** sizes[unlikely, None]).sum(axis=1)).sum()
@@ -65,6 +64,19 @@ def expected_twins(frame: pl.DataFrame) -> tuple[Ints, Floats]:
         expected = np.maximum(expected, (count - own) * later)
     # A row that fills much of the table leaves few others to go by.
     return twins, np.where(own > rows / 20 + 10, own, expected)
+
+
+def poisson_tail(counts: Ints, means: Floats) -> Floats:
+    """The chance of each count or more, for counts of at least 1 and means under 1. The server has no SciPy.
+
+    >>> poisson_tail(np.array([1, 2]), np.array([0.5, 0.5])).round(4).tolist()
+    [0.3935, 0.0902]
+    """
+    log_factorials = np.cumsum(np.log(np.arange(1, counts.max(initial=0) + 1)))
+    with np.errstate(divide="ignore"):
+        first = np.exp(counts * np.log(means) - means - log_factorials[counts - 1])
+    later = np.cumprod(means[:, None] / (counts[:, None] + np.arange(1, 18)), axis=1)
+    return np.asarray(first * (1 + later.sum(axis=1)))
 
 
 def dense_codes(column: pl.Series) -> Ints:

@@ -117,8 +117,10 @@ class CaseLog:
         decisions = decisions.filter(pl.col("model") == self.model.name)
         checksum, own = pl.col("checksum"), [pl.lit(False)]
         for origin in filter(None, map(self.origin, decisions["version"].unique())):
-            made = pl.coalesce(checksum == origin.checksum, pl.col("decided_at") >= origin.created)
-            own.append((pl.col("version") == origin.version) & (made if origin.checksum else True))
+            made = pl.lit(True)
+            if origin.checksum is not None:
+                made = pl.coalesce(checksum == origin.checksum, pl.col("decided_at") >= origin.created)
+            own.append((pl.col("version") == origin.version) & made)
         return decisions.filter(pl.any_horizontal(own))
 
     def _prepared(self, decisions: pl.DataFrame) -> pl.DataFrame:

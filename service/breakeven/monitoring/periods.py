@@ -7,10 +7,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from breakeven.errors import InputError, option
+from breakeven.features.dates import iso_seconds
 from breakeven.options.ages import read_age
-
-# Python takes any character for the T, and so would read a time of day in 2026-01-31+02:00 or in Unix milliseconds.
-_DATE_OR_TIME = re.compile(r"[0-9]{4}-?[0-9]{2}-?[0-9]{2}([Tt ].+)?")
 
 
 @dataclass(frozen=True)
@@ -38,10 +36,9 @@ def read_moment(text: str, given_to: str) -> float:
         raise InputError(
             f"{given_to} {text} could be minutes or months; write {age[1]}min, or days such as {int(age[1]) * 30}d"
         )
-    if _DATE_OR_TIME.fullmatch(text):
-        with suppress(ValueError, OverflowError):
-            moment = datetime.fromisoformat(text)
-            return max(moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).timestamp(), 0)
+    with suppress(ValueError, OverflowError):
+        # Through a datetime, which refuses a moment that no reply could show.
+        return datetime.fromtimestamp(max(iso_seconds(text), 0), UTC).timestamp()
     raise InputError(
         f"{given_to} must be a date such as 2026-01-31, a time such as 2026-01-31T09:00Z, or an age such as 90d, "
         "12h or 30min"
