@@ -24,6 +24,7 @@ from breakeven.decisions.difference import (
     verdict_on,
 )
 from breakeven.decisions.figures import ModelFigures
+from breakeven.decisions.rates import confusion
 from breakeven.decisions.scores import Scores
 from breakeven.errors import InputError, NotFoundError, RowError, option
 from breakeven.features.encoder import Batch
@@ -35,7 +36,7 @@ from breakeven.model.model import Model
 from breakeven.monitoring.cases import CaseLog
 from breakeven.monitoring.coverage import Coverage
 from breakeven.monitoring.customers import units_of
-from breakeven.monitoring.decoded import logged_classes, logged_groups, logged_inputs
+from breakeven.monitoring.decoded import logged_classes, logged_columns, logged_groups
 from breakeven.monitoring.live import without_rows
 from breakeven.monitoring.periods import Period
 from breakeven.monitoring.tabulate import field_table
@@ -109,7 +110,7 @@ def replay(log: CaseLog, pair: Pair, period: Period, terms: Terms) -> Replay:
         for whole in log.pages(version, period, inputs=True):
             page, part, learned = _replayed(pair, costs, whole)
             left_out["that lack a field of either version, or a value that it can read"] += len(whole) - len(page)
-            moves.update(map(tuple, part.actions.tolist()))
+            moves.update({at: int(n) for at, n in np.ndenumerate(confusion(*part.actions.T, (len(choices),) * 2)) if n})
             for at in np.flatnonzero(part.changed)[: EXAMPLES - len(examples)].tolist():
                 before, after = (choices[action] for action in part.actions[at])
                 own, key = page["caller_id"][at], page["decision_id"][at]
@@ -179,7 +180,7 @@ def _by_class(costs: Costs, rows: Scores) -> Iterator[Floats]:
 
 def _replayed(pair: Pair, costs: Costs, page: pl.DataFrame) -> tuple[pl.DataFrame, Replayed, Bools]:
     """The cases that both versions can decide, how they do, and which of them either learned from."""
-    inputs = logged_inputs(page["inputs"].to_list())
+    inputs = logged_columns(page["inputs"].to_list(), {name for model in pair for name in model.encoder.fields})
     tables, fitting = zip(*(field_table(model, inputs) for model in pair), strict=True)
     batches, rows = _encoded(pair, tables)
     charged = (*(model.policy.costs for model in pair), costs)

@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from breakeven.decisions.audit import audit
 from breakeven.decisions.figures import Audit
 from breakeven.decisions.groups import NO_VALUE
-from breakeven.decisions.scores import Scores
 from breakeven.model.model import Model
-from breakeven.monitoring.decoded import logged_inputs
+from breakeven.monitoring.decoded import logged_columns
 from breakeven.monitoring.priced import Priced
 
 OTHER = "(other)"
@@ -32,37 +31,38 @@ _OF_OUTCOMES = (
 
 def audited_groups(model: Model, page: pl.DataFrame) -> dict[str, Groups]:
     """By column. Values that training never saw are one group, since callers can send any number of them."""
-    rows, found = logged_inputs(page["inputs"].to_list()) if model.evidence.test.audits else [], {}
-    for column in model.evidence.test.audits:
+    columns, found = model.evidence.test.audits, {}
+    for column, values in (logged_columns(page["inputs"].to_list(), columns, None) if columns else {}).items():
         audited = model.policy.audited(column)
         known = np.unique(np.concatenate([scores.audits[column] for scores in model.evidence])).tolist()
-        groups = audited.groups_of((row.get(column) for row in rows), known)
+        groups = audited.groups_of(values, known)
         found[column] = np.where(np.isin(groups, [*known, *audited.bands, NO_VALUE]), groups, OTHER)
     return found
 
 
 def live_audit(
-    model: Model, cases: Priced, scores: Scores, groups: Mapping[str, Sequence[Groups]], known: Scores | None
+    model: Model, cases: Priced, groups: Mapping[str, Sequence[Groups]], *, realised: bool
 ) -> dict[str, Audit]:
-    """Of the columns that requests have carried. `scores` are of all the `cases`, and `known` of those with a label.
-
-    Without `known`, the figures that need outcomes are null.
-    """
+    """Of the columns that requests have carried. Unless `realised`, the figures that need outcomes are null."""
     found = {}
     for column, parts in groups.items():
         if not parts or ((members := np.concatenate(parts)) == NO_VALUE).all():
             continue
-        everyone = replace(scores, classes=cases.classes.clip(0), weights=np.ones(len(cases)))
-        found[column] = whole = audit(replace(everyone, audits={column: members}), column, cases.actions, model.policy)
+        everyone = replace(cases, classes=cases.classes.clip(0), weights=np.ones(len(cases)))
+        found[column] = whole = _audit(model, everyone, column, members)
         if len(model.classes) == 2:
             whole["favourable"] = model.choices[model.policy.favourable]
-        realised: dict[str, Any] = {}
-        if known is not None:
-            labelled = replace(known, audits={column: members[cases.labelled]})
-            by_group = audit(labelled, column, cases.actions[cases.labelled], model.policy)["groups"]
-            realised = {group["group"]: group for group in by_group}
+        known: dict[str, Any] = {}
+        if realised:
+            by_group = _audit(model, cases[cases.labelled], column, members[cases.labelled])["groups"]
+            known = {group["group"]: group for group in by_group}
         for group in cast("list[dict[str, Any]]", whole["groups"]):
-            own = realised.get(group["group"], {"intervals": {}})
+            own = known.get(group["group"], {"intervals": {}})
             for name in group.keys() & _OF_OUTCOMES:
                 group[name], group["intervals"][name] = own.get(name), own["intervals"].get(name)
     return found
+
+
+def _audit(model: Model, cases: Priced, column: str, members: Groups) -> Audit:
+    scores = replace(cases.scores(model.policy.columns), audits={column: members})
+    return audit(scores, column, cases.actions.astype(np.int64), model.policy)

@@ -25,10 +25,10 @@ import polars as pl
 from msgspec.json import encode
 
 from breakeven.model.model import Model
-from breakeven.monitoring import scans
 from breakeven.monitoring.log import DecisionLog
 from breakeven.monitoring.origins import Origin, origin_of, stored_version
 from breakeven.monitoring.periods import Period
+from breakeven.monitoring.scans import Scanner
 from breakeven.registry.catalog import Registry
 from breakeven.registry.versions import read_model
 
@@ -59,7 +59,7 @@ class CaseLog:
     """
 
     def __init__(self, log: DecisionLog, registry: Registry, model: Model, *, include_removed: bool = False) -> None:
-        self.log, self.model = log, model
+        self.log, self.model, self.scanner = log, model, Scanner(log)
         self._registry, self._include_removed, self._now = registry, include_removed, time.time()
         self._stored, self.decider = cache(self._find_stored), cache(self._find_decider)
 
@@ -76,7 +76,7 @@ class CaseLog:
         """The cases that count for one version. Without `inputs`, that column is not to be relied on."""
         if (origin := self.origin(version)) is None:
             return
-        decisions = scans.decisions_of(self.log, origin, period, inputs=inputs, latest_first=latest_first)
+        decisions = self.scanner.decisions_of(origin, period, inputs=inputs, latest_first=latest_first)
         decider = self.decider(version)
         for page in _without_twins(self._by_id(decisions, version, inputs), list(decider.encoder.fields)):
             if len(page):
@@ -98,20 +98,29 @@ class CaseLog:
         """A case is given with the page in which it arrived, wherever its other decisions are."""
         crowded: list[pl.DataFrame] = []
         for page in pages:
-            page = self._prepared(page.with_columns(version=pl.lit(version, pl.Int64))).filter("live")
-            repeats, once = page.filter("repeated"), page.filter(~pl.col("repeated")).drop("repeated")
-            if not len(repeats):
-                yield once
-                continue
-            known = {own for cases in crowded for own in cases["caller_id"]}
-            decisions = scans.decisions_with(self.log, sorted(set(repeats["caller_id"]) - known))
-            decisions = self._prepared(self._own(decisions))
-            found = _one_for_each(decisions, "caller_id")
-            cases = pl.concat([found, *crowded]).filter(pl.col("arrival").is_in(repeats["decision_id"].implode()))
-            if len(many := found.join(decisions.filter(pl.len().over("caller_id") >= CROWDED), "caller_id", "semi")):
-                crowded.append(many)
-            documents = scans.documents_of(self.log, cases["decision_id"].to_list(), inputs=inputs)
-            yield pl.concat([once, cases.join(documents, "decision_id").select(once.columns)])
+            page = self._prepared(page.with_columns(version=pl.lit(version, pl.Int64)))
+            alone = pl.col("decisions").eq_missing(1)
+            repeats, once = page.filter(~alone), page.filter(alone, "live").drop("decisions")
+            # Most retries follow at once, so that the page has all of the case's decisions.
+            whole = pl.col("decisions").eq_missing(pl.len().over("caller_id"))
+            cases = (
+                [once, _one_for_each(repeats.filter(whole).drop("decisions"), "caller_id")] if len(repeats) else [once]
+            )
+            if len(scattered := repeats.filter(~whole, "live")):
+                found = self._looked_up(scattered, crowded)
+                documents = self.scanner.documents_of(found["decision_id"].to_list(), inputs=inputs)
+                cases.append(found.join(documents, "decision_id").select(once.columns))
+            yield pl.concat(cases)
+
+    def _looked_up(self, decisions: pl.DataFrame, crowded: list[pl.DataFrame]) -> pl.DataFrame:
+        """The cases that arrived with these decisions, without their documents. It adds to the `crowded` cases."""
+        known = {own for cases in crowded for own in cases["caller_id"]}
+        others = self._prepared(self._own(self.scanner.decisions_with(sorted(set(decisions["caller_id"]) - known))))
+        found = _one_for_each(others, "caller_id")
+        cases = pl.concat([found, *crowded]).filter(pl.col("arrival").is_in(decisions["decision_id"].implode()))
+        if len(many := found.join(others.filter(pl.len().over("caller_id") >= CROWDED), "caller_id", "semi")):
+            crowded.append(many)
+        return cases
 
     def _own(self, decisions: pl.DataFrame) -> pl.DataFrame:
         decisions = decisions.filter(pl.col("model") == self.model.name)
@@ -186,6 +195,9 @@ def _without_twins(pages: Iterable[pl.DataFrame], fields: Sequence[str]) -> Iter
     """Each page is held back for the next, in which the retries of its last rows may be."""
     held = None
     for page in pages:
+        if held is None and not page["caller_id"].has_nulls():
+            yield page
+            continue
         both = _twins_joined(page if held is None else pl.concat([held, page]), fields)
         is_new = pl.col("arrival").is_in(page["arrival"].implode())
         yield both.filter(~is_new)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,14 +13,16 @@ from msgspec.json import decode
 
 from breakeven.compiled import Floats, Ints
 from breakeven.errors import DamagedError, RowError, option
-from breakeven.features.encoder import Batch
+from breakeven.features.encoder import Batch, Encoder
 from breakeven.features.labels import class_finder
+from breakeven.features.names import ABSENT
 from breakeven.features.text import LONGEST_VALUE
 from breakeven.model.model import Model
-from breakeven.monitoring.replies import Inputs
 
 if TYPE_CHECKING:
     import polars as pl
+
+_AT_ONCE = 1000
 
 
 class _Two(Struct, gc=False):
@@ -30,27 +33,34 @@ class _Several(Struct, gc=False):
     probabilities: dict[str, float]
 
 
-def logged_batch(model: Model, inputs: Sequence[str]) -> Batch:
+def logged_batch(model: Model, inputs: Sequence[str], encoder: Encoder | None = None) -> Batch:
+    """By the model's own encoder, unless one for fewer fields is given."""
+    encoder = encoder or model.encoder
     with made_by(model):
-        return model.encoder.encode_rows(logged_inputs(inputs))
+        return encoder.encode_columns(logged_columns(inputs, encoder.fields))
 
 
-def logged_inputs(inputs: Sequence[str]) -> list[Inputs]:
-    """A log of schema 0001 may hold text of any length. It is cut to what the validator takes."""
-    rows = _decoded(inputs, Any)
+def logged_columns(inputs: Sequence[str], names: Iterable[str], absent: object = ABSENT) -> dict[str, list[Any]]:
+    """The values as they were sent. A log of schema 0001 may hold text of any length, which is cut to the limit."""
+    columns: dict[str, list[Any]] = {name: [] for name in names}
+    for rows in _decoded(inputs, dict):
+        for name, values in columns.items():
+            values += map(dict.get, rows, repeat(name), repeat(absent))
     for at in (at for at, text in enumerate(inputs) if len(text) > LONGEST_VALUE):
-        rows[at] = {name: v.strip()[:LONGEST_VALUE] if isinstance(v, str) else v for name, v in rows[at].items()}
-    return rows
+        for values in columns.values():
+            values[at] = values[at].strip()[:LONGEST_VALUE] if isinstance(values[at], str) else values[at]
+    return columns
 
 
 def logged_probabilities(model: Model, page: pl.DataFrame) -> Floats:
     predictions = page["prediction"].to_list()
     with made_by(model):
         if len(model.classes) == 2:
-            return np.array([each.probability for each in _decoded(predictions, _Two)]).reshape(-1, 1)
-        names = list(map(str, model.classes))
-        by_row = [[each.probabilities[name] for name in names] for each in _decoded(predictions, _Several)]
-        return np.array(by_row).reshape(-1, len(names))
+            found = [each.probability for part in _decoded(predictions, _Two) for each in part]
+            return np.array(found).reshape(-1, 1)
+        names, parts = list(map(str, model.classes)), _decoded(predictions, _Several)
+        found = [each.probabilities[name] for part in parts for each in part for name in names]
+        return np.array(found).reshape(-1, len(names))
 
 
 def logged_classes(model: Model, page: pl.DataFrame) -> Ints:
@@ -91,6 +101,7 @@ def made_by(model: Model) -> Iterator[None]:
         ) from None
 
 
-def _decoded(documents: Sequence[str], kind: Any) -> list[Any]:
-    """As one list, since a call for each takes longer than the parsing."""
-    return decode(f"[{','.join(documents)}]", type=list[kind])
+def _decoded(documents: Sequence[str], kind: Any) -> Iterator[list[Any]]:
+    """Many in a call, which takes longer than parsing one; but not so many that requests wait for it."""
+    for start in range(0, len(documents), _AT_ONCE):
+        yield decode(f"[{','.join(documents[start : start + _AT_ONCE])}]", type=list[kind])

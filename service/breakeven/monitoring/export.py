@@ -1,16 +1,14 @@
 """Labelled cases as a table to train or compare on."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import polars as pl
 
 from breakeven.errors import InputError, NotFoundError
 from breakeven.model.model import Model
 from breakeven.monitoring.cases import CaseLog
-from breakeven.monitoring.origins import Origin
 from breakeven.monitoring.periods import Period, written
-from breakeven.monitoring.scans import count_of
 from breakeven.monitoring.survey import survey
 from breakeven.monitoring.tabulate import training_table
 from breakeven.options.exported import SELECTIVE, WEIGHT
@@ -44,7 +42,8 @@ def export(log: CaseLog, period: Period, output: str, *, details: bool = False) 
     surveys = {version: survey(log, version, period) for version in log.versions()}
     partial = {version for version, own in surveys.items() if own.coverage.selective or own.unexplorable}
     weighted, grouped = (any(getattr(own, name) for own in surveys.values()) for name in ("weighted", "grouped"))
-    removed = sum(_of_removed(log, version, period) for version in log.log.versions(model.name))
+    numbers = log.log.versions(model.name)
+    removed = sum(log.scanner.count_of_others(model.name, own, log.origin(own), period) for own in numbers)
     lacking = selective = 0
 
     def frames() -> Iterator[pl.DataFrame]:
@@ -76,13 +75,6 @@ def export(log: CaseLog, period: Period, output: str, *, details: bool = False) 
     unlabelled = max(sum(own.cases for own in surveys.values()) - young - rows - lacking, 0)
     target = model.provenance.spec.target
     return Exported(model.name, rows, target, weighted, selective, young, unlabelled, lacking, removed)
-
-
-def _of_removed(log: CaseLog, version: int, period: Period) -> int:
-    if (origin := log.origin(version)) is None:
-        return count_of(log.log, Origin(log.model.name, version, timed=True), period)
-    # In this order, a decision that a server logs in between cannot pass for a removed version's.
-    return max(count_of(log.log, replace(origin, checksum=None), period) - count_of(log.log, origin, period), 0)
 
 
 def _details(model: Model, cases: pl.DataFrame) -> pl.DataFrame:

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from breakeven.cancellation import checkpoint
-from breakeven.compiled import Bools, Floats, Ints
 from breakeven.decisions.figures import ActionFigures, Evaluation
 from breakeven.decisions.rates import confusion, defined, every_class, ratio
 from breakeven.errors import InputError, option
@@ -21,7 +20,7 @@ from breakeven.monitoring.coverage import Coverage
 from breakeven.monitoring.figures import Common, Departures, Every, Expected, LiveMetrics, PeriodFigures, VersionFigures
 from breakeven.monitoring.log import DecisionLog
 from breakeven.monitoring.periods import Period, read_period
-from breakeven.monitoring.priced import Priced, joined, priced
+from breakeven.monitoring.priced import Places, Priced, joined, priced
 from breakeven.monitoring.replies import Notice
 from breakeven.monitoring.sampling import allow_for_sampling
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
@@ -55,16 +54,16 @@ def live(
 def live_metrics(log: CaseLog, period: Period, by: Every | None = None) -> LiveMetrics:
     """Nothing is scored again: the probabilities and choices are those of the policy when it was asked."""
     model = log.model
-    cases, values, groups = _of_one_version(log, period)
+    cases, groups = _of_one_version(log, period)
     known, figures = cases[cases.labelled], without_rows(model)
-    scores = known.scores(dict(zip(model.policy.columns, values[cases.labelled].T, strict=True)))
     if len(known):
-        figures = evaluate(scores, model.policy, model.classes, known.actions)
+        figures = evaluate(
+            known.scores(model.policy.columns), model.policy, model.classes, known.actions.astype(np.int64)
+        )
         if cases.sampled.any():
             allow_for_sampling(figures, cases, model.policy.costs)
     common = _common(model, cases, figures["rates"], figures)
-    everyone = cases.scores(dict(zip(model.policy.columns, values.T, strict=True)))
-    if audits := live_audit(model, cases, everyone, groups, scores if len(known) and not common["biased"] else None):
+    if audits := live_audit(model, cases, groups, realised=bool(len(known)) and not common["biased"]):
         figures["audit"] = audits
     made, labelled = (np.bincount(own.actions, minlength=len(model.choices)) for own in (cases, known))
     answer: VersionFigures = {
@@ -103,17 +102,18 @@ def _nulls(value: Any) -> Any:
     return {name: _nulls(inner) for name, inner in value.items()} if isinstance(value, Mapping) else None
 
 
-def _of_one_version(log: CaseLog, period: Period) -> tuple[Priced, Floats, dict[str, list[Groups]]]:
-    """With their values in the policy's columns, and their groups in the audited ones."""
-    model, parts, values = log.model, [], [np.empty((0, len(log.model.policy.columns)))]
+def _of_one_version(log: CaseLog, period: Period) -> tuple[Priced, dict[str, list[Groups]]]:
+    """With their groups in the audited columns."""
+    model = log.model
     groups: dict[str, list[Groups]] = {column: [] for column in model.evidence.test.audits}
-    for page in log.pages(model.version or 0, period, inputs=bool(groups or model.policy.columns)):
-        part, own = priced(model, page)
-        parts.append(part)
-        values.append(own)
-        for column, found in audited_groups(model, page).items():
-            groups[column].append(found)
-    return joined(model, parts), np.concatenate(values), groups
+
+    def pages() -> Iterator[pl.DataFrame]:
+        for page in log.pages(model.version or 0, period, inputs=bool(groups or model.policy.columns)):
+            for column, found in audited_groups(model, page).items():
+                groups[column].append(found)
+            yield page
+
+    return priced(model, pages()), groups
 
 
 def _of_every_version(log: CaseLog, period: Period, own: Priced) -> tuple[Priced, list[int]]:
@@ -122,22 +122,24 @@ def _of_every_version(log: CaseLog, period: Period, own: Priced) -> tuple[Priced
         decider = log.decider(version)
         pages = log.pages(version, period, inputs=bool(decider.policy.columns))
         if (decider.classes, decider.choices) == (log.model.classes, log.model.choices):
-            parts += [priced(decider, page)[0] for page in pages]
+            parts.append(priced(decider, pages))
         elif next(pages, None) is not None:
             unlike.append(version)
-    return joined(log.model, parts), unlike
+    return joined(parts) if len(parts) > 1 else own, unlike
 
 
 def _periods(model: Model, cases: Priced, by: Every) -> Iterator[PeriodFigures]:
-    days = pl.Series("start", cases.times // 86_400).cast(pl.Int32).cast(pl.Date).dt.truncate(_LENGTHS[by])
+    days = pl.Series(cases.days).cast(pl.Date).dt.truncate(_LENGTHS[by])
     costs, empty = model.policy.costs, without_rows(model)
-    for start, rows in days.to_frame().with_row_index().group_by("start").agg("index").sort("start").iter_rows():
+    for start in days.unique().sort():
         checkpoint()
-        own = cases[np.array(rows)]
+        own = cases[(days == start).arg_true().to_numpy()]
         known = own[own.labelled]
         figures: ActionFigures = empty
         if len(known):
-            figures = measure_actions(known.scores({}), known.actions, costs, model.classes, known.realised)
+            figures = measure_actions(
+                known.scores(), known.actions.astype(np.int64), costs, model.classes, known.cost_if()
+            )
             if own.sampled.any():
                 allow_for_sampling(figures, own, costs)
         yield {
@@ -159,7 +161,7 @@ def _common(model: Model, cases: Priced, rates: Collection[str], others: Collect
     if cases.labelled.any() and _coverage(model, cases).uneven:
         spared = () if _only_reported(cases) else _WITHIN_A_LABEL
         biased = [*(f"rates.{name}" for name in rates if name not in spared), *(n for n in _MIXED if n in others)]
-    explored, overridden = cases.answered != cases.actions, cases.taken >= 0
+    explored, overridden = cases[cases.answered != cases.actions], cases[cases.taken >= 0]
     return {
         "decisions": len(cases),
         "cases": {
@@ -170,8 +172,8 @@ def _common(model: Model, cases: Priced, rates: Collection[str], others: Collect
             "never_let_through": int((cases.mature & (cases.propensities == 0)).sum()),
         },
         "expected": _expected(model, cases),
-        "exploration": _departures(cases, explored, cases.actions, cases.answered),
-        "overrides": _departures(cases, overridden, cases.answered, cases.taken),
+        "exploration": _departures(explored, explored.actions, explored.answered),
+        "overrides": _departures(overridden, overridden.answered, overridden.taken),
         "biased": biased,
     }
 
@@ -187,12 +189,15 @@ def _only_reported(cases: Priced) -> bool:
 
 
 def _expected(model: Model, cases: Priced) -> Expected:
-    terms = money_terms(cases.expected, cases.actions)
-    terms[:, 2] = cases.foresight
+    sums, matrix = np.zeros(3 + len(model.choices)), np.zeros((len(model.classes), len(model.choices)))
+    for part in cases.parts():
+        by_action, foresight = part.expected()
+        terms = money_terms(by_action, part.actions)
+        terms[:, 2] = foresight
+        sums += terms.sum(axis=0)
+        matrix += [np.bincount(part.actions, own, len(model.choices)) for own in every_class(part.probabilities).T]
     with np.errstate(invalid="ignore"):
-        total, per_row, saved, savings = (defined(x) if len(cases) else None for x in money_of(terms.sum(axis=0)))
-    chances = every_class(cases.probabilities).T
-    matrix = np.array([np.bincount(cases.actions, chance, len(model.choices)) for chance in chances], np.float64)
+        total, per_row, saved, savings = (defined(x) if len(cases) else None for x in money_of(sums))
     return {
         "rows": len(cases),
         "cost": {"total": total, "per_row": per_row, "saved": saved, "savings": savings},
@@ -200,18 +205,15 @@ def _expected(model: Model, cases: Priced) -> Expected:
     }
 
 
-def _departures(cases: Priced, departed: Bools, before: Ints, after: Ints) -> Departures:
+def _departures(cases: Priced, before: Places, after: Places) -> Departures:
     """Unweighted, since this is what was really spent."""
-
-    def added(by_action: Floats, rows: Bools) -> float:
-        return float((by_action[rows, after[rows]] - by_action[rows, before[rows]]).sum())
-
-    known = departed & cases.labelled
+    rows = np.arange(len(cases))
+    realised, expected = (own[rows, after] - own[rows, before] for own in (cases.cost_if(), cases.expected()[0]))
     return {
-        "cases": int(departed.sum()),
-        "labelled": int(known.sum()),
-        "cost": added(cases.realised, known),
-        "expected_cost": added(cases.expected, departed),
+        "cases": len(cases),
+        "labelled": int(cases.labelled.sum()),
+        "cost": float(realised[cases.labelled].sum()),
+        "expected_cost": float(expected.sum()),
     }
 
 

@@ -157,7 +157,7 @@ class DecisionLog:
             _give_way()
 
     def reading(self) -> AbstractContextManager[Connection]:
-        """For the queries of `monitoring/scans.py`."""
+        """For the queries of `monitoring/scans.py` and `monitoring/bulk.py`."""
         return self._queries.transaction()
 
     def erase(self, decisions: Sequence[Stored], *, vacuum: bool) -> None:

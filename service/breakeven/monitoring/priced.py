@@ -1,7 +1,9 @@
 """Cases with their money: all that the live figures need of each, and no document."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import reduce
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -9,8 +11,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from breakeven.compiled import Bools, Floats, Ints
+from breakeven.decisions.costs import Costs
 from breakeven.decisions.rates import every_class
 from breakeven.decisions.scores import Scores
+from breakeven.features.encoder import Encoder
 from breakeven.model.model import Model
 from breakeven.monitoring.cases import NO_CASES
 from breakeven.monitoring.customers import units_of
@@ -23,40 +27,47 @@ from breakeven.monitoring.decoded import (
     made_by,
 )
 
+# In 16 bits, since one is kept for every case.
+Places = NDArray[Any]
+
+# Work on every case goes this many at a time, so that what it needs on the way does not grow with the log.
+_AT_ONCE = 100_000
+
 
 @dataclass(frozen=True)
 class Priced:
     """By case, as in `monitoring/cases.py`. `classes` and `taken` are -1 where there is none.
 
     `actions` are the policy's, and `answered` what the caller was told. `groups` are hashes, and 0 for none.
-    `realised` is what each choice would have cost, given the label, and `expected` given the probabilities.
-    `foresight` is the expected cost of the best choice for the class. `if_class` is cases by classes by choices, and
-    is kept only for two classes, which exploration needs.
+    `values` start with the case's own in its version's `Policy.columns`. `costs` are by version.
     """
 
-    times: Floats
-    versions: Ints
+    costs: Mapping[int, Costs]
+    days: NDArray[np.int32]
+    versions: NDArray[np.int32]
     groups: Ints
     probabilities: Floats
-    classes: Ints
-    actions: Ints
-    answered: Ints
-    taken: Ints
+    values: Floats
+    classes: Places
+    actions: Places
+    answered: Places
+    taken: Places
     weights: Floats
     propensities: Floats
     mature: Bools
     assumed: Bools
     let_through: Bools
-    realised: Floats
-    expected: Floats
-    foresight: Floats
-    if_class: Floats
 
     def __len__(self) -> int:
-        return len(self.times)
+        return len(self.days)
 
     def __getitem__(self, rows: NDArray[Any] | slice) -> Self:
-        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+        if not isinstance(rows, slice) and rows.dtype == bool and rows.all():
+            return self
+        return replace(self, **{name: getattr(self, name)[rows] for name in _BY_CASE})
+
+    def parts(self) -> Iterator[Self]:
+        return (self[start : start + _AT_ONCE] for start in range(0, max(len(self), 1), _AT_ONCE))
 
     @property
     def labelled(self) -> Bools:
@@ -72,48 +83,65 @@ class Priced:
         """Those of which exploration drew a share."""
         return self.mature & (self.propensities > 0) & (self.propensities < 1)
 
-    def scores(self, columns: Mapping[str, Floats]) -> Scores:
-        return Scores(self.probabilities, self.classes, self.weights, groups=units_of(self.groups), columns=columns)
+    def cost_if(self, actual: int | None = None) -> Floats:
+        """What each choice would cost each case, were that its class; by default, with its own label."""
+        classes = self.classes.clip(0) if actual is None else np.full(len(self), actual)
+        found = np.empty((len(self), len(next(iter(self.costs.values())).cells[0])))
+        for version, costs in self.costs.items():
+            rows = slice(None) if len(self.costs) == 1 else self.versions == version
+            found[rows] = costs.of_rows(classes[rows], np.ascontiguousarray(self.values[rows, : len(costs.columns)]))
+        return found
+
+    def expected(self) -> tuple[Floats, Floats]:
+        """From the probabilities: the cost of each choice, and that of the best choice for the class."""
+        by_action, foresight = np.zeros((len(self), 1)), np.zeros(len(self))
+        for actual, chances in enumerate(every_class(self.probabilities).T):
+            own = self.cost_if(actual)
+            by_action = by_action + chances[:, None] * own
+            foresight += chances * reduce(np.minimum, own.T)
+        return by_action, foresight
+
+    def scores(self, columns: Sequence[str] = ()) -> Scores:
+        """`columns` name the `values`, for the cases of one version."""
+        named, classes = dict(zip(columns, self.values.T, strict=False)), self.classes.astype(np.int64)
+        return Scores(self.probabilities, classes, self.weights, groups=units_of(self.groups), columns=named)
 
 
-def priced(model: Model, page: pl.DataFrame) -> tuple[Priced, Floats]:
-    """By the costs of the model that decided them. Also their values in the policy's columns."""
-    probabilities, classes, costs = logged_probabilities(model, page), logged_classes(model, page), model.policy.costs
+_BY_CASE = [field.name for field in fields(Priced) if field.name != "costs"]
+
+
+def priced(model: Model, pages: Iterable[pl.DataFrame]) -> Priced:
+    """One version's cases. Of their inputs, only the fields that its policy needs are read."""
+    encoder = Encoder(replace(model.schema, features=()), model.policy.columns) if model.policy.columns else None
+    return joined([_priced(model, encoder, page) for page in chain([NO_CASES], pages)])
+
+
+def joined(parts: Sequence[Priced]) -> Priced:
+    width = max(part.values.shape[1] for part in parts)
+    parts = [replace(part, values=np.pad(part.values, ((0, 0), (0, width - part.values.shape[1])))) for part in parts]
+    costs = {version: own for part in parts for version, own in part.costs.items()}
+    return Priced(costs, *(np.concatenate([getattr(part, name) for part in parts]) for name in _BY_CASE))
+
+
+def _priced(model: Model, encoder: Encoder | None, page: pl.DataFrame) -> Priced:
     actions, answered, taken = (logged_actions(model, page[name]) for name in ("chosen", "choice", "taken"))
     with made_by(model):
         if (actions < 0).any():
             raise KeyError
-    values = logged_batch(model, page["inputs"].to_list()).values if model.policy.columns else np.empty((len(page), 0))
-    amounts = values[:, : len(costs.columns)]
-    expected, foresight = np.zeros((len(page), len(model.choices))), np.zeros(len(page))
-    if_class = np.empty((len(page), 2 * (len(model.classes) == 2), len(model.choices)))
-    for actual, chances in enumerate(every_class(probabilities).T):
-        by_action = costs.of_rows(np.full(len(page), actual), amounts)
-        expected += chances[:, None] * by_action
-        foresight += chances * by_action.min(axis=1)
-        if_class[:, actual : actual + 1] = by_action[:, None]
-    cases = Priced(
-        times=page["time"].to_numpy(),
-        versions=page["version"].to_numpy(),
+    return Priced(
+        costs={model.version or 0: model.policy.costs},
+        days=(page["time"] // 86_400).cast(pl.Int32).to_numpy(),
+        versions=page["version"].cast(pl.Int32).to_numpy(),
         groups=logged_groups(page),
-        probabilities=probabilities,
-        classes=classes,
-        actions=actions,
-        answered=answered,
-        taken=taken,
+        probabilities=logged_probabilities(model, page),
+        values=logged_batch(model, page["inputs"].to_list(), encoder).values if encoder else np.empty((len(page), 0)),
+        classes=logged_classes(model, page).astype(np.int16),
+        actions=actions.astype(np.int16),
+        answered=answered.astype(np.int16),
+        taken=taken.astype(np.int16),
         weights=page["weight"].to_numpy(),
         propensities=page["propensity"].fill_null(1).to_numpy(),
         mature=page["mature"].to_numpy(),
         assumed=page["assumed"].to_numpy(),
         let_through=page["let_through"].to_numpy(),
-        realised=costs.of_rows(classes.clip(0), amounts),
-        expected=expected,
-        foresight=foresight,
-        if_class=if_class,
     )
-    return cases, values
-
-
-def joined(model: Model, parts: Sequence[Priced]) -> Priced:
-    parts = parts or [priced(model, NO_CASES)[0]]
-    return Priced(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Priced)))

@@ -21,11 +21,11 @@ from breakeven.monitoring.priced import Priced
 def allow_for_sampling(figures: ActionFigures, cases: Priced, costs: Costs) -> None:
     """Replace the intervals of the money and the rates. There must be two classes."""
     cases = cases[cases.labelled | (cases.sampled & (cases.weights == 0))]
-    choices = cases.realised.shape[1]
+    choices = len(costs.cells[0])
     # Every case is drawn again, and one that was not explored adds nothing to the sums.
     ones = np.ones(len(cases))
     draws = Scores(ones[:, None], np.zeros(len(cases), np.int64), ones, groups=units_of(cases.groups))
-    sums = resample(draws, cases.weights[:, None] * _terms(cases.realised, cases.classes.clip(0), cases.actions))
+    sums = resample(draws, cases.weights[:, None] * _terms(cases.cost_if(), cases.classes.clip(0), cases.actions))
     unseen = np.array([*_typical_cases(cases)])
     # Jeffreys' prior: half a case more of each kind.
     halves = np.random.default_rng(1).standard_gamma(0.5, (REPLICATES, len(unseen)))
@@ -53,5 +53,5 @@ def _typical_cases(cases: Priced) -> Iterator[Floats]:
     for action in np.unique(cases.actions):
         own = cases[cases.actions == action]
         for actual in (0, 1):
-            terms = _terms(own.if_class[:, actual], np.full(len(own), actual), own.actions)
+            terms = _terms(own.cost_if(actual), np.full(len(own), actual), own.actions)
             yield (terms / own.propensities[:, None]).mean(axis=0)

@@ -1,30 +1,27 @@
 """The queries that read decisions in bulk. Each gives a frame of bounded size, and holds the database only for that."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import polars as pl
-from sqlalchemy import ColumnElement, Select, case, func, literal_column, null, select
+from sqlalchemy import ColumnElement, bindparam, case, false, func, literal_column, null, select, true
 
-from breakeven.cancellation import checkpoint
-from breakeven.monitoring.database import ROWS_AT_ONCE
+from breakeven.monitoring.bulk import Query, frame_of
 from breakeven.monitoring.entries import first_id_at
 from breakeven.monitoring.log import DECISIONS, OUTCOMES, DecisionLog
 from breakeven.monitoring.origins import Origin
 from breakeven.monitoring.periods import Period
 
-# A page ends at whichever comes first, and is fetched in parts, since any row may be long.
-PAGE_ROWS, PAGE_CHARACTERS, FETCHED_ROWS = 20_000, 16_000_000, 200
+# A page ends at whichever comes first. The first one is short, since nothing yet says how long the rows are.
+PAGE_ROWS, PAGE_CHARACTERS, FIRST_ROWS = 40_000, 32_000_000, 5000
+IDS_AT_ONCE = 2000
+# Looking one id up takes as long as reading this many in the index's order.
+_LOOK_UP = 10
+_TOO_LONG = "-"
 
-_TYPES: dict[str, Any] = {
-    **dict.fromkeys(("decision_id", "caller_id", "model", "checksum", "choice", "turned_away"), pl.String),
-    **dict.fromkeys(("group_value", "label", "taken", "inputs", "prediction"), pl.String),
-    **dict.fromkeys(("decided_at", "case_time", "propensity", "recorded_at"), pl.Float64),
-    **dict.fromkeys(("live", "repeated"), pl.Boolean),
-    "version": pl.Int64,
-}
-
-_decision, _key = DECISIONS.c, DECISIONS.c.decision_id
+_decision, _key, _id = DECISIONS.c, DECISIONS.c.decision_id, DECISIONS.c.caller_id
 _JOINED = DECISIONS.outerjoin(OUTCOMES, _key == OUTCOMES.c.decision_id)
 _FACTS = (
     *_decision["decision_id", "decided_at", "caller_id", "live", "choice", "turned_away", "propensity"],
@@ -34,69 +31,115 @@ _FACTS = (
 _other = DECISIONS.alias("other").c
 # Answered from the index of ids alone, by looking for a second entry.
 _ONE: ColumnElement[int] = literal_column("1")
-_SECOND = select(_ONE).where(_other.caller_id == _decision.caller_id).limit(_ONE).offset(_ONE).scalar_subquery()
+_SECOND = select(_ONE).where(_other.caller_id == _id).limit(_ONE).offset(_ONE).scalar_subquery()
 
 
-def decisions_of(
-    log: DecisionLog, origin: Origin, period: Period, *, inputs: bool, latest_first: bool = False
-) -> Iterator[pl.DataFrame]:
-    """One version's, in pages. `repeated` says that the log has the caller's id more than once.
+class Scanner:
+    """Reads the decisions that the log had when it was first asked, so that servers cannot keep a scan going."""
 
-    Without `inputs`, they are read only for the decisions that have no id, which nothing else tells apart.
-    """
-    wanted = _decision.inputs if inputs else case((_decision.caller_id.is_(None), _decision.inputs), else_=null())
-    query = select(*_FACTS, wanted.label("inputs"), _decision.prediction, _SECOND.is_not(None).label("repeated"))
-    query = query.select_from(_JOINED).where(*_among(origin, period))
-    rest = query = query.order_by(_key.desc() if latest_first else _key).limit(PAGE_ROWS)
-    while len(page := _frame(log, rest, PAGE_CHARACTERS)):
-        yield page
-        last = page["decision_id"][-1]
-        rest = query.where(_key < last if latest_first else _key > last)
+    def __init__(self, log: DecisionLog) -> None:
+        self._log = log
+
+    def decisions_of(
+        self, origin: Origin, period: Period, *, inputs: bool, latest_first: bool = False
+    ) -> Iterator[pl.DataFrame]:
+        """One version's, in pages. `decisions` is how many the log has with the caller's id, or null for several.
+
+        Without `inputs`, they are read only for the decisions that have no id, which nothing else tells apart.
+        """
+        query = select(*_FACTS).select_from(_JOINED).where(*_among(origin, period), _key <= self._last)
+        wanted = _decision.inputs if inputs else case((_id.is_(None), _decision.inputs))
+        if latest_first or not self._is_much_of_the_log(origin, period):
+            query = query.add_columns(case((_SECOND.is_(None), _ONE)).label("decisions"))
+            yield from self._pages(query, wanted, latest_first)
+            return
+        for page in self._pages(query, wanted, latest_first):
+            hashed = page.with_columns(hash=pl.col("caller_id").hash())
+            counted = hashed.join(self._repeated_ids, "hash", "left", maintain_order="left")
+            yield counted.drop("hash").with_columns(pl.col("decisions").fill_null(1))
+
+    def decisions_with(self, caller_ids: Sequence[str]) -> pl.DataFrame:
+        """Of any model and version, without their documents."""
+        query = select(*_FACTS, *_decision["model", "version", "checksum"])
+        return self._matching(query.select_from(_JOINED), _id, caller_ids).filter(pl.col("decision_id") <= self._last)
+
+    def documents_of(self, decision_ids: Sequence[str], *, inputs: bool) -> pl.DataFrame:
+        wanted = _decision.inputs if inputs else null()
+        return self._matching(select(_key, wanted.label("inputs"), _decision.prediction), _key, decision_ids)
+
+    def count_of_others(self, model: str, version: int, own: Origin | None, period: Period) -> int:
+        """The decisions under a name and number that are not those of the version that has them now."""
+        others = _among(replace(own, checksum=None) if own else Origin(model, version, timed=True), period)
+        made = func.coalesce(_made_by(own), False) if own else false()
+        return int(self._value(select(func.count()).where(*others, ~made)))
+
+    def _pages(self, query: Query, inputs: ColumnElement[Any], latest_first: bool) -> Iterator[pl.DataFrame]:
+        """Any row may be long. One that takes more than its share of a page ends it, and the next is the shorter."""
+        documents = {"inputs": inputs, "prediction": _decision.prediction}
+        rest = query = query.order_by(_key.desc() if latest_first else _key)
+        rows = min(FIRST_ROWS, PAGE_ROWS)
+        while True:
+            longest = PAGE_CHARACTERS // rows if rows > 1 else 2**31 - 1
+            columns = (
+                case((func.length(own) > longest, _TOO_LONG), else_=own).label(name) for name, own in documents.items()
+            )
+            whole = frame_of(self._log, rest.add_columns(*columns).limit(rows))
+            whole = whole.sort("decision_id", descending=latest_first)
+            too_long = whole.select(pl.any_horizontal(pl.col(*documents) == _TOO_LONG).arg_true()).to_series()
+            if len(page := whole.head(too_long[0]) if len(too_long) else whole):
+                yield page
+                last = page["decision_id"][-1]
+                rest = query.where(_key < last if latest_first else _key > last)
+            if len(page) == len(whole) < rows:
+                return
+            if len(too_long):
+                rows = max(rows // 4, 1)
+            else:
+                longest = page.select(pl.max_horizontal(pl.col(*documents).str.len_bytes().max())).item()
+                rows = max(min(PAGE_CHARACTERS // (2 * longest), 8 * rows, PAGE_ROWS), 1)
+
+    @cached_property
+    def _last(self) -> str:
+        return self._value(select(func.max(_key))) or ""
+
+    def _is_much_of_the_log(self, origin: Origin, period: Period) -> bool:
+        """From the indexes alone."""
+        indexed = _among(Origin(origin.model, origin.version), Period() if origin.timed else period)
+        rows = self._value(select(func.count()).where(*indexed))
+        return self._value(select(_ONE).select_from(DECISIONS).offset(_LOOK_UP * rows).limit(1)) is None
+
+    @cached_property
+    def _repeated_ids(self) -> pl.DataFrame:
+        """The `hash` of each, with its number of `decisions`. Ids that share a hash are given too many, to no harm."""
+        query = select(_id, func.count().label("decisions")).where(_id.is_not(None)).group_by(_id)
+        query = query.having(func.count() > 1).order_by(_id).limit(PAGE_ROWS)
+        parts, rest = [], query
+        while True:
+            part = frame_of(self._log, rest)
+            parts.append(part.select("decisions", hash=pl.col("caller_id").hash()))
+            if len(part) < PAGE_ROWS:
+                return pl.concat(parts).group_by("hash").sum()
+            rest = query.where(_id > part["caller_id"][-1])
+
+    def _matching(self, query: Query, column: ColumnElement[Any], values: Sequence[str]) -> pl.DataFrame:
+        parts = (values[at : at + IDS_AT_ONCE] for at in range(0, max(len(values), 1), IDS_AT_ONCE))
+        among = (column.in_(bindparam("among", part, expanding=True)) for part in parts)
+        return pl.concat(frame_of(self._log, query.where(each)) for each in among)
+
+    def _value(self, query: Query) -> Any:
+        with self._log.reading() as connection:
+            return connection.scalar(query)
 
 
-def decisions_with(log: DecisionLog, caller_ids: Sequence[str]) -> pl.DataFrame:
-    """Of any model and version, without their documents."""
-    query = select(*_FACTS, *_decision["model", "version", "checksum"]).select_from(_JOINED)
-    return _matching(log, query, _decision.caller_id, caller_ids)
-
-
-def documents_of(log: DecisionLog, decision_ids: Sequence[str], *, inputs: bool) -> pl.DataFrame:
-    wanted = _decision.inputs if inputs else null()
-    return _matching(log, select(_key, wanted.label("inputs"), _decision.prediction), _key, decision_ids)
-
-
-def count_of(log: DecisionLog, origin: Origin, period: Period) -> int:
-    with log.reading() as connection:
-        return connection.scalar(select(func.count()).where(*_among(origin, period))) or 0
-
-
-def _matching(
-    log: DecisionLog, query: Select[*tuple[Any, ...]], column: ColumnElement[Any], values: Sequence[str]
-) -> pl.DataFrame:
-    starts = range(0, max(len(values), 1), ROWS_AT_ONCE)
-    return pl.concat(_frame(log, query.where(column.in_(values[at : at + ROWS_AT_ONCE]))) for at in starts)
-
-
-def _frame(log: DecisionLog, query: Select[*tuple[Any, ...]], most_characters: int | None = None) -> pl.DataFrame:
-    checkpoint()
-    streamed = query if most_characters is None else query.execution_options(yield_per=FETCHED_ROWS)
-    with log.reading() as connection, connection.execute(streamed) as result:
-        columns: dict[str, list[Any]] = {name: [] for name in result.keys()}  # noqa: SIM118
-        characters = 0
-        for rows in result.partitions(FETCHED_ROWS):
-            for (name, column), values in zip(columns.items(), zip(*rows, strict=True), strict=True):
-                column += values
-                characters += sum(map(len, filter(None, values))) if name in ("inputs", "prediction") else 0
-            if most_characters is not None and characters >= most_characters:
-                break
-    return pl.DataFrame(columns, {name: _TYPES[name] for name in columns})
+def _made_by(origin: Origin) -> ColumnElement[bool]:
+    if origin.checksum is None:
+        return true()
+    unmarked = _decision.checksum.is_(None) & (_decision.decided_at >= origin.created)
+    return (_decision.checksum == origin.checksum) | unmarked
 
 
 def _among(origin: Origin, period: Period) -> list[ColumnElement[bool]]:
-    conditions = [_decision.model == origin.model, _decision.version == origin.version]
-    if origin.checksum is not None:
-        unmarked = _decision.checksum.is_(None) & (_decision.decided_at >= origin.created)
-        conditions.append((_decision.checksum == origin.checksum) | unmarked)
+    conditions = [_decision.model == origin.model, _decision.version == origin.version, _made_by(origin)]
     # By the server's clock, a period is a range of the index.
     time = func.coalesce(_decision.case_time, _decision.decided_at)
     if period.since is not None:

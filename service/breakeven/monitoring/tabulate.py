@@ -1,47 +1,50 @@
 """Logged cases in the columns of a model's training table."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 from msgspec.json import decode
 
-from breakeven.compiled import Bools
+from breakeven.compiled import Bools, Floats
 from breakeven.features.labels import Label, class_finder
+from breakeven.features.missing import by_column
+from breakeven.features.names import ABSENT
 from breakeven.features.values import Codes, as_number
 from breakeven.model.model import Model
-from breakeven.monitoring.decoded import logged_inputs
-from breakeven.monitoring.replies import Inputs
+from breakeven.monitoring.decoded import logged_columns, places_of
 
 
-def field_table(model: Model, rows: Sequence[Inputs]) -> tuple[pl.DataFrame, Bools]:
-    """The model's fields, and which rows have them all, in values of the right kind."""
-    fitting, columns, fields = np.ones(len(rows), bool), [], model.encoder.fields
-    for name in sorted(fields, key=[*model.schema.names, *fields].index):
-        read = _reader(model, name)
-        cells = []
-        for at, row in enumerate(rows):
-            try:
-                cells.append(read(row[name]))
-            except (KeyError, ValueError):
-                cells.append(None)
-                fitting[at] = False
-        column = pl.Series(name, cells, pl.String if fields[name] == "category" else pl.Float64)
-        columns.append(_moments(column) if fields[name] == "date" else column)
-    return pl.DataFrame(columns).fill_nan(None), fitting
+def field_table(model: Model, sent: Mapping[str, list[Any]]) -> tuple[pl.DataFrame, Bools]:
+    """The model's fields, from `logged_columns`; and which rows have them all, in values of the right kind."""
+    encoder, columns = model.encoder, []
+    fitting = np.ones(encoder.count_rows(sent), bool)
+    missing = by_column(model.schema.missing_codes, encoder.fields)
+    for name in sorted(encoder.fields, key=[*model.schema.names, *encoder.fields].index):
+        values, cells = sent[name], np.empty(len(fitting))
+        if faults := {row for row, _ in encoder.fill(cells, name, values)}:
+            fitting[list(faults)] = False
+            encoder.fill(cells, name, values := [None if row in faults else own for row, own in enumerate(values)])
+        if encoder.fields[name] == "category":
+            columns.append(_levels(model, name, values, cells))
+        elif encoder.fields[name] == "date":
+            columns.append(_moments(pl.Series(name, cells)))
+        else:
+            cells[np.isin(cells, missing[name].numbers if name in missing else ())] = np.nan
+            columns.append(pl.Series(name, cells, nan_to_null=True))
+    return pl.DataFrame(columns), fitting
 
 
 def training_table(model: Model, page: pl.DataFrame, *, grouped: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The fields, the outcome and the columns that have a role, of the labelled cases that fit; and those cases."""
     spec, page = model.provenance.spec, page.filter(pl.col("label").is_not_null())
-    rows = logged_inputs(page["inputs"].to_list())
-    table, fitting = field_table(model, rows)
+    sent = logged_columns(page["inputs"].to_list(), [*model.encoder.fields, *model.context.roles])
+    table, fitting = field_table(model, sent)
     finder = class_finder(model.classes, spec.negative, spec.positive)
     outcomes = {text: _outcome(decode(text), finder, model.classes) for text in page["label"].unique()}
-    labels = pl.Series(spec.target, [outcomes[text] for text in page["label"]], pl.Series(model.classes).dtype)
-    columns = [labels]
+    labels = pl.Series(spec.target, outcomes.values(), pl.Series(model.classes).dtype)
+    columns = [labels := labels.gather(places_of(page["label"], {text: at for at, text in enumerate(outcomes)}))]
     if model.schema.identifier:
         columns.append(page["caller_id"].alias(model.schema.identifier))
     numbers = {column.name for column in model.provenance.columns if column.kind == "number"}
@@ -50,7 +53,7 @@ def training_table(model: Model, page: pl.DataFrame, *, grouped: bool) -> tuple[
             columns.append(_moments(page["time"]).alias(name))
         elif role != "group":
             read, kind = (_number, pl.Float64) if name in numbers else (str, pl.String)
-            columns.append(pl.Series(name, [None if (v := row.get(name)) is None else read(v) for row in rows], kind))
+            columns.append(pl.Series(name, [None if v is None or v is ABSENT else read(v) for v in sent[name]], kind))
         elif grouped:
             columns.append(page["group_value"].fill_null(page["decision_id"]).alias(name))
     table = table.with_columns(column for column in columns if column.name not in table.columns)
@@ -58,22 +61,19 @@ def training_table(model: Model, page: pl.DataFrame, *, grouped: bool) -> tuple[
     return table.fill_nan(None).filter(fitting), page.filter(fitting)
 
 
-def _reader(model: Model, name: str) -> Callable[[Any], Any]:
-    encoder = model.encoder
-    if name in encoder.codes:
-        levels = next((own.levels for own in model.schema.features if own.name == name), None)
-        return partial(_level, encoder.codes[name], levels or model.schema.variable(name).levels)
-    return encoder.number_readers.get(name) or encoder.lookups[name].__getitem__
-
-
 def _moments(seconds: pl.Series) -> pl.Series:
     return (seconds.fill_nan(None) * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us"))
 
 
-def _level(codes: Codes, levels: Sequence[str], value: Any) -> str | None:
+def _levels(model: Model, name: str, values: Sequence[Any], cells: Floats) -> pl.Series:
     """A known category in training's spelling, and a new one as it was sent."""
-    code = codes[value]
-    return levels[int(code)] if code >= 0 else str(value) if code < 0 else None
+    levels = next((own.levels for own in model.schema.features if own.name == name), None)
+    if (codes := model.encoder.codes[name]) is not model.encoder.lookups[name]:
+        # Formulas read it, so the cells stand for its text.
+        cells = np.array([codes[value] for value in values], np.float64)
+    places = pl.Series(np.where(cells >= 0, cells, np.nan), nan_to_null=True).cast(pl.Int64)
+    known, new = pl.Series(name, levels or model.schema.variable(name).levels, pl.String), np.flatnonzero(cells < 0)
+    return known.gather(places).scatter(new, pl.Series([str(values[at]) for at in new], dtype=pl.String))
 
 
 def _number(value: Any) -> float | None:
