@@ -4,6 +4,7 @@ import argparse
 import shutil
 import tempfile
 import time
+import warnings
 from collections import defaultdict
 from contextlib import closing
 from datetime import UTC, datetime
@@ -152,14 +153,22 @@ def run(seed, folder, truth, found):
     judge("`compare --log` of that version", model, breakeven.compare(log=log, registry=registry), 0)
 
 
+def standard_error(samples):
+    return samples.std() / len(samples) ** 0.5
+
+
 def report(found):
     rows = []
     for name, results in found["figures"].items():
         values, truths, covered = np.array(results).transpose(1, 0, 2)
-        errors = (values - truths) / truths.mean(axis=0)
-        biases = zip(errors.mean(axis=0), errors.std(axis=0) / len(errors) ** 0.5, covered.mean(axis=0), strict=True)
-        rows.append([name, str(len(results)), *(f"{b:+.1%} ± {e:.1%}; {held:.0%}" for b, e, held in biases)])
-    print(markdown(["Live figures: bias; coverage", "Samples", *FIGURES], rows), end="\n\n")
+        # The cost's error is a share of the true cost. The other two are shares already, so theirs are in points.
+        errors = 100 * (values - truths) / [truths[:, 0].mean(), 1, 1]
+        cells = [
+            f"{error.mean():+.1f} ± {standard_error(error):.1f}{unit}; {held.mean():.0%} ± {standard_error(held):.0%}"
+            for error, held, unit in zip(errors.T, covered.T, ("%", " points", " points"), strict=True)
+        ]
+        rows.append([name, str(len(results)), *cells])
+    print(markdown(["Bias; coverage, with standard errors", "Samples", *FIGURES], rows), end="\n\n")
     for name, listed in found["listed"].items():
         print(f"{name}, they are listed as biased in {sum(listed)} of {len(listed)} runs.")
     won = np.array(found["won"])
@@ -176,7 +185,9 @@ def report(found):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=40, help="how many years of traffic to simulate")
+    parser.add_argument("--runs", type=int, default=60, help="how many years of traffic to simulate")
+    # Among so many payments, some are far larger than any in training.
+    warnings.simplefilter("ignore", breakeven.InputWarning)
     runs, truth = parser.parse_args().runs, Truth()
     found = {"figures": defaultdict(list), "listed": defaultdict(list), "routes": defaultdict(list), "won": []}
     for seed in range(runs):

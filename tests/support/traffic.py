@@ -7,12 +7,14 @@ from contextlib import closing, contextmanager
 from threading import Event, Thread
 from urllib.parse import urlsplit
 
+import polars as pl
 from prometheus_client.parser import text_string_to_metric_families
 from starlette.testclient import TestClient
 
 from breakeven.api.app import Service
 from breakeven.api.settings import Settings
 from breakeven.monitoring.log import DecisionLog
+from support.samples import loans
 
 LOCAL = "http://localhost"
 ROW = {"amount": 1200.5, "purpose": "car", "age": 40, "income": None, "shop": "s1", "owner": True}
@@ -26,6 +28,21 @@ def predictions(client, rows, path="/predict"):
     reply = client.post(path, json={"rows": rows})
     assert reply.status_code == 200, reply.text
     return reply.json()["predictions"]
+
+
+def applicants(rows, seed=1):
+    return loans(rows, seed).with_columns(id=pl.format(f"app-{seed}-{{}}", pl.int_range(pl.len())))
+
+
+def labels_of(client, frame, path="/predict"):
+    """Or actions."""
+    return pl.Series([own.get("action", own.get("label")) for own in predictions(client, frame.to_dicts(), path)])
+
+
+def report(client, frame, target="status"):
+    """The outcomes of these cases, by their ids."""
+    reply = client.post("/outcomes", json={"outcomes": frame.select("id", label=target).to_dicts()})
+    assert reply.status_code == 200, reply.text
 
 
 def samples(text, name):
