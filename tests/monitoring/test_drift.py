@@ -122,3 +122,21 @@ def test_several_classes(quick_client):
     predictions(quick_client, grades(seed=1).with_columns(pl.col("x") + 2).to_dicts(), "/models/grades/predict")
     figures = quick_client.get("/models/grades/drift").json()
     assert (figures["drifted"], figures["score"]["drifted"]) == (["x"], True)
+
+
+def test_a_few_rates_sent_as_float32_are_not_drift(tmp_path):
+    def priced(rows, seed):
+        return loans(rows, seed).with_columns(rate=np.random.default_rng(seed).choice([7.3, 9.9, 12.1, 15.7], rows))
+
+    model = breakeven.train(priced(600, 0), **LOANS, model="logistic", folds=2, registry=None)
+    fresh = priced(2000, 1)
+    figures = drift(model, fresh.with_columns(pl.col("rate").cast(pl.Float32)))
+    assert figures["features"]["rate"] == drift(model, fresh)["features"]["rate"]
+    assert figures["drifted"] == []
+
+
+def test_a_few_customers_with_many_rows_each_are_not_drift(model):
+    for seed in range(1, 21):
+        purchases = loans(3000, seed + 100).select("purpose", "shop")
+        figures = drift(model, loans(150, seed)[np.arange(3000) % 150].with_columns(purchases))
+        assert (figures["drifted"], figures["score"]["drifted"]) == ([], False)

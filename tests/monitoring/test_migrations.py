@@ -1,8 +1,11 @@
+import json
 from contextlib import closing
+
+import pytest
 
 import breakeven
 from breakeven.monitoring.log import DecisionLog
-from support.first_log import first_log
+from support.first_log import RELEASED, first_log
 from support.traffic import count_rows
 
 OLD_COLUMNS = {
@@ -25,3 +28,22 @@ def test_blank_ids_of_the_first_release_are_not_one_case(location):
     first_log(location, "UPDATE decisions SET caller_id = ''")
     with closing(DecisionLog(location)) as log:
         assert not [*log.matching("caller_id", [""])]
+
+
+def leaves(value, path=()):
+    if not isinstance(value, dict | list):
+        return {path: value}
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    found = {own: leaf for key, inner in items for own, leaf in leaves(inner, (*path, key)).items()}
+    return found | ({(*path, "length"): len(value)} if isinstance(value, list) else {})
+
+
+def test_the_first_releases_live_figures_keep_their_values(location):
+    first_log(location, dump="traffic.sql")
+    for name, figures in json.loads((RELEASED / "live.json").read_text()).items():
+        then, now = leaves(figures), leaves(breakeven.live(location, name, registry=RELEASED / "models"))
+        # Since then, the intervals of costs that vary by row have come to allow for a long tail, and only widened.
+        for path in [own for own in then if name == "blend" and own[0] == "cost" and own[-1] in (0, 1)]:
+            assert now[path] == pytest.approx((min, max)[path[-1]](now[path], then.pop(path)))
+        close = {path: pytest.approx(leaf, rel=1e-12) for path, leaf in then.items() if isinstance(leaf, float)}
+        assert {path: now.get(path, "absent") for path in then} == then | close

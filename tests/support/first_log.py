@@ -13,10 +13,10 @@ from breakeven.monitoring.log import _database
 RELEASED = Path(__file__).parents[1] / "released" / "format-1"
 
 
-def first_log(location, change=""):
+def first_log(location, change="", dump="log.sql"):
     """Gives its rows by table, after the SQL in `change`."""
     with closing(sqlite3.connect(":memory:")) as released:
-        released.executescript((RELEASED / "log.sql").read_text() + change)
+        released.executescript((RELEASED / dump).read_text() + change)
         rows = {name: sorted(released.execute(f"SELECT * FROM {name}")) for name in ("decisions", "outcomes")}
     with closing(_database(location, 60, create=True)) as database, database.transaction() as connection:
         with Operations.context(MigrationContext.configure(connection)):

@@ -215,8 +215,9 @@ def _replayed(pair: Pair, costs: Costs, page: pl.DataFrame) -> tuple[pl.DataFram
 def _unfit(pair: Pair, page: pl.DataFrame, learned: Bools) -> Iterator[tuple[str, Bools]]:
     """The cases whose outcomes must not judge the two, by reason."""
     yield "too young to have an outcome", ~page["mature"].to_numpy()
-    start = max(model.provenance.tested_from or -np.inf for model in pair)
-    yield "no later than those that a version was retrained on", page["time"].to_numpy() < start
+    start, tie = max(model.provenance.tested_from or (-np.inf, "") for model in pair)
+    earlier = (page["time"] < start) | ((page["time"] == start) & (page["tie"] < tie))
+    yield "no later than those that a version was retrained on", earlier.to_numpy()
     yield "that a version learned from", learned
 
 

@@ -148,8 +148,8 @@ class Provenance(Choice):
     profile: Profile
     left_out: dict[str, int] = field(default_factory=dict)
     revised_from: int | None = None
-    # Where it was retrained on a log: the time, in Unix seconds, of the first case that it was tested on.
-    tested_from: float | None = None
+    # Where it was retrained on a log: the `time` and `tie` (monitoring/cases.py) of the first case it was tested on.
+    tested_from: tuple[float, str] | None = None
     proxies: dict[str, list[Proxy]] = field(default_factory=dict)
 
     def column(self, name: str) -> ColumnUse | None:

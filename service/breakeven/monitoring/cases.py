@@ -5,6 +5,7 @@ A page is a frame with a row for each case, in the order of their arrival:
     decision_id, decided_at, version, caller_id, case_time, group_value, inputs, prediction, choice, propensity
                 of the decision that counts
     time        its `--time` value, or else when it was first decided so
+    tie         orders the cases of one request, which share the server's clock. Empty where a case has its own time
     chosen      what the policy chose, before exploration
     explored    whether exploration let it through
     taken       what the caller did instead, if it said so
@@ -41,7 +42,7 @@ FEWEST_DISTINCT_ROWS = 20
 
 NO_CASES = pl.DataFrame(
     schema=dict.fromkeys(("decision_id", "caller_id", "group_value", "inputs", "prediction"), pl.String())
-    | dict.fromkeys(("choice", "chosen", "taken", "label"), pl.String())
+    | dict.fromkeys(("choice", "chosen", "taken", "label", "tie"), pl.String())
     | dict.fromkeys(("decided_at", "case_time", "time", "propensity", "weight"), pl.Float64())
     | dict.fromkeys(("explored", "let_through", "mature", "assumed"), pl.Boolean())
     | {"version": pl.Int64()}
@@ -159,6 +160,7 @@ class CaseLog:
         assumption = next((m.classes[at] for m in models if (at := m.policy.feedback.assume) is not None), None)
         explored, label = pl.col("turned_away").is_not_null(), pl.col("label")
         cases = cases.with_columns(
+            tie=pl.when(pl.col("case_time").is_null()).then("arrival").otherwise(pl.lit("")),
             explored=explored,
             taken=pl.when(pl.col("taken") != pl.col("choice")).then("taken"),
             let_through=pl.coalesce("taken", "choice") == str(decider.choices[decider.policy.favourable]),

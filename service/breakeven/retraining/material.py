@@ -9,7 +9,6 @@ import polars as pl
 
 from breakeven.analysis.pairs import learned_by
 from breakeven.analysis.selection import WAY_OUT, lacks_turned_away
-from breakeven.compiled import Floats
 from breakeven.errors import InputError, NotFoundError
 from breakeven.features.text import fold
 from breakeven.model.model import Model
@@ -30,16 +29,16 @@ from breakeven.training.data.population import selective_rows
 from breakeven.training.data.roles import read_labelled
 from breakeven.training.data.variables import definitions, like_training
 
-ORDER, _TIME = "breakeven_order", "breakeven_time"
+ORDER, _TIME, _TIE = "breakeven_order", "breakeven_time", "breakeven_tie"
 
 
 @dataclass(frozen=True)
 class Material:
-    """`times` has each row's, in Unix seconds, where some are from the log. The others' are NaN."""
+    """Where some rows are from the log, `arrivals` has each one's time and tie. The others' are null."""
 
     table: Table
     spec: Spec
-    times: Floats | None = None
+    arrivals: pl.DataFrame | None = None
     remarks: list[str] = field(default_factory=list)
 
 
@@ -109,8 +108,8 @@ def from_log(log: CaseLog, period: Period, data: Any, *, unseen_only: bool) -> M
         # The log's cases are old enough, are the very population, and carry their own weights.
         **dict.fromkeys(("label_delay", "where", "prevalence", "weight")),  # type: ignore[arg-type]
     )
-    table = frame.select(name for name in carried if name != _TIME and (name != ORDER or spec.time))
-    return Material(_read_frame(table, spec, live), spec, frame[_TIME].to_numpy(), remarks)
+    table = frame.select(name for name in carried if name not in (_TIME, _TIE) and (name != ORDER or spec.time))
+    return Material(_read_frame(table, spec, live), spec, frame.select(_TIME, _TIE), remarks)
 
 
 def _labelled_cases(log: CaseLog, period: Period) -> tuple[pl.DataFrame, list[str]]:
@@ -127,21 +126,15 @@ def _labelled_cases(log: CaseLog, period: Period) -> tuple[pl.DataFrame, list[st
         for page in log.pages(version, period, inputs=True):
             table, cases = training_table(log.model, page, grouped=grouped)
             turned_away |= (cases["chosen"] != favourable).any()
-            # A request's rows share the server's clock, but could still be split between.
-            tie = pl.when(pl.col("case_time").is_null()).then("decision_id").otherwise(pl.lit(""))
-            frames.append(
-                table.hstack(
-                    cases.select(pl.col("weight").alias(WEIGHT), pl.col("time").alias(_TIME), tie.alias(ORDER))
-                )
-            )
+            frames.append(table.hstack(cases.select(**{WEIGHT: "weight", _TIME: "time", _TIE: "tie"})))
     if not turned_away:
         raise _only_approved("in the log, the cases that were turned away lack the outcomes that the others have")
-    frame = pl.concat(frames).sort(_TIME, ORDER, maintain_order=True)
+    frame = pl.concat(frames).sort(_TIME, _TIE, maintain_order=True)
     remarks = [
         f"the cases of version {version} are left out, as those that it turned away lack outcomes"
         for version in selective
     ]
-    return frame.with_columns(pl.struct(_TIME, ORDER).rle_id().cast(pl.Int64).alias(ORDER)), remarks
+    return frame.with_columns(pl.struct(_TIME, _TIE).rle_id().cast(pl.Int64).alias(ORDER)), remarks
 
 
 def _only_approved(finding: str) -> InputError:
@@ -184,7 +177,7 @@ def _as_logged(material: Material, live: Model, logged: pl.DataFrame) -> pl.Data
     weights = read_labelled(cases, spec, live.classes, live.policy).population_weights(everyone, spec.prevalence)
     order = everyone if spec.time is None else cases.table.times(cases.column(spec.time, "time").name).rank("dense")
     headers, columns = {fold(name): name for name in cases.table.frame.columns}, []
-    for name, kind in logged.drop(spec.target, WEIGHT, ORDER, _TIME).schema.items():
+    for name, kind in logged.drop(spec.target, WEIGHT, ORDER, _TIME, _TIE).schema.items():
         if fold(name) in headers:
             column = cases.table.frame[headers[fold(name)]].alias(name)
             plain = kind == pl.String and (column.dtype.is_numeric() or column.dtype == pl.Boolean)

@@ -4,8 +4,6 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from breakeven.analysis.compare import compare_on
 from breakeven.analysis.pairs import Comparison, Pair
 from breakeven.analysis.replay import replay
@@ -89,7 +87,7 @@ def retrain(
 def _in_place_of(live: Model, model: Model, material: Material) -> Model:
     """With the options that the log's cases had no use for put back, for its requests and for the next retraining."""
     record = replace(model.provenance, remarks=[*material.remarks, *model.provenance.remarks])
-    if material.times is None:
+    if material.arrivals is None:
         return replace(model, provenance=record)
     kept = ("time", "group", "label_delay", "where", "derive", "ignore", "keep", "missing", "reading", "test_share")
     spec = replace(record.spec, **{name: getattr(live.provenance.spec, name) for name in kept})
@@ -99,6 +97,6 @@ def _in_place_of(live: Model, model: Model, material: Material) -> Model:
         if column.name in (live.context.time, live.context.group)
     }
     columns = [column for column in record.columns if column.name not in (ORDER, WEIGHT, *roles)]
-    tested_from = float(np.nanmin(material.times[model.evidence.test.positions]))
+    tested_from = min(material.arrivals[model.evidence.test.positions].drop_nulls().rows(), default=None)
     record = replace(record, spec=spec, columns=[*columns, *roles.values()], tested_from=tested_from)
     return replace(model, provenance=record, policy=replace(model.policy, feedback=live.policy.feedback))

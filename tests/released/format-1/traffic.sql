@@ -1,0 +1,204 @@
+BEGIN TRANSACTION;
+CREATE TABLE breakeven_migrations (
+	version_num VARCHAR(32) NOT NULL, 
+	CONSTRAINT breakeven_migrations_pkc PRIMARY KEY (version_num)
+);
+INSERT INTO "breakeven_migrations" VALUES('0001');
+CREATE TABLE decisions (
+	decision_id TEXT NOT NULL, 
+	decided_at DOUBLE NOT NULL, 
+	model TEXT NOT NULL, 
+	version INTEGER NOT NULL, 
+	caller_id TEXT, 
+	choice TEXT NOT NULL, 
+	inputs TEXT NOT NULL, 
+	prediction TEXT NOT NULL, 
+	PRIMARY KEY (decision_id)
+);
+INSERT INTO "decisions" VALUES('01a2e116-8e5b-7863-9635-615c8f09a3ff',1.79907268156319570537e+09,'blend',1,NULL,'good','{"amount":625.56,"age":41.0,"income":62.7,"purpose":"Home","shop":"s29","owner":false}','{"id":null,"probability":0.17680564369198487,"threshold":1.0,"label":"good","expected_cost":110.60253846795804}');
+INSERT INTO "decisions" VALUES('01a2e116-8e5b-7863-9635-615c8f09a400',1.79907268156319570537e+09,'blend',1,NULL,'good','{"amount":433.96,"age":60.0,"income":62.6,"purpose":null,"shop":"s25","owner":true}','{"id":null,"probability":0.1285574256118956,"threshold":1.0,"label":"good","expected_cost":55.78878041853821}');
+INSERT INTO "decisions" VALUES('01a2e116-8e5b-7863-9635-615c8f09a401',1.79907268156319570537e+09,'blend',1,NULL,'good','{"amount":921.63,"age":25.0,"income":40.9,"purpose":"car","shop":"s23","owner":false}','{"id":null,"probability":0.38052601665897917,"threshold":0.9301153604282845,"label":"good","expected_cost":350.70419273341497}');
+INSERT INTO "decisions" VALUES('01a2e116-8e5b-7863-9635-615c8f09a402',1.79907268156319570537e+09,'blend',1,NULL,'good','{"amount":1471.9,"age":71.0,"income":48.9,"purpose":"Home","shop":"s8","owner":true}','{"id":null,"probability":0.29086982796197536,"threshold":0.6412646468536629,"label":"good","expected_cost":428.13129977723156}');
+INSERT INTO "decisions" VALUES('01a2e116-8e5b-7863-9635-615c8f09a403',1.79907268156319570537e+09,'blend',1,NULL,'bad','{"amount":2428.99,"age":39.0,"income":70.3,"purpose":"car","shop":"s13","owner":false}','{"id":null,"probability":0.5626283864906937,"threshold":0.4163653321411971,"label":"bad","expected_cost":131.2114840527919}');
+INSERT INTO "decisions" VALUES('01a2e116-8e5b-7863-9635-615c8f09a404',1.79907268156319570537e+09,'blend',1,NULL,'good','{"amount":1184.17,"age":32.0,"income":44.1,"purpose":"Home","shop":"s13","owner":false}','{"id":null,"probability":0.2630203549712689,"threshold":0.7655840151465164,"label":"good","expected_cost":311.4608137463275}');
+INSERT INTO "decisions" VALUES('01a2e116-8e5b-7863-9635-615c8f09a405',1.79907268156319570537e+09,'blend',1,NULL,'good','{"amount":744.82,"age":51.0,"income":52.8,"purpose":"Home","shop":"s9","owner":false}','{"id":null,"probability":0.16529590840907185,"threshold":1.0,"label":"good","expected_cost":123.1156985012449}');
+INSERT INTO "decisions" VALUES('01a2e116-8e5b-7863-9635-615c8f09a406',1.79907268156319570537e+09,'blend',1,NULL,'good','{"amount":633.12,"age":73.0,"income":49.7,"purpose":"travel","shop":"s1","owner":false}','{"id":null,"probability":0.27277952104267966,"threshold":1.0,"label":"good","expected_cost":172.70217036254135}');
+INSERT INTO "decisions" VALUES('01a2e116-8e5b-7863-9635-615c8f09a407',1.79907268156319570537e+09,'blend',1,NULL,'good','{"amount":1852.19,"age":72.0,"income":59.1,"purpose":"travel","shop":"s22","owner":false}','{"id":null,"probability":0.3852079899257709,"threshold":0.5279537716279721,"label":"good","expected_cost":713.4783868606136}');
+INSERT INTO "decisions" VALUES('01a2e116-8e5b-7863-9635-615c8f09a408',1.79907268156319570537e+09,'blend',1,NULL,'bad','{"amount":3443.86,"age":72.0,"income":44.5,"purpose":"car","shop":"s0","owner":true}','{"id":null,"probability":0.44554741419172655,"threshold":0.30349874935494525,"label":"bad","expected_cost":166.335775742482}');
+INSERT INTO "decisions" VALUES('01a2e116-8e5b-7863-9635-615c8f09a409',1.79907268156319570537e+09,'blend',1,NULL,'good','{"amount":1327.35,"age":37.0,"income":47.7,"purpose":null,"shop":"s22","owner":true}','{"id":null,"probability":0.3585031536679742,"threshold":0.6982252298276372,"label":"good","expected_cost":475.8591610211855}');
+INSERT INTO "decisions" VALUES('01a2e116-8e5b-7863-9635-615c8f09a40a',1.79907268156319570537e+09,'blend',1,NULL,'good','{"amount":462.51,"age":19.0,"income":53.6,"purpose":"car","shop":"s5","owner":true}','{"id":null,"probability":0.1916160331920623,"threshold":1.0,"label":"good","expected_cost":88.62433151166073}');
+INSERT INTO "decisions" VALUES('01a2e116-8e5b-7863-9635-615c8f09a40b',1.79907268156319570537e+09,'blend',1,NULL,'good','{"amount":560.72,"age":66.0,"income":null,"purpose":"travel","shop":"s19","owner":true}','{"id":null,"probability":0.19804217062306434,"threshold":1.0,"label":"good","expected_cost":111.04620591176464}');
+INSERT INTO "decisions" VALUES('01a2e116-8e5b-7863-9635-615c8f09a40c',1.79907268156319570537e+09,'blend',1,NULL,'bad','{"amount":3361.07,"age":61.0,"income":37.0,"purpose":"car","shop":"s10","owner":true}','{"id":null,"probability":0.6420506073542451,"threshold":0.3103619509487678,"label":"bad","expected_cost":107.38481779372646}');
+INSERT INTO "decisions" VALUES('01a2e116-8e5b-7863-9635-615c8f09a40d',1.79907268156319570537e+09,'blend',1,NULL,'good','{"amount":1263.98,"age":65.0,"income":null,"purpose":"Home","shop":"s7","owner":true}','{"id":null,"probability":0.18278328531634364,"threshold":0.7265162136088731,"label":"good","expected_cost":231.03441697415204}');
+INSERT INTO "decisions" VALUES('01a2e116-8e5b-7863-9635-615c8f09a40e',1.79907268156319570537e+09,'blend',1,NULL,'good','{"amount":326.2,"age":18.0,"income":30.5,"purpose":"car","shop":"s27","owner":true}','{"id":null,"probability":0.2615786793031956,"threshold":1.0,"label":"good","expected_cost":85.3269651887024}');
+INSERT INTO "decisions" VALUES('01a2e116-8e5b-7863-9635-615c8f09a40f',1.79907268156319570537e+09,'blend',1,NULL,'good','{"amount":1034.23,"age":20.0,"income":32.0,"purpose":"travel","shop":"s14","owner":false}','{"id":null,"probability":0.5676465296462737,"threshold":0.8516199064329278,"label":"good","expected_cost":587.0770703560656}');
+INSERT INTO "decisions" VALUES('01a2e116-8e5b-7863-9635-615c8f09a410',1.79907268156319570537e+09,'blend',1,NULL,'good','{"amount":485.77,"age":49.0,"income":30.8,"purpose":"travel","shop":"s26","owner":false}','{"id":null,"probability":0.46128517721371187,"threshold":1.0,"label":"good","expected_cost":224.0785005351048}');
+INSERT INTO "decisions" VALUES('01a2e116-8e5b-7863-9635-615c8f09a411',1.79907268156319570537e+09,'blend',1,NULL,'good','{"amount":705.92,"age":38.0,"income":64.5,"purpose":"car","shop":"s5","owner":true}','{"id":null,"probability":0.10235064665282907,"threshold":1.0,"label":"good","expected_cost":72.25136848516509}');
+INSERT INTO "decisions" VALUES('01a2e116-8e5b-7863-9635-615c8f09a412',1.79907268156319570537e+09,'blend',1,NULL,'good','{"amount":779.3,"age":45.0,"income":44.6,"purpose":"Home","shop":"s14","owner":true}','{"id":null,"probability":0.18788281497214643,"threshold":1.0,"label":"good","expected_cost":146.4170777077937}');
+INSERT INTO "decisions" VALUES('01a2e116-8e5b-7863-9635-615c8f09a413',1.79907268156319570537e+09,'blend',1,NULL,'good','{"amount":665.59,"age":75.0,"income":35.4,"purpose":"car","shop":"s10","owner":true}','{"id":null,"probability":0.13587050690586663,"threshold":1.0,"label":"good","expected_cost":90.43405069147578}');
+INSERT INTO "decisions" VALUES('01a2e116-8e5b-7863-9635-615c8f09a414',1.79907268156319570537e+09,'blend',1,NULL,'good','{"amount":1615.44,"age":30.0,"income":33.0,"purpose":"Home","shop":"s13","owner":false}','{"id":null,"probability":0.5930029689321122,"threshold":0.5932093032201506,"label":"good","expected_cost":957.9607161316915}');
+INSERT INTO "decisions" VALUES('01a2e116-8e5b-7863-9635-615c8f09a415',1.79907268156319570537e+09,'blend',1,NULL,'good','{"amount":1049.26,"age":50.0,"income":56.3,"purpose":"Home","shop":"s0","owner":false}','{"id":null,"probability":0.1567143040472793,"threshold":0.842133338096442,"label":"good","expected_cost":164.43405066464825}');
+INSERT INTO "decisions" VALUES('01a2e116-8e5b-7863-9635-615c8f09a416',1.79907268156319570537e+09,'blend',1,NULL,'good','{"amount":725.89,"age":38.0,"income":34.2,"purpose":"car","shop":"s20","owner":false}','{"id":null,"probability":0.2518641153082603,"threshold":1.0,"label":"good","expected_cost":182.82564266111308}');
+INSERT INTO "decisions" VALUES('01a2e116-9c15-7863-9635-615c8f09a417',1.79907268507767224311e+09,'votes',1,NULL,'good','{"amount":625.56,"age":41.0,"income":62.7,"purpose":"Home","shop":"s29"}','{"id":null,"probability":0.045259922024156414,"threshold":0.2,"label":"good","expected_cost":0.045259922024156414}');
+INSERT INTO "decisions" VALUES('01a2e116-9c15-7863-9635-615c8f09a418',1.79907268507767224311e+09,'votes',1,NULL,'good','{"amount":433.96,"age":60.0,"income":62.6,"purpose":null,"shop":"s25"}','{"id":null,"probability":0.014992862345233234,"threshold":0.2,"label":"good","expected_cost":0.014992862345233234}');
+INSERT INTO "decisions" VALUES('01a2e116-9c15-7863-9635-615c8f09a419',1.79907268507767224311e+09,'votes',1,NULL,'good','{"amount":921.63,"age":25.0,"income":40.9,"purpose":"car","shop":"s23"}','{"id":null,"probability":0.045259922024156414,"threshold":0.2,"label":"good","expected_cost":0.045259922024156414}');
+INSERT INTO "decisions" VALUES('01a2e116-9c15-7863-9635-615c8f09a41a',1.79907268507767224311e+09,'votes',1,NULL,'good','{"amount":1471.9,"age":71.0,"income":48.9,"purpose":"Home","shop":"s8"}','{"id":null,"probability":0.06751986743293073,"threshold":0.2,"label":"good","expected_cost":0.06751986743293073}');
+INSERT INTO "decisions" VALUES('01a2e116-9c15-7863-9635-615c8f09a41b',1.79907268507767224311e+09,'votes',1,NULL,'good','{"amount":2428.99,"age":39.0,"income":70.3,"purpose":"car","shop":"s13"}','{"id":null,"probability":0.16976083378783322,"threshold":0.2,"label":"good","expected_cost":0.16976083378783322}');
+INSERT INTO "decisions" VALUES('01a2e116-9c15-7863-9635-615c8f09a41c',1.79907268507767224311e+09,'votes',1,NULL,'good','{"amount":1184.17,"age":32.0,"income":44.1,"purpose":"Home","shop":"s13"}','{"id":null,"probability":0.09528914957235171,"threshold":0.2,"label":"good","expected_cost":0.09528914957235171}');
+INSERT INTO "decisions" VALUES('01a2e116-9c15-7863-9635-615c8f09a41d',1.79907268507767224311e+09,'votes',1,NULL,'good','{"amount":744.82,"age":51.0,"income":52.8,"purpose":"Home","shop":"s9"}','{"id":null,"probability":0.027924366891216464,"threshold":0.2,"label":"good","expected_cost":0.027924366891216464}');
+INSERT INTO "decisions" VALUES('01a2e116-9c15-7863-9635-615c8f09a41e',1.79907268507767224311e+09,'votes',1,NULL,'good','{"amount":633.12,"age":73.0,"income":49.7,"purpose":"travel","shop":"s1"}','{"id":null,"probability":0.06751986743293073,"threshold":0.2,"label":"good","expected_cost":0.06751986743293073}');
+INSERT INTO "decisions" VALUES('01a2e116-9c15-7863-9635-615c8f09a41f',1.79907268507767224311e+09,'votes',1,NULL,'good','{"amount":1852.19,"age":72.0,"income":59.1,"purpose":"travel","shop":"s22"}','{"id":null,"probability":0.045259922024156414,"threshold":0.2,"label":"good","expected_cost":0.045259922024156414}');
+INSERT INTO "decisions" VALUES('01a2e116-9c15-7863-9635-615c8f09a420',1.79907268507767224311e+09,'votes',1,NULL,'bad','{"amount":3443.86,"age":72.0,"income":44.5,"purpose":"car","shop":"s0"}','{"id":null,"probability":0.27275513564560855,"threshold":0.2,"label":"bad","expected_cost":0.18181121608859785}');
+INSERT INTO "decisions" VALUES('01a2e116-9c15-7863-9635-615c8f09a421',1.79907268507767224311e+09,'votes',1,NULL,'good','{"amount":1327.35,"age":37.0,"income":47.7,"purpose":null,"shop":"s22"}','{"id":null,"probability":0.16976083378783322,"threshold":0.2,"label":"good","expected_cost":0.16976083378783322}');
+INSERT INTO "decisions" VALUES('01a2e116-9c15-7863-9635-615c8f09a422',1.79907268507767224311e+09,'votes',1,NULL,'good','{"amount":462.51,"age":19.0,"income":53.6,"purpose":"car","shop":"s5"}','{"id":null,"probability":0.045259922024156414,"threshold":0.2,"label":"good","expected_cost":0.045259922024156414}');
+INSERT INTO "decisions" VALUES('01a2e116-9c15-7863-9635-615c8f09a423',1.79907268507767224311e+09,'votes',1,NULL,'good','{"amount":560.72,"age":66.0,"income":null,"purpose":"travel","shop":"s19"}','{"id":null,"probability":0.12917614648799097,"threshold":0.2,"label":"good","expected_cost":0.12917614648799097}');
+INSERT INTO "decisions" VALUES('01a2e116-9c15-7863-9635-615c8f09a424',1.79907268507767224311e+09,'votes',1,NULL,'bad','{"amount":3361.07,"age":61.0,"income":37.0,"purpose":"car","shop":"s10"}','{"id":null,"probability":0.4807410108307848,"threshold":0.2,"label":"bad","expected_cost":0.1298147472923038}');
+INSERT INTO "decisions" VALUES('01a2e116-9c15-7863-9635-615c8f09a425',1.79907268507767224311e+09,'votes',1,NULL,'good','{"amount":1263.98,"age":65.0,"income":null,"purpose":"Home","shop":"s7"}','{"id":null,"probability":0.045259922024156414,"threshold":0.2,"label":"good","expected_cost":0.045259922024156414}');
+INSERT INTO "decisions" VALUES('01a2e116-9c15-7863-9635-615c8f09a426',1.79907268507767224311e+09,'votes',1,NULL,'good','{"amount":326.2,"age":18.0,"income":30.5,"purpose":"car","shop":"s27"}','{"id":null,"probability":0.027924366891216464,"threshold":0.2,"label":"good","expected_cost":0.027924366891216464}');
+INSERT INTO "decisions" VALUES('01a2e116-9c15-7863-9635-615c8f09a427',1.79907268507767224311e+09,'votes',1,NULL,'bad','{"amount":1034.23,"age":20.0,"income":32.0,"purpose":"travel","shop":"s14"}','{"id":null,"probability":0.27275513564560855,"threshold":0.2,"label":"bad","expected_cost":0.18181121608859785}');
+INSERT INTO "decisions" VALUES('01a2e116-9c15-7863-9635-615c8f09a428',1.79907268507767224311e+09,'votes',1,NULL,'good','{"amount":485.77,"age":49.0,"income":30.8,"purpose":"travel","shop":"s26"}','{"id":null,"probability":0.09528914957235171,"threshold":0.2,"label":"good","expected_cost":0.09528914957235171}');
+INSERT INTO "decisions" VALUES('01a2e116-9c15-7863-9635-615c8f09a429',1.79907268507767224311e+09,'votes',1,NULL,'good','{"amount":705.92,"age":38.0,"income":64.5,"purpose":"car","shop":"s5"}','{"id":null,"probability":0.045259922024156414,"threshold":0.2,"label":"good","expected_cost":0.045259922024156414}');
+INSERT INTO "decisions" VALUES('01a2e116-9c15-7863-9635-615c8f09a42a',1.79907268507767224311e+09,'votes',1,NULL,'good','{"amount":779.3,"age":45.0,"income":44.6,"purpose":"Home","shop":"s14"}','{"id":null,"probability":0.045259922024156414,"threshold":0.2,"label":"good","expected_cost":0.045259922024156414}');
+INSERT INTO "decisions" VALUES('01a2e116-9c15-7863-9635-615c8f09a42b',1.79907268507767224311e+09,'votes',1,NULL,'good','{"amount":665.59,"age":75.0,"income":35.4,"purpose":"car","shop":"s10"}','{"id":null,"probability":0.045259922024156414,"threshold":0.2,"label":"good","expected_cost":0.045259922024156414}');
+INSERT INTO "decisions" VALUES('01a2e116-9c15-7863-9635-615c8f09a42c',1.79907268507767224311e+09,'votes',1,NULL,'good','{"amount":1615.44,"age":30.0,"income":33.0,"purpose":"Home","shop":"s13"}','{"id":null,"probability":0.16976083378783322,"threshold":0.2,"label":"good","expected_cost":0.16976083378783322}');
+INSERT INTO "decisions" VALUES('01a2e116-9c15-7863-9635-615c8f09a42d',1.79907268507767224311e+09,'votes',1,NULL,'good','{"amount":1049.26,"age":50.0,"income":56.3,"purpose":"Home","shop":"s0"}','{"id":null,"probability":0.027924366891216464,"threshold":0.2,"label":"good","expected_cost":0.027924366891216464}');
+INSERT INTO "decisions" VALUES('01a2e116-9c15-7863-9635-615c8f09a42e',1.79907268507767224311e+09,'votes',1,NULL,'good','{"amount":725.89,"age":38.0,"income":34.2,"purpose":"car","shop":"s20"}','{"id":null,"probability":0.027924366891216464,"threshold":0.2,"label":"good","expected_cost":0.027924366891216464}');
+INSERT INTO "decisions" VALUES('01a2e116-9cb9-7863-9635-615c8f09a42f',1.79907268524153375619e+09,'classes',1,NULL,'A','{"x":1.233,"y":-0.873,"kind":"k17"}','{"id":null,"probabilities":{"A":0.4314846997823904,"B":0.14378150197063036,"C":0.4247337982469792},"label":"A","expected_cost":0.5685153002176095}');
+INSERT INTO "decisions" VALUES('01a2e116-9cb9-7863-9635-615c8f09a430',1.79907268524153375619e+09,'classes',1,NULL,'C','{"x":3.28,"y":-1.084,"kind":"k14"}','{"id":null,"probabilities":{"A":0.010638660469874458,"B":0.007439133922224209,"C":0.9819222056079012},"label":"C","expected_cost":0.018077794392098667}');
+INSERT INTO "decisions" VALUES('01a2e116-9cb9-7863-9635-615c8f09a431',1.79907268524153375619e+09,'classes',1,NULL,'B','{"x":0.162,"y":0.18,"kind":"k7"}','{"id":null,"probabilities":{"A":0.45095859377683334,"B":0.46823477826982385,"C":0.08080662795334266},"label":"B","expected_cost":0.531765221730176}');
+INSERT INTO "decisions" VALUES('01a2e116-9cb9-7863-9635-615c8f09a432',1.79907268524153375619e+09,'classes',1,NULL,'A','{"x":0.614,"y":-0.887,"kind":"k11"}','{"id":null,"probabilities":{"A":0.5066219706213436,"B":0.2769571296184812,"C":0.21642089976017523},"label":"A","expected_cost":0.4933780293786564}');
+INSERT INTO "decisions" VALUES('01a2e116-9cb9-7863-9635-615c8f09a433',1.79907268524153375619e+09,'classes',1,NULL,'B','{"x":0.933,"y":1.936,"kind":"k14"}','{"id":null,"probabilities":{"A":0.08270631156377158,"B":0.7030949953499334,"C":0.21419869308629505},"label":"B","expected_cost":0.29690500465006664}');
+INSERT INTO "decisions" VALUES('01a2e116-9cb9-7863-9635-615c8f09a434',1.79907268524153375619e+09,'classes',1,NULL,'B','{"x":0.069,"y":1.573,"kind":"k5"}','{"id":null,"probabilities":{"A":0.371334634094473,"B":0.5980052590474247,"C":0.030660106858102276},"label":"B","expected_cost":0.40199474095257526}');
+INSERT INTO "decisions" VALUES('01a2e116-9cb9-7863-9635-615c8f09a435',1.79907268524153375619e+09,'classes',1,NULL,'A','{"x":0.497,"y":-0.598,"kind":"k7"}','{"id":null,"probabilities":{"A":0.5801419217419541,"B":0.2706756268527724,"C":0.1491824514052734},"label":"A","expected_cost":0.4198580782580458}');
+INSERT INTO "decisions" VALUES('01a2e116-9cb9-7863-9635-615c8f09a436',1.79907268524153375619e+09,'classes',1,NULL,'A','{"x":-0.39,"y":0.218,"kind":"k7"}','{"id":null,"probabilities":{"A":0.540768066566952,"B":0.42789438829156684,"C":0.03133754514148127},"label":"A","expected_cost":0.45923193343304813}');
+INSERT INTO "decisions" VALUES('01a2e116-9cb9-7863-9635-615c8f09a437',1.79907268524153375619e+09,'classes',1,NULL,'C','{"x":1.429,"y":-0.881,"kind":"k13"}','{"id":null,"probabilities":{"A":0.30679488623430284,"B":0.13211065925947185,"C":0.5610944545062253},"label":"C","expected_cost":0.4389055454937747}');
+INSERT INTO "decisions" VALUES('01a2e116-9cb9-7863-9635-615c8f09a438',1.79907268524153375619e+09,'classes',1,NULL,'A','{"x":0.443,"y":0.026,"kind":"k1"}','{"id":null,"probabilities":{"A":0.5625659620196988,"B":0.3136247144017494,"C":0.12380932357855187},"label":"A","expected_cost":0.4374340379803012}');
+INSERT INTO "decisions" VALUES('01a2e116-9cb9-7863-9635-615c8f09a439',1.79907268524153375619e+09,'classes',1,NULL,'A','{"x":-0.05,"y":0.035,"kind":"k1"}','{"id":null,"probabilities":{"A":0.6652936057533005,"B":0.2818507849263877,"C":0.05285560932031179},"label":"A","expected_cost":0.3347063942466995}');
+INSERT INTO "decisions" VALUES('01a2e116-9cb9-7863-9635-615c8f09a43a',1.79907268524153375619e+09,'classes',1,NULL,'A','{"x":0.528,"y":-0.591,"kind":"k11"}','{"id":null,"probabilities":{"A":0.4619017033123477,"B":0.35067216764340736,"C":0.18742612904424494},"label":"A","expected_cost":0.5380982966876523}');
+INSERT INTO "decisions" VALUES('01a2e116-9cb9-7863-9635-615c8f09a43b',1.79907268524153375619e+09,'classes',1,NULL,'B','{"x":1.328,"y":0.813,"kind":"k13"}','{"id":null,"probabilities":{"A":0.13146301249640782,"B":0.4652545966899768,"C":0.40328239081361533},"label":"B","expected_cost":0.5347454033100232}');
+INSERT INTO "decisions" VALUES('01a2e116-9cb9-7863-9635-615c8f09a43c',1.79907268524153375619e+09,'classes',1,NULL,'C','{"x":1.664,"y":0.795,"kind":"k10"}','{"id":null,"probabilities":{"A":0.12724965458090345,"B":0.40819918779537534,"C":0.46455115762372134},"label":"C","expected_cost":0.5354488423762788}');
+INSERT INTO "decisions" VALUES('01a2e116-9cb9-7863-9635-615c8f09a43d',1.79907268524153375619e+09,'classes',1,NULL,'B','{"x":-1.314,"y":0.77,"kind":"k11"}','{"id":null,"probabilities":{"A":0.3999086267689215,"B":0.5937201170608228,"C":0.006371256170255747},"label":"B","expected_cost":0.4062798829391773}');
+INSERT INTO "decisions" VALUES('01a2e116-9cb9-7863-9635-615c8f09a43e',1.79907268524153375619e+09,'classes',1,NULL,'A','{"x":-0.205,"y":-0.945,"kind":"k4"}','{"id":null,"probabilities":{"A":0.8176642361426181,"B":0.15284206115506618,"C":0.02949370270231569},"label":"A","expected_cost":0.18233576385738187}');
+INSERT INTO "decisions" VALUES('01a2e116-9cb9-7863-9635-615c8f09a43f',1.79907268524153375619e+09,'classes',1,NULL,'B','{"x":-0.785,"y":0.59,"kind":"k3"}','{"id":null,"probabilities":{"A":0.396614514356245,"B":0.5929335496143148,"C":0.010451936029440228},"label":"B","expected_cost":0.40706645038568523}');
+INSERT INTO "decisions" VALUES('01a2e116-9cb9-7863-9635-615c8f09a440',1.79907268524153375619e+09,'classes',1,NULL,'A','{"x":-0.139,"y":-0.879,"kind":"k9"}','{"id":null,"probabilities":{"A":0.8139077283367945,"B":0.14409608819724418,"C":0.04199618346596114},"label":"A","expected_cost":0.1860922716632053}');
+INSERT INTO "decisions" VALUES('01a2e116-9cb9-7863-9635-615c8f09a441',1.79907268524153375619e+09,'classes',1,NULL,'A','{"x":-1.032,"y":-0.265,"kind":"k0"}','{"id":null,"probabilities":{"A":0.878235512916968,"B":0.1146764810888333,"C":0.007088005994198823},"label":"A","expected_cost":0.12176448708303213}');
+INSERT INTO "decisions" VALUES('01a2e116-9cb9-7863-9635-615c8f09a442',1.79907268524153375619e+09,'classes',1,NULL,'C','{"x":2.017,"y":-0.672,"kind":"k8"}','{"id":null,"probabilities":{"A":0.20046807328494773,"B":0.06707932576075973,"C":0.7324526009542924},"label":"C","expected_cost":0.26754739904570746}');
+INSERT INTO "decisions" VALUES('01a2e116-9cb9-7863-9635-615c8f09a443',1.79907268524153375619e+09,'classes',1,NULL,'B','{"x":-0.03,"y":1.159,"kind":"k2"}','{"id":null,"probabilities":{"A":0.39033691379992586,"B":0.5662377222699226,"C":0.043425363930151464},"label":"B","expected_cost":0.4337622777300773}');
+INSERT INTO "decisions" VALUES('01a2e116-9cb9-7863-9635-615c8f09a444',1.79907268524153375619e+09,'classes',1,NULL,'B','{"x":0.757,"y":1.455,"kind":"k7"}','{"id":null,"probabilities":{"A":0.10477095603770663,"B":0.7837534767306834,"C":0.11147556723160999},"label":"B","expected_cost":0.21624652326931662}');
+INSERT INTO "decisions" VALUES('01a2e116-9cb9-7863-9635-615c8f09a445',1.79907268524153375619e+09,'classes',1,NULL,'B','{"x":1.162,"y":1.945,"kind":"k7"}','{"id":null,"probabilities":{"A":0.04599530243807369,"B":0.814097639628033,"C":0.1399070579338934},"label":"B","expected_cost":0.1859023603719671}');
+INSERT INTO "decisions" VALUES('01a2e116-9cb9-7863-9635-615c8f09a446',1.79907268524153375619e+09,'classes',1,NULL,'A','{"x":-0.317,"y":0.514,"kind":"k9"}','{"id":null,"probabilities":{"A":0.4970304773584609,"B":0.4707454699332351,"C":0.032224052708304037},"label":"A","expected_cost":0.5029695226415392}');
+INSERT INTO "decisions" VALUES('01a2e116-9d20-7863-9635-615c8f09a447',1.79907268534409499165e+09,'trees',1,NULL,'review','{"amount":625.56,"age":41.0,"income":62.7,"purpose":"Home","shop":"s29","owner":false}','{"id":null,"probability":0.21222887100427448,"action":"review","expected_cost":1.4244577420085491}');
+INSERT INTO "decisions" VALUES('01a2e116-9d20-7863-9635-615c8f09a448',1.79907268534409499165e+09,'trees',1,NULL,'review','{"amount":433.96,"age":60.0,"income":62.6,"purpose":null,"shop":"s25","owner":true}','{"id":null,"probability":0.22452283665933326,"action":"review","expected_cost":1.4490456733186665}');
+INSERT INTO "decisions" VALUES('01a2e116-9d20-7863-9635-615c8f09a449',1.79907268534409499165e+09,'trees',1,NULL,'review','{"amount":921.63,"age":25.0,"income":40.9,"purpose":"car","shop":"s23","owner":false}','{"id":null,"probability":0.3178972593769087,"action":"review","expected_cost":1.6357945187538174}');
+INSERT INTO "decisions" VALUES('01a2e116-9d20-7863-9635-615c8f09a44a',1.79907268534409499165e+09,'trees',1,NULL,'review','{"amount":1471.9,"age":71.0,"income":48.9,"purpose":"Home","shop":"s8","owner":true}','{"id":null,"probability":0.3225159402564661,"action":"review","expected_cost":1.6450318805129323}');
+INSERT INTO "decisions" VALUES('01a2e116-9d20-7863-9635-615c8f09a44b',1.79907268534409499165e+09,'trees',1,NULL,'decline','{"amount":2428.99,"age":39.0,"income":70.3,"purpose":"car","shop":"s13","owner":false}','{"id":null,"probability":0.5802803180305004,"action":"decline","expected_cost":1.6788787278779984}');
+INSERT INTO "decisions" VALUES('01a2e116-9d20-7863-9635-615c8f09a44c',1.79907268534409499165e+09,'trees',1,NULL,'review','{"amount":1184.17,"age":32.0,"income":44.1,"purpose":"Home","shop":"s13","owner":false}','{"id":null,"probability":0.21607683288733756,"action":"review","expected_cost":1.432153665774675}');
+INSERT INTO "decisions" VALUES('01a2e116-9d20-7863-9635-615c8f09a44d',1.79907268534409499165e+09,'trees',1,NULL,'review','{"amount":744.82,"age":51.0,"income":52.8,"purpose":"Home","shop":"s9","owner":false}','{"id":null,"probability":0.20945751938575735,"action":"review","expected_cost":1.4189150387715148}');
+INSERT INTO "decisions" VALUES('01a2e116-9d20-7863-9635-615c8f09a44e',1.79907268534409499165e+09,'trees',1,NULL,'review','{"amount":633.12,"age":73.0,"income":49.7,"purpose":"travel","shop":"s1","owner":false}','{"id":null,"probability":0.2552644114687833,"action":"review","expected_cost":1.5105288229375666}');
+INSERT INTO "decisions" VALUES('01a2e116-9d20-7863-9635-615c8f09a44f',1.79907268534409499165e+09,'trees',1,NULL,'review','{"amount":1852.19,"age":72.0,"income":59.1,"purpose":"travel","shop":"s22","owner":false}','{"id":null,"probability":0.32283901165523204,"action":"review","expected_cost":1.6456780233104642}');
+INSERT INTO "decisions" VALUES('01a2e116-9d20-7863-9635-615c8f09a450',1.79907268534409499165e+09,'trees',1,NULL,'review','{"amount":3443.86,"age":72.0,"income":44.5,"purpose":"car","shop":"s0","owner":true}','{"id":null,"probability":0.4500463870352421,"action":"review","expected_cost":1.9000927740704843}');
+INSERT INTO "decisions" VALUES('01a2e116-9d20-7863-9635-615c8f09a451',1.79907268534409499165e+09,'trees',1,NULL,'review','{"amount":1327.35,"age":37.0,"income":47.7,"purpose":null,"shop":"s22","owner":true}','{"id":null,"probability":0.3097755039033883,"action":"review","expected_cost":1.6195510078067767}');
+INSERT INTO "decisions" VALUES('01a2e116-9d20-7863-9635-615c8f09a452',1.79907268534409499165e+09,'trees',1,NULL,'review','{"amount":462.51,"age":19.0,"income":53.6,"purpose":"car","shop":"s5","owner":true}','{"id":null,"probability":0.37681290130853934,"action":"review","expected_cost":1.7536258026170788}');
+INSERT INTO "decisions" VALUES('01a2e116-9d20-7863-9635-615c8f09a453',1.79907268534409499165e+09,'trees',1,NULL,'review','{"amount":560.72,"age":66.0,"income":null,"purpose":"travel","shop":"s19","owner":true}','{"id":null,"probability":0.2731240774371527,"action":"review","expected_cost":1.5462481548743054}');
+INSERT INTO "decisions" VALUES('01a2e116-9d20-7863-9635-615c8f09a454',1.79907268534409499165e+09,'trees',1,NULL,'decline','{"amount":3361.07,"age":61.0,"income":37.0,"purpose":"car","shop":"s10","owner":true}','{"id":null,"probability":0.5905621484432,"action":"decline","expected_cost":1.6377514062272}');
+INSERT INTO "decisions" VALUES('01a2e116-9d20-7863-9635-615c8f09a455',1.79907268534409499165e+09,'trees',1,NULL,'review','{"amount":1263.98,"age":65.0,"income":null,"purpose":"Home","shop":"s7","owner":true}','{"id":null,"probability":0.23537617480441145,"action":"review","expected_cost":1.4707523496088228}');
+INSERT INTO "decisions" VALUES('01a2e116-9d20-7863-9635-615c8f09a456',1.79907268534409499165e+09,'trees',1,NULL,'review','{"amount":326.2,"age":18.0,"income":30.5,"purpose":"car","shop":"s27","owner":true}','{"id":null,"probability":0.3195194929560142,"action":"review","expected_cost":1.6390389859120285}');
+INSERT INTO "decisions" VALUES('01a2e116-9d20-7863-9635-615c8f09a457',1.79907268534409499165e+09,'trees',1,NULL,'review','{"amount":1034.23,"age":20.0,"income":32.0,"purpose":"travel","shop":"s14","owner":false}','{"id":null,"probability":0.36517052085583684,"action":"review","expected_cost":1.7303410417116736}');
+INSERT INTO "decisions" VALUES('01a2e116-9d20-7863-9635-615c8f09a458',1.79907268534409499165e+09,'trees',1,NULL,'review','{"amount":485.77,"age":49.0,"income":30.8,"purpose":"travel","shop":"s26","owner":false}','{"id":null,"probability":0.42781604402801315,"action":"review","expected_cost":1.8556320880560262}');
+INSERT INTO "decisions" VALUES('01a2e116-9d20-7863-9635-615c8f09a459',1.79907268534409499165e+09,'trees',1,NULL,'review','{"amount":705.92,"age":38.0,"income":64.5,"purpose":"car","shop":"s5","owner":true}','{"id":null,"probability":0.20945751938575735,"action":"review","expected_cost":1.4189150387715148}');
+INSERT INTO "decisions" VALUES('01a2e116-9d20-7863-9635-615c8f09a45a',1.79907268534409499165e+09,'trees',1,NULL,'review','{"amount":779.3,"age":45.0,"income":44.6,"purpose":"Home","shop":"s14","owner":true}','{"id":null,"probability":0.21222887100427448,"action":"review","expected_cost":1.4244577420085491}');
+INSERT INTO "decisions" VALUES('01a2e116-9d20-7863-9635-615c8f09a45b',1.79907268534409499165e+09,'trees',1,NULL,'review','{"amount":665.59,"age":75.0,"income":35.4,"purpose":"car","shop":"s10","owner":true}','{"id":null,"probability":0.20945751938575735,"action":"review","expected_cost":1.4189150387715148}');
+INSERT INTO "decisions" VALUES('01a2e116-9d20-7863-9635-615c8f09a45c',1.79907268534409499165e+09,'trees',1,NULL,'decline','{"amount":1615.44,"age":30.0,"income":33.0,"purpose":"Home","shop":"s13","owner":false}','{"id":null,"probability":0.5705503498676743,"action":"decline","expected_cost":1.7177986005293029}');
+INSERT INTO "decisions" VALUES('01a2e116-9d20-7863-9635-615c8f09a45d',1.79907268534409499165e+09,'trees',1,NULL,'review','{"amount":1049.26,"age":50.0,"income":56.3,"purpose":"Home","shop":"s0","owner":false}','{"id":null,"probability":0.20945751938575735,"action":"review","expected_cost":1.4189150387715148}');
+INSERT INTO "decisions" VALUES('01a2e116-9d20-7863-9635-615c8f09a45e',1.79907268534409499165e+09,'trees',1,NULL,'review','{"amount":725.89,"age":38.0,"income":34.2,"purpose":"car","shop":"s20","owner":false}','{"id":null,"probability":0.20945751938575735,"action":"review","expected_cost":1.4189150387715148}');
+CREATE TABLE outcomes (
+	decision_id TEXT NOT NULL, 
+	label TEXT NOT NULL, 
+	recorded_at DOUBLE NOT NULL, 
+	PRIMARY KEY (decision_id), 
+	FOREIGN KEY(decision_id) REFERENCES decisions (decision_id) ON DELETE CASCADE
+);
+INSERT INTO "outcomes" VALUES('01a2e116-8e5b-7863-9635-615c8f09a400','"good"',1.79907268158398771281e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-8e5b-7863-9635-615c8f09a401','"bad"',1.79907268158398771281e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-8e5b-7863-9635-615c8f09a402','"good"',1.79907268158398771281e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-8e5b-7863-9635-615c8f09a403','"bad"',1.79907268158398771281e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-8e5b-7863-9635-615c8f09a404','"good"',1.79907268158398771281e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-8e5b-7863-9635-615c8f09a406','"good"',1.79907268158398771281e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-8e5b-7863-9635-615c8f09a407','"good"',1.79907268158398771281e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-8e5b-7863-9635-615c8f09a408','"bad"',1.79907268158398771281e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-8e5b-7863-9635-615c8f09a409','"good"',1.79907268158398771281e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-8e5b-7863-9635-615c8f09a40a','"bad"',1.79907268158398771281e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-8e5b-7863-9635-615c8f09a40c','"good"',1.79907268158398771281e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-8e5b-7863-9635-615c8f09a40d','"good"',1.79907268158398771281e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-8e5b-7863-9635-615c8f09a40e','"good"',1.79907268158398771281e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-8e5b-7863-9635-615c8f09a40f','"bad"',1.79907268158398771281e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-8e5b-7863-9635-615c8f09a410','"good"',1.79907268158398771281e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-8e5b-7863-9635-615c8f09a412','"good"',1.79907268158398771281e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-8e5b-7863-9635-615c8f09a413','"good"',1.79907268158398771281e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-8e5b-7863-9635-615c8f09a414','"good"',1.79907268158398771281e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-8e5b-7863-9635-615c8f09a415','"good"',1.79907268158398771281e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-8e5b-7863-9635-615c8f09a416','"good"',1.79907268158398771281e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9c15-7863-9635-615c8f09a417','"good"',1.79907268510803556443e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9c15-7863-9635-615c8f09a418','"good"',1.79907268510803556443e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9c15-7863-9635-615c8f09a419','"bad"',1.79907268510803556443e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9c15-7863-9635-615c8f09a41a','"good"',1.79907268510803556443e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9c15-7863-9635-615c8f09a41b','"bad"',1.79907268510803556443e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9c15-7863-9635-615c8f09a41c','"good"',1.79907268510803556443e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9c15-7863-9635-615c8f09a41d','"good"',1.79907268510803556443e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9c15-7863-9635-615c8f09a41e','"good"',1.79907268510803556443e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9c15-7863-9635-615c8f09a41f','"good"',1.79907268510803556443e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9c15-7863-9635-615c8f09a421','"good"',1.79907268510803556443e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9c15-7863-9635-615c8f09a422','"bad"',1.79907268510803556443e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9c15-7863-9635-615c8f09a423','"bad"',1.79907268510803556443e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9c15-7863-9635-615c8f09a425','"good"',1.79907268510803556443e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9c15-7863-9635-615c8f09a426','"good"',1.79907268510803556443e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9c15-7863-9635-615c8f09a428','"good"',1.79907268510803556443e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9c15-7863-9635-615c8f09a429','"good"',1.79907268510803556443e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9c15-7863-9635-615c8f09a42a','"good"',1.79907268510803556443e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9c15-7863-9635-615c8f09a42b','"good"',1.79907268510803556443e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9c15-7863-9635-615c8f09a42c','"good"',1.79907268510803556443e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9c15-7863-9635-615c8f09a42d','"good"',1.79907268510803556443e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9c15-7863-9635-615c8f09a42e','"good"',1.79907268510803556443e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9cb9-7863-9635-615c8f09a430','"C"',1.79907268528284668921e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9cb9-7863-9635-615c8f09a431','"A"',1.79907268528284668921e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9cb9-7863-9635-615c8f09a432','"C"',1.79907268528284668921e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9cb9-7863-9635-615c8f09a433','"B"',1.79907268528284668921e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9cb9-7863-9635-615c8f09a434','"B"',1.79907268528284668921e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9cb9-7863-9635-615c8f09a436','"A"',1.79907268528284668921e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9cb9-7863-9635-615c8f09a437','"C"',1.79907268528284668921e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9cb9-7863-9635-615c8f09a438','"A"',1.79907268528284668921e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9cb9-7863-9635-615c8f09a439','"A"',1.79907268528284668921e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9cb9-7863-9635-615c8f09a43a','"B"',1.79907268528284668921e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9cb9-7863-9635-615c8f09a43c','"B"',1.79907268528284668921e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9cb9-7863-9635-615c8f09a43d','"A"',1.79907268528284668921e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9cb9-7863-9635-615c8f09a43e','"A"',1.79907268528284668921e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9cb9-7863-9635-615c8f09a43f','"A"',1.79907268528284668921e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9cb9-7863-9635-615c8f09a440','"A"',1.79907268528284668921e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9cb9-7863-9635-615c8f09a442','"C"',1.79907268528284668921e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9cb9-7863-9635-615c8f09a443','"A"',1.79907268528284668921e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9cb9-7863-9635-615c8f09a444','"B"',1.79907268528284668921e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9cb9-7863-9635-615c8f09a445','"C"',1.79907268528284668921e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9cb9-7863-9635-615c8f09a446','"A"',1.79907268528284668921e+09);
+INSERT INTO "outcomes" VALUES('01a2e116-9d20-7863-9635-615c8f09a448','"good"',1799072685.3794);
+INSERT INTO "outcomes" VALUES('01a2e116-9d20-7863-9635-615c8f09a449','"bad"',1799072685.3794);
+INSERT INTO "outcomes" VALUES('01a2e116-9d20-7863-9635-615c8f09a44a','"good"',1799072685.3794);
+INSERT INTO "outcomes" VALUES('01a2e116-9d20-7863-9635-615c8f09a44b','"bad"',1799072685.3794);
+INSERT INTO "outcomes" VALUES('01a2e116-9d20-7863-9635-615c8f09a44c','"good"',1799072685.3794);
+INSERT INTO "outcomes" VALUES('01a2e116-9d20-7863-9635-615c8f09a44e','"good"',1799072685.3794);
+INSERT INTO "outcomes" VALUES('01a2e116-9d20-7863-9635-615c8f09a44f','"good"',1799072685.3794);
+INSERT INTO "outcomes" VALUES('01a2e116-9d20-7863-9635-615c8f09a450','"bad"',1799072685.3794);
+INSERT INTO "outcomes" VALUES('01a2e116-9d20-7863-9635-615c8f09a451','"good"',1799072685.3794);
+INSERT INTO "outcomes" VALUES('01a2e116-9d20-7863-9635-615c8f09a452','"bad"',1799072685.3794);
+INSERT INTO "outcomes" VALUES('01a2e116-9d20-7863-9635-615c8f09a454','"good"',1799072685.3794);
+INSERT INTO "outcomes" VALUES('01a2e116-9d20-7863-9635-615c8f09a455','"good"',1799072685.3794);
+INSERT INTO "outcomes" VALUES('01a2e116-9d20-7863-9635-615c8f09a456','"good"',1799072685.3794);
+INSERT INTO "outcomes" VALUES('01a2e116-9d20-7863-9635-615c8f09a457','"bad"',1799072685.3794);
+INSERT INTO "outcomes" VALUES('01a2e116-9d20-7863-9635-615c8f09a458','"good"',1799072685.3794);
+INSERT INTO "outcomes" VALUES('01a2e116-9d20-7863-9635-615c8f09a45a','"good"',1799072685.3794);
+INSERT INTO "outcomes" VALUES('01a2e116-9d20-7863-9635-615c8f09a45b','"good"',1799072685.3794);
+INSERT INTO "outcomes" VALUES('01a2e116-9d20-7863-9635-615c8f09a45c','"good"',1799072685.3794);
+INSERT INTO "outcomes" VALUES('01a2e116-9d20-7863-9635-615c8f09a45d','"good"',1799072685.3794);
+INSERT INTO "outcomes" VALUES('01a2e116-9d20-7863-9635-615c8f09a45e','"good"',1799072685.3794);
+CREATE INDEX decisions_by_version ON decisions (model, version, decision_id);
+CREATE INDEX decisions_by_caller ON decisions (caller_id) WHERE caller_id IS NOT NULL;
+COMMIT;
