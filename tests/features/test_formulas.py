@@ -203,6 +203,8 @@ def test_an_error_points_at_the_place_and_names_the_rule(formula, message):
         "abs(x=a)",
         "a[0]",
         "b'x'",
+        "s in ['DE' 'FR']",
+        "f'" + "{a}" * 300_000 + "'",
         "1j",
         "a # b",
         "a\0",

@@ -50,7 +50,7 @@ def _explainer(scorer: Scorer | Neighbours) -> Explainer:
             return Explainer(scorer.base, scorer.terms, len(scorer.values))
         case Trees():
             paths = plan_paths(scorer)
-            return Explainer(paths.base, paths.terms, len(paths.splits) * len(paths.rules))
+            return Explainer(paths.base, paths.terms, 2 * paths.splits.shape[1] * len(paths.rules))
         case Blend(additive_weight=first, trees_weight=second):
             additive, trees = _explainer(scorer.additive), _explainer(scorer.trees)
             return Explainer(

@@ -24,14 +24,12 @@ _COLUMN, _FIRST_THRESHOLD, _SEARCH_STEP, _SLOTS, _FIRST_TABLE, _FIRST_LANE, _END
 
 
 class Lanes(NamedTuple):
-    """`lane`, `mask` and `cut` are by node. A feature's `thresholds` are padded for a binary search."""
+    """A node's `test` is `lane << 16 | mask << 8 | cut`. A feature's `thresholds` are padded for a binary search."""
 
     features: Ints
     thresholds: Floats
     tables: Bytes
-    lane: Ints
-    mask: Bytes
-    cut: Bytes
+    test: Ints
 
 
 def plan_lanes(trees: Ensemble) -> Lanes:
@@ -43,10 +41,10 @@ def plan_lanes(trees: Ensemble) -> Lanes:
         splits = np.flatnonzero(trees.feature == column)
         missing_right = ~trees.missing_left[splits]
         if levels := int(trees.levels[column]):
-            keys, test = np.unique(trees.category_set[splits] * 2 + missing_right, return_inverse=True)
+            keys, bit = np.unique(trees.category_set[splits] * 2 + missing_right, return_inverse=True)
             right = np.column_stack((1 - np.unpackbits(trees.sets[keys // 2], axis=1, count=levels), keys % 2))
             tables = np.packbits(right.astype(np.uint8), axis=0, bitorder="little")
-            own, mask[splits], padded = test // 8, 1 << test % 8, np.empty(0)
+            own, mask[splits], padded = bit // 8, 1 << bit % 8, np.empty(0)
         else:
             thresholds, rank = np.unique(trees.threshold[splits], return_inverse=True)
             keys, own = np.unique(rank // 255 * 2 + missing_right, return_inverse=True)
@@ -63,7 +61,13 @@ def plan_lanes(trees: Ensemble) -> Lanes:
         first_threshold, first_table = first_threshold + len(padded), first_table + tables.size
         first_lane = end_lane
     layout = np.array(features, dtype=np.uint64).reshape(-1, 7)
-    return Lanes(layout, np.concatenate(all_thresholds), np.concatenate(all_tables), lane, mask, cut)
+    test = lane << 16 | mask.astype(np.uint32) << 8 | cut
+    return Lanes(layout, np.concatenate(all_thresholds), np.concatenate(all_tables), test)
+
+
+@kernel
+def goes_right(test: int, lanes: Bytes, row: int) -> bool:
+    return bool(np.uint8(lanes[np.uint64(test >> 16), np.uint64(row)] & (test >> 8)) > np.uint8(test))
 
 
 @kernel

@@ -5,43 +5,49 @@ is `on` if the row passes them all. With `factor_j(t) = cover_j * (1 - t) + on_j
 
     value * integral from 0 to 1 of (on_i - cover_i) / factor_i(t) * product over j of factor_j(t) dt.
 
-The integrand is a polynomial, so a few Gauss-Legendre points give it exactly. For each point, one pass down the
-tree builds the products, and one pass up sums them over the leaves below each split. A split on a feature already
-met replaces the earlier factor. Many rows go through a split as one vector loop; a few rows go one by one, through
-the same arithmetic in the same order.
+The integrand is a polynomial, so a few Gauss-Legendre points give it exactly. A split on a feature already met replaces
+the earlier factor. For each point, a pass down the trees gives the product `above` each split, and a pass up gives the
+sum `below` each node, of its leaves' values times the factors on their way. The integrand then telescopes: a split at
+which the row is still on gives its feature
+
+    above / replaced factor * (below the child that the row takes - below the split) / (1 - t).
+
+Trees are taken a grove at a time, with its splits level by level. So even for one row the arithmetic is a vector loop
+over a few hundred splits, and in the two passes no split waits for the one before it.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from breakeven.compiled import Bytes, Floats, Ints, kernel
-from breakeven.scoring.lanes import fill_lanes
+from breakeven.scoring.lanes import fill_lanes, goes_right
 from breakeven.scoring.trees import Trees
 
-BLOCK = 256
-FEW_ROWS = 4
+BLOCK = 128
+# What is worked out for this many splits stays in the processor's first cache.
+GROVE_SPLITS = 256
 
 # A branch that no training row took still needs a factor that can be divided by.
 _LEAST_COVER = 1e-100
 
-# The columns of `Paths.trees`, `Paths.splits` and `Paths.edges`.
-_OUTPUT, _FIRST_SPLIT, _END_SPLIT, _POINTS = range(4)
-_NODE, _EARLIER, _FEATURE, _LANE, _MASK, _CUT = range(6)
+# The columns of `Paths.groves`, and the rows of `Paths.splits` and `Paths.edges`.
+_FIRST, _END, _POINTS = range(3)
+_NODE, _PARENT, _EARLIER, _TERM, _TEST = range(5)
 _EARLIER_COVER, _LEFT_COVER, _RIGHT_COVER, _LEFT_VALUE, _RIGHT_VALUE = range(5)
 
 
 class Paths(NamedTuple):
-    """Within a tree the root is node 0, and the children of its `n`th split are nodes `2n + 1` and `2n + 2`.
+    """In a grove of `n` splits, split `s` has the children `s` and `n + s`. A root is node `2n`, and its parent `n`.
 
-    A split's earlier node is where the last split on its feature led, or else the root. An inner child has the
-    value 1. `rules[n]` holds the `n` points of a quadrature, each with its weight.
+    A split's earlier node is where the last split on its feature led, or else the root. Its term is the place of its
+    feature and output in a row's result. `rules[n]` holds the `n` points of a quadrature, each with its weight.
     """
 
     features: Ints
     thresholds: Floats
     tables: Bytes
-    trees: Ints
+    groves: Ints
     splits: Ints
     edges: Floats
     rules: Floats
@@ -49,172 +55,139 @@ class Paths(NamedTuple):
 
     def terms(self, matrix: Floats) -> Floats:
         """Rows by features by outputs. With `base`, the mean training margin, they add up to the margins."""
-        return _terms(matrix, self)
+        return _terms(matrix, *self)
 
 
 def plan_paths(trees: Trees) -> Paths:
-    lanes = trees.lanes
-    nodes = np.column_stack((trees.feature, trees.left, trees.right, lanes.lane, lanes.mask, lanes.cut))
-    layout, splits, edges, means = _lay_out(
-        trees.roots.astype(np.int64), nodes.astype(np.int64), trees.value.astype(float), trees.weight.astype(float)
+    lanes, outputs = trees.lanes, trees.outputs.astype(np.int64)
+    nodes = np.column_stack((trees.feature, trees.left, trees.right, lanes.test)).astype(np.int64)
+    groves, splits, edges, means = _lay_out(
+        trees.roots.astype(np.int64),
+        outputs,
+        len(trees.base),
+        nodes,
+        trees.value.astype(float),
+        trees.weight.astype(float),
     )
-    layout[:, _OUTPUT] = trees.outputs
-    most = int(layout[:, _POINTS].max(initial=0))
+    most = int(groves[:, _POINTS].max(initial=0))
     rules = np.zeros((most + 1, most, 2))
     for count in range(1, most + 1):
         points, weights = np.polynomial.legendre.leggauss(count)
         rules[count, :count] = np.column_stack((points + 1, weights)) / 2
-    base = trees.base + np.bincount(trees.outputs.astype(np.int64), means, len(trees.base))
-    return Paths(lanes.features, lanes.thresholds, lanes.tables, layout, splits, edges, rules, base)
+    base = trees.base + np.bincount(outputs, means, len(trees.base))
+    return Paths(lanes.features, lanes.thresholds, lanes.tables, groves, splits, edges, rules, base)
 
 
 @kernel
-def _lay_out(roots: Ints, nodes: Ints, value: Floats, weight: Floats) -> tuple[Ints, Ints, Floats, Floats]:
-    trees, means = np.zeros((len(roots), 4), np.uint32), np.zeros(len(roots))
-    splits, edges = np.zeros((len(nodes) // 2, 6), np.uint32), np.zeros((len(nodes) // 2, 5))
-    end = 0
-    for tree, root in enumerate(roots):
-        first = end
-        waiting = [(root, 0, 0, 1.0)]
-        while waiting:
-            node, own, distinct, share = waiting.pop()
+def _count_splits(root: int, nodes: Ints) -> int:
+    count, waiting = 0, [root]
+    while waiting:
+        node = waiting.pop()
+        if nodes[node, 0] >= 0:
+            count += 1
+            waiting.append(nodes[node, 1])
+            waiting.append(nodes[node, 2])
+    return count
+
+
+@kernel
+def _lay_out(
+    roots: Ints, outputs: Ints, width: int, nodes: Ints, value: Floats, weight: Floats
+) -> tuple[Ints, Ints, Floats, Floats]:
+    sizes = np.array([_count_splits(root, nodes) for root in roots])
+    groves, means = np.zeros((len(roots), 3), np.int64), np.zeros(len(roots))
+    splits, edges = np.zeros((5, sizes.sum()), np.uint32), np.zeros((5, sizes.sum()))
+    grove = first = start = 0
+    while start < len(roots):
+        stop, size = start + 1, sizes[start]
+        while stop < len(roots) and size + sizes[stop] <= GROVE_SPLITS:
+            stop, size = stop + 1, size + sizes[stop]
+        end, top = first, 2 * size
+        # The loop goes on through what it appends, which makes the order breadth first.
+        waiting = [(tree, roots[tree], top, 0, 1.0) for tree in range(start, stop)]
+        for tree, node, own, distinct, share in waiting:
             feature, left, right = nodes[node, 0], nodes[node, 1], nodes[node, 2]
             if feature < 0:
                 means[tree] += share * value[node]
-                trees[tree, _POINTS] = max(trees[tree, _POINTS], (distinct + 1) // 2)
+                groves[grove, _POINTS] = max(groves[grove, _POINTS], (distinct + 1) // 2)
                 continue
-            earlier = own
-            while earlier and splits[first + (earlier - 1) // 2, _FEATURE] != feature:
-                earlier = splits[first + (earlier - 1) // 2, _NODE]
-            cover = edges[first + (earlier - 1) // 2, _LEFT_COVER + (earlier - 1) % 2] if earlier else 1.0
-            for column, entry in enumerate((own, earlier, feature, nodes[node, 3], nodes[node, 4], nodes[node, 5])):
-                splits[end, column] = entry
-            edges[end, _EARLIER_COVER] = cover
+            earlier, term = own, feature * width + outputs[tree]
+            while earlier != top and splits[_TERM, first + earlier % size] != term:
+                earlier = splits[_NODE, first + earlier % size]
+            cover = 1.0 if earlier == top else edges[_LEFT_COVER + earlier // size, first + earlier % size]
+            parent = size if own == top else own % size
+            for row, entry in enumerate((own, parent, earlier, term, nodes[node, 3])):
+                splits[row, end] = entry
+            edges[_EARLIER_COVER, end] = cover
             both = weight[left] + weight[right]
             for side, child in enumerate((left, right)):
                 part = weight[child] / both if both > 0 else 0.5
-                edges[end, _LEFT_COVER + side] = max(cover * part, _LEAST_COVER)
-                edges[end, _LEFT_VALUE + side] = value[child] if nodes[child, 0] < 0 else 1.0
-                waiting.append((child, 2 * (end - first) + 1 + side, distinct + (earlier == 0), share * part))
+                edges[_LEFT_COVER + side, end] = max(cover * part, _LEAST_COVER)
+                edges[_LEFT_VALUE + side, end] = value[child]
+                waiting.append((tree, child, end - first + side * size, distinct + (earlier == top), share * part))
             end += 1
-        trees[tree, _FIRST_SPLIT], trees[tree, _END_SPLIT] = first, end
-    return trees, splits[:end], edges[:end], means
+        groves[grove, _FIRST], groves[grove, _END] = first, end
+        grove, first, start = grove + 1, end, stop
+    return groves[:grove], splits, edges, means
 
 
 @kernel
-def _split(
-    edges: Floats, split: int, t: float, weight: float, left_on: float, right_on: float
-) -> tuple[float, float, float, float]:
-    """What the product is multiplied by on the left and right, then what each side's sum gives the feature."""
-    on = left_on + right_on
-    earlier, left, right = edges[split, _EARLIER_COVER], edges[split, _LEFT_COVER], edges[split, _RIGHT_COVER]
-    undo = 1 / (earlier * (1 - t) + on * t)
-    left_factor, right_factor = left * (1 - t) + left_on * t, right * (1 - t) + right_on * t
-    given = (on - earlier) * undo
-    return (
-        left_factor * undo * edges[split, _LEFT_VALUE],
-        right_factor * undo * edges[split, _RIGHT_VALUE],
-        on * weight * ((left_on - left) / left_factor - given),
-        on * weight * ((right_on - right) / right_factor - given),
-    )
-
-
-@kernel
-def _add_few(lanes: Bytes, trees: Ints, splits: Ints, edges: Floats, rules: Floats, nodes: int, sums: Floats) -> None:
-    on, products, gifts = np.ones(nodes), np.empty(nodes), np.empty(nodes)
-    for row in range(lanes.shape[1]):
-        for tree in range(len(trees)):
-            output, first, count = trees[tree, _OUTPUT], trees[tree, _FIRST_SPLIT], trees[tree, _POINTS]
-            size = np.int64(trees[tree, _END_SPLIT]) - np.int64(first)
+def _terms(
+    matrix: Floats,
+    features: Ints,
+    thresholds: Floats,
+    tables: Bytes,
+    groves: Ints,
+    splits: Ints,
+    edges: Floats,
+    rules: Floats,
+    base: Floats,
+) -> Floats:
+    """Indices are unsigned, which spares Numba's check for negative ones and lets the loops be vectorised."""
+    terms, most = np.zeros((len(matrix), matrix.shape[1] * len(base))), 0
+    for grove in range(len(groves)):
+        most = max(most, groves[grove, _END] - groves[grove, _FIRST])
+    on, factors, below = np.empty(2 * most + 1), np.empty(2 * most + 1), np.empty(2 * most + 1)
+    undo, above, given = np.empty(most), np.empty(most + 1), np.empty(most)
+    for start in range(0, len(matrix), BLOCK):
+        lanes = fill_lanes(matrix[start : start + BLOCK], features, thresholds, tables)
+        for grove in range(len(groves)):
+            first, points = np.uint64(groves[grove, _FIRST]), groves[grove, _POINTS]
+            size = np.uint64(groves[grove, _END]) - first
+            on[size + size] = factors[size + size] = above[size] = 1.0
             for at in range(size):
-                split, left, right = _places(first, at)
-                goes_right = (lanes[splits[split, _LANE], row] & splits[split, _MASK]) > splits[split, _CUT]
-                on[right] = on[splits[split, _EARLIER]] * goes_right
-                on[left] = on[splits[split, _EARLIER]] - on[right]
-            for point in range(count):
-                t, weight = rules[count, point, 0], rules[count, point, 1]
-                products[0] = 1.0
+                below[at], below[size + at] = edges[_LEFT_VALUE, first + at], edges[_RIGHT_VALUE, first + at]
+            for row in range(lanes.shape[1]):
                 for at in range(size):
-                    split, left, right = _places(first, at)
-                    to_left, to_right, gifts[left], gifts[right] = _split(edges, split, t, weight, on[left], on[right])
-                    above = products[splits[split, _NODE]]
-                    products[left], products[right] = above * to_left, above * to_right
-                for at in range(size - 1, -1, -1):
-                    split, left, right = _places(first, at)
-                    products[splits[split, _NODE]] = products[left] + products[right]
-                    gift = products[left] * gifts[left] + products[right] * gifts[right]
-                    sums[output, splits[split, _FEATURE], row] += gift
+                    was = on[splits[_EARLIER, first + at]]
+                    right = was * goes_right(splits[_TEST, first + at], lanes, row)
+                    on[at], on[size + at], given[at] = was - right, right, 0.0
+                for t, weight in rules[points, :points]:
+                    _weigh(edges, first, size, on, t, undo, factors)
+                    _pass_down_and_up(splits, first, size, factors, above, below)
+                    for at in range(size):
+                        left, right = below[at], below[size + at]
+                        both = factors[at] * left + factors[size + at] * right
+                        gap = on[at] * (left - both) + on[size + at] * (right - both)
+                        given[at] += weight / (1 - t) * above[at] * undo[at] * gap
+                for at in range(size):
+                    terms[np.uint64(start + row), splits[_TERM, first + at]] += given[at]
+    return terms.reshape(len(matrix), matrix.shape[1], len(base))
 
 
 @kernel
-def _add_many(lanes: Bytes, trees: Ints, splits: Ints, edges: Floats, rules: Floats, nodes: int, sums: Floats) -> None:
-    rows = lanes.shape[1]
-    on, products, gifts = np.ones((nodes, rows), np.uint8), np.empty((nodes, rows)), np.empty((nodes, 2))
-    for tree in range(len(trees)):
-        output, first, count = trees[tree, _OUTPUT], trees[tree, _FIRST_SPLIT], trees[tree, _POINTS]
-        size = np.int64(trees[tree, _END_SPLIT]) - np.int64(first)
+def _weigh(edges: Floats, first: int, size: int, on: Floats, t: float, undo: Floats, factors: Floats) -> None:
+    """One over the factor that each split replaces, and each child's factor times that."""
+    for at in range(size):
+        undo[at] = 1 / (edges[_EARLIER_COVER, first + at] * (1 - t) + (on[at] + on[size + at]) * t)
+    for cover, side in ((_LEFT_COVER, np.uint64(0)), (_RIGHT_COVER, size)):
         for at in range(size):
-            split, left, right = _places(first, at)
-            earlier, lane = splits[split, _EARLIER], splits[split, _LANE]
-            mask, cut = np.uint8(splits[split, _MASK]), np.uint8(splits[split, _CUT])
-            for row in range(rows):
-                was, goes_right = on[earlier, row], np.uint8(lanes[lane, row] & mask) > cut
-                on[left, row], on[right, row] = was * (not goes_right), was * goes_right
-        for point in range(count):
-            t, weight = rules[count, point, 0], rules[count, point, 1]
-            products[0] = 1.0
-            for at in range(size):
-                split, left, right = _places(first, at)
-                left_taken, right_passed, gifts[left, 0], gifts[right, 0] = _split(edges, split, t, weight, 1.0, 0.0)
-                left_passed, right_taken, gifts[left, 1], gifts[right, 1] = _split(edges, split, t, weight, 0.0, 1.0)
-                left_off, right_off, _, _ = _split(edges, split, t, weight, 0.0, 0.0)
-                node = splits[split, _NODE]
-                for row in range(rows):
-                    above, left_on, right_on = products[node, row], on[left, row], on[right, row]
-                    products[left, row] = above * _pick(left_on, right_on, left_taken, left_passed, left_off)
-                    products[right, row] = above * _pick(left_on, right_on, right_passed, right_taken, right_off)
-            for at in range(size - 1, -1, -1):
-                split, left, right = _places(first, at)
-                node, feature = splits[split, _NODE], splits[split, _FEATURE]
-                left_taken, left_passed = gifts[left, 0], gifts[left, 1]
-                right_passed, right_taken = gifts[right, 0], gifts[right, 1]
-                for row in range(rows):
-                    below_left, below_right = products[left, row], products[right, row]
-                    left_on, right_on = on[left, row], on[right, row]
-                    products[node, row] = below_left + below_right
-                    gift = below_left * _pick(left_on, right_on, left_taken, left_passed, 0.0)
-                    gift += below_right * _pick(left_on, right_on, right_passed, right_taken, 0.0)
-                    sums[output, feature, row] += gift
+            factors[side + at] = (edges[cover, first + at] * (1 - t) + on[side + at] * t) * undo[at]
 
 
 @kernel
-def _places(first: int, at: int) -> tuple[Any, Any, Any]:
-    """A split and its children. Unsigned, which spares Numba's check for negative indices."""
-    return np.uint64(first + at), np.uint64(2 * at + 1), np.uint64(2 * at + 2)
-
-
-@kernel
-def _pick(left_on: int, right_on: int, if_left: float, if_right: float, otherwise: float) -> float:
-    unless_left = if_right if right_on else otherwise
-    return if_left if left_on else unless_left
-
-
-@kernel
-def _terms(matrix: Floats, paths: Paths) -> Floats:
-    features, thresholds, tables, trees, splits, edges, rules, base = paths
-    terms = np.empty((len(matrix), matrix.shape[1], len(base)))
-    nodes = 1
-    for tree in range(len(trees)):
-        nodes = max(nodes, 2 * int(np.int64(trees[tree, _END_SPLIT]) - np.int64(trees[tree, _FIRST_SPLIT])) + 1)
-    # Fewer rows at a time for a large tree, so that its products stay near the processor.
-    block = min(BLOCK, max(32, 2**17 // nodes // 32 * 32))
-    for first in range(0, len(matrix), block):
-        lanes = fill_lanes(matrix[first : first + block], features, thresholds, tables)
-        sums = np.zeros((len(base), matrix.shape[1], lanes.shape[1]))
-        if lanes.shape[1] < FEW_ROWS:
-            _add_few(lanes, trees, splits, edges, rules, nodes, sums)
-        else:
-            _add_many(lanes, trees, splits, edges, rules, nodes, sums)
-        for row, feature, output in np.ndindex(lanes.shape[1], matrix.shape[1], len(base)):
-            terms[first + row, feature, output] = sums[output, feature, row]
-    return terms
+def _pass_down_and_up(splits: Ints, first: int, size: int, factors: Floats, above: Floats, below: Floats) -> None:
+    for down in range(size):
+        above[down] = above[splits[_PARENT, first + down]] * factors[splits[_NODE, first + down]]
+        up = size - down - np.uint64(1)
+        below[splits[_NODE, first + up]] = factors[up] * below[up] + factors[size + up] * below[size + up]

@@ -11,13 +11,13 @@ import numpy as np
 
 from breakeven.compiled import Bytes, Floats, Ints, kernel
 from breakeven.scoring.ensemble import Ensemble
-from breakeven.scoring.lanes import Lanes, fill_lanes
+from breakeven.scoring.lanes import Lanes, fill_lanes, goes_right
 
 BLOCK = 1024
 FEW_ROWS = 32
 MOST_SWEPT_LEAVES = 200
 
-# The columns of `Walks.trees`, and of `Walks.nodes` and `Walks.splits`. A test is `lane << 16 | mask << 8 | cut`.
+# The columns of `Walks.trees`, and of `Walks.nodes` and `Walks.splits`.
 _ROOT, _OUTPUT, _DEPTH, _FIRST_SPLIT, _END_SPLIT, _FIRST_LEAF, _DEEPEST, _PLACE = range(8)
 _TEST, _LEFT, _RIGHT, _LEAF = range(4)
 
@@ -41,9 +41,8 @@ class Walks(NamedTuple):
 
 
 def plan_walks(trees: Ensemble, lanes: Lanes) -> Walks:
-    tests = lanes.lane << 16 | lanes.mask.astype(np.uint32) << 8 | lanes.cut
     roots, feature, left, right = (a.astype(np.int64) for a in (trees.roots, trees.feature, trees.left, trees.right))
-    layout, nodes, splits, leaf_nodes = _lay_out(roots, feature, left, right, tests)
+    layout, nodes, splits, leaf_nodes = _lay_out(roots, feature, left, right, lanes.test)
     layout[:, _OUTPUT] = trees.outputs
     layout[:, _DEEPEST] = np.argsort(-layout[:, _DEPTH].astype(np.int64), kind="stable")
     layout[:, _PLACE] = np.argsort(layout[:, _DEEPEST])
@@ -82,9 +81,7 @@ def _lay_out(roots: Ints, feature: Ints, left: Ints, right: Ints, tests: Ints) -
 
 @kernel
 def _child(nodes: Ints, node: int, lanes: Bytes, row: int) -> int:
-    test = nodes[node, _TEST]
-    byte = lanes[np.uint64(test >> 16), np.uint64(row)]
-    child: int = nodes[node, _LEFT + (np.uint8(byte & (test >> 8)) > np.uint8(test))]
+    child: int = nodes[node, _LEFT + goes_right(nodes[node, _TEST], lanes, row)]
     return child
 
 

@@ -147,7 +147,7 @@ def _run(
                     registers[out, row] = values[np.uint64((start + row) * row_step + np.int64(a) * column_step)]
             elif operation == _LOOK_UP:
                 for row in range(count):
-                    registers[out, row] = _look_up(registers[a, row], tables, np.int64(b), np.int64(c))
+                    registers[out, row] = _look_up(registers[a, row], tables, instructions[at, 3], instructions[at, 4])
             elif operation <= _NOT:
                 for row in range(count):
                     registers[out, row] = _logic(operation, registers[a, row], registers[b, row], registers[c, row])

@@ -26,7 +26,9 @@ _OPERATORS |= {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "
 _OPERATORS |= {ast.And: "and", ast.Or: "or", ast.Not: "not", ast.USub: "negative", ast.UAdd: "positive"}
 _NOT_NAMES = ("nan", "inf", "infinity")
 _QUOTED = rb""""(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?|`[^`]++`"""
-_MARKS = re.compile(_QUOTED + rb"|[\r\n\f#\0]", re.DOTALL)
+_ONE_TEXT = re.compile(_QUOTED, re.DOTALL)
+# A prefix makes text a template, whose parts Python's parser reads in quadratic time.
+_MARKS = re.compile(_QUOTED + rb"""|[\r\n\f]|(?P<foreign>#|\0|\b(?i:r?[ft]r?)["'])""", re.DOTALL)
 # What people write by habit from SQL, C or a spreadsheet.
 _HABITS = {
     rb"(?<![<>=!])=(?!=)|<>": "write == for equal and != for unequal",
@@ -145,7 +147,7 @@ class _Parser:
 
     def _as_python(self, mark: re.Match[bytes]) -> bytes:
         """One line of the same length, so that places hold."""
-        if mark[0] == b"#" or b"\0" in mark[0]:
+        if mark["foreign"] or b"\0" in mark[0]:
             raise fault(self._asker, self._text, mark.start(), _LANGUAGE)
         return b"_" * len(mark[0]) if mark[0].startswith(b"`") else re.sub(rb"[\r\n\f]", b" ", mark[0])
 
@@ -222,6 +224,9 @@ class _Parser:
             case ast.Constant(value=str() | bool() as value):
                 if value == "":
                     raise self._fault(node, "empty text is a missing value; write missing(COLUMN)")
+                # Python would join "DE" "FR" into one text, and a list would silently lose both.
+                if isinstance(value, str) and not _ONE_TEXT.fullmatch(self._bytes[_span(node)]):
+                    raise self._fault(node, "write each text in one pair of quotes, with commas between them")
                 return value
             case ast.Constant(value=int() | float() as number):
                 if not abs(number) <= LARGEST:
