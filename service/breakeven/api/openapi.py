@@ -184,6 +184,7 @@ def _predict(schemas: Schemas, path: str, served: Served, logged: bool) -> dict[
         "parameters": [
             {"name": "version", "in": "query", "schema": {"type": "integer", "minimum": 1}},
             {"name": "reasons", "in": "query", "schema": {"type": "integer", "minimum": 0}},
+            {"name": "adverse_only", "in": "query", "schema": {"type": "boolean"}},
             *[_IDEMPOTENCY_KEY] * logged,
         ],
         "requestBody": schemas.body(*bodies, example={"rows": [example]}),

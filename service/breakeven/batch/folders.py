@@ -18,6 +18,7 @@ from breakeven.drafts import drafting
 from breakeven.errors import InputError, UnavailableError, on_command_line, option
 from breakeven.features.notes import FieldWarning
 from breakeven.model.model import Model
+from breakeven.model.reasons import Asked
 from breakeven.options.reading import ReadOptions
 from breakeven.tables import Scored, append_columns, write_table
 from breakeven.tables.parquet import UNREADABLE, scan_parquet
@@ -34,7 +35,7 @@ def score_folder(
     output: str | os.PathLike[str],
     *,
     scheduler: str | None = None,
-    reasons: int = 0,
+    reasons: Asked | None = None,
     reading: ReadOptions = ReadOptions(),
 ) -> tuple[Scored, list[FieldWarning]]:
     """The totals, and the warnings by field. With `scheduler`, each file is a task for that Dask cluster."""
@@ -77,7 +78,7 @@ def _parquet_files(folder: Path) -> list[Path]:
     return sorted(files)
 
 
-def _score(source: Path, output: Path, reasons: int, reading: ReadOptions, model: Model) -> Result:
+def _score(source: Path, output: Path, reasons: Asked | None, reading: ReadOptions, model: Model) -> Result:
     scorer = FrameScorer(model, reasons)
     try:
         if (empty := _without_rows(source)) is not None:

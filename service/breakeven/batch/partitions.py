@@ -14,13 +14,15 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def partition_scorer(model: Model, *, reasons: int = 0) -> Callable[["pd.DataFrame"], "pd.DataFrame"]:
+def partition_scorer(
+    model: Model, *, reasons: int = 0, adverse_only: bool = False
+) -> Callable[["pd.DataFrame"], "pd.DataFrame"]:
     """A function that gives a pandas frame back, index and all, with the columns that `breakeven score` adds."""
-    return partial(_score_partition, for_workers(model), reasons)
+    return partial(_score_partition, for_workers(model), reasons, adverse_only)
 
 
-def _score_partition(model: Model, reasons: int, frame: "pd.DataFrame") -> "pd.DataFrame":
-    decisions = model.score(frame, reasons=reasons)
+def _score_partition(model: Model, reasons: int, adverse_only: bool, frame: "pd.DataFrame") -> "pd.DataFrame":
+    decisions = model.score(frame, reasons=reasons, adverse_only=adverse_only)
     headers = pl.DataFrame(schema=[str(name) for name in frame.columns])
     added = decisions.rename(append_columns(headers, decisions.clear())[1]).to_pandas()
     return frame.assign(**{name: column.array for name, column in added.items()})

@@ -7,22 +7,25 @@ from typing import Any
 
 import polars as pl
 
+from breakeven.decisions.typical import thinned
 from breakeven.features.notes import FieldWarning, count_notes, field_warnings
 from breakeven.model.frames import as_frame
-from breakeven.model.model import Model
+from breakeven.model.model import Evidence, Model
+from breakeven.model.reasons import Asked
 from breakeven.options.reading import ReadOptions
 from breakeven.tables.streaming import Scored, score_file
 
 
 def for_workers(model: Model) -> Model:
-    """Without the stored scores and fingerprints, which grow with the training data and play no part in a decision."""
-    return replace(model, evidence=None, fingerprints=None)  # type: ignore[arg-type]
+    """Without what grows with the training data: the fingerprints, and most of the stored scores."""
+    few = thinned(model.evidence.out_of_fold)
+    return replace(model, evidence=Evidence(few, few), fingerprints=None)
 
 
 class FrameScorer:
     """`noted` counts rows by the feature's place and the note."""
 
-    def __init__(self, model: Model, reasons: int = 0) -> None:
+    def __init__(self, model: Model, reasons: Asked | None = None) -> None:
         self._model, self._reasons = model, reasons
         self.noted: Counter[tuple[int, int]] = Counter()
 

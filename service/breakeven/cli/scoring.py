@@ -25,6 +25,7 @@ def score(
     name: options.Name = None,
     version: options.Version = None,
     reasons: Annotated[int, Option(min=0, metavar="N", help="Add each row's N main reasons.")] = 0,
+    adverse_only: Annotated[bool, Option("--adverse-only", help="Reasons only for rows that are turned away.")] = False,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Score a folder on this Dask cluster.")] = None,
     reading: Any,
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
@@ -33,13 +34,14 @@ def score(
     """Write the input's columns, then each row's probability, threshold and label."""
     from breakeven.batch import score_folder
     from breakeven.batch.scorer import FrameScorer
+    from breakeven.model.reasons import asked_for
     from breakeven.registry.versions import load
 
-    model = load(name, registry=registry, version=version)
+    model, asked = load(name, registry=registry, version=version), asked_for(reasons, adverse_only)
     if scheduler is not None or Path(data).is_dir():
-        scored, warnings = score_folder(model, data, output, scheduler=scheduler, reasons=reasons, reading=reading)
+        scored, warnings = score_folder(model, data, output, scheduler=scheduler, reasons=asked, reading=reading)
     else:
-        scorer = FrameScorer(model, reasons)
+        scorer = FrameScorer(model, asked)
         scored = scorer.score_file(data, output, reading)
         warnings = scorer.warnings()
     if as_json:

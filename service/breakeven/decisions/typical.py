@@ -24,11 +24,17 @@ class TypicalCutoff(NamedTuple):
         return np.asarray(safe & (decisions.actions != self.favourable) & (decisions.rules < 0))
 
 
+def thinned(scores: Scores) -> Scores:
+    """All that `typical_cutoff` reads of them."""
+    some = np.arange(0, len(scores), -(-len(scores) // ROWS))
+    columns = {name: values[some] for name, values in scores.columns.items()}
+    return Scores(scores.probabilities[some], scores.classes[some], scores.weights[some], columns=columns)
+
+
 def typical_cutoff(policy: Policy, scores: Scores) -> TypicalCutoff:
     """With two labels it is the median of the rows' thresholds. Bisection finds it for any actions."""
-    policy = policy.without_rules()
-    some = slice(None, None, -(-len(scores) // ROWS))
-    values, weights = scores.values(policy.columns)[some].copy(), scores.weights[some]
+    policy, scores = policy.without_rules(), thinned(scores)
+    values, weights = scores.values(policy.columns), scores.weights
 
     def share_let_through(probability: float) -> float:
         actions = policy.decide(np.full((len(values), 1), probability), values).actions

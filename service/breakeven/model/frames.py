@@ -29,10 +29,10 @@ def _columns(field: Field, column: Any) -> Iterable[pl.Series]:
 
 
 def _reason_columns(reasons: Reasons) -> Iterator[pl.Series]:
-    for rank in range(reasons.fields["feature"].shape[1]):
+    for rank in range(reasons.width):
         for field, values in reasons.fields.items():
-            name, own = f"reason_{rank + 1}_{field}", values[:, rank]
-            yield _as_text(name, own) if own.dtype == object else pl.Series(name, own, nan_to_null=True)
+            name, own = f"reason_{rank + 1}_{field}", values[rank :: reasons.width]
+            yield pl.Series(name, own, pl.Float64) if field == "contribution" else _as_text(name, own)
 
 
 def _as_text(name: str, values: Iterable[Any]) -> pl.Series:

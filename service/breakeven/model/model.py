@@ -27,7 +27,7 @@ from breakeven.model.fingerprints import Fingerprints
 from breakeven.model.predictions import Field, Predictions, Reply, fields_of
 from breakeven.model.predictor import Predictor, Value
 from breakeven.model.provenance import Provenance
-from breakeven.model.reasons import Ranker
+from breakeven.model.reasons import Asked, Ranker, asked_for
 from breakeven.model.terms import revised_policy
 from breakeven.model.thresholds import CostCurve, analyse, curve
 from breakeven.options.terms import Terms
@@ -94,13 +94,13 @@ class Model(Value):
     fingerprints: Fingerprints | None = field(default=None, repr=False)
     stored: Stored | None = None
 
-    def predict(self, rows: Any, *, reasons: int = 0) -> Predicted:
+    def predict(self, rows: Any, *, reasons: int = 0, adverse_only: bool = False) -> Predicted:
         """What `/predict` answers, for a dict, a list of dicts, `{"rows": ...}`, or a pandas or Polars frame."""
-        made = self.predictions(self.encode(rows), reasons)
+        made = self.predictions(self.encode(rows), asked_for(reasons, adverse_only))
         reply: Predicted = msgspec.to_builtins(Reply(self.name, self.version, made.warnings(), made.records()))
         return reply
 
-    def score(self, rows: Any, *, reasons: int = 0) -> "pl.DataFrame":
+    def score(self, rows: Any, *, reasons: int = 0, adverse_only: bool = False) -> "pl.DataFrame":
         """The same decisions as a Polars frame, with a row for each row given: the quick way for many rows.
 
         A frame has no place for warnings, so each field's are raised as an `InputWarning`.
@@ -108,7 +108,7 @@ class Model(Value):
         from breakeven.model.frames import as_frame
 
         batch = self.encode(rows)
-        frame = as_frame(self.predictions(batch, reasons))
+        frame = as_frame(self.predictions(batch, asked_for(reasons, adverse_only)))
         for warning in field_warnings(count_notes(batch.notes), self.schema.names):
             text = "{code}: {field}, in {rows:,} row(s): {message}".format_map(warning)
             warnings.warn(text, InputWarning, stacklevel=2)
@@ -206,13 +206,17 @@ class Model(Value):
         return self.policy.decide(self.predictor.probabilities(batch.matrix), batch.values)
 
     def predictions(
-        self, batch: Batch, reasons: int = 0, decision_ids: list[str] | None = None, draw: Draw | None = None
+        self,
+        batch: Batch,
+        reasons: Asked | None = None,
+        decision_ids: list[str] | None = None,
+        draw: Draw | None = None,
     ) -> Predictions:
         """A server with a log gives `decision_ids`, and `draw` if the policy explores."""
         decisions, exploration = self.decide(batch), None
-        ranked = self._ranker.rank(batch, decisions, reasons) if reasons else None
         if draw is not None:
             decisions, exploration = explore(self.policy, decisions, batch.values, draw)
+        ranked = self._ranker.rank(batch, decisions, reasons) if reasons else None
         fields = self.fields[ranked is not None, decision_ids is not None]
         return Predictions(fields, self.encoder, batch, decisions, ranked, decision_ids, exploration)
 

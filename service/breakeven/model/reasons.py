@@ -1,23 +1,39 @@
 """Each prediction's main reasons, by the user's own column names or a lender's codes."""
 
+import math
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
-from breakeven.compiled import Floats, Ints
+from breakeven.compiled import Floats, Ints, kernel
 from breakeven.decisions.policy import Decisions, Policy
 from breakeven.decisions.scores import Scores
 from breakeven.decisions.typical import typical_cutoff
-from breakeven.errors import InputError
+from breakeven.errors import InputError, option
 from breakeven.features.encoder import Batch
 from breakeven.features.notes import UNSEEN_CATEGORY
 from breakeven.features.schema import Schema
-from breakeven.model.reason_codes import Coder
+from breakeven.model.reason_codes import NO_CODE, Coder
 from breakeven.scoring.contributions import Explainer
 
 ROWS_AT_ONCE = 4096
+_NO_FEATURE = -1
+
+
+class Asked(NamedTuple):
+    """How many reasons a row gets, and whether only if it did not get the favourable choice."""
+
+    most: int
+    adverse_only: bool = False
+
+
+def asked_for(reasons: int, adverse_only: bool = False) -> Asked | None:
+    if isinstance(reasons, bool) or not isinstance(reasons, int | np.integer) or reasons < 0:
+        raise InputError("reasons must be a whole number, 0 or more")
+    if adverse_only and not reasons:
+        raise InputError(f"{option('adverse_only')} says which rows get reasons; ask for some with {option('reasons')}")
+    return Asked(int(reasons), bool(adverse_only)) if reasons else None
 
 
 class Reason(msgspec.Struct, gc=False):
@@ -32,81 +48,108 @@ class CodedReason(Reason, gc=False):
 
 
 class Reasons(NamedTuple):
-    """`outputs` and `base` are by row. Each field of a `kind` of reason is rows by reasons, the largest first.
+    """`outputs` and `base` are by row. Each field of a `kind` of reason lists `width` for each row, the largest first.
 
-    A row that has fewer reasons than others ends in some with no feature.
+    A row that has fewer reasons than that ends in some that are None throughout.
     """
 
     outputs: Ints
     base: Floats
     kind: type[Reason]
-    fields: dict[str, NDArray[Any]]
+    width: int
+    fields: dict[str, list[Any]]
     costs_decided: Ints | None
 
     def records(self) -> list[list[Reason]]:
-        flat = list(map(self.kind, *(self.fields[name].ravel().tolist() for name in self.kind.__struct_fields__)))
-        count = self.fields["feature"].shape[1]
-        rows = [flat[first : first + count] for first in range(0, len(flat), count)]
+        flat = list(map(self.kind, *self.fields.values()))
+        rows = [flat[first : first + self.width] for first in range(0, len(flat), self.width)]
         return [row if row[-1].feature is not None else [r for r in row if r.feature is not None] for row in rows]
 
 
 class Ranker:
     def __init__(self, explainer: Explainer, schema: Schema, policy: Policy, scores: Scores) -> None:
-        self._explainer, self._schema, codes = explainer, schema, policy.reason_codes
+        self._explainer, self._favourable, codes = explainer, policy.favourable, policy.reason_codes
         self._typical = (
             typical_cutoff(policy, scores) if policy.costs.columns and len(policy.costs.cells) == 2 else None
         )
-        self._names = np.array(schema.names, dtype=object)
         self._coder = Coder(schema, codes) if codes else None
         self._most = self._coder.most_reasons if self._coder else len(schema.features)
-        # The last is for a reason without a code.
+        # Each of these ends in what stands for no feature, or for no code.
+        self._names = [*schema.names, None]
         self._wording = {
-            field: np.array([*(getattr(code, field) for code in codes), None]) for field in ("code", "text") if codes
+            field: [*(getattr(code, field) for code in codes), None] for field in ("code", "text") if codes
+        }
+        # A category's levels if it is derived, and else none, since it is shown as it was sent.
+        self._categories = {
+            place: feature.levels if schema.variable(feature.name).formula else None
+            for place, feature in enumerate(schema.features)
+            if feature.kind == "category"
         }
 
-    def rank(self, batch: Batch, decisions: Decisions, count: int) -> Reasons:
+    def rank(self, batch: Batch, decisions: Decisions, asked: Asked) -> Reasons:
         """With more than two classes, the reasons are for the most probable."""
-        if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 0:
-            raise InputError("reasons must be a whole number, 0 or more")
-        outputs = decisions.probabilities.argmax(axis=1)
-        shape = len(batch), min(count, self._most)
-        features, codes, contributions = np.empty(shape, np.int64), np.empty(shape, np.int64), np.empty(shape)
-        holds = self._coder.conditions(batch) if self._coder else np.empty((len(batch), 0), bool)
-        for first in range(0, len(batch), ROWS_AT_ONCE):
-            part = slice(first, first + ROWS_AT_ONCE)
-            terms = self._explainer.terms(batch.matrix[part])
-            rows = np.arange(len(terms))
-            terms = terms[rows, :, outputs[part]]
-            if self._coder:
-                missing = np.isnan(batch.matrix[part]) & (batch.notes[part] != UNSEEN_CATEGORY)
-                coded = self._coder.merge(terms, missing, holds[part])
-            features[part] = np.argsort(-terms, axis=1, kind="stable")[:, : shape[1]]
-            contributions[part] = terms[rows[:, None], features[part]]
-            if self._coder:
-                codes[part] = coded[rows[:, None], features[part]]
-        fields = {"feature": self._names[features], "value": self._values(batch, features)}
-        fields["contribution"] = contributions
-        if self._coder and (merged := np.isinf(contributions)).any():
-            for values in fields.values():
-                values[merged] = None
-        fields |= {field: by_code[codes] for field, by_code in self._wording.items()}
+        outputs, width = decisions.probabilities.argmax(axis=1), min(asked.most, self._most)
+        wanted = np.arange(len(batch))
+        if asked.adverse_only:
+            if len(self._explainer.base) > 1:
+                raise InputError(f"{option('adverse_only')} needs two classes, of which one is the favourable")
+            wanted = wanted[decisions.actions != self._favourable]
+        # Three planes of rows by reasons: the feature's place, its value in the matrix and its contribution.
+        ranked = np.full((3, len(batch), width), np.nan)
+        codes = np.full((len(batch), width), NO_CODE) if self._coder else None
+        holds = self._coder.conditions(batch) if self._coder and len(wanted) else None
+        for first in range(0, len(wanted), ROWS_AT_ONCE):
+            rows = wanted[first : first + ROWS_AT_ONCE]
+            matrix = batch.matrix.take(rows, axis=0)
+            terms = self._explainer.terms(matrix)
+            terms = terms[:, :, 0] if terms.shape[2] == 1 else terms[np.arange(len(rows)), :, outputs[rows]]
+            if self._coder and holds is not None:
+                coded = self._coder.merge(terms, np.isnan(matrix) & (batch.notes[rows] != UNSEEN_CATEGORY), holds[rows])
+            features = _keep_largest(np.ascontiguousarray(terms), matrix, rows, ranked)
+            if codes is not None:
+                codes[rows] = np.where(features == _NO_FEATURE, NO_CODE, np.take_along_axis(coded, features, axis=1))
+        fields = self._fields(batch, ranked)
+        if codes is not None:
+            fields |= {name: [own[code] for code in codes.ravel().tolist()] for name, own in self._wording.items()}
         by_costs = self._typical.costs_decided(decisions).astype(np.int64) if self._typical else None
-        return Reasons(outputs, self._explainer.base[outputs], CodedReason if self._coder else Reason, fields, by_costs)
+        kind = CodedReason if self._coder else Reason
+        return Reasons(outputs, self._explainer.base.take(outputs), kind, width, fields, by_costs)
 
-    def _values(self, batch: Batch, features: Ints) -> Any:
-        """A number as it was read, and a category as it was sent."""
-        numbers = batch.matrix[np.arange(len(batch))[:, None], features]
-        values = numbers.astype(object)
-        values[np.isnan(numbers)] = None
-        for place in set(features.ravel().tolist()):
-            if (feature := self._schema.features[place]).kind == "category":
-                if self._schema.variable(feature.name).formula is None:
-                    sent = batch.submitted(feature.name)
-                else:
-                    sent = [
-                        feature.levels[int(code)] if code >= 0 else None for code in batch.matrix[:, place].tolist()
-                    ]
-                rows, ranks = np.nonzero(features == place)
-                own = map(sent.__getitem__, rows.tolist())
-                values[rows, ranks] = [value.item() if isinstance(value, np.generic) else value for value in own]
-        return values
+    def _fields(self, batch: Batch, ranked: Floats) -> dict[str, list[Any]]:
+        """A number is given as it was read, and a category as it was sent."""
+        places, values, contributions = ([x if x == x else None for x in own] for own in ranked.reshape(3, -1).tolist())
+        features = [_NO_FEATURE if place is None else int(place) for place in places]
+        sent: dict[int, list[Any]] = {}
+        for at, feature in enumerate(features):
+            if feature not in self._categories:
+                continue
+            if (levels := self._categories[feature]) is not None:
+                values[at] = None if (code := values[at]) is None else levels[int(code)]
+                continue
+            if feature not in sent:
+                sent[feature] = batch.submitted(str(self._names[feature]))
+            value = sent[feature][at // ranked.shape[2]]
+            values[at] = value.item() if isinstance(value, np.generic) else value
+        return {"feature": [self._names[at] for at in features], "value": values, "contribution": contributions}
+
+
+@kernel
+def _keep_largest(terms: Floats, matrix: Floats, rows: Ints, ranked: Floats) -> Ints:
+    """Fills these `rows` of `ranked`, and gives their features. Of equal terms the earlier comes first."""
+    width = ranked.shape[2]
+    features = np.full((len(rows), width), _NO_FEATURE)
+    for row in range(len(rows)):
+        kept = 0
+        for feature in range(terms.shape[1]):
+            at, term = kept, terms[row, feature]
+            while at and terms[row, features[row, at - 1]] < term:
+                at -= 1
+            if at < width and term > -math.inf:
+                kept = min(kept + 1, width)
+                for later in range(kept - 1, at, -1):
+                    features[row, later] = features[row, later - 1]
+                features[row, at] = feature
+        for at, feature in enumerate(features[row, :kept]):
+            for plane, value in enumerate((float(feature), matrix[row, feature], terms[row, feature])):
+                ranked[plane, rows[row], at] = value
+    return features

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, cast
 
 from breakeven.errors import NotFoundError
 from breakeven.model.model import Model
+from breakeven.model.reasons import Asked
 from breakeven.monitoring.decoded import logged_batch
 from breakeven.monitoring.origins import origin_of
 from breakeven.monitoring.replies import Decision
@@ -27,7 +28,7 @@ def explained(log: DecisionLog, decision_id: str, reasons: int, load: Callable[[
             f"the {row.model} version {row.version} that made this decision has left the registry, and no other can "
             "explain it. Restore it, or ask without reasons"
         )
-    predictions = model.predictions(logged_batch(model, [row.inputs]), reasons)
+    predictions = model.predictions(logged_batch(model, [row.inputs]), Asked(reasons))
     values = predictions.lists()
     return cast(
         Decision, decision | {field.name: values[field.name][0] for field in predictions.fields if field.on_request}

@@ -8,10 +8,11 @@ from fastapi import APIRouter, Depends, Path, Query, Request, Response
 
 from breakeven.api.codecs.kserve import InferenceCodec, InferenceReader, Tensor, input_metadata, output_metadata
 from breakeven.api.responses import JsonRoute
-from breakeven.api.routes.queries import Extras, worker_of
+from breakeven.api.routes.queries import PredictionExtras, worker_of
 from breakeven.api.serving.decide import Call
 from breakeven.api.serving.idempotency import read_key
 from breakeven.errors import NotFoundError
+from breakeven.model.reasons import asked_for
 
 
 class ServerMetadata(TypedDict):
@@ -82,7 +83,7 @@ async def model_metadata(request: Request, name: str) -> ModelMetadata:
     }
 
 
-async def infer(request: Request, name: str, query: Annotated[Extras, Query()]) -> Response:
+async def infer(request: Request, name: str, query: Annotated[PredictionExtras, Query()]) -> Response:
     """What `/predict` answers, as tensors."""
     worker, header, body = worker_of(request), request.scope["header"], request.scope["body"]
     json_length, encoding = header.get(b"inference-header-content-length"), header.get(b"content-encoding")
@@ -90,10 +91,11 @@ async def infer(request: Request, name: str, query: Annotated[Extras, Query()]) 
     if version is None:
         reader_for = partial(InferenceReader, json_length=json_length, max_rows=worker.settings.max_rows)
         served = await worker.router.route(served, body, encoding, reader_for)
-    key = read_key(header, version, query.reasons, "v2", logged=worker.log is not None)
+    reasons = asked_for(query.reasons, query.adverse_only)
+    key = read_key(header, version, reasons, "v2", logged=worker.log is not None)
     outputs = served.model.fields[query.reasons > 0, worker.log is not None]
     codec = InferenceCodec(served.model, outputs, json_length, worker.settings.max_rows)
-    call = Call(served, body, encoding, codec, codec, query.reasons, key, request.scope["trace"])
+    call = Call(served, body, encoding, codec, codec, reasons, key, request.scope["trace"])
     return Response(await worker.decider.answer(call), media_type="application/json")
 
 

@@ -18,11 +18,14 @@ from breakeven.api.serving.worker import Worker
 from breakeven.api.settings import Settings
 from breakeven.errors import Detail, InputError, RowError
 from breakeven.features.encoder import Encoder
+from breakeven.model.reasons import Asked, asked_for
+
+_TRUTH = {"true": True, "1": True, "false": False, "0": False}
 
 
 class Query(NamedTuple):
-    version: int | None = None
-    reasons: int = 0
+    version: int | None
+    reasons: Asked | None
 
 
 class Predict:
@@ -46,11 +49,11 @@ class Predict:
             served = await worker.router.route(served, body, encoding, self._readers[sent])
         key = read_key(header, version, reasons, returned, logged=worker.log is not None)
 
-        plain = served.live and sent == returned == JSON and not (reasons or encoding)
+        plain = served.live and sent == returned == JSON and not encoding
         reply = None
-        if plain and (row := self._batcher.admit(served, body)) is not None:
+        if plain and (row := self._batcher.admit(served, reasons, body)) is not None:
             try:
-                reply = await self._batcher.answer(served, row, body, key, scope["trace"])
+                reply = await self._batcher.answer(served, reasons, row, body, key, scope["trace"])
             except RowError:
                 # Another version may have answered this key, which the decider finds out.
                 if key is None:
@@ -82,11 +85,17 @@ def _arrow_reader(settings: Settings, encoder: Encoder) -> Reader:
 
 @lru_cache(64)
 def _parse_query(query: bytes) -> Query:
-    given = {}
-    for name, value in parse_qsl(query.decode("latin-1"), keep_blank_values=True):
+    given = dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True))
+    if (adverse_only := _TRUTH.get(given.pop("adverse_only", "false").lower())) is None:
+        raise _refusal("adverse_only", "must be true or false")
+    for name, value in given.items():
         if name not in Query._fields:
-            raise InputError("this route takes only the queries version and reasons")
+            raise InputError("this route takes only the queries version, reasons and adverse_only")
         if not (value.isascii() and value.isdigit() and len(value) < 10):
-            raise InputError(f"{name} must be a whole number", [Detail(None, name, "must be a whole number")])
-        given[name] = int(value)
-    return Query(**given)
+            raise _refusal(name, "must be a whole number")
+    version = int(given["version"]) if "version" in given else None
+    return Query(version, asked_for(int(given.get("reasons", 0)), adverse_only))
+
+
+def _refusal(name: str, rule: str) -> InputError:
+    return InputError(f"{name} {rule}", [Detail(None, name, rule)])

@@ -26,6 +26,10 @@ class Extras(BaseModel):
     reasons: Annotated[int, Field(ge=0, le=10**9, description="Add each row's main reasons")] = 0
 
 
+class PredictionExtras(Extras):
+    adverse_only: Annotated[bool, Field(description="Give reasons only to rows that are turned away")] = False
+
+
 def worker_of(request: Request) -> Worker:
     worker: Worker = request.app.state.worker
     return worker

@@ -6,6 +6,7 @@ goes again alone, so one caller's fault is never another's.
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,11 +21,14 @@ from breakeven.features.notes import row_warnings
 from breakeven.features.text import LONGEST_VALUE
 from breakeven.model.model import Model
 from breakeven.model.predictions import Reply
+from breakeven.model.reasons import Asked
 from breakeven.monitoring.entries import Entry, Keyed, Trace
 
-BATCH_ROWS = 32
+BATCH_ROWS, BATCH_WORK = 32, 4 * INLINE.work
 # Looking for company takes a turn of the event loop, so after finding none this many requests do not look.
+# Beside a commit to the log that turn is nothing.
 LONE_REQUESTS = 15
+_LONGEST_BODY = min(INLINE.body, LONGEST_VALUE)
 
 
 class Member(NamedTuple):
@@ -35,52 +39,54 @@ class Member(NamedTuple):
     reply: "asyncio.Future[bytes]"
 
 
+# Requests that can be decided together.
+Kind = tuple[Served, Asked | None]
+
+
 class Batcher:
     def __init__(self, decider: Decider) -> None:
         self._decider = decider
-        self._filling: dict[Served, list[Member]] = {}
+        self._filling: dict[Kind, list[Member]] = {}
         self._running: set[asyncio.Task[None]] = set()
+        self._capacity = decider.log.capacity if decider.log else nullcontext()
         self._lone = 0
 
-    def admit(self, served: Served, body: bytes) -> Any:
+    def admit(self, served: Served, reasons: Asked | None, body: bytes) -> Any:
         """The request's row, or None if it is to be answered alone."""
         if self._lone:
             self._lone -= 1
             return None
-        if len(body) > min(INLINE.body, LONGEST_VALUE) or served.work * BATCH_ROWS > INLINE.work * 4:
+        if len(body) > _LONGEST_BODY or (reasons and not served.explains) or served.work_with(reasons) > INLINE.work:
             return None
         return served.reader.only_row(body)
 
-    async def answer(self, served: Served, row: Any, body: bytes, key: Key | None, trace: Trace) -> bytes:
-        if self._decider.log is None:
-            return await self._join(served, row, body, key, trace)
-        with self._decider.log.capacity:
-            return await self._join(served, row, body, key, trace)
+    async def answer(
+        self, served: Served, reasons: Asked | None, row: Any, body: bytes, key: Key | None, trace: Trace
+    ) -> bytes:
+        loop, kind = asyncio.get_running_loop(), (served, reasons)
+        with self._capacity:
+            members = self._filling.get(kind)
+            if members is None or len(members) == BATCH_ROWS or len(members) * served.work_with(reasons) > BATCH_WORK:
+                members = self._filling[kind] = []
+                # The task starts after those that are ready now, which are the requests that came with this one.
+                self._running.add(task := loop.create_task(self._settle(kind, members)))
+                task.add_done_callback(self._running.discard)
+            members.append(Member(row, body, key, trace, reply := loop.create_future()))
+            return await reply
 
-    def _join(self, served: Served, row: Any, body: bytes, key: Key | None, trace: Trace) -> "asyncio.Future[bytes]":
-        loop = asyncio.get_running_loop()
-        members = self._filling.get(served)
-        if members is None or len(members) == BATCH_ROWS:
-            members = self._filling[served] = []
-            # The task starts after those that are ready now, which are the requests that came with this one.
-            self._running.add(task := loop.create_task(self._settle(served, members)))
-            task.add_done_callback(self._running.discard)
-        members.append(Member(row, body, key, trace, reply := loop.create_future()))
-        return reply
-
-    async def _settle(self, served: Served, members: list[Member]) -> None:
-        if self._filling.get(served) is members:
-            del self._filling[served]
-        if len(members) == 1:
+    async def _settle(self, kind: Kind, members: list[Member]) -> None:
+        if self._filling.get(kind) is members:
+            del self._filling[kind]
+        if len(members) == 1 and self._decider.log is None:
             self._lone = LONE_REQUESTS
-        await self._answer(served, members)
+        await self._answer(kind, members)
 
-    async def _answer(self, served: Served, members: list[Member]) -> None:
+    async def _answer(self, kind: Kind, members: list[Member]) -> None:
         try:
-            replies = await self._replies(served.model, members)
+            replies = await self._replies(kind[0].model, kind[1], members)
         except Exception as error:
             if isinstance(error, RowError) and len(members) > 1:
-                await asyncio.gather(*(self._answer(served, [member]) for member in members))
+                await asyncio.gather(*(self._answer(kind, [member]) for member in members))
                 return
             replies = [error] * len(members)
         for member, reply in zip(members, replies, strict=True):
@@ -91,10 +97,10 @@ class Batcher:
             else:
                 member.reply.set_result(reply)
 
-    async def _replies(self, model: Model, members: list[Member]) -> Sequence[bytes | Exception]:
+    async def _replies(self, model: Model, reasons: Asked | None, members: list[Member]) -> Sequence[bytes | Exception]:
         batch, decided = model.encoder.encode_typed([member.row for member in members]), Decided([], [])
         stamps = ((member.key and member.key.text, *member.trace) for member in members)
-        predictions = self._decider.decide(model, batch, decided, stamps)
+        predictions = self._decider.decide(model, batch, decided, stamps, reasons)
         noted = np.flatnonzero(batch.notes.any(axis=1)).tolist() if batch.noted else ()
         warnings = {row: row_warnings(batch.notes[row : row + 1], model.schema.names) for row in noted}
         replies = [

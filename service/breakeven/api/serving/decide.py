@@ -33,6 +33,7 @@ from breakeven.features.encoder import Batch
 from breakeven.features.notes import row_warnings
 from breakeven.model.model import Model
 from breakeven.model.predictions import Predictions
+from breakeven.model.reasons import Asked
 from breakeven.monitoring.entries import Answer, DecisionIds, Entry, Keyed, Stamp, Trace, cases_of, entries_of
 
 MAX_REASONS = 1_000_000
@@ -62,7 +63,7 @@ class Call:
     encoding: bytes | None
     reader: Reader
     writer: Writer
-    reasons: int
+    reasons: Asked | None
     key: Key | None
     trace: Trace
 
@@ -128,7 +129,7 @@ class Decider:
         raise too_large(self._settings.max_body_bytes)
 
     def decide(
-        self, model: Model, batch: Batch, decided: Decided, stamps: Iterable[Stamp], reasons: int = 0
+        self, model: Model, batch: Batch, decided: Decided, stamps: Iterable[Stamp], reasons: Asked | None
     ) -> Predictions:
         """One slice, which is added to `decided`. `stamps` has that of each row's request."""
         if self.log is None:
@@ -181,12 +182,10 @@ class Decider:
         """None if the request proves to be larger than `most`."""
         if (body := decompressed(call.body, call.encoding, min(most.body, self._settings.max_body_bytes))) is None:
             return None
-        rows, model, work = call.reader.read(body), call.served.model, call.served.work
-        if call.reasons:
-            reasons = min(call.reasons, len(model.schema.features))
-            if rows.length * reasons > MAX_REASONS:
-                raise TooLargeError(f"a request's rows times its reasons may be at most {MAX_REASONS:,}; send fewer")
-            work += model.predictor.explainer.work + 1500 * reasons
+        rows, model = call.reader.read(body), call.served.model
+        if call.reasons and rows.length * min(call.reasons.most, len(model.schema.features)) > MAX_REASONS:
+            raise TooLargeError(f"a request's rows times its reasons may be at most {MAX_REASONS:,}; send fewer")
+        work = call.served.work_with(call.reasons)
         if rows.length * work > most.work:
             return None
         # Long values take little time, but as Python's text up to four times their bytes.

@@ -11,6 +11,7 @@ from breakeven.api.codecs.json_text import measure
 from breakeven.api.settings import Settings
 from breakeven.errors import NotFoundError
 from breakeven.model.model import Model
+from breakeven.model.reasons import Asked
 from breakeven.registry.catalog import Registry
 from breakeven.registry.history import Canary
 from breakeven.registry.versions import read_model
@@ -44,6 +45,13 @@ class Served:
     def released(self) -> tuple[int | None, Canary | None]:
         """As `Registry.released` gives it."""
         return self.model.version, self.canary and self.canary.release
+
+    def work_with(self, reasons: Asked | None) -> int:
+        if reasons is None:
+            return self.work
+        return (
+            self.work + self.model.predictor.explainer.work + 1500 * min(reasons.most, len(self.model.schema.features))
+        )
 
     def of_version(self, version: int | None) -> "Served | None":
         """Itself unless one is named, and None for one that is neither it nor its canary."""
