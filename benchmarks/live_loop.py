@@ -6,7 +6,7 @@ import tempfile
 import time
 import warnings
 from collections import defaultdict
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -113,7 +113,9 @@ def old_route(registry, log, file):
     return model, breakeven.compare(file, registry=registry)
 
 
-def run(seed, folder, truth, found):
+def run(seed, folder, truth):
+    """Lists of results, by kind and name."""
+    found = defaultdict(list)
     random = np.random.default_rng(seed + 1)
     history = payments(random, np.sort(NOW - (DAYS + random.uniform(0, 365, 12_000)) * DAY), "h")[0]
     times = np.sort(NOW - random.uniform(0, DAYS * DAY, PAYMENTS))
@@ -127,37 +129,42 @@ def run(seed, folder, truth, found):
 
     def judge(route, model, comparison, era):
         dearer = "candidate" if truth.cost(model, era) > by_era[era][0] else "baseline"
-        found["routes"][route].append((dearer == "candidate", comparison["cheaper"], comparison["cheaper"] == dearer))
+        found["routes", route].append((dearer == "candidate", comparison["cheaper"], comparison["cheaper"] == dearer))
 
     live = play(registry, log := str(folder / "exploring.db"), traffic, random)
-    found["figures"]["With exploration, the whole log"].append(measured(live, true_figures(by_era, mature)))
+    found["figures", "With exploration, the whole log"].append(measured(live, true_figures(by_era, mature)))
     for period in (period for period in live["periods"] if period["rows"] > 1000):
         own = true_figures(by_era, mature[months == period["start"]])
-        found["figures"]["With exploration, each month"].append(measured(period, own))
-    found["listed"]["With exploration"].append(bool(live["biased"]))
+        found["figures", "With exploration, each month"].append(measured(period, own))
+    found["listed", "With exploration"].append(bool(live["biased"]))
     result = breakeven.retrain(log=log, registry=registry)
     judge("`retrain`, after the shift", result.model, result.comparison, 1)
     # The shift's loss is what the first version costs over the best that could be done, less what it did before.
     lost = by_era[1][0] - truth.cost(None, 1) - (by_era[0][0] - truth.cost(None, 0))
-    found["won"].append((by_era[1][0] - truth.cost(result.model, 1)) / lost)
+    found["won", ""].append((by_era[1][0] - truth.cost(result.model, 1)) / lost)
     result = breakeven.retrain(log=log, until=BEFORE_THE_SHIFT, registry=registry)
     judge("`retrain`, with no shift", result.model, result.comparison, 0)
     judge("`export`, `train`, `compare`", *old_route(registry, log, folder / "exploring.csv"), 0)
 
     registry, log = folder / "plain", str(folder / "plain.db")
     live = play(registry, log, traffic.filter(times < SHIFT), random)
-    found["figures"]["Without exploration"].append(measured(live, true_figures(by_era, times[times < SHIFT])))
-    found["listed"]["Without"].append({"cost", "rates.recall"} <= set(live["biased"]))
+    found["figures", "Without exploration"].append(measured(live, true_figures(by_era, times[times < SHIFT])))
+    found["listed", "Without"].append({"cost", "rates.recall"} <= set(live["biased"]))
     model, comparison = old_route(registry, log, folder / "plain.csv")
     judge("The same without exploration", model, comparison, 0)
     judge("`compare --log` of that version", model, breakeven.compare(log=log, registry=registry), 0)
+    return found
 
 
 def standard_error(samples):
     return samples.std() / len(samples) ** 0.5
 
 
-def report(found):
+def report(runs):
+    found = defaultdict(lambda: defaultdict(list))
+    for results in runs:
+        for (kind, name), own in results.items():
+            found[kind][name] += own
     rows = []
     for name, results in found["figures"].items():
         values, truths, covered = np.array(results).transpose(1, 0, 2)
@@ -171,7 +178,7 @@ def report(found):
     print(markdown(["Bias; coverage, with standard errors", "Samples", *FIGURES], rows), end="\n\n")
     for name, listed in found["listed"].items():
         print(f"{name}, they are listed as biased in {sum(listed)} of {len(listed)} runs.")
-    won = np.array(found["won"])
+    won = np.array(found["won"][""])
     print(
         f"`retrain` wins back {won.mean():.0%} of the loss: at least 85% in {(won >= 0.85).sum()} of {len(won)} runs,"
     )
@@ -185,16 +192,17 @@ def report(found):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=60, help="how many years of traffic to simulate")
+    parser.add_argument("--runs", type=int, default=60, help="how many years to simulate; Ctrl-C reports those so far")
     # Among so many payments, some are far larger than any in training.
     warnings.simplefilter("ignore", breakeven.InputWarning)
     runs, truth = parser.parse_args().runs, Truth()
-    found = {"figures": defaultdict(list), "listed": defaultdict(list), "routes": defaultdict(list), "won": []}
-    for seed in range(runs):
-        with tempfile.TemporaryDirectory() as folder:
-            run(seed, Path(folder), truth, found)
+    found = []
+    with suppress(KeyboardInterrupt):
+        for seed in range(runs):
+            with tempfile.TemporaryDirectory() as folder:
+                found.append(run(seed, Path(folder), truth))
     report(found)
-    print(f"\n{runs} runs took {time.process_time():.0f} s of CPU time.")
+    print(f"\n{len(found)} runs took {time.process_time():.0f} s of CPU time.")
 
 
 if __name__ == "__main__":

@@ -1,11 +1,12 @@
 """`compare --log`."""
 
 import numpy as np
+import polars as pl
 import pytest
 
 import breakeven
 from support.processes import cli
-from support.samples import LOANS
+from support.samples import LOANS, loans
 from support.traffic import applicants, client_of, labels_of, report
 
 FRAME = applicants(1200)
@@ -72,3 +73,15 @@ def test_explored_cases_judge_a_laxer_version(registry):
     assert result["difference"]["total"] == pytest.approx(weights @ (costs(lax) - costs(old)))
     assert result["candidate"]["cost"]["per_row"] == pytest.approx(np.average(costs(lax), weights=weights))
     assert (result["cheaper"], result["unknown"]) == ("baseline", 0)
+
+
+def test_cases_that_the_candidate_cannot_decide_are_left_out_and_counted(registry):
+    log, _ = served(registry, outcomes=True)
+    breakeven.policy(registry=registry, cost_fn="abs(income)", data=loans().fill_null(1))
+    result, lacking = breakeven.compare(log=log, registry=registry), FRAME["income"].null_count()
+    assert result["cases"] == len(FRAME) - lacking
+    assert result["remarks"][0].startswith(f"left out: {lacking} case(s) that lack a field")
+    wider = loans().with_columns(term=pl.col("age") % 5)
+    breakeven.train(wider, **LOANS, name="loans", model="logistic", folds=2, registry=registry)
+    with pytest.raises(breakeven.NotFoundError, match="the fields of both versions"):
+        breakeven.compare(log=log, registry=registry)
