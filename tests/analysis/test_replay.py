@@ -77,7 +77,8 @@ def test_explored_cases_judge_a_laxer_version(registry):
 
 def test_cases_that_the_candidate_cannot_decide_are_left_out_and_counted(registry):
     log, _ = served(registry, outcomes=True)
-    breakeven.policy(registry=registry, cost_fn="abs(income)", data=loans().fill_null(1))
+    priced = LOANS | {"cost_fn": "abs(income)"}
+    breakeven.train(loans().drop_nulls("income"), **priced, name="loans", model="logistic", folds=2, registry=registry)
     result, lacking = breakeven.compare(log=log, registry=registry), FRAME["income"].null_count()
     assert result["cases"] == len(FRAME) - lacking
     assert result["remarks"][0].startswith(f"left out: {lacking} case(s) that lack a field")

@@ -110,7 +110,10 @@ def replay(log: CaseLog, pair: Pair, period: Period, terms: Terms) -> Replay:
         for whole in log.pages(version, period, inputs=True):
             page, part, learned = _replayed(pair, costs, whole)
             left_out["that lack a field of either version, or a value that it can read"] += len(whole) - len(page)
-            moves.update({at: int(n) for at, n in np.ndenumerate(confusion(*part.actions.T, (len(choices),) * 2)) if n})
+            counts = confusion(part.actions[:, 0], part.actions[:, 1], (len(choices), len(choices)))
+            moves.update(
+                {(before, after): int(counts[before, after]) for before, after in np.argwhere(counts).tolist()}
+            )
             for at in np.flatnonzero(part.changed)[: EXAMPLES - len(examples)].tolist():
                 before, after = (choices[action] for action in part.actions[at])
                 own, key = page["caller_id"][at], page["decision_id"][at]
@@ -217,7 +220,7 @@ def _unfit(pair: Pair, page: pl.DataFrame, learned: Bools) -> Iterator[tuple[str
     yield "too young to have an outcome", ~page["mature"].to_numpy()
     start, tie = max(model.provenance.tested_from or (-np.inf, "") for model in pair)
     earlier = (page["time"] < start) | ((page["time"] == start) & (page["tie"] < tie))
-    yield "no later than those that a version was retrained on", earlier.to_numpy()
+    yield "from before the test cases of a retrained version", earlier.to_numpy()
     yield "that a version learned from", learned
 
 
@@ -265,9 +268,7 @@ def _side(pair: Pair, side: int, cases: Replayed, costs: Costs) -> Side:
     if labelled.any() and not coverage.selective:
         known = cases[labelled]
         scores, actions = _scores(known, side, costs, known.weights), np.ascontiguousarray(known.actions[:, side])
-        return {
-            "version": model.version,
-            **measure_model(scores, actions, costs, model.classes, model.policy.threshold),
-        }
+        measured = measure_model(scores, actions, costs, model.classes, model.policy.threshold)
+        return cast(Side, {"version": model.version, **measured})
     nulls = {name: value for name, value in figures.items() if name in ModelFigures.__annotations__}
     return cast(Side, {"version": model.version, **nulls})

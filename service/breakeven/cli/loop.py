@@ -182,6 +182,8 @@ def _show_live(figures: "LiveMetrics") -> None:
             2,
         )
     say(*(f"Note: {warning['message']}." for warning in figures["warnings"]))
+    if figures["biased"] and "recall" in figures["rates"] and not figures["exploration"]["cases"]:
+        say("If the cases turned away never get an outcome, `breakeven policy --explore` lets a few of them through.")
 
 
 def _line(period: "PeriodFigures") -> tuple[str, ...]:

@@ -73,7 +73,7 @@ def _levels(model: Model, name: str, values: Sequence[Any], cells: Floats) -> pl
         cells = np.array([codes[value] for value in values], np.float64)
     places = pl.Series(np.where(cells >= 0, cells, np.nan), nan_to_null=True).cast(pl.Int64)
     known, new = pl.Series(name, levels or model.schema.variable(name).levels, pl.String), np.flatnonzero(cells < 0)
-    return known.gather(places).scatter(new, pl.Series([str(values[at]) for at in new], dtype=pl.String))
+    return known.gather(places).scatter(new, pl.Series([str(values[at]) for at in new.tolist()], dtype=pl.String))
 
 
 def _number(value: Any) -> float | None:

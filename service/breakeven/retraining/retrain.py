@@ -87,7 +87,7 @@ def retrain(
 def _in_place_of(live: Model, model: Model, material: Material) -> Model:
     """With the options that the log's cases had no use for put back, for its requests and for the next retraining."""
     record = replace(model.provenance, remarks=[*material.remarks, *model.provenance.remarks])
-    if material.arrivals is None:
+    if material.arrivals is None or (tested := model.evidence.test.positions) is None:
         return replace(model, provenance=record)
     kept = ("time", "group", "label_delay", "where", "derive", "ignore", "keep", "missing", "reading", "test_share")
     spec = replace(record.spec, **{name: getattr(live.provenance.spec, name) for name in kept})
@@ -97,6 +97,6 @@ def _in_place_of(live: Model, model: Model, material: Material) -> Model:
         if column.name in (live.context.time, live.context.group)
     }
     columns = [column for column in record.columns if column.name not in (ORDER, WEIGHT, *roles)]
-    tested_from = min(material.arrivals[model.evidence.test.positions].drop_nulls().rows(), default=None)
+    tested_from = min(material.arrivals[tested].drop_nulls().rows(), default=None)
     record = replace(record, spec=spec, columns=[*columns, *roles.values()], tested_from=tested_from)
     return replace(model, provenance=record, policy=replace(model.policy, feedback=live.policy.feedback))
