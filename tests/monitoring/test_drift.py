@@ -6,9 +6,9 @@ import pytest
 from scipy.stats import chi2_contingency
 
 import breakeven
+from breakeven.decisions.stability import differ
 from breakeven.monitoring import log as log_module
 from breakeven.monitoring.drift import measure_drift
-from breakeven.monitoring.stability import differ
 from support.samples import LOANS, grades, loans
 from support.traffic import predictions
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from breakeven.compiled import Floats, Ints
+from breakeven.decisions.stability import differ
 from breakeven.model.model import Model
-from breakeven.monitoring.stability import differ
 
 WAY_OUT = "Have a server let a few of them through at random, with `breakeven policy --explore 0.05 --promote`"
 # Of the share that a version turns away among its test rows.

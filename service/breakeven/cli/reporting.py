@@ -9,6 +9,7 @@ from breakeven.cli import options
 from breakeven.cli.display import print_json, say
 from breakeven.drafts import drafting
 from breakeven.errors import InputError
+from breakeven.registry.catalog import Registry
 
 app = Typer()
 
@@ -30,7 +31,7 @@ def report(
 
     model = load(name, registry=registry, version=version)
     with drafting(output) as draft:
-        draft.write_text(render(model), encoding="utf-8")
+        draft.write_text(render(model, Registry(registry).history(model.name)), encoding="utf-8")
     if as_json:
         print_json({"model": model.name, "version": model.version, "output": output})
     else:

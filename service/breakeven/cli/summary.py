@@ -13,7 +13,16 @@ from breakeven.model.provenance import FitSummary, Provenance
 from breakeven.options.spec import Spec
 from breakeven.registry.catalog import Registry
 from breakeven.registry.history import Canary, Release
-from breakeven.report.wording import audit_notes, between, cap_in_words, figure, fixed, percent, rule_remark
+from breakeven.report.wording import (
+    audit_notes,
+    between,
+    cap_in_words,
+    figure,
+    fixed,
+    percent,
+    rule_remark,
+    shared_cutoff,
+)
 
 _FEATURES_SHOWN = 10
 _RATES_SHOWN = ("accuracy", "flag_rate", "true_positive_rate", "false_positive_rate", "precision")
@@ -84,7 +93,8 @@ def show_policy(policy: PolicyAnalysis, classes: Sequence[Label]) -> None:
         for action, cap in policy.get("max_rate", {}).items():
             say(f"  {cap_in_words(action, cap)}")
         return
-    cutoff = "the row's own threshold" if policy["threshold"] is None else figure(policy["threshold"], 6)
+    spread = f", from {between(ends)}" if (ends := policy.get("threshold_range")) else ""
+    cutoff = f"the row's own threshold{spread}" if (shared := shared_cutoff(policy)) is None else figure(shared, 6)
     limits = ", ".join(f"{name.replace('_', ' ')} {share:g}" for name, share in policy["limits"].items())
     source = {"bayes": "set by the costs", "limit": f"the cheapest that holds {limits}", "fixed": "fixed by hand"}
     names = {"fp": "a false alarm", "fn": "a miss", "tp": "a catch", "tn": "a right pass"}

@@ -143,6 +143,9 @@ class PolicyAnalysis(TypedDict):
     empirical: EmpiricalCutoff | None
     rates: NotRequired[Rates]
     least_gain: NotRequired[Figure]
+    threshold_range: NotRequired[
+        Annotated[list[float], Meta(description="The lowest and the highest of the rows' own")]
+    ]
     bands: NotRequired[list[Band] | None]
     action_rates: NotRequired[Rates]
     max_rate: NotRequired[dict[str, CapFigures]]

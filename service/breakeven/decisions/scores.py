@@ -19,6 +19,7 @@ class Scores:
     `positions` are the rows' places in their source, and rows that share a code in `groups` are not independent.
     `columns` holds the cost columns and `audits` each row's value in the audited columns.
     `fixed_shares` says that the weights restore a known prevalence, which therefore has no sampling error.
+    `periods` are places among those of the version's timeline.
     """
 
     probabilities: Floats
@@ -29,6 +30,7 @@ class Scores:
     columns: Mapping[str, Floats] = field(default_factory=dict)
     audits: Mapping[str, NDArray[np.str_]] = field(default_factory=dict)
     fixed_shares: bool = False
+    periods: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.classes)

@@ -1,4 +1,4 @@
-"""Whether chance explains the gap between two groups' rates."""
+"""Whether chance explains the gap between two groups' rates, or between a rate and its prediction."""
 
 from typing import NamedTuple
 
@@ -41,3 +41,15 @@ def fisher_less(own: Counts, other: Counts) -> float:
     logs = np.concatenate(([0], np.cumsum(np.log((rows - k) * (hits - k) / ((k + 1) * (others - hits + k + 1))))))
     terms = np.exp(logs - logs.max())
     return float(terms[: own.hits - least + 1].sum() / terms.sum())
+
+
+def binomial_test(counts: Counts, rate: float) -> float:
+    """The exact test, two-sided: twice the chance, at this rate, of hits as far out on their side.
+
+    >>> round(binomial_test(Counts(9, 1), 0.5), 4)  # 22/1024.
+    0.0215
+    """
+    rate, k = min(max(rate, 1e-15), 1 - 1e-15), np.arange(sum(counts), dtype=np.float64)
+    logs = np.concatenate(([0], np.cumsum(np.log((len(k) - k) * rate / ((k + 1) * (1 - rate))))))
+    terms = np.exp(logs - logs.max())
+    return min(float(2 * min(terms[: counts.hits + 1].sum(), terms[counts.hits :].sum()) / terms.sum()), 1.0)

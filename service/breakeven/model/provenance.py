@@ -28,9 +28,13 @@ class ColumnUse:
 
 
 class FitSummary(TypedDict, total=False):
-    """With more than two classes, each term has a coefficient for each class."""
+    """With more than two classes, each term has a coefficient for each class.
+
+    Only an unpenalised fit has `standard_errors`. One is None where the rows do not determine the term.
+    """
 
     coefficients: dict[str, float | dict[str, float]]
+    standard_errors: dict[str, float | None]
     deviance: float
     aic: float
     bic: float
@@ -118,6 +122,37 @@ class Profile:
     features: list[FeatureProfile]
 
 
+@dataclass(frozen=True)
+class Divergence:
+    """How far apart two sets of rows are over the same bins, and whether that is more than chance gives."""
+
+    index: float
+    significant: bool
+
+
+@dataclass(frozen=True)
+class Sample:
+    """`classes` counts the training rows. `information` and `stability` are by feature, the largest first.
+
+    The information value is between the two classes, and stability between the training and the test rows.
+    Either is left out where a side has too few rows.
+    """
+
+    classes: list[int]
+    information: dict[str, Divergence]
+    stability: dict[str, Divergence]
+    score_stability: Divergence | None
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The first and the last time of each part, and the names of the periods, in order."""
+
+    training: tuple[str, str]
+    test: tuple[str, str]
+    periods: list[str]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Choice:
     """How the classifier was arrived at. `folds` is how many were scored."""
@@ -136,7 +171,7 @@ class Choice:
 class Provenance(Choice):
     """`left_out` counts rows by reason. `revised_from` is the version whose probabilities these are.
 
-    `proxies` are by audited column.
+    `proxies` are by audited column. Format 1 kept no `sample` or `timeline`.
     """
 
     spec: Spec
@@ -151,6 +186,8 @@ class Provenance(Choice):
     # Where it was retrained on a log: the time, in Unix seconds, of the first case that it was tested on.
     tested_from: float | None = None
     proxies: dict[str, list[Proxy]] = field(default_factory=dict)
+    sample: Sample | None = None
+    timeline: Timeline | None = None
 
     def column(self, name: str) -> ColumnUse | None:
         """By its name as an option gave it, in any letter case."""

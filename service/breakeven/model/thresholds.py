@@ -57,9 +57,20 @@ def analyse(scores: Scores, policy: Policy, classes: Sequence[Label]) -> PolicyA
     rates = {name: defined(rate) for name, rate in class_rates(matrix, 1).items()}
     if costs.columns and policy.method == "limit":
         answer["least_gain"] = policy.least_gain
+    if policy.threshold is None:
+        answer["threshold_range"] = threshold_range(scores, policy)
     steps, weighted = one_cutoff(scores, policy)
     empirical = empirical_cutoff(steps, weighted, step_costs(steps, weighted))
     return answer | {"flag_rate": rates["flag_rate"], "rates": rates, "empirical": empirical}
+
+
+def threshold_range(scores: Scores, policy: Policy) -> list[float]:
+    """To four digits, so that costs in proportion give equal ends. Rows with nothing at stake are left out."""
+    values = scores.values(policy.costs.columns)
+    at_stake = sum(np.ptp(policy.costs.of_rows(np.full(len(scores), actual), values), axis=1) for actual in (0, 1))
+    thresholds = policy.decide_on(scores).thresholds[(at_stake > 0) | ~np.any(at_stake)]
+    low, high = thresholds.min(), thresholds.max()
+    return [float(f"{end:.4g}") for end in (low, low if np.isclose(low, high, rtol=1e-9, atol=0) else high)]
 
 
 def one_cutoff(scores: Scores, policy: Policy) -> tuple[Sweep, Floats]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from breakeven.compiled import Bools, Floats, Ints
 from breakeven.decisions.rates import ratio
-from breakeven.monitoring.stability import differ
+from breakeven.decisions.stability import differ
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from msgspec import Meta
 from breakeven.compiled import Bools, Floats, Ints
 from breakeven.decisions.figures import Figure
 from breakeven.decisions.scores import Scores
+from breakeven.decisions.stability import Counts, differ, psi
 from breakeven.features.encoder import Batch
 from breakeven.features.notes import OUT_OF_RANGE, UNSEEN_CATEGORY
 from breakeven.features.schema import Feature
@@ -19,7 +20,6 @@ from breakeven.monitoring.customers import Customers, customer_column
 from breakeven.monitoring.decoded import logged_batch, logged_groups, logged_probabilities
 from breakeven.monitoring.periods import Period, written
 from breakeven.monitoring.replies import Notice
-from breakeven.monitoring.stability import Counts, differ, psi
 
 if TYPE_CHECKING:
     from breakeven.monitoring.cases import CaseLog

@@ -111,7 +111,7 @@ def _packed(arrays: Arrays) -> bytes:
 
 
 def _scores_to(scores: Scores) -> Arrays:
-    names = ("probabilities", "classes", "weights", "positions", "groups", "fixed_shares")
+    names = ("probabilities", "classes", "weights", "positions", "groups", "fixed_shares", "periods")
     arrays = {name: getattr(scores, name) for name in names if getattr(scores, name) is not None}
     # Users' column names can be any text, so they are stored as values and never as an archive's keys.
     for part, columns in (("columns", scores.columns), ("audits", scores.audits)):
@@ -134,4 +134,5 @@ def _scores_from(arrays: Arrays) -> Scores:
         columns,
         audits,
         bool(arrays["fixed_shares"]),
+        arrays.get("periods"),
     )

@@ -9,9 +9,12 @@ from breakeven.decisions.figures import PolicyAnalysis
 from breakeven.decisions.rates import binary_rates, class_rates
 from breakeven.model.model import Model
 from breakeven.model.provenance import Compared
+from breakeven.report.backtest import Backtest
 from breakeven.report.canvas import ACCENT, COLOURS, GUIDE, Canvas, Chart, colour
 from breakeven.report.deciles import Decile
 from breakeven.report.explorer import round_cutoffs, single_cutoff_costs
+from breakeven.report.regions import Regions
+from breakeven.report.wording import shared_cutoff
 
 CURVE_POINTS = 400
 
@@ -24,15 +27,33 @@ def cost_by_cutoff(model: Model, analysis: PolicyAnalysis) -> Chart:
     small = cutoffs[1] < 0.005
     cutoffs = cutoffs[1:] if small else cutoffs
     canvas.line(cutoffs, single_cutoff_costs(model, cutoffs), colour(0), "One cutoff for every case")
-    if analysis["threshold"] is None:
+    if (shared := shared_cutoff(analysis)) is None:
         canvas.guide(cutoffs[[0, -1]], [analysis["cost_per_row"]] * 2, "This policy: a cutoff for each case", ACCENT)
     else:
-        canvas.dot(max(analysis["threshold"], cutoffs[0]), analysis["cost_per_row"], name="This policy")
+        canvas.dot(max(shared, cutoffs[0]), analysis["cost_per_row"], name="This policy")
     if best := analysis["empirical"]:
         canvas.axes.axvspan(*np.maximum(best["range"], cutoffs[0]), color=_ALIKE, alpha=0.7, lw=0)
         canvas.key("Cutoffs that cannot be told from the best", _ALIKE, "band")
     if small:
         canvas.axes.set_xscale("log")
+    return canvas.chart()
+
+
+def actions_by_amount(model: Model, regions: Regions) -> Chart:
+    """The probability is on a log scale if the bands would otherwise be slivers."""
+    canvas = Canvas("Amount", "Probability", shares="y")
+    starts = [band["from"] for bands in regions.bands for band in bands if band["from"] > 0]
+    floor = min(starts) / 2 if starts and np.median(starts) < 0.1 else 0
+    for at, choice in enumerate(map(str, model.choices)):
+        found = [next((band for band in bands if band["action"] == choice), None) for bands in regions.bands]
+        if any(found):
+            low, high = np.array([(band["from"], band["to"]) if band else (np.nan, np.nan) for band in found]).T
+            shade = colour(at) + "99"
+            canvas.axes.fill_between(regions.amounts, np.maximum(low, floor), high, color=shade, linewidth=0)
+            canvas.key(("Flag" if at else "Pass") if model.policy.costs.two_way else choice, shade, "band")
+    if regions.amounts[-1] > 30 * regions.amounts[0] > 0:
+        canvas.axes.set_xscale("log")
+    canvas.axes.set(yscale="log" if floor else "linear", ylim=(floor, 1), xlim=regions.amounts[[0, -1]])
     return canvas.chart()
 
 
@@ -60,15 +81,17 @@ def gains(model: Model) -> Chart:
     return canvas.chart()
 
 
-def calibration(model: Model, bands: Sequence[Sequence[Decile]]) -> Chart:
+def calibration(model: Model, bands: Sequence[Sequence[Decile]], tested: Sequence[Backtest] = ()) -> Chart:
+    """`tested` gives the intervals of two classes."""
     canvas = Canvas("Predicted probability", "Observed rate", shares="xy")
     top = 0.0
-    for output, table in enumerate(bands):
+    for place, output in enumerate(_drawn(model)):
+        table = bands[output]
         predicted, observed = (np.array([band[name] for band in table], float) for name in ("predicted", "observed"))
         name = _name(model, output, "Each decile, with its 95% interval")
-        canvas.line(predicted, observed, colour(output), name, marker="o", markersize=4, linewidth=1.2)
-        if len(bands) == 1:
-            low, high = np.array([band["interval"] or (np.nan, np.nan) for band in table]).T
+        canvas.line(predicted, observed, colour(place), name, marker="o", markersize=4, linewidth=1.2)
+        if tested:
+            low, high = np.array([band["interval"] or (np.nan, np.nan) for band in tested]).T
             canvas.axes.vlines(predicted, low, high, color=colour(0), alpha=0.35, linewidth=2.5)
         top = max(top, np.nanmax(predicted), np.nanmax(observed))
     canvas.guide([0, top], [0, top], "Perfect calibration")
@@ -115,26 +138,35 @@ def error_by_k(candidate: Compared) -> Chart:
     return canvas.chart()
 
 
+def _drawn(model: Model) -> list[int]:
+    """The columns of the probabilities that get a line: no more than there are colours, so the commonest classes."""
+    counts = np.bincount(model.evidence.test.classes, minlength=len(model.classes))
+    return [0] if len(counts) == 2 else sorted(np.argsort(-counts, kind="stable")[: len(COLOURS)].tolist())
+
+
 def _name(model: Model, output: int, if_alone: str) -> str:
     return if_alone if len(model.classes) == 2 else str(model.classes[output])
 
 
 def _curves(canvas: Canvas, model: Model, x: str, y: str) -> None:
     """One rate against another over the test rows' cutoffs, with where the policy stands."""
-    for output, steps in enumerate(model.evidence.test.sweeps):
+    for place, output in enumerate(_drawn(model)):
+        steps = model.evidence.test.sweeps[output]
         # Evenly along the ROC curve, so that a rare class keeps its steps.
         along = steps.positives / (steps.positives[-1] or 1) + steps.negatives / (steps.negatives[-1] or 1)
         rates = steps.rates(np.unique(np.searchsorted(along, np.linspace(0, along[-1], CURVE_POINTS))))
-        canvas.line(rates[x], rates[y], colour(output), _name(model, output, ""))
+        canvas.line(rates[x], rates[y], colour(place), _name(model, output, ""))
     matrix = np.array(model.metrics()["confusion_matrix"]["weighted_counts"])
     if len(model.classes) == 2:
         rates = _operating_points(model, matrix)
-        name = "Where one action gives way to the next" if model.policy.costs.actions else "This policy"
+        name = (
+            "This policy, counting each action with those more severe" if model.policy.costs.actions else "This policy"
+        )
         canvas.dot(rates[x], rates[y], name=name)
     elif not model.policy.costs.actions:
-        for output in range(len(matrix)):
+        for place, output in enumerate(_drawn(model)):
             rates = class_rates(matrix, output)
-            canvas.dot(rates[x], rates[y], colour(output))
+            canvas.dot(rates[x], rates[y], colour(place))
         canvas.key("This policy", GUIDE, "dot")
     canvas.axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
 

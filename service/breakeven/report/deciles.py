@@ -4,8 +4,8 @@ from typing import TypedDict, cast
 
 import numpy as np
 
-from breakeven.decisions.bootstrap import interval, resample
-from breakeven.decisions.figures import Figure, Interval
+from breakeven.compiled import Ints
+from breakeven.decisions.figures import Figure
 from breakeven.decisions.rates import defined, ratio
 from breakeven.decisions.scores import Scores
 from breakeven.decisions.sweep import Sweep
@@ -22,27 +22,19 @@ class Decile(TypedDict):
     caught: Figure
     lift: Figure
     ks: Figure
-    interval: Interval
 
 
 def deciles(scores: Scores, output: int) -> list[Decile]:
     """For one column of the probabilities. Equal scores stay together, so there may be fewer than ten bands."""
     steps = scores.sweeps[output]
-    label = output if len(scores.sweeps) > 1 else 1
-    weight = steps.positives + steps.negatives
-    tenths = np.searchsorted(weight, weight[-1] * np.arange(1, 10) / 10 * (1 - 1e-12))
-    ends = np.unique([0, *tenths[weight[tenths] < weight[-1]], len(weight) - 1])
-    rows, weights = np.diff(steps.flagged[ends]), np.diff(weight[ends])
-    bands = np.empty(len(scores), dtype=np.int64)
-    bands[steps.order] = np.repeat(np.arange(len(rows)), rows)
-    replicates = resample(scores, label=label, cells=bands, width=len(rows)).weights
-    spreads = ratio(replicates[:, 1], replicates.sum(axis=1))
+    ends, bands = _ends(steps), decile_of_rows(steps)
+    weights = np.bincount(bands, scores.weights)
     rates = steps.rates(ends[1:])
     columns = {
         "high": steps.cutoffs[ends[:-1] + 1],
         "low": steps.cutoffs[ends[1:]],
-        "rows": rows,
-        "positives": np.bincount(bands, scores.classes == label),
+        "rows": np.bincount(bands),
+        "positives": np.bincount(bands, scores.classes == (output if len(scores.sweeps) > 1 else 1)),
         "predicted": ratio(np.bincount(bands, scores.weights * scores.probabilities[:, output]), weights),
         "observed": ratio(np.diff(steps.positives[ends]), weights),
         "share": rates["flag_rate"],
@@ -50,10 +42,22 @@ def deciles(scores: Scores, output: int) -> list[Decile]:
         "lift": ratio(rates["true_positive_rate"], rates["flag_rate"]),
         "ks": rates["true_positive_rate"] - rates["false_positive_rate"],
     }
-    table = [cast(Decile, {name: defined(values[at]) for name, values in columns.items()}) for at in range(len(rows))]
-    return [band | {"interval": interval(spreads[:, at], band["observed"])} for at, band in enumerate(table)]
+    return [cast(Decile, {name: defined(own[at]) for name, own in columns.items()}) for at in range(len(weights))]
+
+
+def decile_of_rows(steps: Sweep) -> Ints:
+    rows = np.diff(steps.flagged[_ends(steps)])
+    bands = np.empty(len(steps.order), dtype=np.int64)
+    bands[steps.order] = np.repeat(np.arange(len(rows)), rows)
+    return bands
 
 
 def ks(steps: Sweep) -> float | None:
     """The widest gap, over all cutoffs, between the shares of positives and of negatives that are flagged."""
     return defined((ratio(steps.positives, steps.positives[-1]) - ratio(steps.negatives, steps.negatives[-1])).max())
+
+
+def _ends(steps: Sweep) -> Ints:
+    weight = steps.positives + steps.negatives
+    tenths = np.searchsorted(weight, weight[-1] * np.arange(1, 10) / 10 * (1 - 1e-12))
+    return np.unique([0, *tenths[weight[tenths] < weight[-1]], len(weight) - 1])

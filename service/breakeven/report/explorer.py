@@ -6,23 +6,26 @@ policies are run here, once for each of a few multiples of each cost.
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NotRequired, TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
 from breakeven.compiled import Floats
 from breakeven.decisions.costs import CELLS
 from breakeven.decisions.figures import WrittenCosts
-from breakeven.decisions.limits import cheapest_within
+from breakeven.decisions.limits import holds
 from breakeven.decisions.policy import Policy
 from breakeven.decisions.rates import confusion
-from breakeven.decisions.sweep import sweep
+from breakeven.decisions.sweep import Sweep, sweep
 from breakeven.errors import InputError
 from breakeven.model.model import Model
-from breakeven.model.thresholds import one_cutoff, step_costs
+from breakeven.model.terms import make_policy, terms_of, unlimited
+from breakeven.model.thresholds import one_cutoff, step_costs, threshold_range
+from breakeven.options.terms import Terms
 
 FACTORS = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0)
 MOST_LEVERS = 12
+MOST_STEPS = 10_000
 CELL_NAMES = {"fp": "false alarm", "fn": "miss", "tp": "catch", "tn": "right pass"}
 
 # Two digits each, from a millionth to a tenth.
@@ -33,7 +36,7 @@ class Outcome(TypedDict):
     counts: list[list[int]]
     cost: float
     blanket: float
-    threshold: float | None
+    threshold_range: NotRequired[list[float]]
     weighted: NotRequired[list[list[float]]]
     by_cutoff: NotRequired[list[float]]
 
@@ -44,9 +47,13 @@ class Lever(TypedDict):
 
 
 class Tables(TypedDict, total=False):
+    """`counts`, `weighted`, `expected` and `broken` go by `cutoffs`. If `exact`, no score lies between two of those."""
+
     costs: WrittenCosts
     stops: list[int]
-    held: list[int]
+    exact: bool
+    expected: list[float]
+    broken: list[int]
     factors: tuple[float, ...]
     levers: list[Lever]
     cutoffs: list[float]
@@ -57,12 +64,12 @@ class Tables(TypedDict, total=False):
 
 def explorer_tables(model: Model) -> Tables:
     costs = model.policy.costs
-    if costs.two_way and not costs.columns and not model.policy.rules:
+    if costs.two_way and not costs.columns:
         return _by_cutoff(model)
     cutoffs = round_cutoffs(model) if costs.two_way else np.empty(0)
-    own = _outcome(model, cutoffs)
+    own, held = _outcome(model, cutoffs), replace(terms_of(model.policy, model.classes), threshold=None)
     levers: list[Lever] = [
-        {"name": name, "outcomes": [own if by == 1 else _scaled(model, cells, by, cutoffs) for by in FACTORS]}
+        {"name": name, "outcomes": [own if by == 1 else _scaled(model, cells, by, held, cutoffs) for by in FACTORS]}
         for name, cells in list(_levers(model))[:MOST_LEVERS]
     ]
     tables: Tables = {"factors": FACTORS, "levers": levers}
@@ -85,56 +92,45 @@ def single_cutoff_costs(model: Model, cutoffs: Floats) -> list[float]:
 
 
 def _by_cutoff(model: Model) -> Tables:
-    stops = round_cutoffs(model)
-    # The cutoffs that round costs give, so that typing such costs needs no rounding.
-    fractions = [part / whole for whole in range(2, 42) for part in range(1, whole)]
-    lopsided = 1 / (1 + np.outer([10, 100, 1000], np.arange(1, 21) / 2).ravel())
-    cutoffs = np.unique(np.concatenate((stops, np.arange(1001) / 1000, _SMALL_CUTOFFS, fractions, lopsided)))
+    scores, stops = model.evidence.out_of_fold, round_cutoffs(model)
+    distinct = scores.sweeps[0].cutoffs
+    cutoffs = np.unique(np.concatenate((stops, distinct[:: -(-len(distinct) // MOST_STEPS)])))
     tables: Tables = {
         "costs": model.policy.costs.describe(model.classes),
         "stops": np.searchsorted(cutoffs, stops).tolist(),
+        "exact": len(distinct) <= MOST_STEPS,
         **_flagged(model, cutoffs),
     }
-    if model.policy.limits.bounds() and tables["own"] is not None:
-        tables["held"] = _within_limits(model, cutoffs, tables["own"])
+    if "broken" in tables:
+        free = scores.weights * (model.policy.ruled_actions(scores) < 0)
+        steps = scores.sweeps[0]
+        tables["expected"] = steps.running(scores.probabilities[:, 0] * free)[steps.step_of(cutoffs)].tolist()
     return tables
 
 
 def _flagged(model: Model, cutoffs: Floats) -> Tables:
     """The negatives and the positives that are flagged at each cutoff, and last how many there are of each."""
     scores, threshold = model.evidence.out_of_fold, model.policy.threshold
-    ruled, at = model.policy.ruled_actions(scores), scores.sweeps[0].step_of(cutoffs)
+    ruled, at, positive = model.policy.ruled_actions(scores), scores.sweeps[0].step_of(cutoffs), scores.classes == 1
+    counted, weighted = (
+        sweep(scores.probabilities[:, 0], positive, weights).overruled(ruled, positive, weights)
+        for weights in (np.ones(len(scores)), scores.weights)
+    )
 
-    def flagged(weights: Floats) -> list[list[Any]]:
-        steps = sweep(scores.probabilities[:, 0], scores.classes == 1, weights).overruled(
-            ruled, scores.classes == 1, weights
-        )
-        return [
-            [*own[at].tolist(), total]
-            for own, total in zip((steps.negatives, steps.positives), steps.totals, strict=True)
-        ]
+    def flagged(steps: Sweep) -> Floats:
+        return np.column_stack((np.stack((steps.negatives[at], steps.positives[at])), steps.totals))
 
-    return {
+    tables: Tables = {
         "cutoffs": cutoffs.tolist(),
         "own": None if threshold is None else int(np.searchsorted(cutoffs, threshold)),
-        "counts": [list(map(int, own)) for own in flagged(np.ones(len(scores)))],
-        "weighted": flagged(scores.weights),
+        "counts": flagged(counted).astype(np.int64).tolist(),
     }
-
-
-def _within_limits(model: Model, cutoffs: Floats, own: int) -> list[int]:
-    """For costs whose own cutoff is each of `cutoffs`, the place of the one that the limits leave."""
-    scores = model.evidence.out_of_fold
-    steps = scores.sweeps[0]
-    at = steps.step_of(cutoffs)
-    coarse = replace(steps, positives=steps.positives[at[::-1]], negatives=steps.negatives[at[::-1]])
-    weight = coarse.positives + coarse.negatives
-    expected = steps.running(scores.probabilities[:, 0] * scores.weights)[at[::-1]]
-    held = []
-    for place, cutoff in enumerate(cutoffs):
-        best = len(cutoffs) - 1 - cheapest_within(model.policy.limits, coarse, cutoff * weight - expected)
-        held.append(next(same for same in (place, own, best) if at[same] == at[best]))
-    return held
+    if np.ptp(scores.weights):
+        tables["weighted"] = flagged(weighted).tolist()
+    if limits := model.policy.limits.bounds():
+        held = np.all([holds(name, bound, weighted.rates(at)) for name, bound in limits.items()], axis=0)
+        tables["broken"] = (~held).astype(np.int64).tolist()
+    return tables
 
 
 def _levers(model: Model) -> Iterator[tuple[str, list[tuple[int, int]]]]:
@@ -154,16 +150,17 @@ def _levers(model: Model) -> Iterator[tuple[str, list[tuple[int, int]]]]:
                 yield f"the cost of {model.choices[action]} when a case is {model.classes[actual]}", [(actual, action)]
 
 
-def _scaled(model: Model, cells: list[tuple[int, int]], factor: float, cutoffs: Floats) -> Outcome | None:
-    """None where such costs would be refused."""
+def _scaled(model: Model, cells: list[tuple[int, int]], factor: float, held: Terms, cutoffs: Floats) -> Outcome | None:
+    """Under the limits and caps in `held`, and the rules. None where such costs would be refused."""
     costs = model.policy.costs
     rows = [list(row) for row in costs.cells]
     for actual, action in cells:
         cost = rows[actual][action]
         rows[actual][action] = f"{factor} * ({cost})" if isinstance(cost, str) else factor * cost
-    terms = replace(costs, cells=tuple(map(tuple, rows))).as_terms(model.classes)
+    policy = replace(unlimited(model.policy), costs=replace(costs, cells=tuple(map(tuple, rows))))
     try:
-        return _outcome(model.with_policy(**vars(terms)), cutoffs)
+        policy = make_policy(policy, held, model.evidence.out_of_fold)
+        return _outcome(replace(model, policy=policy), cutoffs)
     except InputError:
         return None
 
@@ -179,10 +176,10 @@ def _outcome(model: Model, cutoffs: Floats) -> Outcome:
         "counts": confusion(scores.classes, actions, shape).tolist(),
         "cost": _blurred(cost),
         "blanket": _blurred(blanket),
-        "threshold": model.policy.threshold,
     }
     if costs.two_way:
         outcome["weighted"] = confusion(scores.classes, actions, shape, scores.weights).tolist()
+        outcome["threshold_range"] = threshold_range(scores, model.policy)
         outcome["by_cutoff"] = single_cutoff_costs(model, cutoffs)
     return outcome
 

@@ -1,9 +1,12 @@
 """One self-contained HTML file for a model: it loads nothing, and holds no customer's row."""
 
 from base64 import b64encode
+from collections.abc import Sequence
+from datetime import UTC, datetime
 from hashlib import sha256
 from importlib.resources import files
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from breakeven.decisions.costs import zero_one_costs
@@ -12,15 +15,20 @@ from breakeven.features.schema import Feature
 from breakeven.model.model import Model
 from breakeven.model.profile import FEWEST_IN_BIN
 from breakeven.model.provenance import FeatureProfile
-from breakeven.report import charts, wording
-from breakeven.report.deciles import deciles, ks
+from breakeven.registry.history import Release
+from breakeven.report import charts, validation, wording
+from breakeven.report.backtest import backtest
+from breakeven.report.deciles import decile_of_rows, deciles, ks
 from breakeven.report.explorer import CELL_NAMES, explorer_tables
+from breakeven.report.regions import regions
+from breakeven.report.standing import standing_in_words
 
 _TEMPLATES = Environment(
     loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
 )
 _FORMATS = {
-    show.__name__: show for show in (wording.between, wording.cost, wording.figure, wording.fixed, wording.percent)
+    show.__name__: show
+    for show in (wording.between, wording.cost, wording.figure, wording.fixed, wording.p_value, wording.percent)
 }
 _TEMPLATES.filters.update(_FORMATS)
 _TEMPLATES.globals.update(
@@ -29,29 +37,43 @@ _TEMPLATES.globals.update(
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
 
 
-def render(model: Model) -> str:
+def render(model: Model, history: Sequence[Release] = ()) -> str:
+    """`history` is the model's in its registry, and says whether this version is live."""
     assets = files(__package__) / "templates"
-    script = (assets / "explorer.js").read_text(encoding="utf-8")
+    script = "".join((assets / name).read_text(encoding="utf-8") for name in ("explorer.js", "scrolling.js"))
     sweeps, costs, target = model.evidence.test.sweeps, model.policy.costs, model.provenance.spec.target
     features = {feature.name: feature for feature in model.schema.features}
+    test, rating, analysis = model.evidence.test, model.policy.rating, model.threshold()
+    binary, tenths = len(model.classes) == 2, decile_of_rows(sweeps[0])
     return _TEMPLATES.get_template("page.html").render(
         model=model,
         training=model.provenance,
         spec=model.provenance.spec,
         metrics=model.metrics(),
-        analysis=model.threshold(),
+        analysis=analysis,
+        cutoff=wording.shared_cutoff(analysis),
+        regions=regions(model),
+        today=datetime.now(UTC).date(),
+        history=history,
+        standing=standing_in_words(model.version, history),
         costs=costs,
         # A bare 1 or true does not read as a class in a sentence.
         named={
             label: label if isinstance(label, str) else f"{target}={label}"
             for label in (*model.classes, *model.choices)
         },
-        binary=len(model.classes) == 2,
+        binary=binary,
         most_probable=costs == zero_one_costs(len(model.classes)) and not costs.two_way,
-        weighted=bool((model.evidence.test.weights != 1).any()),
+        weighted=bool((test.weights != 1).any()),
+        test_classes=np.bincount(test.classes, minlength=len(model.classes)).tolist(),
         cell_names=CELL_NAMES,
         fewest=FEWEST_IN_BIN,
-        bands=[deciles(model.evidence.test, output) for output in range(len(sweeps))],
+        validation=validation,
+        tested_deciles=backtest(test, tenths, int(tenths.max()) + 1) if binary else [],
+        tested_grades=backtest(test, rating.grades_of(test.probabilities[:, 0]), len(rating.grades))
+        if rating.grades
+        else [],
+        bands=[deciles(test, output) for output in range(len(sweeps))],
         ranking=[{"auc": defined(steps.auc), "ks": ks(steps)} for steps in sweeps],
         features=[vars(own) | {"shape": _shape(own, features[own.name])} for own in model.provenance.profile.features],
         tables=explorer_tables(model),

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 
-from breakeven.decisions.figures import Audit, CapFigures, RulePrice
+from breakeven.decisions.figures import Audit, CapFigures, PolicyAnalysis, RulePrice
 
 UNDEFINED = "\N{EN DASH}"
 
@@ -47,6 +47,20 @@ def cost(written: float | str) -> str:
     return re.sub(
         r"`[^`]*`|\*\*| *(\*) *", lambda found: " \N{MULTIPLICATION SIGN} " if found[1] else found[0], written
     )
+
+
+def p_value(value: float | None) -> str:
+    """
+    >>> [p_value(value) for value in (0.25, 0.00123, 1e-9)]
+    ['0.250', '0.0012', '<0.0001']
+    """
+    return "<0.0001" if value is not None and value < 1e-4 else fixed(value, 3 if (value or 0) >= 0.01 else 4)
+
+
+def shared_cutoff(policy: PolicyAnalysis) -> float | None:
+    """Costs that are all in proportion to one amount give every case the same cutoff, as constant costs do."""
+    ends = policy.get("threshold_range")
+    return ends[0] if ends and ends[0] == ends[1] else policy["threshold"]
 
 
 def cap_in_words(action: str, cap: CapFigures) -> str:

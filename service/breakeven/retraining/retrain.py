@@ -100,5 +100,5 @@ def _in_place_of(live: Model, model: Model, material: Material) -> Model:
     }
     columns = [column for column in record.columns if column.name not in (ORDER, WEIGHT, *roles)]
     tested_from = float(np.nanmin(material.times[model.evidence.test.positions]))
-    record = replace(record, spec=spec, columns=[*columns, *roles.values()], tested_from=tested_from)
+    record = replace(record, spec=spec, columns=[*columns, *roles.values()], tested_from=tested_from, timeline=None)
     return replace(model, provenance=record, policy=replace(model.policy, feedback=live.policy.feedback))

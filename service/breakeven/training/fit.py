@@ -21,8 +21,10 @@ from breakeven.registry.catalog import name_from
 from breakeven.tables import Table
 from breakeven.training.data.audits import proxies, with_groups
 from breakeven.training.data.cautions import cautions
+from breakeven.training.data.characteristics import sample_of
 from breakeven.training.data.dataset import Dataset, divide
 from breakeven.training.data.leaks import strengths
+from breakeven.training.data.timeline import with_periods
 from breakeven.training.data.variables import with_variables
 from breakeven.training.families.contract import Rows
 
@@ -64,11 +66,13 @@ def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -
     remarks = [*table.remarks, *cautions(dataset, schema, strength), *choice.remarks]
     positive = predictor.classes[1:] + tuple(map(str, spec.positive[1:])) if spec.positive else ()
     libraries = {name: version(name) for name in _LIBRARIES} | choice.libraries
+    tested = dataset.test.scores(predictor.probabilities(test_matrix), spec.prevalence)
+    evidence, timeline = with_periods(Evidence(learned.scores, tested), dataset)
     return Model(
         name=name_from(table.name),
         predictor=predictor,
         policy=policy,
-        evidence=Evidence(learned.scores, dataset.test.scores(predictor.probabilities(test_matrix), spec.prevalence)),
+        evidence=evidence,
         fingerprints=dataset.fingerprints(rows, table.digest),
         provenance=Provenance(
             **vars(replace(choice, remarks=remarks, libraries=libraries)),
@@ -90,6 +94,8 @@ def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -
             proxies=proxies(dataset, rows),
             left_out=dataset.left_out,
             profile=profile_of(predictor, rows.matrix, rows.weights),
+            sample=sample_of(dataset, rows, predictor, test_matrix, tested),
+            timeline=timeline,
         ),
     )
 

@@ -1,5 +1,6 @@
 """What a browser sees: the list of models, their reports, and API docs that need no network."""
 
+from datetime import UTC, datetime
 from html import escape
 from importlib.resources import files
 from typing import Annotated
@@ -42,7 +43,8 @@ li a { margin-right: 1rem }
 _KEY_NOTE = b"""<body><p style="font-family: sans-serif">This server answers 401 without an API key. When the browser
 asks, give any name, and the key as the password. To send a POST, also give the key under Authorize.</p>"""
 
-_reports: WeakKeyDictionary[Model, str] = WeakKeyDictionary()
+# Each page, with what else it was made from: the release history and the day.
+_reports: WeakKeyDictionary[Model, tuple[object, str]] = WeakKeyDictionary()
 
 
 @router.get("/", include_in_schema=False)
@@ -55,11 +57,14 @@ async def home(request: Request) -> str:
 @queued("reports")
 def report(name: str, request: Request, query: Annotated[Version, Query()]) -> HTMLResponse:
     """One self-contained HTML page, as `breakeven report` writes it."""
-    if (model := model_of(request, query)) not in _reports:
+    model = model_of(request, query)
+    history = worker_of(request).models.registry.history(model.name)
+    occasion = history, datetime.now(UTC).date()
+    if model not in _reports or _reports[model][0] != occasion:
         from breakeven.report.page import render
 
-        _reports[model] = render(model)
-    return HTMLResponse(_reports[model])
+        _reports[model] = occasion, render(model, history)
+    return HTMLResponse(_reports[model][1])
 
 
 @router.get("/docs", include_in_schema=False)

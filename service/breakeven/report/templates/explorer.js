@@ -4,7 +4,7 @@ const tables = JSON.parse(document.getElementById("tables").textContent);
 const form = document.querySelector("#explorer form");
 const controls = form.elements;
 const outcome = document.getElementById("outcome");
-const POLICY = "This is the policy as it stands.";
+const POLICY = "This is the policy of this version.";
 
 const digits = (value, count) => value.toLocaleString("en-US", { maximumSignificantDigits: count });
 const sum = (values) => values.reduce((total, value) => total + value, 0);
@@ -13,6 +13,23 @@ const share = (part, whole) => (whole ? `${digits((100 * part) / whole, 3)}%` : 
 
 function write(id, text) {
   document.getElementById(id).textContent = text;
+}
+
+// A slider's own value is a place in a table, so a screen reader is told what stands there.
+function announce(slider, output, text) {
+  output.value = text;
+  slider.setAttribute("aria-valuetext", text);
+}
+
+function breach(at) {
+  return tables.broken?.[at] ? " It breaks the policy's limits." : "";
+}
+
+// Of the cutoffs that hold the limits, the one of least expected cost, for costs whose own cutoff is `own`.
+function cheapestWithinLimits(own) {
+  const [negatives, positives] = tables.weighted ?? tables.counts;
+  const cost = (at) => (tables.broken[at] ? Infinity : own * (negatives[at] + positives[at]) - tables.expected[at]);
+  return tables.cutoffs.reduce((best, _, at) => (cost(at) < cost(best) ? at : best), 0);
 }
 
 function nearest(values, target) {
@@ -24,7 +41,7 @@ function matrixAt(flagged, at) {
 }
 
 function matricesAt(at) {
-  return { counts: matrixAt(tables.counts, at), weighted: matrixAt(tables.weighted, at) };
+  return { counts: matrixAt(tables.counts, at), weighted: matrixAt(tables.weighted ?? tables.counts, at) };
 }
 
 function show({ counts, weighted, cost, blanket }, status) {
@@ -54,25 +71,30 @@ function withTypedCosts(changed) {
   if (fp <= tn) return refuse("A false alarm must cost more than a right pass.");
   if (fn <= tp) return refuse("A miss must cost more than a catch.");
   let at = tables.own;
+  let cutoff = tables.cutoffs[at];
   let status = POLICY;
   if (changed === controls.cutoff) {
     at = tables.stops[changed.value];
-    const breaks = tables.held && tables.held[at] !== at;
-    status = `A cutoff set by hand.${breaks ? " It breaks the policy's limits." : ""}`;
+    cutoff = tables.cutoffs[at];
+    status = `A cutoff set by hand.${breach(at)}`;
   } else if (changed) {
-    const own = (fp - tn) / (fp - tn + (fn - tp));
-    const closest = nearest(tables.cutoffs, own);
-    at = tables.held ? tables.held[closest] : closest;
-    status = `These costs put the cutoff at ${percent(own)}.`;
-    if (at !== closest) status += " The policy's limits move it.";
-    else if (Math.abs(tables.cutoffs[at] - own) > 1e-12) status += " Shown is the nearest that this report holds.";
+    cutoff = (fp - tn) / (fp - tn + (fn - tp));
+    at = tables.cutoffs.findIndex((held) => held >= cutoff);
+    status = `These costs put the cutoff at ${percent(cutoff)}.`;
+    if (tables.broken?.[at]) {
+      at = cheapestWithinLimits(cutoff);
+      cutoff = tables.cutoffs[at];
+      status += " The policy's limits move it.";
+    } else if (!tables.exact && tables.cutoffs[at] !== cutoff) {
+      status += " Shown is the next that this report holds, which is at most one case in 10,000 away.";
+    }
   }
   const { counts, weighted } = matricesAt(at);
   const [negatives, positives] = weighted.map(sum);
   const total = weighted[0][0] * tn + weighted[0][1] * fp + weighted[1][0] * fn + weighted[1][1] * tp;
   const blanket = Math.min(negatives * tn + positives * fn, negatives * fp + positives * tp);
   controls.cutoff.value = nearest(tables.stops, at);
-  controls.shown.value = percent(tables.cutoffs[at]);
+  announce(controls.cutoff, controls.shown, percent(cutoff));
   const weight = negatives + positives;
   show({ counts, weighted, cost: total / weight, blanket: blanket / weight }, status);
 }
@@ -80,18 +102,19 @@ function withTypedCosts(changed) {
 function withScaledCosts(changed) {
   const factor = tables.factors[controls.factor.value];
   const found = tables.levers[controls.lever.selectedIndex].outcomes[controls.factor.value];
-  controls.times.value = factor;
+  announce(controls.factor, controls.times, `${factor}`);
   if (!found) return refuse("Such costs leave nothing to decide, or cannot hold the policy's limits.");
   if (changed && changed === controls.cutoff) {
     const at = changed.value;
-    controls.shown.value = percent(tables.cutoffs[at]);
+    announce(controls.cutoff, controls.shown, percent(tables.cutoffs[at]));
     const shared = { ...matricesAt(at), cost: found.by_cutoff[at], blanket: found.blanket };
-    return show(shared, `One cutoff for every case. The policy costs ${digits(found.cost, 4)} per case.`);
+    return show(shared, `A cutoff set by hand for every case.${breach(at)} The policy costs ${digits(found.cost, 4)} per case.`);
   }
   if (controls.cutoff) {
-    const shared = found.threshold !== null;
-    controls.cutoff.value = shared ? nearest(tables.cutoffs, found.threshold) : 0;
-    controls.shown.value = shared ? percent(found.threshold) : "each case's own";
+    const [low, high] = found.threshold_range;
+    controls.cutoff.value = nearest(tables.cutoffs, (low + high) / 2);
+    const own = `each case's own, from ${share(low, 1)} to ${share(high, 1)}`;
+    announce(controls.cutoff, controls.shown, low === high ? percent(low) : own);
   }
   show(found, factor === 1 ? POLICY : "Every case is decided again under the changed cost.");
 }

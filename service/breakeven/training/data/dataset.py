@@ -76,7 +76,8 @@ class Dataset:
         rows, labelled, matrix = self.train.rows, self.train.labelled, self.train.matrix(schema)
         schema = with_histograms(schema, matrix, labelled.population_weights(rows, self.spec.prevalence))
         weights = labelled.weights[rows] / labelled.weights[rows].mean()
-        return Rows(schema, tuple(map(str, self.classes)), matrix, labelled.classes[rows], weights)
+        groups = None if labelled.groups is None else labelled.groups[rows]
+        return Rows(schema, tuple(map(str, self.classes)), matrix, labelled.classes[rows], weights, groups=groups)
 
     def fingerprints(self, rows: Rows, digest: str) -> Fingerprints:
         """Of the training rows. A plain row is left out, since a new case could have its very fingerprint."""

@@ -15,6 +15,7 @@ from breakeven.scoring.additive import Additive
 from breakeven.scoring.calibration import uncalibrated
 from breakeven.training.families.contract import Candidate, Rows
 from breakeven.training.families.design import DENSE_COLUMNS, Design, linear_design, spline_design
+from breakeven.training.families.standard_errors import standard_errors
 
 
 @dataclass(frozen=True)
@@ -41,23 +42,11 @@ class AdditiveFit:
         """Before calibration, and in the columns' own units. A spline has no coefficients worth reading."""
         if any(basis.curved for basis in self.design.bases):
             return {}
-        intercepts, free = self.intercepts.copy(), 1
-        terms: dict[str, Floats] = {}
-        for basis, part in zip(self.design.bases, self.design.split(self.coefficients), strict=True):
-            own = part.copy()
-            used = int(own.any(axis=1).sum())
-            if basis.feature.kind == "number":
-                own[0] *= basis.slopes[1, 0]
-                intercepts -= own[0] * basis.knots[1]
-                own[1:] += own[0] * basis.knots[1]
-                free += used
-            else:
-                free += min(used, len(basis.feature.levels) - (not basis.feature.missing))
-            terms |= dict(zip(basis.terms, own, strict=True))
+        terms = self._in_own_units(self.coefficients, self.intercepts)
         described: FitSummary = {
             "coefficients": {
                 term: values.item() if rows.outputs == 1 else dict(zip(rows.labels, values.tolist(), strict=True))
-                for term, values in {"(intercept)": intercepts, **terms}.items()
+                for term, values in terms.items()
                 if values.any()
             }
         }
@@ -65,9 +54,34 @@ class AdditiveFit:
             return described
         probabilities = uncalibrated(rows.outputs).probabilities(self.export().margins(rows.matrix))
         deviance = 2 * len(rows) * log_loss(probabilities, rows.classes, rows.weights)
-        free *= len(rows.labels) - 1
+        free = self._free_terms() * (len(rows.labels) - 1)
         aic, bic = deviance + 2 * free, deviance + math.log(len(rows)) * free
+        unpenalised = self.estimator is not None and math.isinf(self.estimator.C)
+        # A wider design is not solved to the precision that standard errors need.
+        if unpenalised and rows.outputs == 1 and self.design.width <= DENSE_COLUMNS:
+            unit = np.eye(self.design.width + 1)
+            sums = np.array(list(self._in_own_units(unit[1:], unit[0]).values()))
+            errors = standard_errors(self.design.expand(rows.matrix), probabilities[:, 0], rows, sums)
+            described["standard_errors"] = dict(zip(terms, errors, strict=True))
         return described | {"deviance": deviance, "parameters": free, "aic": aic, "bic": bic}
+
+    def _in_own_units(self, coefficients: Floats, intercepts: Floats) -> dict[str, Floats]:
+        """By term. This is linear, so the identity matrix gives each term as a sum of the design's coefficients."""
+        terms = {"(intercept)": (intercepts := intercepts.copy())}
+        for basis, own in zip(self.design.bases, self.design.split(coefficients.copy()), strict=True):
+            if basis.feature.kind == "number":
+                own[0] *= basis.slopes[1, 0]
+                intercepts -= own[0] * basis.knots[1]
+                own[1:] += own[0] * basis.knots[1]
+            terms |= dict(zip(basis.terms, own, strict=True))
+        return terms
+
+    def _free_terms(self) -> int:
+        free = 1
+        for basis, part in zip(self.design.bases, self.design.split(self.coefficients), strict=True):
+            used, feature = int(part.any(axis=1).sum()), basis.feature
+            free += used if feature.kind == "number" else min(used, len(feature.levels) - (not feature.missing))
+        return free
 
 
 def column_means(columns: Any, rows: Rows) -> Floats:

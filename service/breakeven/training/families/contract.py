@@ -20,6 +20,7 @@ class Rows:
     """Encoded rows to fit on. Weights average 1, and every class is present.
 
     `codes` holds the special codes of each number that has any, by its place in the matrix.
+    Rows that share a code in `groups` are not independent.
     """
 
     schema: Schema
@@ -28,12 +29,16 @@ class Rows:
     classes: Ints
     weights: Floats
     codes: Mapping[int, Floats] = field(default_factory=dict)
+    groups: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.classes)
 
     def take(self, rows: Ints) -> "Rows":
-        return replace(self, matrix=self.matrix[rows], classes=self.classes[rows], weights=self.weights[rows])
+        groups = None if self.groups is None else self.groups[rows]
+        return replace(
+            self, matrix=self.matrix[rows], classes=self.classes[rows], weights=self.weights[rows], groups=groups
+        )
 
     def ordinary(self, at: int) -> Floats:
         """A feature's values that are neither missing nor a special code."""

@@ -1,0 +1,57 @@
+"""Where costs depend on one amount: the band of probability in which each choice is made, at each amount."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from breakeven.compiled import Floats
+from breakeven.decisions.costs import Costs
+from breakeven.decisions.figures import Band
+from breakeven.decisions.policy import Cap
+from breakeven.model.model import Model
+
+# The percentiles of the amount that are drawn, and those that are spelled out.
+DRAWN, LISTED = np.arange(1, 100), [10, 50, 90]
+
+
+class Regions(NamedTuple):
+    """Rules aside. `bands` has an entry for each of `amounts`, and `listed` holds a few of those."""
+
+    column: str
+    amounts: Floats
+    bands: list[list[Band]]
+    listed: dict[float, list[Band]]
+
+
+def regions(model: Model) -> Regions | None:
+    """None unless there are two classes, and a single number sets the costs and moves the bands."""
+    policy, costs, scores = model.policy, model.policy.costs, model.evidence.out_of_fold
+    if len(model.classes) > 2 or len(costs.columns) != 1 or policy.cutoff is not None:
+        return None
+    if model.schema.variable(column := costs.columns[0]).kind != "number":
+        return None
+
+    def amounts_at(percentiles: Floats) -> Floats:
+        found = np.percentile(scores.columns[column], percentiles, weights=scores.weights, method="inverted_cdf")
+        # To two digits, which are no customer's own amount.
+        return np.unique([float(f"{amount:.2g}") for amount in found])
+
+    listed = amounts_at(np.array(LISTED))
+    drawn = amounts_at(DRAWN)
+    # A limit's least gain moves the cutoff just as a price on flagging would.
+    priced = replace(policy, rules=(), caps=(Cap(1, 1, policy.least_gain),) if costs.two_way else policy.caps)
+    cells = np.stack([costs.of_rows(np.full(len(drawn), actual), drawn[:, None]) for actual in (0, 1)], axis=1)
+    names = tuple(map(str, model.choices))
+    bands = {
+        amount: [
+            band
+            for band in replace(priced, costs=Costs(tuple(map(tuple, own.tolist())), names)).bands() or ()
+            if band["from"] < band["to"]
+        ]
+        for amount, own in zip(drawn.tolist(), cells, strict=True)
+        if np.isfinite(own).all()
+    }
+    if len({tuple(round(band["from"], 9) for band in own) for own in bands.values()}) < 2:
+        return None
+    return Regions(column, np.array(list(bands)), list(bands.values()), {a: bands[a] for a in bands if a in listed})

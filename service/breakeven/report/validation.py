@@ -1,0 +1,120 @@
+"""What a validator asks of the stored scores: how well they rank in each part, and how they do in each period."""
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import TypedDict
+
+import numpy as np
+
+from breakeven.compiled import Ints
+from breakeven.decisions.figures import Figure, Interval
+from breakeven.decisions.rates import brier, defined, log_loss
+from breakeven.decisions.scores import Scores
+from breakeven.model.card import Card, Characteristic
+from breakeven.model.evaluation import area_under_curve
+from breakeven.model.model import Model
+from breakeven.model.profile import FEWEST_IN_BIN
+from breakeven.report.deciles import ks
+
+FEWEST_TO_RANK = 10
+
+
+class Discrimination(TypedDict):
+    """Past two classes, Gini and KS are means over each class against the rest."""
+
+    rows: int
+    gini: Figure
+    gini_interval: Interval
+    ks: Figure
+    log_loss: float
+    brier: float
+
+
+class PeriodFigures(TypedDict):
+    """`discrimination` is None where a class has too few rows. The rates are of two classes."""
+
+    period: str
+    tested: bool
+    rows: int
+    positives: int
+    predicted: float
+    observed: float
+    favourable_rate: float
+    cost_per_row: float
+    discrimination: Discrimination | None
+
+
+def discrimination(scores: Scores) -> Discrimination:
+    """The Gini coefficient is `2 * AUC - 1`."""
+    auc, ends = area_under_curve(scores)
+    gaps = [gap for gap in map(ks, scores.sweeps) if gap is not None]
+    return {
+        "rows": len(scores),
+        "gini": None if auc is None else 2 * auc - 1,
+        "gini_interval": ends and [2 * end - 1 for end in ends],
+        "ks": defined(np.mean(gaps)) if gaps else None,
+        "log_loss": log_loss(scores.probabilities, scores.classes, scores.weights),
+        "brier": brier(scores.probabilities, scores.classes, scores.weights),
+    }
+
+
+def by_period(model: Model) -> Iterator[PeriodFigures]:
+    """Out of fold and then test, so the period in which the test begins may come twice. Tiny ones are left out."""
+    timeline, policy = model.provenance.timeline, model.policy
+    for scores in model.evidence:
+        if timeline is None or scores.periods is None:
+            return
+        actions = policy.decide_on(scores).actions
+        costs = scores.cost_of(actions=actions, costs=policy.costs)
+        by_row = np.stack((scores.probabilities[:, 0], scores.classes, actions == policy.favourable, costs))
+        for at, name in enumerate(timeline.periods):
+            if len(rows := np.flatnonzero((scores.periods == at) & (scores.weights > 0))) < FEWEST_IN_BIN:
+                continue
+            predicted, observed, favourable, cost = np.average(by_row[:, rows], axis=1, weights=scores.weights[rows])
+            counts = np.bincount(scores.classes[rows], minlength=len(model.classes))
+            yield {
+                "period": name,
+                "tested": scores is model.evidence.test,
+                "rows": len(rows),
+                "positives": int(counts[1]),
+                "predicted": predicted,
+                "observed": observed,
+                "favourable_rate": favourable,
+                "cost_per_row": cost,
+                "discrimination": discrimination(_some(scores, rows)) if counts.min() >= FEWEST_TO_RANK else None,
+            }
+
+
+def wald_p_value(coefficient: float, standard_error: float) -> float:
+    """Two-sided, of the coefficient being 0.
+
+    >>> round(wald_p_value(1.96, 1), 3)
+    0.05
+    """
+    return math.erfc(abs(coefficient) / standard_error / math.sqrt(2))
+
+
+def information_on(card: Card) -> dict[str, float]:
+    """Each feature's information value over the card's own bins."""
+    bad = card.base.bad_rate or 0
+    return {
+        own.feature: sum(
+            (each.share * (bad - (each.bad_rate or 0)) / (bad * (1 - bad))) * (each.weight_of_evidence or 0)
+            for each in own.bins
+        )
+        for own in card.characteristics
+    }
+
+
+def direction_on_card(characteristic: Characteristic) -> int:
+    """1 if the probability only rises with a number's ordinary values, -1 if it only falls, and otherwise 0."""
+    binning = characteristic.binning
+    ordinary = () if binning.groups else characteristic.bins[: binning.ordinary]
+    steps = {int(np.sign(low.points - high.points)) for low, high in pairwise(ordinary)} - {0}
+    return steps.pop() if len(steps) == 1 else 0
+
+
+def _some(scores: Scores, rows: Ints) -> Scores:
+    groups = None if scores.groups is None else scores.groups[rows]
+    return Scores(scores.probabilities[rows], scores.classes[rows], scores.weights[rows], groups=groups)
