@@ -6,15 +6,19 @@ import pytest
 from scipy.stats import ks_2samp
 
 import breakeven
+from breakeven.model.model import Stored
 from breakeven.model.provenance import Profile
+from breakeven.registry.catalog import Registry
+from breakeven.registry.history import Release
 from breakeven.report.deciles import deciles, ks
-from breakeven.report.explorer import FACTORS, explorer_tables
+from breakeven.report.explorer import FACTORS, explorer_tables, round_cutoffs
 from breakeven.report.page import render
 from support.browser import chromium, visit
 from support.processes import cli
 from support.samples import LOANS, REVIEW_COSTS, grades, loans
 
 QUICK = {"model": "logistic", "folds": 2, "registry": None}
+RULES = {"rules": {"young": {"when": "age < 21", "then": "bad"}, "old": {"when": "age > 70", "then": "good"}}}
 
 
 @pytest.fixture(scope="module")
@@ -55,12 +59,15 @@ def assert_shows(page, answer):
         assert float(page.inner_text("#flagged")[:-1]) == pytest.approx(100 * answer["flag_rate"], rel=5.1e-3)
 
 
-@pytest.mark.parametrize("options", [{}, {"prevalence": 0.1}, {"max_flag_rate": 0.3}, {"threshold": 0.4321}])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"prevalence": 0.1}, {"max_flag_rate": 0.3, "rules": RULES}, {"min_precision": 0.6}, {"threshold": 0.4321}],
+)
 def test_typed_costs_and_a_dragged_cutoff_give_the_apis_numbers(opened, options):
     model = breakeven.train(loans(), **LOANS, **QUICK, **options)
     page = opened(model)
     assert_shows(page, model.threshold())
-    for fp, fn, tp in ((1, 5, 0), (3, 1, 0), (2, 12, 1)):
+    for fp, fn, tp in ((1, 3.7, 0), (3.1416, 1, 0), (2, 12, 1)):
         for name, cost in (("fp", fp), ("fn", fn), ("tp", tp)):
             page.fill(f"[name={name}]", str(cost))
         assert_shows(page, model.threshold(cost_fp=fp, cost_fn=fn, cost_tp=tp))
@@ -69,7 +76,7 @@ def test_typed_costs_and_a_dragged_cutoff_give_the_apis_numbers(opened, options)
     page.fill("[name=fn]", "0.5")
     assert "must cost more" in page.inner_text("#status")
     page.click("button")
-    page.get_by_text("the policy as it stands").wait_for()
+    page.get_by_text("the policy of this version").wait_for()
     assert_shows(page, model.threshold())
 
 
@@ -82,6 +89,47 @@ def test_per_row_costs_scale(opened, shared_registry):
     assert_shows(page, model.threshold(cost_fn="1.5*amount"))
     page.fill("[name=cutoff]", "40")
     assert_shows(page, model.threshold(cost_fn="1.5*amount", threshold=0.4))
+
+
+@pytest.mark.parametrize("name", ["loans", "amounts"])
+def test_a_cutoff_is_said_to_break_the_limits_exactly_when_it_does(opened, shared_registry, name):
+    model = breakeven.load(name, registry=shared_registry).with_policy(max_flag_rate=0.2)
+    page, stops, said = opened(model), round_cutoffs(model), set()
+    for at in {5, 90, int(np.searchsorted(stops, model.policy.threshold or 0.5))}:
+        page.fill("[name=cutoff]", "0")
+        page.fill("[name=cutoff]", str(at))
+        said.add(breaks := "breaks the policy's limits" in page.inner_text("#status"))
+        assert breaks == (model.threshold(threshold=float(stops[at]))["flag_rate"] > 0.2)
+    assert said == {False, True}
+
+
+def test_costs_in_proportion_show_their_one_cutoff_and_others_their_range(opened, shared_registry):
+    model = breakeven.load("amounts", registry=shared_registry)
+    amounts = model.evidence.out_of_fold.columns["amount"]
+    low, high = (200 / (200 + 0.75 * amount) for amount in (amounts.max(), amounts.min()))
+    assert f"{low:.1%} to {high:.1%}" in render(model)
+    page = opened(model.with_policy(cost_fp="0.1*amount", cost_fn="0.6*amount"))
+    assert "at least 14.29%" in page.inner_text("h2.lead")
+    assert page.get_by_role("slider", name="Cutoff", exact=True).get_attribute("aria-valuetext") == "14.29%"
+    page.set_viewport_size({"width": 390, "height": 700})
+    page.locator(".wide.cut[tabindex='0']").first.wait_for()
+
+
+def test_scaled_costs_keep_the_rules_and_the_caps(opened, shared_registry):
+    costs = {
+        "approve": {"good": 0, "bad": "amount"},
+        "review": {"good": 60, "bad": 60},
+        "decline": {"good": 400, "bad": 0},
+    }
+    rules = {"rules": {"large": {"when": "amount > 4000", "then": "review"}}}
+    model = breakeven.load("amounts", registry=shared_registry)
+    model = model.with_policy(costs={"actions": costs}, rules=rules, max_rate="review=0.1")
+    page = opened(model)
+    page.select_option("[name=lever]", "the cost of approve when a case is bad")
+    page.fill("[name=factor]", str(FACTORS.index(3)))
+    answer = model.threshold(costs={"actions": costs | {"approve": {"good": 0, "bad": "3 * amount"}}})
+    assert 0.09 < answer["action_rates"]["review"] <= 0.1
+    assert_shows(page, answer)
 
 
 def test_an_actions_cost_scales(opened, shared_registry):
@@ -117,9 +165,9 @@ def test_users_text_stays_text(opened):
         audit="region",
         reason_codes={"reasons": {markup: {"text": markup, "features": [markup]}}},
     )
-    assert markup not in render(model)
+    assert markup not in render(replace(model, stored=Stored(1, "", "")), [Release(1, "promote", "", markup, markup)])
     page = opened(model)
-    for section in ("decision", "outcomes", "explorer", "candidates", "features", "audit", "provenance"):
+    for section in ("decision", "outcomes", "explorer", "candidates", "features", "audit", "sample", "provenance"):
         assert markup in page.inner_text(f"#{section}")
     assert_shows(page, model.threshold())
 
@@ -152,7 +200,9 @@ def test_deciles_and_ks_match_a_plain_sort(shared_registry):
 
 def test_the_command_writes_the_report_or_says_why_not(registry, tmp_path):
     cli("report", "--registry", registry, "--output", tmp_path / "a.html", "--json").json()
-    assert (tmp_path / "a.html").read_text(encoding="utf-8") == render(breakeven.load(registry=registry))
+    assert (tmp_path / "a.html").read_text(encoding="utf-8") == render(
+        breakeven.load(registry=registry), Registry(registry).history("loans")
+    )
     for output, message in (("a.csv", "must end in .html"), ("nowhere/a.html", "cannot write")):
         result = cli("report", "--registry", registry, "--output", tmp_path / output)
         assert (result.status, message in result.err) == (2, True)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from breakeven.compiled import Bools, Floats, Ints
+from breakeven.decisions.sweep import Z_95
 
 
 class Counts(NamedTuple):
@@ -53,3 +54,15 @@ def binomial_test(counts: Counts, rate: float) -> float:
     logs = np.concatenate(([0], np.cumsum(np.log((len(k) - k) * rate / ((k + 1) * (1 - rate))))))
     terms = np.exp(logs - logs.max())
     return min(float(2 * min(terms[: counts.hits + 1].sum(), terms[counts.hits :].sum()) / terms.sum()), 1.0)
+
+
+def wilson_interval(share: float, weights: Floats) -> list[float]:
+    """The 95% score interval, on as many equal rows as the weighted ones are worth.
+
+    >>> [round(end, 4) for end in wilson_interval(81 / 263, np.ones(263))]  # Newcombe (1998), table II.
+    [0.2553, 0.3662]
+    """
+    pull = Z_95**2 * float(weights @ weights / weights.sum() ** 2)
+    margin = (pull * share * (1 - share) + pull**2 / 4) ** 0.5
+    low, high = ((share + pull / 2 + side * margin) / (1 + pull) for side in (-1, 1))
+    return [min(max(low, 0.0), share), max(min(high, 1.0), share)]

@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from breakeven.compiled import Floats, Ints
-
 Counts = NDArray[Any]
 
 
@@ -38,21 +36,3 @@ def differ(first: Counts, second: Counts, level: float) -> bool:
     # Wilson and Hilferty's form of the chi-squared quantile, which spares the server from loading SciPy.
     variance = 2 / (9 * freedom)
     return bool(statistic > freedom * (1 - variance + NormalDist().inv_cdf(1 - level) * variance**0.5) ** 3)
-
-
-def effective_histogram(bins: Ints, weights: Floats, groups: Ints | None, size: int) -> Floats:
-    """The bins' weighted shares, times the number of independent rows of equal weight that would fix them as well.
-
-    That is Kish's size, or where rows are grouped and it is less, Rao and Scott's, with each group as one draw.
-
-    >>> effective_histogram(np.array([0, 0, 1, 1]), np.ones(4), np.array([7, 7, 8, 8]), 2).tolist()
-    [1.0, 1.0]
-    """
-    weights = weights / weights.sum()
-    shares, rows = np.bincount(bins, weights, size), 1 / (weights @ weights)
-    if groups is not None and (freedom := np.count_nonzero(shares) - 1):
-        cells, places = np.unique(groups * size + bins, return_inverse=True)
-        within = np.square(np.bincount(places, weights)) @ (1 / np.where(shares > 0, shares, 1))[cells % size]
-        rows = freedom / max(within - np.square(np.bincount(groups, weights)).sum(), freedom / rows)
-    counts: Floats = shares * rows
-    return counts

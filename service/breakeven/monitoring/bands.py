@@ -4,14 +4,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from breakeven.compiled import Bools, Floats
+from breakeven.compiled import Bools
 from breakeven.decisions.rates import every_class
+from breakeven.decisions.significance import wilson_interval
 from breakeven.model.model import Model
 from breakeven.monitoring.figures import ProbabilityBand
 from breakeven.monitoring.priced import Priced
 
 BANDS = 10
-_Z = 1.959964
 
 
 def probability_bands(model: Model, cases: Priced, known: Bools) -> list[ProbabilityBand]:
@@ -44,15 +44,3 @@ def probability_bands(model: Model, cases: Priced, known: Bools) -> list[Probabi
             }
         )
     return bands
-
-
-def wilson_interval(share: float, weights: Floats) -> list[float]:
-    """The 95% score interval, on as many equal rows as the weighted ones are worth.
-
-    >>> [round(end, 4) for end in wilson_interval(81 / 263, np.ones(263))]  # Newcombe (1998), table II.
-    [0.2553, 0.3662]
-    """
-    pull = _Z**2 * float(weights @ weights / weights.sum() ** 2)
-    margin = (pull * share * (1 - share) + pull**2 / 4) ** 0.5
-    low, high = ((share + pull / 2 + side * margin) / (1 + pull) for side in (-1, 1))
-    return [min(max(low, 0.0), share), max(min(high, 1.0), share)]

@@ -5,11 +5,10 @@ from typing import TypedDict
 import numpy as np
 
 from breakeven.compiled import Floats, Ints
-from breakeven.decisions.bootstrap import interval, resample
 from breakeven.decisions.figures import Figure, Interval
 from breakeven.decisions.rates import defined, ratio
 from breakeven.decisions.scores import Scores
-from breakeven.decisions.significance import binomial_test, effective_counts
+from breakeven.decisions.significance import binomial_test, effective_counts, wilson_interval
 from breakeven.model.profile import FEWEST_IN_BIN
 
 # The chance that a calibrated model has any band marked.
@@ -17,7 +16,7 @@ LEVEL = 0.05
 
 
 class Backtest(TypedDict):
-    """`rows` and `positives` are counts, and the rest is weighted. A band of very few rows has no `p_value`."""
+    """`rows` and `positives` are counts, and the rest is weighted. A band of very few rows is not tested."""
 
     rows: int
     positives: int
@@ -36,10 +35,8 @@ def backtest(scores: Scores, bands: Ints, count: int) -> list[Backtest]:
         ratio(np.bincount(bands, scores.weights * own, count), weights)
         for own in (scores.probabilities[:, 0], scores.classes)
     )
-    replicates = resample(scores, cells=bands, width=count).weights
-    spreads = ratio(replicates[:, 1], replicates.sum(axis=1))
-    p_values = _p_values(scores, bands, count)
-    level = LEVEL / max(count - p_values.count(None), 1)
+    tests = [_tested(scores, np.flatnonzero((bands == at) & (scores.weights > 0))) for at in range(count)]
+    level = LEVEL / max(sum(p_value is not None for p_value, _ in tests), 1)
     return [
         {
             "rows": int((bands == at).sum()),
@@ -47,33 +44,29 @@ def backtest(scores: Scores, bands: Ints, count: int) -> list[Backtest]:
             "share": float(weights[at] / weights.sum()),
             "predicted": defined(predicted[at]),
             "observed": defined(observed[at]),
-            "interval": interval(spreads[:, at], defined(observed[at])),
+            "interval": interval,
             "p_value": p_value,
             "marked": p_value is not None and p_value < level,
         }
-        for at, p_value in enumerate(p_values)
+        for at, (p_value, interval) in enumerate(tests)
     ]
 
 
-def _p_values(scores: Scores, bands: Ints, count: int) -> list[float | None]:
-    probabilities, weights = _as_drawn(scores)
-    found: list[float | None] = []
-    for at in range(count):
-        rows = np.flatnonzero((bands == at) & (weights > 0))
-        if len(rows) < FEWEST_IN_BIN:
-            found.append(None)
-            continue
-        groups = None if scores.groups is None else scores.groups[rows]
-        counts = effective_counts(scores.classes[rows] == 1, weights[rows], groups)
-        found.append(binomial_test(counts, float(np.average(probabilities[rows], weights=weights[rows]))))
-    return found
+def _tested(scores: Scores, rows: Ints) -> tuple[Figure, Interval]:
+    """The p-value of these rows, and the interval of their observed rate.
 
-
-def _as_drawn(scores: Scores) -> tuple[Floats, Floats]:
-    """The probabilities and weights of the sample itself, without the part of the weights that goes by class.
-
-    A hundred oversampled frauds say as much as a hundred cases do, however little they weigh.
+    A hundred oversampled frauds say as much as a hundred cases do, however little they weigh. So the part of the
+    weights that goes by class is taken out, of the odds as well, and put back into the interval.
     """
+    if len(rows) < FEWEST_IN_BIN:
+        return None, None
     means = np.bincount(scores.classes, scores.weights) / np.bincount(scores.classes, scores.weights > 0)
-    positive = scores.probabilities[:, 0] / means[1]
-    return positive / (positive + (1 - scores.probabilities[:, 0]) / means[0]), scores.weights / means[scores.classes]
+    positive, weights = scores.classes[rows] == 1, scores.weights[rows] / means[scores.classes[rows]]
+    counts = effective_counts(positive, weights, None if scores.groups is None else scores.groups[rows])
+    predicted = np.average(_at_odds(scores.probabilities[rows, 0], means[0] / means[1]), weights=weights)
+    ends = wilson_interval(float(np.average(positive, weights=weights)), np.ones(max(sum(counts), 1)))
+    return binomial_test(counts, float(predicted)), _at_odds(np.array(ends), means[1] / means[0]).tolist()
+
+
+def _at_odds(probabilities: Floats, factor: float) -> Floats:
+    return factor * probabilities / (factor * probabilities + 1 - probabilities)

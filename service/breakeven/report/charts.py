@@ -41,7 +41,7 @@ def cost_by_cutoff(model: Model, analysis: PolicyAnalysis) -> Chart:
 
 def actions_by_amount(model: Model, regions: Regions) -> Chart:
     """The probability is on a log scale if the bands would otherwise be slivers."""
-    canvas = Canvas("Amount", "Probability", shares="y")
+    canvas = Canvas("", "Probability", shares="y")
     starts = [band["from"] for bands in regions.bands for band in bands if band["from"] > 0]
     floor = min(starts) / 2 if starts and np.median(starts) < 0.1 else 0
     for at, choice in enumerate(map(str, model.choices)):

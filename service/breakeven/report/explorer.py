@@ -24,7 +24,8 @@ from breakeven.model.thresholds import one_cutoff, step_costs, threshold_range
 from breakeven.options.terms import Terms
 
 FACTORS = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0)
-MOST_LEVERS = 12
+# The work and the size of a lever grow with the square of the classes.
+MOST_LEVERS, FEW_LEVERS, MANY_CLASSES = 12, 3, 30
 MOST_STEPS = 10_000
 CELL_NAMES = {"fp": "false alarm", "fn": "miss", "tp": "catch", "tn": "right pass"}
 
@@ -70,7 +71,7 @@ def explorer_tables(model: Model) -> Tables:
     own, held = _outcome(model, cutoffs), replace(terms_of(model.policy, model.classes), threshold=None)
     levers: list[Lever] = [
         {"name": name, "outcomes": [own if by == 1 else _scaled(model, cells, by, held, cutoffs) for by in FACTORS]}
-        for name, cells in list(_levers(model))[:MOST_LEVERS]
+        for name, cells in list(_levers(model))[: MOST_LEVERS if len(model.classes) <= MANY_CLASSES else FEW_LEVERS]
     ]
     tables: Tables = {"factors": FACTORS, "levers": levers}
     return tables | _flagged(model, cutoffs) if costs.two_way else tables

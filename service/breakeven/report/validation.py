@@ -10,14 +10,19 @@ import numpy as np
 from breakeven.compiled import Ints
 from breakeven.decisions.figures import Figure, Interval
 from breakeven.decisions.rates import brier, defined, log_loss
+from breakeven.decisions.rating import whole_points
 from breakeven.decisions.scores import Scores
 from breakeven.model.card import Card, Characteristic
 from breakeven.model.evaluation import area_under_curve
 from breakeven.model.model import Model
 from breakeven.model.profile import FEWEST_IN_BIN
+from breakeven.model.provenance import Divergence
 from breakeven.report.deciles import ks
+from breakeven.scoring.additive import Points
 
 FEWEST_TO_RANK = 10
+# The customary readings of the population stability index.
+SHIFT, LARGE_SHIFT = 0.1, 0.25
 
 
 class Discrimination(TypedDict):
@@ -86,6 +91,10 @@ def by_period(model: Model) -> Iterator[PeriodFigures]:
             }
 
 
+def has_shifted(stability: Divergence) -> bool:
+    return stability.significant and stability.index >= SHIFT
+
+
 def wald_p_value(coefficient: float, standard_error: float) -> float:
     """Two-sided, of the coefficient being 0.
 
@@ -113,6 +122,14 @@ def direction_on_card(characteristic: Characteristic) -> int:
     ordinary = () if binning.groups else characteristic.bins[: binning.ordinary]
     steps = {int(np.sign(low.points - high.points)) for low, high in pairwise(ordinary)} - {0}
     return steps.pop() if len(steps) == 1 else 0
+
+
+def points_at(model: Model, cutoff: float) -> int | None:
+    """The most points at which a scorecard flags a case. Another model's points are rounded, and so give no cutoff."""
+    if not isinstance(model.predictor.scorer, Points) or model.policy.rating.scale is None or not 0 < cutoff < 1:
+        return None
+    nearest = int(whole_points(model.policy.rating.scale, np.array([cutoff]))[0])
+    return nearest - int(model.predictor.calibration.probabilities(np.array([[-float(nearest)]]))[0, 0] < cutoff)
 
 
 def _some(scores: Scores, rows: Ints) -> Scores:

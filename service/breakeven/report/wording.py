@@ -75,7 +75,9 @@ def rule_remark(rule: RulePrice) -> str | None:
     if rule["hidden_by"]:
         return f"never decides: it is hidden by {' and '.join(rule['hidden_by'])}"
     if rule["saved"] != rule["against_model"]:
-        return f"saves {figure(rule['against_model'])} against the model alone; a later rule covers some of its cases"
+        verb = "costs" if rule["against_model"] < 0 else "saves"
+        amount = figure(abs(rule["against_model"]))
+        return f"{verb} {amount} against the model alone; a later rule covers some of its cases"
     return None
 
 

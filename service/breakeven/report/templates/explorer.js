@@ -1,5 +1,5 @@
 "use strict";
-// Looks up what Python computed. The only arithmetic here is a matrix times its costs.
+// Looks up what Python computed. The arithmetic here is a matrix times its costs, and the cheapest of a list.
 const tables = JSON.parse(document.getElementById("tables").textContent);
 const form = document.querySelector("#explorer form");
 const controls = form.elements;
@@ -85,9 +85,8 @@ function withTypedCosts(changed) {
       at = cheapestWithinLimits(cutoff);
       cutoff = tables.cutoffs[at];
       status += " The policy's limits move it.";
-    } else if (!tables.exact && tables.cutoffs[at] !== cutoff) {
-      status += " Shown is the next that this report holds, which is at most one case in 10,000 away.";
     }
+    if (!tables.exact) status += " The figures are of the nearest of the many cutoffs that this report holds.";
   }
   const { counts, weighted } = matricesAt(at);
   const [negatives, positives] = weighted.map(sum);

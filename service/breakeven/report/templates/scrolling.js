@@ -1,10 +1,9 @@
 
 // A table that is wider than the screen says so, and the keyboard can reach it.
-const widths = new ResizeObserver((entries) => {
-  for (const { target } of entries) {
-    const cut = target.scrollWidth > target.clientWidth + 1;
-    target.classList.toggle("cut", cut);
-    target.tabIndex = cut ? 0 : -1;
+function markCutTables() {
+  for (const table of document.querySelectorAll(".wide")) {
+    table.tabIndex = table.classList.toggle("cut", table.scrollWidth > table.clientWidth + 1) ? 0 : -1;
   }
-});
-document.querySelectorAll(".wide").forEach((table) => widths.observe(table));
+}
+addEventListener("resize", markCutTables);
+markCutTables();

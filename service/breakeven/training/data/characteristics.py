@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 
 import numpy as np
+from scipy import sparse
 
 from breakeven.compiled import Floats, Ints
 from breakeven.decisions.scores import Scores
-from breakeven.decisions.stability import differ, effective_histogram, psi
+from breakeven.decisions.stability import differ, psi
 from breakeven.features.schema import Feature
 from breakeven.model.predictor import Predictor
 from breakeven.model.provenance import Divergence, Sample
@@ -30,8 +31,8 @@ def sample_of(dataset: Dataset, rows: Rows, predictor: Predictor, test_matrix: F
     level = LEVEL / (len(features) + 1)
     sides = [np.flatnonzero(rows.classes == label) for label in (0, 1)] if rows.outputs == 1 else []
     for feature, before, after in zip(features, rows.matrix.T, test_matrix.T, strict=True):
-        trained = feature_bins(feature, before), weights, rows.groups
-        stability[feature.name] = _divergence(trained, (feature_bins(feature, after), test.weights, test.groups), level)
+        trained = _bins(feature, before), weights, rows.groups
+        stability[feature.name] = _divergence(trained, (_bins(feature, after), test.weights, test.groups), level)
         if sides:
             information[feature.name] = _divergence(_take(trained, sides[0]), _take(trained, sides[1]), level)
     return Sample(
@@ -42,7 +43,7 @@ def sample_of(dataset: Dataset, rows: Rows, predictor: Predictor, test_matrix: F
     )
 
 
-def feature_bins(feature: Feature, values: Floats) -> Ints:
+def _bins(feature: Feature, values: Floats) -> Ints:
     """Missing is 0. Then come a number's deciles, or the rare levels together and each of the others."""
     missing = np.isnan(values)
     if feature.kind == "number":
@@ -68,8 +69,26 @@ def _divergence(first: Binned, second: Binned, level: float) -> Divergence | Non
     if min(np.count_nonzero(first[1]), np.count_nonzero(second[1])) < FEWEST_ON_A_SIDE:
         return None
     size = int(max(first[0].max(), second[0].max())) + 1
-    counts = effective_histogram(*first, size), effective_histogram(*second, size)
+    counts = _effective_counts(*first, size), _effective_counts(*second, size)
     return Divergence(psi(*counts), differ(*counts, level))
+
+
+def _effective_counts(bins: Ints, weights: Floats, groups: Ints | None, size: int) -> Floats:
+    """The bins' weighted shares, times the number of independent rows of equal weight that would fix them as well.
+
+    That is Kish's size, or where rows are grouped and it is less, Rao and Scott's, with each group as one draw.
+
+    >>> _effective_counts(np.array([0, 0, 1, 1]), np.ones(4), np.array([7, 7, 8, 8]), 2).tolist()
+    [1.0, 1.0]
+    """
+    weights = weights / weights.sum()
+    shares, rows = np.bincount(bins, weights, size), 1 / (weights @ weights)
+    if groups is not None and (freedom := np.count_nonzero(shares) - 1):
+        within = sparse.csr_array((weights, (groups, bins)), (groups.max() + 1, size)).power(2).sum(axis=0)
+        spread = (within[shares > 0] / shares[shares > 0]).sum() - np.square(np.bincount(groups, weights)).sum()
+        rows = freedom / max(spread, freedom / rows)
+    counts: Floats = shares * rows
+    return counts
 
 
 def _take(binned: Binned, rows: Ints) -> Binned:

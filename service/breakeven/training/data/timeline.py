@@ -38,7 +38,7 @@ def with_periods(evidence: Evidence, dataset: Dataset) -> tuple[Evidence, Timeli
 
 
 def _times(part: Part, name: str) -> pl.DataFrame:
-    """Each row's `time`, which orders it, and how that is `shown`: a quarter's order is a number that nobody wrote."""
+    """Each row's `time`, which orders it, and how that is `shown`: a week's order is a number that nobody wrote."""
     column = part.table.find(name, option("time"))
     times = part.table.times(column)
     if times.dtype.is_temporal():
@@ -55,8 +55,9 @@ def _span(times: pl.DataFrame) -> tuple[str, str]:
 
 
 def _calendar(times: pl.Series, most: int) -> tuple[Ints, list[str]]:
-    """By the finest unit that gives at most so many periods, or else by year."""
-    unit = next((unit for unit in _UNITS if times.dt.truncate(unit).n_unique() <= most), "1y")
+    """By the unit that gives the most periods within `most`, or else by year. Of equals the coarsest names them best."""
+    counts = {unit: times.dt.truncate(unit).n_unique() for unit in reversed(_UNITS)}
+    unit = max((unit for unit in counts if counts[unit] <= most), key=counts.__getitem__, default="1y")
     starts = times.dt.truncate(unit)
     return starts.rank("dense").cast(pl.Int64).to_numpy() - 1, starts.unique().sort().dt.strftime(
         _UNITS[unit]

@@ -8,6 +8,8 @@ from breakeven.training.families.contract import Rows
 
 # On a standardised column, a standard error of this many log-odds means that the likelihood is flat.
 _FLAT = 30
+# With fewer independent draws, the sandwich is far too small.
+_FEWEST_GROUPS = 30
 
 
 def standard_errors(columns: Floats, probabilities: Floats, rows: Rows, terms: Floats) -> list[float | None]:
@@ -23,6 +25,7 @@ def standard_errors(columns: Floats, probabilities: Floats, rows: Rows, terms: F
     flat = np.square(directions) @ (1 / sizes) > _FLAT**2
     if rows.groups is not None or np.ptp(rows.weights):
         units = np.arange(len(rows)) if rows.groups is None else np.unique(rows.groups, return_inverse=True)[1]
+        flat |= units.max() + 1 < _FEWEST_GROUPS
         residuals = sparse.csr_array((rows.weights * (rows.classes - probabilities), (units, np.arange(len(rows)))))
         spread = spread / np.sqrt(sizes) @ (residuals @ design @ directions).T
     errors = np.linalg.norm(spread, axis=1).tolist()
