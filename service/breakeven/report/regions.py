@@ -12,7 +12,7 @@ from breakeven.decisions.policy import Cap
 from breakeven.model.model import Model
 
 # The percentiles of the amount that are drawn, and those that are spelled out.
-DRAWN, LISTED = np.arange(1, 100), [10, 50, 90]
+DRAWN, LISTED = np.arange(1.0, 100), np.array([10.0, 50, 90])
 
 
 class Regions(NamedTuple):
@@ -37,7 +37,7 @@ def regions(model: Model) -> Regions | None:
         # To two digits, which are no customer's own amount.
         return np.unique([float(f"{amount:.2g}") for amount in found])
 
-    listed = amounts_at(np.array(LISTED))
+    listed = amounts_at(LISTED)
     drawn = amounts_at(DRAWN)
     # A limit's least gain moves the cutoff just as a price on flagging would.
     priced = replace(policy, rules=(), caps=(Cap(1, 1, policy.least_gain),) if costs.two_way else policy.caps)

@@ -55,7 +55,7 @@ def _span(times: pl.DataFrame) -> tuple[str, str]:
 
 
 def _calendar(times: pl.Series, most: int) -> tuple[Ints, list[str]]:
-    """By the unit that gives the most periods within `most`, or else by year. Of equals the coarsest names them best."""
+    """By the unit that gives the most periods within `most`, or else by year. Of equals, the coarsest."""
     counts = {unit: times.dt.truncate(unit).n_unique() for unit in reversed(_UNITS)}
     unit = max((unit for unit in counts if counts[unit] <= most), key=counts.__getitem__, default="1y")
     starts = times.dt.truncate(unit)
