@@ -1,68 +1,72 @@
-"""Trees in process on one core, against ONNX Runtime, lleaves and TL2cgen."""
+"""In process on one core: `Model.predict`, the trees and their reasons, against the quickest libraries for each."""
 
 import json
+import os
 from functools import partial
 from statistics import median
 from subprocess import PIPE, Popen
 
 import numpy as np
-import treelite
 
 from harness.environments import BENCHMARKS, python
-from harness.models import built, check_answers, pipeline, with_trees
+from harness.models import built, check_answers, lightgbm_twin, pipeline
 from harness.part import run_part
-from harness.results import OURS, Table, Target, spreads, unzip
+from harness.results import OURS, Comparison, Table, spreads
 from harness.timing import alternate, batches, latency, one_core
 from harness.workloads import TARGET
 
-MANY = 100_000
-ONNX, COMPILERS = "ONNX Runtime", ("lleaves", "TL2cgen")
+MANY, SOME = 100_000, 1000
+SCORERS = ("ONNX Runtime", "lleaves", "TL2cgen")
+FASTEST = "the fastest of ONNX Runtime, lleaves and TL2cgen"
+
+
+def check(answers, model, matrix, names):
+    matrix = matrix[: len(answers["encoded"])]
+    ours = model.predictor.probabilities(matrix)[:, 0]
+    for library in SCORERS:
+        check_answers(library, np.ravel(answers[library]), ours, float32=library == "ONNX Runtime")
+    check_answers("ONNX Runtime", [own["probability"] for own in answers["encoded"]], ours, float32=True)
+    terms = model.predictor.explainer.terms(matrix)[:, list(map(model.schema.names.index, names)), 0]
+    check_answers("pred_contrib", np.array(answers["pred_contrib"])[:, :-1], terms)
 
 
 def compare(workload, plan):
-    """By rows a call: each side's medians, and each side's p99s."""
-    folder, frame = built(workload, "compiled"), workload.sample(MANY).drop(TARGET)
-    model = with_trees(workload, treelite.frontend.load_lightgbm_model(folder / "lightgbm.txt"))
-    matrix = model.encode(frame).matrix
-    np.save(rows := plan.folder / "rows.npy", np.ascontiguousarray(pipeline(workload)[0].transform(frame.to_pandas())))
-
-    def score(rows):
-        return model.predictor.calibration.probabilities(model.predictor.scorer.margins(rows))
+    """For each kind of work and what it is set against, each side's microseconds a row in each round."""
+    folder, frame = built(workload, "booster", "compiled"), workload.sample(MANY).drop(TARGET)
+    model, encoder, rows = lightgbm_twin(workload), pipeline(workload)[0], frame.head(SOME).to_dicts()
+    matrix, score, explain = model.encode(frame).matrix, model.predictor.probabilities, model.predictor.explainer.terms
+    np.save(plan.folder / "matrix.npy", np.ascontiguousarray(encoder.transform(frame.to_pandas())))
+    (plan.folder / "rows.json").write_text(json.dumps(rows))
+    works = {
+        ("`Model.predict` of one dict", "ONNX Runtime with its encoding"): (model.predict, rows, 1, ["encoded"]),
+        ("The trees alone, one row", FASTEST): (score, matrix, 1, SCORERS),
+        (f"The trees alone, {MANY:,} rows", FASTEST): (score, matrix, MANY, SCORERS),
+        ("Contributions, one row", "LightGBM's `pred_contrib`"): (explain, matrix, 1, ["pred_contrib"]),
+        (f"Contributions, {SOME:,} rows", "LightGBM's `pred_contrib`"): (explain, matrix, SOME, ["pred_contrib"]),
+    }
 
     def ask(library, size):
         print(json.dumps([library, size]), file=peers.stdin, flush=True)
         return json.loads(peers.stdout.readline())
 
-    command, results = [python("peers"), "-m", "peers.libraries", folder, rows], {}
-    with one_core(), Popen(command, cwd=BENCHMARKS, stdin=PIPE, stdout=PIPE, text=True) as peers:
-        answers = json.loads(peers.stdout.readline())
-        for size in (1, MANY):
-            inputs = batches(matrix, size)
-            ours = np.concatenate([score(rows) for rows in inputs])[: len(answers[ONNX]), 0]
-            for library, theirs in answers.items():
-                check_answers(library, theirs[: len(ours)], ours, float32=library == ONNX)
-            sides = {OURS: partial(latency, score, inputs), **{name: partial(ask, name, size) for name in answers}}
-            results[size] = unzip(alternate(sides, plan.rounds))
-    return results
+    command = [python("peers"), "-m", "peers.libraries", plan.folder / "matrix.npy", plan.folder / "rows.json"]
+    env = os.environ | {"PEER_FOLDER": str(folder)}
+    with one_core(), Popen(command, cwd=BENCHMARKS, env=env, stdin=PIPE, stdout=PIPE, text=True) as peers:
+        check(json.loads(peers.stdout.readline()), model, matrix, encoder.get_feature_names_out())
+        for work, (call, inputs, size, libraries) in works.items():
+            sides = {OURS: partial(latency, call, batches(inputs, size))}
+            sides |= {name: partial(ask, name, size) for name in libraries}
+            yield work, {side: np.multiply(own, 1e6 / size) for side, own in alternate(sides, plan.rounds).items()}
 
 
 def measure(plan):
-    one = Target("Trees in process, one row", ONNX, 2)
-    many = Target(f"Trees in process, {MANY:,} rows", ONNX, 8)
-    compiled = Target(many.work, "the faster of lleaves and TL2cgen", 2)
-    medians = Table("Trees in process, one row a call: median microseconds.")
-    tails = Table("Trees in process, one row a call: p99 in microseconds.")
-    bulk = Table(f"Trees in process, {MANY:,} rows a call, binning included: microseconds a row.")
+    comparisons, table = {}, Table("Median microseconds a row.")
     for workload in plan.workloads:
-        results = compare(workload, plan)
-        (single, p99s), (batch, _) = results[1], results[MANY]
-        one.record(workload.name, single[ONNX], single[OURS])
-        many.record(workload.name, batch[ONNX], batch[OURS])
-        compiled.record(workload.name, min((batch[name] for name in COMPILERS), key=median), batch[OURS])
-        medians.add(Workload=workload.name, **spreads(single, 1e6))
-        tails.add(Workload=workload.name, **spreads(p99s, 1e6))
-        bulk.add(Workload=workload.name, **spreads(batch, 1e6 / MANY))
-    return [one, many, compiled], [medians, tails, bulk]
+        for work, taken in compare(workload, plan):
+            table.add(Workload=workload.name, Work=work[0], **spreads(taken))
+            comparison = comparisons.setdefault(work, Comparison(*work, "µs a row", lower_is_better=True))
+            comparison.record(workload.name, taken.pop(OURS), min(taken.values(), key=median))
+    return comparisons.values(), [table]
 
 
 if __name__ == "__main__":

@@ -7,7 +7,12 @@ local PAUSE_MICROSECONDS = 50000
 local ffi = require("ffi")
 ffi.cdef("int usleep(unsigned int);")
 
+-- A header with this value gets a random one of its own in each request, as an idempotency key does.
+local UNIQUE, unique, started = "<unique>", false, 0
+
 function init(args)
+  unique, started = args[2] ~= nil, tonumber(args[2]) or 0
+  math.randomseed(started)
   for body in io.lines(args[1]) do
     requests[#requests + 1] = wrk.format("POST", nil, nil, body)
   end
@@ -16,7 +21,11 @@ end
 function request()
   sent = sent + 1
   if sent == 2 then ffi.C.usleep(PAUSE_MICROSECONDS) end
-  return requests[sent % #requests + 1]
+  local request = requests[sent % #requests + 1]
+  local at = unique and request:find(UNIQUE, 1, true)
+  if not at then return request end
+  local key = string.format("%08x%08x%08x", math.random(2^31 - 1), started, sent)
+  return request:sub(1, at - 1) .. key .. request:sub(at + #UNIQUE)
 end
 
 function done(summary, latency)

@@ -1,6 +1,7 @@
 """Requests to a server: checked once, then timed."""
 
 import json
+import secrets
 import statistics
 import subprocess
 import tempfile
@@ -17,7 +18,9 @@ import polars as pl
 from harness.servers import HOST, Server
 from harness.timing import CLIENT_CORE, durations, on_cores, p99
 
-CONNECTIONS = 64
+CONNECTIONS = 16
+# As a header's value: a new one in each request.
+UNIQUE = "<unique>"
 
 
 class Served(NamedTuple):
@@ -63,7 +66,8 @@ class Load:
             command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=60s"]
             command += [f"--header={name}: {value}" for name, value in self._headers.items()]
             command += ["-s", Path(__file__).with_suffix(".lua"), f"http://{HOST}:{self.server.port}{self.path}"]
-            output = subprocess.check_output([*command, "--", bodies.name], text=True)
+            command += ["--", bodies.name, *([str(secrets.randbits(31))] if UNIQUE in self.headers.values() else [])]
+            output = subprocess.check_output(command, text=True)
         requests, microseconds, tail, failed = map(float, output.splitlines()[-1].split())
         if failed:
             raise SystemExit(f"requests failed under load:\n{output}")
@@ -94,7 +98,8 @@ class Load:
 
     def _send(self, connection, body):
         path, body = (f"{self.path}?{body}", None) if self.method == "GET" else (self.path, body)
-        connection.request(self.method, path, body, self._headers)
+        headers = {name: secrets.token_hex(12) if own == UNIQUE else own for name, own in self._headers.items()}
+        connection.request(self.method, path, body, headers)
         response = connection.getresponse()
         reply = response.read()
         if response.status != 200:

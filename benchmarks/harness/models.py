@@ -44,18 +44,21 @@ def pipeline(workload):
     return joblib.load(built(workload) / "pipeline.joblib")
 
 
-def shell(name, table):
+def shell(name, table, **options):
     """The quickest of trainings, for all of a Model but its scorer."""
-    options = {"model": "logistic", "folds": 1, "test_share": 0.05, "keep": table.drop(TARGET).columns}
+    options = {"model": "logistic", "folds": 1, "test_share": 0.05, "keep": table.drop(TARGET).columns} | options
     # On one core it starts no worker processes.
     with one_core():
         return breakeven.train(table, name=name, registry=None, **options, **TRAINING)
 
 
-def with_trees(workload, trees):
-    """A Model whose probabilities are those of a Treelite model on the Pipeline's ordinal codes."""
-    table, encoder = workload.table(), pipeline(workload)[0]
-    features, model = table.drop(TARGET), shell(workload.name, table)
+def with_trees(workload, trees, table=None, **options):
+    """A Model whose probabilities are those of a Treelite model on the Pipeline's ordinal codes.
+
+    `table` is the workload's with further columns, for `options` of training that read them.
+    """
+    table, encoder = workload.table() if table is None else table, pipeline(workload)[0]
+    features, model = table.drop(TARGET), shell(workload.name, table, **options)
     ours, theirs = model.encode(features).matrix, encoder.transform(features.to_pandas())
     columns = []
     for name, ordinals in zip(encoder.get_feature_names_out(), theirs.T, strict=True):
@@ -75,6 +78,11 @@ def with_trees(workload, trees):
 def twin(workload):
     """The Pipeline as a Model. It is never cached, so it follows changes to breakeven."""
     return with_trees(workload, treelite.sklearn.import_model(pipeline(workload)[-1]))
+
+
+def lightgbm_twin(workload, table=None, **options):
+    trees = treelite.frontend.load_lightgbm_model(built(workload, "booster") / "lightgbm.txt")
+    return with_trees(workload, trees, table, **options)
 
 
 def published(model, registry):

@@ -34,7 +34,7 @@ def common_options(description):
 
 
 def run_part(measure, description):
-    """`measure` takes a Plan, and returns its Targets and its Tables."""
+    """`measure` takes a Plan, and returns its Comparisons and its Tables."""
     parser = common_options(description)
     parser.add_argument("--workload", action="append", help="take only this one; may be repeated")
     parser.add_argument("--save", type=Path, help="also write the result to this JSON file")
@@ -48,8 +48,8 @@ def run_part(measure, description):
     SCRATCH.mkdir(exist_ok=True)
     # Not the system's temporary folder, which may be in memory and would flatter the log and `score`.
     with tempfile.TemporaryDirectory(dir=SCRATCH) as folder:
-        targets, tables = measure(Plan([known[name] for name in names], 1 if arguments.quick else 3, Path(folder)))
+        comparisons, tables = measure(Plan([known[name] for name in names], 1 if arguments.quick else 3, Path(folder)))
     details = "\n\n".join(map(str, tables))
-    print(f"{summary(targets)}\n\n{details}" if targets else details)
+    print(f"{summary(comparisons)}\n\n{details}" if comparisons else details)
     if arguments.save:
-        arguments.save.write_text(json.dumps({"targets": list(map(asdict, targets)), "details": details}))
+        arguments.save.write_text(json.dumps({"comparisons": list(map(asdict, comparisons))}))

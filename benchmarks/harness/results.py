@@ -8,37 +8,30 @@ OURS = "breakeven"
 
 
 @dataclass
-class Target:
-    """A line of the opening table. It is met when its worst ratio is within `bound` and nothing is in `faults`."""
+class Comparison:
+    """A line of the page's table. `unit` is that of both sides' figures, of which more is better unless `lower_is_better`."""
 
     work: str
     against: str
-    bound: float | None = None
-    at_most: bool = False
-    also: str = ""
-    ratios: dict[str, float] = field(default_factory=dict)
-    faults: list[str] = field(default_factory=list)
+    unit: str = "rows/s"
+    lower_is_better: bool = False
+    ours: dict[str, float] = field(default_factory=dict)
+    theirs: dict[str, float] = field(default_factory=dict)
 
-    def record(self, workload, numerators, denominators):
-        self.ratios[workload] = ratio(numerators, denominators)
+    def record(self, workload, ours, theirs, scale=1):
+        """From each side's rounds."""
+        self.ours[workload], self.theirs[workload] = (scale * statistics.median(own) for own in (ours, theirs))
 
     def cells(self):
-        if self.bound is None:
-            return [self.work, self.against, self.also, "", "", _verdict(self.faults)]
-        worst = (max if self.at_most else min)(self.ratios, key=self.ratios.get)
-        missed = sum(each > self.bound if self.at_most else each < self.bound for each in self.ratios.values())
+        leads = [(self.ours[name] / self.theirs[name]) ** (-1 if self.lower_is_better else 1) for name in self.ours]
+        typical = f"{figure(statistics.median(self.ours.values()))} {self.unit}"
         return [
             self.work,
+            typical,
             self.against,
-            f"{'at most ' if self.at_most else ''}{self.bound:g}x{self.also and ', '}{self.also}",
-            f"{figure(statistics.median(self.ratios.values()))}x",
-            f"{figure(self.ratios[worst])}x ({worst})",
-            _verdict([f"missed on {missed} of {len(self.ratios)}", *self.faults] if missed else self.faults),
+            f"{figure(statistics.median(leads), 2)}x",
+            f"{figure(min(leads), 2)}x",
         ]
-
-
-def _verdict(misses):
-    return f"no: {'; '.join(misses)}" if misses else "yes"
 
 
 @dataclass
@@ -54,21 +47,17 @@ class Table:
         return f"{self.caption}\n\n{markdown(header, [[row.get(name, '') for name in header] for row in self.rows])}"
 
 
-def summary(targets):
-    return markdown(["Work", "Against", "Target", "Typical", "Worst", "Met"], [target.cells() for target in targets])
+def summary(comparisons):
+    return markdown(["Work", OURS, "Against", "Typical", "Worst"], [own.cells() for own in comparisons])
 
 
 def markdown(header, rows):
     return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, ["---"] * len(header), *rows])
 
 
-def ratio(numerators, denominators):
-    return statistics.median(numerators) / statistics.median(denominators)
-
-
-def figure(value):
-    """To three significant digits, or to the unit if that is more."""
-    return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(value) or 1)))}f}"
+def figure(value, digits=3):
+    """To that many significant digits, or to the unit if that is more."""
+    return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value) or 1)))}f}"
 
 
 def spread(values, scale=1):

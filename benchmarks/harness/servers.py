@@ -30,13 +30,13 @@ def breakeven_server(registry, *options, env=None, cores=WORK_CORE, program=BREA
     return running(command, port, "/health/ready", env=env, cores=cores)
 
 
-def uvicorn_server(module, folder):
+def uvicorn_server(module, folder, **env):
     """`peers.MODULE`, with uvicorn at its fastest."""
     port = free_port()
     command = [python("peers"), "-m", "uvicorn", f"peers.{module}:app", "--host", HOST, "--port", port]
     command += ["--loop=uvloop", "--http=httptools", "--ws=none", "--lifespan=off"]
     command += ["--no-access-log", "--no-server-header", "--no-proxy-headers"]
-    return running(command, port, None, env={"PEER_FOLDER": str(folder)})
+    return running(command, port, None, env={"PEER_FOLDER": str(folder), **env})
 
 
 def free_port():

@@ -57,9 +57,8 @@ def durations(call, inputs, at_least):
 
 
 def latency(call, inputs, at_least=0.2):
-    """The median and p99, in seconds."""
-    taken = durations(call, inputs, at_least)
-    return statistics.median(taken), p99(taken)
+    """The median, in seconds."""
+    return statistics.median(durations(call, inputs, at_least))
 
 
 def p99(values):

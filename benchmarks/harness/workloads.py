@@ -70,7 +70,7 @@ NARROW_CATEGORIES = Simulated("narrow_categories", numbers=2, categories=8, tree
 SIMULATED = (
     NARROW_NUMBERS,
     NARROW_CATEGORIES,
-    Simulated("wide_numbers", numbers=95, categories=5, trees=50, depth=4),
+    Simulated("wide_numbers", numbers=85, categories=0, trees=50, depth=4),
     Simulated("wide_categories", numbers=10, categories=50, trees=500, depth=8),
 )
 

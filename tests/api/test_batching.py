@@ -39,6 +39,15 @@ def test_each_caller_gets_the_reply_that_it_would_get_alone(shared_registry, bat
     assert [(reply.status_code, reply.text) for reply in pooled] == [(reply.status_code, reply.text) for reply in alone]
 
 
+def test_requests_for_reasons_are_decided_together_too(shared_registry, batch_sizes):
+    client, rows = client_of(shared_registry), loans(12, seed=6).to_dicts()
+    model = breakeven.load("loans", registry=shared_registry)
+    replies = together(client, rows, "/models/loans/predict?reasons=2&adverse_only=true")
+    assert 12 in batch_sizes
+    assert [reply.json() for reply in replies] == [model.predict(row, reasons=2, adverse_only=True) for row in rows]
+    assert "true or false" in client.post("/models/loans/predict?reasons=2&adverse_only=x", json={"rows": rows}).text
+
+
 def test_each_decision_is_logged_and_counted_once_under_its_own_id(registry, tmp_path, batch_sizes):
     client = client_of(registry, log=str(tmp_path / "log.db"))
     rows = loans(40, seed=6).with_row_index("id").to_dicts()

@@ -58,6 +58,23 @@ def test_with_more_classes_the_reasons_are_for_the_most_probable(shared_registry
     assert model.score(grades(30, seed=1), reasons=1)["reasons_for"].to_list() == [p["label"] for p in predictions]
 
 
+@pytest.mark.parametrize("kind", ["trees", "spline"])
+def test_adverse_only_leaves_out_the_reasons_of_those_let_through_and_nothing_else(models, kind):
+    model, rows = models[kind], loans(60, seed=1)
+    full, brief = (model.predict(rows, reasons=2, adverse_only=only)["predictions"] for only in (False, True))
+    through = [prediction.get("label", prediction.get("action")) in ("good", "approve") for prediction in full]
+    assert 0 < sum(through) < 60
+    assert brief == [own | {"reasons": []} if passed else own for own, passed in zip(full, through, strict=True)]
+    assert model.score(rows, reasons=2, adverse_only=True)["reason_1_contribution"].is_null().to_list() == through
+
+
+def test_adverse_only_needs_reasons_and_two_classes(models, shared_registry):
+    with pytest.raises(breakeven.InputError, match="ask for some with reasons"):
+        models["trees"].predict(loans(1), adverse_only=True)
+    with pytest.raises(breakeven.InputError, match="needs two classes"):
+        breakeven.load("grades", registry=shared_registry).predict(grades(1), reasons=1, adverse_only=True)
+
+
 def test_no_rows_and_a_negative_count(models):
     assert models["trees"].predict([], reasons=4)["predictions"] == []
     with pytest.raises(breakeven.InputError, match="whole number"):

@@ -111,7 +111,7 @@ def test_a_server_that_stops_answering_is_given_up_on(postgres):
                 with pytest.raises(UnavailableError, match=r"gave up after 0\.5 seconds"):
                     writer.submit(log.append, [entry(name)]).result(30)
         eventually(lambda: appended(log, "d"))
-        # The connection that was given up on is made after all, and has to be back in the pool to be closed.
+        # The connection that was given up on is made after all, and then closed.
         log._appends._connectors.shutdown()
     assert lost(url, list("abcd")) == set("bc")
 

@@ -113,6 +113,8 @@ class Encoder:
 
     def encode_rows(self, rows: Sequence[Any]) -> Batch:
         """Validate and encode mappings of field to value."""
+        if len(rows) <= _FEW_ROWS and not self.dotted and (batch := self._encode_plain(rows)) is not None:
+            return batch
         strays = [row for row, record in enumerate(rows) if not isinstance(record, Mapping)]
         if strays:
             message = "must be an object of field names and values"
@@ -124,6 +126,21 @@ class Encoder:
             return self.encode_columns(columns)
         except RowError as error:
             raise with_near_misses(error, rows.__getitem__) from None
+
+    def _encode_plain(self, rows: Sequence[Any]) -> Batch | None:
+        """None unless they are dictionaries of valid values, whose numbers need no conversion."""
+        cells: list[Any] = []
+        try:
+            for row in rows:
+                if type(row) is not dict or not _are_finite_floats(
+                    numbers := [*map(row.__getitem__, self.number_readers)]
+                ):
+                    return None
+                cells += numbers
+                cells += map(_code_of, self._lookups, map(row.__getitem__, self.lookups))
+        except (KeyError, TypeError, ValueError):
+            return None
+        return self._batch(_floats(cells), len(rows), len(self.fields), 1, lambda name: [row.get(name) for row in rows])
 
     def flat_row(self, record: Mapping[str, Any]) -> dict[str, Any]:
         """With each nested field under its dotted name too."""

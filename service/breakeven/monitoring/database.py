@@ -3,11 +3,11 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import chain
 from typing import Any
 
-from sqlalchemy import Connection, Engine, TableClause
+from sqlalchemy import URL, Connection, NullPool, TableClause, create_engine
 from sqlalchemy.exc import SQLAlchemyError
 
 from breakeven.errors import UnavailableError
@@ -22,8 +22,10 @@ class Database(ABC):
 
     placeholder: str
 
-    def __init__(self, engine: Engine, timeout: float) -> None:
-        self._engine, self._timeout = engine, timeout
+    def __init__(self, url: URL | str, timeout: float, **options: Any) -> None:
+        self._engine, self._timeout = create_engine(url, poolclass=NullPool, **options), timeout
+        # Not a pool's: taking a connection from one would cost a commit as much as its statements do.
+        self._idle: list[Connection] = []
 
     @contextmanager
     def transaction(self, deadline: float | None = None) -> Iterator[Connection]:
@@ -54,7 +56,27 @@ class Database(ABC):
         """Leave no copy of deleted rows in the files, where those are the log's own."""
 
     def close(self) -> None:
-        self._engine.dispose()
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()
+
+    @contextmanager
+    def _borrowed(self, deadline: float) -> Iterator[Connection]:
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = self._connect(deadline)
+        try:
+            yield connection
+        except BaseException:
+            # A new connection finds the new primary after a failover.
+            connection.invalidate()
+            connection.close()
+            raise
+        self._idle.append(connection)
+
+    def _connect(self, deadline: float) -> Connection:
+        return self._engine.connect()
 
     @abstractmethod
     def _begin(self, deadline: float) -> AbstractContextManager[Connection]: ...

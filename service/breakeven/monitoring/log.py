@@ -84,7 +84,8 @@ class DecisionLog:
     def _first_answers(self, connection: Connection, answers: list[Answer]) -> list[Answer]:
         """The primary key settles a race: the later insert waits for the earlier one's commit, and then sees it."""
         # In one order, so that two workers cannot each hold a key that the other waits for.
-        if self._appends.insert(connection, ANSWERS, sorted(answers), "ON CONFLICT DO NOTHING") == len(answers):
+        ordered = sorted(answers, key=lambda answer: answer[:2])
+        if self._appends.insert(connection, ANSWERS, ordered, "ON CONFLICT DO NOTHING") == len(answers):
             return answers
         queries = map(select(ANSWERS).where, _with_keys({answer[:2] for answer in answers}))
         stored = {row[:2]: Answer(*row) for query in queries for row in connection.execute(query)}

@@ -3,20 +3,19 @@
 import math
 import os
 import re
-import socket
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from threading import Timer
 from typing import Any, cast
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from sqlalchemy import Connection, TableClause, create_engine
+from sqlalchemy import Connection, TableClause
 from sqlalchemy.exc import DBAPIError
 
 from breakeven.errors import InputError
 from breakeven.monitoring.database import Database, Rows, seconds_until, with_columns
+from breakeven.monitoring.watchdog import hanging_up_at
 
 _FORM = (
     "--log must be a file's path, or postgresql://USER:PASSWORD@HOST:PORT/DATABASE with libpq's parameters as its "
@@ -39,14 +38,13 @@ class Postgres(Database):
         }
         # Prepared statements would not survive a pooler such as PgBouncer.
         fixed = {"client_encoding": "UTF8", "prepare_threshold": None}
-        engine = create_engine(
+        super().__init__(
             "postgresql+psycopg://",
+            timeout,
             connect_args=defaults | _parameters(location) | fixed,
             # Whatever the database's default: a server that waited for another's migration has to see it.
             isolation_level="READ COMMITTED",
-            pool_timeout=timeout,
         )
-        super().__init__(engine, timeout)
         self._connectors = ThreadPoolExecutor(thread_name_prefix="connect")
         if create:
             self._require_unicode()
@@ -74,24 +72,20 @@ class Postgres(Database):
             try:
                 connection = stack.enter_context(self._begin_once(deadline))
             except DBAPIError as error:
-                # The server may have restarted since a pooled connection was last used.
+                # The server may have restarted since the idle connections were last used.
                 if not (error.connection_invalidated and seconds_until(deadline)):
                     raise
+                self.close()
                 connection = stack.enter_context(self._begin_once(deadline))
             yield connection
 
     @contextmanager
     def _begin_once(self, deadline: float) -> Iterator[Connection]:
-        with self._connect(deadline) as connection, _hanging_up_at(deadline, _driver(connection).fileno()):
-            try:
-                milliseconds = max(int(seconds_until(deadline) * _SERVERS_SHARE * 1000), 1)
-                connection.exec_driver_sql(f"SET LOCAL statement_timeout = {milliseconds}")
-                yield connection
-                connection.commit()
-            except BaseException:
-                # A new connection finds the new primary after a failover.
-                connection.invalidate()
-                raise
+        with self._borrowed(deadline) as connection, hanging_up_at(deadline, _driver(connection).fileno()):
+            milliseconds = max(int(seconds_until(deadline) * _SERVERS_SHARE * 1000), 1)
+            connection.exec_driver_sql(f"SET LOCAL statement_timeout = {milliseconds}")
+            yield connection
+            connection.commit()
 
     def _connect(self, deadline: float) -> Connection:
         """In a thread, since libpq's own limit is in whole seconds, for each address, and after the name's look-up."""
@@ -100,7 +94,7 @@ class Postgres(Database):
             return attempt.result(seconds_until(deadline))
         except TimeoutError:
             if not attempt.cancel():
-                attempt.add_done_callback(_return_to_pool)
+                attempt.add_done_callback(_close_when_made)
             raise TimeoutError("the server accepted no connection") from None
         except UnicodeError:
             raise InputError(_FORM) from None
@@ -123,22 +117,6 @@ def _driver(connection: Connection) -> psycopg.Connection[Any]:
     return cast("psycopg.Connection[Any]", connection.connection.driver_connection)
 
 
-def _return_to_pool(attempt: Future[Connection]) -> None:
+def _close_when_made(attempt: Future[Connection]) -> None:
     if attempt.exception() is None:
         attempt.result().close()
-
-
-@contextmanager
-def _hanging_up_at(deadline: float, descriptor: int) -> Iterator[None]:
-    """libpq waits for an answer for ever, and a frozen server's kernel goes on acknowledging keepalives."""
-    with socket.fromfd(descriptor, socket.AF_INET, socket.SOCK_STREAM) as line:
-
-        def hang_up() -> None:
-            with suppress(OSError):
-                line.shutdown(socket.SHUT_RDWR)
-
-        (timer := Timer(seconds_until(deadline), hang_up)).start()
-        try:
-            yield
-        finally:
-            timer.cancel()

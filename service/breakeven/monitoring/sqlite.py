@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, create_engine, event
+from sqlalchemy import URL, Connection, event
 
 from breakeven.errors import InputError, NotFoundError, UnavailableError
 from breakeven.monitoring.database import Database, seconds_until
@@ -31,7 +31,7 @@ class SQLite(Database):
         if not path.is_file():
             raise InputError(f"--log {path} is a folder or a device; name a file")
         url = URL.create("sqlite", database=str(path.resolve()))
-        super().__init__(create_engine(url, connect_args={"timeout": timeout}, pool_timeout=timeout), timeout)
+        super().__init__(url, timeout, connect_args={"timeout": timeout})
         event.listen(self._engine, "connect", _configure)
 
     def scrub(self, *, vacuum: bool) -> None:
@@ -49,10 +49,13 @@ class SQLite(Database):
 
     @contextmanager
     def _begin(self, deadline: float) -> Iterator[Connection]:
-        with self._engine.begin() as connection:
-            # Connecting may have waited for a lock already. This goes straight to the driver: every commit pays for it.
-            connection.connection.execute(f"PRAGMA busy_timeout={math.ceil(seconds_until(deadline) * 1000)}")
+        with self._borrowed(deadline) as connection:
+            # Connecting may have waited for a lock already. Rounded up, the time left is the same for most commits.
+            if (wait := 20 * math.ceil(seconds_until(deadline) * 50)) != connection.info.get("busy_timeout"):
+                connection.exec_driver_sql(f"PRAGMA busy_timeout={wait}")
+                connection.info["busy_timeout"] = wait
             yield connection
+            connection.commit()
 
 
 def _use_write_ahead_log(connection: sqlite3.Connection, tries: int = 10) -> None:

@@ -5,8 +5,9 @@ import logging
 import math
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
+from queue import SimpleQueue
+from threading import Thread
 from typing import TYPE_CHECKING, NamedTuple
 
 from breakeven.api.server.limits import Capacity
@@ -27,11 +28,15 @@ _GRACE_SECONDS = 0.5
 _logger = logging.getLogger(__name__)
 
 
+# None says that the commit failed.
+_Committed = asyncio.Future[list[Answer] | None]
+
+
 class _Part(NamedTuple):
     entries: list[Entry]
     keyed: Sequence[Keyed]
     deadline: float
-    committed: "asyncio.Future[list[Answer] | None]"
+    committed: _Committed
 
 
 class LogWriter:
@@ -74,19 +79,21 @@ class LogWriter:
 
 
 class _Committer:
+    """Its thread goes from one commit straight to the next, without waiting for a turn of the event loop."""
+
     def __init__(self, log: "DecisionLog") -> None:
-        self._log, self._thread = log, ThreadPoolExecutor(1, "log")
-        self._waiting: list[_Part] = []
-        self._task: asyncio.Task[None] | None = None
-        self._failing = False
+        self._log, self._failing = log, False
+        self._arrived: SimpleQueue[_Part | None] = SimpleQueue()
+        self._thread: Thread | None = None
 
     async def in_next_commit(self, entries: list[Entry], keyed: Sequence[Keyed], timeout: float) -> list[Answer]:
         loop = asyncio.get_running_loop()
-        committed: asyncio.Future[list[Answer] | None] = loop.create_future()
-        self._waiting.append(_Part(entries, keyed, time.monotonic() + timeout, committed))
-        if self._task is None or self._task.done():
-            self._task = loop.create_task(self._commit_groups())
-        timer = loop.call_later(timeout + _GRACE_SECONDS, _settle, committed, None)
+        if self._thread is None:
+            self._thread = Thread(target=self._commit_groups, name="log", daemon=True)
+            self._thread.start()
+        committed: _Committed = loop.create_future()
+        timer = loop.call_later(timeout + _GRACE_SECONDS, _settle, [(committed, None)])
+        self._arrived.put(_Part(entries, keyed, time.monotonic() + timeout, committed))
         try:
             answers = await committed
         finally:
@@ -96,20 +103,38 @@ class _Committer:
         return answers
 
     async def finish(self) -> None:
-        if self._task is not None:
-            await self._task
+        if self._thread is not None:
+            self._arrived.put(None)
+            await asyncio.to_thread(self._thread.join)
+            self._thread = None
 
-    async def _commit_groups(self) -> None:
-        while group := [part for part in self._waiting if not part.committed.done()]:
-            self._waiting = []
-            # The earliest, so that no decision is committed after its caller was refused.
-            deadline = min(part.deadline for part in group)
-            answers = await asyncio.get_running_loop().run_in_executor(self._thread, self._commit, group, deadline)
-            if answers is None and (now := time.monotonic()) >= deadline:
-                self._waiting[:0] = [part for part in group if part.deadline > now]
-                group = [part for part in group if part.deadline <= now]
-            for part in group:
-                _settle(part.committed, None if answers is None else list(islice(answers, len(part.keyed))))
+    def _commit_groups(self) -> None:
+        waiting: list[_Part] = []
+        while self._gather(waiting):
+            waiting = self._settle_group([part for part in waiting if not part.committed.done()])
+
+    def _gather(self, waiting: list[_Part]) -> bool:
+        """Add all that have arrived, or else wait for one. False at the end, when no request is left to answer."""
+        while not waiting or not self._arrived.empty():
+            if (part := self._arrived.get()) is None:
+                return False
+            waiting.append(part)
+        return True
+
+    def _settle_group(self, group: list[_Part]) -> list[_Part]:
+        """Gives those that still have time, if the time of others ran out."""
+        if not group:
+            return []
+        # The earliest, so that no decision is committed after its caller was refused.
+        answers, later = self._commit(group, deadline := min(part.deadline for part in group)), []
+        if answers is None and (now := time.monotonic()) >= deadline:
+            later = [part for part in group if part.deadline > now]
+            group = [part for part in group if part.deadline <= now]
+        results = [
+            (part.committed, None if answers is None else list(islice(answers, len(part.keyed)))) for part in group
+        ]
+        group[0].committed.get_loop().call_soon_threadsafe(_settle, results)
+        return later
 
     def _commit(self, group: list[_Part], deadline: float) -> Iterator[Answer] | None:
         """The cause of a failure is for the operator, once, and not for each caller."""
@@ -129,6 +154,7 @@ class _Committer:
         return iter(answers)
 
 
-def _settle(committed: "asyncio.Future[list[Answer] | None]", answers: list[Answer] | None) -> None:
-    if not committed.done():
-        committed.set_result(answers)
+def _settle(results: Sequence[tuple[_Committed, list[Answer] | None]]) -> None:
+    for committed, answers in results:
+        if not committed.done():
+            committed.set_result(answers)
