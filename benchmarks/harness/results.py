@@ -9,7 +9,7 @@ OURS = "breakeven"
 
 @dataclass
 class Comparison:
-    """A line of the page's table. `unit` is that of both sides' figures, of which more is better unless `lower_is_better`."""
+    """A line of the page's table, with each side's median by workload."""
 
     work: str
     against: str

@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 
 from breakeven.api.app import Service
 from breakeven.api.server.allocator import keep_freed_memory
-from breakeven.api.server.connection import KEEP_ALIVE_SECONDS, Connection
+from breakeven.api.server.connection import Connection
 from breakeven.api.server.keys import check_exposure
 from breakeven.api.settings import Settings
 from breakeven.api.telemetry import logs
@@ -72,7 +72,6 @@ def _run(app: ASGIApp | str, settings: Settings) -> None:
             host=settings.host,
             port=settings.port,
             workers=settings.workers,
-            timeout_keep_alive=KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=DRAIN_SECONDS,
             timeout_worker_healthcheck=SILENCE_SECONDS,
             interface="asgi3",

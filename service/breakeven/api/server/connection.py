@@ -44,14 +44,28 @@ class _JoiningTransport:
         return getattr(self._transport, name)
 
 
+class _TimerlessLoop:
+    """uvicorn sets and cancels a keep-alive timer for each request, though `Connection` holds that deadline itself."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop, self.create_task = loop, loop.create_task
+
+    def call_later(self, *_: object) -> None:
+        """To uvicorn, None is no timer."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loop, name)
+
+
 class Connection(asyncio.Protocol):
     """When its caller goes, or stalls in the middle of a body, the task that serves the request is cancelled."""
 
     _open: ClassVar[set["Connection"]] = set()
 
     def __init__(self, timeout: float, most: int, *, app_state: dict[str, Any], **arguments: Any) -> None:
-        self._http: asyncio.Protocol = _Http(app_state=app_state | {"connection": self}, **arguments)
         self._timeout, self._most, self._loop = timeout, most, asyncio.get_running_loop()
+        arguments |= {"app_state": app_state | {"connection": self}, "_loop": _TimerlessLoop(self._loop)}
+        self._http: asyncio.Protocol = _Http(**arguments)
         self._task: asyncio.Task[Any] | None = None
         self._idle = self._answering = self.stalled = False
         self._heard = self._loop.time()
