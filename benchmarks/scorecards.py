@@ -35,7 +35,7 @@ CODES = {
     "vub_credit_scoring": [*(f"V{n}" for n in range(1, 9)), "Business_channel"],
     "pakdd2009_costs": ["ID_SHOP", "AREA_CODE_RESIDENCIAL_PHONE", "PROFESSION_CODE"],
 }
-PEERS = ("careful", "defaults")
+PEERS = ("careful", "fine", "defaults")
 ONE_CORE = {"LOKY_MAX_CPU_COUNT": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
@@ -81,7 +81,7 @@ def report(results):
         means = own.mean(axis=0).T
         loss, bins, seconds = (" / ".join(f"{x:.{n}f}" for x in xs) for xs, n in zip(means, (4, 0, 1), strict=True))
         rows.append([name, loss, *map(with_error, gains[name].T), bins, seconds])
-    print(f"Each cell of three is {OURS} / optbinning, careful / optbinning, defaults.\n")
+    print(f"A cell of several figures is {OURS}, then optbinning: {' / '.join(PEERS)}.\n")
     print(
         markdown(["Data", "Test log loss", *(f"% below {peer}" for peer in PEERS), "Bins", "CPU seconds"], rows), "\n"
     )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from breakeven.analysis.pairs import Pair, Side
+from breakeven.analysis.pairs import IncumbentSide, Pair
 from breakeven.compiled import Floats, Ints
 from breakeven.decisions.costs import Costs
 from breakeven.decisions.difference import Swaps, Verdict, actions_by_risk, bad_class, cost_difference, swap_sets
@@ -31,7 +31,7 @@ _GRADE = re.compile(r"(\D*?)\s*([0-9]{0,9})")
 
 
 class Matched(NamedTuple):
-    side: Side
+    side: IncumbentSide
     verdict: Verdict
     swaps: Swaps
     remarks: list[str]
@@ -95,7 +95,7 @@ class Incumbent:
             )
         verdict = cost_difference(divided, costs, own, actions[rows], heavy)
         verdict["changed"] = round(float(parts @ (own != actions[rows])))
-        side: Side = {
+        side: IncumbentSide = {
             "version": None,
             "score": self.column,
             "threshold": None,
@@ -109,7 +109,7 @@ class Incumbent:
         """For each row, a number that rises toward the positive class; and what was assumed to get it."""
         column, toward_positive = cases.column(self.column, "baseline_score"), 1.0 if bad else -1.0
         if column.dtype.is_numeric() and not self.order:
-            values, remarks = column.to_numpy().astype(np.float64), []
+            values = column.to_numpy().astype(np.float64)
         else:
             names, codes = level_codes(column)
             if self.order:
@@ -122,7 +122,8 @@ class Incumbent:
                     f"{listed}. {option('baseline_order')} gives their true order"
                 )
                 return toward_positive * ranks[codes], [remark]
-            values, remarks = ranks[codes], []
+            values = ranks[codes]
+        remarks = []
         if (high_is_good := self.high_is_good) is None:
             auc = replace(scores, probabilities=toward_positive * values[:, None]).sweeps[0].auc
             high_is_good = bool(auc < 0.5)

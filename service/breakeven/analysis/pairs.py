@@ -1,7 +1,7 @@
 """What every comparison of two versions needs: the pair, the costs that both are charged, and the answer's shape."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, NotRequired
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -22,10 +22,13 @@ from breakeven.training.data.levels import keys_of
 
 
 class Side(ModelFigures):
-    """An outside score has no version, and is named by `score`."""
-
     version: int | None
-    score: NotRequired[str]
+
+
+class IncumbentSide(Side):
+    """An outside score has no version, and is named by its column."""
+
+    score: str
 
 
 class Comparison(Verdict, Swaps):
@@ -34,7 +37,7 @@ class Comparison(Verdict, Swaps):
     model: str
     rows: int
     costs: WrittenCosts
-    baseline: Side
+    baseline: Side | IncumbentSide
     candidate: Side
     withheld: str | None
     remarks: list[str]

@@ -1,26 +1,23 @@
 """A new version with new costs, limits, rules or reason codes, from the stored scores and without refitting."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from breakeven.decisions.groups import Audited
+from breakeven.decisions.policy import Policy
 from breakeven.decisions.scores import Scores
 from breakeven.errors import InputError, RowError, option
-from breakeven.features.labels import Label
 from breakeven.model.audits import with_audits, with_references
-from breakeven.model.feedback import options_of, read_feedback, revised_options
+from breakeven.model.feedback import options_of, read_feedback
 from breakeven.model.model import Evidence, Model
 from breakeven.model.provenance import Source
 from breakeven.model.ratings import revised_rating
 from breakeven.model.reason_codes import read_reason_codes
-from breakeven.model.terms import read_policy, stored_columns, terms_of, unlimited
-from breakeven.options.declaration import declared
-from breakeven.options.rating import RatingOptions
+from breakeven.model.terms import read_policy, revised_policy, stored_columns, terms_of, unlimited
+from breakeven.options.revision import Revision, read_revision
 from breakeven.options.spec import Spec
 from breakeven.options.terms import Terms
-from breakeven.options.toml import Document, read_document
+from breakeven.options.toml import read_document, with_documents
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 from breakeven.registry.store import Location
 from breakeven.registry.versions import ESTIMATOR, Destination, read_model
@@ -33,77 +30,57 @@ def policy(
     version: int | None = None,
     promote: bool = False,
     force: bool = False,
-    no_limits: bool = False,
-    reason_codes: Document | None = None,
-    favourable: Label | None = None,
-    audit_reference: str | Sequence[str] = (),
-    label_delay: str | None = None,
-    assume: Label | None = None,
-    explore: float | str | None = None,
-    no_label_delay: bool = False,
-    no_assume: bool = False,
-    no_explore: bool = False,
     data: Any = None,
     test: Any = None,
-    **terms: Any,
+    **options: Any,
 ) -> Model:
-    """Publish a stored model under new terms. Those that are left out stay, unless a `no_` option drops them.
+    """Publish a stored model under new `options`: any of `train`'s that need no refit.
+
+    These are the costs, limits, `threshold`, `rules`, `reason_codes`, `favourable`, `audit_reference`, `label_delay`,
+    `assume`, `explore`, `points`, `odds`, `pdo` and `grades`. Those that are left out stay, unless `no_limits`,
+    `no_label_delay`, `no_assume` or `no_explore` drops them.
 
     `data` (and `test`, if one was used) is the training table, needed only for a formula on a new column.
     """
-    rated = RatingOptions(**{own.name: terms.pop(own.name, None) for own in declared(RatingOptions)})
-    given = Terms(**terms)
-    feedback = revised_options(
-        label_delay=(label_delay, no_label_delay), assume=(assume, no_assume), explore=(explore, no_explore)
-    )
-    if (
-        not (no_limits or audit_reference or feedback or rated.rated())
-        and reason_codes is None
-        and favourable is None
-        and given == Terms()
-    ):
-        others = ", ".join(map(option, ("costs", "rules", "threshold", "no_limits", "reason_codes", "explore")))
-        raise InputError(f"give something to change: a cost, a limit, or one of {others}")
+    revision, destination = read_revision(options), Destination(None, registry, promote, force)
     catalog = Registry(registry)
     model = read_model(catalog, catalog.resolve(name), version)
-    manifest, spec = catalog.manifest(model.name, model.version), replace(model.provenance.spec, **feedback)
-    if data is not None:
-        model = _with_columns(model, data, test, given, spec)
-    current = unlimited(model.policy) if no_limits else model.policy
-    find = stored_columns(model.schema, model.evidence.out_of_fold)
-    rating = revised_rating(model.predictor, model.policy.rating, rated)
-    current = replace(current, feedback=read_feedback(spec, model.classes, find), rating=rating)
-    spec = replace(spec, **rated.rated())
-    if reason_codes is not None:
-        spec = replace(spec, reason_codes=(document := read_document(reason_codes, "reason_codes")))
-        columns = [column.name for column in model.provenance.columns]
-        current = replace(current, reason_codes=read_reason_codes(document, model.schema, columns))
-    spec, audits = _revised_audits(model, spec, favourable, audit_reference)
+    manifest = catalog.manifest(model.name, model.version)
     estimator = partial(catalog.file, manifest, ESTIMATOR) if ESTIMATOR in manifest.files else None
+    spec = with_documents(replace(model.provenance.spec, **revision.changes))
+    if data is not None:
+        model = _with_columns(model, data, test, revision.terms, spec)
     try:
-        revised = replace(model, policy=current, provenance=replace(model.provenance, spec=spec)).with_policy(**terms)
-        revised = replace(
-            revised, policy=with_audits(revised.policy, audits, spec, model.classes, model.evidence.out_of_fold)
-        )
-        spec = replace(
-            spec, **vars(terms_of(revised.policy, model.classes)), **options_of(current.feedback, model.classes)
-        )
-        provenance = replace(model.provenance, spec=spec, revised_from=model.version)
-        asked = ["limits"] * no_limits + ["reason codes"] * (reason_codes is not None)
-        asked += ["rules"] * (given.rules is not None) + ["costs"] * (revised.policy.costs != model.policy.costs)
-        asked += ["feedback"] * (None in feedback.values())
-        destination = Destination(None, registry, promote, force)
-        return destination.publish(replace(revised, provenance=provenance), estimator, asked)
+        revised = _revised(model, revision, spec)
+        provenance = replace(model.provenance, spec=_describing(revised, spec, model), revised_from=model.version)
+        return destination.publish(replace(model, policy=revised, provenance=provenance), estimator, revision.subjects)
     except RowError as error:
         raise InputError(error.of_stored_rows()) from None
 
 
-def _revised_audits(model: Model, spec: Spec, favourable: Label | None, references: Any) -> tuple[Spec, list[Audited]]:
-    """What is left out stays."""
-    given, tested = replace(spec, audit_reference=references), model.evidence.test.audits
-    audits = with_references(map(model.policy.audited, tested), given.audit_reference, tested)
-    kept = tuple(f"{own.column}={own.reference}" for own in audits if own.reference is not None)
-    return replace(spec, favourable=spec.favourable if favourable is None else favourable, audit_reference=kept), audits
+def _revised(model: Model, revision: Revision, spec: Spec) -> Policy:
+    """`spec` has the revision's changes already."""
+    scores, tested = model.evidence.out_of_fold, model.evidence.test.audits
+    revised = replace(
+        unlimited(model.policy) if revision.no_limits else model.policy,
+        feedback=read_feedback(spec, model.classes, stored_columns(model.schema, scores)),
+        rating=revised_rating(model.predictor, model.policy.rating, spec),
+    )
+    if spec.reason_codes is not None and "reason_codes" in revision.changes:
+        document = read_document(spec.reason_codes, "reason_codes")
+        columns = [column.name for column in model.provenance.columns]
+        revised = replace(revised, reason_codes=read_reason_codes(document, model.schema, columns))
+    if revision.terms != Terms():
+        revised = revised_policy(revised, revision.terms, model.classes, model.schema, scores)
+    audits = with_references(map(model.policy.audited, tested), spec.audit_reference, tested)
+    return with_audits(revised, audits, spec, model.classes, scores)
+
+
+def _describing(revised: Policy, spec: Spec, model: Model) -> Spec:
+    """With the options that would train the model under this policy."""
+    references = tuple(f"{own.column}={own.reference}" for own in revised.audits if own.reference is not None)
+    terms, feedback = terms_of(revised, model.classes), options_of(revised.feedback, model.classes)
+    return replace(spec, **vars(terms), **feedback, audit_reference=references)
 
 
 def _with_columns(model: Model, data: Any, test: Any, terms: Terms, spec: Spec) -> Model:

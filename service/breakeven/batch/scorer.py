@@ -34,8 +34,7 @@ class FrameScorer:
     def score_file(self, source: Any, output: str | Path, reading: ReadOptions) -> Scored:
         """Dates have the day and the month in the order of training's, unless `reading` says otherwise."""
         model = self._model
-        orders = {variable.date_order for variable in model.schema.variables} - {None}
-        reading = replace(reading, date_order=reading.date_order or (orders.pop() if len(orders) == 1 else None))
+        reading = replace(reading, date_order=reading.date_order or model.schema.date_order)
         return score_file(source, output, model.encoder.fields, self, reading, model.schema.missing_codes)
 
     def warnings(self) -> list[FieldWarning]:

@@ -7,6 +7,7 @@ from typer import Argument, Option, Typer
 from breakeven.cli import options
 from breakeven.cli.display import print_json, say
 from breakeven.cli.summary import show_outcome, show_version
+from breakeven.options.revision import REVISABLE
 from breakeven.registry.catalog import Registry
 from breakeven.report.wording import between, figure
 
@@ -14,19 +15,7 @@ app = Typer()
 
 
 @app.command()
-@options.with_terms(
-    "reason_codes",
-    "favourable",
-    "audit_reference",
-    "label_delay",
-    "assume",
-    "explore",
-    "points",
-    "odds",
-    "pdo",
-    "grades",
-    without=(),
-)
+@options.with_terms(*REVISABLE, without=())
 def policy(
     *,
     name: options.Name = None,

@@ -45,7 +45,7 @@ def live(
 
 
 @app.command()
-@options.with_terms("weight", "prevalence")
+@options.with_terms("weight", "prevalence", "label_delay")
 @options.with_reading
 def compare(
     *,

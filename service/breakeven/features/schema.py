@@ -72,5 +72,11 @@ class Schema:
     def names(self) -> tuple[str, ...]:
         return tuple(feature.name for feature in self.features)
 
+    @property
+    def date_order(self) -> str | None:
+        """That of day and month in training's dates, if they all had the same one."""
+        orders = {variable.date_order for variable in self.variables} - {None}
+        return orders.pop() if len(orders) == 1 else None
+
     def variable(self, name: str) -> Variable:
         return next((each for each in self.variables if each.name == name), Variable(name, "number"))

@@ -1,7 +1,7 @@
 """From the options of the live loop to a policy's `Feedback`, and back to what a version shows of it."""
 
 from collections.abc import Sequence
-from typing import Any, TypedDict
+from typing import TypedDict
 
 from breakeven.decisions.costs import read_cost
 from breakeven.decisions.feedback import Feedback
@@ -23,14 +23,6 @@ def read_feedback(spec: Spec, classes: Sequence[Label], find: Finder) -> Feedbac
         if getattr(spec, name) is not None and len(classes) > 2:
             raise InputError(f"{option(name)} needs two classes, but there are {len(classes)}")
     return Feedback(spec.label_delay, assumed_class(spec, classes), _read_share(spec.explore, find))
-
-
-def revised_options(**given: tuple[Any, bool]) -> dict[str, Any]:
-    """From each option's new value and whether it is switched off, those of a `Spec` that change."""
-    for name, (value, off) in given.items():
-        if off and value is not None:
-            raise InputError(f"give {option(name)} or {option(f'no_{name}')}, not both")
-    return {name: value for name, (value, off) in given.items() if off or value is not None}
 
 
 def assumed_class(spec: Spec, classes: Sequence[Label]) -> int | None:

@@ -29,8 +29,9 @@ def revised_rating(predictor: Predictor, current: Rating, given: RatingOptions) 
     refuse_without_two_classes(predictor.classes, given)
     revised = current.revised(given)
     if isinstance(predictor.scorer, Points) and revised.scale != current.scale:
+        changed = next(name for name, value in given.scaling().items() if value != getattr(current.scale, name))
         raise InputError(
             "a scorecard's probabilities come from points that were rounded on its own scale, so "
-            f"{option(next(iter(given.scaling())))} cannot change them. Train again with it"
+            f"{option(changed)} cannot change them. Train again with it"
         )
     return revised
