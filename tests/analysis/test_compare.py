@@ -100,3 +100,24 @@ def test_what_cannot_be_compared_is_refused_by_name(registry):
     breakeven.policy(registry=registry, costs=REVIEW_COSTS)
     with pytest.raises(InputError, match="different classes or actions"):
         compare(frame, registry=registry)
+
+
+def dated(rows, seed, days):
+    """With the day before the month, and only `bad` ever recorded."""
+    at = pl.Series(np.datetime64("2025-01-01") + np.random.default_rng(seed).choice(days, rows))
+    frame = loans(rows, seed=seed).with_columns(at=at.dt.strftime("%d/%m/%Y"), loan=pl.row_index() + 10_000 * seed)
+    return frame.with_columns(status=pl.when(pl.col("status") == "bad").then("status")), at
+
+
+def test_a_table_is_read_with_the_dates_the_delay_and_the_assumption_of_training(tmp_path):
+    options = {"time": "at", "id": "loan", "label_delay": "60d", "assume": "good", "derive": "season = month(at)"}
+    model = breakeven.train(dated(800, 0, 365)[0], **LOANS, **options, model="logistic", folds=2, registry=tmp_path)
+    # No day is past the 12th, so the file alone cannot tell the day from the month.
+    frame, at = dated(400, 1, [day for start in (31, 90, 151, 243) for day in range(start, start + 12)])
+    superseded = frame.head(50).with_columns(at=pl.lit("05/01/2025"), status=pl.lit("bad"))
+    costs = costs_by_hand(model, frame.with_columns(pl.col("status").fill_null("good")))
+    for delay, old in ((None, (at.dt.month() < 9).to_numpy()), ("0d", np.ones(400, bool))):
+        rows = pl.concat([frame.filter(old), superseded.filter(old[:50]), frame.filter(~old)])
+        result = compare(rows, baseline=1, candidate=1, label_delay=delay, registry=tmp_path)
+        assert (result["rows"], result["candidate"]["cost"]["total"]) == (old.sum(), pytest.approx(costs[old].sum()))
+        assert any("with no label count as good" in remark for remark in result["remarks"])

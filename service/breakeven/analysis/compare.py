@@ -1,6 +1,6 @@
 """Two versions on the same labelled rows, judged by the same costs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
@@ -52,6 +52,7 @@ def compare(
     weight: str | None = None,
     group: str | None = None,
     prevalence: float | None = None,
+    label_delay: str | None = None,
     reading: ReadOptions = _DEFAULTS,
     registry: Location = DEFAULT_REGISTRY,
     **terms: Any,
@@ -59,7 +60,8 @@ def compare(
     """On a table, or on the cases of a `log`. By default, the newest version against the live one.
 
     Each decides by its own policy, and both are charged the candidate's costs, or those that `terms` give.
-    A negative difference means the candidate costs less.
+    A negative difference means the candidate costs less. A table is read as the candidate's own was, unless `target`,
+    `weight`, `group`, `prevalence` or `label_delay` says otherwise.
 
     With `baseline_score`, the baseline is that column, at the candidate's flag rate. `baseline_order` lists its
     grades from the safest, `high_is_good` says which way it points, and `missing` gives its codes for no score.
@@ -69,9 +71,8 @@ def compare(
         raise InputError(f"each version keeps its own policy; for {option(stray[0])}, use `breakeven policy`")
     if (data is None) == (log is None):
         raise InputError(f"give either a table of labelled rows, or {option('log')} to replay the logged cases")
-    for_table = {"target": target, "weight": weight, "group": group, "prevalence": prevalence}
-    for_table["baseline_score"] = baseline_score
-    misplaced = {"since": since, "until": until} if log is None else for_table
+    roles = dict(target=target, weight=weight, group=group, prevalence=prevalence, label_delay=label_delay)
+    misplaced = {"since": since, "until": until} if log is None else roles | {"baseline_score": baseline_score}
     if stray := [name for name, value in misplaced.items() if value is not None]:
         raise InputError(f"{option(stray[0])} is for {option('log') if log is None else 'a table'}; leave it out")
     incumbent = read_incumbent(baseline_score, baseline_order, high_is_good, missing, baseline)
@@ -79,34 +80,18 @@ def compare(
     pair = read_pair(catalog, name, baseline, candidate) if incumbent is None else alone(catalog, name, candidate)
     if log is None:
         table = _read(data, pair, target or pair.candidate.provenance.spec.target, reading, incumbent)
-        return compare_on(table, pair, given, target, weight, group, prevalence, incumbent)
+        return compare_on(table, pair, given, incumbent, **roles)
     with closing(DecisionLog(str(log))) as decisions:
         return replay(CaseLog(decisions, catalog, pair.baseline), pair, read_period(since, until), given)
 
 
-def compare_on(
-    table: Table,
-    pair: Pair,
-    terms: Terms,
-    target: str | None = None,
-    weight: str | None = None,
-    group: str | None = None,
-    prevalence: float | None = None,
-    incumbent: Incumbent | None = None,
-) -> Comparison:
-    """An `incumbent` is the baseline, and `pair` is then one model twice."""
-    models = list(dict.fromkeys(pair))
-    new, trained = pair.candidate, pair.candidate.provenance.spec
-    headers = set(map(fold, table.frame.columns))
-    weight, group, id = (
-        own or (then if then and fold(then) in headers else None)
-        for own, then in ((weight, trained.weight), (group, trained.group), (None, trained.id))
-    )
-    labels = {"target": target or trained.target, "positive": trained.positive, "negative": trained.negative}
-    roles = like_training(table, Spec.of("train", **labels, weight=weight, group=group, id=id), trained)
+def compare_on(table: Table, pair: Pair, terms: Terms, incumbent: Incumbent | None = None, **given: Any) -> Comparison:
+    """An `incumbent` is the baseline, and `pair` is then one model twice. `given` is as for `_roles`."""
+    models, new = list(dict.fromkeys(pair)), pair.candidate
+    roles, remarks = _roles(table, pair, given)
     table = with_derived(table, roles)
     costs = pair.costs(terms, table.variable)
-    cases, withheld = _unseen(read_cases(table, roles, new.classes), pair, id), None
+    cases, withheld = _unseen(read_cases(table, roles, new.classes), pair, roles.id), None
     if (selective := selective_rows(cases.table)).all():
         withheld = f"these rows lack cases that were turned away. {WAY_OUT}"
     else:
@@ -114,18 +99,13 @@ def compare_on(
     if incumbent:
         cases = incumbent.scored(cases)
     rows = np.arange(len(cases.rows))
-    remarks = [f"left out: {count:,} row(s) {reason}" for reason, count in cases.left_out.items()]
+    remarks += [f"left out: {count:,} row(s) {reason}" for reason, count in cases.left_out.items()]
+    if empty := cases.column(roles.target, "target").null_count():
+        remarks.append(f"{empty:,} row(s) with no label count as {roles.assume}, as the candidate assumes")
     remarks += unrecognised([model for model in models if model.provenance.data.sha256 != table.digest])
-    if prevalence is None and trained.prevalence:
-        if any(model.provenance.data.sha256 == table.digest for model in pair):
-            prevalence = trained.prevalence
-        else:
-            remarks.append(
-                f"the candidate was trained with {option('prevalence')}; give it here too if these rows are oversampled"
-            )
-    check_prevalence(prevalence, new.classes)
+    check_prevalence(prevalence := roles.prevalence, new.classes)
     labelled = read_labelled(cases, roles, new.classes, Policy(costs))
-    if group is None:
+    if roles.group is None:
         labelled = replace(labelled, groups=identifiers_in(cases, roles).groups)
     if prevalence is not None and len(np.unique(cases.classes)) < 2:
         raise InputError(f"{option('prevalence')} needs rows of both classes")
@@ -162,6 +142,32 @@ def compare_on(
     }
 
 
+def _roles(table: Table, pair: Pair, given: Mapping[str, Any]) -> tuple[Spec, list[str]]:
+    """The options that make cases of the rows, and remarks on them.
+
+    They are the candidate's, as far as the table has their columns, unless they are `given` and not None.
+    """
+    trained, headers, remarks = pair.candidate.provenance.spec, set(map(fold, table.frame.columns)), []
+    options = {name: getattr(trained, name) for name in ("target", "positive", "negative", "assume")}
+    for role in ("weight", "group", "id", "time"):
+        if (column := getattr(trained, role)) and fold(column) in headers:
+            options[role] = column
+    if "time" in options and table.kinds[table.find(options["time"], option("time"))] == "date":
+        options["label_delay"] = trained.label_delay
+    elif given.get("label_delay"):
+        raise InputError(f"{option('label_delay')} needs the dates of the candidate's {option('time')} column")
+    elif trained.label_delay and trained.time:
+        remarks.append(f"with no dates in {trained.time}, every row is taken to be over {trained.label_delay} old")
+    if any(model.provenance.data.sha256 == table.digest for model in pair):
+        options["prevalence"] = trained.prevalence
+    elif trained.prevalence and given.get("prevalence") is None:
+        remarks.append(
+            f"the candidate was trained with {option('prevalence')}; give it here too if these rows are oversampled"
+        )
+    options |= {name: value for name, value in given.items() if value is not None}
+    return like_training(table, Spec.of("train", **options), trained), remarks
+
+
 def _read(data: Any, models: Pair, target: str, reading: ReadOptions, incumbent: Incumbent | None) -> Table:
     fields = [(name, kind) for model in models for name, kind in model.encoder.fields.items()]
     expect = [target, *(name for name, _ in fields)]
@@ -170,7 +176,9 @@ def _read(data: Any, models: Pair, target: str, reading: ReadOptions, incumbent:
     missing = sorted(_missing_codes(models))
     if incumbent:
         expect, missing = [*expect, incumbent.column], missing + incumbent.missing_codes(models.candidate)
-    table = read_table(data, reading, expect=expect, codes=categories, numbers=numbers, missing=missing)
+    new = models.candidate
+    reading, time = replace(reading, date_order=reading.date_order or new.schema.date_order), new.context.time
+    table = read_table(data, reading, expect=expect, codes=categories, numbers=numbers, time=time, missing=missing)
     for name in categories:
         table.find(name, "the model's column")
     return table
