@@ -1,124 +1,90 @@
-"""Savings on real credit and fraud data, against scikit-learn's tuned threshold and against published figures.
+"""Savings on real credit and fraud data, beside a tuned threshold, calibrated CatBoost and published figures.
 
-python benchmarks/savings.py --data DIR [--seeds 5] [--only NAME]...
+python benchmarks/savings.py --data DIR [--seeds N] [--jobs 1] [--only NAME]...
 """
 
-import argparse
-import warnings
-from pathlib import Path
+from typing import NamedTuple
 
-import joblib
 import numpy as np
-import pandas as pd
-from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import make_scorer
-from sklearn.model_selection import TunedThresholdClassifierCV
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-import breakeven
+from harness.real_tables import TABLES, run_splits, side_by_side, trained, with_error
+from harness.results import OURS, markdown
 
-RATIOS = (4, 20)
-COST_COLUMNS = ["credit_line", "cost_fp", "cost_fn"]
-
-# Each file's target, its positive label, and the columns that neither side may use.
-SETS = {
-    "german_credit": ("creditability", "bad", []),
-    "taddy_credit": ("Default", 1, []),
-    "saheart": ("chd", 1, []),
-    "spambase": ("spam", "spam", []),
-    "hmeq": ("BAD", 1, []),
-    "lending_club": ("Class", "bad", []),
-    "card_fraud_sample": ("Class", 1, []),
-    "fraud_oracle": ("FraudFound_P", 1, ["PolicyNumber"]),
-    "vub_credit_scoring": ("Default_45", 1, ["ID", "Days_late", "Test_set1", "Test_set2", "Test_set3"]),
-    "pakdd2009_costs": ("TARGET_LABEL_BAD=1", 1, COST_COLUMNS),
-    "give_me_some_credit_costs": ("SeriousDlqin2yrs", 1, ["id", *COST_COLUMNS]),
-}
+MISSES = (4, 20)
+PEERS = ("tuned threshold", "CatBoost")
+# Those of over 15,000 rows take most of the time, and vary least from one split to the next.
+LARGE = ("fraud_oracle", "vub_credit_scoring", "pakdd2009_costs", "give_me_some_credit_costs")
+SEEDS = {name: 1 if name in LARGE else 3 for name in TABLES}
 PUBLISHED = {"give_me_some_credit_costs": 0.515, "pakdd2009_costs": 0.315}
 
 
-def savings(actual, flagged, miss):
-    cost = (flagged & ~actual).sum() + miss * (~flagged & actual).sum()
-    return 1 - cost / min((~actual).sum(), miss * actual.sum())
+class Result(NamedTuple):
+    """Of one split. `savings` is sides by misses, in percent. `own_costs` is ours and CatBoost's, where rows have any."""
+
+    savings: list
+    seconds: list
+    own_costs: list
 
 
-def peer_savings(features, actual, train, test, miss, seed):
-    """The better of logistic regression and boosting by their own cross-validated savings, on the test rows."""
-    logistic = make_pipeline(
-        make_column_transformer(
-            (OneHotEncoder(handle_unknown="ignore"), make_column_selector(dtype_include="category")),
-            remainder=make_pipeline(SimpleImputer(add_indicator=True), StandardScaler()),
-        ),
-        LogisticRegression(max_iter=1000),
+def savings(actual, flagged, false_alarm, miss):
+    """Against the cheaper of flagging all and flagging none."""
+
+    def cost(flags):
+        return np.where(actual, miss * ~flags, false_alarm * flags).sum()
+
+    return 1 - cost(np.asarray(flagged, bool)) / min(cost(np.True_), cost(np.False_))
+
+
+def flagged_by(model):
+    return model.policy.decide_on(model.evidence.test).actions == 1
+
+
+def run_split(folder, name, seed):
+    split = trained(folder, name, seed, **({"cost_fp": "cost_fp", "cost_fn": "cost_fn"} if name in PUBLISHED else {}))
+    peers = split.peer_results("catboost", "cost_sensitive", seed=seed, misses=MISSES)
+    actual, catboost = split.test[TABLES[name].target].to_numpy(), np.array(peers["catboost"]["probabilities"])
+    sides = (
+        [flagged_by(split.model.with_policy(cost_fp=1, cost_fn=miss)) for miss in MISSES],
+        peers["tuned_threshold"]["flagged"],
+        [catboost >= 1 / (1 + miss) for miss in MISSES],
     )
-    scoring = make_scorer(savings, miss=miss)
-    with warnings.catch_warnings(action="ignore"):
-        tuned = [
-            TunedThresholdClassifierCV(model, scoring=scoring, cv=5).fit(features.iloc[train], actual[train])
-            for model in (logistic, HistGradientBoostingClassifier(random_state=seed))
-        ]
-        best = max(tuned, key=lambda model: model.best_score_)
-        return savings(actual[test], best.predict(features.iloc[test]), miss)
-
-
-def run_set(folder, name, seeds):
-    target, positive, ignore = SETS[name]
-    frame = pd.read_csv(folder / f"{name}.csv", keep_default_na=False, na_values=[""])
-    actual = (frame[target] == positive).to_numpy()
-    features = frame.drop(columns=[target, *ignore])
-    features = features.astype(dict.fromkeys(features.select_dtypes(exclude="number"), "category"))
-    costs = {"cost_fp": "cost_fp", "cost_fn": "cost_fn"} if name in PUBLISHED else {"cost_fp": 1, "cost_fn": 4}
-    options = {"target": target, "positive": positive, "ignore": ignore, "registry": None, **costs}
-    models = [breakeven.train(folder / f"{name}.csv", seed=seed, **options) for seed in seeds]
-    ours = [[m.with_policy(cost_fp=1, cost_fn=miss).metrics()["cost"]["savings"] for miss in RATIOS] for m in models]
-    splits = [[np.sort(part.positions) for part in (m.evidence.out_of_fold, m.evidence.test)] for m in models]
-    theirs = joblib.Parallel(n_jobs=-1)(
-        joblib.delayed(peer_savings)(features, actual, *split, miss, seed)
-        for split, seed in zip(splits, seeds, strict=True)
-        for miss in RATIOS
+    own_costs = []
+    if name in PUBLISHED:
+        false_alarm, miss = (split.test[cost].to_numpy() for cost in ("cost_fp", "cost_fn"))
+        flags = flagged_by(split.model), catboost * miss >= (1 - catboost) * false_alarm
+        own_costs = [savings(actual, own, false_alarm, miss) for own in flags]
+    return Result(
+        [[100 * savings(actual, own, 1, miss) for own, miss in zip(side, MISSES, strict=True)] for side in sides],
+        [split.seconds, *(peer["seconds"] for peer in peers.values())],
+        own_costs,
     )
-    return {
-        "rows": len(frame),
-        "ours": 100 * np.array(ours),
-        "theirs": 100 * np.reshape(theirs, (len(seeds), len(RATIOS))),
-        "own_costs": [model.metrics()["cost"]["savings"] for model in models],
-    }
-
-
-def with_error(values, digits=1):
-    return f"{np.mean(values):.{digits}f} ± {np.std(values, ddof=1) / np.sqrt(len(values)):.{digits}f}"
 
 
 def report(results):
-    print("| Data | Rows | Savings, 4:1 | Lead, 4:1 | Savings, 20:1 | Lead, 20:1 | Lead, both |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
-    leads = {name: result["ours"] - result["theirs"] for name, result in results.items()}
-    for name, result in results.items():
-        cells = [f"{result['ours'][:, at].mean():.1f} | {with_error(leads[name][:, at])}" for at in range(len(RATIOS))]
-        both = with_error(leads[name].mean(axis=1))
-        print(f"| {name} | {result['rows']:,} | {' | '.join(cells)} | {both} |")
-    every = np.array(list(leads.values()))
-    print(f"\nMean lead: {with_error(every.mean(axis=(1, 2)), 2)} points with the standard error over data sets,")
-    print(f"and {with_error(every.mean(axis=(0, 2)), 2)} with that over seeds.")
-    print(f"Median over data sets: {np.median(every.mean(axis=(1, 2))):.1f}.\n")
-    print("| Per-row costs | Savings | Best published |\n|---|--:|--:|")
-    for name in filter(results.__contains__, PUBLISHED):
-        print(f"| {name} | {with_error(results[name]['own_costs'], 3)} | {PUBLISHED[name]} |")
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--only", action="append", choices=SETS)
-    arguments = parser.parse_args()
-    seeds = range(arguments.seeds)
-    report({name: run_set(arguments.data, name, seeds) for name in arguments.only or SETS})
+    rows, leads, times = [], [], []
+    for name, splits in results.items():
+        saved, seconds = np.array([own.savings for own in splits]), np.mean([own.seconds for own in splits], axis=0)
+        lead = (saved[:, :1] - saved[:, 1:]).mean(axis=2)
+        by_miss = (side_by_side(own, 1) for own in saved.mean(axis=0).T)
+        rows.append([name, *by_miss, *map(with_error, lead.T), side_by_side(seconds, 1)])
+        leads.append(lead.mean(axis=0))
+        times.append(seconds[1:] / seconds[0])
+    header = [*(f"Savings, {miss}:1" for miss in MISSES), *(f"Lead over {peer}" for peer in PEERS), "CPU seconds"]
+    print(f"A cell of three is {' / '.join((OURS, *PEERS))}. A lead is in points, over both costs.\n")
+    print(markdown(["Data", *header], rows), "\n")
+    for peer, lead, time in zip(PEERS, np.transpose(leads), np.transpose(times), strict=True):
+        print(
+            f"Lead over {peer}: {with_error(lead)} on average, {np.median(lead):z.1f} at the median and "
+            f"{lead.min():z.1f} at worst. At the median it takes {np.median(time):.1f} times the CPU time."
+        )
+    rows = [
+        [name, *(with_error(own, 3) for own in np.transpose([split.own_costs for split in results[name]])), str(best)]
+        for name, best in PUBLISHED.items()
+        if name in results
+    ]
+    if rows:
+        print(f"\n{markdown(['Per-row costs', OURS, 'CatBoost', 'Best published'], rows)}")
 
 
 if __name__ == "__main__":
-    main()
+    report(run_splits(run_split, SEEDS, __doc__))

@@ -60,10 +60,10 @@ class Incumbent:
             raise InputError(f"{option('baseline_score', column.name)} must hold two values or more, to rank the rows")
         cases = cases.without(column.is_null().to_numpy(), f"with no {column.name}")
         if column.dtype.is_numeric() and not self.order:
-            x = column.drop_nulls().to_numpy().astype(np.float64)
-            codes = codes_among(x)
+            # Among all the table's rows, since a code that is repeated is easier to tell.
+            codes = codes_among(cases.source.frame[column.name].to_numpy().astype(np.float64))
             reason = f"where {column.name} is {' or '.join(map(written, codes))}, which is taken as a code for no score"
-            cases = cases.without(np.isin(x, codes), reason)
+            cases = cases.without(np.isin(column.drop_nulls().to_numpy(), codes), reason)
         return cases
 
     def matched(
