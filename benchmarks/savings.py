@@ -19,7 +19,7 @@ PUBLISHED = {"give_me_some_credit_costs": 0.515, "pakdd2009_costs": 0.315}
 
 
 class Result(NamedTuple):
-    """Of one split. `savings` is sides by misses, in percent. `own_costs` is ours and CatBoost's, where rows have any."""
+    """Of one split. `savings` is sides by misses, in percent. `own_costs` is ours and CatBoost's, or empty."""
 
     savings: list
     seconds: list

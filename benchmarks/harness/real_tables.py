@@ -79,7 +79,9 @@ def trained(folder, name, seed, **options):
     frame[target] = (frame[target] == positive).astype(int)
     options = {"target": target, "positive": 1, "ignore": ignored, "cost_fp": 1, "cost_fn": 4, **options}
     start = time.process_time()
-    model = breakeven.train(frame, seed=seed, reading=breakeven.ReadOptions(categorical=codes), registry=None, **options)
+    model = breakeven.train(
+        frame, seed=seed, reading=breakeven.ReadOptions(categorical=codes), registry=None, **options
+    )
     seconds, evidence = time.process_time() - start, model.evidence
     train, test = frame.iloc[np.sort(evidence.out_of_fold.positions)], frame.iloc[evidence.test.positions]
     return Split(model, seconds, train, test)

@@ -1,4 +1,4 @@
-"""Two ways in which a careful user decides by costs: a tuned threshold, and the costs' cutoff on calibrated CatBoost."""
+"""Two careful ways to decide by costs: a tuned threshold, and the costs' cutoff on calibrated CatBoost."""
 
 import numpy as np
 from catboost import CatBoostClassifier, Pool

@@ -121,3 +121,12 @@ def test_a_table_is_read_with_the_dates_the_delay_and_the_assumption_of_training
         result = compare(rows, baseline=1, candidate=1, label_delay=delay, registry=tmp_path)
         assert (result["rows"], result["candidate"]["cost"]["total"]) == (old.sum(), pytest.approx(costs[old].sum()))
         assert any("with no label count as good" in remark for remark in result["remarks"])
+
+
+def test_a_fault_stops_a_comparison_only_in_a_column_that_it_uses(shared_registry):
+    frame = loans(100, seed=2).with_columns(fee=pl.Series(["#DIV/0!", *map(str, range(99))]))
+    options = {"name": "loans", "baseline": 1, "candidate": 1, "registry": shared_registry}
+    assert compare(frame, **options)["rows"] == 100
+    for use in ("cost_fp", "weight"):
+        with pytest.raises(InputError, match="#DIV/0!"):
+            compare(frame, **options, **{use: "fee"})

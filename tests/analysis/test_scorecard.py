@@ -110,6 +110,7 @@ def test_the_sql_gives_the_services_points(cards, database, tmp_path):
     others = {name: [None, *values] for name, values in OTHER_VALUES.items()}
     others["ratio"] += [x for edge in card["ratio"].binning.edges for x in (edge, math.nextafter(edge, -9))]
     others[FORMULA] += [int(edge) - less for edge in card[FORMULA].binning.edges for less in (0, 1)]
+    others["bureau"] += [f"{edge - less:g}" for edge in card["bureau"].binning.edges for less in (0, 0.5)]
     rows += [rows[0] | {name: value} for name, values in others.items() for value in values]
     assert cli("scorecard", "--name", "awkward", "--output", tmp_path / "c.sql", "--registry", cards).status == 0
     sent = [{name: None if value != value else value for name, value in row.items()} for row in rows]

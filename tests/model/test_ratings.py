@@ -110,3 +110,13 @@ def test_three_classes_are_refused(shared_registry):
         breakeven.train(grades(), target="grade", points=600, registry=None)
     with pytest.raises(InputError, match=r"grades.* needs two classes"):
         breakeven.policy("grades", registry=shared_registry, grades="A=1")
+
+
+def test_points_are_never_higher_for_the_riskier(registry):
+    turned = LOANS | {"positive": "good", "favourable": "good", "folds": 2, "registry": None}
+    for given in ({"model": "scorecard"}, {"pdo": 40}):
+        with pytest.raises(InputError, match=r'Train with positive="bad"'):
+            breakeven.train(loans(200), **turned, **given)
+    assert breakeven.train(loans(200), **turned, decreasing="age").provenance.readability is None
+    with pytest.raises(InputError, match="is the good outcome"):
+        breakeven.policy(registry=registry, points=600, favourable="bad")

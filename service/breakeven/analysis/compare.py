@@ -71,7 +71,7 @@ def compare(
         raise InputError(f"each version keeps its own policy; for {option(stray[0])}, use `breakeven policy`")
     if (data is None) == (log is None):
         raise InputError(f"give either a table of labelled rows, or {option('log')} to replay the logged cases")
-    roles = dict(target=target, weight=weight, group=group, prevalence=prevalence, label_delay=label_delay)
+    roles = {"target": target, "weight": weight, "group": group, "prevalence": prevalence, "label_delay": label_delay}
     misplaced = {"since": since, "until": until} if log is None else roles | {"baseline_score": baseline_score}
     if stray := [name for name, value in misplaced.items() if value is not None]:
         raise InputError(f"{option(stray[0])} is for {option('log') if log is None else 'a table'}; leave it out")
@@ -178,7 +178,9 @@ def _read(data: Any, models: Pair, target: str, reading: ReadOptions, incumbent:
         expect, missing = [*expect, incumbent.column], missing + incumbent.missing_codes(models.candidate)
     new = models.candidate
     reading, time = replace(reading, date_order=reading.date_order or new.schema.date_order), new.context.time
-    table = read_table(data, reading, expect=expect, codes=categories, numbers=numbers, time=time, missing=missing)
+    table = read_table(
+        data, reading, expect=expect, unused=None, codes=categories, numbers=numbers, time=time, missing=missing
+    )
     for name in categories:
         table.find(name, "the model's column")
     return table

@@ -4,19 +4,29 @@ from collections.abc import Sequence
 
 from breakeven.decisions.rating import Rating
 from breakeven.errors import InputError, option
-from breakeven.features.labels import Label
+from breakeven.features.labels import Label, class_finder
 from breakeven.model.predictor import Predictor
 from breakeven.options.rating import RatingOptions, Scale
+from breakeven.options.spec import Spec
 from breakeven.scoring.additive import Points
 
 
-def refuse_without_two_classes(classes: Sequence[Label], given: RatingOptions, families: Sequence[str] = ()) -> None:
-    asked = [option("model", "scorecard")] if "scorecard" in families else []
-    asked += map(option, given.rated())
-    if asked and len(classes) > 2:
+def flags_the_good(spec: Spec) -> bool:
+    """Whether the positive class is the one to let through. Points would then be higher for the riskier."""
+    return spec.favourable is not None and bool(class_finder(spec.positive)[spec.favourable] >= 0)
+
+
+def check_rating(classes: Sequence[Label], spec: Spec, *, card: bool) -> None:
+    scaled = [option("model", "scorecard")] * card + list(map(option, spec.scaling()))
+    if (asked := [*scaled, *map(option, spec.rated())]) and len(classes) > 2:
         raise InputError(
             f"{asked[0]} needs two classes, good and bad, but there are {len(classes)}. "
             f"Train with {option('positive')} and {option('negative')} to form two"
+        )
+    if scaled and flags_the_good(spec):
+        raise InputError(
+            f"{scaled[0]} gives fewer points as {classes[1]} grows likelier, but {option('favourable')} says that it "
+            f"is the good outcome. Train with {option('positive', classes[0])}, and swap the costs"
         )
 
 
@@ -25,10 +35,10 @@ def rating_for(predictor: Predictor, given: RatingOptions) -> Rating:
     return Rating(Scale() if isinstance(predictor.scorer, Points) else None).revised(given)
 
 
-def revised_rating(predictor: Predictor, current: Rating, given: RatingOptions) -> Rating:
-    refuse_without_two_classes(predictor.classes, given)
-    revised = current.revised(given)
-    if isinstance(predictor.scorer, Points) and revised.scale != current.scale:
+def revised_rating(predictor: Predictor, current: Rating, given: Spec) -> Rating:
+    card, revised = isinstance(predictor.scorer, Points), current.revised(given)
+    check_rating(predictor.classes, given, card=card)
+    if card and revised.scale != current.scale:
         changed = next(name for name, value in given.scaling().items() if value != getattr(current.scale, name))
         raise InputError(
             "a scorecard's probabilities come from points that were rounded on its own scale, so "

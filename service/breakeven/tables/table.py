@@ -167,7 +167,7 @@ def read_table(
         categorical=[origin.find(cells.columns, name, option("categorical")) for name in options.categorical],
         numeric=[origin.find(cells.columns, name, option("numeric")) for name in options.numeric],
         expected=expected,
-        unused=set(cells.columns) - expected if unused is None else _headers(cells, [*unused, *codes]),
+        unused=_headers(cells, [*(set(cells.columns) - expected if unused is None else unused), *codes]),
         date_order=options.date_order,
         time=_headers(cells, [time] if time else []),
         missing=by_column(missing, cells.columns),

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from breakeven.model.ratings import flags_the_good
 from breakeven.options.rating import Scale
 from breakeven.options.spec import MONOTONE, Spec
 from breakeven.training.families.additive import Logistic, Spline
@@ -30,7 +31,7 @@ def candidates_for(rows: Rows, spec: Spec, fewest_rows: int, monotone: Mapping[s
     """Simplest first, which is how ties are settled. `fewest_rows` is the least that any fold fits on."""
     wanted = spec.model or (MONOTONE if monotone else ["logistic"] if spec.unpenalised else default_families(rows))
     candidates: list[Candidate] = []
-    if "scorecard" in wanted:
+    if "scorecard" in wanted and not flags_the_good(spec):
         candidates.append(Scorecard(monotone, Scale(**spec.scaling()), spec.prevalence))
     if "logistic" in wanted:
         candidates.append(Logistic(rows, penalised=not spec.unpenalised))

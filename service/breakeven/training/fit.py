@@ -13,7 +13,7 @@ from breakeven.model.model import Evidence, Model
 from breakeven.model.predictor import Predictor
 from breakeven.model.profile import profile_of
 from breakeven.model.provenance import Choice, ColumnUse, Provenance, Source
-from breakeven.model.ratings import rating_for, refuse_without_two_classes
+from breakeven.model.ratings import check_rating, rating_for
 from breakeven.model.reason_codes import read_reason_codes
 from breakeven.model.terms import make_policy, terms_of
 from breakeven.options.spec import Spec
@@ -48,7 +48,7 @@ class Learner(Protocol):
 def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -> Model:
     """Without a `test` table, part of `table` is held out."""
     dataset, audits = with_groups(divide(table, test, spec))
-    refuse_without_two_classes(dataset.classes, spec, spec.model)
+    check_rating(dataset.classes, spec, card="scorecard" in spec.model)
     schema, columns = learner.choose_features(dataset)
     # A request's time is read in the same form as the table's.
     dated = [own.name for own in columns if own.use == "time" and own.kind == "date"]
