@@ -130,7 +130,10 @@ def _too_young(table: Table, spec: Spec, latest: Table) -> Bools:
         raise InputError(f"{option('label_delay')} needs dates, but {option('time', spec.time)} holds numbers")
     young: Bools = (end.sort()[-1] - times < spec.delay).to_numpy()
     if young.all():
-        raise InputError(f"every row is younger than {option('label_delay', spec.label_delay)}; give older ones")
+        raise InputError(
+            f"every row is younger than {option('label_delay', spec.label_delay)}; give older ones, or "
+            f"{option('label_delay', '0d')} if every outcome is known"
+        )
     return young
 
 
