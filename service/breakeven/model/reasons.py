@@ -117,7 +117,8 @@ class Ranker:
 
     def _fields(self, batch: Batch, ranked: Floats) -> dict[str, list[Any]]:
         """A number is given as it was read, and a category as it was sent."""
-        places, values, contributions = ([x if x == x else None for x in own] for own in ranked.reshape(3, -1).tolist())
+        planes: list[list[Any]] = [[x if x == x else None for x in own] for own in ranked.reshape(3, -1).tolist()]
+        places, values, contributions = planes
         features = [_NO_FEATURE if place is None else int(place) for place in places]
         sent: dict[int, list[Any]] = {}
         for at, feature in enumerate(features):

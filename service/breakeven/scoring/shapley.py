@@ -176,7 +176,9 @@ def _terms(
 
 
 @kernel
-def _weigh(edges: Floats, first: int, size: int, on: Floats, t: float, undo: Floats, factors: Floats) -> None:
+def _weigh(
+    edges: Floats, first: np.uint64, size: np.uint64, on: Floats, t: float, undo: Floats, factors: Floats
+) -> None:
     """One over the factor that each split replaces, and each child's factor times that."""
     for at in range(size):
         undo[at] = 1 / (edges[_EARLIER_COVER, first + at] * (1 - t) + (on[at] + on[size + at]) * t)
@@ -186,7 +188,9 @@ def _weigh(edges: Floats, first: int, size: int, on: Floats, t: float, undo: Flo
 
 
 @kernel
-def _pass_down_and_up(splits: Ints, first: int, size: int, factors: Floats, above: Floats, below: Floats) -> None:
+def _pass_down_and_up(
+    splits: Ints, first: np.uint64, size: np.uint64, factors: Floats, above: Floats, below: Floats
+) -> None:
     for down in range(size):
         above[down] = above[splits[_PARENT, first + down]] * factors[splits[_NODE, first + down]]
         up = size - down - np.uint64(1)

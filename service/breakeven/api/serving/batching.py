@@ -71,8 +71,8 @@ class Batcher:
                 # The task starts after those that are ready now, which are the requests that came with this one.
                 self._running.add(task := loop.create_task(self._settle(kind, members)))
                 task.add_done_callback(self._running.discard)
-            members.append(Member(row, body, key, trace, reply := loop.create_future()))
-            return await reply
+            members.append(member := Member(row, body, key, trace, loop.create_future()))
+            return await member.reply
 
     async def _settle(self, kind: Kind, members: list[Member]) -> None:
         if self._filling.get(kind) is members:
