@@ -8,6 +8,7 @@ from breakeven.errors import BreakevenError, DamagedError, InputError, InputWarn
 if TYPE_CHECKING:
     from breakeven.analysis.compare import compare as compare
     from breakeven.analysis.external_scores import threshold as threshold
+    from breakeven.analysis.live_report.page import live_report as live_report
     from breakeven.analysis.revise import policy as policy
     from breakeven.analysis.scorecard import scorecard as scorecard
     from breakeven.model.model import Model as Model
@@ -27,6 +28,7 @@ _HOMES = {
     "compare": "analysis.compare",
     "import_model": "training.importers",
     "live": "monitoring.live",
+    "live_report": "analysis.live_report.page",
     "load": "registry.versions",
     "policy": "analysis.revise",
     "purge": "monitoring.purge",

@@ -1,8 +1,9 @@
-"""`breakeven demo`."""
+"""`breakeven demo` and `simulate`."""
 
 import json
 import shlex
 import sys
+from itertools import count
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +13,7 @@ from breakeven.api.settings import Settings
 from breakeven.cli import options
 from breakeven.cli.display import progress_display, say
 from breakeven.cli.summary import show_version
+from breakeven.drafts import drafting
 from breakeven.registry.catalog import Registry
 
 app = Typer()
@@ -43,5 +45,49 @@ def demo(
         address, body = f"http://{Settings.host}:{port}", json.dumps({"rows": [model.example()]})
         say("", f"Serving until Ctrl-C, and logging each decision. Open {address}, or in another terminal run:", "")
         say(f"curl {address}/predict -d {shlex.quote(body)}", "")
+        say("Then see what months of decisions cost, on simulated traffic that is kept apart from this:", "")
+        say(_command("simulate"), "")
         sys.stdout.flush()
         run.serve(Settings(registry=registry, port=port, default_model=model.name, log=log))
+
+
+@app.command()
+def simulate() -> None:
+    """Play months of made-up loans into a new folder, with its own registry and log, and write their live report."""
+    names = (f"simulation-{number}" if number > 1 else "simulation" for number in count(1))
+    folder = next(path for path in map(Path, names) if not (path.exists() or path.is_symlink()))
+    with progress_display() as progress, drafting(folder) as draft:
+        progress("Training on simulated loans, and deciding more", 0, 2)
+        from breakeven.analysis.live_report.page import live_report
+        from breakeven.cli import simulation
+
+        draft.mkdir()
+        cases = simulation.simulate(draft / "models", draft / "decisions.db")
+        progress("Writing the live report", 1, 2)
+        page = live_report(str(draft / "decisions.db"), by="month", registry=draft / "models")
+        (draft / "live.html").write_text(page, encoding="utf-8")
+    where = "--log", str(folder / "decisions.db"), "--registry", str(folder / "models")
+    say(
+        "",
+        f"Simulated {cases:,} loan applications over eight months. All of it is made up, and stays in {folder}/.",
+        "A tenth of those turned away were let through at random, and only defaults were reported, up to",
+        f"{simulation.DELAY_DAYS} days late. Midway, brokers began to send riskier applicants.",
+        "",
+        "Open the live report, to see what that cost:",
+        "",
+        (folder / "live.html").resolve().as_uri(),
+        "",
+        "Next, learn from the log. The new version goes live only if it is shown to be cheaper:",
+        "",
+        _command("retrain", *where, "--promote"),
+        "",
+        "To write the report again:",
+        "",
+        _command("report", *where, "--output", str(folder / "live.html")),
+    )
+
+
+def _command(*arguments: str) -> str:
+    """As this program was run, since `make demo` does not put it on the PATH."""
+    program = [sys.executable, "-m", "breakeven"] if sys.argv[0].endswith(".py") else sys.argv[:1]
+    return shlex.join([*program, *arguments])

@@ -1,14 +1,18 @@
 """`breakeven report`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Option, Typer
 
 from breakeven.cli import options
 from breakeven.cli.display import print_json, say
+from breakeven.cli.monitoring import Since, Until
 from breakeven.drafts import drafting
 from breakeven.errors import InputError
+
+if TYPE_CHECKING:
+    from breakeven.monitoring.figures import Every
 
 app = Typer()
 
@@ -19,19 +23,36 @@ def report(
     output: Annotated[str, Option(metavar="FILE.html", help="The file to write.")],
     name: options.Name = None,
     version: options.Version = None,
+    log: Annotated[
+        str | None, Option(metavar="PATH_OR_URL", help="Write the live report, on this log's decisions.")
+    ] = None,
+    since: Since = None,
+    until: Until = None,
+    by: Annotated[str | None, Option(metavar="day|week|month", help="By default, fitted to the log's span.")] = None,
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
     as_json: options.AsJson = False,
 ) -> None:
-    """Write a version's report: one HTML file that works offline and prints."""
+    """Write a version's report, or with --log the live report: one HTML file that works offline and prints."""
     if Path(output).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--output {output} must end in .html. For a PDF, print that file from a browser")
+    for flag, given in (("--since", since), ("--until", until), ("--by", by)):
+        if given is not None and log is None:
+            raise InputError(f"{flag} is for the live report; give --log too, or leave it out")
     from breakeven.registry.versions import load
-    from breakeven.report.page import render
 
     model = load(name, registry=registry, version=version)
     with drafting(output) as draft:
-        draft.write_text(render(model), encoding="utf-8")
+        if log is None:
+            from breakeven.report.page import render
+
+            page, subject = render(model), f"report on {model.name} version {model.version}"
+        else:
+            from breakeven.analysis.live_report.page import live_report
+
+            every, subject = cast("Every | None", by), f"live report on {model.name}"
+            page = live_report(log, name, version=version, since=since, until=until, by=every, registry=registry)
+        draft.write_text(page, encoding="utf-8")
     if as_json:
         print_json({"model": model.name, "version": model.version, "output": output})
     else:
-        say(f"Wrote the report on {model.name} version {model.version} to {output}.")
+        say(f"Wrote the {subject} to {output}.")

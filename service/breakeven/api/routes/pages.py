@@ -8,11 +8,15 @@ from weakref import WeakKeyDictionary
 from fastapi import APIRouter, Query, Request
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import FileResponse, HTMLResponse
+from pydantic import Field
 
+from breakeven.api.routes.monitoring import During, log_of
 from breakeven.api.routes.queries import Version, model_of, queued, worker_of
 from breakeven.api.serving.models import Served
 from breakeven.errors import NotFoundError
 from breakeven.model.model import Model
+from breakeven.monitoring.figures import Every
+from breakeven.monitoring.periods import read_period
 
 router = APIRouter(default_response_class=HTMLResponse)
 
@@ -45,10 +49,14 @@ asks, give any name, and the key as the password. To send a POST, also give the 
 _reports: WeakKeyDictionary[Model, str] = WeakKeyDictionary()
 
 
+class LiveReport(During):
+    by: Annotated[Every | None, Field(description="The length of a period; by default, fitted to the log's")] = None
+
+
 @router.get("/", include_in_schema=False)
 async def home(request: Request) -> str:
-    models = worker_of(request).models
-    return _HOME % "".join(_entry(served, name == models.default) for name, served in models.live.items())
+    models, logged = worker_of(request).models, worker_of(request).log is not None
+    return _HOME % "".join(_entry(served, name == models.default, logged) for name, served in models.live.items())
 
 
 @router.get("/models/{name}/report", tags=["figures"])
@@ -60,6 +68,17 @@ def report(name: str, request: Request, query: Annotated[Version, Query()]) -> H
 
         _reports[model] = render(model)
     return HTMLResponse(_reports[model])
+
+
+@router.get("/models/{name}/report/live", tags=["monitoring"])
+@queued("scans of the log")
+def live_report(name: str, request: Request, query: Annotated[LiveReport, Query()]) -> HTMLResponse:
+    """What the logged decisions have cost and what needs doing, as `breakeven report --log` writes it."""
+    log, model, period = log_of(request), model_of(request, query), read_period(query.since, query.until)
+    from breakeven.analysis.live_report.facts import gather
+    from breakeven.analysis.live_report.page import render
+
+    return HTMLResponse(render(gather(log, worker_of(request).models.registry, model, period, query.by)))
 
 
 @router.get("/docs", include_in_schema=False)
@@ -84,11 +103,12 @@ def docs_file(file: str) -> FileResponse:
     return FileResponse(str(files("fastapi_offline") / "static" / file))
 
 
-def _entry(served: Served, default: bool) -> str:
+def _entry(served: Served, default: bool, logged: bool) -> str:
     model, canary = served.model, served.released[1]
     name = escape(model.name)
     choices = escape(" or ".join(map(str, model.choices)))
-    pages = {"Report": "/report", "Fields": "", "Metrics": "/metrics", "Threshold": "/threshold"}
+    pages = {"Live report": "/report/live"} if logged else {}
+    pages |= {"Report": "/report", "Fields": "", "Metrics": "/metrics", "Threshold": "/threshold"}
     links = " ".join(f'<a href="models/{name}{path}">{text}</a>' for text, path in pages.items())
     about = f"Version {model.version}{', the default model' if default else ''}. Decides {choices}."
     if canary:

@@ -1,0 +1,1 @@
+"""The live report: what the logged decisions have cost, and whether anything needs doing."""

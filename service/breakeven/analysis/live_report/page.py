@@ -1,0 +1,69 @@
+"""The live report as one self-contained HTML file: it loads nothing, runs no script, and holds no customer's row."""
+
+from contextlib import closing
+from datetime import UTC, datetime
+from functools import partial
+from typing import get_args
+
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+
+from breakeven.analysis.live_report import charts
+from breakeven.analysis.live_report.calendar import date_of, in_words
+from breakeven.analysis.live_report.drift import CASES_A_PERIOD
+from breakeven.analysis.live_report.facts import Facts, gather
+from breakeven.analysis.live_report.findings import best_blanket, findings, named
+from breakeven.analysis.live_report.timeline import Axis
+from breakeven.analysis.live_report.withholding import FEWEST_OUTCOMES, Withheld
+from breakeven.errors import InputError, option
+from breakeven.model.profile import FEWEST_IN_BIN
+from breakeven.monitoring.figures import Every
+from breakeven.monitoring.log import DecisionLog
+from breakeven.monitoring.periods import read_period
+from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
+from breakeven.registry.store import Location
+from breakeven.registry.versions import load
+from breakeven.report.wording import audit_notes, between, cost, figure, fixed, percent
+
+_LOADER = ChoiceLoader([PackageLoader(__package__), PackageLoader("breakeven.report")])
+_TEMPLATES = Environment(loader=_LOADER, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+_FORMATS = {show.__name__: show for show in (between, cost, date_of, figure, fixed, in_words, percent)}
+_TEMPLATES.filters.update(_FORMATS, money=partial(figure, digits=3))
+_TEMPLATES.globals.update(_FORMATS, money=_TEMPLATES.filters["money"], Withheld=Withheld)
+
+
+def live_report(
+    log: str,
+    name: str | None = None,
+    *,
+    version: int | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    by: Every | None = None,
+    registry: Location = DEFAULT_REGISTRY,
+) -> str:
+    """The HTML of the live report, from the log at that path or URL. `by` is by default fitted to the log's span."""
+    if by not in (None, *get_args(Every)):
+        raise InputError(f"{option('by', by)} must be one of: {', '.join(get_args(Every))}")
+    model, period = load(name, registry=registry, version=version), read_period(since, until)
+    with closing(DecisionLog(str(log))) as decisions:
+        return render(gather(decisions, Registry(registry), model, period, by))
+
+
+def render(facts: Facts) -> str:
+    axis = Axis(facts) if facts.steps else None
+    return _TEMPLATES.get_template("live.html").render(
+        facts=facts,
+        model=facts.model,
+        subject=facts.subject,
+        made=datetime.fromtimestamp(facts.now, UTC),
+        findings=findings(facts),
+        axis=axis,
+        panels=list(charts.panels(facts, axis)) if axis else [],
+        charts=charts,
+        named=partial(named, facts.model),
+        best_blanket=best_blanket,
+        audit_notes=audit_notes,
+        fewest=FEWEST_OUTCOMES,
+        fewest_in_group=FEWEST_IN_BIN,
+        drift_cases=CASES_A_PERIOD,
+    )

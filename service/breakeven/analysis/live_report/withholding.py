@@ -1,0 +1,36 @@
+"""Which realised figures the outcomes cannot support."""
+
+from enum import StrEnum
+
+from breakeven.monitoring.figures import PeriodFigures, VersionFigures
+
+FEWEST_OUTCOMES = 30
+# The share of the outcomes that may be missing before those that came are doubted.
+TOLERABLE_GAP = 0.1
+
+
+class Withheld(StrEnum):
+    """Each value is what a table shows in place of the figure."""
+
+    YOUNG = "too early"
+    NONE = "no outcomes"
+    BIASED = "biased"
+    ONE_CLASS = "one outcome only"
+    FEW = "too few outcomes"
+
+
+def withheld(figures: VersionFigures | PeriodFigures) -> Withheld | None:
+    if not figures["rows"]:
+        return Withheld.YOUNG if figures["cases"]["young"] == figures["decisions"] else Withheld.NONE
+    if "cost" in figures["biased"]:
+        return Withheld.BIASED
+    # There is no AUC where every outcome is the same, as when only chargebacks are reported.
+    if figures["auc"] is None and awaited_share(figures) > TOLERABLE_GAP:
+        return Withheld.ONE_CLASS
+    return Withheld.FEW if figures["rows"] < FEWEST_OUTCOMES else None
+
+
+def awaited_share(figures: VersionFigures | PeriodFigures) -> float:
+    """Of the cases that should have an outcome by now."""
+    awaited = figures["cases"]["awaited"]
+    return awaited / max(awaited + figures["rows"], 1)
