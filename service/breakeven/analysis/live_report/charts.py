@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from breakeven.analysis.live_report.facts import Account, Facts, Step
-from breakeven.analysis.live_report.findings import named
 from breakeven.analysis.live_report.timeline import Axis, Timeline
 from breakeven.analysis.live_report.withholding import Withheld
+from breakeven.analysis.live_report.wording import named
 from breakeven.cancellation import checkpoint
 from breakeven.decisions.figures import Figure, Interval
 from breakeven.monitoring.drift import LEAST_PSI

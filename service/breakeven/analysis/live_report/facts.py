@@ -28,6 +28,8 @@ from breakeven.registry.history import Canary, Release
 # A change is sought in this last part of a version's cases, since a long good past would hide it in the whole.
 RECENT_SHARE = 1 / 3
 
+_INHERITED = (Withheld.BIASED, Withheld.ONE_CLASS, Withheld.ALL_ASSUMED)
+
 
 @dataclass(frozen=True)
 class Account:
@@ -39,7 +41,9 @@ class Account:
 
     @property
     def withheld(self) -> Withheld | None:
-        return withheld(self.figures)
+        """Silence is taken for good news only once some bad news has come, or a broken feed would look like success."""
+        silent = self.figures["cases"]["assumed"] == self.figures["rows"] >= FEWEST_OUTCOMES
+        return Withheld.ALL_ASSUMED if silent else withheld(self.figures)
 
     @property
     def cases(self) -> int:
@@ -61,7 +65,7 @@ class Account:
     @property
     def bands(self) -> list[ProbabilityBand]:
         """Those with enough outcomes. Turning cases away biases none, but a choice of which to report biases all."""
-        if self.withheld and self.lacks_let_through:
+        if self.withheld is Withheld.ALL_ASSUMED or (self.withheld and self.lacks_let_through):
             return []
         return [band for band in self.figures["bands"] if band["rows"] >= FEWEST_OUTCOMES]
 
@@ -137,11 +141,7 @@ def gather(decisions: DecisionLog, registry: Registry, model: Model, period: Per
         subject = accounts[max(known, key=lambda version: (latest[version], accounts[version].cases))]
     start = _recent_start(days, subject.model, now) if subject.figures["rows"] else None
     # One period may have too few cases to show a bias that its version's do.
-    doubted = {
-        version: own.withheld
-        for version, own in accounts.items()
-        if own.withheld in (Withheld.BIASED, Withheld.ONE_CLASS) and own.figures["cases"]["awaited"]
-    }
+    doubted = {version: own.withheld for version, own in accounts.items() if own.withheld in _INHERITED}
     return Facts(
         model=model,
         released=released,
@@ -188,9 +188,10 @@ def _recent_start(days: list[Busy], model: Model, now: float) -> float | None:
     return None
 
 
-def _step(figures: PeriodFigures, doubted: dict[int, Withheld]) -> Step:
+def _step(figures: PeriodFigures, doubted: dict[int, Withheld | None]) -> Step:
     inherited = next((doubted[version] for version in figures["versions"] if version in doubted), None)
-    reason = withheld(figures) or (inherited if figures["cases"]["awaited"] else None)
+    whole = inherited is not Withheld.ALL_ASSUMED and not figures["cases"]["awaited"]
+    reason = withheld(figures) or (None if whole else inherited)
     return Step(date.fromisoformat(figures["start"]), figures, reason)
 
 

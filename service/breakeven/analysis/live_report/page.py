@@ -11,9 +11,10 @@ from breakeven.analysis.live_report import charts
 from breakeven.analysis.live_report.calendar import date_of, in_words
 from breakeven.analysis.live_report.drift import CASES_A_PERIOD
 from breakeven.analysis.live_report.facts import Facts, gather
-from breakeven.analysis.live_report.findings import best_blanket, findings, named
+from breakeven.analysis.live_report.findings import findings
 from breakeven.analysis.live_report.timeline import Axis
 from breakeven.analysis.live_report.withholding import FEWEST_OUTCOMES, Withheld
+from breakeven.analysis.live_report.wording import best_blanket, money, named
 from breakeven.errors import InputError, option
 from breakeven.model.profile import FEWEST_IN_BIN
 from breakeven.monitoring.figures import Every
@@ -26,9 +27,9 @@ from breakeven.report.wording import audit_notes, between, cost, figure, fixed, 
 
 _LOADER = ChoiceLoader([PackageLoader(__package__), PackageLoader("breakeven.report")])
 _TEMPLATES = Environment(loader=_LOADER, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-_FORMATS = {show.__name__: show for show in (between, cost, date_of, figure, fixed, in_words, percent)}
-_TEMPLATES.filters.update(_FORMATS, money=partial(figure, digits=3))
-_TEMPLATES.globals.update(_FORMATS, money=_TEMPLATES.filters["money"], Withheld=Withheld)
+_FORMATS = {show.__name__: show for show in (between, cost, date_of, figure, fixed, in_words, money, percent)}
+_TEMPLATES.filters.update(_FORMATS)
+_TEMPLATES.globals.update(_FORMATS, Withheld=Withheld)
 
 
 def live_report(

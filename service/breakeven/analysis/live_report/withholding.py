@@ -15,6 +15,8 @@ class Withheld(StrEnum):
     YOUNG = "too early"
     NONE = "no outcomes"
     BIASED = "biased"
+    UNEXPLORED = "none explored"
+    ALL_ASSUMED = "none reported"
     ONE_CLASS = "one outcome only"
     FEW = "too few outcomes"
 
@@ -23,7 +25,7 @@ def withheld(figures: VersionFigures | PeriodFigures) -> Withheld | None:
     if not figures["rows"]:
         return Withheld.YOUNG if figures["cases"]["young"] == figures["decisions"] else Withheld.NONE
     if "cost" in figures["biased"]:
-        return Withheld.BIASED
+        return Withheld.BIASED if figures["cases"]["awaited"] else Withheld.UNEXPLORED
     # There is no AUC where every outcome is the same, as when only chargebacks are reported.
     if figures["auc"] is None and awaited_share(figures) > TOLERABLE_GAP:
         return Withheld.ONE_CLASS

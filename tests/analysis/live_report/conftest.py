@@ -1,0 +1,39 @@
+import shutil
+from contextlib import closing
+
+import pytest
+
+import breakeven
+from breakeven.analysis.live_report.facts import gather
+from breakeven.monitoring.log import DecisionLog
+from breakeven.monitoring.periods import Period
+from breakeven.registry.catalog import Registry
+from support.lender import LENDER, loans_between
+
+
+@pytest.fixture(scope="session")
+def lender(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("lender")
+    options = {"cost_fp": 1, "cost_fn": 6, "model": "logistic", "folds": 1}
+    breakeven.train(loans_between(900, 400, 8000, seed=0), **LENDER, **options, name="lender", registry=folder)
+    return folder
+
+
+@pytest.fixture
+def registry(lender, tmp_path):
+    return shutil.copytree(lender, tmp_path / "models")
+
+
+@pytest.fixture
+def log(tmp_path):
+    DecisionLog(path := str(tmp_path / "decisions.db"), create=True)
+    return path
+
+
+@pytest.fixture
+def facts(registry, log):
+    def gathered(by="month", period=Period()):  # noqa: B008
+        with closing(DecisionLog(log)) as decisions:
+            return gather(decisions, Registry(registry), breakeven.load(registry=registry), period, by)
+
+    return gathered
