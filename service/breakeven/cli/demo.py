@@ -83,7 +83,7 @@ def simulate() -> None:
         "",
         "To write the report again:",
         "",
-        _command("report", *where, "--output", str(folder / "live.html")),
+        _command("report", *where, "--by", "month", "--output", str(folder / "live.html")),
     )
 
 

@@ -51,7 +51,7 @@ def simulate(registry: Path, log: Path) -> int:
         explore=0.1,
         model="logistic",
     )
-    second = policy(NAME, registry=registry, threshold=0.25)
+    second = policy(NAME, registry=registry, threshold=0.18)
     promote(NAME, version=second.version, share=CANARY_SHARE, reason="try a higher cutoff", registry=registry)
     rollback(NAME, reason="the trial is over", registry=registry)
     _backdate(registry, [now - days * DAY for days in (START, CANARY_START, CANARY_END)])

@@ -14,7 +14,7 @@ from support.lender import LENDER, loans_between
 @pytest.fixture(scope="session")
 def lender(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lender")
-    options = {"cost_fp": 1, "cost_fn": 6, "model": "logistic", "folds": 1}
+    options = {"cost_fp": 1, "cost_fn": 6, "model": "logistic", "folds": 3}
     breakeven.train(loans_between(900, 400, 8000, seed=0), **LENDER, **options, name="lender", registry=folder)
     return folder
 

@@ -32,7 +32,7 @@ def to_do(facts):
 
 def worsened(cases, share=0.2):
     extra = np.random.default_rng(0).random(len(cases)) < share
-    return cases.with_columns(outcome=pl.when(extra).then(pl.lit("default")).otherwise("outcome"))
+    return cases.with_columns(outcome=pl.when(pl.Series(extra)).then(pl.lit("default")).otherwise("outcome"))
 
 
 def test_a_sound_model_needs_nothing_and_its_cost_is_that_of_a_count_by_hand(registry, log, facts):
@@ -87,7 +87,9 @@ def test_reports_that_stop_are_not_taken_for_good_news(registry, log, facts):
 def test_a_dear_canary_and_an_adverse_impact_are_named(registry, log, facts):
     cases = loans_between(60, 1, 600)
     play(
-        live(registry), cases.with_columns(late_payments=pl.col("late_payments") + 2 * (cases["region"] == "west")), log
+        live(registry),
+        cases.with_columns(late_payments=pl.col("late_payments") + 2 * (cases["region"] == "west").cast(int)),
+        log,
     )
     canary = breakeven.policy(registry=registry, threshold=0.2)
     breakeven.promote(registry=registry, version=2, share=0.2)

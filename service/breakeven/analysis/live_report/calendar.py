@@ -8,12 +8,13 @@ from sqlalchemy import BigInteger, cast, func, select
 
 from breakeven.errors import InputError, option
 from breakeven.monitoring.cases import CaseLog
+from breakeven.monitoring.drift import LEAST_ROWS
 from breakeven.monitoring.figures import Every
 from breakeven.monitoring.log import DECISIONS
 from breakeven.monitoring.periods import Period
 
 DAY = 86_400
-READABLE_PERIODS, MOST_PERIODS = 45, 400
+FEWEST_PERIODS, READABLE_PERIODS, MOST_PERIODS = 4, 45, 400
 
 
 class Busy(NamedTuple):
@@ -37,14 +38,17 @@ def busy_days(log: CaseLog, period: Period) -> list[Busy]:
 
 
 def length_for(days: Collection[Busy], asked: Every | None) -> Every:
-    """Unless one is asked for, the shortest that gives no more periods than a chart can show."""
+    """Unless one is asked for, the shortest whose periods fit a chart, and have cases enough to tell drift."""
     dates = {date_of(busy.day * DAY) for busy in days}
 
     def count(by: Every) -> int:
         return len({first_day(day, by) for day in dates})
 
-    by = asked or ("day" if count("day") <= READABLE_PERIODS else "week")
-    by = asked or (by if count(by) <= READABLE_PERIODS else "month")
+    def will_do(by: Every, longer: Every) -> bool:
+        full = sum(busy.decisions for busy in days) >= LEAST_ROWS * count(by)
+        return count(by) <= READABLE_PERIODS and (full or count(longer) < FEWEST_PERIODS)
+
+    by = asked or ("day" if will_do("day", "week") else "week" if will_do("week", "month") else "month")
     if count(by) > MOST_PERIODS:
         raise InputError(
             f"the cases fall in {count(by):,} {by}s, and a report draws at most {MOST_PERIODS}; "

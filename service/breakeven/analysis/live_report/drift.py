@@ -26,7 +26,7 @@ class PeriodDrift(NamedTuple):
 
 
 def drift_by_period(log: CaseLog, versions: list[int], period: Period, by: Every) -> dict[date, PeriodDrift]:
-    """By first day, in order. Of several versions, a period has the one with most cases to go on, or else the newest."""
+    """By first day, in order. Of several versions, a period has the one with most cases, or else the newest."""
     found: dict[date, PeriodDrift] = {}
     for version in sorted(versions):
         for start, cases in _samples(log, version, period, by):

@@ -17,6 +17,7 @@ from breakeven.report.wording import percent
 NAMES_SHOWN = 3
 
 _CHECK_REPORTS = "Check that outcomes are being reported."
+_RECORD_MISSING = "Record the missing outcomes."
 
 
 class Finding(NamedTuple):
@@ -27,13 +28,18 @@ class Finding(NamedTuple):
     text: str
     command: str = ""
 
+    @property
+    def doubts_the_cost(self) -> bool:
+        return self.title in (_CHECK_REPORTS, _RECORD_MISSING)
+
 
 def findings(facts: Facts) -> list[Finding]:
     """The urgent ones first."""
     if not facts.steps:
         return []
     found = [*_outcomes(facts), *_performance(facts), *_adverse(facts), *_drifted(facts)]
-    return sorted(found, key=lambda finding: not finding.urgent)
+    distinct = {finding.title: finding for finding in found}
+    return sorted(distinct.values(), key=lambda finding: not finding.urgent)
 
 
 def _outcomes(facts: Facts) -> Iterator[Finding]:
@@ -59,7 +65,7 @@ def _outcomes(facts: Facts) -> Iterator[Finding]:
         yield Finding(urgent, _CHECK_REPORTS, text, record)
     elif account.withheld and len(model.classes) > 2:
         text = f"{_coverage(account)} Those do not stand for the rest. Record every outcome, or a random sample's."
-        yield Finding(urgent, "Record the missing outcomes.", text, record)
+        yield Finding(urgent, _RECORD_MISSING, text, record)
     elif account.withheld:
         yield _selective(facts, record)
     elif (share := awaited_share(figures)) > TOLERABLE_GAP:
@@ -67,7 +73,7 @@ def _outcomes(facts: Facts) -> Iterator[Finding]:
             f"{percent(share)} of the cases that should have an outcome have none, and the cost leaves them out. "
             "It is wrong if one kind of outcome is reported sooner or more often."
         )
-        yield Finding(urgent, "Record the missing outcomes.", text, record)
+        yield Finding(urgent, _RECORD_MISSING, text, record)
     elif silent := _gone_silent(facts):
         text = f"{when(silent)}, none has been for version {silent.model.version}, though cases are old enough."
         yield Finding(urgent, _CHECK_REPORTS, text, record)
@@ -160,7 +166,7 @@ def _drifted(facts: Facts) -> Iterator[Finding]:
             moved = [*moved, (start, own)] if own.figures["drifted"] or own.figures["score"]["drifted"] else []
     if moved and facts.serves((last := moved[-1][1]).version):
         text = (
-            f"They have since the {facts.by} from {in_words(moved[0][0])}, lately in "
+            f"They have since about {in_words(moved[0][0])}, lately in "
             f"{_listed(last.figures['drifted']) or 'the score'}. Expected figures may be off."
         )
         yield Finding(False, "The cases differ from those of training.", text)

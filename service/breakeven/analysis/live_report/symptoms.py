@@ -64,10 +64,11 @@ def _rates_apart(account: Account) -> tuple[float, float] | None:
     """Predicted and observed, if they differ. The bands are pooled, or each would be a chance of a false alarm."""
     rows = predicted = observed = variance = 0.0
     for band in account.bands:
-        low, high = band["observed_interval"] or (0, 1)
+        (low, high), chance = band["observed_interval"] or (0, 1), band["predicted"] or 0
         rows += band["rows"]
-        predicted += band["rows"] * (band["predicted"] or 0)
+        predicted += band["rows"] * chance
         observed += band["rows"] * (band["observed"] or 0)
-        variance += (band["rows"] * (high - low) / (2 * 1.96)) ** 2
+        # The interval allows for weights, but is too narrow where few turned up by luck.
+        variance += max((band["rows"] * (high - low) / (2 * 1.96)) ** 2, band["rows"] * chance * (1 - chance))
     least = max(STANDARD_ERRORS * math.sqrt(variance), MATERIAL * min(predicted, rows - predicted))
     return (predicted / rows, observed / rows) if abs(observed - predicted) > least else None

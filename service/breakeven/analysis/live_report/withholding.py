@@ -14,7 +14,8 @@ class Withheld(StrEnum):
 
     YOUNG = "too early"
     NONE = "no outcomes"
-    BIASED = "biased"
+    # Beside an audit, the word "biased" would be read as unfair.
+    BIASED = "uneven outcomes"
     UNEXPLORED = "none explored"
     ALL_ASSUMED = "none reported"
     ONE_CLASS = "one outcome only"
