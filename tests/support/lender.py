@@ -26,7 +26,8 @@ def play(model, cases, log, heard=lambda choice, outcome: True):
     target = model.provenance.spec.target
     batch = model.encode(cases.drop(target).to_dicts())
     draw = partial(Lottery(b"tests").draw, model.name, cases_of(model, batch))
-    made = model.predictions(batch, 0, DecisionIds().take(len(batch)), draw if model.policy.feedback.explore else None)
+    draw = draw if model.policy.feedback.explore else None
+    made = model.predictions(batch, decision_ids=DecisionIds().take(len(batch)), draw=draw)
     entries = entries_of(model, made, repeat((None, "test", None)), live=True)
     with closing(DecisionLog(str(log), create=True)) as decisions:
         decisions.append(entries)

@@ -93,7 +93,7 @@ def _play(model: Model, cases: pl.DataFrame, log: DecisionLog) -> None:
     """As a server decides and logs, but by a lottery with a fixed key, so that every run tells the same story."""
     batch = model.encode(cases.drop("outcome", "reported").to_dicts())
     draw = partial(Lottery(b"simulated").draw, model.name, cases_of(model, batch))
-    made = model.predictions(batch, 0, DecisionIds().take(len(batch)), draw)
+    made = model.predictions(batch, decision_ids=DecisionIds().take(len(batch)), draw=draw)
     log.append(entries := entries_of(model, made, repeat((None, "simulated", None)), live=True))
     heard = zip(entries, (cases["outcome"] == "default") & cases["reported"], strict=True)
     log.label({entry.decision_id: "default" for entry, reported in heard if reported and entry.choice == "repaid"})

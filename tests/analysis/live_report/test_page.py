@@ -26,6 +26,9 @@ def test_an_empty_log_says_so_in_a_file_and_over_http(registry, log, tmp_path):
         assert 'href="models/lender/report/live"' in client.get("/").text
         assert "There are no decisions to report on." in client.get("/models/lender/report/live?by=week").text
         assert client.get("/models/lender/report/live?by=year").status_code == 422
+    with client_of(registry, log=log, predict_keys=("narrow",), api_keys=("full",)) as client:
+        keyed = [{"Authorization": f"Bearer {key}"} for key in ("wrong", "narrow", "full")]
+        assert [client.get("/models/lender/report/live", headers=own).status_code for own in keyed] == [401, 403, 200]
     with client_of(registry) as client:
         assert "report/live" not in client.get("/").text
         assert "--log" in client.get("/models/lender/report/live").json()["error"]["message"]

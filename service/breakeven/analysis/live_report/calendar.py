@@ -34,7 +34,7 @@ def busy_days(log: CaseLog, period: Period) -> list[Busy]:
     wanted += [time < period.until] if period.until is not None else []
     days = select(cast(time / DAY, BigInteger).label("day"), own.version).where(*wanted).subquery()
     with log.log.reading() as connection:
-        return sorted(Busy(*row) for row in connection.execute(select(*days.c, func.count()).group_by(*days.c)))
+        return sorted(Busy._make(row) for row in connection.execute(select(*days.c, func.count()).group_by(*days.c)))
 
 
 def length_for(days: Collection[Busy], asked: Every | None) -> Every:

@@ -1,6 +1,7 @@
 """The live report's charts. A withheld figure is not drawn."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,8 @@ from breakeven.monitoring.drift import LEAST_PSI
 from breakeven.monitoring.figures import PeriodFigures
 from breakeven.report.canvas import ACCENT, GUIDE, Canvas, Chart, colour
 
-_SHADES = {"Too early for outcomes": "#eef1f4", "Withheld": "#fbe9dc"}
+# By whether it is only too early.
+_SHADES = {True: ("Too early for outcomes", "#eef1f4"), False: ("Realised figure withheld", "#fbe9dc")}
 
 # Of a period: the realised figure, its interval, and the expected one.
 Reading = Callable[[PeriodFigures], tuple[Figure, Interval, Figure]]
@@ -39,8 +41,12 @@ def panels(facts: Facts, axis: Axis) -> Iterator[Panel]:
     def cost(own: PeriodFigures) -> tuple[Figure, Interval, Figure]:
         return own["cost"]["per_row"], own["cost"]["per_row_interval"], own["expected"]["cost"]["per_row"]
 
-    def rate(own: PeriodFigures) -> tuple[Figure, Interval, Figure]:
-        return own["rates"][name], own["rate_intervals"][name], own["expected"]["rates"][name]
+    def rate(canvas: Timeline, name: str) -> None:
+        def read(own: PeriodFigures) -> tuple[Figure, Interval, Figure]:
+            return own["rates"][name], own["rate_intervals"][name], own["expected"]["rates"][name]
+
+        _beside(canvas, axis, facts.steps, read)
+        canvas.axes.set_ylim(-0.03, 1.03)
 
     note = "Where realised stays above expected, the model's probabilities no longer hold."
     if any(step.figures["cases"]["never_let_through"] for step in facts.steps):
@@ -48,7 +54,7 @@ def panels(facts: Facts, axis: Axis) -> Iterator[Panel]:
     yield panel("Cost per case", note, "Cost", lambda canvas: _beside(canvas, axis, facts.steps, cost))
     if name := headline_rate(facts.subject):
         title = rate_title(facts.subject)
-        yield panel(title, "", "Share", lambda canvas: _beside(canvas, axis, facts.steps, rate), "y")
+        yield panel(title, "", "Share", partial(rate, name=name), "y")
     if any(own.figures["enough_rows"] for own in facts.drift.values()):
         note = "How far the cases are from those of training, by the population stability index. It needs no outcomes."
         yield panel("Drift", note, "Index", lambda canvas: _drift(canvas, axis, facts))
@@ -90,8 +96,7 @@ def _beside(canvas: Timeline, axis: Axis, steps: Sequence[Step], read: Reading) 
         canvas.axes.plot(x[shown], realised, "o", color=colour(0), markersize=4.5, zorder=3)
         canvas.key("Realised, with its 95% interval", colour(0), "dot")
     _series(canvas, x, [expected for _, _, expected in readings], colour(1), "Expected by the model")
-    for name, shade in _SHADES.items():
-        early = name != "Withheld"
+    for early, (name, shade) in _SHADES.items():
         places = [
             at
             for at, step in zip(x, steps, strict=True)
@@ -141,6 +146,7 @@ def _cases(canvas: Timeline, axis: Axis, steps: Sequence[Step]) -> None:
         ("Too early", "#cfd5dc", [own["young"] for own in counts]),
     )
     below = np.zeros(len(steps))
+    canvas.axes.locator_params("y", integer=True)
     for name, shade, heights in kinds:
         if np.any(heights):
             canvas.axes.bar(x, heights, min(0.8, axis.length / 8), below, color=shade)

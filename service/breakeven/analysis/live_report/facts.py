@@ -1,6 +1,7 @@
 """All that the live report says, gathered from the log and the registry."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from functools import cached_property
@@ -188,7 +189,7 @@ def _recent_start(days: list[Busy], model: Model, now: float) -> float | None:
     return None
 
 
-def _step(figures: PeriodFigures, doubted: dict[int, Withheld | None]) -> Step:
+def _step(figures: PeriodFigures, doubted: Mapping[int, Withheld | None]) -> Step:
     inherited = next((doubted[version] for version in figures["versions"] if version in doubted), None)
     whole = inherited is not Withheld.ALL_ASSUMED and not figures["cases"]["awaited"]
     reason = withheld(figures) or (None if whole else inherited)

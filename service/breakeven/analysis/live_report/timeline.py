@@ -67,7 +67,7 @@ class Timeline(Canvas):
         )
         ticks = axis.ticks(12 if wide else 5)
         self.axes.set_xlim(0, axis.length)
-        self.axes.yaxis.get_major_locator().set_params(nbins=5)  # type: ignore[call-arg]
+        self.axes.locator_params("y", nbins=5)
         for x in axis.releases():
             self.axes.axvline(x, color=INK, linewidth=0.8, linestyle=":", clip_on=False)
         for x, numbers in axis.marks(30 if wide else 12).items():
