@@ -14,7 +14,7 @@ from support.traffic import ROW, client_of
 
 NAMES = ["loans", "amounts", "review", "grades", "audited", "sorted"]
 UNLISTED = {"/", "/docs", "/docs/{file}", "/openapi.json", "/models/{name}/predict"}
-NOT_JSON = {"/prometheus", "/models/{name}/report"}
+NOT_JSON = {"/prometheus", "/models/{name}/report", "/models/{name}/report/live"}
 
 
 @pytest.fixture(scope="module")
