@@ -1,3 +1,4 @@
+import json
 import tracemalloc
 
 import numpy as np
@@ -7,10 +8,10 @@ from scipy.stats import chi2_contingency
 
 import breakeven
 from breakeven.decisions.stability import differ
-from breakeven.monitoring import log as log_module
-from breakeven.monitoring.drift import measure_drift
+from breakeven.monitoring import scans
+from breakeven.monitoring.drift import Traffic, measure_drift
 from support.samples import LOANS, grades, loans
-from support.traffic import predictions
+from support.traffic import ROW, predictions
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +21,7 @@ def model(shared_registry):
 
 def drift(model, frame):
     batch = model.encode(frame)
-    return measure_drift(model, [(batch, model.decide(batch).probabilities)])
+    return measure_drift(model, [Traffic(batch, model.decide(batch).probabilities, np.zeros(len(batch), np.int64))])
 
 
 @pytest.mark.parametrize("rows", [100, 300, 5000])
@@ -101,7 +102,7 @@ def test_the_route_waits_for_enough_rows_and_looks_at_the_latest(client):
 
 
 def test_memory_does_not_grow_with_the_rows_looked_at(quick_client, monkeypatch):
-    monkeypatch.setattr(log_module, "PAGE_ROWS", 200)
+    monkeypatch.setattr(scans, "PAGE_ROWS", 200)
     predictions(quick_client, loans(6000, seed=1).to_dicts())
 
     def peak(rows):
@@ -113,10 +114,29 @@ def test_memory_does_not_grow_with_the_rows_looked_at(quick_client, monkeypatch)
             tracemalloc.stop()
 
     quick_client.get("/drift?rows=1")
-    assert peak(6000) < 2 * peak(600)
+    # Each case leaves its bins behind, which take less than its inputs' text alone.
+    assert (peak(6000) - peak(600)) / 5400 < len(json.dumps(ROW))
 
 
 def test_several_classes(quick_client):
     predictions(quick_client, grades(seed=1).with_columns(pl.col("x") + 2).to_dicts(), "/models/grades/predict")
     figures = quick_client.get("/models/grades/drift").json()
     assert (figures["drifted"], figures["score"]["drifted"]) == (["x"], True)
+
+
+def test_a_few_rates_sent_as_float32_are_not_drift(tmp_path):
+    def priced(rows, seed):
+        return loans(rows, seed).with_columns(rate=np.random.default_rng(seed).choice([7.3, 9.9, 12.1, 15.7], rows))
+
+    model = breakeven.train(priced(600, 0), **LOANS, model="logistic", folds=2, registry=None)
+    fresh = priced(2000, 1)
+    figures = drift(model, fresh.with_columns(pl.col("rate").cast(pl.Float32)))
+    assert figures["features"]["rate"] == drift(model, fresh)["features"]["rate"]
+    assert figures["drifted"] == []
+
+
+def test_a_few_customers_with_many_rows_each_are_not_drift(model):
+    for seed in range(1, 21):
+        purchases = loans(3000, seed + 100).select("purpose", "shop")
+        figures = drift(model, loans(150, seed)[np.arange(3000) % 150].with_columns(purchases))
+        assert (figures["drifted"], figures["score"]["drifted"]) == ([], False)
