@@ -175,10 +175,9 @@ def test_an_export_has_the_weights_and_the_time_to_train_by(months):
     stores = ["--registry", folder / "models", "--log", folder / "log.db"]
     assert cli("export", "--output", folder / "cases.parquet", *stores, "--json").json()["young"] == 450
     table, counted = pl.read_parquet(folder / "cases.parquet"), cases.filter(pl.col("weight") > 0)
-    assert table.select("amount", "owner", "status", "breakeven_weight").rows() == [
-        (amount, str(owner).lower(), *rest)
-        for amount, owner, *rest in counted["amount", "owner", "status", "weight"].rows()
-    ]
+    owner = pl.col("owner").str.to_lowercase() == "true"
+    sent = counted.select("amount", "owner", "status", "weight")
+    assert table.select("amount", owner, "status", "breakeven_weight").rows() == sent.rows()
     assert table["at"].to_list() == [datetime.fromisoformat(at).replace(tzinfo=None) for at in counted["at"]]
     model = breakeven.train(folder / "cases.parquet", **LOANS, time="at", model="logistic", folds=2, registry=None)
     assert set(model.evidence.test.weights / model.evidence.test.weights.min()) == {1, 4}

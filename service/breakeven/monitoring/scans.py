@@ -21,6 +21,9 @@ IDS_AT_ONCE = 2000
 _LOOK_UP = 10
 _TOO_LONG = "-"
 
+# The decision ids between which a scan runs, neither included.
+Ends = tuple[str, str]
+
 _decision, _key, _id = DECISIONS.c, DECISIONS.c.decision_id, DECISIONS.c.caller_id
 _JOINED = DECISIONS.outerjoin(OUTCOMES, _key == OUTCOMES.c.decision_id)
 _FACTS = (
@@ -47,13 +50,14 @@ class Scanner:
 
         Without `inputs`, they are read only for the decisions that have no id, which nothing else tells apart.
         """
-        query = select(*_FACTS).select_from(_JOINED).where(*_among(origin, period), _key <= self._last)
+        query = select(*_FACTS).select_from(_JOINED).where(*_among(origin, period))
+        ends = self._ends(origin, period)
         wanted = _decision.inputs if inputs else case((_id.is_(None), _decision.inputs))
-        if latest_first or not self._is_much_of_the_log(origin, period):
+        if latest_first or not self._is_much_of_the_log(origin, ends):
             query = query.add_columns(case((_SECOND.is_(None), _ONE)).label("decisions"))
-            yield from self._pages(query, wanted, latest_first)
+            yield from self._pages(query, wanted, ends, latest_first)
             return
-        for page in self._pages(query, wanted, latest_first):
+        for page in self._pages(query, wanted, ends, latest_first):
             hashed = page.with_columns(hash=pl.col("caller_id").hash())
             counted = hashed.join(self._repeated_ids, "hash", "left", maintain_order="left")
             yield counted.drop("hash").with_columns(pl.col("decisions").fill_null(1))
@@ -61,7 +65,7 @@ class Scanner:
     def decisions_with(self, caller_ids: Sequence[str]) -> pl.DataFrame:
         """Of any model and version, without their documents."""
         query = select(*_FACTS, *_decision["model", "version", "checksum"])
-        return self._matching(query.select_from(_JOINED), _id, caller_ids).filter(pl.col("decision_id") <= self._last)
+        return self._matching(query.select_from(_JOINED), _id, caller_ids).filter(pl.col("decision_id") < self._end)
 
     def documents_of(self, decision_ids: Sequence[str], *, inputs: bool) -> pl.DataFrame:
         wanted = _decision.inputs if inputs else null()
@@ -69,27 +73,30 @@ class Scanner:
 
     def count_of_others(self, model: str, version: int, own: Origin | None, period: Period) -> int:
         """The decisions under a name and number that are not those of the version that has them now."""
-        others = _among(replace(own, checksum=None) if own else Origin(model, version, timed=True), period)
+        numbered = replace(own, checksum=None) if own else Origin(model, version, timed=True)
         made = func.coalesce(_made_by(own), False) if own else false()
-        return int(self._value(select(func.count()).where(*others, ~made)))
+        others = *_among(numbered, period), _between(self._ends(numbered, period)), ~made
+        return int(self._value(select(func.count()).where(*others)))
 
-    def _pages(self, query: Query, inputs: ColumnElement[Any], latest_first: bool) -> Iterator[pl.DataFrame]:
+    def _pages(
+        self, query: Query, inputs: ColumnElement[Any], ends: Ends, latest_first: bool
+    ) -> Iterator[pl.DataFrame]:
         """Any row may be long. One that takes more than its share of a page ends it, and the next is the shorter."""
         documents = {"inputs": inputs, "prediction": _decision.prediction}
-        rest = query = query.order_by(_key.desc() if latest_first else _key)
+        query = query.order_by(_key.desc() if latest_first else _key)
         rows = min(FIRST_ROWS, PAGE_ROWS)
         while True:
             longest = PAGE_CHARACTERS // rows if rows > 1 else 2**31 - 1
             columns = (
                 case((func.length(own) > longest, _TOO_LONG), else_=own).label(name) for name, own in documents.items()
             )
-            whole = frame_of(self._log, rest.add_columns(*columns).limit(rows))
+            whole = frame_of(self._log, query.add_columns(*columns).where(_between(ends)).limit(rows))
             whole = whole.sort("decision_id", descending=latest_first)
             too_long = whole.select(pl.any_horizontal(pl.col(*documents) == _TOO_LONG).arg_true()).to_series()
             if len(page := whole.head(too_long[0]) if len(too_long) else whole):
                 yield page
                 last = page["decision_id"][-1]
-                rest = query.where(_key < last if latest_first else _key > last)
+                ends = (ends[0], last) if latest_first else (last, ends[1])
             if len(page) == len(whole) < rows:
                 return
             if len(too_long):
@@ -99,13 +106,19 @@ class Scanner:
                 rows = max(min(PAGE_CHARACTERS // (2 * longest), 8 * rows, PAGE_ROWS), 1)
 
     @cached_property
-    def _last(self) -> str:
-        return self._value(select(func.max(_key))) or ""
+    def _end(self) -> str:
+        """Just after the latest id."""
+        return f"{self._value(select(func.max(_key))) or ''}~"
 
-    def _is_much_of_the_log(self, origin: Origin, period: Period) -> bool:
+    def _ends(self, origin: Origin, period: Period) -> Ends:
+        """By the server's clock, a period is a range of the index."""
+        since, until = (None, None) if origin.timed else (period.since, period.until)
+        return first_id_at(since) if since else "", self._end if until is None else min(first_id_at(until), self._end)
+
+    def _is_much_of_the_log(self, origin: Origin, ends: Ends) -> bool:
         """From the indexes alone."""
-        indexed = _among(Origin(origin.model, origin.version), Period() if origin.timed else period)
-        rows = self._value(select(func.count()).where(*indexed))
+        indexed = _among(Origin(origin.model, origin.version), Period())
+        rows = self._value(select(func.count()).where(*indexed, _between(ends)))
         return self._value(select(_ONE).select_from(DECISIONS).offset(_LOOK_UP * rows).limit(1)) is None
 
     @cached_property
@@ -140,10 +153,14 @@ def _made_by(origin: Origin) -> ColumnElement[bool]:
 
 def _among(origin: Origin, period: Period) -> list[ColumnElement[bool]]:
     conditions = [_decision.model == origin.model, _decision.version == origin.version, _made_by(origin)]
-    # By the server's clock, a period is a range of the index.
     time = func.coalesce(_decision.case_time, _decision.decided_at)
-    if period.since is not None:
-        conditions.append(time >= period.since if origin.timed else _key >= first_id_at(period.since))
-    if period.until is not None:
-        conditions.append(time < period.until if origin.timed else _key < first_id_at(period.until))
+    if origin.timed and period.since is not None:
+        conditions.append(time >= period.since)
+    if origin.timed and period.until is not None:
+        conditions.append(time < period.until)
     return conditions
+
+
+def _between(ends: Ends) -> ColumnElement[bool]:
+    """One bound for each end: given two, SQLite may seek by the looser, and read every earlier page again."""
+    return (_key > ends[0]) & (_key < ends[1])
