@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
-from typing import Annotated, Any, Self, TypedDict, cast
+from typing import Annotated, Self, TypedDict, cast
 
 import numpy as np
 import polars as pl
 from msgspec import Meta
-from numpy.typing import NDArray
 
 from breakeven.analysis.pairs import Comparison, Pair, Side, learned_by, unrecognised
 from breakeven.analysis.selection import WAY_OUT
@@ -86,7 +85,9 @@ class Replayed:
     best: Floats
     worst: Floats
 
-    def __getitem__(self, rows: NDArray[Any]) -> Self:
+    def __getitem__(self, rows: Bools) -> Self:
+        if rows.all():
+            return self
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     @property
@@ -126,6 +127,7 @@ def replay(log: CaseLog, pair: Pair, period: Period, terms: Terms) -> Replay:
     if not moves:
         raise NotFoundError(f"the log holds no case of {log.model.name} with the fields of both versions")
     cases = Replayed(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Replayed)))
+    parts.clear()
     if cases.explores.any() and (cases.unknown & ~cases.explores).any():
         left_out["of versions that did not explore"] = int((~cases.explores).sum())
         cases = cases[cases.explores]
