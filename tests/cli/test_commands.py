@@ -100,8 +100,8 @@ def test_the_quick_commands_import_nothing_heavy(registry, command, monkeypatch)
     assert not imported & {"numpy", "numba", "polars", "sklearn", "fastapi", "sqlalchemy"}
 
 
-def test_the_server_loads_no_fitting_library(registry):
-    code = f"from breakeven.api.app import Service, Settings; Service(Settings(registry={str(registry)!r}))"
+def test_the_server_loads_no_fitting_library(shared_registry):
+    code = f"from breakeven.api.app import Service, Settings; Service(Settings(registry={str(shared_registry)!r}))"
     imported_by("-c", code)  # Compiling a kernel for the first time does import SciPy.
     imported = imported_by("-c", code)
     assert "numba" in imported

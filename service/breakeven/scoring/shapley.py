@@ -94,9 +94,13 @@ def _count_splits(root: int, nodes: Ints) -> int:
 def _lay_out(
     roots: Ints, outputs: Ints, width: int, nodes: Ints, value: Floats, weight: Floats
 ) -> tuple[Ints, Ints, Floats, Floats]:
-    sizes = np.array([_count_splits(root, nodes) for root in roots])
+    # Not NumPy's sum, for which Numba would import SciPy into the server.
+    sizes, total = np.empty(len(roots), np.int64), 0
+    for tree, root in enumerate(roots):
+        sizes[tree] = _count_splits(root, nodes)
+        total += sizes[tree]
     groves, means = np.zeros((len(roots), 3), np.int64), np.zeros(len(roots))
-    splits, edges = np.zeros((5, sizes.sum()), np.uint32), np.zeros((5, sizes.sum()))
+    splits, edges = np.zeros((5, total), np.uint32), np.zeros((5, total))
     grove = first = start = 0
     while start < len(roots):
         stop, size = start + 1, sizes[start]

@@ -136,7 +136,9 @@ def _run(
 ) -> Floats:
     """Instruction by instruction on a block of rows, so that each loop is one operation on values in the cache."""
     block = max(min(rows, _BLOCK), 1)
-    results, registers = np.empty((rows, len(outputs))), np.repeat(constants, block).reshape(-1, block)
+    results, registers = np.empty((rows, len(outputs))), np.empty((len(constants), block))
+    for at, constant in enumerate(constants):
+        registers[at] = constant
     for start in range(0, rows, block):
         count = min(block, rows - start)
         for at in range(len(instructions)):
