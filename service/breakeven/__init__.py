@@ -18,11 +18,13 @@ if TYPE_CHECKING:
     from breakeven.registry.releases import rollback as rollback
     from breakeven.registry.versions import load as load
     from breakeven.retraining.retrain import retrain as retrain
+    from breakeven.training.classifier import Classifier as Classifier
     from breakeven.training.importers import import_model as import_model
     from breakeven.training.train import train as train
     from breakeven.training.vote import NeighbourVote as NeighbourVote
 
 _HOMES = {
+    "Classifier": "training.classifier",
     "Model": "model.model",
     "compare": "analysis.compare",
     "import_model": "training.importers",

@@ -58,11 +58,21 @@ def train(
 @options.with_spec("import")
 def import_(
     *,
-    model_file: Annotated[str, Argument(metavar="MODEL_FILE", help="From XGBoost's or LightGBM's save_model.")],
+    model_file: Annotated[
+        str | None,
+        Argument(metavar="[MODEL_FILE]", help="From XGBoost's or LightGBM's save_model, or from joblib.dump."),
+    ] = None,
     held_out: Annotated[
         str, Option(metavar="DATA", help="Labelled rows that the model never saw.", rich_help_panel="Labels and rows")
     ],
     spec: options.Given,
+    # Not in the Spec, so that a config file cannot grant it.
+    trust_pickle: Annotated[
+        bool,
+        Option(
+            "--trust-pickle", help="Open a joblib or pickle file, which runs its code.", rich_help_panel="The model"
+        ),
+    ] = False,
     config: Config = None,
     name: options.NewName = None,
     promote: Promote = None,
@@ -70,11 +80,11 @@ def import_(
     registry: NewRegistry = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Calibrate and test an XGBoost or LightGBM model, and store it as a version."""
+    """Calibrate and test a model that was fitted elsewhere, or its score, and store it as a version."""
     keywords = _keywords("import", config, **spec, name=name, promote=promote, force=force, registry=registry)
     from breakeven.training.importers import import_model
 
-    model = import_model(model_file, held_out=held_out, **keywords)
+    model = import_model(model_file, held_out=held_out, trust_pickle=trust_pickle, **keywords)
     show_version(Registry(keywords["registry"]), model.name, model.version, as_json=as_json)
 
 

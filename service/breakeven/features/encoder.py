@@ -26,7 +26,7 @@ _REQUIRED = "is required; send null for a missing value"
 _PLAIN_NUMBERS = {float, int, type(None)}
 # Up to this many rows, going row by row is quicker than setting up each column.
 _FEW_ROWS = 12
-_LOW, _HIGH, _STAND_IN, _COMPLETE, _CATEGORY, _CODES = range(6)
+_LOW, _HIGH, _STAND_IN, _COMPLETE, _CATEGORY, _UNSEEN_AS, _CODES = range(7)
 _code_of = dict.__getitem__
 
 T = TypeVar("T")
@@ -36,7 +36,8 @@ T = TypeVar("T")
 class Batch:
     """Encoded rows.
 
-    `matrix` holds numbers and category codes, NaN for missing or unseen. `values` holds the policy's columns.
+    `matrix` holds numbers and category codes, NaN for missing or unseen (but see `Feature.other`).
+    `values` holds the policy's columns.
     `notes` marks the cells of `matrix` that deserve a warning, and `noted` counts them.
     `submitted(name)` gives a field's values as they came.
     """
@@ -108,7 +109,8 @@ class Encoder:
         self._program = derivation.program(list(self.fields), numbers)
         place_of = {name: place for place, name in enumerate(self.fields)}
         places = range(len(columns)) if self._program else [place_of[name] for name in columns]
-        checks = _checks(schema, [numbers.get(name, ()) for name in columns])
+        imputed = [*(feature.imputed for feature in schema.features), *(() for _ in policy_columns)]
+        checks = _checks(schema, [(*numbers.get(name, ()), *own) for name, own in zip(columns, imputed, strict=True)])
         self._layout = len(schema.features), np.array(places, np.int64), checks
 
     def encode_rows(self, rows: Sequence[Any]) -> Batch:
@@ -248,7 +250,8 @@ def _checks(schema: Schema, codes: Sequence[Sequence[float]]) -> Floats:
     for check, feature in zip(checks, schema.features, strict=False):
         span = (feature.high - feature.low) or max(abs(feature.high), 1.0)
         check[:_COMPLETE] = feature.low - span, feature.high + span, np.float32(feature.stand_in)
-        check[_COMPLETE:_CODES] = feature.complete, feature.kind == "category"
+        unseen_as = len(feature.levels) - 1 if feature.other else math.nan
+        check[_COMPLETE:_CODES] = feature.complete, feature.kind == "category", unseen_as
     return checks
 
 
@@ -309,7 +312,7 @@ def _assemble(
                         noted += 1
                 elif checks[column, _CATEGORY]:
                     if value == UNSEEN:
-                        value = math.nan
+                        value = checks[column, _UNSEEN_AS]
                         notes[row, column] = UNSEEN_CATEGORY
                         noted += 1
                 elif value < checks[column, _LOW] or value > checks[column, _HIGH]:

@@ -6,6 +6,7 @@ from typing import Literal
 from breakeven.features.missing import MissingCode
 
 MOST_LEVELS_LISTED = 100
+OTHER = "(any other)"
 
 # Of a request's field, and of a column in a table or a formula.
 Kind = Literal["number", "category", "date"]
@@ -19,6 +20,8 @@ class Feature:
     `shares` divides the rows that have a value: by level for a category, and for a number
     by the bins `x <= edges[0]`, ..., `x > edges[-1]`. `missing` is the share of all rows without one.
     `stand_in` is a number that an imported model reads as missing, compared in float32 as XGBoost does.
+    `imputed` holds the exact numbers that an imported Pipeline fills in as missing.
+    With `other`, the last level is `OTHER`, and an unseen category takes its code instead of being missing.
     `complete` says that every training row is known to have had a value.
     """
 
@@ -33,11 +36,13 @@ class Feature:
     example: float | str | None = None
     stand_in: float | None = None
     complete: bool = False
+    imputed: tuple[float, ...] = ()
+    other: bool = False
 
     @property
     def listed_levels(self) -> tuple[str, ...] | None:
         """None where there are so many that they could be customers' data, which no route gives out."""
-        return self.levels if len(self.levels) <= MOST_LEVELS_LISTED else None
+        return self.levels[: len(self.levels) - self.other] if len(self.levels) <= MOST_LEVELS_LISTED else None
 
 
 @dataclass(frozen=True)

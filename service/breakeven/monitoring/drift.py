@@ -170,7 +170,7 @@ def feature_bins(feature: Feature, values: Floats, unseen: Bools) -> Ints:
         edges = np.array(feature.edges)
         slack = np.minimum(np.abs(edges) * _ROUNDING, (feature.high - feature.low) / 1000)
         bins = np.searchsorted(edges + slack, values)
-    return np.where(np.isnan(values), len(feature.shares) + unseen, bins).astype(np.int64)
+    return np.where(np.isnan(values) | unseen, len(feature.shares) + unseen, bins).astype(np.int64)
 
 
 def _worth(weights: Floats) -> float:
@@ -185,6 +185,7 @@ def _expected_counts(feature: Feature, trained: float, rows: int) -> tuple[Count
     if feature.kind == "category":
         # New levels turn up about as often as those that training saw only once (Good and Turing).
         once = (expected > 0) & (expected < 1.5)
+        once[-1] |= feature.other
         expected_unseen, expected[once] = expected[once].sum(), 0
         groups = _grouped(expected, max(ROWS_IN_A_BIN / max(min(trained, rows), 1), 1 / MOST_BINS) * trained)
         expected = np.bincount(groups, expected)

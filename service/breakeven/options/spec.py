@@ -70,6 +70,9 @@ class Spec(RatingOptions, Terms):
     select: Annotated[str, Option("BY", "log-loss, error (0-1 loss), cost or auc.", "train")] = "log-loss"
     folds: Annotated[int, Option("K", "1 is a single validation split.", "train")] = 5
 
+    score: Annotated[
+        str | None, Option("COL", "In place of a model file: any model's score, which requests then carry.", "import")
+    ] = None
     calibrate: Annotated[bool, Option(None, "Without it, the probabilities are the library's own.", "import")] = True
 
     reading: ReadOptions = field(default_factory=ReadOptions)

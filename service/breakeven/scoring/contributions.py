@@ -11,7 +11,7 @@ from breakeven.compiled import Floats
 from breakeven.scoring.additive import Additive
 from breakeven.scoring.calibration import Calibration
 from breakeven.scoring.neighbours import Neighbours
-from breakeven.scoring.scorers import Blend, Scorer, Votes, smoothed_log_odds
+from breakeven.scoring.scorers import Binned, Blend, Scorer, Votes, smoothed_log_odds
 from breakeven.scoring.shapley import plan_paths
 from breakeven.scoring.trees import Trees
 
@@ -58,6 +58,9 @@ def _explainer(scorer: Scorer | Neighbours) -> Explainer:
                 lambda matrix: first * additive.terms(matrix) + second * trees.terms(matrix),
                 additive.work + trees.work,
             )
+        case Binned():
+            on_bins = _explainer(scorer.trees)
+            return on_bins._replace(terms=lambda matrix: on_bins.terms(scorer.recoded(matrix)))
         case Votes():
             shares = _explainer(scorer.shares)
             base = smoothed_log_odds(shares.base[None], scorer.smoothing)[0]

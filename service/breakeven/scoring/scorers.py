@@ -17,7 +17,7 @@ from breakeven.scoring.trees import Trees
 class Votes:
     """Log-odds from a scorer that gives shares, smoothed so that a unanimous vote is not a certainty."""
 
-    shares: Neighbours | Trees
+    shares: Additive | Neighbours | Trees
     smoothing: float
 
     def margins(self, matrix: Floats) -> Floats:
@@ -38,11 +38,28 @@ class Blend:
         return _weighted_sum(*parts, self.additive_weight, self.trees_weight)
 
 
+@dataclass(frozen=True, eq=False)
+class Binned:
+    """Trees that take some numbers by their bin, as categories, since one threshold cannot express their splits.
+
+    Each term of `bins` is a feature's bin, or else the feature as it is.
+    """
+
+    bins: Additive
+    trees: Trees
+
+    def recoded(self, matrix: Floats) -> Floats:
+        return self.bins.terms(matrix).reshape(matrix.shape)
+
+    def margins(self, matrix: Floats) -> Floats:
+        return self.trees.margins(self.recoded(matrix))
+
+
 Arrays = dict[str, NDArray[Any]]
-Scorer = Additive | Trees | Votes | Blend
+Scorer = Additive | Trees | Votes | Blend | Binned
 
 _KINDS: dict[str, type[Any]] = {
-    kind.__name__: kind for kind in (Additive, Blend, Neighbours, Points, Space, Trees, Votes)
+    kind.__name__: kind for kind in (Additive, Binned, Blend, Neighbours, Points, Space, Trees, Votes)
 }
 
 
@@ -55,6 +72,8 @@ def scoring_work(scorer: Scorer | Neighbours) -> int:
             return 20 * len(scorer.roots)
         case Blend():
             return scoring_work(scorer.additive) + scoring_work(scorer.trees)
+        case Binned():
+            return len(scorer.bins.knots) + scoring_work(scorer.trees)
         case Votes():
             return scoring_work(scorer.shares)
         case Neighbours():

@@ -16,7 +16,7 @@ from breakeven.features.frames import encode_frame
 from breakeven.features.labels import Label
 from breakeven.features.schema import Schema
 from breakeven.scoring.calibration import Calibration
-from breakeven.scoring.scorers import Blend, Scorer, Votes
+from breakeven.scoring.scorers import Binned, Blend, Scorer, Votes
 from breakeven.scoring.trees import Trees
 from breakeven.training.families.contract import Fit
 
@@ -66,7 +66,9 @@ def probe_rows(scorer: Scorer, held_out: Floats) -> Floats:
     random = np.random.default_rng(0)
     rows = held_out[random.permutation(len(held_out))[:ROWS_CHECKED]]
     probes = [rows, np.where(random.random(rows.shape) < 0.2, np.nan, rows)]
-    trees = scorer.trees if isinstance(scorer, Blend) else scorer.shares if isinstance(scorer, Votes) else scorer
+    trees = (
+        scorer.trees if isinstance(scorer, Blend | Binned) else scorer.shares if isinstance(scorer, Votes) else scorer
+    )
     if isinstance(trees, Trees):
         on_splits = rows.copy()
         numeric = (trees.category_set < 0) & np.isfinite(trees.threshold)

@@ -30,10 +30,16 @@ def read_columns(columns: Sequence[Column], matrix: Floats) -> Floats:
 
 
 def from_treelite(
-    model: Any, schema: Schema, columns: Sequence[Column], cut: Callable[[Floats], Floats] = np.asarray
+    model: Any,
+    schema: Schema,
+    columns: Sequence[Column],
+    cut: Callable[[Floats], Floats] = np.asarray,
+    *,
+    takes_missing: bool = True,
 ) -> Trees:
     """`cut` gives, for each of the model's thresholds, the largest float64 that its library sends left.
 
+    Unless the model `takes_missing`, a missing value goes the way that most training rows went.
     Leaves that hold a share for each class become a tree for each, or with two classes for the second.
     A softmax over two classes becomes the second's log-odds.
     """
@@ -50,7 +56,9 @@ def from_treelite(
 
     roots = np.cumsum([0, *sizes[:-1]])
     kind, column, threshold = joined("node_type"), joined("split_index"), cut(joined("threshold").astype(np.float64))
-    missing_left = joined("default_left").astype(bool)
+    left, right = (np.where(kind == _LEAF, -1, joined(side) + np.repeat(roots, sizes)) for side in ("cleft", "cright"))
+    weight = np.concatenate([*map(_weights, trees, sizes)])
+    missing_left = joined("default_left").astype(bool) if takes_missing else weight[left] >= weight[right]
     feature = np.where(kind == _LEAF, -1, np.array([source.feature for source in columns])[column])
     levels = np.array([len(source.levels) for source in schema.features])
 
@@ -66,11 +74,10 @@ def from_treelite(
         else:
             goes_left = numbers <= threshold[node]
         goes_left[np.isnan(numbers)] = missing_left[node]
-        left = np.zeros(levels.max(), dtype=bool)
-        left[:count], missing_left[node] = goes_left[:-1], goes_left[-1]
-        category_set[node] = sets.setdefault(np.packbits(left).tobytes(), len(sets))
+        members = np.zeros(levels.max(), dtype=bool)
+        members[:count], missing_left[node] = goes_left[:-1], goes_left[-1]
+        category_set[node] = sets.setdefault(np.packbits(members).tobytes(), len(sets))
 
-    first = np.repeat(roots, sizes)
     exported = Trees(
         base=header.get_field("base_scores").astype(np.float64),
         levels=levels,
@@ -80,10 +87,10 @@ def from_treelite(
         threshold=threshold,
         category_set=category_set,
         missing_left=missing_left,
-        left=np.where(kind == _LEAF, -1, joined("cleft") + first),
-        right=np.where(kind == _LEAF, -1, joined("cright") + first),
+        left=left,
+        right=right,
         value=joined("leaf_value").astype(np.float64),
-        weight=np.concatenate([*map(_weights, trees, sizes)]),
+        weight=weight,
         sets=np.frombuffer(b"".join(sets), dtype=np.uint8).reshape(len(sets), (levels.max() + 7) // 8).copy(),
     )
     if (width := header.get_field("leaf_vector_shape")[1]) > 1:

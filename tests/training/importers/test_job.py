@@ -140,7 +140,7 @@ def test_a_copy_that_differs_from_its_library_is_not_published(run, tmp_path, mo
         (lambda text: text.replace(b"leaf_value=", b"lost="), "cannot load"),
         (lambda text: b'{"learner": 1}', "cannot load"),
         (lambda text: b"", "is empty"),
-        (pickle.dumps, "pickle is never opened"),
+        (pickle.dumps, "only if you trust"),
     ],
 )
 def test_a_damaged_file_is_named(run, tmp_path, damage, message):

@@ -84,7 +84,7 @@ def test_a_logistic_regression_takes_a_gap_as_the_mean_but_not_in_the_held_out_r
 @pytest.mark.parametrize(
     ("model", "named"),
     [
-        (make_pipeline(LogisticRegression()), "cannot import a Pipeline"),
+        (make_pipeline(LogisticRegression()), "not fitted"),
         (SVC(), "cannot import a SVC"),
         (RandomForestClassifier(), "not fitted"),
         (GradientBoostingClassifier(**TREES, init=LogisticRegression()).fit(X[["age"]], Y), "init estimator"),

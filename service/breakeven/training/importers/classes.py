@@ -12,7 +12,7 @@ from breakeven.compiled import Floats, Ints
 from breakeven.errors import InputError, option
 from breakeven.features.labels import Label, class_finder
 from breakeven.scoring.additive import Additive
-from breakeven.scoring.scorers import Votes
+from breakeven.scoring.scorers import Binned, Votes
 from breakeven.scoring.trees import Trees
 from breakeven.training.importers.contract import Exported
 
@@ -64,6 +64,8 @@ def in_order(scorer: Exported, order: Sequence[int]) -> Exported:
     if isinstance(scorer, Votes):
         assert isinstance(scorer.shares, Trees)
         return replace(scorer, shares=_trees_in_order(scorer.shares, order, total=1))
+    if isinstance(scorer, Binned):
+        return replace(scorer, trees=_trees_in_order(scorer.trees, order, total=0))
     return _trees_in_order(scorer, order, total=0)
 
 

@@ -1,29 +1,47 @@
 """What an import asks of each library's model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from breakeven.compiled import Floats
-from breakeven.errors import InputError
+from breakeven.errors import InputError, on_command_line, option
 from breakeven.features.schema import Schema
 from breakeven.scoring.additive import Additive
-from breakeven.scoring.scorers import Votes
+from breakeven.scoring.scorers import Binned, Votes
 from breakeven.scoring.trees import Trees
 from breakeven.training.export import Column
 
-Exported = Additive | Trees | Votes
+Exported = Additive | Trees | Votes | Binned
+
+# A smoothing so slight that shares stay the model's own.
+OWN_SHARES = 1e-12
+
+
+def no_calibration() -> str:
+    return "--no-calibrate" if on_command_line.get() else option("calibrate", False)
+
+
+def by_score() -> str:
+    """The way out for a model that cannot be copied."""
+    return f"Any model can be served by its score: add that to the held-out rows, and import {option('score', 'COL')}"
 
 
 @dataclass(frozen=True)
 class Categories:
-    """An input's categories as its users write them, and the number that stands for each inside the model."""
+    """An input's categories as its users write them, and the number that stands for each inside the model.
+
+    A model that is `coded` takes any number as a code. With `other`, the last value stands for all unseen ones.
+    """
 
     values: Sequence[Any]
     numbers: Sequence[int]
+    coded: bool = False
+    other: bool = False
 
     @classmethod
     def named(cls, values: Sequence[Any]) -> "Categories":
@@ -40,7 +58,11 @@ class Foreign(ABC):
     names: Sequence[str] | None
     classes: Sequence[Any]
     remarks: Sequence[str] = ()
+    # The versions of any further libraries, by name.
+    libraries: Mapping[str, str] = {}
     takes_missing = True
+    # What becomes of a missing value here, where the model takes none.
+    missing_as = "goes the way that most training rows went"
     stand_in: float | None = None
     tolerance = 1e-9
 
@@ -56,5 +78,13 @@ class Foreign(ABC):
     def probabilities(self, inputs: Floats) -> Any:
         """An array from the library itself: rows by classes, or with two classes only the second's probability."""
 
+    def imputed(self, at: int) -> tuple[float, ...]:
+        """The numbers that stand for no value in one input."""
+        return ()
+
+    def answerable(self, rows: Floats) -> Floats:
+        """Encoded rows like these, for all of which the library has an answer."""
+        return rows if self.takes_missing else rows[~np.isnan(rows).any(axis=1)]
+
     def refusal(self, what: str, way_out: str) -> InputError:
-        return InputError(f"cannot import this {self.library} model exactly: {what}. {way_out}")
+        return InputError(f"cannot import this {self.library} model exactly: {what}. {way_out}. {by_score()}")

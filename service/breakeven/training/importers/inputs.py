@@ -7,12 +7,15 @@ import numpy as np
 import polars as pl
 
 from breakeven.errors import InputError, option
-from breakeven.features.schema import Feature
+from breakeven.features.schema import OTHER, Feature, Schema
 from breakeven.features.text import category_key, fold, level_key
 from breakeven.features.values import UNSEEN, Codes
+from breakeven.model.provenance import ColumnUse
 from breakeven.tables import Table
 from breakeven.tables.nesting import Nesting
 from breakeven.tables.source import Source, listing
+from breakeven.training.data.dataset import Dataset
+from breakeven.training.data.roles import column_uses, note_on
 from breakeven.training.export import Column
 from breakeven.training.importers.contract import Categories, Foreign
 
@@ -55,7 +58,7 @@ def as_written(table: Table, cells: Source, categories: Mapping[str, Categories]
         names := [
             name
             for name, each in categories.items()
-            if name not in table.derived and any(isinstance(v, str) for v in each.values)
+            if name not in table.derived and any(isinstance(v, str) and v != OTHER for v in each.values)
         ]
     ):
         return table
@@ -80,14 +83,27 @@ def check_inputs(foreign: Foreign, held_out: Sequence[pl.Series], categories: Ma
             )
 
 
-def bare_features(names: Sequence[str], categories: Mapping[int, Categories], stand_in: float | None) -> list[Feature]:
+def bare_features(
+    foreign: Foreign, names: Sequence[str], categories: Mapping[int, Categories], stand_in: float | None
+) -> list[Feature]:
     """Enough to encode rows by."""
     return [
-        Feature(name, "category", _levels(categories[at]))
+        Feature(name, "category", _levels(categories[at]), other=categories[at].other)
         if at in categories
-        else Feature(name, "number", stand_in=stand_in)
+        else Feature(name, "number", stand_in=stand_in, imputed=foreign.imputed(at))
         for at, name in enumerate(names)
     ]
+
+
+def schema_and_uses(dataset: Dataset, features: Sequence[Feature]) -> tuple[Schema, list[ColumnUse]]:
+    """For a learner whose features are given."""
+    table, id = dataset.train.table, dataset.spec.id
+    kinds = table.kinds | {f.name: f.kind for f in features if table.kinds[f.name] != "boolean"}
+    uses = column_uses(table, dataset.spec) | {feature.name: "feature" for feature in features}
+    columns = [
+        ColumnUse(name, kind, uses.get(name, "not an input"), note_on(table, name)) for name, kind in kinds.items()
+    ]
+    return Schema(tuple(features), None if id is None else table.find(id, option("id"))), columns
 
 
 def model_columns(width: int, categories: Mapping[int, Categories], stand_in: float | None) -> list[Column]:

@@ -1,62 +1,61 @@
 """The import job, from a fitted model and rows that it never saw to a published version."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from treelite import TreeliteError
 
-from breakeven.compiled import Floats
-from breakeven.errors import InputError, on_command_line, option
+from breakeven.errors import InputError, option
 from breakeven.features.schema import Schema
 from breakeven.model.model import Model
-from breakeven.model.predictor import Predictor
 from breakeven.model.provenance import Choice, ColumnUse, Imported
 from breakeven.options.spec import Spec
 from breakeven.registry.catalog import DEFAULT_REGISTRY, name_from
 from breakeven.registry.store import Location
 from breakeven.registry.versions import Destination
-from breakeven.scoring.calibration import uncalibrated
-from breakeven.scoring.scorers import Votes
 from breakeven.tables import Table
 from breakeven.tables.formats import open_source, path_of
-from breakeven.training.calibrate import at_prevalence, fit_calibration
 from breakeven.training.data.dataset import Dataset, read_dataset
-from breakeven.training.data.roles import column_uses, note_on
-from breakeven.training.estimator import probe_rows
-from breakeven.training.export import Column, read_columns
+from breakeven.training.data.roles import column_uses
 from breakeven.training.families.contract import Rows
 from breakeven.training.fit import Learned, fit
 from breakeven.training.importers import inputs
+from breakeven.training.importers.calibration import calibrated
+from breakeven.training.importers.check import check_copy, check_outputs
 from breakeven.training.importers.classes import in_order, match_classes
-from breakeven.training.importers.contract import Exported, Foreign
+from breakeven.training.importers.contract import Foreign
 from breakeven.training.importers.readers import read_foreign
-
-# Half a vote in a forest of the usual hundred trees, so that a unanimous forest does not sway the calibration.
-_VOTE_SMOOTHING = 0.005
-_LEAST_SPREAD = 1e-9
-_PLEASE_REPORT = "Please report this, with the model's parameters"
+from breakeven.training.importers.score import ScoreImporter
 
 
 def import_model(
-    model: Any,
+    model: Any = None,
     *,
     held_out: Any,
+    trust_pickle: bool = False,
     name: str | None = None,
     registry: Location | None = DEFAULT_REGISTRY,
     promote: bool = False,
     force: bool = False,
     **options: Any,
 ) -> Model:
-    """Import a model file or a fitted estimator, and publish the version unless `registry` is None.
+    """Import a model file, a fitted estimator or a Pipeline, and publish the version unless `registry` is None.
 
     `held_out` is a file or a frame of rows that the model never saw: one part calibrates, and the other tests.
+    A joblib or pickle file runs code when it is opened, and so needs `trust_pickle`.
+    Without a `model`, `score` names the column of any other model's score, which requests then carry.
     `options` are those of `breakeven import`, such as `target`, `cost_fn` and `calibrate`; see `Spec`.
     """
     spec, path = Spec.of("import", **{"test_share": 0.5} | options), path_of(model)
     destination = Destination(name_from(path.stem) if name is None and path else name, registry, promote, force)
-    foreign = read_foreign(model)
+    if (model is None) == (spec.score is None):
+        raise InputError(f"give either a model or {option('score', 'COL')}, the column of another model's score")
+    if spec.score is not None:
+        # Only the score and what the options name need make sense.
+        table = read_dataset(held_out, replace(spec, feature=(spec.score,)))
+        return destination.publish(fit(table, spec, ScoreImporter(spec.score)))
+    foreign = read_foreign(model, trust_pickle)
     stand_in, others = _stand_in(foreign, spec)
     table = read_dataset(held_out, replace(spec, missing=others))
     importer = _Importer(foreign, table, spec, stand_in)
@@ -90,20 +89,16 @@ class _Importer:
     """The learner of `import`. `names` are the table's columns for the model's inputs."""
 
     def __init__(self, foreign: Foreign, table: Table, spec: Spec, stand_in: float | None) -> None:
-        self._foreign, self._uses, self._stand_in = foreign, column_uses(table, spec), stand_in
-        self.names = inputs.find_inputs(foreign, table, table.find(spec.target, option("target")), self._uses)
+        self._foreign, self._stand_in = foreign, stand_in
+        target = table.find(spec.target, option("target"))
+        self.names = inputs.find_inputs(foreign, table, target, column_uses(table, spec))
         self.categories = inputs.find_categories(foreign, [table.frame[column] for column in self.names])
 
     def choose_features(self, dataset: Dataset) -> tuple[Schema, list[ColumnUse]]:
-        table, id = dataset.train.table, dataset.spec.id
-        inputs.check_inputs(self._foreign, [table.frame[column] for column in self.names], self.categories)
-        features = inputs.bare_features(self.names, self.categories, self._stand_in)
-        kinds = table.kinds | {f.name: f.kind for f in features if table.kinds[f.name] != "boolean"}
-        uses = self._uses | dict.fromkeys(self.names, "feature")
-        columns = [
-            ColumnUse(name, kind, uses.get(name, "not an input"), note_on(table, name)) for name, kind in kinds.items()
-        ]
-        return Schema(tuple(features), None if id is None else table.find(id, option("id"))), columns
+        foreign, frame = self._foreign, dataset.train.table.frame
+        inputs.check_inputs(foreign, [frame[column] for column in self.names], self.categories)
+        features = inputs.bare_features(foreign, self.names, self.categories, self._stand_in)
+        return inputs.schema_and_uses(dataset, features)
 
     def learn(self, dataset: Dataset, rows: Rows, strength: Mapping[str, float]) -> Learned:
         foreign, spec = self._foreign, dataset.spec
@@ -113,70 +108,23 @@ class _Importer:
         except TreeliteError as error:
             raise foreign.refusal(f"Treelite says: {str(error).splitlines()[0]}", "Refit it without that") from None
         margins = scorer.margins(rows.matrix)
-        _check_outputs(foreign, margins)
+        check_outputs(foreign, margins)
         order, remarks = match_classes(foreign.classes, dataset.classes, margins, rows.classes)
         scorer = in_order(scorer, order)
-        gap = _check(foreign, scorer, columns, order, rows.matrix)
-
-        calibration = uncalibrated(rows.outputs)
-        if spec.calibrate:
-            scorer = replace(scorer, smoothing=_VOTE_SMOOTHING) if isinstance(scorer, Votes) else scorer
-            calibration = fit_calibration(scorer.margins(rows.matrix), rows.classes, rows.weights)
-            calibration = at_prevalence(calibration, rows.classes, rows.weights, spec.prevalence)
-        predictor = Predictor(dataset.classes, rows.schema, scorer, calibration)
-        scores = dataset.train.scores(predictor.probabilities(rows.matrix), spec.prevalence)
-        if spec.calibrate:
-            _refuse_constant(scores.probabilities)
+        gap = check_copy(foreign, scorer, columns, order, rows)
 
         use = "only calibrate it" if spec.calibrate else "changed nothing, as calibration is off"
         matched = (
             f"imported from {foreign.library}, whose probabilities it matched to {gap:.1g}; the rows to train {use}"
         )
+        if not foreign.takes_missing:
+            remarks.append(f"the model takes no missing values; here one {foreign.missing_as}")
         if foreign.names is None:
             remarks.append("the model has no names for its inputs, so the columns are taken in their order")
         choice = Choice(
             chosen=foreign.kind,
             imported=Imported(foreign.library, spec.calibrate, gap),
             remarks=[matched, *foreign.remarks, *remarks],
-            libraries={foreign.library.lower(): foreign.version},
+            libraries={foreign.library.lower(): foreign.version, **foreign.libraries},
         )
-        return Learned(predictor, scores, choice)
-
-
-def _check_outputs(foreign: Foreign, margins: Floats) -> None:
-    """All that follows reads two classes from one output. A copy with two could be exact, and yet be read backwards."""
-    classes, outputs = len(foreign.classes), margins.shape[1]
-    if outputs != (1 if classes == 2 else classes):
-        raise foreign.refusal(
-            f"the copy has {outputs} output(s) for {classes} classes, so nothing was published", _PLEASE_REPORT
-        )
-
-
-def _refuse_constant(calibrated: Floats) -> None:
-    """Calibration gives no weight to scores that run against the labels, which would hide whatever caused that."""
-    if not np.ptp(calibrated, axis=0).max() > _LEAST_SPREAD:
-        switch = "--no-calibrate" if on_command_line.get() else option("calibrate", False)
-        raise InputError(
-            f"the model does no better than chance on the rows of {option('held_out')} that calibrate it, so every "
-            "case would get the same probability. Check that the target is coded, and the columns are ordered, as "
-            f"they were for fitting; or give more rows, or {switch}"
-        )
-
-
-def _check(foreign: Foreign, scorer: Exported, columns: Sequence[Column], order: Sequence[int], rows: Floats) -> float:
-    """The largest difference from the library's own probabilities, on rows with gaps and values on splits too."""
-    # Libraries that work in float32 refuse what it cannot hold.
-    probes = probe_rows(scorer, rows).clip(-1e38, 1e38)
-    if not foreign.takes_missing:
-        probes = probes[~np.isnan(probes).any(axis=1)]
-    theirs = np.asarray(foreign.probabilities(read_columns(columns, probes)), np.float64).reshape(len(probes), -1)
-    if theirs.shape[1] == 1:
-        theirs = np.hstack((1 - theirs, theirs))
-    margins = scorer.margins(probes)
-    ours = uncalibrated(margins.shape[1]).probabilities(margins)
-    gap = float(np.abs(ours - theirs[:, order[-ours.shape[1] :]]).max())
-    if not gap <= foreign.tolerance:
-        raise foreign.refusal(
-            f"the copy is up to {gap:.3g} off its probabilities, so nothing was published", _PLEASE_REPORT
-        )
-    return gap
+        return calibrated(dataset, rows, scorer, choice)

@@ -59,7 +59,7 @@ class LightGBM(Foreign):
         for at, known in enumerate(self._line("feature_infos=").split()):
             if not known.startswith("[") and (known != "none" or str(at) in declared):
                 codes = sorted(int(code) for code in known.split(":") if code.isdigit())
-                found[at] = Categories(codes, codes)
+                found[at] = Categories(codes, codes, coded=True)
         if not (lists := self._booster.pandas_categorical):
             return found
         # The lists do not say whose they are. An ordered category has one though it is split as a number,

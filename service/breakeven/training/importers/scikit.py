@@ -20,16 +20,13 @@ from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.utils import get_tags
 
 from breakeven.compiled import Floats
-from breakeven.features.schema import Feature, Schema
+from breakeven.features.schema import Schema
 from breakeven.scoring.additive import Additive
 from breakeven.scoring.scorers import Votes
 from breakeven.scoring.trees import Trees
 from breakeven.training.export import Column, float32_cut, from_treelite
-from breakeven.training.families.design import Basis, Design
-from breakeven.training.importers.contract import Categories, Foreign
-
-# So slight that the shares stay the forest's own.
-_SMOOTHING = 1e-12
+from breakeven.training.importers.contract import OWN_SHARES, Categories, Foreign
+from breakeven.training.importers.folding import fold_linear
 
 
 class _Estimator(Foreign):
@@ -59,7 +56,7 @@ class _Estimator(Foreign):
 class Forest(_Estimator):
     def export(self, schema: Schema, columns: Sequence[Column], rows: Floats) -> Votes:
         shares = from_treelite(treelite.sklearn.import_model(self._estimator), schema, columns, float32_cut)
-        return Votes(shares, _SMOOTHING)
+        return Votes(shares, OWN_SHARES)
 
 
 class Boosting(_Estimator):
@@ -67,13 +64,12 @@ class Boosting(_Estimator):
         super().__init__(estimator)
         if estimator.init not in (None, "zero"):
             raise self.refusal("it starts from an init estimator", "Refit it without one")
-        self.remarks = ["the model takes no missing values; here one goes the way that most training rows went"]
 
     def export(self, schema: Schema, columns: Sequence[Column], rows: Floats) -> Trees:
-        trees = from_treelite(treelite.sklearn.import_model(self._estimator), schema, columns, float32_cut)
+        model = treelite.sklearn.import_model(self._estimator)
+        trees = from_treelite(model, schema, columns, float32_cut, takes_missing=False)
         scale = 2 if self._estimator.loss == "exponential" else 1
-        heavier_left = trees.weight[trees.left] >= trees.weight[trees.right]
-        return replace(trees, base=scale * trees.base, value=scale * trees.value, missing_left=heavier_left)
+        return replace(trees, base=scale * trees.base, value=scale * trees.value)
 
 
 class HistogramBoosting(_Estimator):
@@ -93,21 +89,11 @@ class HistogramBoosting(_Estimator):
 
 
 class Logistic(_Estimator):
-    remarks = ("the model takes no missing values; here one counts as the mean of the calibration rows",)
+    missing_as = "counts as the mean of the calibration rows"
 
     def export(self, schema: Schema, columns: Sequence[Column], rows: Floats) -> Additive:
         coefficients = np.asarray(self._estimator.coef_, dtype=np.float64).T
-        means = np.array([np.nanmean(column.read(rows)) for column in columns])
-        design = Design(tuple(map(_centred, schema.features, columns, means)))
-        return design.export(coefficients, self._estimator.intercept_ + means @ coefficients, np.zeros(len(means)))
-
-
-def _centred(feature: Feature, column: Column, mean: float) -> Basis:
-    """An input less its mean, which is 0 where it is missing."""
-    if column.numbers is None:
-        return Basis(feature, np.array([0, mean]), np.zeros((2, 1)), np.array([[0.0], [1.0]]), (feature.name,))
-    values = np.append(0, column.numbers[:-1] - mean)[:, None]
-    return Basis(feature, np.zeros(len(values)), values, np.zeros_like(values), (feature.name,))
+        return fold_linear(coefficients, self._estimator.intercept_, schema, columns, rows)
 
 
 READERS: dict[type, type[_Estimator]] = {

@@ -17,7 +17,7 @@ from breakeven.errors import InputError
 from breakeven.features.schema import Schema
 from breakeven.scoring.trees import Trees
 from breakeven.training.export import Column, float32_cut, from_treelite
-from breakeven.training.importers.contract import Categories, Foreign
+from breakeven.training.importers.contract import Categories, Foreign, by_score
 
 OBJECTIVES = ("binary:logistic", "reg:logistic", "multi:softprob", "multi:softmax")
 _MOST_CODES = 100_000
@@ -37,7 +37,8 @@ class XGBoost(Foreign):
             booster = xgboost.Booster(model_file=bytearray(model) if isinstance(model, bytes) else model.save_raw())
         except (xgboost.core.XGBoostError, UnicodeError):
             raise InputError(
-                f"XGBoost {self.version} cannot load this model. Save it with save_model('model.json'), not dump_model"
+                f"XGBoost {self.version} cannot load this model. Save it with save_model('model.json'), not "
+                f"dump_model. {by_score()}"
             ) from None
         learner = json.loads(booster.save_raw("json"))["learner"]
         self._check(learner)
@@ -66,7 +67,8 @@ class XGBoost(Foreign):
             elif stored.get("values"):
                 found[at] = Categories.named(stored["values"])
             else:
-                found[at] = Categories.named(range(self._codes(at, held_out[at])))
+                codes = range(self._codes(at, held_out[at]))
+                found[at] = Categories(codes, codes, coded=True)
         return found
 
     def export(self, schema: Schema, columns: Sequence[Column], rows: Floats) -> Trees:
