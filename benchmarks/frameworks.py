@@ -1,13 +1,15 @@
-"""HTTP on one worker, against MLServer and BentoML with adaptive batching off and on."""
+"""HTTP on one worker, against MLServer and BentoML with adaptive batching off and on. All get one joblib file."""
 
 import json
+import subprocess
 from contextlib import ExitStack
 from functools import partial
 from statistics import median
 
+from harness.commands import BREAKEVEN
 from harness.load import CONNECTIONS, Load, as_json, one_row_each
 from harness.model_servers import MLSERVER_MODEL, bentoml, mlserver
-from harness.models import built, check_answers, published, twin
+from harness.models import TRAINING_OPTIONS, built, check_answers
 from harness.part import run_part
 from harness.results import OURS, Table, Target, spreads, unzip
 from harness.servers import breakeven_server
@@ -38,10 +40,19 @@ PEERS = {
 }
 
 
+def imported(workload, registry):
+    """The very file that the peers load, with its own probabilities."""
+    workload.sample(2000, seed=2).write_parquet(held_out := registry.with_suffix(".parquet"))
+    command = [*BREAKEVEN, "import", built(workload) / "pipeline.joblib", "--trust-pickle", "--no-calibrate"]
+    command += ["--held-out", held_out, "--registry", registry, *TRAINING_OPTIONS]
+    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+    return registry
+
+
 def serve(workload, plan):
     rows = workload.sample(1000).drop(TARGET).to_dicts()
     with ExitStack() as stack:
-        server = stack.enter_context(breakeven_server(published(twin(workload), plan.folder / workload.name)))
+        server = stack.enter_context(breakeven_server(imported(workload, plan.folder / workload.name)))
         ours = Load(server, one_row_each(rows))
         turns = {OURS: ours.concurrently}
         for side, (start, load_of, batch) in PEERS.items():
@@ -57,15 +68,18 @@ def serve(workload, plan):
 
 def measure(plan):
     target = Target("HTTP, one row a request", "the best of MLServer and BentoML, batching off and on", 50)
+    same_file = Target("An imported Pipeline, one row a request", "MLServer on the same file, batching off and on", 10)
     connections = f"{CONNECTIONS} connections, or {FEW_CONNECTIONS} for a peer without batching"
     rates = Table(f"Model servers, one row a request, on {connections}: rows a second.")
     tails = Table("Model servers: p99 in milliseconds.")
     for workload in plan.pair:
         served, p99s = serve(workload, plan)
         target.record(workload.name, served[OURS], max((served[side] for side in PEERS), key=median))
+        best = max((served[side] for side in PEERS if side.startswith("MLServer")), key=median)
+        same_file.record(workload.name, served[OURS], best)
         rates.add(Workload=workload.name, **spreads(served))
         tails.add(Workload=workload.name, **spreads(p99s, 1e3))
-    return [target], [rates, tails]
+    return [target, same_file], [rates, tails]
 
 
 if __name__ == "__main__":

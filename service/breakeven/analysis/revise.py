@@ -24,6 +24,7 @@ from breakeven.options.toml import Document, read_document
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 from breakeven.registry.store import Location
 from breakeven.registry.versions import ESTIMATOR, Destination, read_model
+from breakeven.training.estimator_file import with_policy
 
 
 def policy(
@@ -93,7 +94,8 @@ def policy(
         asked += ["rules"] * (given.rules is not None) + ["costs"] * (revised.policy.costs != model.policy.costs)
         asked += ["feedback"] * (None in feedback.values())
         destination = Destination(None, registry, promote, force)
-        return destination.publish(replace(revised, provenance=provenance), estimator, asked)
+        amended = with_policy(estimator, revised) if estimator else None
+        return destination.publish(replace(revised, provenance=provenance), amended, asked)
     except RowError as error:
         raise InputError(error.of_stored_rows()) from None
 

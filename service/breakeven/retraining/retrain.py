@@ -21,6 +21,7 @@ from breakeven.registry.store import Location
 from breakeven.registry.versions import Destination, load, release
 from breakeven.retraining.material import ORDER, Material, from_log, from_table
 from breakeven.retraining.recalibrate import Recalibration
+from breakeven.training.estimator_file import with_policy
 from breakeven.training.fit import fit
 from breakeven.training.search import Search
 from breakeven.training.selection import Progress
@@ -75,7 +76,7 @@ def retrain(
         model = _in_place_of(live, fit(material.table, material.spec, learner), material)
         if isinstance(learner, Recalibration) and model.fingerprints is not None:
             model = replace(model, fingerprints=learner.fingerprints(model.fingerprints))
-        estimator = learner.estimator.dumped if isinstance(learner, Search) else None
+        estimator = with_policy(learner.estimator.dumped, model) if isinstance(learner, Search) else None
         pair = Pair(live, Destination(live.name, registry).publish(model, estimator))
         progress("Comparing the two", 0, 1)
         comparison = (

@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from io import BytesIO
-from typing import Any
+from typing import Any, Self
 
 import joblib
 import numpy as np
 from scipy.special import expit, softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
 
 from breakeven.compiled import Floats
-from breakeven.errors import BreakevenError
+from breakeven.decisions.policy import Policy
+from breakeven.errors import BreakevenError, InputError
 from breakeven.features.encoder import Encoder
 from breakeven.features.frames import encode_frame
 from breakeven.features.labels import Label
@@ -24,21 +26,46 @@ TOLERANCE = 1e-9
 ROWS_CHECKED = 300
 
 
-@dataclass(frozen=True)
-class FittedClassifier:
-    """`predict_proba` has a column for each of `classes_`; with two classes the positive one is last."""
+@dataclass(eq=False, repr=False)
+class FittedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """`predict_proba` has a column for each of `classes_`; with two classes the positive one is last.
+
+    Like scikit-learn's `FrozenEstimator`, it stays as it is when it is cloned or fitted.
+    """
 
     schema: Schema
     classes: Sequence[Label]
     fitted: Fit
     calibration: Calibration
+    policy: Policy | None = None
 
     @property
     def classes_(self) -> Any:
         return np.array(self.classes)
 
+    def fit(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> Self:
+        return self
+
     def predict_proba(self, frame: Any) -> Floats:
         return self.on_matrix(encode_frame(Encoder(self.schema), frame).matrix)
+
+    def predict(self, frame: Any) -> Any:
+        """The version's decisions, rules included: labels, or the actions of a costs file."""
+        if self.policy is None:
+            raise InputError("this file is from a release that stored no policy in it; use breakeven.load to decide")
+        batch = encode_frame(Encoder(self.schema, self.policy.columns), frame)
+        probabilities = self.on_matrix(batch.matrix)[:, int(len(self.classes) == 2) :]
+        decisions = self.policy.decide(np.ascontiguousarray(probabilities), batch.values)
+        return np.array(self.policy.costs.actions or self.classes)[decisions.actions]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_clone__(self) -> Self:
+        return self
+
+    def __repr__(self) -> str:
+        return f"FittedClassifier(classes={self.classes})"
 
     def on_matrix(self, matrix: Floats) -> Floats:
         logits = self.calibration.slope * self.fitted.margins(matrix) + self.calibration.intercepts

@@ -11,6 +11,7 @@ from breakeven.registry.store import Location
 from breakeven.registry.versions import Destination
 from breakeven.tables import Table
 from breakeven.training.data.dataset import read_dataset
+from breakeven.training.estimator_file import with_policy
 from breakeven.training.fit import fit
 from breakeven.training.search import Search
 from breakeven.training.selection import Progress
@@ -35,7 +36,7 @@ def train(
     progress("Reading the table", 0, 1)
     table, search = read_dataset(data, spec), Search(progress)
     model = fit(table, spec, search, None if test is None else _read_test(test, spec, table))
-    return destination.publish(model, search.estimator.dumped)
+    return destination.publish(model, with_policy(search.estimator.dumped, model))
 
 
 def _read_test(test: Any, spec: Spec, training: Table) -> Table:

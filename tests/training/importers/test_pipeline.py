@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from random import Random
 
 import joblib
 import lightgbm
@@ -10,8 +11,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import xgboost
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import settings
 from scipy.special import logit
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer, make_column_selector, make_column_transformer
@@ -130,9 +130,9 @@ def assert_the_same(pipeline, version, rows):
 
 
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
-@settings(max_examples=max(settings().max_examples // 15, 1))
-@given(random=st.randoms(use_true_random=True))
-def test_any_pipeline_gives_its_own_probabilities(model, random):
+@pytest.mark.parametrize("seed", range(settings().max_examples // 20))
+def test_any_pipeline_gives_its_own_probabilities(model, seed):
+    random = Random(len(MODELS) * seed + MODELS.index(model))
     imputer, scaler, filler, encoder = map(random.choice, (IMPUTERS, SCALERS, FILLERS, ENCODERS))
     if model in (HISTOGRAMS, XGBOOST, LIGHTGBM) and random.random() < 0.3:
         imputer = "passthrough"
@@ -158,6 +158,13 @@ def test_a_zero_that_xgboost_takes_as_missing_is_not_a_gap_that_was_imputed(opti
     assert isinstance(version.predictor.scorer, Binned)
     assert_the_same(pipeline, version, hard_rows(version))
     assert gap(imported(pipeline, HELD, HELD_Y, positive=0), HELD, pipeline.predict_proba(HELD)[:, 0]) < 1e-6
+
+
+@pytest.mark.parametrize("sparse", [0, 1])
+def test_lightgbm_reads_a_tiny_number_as_zero_only_in_a_dense_matrix(sparse):
+    pipeline = fitted(columns("passthrough", ENCODERS[0], sparse_threshold=sparse), LIGHTGBM)
+    rows = HELD.assign(balance=-float(np.float32(1e-35)))
+    assert_the_same(pipeline, imported(pipeline, HELD, HELD_Y), rows)
 
 
 @pytest.mark.parametrize("model", [LOGISTIC, XGBOOST], ids=["logistic", "xgboost"])

@@ -65,6 +65,8 @@ class Foreign(ABC):
     missing_as = "goes the way that most training rows went"
     stand_in: float | None = None
     tolerance = 1e-9
+    # Whether a Pipeline hands it a sparse matrix.
+    sparse = False
 
     @abstractmethod
     def categories(self, held_out: Sequence[pl.Series]) -> dict[int, Categories]:

@@ -19,7 +19,7 @@ from breakeven.training.importers.contract import Categories, Foreign
 
 OBJECTIVES = ("binary", "cross_entropy", "multiclass")
 
-# LightGBM reads any magnitude up to this as 0.
+# LightGBM reads any magnitude up to this as 0, except in a sparse matrix.
 _ZERO = float(np.float32(1e-35))
 # In a node's `decision_type`.
 _MISSING_BITS, _ZERO_IS_MISSING = 0b1101, 0b0100
@@ -74,7 +74,8 @@ class LightGBM(Foreign):
         )
 
     def export(self, schema: Schema, columns: Sequence[Column], rows: Floats) -> Trees:
-        trees = from_treelite(treelite.frontend.from_lightgbm(self._booster), schema, columns, _cut)
+        model = treelite.frontend.from_lightgbm(self._booster)
+        trees = from_treelite(model, schema, columns, np.asarray if self.sparse else _cut)
         return replace(trees, value=trees.value * self._steepness)
 
     def probabilities(self, inputs: Floats) -> Any:

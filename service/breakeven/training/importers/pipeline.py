@@ -37,12 +37,12 @@ class Pipelined(Foreign):
         self._pipeline, self._model, self._steps = pipeline, model, Preparation(list(flat_steps(pipeline))[:-1])
         self.kind, self.classes, self.tolerance = f"Pipeline with {model.kind}", model.classes, model.tolerance
         self.remarks, self.libraries = model.remarks, {model.library.lower(): model.version}
-        features, sparse = self._steps.features, self._steps.flows[0].sparse
+        features, model.sparse = self._steps.features, self._steps.flows[0].sparse
         self.width, self.names = len(features), [column.name for column in features] if self._steps.named else None
         # XGBoost alone takes what a sparse matrix leaves out as missing, and so every 0.
-        self._absent = np.nan if sparse and model.library == "XGBoost" else 0.0
+        self._absent = np.nan if model.sparse and model.library == "XGBoost" else 0.0
         # None of scikit-learn's models takes a missing value in a sparse matrix.
-        self._takes_gaps = model.takes_missing and not (sparse and model.library == self.library)
+        self._takes_gaps = model.takes_missing and not (model.sparse and model.library == self.library)
 
     def categories(self, held_out: Sequence[pl.Series]) -> dict[int, Categories]:
         self._find_levels(held_out)

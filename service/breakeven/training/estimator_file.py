@@ -1,0 +1,27 @@
+"""Give `estimator.joblib` its version's policy, without opening it: a new policy copies the file of an old version."""
+
+import pickle
+from collections.abc import Callable
+from dataclasses import dataclass
+from io import BytesIO
+from typing import Any
+
+import joblib
+
+from breakeven.model.model import Model
+
+
+@dataclass(frozen=True)
+class _Amended:
+    """Unpickles as the object in `content`, with these attributes set."""
+
+    content: bytes
+    attributes: dict[str, Any]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return joblib.load, (BytesIO(self.content),), self.attributes
+
+
+def with_policy(estimator: Callable[[], bytes], model: Model) -> Callable[[], bytes]:
+    """So that its `predict` decides as the version does. The schema says how the policy's columns are read."""
+    return lambda: pickle.dumps(_Amended(estimator(), {"policy": model.policy, "schema": model.schema}))
