@@ -46,7 +46,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __init__(self, **options: Any) -> None:
         if stray := options.keys() - _DEFAULTS.keys():
             raise TypeError(f"Classifier got an unexpected keyword argument {stray.pop()!r}")
-        vars(self).update(_DEFAULTS | options)
+        self.__dict__.update(_DEFAULTS | options)
 
     # scikit-learn finds the parameters here.
     __init__.__signature__ = Signature(  # type: ignore[attr-defined]

@@ -222,6 +222,21 @@ def test_a_number_that_is_imputed_is_missing_and_its_neighbours_are_not(model):
     assert gap(version, HELD, pipeline.predict_proba(theirs)[:, 1]) < 1e-9
 
 
+def test_a_word_that_is_imputed_is_not_an_unseen_level():
+    ours, theirs = (frame.fillna({"purpose": "unknown"}) for frame in (X, HELD))
+    fill = SimpleImputer(missing_values="unknown", strategy="most_frequent")
+    pipeline = fitted(columns(SimpleImputer(), make_pipeline(fill, ENCODERS[0])), LOGISTIC, frame=ours)
+    assert_the_same(pipeline, imported(pipeline, theirs, HELD_Y), theirs)
+
+
+def test_a_category_past_the_limit_is_refused(monkeypatch):
+    pipeline = fitted(usual(), MODELS[1])
+    for module, message in (("folding", "sets of up to 31 levels"), ("pipeline", "shop has 30 levels")):
+        monkeypatch.setattr(f"breakeven.training.importers.{module}.MOST_CELLS", 30)
+        with pytest.raises(InputError, match=message):
+            imported(pipeline, HELD, HELD_Y)
+
+
 def test_where_the_pipeline_has_no_answer_a_category_counts_as_the_commonest():
     known = (frame.fillna({"purpose": "car", "income": 50}) for frame in (X, HELD))
     pipeline = fitted(columns(StandardScaler(), OneHotEncoder()), LOGISTIC, frame=next(known))

@@ -17,6 +17,10 @@ from breakeven.training.export import Column
 from breakeven.training.importers.contract import Exported, Foreign
 from breakeven.training.importers.curves import Curve
 from breakeven.training.importers.pieces import Pieces, additive_of
+from breakeven.training.importers.steps import refusal
+
+# In a table of levels by inputs, or by splits. As float64, that is 400 MB.
+MOST_CELLS = 50_000_000
 
 
 def fold_linear(
@@ -27,13 +31,13 @@ def fold_linear(
     sources, terms = np.array([column.feature for column in columns]), []
     for at, feature in enumerate(schema.features):
         own = np.flatnonzero(sources == at)
-        knots, values, slopes = _pieces(feature, [columns[place] for place in own], rows[:, at])
+        knots, values, slopes = _pieces(feature, [columns[place] for place in own.tolist()], rows[:, at])
         terms.append(Pieces(knots, np.nan_to_num(values - means[own]) @ coefficients[own], slopes @ coefficients[own]))
     return additive_of(intercepts + means @ coefficients, schema.features, terms)
 
 
 def _mean(values: Floats) -> float:
-    return float(np.nansum(values) / max(np.count_nonzero(~np.isnan(values)), 1))
+    return 0.0 if np.isnan(values).all() else float(np.nanmean(values))
 
 
 def _pieces(feature: Feature, columns: Sequence[Column], seen: Floats) -> Pieces:
@@ -82,6 +86,12 @@ def _on_inputs(model: Foreign, schema: Schema, columns: Sequence[Column], rows: 
 
 
 def _on_features(trees: Trees, schema: Schema, columns: Sequence[Column]) -> Trees:
+    if len(trees.sets) * trees.levels.max() > MOST_CELLS:
+        raise refusal(
+            f"its splits make {len(trees.sets):,} sets of up to {trees.levels.max():,} levels, "
+            f"whose product may be at most {MOST_CELLS:,}",
+            "Refit it with fewer levels, or with boosting on histograms",
+        )
     threshold, missing_left = trees.threshold.copy(), trees.missing_left.copy()
     for curve, nodes in _splits(trees, columns):
         threshold[nodes] = curve.last_up_to(trees.threshold[nodes])

@@ -15,13 +15,10 @@ from breakeven.tables.source import listing
 from breakeven.training.export import Column, float32_cut
 from breakeven.training.importers.contract import Categories, Exported, Foreign
 from breakeven.training.importers.curves import Curve
-from breakeven.training.importers.folding import fold_trees
+from breakeven.training.importers.folding import MOST_CELLS, fold_trees
 from breakeven.training.importers.preparation import Preparation, blank, quietly
 from breakeven.training.importers.scikit import Logistic
 from breakeven.training.importers.steps import flat_steps, refusal
-
-# In the table of what each level becomes, which is then 400 MB.
-MOST_CELLS = 50_000_000
 
 
 class Pipelined(Foreign):
@@ -49,7 +46,7 @@ class Pipelined(Foreign):
         counts = np.array([len(column.levels) for column in self._steps.features])
         if counts.max() * len(self._steps.flows) > MOST_CELLS:
             raise refusal(
-                f"{held_out[counts.argmax()].name} has {counts.max():,} levels and the model "
+                f"{held_out[int(counts.argmax())].name} has {counts.max():,} levels and the model "
                 f"{len(self._steps.flows):,} inputs, whose product may be at most {MOST_CELLS:,}",
                 "Refit it with min_frequency, or with a TargetEncoder",
             )
@@ -74,7 +71,7 @@ class Pipelined(Foreign):
         return () if pd.isna(code := blank(self._steps.features[at])) else (float(code),)
 
     def export(self, schema: Schema, columns: Sequence[Column], rows: Floats) -> Exported:
-        by_place = {}
+        by_place: dict[int, Column] = {}
         for at, feature in enumerate(schema.features):
             places = np.flatnonzero(self._steps.sources == at)
             by_place |= dict(zip(places.tolist(), self._columns(at, feature, places), strict=True))

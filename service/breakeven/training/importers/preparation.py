@@ -27,7 +27,7 @@ class Preparation:
         self.named = hasattr(first, "feature_names_in_")
         # A step that is about to be refused may not say how many columns it takes.
         names = first.feature_names_in_.tolist() if self.named else range(getattr(first, "n_features_in_", 1))
-        self._columns = [RawColumn(name if self.named else f"column {name}") for name in names]
+        self._columns = [RawColumn(str(name) if self.named else f"column {name}") for name in names]
         flows: Flows = [Flow(column) for column in self._columns]
         for name, step in steps:
             flows = follow(name, step, flows)
@@ -94,5 +94,5 @@ def _decoded(column: RawColumn, values: Floats) -> Any:
     known = [*levels, max(levels) + 1 if numbers else OTHER]
     if column.pandas_category:
         return pd.Categorical.from_codes(codes, known).remove_unused_categories()
-    floats = numbers and not column.objects and isinstance(gap, Real) and max(map(abs, known)) < EXACT
+    floats = numbers and not column.objects and isinstance(gap, Real) and max(map(abs, levels)) + 1 < EXACT
     return pd.Series(np.array([*known, gap], dtype=object)[codes], dtype=np.float64 if floats else object)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import sklearn
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
@@ -45,7 +46,8 @@ class RawColumn:
 
     @property
     def levels(self) -> list[Any]:
-        known = self.categories or [False, True] * self.boolean
+        """With any that an imputer replaces, which its encoder never saw."""
+        known = [*self.categories, *self.missing_values] if self.categories else [False, True] * self.boolean
         return [level for level in dict.fromkeys(known) if not pd.isna(level)]
 
 
@@ -92,7 +94,11 @@ def follow(name: str, step: Any, flows: Flows) -> Flows:
     if type(step) not in _STEPS:
         known = ", ".join(kind.__name__ for kind in _STEPS)
         raise refusal(f'its step "{name}" is a {type(step).__name__}', f"The steps that work are {known}")
-    return _STEPS[type(step)](step, flows)
+    try:
+        return _STEPS[type(step)](step, flows)
+    except AttributeError as error:
+        what = f'its step "{name}" has no {error.name}'
+        raise refusal(what, f"Check that it was fitted, with scikit-learn {sklearn.__version__}") from None
 
 
 def _pipeline(pipeline: Pipeline, flows: Flows) -> Flows:
@@ -178,7 +184,7 @@ def _encoded(step: Any, flows: Flows, widths: Any = 1) -> Flows:
         elif not flow.source.categories:
             what = f"its {type(step).__name__} encodes {flow.source.name} after a scaler, or its indicator alone"
             raise refusal(what, "Encode the column as it comes")
-    return [Flow(flows[at].source, encoded=True) for at in np.repeat(np.arange(len(flows)), widths)]
+    return [Flow(flows[at].source, encoded=True) for at in np.repeat(range(len(flows)), widths).tolist()]
 
 
 _STEPS: dict[type, Callable[[Any, Flows], Flows]] = {
