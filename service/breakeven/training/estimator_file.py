@@ -7,7 +7,9 @@ from io import BytesIO
 from typing import Any
 
 import joblib
+import msgspec
 
+from breakeven.decisions.policy import Policy
 from breakeven.model.model import Model
 
 
@@ -24,4 +26,6 @@ class _Amended:
 
 def with_policy(estimator: Callable[[], bytes], model: Model) -> Callable[[], bytes]:
     """So that its `predict` decides as the version does. The schema says how the policy's columns are read."""
-    return lambda: pickle.dumps(_Amended(estimator(), {"policy": model.policy, "schema": model.schema}))
+    # A copy without what it has cached, so that the file depends only on what the manifest does.
+    policy = msgspec.convert(msgspec.to_builtins(model.policy), Policy)
+    return lambda: pickle.dumps(_Amended(estimator(), {"policy": policy, "schema": model.schema}))
