@@ -60,7 +60,7 @@ def import_(
     *,
     model_file: Annotated[
         str | None,
-        Argument(metavar="[MODEL_FILE]", help="From XGBoost's or LightGBM's save_model, or from joblib.dump."),
+        Argument(metavar="MODEL_FILE", help="From XGBoost's or LightGBM's save_model, or from joblib.dump."),
     ] = None,
     held_out: Annotated[
         str, Option(metavar="DATA", help="Labelled rows that the model never saw.", rich_help_panel="Labels and rows")

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from io import BytesIO
 from typing import Any
 
-import joblib
 import msgspec
 
 from breakeven.decisions.policy import Policy
@@ -21,7 +20,14 @@ class _Amended:
     attributes: dict[str, Any]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return joblib.load, (BytesIO(self.content),), self.attributes
+        return load_estimator, (self.content,), self.attributes
+
+
+def load_estimator(content: bytes) -> Any:
+    """Stored files name this function. It runs only when a user opens one."""
+    import joblib  # The serve image, where a policy may be revised, has none.
+
+    return joblib.load(BytesIO(content))
 
 
 def with_policy(estimator: Callable[[], bytes], model: Model) -> Callable[[], bytes]:

@@ -71,10 +71,9 @@ class ScoreImporter:
                 "from 0 to 1. Let it be calibrated"
             )
         remarks = [
-            f"requests carry the score {name}; the {'higher' if rising else 'lower'} it is, the likelier is "
-            f"{dataset.classes[1]}",
-            f"{gaps.sum():,} of the rows that calibrate have no score; a case without one gets "
-            + ("their rate" if gaps.any() else "the overall rate"),
+            f"requests carry {name}; the {'higher' if rising else 'lower'} it is, the likelier is {dataset.classes[1]}",
+            "a case without a score gets "
+            + (f"the rate of the {gaps.sum():,} such rows that calibrate" if gaps.any() else "the overall rate"),
         ]
         imported = Imported("a score", dataset.spec.calibrate, 0.0)
         return calibrated(dataset, rows, scorer, Choice(chosen="score", imported=imported, remarks=remarks))

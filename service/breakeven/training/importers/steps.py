@@ -134,7 +134,7 @@ def _imputer(step: SimpleImputer, flows: Flows) -> Flows:
     kept = step.keep_empty_features | ~pd.isna(step.statistics_)
     marked = step.indicator_.features_ if step.add_indicator else ()
     indicators = (replace(flows[at], scalings=(Scaling(times=0),), encoded=True) for at in marked)
-    return [*(flows[at] for at in np.flatnonzero(kept)), *indicators]
+    return [*(flows[at] for at in np.flatnonzero(kept).tolist()), *indicators]
 
 
 def _standard(step: StandardScaler, flows: Flows) -> Flows:
