@@ -10,6 +10,7 @@ from breakeven.cli.display import print_json, say
 from breakeven.cli.monitoring import Since, Until
 from breakeven.drafts import drafting
 from breakeven.errors import InputError
+from breakeven.registry.catalog import Registry
 
 if TYPE_CHECKING:
     from breakeven.monitoring.figures import Every
@@ -45,7 +46,8 @@ def report(
         if log is None:
             from breakeven.report.page import render
 
-            page, subject = render(model), f"report on {model.name} version {model.version}"
+            page = render(model, Registry(registry).history(model.name))
+            subject = f"report on {model.name} version {model.version}"
         else:
             from breakeven.analysis.live_report.page import live_report
 

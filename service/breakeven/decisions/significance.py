@@ -1,10 +1,11 @@
-"""Whether chance explains the gap between two groups' rates."""
+"""Whether chance explains the gap between two groups' rates, or between a rate and its prediction."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from breakeven.compiled import Bools, Floats, Ints
+from breakeven.decisions.sweep import Z_95
 
 
 class Counts(NamedTuple):
@@ -41,3 +42,27 @@ def fisher_less(own: Counts, other: Counts) -> float:
     logs = np.concatenate(([0], np.cumsum(np.log((rows - k) * (hits - k) / ((k + 1) * (others - hits + k + 1))))))
     terms = np.exp(logs - logs.max())
     return float(terms[: own.hits - least + 1].sum() / terms.sum())
+
+
+def binomial_test(counts: Counts, rate: float) -> float:
+    """The exact test, two-sided: twice the chance, at this rate, of hits as far out on their side.
+
+    >>> round(binomial_test(Counts(9, 1), 0.5), 4)  # 22/1024.
+    0.0215
+    """
+    rate, k = min(max(rate, 1e-15), 1 - 1e-15), np.arange(sum(counts), dtype=np.float64)
+    logs = np.concatenate(([0], np.cumsum(np.log((len(k) - k) * rate / ((k + 1) * (1 - rate))))))
+    terms = np.exp(logs - logs.max())
+    return min(float(2 * min(terms[: counts.hits + 1].sum(), terms[counts.hits :].sum()) / terms.sum()), 1.0)
+
+
+def wilson_interval(share: float, weights: Floats) -> list[float]:
+    """The 95% score interval, on as many equal rows as the weighted ones are worth.
+
+    >>> [round(end, 4) for end in wilson_interval(81 / 263, np.ones(263))]  # Newcombe (1998), table II.
+    [0.2553, 0.3662]
+    """
+    pull = Z_95**2 * float(weights @ weights / weights.sum() ** 2)
+    margin = (pull * share * (1 - share) + pull**2 / 4) ** 0.5
+    low, high = ((share + pull / 2 + side * margin) / (1 + pull) for side in (-1, 1))
+    return [min(max(low, 0.0), share), max(min(high, 1.0), share)]

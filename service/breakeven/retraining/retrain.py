@@ -99,5 +99,5 @@ def _in_place_of(live: Model, model: Model, material: Material) -> Model:
     }
     columns = [column for column in record.columns if column.name not in (ORDER, WEIGHT, *roles)]
     tested_from = min(material.arrivals[model.evidence.test.positions].drop_nulls().rows(), default=None)
-    record = replace(record, spec=spec, columns=[*columns, *roles.values()], tested_from=tested_from)
+    record = replace(record, spec=spec, columns=[*columns, *roles.values()], tested_from=tested_from, timeline=None)
     return replace(model, provenance=record, policy=replace(model.policy, feedback=live.policy.feedback))
