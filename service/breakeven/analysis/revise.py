@@ -21,6 +21,7 @@ from breakeven.options.toml import read_document, with_documents
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 from breakeven.registry.store import Location
 from breakeven.registry.versions import ESTIMATOR, Destination, read_model
+from breakeven.training.estimator_file import with_policy
 
 
 def policy(
@@ -53,7 +54,8 @@ def policy(
     try:
         revised = _revised(model, revision, spec)
         provenance = replace(model.provenance, spec=_describing(revised, spec, model), revised_from=model.version)
-        return destination.publish(replace(model, policy=revised, provenance=provenance), estimator, revision.subjects)
+        model = replace(model, policy=revised, provenance=provenance)
+        return destination.publish(model, with_policy(estimator, model) if estimator else None, revision.subjects)
     except RowError as error:
         raise InputError(error.of_stored_rows()) from None
 
