@@ -1,4 +1,4 @@
-"""HTTP on one worker, against MLServer and BentoML with adaptive batching off and on. All get one joblib file."""
+"""HTTP on one worker, against model servers with adaptive batching off and on. breakeven imports their joblib file."""
 
 import json
 import subprocess
@@ -11,13 +11,13 @@ from harness.load import CONNECTIONS, Load, as_json, one_row_each
 from harness.model_servers import MLSERVER_MODEL, bentoml, mlserver
 from harness.models import TRAINING_OPTIONS, built, check_answers
 from harness.part import run_part
-from harness.results import OURS, Table, Target, spreads, unzip
+from harness.results import OURS, Comparison, Table, spreads, unzip
 from harness.servers import breakeven_server
 from harness.timing import alternate
 from harness.workloads import TARGET
 
-ROWS_CHECKED = 30
-# Without batching these keep a peer busy. More only make it answer in waves, which a short run would undercount.
+ROWS_CHECKED = 40
+# Without batching these keep a Pipeline busy. More only make it answer in waves, which a short run would undercount.
 FEW_CONNECTIONS = 4
 
 
@@ -32,12 +32,13 @@ def bentoml_load(server, rows):
     return load, [reply[0] for reply in load.replies(ROWS_CHECKED)]
 
 
+SERVERS = {"MLServer": (mlserver, mlserver_load), "BentoML": (bentoml, bentoml_load)}
 PEERS = {
-    "MLServer": (mlserver, mlserver_load, 0),
-    "MLServer, batching": (mlserver, mlserver_load, CONNECTIONS),
-    "BentoML": (bentoml, bentoml_load, 0),
-    "BentoML, batching": (bentoml, bentoml_load, CONNECTIONS),
+    f"{name}, {form}{', batching' * bool(batch)}": (*SERVERS[name], form, batch)
+    for name, form in (("MLServer", "pipeline"), ("MLServer", "onnx"), ("BentoML", "onnx"))
+    for batch in (0, CONNECTIONS)
 }
+AGAINST = {"pipeline": "MLServer on the same joblib file", "onnx": "MLServer or BentoML on ONNX Runtime"}
 
 
 def imported(workload, registry):
@@ -55,11 +56,13 @@ def serve(workload, plan):
         server = stack.enter_context(breakeven_server(imported(workload, plan.folder / workload.name)))
         ours = Load(server, one_row_each(rows))
         turns = {OURS: ours.concurrently}
-        for side, (start, load_of, batch) in PEERS.items():
-            server = stack.enter_context(start(built(workload), plan.folder / side, batch))
+        for side, (start, load_of, form, batch) in PEERS.items():
+            server = stack.enter_context(start(built(workload), plan.folder / side, form, batch))
             load, answers = load_of(server, rows)
-            check_answers(side, answers, ours.probabilities(ROWS_CHECKED))
-            turns[side] = partial(load.concurrently, connections=batch or FEW_CONNECTIONS)
+            check_answers(side, answers, ours.probabilities(ROWS_CHECKED), float32=form == "onnx")
+            turns[side] = partial(
+                load.concurrently, connections=CONNECTIONS if batch or form == "onnx" else FEW_CONNECTIONS
+            )
             if batch:
                 # BentoML learns its batch size from the traffic.
                 turns[side]()
@@ -67,19 +70,18 @@ def serve(workload, plan):
 
 
 def measure(plan):
-    target = Target("HTTP, one row a request", "the best of MLServer and BentoML, batching off and on", 50)
-    same_file = Target("An imported Pipeline, one row a request", "MLServer on the same file, batching off and on", 10)
-    connections = f"{CONNECTIONS} connections, or {FEW_CONNECTIONS} for a peer without batching"
-    rates = Table(f"Model servers, one row a request, on {connections}: rows a second.")
-    tails = Table("Model servers: p99 in milliseconds.")
+    work = f"One bare row to an imported Pipeline, {CONNECTIONS} connections"
+    comparisons = {form: Comparison(work, against) for form, against in AGAINST.items()}
+    rates, tails = Table("Rows a second."), Table("The p99 of a request, in milliseconds.")
     for workload in plan.pair:
         served, p99s = serve(workload, plan)
-        target.record(workload.name, served[OURS], max((served[side] for side in PEERS), key=median))
-        best = max((served[side] for side in PEERS if side.startswith("MLServer")), key=median)
-        same_file.record(workload.name, served[OURS], best)
+        for form, comparison in comparisons.items():
+            comparison.record(
+                workload.name, served[OURS], max((served[own] for own in PEERS if form in own), key=median)
+            )
         rates.add(Workload=workload.name, **spreads(served))
         tails.add(Workload=workload.name, **spreads(p99s, 1e3))
-    return [target, same_file], [rates, tails]
+    return comparisons.values(), [rates, tails]
 
 
 if __name__ == "__main__":

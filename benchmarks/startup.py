@@ -28,7 +28,7 @@ def measure(plan):
         registry = published(twin(workload), plan.folder / workload.name)
         sides = {
             OURS: partial(start, partial(breakeven_server, registry)),
-            MLSERVER: partial(start, partial(mlserver, built(workload), plan.folder / MLSERVER)),
+            MLSERVER: partial(start, partial(mlserver, built(workload), plan.folder / MLSERVER, "onnx")),
         }
         if not ready.ours:
             alternate(sides, 1)

@@ -8,8 +8,8 @@ from harness.servers import HOST, free_port, running
 MLSERVER_MODEL = "/v2/models/model"
 
 
-def mlserver(folder, home, batch=0):
-    """`batch` is the most requests that adaptive batching joins, or 0 for none."""
+def mlserver(folder, home, form, batch=0):
+    """`form` is pipeline or onnx. `batch` is the most requests that adaptive batching joins, or 0 for none."""
     port = free_port()
     server = {"host": HOST, "http_port": port, "grpc_port": free_port(), "parallel_workers": 0}
     server |= {"debug": False, "metrics_endpoint": None, "gzip_enabled": False}
@@ -20,12 +20,13 @@ def mlserver(folder, home, batch=0):
     (home / "settings.json").write_text(json.dumps(server))
     (home / "model-settings.json").write_text(json.dumps(model))
     command = [python("mlserver").with_name("mlserver"), "start", home]
-    env = {"PEER_FOLDER": str(folder), "PYTHONPATH": str(BENCHMARKS)}
+    env = {"PEER_FOLDER": str(folder), "PEER_MODEL": form, "PYTHONPATH": str(BENCHMARKS)}
     return running(command, port, f"{MLSERVER_MODEL}/ready", env=env)
 
 
-def bentoml(folder, home, batch=0):
+def bentoml(folder, home, form, batch=0):
     port = free_port()
     command = [python("peers"), "-m", "bentoml", "serve", "peers.in_bentoml:Service", "--host", HOST, "--port", port]
-    env = {"PEER_FOLDER": folder, "PEER_BATCH": batch, "BENTOML_HOME": home, "BENTOML_DO_NOT_TRACK": True}
+    env = {"PEER_FOLDER": folder, "PEER_MODEL": form, "PEER_BATCH": batch}
+    env |= {"BENTOML_HOME": home, "BENTOML_DO_NOT_TRACK": True}
     return running(command, port, "/readyz", env={name: str(value) for name, value in env.items()})

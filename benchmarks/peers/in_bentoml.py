@@ -1,12 +1,10 @@
-"""The Pipeline as a BentoML service."""
+"""A BentoML service."""
 
 import os
 
 import bentoml
-import joblib
-import pandas as pd
 
-from peers.served import FOLDER
+from peers.scorers import load_scorer
 
 BATCH = int(os.environ["PEER_BATCH"])
 
@@ -14,8 +12,8 @@ BATCH = int(os.environ["PEER_BATCH"])
 @bentoml.service(workers=1, metrics={"enabled": False}, logging={"access": {"enabled": False}})
 class Service:
     def __init__(self):
-        self._pipeline = joblib.load(FOLDER / "pipeline.joblib")
+        self._score = load_scorer()
 
     @bentoml.api(**({"batchable": True, "max_batch_size": BATCH} if BATCH else {}))
     async def predict(self, rows: list[dict]) -> list[float]:
-        return self._pipeline.predict_proba(pd.DataFrame(rows))[:, 1].tolist()
+        return self._score(rows)
