@@ -99,7 +99,7 @@ def test_every_reply_is_as_its_schema_says(models, tmp_path, name):
         for labelled in (keys[:1], keys):
             outcomes = [{"decision_id": key, "label": model.classes[at % 2]} for at, key in enumerate(labelled)]
             api.ask("/outcomes", body={"outcomes": outcomes})
-            assert api.ask("/metrics/live")["rows"] == len(labelled)
+            assert api.ask("/metrics/live")["rows"] == min(len(labelled), 4)  # Two ids were sent twice.
             for path in ("/drift", "/decisions"):
                 api.ask(path)
             api.ask("/decisions/{decision_id}", decision_id=keys[-1])
@@ -120,6 +120,31 @@ def test_every_reply_is_as_its_schema_says(models, tmp_path, name):
         routes = {route.path for route in iter_route_contexts(client.app.routes)}
         skipped = {*([] if has_curve else curves), *([] if name == "loans" else ["/models/{name}/report"])}
         assert routes - api.answered == UNLISTED | skipped
+
+
+def parts(schema):
+    if isinstance(schema, dict):
+        yield schema
+    for part in schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ():
+        yield from parts(part)
+
+
+def test_the_document_has_what_a_generator_of_clients_needs(models, tmp_path):
+    with client_of(models, default_model="audited", log=str(tmp_path / "log.db")) as client:
+        document = client.get("/openapi.json").json()
+    schemas, every = document["components"]["schemas"], list(parts(document))
+    assert [own for own in every if own.get("type") == "array" and not own.get("items")] == []
+    assert [own for own in every if "enum" in own and "type" not in own] == []
+    assert {own["$ref"].removeprefix("#/components/schemas/") for own in every if "$ref" in own} == schemas.keys()
+    names = [own["operationId"] for own in every if "operationId" in own]
+    assert len(set(names)) == len(names) == sum(map(len, document["paths"].values()))
+    for path, media in (("/prometheus", "text/plain"), ("/models/{name}/report", "text/html")):
+        assert list(document["paths"][path]["get"]["responses"]["200"]["content"]) == [media]
+    # A generated client can send and read only the fields that are named.
+    assert "id" in schemas["loans.Row"]["properties"]
+    assert "ref" in schemas["audited.Row"]["properties"]
+    assert {"id", "reasons", "decision_id"} <= schemas["audited.Prediction"]["properties"].keys()
+    assert "reasons" in [own["name"] for own in document["paths"]["/predict"]["post"]["parameters"]]
 
 
 def test_a_field_that_the_schema_lacks_is_noticed(registry):

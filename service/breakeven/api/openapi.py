@@ -56,8 +56,8 @@ class Schemas:
 
     def of(self, kind: Any) -> dict[str, Any]:
         (schema,), named = msgspec.json.schema_components([kind], ref_template="#/components/schemas/{name}")
-        self.named |= named
-        return schema
+        self.named |= _typed(named)
+        return dict(_typed(schema))
 
     def body(self, *kinds: Any, example: object) -> dict[str, Any]:
         schema = {"oneOf": list(map(self.of, kinds))} if len(kinds) > 1 else self.of(*kinds)
@@ -65,6 +65,17 @@ class Schemas:
 
     def reply(self, kind: Any, description: str = "Answered") -> dict[str, Any]:
         return {"description": description, "content": {"application/json": {"schema": self.of(kind)}}}
+
+
+def _typed(schema: Any) -> Any:
+    """With the type of each enumeration's values, without which generators of clients take them for any object."""
+    if isinstance(schema, list):
+        return list(map(_typed, schema))
+    if not isinstance(schema, dict):
+        return schema
+    kinds = {type(value) for value in schema["enum"]} if isinstance(schema.get("enum"), list) else None
+    kind = {"type": "string"} if kinds == {str} else {"type": "integer"} if kinds == {int} else {}
+    return kind | {key: _typed(value) for key, value in schema.items()}
 
 
 def describe_service(app: FastAPI, loaded: LoadedModels) -> dict[str, Any]:
@@ -213,9 +224,9 @@ def _logged_fields(schemas: Schemas, models: Iterable[Model]) -> dict[str, objec
     kinds: dict[str, list[object]] = defaultdict(list)
     for model in models:
         for field in model.fields[True, False]:
-            if (schema := schemas.of(Label if isinstance(field, OneOf) else field.type)) not in kinds[field.name]:
-                kinds[field.name].append(schema)
-    return {name: {"anyOf": own} for name, own in kinds.items()}
+            schema = schemas.of(Label if isinstance(field, OneOf) else field.type)
+            kinds[field.name] += [own for own in schema.get("anyOf", [schema]) if own not in kinds[field.name]]
+    return {name: {"anyOf": own} if len(own) > 1 else own[0] for name, own in kinds.items()}
 
 
 def _object(name: str, required: Mapping[str, object], optional: Mapping[str, object] = {}) -> Any:

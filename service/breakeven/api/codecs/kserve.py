@@ -53,7 +53,7 @@ class Tensor(TypedDict):
     name: str
     datatype: str
     shape: list[int]
-    data: NotRequired[list[Any]]
+    data: NotRequired[list[str | float | bool | None]]
 
 
 class InferenceReply(msgspec.Struct, kw_only=True, omit_defaults=True):

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
 from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
@@ -49,7 +50,7 @@ _GAUGES = {
 }
 
 
-@router.get("/prometheus", response_class=Response)
+@router.get("/prometheus", response_class=PlainTextResponse)
 async def prometheus(request: Request) -> Response:
     """Requests, latency, decisions, scores, warnings and live versions, over all workers."""
     worker = request.app.state.worker
