@@ -6,7 +6,7 @@ LOWEST_TESTS := $(addprefix tests/, api/test_connection.py api/test_pages.py api
 	batch monitoring registry/test_store.py released report tables/test_reading.py test_compiled.py training/importers \
 	training/test_families.py training/test_parallel.py)
 
-.PHONY: install demo test test-lowest lint bench lock
+.PHONY: install demo test test-lowest lint reference bench lock
 
 install: .venv/service
 
@@ -44,6 +44,9 @@ lint: .venv/development
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: .venv/development
+	$(BIN)/python docs/reference/generate.py
 
 bench: .venv/development
 	$(BIN)/python -m compileall -q service

@@ -43,6 +43,10 @@ _HOMES = {
 __all__ = ["BreakevenError", "DamagedError", "InputError", "InputWarning", "NotFoundError", "UnavailableError", *_HOMES]
 
 
+def __dir__() -> list[str]:
+    return __all__
+
+
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'breakeven' has no attribute {name!r}")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from breakeven.monitoring.cases import CaseLog
 from breakeven.monitoring.log import DecisionLog
 from breakeven.monitoring.periods import read_period
 from breakeven.options.exported import WEIGHT
+from breakeven.options.keywords import CostOptions
+from breakeven.options.signatures import spelled_out
 from breakeven.options.spec import Spec
 from breakeven.options.terms import Terms
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
@@ -35,6 +37,7 @@ from breakeven.training.data.variables import like_training, with_derived
 _DEFAULTS = ReadOptions()
 
 
+@spelled_out
 def compare(
     data: Any = None,
     name: str | None = None,
@@ -54,17 +57,17 @@ def compare(
     prevalence: float | None = None,
     reading: ReadOptions = _DEFAULTS,
     registry: Location = DEFAULT_REGISTRY,
-    **terms: Any,
+    **terms: Unpack[CostOptions],
 ) -> Comparison:
     """On a table, or on the cases of a `log`. By default, the newest version against the live one.
 
     Each decides by its own policy, and both are charged the candidate's costs, or those that `terms` give.
-    A negative difference means the candidate costs less.
+    A negative difference means the candidate costs less. `target`, `weight` and `group` are by default the candidate's.
 
     With `baseline_score`, the baseline is that column, at the candidate's flag rate. `baseline_order` lists its
     grades from the safest, `high_is_good` says which way it points, and `missing` gives its codes for no score.
     """
-    given = Terms(**terms)
+    given = Terms.given(terms)
     if stray := [term for term, value in terms.items() if value is not None and not term.startswith("cost")]:
         raise InputError(f"each version keeps its own policy; for {option(stray[0])}, use `breakeven policy`")
     if (data is None) == (log is None):

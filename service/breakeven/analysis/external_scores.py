@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 from operator import itemgetter
-from typing import Any, TypedDict
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from breakeven.features.labels import Label
 from breakeven.model.evaluation import measure_actions
 from breakeven.model.terms import read_costs, read_limits
 from breakeven.model.thresholds import CurvePoint, curve_points, empirical_cutoff, percentile_cutoffs, step_costs
+from breakeven.options.keywords import CutoffOptions
+from breakeven.options.signatures import spelled_out
 from breakeven.options.spec import Spec
 from breakeven.options.terms import Limits, Terms
 from breakeven.scoring.calibration import LEAST
@@ -55,6 +57,7 @@ class CutoffFigures(Cutoff, ActionFigures):
     bayes: BayesRule | None
 
 
+@spelled_out
 def threshold(
     data: Any,
     *,
@@ -67,7 +70,7 @@ def threshold(
     prevalence: float | None = None,
     figures: bool = True,
     reading: ReadOptions = ReadOptions(),  # noqa: B008  It is frozen.
-    **terms: Any,
+    **terms: Unpack[CutoffOptions],
 ) -> Cutoff | CutoffFigures:
     """The cutoff of least cost on these rows, among all that there are, with what it gives.
 
@@ -76,7 +79,7 @@ def threshold(
     that ranks the rows better than chance. Without `figures`, one cutoff comes with its cost per row and nothing
     more, several times sooner.
     """
-    roles, given = Spec.of("train", target=target, positive=positive, negative=negative, weight=weight), Terms(**terms)
+    roles, given = Spec.of("train", target=target, positive=positive, negative=negative, weight=weight), Terms.given(terms)
     if given.rules is not None or given.max_rate:
         raise InputError(f"{option('max_rate' if given.max_rate else 'rules')} needs a model, and not its scores alone")
     table = read_table(data, reading, expect=[score, target], unused=None)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 from breakeven.decisions.groups import Audited
 from breakeven.decisions.scores import Scores
@@ -17,7 +17,9 @@ from breakeven.model.ratings import revised_rating
 from breakeven.model.reason_codes import read_reason_codes
 from breakeven.model.terms import read_policy, stored_columns, terms_of, unlimited
 from breakeven.options.declaration import declared
+from breakeven.options.keywords import PolicyOptions
 from breakeven.options.rating import RatingOptions
+from breakeven.options.signatures import spelled_out
 from breakeven.options.spec import Spec
 from breakeven.options.terms import Terms
 from breakeven.options.toml import Document, read_document
@@ -26,6 +28,7 @@ from breakeven.registry.store import Location
 from breakeven.registry.versions import ESTIMATOR, Destination, read_model
 
 
+@spelled_out
 def policy(
     name: str | None = None,
     *,
@@ -45,12 +48,13 @@ def policy(
     no_explore: bool = False,
     data: Any = None,
     test: Any = None,
-    **terms: Any,
+    **options: Unpack[PolicyOptions],
 ) -> Model:
     """Publish a stored model under new terms. Those that are left out stay, unless a `no_` option drops them.
 
     `data` (and `test`, if one was used) is the training table, needed only for a formula on a new column.
     """
+    terms: dict[str, Any] = dict(options)
     rated = RatingOptions(**{own.name: terms.pop(own.name, None) for own in declared(RatingOptions)})
     given = Terms(**terms)
     feedback = revised_options(

@@ -9,7 +9,7 @@ from typing import Annotated, Any, get_args, get_origin
 from typer import Argument, Option
 from typer.core import TyperCommand
 
-from breakeven.options.declaration import Declared, declared
+from breakeven.options.declaration import Declared, declared, in_order
 from breakeven.options.reading import ReadOptions
 from breakeven.options.spec import Spec
 from breakeven.options.terms import Terms
@@ -95,8 +95,7 @@ def _parameter(own: Declared, variables: str) -> inspect.Parameter:
 
 def with_spec(command: str) -> Callable[[Command], Command]:
     """The parameter `spec` gets the keywords of `train` or `import`, and those of `ReadOptions`."""
-    first = ("Labels and rows", "Costs", "Limits")
-    own = sorted(declared(Spec, command), key=lambda each: [*first, each.option.topic].index(each.option.topic))
+    own = in_order(declared(Spec, command))
     # Typer must not require what the config file may give.
     own = [each._replace(default=None) if each.default is MISSING else each for each in own]
     return expanded("spec", [*own, *declared(ReadOptions, command)])

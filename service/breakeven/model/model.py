@@ -3,10 +3,10 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
-from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack
 
 import msgspec
 import numpy as np
@@ -28,8 +28,11 @@ from breakeven.model.predictions import Field, Predictions, Reply, fields_of
 from breakeven.model.predictor import Predictor, Value
 from breakeven.model.provenance import Provenance
 from breakeven.model.reasons import Ranker
+from breakeven.model.summary import Summary
 from breakeven.model.terms import revised_policy
 from breakeven.model.thresholds import CostCurve, analyse, curve
+from breakeven.options.keywords import TermOptions
+from breakeven.options.signatures import spelled_out
 from breakeven.options.terms import Terms
 
 if TYPE_CHECKING:
@@ -82,16 +85,16 @@ class Curve(Named, CostCurve):
     """Cost and rates by cutoff, on the out-of-fold scores."""
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Model(Value):
     """What was learned, what was chosen, how well they do, and where they came from."""
 
     name: str
-    predictor: Predictor = field(repr=False)
+    predictor: Predictor
     policy: Policy
-    evidence: Evidence = field(repr=False)
-    provenance: Provenance = field(repr=False)
-    fingerprints: Fingerprints | None = field(default=None, repr=False)
+    evidence: Evidence
+    provenance: Provenance
+    fingerprints: Fingerprints | None = None
     stored: Stored | None = None
 
     def predict(self, rows: Any, *, reasons: int = 0) -> Predicted:
@@ -122,21 +125,34 @@ class Model(Value):
         """What `/metrics/roc` answers."""
         return {**self.named(), **roc(self.evidence.test, self.classes)}
 
-    def threshold(self, **terms: Any) -> Threshold:
-        """What `/threshold` answers: the policy on the out-of-fold scores, or a what-if on other `Terms`."""
+    @spelled_out
+    def threshold(self, **terms: Unpack[TermOptions]) -> Threshold:
+        """What `/threshold` answers: the policy on the out-of-fold scores, or a what-if on other terms."""
         return {**self.named(), **analyse(self.evidence.out_of_fold, self.with_policy(**terms).policy, self.classes)}
 
-    def curve(self, **terms: Any) -> Curve:
+    @spelled_out
+    def curve(self, **terms: Unpack[TermOptions]) -> Curve:
         """What `/threshold/curve` answers: cost and rates by cutoff, on the out-of-fold scores."""
         return {**self.named(), **curve(self.evidence.out_of_fold, self.with_policy(**terms).policy)}
 
-    def with_policy(self, **terms: Any) -> "Model":
+    @spelled_out
+    def with_policy(self, **terms: Unpack[TermOptions]) -> "Model":
         """The same probabilities under other costs or limits. It is stored nowhere, and so has no version."""
-        if (given := Terms(**terms)) == Terms():
+        if (given := Terms.given(terms)) == Terms():
             return self
         policy = revised_policy(self.policy, given, self.classes, self.schema, self.evidence.out_of_fold)
         policy = with_audits(policy, self.policy.audits, self.provenance.spec, self.classes, self.evidence.out_of_fold)
         return replace(self, policy=policy, stored=None)
+
+    def __repr__(self) -> str:
+        return f"<Model {self._summary.line()}>"
+
+    def _repr_html_(self) -> str:
+        return self._summary.html(self.threshold(), self.evaluation)
+
+    @property
+    def _summary(self) -> Summary:
+        return Summary(self.name, self.version, self.classes, self.provenance, list(self.encoder.fields))
 
     def named(self) -> Named:
         return {"model": self.name, "version": self.version}

@@ -1,10 +1,10 @@
 """How a dataclass's field becomes an option: `Annotated[TYPE, Option(...)]`, with the field's own default."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields
 from numbers import Number
-from typing import Annotated, Any, NamedTuple, get_args, get_origin
+from typing import Annotated, Any, NamedTuple, Self, get_args, get_origin
 
 Names = tuple[str, ...]
 
@@ -13,6 +13,7 @@ class Option(NamedTuple):
     """`only` names the one command that takes it. `least` and `most` are held by the command line.
 
     `topic` is a heading in the help, for this option and those declared after it, up to the next that has one.
+    `default_in` is a command that has a default of its own, and that default.
     """
 
     metavar: str | None
@@ -21,6 +22,7 @@ class Option(NamedTuple):
     least: float | None = None
     most: float | None = None
     topic: str | None = None
+    default_in: tuple[str, object] | None = None
 
 
 class Declared(NamedTuple):
@@ -37,12 +39,25 @@ def declared(group: type[Any], command: str | None = None) -> Iterator[Declared]
             own_type, option = get_args(kind)
             topic = option.topic or topic
             if option.only in (None, command):
-                yield Declared(field.name, own_type, option._replace(topic=topic), field.default)
+                own = option.default_in
+                default = own[1] if own and own[0] == command else field.default
+                yield Declared(field.name, own_type, option._replace(topic=topic), default)
+
+
+def in_order(group: Iterable[Declared]) -> list[Declared]:
+    """As help lists them: first what every job needs."""
+    first = ("Labels and rows", "Costs", "Limits")
+    return sorted(group, key=lambda own: [*first, own.option.topic].index(own.option.topic))
 
 
 @dataclass(frozen=True)
 class Options:
     """Holds plain values, whatever Python passes: one value or any sequence for a tuple, a path, a NumPy scalar."""
+
+    @classmethod
+    def given(cls, keywords: Mapping[str, Any]) -> Self:
+        """From a caller's keywords, whose types are wider than those of the fields."""
+        return cls(**keywords)
 
     def __post_init__(self) -> None:
         for field in fields(self):

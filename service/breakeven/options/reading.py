@@ -11,6 +11,8 @@ from breakeven.options.declaration import Names, Option, Options
 
 @dataclass(frozen=True)
 class ReadOptions(Options):
+    """How to read a file. Functions that read one take it as `reading`."""
+
     sheet: Annotated[str | None, Option("NAME", "The sheet of an xlsx workbook.", topic="Reading the file")] = None
     encoding: Annotated[str | None, Option("NAME", "The encoding of a file that is not UTF-8, such as cp1252.")] = None
     categorical: Annotated[Names, Option("COL", "Read this column as categories.")] = ()

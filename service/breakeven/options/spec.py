@@ -54,7 +54,7 @@ class Spec(RatingOptions, Terms):
     ] = None
 
     test_share: Annotated[
-        float, Option("SHARE", "The share held out to test; in an import, 0.5 by default.", topic="Testing")
+        float, Option("SHARE", "The share held out to test.", topic="Testing", default_in=("import", 0.5))
     ] = 0.25
     time: Annotated[str | None, Option("COL", "Test on the latest rows, and validate only forward in time.")] = None
     group: Annotated[str | None, Option("COL", "Keep each value, such as a customer, on one side of a split.")] = None
@@ -79,7 +79,8 @@ class Spec(RatingOptions, Terms):
         """From a caller's keywords, with the content of any TOML file in place of its path."""
         if stray := options.keys() - {"reading", *(own.name for own in declared(cls, command))}:
             raise TypeError(f"{command} got an unexpected keyword argument {stray.pop()!r}")
-        spec = with_documents(cls(**options))
+        defaults = {own.name: own.default for own in declared(cls, command) if own.option.default_in}
+        spec = with_documents(cls(**defaults | options))
         if command == "train" and spec.label_delay is not None and spec.time is None:
             raise InputError(f"{option('label_delay')} needs {option('time')}, to tell which rows are too young")
         return spec

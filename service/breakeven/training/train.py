@@ -1,10 +1,12 @@
 """The training job: read, fit, publish."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 from breakeven.errors import InputError, option
 from breakeven.model.model import Model
+from breakeven.options.keywords import TrainOptions
+from breakeven.options.signatures import spelled_out
 from breakeven.options.spec import Spec
 from breakeven.registry.catalog import DEFAULT_REGISTRY
 from breakeven.registry.store import Location
@@ -16,6 +18,7 @@ from breakeven.training.search import Search
 from breakeven.training.selection import Progress
 
 
+@spelled_out
 def train(
     data: Any,
     *,
@@ -25,11 +28,13 @@ def train(
     promote: bool = False,
     force: bool = False,
     progress: Progress = lambda step, done, total: None,
-    **options: Any,
+    **options: Unpack[TrainOptions],
 ) -> Model:
     """Train on a file or a frame, and publish the version unless `registry` is None.
 
-    `options` are those of `breakeven train`, such as `target`, `positive`, `cost_fp` and `cost_fn`; see `Spec`.
+    `test` is a table to test on, in place of a share of `data`. `name` is by default the file's stem. `promote` makes
+    the version live, as a name's first always is, and `force` does so though it breaks callers or drops a control.
+    `progress` is called with a step's name, how much of it is done, and out of how much.
     """
     spec, destination = Spec.of("train", **options), Destination(name, registry, promote, force)
     progress("Reading the table", 0, 1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from treelite import TreeliteError
@@ -13,6 +13,8 @@ from breakeven.features.schema import Schema
 from breakeven.model.model import Model
 from breakeven.model.predictor import Predictor
 from breakeven.model.provenance import Choice, ColumnUse, Imported
+from breakeven.options.keywords import ImportOptions
+from breakeven.options.signatures import spelled_out
 from breakeven.options.spec import Spec
 from breakeven.registry.catalog import DEFAULT_REGISTRY, name_from
 from breakeven.registry.store import Location
@@ -39,6 +41,7 @@ _LEAST_SPREAD = 1e-9
 _PLEASE_REPORT = "Please report this, with the model's parameters"
 
 
+@spelled_out
 def import_model(
     model: Any,
     *,
@@ -47,14 +50,14 @@ def import_model(
     registry: Location | None = DEFAULT_REGISTRY,
     promote: bool = False,
     force: bool = False,
-    **options: Any,
+    **options: Unpack[ImportOptions],
 ) -> Model:
     """Import a model file or a fitted estimator, and publish the version unless `registry` is None.
 
     `held_out` is a file or a frame of rows that the model never saw: one part calibrates, and the other tests.
-    `options` are those of `breakeven import`, such as `target`, `cost_fn` and `calibrate`; see `Spec`.
+    `name`, `promote` and `force` are as in `train`.
     """
-    spec, path = Spec.of("import", **{"test_share": 0.5} | options), path_of(model)
+    spec, path = Spec.of("import", **options), path_of(model)
     destination = Destination(name_from(path.stem) if name is None and path else name, registry, promote, force)
     foreign = read_foreign(model)
     stand_in, others = _stand_in(foreign, spec)
