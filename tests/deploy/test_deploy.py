@@ -109,6 +109,7 @@ def test_compose_trains_then_serves_and_only_with_a_key():
     assert b"BREAKEVEN_API_KEYS" in config().stderr
     services = json.loads(config(BREAKEVEN_API_KEYS="key").stdout)["services"]
     assert parse(services["train"]["command"])["serve"] is False
+    assert (services["train"]["build"].get("target"), services["serve"]["build"]["target"]) == (None, "serve")
     assert services["serve"]["depends_on"]["train"]["condition"] == "service_completed_successfully"
     assert services["serve"]["volumes"][0]["source"] == services["train"]["volumes"][0]["source"]
     assert services["serve"]["ports"][0]["host_ip"] == "127.0.0.1"
