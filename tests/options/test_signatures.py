@@ -32,6 +32,7 @@ def test_help_shows_each_option_with_its_type_default_and_meaning():
     assert parameters["target"].default is inspect.Parameter.empty
     assert parameters["ignore"].annotation == str | Sequence[str]
     assert "calibrate" not in parameters
+    assert "weight : str | None\n    How many cases" in breakeven.threshold.__doc__
     assert "label_delay : str | None\n    How long" in breakeven.policy.__doc__
     assert "train" in dir(breakeven)
 

@@ -79,7 +79,10 @@ def threshold(
     that ranks the rows better than chance. Without `figures`, one cutoff comes with its cost per row and nothing
     more, several times sooner.
     """
-    roles, given = Spec.of("train", target=target, positive=positive, negative=negative, weight=weight), Terms.given(terms)
+    roles, given = (
+        Spec.of("train", target=target, positive=positive, negative=negative, weight=weight),
+        Terms.given(terms),
+    )
     if given.rules is not None or given.max_rate:
         raise InputError(f"{option('max_rate' if given.max_rate else 'rules')} needs a model, and not its scores alone")
     table = read_table(data, reading, expect=[score, target], unused=None)

@@ -7,6 +7,7 @@ from typer import Argument, Option, Typer
 from breakeven.cli import options
 from breakeven.cli.display import print_json, say
 from breakeven.cli.summary import show_outcome, show_version
+from breakeven.options.revision import DROPS, REVISABLE
 from breakeven.registry.catalog import Registry
 from breakeven.report.wording import between, figure
 
@@ -14,28 +15,16 @@ app = Typer()
 
 
 @app.command()
-@options.with_terms(
-    "reason_codes",
-    "favourable",
-    "audit_reference",
-    "label_delay",
-    "assume",
-    "explore",
-    "points",
-    "odds",
-    "pdo",
-    "grades",
-    without=(),
-)
+@options.with_terms(*REVISABLE, without=())
 def policy(
     *,
     name: options.Name = None,
     version: options.Version = None,
     terms: options.Given,
-    no_limits: Annotated[bool, Option("--no-limits", help="Drop the stored limits, caps or fixed threshold.")] = False,
-    no_label_delay: Annotated[bool, Option("--no-label-delay", help="Take outcomes to be known at once.")] = False,
-    no_assume: Annotated[bool, Option("--no-assume", help="Assume no outcome.")] = False,
-    no_explore: Annotated[bool, Option("--no-explore", help="Stop exploring.")] = False,
+    no_limits: Annotated[bool, Option("--no-limits", help=DROPS["no_limits"])] = False,
+    no_label_delay: Annotated[bool, Option("--no-label-delay", help=DROPS["no_label_delay"])] = False,
+    no_assume: Annotated[bool, Option("--no-assume", help=DROPS["no_assume"])] = False,
+    no_explore: Annotated[bool, Option("--no-explore", help=DROPS["no_explore"])] = False,
     data: Annotated[
         str | None, Option(metavar="FILE", help="The training file, for a formula on a new column.")
     ] = None,

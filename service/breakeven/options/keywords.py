@@ -49,9 +49,29 @@ class PolicyOptions(TermOptions, total=False):
     """The points that double the odds; at first 20."""
     grades: str | dict[str, float] | None
     """Each grade's highest probability."""
+    audit_reference: str | Sequence[str]
+    """The group that the others are compared with."""
+    favourable: bool | int | str | None
+    """The label or action that lets a case through."""
+    reason_codes: str | PathLike[str] | Mapping[str, Any] | None
+    """[reasons.CODE] tables of text and features."""
+    label_delay: str | None
+    """How long an outcome takes to be known, such as 90d."""
+    assume: bool | int | str | None
+    """What a case counts as, once that old with no outcome."""
+    explore: float | str | None
+    """Let through this share of the cases turned away; or a formula."""
+    no_limits: bool
+    """Drop the stored limits, caps or fixed threshold."""
+    no_label_delay: bool
+    """Take outcomes to be known at once."""
+    no_assume: bool
+    """Assume no outcome."""
+    no_explore: bool
+    """Stop exploring."""
 
 
-class SpecOptions(PolicyOptions, total=False):
+class SpecOptions(TermOptions, total=False):
     target: Required[str]
     """The column to predict."""
     positive: bool | int | str | Sequence[bool | int | str]
@@ -64,6 +84,14 @@ class SpecOptions(PolicyOptions, total=False):
     """How many cases each row stands for."""
     prevalence: float | None
     """The true share of positives, if these were oversampled."""
+    points: float | None
+    """Give each row points: this many at --odds; at first 600."""
+    odds: float | None
+    """Good rows to each bad one at --points; at first 50."""
+    pdo: float | None
+    """The points that double the odds; at first 20."""
+    grades: str | dict[str, float] | None
+    """Each grade's highest probability."""
     derive: str | Sequence[str] | Mapping[str, str]
     """A further column, such as "burden = debt / income"."""
     missing: str | Sequence[str] | float | Sequence[str | float]

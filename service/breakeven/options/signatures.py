@@ -12,8 +12,8 @@ from types import GenericAlias
 from typing import Any, TypeVar, get_args, get_origin
 
 from breakeven.options.declaration import Declared, Option, declared, in_order
-from breakeven.options.rating import RatingOptions
 from breakeven.options.reading import ReadOptions
+from breakeven.options.revision import DROPS, REVISABLE
 from breakeven.options.spec import Spec
 from breakeven.options.terms import Terms
 from breakeven.options.toml import Document
@@ -28,7 +28,11 @@ _TERMS = in_order(declared(Terms))
 GROUPS = {
     "TrainOptions": [*in_order(declared(Spec, "train")), _READING],
     "ImportOptions": [*in_order(declared(Spec, "import")), _READING],
-    "PolicyOptions": [*_TERMS, *declared(RatingOptions)],
+    "PolicyOptions": [
+        *_TERMS,
+        *(own for own in declared(Spec) if own.name in REVISABLE),
+        *(Declared(name, bool, Option(None, text), False) for name, text in DROPS.items()),
+    ],
     "TermOptions": _TERMS,
     "CutoffOptions": [own for own in _TERMS if own.name not in ("max_rate", "rules")],
     "CostOptions": [own for own in _TERMS if own.name.startswith("cost")],
