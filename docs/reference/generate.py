@@ -33,7 +33,9 @@ from breakeven.options.reading import ReadOptions
 
 def keywords() -> str:
     """A group inherits from the largest of those that it holds whole, so that few options are written twice."""
-    groups = {"SpecOptions": [own for own in GROUPS["TrainOptions"] if own in GROUPS["ImportOptions"]], **GROUPS}
+    shared = {"SpecOptions": "ImportOptions", "RevisableOptions": "PolicyOptions"}
+    groups = {name: [own for own in GROUPS["TrainOptions"] if own in GROUPS[other]] for name, other in shared.items()}
+    groups |= GROUPS
     done, lines = {"TypedDict": []}, [KEYWORDS.rstrip()]
     for name, group in sorted(groups.items(), key=lambda item: len(item[1])):
         bare = [(own.name, own.type) for own in group]

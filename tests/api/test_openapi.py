@@ -118,7 +118,7 @@ def test_every_reply_is_as_its_schema_says(models, tmp_path, name):
         api.ask("/v2/models/{name}/versions/{version}", version=9, status=404)
 
         routes = {route.path for route in iter_route_contexts(client.app.routes)}
-        skipped = {*([] if has_curve else curves), *([] if name == "loans" else ["/models/{name}/report"])}
+        skipped = {*([] if has_curve else curves), *(path for path in reading if "report" in path and name != "loans")}
         assert routes - api.answered == UNLISTED | skipped
 
 

@@ -40,7 +40,7 @@ class TermOptions(CutoffOptions, total=False):
     """With a costs file, a cap on an action's share."""
 
 
-class PolicyOptions(TermOptions, total=False):
+class RevisableOptions(TermOptions, total=False):
     points: float | None
     """Give each row points: this many at --odds; at first 600."""
     odds: float | None
@@ -61,6 +61,9 @@ class PolicyOptions(TermOptions, total=False):
     """What a case counts as, once that old with no outcome."""
     explore: float | str | None
     """Let through this share of the cases turned away; or a formula."""
+
+
+class PolicyOptions(RevisableOptions, total=False):
     no_limits: bool
     """Drop the stored limits, caps or fixed threshold."""
     no_label_delay: bool
@@ -71,7 +74,7 @@ class PolicyOptions(TermOptions, total=False):
     """Stop exploring."""
 
 
-class SpecOptions(TermOptions, total=False):
+class SpecOptions(RevisableOptions, total=False):
     target: Required[str]
     """The column to predict."""
     positive: bool | int | str | Sequence[bool | int | str]
@@ -84,14 +87,6 @@ class SpecOptions(TermOptions, total=False):
     """How many cases each row stands for."""
     prevalence: float | None
     """The true share of positives, if these were oversampled."""
-    points: float | None
-    """Give each row points: this many at --odds; at first 600."""
-    odds: float | None
-    """Good rows to each bad one at --points; at first 50."""
-    pdo: float | None
-    """The points that double the odds; at first 20."""
-    grades: str | dict[str, float] | None
-    """Each grade's highest probability."""
     derive: str | Sequence[str] | Mapping[str, str]
     """A further column, such as "burden = debt / income"."""
     missing: str | Sequence[str] | float | Sequence[str | float]
@@ -104,18 +99,6 @@ class SpecOptions(TermOptions, total=False):
     """Not a feature; report the figures by it."""
     audit_bands: str | Sequence[str]
     """Where an audited number's bands start; by default, fifths."""
-    audit_reference: str | Sequence[str]
-    """The group that the others are compared with."""
-    favourable: bool | int | str | None
-    """The label or action that lets a case through."""
-    reason_codes: str | PathLike[str] | Mapping[str, Any] | None
-    """[reasons.CODE] tables of text and features."""
-    label_delay: str | None
-    """How long an outcome takes to be known, such as 90d."""
-    assume: bool | int | str | None
-    """What a case counts as, once that old with no outcome."""
-    explore: float | str | None
-    """Let through this share of the cases turned away; or a formula."""
     time: str | None
     """Test on the latest rows, and validate only forward in time."""
     group: str | None
