@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 from treelite import TreeliteError
 
@@ -10,6 +10,8 @@ from breakeven.errors import InputError, option
 from breakeven.features.schema import Schema
 from breakeven.model.model import Model
 from breakeven.model.provenance import Choice, ColumnUse, Imported
+from breakeven.options.keywords import ImportOptions
+from breakeven.options.signatures import spelled_out
 from breakeven.options.spec import Spec
 from breakeven.registry.catalog import DEFAULT_REGISTRY, name_from
 from breakeven.registry.store import Location
@@ -29,6 +31,7 @@ from breakeven.training.importers.readers import read_foreign
 from breakeven.training.importers.score import ScoreImporter
 
 
+@spelled_out
 def import_model(
     model: Any = None,
     *,
@@ -38,16 +41,16 @@ def import_model(
     registry: Location | None = DEFAULT_REGISTRY,
     promote: bool = False,
     force: bool = False,
-    **options: Any,
+    **options: Unpack[ImportOptions],
 ) -> Model:
     """Import a model file, a fitted estimator or a Pipeline, and publish the version unless `registry` is None.
 
     `held_out` is a file or a frame of rows that the model never saw: one part calibrates, and the other tests.
     A joblib or pickle file runs code when it is opened, and so needs `trust_pickle`.
     Without a `model`, `score` names the column of any other model's score, which requests then carry.
-    `options` are those of `breakeven import`, such as `target`, `cost_fn` and `calibrate`; see `Spec`.
+    `name`, `promote` and `force` are as in `train`.
     """
-    spec, path = Spec.of("import", **{"test_share": 0.5} | options), path_of(model)
+    spec, path = Spec.of("import", **options), path_of(model)
     destination = Destination(name_from(path.stem) if name is None and path else name, registry, promote, force)
     if (model is None) == (spec.score is None):
         raise InputError(f"give either a model or {option('score', 'COL')}, the column of another model's score")
