@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 from breakeven.decisions.policy import Policy
 from breakeven.decisions.scores import Scores
@@ -14,15 +14,19 @@ from breakeven.model.provenance import Source
 from breakeven.model.ratings import revised_rating
 from breakeven.model.reason_codes import read_reason_codes
 from breakeven.model.terms import read_policy, revised_policy, stored_columns, terms_of, unlimited
+from breakeven.options.keywords import PolicyOptions
 from breakeven.options.revision import Revision, read_revision
+from breakeven.options.signatures import spelled_out
 from breakeven.options.spec import Spec
 from breakeven.options.terms import Terms
 from breakeven.options.toml import read_document, with_documents
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 from breakeven.registry.store import Location
 from breakeven.registry.versions import ESTIMATOR, Destination, read_model
+from breakeven.training.estimator_file import with_policy
 
 
+@spelled_out
 def policy(
     name: str | None = None,
     *,
@@ -32,14 +36,11 @@ def policy(
     force: bool = False,
     data: Any = None,
     test: Any = None,
-    **options: Any,
+    **options: Unpack[PolicyOptions],
 ) -> Model:
     """Publish a stored model under new `options`: any of `train`'s that need no refit.
 
-    These are the costs, limits, `threshold`, `rules`, `reason_codes`, `favourable`, `audit_reference`, `label_delay`,
-    `assume`, `explore`, `points`, `odds`, `pdo` and `grades`. Those that are left out stay, unless `no_limits`,
-    `no_label_delay`, `no_assume` or `no_explore` drops them.
-
+    Those that are left out stay, unless a `no_` option drops them.
     `data` (and `test`, if one was used) is the training table, needed only for a formula on a new column.
     """
     revision, destination = read_revision(options), Destination(None, registry, promote, force)
@@ -53,7 +54,8 @@ def policy(
     try:
         revised = _revised(model, revision, spec)
         provenance = replace(model.provenance, spec=_describing(revised, spec, model), revised_from=model.version)
-        return destination.publish(replace(model, policy=revised, provenance=provenance), estimator, revision.subjects)
+        model = replace(model, policy=revised, provenance=provenance)
+        return destination.publish(model, with_policy(estimator, model) if estimator else None, revision.subjects)
     except RowError as error:
         raise InputError(error.of_stored_rows()) from None
 

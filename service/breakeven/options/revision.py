@@ -1,5 +1,6 @@
 """What `policy` is asked to change in a version."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,13 @@ from breakeven.options.terms import Terms
 _FEEDBACK = ("label_delay", "assume", "explore")
 # The options of a `Spec`, beside its terms, that need no refit.
 REVISABLE = ("reason_codes", "favourable", "audit_reference", *_FEEDBACK, "points", "odds", "pdo", "grades")
+# The switches that drop a stored option, with their help.
+DROPS = {
+    "no_limits": "Drop the stored limits, caps or fixed threshold.",
+    "no_label_delay": "Take outcomes to be known at once.",
+    "no_assume": "Assume no outcome.",
+    "no_explore": "Stop exploring.",
+}
 
 # Whoever gives one of these options has asked to lose what the guard of a release calls its subject.
 _SUBJECTS = {
@@ -30,7 +38,7 @@ class Revision:
     subjects: set[str]
 
 
-def read_revision(options: dict[str, Any]) -> Revision:
+def read_revision(options: Mapping[str, Any]) -> Revision:
     """None, an empty list and a switch that is off are the same as leaving an option out."""
     given = {name: value for name, value in options.items() if not _left_out(name, value)}
     subjects = {_SUBJECTS[name] for name in given if name in _SUBJECTS}
