@@ -69,6 +69,7 @@ class Spec(RatingOptions, Terms):
     decreasing: Annotated[Names, Option("COL", "The probability never rises as it rises.", "train")] = ()
     select: Annotated[str, Option("BY", "log-loss, error (0-1 loss), cost or auc.", "train")] = "log-loss"
     folds: Annotated[int, Option("K", "1 is a single validation split.", "train")] = 5
+    exhaustive: Annotated[bool, Option(None, "Take no sample, and skip no fold, on a large table.", "train")] = False
 
     calibrate: Annotated[bool, Option(None, "Without it, the probabilities are the library's own.", "import")] = True
 

@@ -13,10 +13,21 @@ LEAST = 1e-15
 
 @dataclass(frozen=True)
 class Calibration:
-    """The logistic function of `slope * margin + intercept`; with more outputs than one, their softmax."""
+    """The logistic function of `slope * margin + intercept`; with more outputs than one, their softmax.
+
+    With one output, `least_odds` is added to the odds, which puts a floor under the probability.
+
+    >>> Calibration(1.0, (0.0,), least_odds=0.25).probabilities(np.array([[-50.0], [np.log(2.75)]])).round(9).tolist()
+    [[0.2], [0.75]]
+    """
 
     slope: float
     intercepts: tuple[float, ...]
+    least_odds: float = 0.0
+
+    @property
+    def floor(self) -> float:
+        return self.least_odds / (1 + self.least_odds)
 
     @cached_property
     def _intercepts(self) -> Floats:
@@ -24,7 +35,14 @@ class Calibration:
 
     def probabilities(self, margins: Floats) -> Floats:
         """Strictly between 0 and 1."""
-        return _probabilities(margins, self.slope, self._intercepts)
+        return _probabilities(margins, self.slope, self._intercepts, self.least_odds)
+
+    def linear(self, margins: Floats) -> Floats:
+        """The log-odds before the floor."""
+        return self.slope * margins + self._intercepts
+
+    def floored(self, logits: Floats) -> Floats:
+        return np.logaddexp(logits, math.log(self.least_odds)) if self.least_odds else logits
 
 
 def uncalibrated(outputs: int) -> Calibration:
@@ -32,7 +50,7 @@ def uncalibrated(outputs: int) -> Calibration:
 
 
 @kernel
-def _probabilities(margins: Floats, slope: float, intercepts: Floats) -> Floats:
+def _probabilities(margins: Floats, slope: float, intercepts: Floats, least_odds: float) -> Floats:
     rows, outputs = margins.shape
     result = np.empty((rows, outputs))
     for row in range(rows):
@@ -41,8 +59,9 @@ def _probabilities(margins: Floats, slope: float, intercepts: Floats) -> Floats:
             result[row, output] = slope * margins[row, output] + intercepts[output]
             top = max(top, result[row, output])
         total = math.exp(-top) if outputs == 1 else 0.0
+        floor = least_odds * total
         for output in range(outputs):
-            result[row, output] = math.exp(result[row, output] - top)
+            result[row, output] = math.exp(result[row, output] - top) + floor
             total += result[row, output]
         for output in range(outputs):
             result[row, output] = min(max(result[row, output] / total, LEAST), 1 - LEAST)

@@ -32,11 +32,12 @@ class Explainer(NamedTuple):
 def calibrated_explainer(scorer: Scorer, calibration: Calibration) -> Explainer:
     """With more than two classes, a class's log-odds are against the geometric mean of the others' probabilities."""
     margins = _explainer(scorer)
-    return Explainer(
+    linear = Explainer(
         _against_the_rest(calibration.slope * margins.base + calibration.intercepts),
         lambda matrix: _against_the_rest(calibration.slope * margins.terms(matrix)),
         margins.work,
     )
+    return _through(calibration.floored, linear) if calibration.least_odds else linear
 
 
 def _against_the_rest(logits: Floats) -> Floats:
@@ -59,9 +60,7 @@ def _explainer(scorer: Scorer | Neighbours) -> Explainer:
                 additive.work + trees.work,
             )
         case Votes():
-            shares = _explainer(scorer.shares)
-            base = smoothed_log_odds(shares.base[None], scorer.smoothing)[0]
-            return Explainer(base, partial(_stretched, shares, scorer.smoothing), shares.work)
+            return _through(lambda shares: smoothed_log_odds(shares, scorer.smoothing), _explainer(scorer.shares))
         case Neighbours():
             orders = _orders(scorer.points.shape[1])
             everyone = np.average(scorer.votes, axis=0, weights=scorer.weights)
@@ -69,15 +68,19 @@ def _explainer(scorer: Scorer | Neighbours) -> Explainer:
             return Explainer(everyone, partial(_neighbour_terms, scorer, orders, everyone), work)
 
 
-def _stretched(shares: Explainer, smoothing: float, matrix: Floats) -> Floats:
-    """Terms of a vote's share, each row's stretched by one positive factor so that they span its log-odds."""
-    terms = shares.terms(matrix)
-    gap = terms.sum(axis=1)
-    # Where the terms cancel, a very short step gives the slope at the base.
-    gap[np.abs(gap) < _LEAST_GAP] = _LEAST_GAP
-    rise = smoothed_log_odds(shares.base + gap, smoothing) - smoothed_log_odds(shares.base[None], smoothing)
-    stretched: Floats = terms * (rise / gap)[:, None]
-    return stretched
+def _through(rising: Callable[[Floats], Floats], inner: Explainer) -> Explainer:
+    """Of a rising function of what `inner` explains. A row's terms are stretched by one factor to span it."""
+    base = rising(inner.base[None])
+
+    def stretched(matrix: Floats) -> Floats:
+        terms = inner.terms(matrix)
+        gap = terms.sum(axis=1)
+        # Where the terms cancel, a very short step gives the slope at the base.
+        gap[np.abs(gap) < _LEAST_GAP] = _LEAST_GAP
+        factors: Floats = (rising(inner.base + gap) - base) / gap
+        return terms * factors[:, None]
+
+    return Explainer(base[0], stretched, inner.work)
 
 
 def _orders(features: int) -> list[tuple[int, ...]]:

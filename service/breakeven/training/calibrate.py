@@ -7,34 +7,40 @@ import numpy as np
 from scipy.optimize import minimize
 
 from breakeven.compiled import Floats, Ints
+from breakeven.decisions.rates import log_loss
 from breakeven.decisions.scores import prevalence_factors
 from breakeven.scoring.calibration import Calibration
 
+# Twice the log-likelihood that a floor must gain. Where there is none, chance gives this about once in 1,000 tables.
+LEAST_FLOOR_EVIDENCE = 10
 
-def fit_calibration(margins: Floats, classes: Ints, weights: Floats) -> Calibration:
+_TIGHT = {"ftol": 1e-13, "gtol": 1e-9}
+
+
+def fit_calibration(margins: Floats, classes: Ints, weights: Floats, *, floor: bool = True) -> Calibration:
+    """Of two classes, it has a floor if the rows that look safest are positive more often than a line allows."""
     slopes, intercepts = fit_slopes([margins], classes, weights)
-    return Calibration(float(slopes[0]), tuple(intercepts.tolist()))
+    line = Calibration(float(slopes[0]), tuple(intercepts.tolist()))
+    if not floor or margins.shape[1] > 1 or not line.slope:
+        return line
+    floored = _with_floor(line, margins, classes, weights)
+    before, after = (log_loss(own.probabilities(margins), classes, weights) for own in (line, floored))
+    return floored if 2 * _effective_rows(classes, weights) * (before - after) > LEAST_FLOOR_EVIDENCE else line
 
 
 def at_prevalence(calibration: Calibration, classes: Ints, weights: Floats, prevalence: float | None) -> Calibration:
     """Move a calibration that was fitted on a sample to a population with that share of positives."""
     if prevalence is None:
         return calibration
-    negatives, positives = prevalence_factors(classes, weights, prevalence)
-    return Calibration(calibration.slope, (calibration.intercepts[0] + math.log(positives / negatives),))
+    negatives, positives = prevalence_factors(classes, weights, prevalence).tolist()
+    intercept = calibration.intercepts[0] + math.log(positives / negatives)
+    return Calibration(calibration.slope, (intercept,), calibration.least_odds * positives / negatives)
 
 
 def fit_slopes(margins: Sequence[Floats], classes: Ints, weights: Floats) -> tuple[Floats, Floats]:
-    """The slopes `a >= 0` and intercepts `b` of least log loss for `sum(a * margins) + b`.
-
-    Targets are drawn in by one row a class (Platt), so that separable classes still give finite slopes.
-    """
+    """The slopes `a >= 0` and intercepts `b` of least log loss for `sum(a * margins) + b`."""
     outputs = margins[0].shape[1]
-    count = max(outputs, 2)
-    doubt = 1 / (np.bincount(classes, minlength=count)[classes] + 2)
-    targets = np.where(classes[:, None] == np.arange(count), 1 - doubt[:, None], doubt[:, None] / (count - 1))
-    targets = targets[:, -outputs:]
-    share = (weights / weights.sum())[:, None]
+    targets, share = _targets(classes, weights, outputs), (weights / weights.sum())[:, None]
 
     # A few wild margins, as a linear model gives far from its data, would otherwise flatten the slope for all.
     stacked = np.stack(margins)
@@ -55,7 +61,42 @@ def fit_slopes(margins: Sequence[Floats], classes: Ints, weights: Floats) -> tup
 
     bounds = [(0, None)] * len(margins) + [(None, None)] * outputs
     start = np.zeros(len(bounds))
-    options = {"ftol": 1e-13, "gtol": 1e-9}
-    best = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+    best = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=_TIGHT).x
     slopes = best[:-outputs] / scales
     return slopes, best[-outputs:] - slopes @ centres
+
+
+def _with_floor(line: Calibration, margins: Floats, classes: Ints, weights: Floats) -> Calibration:
+    """The slope, intercept and floor of least log loss, sought from the line's."""
+    targets, share = _targets(classes, weights, 1)[:, 0], weights / weights.sum()
+    centre = float(np.median(margins))
+    steps = np.clip(line.slope * (margins[:, 0] - centre), -50, 50)
+    rate = float(share @ targets)
+
+    def loss(parameters: Floats) -> tuple[float, Floats]:
+        rising, least = np.exp(np.clip(parameters[0] * steps + parameters[1], -300, 300)), math.exp(parameters[2])
+        odds = rising + least
+        pulls = share * (1 / (1 + odds) - targets / odds) / rate
+        value = share @ (np.log1p(odds) - targets * np.log(odds)) / rate
+        return float(value), np.array([pulls @ (rising * steps), pulls @ rising, pulls.sum() * least])
+
+    average = math.log(rate / (1 - rate))
+    start = [1.0, line.slope * centre + line.intercepts[0], average - 3]
+    bounds = [(0, None), (None, None), (average - 20, average)]
+    steeper, middle, least = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x.tolist()
+    return Calibration(steeper * line.slope, (middle - steeper * line.slope * centre,), math.exp(least))
+
+
+def _targets(classes: Ints, weights: Floats, outputs: int) -> Floats:
+    """Drawn in by one row a class (Platt), so that separable classes still give finite slopes."""
+    count = max(outputs, 2)
+    # A sampled row stands for many.
+    rows = np.maximum(np.bincount(classes, minlength=count), np.bincount(classes, weights, count))
+    doubt = 1 / (rows[classes, None] + 2)
+    return np.where(classes[:, None] == np.arange(count)[-outputs:], 1 - doubt, doubt / (count - 1))
+
+
+def _effective_rows(classes: Ints, weights: Floats) -> float:
+    """The total weight, in units of a positive row's, so that a few heavy positives are not taken for many."""
+    own = weights[classes == 1]
+    return float(weights.sum() * own.sum() / (own @ own))

@@ -41,7 +41,7 @@ class FittedClassifier:
         return self.on_matrix(encode_frame(Encoder(self.schema), frame).matrix)
 
     def on_matrix(self, matrix: Floats) -> Floats:
-        logits = self.calibration.slope * self.fitted.margins(matrix) + self.calibration.intercepts
+        logits = self.calibration.floored(self.calibration.linear(self.fitted.margins(matrix)))
         return np.asarray(expit(np.hstack((-logits, logits))) if logits.shape[1] == 1 else softmax(logits, axis=1))
 
     def dumped(self) -> bytes:

@@ -10,18 +10,20 @@ from breakeven.errors import InputError, option
 from breakeven.features.schema import Schema
 from breakeven.model.predictor import Predictor
 from breakeven.model.provenance import Choice, ColumnUse
-from breakeven.model.terms import make_policy
 from breakeven.training.candidates import candidates_for
+from breakeven.training.comparison import Comparison
+from breakeven.training.covers import reweighted
 from breakeven.training.data.dataset import Dataset
 from breakeven.training.data.leaks import refuse_giveaways
 from breakeven.training.data.screening import choose_features
+from breakeven.training.effort import effort_for
 from breakeven.training.estimator import FittedClassifier, check_export
 from breakeven.training.families.contract import Rows
 from breakeven.training.families.separation import separation_remarks
 from breakeven.training.families.special_codes import code_remarks, special_codes
 from breakeven.training.fit import Learned
 from breakeven.training.parallel import single_threaded
-from breakeven.training.selection import Judge, Progress, compare, refit
+from breakeven.training.selection import Progress, refit
 
 
 class Search:
@@ -40,26 +42,27 @@ class Search:
         kept = [dataset.train.table.find(column, option("keep")) for column in spec.keep]
         refuse_giveaways(rows, strength, kept)
         rows = replace(rows, codes=special_codes(rows))
-        splits = [
+        folds = [
             (np.searchsorted(positions, fit), np.searchsorted(positions, scored))
             for fit, scored in dataset.splitter.folds(positions, spec.folds)
         ]
-        scored = np.concatenate([places for _, places in splits])
-        out_of_fold = partial(replace(dataset.train, rows=positions[scored]).scores, prevalence=spec.prevalence)
-        judge = Judge(
-            rows.take(scored), out_of_fold, partial(make_policy, dataset.policy, spec), spec.prevalence, spec.select
-        )
-        candidates = candidates_for(rows, spec, min(len(fit) for fit, _ in splits), monotone)
-        entries = single_threaded(partial(compare, candidates, rows, splits, judge, self._progress))
+        effort = single_threaded(partial(effort_for, rows, folds, spec))
+        comparison = Comparison(dataset, rows, folds, effort, self._progress)
+        candidates = candidates_for(rows, spec, min(len(fit) for fit, _ in folds), monotone)
+        entries, judge = single_threaded(partial(comparison.of, candidates))
         best, *others = sorted(entries, key=lambda entry: judge.loss(entry.measures))
-        remarks = [*code_remarks(rows)]
+        remarks = [*code_remarks(rows), *effort.remarks(rows, folds)]
         if best.family == "knn" and "knn" not in spec.model:
             best = others[0]
             remarks.append("knn did best, but stores the training rows, so only --model knn publishes it")
 
-        self._progress(f"Refitting {best.name} on all training rows", 0, 1)
-        fit, calibration = refit(best, rows)
+        readability = judge.readability(entries, best)
+        calibration, out_of_fold = single_threaded(partial(comparison.evidence, best))
+        self._progress(f"Refitting {best.name}", 0, 1)
+        fit, calibration = refit(replace(best, calibration=calibration), comparison.fitted_on)
         scorer = single_threaded(fit.export)
+        if not effort.sample.is_whole:
+            scorer = reweighted(scorer, comparison.fitted_on)
         self.estimator = FittedClassifier(rows.schema, dataset.classes, fit, calibration)
         single_threaded(partial(check_export, scorer, self.estimator, dataset.test.matrix(rows.schema)))
         compared, summary = [entry.describe() for entry in entries], fit.describe(rows)
@@ -67,13 +70,13 @@ class Search:
             remarks += separation_remarks(rows, summary)
         return Learned(
             Predictor(dataset.classes, rows.schema, scorer, calibration),
-            out_of_fold(best.calibration.probabilities(best.margins)),
+            out_of_fold,
             Choice(
                 chosen=best.name,
                 fit=summary,
                 candidates=compared,
-                folds=len(splits),
-                readability=judge.readability(entries, best),
+                folds=effort.compared,
+                readability=readability,
                 remarks=remarks,
             ),
         )

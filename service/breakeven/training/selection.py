@@ -18,8 +18,8 @@ from breakeven.errors import InputError
 from breakeven.model.card import Readability
 from breakeven.model.provenance import Compared, FitSummary, Measures, Tuning
 from breakeven.scoring.additive import Additive
-from breakeven.scoring.calibration import Calibration
-from breakeven.scoring.scorers import Blend
+from breakeven.scoring.calibration import Calibration, uncalibrated
+from breakeven.scoring.scorers import Blend, Scorer
 from breakeven.scoring.trees import Trees
 from breakeven.training.calibrate import at_prevalence, fit_calibration, fit_slopes
 from breakeven.training.families.contract import Candidate, Fit, Rows
@@ -41,9 +41,9 @@ class Judge:
     prevalence: float | None
     criterion: str
 
-    def measure(self, margins: Floats) -> tuple[Calibration, Measures]:
+    def measure(self, margins: Floats, family: str) -> tuple[Calibration, Measures]:
         classes, weights = self.rows.classes, self.rows.weights
-        in_sample = fit_calibration(margins, classes, weights)
+        in_sample = calibration_for(family, margins, classes, weights)
         calibration = at_prevalence(in_sample, classes, weights, self.prevalence)
         scores = self.scores(calibration.probabilities(margins))
         wrong = every_class(scores.probabilities).argmax(axis=1) != classes
@@ -145,10 +145,27 @@ def compare(
 
 
 def refit(entry: Entry, rows: Rows) -> tuple[Fit, Calibration]:
-    """With the calibration that its margins need. A scorecard takes the entry's into its points."""
+    """With the calibration that its margins need."""
     fits: list[Fit] = list(run_fits([partial(c.fit, rows, at) for c, at, _ in entry.parts], rows.matrix.size))
+    return _assembled(entry, fits, entry.calibration)
+
+
+def fold_scorer(entry: Entry, rows: Rows, fit: Ints) -> tuple[Scorer, Calibration]:
+    """Fitted on some of the rows, with the map from the scorer's margins to those that `entry` holds."""
+    own = rows.take(fit)
+    fitted, back = _assembled(entry, [c.fit(own, at) for c, at, _ in entry.parts], uncalibrated(rows.outputs))
+    return fitted.export(), back
+
+
+def calibration_for(family: str, margins: Floats, classes: Ints, weights: Floats) -> Calibration:
+    """A scorecard's probability is that of its points, so it has no floor."""
+    return fit_calibration(margins, classes, weights, floor=family != "scorecard")
+
+
+def _assembled(entry: Entry, fits: Sequence[Fit], calibration: Calibration) -> tuple[Fit, Calibration]:
+    """A scorecard takes the calibration into its points."""
     fit = fits[0] if len(fits) == 1 else BlendFit(fits[0], fits[1], entry.parts[0][2], entry.parts[1][2])
-    return fit.in_points(entry.calibration) if isinstance(fit, ScorecardFit) else (fit, entry.calibration)
+    return fit.in_points(calibration) if isinstance(fit, ScorecardFit) else (fit, calibration)
 
 
 def _trace(candidate: Candidate, rows: Rows, fit: Ints, scored: Ints) -> tuple[Floats, list[float]]:
@@ -164,12 +181,13 @@ def _tuned(candidate: Candidate, outcomes: Sequence[Any], fold_weights: Sequence
     fold_losses = np.array([losses for _, losses in traced])
     if candidate.family == "knn":
         # Raw votes are too coarse to tune on, so each k is judged as a whole candidate is.
-        best = min(range(len(trace)), key=lambda at: judge.loss(judge.measure(trace[at])[1]))
+        best = min(range(len(trace)), key=lambda at: judge.loss(judge.measure(trace[at], "knn")[1]))
     else:
         best = int(np.argmin(fold_weights @ fold_losses))
     details = candidate.describe(trace, judge.rows, fold_losses, best, survey)
     margins = trace[best].copy()
-    return Entry(candidate.name, candidate.family, [(candidate, best, 1.0)], margins, *judge.measure(margins), details)
+    measured = judge.measure(margins, candidate.family)
+    return Entry(candidate.name, candidate.family, [(candidate, best, 1.0)], margins, *measured, details)
 
 
 def _blends(entries: Sequence[Entry], judge: Judge) -> list[Entry]:
@@ -185,5 +203,5 @@ def _blends(entries: Sequence[Entry], judge: Judge) -> list[Entry]:
             first, second = (slopes / slopes.sum()).tolist()
             margins = first * additive.margins + second * trees.margins
             parts = [(*additive.parts[0][:2], first), (*trees.parts[0][:2], second)]
-            blends.append(Entry("blend", "blend", parts, margins, *judge.measure(margins)))
+            blends.append(Entry("blend", "blend", parts, margins, *judge.measure(margins, "blend")))
     return sorted(blends, key=lambda entry: entry.measures["log_loss"])[:1]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from breakeven.compiled import Floats
+from breakeven.compiled import Bools, Floats
 from breakeven.features.schema import Schema
 from breakeven.model.provenance import FitSummary
 from breakeven.scoring.trees import Trees
@@ -19,6 +19,7 @@ MOST_ROUNDS = 1500
 
 _PRIOR_ROWS = 20
 _CROSS_FITS = 5
+_BINS = 255
 
 
 @dataclass(frozen=True)
@@ -118,4 +119,18 @@ def _encode(rows: Rows, seed: int) -> tuple[list[Column], Floats]:
             all_seen = seen.sum(axis=0) + _PRIOR_ROWS
             columns.append(Column(at, all_hits / all_seen))
             inputs.append(((all_hits - hits) / (all_seen - seen))[parts, slot])
+    if _weights(rows) is not None:
+        inputs = [_snapped(x, rows.weights > 0) for x in inputs]
     return columns, np.column_stack(inputs)
+
+
+def _snapped(x: Floats, counted: Bools) -> Floats:
+    """Each value as the nearest of a few quantiles, between which scikit-learn then cuts midway.
+
+    Its own weighted quantiles take longer than the trees. These also give a sample's risky rows more of the bins.
+    """
+    known = np.sort(x[counted & ~np.isnan(x)])
+    if np.count_nonzero(np.diff(known)) < _BINS:
+        return x
+    grid = np.unique(known[((np.arange(_BINS) + 0.5) * len(known) / _BINS).astype(int)])
+    return np.where(np.isnan(x), x, grid[np.searchsorted((grid[:-1] + grid[1:]) / 2, x)])
