@@ -1,65 +1,86 @@
-"""`train` against the fitting libraries' calls that it makes."""
+"""The default `train` on a million rows with rare positives, against one LightGBM fit and against `--exhaustive`.
 
-from contextlib import ExitStack, contextmanager
-from unittest.mock import patch
+`--exhaustive` takes several minutes a table, so `--quick` leaves it out.
+"""
 
-from glum import GeneralizedLinearRegressor
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.linear_model import LogisticRegression
+import resource
+import time
+from dataclasses import replace
+from typing import NamedTuple
+
+import lightgbm
+import polars as pl
 
 import breakeven
 from harness.commands import BREAKEVEN, run
-from harness.models import TRAINING, TRAINING_OPTIONS
+from harness.models import TRAINING_OPTIONS
 from harness.part import run_part
-from harness.results import Table, Target, figure, spreads
-from harness.timing import one_core, seconds
-from harness.workloads import NARROW_NUMBERS
+from harness.results import Table, Target, figure
+from harness.workloads import NARROW_CATEGORIES, NARROW_NUMBERS, TARGET
 
-FEW, MANY = 1000, 100_000
-ESTIMATORS = (GeneralizedLinearRegressor, HistGradientBoostingClassifier, LogisticRegression)
-
-
-@contextmanager
-def timed_fits():
-    """Yields a list that gains the seconds of each `fit`. On one core, `train` makes them all in this process."""
-    taken = []
-
-    def timed(fit):
-        def timed_fit(estimator, *arguments, **options):
-            taken.append(seconds(fit, estimator, *arguments, **options))
-            return estimator
-
-        return timed_fit
-
-    with ExitStack() as stack:
-        for estimator in ESTIMATORS:
-            stack.enter_context(patch.object(estimator, "fit", timed(estimator.fit)))
-        yield taken
+ROWS, MOST_MEGABYTES = 1_000_000, 1500
+# About one row in a hundred is positive.
+TABLES = [
+    replace(NARROW_NUMBERS, name="22_columns", numbers=18, categories=4, log_odds=-6.4),
+    replace(NARROW_CATEGORIES, name="10_columns", log_odds=-6.4),
+]
 
 
-def train(source):
-    """The seconds of the whole call, from file to registry, and of its fits."""
-    with one_core(), timed_fits() as fits:
-        whole = seconds(breakeven.train, source, registry=source.parent / "models", **TRAINING)
-    return whole, sum(fits)
+class Trained(NamedTuple):
+    cpu_seconds: float
+    seconds: float
+    peak_megabytes: float
+    log_loss: float
+
+
+def children_cpu_seconds():
+    """Of those that have ended, and of their own children."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def train(source, *options):
+    """The whole command, from its imports to the registry, with any worker processes."""
+    registry, before = source.parent / "".join((source.stem, *options)), children_cpu_seconds()
+    usage = run(*BREAKEVEN, "train", source, "--registry", registry, *TRAINING_OPTIONS, *options)
+    return Trained(children_cpu_seconds() - before, *usage, breakeven.load(registry=registry).metrics()["log_loss"])
+
+
+def lightgbm_cpu_seconds(frame):
+    """The fit alone, on every row. One thread takes the least CPU time."""
+    features = frame.drop(TARGET)
+    categories = [at for at, kind in enumerate(features.dtypes) if kind == pl.String]
+    matrix = features.with_columns(pl.col(pl.String).rank("dense")).to_numpy()
+    model = lightgbm.LGBMClassifier(n_estimators=300, n_jobs=1, verbose=-1)
+    start = time.process_time()
+    model.fit(matrix, frame[TARGET].to_numpy(), categorical_feature=categories)
+    return time.process_time() - start
 
 
 def measure(plan):
-    table = Table("`train`: seconds, warm and on one core; and those of the command, on every core.")
-    source, targets = plan.folder / "table.csv", []
-    NARROW_NUMBERS.sample(300).write_csv(source)
-    train(source)
-    # Both times come from the same call, so their ratio is steady without many rounds.
-    for rows, workloads, rounds in ((FEW, plan.pair, min(plan.rounds, 2)), (MANY, [NARROW_NUMBERS], 1)):
-        targets.append(Target(f"`train`, {rows:,} rows", "its own fits alone", 1.2, at_most=True))
-        for workload in workloads:
-            workload.sample(rows).write_csv(source)
-            whole, fits = zip(*(train(source) for _ in range(rounds)), strict=True)
-            command = run(*BREAKEVEN, "train", source, "--registry", plan.folder / "models", *TRAINING_OPTIONS)
-            targets[-1].record(workload.name, whole, fits)
-            cells = spreads({"Whole call": whole, "Its fits": fits})
-            table.add(Workload=workload.name, Rows=f"{rows:,}", **cells, Command=figure(command.seconds))
-    return targets, [table]
+    work, quick = f"`train`, {ROWS:,} rows with rare positives", plan.rounds == 1
+    speed = Target(f"{work}: CPU time", "one LightGBM fit of 300 trees", 3, at_most=True, also="under 1.5 GB")
+    quality = Target(f"{work}: test log loss", "`--exhaustive`", 1.005, at_most=True)
+    table = Table(f"{work}, from a Parquet file. Memory is the peak of all its processes together.")
+    # The first run compiles the kernels.
+    NARROW_NUMBERS.sample(1000).write_parquet(plan.folder / "warm.parquet")
+    train(plan.folder / "warm.parquet")
+    for workload in TABLES[: 1 if quick else None]:
+        frame, source = workload.sample(ROWS), plan.folder / f"{workload.name}.parquet"
+        frame.write_parquet(source)
+        peer, default = lightgbm_cpu_seconds(frame), train(source)
+        speed.record(workload.name, [default.cpu_seconds], [peer])
+        if default.peak_megabytes >= MOST_MEGABYTES:
+            speed.faults.append(f"{figure(default.peak_megabytes)} MB on {workload.name}")
+        runs = {"Default": default}
+        if not quick:
+            runs["`--exhaustive`"] = exhaustive = train(source, "--exhaustive")
+            quality.record(workload.name, [default.log_loss], [exhaustive.log_loss])
+        table.add(Table=workload.name, Run="LightGBM", **{"CPU seconds": figure(peer)})
+        for name, own in runs.items():
+            cells = dict(zip(("CPU seconds", "Seconds", "MB"), map(figure, own[:3]), strict=True))
+            table.add(Table=workload.name, Run=name, **cells, **{"Log loss": f"{own.log_loss:.6f}"})
+    return [speed] if quick else [speed, quality], [table]
 
 
 if __name__ == "__main__":

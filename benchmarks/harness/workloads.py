@@ -17,6 +17,7 @@ class Simulated:
     categories: int
     trees: int
     depth: int
+    log_odds: float = -2
 
     def table(self):
         """The rows that its models are fitted on."""
@@ -38,7 +39,7 @@ class Simulated:
             codes = (levels * random.random(rows) ** 2).astype(int)
             risk += truth.normal(size=levels)[codes]
             columns.append(pl.Series(f"category_{at}", [f"level_{code}" for code in range(levels)]).gather(codes))
-        chance = expit(2 * (risk - risk.mean()) / risk.std() - 2)
+        chance = expit(2 * (risk - risk.mean()) / risk.std() + self.log_odds)
         return pl.DataFrame([*columns, pl.Series(TARGET, random.random(rows) < chance, pl.Int64)])
 
 

@@ -13,9 +13,9 @@ from breakeven.model.terms import make_policy
 from breakeven.scoring.calibration import Calibration
 from breakeven.training.calibrate import at_prevalence
 from breakeven.training.data.dataset import Dataset
-from breakeven.training.effort import Effort, Folds
+from breakeven.training.data.splits import Folds
+from breakeven.training.effort import Effort
 from breakeven.training.families.contract import Candidate, Rows
-from breakeven.training.parallel import run_fits
 from breakeven.training.selection import Entry, Judge, Progress, calibration_for, compare, fold_scorer
 
 
@@ -25,6 +25,7 @@ class Comparison:
     def __init__(self, dataset: Dataset, rows: Rows, folds: Folds, effort: Effort, progress: Progress) -> None:
         self._dataset, self._rows, self._folds, self._progress = dataset, rows, folds, progress
         self._compared, self._sample = effort.compared, effort.sample
+        self._run = effort.runner(rows)
         self.fitted_on = effort.sample.of(rows)
 
     def of(self, candidates: Sequence[Candidate]) -> tuple[list[Entry], Judge]:
@@ -37,7 +38,7 @@ class Comparison:
         scores = partial(labelled.scores, dataset.train.rows[sample.places[scored]], prevalence=spec.prevalence)
         policy = partial(make_policy, dataset.policy, spec)
         judge = Judge(self.fitted_on.take(scored), scores, policy, spec.prevalence, spec.select)
-        return compare(candidates, self.fitted_on, folds, judge, self._progress), judge
+        return compare(candidates, self.fitted_on, folds, judge, self._run, self._progress), judge
 
     def evidence(self, best: Entry) -> tuple[Calibration, Scores]:
         """From every row that the folds score, sampled or not, and each at its own weight."""
@@ -57,7 +58,7 @@ class Comparison:
     def _margins(self, best: Entry, folds: Folds) -> list[Floats]:
         tasks = [partial(fold_scorer, best, self.fitted_on, self._sample.find(fit)) for fit, _ in folds]
         margins: list[Floats] = []
-        with closing(run_fits(tasks, self.fitted_on.matrix.size)) as results:
+        with closing(self._run(tasks)) as results:
             self._progress(f"Fitting {best.name} on each fold", 0, len(folds))
             for (scorer, back), (_, scored) in zip(results, folds, strict=True):
                 margins.append(back.linear(scorer.margins(self._rows.matrix[scored])))

@@ -1,23 +1,25 @@
 """How much of a table each stage of the search needs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from breakeven.compiled import Ints
 from breakeven.errors import option
 from breakeven.options.spec import Spec
+from breakeven.training.data.splits import Folds
 from breakeven.training.families.contract import Rows
+from breakeven.training.parallel import Runner, run_fits, run_in_turn
 from breakeven.training.sampling import Sample, draw, in_commonest_class, whole
 
 LARGE_TABLE = 100_000
 # Candidates are compared on as many folds as score this many rows of each class.
 ROWS_TO_COMPARE = 1000
-# The rows of the commonest class that are drawn: so many for each other row, and at least so many.
-DRAWN_FOR_EACH, FEWEST_DRAWN = 8, 40_000
-
-Folds = Sequence[tuple[Ints, Ints]]
+# Of the commonest class, so many rows are drawn, and so many more for each other row.
+DRAWN, DRAWN_FOR_EACH = 40_000, 3
+# A smaller sample's few fits take seconds, so workers would add their imports and memory and save little.
+SAMPLE_CELLS_WORTH_A_PROCESS = 3_000_000
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,11 @@ class Effort:
 
     compared: int
     sample: Sample
+
+    def runner(self, rows: Rows) -> Runner:
+        cells = len(self.sample.places) * rows.matrix.shape[1]
+        shared = self.sample.is_whole or cells >= SAMPLE_CELLS_WORTH_A_PROCESS
+        return partial(run_fits, cells=cells) if shared else run_in_turn
 
     def remarks(self, rows: Rows, folds: Folds) -> Iterator[str]:
         if not self.sample.is_whole:
@@ -55,7 +62,7 @@ def effort_for(rows: Rows, folds: Folds, spec: Spec) -> Effort:
     scored = [np.bincount(rows.classes[own], rows.weights[own] > 0, len(rows.labels)) for _, own in reversed(folds)]
     compared = 1 + int((np.cumsum(scored, axis=0).min(axis=1)[:-1] < ROWS_TO_COMPARE).sum())
     common = in_commonest_class(rows)
-    sample = draw(rows, max(DRAWN_FOR_EACH * int((~common).sum()), FEWEST_DRAWN), spec.seed)
+    sample = draw(rows, DRAWN + DRAWN_FOR_EACH * int((~common).sum()), spec.seed)
     # A small fold, as the first in order of time can be, may be left without the class.
     holds = all(sample.factors[part[common[part]]].any() for fold in folds for part in fold if common[part].any())
     return Effort(compared, sample if holds else whole(rows))

@@ -62,6 +62,11 @@ def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -
     policy = with_audits(policy, audits, spec, predictor.classes, learned.scores)
     policy = replace(policy, rating=rating_for(predictor, spec))
     remarks = [*table.remarks, *cautions(dataset, schema, strength), *choice.remarks]
+    if floor := predictor.calibration.floor:
+        remarks.append(
+            f"no case gets a probability under {floor:.2g}, since even those that look safest were "
+            f"{predictor.classes[1]} about that often"
+        )
     positive = predictor.classes[1:] + tuple(map(str, spec.positive[1:])) if spec.positive else ()
     libraries = {name: version(name) for name in _LIBRARIES} | choice.libraries
     return Model(

@@ -18,12 +18,15 @@ from threadpoolctl import ThreadpoolController
 # Below this many cells, starting a worker process takes longer than the fits that it would do.
 CELLS_WORTH_A_PROCESS = 30_000
 
+Tasks = Sequence[Callable[[], Any]]
+Runner = Callable[[Tasks], Generator[Any, None, None]]
 
-def run_fits(tasks: Sequence[Callable[[], Any]], cells: int) -> Generator[Any, None, None]:
+
+def run_fits(tasks: Tasks, cells: int) -> Generator[Any, None, None]:
     """Yield the tasks' results in order; closing it stops them. joblib's count of cores follows a container's limit."""
     workers = joblib.cpu_count() if cells >= CELLS_WORTH_A_PROCESS and len(tasks) > 1 else 1
     if workers == 1:
-        yield from map(single_threaded, tasks)
+        yield from run_in_turn(tasks)
         return
     pool = joblib.Parallel(
         n_jobs=workers,
@@ -36,6 +39,10 @@ def run_fits(tasks: Sequence[Callable[[], Any]], cells: int) -> Generator[Any, N
     with _interrupts_held():
         results = pool(joblib.delayed(single_threaded)(task) for task in tasks)
     yield from results
+
+
+def run_in_turn(tasks: Tasks) -> Generator[Any, None, None]:
+    yield from map(single_threaded, tasks)
 
 
 def single_threaded(task: Callable[[], Any]) -> Any:

@@ -59,7 +59,7 @@ class Search:
         readability = judge.readability(entries, best)
         calibration, out_of_fold = single_threaded(partial(comparison.evidence, best))
         self._progress(f"Refitting {best.name}", 0, 1)
-        fit, calibration = refit(replace(best, calibration=calibration), comparison.fitted_on)
+        fit, calibration = refit(replace(best, calibration=calibration), comparison.fitted_on, effort.runner(rows))
         scorer = single_threaded(fit.export)
         if not effort.sample.is_whole:
             scorer = reweighted(scorer, comparison.fitted_on)

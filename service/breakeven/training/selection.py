@@ -22,9 +22,10 @@ from breakeven.scoring.calibration import Calibration, uncalibrated
 from breakeven.scoring.scorers import Blend, Scorer
 from breakeven.scoring.trees import Trees
 from breakeven.training.calibrate import at_prevalence, fit_calibration, fit_slopes
+from breakeven.training.data.splits import Folds
 from breakeven.training.families.contract import Candidate, Fit, Rows
 from breakeven.training.families.scorecard import ScorecardFit
-from breakeven.training.parallel import run_fits
+from breakeven.training.parallel import Runner
 
 Progress = Callable[[str, int, int], None]
 
@@ -125,7 +126,7 @@ class BlendFit:
 
 
 def compare(
-    candidates: Sequence[Candidate], rows: Rows, folds: Sequence[tuple[Ints, Ints]], judge: Judge, progress: Progress
+    candidates: Sequence[Candidate], rows: Rows, folds: Folds, judge: Judge, run: Runner, progress: Progress
 ) -> list[Entry]:
     """`folds` index `rows`, and `judge` holds their scored rows, fold after fold."""
     tasks: list[Callable[[], Any]] = []
@@ -133,7 +134,7 @@ def compare(
         tasks += [partial(_trace, candidate, rows, *fold) for fold in folds] + [partial(candidate.survey, rows)]
     fold_weights = [rows.weights[scored].sum() for _, scored in folds]
     entries = []
-    with closing(run_fits(tasks, rows.matrix.size)) as results:
+    with closing(run(tasks)) as results:
         for place, candidate in enumerate(candidates):
             outcomes = []
             for step in range(len(folds) + 1):
@@ -144,9 +145,9 @@ def compare(
     return entries + _blends(entries, judge)
 
 
-def refit(entry: Entry, rows: Rows) -> tuple[Fit, Calibration]:
+def refit(entry: Entry, rows: Rows, run: Runner) -> tuple[Fit, Calibration]:
     """With the calibration that its margins need."""
-    fits: list[Fit] = list(run_fits([partial(c.fit, rows, at) for c, at, _ in entry.parts], rows.matrix.size))
+    fits: list[Fit] = list(run([partial(c.fit, rows, at) for c, at, _ in entry.parts]))
     return _assembled(entry, fits, entry.calibration)
 
 

@@ -11,6 +11,9 @@ from breakeven.features.labels import Label
 
 VALIDATION_SHARE = 0.25
 
+# For each fold, the rows that fit and the rows that are scored.
+Folds = Sequence[tuple[Ints, Ints]]
+
 
 @dataclass(frozen=True)
 class Splitter:
@@ -35,8 +38,8 @@ class Splitter:
         self._require(test, 1, "test", late if self.times is not None else "")
         return train, test
 
-    def folds(self, train: Ints, count: int) -> list[tuple[Ints, Ints]]:
-        """The rows that fit and the rows that are scored, for each fold. One fold is one validation split."""
+    def folds(self, train: Ints, count: int) -> Folds:
+        """One fold is one validation split."""
         self._require(
             train, max(count, 2), "training", f", or lower {option('folds')} from {count}" if count > 2 else ""
         )
