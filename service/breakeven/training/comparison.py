@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from breakeven.compiled import Floats
+from breakeven.compiled import Floats, Ints
 from breakeven.decisions.scores import Scores
 from breakeven.model.terms import make_policy
 from breakeven.scoring.calibration import Calibration
@@ -16,7 +16,7 @@ from breakeven.training.data.dataset import Dataset
 from breakeven.training.data.splits import Folds
 from breakeven.training.effort import Effort
 from breakeven.training.families.contract import Candidate, Rows
-from breakeven.training.selection import Entry, Judge, Progress, calibration_for, compare, fold_scorer
+from breakeven.training.selection import Entry, Fold, Judge, Progress, calibration_for, compare, fold_scorer
 
 
 class Comparison:
@@ -30,8 +30,8 @@ class Comparison:
 
     def of(self, candidates: Sequence[Candidate]) -> tuple[list[Entry], Judge]:
         dataset, spec, sample = self._dataset, self._dataset.spec, self._sample
-        folds = [(sample.find(fit), sample.find(scored)) for fit, scored in self._folds[-self._compared :]]
-        scored = np.concatenate([places for _, places in folds])
+        folds = [self._in_sample(*fold) for fold in self._folds[-self._compared :]]
+        scored = np.concatenate([fold.scored for fold in folds])
         weights = dataset.train.labelled.weights.copy()
         weights[dataset.train.rows] *= sample.factors
         labelled = replace(dataset.train.labelled, weights=weights)
@@ -56,7 +56,7 @@ class Comparison:
         return calibration, train.labelled.scores(train.rows[scored], calibration.probabilities(margins), prevalence)
 
     def _margins(self, best: Entry, folds: Folds) -> list[Floats]:
-        tasks = [partial(fold_scorer, best, self.fitted_on, self._sample.find(fit)) for fit, _ in folds]
+        tasks = [partial(fold_scorer, best, self.fitted_on, self._in_sample(*fold)) for fold in folds]
         margins: list[Floats] = []
         with closing(self._run(tasks)) as results:
             self._progress(f"Fitting {best.name} on each fold", 0, len(folds))
@@ -64,3 +64,6 @@ class Comparison:
                 margins.append(back.linear(scorer.margins(self._rows.matrix[scored])))
                 self._progress(f"Fitting {best.name} on each fold", len(margins), len(folds))
         return margins
+
+    def _in_sample(self, fit: Ints, scored: Ints) -> Fold:
+        return Fold(self._sample.find(fit), self._sample.find(scored), self._sample.census(self._rows, fit))

@@ -11,7 +11,7 @@ from breakeven.options.spec import Spec
 from breakeven.training.data.splits import Folds
 from breakeven.training.families.contract import Rows
 from breakeven.training.parallel import Runner, run_fits, run_in_turn
-from breakeven.training.sampling import Sample, draw, in_commonest_class, whole
+from breakeven.training.sampling import Sample, commonest_class, draw, whole
 
 LARGE_TABLE = 100_000
 # Candidates are compared on as many folds as score this many rows of each class.
@@ -40,10 +40,10 @@ class Effort:
 
     def remarks(self, rows: Rows, folds: Folds) -> Iterator[str]:
         if not self.sample.is_whole:
-            common = in_commonest_class(rows)
+            common = rows.classes == commonest_class(rows)
             yield (
                 f"the models were fitted on a weighted sample of {np.count_nonzero(self.sample.factors[common]):,} of "
-                f"the {common.sum():,} training rows of the class {rows.labels[rows.classes[common.argmax()]]}, and on "
+                f"the {common.sum():,} training rows of the class {rows.labels[commonest_class(rows)]}, and on "
                 f"all {(~common).sum():,} other rows. The calibration, the limits and the test figures use no sample; "
                 f"{option('exhaustive')} fits on every row"
             )
@@ -61,7 +61,7 @@ def effort_for(rows: Rows, folds: Folds, spec: Spec) -> Effort:
     # From the last, since in order of time that fold has the most to fit on and the latest rows to score.
     scored = [np.bincount(rows.classes[own], rows.weights[own] > 0, len(rows.labels)) for _, own in reversed(folds)]
     compared = 1 + int((np.cumsum(scored, axis=0).min(axis=1)[:-1] < ROWS_TO_COMPARE).sum())
-    common = in_commonest_class(rows)
+    common = rows.classes == commonest_class(rows)
     sample = draw(rows, DRAWN + DRAWN_FOR_EACH * int((~common).sum()), spec.seed)
     # A small fold, as the first in order of time can be, may be left without the class.
     holds = all(sample.factors[part[common[part]]].any() for fold in folds for part in fold if common[part].any())

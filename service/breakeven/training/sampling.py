@@ -10,8 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from breakeven.compiled import Bools, Floats, Ints
-from breakeven.training.families.boosting import Boosting
-from breakeven.training.families.contract import Rows
+from breakeven.training.families.boosting import MOST_NATIVE_LEVELS, Boosting
+from breakeven.training.families.contract import Census, Rows
 
 _PILOT_ROWS_A_SIDE, _PILOT_ROUNDS = 5000, 60
 # This share of the draws ignores the rough model, which bounds the weights where it is wrong.
@@ -38,20 +38,33 @@ class Sample:
 
     def of(self, rows: Rows) -> Rows:
         """The weights keep about their total, so a penalty means what it would on all the rows."""
-        return rows if self.is_whole else replace(rows, weights=rows.weights * self.factors).take(self.places)
+        if self.is_whole:
+            return rows
+        return replace(rows, weights=rows.weights * self.factors).take(self.places, self.census(rows, slice(None)))
+
+    def census(self, rows: Rows, places: Ints | slice) -> Census | None:
+        """Of these rows, drawn or not."""
+        if self.is_whole:
+            return None
+        weights = {
+            at: np.bincount(rows.slots(at)[places], rows.weights[places], len(feature.levels) + 1).astype(np.float64)
+            for at, feature in enumerate(rows.schema.features)
+            if len(feature.levels) > MOST_NATIVE_LEVELS
+        }
+        return Census(commonest_class(rows), weights)
 
 
 def whole(rows: Rows) -> Sample:
     return Sample(np.ones(len(rows)))
 
 
-def in_commonest_class(rows: Rows) -> Bools:
-    return np.asarray(rows.classes == np.bincount(rows.classes).argmax())
+def commonest_class(rows: Rows) -> int:
+    return int(np.bincount(rows.classes).argmax())
 
 
 def draw(rows: Rows, size: int, seed: int) -> Sample:
     """About `size` rows of the commonest class, and all the others. If that would not halve the class, all the rows."""
-    common = in_commonest_class(rows)
+    common = rows.classes == commonest_class(rows)
     places = np.flatnonzero(common & (rows.weights > 0))
     if 2 * size > len(places):
         return whole(rows)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,14 +22,21 @@ from breakeven.scoring.calibration import Calibration, uncalibrated
 from breakeven.scoring.scorers import Blend, Scorer
 from breakeven.scoring.trees import Trees
 from breakeven.training.calibrate import at_prevalence, fit_calibration, fit_slopes
-from breakeven.training.data.splits import Folds
-from breakeven.training.families.contract import Candidate, Fit, Rows
+from breakeven.training.families.contract import Candidate, Census, Fit, Rows
 from breakeven.training.families.scorecard import ScorecardFit
 from breakeven.training.parallel import Runner
 
 Progress = Callable[[str, int, int], None]
 
 _LEAST_BLEND_SHARE = 0.1
+
+
+class Fold(NamedTuple):
+    """The places of the rows that fit and of those that are scored. In a sample, the former have a census."""
+
+    fit: Ints
+    scored: Ints
+    census: Census | None
 
 
 @dataclass(frozen=True)
@@ -126,13 +133,13 @@ class BlendFit:
 
 
 def compare(
-    candidates: Sequence[Candidate], rows: Rows, folds: Folds, judge: Judge, run: Runner, progress: Progress
+    candidates: Sequence[Candidate], rows: Rows, folds: Sequence[Fold], judge: Judge, run: Runner, progress: Progress
 ) -> list[Entry]:
     """`folds` index `rows`, and `judge` holds their scored rows, fold after fold."""
     tasks: list[Callable[[], Any]] = []
     for candidate in candidates:
-        tasks += [partial(_trace, candidate, rows, *fold) for fold in folds] + [partial(candidate.survey, rows)]
-    fold_weights = [rows.weights[scored].sum() for _, scored in folds]
+        tasks += [partial(_trace, candidate, rows, fold) for fold in folds] + [partial(candidate.survey, rows)]
+    fold_weights = [rows.weights[fold.scored].sum() for fold in folds]
     entries = []
     with closing(run(tasks)) as results:
         for place, candidate in enumerate(candidates):
@@ -151,9 +158,9 @@ def refit(entry: Entry, rows: Rows, run: Runner) -> tuple[Fit, Calibration]:
     return _assembled(entry, fits, entry.calibration)
 
 
-def fold_scorer(entry: Entry, rows: Rows, fit: Ints) -> tuple[Scorer, Calibration]:
-    """Fitted on some of the rows, with the map from the scorer's margins to those that `entry` holds."""
-    own = rows.take(fit)
+def fold_scorer(entry: Entry, rows: Rows, fold: Fold) -> tuple[Scorer, Calibration]:
+    """Fitted for one fold, with the map from the scorer's margins to those that `entry` holds."""
+    own = rows.take(fold.fit, fold.census)
     fitted, back = _assembled(entry, [c.fit(own, at) for c, at, _ in entry.parts], uncalibrated(rows.outputs))
     return fitted.export(), back
 
@@ -169,9 +176,9 @@ def _assembled(entry: Entry, fits: Sequence[Fit], calibration: Calibration) -> t
     return fit.in_points(calibration) if isinstance(fit, ScorecardFit) else (fit, calibration)
 
 
-def _trace(candidate: Candidate, rows: Rows, fit: Ints, scored: Ints) -> tuple[Floats, list[float]]:
-    held_out = rows.take(scored)
-    trace = np.ascontiguousarray(candidate.trace(rows.take(fit), held_out))
+def _trace(candidate: Candidate, rows: Rows, fold: Fold) -> tuple[Floats, list[float]]:
+    held_out = rows.take(fold.scored)
+    trace = np.ascontiguousarray(candidate.trace(rows.take(fold.fit, fold.census), held_out))
     return trace, [candidate.loss(margins, held_out.classes, held_out.weights) for margins in trace]
 
 

@@ -108,13 +108,15 @@ def _encode(rows: Rows, seed: int) -> tuple[list[Column], Floats]:
             columns.append(Column(at))
             inputs.append(np.zeros(len(x)) if np.isnan(x).all() else x)
             continue
-        slots = len(feature.levels) + 1
-        slot = np.nan_to_num(x, nan=slots - 1).astype(np.int64)
-        for target in rows.targets.T:
-            hits, seen = (
-                np.bincount(parts * slots + slot, weights, _CROSS_FITS * slots).reshape(_CROSS_FITS, slots)
-                for weights in (rows.weights * target, rows.weights)
-            )
+        slot, slots = rows.slots(at), len(feature.levels) + 1
+        cells = (rows.classes * _CROSS_FITS + parts) * slots + slot
+        by_class = np.bincount(cells, rows.weights, len(rows.labels) * _CROSS_FITS * slots)
+        by_class = by_class.reshape(-1, _CROSS_FITS, slots)
+        if rows.census is not None:
+            # A sample holds too few rows of each level to tell how many it has.
+            by_class[rows.census.sampled_class] += rows.census.weights[at] / _CROSS_FITS - by_class.sum(axis=0)
+        seen = by_class.sum(axis=0)
+        for hits, target in zip(by_class[-rows.outputs :], rows.targets.T, strict=True):
             all_hits = hits.sum(axis=0) + _PRIOR_ROWS * np.average(target, weights=rows.weights)
             all_seen = seen.sum(axis=0) + _PRIOR_ROWS
             columns.append(Column(at, all_hits / all_seen))

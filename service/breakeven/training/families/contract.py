@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,11 +15,19 @@ from breakeven.scoring.calibration import uncalibrated
 from breakeven.scoring.scorers import Scorer
 
 
+class Census(NamedTuple):
+    """Of the rows that a sample stands for: by category's place, the weight of each level, with missing last."""
+
+    sampled_class: int
+    weights: Mapping[int, Floats]
+
+
 @dataclass(frozen=True)
 class Rows:
     """Encoded rows to fit on. Weights average 1, and every class is present.
 
     `codes` holds the special codes of each number that has any, by its place in the matrix.
+    A sample has a `census`, and its weights are those of the rows that it stands for.
     """
 
     schema: Schema
@@ -28,12 +36,18 @@ class Rows:
     classes: Ints
     weights: Floats
     codes: Mapping[int, Floats] = field(default_factory=dict)
+    census: Census | None = None
 
     def __len__(self) -> int:
         return len(self.classes)
 
-    def take(self, rows: Ints) -> "Rows":
-        return replace(self, matrix=self.matrix[rows], classes=self.classes[rows], weights=self.weights[rows])
+    def take(self, rows: Ints, census: Census | None = None) -> "Rows":
+        matrix, classes, weights = self.matrix[rows], self.classes[rows], self.weights[rows]
+        return replace(self, matrix=matrix, classes=classes, weights=weights, census=census)
+
+    def slots(self, at: int) -> Ints:
+        """A category's codes, with one more for missing."""
+        return np.nan_to_num(self.matrix[:, at], nan=len(self.schema.features[at].levels)).astype(np.int64)
 
     def ordinary(self, at: int) -> Floats:
         """A feature's values that are neither missing nor a special code."""
