@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import minimize
@@ -24,8 +25,10 @@ def fit_calibration(margins: Floats, classes: Ints, weights: Floats, *, floor: b
     if not floor or margins.shape[1] > 1 or not line.slope:
         return line
     floored = _with_floor(line, margins, classes, weights)
-    before, after = (log_loss(own.probabilities(margins), classes, weights) for own in (line, floored))
-    return floored if 2 * _effective_rows(classes, weights) * (before - after) > LEAST_FLOOR_EVIDENCE else line
+    # The gain must be the floor's own. On separable classes it only frees the slope from Platt's doubt.
+    rivals = floored, line, replace(floored, least_odds=0.0)
+    own, *others = (log_loss(each.probabilities(margins), classes, weights) for each in rivals)
+    return floored if 2 * _effective_rows(classes, weights) * (min(others) - own) > LEAST_FLOOR_EVIDENCE else line
 
 
 def at_prevalence(calibration: Calibration, classes: Ints, weights: Floats, prevalence: float | None) -> Calibration:
