@@ -11,6 +11,8 @@ from breakeven.compiled import Bools, Bytes, Floats, Ints
 
 Hashes = NDArray[np.uint64]
 
+_ROWS_AT_ONCE = 10_000
+
 
 class Fingerprints(NamedTuple):
     """`ids` are of the cases' ids, and `rows` of their features and classes. `plain` counts those in neither."""
@@ -32,7 +34,8 @@ def hash_ids(salt: Bytes, ids: Iterable[str | None]) -> Hashes:
 
 
 def hash_rows(salt: Bytes, matrix: Floats, classes: Ints) -> Hashes:
-    return _hashes(salt, map(bytes, coarse(np.column_stack((matrix, classes)))))
+    blocks = (slice(first, first + _ROWS_AT_ONCE) for first in range(0, len(matrix), _ROWS_AT_ONCE))
+    return _hashes(salt, (bytes(row) for own in blocks for row in coarse(np.column_stack((matrix[own], classes[own])))))
 
 
 def coarse(matrix: Floats) -> NDArray[np.float32]:

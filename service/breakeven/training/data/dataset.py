@@ -19,7 +19,7 @@ from breakeven.features.repeats import dense_codes, expected_twins
 from breakeven.features.schema import Schema
 from breakeven.features.text import fold
 from breakeven.model.feedback import read_feedback
-from breakeven.model.fingerprints import Fingerprints, coarse, hash_ids, hash_rows
+from breakeven.model.fingerprints import Fingerprints, Hashes, coarse, hash_ids, hash_rows
 from breakeven.model.terms import read_caps, read_limits, read_policy
 from breakeven.options.spec import Spec
 from breakeven.tables import Table, read_table
@@ -89,7 +89,7 @@ class Dataset:
         if self.spec.id is not None:
             ids = keys_of(self.train.table.frame[self.train.table.find(self.spec.id, option("id"))][self.train.rows])
         unknown = np.array((plain & ids.is_null().to_numpy()).sum())
-        return Fingerprints(salt, np.unique(hash_ids(salt, ids.drop_nulls())), np.unique(hashes[~plain]), unknown)
+        return Fingerprints(salt, _distinct(hash_ids(salt, ids.drop_nulls())), _distinct(hashes[~plain]), unknown)
 
 
 def read_dataset(data: Any, spec: Spec, unused: Sequence[str] = (), codes: Sequence[str] = ()) -> Table:
@@ -171,6 +171,11 @@ def _check_test(test: Cases, train: Cases, spec: Spec, classes: Sequence[Label])
         earlier, later = (t.times(t.find(spec.time, option("time"))) for t in (train.table, test.table))
         if earlier.dtype.is_numeric() != later.dtype.is_numeric() or (later < earlier.max()).any():
             raise InputError(f"its rows are not all as late as the training data by {option('time', spec.time)}")
+
+
+def _distinct(hashes: Hashes) -> Hashes:
+    """In order. NumPy's `unique` takes ten times as long."""
+    return pl.Series(hashes).sort().unique(maintain_order=True).to_numpy()
 
 
 def _moments(table: Table, spec: Spec) -> Ints | None:
