@@ -5,6 +5,7 @@ A page is a frame with a row for each case, in the order of their arrival:
     decision_id, decided_at, version, caller_id, case_time, group_value, inputs, prediction, choice, propensity
                 of the decision that counts
     time        its `--time` value, or else when it was first decided so
+    tie         orders the cases of one request, which share the server's clock. Empty where a case has its own time
     chosen      what the policy chose, before exploration
     explored    whether exploration let it through
     taken       what the caller did instead, if it said so
@@ -25,10 +26,10 @@ import polars as pl
 from msgspec.json import encode
 
 from breakeven.model.model import Model
-from breakeven.monitoring import scans
 from breakeven.monitoring.log import DecisionLog
 from breakeven.monitoring.origins import Origin, origin_of, stored_version
 from breakeven.monitoring.periods import Period
+from breakeven.monitoring.scans import Scanner
 from breakeven.registry.catalog import Registry
 from breakeven.registry.versions import read_model
 
@@ -41,7 +42,7 @@ FEWEST_DISTINCT_ROWS = 20
 
 NO_CASES = pl.DataFrame(
     schema=dict.fromkeys(("decision_id", "caller_id", "group_value", "inputs", "prediction"), pl.String())
-    | dict.fromkeys(("choice", "chosen", "taken", "label"), pl.String())
+    | dict.fromkeys(("choice", "chosen", "taken", "label", "tie"), pl.String())
     | dict.fromkeys(("decided_at", "case_time", "time", "propensity", "weight"), pl.Float64())
     | dict.fromkeys(("explored", "let_through", "mature", "assumed"), pl.Boolean())
     | {"version": pl.Int64()}
@@ -59,7 +60,7 @@ class CaseLog:
     """
 
     def __init__(self, log: DecisionLog, registry: Registry, model: Model, *, include_removed: bool = False) -> None:
-        self.log, self.model = log, model
+        self.log, self.model, self.scanner = log, model, Scanner(log)
         self._registry, self._include_removed, self._now = registry, include_removed, time.time()
         self._stored, self.decider = cache(self._find_stored), cache(self._find_decider)
 
@@ -76,7 +77,7 @@ class CaseLog:
         """The cases that count for one version. Without `inputs`, that column is not to be relied on."""
         if (origin := self.origin(version)) is None:
             return
-        decisions = scans.decisions_of(self.log, origin, period, inputs=inputs, latest_first=latest_first)
+        decisions = self.scanner.decisions_of(origin, period, inputs=inputs, latest_first=latest_first)
         decider = self.decider(version)
         for page in _without_twins(self._by_id(decisions, version, inputs), list(decider.encoder.fields)):
             if len(page):
@@ -98,27 +99,38 @@ class CaseLog:
         """A case is given with the page in which it arrived, wherever its other decisions are."""
         crowded: list[pl.DataFrame] = []
         for page in pages:
-            page = self._prepared(page.with_columns(version=pl.lit(version, pl.Int64))).filter("live")
-            repeats, once = page.filter("repeated"), page.filter(~pl.col("repeated")).drop("repeated")
-            if not len(repeats):
-                yield once
-                continue
-            known = {own for cases in crowded for own in cases["caller_id"]}
-            decisions = scans.decisions_with(self.log, sorted(set(repeats["caller_id"]) - known))
-            decisions = self._prepared(self._own(decisions))
-            found = _one_for_each(decisions, "caller_id")
-            cases = pl.concat([found, *crowded]).filter(pl.col("arrival").is_in(repeats["decision_id"].implode()))
-            if len(many := found.join(decisions.filter(pl.len().over("caller_id") >= CROWDED), "caller_id", "semi")):
-                crowded.append(many)
-            documents = scans.documents_of(self.log, cases["decision_id"].to_list(), inputs=inputs)
-            yield pl.concat([once, cases.join(documents, "decision_id").select(once.columns)])
+            page = self._prepared(page.with_columns(version=pl.lit(version, pl.Int64)))
+            alone = pl.col("decisions").eq_missing(1)
+            repeats, once = page.filter(~alone), page.filter(alone, "live").drop("decisions")
+            # Most retries follow at once, so that the page has all of the case's decisions.
+            whole = pl.col("decisions").eq_missing(pl.len().over("caller_id"))
+            cases = (
+                [once, _one_for_each(repeats.filter(whole).drop("decisions"), "caller_id")] if len(repeats) else [once]
+            )
+            if len(scattered := repeats.filter(~whole, "live")):
+                found = self._looked_up(scattered, crowded)
+                documents = self.scanner.documents_of(found["decision_id"].to_list(), inputs=inputs)
+                cases.append(found.join(documents, "decision_id").select(once.columns))
+            yield pl.concat(cases)
+
+    def _looked_up(self, decisions: pl.DataFrame, crowded: list[pl.DataFrame]) -> pl.DataFrame:
+        """The cases that arrived with these decisions, without their documents. It adds to the `crowded` cases."""
+        known = {own for cases in crowded for own in cases["caller_id"]}
+        others = self._prepared(self._own(self.scanner.decisions_with(sorted(set(decisions["caller_id"]) - known))))
+        found = _one_for_each(others, "caller_id")
+        cases = pl.concat([found, *crowded]).filter(pl.col("arrival").is_in(decisions["decision_id"].implode()))
+        if len(many := found.join(others.filter(pl.len().over("caller_id") >= CROWDED), "caller_id", "semi")):
+            crowded.append(many)
+        return cases
 
     def _own(self, decisions: pl.DataFrame) -> pl.DataFrame:
         decisions = decisions.filter(pl.col("model") == self.model.name)
         checksum, own = pl.col("checksum"), [pl.lit(False)]
         for origin in filter(None, map(self.origin, decisions["version"].unique())):
-            made = pl.coalesce(checksum == origin.checksum, pl.col("decided_at") >= origin.created)
-            own.append((pl.col("version") == origin.version) & (made if origin.checksum else True))
+            made = pl.lit(True)
+            if origin.checksum is not None:
+                made = pl.coalesce(checksum == origin.checksum, pl.col("decided_at") >= origin.created)
+            own.append((pl.col("version") == origin.version) & made)
         return decisions.filter(pl.any_horizontal(own))
 
     def _prepared(self, decisions: pl.DataFrame) -> pl.DataFrame:
@@ -148,6 +160,7 @@ class CaseLog:
         assumption = next((m.classes[at] for m in models if (at := m.policy.feedback.assume) is not None), None)
         explored, label = pl.col("turned_away").is_not_null(), pl.col("label")
         cases = cases.with_columns(
+            tie=pl.when(pl.col("case_time").is_null()).then("arrival").otherwise(pl.lit("")),
             explored=explored,
             taken=pl.when(pl.col("taken") != pl.col("choice")).then("taken"),
             let_through=pl.coalesce("taken", "choice") == str(decider.choices[decider.policy.favourable]),
@@ -184,6 +197,9 @@ def _without_twins(pages: Iterable[pl.DataFrame], fields: Sequence[str]) -> Iter
     """Each page is held back for the next, in which the retries of its last rows may be."""
     held = None
     for page in pages:
+        if held is None and not page["caller_id"].has_nulls():
+            yield page
+            continue
         both = _twins_joined(page if held is None else pl.concat([held, page]), fields)
         is_new = pl.col("arrival").is_in(page["arrival"].implode())
         yield both.filter(~is_new)
