@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 
 import breakeven
-from breakeven.training import effort
+from breakeven.training import candidates, effort
 from breakeven.training.families import boosting
 
 ROWS = 12_000
@@ -33,7 +33,9 @@ def notes(model):
     return " ".join(model.provenance.remarks)
 
 
-def test_a_sampled_model_gives_true_probabilities_holds_its_limit_and_explains_from_the_average_case():
+@pytest.mark.parametrize("families", [["spline", "boosting"], ["scorecard"]])
+def test_a_sampled_model_gives_true_probabilities_and_holds_its_limit(monkeypatch, families):
+    monkeypatch.setattr(candidates, "default_families", lambda *_: families)
     model = breakeven.train(payments()[0], **OPTIONS | {"cost_fn": 300}, max_flag_rate=0.05)
     assert "a weighted sample of" in notes(model)
     assert "compared on 1 of the 3 folds" in notes(model)

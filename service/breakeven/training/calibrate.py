@@ -12,7 +12,7 @@ from breakeven.decisions.rates import log_loss
 from breakeven.decisions.scores import prevalence_factors
 from breakeven.scoring.calibration import Calibration
 
-# Twice the log-likelihood that a floor must gain. Where there is none, chance gives this about once in 1,000 tables.
+# Twice the log-likelihood that a floor must gain. Where there is none, chance gives this about twice in 1,000 tables.
 LEAST_FLOOR_EVIDENCE = 10
 
 _TIGHT = {"ftol": 1e-13, "gtol": 1e-9}
