@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 
-from breakeven.decisions.figures import Audit, CapFigures, RulePrice
+from breakeven.decisions.figures import Audit, CapFigures, PolicyAnalysis, RulePrice
 
 UNDEFINED = "\N{EN DASH}"
 
@@ -49,6 +49,20 @@ def cost(written: float | str) -> str:
     )
 
 
+def p_value(value: float | None) -> str:
+    """
+    >>> [p_value(value) for value in (0.25, 0.00123, 1e-9)]
+    ['0.250', '0.0012', '<0.0001']
+    """
+    return "<0.0001" if value is not None and value < 1e-4 else fixed(value, 3 if (value or 0) >= 0.01 else 4)
+
+
+def shared_cutoff(policy: PolicyAnalysis) -> float | None:
+    """Costs that are all in proportion to one amount give every case the same cutoff, as constant costs do."""
+    ends = policy.get("threshold_range")
+    return ends[0] if ends and ends[0] == ends[1] else policy["threshold"]
+
+
 def cap_in_words(action: str, cap: CapFigures) -> str:
     worth = cap["worth_of_one_more"]
     more = f"One more would save about {figure(worth, 3)}" if worth else "The costs ask for no more than that"
@@ -61,7 +75,9 @@ def rule_remark(rule: RulePrice) -> str | None:
     if rule["hidden_by"]:
         return f"never decides: it is hidden by {' and '.join(rule['hidden_by'])}"
     if rule["saved"] != rule["against_model"]:
-        return f"saves {figure(rule['against_model'])} against the model alone; a later rule covers some of its cases"
+        verb = "costs" if rule["against_model"] < 0 else "saves"
+        amount = figure(abs(rule["against_model"]))
+        return f"{verb} {amount} against the model alone; a later rule covers some of its cases"
     return None
 
 

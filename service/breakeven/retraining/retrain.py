@@ -19,6 +19,7 @@ from breakeven.registry.store import Location
 from breakeven.registry.versions import Destination, load, release
 from breakeven.retraining.material import ORDER, Material, from_log, from_table
 from breakeven.retraining.recalibrate import Recalibration
+from breakeven.training.estimator_file import with_policy
 from breakeven.training.fit import fit
 from breakeven.training.search import Search
 from breakeven.training.selection import Progress
@@ -73,7 +74,7 @@ def retrain(
         model = _in_place_of(live, fit(material.table, material.spec, learner), material)
         if isinstance(learner, Recalibration) and model.fingerprints is not None:
             model = replace(model, fingerprints=learner.fingerprints(model.fingerprints))
-        estimator = learner.estimator.dumped if isinstance(learner, Search) else None
+        estimator = with_policy(learner.estimator.dumped, model) if isinstance(learner, Search) else None
         pair = Pair(live, Destination(live.name, registry).publish(model, estimator))
         progress("Comparing the two", 0, 1)
         comparison = (
@@ -98,5 +99,5 @@ def _in_place_of(live: Model, model: Model, material: Material) -> Model:
     }
     columns = [column for column in record.columns if column.name not in (ORDER, WEIGHT, *roles)]
     tested_from = min(material.arrivals[model.evidence.test.positions].drop_nulls().rows(), default=None)
-    record = replace(record, spec=spec, columns=[*columns, *roles.values()], tested_from=tested_from)
+    record = replace(record, spec=spec, columns=[*columns, *roles.values()], tested_from=tested_from, timeline=None)
     return replace(model, provenance=record, policy=replace(model.policy, feedback=live.policy.feedback))

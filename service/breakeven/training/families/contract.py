@@ -28,6 +28,7 @@ class Rows:
 
     `codes` holds the special codes of each number that has any, by its place in the matrix.
     A sample has a `census`, and its weights are those of the rows that it stands for.
+    Rows that share a code in `groups` are not independent.
     """
 
     schema: Schema
@@ -37,13 +38,15 @@ class Rows:
     weights: Floats
     codes: Mapping[int, Floats] = field(default_factory=dict)
     census: Census | None = None
+    groups: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.classes)
 
     def take(self, rows: Ints, census: Census | None = None) -> "Rows":
         matrix, classes, weights = self.matrix[rows], self.classes[rows], self.weights[rows]
-        return replace(self, matrix=matrix, classes=classes, weights=weights, census=census)
+        groups = None if self.groups is None else self.groups[rows]
+        return replace(self, matrix=matrix, classes=classes, weights=weights, groups=groups, census=census)
 
     def slots(self, at: int) -> Ints:
         """A category's codes, with one more for missing."""
