@@ -96,7 +96,7 @@ def _targets(classes: Ints, weights: Floats, outputs: int) -> Floats:
     # A sampled row stands for many.
     rows = np.maximum(np.bincount(classes, minlength=count), np.bincount(classes, weights, count))
     doubt = 1 / (rows[classes, None] + 2)
-    return np.where(classes[:, None] == np.arange(count)[-outputs:], 1 - doubt, doubt / (count - 1))
+    return np.asarray(np.where(classes[:, None] == np.arange(count)[-outputs:], 1 - doubt, doubt / (count - 1)))
 
 
 def _effective_rows(classes: Ints, weights: Floats) -> float:
