@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from breakeven.compiled import Floats
+from breakeven.compiled import Bools, Floats
 from breakeven.features.schema import Schema
 from breakeven.model.provenance import FitSummary
 from breakeven.scoring.trees import Trees
@@ -19,6 +19,7 @@ MOST_ROUNDS = 1500
 
 _PRIOR_ROWS = 20
 _CROSS_FITS = 5
+_BINS = 255
 
 
 @dataclass(frozen=True)
@@ -107,15 +108,31 @@ def _encode(rows: Rows, seed: int) -> tuple[list[Column], Floats]:
             columns.append(Column(at))
             inputs.append(np.zeros(len(x)) if np.isnan(x).all() else x)
             continue
-        slots = len(feature.levels) + 1
-        slot = np.nan_to_num(x, nan=slots - 1).astype(np.int64)
-        for target in rows.targets.T:
-            hits, seen = (
-                np.bincount(parts * slots + slot, weights, _CROSS_FITS * slots).reshape(_CROSS_FITS, slots)
-                for weights in (rows.weights * target, rows.weights)
-            )
+        slot, slots = rows.slots(at), len(feature.levels) + 1
+        cells = (rows.classes * _CROSS_FITS + parts) * slots + slot
+        by_class = np.bincount(cells, rows.weights, len(rows.labels) * _CROSS_FITS * slots)
+        by_class = by_class.reshape(-1, _CROSS_FITS, slots)
+        if rows.census is not None:
+            # A sample holds too few rows of each level to tell how many it has.
+            by_class[rows.census.sampled_class] += rows.census.weights[at] / _CROSS_FITS - by_class.sum(axis=0)
+        seen = by_class.sum(axis=0)
+        for hits, target in zip(by_class[-rows.outputs :], rows.targets.T, strict=True):
             all_hits = hits.sum(axis=0) + _PRIOR_ROWS * np.average(target, weights=rows.weights)
             all_seen = seen.sum(axis=0) + _PRIOR_ROWS
             columns.append(Column(at, all_hits / all_seen))
             inputs.append(((all_hits - hits) / (all_seen - seen))[parts, slot])
+    if _weights(rows) is not None:
+        inputs = [_snapped(x, rows.weights > 0) for x in inputs]
     return columns, np.column_stack(inputs)
+
+
+def _snapped(x: Floats, counted: Bools) -> Floats:
+    """Each value as the nearest of a few quantiles, between which scikit-learn then cuts midway.
+
+    Its own weighted quantiles take longer than the trees. These also give a sample's risky rows more of the bins.
+    """
+    known = np.sort(x[counted & ~np.isnan(x)])
+    if np.count_nonzero(np.diff(known)) < _BINS:
+        return x
+    grid = np.unique(known[((np.arange(_BINS) + 0.5) * len(known) / _BINS).astype(int)])
+    return np.where(np.isnan(x), x, grid[np.searchsorted((grid[:-1] + grid[1:]) / 2, x)])
