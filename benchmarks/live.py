@@ -15,7 +15,7 @@ from harness.commands import BREAKEVEN, run
 from harness.load import Load, one_row_each
 from harness.models import COSTS, published, shell
 from harness.part import run_part
-from harness.results import Table, Target, figure
+from harness.results import Table, figure
 from harness.servers import breakeven_server
 from harness.workloads import NARROW_NUMBERS, TARGET
 
@@ -68,13 +68,11 @@ def measure(plan):
         f"A SQLite log of {workload.name}, with random ids, {RETRIED:.0%} retries and every outcome. "
         "A command's time includes its start; the server has one core."
     )
-    rows, usage, copies = one_row_each(workload.sample(1000).drop(TARGET).to_dicts()), {}, 1
+    rows, copies = one_row_each(workload.sample(1000).drop(TARGET).to_dicts()), 1
     for size in (SHORT, LONG) if plan.rounds > 1 else (SHORT,):
         lengthen(log, range(copies, copies := size // SERVED))
-        usage[size] = {
-            name: run(*BREAKEVEN, *own, "--log", log, "--registry", registry) for name, own in commands.items()
-        }
-        cells = {name: f"{figure(seconds)} s, {figure(peak)} MB" for name, (seconds, peak) in usage[size].items()}
+        usage = {name: run(*BREAKEVEN, *own, "--log", log, "--registry", registry) for name, own in commands.items()}
+        cells = {name: f"{figure(seconds)} s, {figure(peak)} MB" for name, (seconds, peak) in usage.items()}
         with breakeven_server(registry, "--log", log) as server:
             Load(server, ["until=1000d"], "/metrics/live", method="GET").replies(1)
             scan, predict = Load(server, [""], "/metrics/live", method="GET"), Load(server, rows)
@@ -82,15 +80,7 @@ def measure(plan):
             tails = predict.concurrently(connections=1).p99, predict.beside(scan).p99
         cells["p99 of `/predict`: alone, and meanwhile"] = f"{', '.join(figure(1000 * own) for own in tails)} ms"
         table.add(Decisions=f"{size:,}", **cells)
-    if LONG not in usage:
-        return [], [table]
-    against = f"Itself on {SHORT:,}"
-    time = Target(f"Time to read {LONG:,} decisions", against, 1.1 * LONG / SHORT, at_most=True)
-    memory = Target(f"Memory to read {LONG:,} decisions", against, 1.5, at_most=True)
-    for name in commands:
-        for target, longer, shorter in zip((time, memory), usage[LONG][name], usage[SHORT][name], strict=True):
-            target.record(name, [longer], [shorter])
-    return [time, memory], [table]
+    return [], [table]
 
 
 if __name__ == "__main__":

@@ -14,33 +14,18 @@ import psutil
 
 from harness.environments import BENCHMARKS, SCRATCH, requirements
 from harness.part import common_options
-from harness.results import Target, summary
+from harness.results import Comparison, summary
 from harness.timing import CORES
 
 PAGE = BENCHMARKS.parent / "docs" / "benchmarks.md"
 START, END = "<!-- speed:start -->", "<!-- speed:end -->"
 RESULTS = SCRATCH / "results"
 
-PARTS = {
-    "serving": "HTTP",
-    "frameworks": "Model servers",
-    "options": "Settings",
-    "rules": "Derived features and rules",
-    "logs": "The decision log",
-    "trees": "Trees",
-    "neighbours": "Nearest neighbours",
-    "scoring": "Scoring a file",
-    "training": "Training",
-    "cutoffs": "Policies and cutoffs",
-    "startup": "Start-up",
-    "scale": "Scale",
-    "reading": "Reading tables",
-    "reasons": "Reasons",
-}
-# These take no options and have no line in the opening table: what they print is their result.
-PRINTED = ("reading", "reasons")
-OUR_LIBRARIES = ("numba", "numpy", "polars", "msgspec", "uvicorn", "scikit-learn", "pandas")
-PEERS = {"peers": ("onnxruntime", "lleaves", "tl2cgen", "bentoml"), "mlserver": ("mlserver",)}
+PARTS = ("production", "serving", "frameworks", "trees", "scoring", "startup", "training", "live")
+# The page has each part's comparisons, and the tables of only these.
+DETAILED = ("training", "live")
+OUR_LIBRARIES = ("numba", "uvicorn", "scikit-learn", "pandas")
+PEERS = {"peers": ("onnxruntime", "lleaves", "tl2cgen", "lightgbm", "bentoml"), "mlserver": ("mlserver",)}
 
 
 def machine():
@@ -57,33 +42,26 @@ def run(part, arguments):
     """Whether it ended well. A part that fails leaves no result, so an old one cannot pass for its own."""
     saved, start = RESULTS / f"{part}.json", time.perf_counter()
     saved.unlink(missing_ok=True)
-    command = [sys.executable, BENCHMARKS / f"{part}.py"]
-    if part not in PRINTED:
-        command += ["--save", saved, *(["--quick"] if arguments.quick else [])]
-        command += ["--data", arguments.data] if arguments.data else []
+    command = [sys.executable, BENCHMARKS / f"{part}.py", "--save", saved, *(["--quick"] if arguments.quick else [])]
+    command += ["--data", arguments.data] if arguments.data else []
     ended = subprocess.run(command, stdout=subprocess.PIPE, text=True)
     print(f"{ended.stdout}\n{part} took {time.perf_counter() - start:.0f} s\n", flush=True)
     if ended.returncode == 0:
-        result = {"targets": [], "details": ended.stdout.strip()} if part in PRINTED else json.loads(saved.read_text())
-        saved.write_text(json.dumps(result | {"machine": machine(), "quick": arguments.quick}))
+        saved.write_text(json.dumps(json.loads(saved.read_text()) | {"machine": machine(), "quick": arguments.quick}))
     return ended.returncode == 0
 
 
 def block():
     results = {part: json.loads(path.read_text()) for part in PARTS if (path := RESULTS / f"{part}.json").exists()}
     sections = [
-        summary([Target(**target) for result in results.values() for target in result["targets"]]),
-        "A ratio is how many times faster breakeven is, or under a target of *at most*, its time or memory over the "
-        "other's. Typical is the median over workloads, and a target is met only if the worst meets it. Below, each "
-        "figure is a median over rounds, ± half their range. [The method](../benchmarks/README.md).",
+        summary([Comparison(**own) for result in results.values() for own in result["comparisons"]]),
+        *(results[part]["details"] for part in DETAILED if part in results),
         *dict.fromkeys(result["machine"] for result in results.values()),
     ]
     if missing := [part for part in PARTS if part not in results]:
         sections.append(f"**Not measured:** {', '.join(missing)}.")
     if quick := [part for part, result in results.items() if result["quick"]]:
         sections.append(f"**From a quick run, of one workload and one round:** {', '.join(quick)}.")
-    for part, result in results.items():
-        sections += [f"### {PARTS[part]}", re.sub(r"(?m)^#+ ", "#### ", result["details"])]
     return "\n\n".join(sections)
 
 

@@ -59,7 +59,7 @@ def lightgbm_cpu_seconds(frame):
 
 def measure(plan):
     work, quick = f"`train`, {ROWS:,} rows with rare positives", plan.rounds == 1
-    speed = Comparison(work, "One LightGBM fit of 300 trees", unit="CPU s", lower_is_better=True)
+    speed = Comparison(work, "one LightGBM fit of 300 trees", unit="CPU s", lower_is_better=True)
     table = Table(f"{work}, from a Parquet file. Memory is the peak of all its processes together.")
     # The first run compiles the kernels.
     NARROW_NUMBERS.sample(1000).write_parquet(plan.folder / "warm.parquet")

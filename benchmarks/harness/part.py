@@ -52,4 +52,4 @@ def run_part(measure, description):
     details = "\n\n".join(map(str, tables))
     print(f"{summary(comparisons)}\n\n{details}" if comparisons else details)
     if arguments.save:
-        arguments.save.write_text(json.dumps({"comparisons": list(map(asdict, comparisons))}))
+        arguments.save.write_text(json.dumps({"comparisons": list(map(asdict, comparisons)), "details": details}))
