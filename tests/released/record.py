@@ -1,6 +1,7 @@
 """Write a registry with every kind of scorer and policy, a decision log, and the answers that they give."""
 
 import json
+import os
 import sqlite3
 import sys
 import tempfile
@@ -8,58 +9,102 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from starlette.testclient import TestClient
+import polars as pl
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from xgboost import XGBClassifier
 
 import breakeven
-from breakeven.api.app import Service
-from breakeven.api.settings import Settings
 from breakeven.registry.catalog import Registry
 from breakeven.registry.versions import Destination
-from breakeven.scoring.scorers import Blend
+from breakeven.scoring.scorers import Binned, Blend
 from support.samples import LOANS, REVIEW_COSTS, grades, loans
+from support.traffic import client_of
+
+CARD = {
+    "id": "id",
+    "time": "day",
+    "derive": ["burden = amount / income", "weekend = weekday(day) >= 6"],
+    "rules": {"rules": {"young": {"when": "age < 21 or shop in ['s1', 's2']", "then": "bad", "text": "By policy"}}},
+    "reason_codes": {"reasons": {"R1": {"text": "No income", "features": ["income"], "when": "missing(income)"}}},
+    "grades": "A=0.1,B=0.4,C=1",
+    "explore": "0.5 * (1 - probability)",
+    "label_delay": "1d",
+    "assume": "good",
+}
 
 
-def record(folder):
+def applications(rows, seed=0):
+    day = pl.date(2025, 1, 1) + pl.duration(days=pl.row_index())
+    return loans(rows, seed).with_columns(id=pl.format("a{}-{}", seed, pl.row_index()), day=day.cast(pl.String))
+
+
+def models():
     def train(frame, name, family, **options):
         return breakeven.train(frame, name=name, model=family, folds=2, registry=None, **options)
 
-    frame, registry = loans(160), Registry(folder / "models")
-    additive = train(frame, "blend", "spline", **LOANS | {"cost_fp": 300, "cost_fn": "amount"}, max_flag_rate=0.2)
-    trees = train(frame, "trees", "boosting", target="status", positive="bad", costs=REVIEW_COSTS)
-    for model in (
-        replace(
-            additive,
-            predictor=replace(
-                additive.predictor, scorer=Blend(additive.predictor.scorer, trees.predictor.scorer, 0.5, 0.5)
-            ),
-        ),
-        train(frame, "votes", "knn", **LOANS, audit="owner", prevalence=0.1),
-        train(grades(90), "classes", "logistic", target="grade"),
-        trees,
-    ):
-        Destination(None, folder / "models").publish(model)
+    def changed(model, **parts):
+        return replace(model, predictor=replace(model.predictor, **parts))
 
-    rows = [a | b for a, b in zip(loans(4, seed=1).to_dicts(), grades(4).to_dicts(), strict=True)]
+    frame = loans(160)
+    additive = train(frame, "blend", "spline", **LOANS | {"cost_fp": 300, "cost_fn": "amount"}, max_flag_rate=0.2)
+    trees = train(
+        frame, "trees", "boosting", target="status", positive="bad", costs=REVIEW_COSTS, max_rate="review=0.1"
+    )
+    blend = Blend(additive.predictor.scorer, trees.predictor.scorer, 0.5, 0.5)
+    yield changed(additive, scorer=blend, calibration=replace(additive.predictor.calibration, least_odds=0.01))
+    yield trees
+    yield train(frame, "votes", "knn", **LOANS, audit="owner", prevalence=0.1)
+    yield train(grades(90), "classes", "logistic", target="grade")
+    yield train(applications(300), "card", "scorecard", **LOANS, **CARD)
+
+    held_out = loans(200, seed=2)
+    yield breakeven.import_model(score="amount", held_out=held_out, name="score", registry=None, **LOANS)
+    steps = (
+        (SimpleImputer(strategy="constant"), ["amount", "income"]),
+        (OneHotEncoder(handle_unknown="ignore"), ["shop"]),
+    )
+    pipeline = make_pipeline(make_column_transformer(*steps, sparse_threshold=1), XGBClassifier(n_estimators=4))
+    pipeline.fit(frame.to_pandas(), frame["status"] == "bad")
+    binned = breakeven.import_model(pipeline, held_out=held_out, name="binned", registry=None, **LOANS)
+    assert isinstance(binned.predictor.scorer, Binned)
+    yield binned
+
+
+def record(folder):
+    registry = folder / "models"
+    for model in models():
+        Destination(None, registry).publish(model)
+    breakeven.policy("classes", registry=registry, reason_codes={"reasons": {}})
+    breakeven.promote("classes", version=2, share=0.1, registry=registry)
+
+    rows = [a | b for a, b in zip(applications(12, seed=1).to_dicts(), grades(12).to_dicts(), strict=True)]
+    names = Registry(registry).names()
     with tempfile.TemporaryDirectory() as scratch:
-        log = Path(scratch, "log.db")
-        with TestClient(
-            Service(Settings(registry=registry.store.location, log=str(log))), "http://localhost"
-        ) as client:
-            first = client.post("/models/votes/predict", json={"rows": rows}).json()["predictions"][0]["decision_id"]
-            client.post("/outcomes", json={"outcomes": [{"decision_id": first, "label": "bad"}]})
+        with client_of(registry, log=str(log := Path(scratch, "log.db"))) as client:
+            replies = {
+                name: client.post(
+                    f"/models/{name}/predict", content=json.dumps({"rows": rows}), headers={"Idempotency-Key": "k"}
+                ).json()
+                for name in ("card", "score", "binned")
+            }
+            first = replies["card"]["predictions"][0]["decision_id"]
+            outcome = {"decision_id": first, "label": "bad"}
+            client.post("/outcomes", json={"outcomes": [outcome]}).raise_for_status()
             decision = client.get(f"/decisions/{first}").json()
         with closing(sqlite3.connect(log)) as database:
             (folder / "log.sql").write_text("\n".join(database.iterdump()) + "\n")
-    models = {name: breakeven.load(name, registry=folder / "models") for name in registry.names()}
-    answers = {
-        name: {
-            "predictions": model.predict(rows)["predictions"],
-            "counts": model.metrics()["confusion_matrix"]["counts"],
-        }
-        for name, model in models.items()
-    }
-    (folder / "answers.json").write_text(json.dumps({"rows": rows, "models": answers, "decision": decision}, indent=1))
+    answers = {}
+    for name in names:
+        model = breakeven.load(name, registry=registry)
+        counts = model.metrics()["confusion_matrix"]["counts"]
+        answers[name] = {"predictions": model.predict(rows)["predictions"], "counts": counts}
+    stored = {"rows": rows, "models": answers, "decision": decision, "keyed": replies}
+    (folder / "answers.json").write_text(json.dumps(stored, indent=1))
 
 
 if __name__ == "__main__":
+    os.environ["LOGNAME"] = "release"
     record(Path(sys.argv[1]))

@@ -10,6 +10,7 @@ from polars.testing import assert_frame_equal
 import breakeven
 from breakeven.monitoring.log import DecisionLog
 from support.processes import cli
+from support.traffic import client_of
 
 FOLDERS = sorted(Path(__file__).parent.glob("format-*"))
 
@@ -29,6 +30,15 @@ def test_a_released_registry_answers_as_it_did(folder):
 def test_a_released_log_opens_whole(folder, tmp_path):
     with closing(sqlite3.connect(tmp_path / "log.db")) as database:
         database.executescript((folder / "log.sql").read_text())
-    decision = json.loads((folder / "answers.json").read_text())["decision"]
+    stored = json.loads((folder / "answers.json").read_text())
     with closing(DecisionLog(str(tmp_path / "log.db"))) as log:
-        assert log.decision(decision["decision_id"]).items() >= decision.items()
+        assert log.decision(stored["decision"]["decision_id"]).items() >= stored["decision"].items()
+    with client_of(folder / "models", log=str(tmp_path / "log.db")) as client:
+        for name, reply in stored.get("keyed", {}).items():
+            again = client.post(
+                f"/models/{name}/predict",
+                content=json.dumps({"rows": stored["rows"]}),
+                headers={"Idempotency-Key": "k"},
+            )
+            assert again.json() == reply
+            assert client.get(f"/models/{name}/metrics/live").json()["decisions"] == len(stored["rows"])

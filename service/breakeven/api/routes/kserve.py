@@ -92,7 +92,7 @@ async def infer(request: Request, name: str, query: Annotated[PredictionExtras, 
         reader_for = partial(InferenceReader, json_length=json_length, max_rows=worker.settings.max_rows)
         served = await worker.router.route(served, body, encoding, reader_for)
     reasons = asked_for(query.reasons, query.adverse_only)
-    key = read_key(header, version, reasons, "v2", logged=worker.log is not None)
+    key = read_key(header, version, reasons, b"v2", logged=worker.log is not None)
     outputs = served.model.fields[query.reasons > 0, worker.log is not None]
     codec = InferenceCodec(served.model, outputs, json_length, worker.settings.max_rows)
     call = Call(served, body, encoding, codec, codec, reasons, key, request.scope["trace"])

@@ -6,6 +6,7 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from breakeven.errors import Detail, InputError
+from breakeven.model.reasons import Asked
 from breakeven.monitoring.entries import Answer, Entry
 
 HEADER, LONGEST_KEY = "Idempotency-Key", 255
@@ -38,14 +39,17 @@ def reply_to(request_digest: bytes, stored: Answer) -> bytes:
     return stored.body
 
 
-def read_key(header: Mapping[bytes, bytes], *options: object, logged: bool) -> Key | None:
+def read_key(
+    header: Mapping[bytes, bytes], version: int | None, reasons: Asked | None, form: bytes, *, logged: bool
+) -> Key | None:
+    """`form` names that of the reply. The options' bytes go into stored digests, and so are part of the log's format."""
     if (text := header.get(b"idempotency-key")) is None:
         return None
     if not logged:
         raise _refusal("needs the decision log, which stores the answers; start the server with --log PATH_OR_URL")
     if not _KEY.fullmatch(text):
         raise _refusal(f"must be 1 to {LONGEST_KEY} printable ASCII characters, such as a UUID")
-    return Key(text.decode(), repr(options).encode())
+    return Key(text.decode(), b"%d %d %d %s\n" % (version or 0, *(reasons or (0, False)), form))
 
 
 def _refusal(message: str) -> InputError:
