@@ -18,6 +18,7 @@ class Simulated:
     trees: int
     depth: int
     log_odds: float = -2
+    rounded: bool = True
 
     def table(self):
         """The rows that its models are fitted on."""
@@ -31,7 +32,9 @@ class Simulated:
             z = random.normal(size=rows)
             risk += truth.normal() * (np.sin(2 * z) + z * previous / 2)
             previous = z
-            values = (np.exp(z + 6).round(2), np.exp(z + 1).astype(int), expit(z).round(4))[at % 3]
+            values = (
+                (np.exp(z + 6).round(2), np.exp(z + 1).astype(int), expit(z).round(4))[at % 3] if self.rounded else z
+            )
             column = pl.Series(f"number_{at}", values)
             columns.append(column.scatter(np.flatnonzero(random.random(rows) < 0.05), None) if at % 4 == 3 else column)
         for at in range(self.categories):
@@ -71,7 +74,7 @@ NARROW_CATEGORIES = Simulated("narrow_categories", numbers=2, categories=8, tree
 SIMULATED = (
     NARROW_NUMBERS,
     NARROW_CATEGORIES,
-    Simulated("wide_numbers", numbers=85, categories=0, trees=50, depth=4),
+    Simulated("wide_numbers", numbers=85, categories=1, trees=50, depth=4, rounded=False),
     Simulated("wide_categories", numbers=10, categories=50, trees=500, depth=8),
 )
 
