@@ -19,8 +19,8 @@ from breakeven.api.app import Service
 from breakeven.api.settings import Settings
 from breakeven.monitoring.cases import CaseLog
 from breakeven.monitoring.export import export
-from breakeven.monitoring.log import DecisionLog
 from breakeven.monitoring.periods import read_period
+from breakeven.monitoring.storage.log import DecisionLog
 from breakeven.registry.catalog import Registry
 from harness.results import markdown
 

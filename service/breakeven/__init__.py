@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from breakeven.analysis.revise import policy as policy
     from breakeven.analysis.scorecard import scorecard as scorecard
     from breakeven.model.model import Model as Model
-    from breakeven.monitoring.live import live as live
+    from breakeven.monitoring.live.metrics import live as live
     from breakeven.monitoring.purge import purge as purge
     from breakeven.options.reading import ReadOptions as ReadOptions
     from breakeven.registry.releases import promote as promote
@@ -29,7 +29,7 @@ _HOMES = {
     "Model": "model.model",
     "compare": "analysis.compare",
     "import_model": "training.importers",
-    "live": "monitoring.live",
+    "live": "monitoring.live.metrics",
     "live_report": "analysis.live_report.page",
     "load": "registry.versions",
     "policy": "analysis.revise",

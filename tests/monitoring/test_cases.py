@@ -9,10 +9,10 @@ import polars as pl
 import pytest
 
 import breakeven
-from breakeven.monitoring import scans
 from breakeven.monitoring.cases import CaseLog
-from breakeven.monitoring.log import DecisionLog
 from breakeven.monitoring.periods import Period
+from breakeven.monitoring.storage import scans
+from breakeven.monitoring.storage.log import DecisionLog
 from breakeven.registry.catalog import Registry
 from support.processes import cli
 from support.samples import LOANS, loans

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import breakeven
-from breakeven.monitoring.log import DecisionLog
+from breakeven.monitoring.storage.log import DecisionLog
 from support.samples import LOANS, loans
 from support.traffic import ROW, client_of, predictions, tensors
 

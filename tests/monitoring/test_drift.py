@@ -8,8 +8,8 @@ from scipy.stats import chi2_contingency
 
 import breakeven
 from breakeven.decisions.stability import differ
-from breakeven.monitoring import scans
 from breakeven.monitoring.drift import Traffic, measure_drift
+from breakeven.monitoring.storage import scans
 from support.samples import LOANS, grades, loans
 from support.traffic import ROW, predictions
 

@@ -14,7 +14,7 @@ import pytest
 
 import breakeven
 from breakeven.errors import UnavailableError
-from breakeven.monitoring.log import DECISIONS, DecisionLog
+from breakeven.monitoring.storage.log import DECISIONS, DecisionLog
 from support.processes import serving
 from support.samples import LOANS, loans
 from support.traffic import ROW, client_of, count_rows, counted, eventually, tensors
@@ -156,7 +156,7 @@ def never_replies(tmp_path):
     """The environment of a server that hangs after each commit."""
     (tmp_path / "sitecustomize.py").write_text(
         "import time\n"
-        "from breakeven.monitoring.log import DecisionLog\n"
+        "from breakeven.monitoring.storage.log import DecisionLog\n"
         "append = DecisionLog.append\n"
         "DecisionLog.append = lambda *group: (append(*group), time.sleep(600))\n"
     )

@@ -12,9 +12,9 @@ import polars as pl
 import pytest
 
 from breakeven.errors import DamagedError, UnavailableError
-from breakeven.monitoring import log as log_module
-from breakeven.monitoring.entries import Entry
-from breakeven.monitoring.log import DecisionLog
+from breakeven.monitoring.storage import log as log_module
+from breakeven.monitoring.storage.entries import Entry
+from breakeven.monitoring.storage.log import DecisionLog
 from support.processes import cli
 from support.samples import loans
 from support.traffic import ROW, client_of, predictions

@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 import breakeven
-from breakeven.monitoring.log import DecisionLog
+from breakeven.monitoring.storage.log import DecisionLog
 from support.first_log import RELEASED, first_log
 from support.traffic import count_rows
 

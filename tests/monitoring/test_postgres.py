@@ -7,8 +7,8 @@ import psycopg
 import pytest
 
 from breakeven.errors import InputError, UnavailableError
-from breakeven.monitoring.entries import Entry
-from breakeven.monitoring.log import DecisionLog
+from breakeven.monitoring.storage.entries import Entry
+from breakeven.monitoring.storage.log import DecisionLog
 from support.postgres import PASSWORD, running_postgres
 from support.processes import cli, free_port
 from support.traffic import ROW, client_of, eventually, lost, predictions

@@ -18,8 +18,8 @@ from breakeven.features.missing import MissingCode
 from breakeven.features.text import fold
 from breakeven.model.evaluation import measure_model
 from breakeven.monitoring.cases import CaseLog
-from breakeven.monitoring.log import DecisionLog
 from breakeven.monitoring.periods import read_period
+from breakeven.monitoring.storage.log import DecisionLog
 from breakeven.options.exported import WEIGHT
 from breakeven.options.keywords import CostOptions
 from breakeven.options.signatures import spelled_out

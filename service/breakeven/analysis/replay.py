@@ -26,7 +26,7 @@ from breakeven.decisions.figures import ModelFigures
 from breakeven.decisions.rates import confusion
 from breakeven.decisions.scores import Scores
 from breakeven.errors import InputError, NotFoundError, RowError, option
-from breakeven.features.encoder import Batch
+from breakeven.features.batch import Batch
 from breakeven.features.labels import Label
 from breakeven.features.schema import ColumnKind
 from breakeven.features.text import fold
@@ -36,7 +36,7 @@ from breakeven.monitoring.cases import CaseLog
 from breakeven.monitoring.coverage import Coverage
 from breakeven.monitoring.customers import units_of
 from breakeven.monitoring.decoded import logged_classes, logged_columns, logged_groups
-from breakeven.monitoring.live import without_rows
+from breakeven.monitoring.live.metrics import without_rows
 from breakeven.monitoring.periods import Period
 from breakeven.monitoring.tabulate import field_table
 from breakeven.options.terms import Terms

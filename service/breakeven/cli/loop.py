@@ -14,7 +14,7 @@ from breakeven.report.wording import UNDEFINED, between, figure, percent
 if TYPE_CHECKING:
     from breakeven.analysis.pairs import Comparison
     from breakeven.analysis.replay import Replay
-    from breakeven.monitoring.figures import Every, LiveMetrics, PeriodFigures
+    from breakeven.monitoring.live.figures import Every, LiveMetrics, PeriodFigures
 
 app = Typer()
 
@@ -38,7 +38,7 @@ def live(
     as_json: options.AsJson = False,
 ) -> None:
     """Say what the logged decisions have cost, beside what was expected of them."""
-    from breakeven.monitoring.live import live
+    from breakeven.monitoring.live.metrics import live
 
     figures = live(log, name, version=version, since=since, until=until, by=cast("Every", by), registry=registry)
     (print_json if as_json else _show_live)(figures)

@@ -39,8 +39,8 @@ def outcomes(
     as_json: options.AsJson = False,
 ) -> None:
     """Record late labels from a table of decision_id and label. Safe to repeat; a new label corrects the old."""
-    from breakeven.monitoring.log import DecisionLog
     from breakeven.monitoring.outcomes import record_outcomes
+    from breakeven.monitoring.storage.log import DecisionLog
     from breakeven.tables import read_table
 
     catalog, key = Registry(registry), id or "decision_id"
@@ -78,8 +78,8 @@ def export(
     """Write the cases that have an outcome as a table that `train` and `compare` take."""
     from breakeven.monitoring import export as exporting
     from breakeven.monitoring.cases import CaseLog
-    from breakeven.monitoring.log import DecisionLog
     from breakeven.monitoring.periods import read_period
+    from breakeven.monitoring.storage.log import DecisionLog
     from breakeven.registry.versions import load
 
     model, period = load(name, registry=registry, version=version), read_period(since, until)

@@ -13,7 +13,7 @@ from breakeven.errors import InputError
 from breakeven.registry.catalog import Registry
 
 if TYPE_CHECKING:
-    from breakeven.monitoring.figures import Every
+    from breakeven.monitoring.live.figures import Every
 
 app = Typer()
 

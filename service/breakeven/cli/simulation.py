@@ -16,9 +16,9 @@ import polars as pl
 
 from breakeven.compiled import Floats
 from breakeven.model.model import Model
-from breakeven.monitoring.entries import DecisionIds, cases_of, entries_of
-from breakeven.monitoring.log import DecisionLog
-from breakeven.monitoring.lottery import Lottery
+from breakeven.monitoring.storage.entries import DecisionIds, cases_of, entries_of
+from breakeven.monitoring.storage.log import DecisionLog
+from breakeven.monitoring.storage.lottery import Lottery
 from breakeven.registry.history import read_release, write_release
 from breakeven.registry.releases import promote, rollback
 

@@ -3,62 +3,29 @@
 import math
 import struct
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Sized
-from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import attrgetter, iadd
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from msgspec.structs import astuple
 
-from breakeven.compiled import Bytes, Floats, Ints, kernel
+from breakeven.compiled import Floats
 from breakeven.errors import DETAILS_SHOWN, Detail, InputError, RowError
+from breakeven.features.assembly import assemble, checks_of
+from breakeven.features.batch import Batch, faults_of, refuse, with_near_misses
 from breakeven.features.dates import Dates
 from breakeven.features.derivation import Derivation
 from breakeven.features.formulas.values import TextValues
 from breakeven.features.missing import MissingCodes, by_column
 from breakeven.features.names import ABSENT, CONFLICT, CONFLICTING, look_up, near_miss, parents_of
-from breakeven.features.notes import OUT_OF_RANGE, UNEXPECTED_MISSING, UNSEEN_CATEGORY
 from breakeven.features.schema import Kind, Schema
-from breakeven.features.values import UNSEEN, Codes, Lookup, as_identifier, as_number
+from breakeven.features.values import Codes, Lookup, as_identifier, as_number
 
-_REQUIRED = "is required; send null for a missing value"
 _PLAIN_NUMBERS = {float, int, type(None)}
 # Up to this many rows, going row by row is quicker than setting up each column.
 _FEW_ROWS = 12
-_LOW, _HIGH, _STAND_IN, _COMPLETE, _CATEGORY, _UNSEEN_AS, _CODES = range(7)
 _code_of = dict.__getitem__
-
-T = TypeVar("T")
-
-
-@dataclass(slots=True)
-class Batch:
-    """Encoded rows.
-
-    `matrix` holds numbers and category codes, NaN for missing or unseen (but see `Feature.other`).
-    `values` holds the policy's columns.
-    `notes` marks the cells of `matrix` that deserve a warning, and `noted` counts them.
-    `submitted(name)` gives a field's values as they came.
-    """
-
-    matrix: Floats
-    values: Floats
-    notes: Bytes
-    noted: int
-    submitted: Callable[[str], list[Any]]
-
-    def __len__(self) -> int:
-        return len(self.matrix)
-
-    def read(self, name: str, read: Callable[[Any], T]) -> list[T]:
-        """A field's submitted values through a validator, whose ValueError is a fault of that row."""
-        values = self.submitted(name)
-        try:
-            return list(map(read, values))
-        except ValueError:
-            refuse([(name, _faults(values, read))])
-            raise
 
 
 class Encoder:
@@ -110,7 +77,7 @@ class Encoder:
         place_of = {name: place for place, name in enumerate(self.fields)}
         places = range(len(columns)) if self._program else [place_of[name] for name in columns]
         imputed = [*(feature.imputed for feature in schema.features), *(() for _ in policy_columns)]
-        checks = _checks(schema, [(*numbers.get(name, ()), *own) for name, own in zip(columns, imputed, strict=True)])
+        checks = checks_of(schema, [(*numbers.get(name, ()), *own) for name, own in zip(columns, imputed, strict=True)])
         self._layout = len(schema.features), np.array(places, np.int64), checks
 
     def encode_rows(self, rows: Sequence[Any]) -> Batch:
@@ -222,7 +189,7 @@ class Encoder:
             plain = not codes and (typed or _are_finite_floats(values))
             target[:] = _floats(values if plain else [*map(codes.__getitem__ if codes else read, values)])
         except (ValueError, TypeError):
-            return _faults(values, read)
+            return faults_of(values, read)
         return []
 
     def assemble(self, values: Floats, submitted: Callable[[str], list[Any]]) -> Batch:
@@ -236,40 +203,11 @@ class Encoder:
         if self._program:
             columns = self._program.run_flat(cells, rows, row_step, field_step)
             cells, row_step, field_step = columns.ravel(), columns.shape[1], 1
-        return Batch(*_assemble(cells, rows, row_step, field_step, *self._layout), submitted)
+        return Batch(*assemble(cells, rows, row_step, field_step, *self._layout), submitted)
 
     def identifiers(self, batch: Batch) -> list[str | int | None]:
         """The caller's own id for each row: the model's id column, or else a field named `id`."""
         return batch.read(self.identifier, as_identifier)
-
-
-def refuse(faults: Sequence[tuple[str, list[tuple[int, str]]]]) -> None:
-    """Raise the earliest of the faults found in each field, if there are any."""
-    first = [Detail(row, name, message) for name, found in faults for row, message in found[:DETAILS_SHOWN]]
-    if first:
-        raise RowError(sorted(first, key=attrgetter("row")), sum(len(found) for _, found in faults))
-
-
-def with_near_misses(error: RowError, keys_of: Callable[[int], Iterable[Any]]) -> RowError:
-    """Looked for only in the faults that are shown, so that a row's other keys cost nothing until then."""
-    details = list(error.details)
-    for at, detail in enumerate(details):
-        if detail.message == _REQUIRED and detail.field and detail.row is not None:
-            details[at] = replace(detail, message=near_miss(detail.field, keys_of(detail.row)) or _REQUIRED)
-    return RowError(details, error.total)
-
-
-def _checks(schema: Schema, codes: Sequence[Sequence[float]]) -> Floats:
-    """A row for each feature, then each of the policy's columns. From `_CODES` on come the codes for no value."""
-    checks = np.full((len(codes), _CODES + max(map(len, codes), default=0)), np.nan)
-    for check, own in zip(checks, codes, strict=True):
-        check[_CODES : _CODES + len(own)] = own
-    for check, feature in zip(checks, schema.features, strict=False):
-        span = (feature.high - feature.low) or max(abs(feature.high), 1.0)
-        check[:_COMPLETE] = feature.low - span, feature.high + span, np.float32(feature.stand_in)
-        unseen_as = len(feature.levels) - 1 if feature.other else math.nan
-        check[_COMPLETE:_CODES] = feature.complete, feature.kind == "category", unseen_as
-    return checks
 
 
 def _are_finite_floats(values: Sequence[Any]) -> bool:
@@ -288,52 +226,3 @@ def _floats(values: Sequence[float | None]) -> Floats:
     except struct.error:
         return np.fromiter(values, np.float64, len(values))
     return floats
-
-
-def _faults(values: Sequence[Any], read: Callable[[Any], object]) -> list[tuple[int, str]]:
-    found = []
-    for row, value in enumerate(values):
-        if value is ABSENT or value is CONFLICT:
-            found.append((row, _REQUIRED if value is ABSENT else CONFLICTING))
-            continue
-        try:
-            read(value)
-        except ValueError as error:
-            found.append((row, str(error)))
-    return found
-
-
-@kernel
-def _assemble(
-    values: Floats, rows: int, row_step: int, field_step: int, features: int, places: Ints, checks: Floats
-) -> tuple[Floats, Floats, Bytes, int]:
-    """`values` is flat, and runs row by row or field by field as the steps say."""
-    matrix = np.empty((rows, features))
-    for_policy = np.empty((rows, len(places) - features))
-    notes = np.zeros((rows, features), np.uint8)
-    noted = 0
-    for first in range(0, rows, 256):
-        for column, place in enumerate(places):
-            for row in range(first, min(first + 256, rows)):
-                value = values[np.uint64(row * row_step + place * field_step)]
-                for code in range(_CODES, checks.shape[1]):
-                    if value == checks[column, code]:
-                        value = math.nan
-                if column >= features:
-                    for_policy[row, column - features] = value
-                    continue
-                if math.isnan(value) or np.float32(value) == checks[column, _STAND_IN]:
-                    value = math.nan
-                    if checks[column, _COMPLETE]:
-                        notes[row, column] = UNEXPECTED_MISSING
-                        noted += 1
-                elif checks[column, _CATEGORY]:
-                    if value == UNSEEN:
-                        value = checks[column, _UNSEEN_AS]
-                        notes[row, column] = UNSEEN_CATEGORY
-                        noted += 1
-                elif value < checks[column, _LOW] or value > checks[column, _HIGH]:
-                    notes[row, column] = OUT_OF_RANGE
-                    noted += 1
-                matrix[row, column] = value
-    return matrix, for_policy, notes, noted

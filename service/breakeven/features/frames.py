@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from breakeven.compiled import Floats
 from breakeven.errors import InputError
-from breakeven.features.encoder import Batch, Encoder, refuse
+from breakeven.features.batch import Batch, refuse
+from breakeven.features.encoder import Encoder
 from breakeven.features.names import ABSENT, look_up, parents_of
 from breakeven.features.text import fold
 

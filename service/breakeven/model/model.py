@@ -16,7 +16,8 @@ from breakeven.decisions.figures import Evaluation, PolicyAnalysis
 from breakeven.decisions.policy import Decisions, Policy
 from breakeven.decisions.scores import Scores
 from breakeven.errors import InputError, InputWarning
-from breakeven.features.encoder import Batch, Encoder
+from breakeven.features.batch import Batch
+from breakeven.features.encoder import Encoder
 from breakeven.features.labels import Label
 from breakeven.features.notes import RowWarning, count_notes, field_warnings
 from breakeven.features.schema import Schema

@@ -13,7 +13,8 @@ from breakeven.compiled import Ints
 from breakeven.decisions.exploration import Exploration
 from breakeven.decisions.policy import Decisions, Policy
 from breakeven.decisions.rating import Rating, whole_points
-from breakeven.features.encoder import Batch, Encoder
+from breakeven.features.batch import Batch
+from breakeven.features.encoder import Encoder
 from breakeven.features.labels import Label
 from breakeven.features.notes import RowWarning, row_warnings
 from breakeven.model.predictor import Predictor

@@ -8,8 +8,9 @@ import numpy as np
 from breakeven.compiled import Bools, Floats, Ints
 from breakeven.decisions.policy import ReasonCode
 from breakeven.errors import InputError, option
+from breakeven.features.batch import Batch
 from breakeven.features.derivation import Derivation
-from breakeven.features.encoder import Batch, Encoder
+from breakeven.features.encoder import Encoder
 from breakeven.features.formulas.checking import read_condition
 from breakeven.features.formulas.program import compile_formulas
 from breakeven.features.formulas.syntax import parse

@@ -11,7 +11,7 @@ from breakeven.decisions.policy import Decisions, Policy
 from breakeven.decisions.scores import Scores
 from breakeven.decisions.typical import typical_cutoff
 from breakeven.errors import InputError, option
-from breakeven.features.encoder import Batch
+from breakeven.features.batch import Batch
 from breakeven.features.notes import UNSEEN_CATEGORY
 from breakeven.features.schema import Schema
 from breakeven.model.reason_codes import NO_CODE, Coder

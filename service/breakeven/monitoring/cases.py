@@ -26,10 +26,10 @@ import polars as pl
 from msgspec.json import encode
 
 from breakeven.model.model import Model
-from breakeven.monitoring.log import DecisionLog
 from breakeven.monitoring.origins import Origin, origin_of, stored_version
 from breakeven.monitoring.periods import Period
-from breakeven.monitoring.scans import Scanner
+from breakeven.monitoring.storage.log import DecisionLog
+from breakeven.monitoring.storage.scans import Scanner
 from breakeven.registry.catalog import Registry
 from breakeven.registry.versions import read_model
 

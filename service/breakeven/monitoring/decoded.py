@@ -13,7 +13,8 @@ from msgspec.json import decode
 
 from breakeven.compiled import Floats, Ints
 from breakeven.errors import DamagedError, RowError, option
-from breakeven.features.encoder import Batch, Encoder
+from breakeven.features.batch import Batch
+from breakeven.features.encoder import Encoder
 from breakeven.features.labels import class_finder
 from breakeven.features.names import ABSENT
 from breakeven.features.text import LONGEST_VALUE

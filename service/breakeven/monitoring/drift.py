@@ -12,7 +12,7 @@ from breakeven.compiled import Bools, Floats, Ints
 from breakeven.decisions.figures import Figure
 from breakeven.decisions.scores import Scores
 from breakeven.decisions.stability import Counts, differ, psi
-from breakeven.features.encoder import Batch
+from breakeven.features.batch import Batch
 from breakeven.features.notes import OUT_OF_RANGE, UNSEEN_CATEGORY
 from breakeven.features.schema import Feature
 from breakeven.model.model import Model, Named

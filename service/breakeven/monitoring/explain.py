@@ -13,7 +13,7 @@ from breakeven.monitoring.origins import origin_of
 from breakeven.monitoring.replies import Decision
 
 if TYPE_CHECKING:
-    from breakeven.monitoring.log import DecisionLog
+    from breakeven.monitoring.storage.log import DecisionLog
 
 
 def explained(log: DecisionLog, decision_id: str, reasons: int, load: Callable[[str, int], Model]) -> Decision:

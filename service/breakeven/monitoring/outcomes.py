@@ -17,7 +17,7 @@ from breakeven.monitoring.origins import StoredVersion, stored_version
 from breakeven.registry.catalog import Registry
 
 if TYPE_CHECKING:
-    from breakeven.monitoring.log import DecisionLog, Stored
+    from breakeven.monitoring.storage.log import DecisionLog, Stored
 
 _COLUMNS = {"decision_id": "decision_id", "id": "caller_id"}
 _PARTS = ("label", "taken")

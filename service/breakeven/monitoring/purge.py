@@ -10,8 +10,8 @@ from msgspec.json import decode
 
 from breakeven.errors import InputError, NotFoundError, option
 from breakeven.features.values import as_identifier
-from breakeven.monitoring.log import DecisionLog, Stored
 from breakeven.monitoring.periods import read_moment, written
+from breakeven.monitoring.storage.log import DecisionLog, Stored
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 from breakeven.registry.store import Location
 

@@ -10,8 +10,8 @@ from breakeven.analysis.replay import replay
 from breakeven.errors import InputError, option
 from breakeven.model.model import Model
 from breakeven.monitoring.cases import CaseLog
-from breakeven.monitoring.log import DecisionLog
 from breakeven.monitoring.periods import read_period
+from breakeven.monitoring.storage.log import DecisionLog
 from breakeven.options.exported import WEIGHT
 from breakeven.options.terms import Terms
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from breakeven.compiled import Floats, Ints
 from breakeven.errors import InputError, option
-from breakeven.features.encoder import Batch
+from breakeven.features.batch import Batch
 from breakeven.features.labels import class_finder
 from breakeven.features.text import fold
 from breakeven.model.model import Model

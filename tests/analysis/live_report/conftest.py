@@ -5,8 +5,8 @@ import pytest
 
 import breakeven
 from breakeven.analysis.live_report.facts import gather
-from breakeven.monitoring.log import DecisionLog
 from breakeven.monitoring.periods import Period
+from breakeven.monitoring.storage.log import DecisionLog
 from breakeven.registry.catalog import Registry
 from support.lender import LENDER, loans_between
 

@@ -9,9 +9,9 @@ from sqlalchemy import BigInteger, cast, func, select
 from breakeven.errors import InputError, option
 from breakeven.monitoring.cases import CaseLog
 from breakeven.monitoring.drift import LEAST_ROWS
-from breakeven.monitoring.figures import Every
-from breakeven.monitoring.log import DECISIONS
+from breakeven.monitoring.live.figures import Every
 from breakeven.monitoring.periods import Period
+from breakeven.monitoring.storage.log import DECISIONS
 
 DAY = 86_400
 FEWEST_PERIODS, READABLE_PERIODS, MOST_PERIODS = 4, 45, 400

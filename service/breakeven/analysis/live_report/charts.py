@@ -13,7 +13,7 @@ from breakeven.analysis.live_report.wording import named
 from breakeven.cancellation import checkpoint
 from breakeven.decisions.figures import Figure, Interval
 from breakeven.monitoring.drift import LEAST_PSI
-from breakeven.monitoring.figures import PeriodFigures
+from breakeven.monitoring.live.figures import PeriodFigures
 from breakeven.report.canvas import ACCENT, GUIDE, Canvas, Chart, colour
 
 # By whether it is only too early.

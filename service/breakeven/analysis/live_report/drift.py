@@ -12,7 +12,7 @@ from breakeven.model.model import Model
 from breakeven.monitoring.cases import CaseLog
 from breakeven.monitoring.decoded import logged_batch, logged_groups, logged_probabilities
 from breakeven.monitoring.drift import DriftFigures, Traffic, measure_drift
-from breakeven.monitoring.figures import Every
+from breakeven.monitoring.live.figures import Every
 from breakeven.monitoring.periods import Period
 
 CASES_A_PERIOD = 2000

@@ -19,10 +19,10 @@ from breakeven.analysis.live_report.withholding import (
 from breakeven.decisions.figures import Audit
 from breakeven.model.model import Model
 from breakeven.monitoring.cases import CaseLog
-from breakeven.monitoring.figures import Departures, Every, LiveMetrics, PeriodFigures, ProbabilityBand
-from breakeven.monitoring.live import live_metrics
-from breakeven.monitoring.log import DecisionLog
+from breakeven.monitoring.live.figures import Departures, Every, LiveMetrics, PeriodFigures, ProbabilityBand
+from breakeven.monitoring.live.metrics import live_metrics
 from breakeven.monitoring.periods import Period
+from breakeven.monitoring.storage.log import DecisionLog
 from breakeven.registry.catalog import Registry
 from breakeven.registry.history import Canary, Release
 

@@ -3,7 +3,6 @@
 from contextlib import closing
 from datetime import UTC, datetime
 from functools import partial
-from typing import get_args
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
@@ -15,11 +14,10 @@ from breakeven.analysis.live_report.findings import findings
 from breakeven.analysis.live_report.timeline import Axis
 from breakeven.analysis.live_report.withholding import FEWEST_OUTCOMES, Withheld
 from breakeven.analysis.live_report.wording import best_blanket, money, named
-from breakeven.errors import InputError, option
 from breakeven.model.profile import FEWEST_IN_BIN
-from breakeven.monitoring.figures import Every
-from breakeven.monitoring.log import DecisionLog
+from breakeven.monitoring.live.figures import Every, check_length
 from breakeven.monitoring.periods import read_period
+from breakeven.monitoring.storage.log import DecisionLog
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 from breakeven.registry.store import Location
 from breakeven.registry.versions import load
@@ -43,8 +41,7 @@ def live_report(
     registry: Location = DEFAULT_REGISTRY,
 ) -> str:
     """The HTML of the live report, from the log at that path or URL. `by` is by default fitted to the log's span."""
-    if by not in (None, *get_args(Every)):
-        raise InputError(f"{option('by', by)} must be one of: {', '.join(get_args(Every))}")
+    check_length(by)
     model, period = load(name, registry=registry, version=version), read_period(since, until)
     with closing(DecisionLog(str(log))) as decisions:
         return render(gather(decisions, Registry(registry), model, period, by))

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from breakeven.monitoring.figures import PeriodFigures, VersionFigures
+from breakeven.monitoring.live.figures import PeriodFigures, VersionFigures
 
 FEWEST_OUTCOMES = 30
 # The share of the outcomes that may be missing before those that came are doubted.

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol
 
-from breakeven.features.encoder import Batch, Encoder
+from breakeven.features.batch import Batch
+from breakeven.features.encoder import Encoder
 from breakeven.features.notes import RowWarning
 from breakeven.model.predictions import Predictions
 

@@ -9,7 +9,8 @@ from breakeven.api.codecs.contract import Rows, rows_of_columns
 from breakeven.api.codecs.json_text import MAX_DEPTH, LongList, count_openings, measure, parse_json
 from breakeven.api.responses import encode_json
 from breakeven.errors import InputError, RowError
-from breakeven.features.encoder import Batch, Encoder, with_near_misses
+from breakeven.features.batch import Batch, with_near_misses
+from breakeven.features.encoder import Encoder
 from breakeven.features.notes import RowWarning
 from breakeven.features.text import LONGEST_VALUE
 from breakeven.model.model import Model

@@ -13,14 +13,14 @@ from breakeven.api.server.body import decompressed, too_large
 from breakeven.errors import InputError, NotFoundError
 from breakeven.monitoring.drift import Drift, logged_drift
 from breakeven.monitoring.explain import explained
-from breakeven.monitoring.figures import Every, LiveMetrics
+from breakeven.monitoring.live.figures import Every, LiveMetrics
 from breakeven.monitoring.outcomes import Outcome, Recorded, record_outcomes
 from breakeven.monitoring.periods import read_period
 from breakeven.monitoring.replies import Decision
 
 if TYPE_CHECKING:
     from breakeven.monitoring.cases import CaseLog
-    from breakeven.monitoring.log import DecisionLog
+    from breakeven.monitoring.storage.log import DecisionLog
 
 Moment = Annotated[str | None, Field(description="A date, a time (UTC unless it says), or an age such as 7d")]
 Text = Annotated[str | None, Field(pattern=r"^[^\x00]*$")]
@@ -85,7 +85,7 @@ general = APIRouter(tags=["monitoring"], route_class=JsonRoute)
 def live(request: Request, query: Annotated[Live, Query()]) -> LiveMetrics:
     """The figures of `/metrics` on one version's cases that have an outcome, and what was expected of them."""
     cases = cases_of(request, query)
-    from breakeven.monitoring.live import live_metrics
+    from breakeven.monitoring.live.metrics import live_metrics
 
     return live_metrics(cases, read_period(query.since, query.until), query.by)
 

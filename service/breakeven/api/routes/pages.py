@@ -16,7 +16,7 @@ from breakeven.api.routes.queries import Version, model_of, queued, worker_of
 from breakeven.api.serving.models import Served
 from breakeven.errors import NotFoundError
 from breakeven.model.model import Model
-from breakeven.monitoring.figures import Every
+from breakeven.monitoring.live.figures import Every
 from breakeven.monitoring.periods import read_period
 
 router = APIRouter(default_response_class=HTMLResponse)

@@ -22,7 +22,7 @@ from breakeven.features.text import LONGEST_VALUE
 from breakeven.model.model import Model
 from breakeven.model.predictions import Reply
 from breakeven.model.reasons import Asked
-from breakeven.monitoring.entries import Entry, Keyed, Trace
+from breakeven.monitoring.storage.entries import Entry, Keyed, Trace
 
 BATCH_ROWS, BATCH_WORK = 32, 4 * INLINE.work
 # Looking for company takes a turn of the event loop, so after finding none this many requests do not look.

@@ -29,12 +29,12 @@ from breakeven.compiled import Bytes
 from breakeven.decisions.exploration import Exploration
 from breakeven.decisions.policy import Decisions
 from breakeven.errors import DETAILS_SHOWN, Detail, InputError, RowError, TooLargeError
-from breakeven.features.encoder import Batch
+from breakeven.features.batch import Batch
 from breakeven.features.notes import row_warnings
 from breakeven.model.model import Model
 from breakeven.model.predictions import Predictions
 from breakeven.model.reasons import Asked
-from breakeven.monitoring.entries import Answer, DecisionIds, Entry, Keyed, Stamp, Trace, cases_of, entries_of
+from breakeven.monitoring.storage.entries import Answer, DecisionIds, Entry, Keyed, Stamp, Trace, cases_of, entries_of
 
 MAX_REASONS = 1_000_000
 FAULTS_COUNTED = 100_000

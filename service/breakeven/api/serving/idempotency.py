@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from breakeven.errors import Detail, InputError
 from breakeven.model.reasons import Asked
-from breakeven.monitoring.entries import Answer, Entry
+from breakeven.monitoring.storage.entries import Answer, Entry
 
 HEADER, LONGEST_KEY = "Idempotency-Key", 255
 

@@ -14,10 +14,10 @@ from breakeven.api.server.limits import Capacity
 from breakeven.api.settings import Settings
 from breakeven.api.telemetry.logs import fields
 from breakeven.errors import UnavailableError
-from breakeven.monitoring.entries import Answer, Entry, Keyed
+from breakeven.monitoring.storage.entries import Answer, Entry, Keyed
 
 if TYPE_CHECKING:
-    from breakeven.monitoring.log import DecisionLog
+    from breakeven.monitoring.storage.log import DecisionLog
 
 # The requests that are writing share this many rows of each commit, so that a long one holds up no other.
 GROUP_ROWS = 1024

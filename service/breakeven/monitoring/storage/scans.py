@@ -8,11 +8,11 @@ from typing import Any
 import polars as pl
 from sqlalchemy import ColumnElement, bindparam, case, false, func, literal_column, null, select, true
 
-from breakeven.monitoring.bulk import Query, frame_of
-from breakeven.monitoring.entries import first_id_at
-from breakeven.monitoring.log import DECISIONS, OUTCOMES, DecisionLog
 from breakeven.monitoring.origins import Origin
 from breakeven.monitoring.periods import Period
+from breakeven.monitoring.storage.bulk import Query, frame_of
+from breakeven.monitoring.storage.entries import first_id_at
+from breakeven.monitoring.storage.log import DECISIONS, OUTCOMES, DecisionLog
 
 # A page ends at whichever comes first. The first one is short, since nothing yet says how long the rows are.
 PAGE_ROWS, PAGE_CHARACTERS, FIRST_ROWS = 40_000, 32_000_000, 5000

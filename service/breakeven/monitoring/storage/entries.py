@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from breakeven.decisions.exploration import Exploration
-from breakeven.features.encoder import Batch
+from breakeven.features.batch import Batch
 from breakeven.features.values import Codes, as_identifier
 from breakeven.model.context import Context
 from breakeven.model.model import Model

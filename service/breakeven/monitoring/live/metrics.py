@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing
-from typing import Any, cast, get_args
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -10,19 +10,27 @@ import polars as pl
 from breakeven.cancellation import checkpoint
 from breakeven.decisions.figures import ActionFigures, Evaluation
 from breakeven.decisions.rates import confusion, defined, every_class, ratio
-from breakeven.errors import InputError, option
 from breakeven.model.evaluation import confusion_matrix, evaluate, measure_actions, money_of, money_terms, rates_of
 from breakeven.model.model import Model
-from breakeven.monitoring.audits import Groups, audited_groups, live_audit
-from breakeven.monitoring.bands import probability_bands
 from breakeven.monitoring.cases import CaseLog
 from breakeven.monitoring.coverage import Coverage
-from breakeven.monitoring.figures import Common, Departures, Every, Expected, LiveMetrics, PeriodFigures, VersionFigures
-from breakeven.monitoring.log import DecisionLog
+from breakeven.monitoring.live.audits import Groups, audited_groups, live_audit
+from breakeven.monitoring.live.bands import probability_bands
+from breakeven.monitoring.live.figures import (
+    Common,
+    Departures,
+    Every,
+    Expected,
+    LiveMetrics,
+    PeriodFigures,
+    VersionFigures,
+    check_length,
+)
+from breakeven.monitoring.live.priced import Places, Priced, joined, priced
+from breakeven.monitoring.live.sampling import allow_for_sampling
 from breakeven.monitoring.periods import Period, read_period
-from breakeven.monitoring.priced import Places, Priced, joined, priced
 from breakeven.monitoring.replies import Notice
-from breakeven.monitoring.sampling import allow_for_sampling
+from breakeven.monitoring.storage.log import DecisionLog
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 from breakeven.registry.store import Location
 from breakeven.registry.versions import load
@@ -44,8 +52,7 @@ def live(
     registry: Location = DEFAULT_REGISTRY,
 ) -> LiveMetrics:
     """What `/metrics/live` answers, from the log at that path or URL."""
-    if by not in (None, *get_args(Every)):
-        raise InputError(f"{option('by', by)} is not a length of period; choose from: {', '.join(get_args(Every))}")
+    check_length(by)
     model, period = load(name, registry=registry, version=version), read_period(since, until)
     with closing(DecisionLog(str(log))) as decisions:
         return live_metrics(CaseLog(decisions, Registry(registry), model), period, by)

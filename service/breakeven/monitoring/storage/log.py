@@ -15,13 +15,13 @@ from sqlalchemy import Boolean, ColumnElement, Connection, Row, Select, column, 
 from breakeven.cancellation import checkpoint
 from breakeven.errors import InputError, NotFoundError
 from breakeven.features.labels import Label
-from breakeven.monitoring.database import ROWS_AT_ONCE, Database
-from breakeven.monitoring.entries import Answer, Entry, Keyed, first_id_at
-from breakeven.monitoring.lottery import Lottery
-from breakeven.monitoring.migrate import migrate
 from breakeven.monitoring.periods import written
 from breakeven.monitoring.replies import Decision, KnownOutcome
-from breakeven.monitoring.sqlite import SQLite
+from breakeven.monitoring.storage.database import ROWS_AT_ONCE, Database
+from breakeven.monitoring.storage.entries import Answer, Entry, Keyed, first_id_at
+from breakeven.monitoring.storage.lottery import Lottery
+from breakeven.monitoring.storage.migrate import migrate
+from breakeven.monitoring.storage.sqlite import SQLite
 
 DECISIONS = table("decisions", *(column(name, Boolean if name == "live" else None) for name in Entry._fields))
 # `label` is in JSON. `taken` is the choice that the caller took in place of the decision, written as `choice` is.
@@ -158,7 +158,7 @@ class DecisionLog:
             _give_way()
 
     def reading(self) -> AbstractContextManager[Connection]:
-        """For the queries of `monitoring/scans.py` and `monitoring/bulk.py`."""
+        """For the queries of `monitoring/storage/scans.py` and `monitoring/storage/bulk.py`."""
         return self._queries.transaction()
 
     def erase(self, decisions: Sequence[Stored], *, vacuum: bool) -> None:
@@ -209,7 +209,7 @@ def _database(location: str, timeout: float, *, create: bool) -> Database:
         return SQLite(Path(location), timeout, create=create)
     if find_spec("psycopg") is None:
         raise InputError('a PostgreSQL log needs a driver: install breakeven with the extra "postgres"')
-    from breakeven.monitoring.postgres import Postgres
+    from breakeven.monitoring.storage.postgres import Postgres
 
     return Postgres(location, timeout, create=create)
 

@@ -14,8 +14,8 @@ from sqlalchemy import Connection, TableClause
 from sqlalchemy.exc import DBAPIError
 
 from breakeven.errors import InputError
-from breakeven.monitoring.database import Database, Rows, seconds_until, with_columns
-from breakeven.monitoring.watchdog import hanging_up_at
+from breakeven.monitoring.storage.database import Database, Rows, seconds_until, with_columns
+from breakeven.monitoring.storage.watchdog import hanging_up_at
 
 _FORM = (
     "--log must be a file's path, or postgresql://USER:PASSWORD@HOST:PORT/DATABASE with libpq's parameters as its "

@@ -13,7 +13,7 @@ from breakeven.decisions.figures import Audit
 from breakeven.decisions.groups import NO_VALUE
 from breakeven.model.model import Model
 from breakeven.monitoring.decoded import logged_columns
-from breakeven.monitoring.priced import Priced
+from breakeven.monitoring.live.priced import Priced
 
 OTHER = "(other)"
 

@@ -15,7 +15,7 @@ from breakeven.decisions.figures import ActionFigures
 from breakeven.decisions.scores import Scores
 from breakeven.model.evaluation import money_of, money_terms, rates_of
 from breakeven.monitoring.customers import units_of
-from breakeven.monitoring.priced import Priced
+from breakeven.monitoring.live.priced import Priced
 
 
 def allow_for_sampling(figures: ActionFigures, cases: Priced, costs: Costs) -> None:

@@ -1,15 +1,21 @@
 """The answer of `/metrics/live`. Importing this loads no library for tables or databases."""
 
-from typing import Annotated, Literal, NotRequired, TypedDict
+from typing import Annotated, Literal, NotRequired, TypedDict, get_args
 
 from msgspec import Meta
 
 from breakeven.decisions.figures import Figure, Interval, Money, Rates
+from breakeven.errors import InputError, option
 from breakeven.model.model import Metrics
 from breakeven.monitoring.replies import Notice
 
 Every = Literal["day", "week", "month"]
 Biased = Annotated[list[str], Meta(description="The figures that uneven coverage distorts")]
+
+
+def check_length(by: str | None) -> None:
+    if by not in (None, *get_args(Every)):
+        raise InputError(f"{option('by', by)} is not a length of period; choose from: {', '.join(get_args(Every))}")
 
 
 class ChoiceCoverage(TypedDict):

@@ -11,7 +11,7 @@ from pathlib import Path
 from sqlalchemy import URL, Connection, event
 
 from breakeven.errors import InputError, NotFoundError, UnavailableError
-from breakeven.monitoring.database import Database, seconds_until
+from breakeven.monitoring.storage.database import Database, seconds_until
 
 _PAUSE_SECONDS = 0.05
 

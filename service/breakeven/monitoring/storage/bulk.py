@@ -9,7 +9,7 @@ import polars as pl
 from sqlalchemy import BigInteger, ColumnElement, Integer, Select, Text, cast, func, select
 
 from breakeven.cancellation import checkpoint
-from breakeven.monitoring.log import DecisionLog
+from breakeven.monitoring.storage.log import DecisionLog
 
 Query = Select[*tuple[Any, ...]]
 

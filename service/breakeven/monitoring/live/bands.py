@@ -8,8 +8,8 @@ from breakeven.compiled import Bools
 from breakeven.decisions.rates import every_class
 from breakeven.decisions.significance import wilson_interval
 from breakeven.model.model import Model
-from breakeven.monitoring.figures import ProbabilityBand
-from breakeven.monitoring.priced import Priced
+from breakeven.monitoring.live.figures import ProbabilityBand
+from breakeven.monitoring.live.priced import Priced
 
 BANDS = 10
 

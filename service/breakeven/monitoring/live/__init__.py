@@ -1,0 +1,1 @@
+"""Live figures: what the logged cases have cost."""
