@@ -58,19 +58,19 @@ def compare(
     label_delay: str | None = None,
     reading: ReadOptions = _DEFAULTS,
     registry: Location = DEFAULT_REGISTRY,
-    **terms: Unpack[CostOptions],
+    **costs: Unpack[CostOptions],
 ) -> Comparison:
     """On a table, or on the cases of a `log`. By default, the newest version against the live one.
 
-    Each decides by its own policy, and both are charged the candidate's costs, or those that `terms` give.
+    Each decides by its own policy, and both are charged the candidate's costs, or any that are given here.
     A negative difference means the candidate costs less. A table is read as the candidate's own was, unless `target`,
     `weight`, `group`, `prevalence` or `label_delay` says otherwise.
 
     With `baseline_score`, the baseline is that column, at the candidate's flag rate. `baseline_order` lists its
     grades from the safest, `high_is_good` says which way it points, and `missing` gives its codes for no score.
     """
-    given = Terms.given(terms)
-    if stray := [term for term, value in terms.items() if value is not None and not term.startswith("cost")]:
+    given = Terms.given(costs)
+    if stray := [term for term, value in costs.items() if value is not None and not term.startswith("cost")]:
         raise InputError(f"each version keeps its own policy; for {option(stray[0])}, use `breakeven policy`")
     if (data is None) == (log is None):
         raise InputError(f"give either a table of labelled rows, or {option('log')} to replay the logged cases")

@@ -70,7 +70,7 @@ def threshold(
     prevalence: float | None = None,
     figures: bool = True,
     reading: ReadOptions = ReadOptions(),  # noqa: B008  It is frozen.
-    **terms: Unpack[CutoffOptions],
+    **options: Unpack[CutoffOptions],
 ) -> Cutoff | CutoffFigures:
     """The cutoff of least cost on these rows, among all that there are, with what it gives.
 
@@ -81,7 +81,7 @@ def threshold(
     """
     roles, given = (
         Spec.of("train", target=target, positive=positive, negative=negative, weight=weight),
-        Terms.given(terms),
+        Terms.given(options),
     )
     if given.rules is not None or given.max_rate:
         raise InputError(f"{option('max_rate' if given.max_rate else 'rules')} needs a model, and not its scores alone")

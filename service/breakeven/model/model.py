@@ -126,19 +126,19 @@ class Model(Value):
         return {**self.named(), **roc(self.evidence.test, self.classes)}
 
     @spelled_out
-    def threshold(self, **terms: Unpack[TermOptions]) -> Threshold:
-        """What `/threshold` answers: the policy on the out-of-fold scores, or a what-if on other terms."""
-        return {**self.named(), **analyse(self.evidence.out_of_fold, self.with_policy(**terms).policy, self.classes)}
+    def threshold(self, **options: Unpack[TermOptions]) -> Threshold:
+        """What `/threshold` answers: the policy on the out-of-fold scores, or a what-if on other costs or limits."""
+        return {**self.named(), **analyse(self.evidence.out_of_fold, self.with_policy(**options).policy, self.classes)}
 
     @spelled_out
-    def curve(self, **terms: Unpack[TermOptions]) -> Curve:
+    def curve(self, **options: Unpack[TermOptions]) -> Curve:
         """What `/threshold/curve` answers: cost and rates by cutoff, on the out-of-fold scores."""
-        return {**self.named(), **curve(self.evidence.out_of_fold, self.with_policy(**terms).policy)}
+        return {**self.named(), **curve(self.evidence.out_of_fold, self.with_policy(**options).policy)}
 
     @spelled_out
-    def with_policy(self, **terms: Unpack[TermOptions]) -> "Model":
+    def with_policy(self, **options: Unpack[TermOptions]) -> "Model":
         """The same probabilities under other costs or limits. It is stored nowhere, and so has no version."""
-        if (given := Terms.given(terms)) == Terms():
+        if (given := Terms.given(options)) == Terms():
             return self
         policy = revised_policy(self.policy, given, self.classes, self.schema, self.evidence.out_of_fold)
         policy = with_audits(policy, self.policy.audits, self.provenance.spec, self.classes, self.evidence.out_of_fold)
