@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,17 +18,25 @@ from breakeven.errors import InputError
 from breakeven.model.card import Readability
 from breakeven.model.provenance import Compared, FitSummary, Measures, Tuning
 from breakeven.scoring.additive import Additive
-from breakeven.scoring.calibration import Calibration
-from breakeven.scoring.scorers import Blend
+from breakeven.scoring.calibration import Calibration, uncalibrated
+from breakeven.scoring.scorers import Blend, Scorer
 from breakeven.scoring.trees import Trees
 from breakeven.training.calibrate import at_prevalence, fit_calibration, fit_slopes
-from breakeven.training.families.contract import Candidate, Fit, Rows
+from breakeven.training.families.contract import Candidate, Census, Fit, Rows
 from breakeven.training.families.scorecard import ScorecardFit
-from breakeven.training.parallel import run_fits
+from breakeven.training.parallel import Runner
 
 Progress = Callable[[str, int, int], None]
 
 _LEAST_BLEND_SHARE = 0.1
+
+
+class Fold(NamedTuple):
+    """The places of the rows that fit and of those that are scored. In a sample, the former have a census."""
+
+    fit: Ints
+    scored: Ints
+    census: Census | None
 
 
 @dataclass(frozen=True)
@@ -41,9 +49,9 @@ class Judge:
     prevalence: float | None
     criterion: str
 
-    def measure(self, margins: Floats) -> tuple[Calibration, Measures]:
+    def measure(self, margins: Floats, family: str) -> tuple[Calibration, Measures]:
         classes, weights = self.rows.classes, self.rows.weights
-        in_sample = fit_calibration(margins, classes, weights)
+        in_sample = calibration_for(family, margins, classes, weights)
         calibration = at_prevalence(in_sample, classes, weights, self.prevalence)
         scores = self.scores(calibration.probabilities(margins))
         wrong = every_class(scores.probabilities).argmax(axis=1) != classes
@@ -125,15 +133,15 @@ class BlendFit:
 
 
 def compare(
-    candidates: Sequence[Candidate], rows: Rows, folds: Sequence[tuple[Ints, Ints]], judge: Judge, progress: Progress
+    candidates: Sequence[Candidate], rows: Rows, folds: Sequence[Fold], judge: Judge, run: Runner, progress: Progress
 ) -> list[Entry]:
     """`folds` index `rows`, and `judge` holds their scored rows, fold after fold."""
     tasks: list[Callable[[], Any]] = []
     for candidate in candidates:
-        tasks += [partial(_trace, candidate, rows, *fold) for fold in folds] + [partial(candidate.survey, rows)]
-    fold_weights = [rows.weights[scored].sum() for _, scored in folds]
+        tasks += [partial(_trace, candidate, rows, fold) for fold in folds] + [partial(candidate.survey, rows)]
+    fold_weights = [rows.weights[fold.scored].sum() for fold in folds]
     entries = []
-    with closing(run_fits(tasks, rows.matrix.size)) as results:
+    with closing(run(tasks)) as results:
         for place, candidate in enumerate(candidates):
             outcomes = []
             for step in range(len(folds) + 1):
@@ -144,16 +152,33 @@ def compare(
     return entries + _blends(entries, judge)
 
 
-def refit(entry: Entry, rows: Rows) -> tuple[Fit, Calibration]:
-    """With the calibration that its margins need. A scorecard takes the entry's into its points."""
-    fits: list[Fit] = list(run_fits([partial(c.fit, rows, at) for c, at, _ in entry.parts], rows.matrix.size))
+def refit(entry: Entry, rows: Rows, run: Runner) -> tuple[Fit, Calibration]:
+    """With the calibration that its margins need."""
+    fits: list[Fit] = list(run([partial(c.fit, rows, at) for c, at, _ in entry.parts]))
+    return _assembled(entry, fits, entry.calibration)
+
+
+def fold_scorer(entry: Entry, rows: Rows, fold: Fold) -> tuple[Scorer, Calibration]:
+    """Fitted for one fold, with the map from the scorer's margins to those that `entry` holds."""
+    own = rows.take(fold.fit, fold.census)
+    fitted, back = _assembled(entry, [c.fit(own, at) for c, at, _ in entry.parts], uncalibrated(rows.outputs))
+    return fitted.export(), back
+
+
+def calibration_for(family: str, margins: Floats, classes: Ints, weights: Floats) -> Calibration:
+    """A scorecard's probability is that of its points, so it has no floor."""
+    return fit_calibration(margins, classes, weights, floor=family != "scorecard")
+
+
+def _assembled(entry: Entry, fits: Sequence[Fit], calibration: Calibration) -> tuple[Fit, Calibration]:
+    """A scorecard takes the calibration into its points."""
     fit = fits[0] if len(fits) == 1 else BlendFit(fits[0], fits[1], entry.parts[0][2], entry.parts[1][2])
-    return fit.in_points(entry.calibration) if isinstance(fit, ScorecardFit) else (fit, entry.calibration)
+    return fit.in_points(calibration) if isinstance(fit, ScorecardFit) else (fit, calibration)
 
 
-def _trace(candidate: Candidate, rows: Rows, fit: Ints, scored: Ints) -> tuple[Floats, list[float]]:
-    held_out = rows.take(scored)
-    trace = np.ascontiguousarray(candidate.trace(rows.take(fit), held_out))
+def _trace(candidate: Candidate, rows: Rows, fold: Fold) -> tuple[Floats, list[float]]:
+    held_out = rows.take(fold.scored)
+    trace = np.ascontiguousarray(candidate.trace(rows.take(fold.fit, fold.census), held_out))
     return trace, [candidate.loss(margins, held_out.classes, held_out.weights) for margins in trace]
 
 
@@ -164,12 +189,13 @@ def _tuned(candidate: Candidate, outcomes: Sequence[Any], fold_weights: Sequence
     fold_losses = np.array([losses for _, losses in traced])
     if candidate.family == "knn":
         # Raw votes are too coarse to tune on, so each k is judged as a whole candidate is.
-        best = min(range(len(trace)), key=lambda at: judge.loss(judge.measure(trace[at])[1]))
+        best = min(range(len(trace)), key=lambda at: judge.loss(judge.measure(trace[at], "knn")[1]))
     else:
         best = int(np.argmin(fold_weights @ fold_losses))
     details = candidate.describe(trace, judge.rows, fold_losses, best, survey)
     margins = trace[best].copy()
-    return Entry(candidate.name, candidate.family, [(candidate, best, 1.0)], margins, *judge.measure(margins), details)
+    measured = judge.measure(margins, candidate.family)
+    return Entry(candidate.name, candidate.family, [(candidate, best, 1.0)], margins, *measured, details)
 
 
 def _blends(entries: Sequence[Entry], judge: Judge) -> list[Entry]:
@@ -185,5 +211,5 @@ def _blends(entries: Sequence[Entry], judge: Judge) -> list[Entry]:
             first, second = (slopes / slopes.sum()).tolist()
             margins = first * additive.margins + second * trees.margins
             parts = [(*additive.parts[0][:2], first), (*trees.parts[0][:2], second)]
-            blends.append(Entry("blend", "blend", parts, margins, *judge.measure(margins)))
+            blends.append(Entry("blend", "blend", parts, margins, *judge.measure(margins, "blend")))
     return sorted(blends, key=lambda entry: entry.measures["log_loss"])[:1]
