@@ -139,3 +139,5 @@ class TrainOptions(SpecOptions, total=False):
     """log-loss, error (0-1 loss), cost or auc."""
     folds: int
     """1 is a single validation split."""
+    exhaustive: bool
+    """Take no sample, and skip no fold, on a large table."""
