@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
-from typing import Annotated, Any, Self, TypedDict, cast
+from typing import Annotated, Self, TypedDict, cast
 
 import numpy as np
 import polars as pl
 from msgspec import Meta
-from numpy.typing import NDArray
 
 from breakeven.analysis.pairs import Comparison, Pair, Side, learned_by, unrecognised
 from breakeven.analysis.selection import WAY_OUT
@@ -86,7 +85,9 @@ class Replayed:
     best: Floats
     worst: Floats
 
-    def __getitem__(self, rows: NDArray[Any]) -> Self:
+    def __getitem__(self, rows: Bools) -> Self:
+        if rows.all():
+            return self
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     @property
@@ -110,7 +111,10 @@ def replay(log: CaseLog, pair: Pair, period: Period, terms: Terms) -> Replay:
         for whole in log.pages(version, period, inputs=True):
             page, part, learned = _replayed(pair, costs, whole)
             left_out["that lack a field of either version, or a value that it can read"] += len(whole) - len(page)
-            moves.update({at: int(n) for at, n in np.ndenumerate(confusion(*part.actions.T, (len(choices),) * 2)) if n})
+            counts = confusion(part.actions[:, 0], part.actions[:, 1], (len(choices), len(choices)))
+            moves.update(
+                {(before, after): int(counts[before, after]) for before, after in np.argwhere(counts).tolist()}
+            )
             for at in np.flatnonzero(part.changed)[: EXAMPLES - len(examples)].tolist():
                 before, after = (choices[action] for action in part.actions[at])
                 own, key = page["caller_id"][at], page["decision_id"][at]
@@ -123,6 +127,7 @@ def replay(log: CaseLog, pair: Pair, period: Period, terms: Terms) -> Replay:
     if not moves:
         raise NotFoundError(f"the log holds no case of {log.model.name} with the fields of both versions")
     cases = Replayed(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Replayed)))
+    parts.clear()
     if cases.explores.any() and (cases.unknown & ~cases.explores).any():
         left_out["of versions that did not explore"] = int((~cases.explores).sum())
         cases = cases[cases.explores]
@@ -217,7 +222,7 @@ def _unfit(pair: Pair, page: pl.DataFrame, learned: Bools) -> Iterator[tuple[str
     yield "too young to have an outcome", ~page["mature"].to_numpy()
     start, tie = max(model.provenance.tested_from or (-np.inf, "") for model in pair)
     earlier = (page["time"] < start) | ((page["time"] == start) & (page["tie"] < tie))
-    yield "no later than those that a version was retrained on", earlier.to_numpy()
+    yield "from before the test cases of a retrained version", earlier.to_numpy()
     yield "that a version learned from", learned
 
 
@@ -265,9 +270,7 @@ def _side(pair: Pair, side: int, cases: Replayed, costs: Costs) -> Side:
     if labelled.any() and not coverage.selective:
         known = cases[labelled]
         scores, actions = _scores(known, side, costs, known.weights), np.ascontiguousarray(known.actions[:, side])
-        return {
-            "version": model.version,
-            **measure_model(scores, actions, costs, model.classes, model.policy.threshold),
-        }
+        measured = measure_model(scores, actions, costs, model.classes, model.policy.threshold)
+        return cast(Side, {"version": model.version, **measured})
     nulls = {name: value for name, value in figures.items() if name in ModelFigures.__annotations__}
     return cast(Side, {"version": model.version, **nulls})
