@@ -103,7 +103,7 @@ def retrain(
     since: Since = None,
     until: Until = None,
     calibration_only: Annotated[
-        bool, Option("--calibration-only", help="Keep the scorer, and fit its probabilities again.")
+        bool, Option("--calibration-only", help="Keep the fitted model, and calibrate it again.")
     ] = False,
     promote: Annotated[bool, Option("--promote", help="Make the new version live, if it is the cheaper.")] = False,
     force: options.Force = None,
