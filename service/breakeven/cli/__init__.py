@@ -5,7 +5,20 @@ from io import TextIOWrapper
 
 import typer
 
-from breakeven.cli import costs, demo, loop, monitoring, releases, reporting, scorecard, scoring, serving, training
+from breakeven.cli import (
+    comparing,
+    costs,
+    demo,
+    live,
+    monitoring,
+    releases,
+    reporting,
+    retraining,
+    scorecard,
+    scoring,
+    serving,
+    training,
+)
 from breakeven.cli.display import plain
 from breakeven.cli.signals import unwinding_on_signals
 from breakeven.errors import BreakevenError, DamagedError, InputError, NotFoundError, on_command_line
@@ -17,7 +30,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (demo, training, serving, scoring, costs, reporting, scorecard, releases, monitoring, loop):
+_BUILDING = (demo, training, serving, scoring, costs, reporting, scorecard)
+_RUNNING = (releases, monitoring, live, comparing, retraining)
+for commands in (*_BUILDING, *_RUNNING):
     app.add_typer(commands.app)
 
 

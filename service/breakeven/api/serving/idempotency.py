@@ -42,7 +42,7 @@ def reply_to(request_digest: bytes, stored: Answer) -> bytes:
 def read_key(
     header: Mapping[bytes, bytes], version: int | None, reasons: Asked | None, form: bytes, *, logged: bool
 ) -> Key | None:
-    """`form` is that of the reply. These options go into stored digests, so their bytes are part of the log's format."""
+    """`form` is that of the reply. These options go into stored digests, and so are part of the log's format."""
     if (text := header.get(b"idempotency-key")) is None:
         return None
     if not logged:

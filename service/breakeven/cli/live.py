@@ -1,0 +1,85 @@
+"""`breakeven live`."""
+
+from typing import TYPE_CHECKING, Annotated, Any, cast
+
+from typer import Option, Typer
+
+from breakeven.cli import options
+from breakeven.cli.display import print_json, print_table, say
+from breakeven.cli.monitoring import Log, Since, Until
+from breakeven.decisions.figures import Interval
+from breakeven.report.wording import UNDEFINED, between, figure, percent
+
+if TYPE_CHECKING:
+    from breakeven.monitoring.live.figures import Every, LiveMetrics, PeriodFigures
+
+app = Typer()
+
+
+@app.command()
+def live(
+    log: Log,
+    name: options.Name = None,
+    version: options.Version = None,
+    since: Since = None,
+    until: Until = None,
+    by: Annotated[str | None, Option(metavar="day|week|month", help="Add figures by period, across versions.")] = None,
+    registry: options.RegistryOption = options.DEFAULT_REGISTRY,
+    as_json: options.AsJson = False,
+) -> None:
+    """Say what the logged decisions have cost, beside what was expected of them."""
+    from breakeven.monitoring.live.metrics import live
+
+    figures = live(log, name, version=version, since=since, until=until, by=cast("Every", by), registry=registry)
+    (print_json if as_json else _show_live)(figures)
+
+
+def _show_live(figures: "LiveMetrics") -> None:
+    counts = ", ".join(f"{count:,} {kind.replace('_', ' ')}" for kind, count in figures["cases"].items() if count)
+    say(
+        f"{figures['model']} version {figures['version']}: {figures['decisions']:,} cases, of which "
+        f"{figures['rows']:,} have an outcome that counts{counts and f' ({counts})'}.",
+        "",
+    )
+    expected, cost = figures["expected"], figures["cost"]
+    rows = [
+        ("cost per case", "cost", figure, cost["per_row"], cost["per_row_interval"], expected["cost"]["per_row"]),
+        ("savings", "cost", percent, cost["savings"], cost["savings_interval"], expected["cost"]["savings"]),
+    ]
+    for name in (name for name in ("recall", "precision", "false_positive_rate") if name in figures["rates"]):
+        realised = figures["rates"][name], figures["rate_intervals"][name]
+        rows.append((name.replace("_", " "), f"rates.{name}", percent, *realised, expected["rates"][name]))
+    print_table(
+        ("", "realised", "95% interval", "expected"),
+        ((row, *_shown(figures, key, show, value, spread), show(due)) for row, key, show, value, spread, due in rows),
+    )
+    for verb, own in (("Exploring", figures["exploration"]), ("Overriding", figures["overrides"])):
+        if own["cases"]:
+            known = f"{figure(own['cost'])} on the {own['labelled']:,} with an outcome"
+            say(f"{verb} {own['cases']:,} cases has cost {known}; {figure(own['expected_cost'])} is expected of all.")
+    for column, audit in figures.get("audit", {}).items():
+        adverse = [group["group"] for group in audit["groups"] if group.get("adverse")]
+        say(f"Audit by {column}: adverse impact on {', '.join(adverse) or 'no group'}.")
+    if periods := figures.get("periods"):
+        say("")
+        print_table(
+            ("from", "versions", "cases", "counted", "cost per case", "95% interval", "expected"),
+            map(_line, periods),
+            2,
+        )
+    say(*(f"Note: {warning['message']}." for warning in figures["warnings"]))
+    if figures["biased"] and "recall" in figures["rates"] and not figures["exploration"]["cases"]:
+        say("If the cases turned away never get an outcome, `breakeven policy --explore` lets a few of them through.")
+
+
+def _line(period: "PeriodFigures") -> tuple[str, ...]:
+    cost = _shown(period, "cost", figure, period["cost"]["per_row"], period["cost"]["per_row_interval"])
+    counts = f"{period['decisions']:,}", f"{period['rows']:,}"
+    versions = ", ".join(map(str, period["versions"]))
+    return period["start"], versions, *counts, *cost, figure(period["expected"]["cost"]["per_row"])
+
+
+def _shown(
+    figures: "LiveMetrics | PeriodFigures", key: str, show: Any, value: float | None, spread: Interval
+) -> tuple[str, str]:
+    return ("withheld", UNDEFINED) if key in figures["biased"] else (show(value), between(spread, show))

@@ -1,0 +1,65 @@
+"""`breakeven retrain`."""
+
+import shlex
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option, Typer
+
+from breakeven.cli import options
+from breakeven.cli.comparing import Cases, Rows, log_unless, show_comparison
+from breakeven.cli.display import print_json, progress_display, say
+from breakeven.cli.monitoring import Since, Until
+
+if TYPE_CHECKING:
+    pass
+
+app = Typer()
+
+
+@app.command()
+def retrain(
+    data: Rows = None,
+    log: Cases = None,
+    name: options.Name = None,
+    since: Since = None,
+    until: Until = None,
+    calibration_only: Annotated[
+        bool, Option("--calibration-only", help="Keep the fitted model, and calibrate it again.")
+    ] = False,
+    promote: Annotated[bool, Option("--promote", help="Make the new version live, if it is the cheaper.")] = False,
+    force: options.Force = None,
+    registry: options.RegistryOption = options.DEFAULT_REGISTRY,
+    as_json: options.AsJson = False,
+) -> None:
+    """Train as the live version was trained, on new cases, and compare the two on cases that neither learned from."""
+    with progress_display() as progress:
+        progress("Loading the fitting libraries", 0, 1)
+        from breakeven.retraining.retrain import retrain
+
+        result = retrain(
+            data,
+            name,
+            log=log_unless(data, log),
+            since=since,
+            until=until,
+            calibration_only=calibration_only,
+            promote=promote,
+            force=bool(force),
+            registry=registry,
+            progress=progress,
+        )
+    model, record = result.model, result.model.provenance
+    if as_json:
+        rows = {"training_rows": record.training_rows, "test_rows": record.test_rows, "remarks": record.remarks}
+        print_json({**model.named(), "promoted": result.promoted, **rows, "comparison": result.comparison})
+        return
+    say(f"Version {model.version} ({record.chosen}) learned from {record.training_rows:,} cases.")
+    say(*(f"Note: {remark}." for remark in record.remarks), "")
+    show_comparison(result.comparison)
+    standing = f"is stored, and version {result.comparison['baseline']['version']} stays live"
+    if result.comparison["cheaper"] == "candidate":
+        standing += f". To release it: breakeven promote --name {model.name} --version {model.version}"
+        standing += f" --registry {shlex.quote(str(registry))}" * (registry != options.DEFAULT_REGISTRY)
+    elif promote:
+        standing += ", since the comparison does not show the new one to be cheaper"
+    say("", f"{model.name} version {model.version} {'is live' if result.promoted else standing}.")
