@@ -81,5 +81,5 @@ def test_a_stored_spec_trains_the_same_model_again(tmp_path):
     breakeven.train(loans(), **options, costs=costs, registry=tmp_path / "models")
     costs.unlink()
     first = breakeven.load(registry=tmp_path / "models")
-    again = {name: value for name, value in vars(first.provenance.spec).items() if name not in ("calibrate", "missing")}
+    again = {name: value for name, value in vars(first.provenance.spec).items() if name not in ("calibrate", "score")}
     assert breakeven.train(loans(), **again, registry=None).metrics() == first.metrics() | {"version": None}

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -31,7 +32,8 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], text_c
         table.add_column(Text(plain(header)), justify="left" if at < text_columns else "right", overflow="fold")
     for row in rows:
         table.add_row(*(Text(plain(cell)) for cell in row))
-    Console(width=shutil.get_terminal_size((160, 24)).columns).print(Padding.indent(table, 2))
+    # Whatever COLUMNS says, a file or a pipe is no terminal.
+    Console(width=shutil.get_terminal_size().columns if sys.stdout.isatty() else 160).print(Padding.indent(table, 2))
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """`breakeven retrain`."""
 
 import shlex
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option, Typer
 
@@ -9,9 +9,6 @@ from breakeven.cli import options
 from breakeven.cli.comparing import Cases, Rows, log_unless, show_comparison
 from breakeven.cli.display import print_json, progress_display, say
 from breakeven.cli.monitoring import Since, Until
-
-if TYPE_CHECKING:
-    pass
 
 app = Typer()
 
