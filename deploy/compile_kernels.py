@@ -21,6 +21,8 @@ from breakeven.api.app import Service
 from breakeven.api.settings import Settings
 from breakeven.options.spec import FAMILIES
 from breakeven.scoring.scorers import Blend
+from breakeven.training.covers import reweighted
+from breakeven.training.families.contract import Rows
 from breakeven.training.importers import import_model
 
 TWO_CLASSES = {"target": "bad", "positive": True, "ignore": "grade"}
@@ -68,6 +70,13 @@ def serve_every_kind(rows: pl.DataFrame, registry: str) -> None:
             served.model.predict(part, reasons=2)
 
 
+def reweigh_trees(rows: pl.DataFrame) -> None:
+    """Training does so only after it has sampled a large table."""
+    model = breakeven.train(rows, model="boosting", folds=1, registry=None, **TWO_CLASSES, **COSTS)
+    classes, weights = rows["bad"].to_numpy().astype(np.int64), np.ones(len(rows))
+    reweighted(model.predictor.scorer, Rows(model.schema, model.classes, model.encode(rows).matrix, classes, weights))
+
+
 def uncompiled() -> list[str]:
     names = []
     for found in pkgutil.walk_packages(breakeven.__path__, "breakeven."):
@@ -83,5 +92,6 @@ if __name__ == "__main__":
         folder = sys.argv[1] if sys.argv[1:] else scratch
         publish_every_kind(table(), folder)
         serve_every_kind(table(), folder)
+    reweigh_trees(table())
     if names := uncompiled():
         sys.exit(f"{__file__} does not reach these kernels: {', '.join(names)}")
