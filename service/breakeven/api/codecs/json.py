@@ -18,6 +18,7 @@ from breakeven.model.predictions import Predictions, Reply
 
 # The typed parser keeps only the model's fields, so it can take a longer body whole than any other.
 _TYPED_BYTES = 8 * 2**20
+_SHORT_BYTES = 4096
 _SHAPE = 'the body must be {"rows": [{FIELD: VALUE, ...}, ...]} or {"columns": {FIELD: [VALUE, ...], ...}}'
 _ANY_SCALAR = str | int | float | bool | None
 _DECLINED = (msgspec.DecodeError, ValueError, RecursionError)
@@ -60,7 +61,9 @@ class JsonReader:
             return None
 
     def _measure_unless_flat(self, body: bytes, rows: int, siblings: int) -> None:
-        if rows > self._max_rows or count_openings(body) - siblings >= MAX_DEPTH:
+        # A kernel lets go of the interpreter's lock, which for a short body costs more than the count.
+        openings = body.count(b"{") + body.count(b"[") if len(body) < _SHORT_BYTES else count_openings(body)
+        if rows > self._max_rows or openings - siblings >= MAX_DEPTH:
             measure(body, self._max_rows)
 
     def _read_untyped(self, body: bytes) -> Rows:

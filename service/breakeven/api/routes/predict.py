@@ -9,7 +9,7 @@ from starlette.types import Receive, Scope, Send
 from breakeven.api.codecs.contract import Reader, Writer
 from breakeven.api.codecs.json import JsonReader, JsonWriter
 from breakeven.api.codecs.media import ARROW, JSON, formats_in
-from breakeven.api.serving.batching import Batcher
+from breakeven.api.serving.batching import Batcher, only_row
 from breakeven.api.serving.canary import ReaderFor
 from breakeven.api.serving.decide import Call
 from breakeven.api.serving.idempotency import read_key
@@ -51,9 +51,9 @@ class Predict:
 
         plain = served.live and sent == returned == JSON and not encoding
         reply = None
-        if plain and (row := self._batcher.admit(served, reasons, body)) is not None:
+        if plain and (row := only_row(served, reasons, body)) is not None:
             try:
-                reply = await self._batcher.answer(served, reasons, row, body, key, scope["trace"])
+                reply = await self._batcher.answer((served, reasons), (row, body, key, scope["trace"]))
             except RowError:
                 # Another version may have answered this key, which the decider finds out.
                 if key is None:

@@ -5,13 +5,12 @@ goes again alone, so one caller's fault is never another's.
 """
 
 import asyncio
-from collections.abc import Sequence
-from contextlib import nullcontext
-from typing import Any, NamedTuple
-
-import numpy as np
+from collections.abc import Awaitable, Sequence
+from functools import partial
+from typing import Any
 
 from breakeven.api.responses import encode_json
+from breakeven.api.server.limits import Capacity
 from breakeven.api.serving.decide import INLINE, Decided, Decider
 from breakeven.api.serving.idempotency import Key, reply_to
 from breakeven.api.serving.log_writer import LogWriter
@@ -25,89 +24,91 @@ from breakeven.model.reasons import Asked
 from breakeven.monitoring.storage.entries import Entry, Keyed, Trace
 
 BATCH_ROWS, BATCH_WORK = 32, 4 * INLINE.work
-# Looking for company takes a turn of the event loop, so after finding none this many requests do not look.
-# Beside a commit to the log that turn is nothing.
-LONE_REQUESTS = 15
+# Looking for company takes a turn of the event loop. Once so many in a row have found none, so many do not look.
+LONE_IN_A_ROW, LONE_REQUESTS = 3, 31
 _LONGEST_BODY = min(INLINE.body, LONGEST_VALUE)
 
-
-class Member(NamedTuple):
-    row: Any
-    body: bytes
-    key: Key | None
-    trace: Trace
-    reply: "asyncio.Future[bytes]"
-
-
-# Requests that can be decided together.
+# Plain tuples, since every request makes them. Those of a kind can be decided together.
 Kind = tuple[Served, Asked | None]
+# Its typed row, its body, its idempotency key and its trace.
+Member = tuple[Any, bytes, Key | None, Trace]
+_Waiting = list[tuple[Member, asyncio.Future[bytes]]]
+
+
+def only_row(served: Served, reasons: Asked | None, body: bytes) -> Any:
+    """The request's row, if it has just one, and that is quick enough for the event loop."""
+    if len(body) > _LONGEST_BODY or (reasons and not served.explains) or served.work_with(reasons) > INLINE.work:
+        return None
+    return served.reader.only_row(body)
 
 
 class Batcher:
     def __init__(self, decider: Decider) -> None:
         self._decider = decider
-        self._filling: dict[Kind, list[Member]] = {}
+        self._filling: dict[Kind, _Waiting] = {}
         self._running: set[asyncio.Task[None]] = set()
-        self._capacity = decider.log.capacity if decider.log else nullcontext()
-        self._lone = 0
+        self._lone_in_a_row = self._not_looking = 0
+        self.answer = self._answer if decider.log is None else partial(self._answer_within, decider.log.capacity)
 
-    def admit(self, served: Served, reasons: Asked | None, body: bytes) -> Any:
-        """The request's row, or None if it is to be answered alone."""
-        if self._lone:
-            self._lone -= 1
-            return None
-        if len(body) > _LONGEST_BODY or (reasons and not served.explains) or served.work_with(reasons) > INLINE.work:
-            return None
-        return served.reader.only_row(body)
+    async def _answer_within(self, capacity: Capacity, kind: Kind, member: Member) -> bytes:
+        with capacity:
+            return await self._answer(kind, member)
 
-    async def answer(
-        self, served: Served, reasons: Asked | None, row: Any, body: bytes, key: Key | None, trace: Trace
-    ) -> bytes:
-        loop, kind = asyncio.get_running_loop(), (served, reasons)
-        with self._capacity:
-            members = self._filling.get(kind)
-            if members is None or len(members) == BATCH_ROWS or len(members) * served.work_with(reasons) > BATCH_WORK:
-                members = self._filling[kind] = []
-                # The task starts after those that are ready now, which are the requests that came with this one.
-                self._running.add(task := loop.create_task(self._settle(kind, members)))
-                task.add_done_callback(self._running.discard)
-            members.append(member := Member(row, body, key, trace, loop.create_future()))
-            return await member.reply
+    def _answer(self, kind: Kind, member: Member) -> Awaitable[bytes]:
+        if self._not_looking:
+            self._not_looking -= 1
+            return self._alone(kind, member)
+        waiting = self._filling.get(kind)
+        if waiting is None or len(waiting) == BATCH_ROWS or len(waiting) * kind[0].work_with(kind[1]) > BATCH_WORK:
+            waiting = self._filling[kind] = []
+            # The task starts after those that are ready now, which are the requests that came with this one.
+            self._running.add(task := asyncio.create_task(self._close(kind, waiting)))
+            task.add_done_callback(self._running.discard)
+        waiting.append((member, reply := asyncio.get_running_loop().create_future()))
+        return reply
 
-    async def _settle(self, kind: Kind, members: list[Member]) -> None:
-        if self._filling.get(kind) is members:
+    async def _alone(self, kind: Kind, member: Member) -> bytes:
+        [reply] = await self._replies(kind[0].model, kind[1], [member])
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+    async def _close(self, kind: Kind, waiting: _Waiting) -> None:
+        if self._filling.get(kind) is waiting:
             del self._filling[kind]
-        if len(members) == 1 and self._decider.log is None:
-            self._lone = LONE_REQUESTS
-        await self._answer(kind, members)
+        self._lone_in_a_row = self._lone_in_a_row + 1 if len(waiting) == 1 else 0
+        if self._lone_in_a_row >= LONE_IN_A_ROW:
+            self._not_looking = LONE_REQUESTS
+        await self._settle(kind, waiting)
 
-    async def _answer(self, kind: Kind, members: list[Member]) -> None:
+    async def _settle(self, kind: Kind, waiting: _Waiting) -> None:
         try:
-            replies = await self._replies(kind[0].model, kind[1], members)
+            replies = await self._replies(kind[0].model, kind[1], [member for member, _ in waiting])
         except Exception as error:
-            if isinstance(error, RowError) and len(members) > 1:
-                await asyncio.gather(*(self._answer(kind, [member]) for member in members))
+            if isinstance(error, RowError) and len(waiting) > 1:
+                await asyncio.gather(*(self._settle(kind, [each]) for each in waiting))
                 return
-            replies = [error] * len(members)
-        for member, reply in zip(members, replies, strict=True):
-            if member.reply.cancelled():
+            replies = [error] * len(waiting)
+        for (_, future), reply in zip(waiting, replies, strict=True):
+            if future.cancelled():
                 continue
             if isinstance(reply, Exception):
-                member.reply.set_exception(reply)
+                future.set_exception(reply)
             else:
-                member.reply.set_result(reply)
+                future.set_result(reply)
 
     async def _replies(self, model: Model, reasons: Asked | None, members: list[Member]) -> Sequence[bytes | Exception]:
-        batch, decided = model.encoder.encode_typed([member.row for member in members]), Decided([], [])
-        stamps = ((member.key and member.key.text, *member.trace) for member in members)
-        predictions = self._decider.decide(model, batch, decided, stamps, reasons)
-        noted = np.flatnonzero(batch.notes.any(axis=1)).tolist() if batch.noted else ()
-        warnings = {row: row_warnings(batch.notes[row : row + 1], model.schema.names) for row in noted}
-        replies = [
-            encode_json(Reply(model.name, model.version, warnings.get(row, []), [prediction]))
-            for row, prediction in enumerate(predictions.records())
-        ]
-        log = self._decider.log
+        batch, decided, log = (
+            model.encoder.encode_typed([own[0] for own in members]),
+            Decided([], []),
+            self._decider.log,
+        )
+        stamps = () if log is None else [(key and key.text, *trace) for _, _, key, trace in members]
+        replies = []
+        for row, prediction in enumerate(self._decider.decide(model, batch, decided, stamps, reasons).records()):
+            noted = batch.noted and batch.notes[row].any()
+            warnings = row_warnings(batch.notes[row : row + 1], model.schema.names) if noted else []
+            replies.append(encode_json(Reply(model.name, model.version, warnings, [prediction])))
         replayed = {} if log is None else await _write(log, members, decided.entries, replies)
         if replayed:
             fresh = [row for row in range(len(members)) if row not in replayed]
@@ -122,7 +123,7 @@ async def _write(
     """By row, what those get whose key had been used: its answer, or a refusal."""
     keyed = {
         row: Keyed(key.answer(entries[row].model, body, [entries[row]], replies[row]), [entries[row]])
-        for row, (_, body, key, *_) in enumerate(members)
+        for row, (_, body, key, _) in enumerate(members)
         if key
     }
     answers = await log.write_whole([entry for entry in entries if not entry.idempotency_key], [*keyed.values()])

@@ -3,7 +3,8 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -41,11 +42,13 @@ class Database(ABC):
 
     def insert(self, connection: Connection, table: TableClause, rows: Rows, on_conflict: str = "") -> int:
         """Says how many it wrote. Row by row, each would wait for the network or the interpreter's lock."""
-        marks, written = f"({','.join([self.placeholder] * len(table.columns))})", 0
-        for start in range(0, len(rows), ROWS_AT_ONCE):
-            part = rows[start : start + ROWS_AT_ONCE]
-            statement = f"INSERT INTO {with_columns(table)} VALUES {','.join([marks] * len(part))} {on_conflict}"
-            written += connection.exec_driver_sql(statement, tuple(chain.from_iterable(part))).rowcount
+        written = 0
+        # Straight to the driver, since every decision waits for this.
+        with closing(connection.connection.cursor()) as cursor:
+            for start in range(0, len(rows), ROWS_AT_ONCE):
+                part = rows[start : start + ROWS_AT_ONCE]
+                cursor.execute(_insert(table, self.placeholder, len(part), on_conflict), [*chain.from_iterable(part)])
+                written += cursor.rowcount
         return written
 
     def append(self, connection: Connection, table: TableClause, rows: Rows) -> None:
@@ -83,6 +86,12 @@ class Database(ABC):
 
     def _cause(self, error: BaseException) -> str:
         return str(error)
+
+
+@lru_cache(256)
+def _insert(table: TableClause, placeholder: str, rows: int, on_conflict: str) -> str:
+    marks = f"({','.join([placeholder] * len(table.columns))})"
+    return f"INSERT INTO {with_columns(table)} VALUES {','.join([marks] * rows)} {on_conflict}"
 
 
 def with_columns(table: TableClause) -> str:

@@ -55,7 +55,8 @@ class SQLite(Database):
                 connection.exec_driver_sql(f"PRAGMA busy_timeout={wait}")
                 connection.info["busy_timeout"] = wait
             yield connection
-            connection.commit()
+            # SQLAlchemy knows of no transaction that only the driver has used.
+            (connection if connection.in_transaction() else connection.connection).commit()
 
 
 def _use_write_ahead_log(connection: sqlite3.Connection, tries: int = 10) -> None:
