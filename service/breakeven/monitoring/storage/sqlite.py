@@ -73,5 +73,7 @@ def _use_write_ahead_log(connection: sqlite3.Connection, tries: int = 10) -> Non
 
 def _configure(connection: sqlite3.Connection, _: object) -> None:
     _use_write_ahead_log(connection)
-    for pragma in ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
+    # Ids land all over their indexes, so commits gain from a larger cache and from fewer checkpoints.
+    sizes = ("cache_size=-16000", "wal_autocheckpoint=8000")
+    for pragma in ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON", *sizes):
         connection.execute(f"PRAGMA {pragma}")
