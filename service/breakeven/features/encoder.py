@@ -1,7 +1,6 @@
 """Rows, columns or a frame in; the float64 matrix that scorers read out."""
 
 import math
-import struct
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Sized
 from functools import partial, reduce
 from operator import attrgetter, iadd
@@ -219,10 +218,5 @@ def _are_finite_floats(values: Sequence[Any]) -> bool:
 
 
 def _floats(values: Sequence[float | None]) -> Floats:
-    floats = np.empty(len(values))
-    try:
-        # Over twice as quick as NumPy's own conversion, but it stops at a None.
-        struct.Struct(f"{len(values)}d").pack_into(floats.data, 0, *values)
-    except struct.error:
-        return np.fromiter(values, np.float64, len(values))
-    return floats
+    """None becomes NaN."""
+    return np.fromiter(values, np.float64, len(values))

@@ -205,12 +205,12 @@ class Model(Value):
         return {(a, b): tuple(fields_of(self.predictor, self.policy, reasons=a, logged=b)) for a, b in cases}
 
     def encode(self, rows: Any) -> Batch:
-        if isinstance(rows, list | tuple):
+        if isinstance(rows, (list, tuple)):
             return self.encoder.encode_rows(rows)
-        if isinstance(rows, Mapping):
+        if isinstance(rows, (dict, Mapping)):
             if isinstance(rows.get("rows"), list):
                 return self.encoder.encode_rows(rows["rows"])
-            if isinstance(rows.get("columns"), Mapping):
+            if "columns" in rows and isinstance(rows["columns"], Mapping):
                 return self.encoder.encode_columns(self.encoder.flat_columns(rows["columns"]))
             return self.encoder.encode_rows([rows])
         if not hasattr(rows, "columns"):

@@ -29,7 +29,7 @@ class Asked(NamedTuple):
 
 
 def asked_for(reasons: int, adverse_only: bool = False) -> Asked | None:
-    if isinstance(reasons, bool) or not isinstance(reasons, int | np.integer) or reasons < 0:
+    if isinstance(reasons, bool) or not isinstance(reasons, (int, np.integer)) or reasons < 0:
         raise InputError("reasons must be a whole number, 0 or more")
     if adverse_only and not reasons:
         raise InputError(f"{option('adverse_only')} says which rows get reasons; ask for some with {option('reasons')}")
