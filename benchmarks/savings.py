@@ -14,7 +14,9 @@ MISSES = (4, 20)
 PEERS = ("tuned threshold", "CatBoost")
 # Those of over 15,000 rows take most of the time, and vary least from one split to the next.
 LARGE = ("fraud_oracle", "vub_credit_scoring", "pakdd2009_costs", "give_me_some_credit_costs")
-SEEDS = {name: 1 if name in LARGE else 3 for name in TABLES}
+# With a few hundred test rows, one split says little.
+SMALL = ("saheart", "german_credit")
+SEEDS = {name: 1 if name in LARGE else 12 if name in SMALL else 3 for name in TABLES}
 PUBLISHED = {"give_me_some_credit_costs": 0.515, "pakdd2009_costs": 0.315}
 
 
