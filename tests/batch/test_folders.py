@@ -9,6 +9,7 @@ import psutil
 import pytest
 from polars.testing import assert_frame_equal
 
+import breakeven
 from breakeven.batch import folders
 from support.processes import BREAKEVEN, cli, free_port
 from support.samples import loans
@@ -130,3 +131,10 @@ def test_a_scheduler_that_is_not_there(folder, registry, tmp_path, monkeypatch):
     score = ["score", folder, "--output", tmp_path / "out", "--registry", registry, "--scheduler"]
     assert "no Dask scheduler answers" in cli(*score, f"tcp://127.0.0.1:{free_port()}").err
     assert "is not an address" in cli(*score, "nonsense://127.0.0.1:1").err
+
+
+def test_python_asks_for_reasons_as_score_does(folder, registry, tmp_path):
+    model, asked = breakeven.load(registry=registry), {"reasons": 1, "adverse_only": True}
+    folders.score_folder(model, folder, tmp_path / "out", **asked)
+    scored = pl.read_parquet(tmp_path / "out/month=0/part-00.parquet")
+    assert scored["reason_1_feature"].is_null().equals(scored["label"] == "good")

@@ -18,7 +18,7 @@ from breakeven.drafts import drafting
 from breakeven.errors import InputError, UnavailableError, on_command_line, option
 from breakeven.features.notes import FieldWarning
 from breakeven.model.model import Model
-from breakeven.model.reasons import Asked
+from breakeven.model.reasons import Asked, asked_for
 from breakeven.options.reading import ReadOptions
 from breakeven.tables import Scored, append_columns, write_table
 from breakeven.tables.parquet import UNREADABLE, scan_parquet
@@ -35,11 +35,12 @@ def score_folder(
     output: str | os.PathLike[str],
     *,
     scheduler: str | None = None,
-    reasons: Asked | None = None,
+    reasons: int = 0,
+    adverse_only: bool = False,
     reading: ReadOptions = ReadOptions(),
 ) -> tuple[Scored, list[FieldWarning]]:
     """The totals, and the warnings by field. With `scheduler`, each file is a task for that Dask cluster."""
-    source, target = Path(folder).resolve(), Path(output).resolve()
+    source, target, asked = Path(folder).resolve(), Path(output).resolve(), asked_for(reasons, adverse_only)
     files = _parquet_files(source)
     if not files:
         raise InputError(f"{folder} is not a folder with .parquet files in it")
@@ -50,7 +51,7 @@ def score_folder(
             raise InputError(f"{option('output')} {output} exists, and is never replaced. Name a new or empty folder")
         # Tasks write outside the draft, since a worker that is killed leaves its unfinished file behind.
         parts = [draft.with_name(f"{at}.parquet") for at in range(len(files))]
-        tasks = [partial(_score, source / f, part, reasons, reading) for f, part in zip(files, parts, strict=True)]
+        tasks = [partial(_score, source / f, part, asked, reading) for f, part in zip(files, parts, strict=True)]
         results = _on_dask(scheduler, model, tasks) if scheduler else [task(model) for task in tasks]
         for file, part in zip(files, parts, strict=True):
             (draft / file).parent.mkdir(parents=True, exist_ok=True)

@@ -37,11 +37,13 @@ def score(
     from breakeven.model.reasons import asked_for
     from breakeven.registry.versions import load
 
-    model, asked = load(name, registry=registry, version=version), asked_for(reasons, adverse_only)
+    model = load(name, registry=registry, version=version)
     if scheduler is not None or Path(data).is_dir():
-        scored, warnings = score_folder(model, data, output, scheduler=scheduler, reasons=asked, reading=reading)
+        scored, warnings = score_folder(
+            model, data, output, scheduler=scheduler, reasons=reasons, adverse_only=adverse_only, reading=reading
+        )
     else:
-        scorer = FrameScorer(model, asked)
+        scorer = FrameScorer(model, asked_for(reasons, adverse_only))
         scored = scorer.score_file(data, output, reading)
         warnings = scorer.warnings()
     if as_json:
