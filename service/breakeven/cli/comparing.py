@@ -8,6 +8,8 @@ from typer import Argument, Option, Typer
 from breakeven.cli import options
 from breakeven.cli.display import print_json, print_table, say
 from breakeven.cli.monitoring import Since, Until
+from breakeven.options.declaration import declared
+from breakeven.options.terms import Terms
 from breakeven.report.wording import between, figure, percent
 
 if TYPE_CHECKING:
@@ -22,10 +24,12 @@ Cases = Annotated[
 ]
 
 _EXAMPLES_SHOWN = 5
+# Each version keeps its own limits and rules.
+_BEYOND_COSTS = [own.name for own in declared(Terms) if not own.name.startswith("cost")]
 
 
 @app.command()
-@options.with_terms("weight", "prevalence", "label_delay")
+@options.with_terms("weight", "prevalence", "label_delay", without=_BEYOND_COSTS)
 @options.with_reading
 def compare(
     *,
