@@ -1,7 +1,6 @@
 """Two versions on the same labelled rows, judged by the same costs."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import closing
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -17,9 +16,8 @@ from breakeven.errors import InputError, option
 from breakeven.features.missing import MissingCode
 from breakeven.features.text import fold
 from breakeven.model.evaluation import measure_model
-from breakeven.monitoring.cases import CaseLog
+from breakeven.monitoring.cases import open_cases
 from breakeven.monitoring.periods import read_period
-from breakeven.monitoring.storage.log import DecisionLog
 from breakeven.options.exported import WEIGHT
 from breakeven.options.keywords import CostOptions
 from breakeven.options.signatures import spelled_out
@@ -84,8 +82,8 @@ def compare(
     if log is None:
         table = _read(data, pair, target or pair.candidate.provenance.spec.target, reading, incumbent)
         return compare_on(table, pair, given, incumbent, **roles)
-    with closing(DecisionLog(str(log))) as decisions:
-        return replay(CaseLog(decisions, catalog, pair.baseline), pair, read_period(since, until), given)
+    with open_cases(log, catalog, pair.baseline) as cases:
+        return replay(cases, pair, read_period(since, until), given)
 
 
 def compare_on(table: Table, pair: Pair, terms: Terms, incumbent: Incumbent | None = None, **given: Any) -> Comparison:

@@ -77,14 +77,12 @@ def export(
 ) -> None:
     """Write the cases that have an outcome as a table that `train` and `compare` take."""
     from breakeven.monitoring import export as exporting
-    from breakeven.monitoring.cases import CaseLog
+    from breakeven.monitoring.cases import open_cases
     from breakeven.monitoring.periods import read_period
-    from breakeven.monitoring.storage.log import DecisionLog
     from breakeven.registry.versions import load
 
     model, period = load(name, registry=registry, version=version), read_period(since, until)
-    with closing(DecisionLog(log)) as decisions:
-        cases = CaseLog(decisions, Registry(registry), model, include_removed=include_removed)
+    with open_cases(log, Registry(registry), model, include_removed=include_removed) as cases:
         result = exporting.export(cases, period, output, details=details)
     if as_json:
         print_json(asdict(result))

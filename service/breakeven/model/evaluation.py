@@ -92,11 +92,9 @@ def measure_actions(
     weighted = confusion(scores.classes, actions, (len(classes), len(choices)), scores.weights)
     rates = {name: defined(rate) for name, rate in rates_of(weighted, costs).items()}
     total, per_row, saved, savings = amounts = list(map(defined, money_of(totals)))
-    spreads, nudged = (money_of(sums.sum(axis=1)) for sums in (replicates.values, replicates.nudged))
-    intervals = (
-        map(long_tailed_interval, spreads, nudged, amounts) if costs.columns else map(interval, spreads, amounts)
+    total_interval, per_row_interval, saved_interval, savings_interval = money_intervals(
+        amounts, replicates.values.sum(axis=1), replicates.nudged.sum(axis=1), costs
     )
-    total_interval, per_row_interval, saved_interval, savings_interval = intervals
     auc, auc_interval = area_under_curve(scores)
     answer: ActionFigures = {
         "confusion_matrix": confusion_matrix(scores.classes, actions, weighted, costs, classes),
@@ -114,7 +112,7 @@ def measure_actions(
             total_interval=total_interval,
             per_row_interval=per_row_interval,
             saved_interval=saved_interval,
-            savings_interval=savings_interval and [min(end, 1.0) for end in savings_interval],
+            savings_interval=savings_interval,
             blankets=dict(zip(map(str, choices), totals[3:].tolist(), strict=True)),
             perfect_foresight=float(totals[2]),
         ),
@@ -202,3 +200,13 @@ def money_of(totals: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     blanket = totals[..., 3:].min(axis=-1)
     saved = blanket - cost
     return cost, cost / weight, saved, ratio(saved, blanket - perfect)
+
+
+def money_intervals(
+    amounts: Sequence[Figure], replicates: Floats, nudged: Floats, costs: Costs
+) -> tuple[Interval, Interval, Interval, Interval]:
+    """Of the `amounts` that `money_of` gave, from the same sums in each replicate."""
+    spreads, pulls = money_of(replicates), money_of(nudged)
+    found = map(long_tailed_interval, spreads, pulls, amounts) if costs.columns else map(interval, spreads, amounts)
+    total, per_row, saved, savings = found
+    return total, per_row, saved, savings and [min(end, 1.0) for end in savings]

@@ -18,6 +18,7 @@ A page is a frame with a row for each case, in the order of their arrival:
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from datetime import datetime
 from functools import cache, cached_property
 
@@ -61,7 +62,7 @@ class CaseLog:
 
     def __init__(self, log: DecisionLog, registry: Registry, model: Model, *, include_removed: bool = False) -> None:
         self.log, self.model, self.scanner = log, model, Scanner(log)
-        self._registry, self._include_removed, self._now = registry, include_removed, time.time()
+        self.registry, self._include_removed, self._now = registry, include_removed, time.time()
         self._stored, self.decider = cache(self._find_stored), cache(self._find_decider)
 
     def versions(self) -> list[int]:
@@ -86,14 +87,14 @@ class CaseLog:
     def _find_stored(self, version: int) -> Origin | None:
         if version == self.model.version:
             return origin_of(self.model)
-        stored = stored_version(self._registry, self.model.name, version)
+        stored = stored_version(self.registry, self.model.name, version)
         return None if stored is None else stored.origin
 
     def _find_decider(self, version: int) -> Model:
         """`model` stands in for a version that has left the registry."""
         if version == self.model.version or self._stored(version) is None:
             return self.model
-        return read_model(self._registry, self.model.name, version)
+        return read_model(self.registry, self.model.name, version)
 
     def _by_id(self, pages: Iterable[pl.DataFrame], version: int, inputs: bool) -> Iterator[pl.DataFrame]:
         """A case is given with the page in which it arrived, wherever its other decisions are."""
@@ -144,7 +145,7 @@ class CaseLog:
     @cached_property
     def _was_released(self) -> pl.Expr:
         """For the rows of schemas 0001 and 0002, which do not say whether their version was live."""
-        history = self._registry.history(self.model.name)
+        history = self.registry.history(self.model.name)
         if not history:
             return pl.lit(True)
         changes = [datetime.fromisoformat(release.at).timestamp() for release in history[1:]]
@@ -172,6 +173,13 @@ class CaseLog:
         assumed = counts & label.is_null() & pl.col("let_through") & (assumption is not None)
         counted = pl.when(assumed).then(pl.lit(encode(assumption).decode())).when(counts).then(label)
         return cases.with_columns(label=counted, assumed=assumed).select(NO_CASES.columns)
+
+
+@contextmanager
+def open_cases(log: str, registry: Registry, model: Model, *, include_removed: bool = False) -> Iterator[CaseLog]:
+    """Of the log at that path or URL, for a command that closes it when it is done."""
+    with closing(DecisionLog(str(log))) as decisions:
+        yield CaseLog(decisions, registry, model, include_removed=include_removed)
 
 
 def _one_for_each(decisions: pl.DataFrame, key: str) -> pl.DataFrame:

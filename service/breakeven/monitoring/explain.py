@@ -11,6 +11,7 @@ from breakeven.model.reasons import Asked
 from breakeven.monitoring.decoded import logged_batch
 from breakeven.monitoring.origins import origin_of
 from breakeven.monitoring.replies import Decision
+from breakeven.monitoring.storage.documents import as_decision
 
 if TYPE_CHECKING:
     from breakeven.monitoring.storage.log import DecisionLog
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 def explained(log: DecisionLog, decision_id: str, reasons: int, load: Callable[[str, int], Model]) -> Decision:
     """With the reasons of the version that decided, which `load` finds by name and number, in place of any stored."""
-    decision, row = log.decision(decision_id), log.stored(decision_id)
+    row = log.stored(decision_id)
     try:
         model = load(row.model, row.version)
     except NotFoundError:
@@ -30,6 +31,5 @@ def explained(log: DecisionLog, decision_id: str, reasons: int, load: Callable[[
         )
     predictions = model.predictions(logged_batch(model, [row.inputs]), Asked(reasons))
     values = predictions.lists()
-    return cast(
-        Decision, decision | {field.name: values[field.name][0] for field in predictions.fields if field.on_request}
-    )
+    explanation = {field.name: values[field.name][0] for field in predictions.fields if field.on_request}
+    return cast(Decision, as_decision(row) | explanation)

@@ -1,6 +1,6 @@
 """The retraining job: gather, fit, publish, compare, and promote only on the evidence."""
 
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,9 +9,8 @@ from breakeven.analysis.pairs import Comparison, Pair
 from breakeven.analysis.replay import replay
 from breakeven.errors import InputError, option
 from breakeven.model.model import Model
-from breakeven.monitoring.cases import CaseLog
+from breakeven.monitoring.cases import open_cases
 from breakeven.monitoring.periods import read_period
-from breakeven.monitoring.storage.log import DecisionLog
 from breakeven.options.exported import WEIGHT
 from breakeven.options.terms import Terms
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
@@ -65,7 +64,7 @@ def retrain(
         )
     with ExitStack() as stack:
         progress("Reading the cases", 0, 1)
-        cases = None if log is None else CaseLog(stack.enter_context(closing(DecisionLog(str(log)))), catalog, live)
+        cases = None if log is None else stack.enter_context(open_cases(log, catalog, live))
         if cases is None:
             material = from_table(data, live, unseen_only=calibration_only)
         else:

@@ -5,6 +5,7 @@ import pytest
 
 import breakeven
 from breakeven.analysis.live_report.facts import gather
+from breakeven.monitoring.cases import CaseLog
 from breakeven.monitoring.periods import Period
 from breakeven.monitoring.storage.log import DecisionLog
 from breakeven.registry.catalog import Registry
@@ -34,6 +35,6 @@ def log(tmp_path):
 def facts(registry, log):
     def gathered(by="month", period=Period()):  # noqa: B008
         with closing(DecisionLog(log)) as decisions:
-            return gather(decisions, Registry(registry), breakeven.load(registry=registry), period, by)
+            return gather(CaseLog(decisions, Registry(registry), breakeven.load(registry=registry)), period, by)
 
     return gathered

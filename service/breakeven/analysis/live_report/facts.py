@@ -22,8 +22,6 @@ from breakeven.monitoring.cases import CaseLog
 from breakeven.monitoring.live.figures import Departures, Every, LiveMetrics, PeriodFigures, ProbabilityBand
 from breakeven.monitoring.live.metrics import live_metrics
 from breakeven.monitoring.periods import Period
-from breakeven.monitoring.storage.log import DecisionLog
-from breakeven.registry.catalog import Registry
 from breakeven.registry.history import Canary, Release
 
 # A change is sought in this last part of a version's cases, since a long good past would hide it in the whole.
@@ -124,15 +122,16 @@ class Facts:
         return _added([step.figures["overrides"] for step in self.steps])
 
 
-def gather(decisions: DecisionLog, registry: Registry, model: Model, period: Period, by: Every | None) -> Facts:
-    log, now, released = CaseLog(decisions, registry, model), time.time(), registry.released(model.name)
+def gather(log: CaseLog, period: Period, by: Every | None) -> Facts:
+    model, registry = log.model, log.registry
+    now, released = time.time(), registry.released(model.name)
     by = length_for(days := busy_days(log, period), by)
     current = live_metrics(log, period, by)
     latest = {version: figures["start"] for figures in current["periods"] for version in figures["versions"]}
 
     def account(decider: Model, since: float | None = None) -> Account:
         span = _old_enough(decider, replace(period, since=since or period.since), now)
-        figures = live_metrics(CaseLog(decisions, registry, decider), span)
+        figures = live_metrics(CaseLog(log.log, registry, decider), span)
         return Account(decider, figures, date_of(since) if since else None)
 
     accounts = {version: account(_reported_as(model, log.decider(version))) for version in sorted(latest)}

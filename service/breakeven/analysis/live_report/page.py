@@ -1,6 +1,5 @@
 """The live report as one self-contained HTML file: it loads nothing, runs no script, and holds no customer's row."""
 
-from contextlib import closing
 from datetime import UTC, datetime
 from functools import partial
 
@@ -15,9 +14,9 @@ from breakeven.analysis.live_report.timeline import Axis
 from breakeven.analysis.live_report.withholding import FEWEST_OUTCOMES, Withheld
 from breakeven.analysis.live_report.wording import best_blanket, money, named
 from breakeven.model.profile import FEWEST_IN_BIN
+from breakeven.monitoring.cases import open_cases
 from breakeven.monitoring.live.figures import Every, check_length
 from breakeven.monitoring.periods import read_period
-from breakeven.monitoring.storage.log import DecisionLog
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 from breakeven.registry.store import Location
 from breakeven.registry.versions import load
@@ -43,8 +42,8 @@ def live_report(
     """The HTML of the live report, from the log at that path or URL. `by` is by default fitted to the log's span."""
     check_length(by)
     model, period = load(name, registry=registry, version=version), read_period(since, until)
-    with closing(DecisionLog(str(log))) as decisions:
-        return render(gather(decisions, Registry(registry), model, period, by))
+    with open_cases(log, Registry(registry), model) as cases:
+        return render(gather(cases, period, by))
 
 
 def render(facts: Facts) -> str:

@@ -11,7 +11,7 @@ from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import FileResponse, HTMLResponse
 from pydantic import Field
 
-from breakeven.api.routes.monitoring import During, log_of
+from breakeven.api.routes.monitoring import During, cases_of
 from breakeven.api.routes.queries import Version, model_of, queued, worker_of
 from breakeven.api.serving.models import Served
 from breakeven.errors import NotFoundError
@@ -79,11 +79,11 @@ def report(name: str, request: Request, query: Annotated[Version, Query()]) -> H
 @queued("scans of the log")
 def live_report(name: str, request: Request, query: Annotated[LiveReport, Query()]) -> HTMLResponse:
     """What the logged decisions have cost and what needs doing, as `breakeven report --log` writes it."""
-    log, model, period = log_of(request), model_of(request, query), read_period(query.since, query.until)
+    cases, period = cases_of(request, query), read_period(query.since, query.until)
     from breakeven.analysis.live_report.facts import gather
     from breakeven.analysis.live_report.page import render
 
-    return HTMLResponse(render(gather(log, worker_of(request).models.registry, model, period, query.by)))
+    return HTMLResponse(render(gather(cases, period, query.by)))
 
 
 @router.get("/docs", include_in_schema=False)

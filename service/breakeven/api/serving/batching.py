@@ -98,11 +98,8 @@ class Batcher:
                 future.set_result(reply)
 
     async def _replies(self, model: Model, reasons: Asked | None, members: list[Member]) -> Sequence[bytes | Exception]:
-        batch, decided, log = (
-            model.encoder.encode_typed([own[0] for own in members]),
-            Decided([], []),
-            self._decider.log,
-        )
+        log, decided = self._decider.log, Decided([], [])
+        batch = model.encoder.encode_typed([own[0] for own in members])
         stamps = () if log is None else [(key and key.text, *trace) for _, _, key, trace in members]
         replies = []
         for row, prediction in enumerate(self._decider.decide(model, batch, decided, stamps, reasons).records()):

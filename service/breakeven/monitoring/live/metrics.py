@@ -1,7 +1,6 @@
 """The figures of `/metrics` on the logged cases, and what only a log can tell: the answer of `/metrics/live`."""
 
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import closing
 from typing import Any, cast
 
 import numpy as np
@@ -12,7 +11,7 @@ from breakeven.decisions.figures import ActionFigures, Evaluation
 from breakeven.decisions.rates import confusion, defined, every_class, ratio
 from breakeven.model.evaluation import confusion_matrix, evaluate, measure_actions, money_of, money_terms, rates_of
 from breakeven.model.model import Model
-from breakeven.monitoring.cases import CaseLog
+from breakeven.monitoring.cases import CaseLog, open_cases
 from breakeven.monitoring.coverage import Coverage
 from breakeven.monitoring.live.audits import Groups, audited_groups, live_audit
 from breakeven.monitoring.live.bands import probability_bands
@@ -30,7 +29,6 @@ from breakeven.monitoring.live.priced import Places, Priced, joined, priced
 from breakeven.monitoring.live.sampling import allow_for_sampling
 from breakeven.monitoring.periods import Period, read_period
 from breakeven.monitoring.replies import Notice
-from breakeven.monitoring.storage.log import DecisionLog
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 from breakeven.registry.store import Location
 from breakeven.registry.versions import load
@@ -54,8 +52,8 @@ def live(
     """What `/metrics/live` answers, from the log at that path or URL."""
     check_length(by)
     model, period = load(name, registry=registry, version=version), read_period(since, until)
-    with closing(DecisionLog(str(log))) as decisions:
-        return live_metrics(CaseLog(decisions, Registry(registry), model), period, by)
+    with open_cases(log, Registry(registry), model) as cases:
+        return live_metrics(cases, period, by)
 
 
 def live_metrics(log: CaseLog, period: Period, by: Every | None = None) -> LiveMetrics:

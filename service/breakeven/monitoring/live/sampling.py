@@ -9,11 +9,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from breakeven.compiled import Floats, Ints
-from breakeven.decisions.bootstrap import REPLICATES, interval, long_tailed_interval, resample
+from breakeven.decisions.bootstrap import REPLICATES, interval, resample
 from breakeven.decisions.costs import Costs
 from breakeven.decisions.figures import ActionFigures
 from breakeven.decisions.scores import Scores
-from breakeven.model.evaluation import money_of, money_terms, rates_of
+from breakeven.model.evaluation import money_intervals, money_terms, rates_of
 from breakeven.monitoring.customers import units_of
 from breakeven.monitoring.live.priced import Priced
 
@@ -35,11 +35,9 @@ def allow_for_sampling(figures: ActionFigures, cases: Priced, costs: Costs) -> N
     figures["rate_intervals"] = {
         name: interval(spread, figures["rates"][name]) for name, spread in rates_of(cells, costs).items()
     }
-    spreads, pulls = (money_of(each[:, 2 * choices :]) for each in (replicates, nudged))
     amounts = money["total"], money["per_row"], money["saved"], money["savings"]
-    found = map(long_tailed_interval, spreads, pulls, amounts) if costs.columns else map(interval, spreads, amounts)
-    money["total_interval"], money["per_row_interval"], money["saved_interval"], savings = found
-    money["savings_interval"] = savings and [min(end, 1.0) for end in savings]
+    found = money_intervals(amounts, replicates[:, 2 * choices :], nudged[:, 2 * choices :], costs)
+    money["total_interval"], money["per_row_interval"], money["saved_interval"], money["savings_interval"] = found
 
 
 def _terms(by_action: Floats, classes: Ints, actions: Ints) -> Floats:

@@ -9,15 +9,15 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from msgspec.json import decode, encode
+from msgspec.json import encode
 from sqlalchemy import Boolean, ColumnElement, Connection, Row, Select, column, delete, func, select, table
 
 from breakeven.cancellation import checkpoint
 from breakeven.errors import InputError, NotFoundError
 from breakeven.features.labels import Label
-from breakeven.monitoring.periods import written
-from breakeven.monitoring.replies import Decision, KnownOutcome
+from breakeven.monitoring.replies import Decision
 from breakeven.monitoring.storage.database import ROWS_AT_ONCE, Database
+from breakeven.monitoring.storage.documents import as_decision
 from breakeven.monitoring.storage.entries import Answer, Entry, Keyed, first_id_at
 from breakeven.monitoring.storage.lottery import Lottery
 from breakeven.monitoring.storage.migrate import migrate
@@ -96,7 +96,7 @@ class DecisionLog:
         return next((Answer(*row) for row in self._rows(query)), None)
 
     def decision(self, decision_id: str) -> Decision:
-        return _document(self.stored(decision_id))
+        return as_decision(self.stored(decision_id))
 
     def stored(self, decision_id: str) -> Stored:
         if decision_id.isprintable() and (found := self._rows(_WHOLE.where(_key == decision_id.lower()))):
@@ -108,7 +108,7 @@ class DecisionLog:
         given = {DECISIONS.c.caller_id: caller_id, DECISIONS.c.model: model}
         query = _WHOLE.where(*(key == value for key, value in given.items() if value is not None))
         query = query if before is None else query.where(_key < before)
-        return list(map(_document, self._page(query.order_by(_key.desc()).limit(limit))))
+        return list(map(as_decision, self._page(query.order_by(_key.desc()).limit(limit))))
 
     def matching(self, key: str, values: Sequence[str]) -> Iterator[Stored]:
         """The decisions with one of the values in an indexed column, without their documents."""
@@ -212,31 +212,6 @@ def _database(location: str, timeout: float, *, create: bool) -> Database:
     from breakeven.monitoring.storage.postgres import Postgres
 
     return Postgres(location, timeout, create=create)
-
-
-def _document(row: Stored) -> Decision:
-    """A decision as it was answered, with its inputs as they were sent, and its outcome if it has one."""
-    prediction = decode(row.prediction)
-    return {
-        "decision_id": row.decision_id,
-        "decided_at": written(row.decided_at),
-        "model": row.model,
-        "version": row.version,
-        "id": prediction["id"],
-        **prediction,
-        "live": row.live is not False,
-        "propensity": row.propensity,
-        "turned_away": row.turned_away,
-        "request_id": row.request_id,
-        "trace_id": row.trace_id,
-        "inputs": decode(row.inputs),
-        "outcome": None if row.label is None and row.taken is None else _outcome(row),
-    }
-
-
-def _outcome(row: Stored) -> KnownOutcome:
-    outcome: KnownOutcome = {"label": decode(row.label or "null"), "recorded_at": written(row.recorded_at)}
-    return outcome if row.taken is None else outcome | {"taken": row.taken}
 
 
 def _in_parts(values: Sequence[str]) -> Iterator[Sequence[str]]:
