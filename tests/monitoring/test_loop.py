@@ -1,5 +1,7 @@
 """The whole loop, on a real server with two workers."""
 
+from itertools import count
+
 import httpx
 import numpy as np
 import polars as pl
@@ -51,5 +53,7 @@ def test_decide_retry_report_retrain_and_release(location, tmp_path):
         assert cli("compare", *stores, "--json").json() == result["comparison"]
         assert cli("promote", "--version", 3, "--registry", registry).status == 0
         eventually(lambda: client.get("/metrics/live").json()["version"] == 3)
-        eventually(lambda: send(applicants(1, seed=2)) and client.get("/metrics/live?version=3").json()["decisions"])
+        # A new case each time: one that the slower worker's version 2 turned away would stay that version's.
+        fresh = (applicants(1, seed=seed) for seed in count(2))
+        eventually(lambda: send(next(fresh)) and client.get("/metrics/live?version=3").json()["decisions"])
         assert client.get("/metrics/live?version=2").json()["confusion_matrix"]["tp"] == live["confusion_matrix"]["tp"]
