@@ -31,7 +31,7 @@ spec:
       containers:
         - name: breakeven
           # docker build --target serve
-          image: breakeven-serve:0.1.0
+          image: breakeven-serve:0.3.0
           args: [serve, --workers, "1", --api-keys-file, /keys/api-keys]
           envFrom:
             - configMapRef: {name: breakeven}

@@ -26,7 +26,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: train
-          image: breakeven:0.1.0
+          image: breakeven:0.3.0
           args: [train, /data/loans.csv, --target, status, --positive, bad, --cost-fp, "0.25", --cost-fn, "1"]
           envFrom:
             - configMapRef: {name: breakeven}
