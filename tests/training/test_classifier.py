@@ -20,13 +20,9 @@ PRICED = {"positive": "bad", "cost_fp": 0.25, "cost_fn": 1, **QUICK}
 
 # In these a single column separates the classes, which `fit` takes for a leak. They pass once it is told to keep them.
 KEPT = {"check_classifiers_train": 2, "check_estimators_pickle": 3, "check_pipeline_consistency": 3}
-# These have a class of under three rows, and one each is needed to fit, to calibrate and to test.
-# Nor could the last pass with more: repeated rows are split otherwise than weighted ones.
-TOO_FEW_ROWS = {
-    "check_sample_weights_shape",
-    "check_sample_weights_not_overwritten",
-    "check_sample_weight_equivalence_on_dense_data",
-}
+# This has a class of under three rows, and one each is needed to fit, to calibrate and to test.
+# Nor could it pass with more: repeated rows are split otherwise than weighted ones.
+TOO_FEW_ROWS = {"check_sample_weight_equivalence_on_dense_data"}
 CHECKS = [check for _, check in estimator_checks_generator(Classifier(**QUICK))]
 
 

@@ -26,8 +26,7 @@ from breakeven.options.terms import Terms
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 from breakeven.registry.store import Location
 from breakeven.tables import ReadOptions, Table, read_table
-from breakeven.training.data.cases import read_cases
-from breakeven.training.data.dataset import identifiers_in
+from breakeven.training.data.cases import identifiers_in, read_cases
 from breakeven.training.data.population import Cases, selective_rows
 from breakeven.training.data.roles import check_prevalence, read_labelled
 from breakeven.training.data.variables import like_training, with_derived

@@ -1,8 +1,8 @@
-"""Telling copies of a row from rows that repeat by nature.
+"""Telling duplicates of a row from rows that are equal by chance.
 
-Equal rows are copies when the other rows make so many of them too unlikely. But columns can depend on one another in
-ways that this does not see. So rows of mostly zeros need stronger evidence, and the labels have the last word: a copy
-has its original's, and a natural twin need not.
+Equal rows are duplicates when the rest of the table makes so many of them too unlikely. But columns can depend on one
+another in ways that this does not see. So rows of mostly zeros need stronger evidence, and the labels have the last
+word: duplicates share their label, and rows that are equal by chance need not.
 """
 
 import numpy as np
@@ -10,22 +10,19 @@ import polars as pl
 
 from breakeven.compiled import Bools, Floats, Ints
 
-# A row is plain if chance gives it this many twins.
+# A row is too plain to have duplicates if chance alone gives it this many equal rows.
 PLAIN = 0.5
 _UNLIKELY_ALONE, _FALSE_DISCOVERIES = 0.001, 0.05
-# Stronger evidence is to be this detailed, or that this share of some class's distinct rows are repeated too.
+# Stronger evidence is a chance this small, or that this share of some class's distinct rows are repeated too.
 _BEYOND_DOUBT, _WIDESPREAD = 1e-15, 0.1
-# Twins whose labels differ at least this share as often as any two rows' do are not copies.
+# Equal rows are not duplicates if their labels differ at least this share as often as those of any two rows do.
 _NATURAL_DISAGREEMENT = 0.2
 
 
-def copies(frame: pl.DataFrame, classes: Ints, *, numbered: bool = False) -> Bools:
-    """The rows that are copies of an earlier one. `frame` lacks the label.
-
-    Rows that are `numbered` apart are copies only where that is widespread, as when they were numbered afterwards.
-    """
+def duplicate_sets(frame: pl.DataFrame, classes: Ints) -> Ints:
+    """A code from 1 for each set of duplicate rows, and 0 for every other row. `frame` must not hold the label."""
     if not frame.width or not frame.is_duplicated().any():
-        return np.zeros(len(classes), bool)
+        return np.zeros(len(classes), np.int64)
     twins, expected = expected_twins(frame)
     sizes = np.bincount(twins)
     first = np.unique(twins, return_index=True)[1]
@@ -34,14 +31,12 @@ def copies(frame: pl.DataFrame, classes: Ints, *, numbered: bool = False) -> Boo
     unlikely = _discoveries(chances)
     mixed = np.bincount(twins, classes != classes[first][twins]) > 0
     shares = np.bincount(classes) / len(classes)
-    by_chance = (1 - (shares ** sizes[unlikely, None]).sum(axis=1)).sum()
-    if mixed[unlikely].sum() >= max(_NATURAL_DISAGREEMENT * by_chance, 3):
-        return np.zeros(len(classes), bool)
+    mixed_by_chance = (1 - (shares ** sizes[unlikely, None]).sum(axis=1)).sum()
+    if mixed[unlikely].sum() >= max(_NATURAL_DISAGREEMENT * mixed_by_chance, 3):
+        return np.zeros(len(classes), np.int64)
     if (np.bincount(classes[first], unlikely) < _WIDESPREAD * np.bincount(classes[first]).clip(50)).all():
-        unlikely &= ((expected[first] < _BEYOND_DOUBT) | ~_mostly_usual(frame)[first]) & (not numbered)
-    earliest = np.zeros(len(classes), bool)
-    earliest[np.unique(twins * len(shares) + classes, return_index=True)[1]] = True
-    return unlikely[twins] & ~earliest
+        unlikely &= (expected[first] < _BEYOND_DOUBT) | ~_mostly_usual(frame)[first]
+    return np.where(unlikely[twins], twins + 1, 0)
 
 
 def expected_twins(frame: pl.DataFrame) -> tuple[Ints, Floats]:

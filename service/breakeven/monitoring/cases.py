@@ -221,15 +221,13 @@ def _twins_joined(cases: pl.DataFrame, fields: Sequence[str]) -> pl.DataFrame:
     nameless = cases.filter(pl.col("caller_id").is_null())
     if not FEWEST_DISTINCT_ROWS <= nameless["inputs"].n_unique() < len(nameless):
         return cases
-    from breakeven.features.repeats import copies
+    from breakeven.features.repeats import duplicate_sets
 
     values = nameless["inputs"].str.json_decode(pl.Struct(dict.fromkeys(fields, pl.String))).struct.unnest()
     columns = [*values, nameless["case_time"], nameless["group_value"]]
     label = pl.col("label").fill_null(pl.col("label").min().over("inputs")).rank("dense").fill_null(1) - 1
     classes = nameless.select(label.cast(pl.Int64)).to_series()
-    copied = copies(pl.DataFrame({str(at): column.hash() for at, column in enumerate(columns)}), classes.to_numpy())
-    twins = nameless.with_columns(copied=copied, kind=classes).with_columns(
-        twin=pl.col("arrival").min().over("inputs", "kind")
-    )
-    twins = twins.filter(pl.col("copied").any().over("twin"))
+    hashes = pl.DataFrame({str(at): column.hash() for at, column in enumerate(columns)})
+    twins = nameless.with_columns(duplicates=duplicate_sets(hashes, classes.to_numpy()), kind=classes)
+    twins = twins.filter(pl.col("duplicates") > 0).with_columns(twin=pl.col("arrival").min().over("duplicates", "kind"))
     return pl.concat([cases.join(twins, "arrival", "anti"), _one_for_each(twins, "twin").select(cases.columns)])

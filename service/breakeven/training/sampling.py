@@ -81,7 +81,7 @@ def _rough_odds(rows: Rows, common: Bools, random: np.random.Generator, seed: in
     sides = [random.permutation(np.flatnonzero(side))[:_PILOT_ROWS_A_SIDE] for side in (common, ~common)]
     places = np.concatenate(sides)
     rare = (~common[places]).astype(np.int64)
-    few = Rows(rows.schema, ("common", "rare"), rows.matrix[places], rare, np.ones(len(places)))
+    few = replace(rows.take(places), labels=("common", "rare"), classes=rare, weights=np.ones(len(places)))
     pilot = Boosting(few, seed, {}, deep=True)
     margins = pilot.fit(few, int(np.searchsorted(pilot.settings, _PILOT_ROUNDS))).export().margins(rows.matrix)
     return np.exp(margins[:, 0])

@@ -13,8 +13,10 @@ from breakeven.model.provenance import Choice, ColumnUse
 from breakeven.training.candidates import candidates_for
 from breakeven.training.comparison import Comparison
 from breakeven.training.covers import reweighted
+from breakeven.training.data.cautions import contradicted_constraints
 from breakeven.training.data.dataset import Dataset
-from breakeven.training.data.leaks import refuse_giveaways
+from breakeven.training.data.joint_leaks import ORDINARY_AUC, refuse_joint_leak
+from breakeven.training.data.leaks import FEWEST_IN_A_CLASS, refuse_giveaways
 from breakeven.training.data.screening import choose_features
 from breakeven.training.effort import effort_for
 from breakeven.training.estimator import FittedClassifier, check_export
@@ -51,7 +53,12 @@ class Search:
         candidates = candidates_for(rows, spec, min(len(fit) for fit, _ in folds), monotone)
         entries, judge = single_threaded(partial(comparison.of, candidates))
         best, *others = sorted(entries, key=lambda entry: judge.loss(entry.measures))
-        remarks = [*code_remarks(rows), *effort.remarks(rows, folds)]
+        if any((entry.measures["auc"] or 0) >= ORDINARY_AUC for entry in entries):
+            weights = dataset.train.labelled.population_weights(positions, spec.prevalence)
+            single_threaded(partial(refuse_joint_leak, replace(rows, weights=weights), kept))
+        remarks = [*code_remarks(rows), *contradicted_constraints(rows, monotone), *effort.remarks(rows, folds)]
+        if not strength:
+            remarks.append(f"a class has under {FEWEST_IN_A_CLASS} training rows, too few to check columns for leaks")
         if best.family == "knn" and "knn" not in spec.model:
             best = others[0]
             remarks.append("knn did best, but stores the training rows, so only --model knn publishes it")

@@ -6,14 +6,13 @@ import re
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import breakeven
-from breakeven.features.repeats import copies
+from breakeven.features.repeats import duplicate_sets
 from support import disguises
 from support.disguises import COSTS, DISGUISES, claims_a_saving, noise, shuffled
 from support.traffic import client_of
-
-COPIES = "that are copies of another"
 
 
 def train(frame, **options):
@@ -37,11 +36,17 @@ def test_random_labels_save_nothing_under_any_disguise(random, disguise):
     assert model.metrics()["auc_interval"][0] < 0.55
 
 
-def test_copies_are_counted_and_the_model_is_that_of_the_table_without_them(random):
-    frame = noise(random)
-    model = train(pl.concat([frame, *[frame.filter(y=1)] * 4]))
-    assert model.provenance.left_out == {COPIES: 4 * frame["y"].sum()}
-    assert model.metrics() == train(frame).metrics()
+@pytest.mark.parametrize("options", [{}, {"id": "user_id"}])
+def test_accounts_that_are_equal_but_for_their_id_all_count_and_stay_on_one_side(random, options):
+    honest, bots = noise(random, 1000, 0.04), noise(random, 30, 1)
+    frame = shuffled(random, pl.concat([honest, *[bots] * 6]))
+    frame = frame.with_columns(user_id=random.choice(400_000, len(frame), replace=False))
+    model = train(frame, **options)
+    assert model.provenance.left_out == {}
+    assert sum(scores.classes.sum() for scores in model.evidence) == frame["y"].sum()
+    details = frame.select("a", "b", "c").hash_rows()
+    assert not set.intersection(*sides(model, details))
+    assert re.match(r"15\d row.* oversampling", model.provenance.remarks[0])
 
 
 def natural_tables(random):
@@ -61,7 +66,7 @@ def test_rows_that_repeat_by_nature_are_all_kept(random):
     for values, risk in natural_tables(random):
         frame = pl.DataFrame(values.astype(float), orient="row")
         assert frame.is_duplicated().sum() > 300
-        assert not copies(frame, (random.random(len(frame)) < risk).astype(np.int64)).any()
+        assert not duplicate_sets(frame, (random.random(len(frame)) < risk).astype(np.int64)).any()
 
 
 def test_three_yes_or_no_columns_train_to_their_true_rates(random):
@@ -74,7 +79,10 @@ def test_three_yes_or_no_columns_train_to_their_true_rates(random):
 
 def test_a_few_copies_among_detailed_rows_are_found(random):
     frame = noise(random, 2000)
-    assert train(pl.concat([frame, frame[:7]])).provenance.left_out == {COPIES: 7}
+    sets = duplicate_sets(pl.concat([frame, frame[:7]]).drop("y"), np.append(frame["y"], frame["y"][:7]))
+    assert sets[:7].all()
+    assert (sets[:7] == sets[-7:]).all()
+    assert np.count_nonzero(sets) == 14
 
 
 def test_of_rows_that_share_an_id_the_latest_is_the_case(random):
@@ -143,6 +151,52 @@ def test_honest_columns_with_many_values_stay_features_and_group_nothing(random)
     assert (model.schema.names, model.evidence.test.groups) == (tuple(columns), None)
 
 
+def test_a_term_whose_odd_values_default_is_no_identifier(random):
+    standard = random.random(2000) < 0.6
+    term = np.where(standard, random.choice([60, 84, 120, 240, 300], 2000), random.integers(10, 180, 2000))
+    risk = np.where(np.isin(term, [60, 84, 120, 240, 300]) | (term % 12 == 0), 0.03, np.where(term < 80, 0.9, 0.35))
+    model = train(noise(random, 2000).with_columns(Term=term, y=(random.random(2000) < risk).astype(int)))
+    assert model.evidence.test.groups is None
+    assert model.metrics()["auc"] > 0.85
+
+
+@pytest.mark.parametrize(("name", "values"), [("loannumber", 26), ("account_no", 26), ("loan_number", 300)])
+def test_a_number_that_is_named_like_a_key_is_kept_if_new_values_would_predict(random, name, values):
+    number = random.integers(0, values, 2000)
+    frame = noise(random, 2000).with_columns(pl.Series(name, number))
+    trending = frame.with_columns(y=(random.random(2000) < 0.45 - 0.4 * number / values).astype(int))
+    assert name in train(trending, model="logistic").schema.names
+    assert (name in train(frame, model="logistic").schema.names) == (name == "loannumber")
+
+
+def test_a_shop_with_a_strong_rate_is_a_feature_whatever_it_is_called(random):
+    shop = random.integers(0, 150, 3000)
+    risk = random.choice([0.03, 0.85], 150, p=[0.7, 0.3])[shop]
+    frame = noise(random, 3000).with_columns(
+        outlet=pl.Series([f"outlet {n}" for n in shop]), y=(random.random(3000) < risk).astype(int)
+    )
+    assert train(frame).metrics()["auc"] > 0.9
+
+
+@pytest.mark.parametrize("options", [{}, {"time": "at"}])
+def test_a_town_that_nearly_identifies_the_card_does_not_hide_the_real_signal(random, options):
+    # Each card is used in one burst, and a stolen card's payments are large.
+    card = np.repeat(np.arange(400), 6)
+    stolen = (random.random(400) < 0.3)[card]
+    frame = pl.DataFrame(
+        {
+            "cc_num": 4 * 10**15 + random.choice(10**12, 400)[card],
+            "city": [f"town {n}" for n in card],
+            "amount": random.lognormal(np.where(stolen, 5.5, 3.5), 0.8).round(2),
+            "y": stolen.astype(int),
+        }
+    )
+    frame = frame.with_row_index("at") if options else frame
+    model = train(frame, keep="city", **options)
+    tested = frame[model.evidence.test.positions]
+    assert model.metrics()["auc"] > roc_auc_score(tested["y"], tested["amount"]) - 0.02
+
+
 def two_versions(frame, registry, **options):
     return [train(frame, registry=registry, seed=seed, **options) for seed in (0, 1)]
 
@@ -158,8 +212,8 @@ def test_compare_leaves_out_what_either_version_learned_from_in_any_file(random,
     )
     shuffled(random, mixed.cast({"a": pl.Float32})).write_parquet(path := tmp_path / "mixed.parquet")
     result = breakeven.compare(path, registry=tmp_path / "r")
-    assert result["rows"] == len(held_out) + 50
-    assert [remark.split()[2] for remark in result["remarks"]] == ["20", str(600 - len(held_out))]
+    assert result["rows"] == len(held_out) + 70
+    assert [remark.split()[2] for remark in result["remarks"]] == [str(600 - len(held_out))]
 
 
 def test_compare_knows_a_case_by_its_id_though_its_fields_have_changed(random, tmp_path):

@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 
 import breakeven
 from breakeven.report.page import render
-from support.disguises import COSTS, noise
+from support.disguises import COSTS, claims_a_saving, noise
 from support.processes import cli
 from support.samples import LOANS, loans
 
@@ -31,6 +31,48 @@ def test_a_column_that_is_set_only_for_some_positives_stops_the_run(frame, value
     with pytest.raises(breakeven.InputError, match=r'column recovered gives the target away.*ignore="recovered"'):
         train(leaky)
     assert "recovered" in train(leaky, keep="recovered").schema.names
+
+
+def test_a_sampling_weight_is_offered_its_option(frame):
+    sampled = frame.with_columns(factor=pl.when(y=1).then(1.0).otherwise(4.75))
+    with pytest.raises(breakeven.InputError, match=r'If factor is a sampling weight, give weight="factor"'):
+        train(sampled)
+    assert not claims_a_saving(train(sampled, weight="factor"))
+
+
+@pytest.mark.parametrize("family", ["logistic", "boosting", "scorecard"])
+def test_repayments_beside_the_amount_lent_stop_the_run(frame, family):
+    random = np.random.default_rng(1)
+    amount = random.lognormal(8.5, 0.7, len(frame)).round(-2)
+    paid = amount * np.where(frame["y"], random.uniform(0, 0.7, len(frame)), 1)
+    leaky = frame.with_columns(amount=amount, paid=paid, payments=paid * random.uniform(1.1, 1.4, len(frame)))
+    with pytest.raises(breakeven.InputError, match=r'give the target away.*ignore="paid" ignore="payments"'):
+        train(leaky, model=family)
+    assert "paid" in train(leaky, keep=["paid", "payments"]).schema.names
+
+
+def test_spending_that_only_approved_applicants_can_have_stops_the_run(frame):
+    random = np.random.default_rng(1)
+    spent = random.lognormal(5, 1, len(frame)) * (frame["y"].to_numpy() == 0) * (random.random(len(frame)) > 0.02)
+    with pytest.raises(breakeven.InputError, match="column spent gives the target away"):
+        train(frame.with_columns(spent=spent))
+
+
+def test_a_table_that_is_easy_in_many_columns_trains(frame):
+    signals = np.random.default_rng(1).normal(size=(8, len(frame))) + 2 * frame["y"].to_numpy()
+    assert train(frame.hstack(pl.DataFrame(signals.T))).metrics()["auc"] > 0.999
+
+
+def test_a_high_auc_on_rare_positives_is_no_leak():
+    frame = noise(np.random.default_rng(0), 20_000, 0.005).with_columns(pl.col("a") + 3.3 * pl.col("y"))
+    assert train(frame).metrics()["auc"] > 0.98
+
+
+def test_a_constraint_that_the_data_contradicts_is_remarked_on(frame):
+    frame = frame.with_columns(pl.col("a") + pl.col("y"))
+    assert train(frame, model="boosting", increasing="a", decreasing="b").provenance.remarks == []
+    (remark,) = train(frame, model="boosting", decreasing="a").provenance.remarks
+    assert remark.startswith("the data contradicts --decreasing a: the share of 1 rises")
 
 
 def test_that_all_positives_are_of_one_kind_is_no_leak(frame):

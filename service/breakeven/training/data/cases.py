@@ -1,6 +1,6 @@
 """From rows to cases: a thing that was decided counts once, and is never on both sides of a split."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import polars as pl
@@ -8,11 +8,11 @@ import polars as pl
 from breakeven.compiled import Bools, Ints
 from breakeven.errors import InputError, option
 from breakeven.features.labels import Label
-from breakeven.features.repeats import copies
+from breakeven.features.repeats import duplicate_sets
 from breakeven.features.text import fold
 from breakeven.options.spec import Spec
 from breakeven.tables import Table
-from breakeven.training.data.identifiers import numbers_the_rows
+from breakeven.training.data.identifiers import Identifiers, find_identifiers
 from breakeven.training.data.levels import keys_of
 from breakeven.training.data.population import Cases, labelled_rows
 from breakeven.training.data.variables import population
@@ -21,40 +21,42 @@ FEWEST_UNSEEN_ROWS, LEAST_UNSEEN_SHARE = 30, 0.1
 
 
 def read_cases(table: Table, spec: Spec, classes: Sequence[Label], latest: Table | None = None) -> Cases:
-    """One row for each. Of those that share an id it is the latest, and of copies the first."""
+    """The labelled rows of the population. Of rows that share an id, only the latest is kept."""
     rows, outside = population(table, spec)
     cases = labelled_rows(table.take(rows) if outside else table, spec, classes, latest or table)
     cases = Cases(table, rows[cases.rows], cases.classes, {**outside, **cases.left_out})
-    if spec.id is not None:
-        ids = keys_of(cases.column(spec.id, "id"))
-        order: Ints = np.arange(len(ids))
-        if spec.time is not None:
-            order = np.argsort(cases.table.times(cases.table.find(spec.time, option("time"))).to_numpy(), kind="stable")
-        earlier = np.empty(len(ids), bool)
-        earlier[order] = (~ids[order].is_last_distinct() & ids[order].is_not_null()).to_numpy()
-        cases = cases.without(earlier, f"whose {spec.id} is on a later row too")
-    compared = _compared(cases, spec)
-    numbered = compared.width < cases.table.given.width - 1
-    return cases.without(copies(compared, cases.classes, numbered=numbered), "that are copies of another")
+    if spec.id is None:
+        return cases
+    ids = keys_of(cases.column(spec.id, "id"))
+    order: Ints = np.arange(len(ids))
+    if spec.time is not None:
+        order = np.argsort(cases.table.times(cases.table.find(spec.time, option("time"))).to_numpy(), kind="stable")
+    earlier = np.empty(len(ids), bool)
+    earlier[order] = (~ids[order].is_last_distinct() & ids[order].is_not_null()).to_numpy()
+    return cases.without(earlier, f"whose {spec.id} is on a later row too")
 
 
-def unseen(test: Cases, train: Cases, spec: Spec, customers: Sequence[str]) -> Cases:
-    """A test file's cases, less those that training has, or whose `customers` it has."""
+def identifiers_in(cases: Cases, spec: Spec) -> Identifiers:
+    """Find the identifiers among the columns that the user gave no role. An ignored column can still group rows."""
+    roles = [*spec.roles(), *((name, "keep") for name in spec.keep), *((name, "feature") for name in spec.feature)]
+    named = {cases.column(name, role).name for name, role in roles}
+    found = find_identifiers(_details(cases, spec), cases.classes, named, guess=spec.time is None and not spec.group)
+    return found if spec.group is None else found._replace(customers=(), groups=None)
+
+
+def unseen(test: Cases, train: Cases, spec: Spec, identifiers: Identifiers) -> Cases:
+    """A test file's cases, without duplicates of training rows and without the ids and customers of training.
+
+    With `time`, customers may come back.
+    """
     before = len(test.rows)
-    ours, theirs = _compared(train, spec), _compared(test, spec)
-    headers = {fold(name): name for name in theirs.columns}
-    shared = {name: headers[fold(name)] for name in ours.columns if fold(name) in headers}
-    both = pl.DataFrame([_joined(ours[name], theirs[other]) for name, other in shared.items()])
-    copied = copies(both, np.concatenate((train.classes, test.classes)))[len(train.rows) :]
-    # The very file is recognised even where its rows are plain.
-    test = test.without(copied | (test.source.digest == train.source.digest), "that are copies of a training row")
-    for name in (*filter(None, [spec.id]), *customers):
+    test = test.without(_are_duplicates(test, train, spec, identifiers.columns), "that are copies of a training row")
+    for name in (*filter(None, [spec.id]), *(identifiers.customers if spec.time is None else ())):
         if fold(name) in map(fold, test.table.frame.columns):
             known = _is_among(test.column(name, "id"), train.column(name, "id"))
             test = test.without(known, f"whose {name} is in the training rows")
-    if len(test.rows) < before and len(test.rows) < max(
-        min(FEWEST_UNSEEN_ROWS, before / 2), LEAST_UNSEEN_SHARE * before
-    ):
+    fewest = max(min(FEWEST_UNSEEN_ROWS, before / 2), LEAST_UNSEEN_SHARE * before)
+    if len(test.rows) < fewest:
         raise InputError(
             f"{before - len(test.rows):,} of its {before:,} cases are copies of training rows, or share an id with "
             f"one, which leaves too few to test on. Give other rows; or, to fit on all rows at the price of figures "
@@ -63,19 +65,34 @@ def unseen(test: Cases, train: Cases, spec: Spec, customers: Sequence[str]) -> C
     return test
 
 
-def _compared(cases: Cases, spec: Spec) -> pl.DataFrame:
-    """Rows are often numbered after they are copied, so such a number does not tell two apart. Nor does the id."""
-    named = (cases.column(name, role).name for name, role in spec.roles() if role in ("target", "id"))
-    frame = cases.table.given.drop(named, strict=False)
-    return frame.drop(column.name for column in frame if numbers_the_rows(column))
+def _are_duplicates(test: Cases, train: Cases, spec: Spec, identifiers: Collection[str]) -> Bools:
+    """Which test rows repeat a training row. Row numbers are not compared, since each file may have its own."""
+    if test.source.digest == train.source.digest:
+        return np.ones(len(test.rows), bool)
+    headers = {fold(column.name): column for column in _details(test, spec)}
+    compared = [
+        _appended(column, headers[fold(column.name)])
+        for column in _details(train, spec)
+        if fold(column.name) in headers and not (column.name in identifiers and column.is_unique().all())
+    ]
+    sets = duplicate_sets(pl.DataFrame(compared), np.concatenate((train.classes, test.classes)))
+    in_training, in_test = np.split(sets, [len(train.rows)])
+    return np.isin(in_test, in_training[in_training > 0])
 
 
-def _joined(ours: pl.Series, theirs: pl.Series) -> pl.Series:
-    if ours.dtype.is_numeric() and theirs.dtype.is_numeric():
+def _details(cases: Cases, spec: Spec) -> pl.DataFrame:
+    """The table's own columns, without the target and the id."""
+    excluded = (cases.column(name, role).name for name, role in spec.roles() if role in ("target", "id"))
+    return cases.table.given.drop(excluded, strict=False)
+
+
+def _appended(first: pl.Series, second: pl.Series) -> pl.Series:
+    """One column of both files' values, in a form in which equal values compare as equal."""
+    if first.dtype.is_numeric() and second.dtype.is_numeric():
         # One file may have been saved with fewer digits than the other.
-        kind = pl.Int64 if ours.dtype.is_integer() and theirs.dtype.is_integer() else pl.Float32
-        return ours.cast(kind).append(theirs.cast(kind))
-    return keys_of(ours).append(keys_of(theirs))
+        kind = pl.Int64 if first.dtype.is_integer() and second.dtype.is_integer() else pl.Float32
+        return first.cast(kind).append(second.cast(kind))
+    return keys_of(first).append(keys_of(second))
 
 
 def _is_among(values: pl.Series, known: pl.Series) -> Bools:

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 import polars as pl
-from scipy.stats import binom
+from scipy.stats import binom, mannwhitneyu
 
 from breakeven.features.derivation import Derivation
 from breakeven.features.schema import Schema
 from breakeven.training.data.dataset import Dataset
 from breakeven.training.data.population import selective_rows
+from breakeven.training.families.contract import Rows
 
 _PROTECTED = re.compile(
     r"(?:^|_)(?:race|racial|sex|gender|ethnic|ethnicity|religion|nationality|national_origin|disability|pregnant"
@@ -18,11 +19,12 @@ _PROTECTED = re.compile(
 )
 _STANDS_OUT_FROM, _STANDS_OUT_BY = 0.85, 0.1
 _CHANCE = 0.001
+# Fewer duplicates than this, or than a hundredth of the rarest class, cannot move its share enough to matter.
+_FEW_DUPLICATES = 5
 
 
 def cautions(dataset: Dataset, schema: Schema, strength: Mapping[str, float]) -> Iterator[str]:
-    if customers := dataset.customers:
-        yield f"rows that share a value of {' or '.join(customers)} are kept on one side of every split"
+    yield from _rows_kept_together(dataset)
     if dataset.spec.test_on_seen:
         yield "the test rows may be training rows, so the test figures are too good"
     if selective_rows(dataset.train.table).any():
@@ -45,6 +47,34 @@ def cautions(dataset: Dataset, schema: Schema, strength: Mapping[str, float]) ->
         yield (
             f"{max(strength, key=strength.__getitem__)} alone has an AUC of {first:.2f}, and no other column over "
             f"{second:.2f}. Check that it is known when the decision is made"
+        )
+
+
+def contradicted_constraints(rows: Rows, directions: Mapping[str, int]) -> Iterator[str]:
+    """Remark on each monotone constraint, 1 or -1 by feature, that the training rows clearly run against."""
+    for name, direction in directions.items():
+        values = rows.matrix[:, rows.schema.names.index(name)]
+        negatives, positives = (direction * values[~np.isnan(values) & (rows.classes == label)] for label in (0, 1))
+        if (
+            len(negatives)
+            and len(positives)
+            and mannwhitneyu(positives, negatives, alternative="less").pvalue < _CHANCE
+        ):
+            flag, trend = ("--increasing", "falls") if direction > 0 else ("--decreasing", "rises")
+            yield (
+                f"the data contradicts {flag} {name}: the share of {rows.labels[1]} {trend} with it, so the model "
+                "may make little or no use of it. Check the direction"
+            )
+
+
+def _rows_kept_together(dataset: Dataset) -> Iterator[str]:
+    found = dataset.identifiers
+    if found.customers and dataset.spec.time is None:
+        yield f"rows that share a value of {' or '.join(found.customers)} are kept on one side of every split"
+    if found.duplicates >= max(_FEW_DUPLICATES, np.bincount(dataset.train.labelled.classes).min() / 100):
+        yield (
+            f"{found.duplicates:,} row(s) repeat another in every detail. They all count, and equal rows stay on one "
+            "side of every split. If they come from oversampling, remove them or give --prevalence"
         )
 
 

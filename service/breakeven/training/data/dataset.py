@@ -23,9 +23,9 @@ from breakeven.model.fingerprints import Fingerprints, Hashes, coarse, hash_ids,
 from breakeven.model.terms import read_caps, read_limits, read_policy
 from breakeven.options.spec import Spec
 from breakeven.tables import Table, read_table
-from breakeven.training.data.cases import read_cases, unseen
+from breakeven.training.data.cases import identifiers_in, read_cases, unseen
 from breakeven.training.data.histograms import with_histograms
-from breakeven.training.data.identifiers import Identifiers, find_identifiers
+from breakeven.training.data.identifiers import Identifiers
 from breakeven.training.data.levels import keys_of
 from breakeven.training.data.population import Cases, read_classes
 from breakeven.training.data.roles import Labelled, check_prevalence, read_labelled
@@ -66,18 +66,15 @@ class Dataset:
     identifiers: Identifiers
     left_out: dict[str, int]
 
-    @property
-    def customers(self) -> tuple[str, ...]:
-        """The columns by which rows are kept together, though nobody asked."""
-        return self.identifiers.customers
-
     def rows(self, schema: Schema) -> Rows:
         """The training rows, ready to fit on. Their schema is this one with its histograms."""
         rows, labelled, matrix = self.train.rows, self.train.labelled, self.train.matrix(schema)
         schema = with_histograms(schema, matrix, labelled.population_weights(rows, self.spec.prevalence))
         weights = labelled.weights[rows] / labelled.weights[rows].mean()
         groups = None if labelled.groups is None else labelled.groups[rows]
-        return Rows(schema, tuple(map(str, self.classes)), matrix, labelled.classes[rows], weights, groups=groups)
+        times = None if self.splitter.times is None else self.splitter.times[rows]
+        labels = tuple(map(str, self.classes))
+        return Rows(schema, labels, matrix, labelled.classes[rows], weights, groups=groups, times=times)
 
     def fingerprints(self, rows: Rows, digest: str) -> Fingerprints:
         """Of the training rows. A plain row is left out, since a new case could have its very fingerprint."""
@@ -133,18 +130,16 @@ def divide(table: Table, test_table: Table | None, spec: Spec) -> Dataset:
     labelled = read_labelled(cases, spec, classes, policy)
     if identifiers.groups is not None:
         labelled = replace(labelled, groups=identifiers.groups)
-    grouped_by = " or ".join(identifiers.customers) or option("group")
+    grouped_by = option("group") if spec.group else " or ".join(identifiers.customers) or "sets of equal rows"
     moments = _moments(cases.table, spec)
     splitter = Splitter(classes, cases.classes, labelled.weights, labelled.groups, moments, spec.seed, grouped_by)
     left_out = dict(cases.left_out)
     if test_table is None:
         train, test = (Part(cases.table, labelled, rows) for rows in splitter.hold_out(spec.test_share))
-        if unused := len(cases.rows) - len(train.rows) - len(test.rows):
-            left_out["of the latest, whose group is in the training rows"] = unused
         return Dataset(spec, classes, policy, splitter, train, test, identifiers, left_out)
     try:
         tested = read_cases(test_table, spec, classes)
-        tested = tested if spec.test_on_seen else unseen(tested, cases, spec, identifiers.customers)
+        tested = tested if spec.test_on_seen else unseen(tested, cases, spec, identifiers)
         _check_test(tested, cases, spec, classes)
         test = Part(tested.table, read_labelled(tested, spec, classes, policy), np.arange(len(tested.rows)))
     except InputError as error:
@@ -154,17 +149,10 @@ def divide(table: Table, test_table: Table | None, spec: Spec) -> Dataset:
     return Dataset(spec, classes, policy, splitter, train, test, identifiers, left_out)
 
 
-def identifiers_in(cases: Cases, spec: Spec) -> Identifiers:
-    """Where the user has said how to split, no customers are looked for. An ignored column may still name them."""
-    named = [*spec.roles(), *((name, "keep") for name in spec.keep), *((name, "feature") for name in spec.feature)]
-    found = find_identifiers(cases.table.given, cases.classes, {cases.column(*each).name for each in named})
-    return found if spec.time is None and spec.group is None else Identifiers(found.columns)
-
-
 def _check_test(test: Cases, train: Cases, spec: Spec, classes: Sequence[Label]) -> None:
     if len(classes) == 2 and len(np.unique(test.classes)) < 2:
         raise InputError("it holds a single class; both are needed")
-    if spec.group is not None:
+    if spec.group is not None and spec.time is None:
         ours, theirs = ({*keys_of(cases.column(spec.group, "group").unique())} for cases in (train, test))
         if shared := len(ours & theirs):
             raise InputError(f"{shared:,} of its values of {option('group', spec.group)} are in the training data too")

@@ -1,144 +1,177 @@
-"""Columns that say who or which, not what. A model would learn them by heart, and a version would store them."""
+"""Finding the columns that identify a row or a customer, and the rows that must stay on one side of a split.
+
+An identifier is no feature: a model would memorise it, and a version would store its values.
+"""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
+from scipy.stats import pearsonr
 
 from breakeven.compiled import Ints
-from breakeven.features.repeats import dense_codes
+from breakeven.features.repeats import dense_codes, duplicate_sets
 
+# A column with fewer values than the first is a category. One with the second, or one for every ten rows, has many.
 FEWEST_VALUES, MANY_VALUES = 20, 100
+# A key with more rows to a value than this is more likely a shop's or a product's than a customer's.
+MOST_ROWS_A_CUSTOMER = 50
 # No split can keep a larger group than this share of the rows on one side.
 LARGEST_GROUP = 0.2
 
-_KEY = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|index|idx|ref)$|^id[\W_]|^unnamed|^$)|[a-z](ID|Id)$")
-_SERIAL = re.compile(r"(number|num|nbr|no\.?|nr|#)$", re.IGNORECASE)
-_WHO = "customer|cust|client|user|member|borrower|applicant|person|patient|cardholder"
-_THEIRS = "account|acct|card|cc|policy|contract|loan|device|passport|phone|mobile"
-_PERSONAL = re.compile(
-    rf"(?:.*[\W_])?(?:(?:{_WHO}|{_THEIRS})[\W_]?(?:id|key|ref|code|hash|number|num|nbr|no|nr|name)"
-    rf"|e[\W_]?mail(?:[\W_]?address)?|ssn|iban|ip(?:[\W_]?addr(?:ess)?)?|(?:full|first|last|sur)[\W_]?name)"
-    rf"|{_WHO}|name|phone|address",
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^unnamed|^$)|[a-z](ID|Id)$")
+_KEY_NAME = re.compile(r"((^|[\W_])(key|index|idx|ref|no\.?|nr)|number|num|nbr|#)$", re.IGNORECASE)
+_PERSON = "customer|cust|client|user|member|borrower|applicant|person|patient|cardholder|account|acct|phone|mobile"
+_PERSONAL_NAME = re.compile(
+    rf"(.*[\W_])?(({_PERSON}|card|cc|device|passport|full|first|last|sur)[\W_]?(id|key|ref|code|hash|number|num|no|name)"
+    rf"|e[\W_]?mail|ssn|iban|pan)|{_PERSON}|id|subject|name|address",
     re.IGNORECASE,
 )
-# An email address, a UUID or a hash, an IP address, a telephone or card number, or a serial with a prefix.
-_SHAPE = (
-    r"^(?:[^@\s]+@[^@\s]+\.[^@\s]+|[0-9a-fA-F-]{16,}|\d{1,3}(?:\.\d{1,3}){3}|\+?\d[\d ().-]{8,}\d"
-    r"|[A-Za-z]{1,10}[-_ #]?\d{4,})$"
-)
-# How far rows that share a value must agree on the label, from no more than neighbouring values' rows do, to always.
-# A seller, a place or a product has many customers, and may well have a rate of its own.
-_SHARED_LABEL, _SHARED_BY_STRANGERS = 0.4, 0.9
-_NO_PERSON = re.compile(
-    r"merchant|shop|store|seller|vendor|dealer|broker|agent|branch|employer|zip|post|city|county|region|product|sku",
-    re.IGNORECASE,
-)
-_MOST_ROWS_A_CUSTOMER = 50
+# An email address, a UUID or a hash, an IP address, or a telephone or card number.
+_PERSONAL_VALUE = r"^(?:[^@\s]+@[^@\s]+|[0-9a-fA-F-]{16,}|\d{1,3}(?:\.\d{1,3}){3}|\+?\d[\d ().-]{8,}\d)$"
+_SERIAL_VALUE = r"^[A-Za-z]{1,10}[-_ #]?\d{4,}$"
+# On the scale of `_agreement`. A shop's rows can agree somewhat on the label, but only a customer's nearly always.
+_SOMEWHAT, _NEARLY_ALWAYS = 0.4, 0.9
 
 
 class Identifiers(NamedTuple):
-    """`columns` are no features. `customers` are columns whose rows belong together, and `groups` codes those."""
+    """What `find_identifiers` found.
 
-    columns: frozenset[str] = frozenset()
-    customers: tuple[str, ...] = ()
-    groups: Ints | None = None
+    `columns` are not used as features. Rows with the same code in `groups` belong together: they share a value in one
+    of the `customers` columns, or are among the `duplicates`, the number of rows that repeat an earlier one.
+    """
 
-
-def find_identifiers(frame: pl.DataFrame, classes: Ints, kept: Collection[str]) -> Identifiers:
-    columns, recurring, attributes = set(), [], []
-    for column in frame.drop(kept, strict=False):
-        present = column.drop_nulls()
-        if len(present) < FEWEST_VALUES or not (column.dtype == pl.String or column.dtype.is_numeric()):
-            continue
-        distinct = present.n_unique()
-        shares_label = distinct < 0.75 * len(present) and _shares_its_label(column, distinct, classes)
-        if _is_unique(column) or _recurs(present, distinct) or (shares_label and _is_a_code(present, distinct)):
-            columns.add(column.name)
-        if column.name in columns and distinct < len(present):
-            recurring.append((not shares_label, not _PERSONAL.fullmatch(column.name), -distinct, column.name))
-        elif shares_label:
-            attributes.append((distinct, column.name))
-    # With no identifier, the finest of the customers' own attributes stands in for one.
-    customers = [entry[-1] for entry in sorted(recurring) or sorted(attributes)[-1:]]
-    return Identifiers(frozenset(columns), *_grouped(frame, customers))
+    columns: frozenset[str]
+    customers: tuple[str, ...]
+    duplicates: int
+    groups: Ints | None
 
 
-def numbers_the_rows(column: pl.Series) -> bool:
-    return column.n_unique() == len(column) >= FEWEST_VALUES and _is_unique(column)
+def find_identifiers(frame: pl.DataFrame, classes: Ints, named: Collection[str], *, guess: bool) -> Identifiers:
+    """Examine a table without its target and its id. The user's `named` columns are never identifiers.
+
+    With `guess`, where no identifier recurs, a column whose values behave like customers groups the rows.
+    """
+    others = frame.drop(named, strict=False)
+    found = [column for column in others if _is_identifier(column, classes)]
+    # The finest key is joined first, since a coarser one may tie too many rows together.
+    recurring = sorted((column for column in found if not _is_unique(column)), key=pl.Series.n_unique, reverse=True)
+    groups, customers = _joined(np.arange(len(frame)), recurring)
+    if guess and groups.max() > 0.75 * len(frame):
+        stand_ins = [column for column in others if _behaves_like_customers(column, others, classes)]
+        groups, used = _joined(groups, sorted(stand_ins, key=pl.Series.n_unique)[-1:])
+        customers += used
+        found += [others[name] for name in used if _is_only_a_code(others[name], classes)]
+    sets = duplicate_sets(frame.drop(column.name for column in found if _is_unique(column)), classes)
+    groups = _joined(groups, [pl.Series(sets).replace(0, None)])[0]
+    duplicates = int(np.count_nonzero(sets) - len(np.unique(sets[sets > 0])))
+    grouped = groups.max() < len(frame) - 1
+    return Identifiers(frozenset(column.name for column in found), customers, duplicates, groups if grouped else None)
+
+
+def _is_identifier(column: pl.Series, classes: Ints) -> bool:
+    present = column.drop_nulls()
+    text = column.dtype == pl.String
+    if not (text or _is_whole(present)) or (distinct := present.n_unique()) < FEWEST_VALUES:
+        return False
+    personal, named_id, named_key = (
+        bool(match(column.name)) for match in (_PERSONAL_NAME.fullmatch, _ID_NAME.search, _KEY_NAME.search)
+    )
+    many, nearly_unique = distinct >= MANY_VALUES or distinct > len(present) / 10, distinct > 0.9 * len(present)
+    if text:
+        key = named_id or named_key or _mostly_match(present, _SERIAL_VALUE)
+        few_rows_each = many and len(present) <= MOST_ROWS_A_CUSTOMER * distinct
+        return nearly_unique or personal or _mostly_match(present, _PERSONAL_VALUE) or (key and few_rows_each)
+    # A serial number can follow the label, as in a file that was sorted by it, so a trend does not clear these.
+    if _counts_the_rows(present) or (many and (personal or named_id)) or (nearly_unique and named_key):
+        return True
+    suspected = personal or (many and (named_key or _is_long_code(present)))
+    return suspected and not _has_trend(column, classes)
 
 
 def _is_unique(column: pl.Series) -> bool:
-    """Whether it has a value of its own for most rows, and is no measurement."""
-    present = column.drop_nulls()
-    share, named = present.n_unique() / len(present), _KEY.search(column.name) is not None
-    if column.dtype == pl.String:
-        return share > (0.5 if named else 0.9)
-    if share <= 0.5 or not _is_whole(present):
-        return False
-    numbers = present.cast(pl.Float64).to_numpy()
-    # So many measurements in so narrow a range would meet some ten times.
-    too_distinct = np.ptp(numbers) < max(2 * len(column), len(numbers) ** 2 / 20)
-    return named or (share == 1 and bool(too_distinct or _SERIAL.search(column.name)))
-
-
-def _recurs(present: pl.Series, distinct: int) -> bool:
-    """By its name, or by the shape of its values. A key with few values, such as a region's, is a category."""
-    text = present.dtype == pl.String
-    if distinct < FEWEST_VALUES or not (text or _is_whole(present)):
-        return False
-    if _PERSONAL.fullmatch(present.name) or (text and present.str.contains("@", literal=True).mean() > 0.9):  # type: ignore[operator]
-        return True
-    many = distinct >= MANY_VALUES or distinct > len(present) / 10
-    return many and bool(_KEY.search(present.name) or (text and present.unique().str.contains(_SHAPE).mean() > 0.9))  # type: ignore[operator]
+    return column.drop_nulls().n_unique() == column.count()
 
 
 def _is_whole(present: pl.Series) -> bool:
     return present.dtype.is_integer() or (present.dtype.is_float() and not (present % 1 != 0).any())
 
 
-def _is_a_code(present: pl.Series, distinct: int) -> bool:
-    """Text, or whole numbers that count up or are all of one length. Any other is a customer's own measurement."""
-    if present.dtype == pl.String or not _is_whole(present):
-        return present.dtype == pl.String
-    low, high = present.min(), present.max()
-    ends = [int(end) for end in (low, high) if isinstance(end, int | float)]
-    round_ = (present % 10 == 0).sum() > len(present) / 2
-    return ends[1] - ends[0] < 2 * distinct or (len(str(ends[0])) == len(str(ends[1])) >= 5 and not round_)
+def _mostly_match(present: pl.Series, pattern: str) -> bool:
+    return bool(present.unique().str.contains(pattern).to_numpy().mean() > 0.9)
 
 
-def _shares_its_label(column: pl.Series, distinct: int, classes: Ints) -> bool:
-    """Whether the few rows of one value have one label, where those of the next value need not."""
-    if not max(FEWEST_VALUES, len(column) / _MOST_ROWS_A_CUSTOMER) <= distinct:
+def _counts_the_rows(present: pl.Series) -> bool:
+    """Whether whole numbers are all different, though so many measurements in that range would coincide ten times."""
+    span = np.ptp(present.cast(pl.Float64).to_numpy())
+    return _is_unique(present) and bool(span < max(2 * len(present), len(present) ** 2 / 20))
+
+
+def _is_long_code(present: pl.Series) -> bool:
+    """Whether whole numbers all have the same eight or more digits, and are not rounded as amounts are."""
+    digits = np.floor(np.log10(present.cast(pl.Float64).to_numpy().clip(1))) + 1
+    return bool(digits.min() == digits.max() >= 8 and (present % 10 == 0).sum() < len(present) / 2)
+
+
+def _has_trend(column: pl.Series, classes: Ints) -> bool:
+    """Whether the label's rate rises or falls with the value, so that a value predicts without having been seen.
+
+    Each value is one observation, since its rows may all be one customer's.
+    """
+    codes = dense_codes(column)
+    rates = np.bincount(codes, classes == np.bincount(classes).argmax())[1:] / np.bincount(codes)[1:]
+    return bool(np.ptp(rates) and pearsonr(np.arange(len(rates)), rates).pvalue < 0.001)
+
+
+def _behaves_like_customers(column: pl.Series, frame: pl.DataFrame, classes: Ints) -> bool:
+    """Whether each value's few rows share their label, or tend to share it and half of the other columns."""
+    if not max(FEWEST_VALUES, len(column) / MOST_ROWS_A_CUSTOMER) <= column.n_unique() < 0.75 * len(column):
         return False
     codes = dense_codes(column)
-    counts = sparse.coo_array((np.ones(len(codes)), (codes, classes))).tocsr()[1:]
-    sizes = counts.sum(axis=1)
-    few = (sizes > 1) & (sizes <= _MOST_ROWS_A_CUSTOMER)
-    if few.sum() < FEWEST_VALUES or sizes[few].sum() < len(codes) / 3:
+    if (on_label := _agreement(codes, classes)) < _SOMEWHAT:
         return False
+    fixed = sum(_agreement(codes, dense_codes(other)) >= _SOMEWHAT for other in frame.drop(column.name))
+    return on_label >= _NEARLY_ALWAYS or 2 * fixed >= frame.width - 1
+
+
+def _is_only_a_code(column: pl.Series, classes: Ints) -> bool:
+    """Whether a stand-in for customers says nothing about a new one: text, or serial numbers with no trend."""
+    present = column.drop_nulls()
+    serial = _is_whole(present) and np.ptp(present.cast(pl.Float64).to_numpy()) < 2 * present.n_unique()
+    return column.dtype == pl.String or (bool(serial) and not _has_trend(column, classes))
+
+
+def _agreement(keys: Ints, values: Ints) -> float:
+    """How far rows with the same key agree on a value, from 0 (no more than neighbouring keys' rows) to 1 (always).
+
+    The comparison with the next key keeps a strong but smooth predictor, such as a credit score, near 0.
+    """
+    counts = sparse.coo_array((np.ones(len(keys)), (keys, values))).tocsr()[1:]
+    sizes = counts.sum(axis=1)
+    few = (sizes > 1) & (sizes <= MOST_ROWS_A_CUSTOMER)
+    if few.sum() < FEWEST_VALUES or sizes[few].sum() < len(keys) / 3:
+        return 0.0
     counts, sizes = counts[few], sizes[few]
-    # How many rows disagree with another of their own value, and how many with one of the next value.
+    # The number of rows that disagree with another row of their own key, and with a row of the previous key.
     within = (sizes - ((counts * counts).sum(axis=1) - sizes) / (sizes - 1)).sum()
     beside = (sizes[1:] - (counts[1:] * counts[:-1]).sum(axis=1) / sizes[:-1]).sum()
-    shared = _SHARED_BY_STRANGERS if _NO_PERSON.search(column.name) else _SHARED_LABEL
-    return bool(within < (1 - shared) * beside and beside - within > 4 * np.sqrt(beside))
+    beyond_chance = beside - within > 4 * np.sqrt(beside)
+    return float(1 - within / beside) if beyond_chance else 0.0
 
 
-def _grouped(frame: pl.DataFrame, candidates: list[str]) -> tuple[tuple[str, ...], Ints | None]:
-    """Rows that share any of the columns are one group. One that would tie too many together is passed over."""
-    used: list[str] = []
-    rows = np.arange(len(frame))
-    groups: Ints = rows
-    for name in candidates:
-        codes = dense_codes(frame[name])
-        known, nodes = codes > 0, len(rows) + codes.max() + 1
-        links = sparse.coo_array((np.ones(known.sum()), (groups[known], len(rows) + codes[known])), (nodes, nodes))
-        joined = np.unique(connected_components(links, directed=False)[1][groups], return_inverse=True)[1]
-        if joined.max() < groups.max() and np.bincount(joined).max() <= LARGEST_GROUP * len(rows):
-            used, groups = [*used, name], joined
-    return tuple(used), groups if used else None
+def _joined(groups: Ints, keys: Iterable[pl.Series]) -> tuple[Ints, tuple[str, ...]]:
+    """Merge the groups that share a value of a key, and name the keys used. One that ties too many rows is skipped."""
+    used, rows = [], len(groups)
+    for key in keys:
+        codes = dense_codes(key)
+        known, nodes = codes > 0, rows + codes.max() + 1
+        links = sparse.coo_array((np.ones(known.sum()), (groups[known], rows + codes[known])), (nodes, nodes))
+        merged = np.unique(connected_components(links, directed=False)[1][groups], return_inverse=True)[1]
+        if merged.max() < groups.max() and np.bincount(merged).max() <= LARGEST_GROUP * rows:
+            groups = merged
+            used.append(key.name)
+    return groups, tuple(used)

@@ -17,7 +17,10 @@ Folds = Sequence[tuple[Ints, Ints]]
 
 @dataclass(frozen=True)
 class Splitter:
-    """Stratified at random, or in order of `times`; never with one of `groups` on both sides."""
+    """Splits rows in order of `times`, or else at random by class, with each of `groups` on one side.
+
+    In order of time a group may be on both sides, since a model in use also meets customers who come back.
+    """
 
     labels: Sequence[Label]
     classes: Ints
@@ -32,7 +35,6 @@ class Splitter:
         everything = np.arange(len(self.classes))
         parts = self._parts(everything, np.array([1 - share]))
         train, test = everything[parts == 0], everything[parts == 1]
-        test = self._new_groups_only(test, train)
         self._require(train, 2, "training")
         late = f". If the latest rows' outcomes have not come in, leave them out with {option('label_delay')}"
         self._require(test, 1, "test", late if self.times is not None else "")
@@ -49,7 +51,7 @@ class Splitter:
         folds = []
         for part in range(self.times is not None or count == 1, len(cuts) + 1):
             fit = train[parts != part if self.times is None else parts < part]
-            scored = self._new_groups_only(train[parts == part], fit)
+            scored = train[parts == part]
             if self._counts(scored).any() and self._counts(fit).all():
                 folds.append((fit, scored))
         self._require(np.concatenate([train[:0], *(scored for _, scored in folds)]), 1, "validation")
@@ -61,9 +63,6 @@ class Splitter:
         units = np.arange(len(rows)) if self.groups is None else np.unique(self.groups[rows], return_inverse=True)[1]
         return _dealt(units, self.classes[rows], cuts, np.random.default_rng([self.seed, len(rows)]))
 
-    def _new_groups_only(self, later: Ints, earlier: Ints) -> Ints:
-        return later if self.groups is None else later[~np.isin(self.groups[later], self.groups[earlier])]
-
     def _counts(self, rows: Ints) -> Ints:
         """By class. A row of no weight stands for no case."""
         return np.bincount(self.classes[rows[self.weights[rows] > 0]], minlength=len(self.labels))
@@ -73,8 +72,8 @@ class Splitter:
         if counts.min() >= least:
             return
         rarest = int(counts.argmin())
-        rules = [rule for rule, on in ((option("time"), self.times), (self.grouped_by, self.groups)) if on is not None]
-        split = f" when split by {' and '.join(rules)}" if rules else ""
+        rule = option("time") if self.times is not None else self.grouped_by if self.groups is not None else None
+        split = f" when split by {rule}" if rule else ""
         total = self._counts(np.arange(len(self.classes)))[rarest]
         weighed = "" if self.weights.all() else " with a weight above 0"
         raise InputError(

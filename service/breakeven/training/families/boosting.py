@@ -98,9 +98,9 @@ def _encode(rows: Rows, seed: int) -> tuple[list[Column], Floats]:
     """The estimator's columns, and the rows in them.
 
     Splitting freely on a category of many levels overfits, so each level stands for its smoothed class rate.
-    A training row gets the rate from other rows, or the trees would read its own class from it.
+    A training row gets the rate from other groups or times, as a test row does, or the trees would trust it too much.
     """
-    parts = np.random.default_rng(seed).permutation(len(rows)) % _CROSS_FITS
+    parts = rows.parts(_CROSS_FITS, seed)
     columns, inputs = [], []
     for at, feature in enumerate(rows.schema.features):
         x = rows.matrix[:, at]
@@ -117,10 +117,11 @@ def _encode(rows: Rows, seed: int) -> tuple[list[Column], Floats]:
             by_class[rows.census.sampled_class] += rows.census.weights[at] / _CROSS_FITS - by_class.sum(axis=0)
         seen = by_class.sum(axis=0)
         for hits, target in zip(by_class[-rows.outputs :], rows.targets.T, strict=True):
-            all_hits = hits.sum(axis=0) + _PRIOR_ROWS * np.average(target, weights=rows.weights)
-            all_seen = seen.sum(axis=0) + _PRIOR_ROWS
-            columns.append(Column(at, all_hits / all_seen))
-            inputs.append(((all_hits - hits) / (all_seen - seen))[parts, slot])
+            prior_hits = _PRIOR_ROWS * np.average(target, weights=rows.weights)
+            all_hits, all_seen = hits.sum(axis=0), seen.sum(axis=0)
+            columns.append(Column(at, (all_hits + prior_hits) / (all_seen + _PRIOR_ROWS)))
+            # The prior is added last, or rounding would leave a trace of the row's own part for the trees to find.
+            inputs.append(((all_hits - hits + prior_hits) / (all_seen - seen + _PRIOR_ROWS))[parts, slot])
     if _weights(rows) is not None:
         inputs = [_snapped(x, rows.weights > 0) for x in inputs]
     return columns, np.column_stack(inputs)

@@ -28,7 +28,7 @@ class Rows:
 
     `codes` holds the special codes of each number that has any, by its place in the matrix.
     A sample has a `census`, and its weights are those of the rows that it stands for.
-    Rows that share a code in `groups` are not independent.
+    Rows that share a code in `groups` are not independent. `times` orders the rows of a table that is split by time.
     """
 
     schema: Schema
@@ -39,14 +39,22 @@ class Rows:
     codes: Mapping[int, Floats] = field(default_factory=dict)
     census: Census | None = None
     groups: Ints | None = None
+    times: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.classes)
 
     def take(self, rows: Ints, census: Census | None = None) -> "Rows":
         matrix, classes, weights = self.matrix[rows], self.classes[rows], self.weights[rows]
-        groups = None if self.groups is None else self.groups[rows]
-        return replace(self, matrix=matrix, classes=classes, weights=weights, groups=groups, census=census)
+        groups, times = (None if codes is None else codes[rows] for codes in (self.groups, self.times))
+        return replace(self, matrix=matrix, classes=classes, weights=weights, groups=groups, times=times, census=census)
+
+    def parts(self, count: int, seed: int) -> Ints:
+        """Divide the rows as the table is split: into stretches of time, or else at random with each group whole."""
+        if self.times is not None:
+            return np.searchsorted(np.quantile(self.times, np.arange(1, count) / count), self.times)
+        units = np.arange(len(self)) if self.groups is None else np.unique(self.groups, return_inverse=True)[1]
+        return np.asarray(np.random.default_rng(seed).permutation(units.max() + 1)[units] % count)
 
     def slots(self, at: int) -> Ints:
         """A category's codes, with one more for missing."""
