@@ -13,6 +13,7 @@ import polars as pl
 import pytest
 
 import breakeven
+from breakeven.api.serving import log_writer
 from breakeven.errors import UnavailableError
 from breakeven.monitoring.storage.log import DECISIONS, DecisionLog
 from support.processes import serving
@@ -66,6 +67,40 @@ def test_a_key_belongs_to_one_request_of_one_model(quick_client, sqlite):
     assert send(quick_client, "k", gzip.compress(BODY), content_encoding="gzip").content == first.content
     assert send(quick_client, "k", path="/models/amounts/predict").json()["model"] == "amounts"
     assert count_rows(sqlite, "decisions") == 2
+
+
+@pytest.mark.parametrize(
+    ("bare", "quoted"),
+    [("k", '"k"'), ('a"b\\c', '"a\\"b\\\\c"'), ("k" * 255, f'"{"k" * 255}"')],
+    ids=["short", "escaped", "longest"],
+)
+def test_the_quotes_around_a_key_are_no_part_of_it(quick_client, sqlite, bare, quoted):
+    assert send(quick_client, quoted).json()["predictions"] == send(quick_client, bare).json()["predictions"]
+    assert count_rows(sqlite, "decisions") == 1
+
+
+@pytest.mark.parametrize("body", [BODY, rows(300)], ids=["batched", "queued"])
+def test_a_key_that_was_stored_with_its_quotes_still_matches_and_is_erased(client, location, body):
+    body = body.replace(b'"age"', b'"id": "a", "age"')
+    first = send(client, "k", body)
+    with client.app.worker.log._queries.transaction() as connection:
+        for table in ("answers", "decisions"):
+            connection.exec_driver_sql(f"""UPDATE {table} SET idempotency_key = '"k"'""")
+    assert [send(client, key, body).content for key in ('"k"', "k")] == [first.content] * 2
+    breakeven.purge(location, id="a")
+    assert [send(client, key, body).status_code for key in ('"k"', "k")] == [422] * 2
+
+
+def test_only_sqlite_limits_a_keyed_request_since_the_others_wait_for_it(client, location, monkeypatch):
+    on_sqlite = not location.startswith("postgresql:")
+    first = send(client, "longest", rows(5000))
+    assert first.status_code == 200
+    assert send(client, "longer", rows(5001)).status_code == (413 if on_sqlite else 200)
+    monkeypatch.setattr(log_writer, "WHOLE_BYTES", 10_000)
+    assert send(client, "wider", rows(100)).status_code == (413 if on_sqlite else 200)
+    # An answer that an earlier release stored may be past the limit.
+    assert send(client, "longest", rows(5000)).content == first.content
+    assert count_rows(location, "decisions") == (5000 if on_sqlite else 10_101)
 
 
 def test_a_refused_request_does_not_use_up_its_key(quick_client):

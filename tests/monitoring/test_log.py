@@ -62,7 +62,7 @@ def test_without_a_log_there_is_no_id_and_its_routes_say_why(registry):
 
 
 def test_purge_deletes_only_earlier_decisions_and_their_outcomes(client, location, monkeypatch):
-    monkeypatch.setattr(log_module, "ROWS_IN_A_COMMIT", 2)
+    monkeypatch.setattr(log_module, "KEYS_AT_ONCE", 2)
     old = [answer["decision_id"] for answer in predictions(client, [ROW] * 3)]
     other = predictions(client, [ROW], "/models/amounts/predict")[0]["decision_id"]
     client.post("/outcomes", json={"outcomes": [{"decision_id": old[0], "label": "bad"}]})

@@ -1,14 +1,19 @@
 """The log connects as libpq does, and neither a lock nor a silent server holds it for ever."""
 
+import socket
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import psycopg
 import pytest
 
+import breakeven
 from breakeven.errors import InputError, UnavailableError
+from breakeven.monitoring.storage import migrate
 from breakeven.monitoring.storage.entries import Entry
 from breakeven.monitoring.storage.log import DecisionLog
+from support.first_log import first_log
 from support.postgres import PASSWORD, running_postgres
 from support.processes import cli, free_port
 from support.traffic import ROW, client_of, eventually, lost, predictions
@@ -123,6 +128,73 @@ def test_a_restart_between_two_appends_fails_neither(postgres):
             pass
         log.append([entry("b")])
     assert not lost(url, ["a", "b"])
+
+
+def test_a_crash_loses_nothing_where_commits_are_asynchronous_by_default(postgres):
+    with psycopg.connect(url := postgres.new_database(), autocommit=True) as admin:
+        admin.execute(f"ALTER DATABASE {admin.info.dbname} SET synchronous_commit = off")
+    ids = [f"d{number}" for number in range(100)]
+    with closing(DecisionLog(url, create=True)) as log:
+        for decision_id in ids:
+            log.append([entry(decision_id)])
+        with postgres.down():
+            pass
+    assert not lost(url, ids)
+
+
+@pytest.mark.parametrize(("default", "used"), [("off", "on"), ("remote_apply", "remote_apply")])
+def test_commits_are_made_synchronous_and_never_less_so(postgres, default, used):
+    url = f"{postgres.new_database()}?options=-csynchronous_commit%3D{default}"
+    with closing(DecisionLog(url)) as log, log.reading() as connection:
+        assert connection.exec_driver_sql("SHOW synchronous_commit").scalar() == used
+
+
+def test_a_server_refuses_a_database_that_a_crash_would_empty_or_damage(postgres):
+    DecisionLog(url := postgres.new_database(), create=True)
+    with psycopg.connect(url, autocommit=True) as admin:
+        admin.execute("ALTER TABLE answers SET UNLOGGED")
+        with pytest.raises(InputError, match=r"unlogged.*answers.*SET LOGGED"):
+            DecisionLog(url, create=True)
+    with postgres.set_to("fsync", "off"), pytest.raises(InputError, match="fsync = on"):
+        DecisionLog(postgres.new_database(), create=True)
+
+
+def test_a_role_that_may_not_read_the_secrets_can_read_the_log(postgres, registry):
+    with client_of(registry, log=(url := postgres.new_database())) as client:
+        predictions(client, [ROW])
+    with psycopg.connect(url, autocommit=True) as admin:
+        admin.execute(f"CREATE ROLE analyst LOGIN PASSWORD '{PASSWORD}'")
+        admin.execute("GRANT SELECT ON decisions, outcomes, breakeven_migrations TO analyst")
+    assert breakeven.live(url.replace("//breakeven:", "//analyst:"), registry=registry)["decisions"] == 1
+
+
+def test_a_migration_that_waits_for_a_reader_lets_running_servers_write(postgres, monkeypatch):
+    first_log(url := postgres.new_database())
+    with ThreadPoolExecutor(1) as pool, psycopg.connect(url, autocommit=True) as server:
+        with psycopg.connect(url) as reader:
+            reader.execute("SELECT FROM outcomes")
+            with monkeypatch.context() as patch:
+                patch.setattr(migrate, "RETRY_SECONDS", 0.1)
+                assert "keeps a transaction open" in purge(url).err
+            upgrade = pool.submit(DecisionLog, url)
+            eventually(lambda: server.execute("SELECT FROM pg_locks WHERE NOT granted").fetchall())
+            server.execute("SET statement_timeout = '5s'")
+            server.execute("INSERT INTO decisions VALUES ('a', 0, 'loans', 1, NULL, 'good', '{}', '{}')")
+            assert not upgrade.done()
+        upgrade.result(30)
+    assert not lost(url, ["a"])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the option has another name elsewhere")
+@pytest.mark.parametrize(("query", "seconds"), [("", 30), ("?keepalives_idle=7", 7)])
+def test_an_idle_connection_is_kept_alive(postgres, query, seconds):
+    with (
+        closing(DecisionLog(postgres.new_database() + query)) as log,
+        log.reading() as connection,
+        socket.fromfd(connection.connection.fileno(), socket.AF_INET, socket.SOCK_STREAM) as line,
+    ):
+        assert line.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+        assert line.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE) == seconds
 
 
 def test_a_database_holds_any_text_or_is_refused_at_start(postgres, registry):

@@ -1,16 +1,23 @@
 """Erasure by id and by customer. `purge --before` is tested with the log."""
 
 import json
+import os
 import random
 import re
+import subprocess
 import uuid
+from contextlib import closing
 from pathlib import Path
 
 import polars as pl
 import pytest
 
 import breakeven
-from support.processes import cli
+from breakeven.monitoring.storage import database
+from breakeven.monitoring.storage import log as log_module
+from breakeven.monitoring.storage.entries import Entry
+from breakeven.monitoring.storage.log import DecisionLog
+from support.processes import BREAKEVEN, cli
 from support.samples import LOANS, loans
 from support.traffic import ROW, client_of, count_rows, predictions
 
@@ -44,15 +51,64 @@ def test_a_case_is_erased_with_its_outcomes_and_every_stored_answer_that_holds_i
     assert cli(*purge, "--name", "amounts").json() == {"deleted": 1}
     assert cli(*purge).json() == {"deleted": 2}
     assert ids_in(client) == ["b", "c"]
-    assert count_rows(location, "outcomes") == count_rows(location, "answers") == 1
+    assert count_rows(location, "outcomes") == count_rows(location, "answers WHERE length(body) > 0") == 1
     assert keyed(client, "another's", {"id": "c"}).content == kept.content
 
 
-def test_old_decisions_take_their_stored_answers_with_them(client, location):
-    keyed(client, "k", {})
-    client.get("/decisions")
+@pytest.mark.parametrize("others", [0, 1, 300], ids=["batched", "inline", "queued"])
+def test_a_keyed_request_is_refused_once_one_of_its_cases_is_erased(client, location, others):
+    rows = [{"id": "a"}, *({"id": number} for number in range(others))]
+    keyed(client, "key of a", *rows)
+    breakeven.purge(location, id="a")
+    for key in ("key of a", '"key of a"'):
+        refused = keyed(client, key, *rows)
+        assert (refused.status_code, "erased" in refused.text) == (422, True)
+    assert count_rows(location, "decisions") == others
+    assert count_rows(location, "answers WHERE replace(idempotency_key, 'key of a', '') != idempotency_key") == 0
+
+
+def test_old_answers_and_tombstones_go_with_the_old_decisions(client, location):
+    keyed(client, "one row", {})
+    keyed(client, "no rows")
+    keyed(client, "erased", {"id": "a"})
+    breakeven.purge(location, id="a")
+    assert breakeven.purge(location, before="1d")["deleted"] == 0
+    assert count_rows(location, "answers") == 3
     assert breakeven.purge(location, before="0min")["deleted"] == 1
     assert count_rows(location, "answers") == 0
+
+
+def test_groups_match_as_they_do_in_training(customers, location, monkeypatch):
+    monkeypatch.setattr(log_module, "KEYS_AT_ONCE", 2)
+    same, different = ["Cust-77", "cust-77", " CUST-77 ", "\uff23ust-77", 77, "77.0"], ["cust-7", "cust-777", "077"]
+    with client_of(customers, log=location) as client:
+        keyed(client, "new", *({"id": str(value), "Customer": value} for value in same + different))
+        keyed(client, "old", {"id": "as a feature", "Customer": "cUST-77"}, path="/predict?version=1")
+        assert breakeven.purge(location, group=["Cust-77", 77], registry=customers)["deleted"] == len(same) + 1
+        assert ids_in(client) == sorted(different)
+
+
+def test_a_long_deletion_takes_turns_and_misses_nothing(client, location, monkeypatch):
+    monkeypatch.setattr(database, "TURN_SECONDS", 0)
+    predictions(client, [ROW | {"id": number % 2} for number in range(400)])
+    assert breakeven.purge(location, id=0) == {"deleted": 200}
+    assert breakeven.purge(location, before="0min")["deleted"] == 200
+    assert count_rows(location, "decisions") == 0
+
+
+def test_a_rewrite_shrinks_the_file_and_keeps_its_copy_in_the_logs_folder(sqlite, tmp_path):
+    """SQLite unlinks the copy as soon as it has made it, but that changes its folder's modification time."""
+    entries = [
+        Entry(f"x{number}", 0.0, "loans", 1, None, str(number), "good", "x" * 2**20, "{}") for number in range(30)
+    ]
+    with closing(DecisionLog(sqlite, create=True)) as log:
+        log.append(entries)
+    (temporary := tmp_path / "temporary").mkdir()
+    os.utime(temporary, (0, 0))
+    command = [*BREAKEVEN, "purge", "--log", sqlite, "--id", "0", "--id", "1", "--vacuum"]
+    subprocess.run(command, env=os.environ | {"SQLITE_TMPDIR": str(temporary)}, check=True, capture_output=True)
+    assert 28 * 2**20 < Path(sqlite).stat().st_size < 29 * 2**20
+    assert temporary.stat().st_mtime == 0
 
 
 def test_a_customer_is_erased_wherever_the_log_can_tell_that_a_decision_is_theirs(customers, location):

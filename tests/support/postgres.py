@@ -34,8 +34,8 @@ class Postgres:
             shutil.chown(folder, self._user)
         self._run("initdb", "-U", "breakeven", "--pwfile", "password", "-A", "scram-sha-256", "-E", "UTF8", "--no-sync")
 
-    def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder}"
+    def start(self, settings=""):
+        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} {settings}"
         self._run("pg_ctl", "start", "-w", "-l", "server.log", "-o", options)
 
     def crash(self):
@@ -49,6 +49,16 @@ class Postgres:
             yield
         finally:
             self.start()
+
+    @contextmanager
+    def set_to(self, name, value):
+        """Restart with a setting that no session can change, and again without it."""
+        with self.down():
+            self.start(f"-c {name}={value}")
+            try:
+                yield
+            finally:
+                self.crash()
 
     @contextmanager
     def frozen(self):

@@ -112,11 +112,14 @@ def purge(
     group: Annotated[list[str] | None, Option(metavar="VALUE", help="Erase a customer. Repeatable.")] = None,
     name: Annotated[str | None, Option("--name", metavar="NAME", help="Only this model's; by default all.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Count them, and delete nothing.")] = False,
-    vacuum: Annotated[bool, Option(help="Rewrite a SQLite file after an erasure. Servers wait meanwhile.")] = True,
+    vacuum: Annotated[bool, Option(help="Also rewrite a SQLite file, to shrink it. Decisions stop meanwhile.")] = False,
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
     as_json: options.AsJson = False,
 ) -> None:
-    """Delete decisions, with their outcomes and stored answers. Servers may keep running."""
+    """Delete decisions, with their outcomes and stored answers, while servers run.
+
+    On SQLite, --id and --group leave no copy in the files, and wait for open readers to end.
+    """
     from breakeven.monitoring.purge import purge
 
     result = purge(

@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from os import PathLike, fspath
 from typing import NotRequired, TypedDict
 
 from msgspec.json import decode
 
 from breakeven.errors import InputError, NotFoundError, option
+from breakeven.features.text import level_key
 from breakeven.features.values import as_identifier
 from breakeven.monitoring.periods import read_moment, written
 from breakeven.monitoring.storage.log import DecisionLog, Stored
@@ -35,10 +36,14 @@ def purge(
     group: Ids = (),
     name: str | None = None,
     dry_run: bool = False,
-    vacuum: bool = True,
+    vacuum: bool = False,
     registry: Location = DEFAULT_REGISTRY,
 ) -> Purged:
-    """Give one of `before`, `id` and `group`. The last two erase: with `vacuum`, a SQLite file is then rewritten."""
+    """Delete decisions while servers run. Give one of `before`, `id` and `group`.
+
+    The last two erase: they leave no copy in SQLite's files, and wait for open readers to end. `vacuum` also rewrites
+    the file, which makes it smaller but stops decisions meanwhile.
+    """
     ids, groups = _texts(id, "id"), _texts(group, "group")
     if (before is not None) + bool(ids) + bool(groups) != 1:
         raise InputError(f"give exactly one of {option('before')}, {option('id')} and {option('group')}")
@@ -50,28 +55,44 @@ def purge(
             held = f"those of: {', '.join(models)}" if models else "none at all"
             raise NotFoundError(f"{option('name', name)} has no decision in the log, which holds {held}")
         if moment is not None:
-            return _counted(decisions.purge(moment, name, dry_run=dry_run), dry_run) | {"before": written(moment)}
-        found = _of_groups(decisions, groups, Registry(registry)) if groups else decisions.matching("caller_id", ids)
-        erased = {row.decision_id: row for row in found if name in (None, row.model)}.values()
-        result = _counted(len(erased), dry_run)
-        if groups:
-            result["without_group"] = decisions.count_ungrouped(name) - sum(row.group_value is None for row in erased)
-        if not dry_run:
-            decisions.erase([*erased], vacuum=vacuum)
+            result = _counted(decisions.purge(moment, name, dry_run=dry_run), dry_run) | {"before": written(moment)}
+        else:
+            result = _erase(decisions, ids, groups, name, registry, dry_run=dry_run)
+        if not dry_run and (vacuum or moment is None):
+            decisions.scrub(vacuum=vacuum)
         return result
 
 
+def _erase(
+    log: DecisionLog, ids: list[str], groups: list[str], name: str | None, registry: Location, *, dry_run: bool
+) -> Purged:
+    found = _of_groups(log, groups, Registry(registry)) if groups else log.matching("caller_id", ids)
+    erased = [*{row.decision_id: row for row in found if name in (None, row.model)}.values()]
+    result = _counted(len(erased), dry_run)
+    if groups:
+        result["without_group"] = log.count_ungrouped(name) - sum(row.group_value is None for row in erased)
+    if not dry_run:
+        log.erase(erased)
+    return result
+
+
 def _of_groups(log: DecisionLog, groups: list[str], registry: Registry) -> Iterator[Stored]:
-    """With those that were logged with no group, but have it among their inputs or are of one of its cases."""
-    found = [*log.matching("group_value", groups)]
+    """The decisions of these customers, however their group was spelled: values match as they do in training.
+
+    One that was logged with no group counts if the group is among its inputs, or if it shares an id with one that
+    counts. The latter come first, so that an erasure that was interrupted can still find them.
+    """
+    keys = set(map(level_key, groups))
+    found = [*log.matching("group_value", [group for group in log.groups() if level_key(group) in keys])]
     for model in set(registry.names()) & set(log.models()):
         for column in _group_columns(registry, model):
-            found += (row for row in log.ungrouped(model, column) if _group_in(row, column) in groups)
-    yield from found
+            found += (row for row in log.ungrouped(model, column) if _group_key(row, column) in keys)
     cases = {(row.model, row.caller_id) for row in found if row.caller_id is not None}
-    for row in log.matching("caller_id", [*{own for _, own in cases}]):
-        if row.group_value is None and (row.model, row.caller_id) in cases:
+    found_ids = {row.decision_id for row in found}
+    for row in log.matching("caller_id", [*{caller_id for _, caller_id in cases}]):
+        if row.group_value is None and (row.model, row.caller_id) in cases and row.decision_id not in found_ids:
             yield row
+    yield from found
 
 
 def _group_columns(registry: Registry, model: str) -> set[str]:
@@ -80,10 +101,8 @@ def _group_columns(registry: Registry, model: str) -> set[str]:
     return {column.name for record in records if record.spec.group and (column := record.column(record.spec.group))}
 
 
-def _group_in(row: Stored, column: str) -> str | None:
-    with suppress(ValueError):
-        return None if (value := as_identifier(decode(row.inputs).get(column))) is None else str(value)
-    return None
+def _group_key(row: Stored, column: str) -> str | None:
+    return None if (value := decode(row.inputs).get(column)) is None else level_key(value)
 
 
 def _texts(given: Ids, name: str) -> list[str]:

@@ -163,6 +163,8 @@ class Decider:
         if (key := call.key) is None or (writer := self.log) is None:
             return None
 
+        await writer.outage.refuse_during()
+
         def look_up() -> bytes | None:
             stored = writer.answer(call.served.model.name, key.text)
             return stored and key.replay(stored, decompressed(call.body, call.encoding, limit) or b"")
@@ -185,12 +187,16 @@ class Decider:
         rows, model = call.reader.read(body), call.served.model
         if call.reasons and rows.length * min(call.reasons.most, len(model.schema.features)) > MAX_REASONS:
             raise TooLargeError(f"a request's rows times its reasons may be at most {MAX_REASONS:,}; send fewer")
+        if call.key and self.log:
+            self.log.check_whole(rows.length, 0)
         work = call.served.work_with(call.reasons)
         if rows.length * work > most.work:
             return None
         # Long values take little time, but as Python's text up to four times their bytes.
         decided = self._in_slices(call, rows, max(min(SLICE_WORK // work, SLICE_BYTES // (rows.widest or 1)), 1))
-        decided.answer = call.key and call.key.answer(model.name, body, decided.entries, decided.reply)
+        if call.key and self.log:
+            self.log.check_whole(rows.length, decided.size)
+            decided.answer = call.key.answer(model.name, body, decided.entries, decided.reply)
         return decided
 
     def _in_slices(self, call: Call, rows: Rows, step: int) -> Decided:

@@ -1,17 +1,19 @@
 """`Idempotency-Key`: a request that is sent again gets the answer that it got the first time."""
 
 import re
+import time
 from collections.abc import Mapping
 from hashlib import sha256
 from typing import NamedTuple
 
 from breakeven.errors import Detail, InputError
 from breakeven.model.reasons import Asked
-from breakeven.monitoring.storage.entries import Answer, Entry
+from breakeven.monitoring.storage.entries import Answer, Entry, first_id_at
+from breakeven.monitoring.storage.keys import unquoted
 
 HEADER, LONGEST_KEY = "Idempotency-Key", 255
 
-_KEY = re.compile(rb"[ -~]{1,%d}" % LONGEST_KEY)
+_KEY = re.compile(f"[ -~]{{1,{LONGEST_KEY}}}")
 
 
 class Key(NamedTuple):
@@ -22,7 +24,8 @@ class Key(NamedTuple):
 
     def answer(self, model: str, body: bytes, entries: list[Entry], reply: bytes) -> Answer:
         """`body` is the request's, decompressed, since gzip writes the time into its output."""
-        return Answer(model, self.text, self._digest(body), entries[0].decision_id if entries else "", reply)
+        first_id = entries[0].decision_id if entries else first_id_at(time.time())
+        return Answer(model, self.text, self._digest(body), first_id, reply)
 
     def replay(self, stored: Answer, body: bytes) -> bytes:
         return reply_to(self._digest(body), stored)
@@ -34,6 +37,11 @@ class Key(NamedTuple):
 
 
 def reply_to(request_digest: bytes, stored: Answer) -> bytes:
+    """The stored reply, if it was given to this very request and has not been erased."""
+    if not stored.request_digest:
+        raise _refusal(
+            "belongs to a request that was answered, and of which a case has since been erased; do not send it again"
+        )
     if request_digest != stored.request_digest:
         raise _refusal("was first used with another body, query or Accept; give each request a key of its own")
     return stored.body
@@ -47,9 +55,9 @@ def read_key(
         return None
     if not logged:
         raise _refusal("needs the decision log, which stores the answers; start the server with --log PATH_OR_URL")
-    if not _KEY.fullmatch(text):
+    if not _KEY.fullmatch(key := unquoted(text.decode("latin-1"))):
         raise _refusal(f"must be 1 to {LONGEST_KEY} printable ASCII characters, such as a UUID")
-    return Key(text.decode(), b"%d %d %d %s\n" % (version or 0, *(reasons or (0, False)), form))
+    return Key(key, b"%d %d %d %s\n" % (version or 0, *(reasons or (0, False)), form))
 
 
 def _refusal(message: str) -> InputError:

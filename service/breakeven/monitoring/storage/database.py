@@ -2,11 +2,12 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import lru_cache
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import URL, Connection, NullPool, TableClause, create_engine
 from sqlalchemy.exc import SQLAlchemyError
@@ -14,7 +15,10 @@ from sqlalchemy.exc import SQLAlchemyError
 from breakeven.errors import UnavailableError
 
 ROWS_AT_ONCE = 500
+# Long work holds its locks for about this long at a time, and then leaves them to decisions for as long.
+TURN_SECONDS = 0.1
 
+T = TypeVar("T")
 Rows = Sequence[Sequence[Any]]
 
 
@@ -22,6 +26,10 @@ class Database(ABC):
     """`timeout` is how many seconds a transaction may wait in all: to connect, for locks and for answers."""
 
     placeholder: str
+    # The collation that orders text by its bytes.
+    byte_order: str
+    # Whether a transaction that writes keeps all the others waiting.
+    single_writer: bool
 
     def __init__(self, url: URL | str, timeout: float, **options: Any) -> None:
         self._engine, self._timeout = create_engine(url, poolclass=NullPool, **options), timeout
@@ -29,10 +37,11 @@ class Database(ABC):
         self._idle: list[Connection] = []
 
     @contextmanager
-    def transaction(self, deadline: float | None = None) -> Iterator[Connection]:
+    def transaction(self, deadline: float | None = None, *, urgent: bool = False) -> Iterator[Connection]:
+        """Commits at its end. An `urgent` one writes decisions, and goes ahead of other writers that are waiting."""
         deadline = deadline or time.monotonic() + self._timeout
         try:
-            with self._begin(deadline) as connection:
+            with self._begin(deadline, urgent) as connection:
                 yield connection
         except (SQLAlchemyError, OSError, self._engine.dialect.loaded_dbapi.Error) as error:
             # Only the driver's own error: SQLAlchemy adds the statement's values, which are customers' data.
@@ -40,13 +49,25 @@ class Database(ABC):
             cause = cause if seconds_until(deadline) else f"gave up after {self._timeout:g} seconds ({cause})"
             raise UnavailableError(f"the decision log cannot be used: {cause}") from None
 
+    def in_turns(self, parts: Iterable[T], write: Callable[[Connection, T], object]) -> None:
+        """Write the parts in order, in transactions so short that decisions hardly wait for them."""
+        remaining = deque(parts)
+        while remaining:
+            with self.transaction() as connection:
+                write(connection, remaining.popleft())
+                # The first part may have waited for the lock.
+                deadline = time.monotonic() + TURN_SECONDS
+                while remaining and seconds_until(deadline):
+                    write(connection, remaining.popleft())
+            if remaining and self.single_writer:
+                time.sleep(TURN_SECONDS)
+
     def insert(self, connection: Connection, table: TableClause, rows: Rows, on_conflict: str = "") -> int:
         """Says how many it wrote. Row by row, each would wait for the network or the interpreter's lock."""
         written = 0
         # Straight to the driver, since every decision waits for this.
         with closing(connection.connection.cursor()) as cursor:
-            for start in range(0, len(rows), ROWS_AT_ONCE):
-                part = rows[start : start + ROWS_AT_ONCE]
+            for part in in_parts(rows):
                 cursor.execute(_insert(table, self.placeholder, len(part), on_conflict), [*chain.from_iterable(part)])
                 written += cursor.rowcount
         return written
@@ -56,7 +77,7 @@ class Database(ABC):
         self.insert(connection, table, rows)
 
     def scrub(self, *, vacuum: bool) -> None:  # noqa: B027
-        """Leave no copy of deleted rows in the files, where those are the log's own."""
+        """Leave no copy of deleted rows in the files, where the log can write to them. `vacuum` rewrites them."""
 
     def close(self) -> None:
         with suppress(IndexError):
@@ -82,7 +103,7 @@ class Database(ABC):
         return self._engine.connect()
 
     @abstractmethod
-    def _begin(self, deadline: float) -> AbstractContextManager[Connection]: ...
+    def _begin(self, deadline: float, urgent: bool) -> AbstractContextManager[Connection]: ...
 
     def _cause(self, error: BaseException) -> str:
         return str(error)
@@ -92,6 +113,10 @@ class Database(ABC):
 def _insert(table: TableClause, placeholder: str, rows: int, on_conflict: str) -> str:
     marks = f"({','.join([placeholder] * len(table.columns))})"
     return f"INSERT INTO {with_columns(table)} VALUES {','.join([marks] * rows)} {on_conflict}"
+
+
+def in_parts(values: Sequence[T], size: int = ROWS_AT_ONCE) -> Iterator[Sequence[T]]:
+    return (values[start : start + size] for start in range(0, len(values), size))
 
 
 def with_columns(table: TableClause) -> str:

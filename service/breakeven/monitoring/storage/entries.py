@@ -58,7 +58,11 @@ class Entry(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """A row of the table `answers`: the reply to a request with an idempotency key. `decision_id` is its first."""
+    """A row of the table `answers`: the reply to a request with an idempotency key.
+
+    `decision_id` is its first decision's, or else the time as such an id starts. Answers are purged by it.
+    An erasure leaves a tombstone, whose `request_digest` and `body` are empty.
+    """
 
     model: str
     idempotency_key: str

@@ -2,21 +2,23 @@
 
 import re
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing
+from functools import cached_property, partial
 from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from msgspec.json import encode
-from sqlalchemy import Boolean, ColumnElement, Connection, Row, Select, column, delete, func, select, table
+from sqlalchemy import Boolean, ColumnElement, Connection, Row, Select, TableClause, column, delete, func, select, table
 
 from breakeven.cancellation import checkpoint
 from breakeven.errors import InputError, NotFoundError
 from breakeven.features.labels import Label
 from breakeven.monitoring.replies import Decision
-from breakeven.monitoring.storage.database import ROWS_AT_ONCE, Database
+from breakeven.monitoring.storage.answers import ANSWERS, delete_answers, erase_answers, store_first, stored_answers
+from breakeven.monitoring.storage.database import Database, in_parts
 from breakeven.monitoring.storage.documents import as_decision
 from breakeven.monitoring.storage.entries import Answer, Entry, Keyed, first_id_at
 from breakeven.monitoring.storage.lottery import Lottery
@@ -26,12 +28,12 @@ from breakeven.monitoring.storage.sqlite import SQLite
 DECISIONS = table("decisions", *(column(name, Boolean if name == "live" else None) for name in Entry._fields))
 # `label` is in JSON. `taken` is the choice that the caller took in place of the decision, written as `choice` is.
 OUTCOMES = table("outcomes", *map(column, ("decision_id", "label", "recorded_at", "taken")))
-ANSWERS = table("answers", *map(column, Answer._fields))
 SECRETS = table("secrets", column("name"), column("value"))
 
 # A report may have to go through millions of decisions.
 QUERY_SECONDS = 60
-ROWS_IN_A_COMMIT = 10_000
+# A purge reads the keys of this many rows at once, and deletes a few at a time, since any row may be long.
+KEYS_AT_ONCE, DELETED_AT_ONCE = 20_000, 50
 # A page ends at whichever comes first, and is fetched a few rows at a time, since any row may be long.
 PAGE_ROWS, PAGE_CHARACTERS, FETCHED_ROWS = 2000, 8_000_000, 50
 
@@ -55,12 +57,15 @@ class DecisionLog:
     def __init__(self, location: str, *, create: bool = False, timeout: float = 5) -> None:
         self._queries = _database(location, QUERY_SECONDS, create=create)
         self._appends = _database(location, timeout, create=False)
-        try:
-            with self._queries.transaction() as connection:
-                migrate(connection)
-                self.lottery = Lottery(bytes.fromhex(connection.execute(_EXPLORATION_KEY).scalar_one()))
-        finally:
-            self.close()
+        self.single_writer = self._appends.single_writer
+        with closing(self), self._queries.transaction() as connection:
+            migrate(connection)
+
+    @cached_property
+    def lottery(self) -> Lottery:
+        """Only a server needs it, so only a server's role has to be allowed to read `secrets`."""
+        with closing(self._queries):
+            return Lottery(bytes.fromhex(self._rows(_EXPLORATION_KEY)[0].value))
 
     def close(self) -> None:
         """Drop the connections. A later call opens new ones."""
@@ -75,25 +80,23 @@ class DecisionLog:
         Gives the answer that stands for each of `keyed`: its own, or else an earlier one, and then nothing of it is
         stored.
         """
-        with self._appends.transaction(deadline) as connection:
-            answers = self._first_answers(connection, [each.answer for each in keyed]) if keyed else []
+        with self._appends.transaction(deadline, urgent=True) as connection:
+            answers = store_first(self._appends, connection, [each.answer for each in keyed]) if keyed else []
             new = (each.entries for each, answer in zip(keyed, answers, strict=True) if each.answer == answer)
             self._appends.append(connection, DECISIONS, [*entries, *chain.from_iterable(new)])
         return answers
 
-    def _first_answers(self, connection: Connection, answers: list[Answer]) -> list[Answer]:
-        """The primary key settles a race: the later insert waits for the earlier one's commit, and then sees it."""
-        # In one order, so that two workers cannot each hold a key that the other waits for.
-        ordered = sorted(answers, key=lambda answer: answer[:2])
-        if self._appends.insert(connection, ANSWERS, ordered, "ON CONFLICT DO NOTHING") == len(answers):
-            return answers
-        queries = map(select(ANSWERS).where, _with_keys({answer[:2] for answer in answers}))
-        stored = {row[:2]: Answer(*row) for query in queries for row in connection.execute(query)}
-        return [stored[answer[:2]] for answer in answers]
+    def probe(self) -> None:
+        """Take the locks that `append` needs, and write nothing."""
+        with self._appends.transaction(urgent=True) as connection:
+            for target in (ANSWERS, DECISIONS):
+                self._appends.append(connection, target, [])
 
     def answer(self, model: str, idempotency_key: str) -> Answer | None:
-        query = select(ANSWERS).where(*_with_keys({(model, idempotency_key)}))
-        return next((Answer(*row) for row in self._rows(query)), None)
+        """The answer or tombstone stored for a key. A decision waits for this, so it has the timeout of `append`."""
+        checkpoint()
+        with self._appends.transaction() as connection:
+            return stored_answers(self._appends, connection, [key := (model, idempotency_key)]).get(key)
 
     def decision(self, decision_id: str) -> Decision:
         return as_decision(self.stored(decision_id))
@@ -113,7 +116,7 @@ class DecisionLog:
     def matching(self, key: str, values: Sequence[str]) -> Iterator[Stored]:
         """The decisions with one of the values in an indexed column, without their documents."""
         query = select(*_BRIEF, *OUTCOMES.c["label", "taken"]).select_from(_JOINED)
-        for part in _in_parts(values):
+        for part in in_parts(values):
             yield from self._rows(query.where(DECISIONS.c[key].in_(part)))
 
     def label(self, labels: Mapping[str, Label]) -> None:
@@ -131,11 +134,9 @@ class DecisionLog:
         )
         # In one order, so that two callers cannot each hold a row that the other waits for.
         rows = [(decision_id, values[decision_id], now) for decision_id in sorted(values)]
-        for start in range(0, len(rows), ROWS_IN_A_COMMIT):
-            if start:
-                _give_way()
-            with self._queries.transaction() as connection:
-                self._queries.insert(connection, target, rows[start : start + ROWS_IN_A_COMMIT], correct)
+        self._queries.in_turns(
+            in_parts(rows), lambda connection, part: self._queries.insert(connection, target, part, correct)
+        )
 
     def models(self) -> list[str]:
         return sorted(row.model for row in self._rows(select(DECISIONS.c.model).distinct()))
@@ -145,34 +146,49 @@ class DecisionLog:
         return sorted(row.version for row in self._rows(query))
 
     def purge(self, before: float, model: str | None = None, *, dry_run: bool = False) -> int:
-        """Delete earlier decisions, and count them. With `dry_run`, only count them."""
-        old = select(*_BRIEF).where(_key < first_id_at(before), *_of_model(model))
+        """Delete earlier decisions, answers and tombstones, and count the decisions. `dry_run` only counts."""
+        end = first_id_at(before)
+        decisions = select(_key).where(_key < end, *_of_model(DECISIONS, model))
         if dry_run:
-            return int(self._rows(select(func.count()).select_from(old.subquery()))[0][0])
+            return int(self._rows(select(func.count()).select_from(decisions.subquery()))[0][0])
+        is_earlier = ANSWERS.c.decision_id.collate(self._queries.byte_order) < end
+        answers = select(*ANSWERS.c["model", "idempotency_key"]).where(is_earlier, *_of_model(ANSWERS, model))
+        # Answers go first, so that none is ever given whose decisions have gone.
+        self._delete_all(answers, partial(delete_answers, self._queries))
+        return self._delete_all(decisions, _delete_decisions)
+
+    def _delete_all(self, query: Select[Any], delete_rows: Callable[[Connection, Any], None]) -> int:
         total = 0
-        while True:
-            self._delete(rows := self._rows(old.limit(ROWS_IN_A_COMMIT)))
+        while rows := self._rows(query.limit(KEYS_AT_ONCE)):
+            self._queries.in_turns(in_parts(rows, DELETED_AT_ONCE), delete_rows)
             total += len(rows)
-            if len(rows) < ROWS_IN_A_COMMIT:
-                return total
-            _give_way()
+        return total
 
     def reading(self) -> AbstractContextManager[Connection]:
         """For the queries of `monitoring/storage/scans.py` and `monitoring/storage/bulk.py`."""
         return self._queries.transaction()
 
-    def erase(self, decisions: Sequence[Stored], *, vacuum: bool) -> None:
-        self._delete(decisions)
+    def erase(self, decisions: Sequence[Stored]) -> None:
+        """Delete decisions in order, with their outcomes, and leave a tombstone for each answer that held one."""
+
+        def erase_part(connection: Connection, part: Sequence[Stored]) -> None:
+            keys = {(row.model, row.idempotency_key) for row in part if row.idempotency_key is not None}
+            erase_answers(self._queries, connection, keys)
+            _delete_decisions(connection, part)
+
+        self._queries.in_turns(in_parts(decisions, DELETED_AT_ONCE), erase_part)
+
+    def scrub(self, *, vacuum: bool) -> None:
+        """On SQLite, leave no copy of any deleted row in the files. `vacuum` does it by rewriting them."""
         self._queries.scrub(vacuum=vacuum)
 
-    def _delete(self, decisions: Sequence[Stored]) -> None:
-        """With their outcomes, and each stored answer that holds one of them."""
-        keys = {(row.model, row.idempotency_key) for row in decisions if row.idempotency_key is not None}
-        with self._queries.transaction() as connection:
-            for part in _in_parts([row.decision_id for row in decisions]):
-                connection.execute(delete(DECISIONS).where(_key.in_(part)))
-            for wanted in _with_keys(keys):
-                connection.execute(delete(ANSWERS).where(wanted))
+    def groups(self) -> Iterator[str]:
+        """Every different `group_value`, read from its index."""
+        group = DECISIONS.c.group_value
+        query, last = select(group).distinct().order_by(group).limit(KEYS_AT_ONCE), ""
+        while page := self._rows(query.where(group > last)):
+            yield from (row.group_value for row in page)
+            last = page[-1].group_value
 
     def ungrouped(self, model: str, field: str) -> Iterator[Stored]:
         """The decisions without a `group_value` whose inputs may hold the field."""
@@ -184,7 +200,8 @@ class DecisionLog:
             last = page[-1].decision_id
 
     def count_ungrouped(self, model: str | None) -> int:
-        return int(self._rows(select(func.count()).where(DECISIONS.c.group_value.is_(None), *_of_model(model)))[0][0])
+        query = select(func.count()).where(DECISIONS.c.group_value.is_(None), *_of_model(DECISIONS, model))
+        return int(self._rows(query)[0][0])
 
     def _rows(self, query: Any) -> list[Stored]:
         checkpoint()
@@ -214,21 +231,10 @@ def _database(location: str, timeout: float, *, create: bool) -> Database:
     return Postgres(location, timeout, create=create)
 
 
-def _in_parts(values: Sequence[str]) -> Iterator[Sequence[str]]:
-    return (values[start : start + ROWS_AT_ONCE] for start in range(0, len(values), ROWS_AT_ONCE))
+def _delete_decisions(connection: Connection, decisions: Sequence[Stored]) -> None:
+    """Their outcomes go with them, by the foreign key."""
+    connection.execute(delete(DECISIONS).where(_key.in_([row.decision_id for row in decisions])))
 
 
-def _with_keys(keys: Collection[tuple[str, str]]) -> Iterator[ColumnElement[bool]]:
-    """Conditions that between them find the answers of these models and idempotency keys."""
-    for model in {model for model, _ in keys}:
-        for part in _in_parts([key for own, key in keys if own == model]):
-            yield (ANSWERS.c.model == model) & ANSWERS.c.idempotency_key.in_(part)
-
-
-def _of_model(model: str | None) -> list[ColumnElement[bool]]:
-    return [] if model is None else [DECISIONS.c.model == model]
-
-
-def _give_way() -> None:
-    """SQLite has one writer and no queue: a server that waits to append tries again only every 0.1 seconds."""
-    time.sleep(0.11)
+def _of_model(rows: TableClause, model: str | None) -> list[ColumnElement[bool]]:
+    return [] if model is None else [rows.c.model == model]

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any, cast
 
 import psycopg
@@ -25,16 +25,30 @@ _FORM = (
 _MISPLACED_AT = re.compile(r"\w+://(?:(?:[^@/]*@|[^@/?]*/)[^?]*@|[^@/]*password=[^/]*@)")
 # The server cancels a statement this far into the time that is left, so that its reason can still be heard.
 _SERVERS_SHARE = 0.95
+# For each transaction, since a pooler may change the session. A stricter `synchronous_commit` is left as it is.
+_SETTINGS = (
+    "SELECT set_config('statement_timeout', '{milliseconds}', true), "
+    "set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)"
+)
+# NAT gateways forget an idle connection after a few minutes, and the system's first probe comes only after two hours.
+_KEEPALIVES = {"keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
+# With a synchronous standby, a commit is safe on that server's disk.
+_UNSYNCED = "SELECT current_setting('fsync') = 'off' AND current_setting('synchronous_standby_names') = ''"
+_UNLOGGED = (
+    "SELECT string_agg(relname, ', ' ORDER BY relname) FROM pg_class WHERE relpersistence = 'u' AND oid IN "
+    "(to_regclass('decisions'), to_regclass('outcomes'), to_regclass('answers'), to_regclass('secrets'))"
+)
 
 
 class Postgres(Database):
-    placeholder = "%s"
+    placeholder, byte_order, single_writer = "%s", "C", False
 
     def __init__(self, location: str, timeout: float, *, create: bool) -> None:
         defaults = {
             "fallback_application_name": "breakeven",
             # Half, so that a second host has its turn.
             "connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", math.ceil(timeout / 2)),
+            **_KEEPALIVES,
         }
         # Prepared statements would not survive a pooler such as PgBouncer.
         fixed = {"client_encoding": "UTF8", "prepare_threshold": None}
@@ -47,18 +61,29 @@ class Postgres(Database):
         )
         self._connectors = ThreadPoolExecutor(thread_name_prefix="connect")
         if create:
-            self._require_unicode()
+            with closing(self):
+                self._check_database()
 
-    def _require_unicode(self) -> None:
-        """Otherwise one caller's "Łódź" would fail every decision that is committed with it."""
+    def _check_database(self) -> None:
+        """Refuse one that could fail to store a decision, or lose it in a crash."""
         with self.transaction() as connection:
-            encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
-        # SQL_ASCII stores whatever bytes it is sent.
+            queries = "SHOW server_encoding", _UNSYNCED, _UNLOGGED
+            encoding, unsynced, unlogged = (connection.exec_driver_sql(query).scalar() for query in queries)
+        # One caller's "Łódź" would fail every decision that is committed with it. SQL_ASCII stores any bytes.
         if encoding not in ("UTF8", "SQL_ASCII"):
-            self.close()
             raise InputError(
                 f"the database of --log is in {encoding}, which cannot hold all that callers may send. "
                 "Use one made with ENCODING 'UTF8'; pg_dump can copy a log into it"
+            )
+        if unsynced:
+            raise InputError(
+                "the database of --log has fsync off, so a power cut would lose answered decisions. "
+                "Set fsync = on in its postgresql.conf"
+            )
+        if unlogged:
+            raise InputError(
+                f"the database of --log has unlogged tables, which a crash would empty: {unlogged}. "
+                "Run ALTER TABLE ... SET LOGGED on each"
             )
 
     def append(self, connection: Connection, table: TableClause, rows: Rows) -> None:
@@ -67,7 +92,7 @@ class Postgres(Database):
                 copy.write_row(row)
 
     @contextmanager
-    def _begin(self, deadline: float) -> Iterator[Connection]:
+    def _begin(self, deadline: float, urgent: bool) -> Iterator[Connection]:
         with ExitStack() as stack:
             try:
                 connection = stack.enter_context(self._begin_once(deadline))
@@ -83,7 +108,7 @@ class Postgres(Database):
     def _begin_once(self, deadline: float) -> Iterator[Connection]:
         with self._borrowed(deadline) as connection, hanging_up_at(deadline, _driver(connection).fileno()):
             milliseconds = max(int(seconds_until(deadline) * _SERVERS_SHARE * 1000), 1)
-            connection.exec_driver_sql(f"SET LOCAL statement_timeout = {milliseconds}")
+            connection.exec_driver_sql(_SETTINGS.format(milliseconds=milliseconds))
             yield connection
             connection.commit()
 

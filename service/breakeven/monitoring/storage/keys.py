@@ -1,0 +1,30 @@
+"""How an idempotency key is spelled in the log. Importing this loads no database library."""
+
+import re
+from hashlib import sha256
+
+# A structured field's string (RFC 8941), which is how the IETF draft writes a key. Its content is not quoted again.
+_QUOTED = re.compile(r'"(?!\\")((?:[^"\\]|\\["\\])+)"')
+
+
+def unquoted(header: str) -> str:
+    r"""The key that a header holds, with or without the quotes.
+
+    >>> print(*map(unquoted, ['k', '"k"', r'"a\\b\"c"', '"a"b"']))
+    k k a\b"c "a"b"
+    """
+    return re.sub(r"\\(.)", r"\1", match[1]) if (match := _QUOTED.fullmatch(header)) else header
+
+
+def tombstone_key(header: str) -> str:
+    """What an erasure keeps of a key: only its digest, since callers may use a customer's id as the key.
+
+    No header can hold the tab, so no key is taken for a tombstone.
+    """
+    return f"erased\t{sha256(unquoted(header).encode()).hexdigest()}"
+
+
+def spellings(key: str) -> tuple[str, str, str]:
+    """All that a key may be stored as. A later one overrides an earlier. Release 0.2.0 stored the quotes too."""
+    escaped = key.replace("\\", "\\\\").replace('"', '\\"')
+    return f'"{escaped}"', key, tombstone_key(key)
