@@ -64,7 +64,17 @@ def test_a_keyed_request_is_refused_once_one_of_its_cases_is_erased(client, loca
         refused = keyed(client, key, *rows)
         assert (refused.status_code, "erased" in refused.text) == (422, True)
     assert count_rows(location, "decisions") == others
-    assert count_rows(location, "answers WHERE replace(idempotency_key, 'key of a', '') != idempotency_key") == 0
+
+
+@pytest.mark.parametrize("accept", ["application/json", "application/vnd.apache.arrow.stream"])
+def test_a_key_that_names_an_erased_case_stays_neither_on_its_answer_nor_on_the_other_cases(client, location, accept):
+    rows = [ROW | {"id": case} for case in "abc"]
+    client.post("/predict", json={"rows": rows}, headers={"Idempotency-Key": "key of a", "Accept": accept})
+    keyed(client, "key of d", {"id": "d"})
+    breakeven.purge(location, id="a")
+    assert ids_in(client) == ["b", "c", "d"]
+    for table in ("decisions", "answers"):
+        assert count_rows(location, f"{table} WHERE replace(idempotency_key, 'key of', '') != idempotency_key") == 1
 
 
 def test_old_answers_and_tombstones_go_with_the_old_decisions(client, location):

@@ -11,7 +11,20 @@ from pathlib import Path
 from typing import Any
 
 from msgspec.json import encode
-from sqlalchemy import Boolean, ColumnElement, Connection, Row, Select, TableClause, column, delete, func, select, table
+from sqlalchemy import (
+    Boolean,
+    ColumnElement,
+    Connection,
+    Row,
+    Select,
+    TableClause,
+    column,
+    delete,
+    func,
+    select,
+    table,
+    update,
+)
 
 from breakeven.cancellation import checkpoint
 from breakeven.errors import InputError, NotFoundError
@@ -44,6 +57,7 @@ _JOINED = DECISIONS.outerjoin(OUTCOMES, _key == OUTCOMES.c.decision_id)
 _WHOLE = select(DECISIONS, OUTCOMES.c.label, OUTCOMES.c.recorded_at, OUTCOMES.c.taken).select_from(_JOINED)
 _EXPLORATION_KEY = select(SECRETS.c.value).where(SECRETS.c.name == "exploration")
 _BRIEF = [own for own in DECISIONS.c if own.name not in ("inputs", "prediction")]
+_DECISION_ID = re.compile(rb"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}")
 # Anything like a URL or libpq's settings, even if malformed: a message would quote it if it were taken for a path.
 _NO_PATH = re.compile(r"^\w[\w+]+:|://|\bpassword\s*=|(?:^|\s)(?:host|hostaddr|dbname|service)\s*=")
 
@@ -172,11 +186,19 @@ class DecisionLog:
         """Delete decisions in order, with their outcomes, and leave a tombstone for each answer that held one."""
 
         def erase_part(connection: Connection, part: Sequence[Stored]) -> None:
-            keys = {(row.model, row.idempotency_key) for row in part if row.idempotency_key is not None}
-            erase_answers(self._queries, connection, keys)
+            erase_answers(self._queries, connection, _keys_of(part))
             _delete_decisions(connection, part)
 
+        self._queries.in_turns(in_parts(self._answered_with(decisions), DELETED_AT_ONCE), _forget_keys)
         self._queries.in_turns(in_parts(decisions, DELETED_AT_ONCE), erase_part)
+
+    def _answered_with(self, decisions: Sequence[Stored]) -> list[str]:
+        """The ids of the other decisions of the same keyed requests. Keys have no index, but each reply lists them."""
+        found: set[bytes] = set()
+        for model, key in _keys_of(decisions):
+            query = select(ANSWERS.c.body).where(ANSWERS.c.model == model, ANSWERS.c.idempotency_key == key)
+            found.update(*(_DECISION_ID.findall(row.body) for row in self._rows(query)))
+        return sorted({decision_id.decode() for decision_id in found} - {row.decision_id for row in decisions})
 
     def scrub(self, *, vacuum: bool) -> None:
         """On SQLite, leave no copy of any deleted row in the files. `vacuum` does it by rewriting them."""
@@ -234,6 +256,15 @@ def _database(location: str, timeout: float, *, create: bool) -> Database:
 def _delete_decisions(connection: Connection, decisions: Sequence[Stored]) -> None:
     """Their outcomes go with them, by the foreign key."""
     connection.execute(delete(DECISIONS).where(_key.in_([row.decision_id for row in decisions])))
+
+
+def _keys_of(decisions: Sequence[Stored]) -> set[tuple[str, str]]:
+    return {(row.model, row.idempotency_key) for row in decisions if row.idempotency_key is not None}
+
+
+def _forget_keys(connection: Connection, decision_ids: Sequence[str]) -> None:
+    """A caller may have made a request's key from the id of the case that is being erased."""
+    connection.execute(update(DECISIONS).where(_key.in_(decision_ids)).values(idempotency_key=None))
 
 
 def _of_model(rows: TableClause, model: str | None) -> list[ColumnElement[bool]]:
