@@ -1,4 +1,4 @@
-"""Releases under load, kills, failing databases, memory, an idle connection and overload.
+"""Releases under load, kills, failing databases, memory, an idle connection, overload and erasure.
 
 Exits with 1 if any falls short.
 """
@@ -9,25 +9,24 @@ import resource
 import signal
 import statistics
 import sys
-import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection, HTTPException
-from pathlib import Path
 
 import breakeven
 from breakeven.registry.catalog import Registry
+from harness.checks import run_checks
 from harness.commands import family, megabytes
 from harness.environments import BENCHMARKS
 from harness.load import Load, one_row_each
-from harness.results import markdown
 from harness.servers import HOST, breakeven_server
 from harness.timing import CORES
 
 # These are the tests' checks at full length, so they use the tests' table, load and PostgreSQL.
 sys.path.append(str(BENCHMARKS.parent / "tests"))
+import erasure
 import overload
 from support.postgres import running_postgres
 from support.samples import LOANS, loans
@@ -157,15 +156,8 @@ def checks(folder):
         yield memory(registry, sqlite)
         yield waited.result()
     yield from overload.checks(folder)
+    yield from erasure.checks(folder)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        # A server that is killed cannot remove its own temporary files.
-        os.environ["TMPDIR"] = scratch
-        results = []
-        for result in checks(Path(scratch)):
-            print(*result, file=sys.stderr)
-            results.append(result)
-    print(markdown(["Check", "Found", "Met"], [[what, found, "yes" if met else "no"] for what, found, met in results]))
-    sys.exit(not all(met for *_, met in results))
+    run_checks(checks)
