@@ -57,7 +57,7 @@ def delete_plainly(path, names, *, secure_delete):
         connection.execute(f"PRAGMA secure_delete={secure_delete}")
         for table, column in (("decisions", "group_value"), ("answers", "substr(idempotency_key, 1, 14)")):
             connection.execute(f"DELETE FROM {table} WHERE {column} IN ({','.join('?' * len(names))})", names)
-        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -93,17 +93,19 @@ def test_copies_that_earlier_deletions_left_go_too(sqlite, secure_delete):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_pages_that_move_between_two_turns_are_wiped_too(sqlite, monkeypatch, seed):
+def test_pages_that_change_between_two_turns_are_wiped_again(sqlite, monkeypatch, seed):
+    """SQLite seldom moves old bytes to a page that is wiped already, so plain deletions put some there."""
     draw = random.Random(seed)
     names, later = customers(draw, 600), customers(draw, 600)
     with closing(DecisionLog(sqlite, create=True)) as log:
         add_decisions(log, draw, names, 3000)
         delete_plainly(sqlite, names[:200], secure_delete="OFF")
-        ticks, bursts = iter(range(10**9)), [300] * 12
+        ticks, bursts = iter(range(10**9)), [300] * 8
 
         def write_meanwhile(_):
             if bursts:
-                add_decisions(log, draw, later, bursts.pop())
+                add_decisions(log, draw, later + names[:200], bursts.pop())
+                delete_plainly(sqlite, names[:200], secure_delete="OFF")
 
         # By this clock, a turn ends after 100 pages.
         monkeypatch.setattr(wipe, "time", SimpleNamespace(monotonic=lambda: next(ticks) / 1000, sleep=write_meanwhile))
@@ -111,6 +113,26 @@ def test_pages_that_move_between_two_turns_are_wiped_too(sqlite, monkeypatch, se
         assert not bursts
         assert not names_in_files(sqlite) & set(names[:200])
     assert query(sqlite, "PRAGMA integrity_check") == [("ok",)]
+
+
+def test_a_connection_does_not_write_back_the_pages_that_it_had_cached(sqlite, monkeypatch):
+    draw = random.Random(0)
+    names, empty_wal = customers(draw, 20), wipe.empty_wal
+    with closing(DecisionLog(sqlite, create=True)) as log:
+        add_decisions(log, draw, names, 200)
+    delete_plainly(sqlite, names[:5], secure_delete="OFF")
+    with closing(sqlite3.connect(sqlite, isolation_level=None)) as other:
+        # The first comes just before the pages are wiped, and the second just after.
+        statements = ["SELECT * FROM decisions", "UPDATE decisions SET choice = 'nice'"]
+
+        def empty_wal_and_interfere(checkpointer):
+            other.execute(statements.pop(0)).fetchall()
+            empty_wal(checkpointer)
+
+        monkeypatch.setattr(wipe, "empty_wal", empty_wal_and_interfere)
+        breakeven.purge(sqlite, id="nobody")
+        assert not statements
+        assert not names_in_files(sqlite) & set(names[:5])
 
 
 def open_reader(path):

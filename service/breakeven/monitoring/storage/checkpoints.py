@@ -6,8 +6,8 @@ lock is taken only for the last few pages.
 """
 
 import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 # The longest that a checkpoint waits for readers while it holds the write lock.
@@ -42,8 +42,11 @@ class Checkpointer:
         if self.checkpoint("RESTART") == 0:
             # The next commit starts the WAL again, and cuts it to the limit of the connection that makes that commit.
             self._writer.execute(f"PRAGMA journal_size_limit={limit}")
-            with unless_busy():
+            try:
                 touch(self._writer)
+            except sqlite3.OperationalError as error:
+                if not is_busy(error):
+                    raise
         return False
 
     def catch_up(self) -> bool:
@@ -81,12 +84,6 @@ def touch(connection: sqlite3.Connection) -> None:
     connection.execute(f"PRAGMA user_version={version}")
 
 
-@contextmanager
-def unless_busy() -> Iterator[None]:
-    """Leave the block quietly if another connection holds a lock that it needs."""
-    try:
-        yield
-    except sqlite3.OperationalError as error:
-        # The low byte is the primary result code.
-        if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
-            raise
+def is_busy(error: sqlite3.Error) -> bool:
+    """Whether another connection held a lock that was needed. The low byte is the primary result code."""
+    return error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY

@@ -13,12 +13,13 @@ from threading import Event, Lock, Thread
 from sqlalchemy import Connection
 
 from breakeven.errors import InputError, NotFoundError, UnavailableError
-from breakeven.monitoring.storage.checkpoints import Checkpointer, unless_busy
+from breakeven.monitoring.storage.checkpoints import Checkpointer, is_busy
 from breakeven.monitoring.storage.database import TURN_SECONDS, Database, seconds_until
 from breakeven.monitoring.storage.wipe import empty_wal, wipe
 
 # Ids land all over their indexes, so commits gain from fewer checkpoints, and from a larger cache.
 WAL_BYTES = 32 * 2**20
+_WAL_PAGES = WAL_BYTES // 4096
 _PRAGMAS = (
     "cache_size=-16000",
     "foreign_keys=ON",
@@ -36,7 +37,7 @@ _PAUSE_SECONDS = 0.05
 _logger = logging.getLogger(__name__)
 
 # The inode of each file, which tells whether its path still leads to it.
-_Inodes = dict[Path, int | None]
+_Inodes = dict[Path, int]
 
 
 class SQLite(Database):
@@ -93,14 +94,14 @@ class SQLite(Database):
     def _begin(self, deadline: float, urgent: bool) -> Iterator[Connection]:
         with self._borrowed(deadline) as connection:
             if urgent:
-                inodes = self._start_upkeep().inodes
+                inodes = (self._upkeep or self._start_upkeep()).inodes
                 _set_pragmas(connection, "busy_timeout=0", "wal_autocheckpoint=0")
                 _take_write_lock(connection, deadline)
             else:
                 inodes = connection.info["inodes"]
                 # Connecting may have waited for a lock already. Rounded up, the time left is usually the same.
                 wait = 20 * math.ceil(seconds_until(deadline) * 50)
-                _set_pragmas(connection, f"busy_timeout={wait}", "wal_autocheckpoint=8000")
+                _set_pragmas(connection, f"busy_timeout={wait}", f"wal_autocheckpoint={_WAL_PAGES}")
             yield connection
             _require_in_place(inodes)
             # SQLAlchemy knows of no transaction that only the driver has used.
@@ -149,7 +150,7 @@ class _Upkeep:
             while not stopping:
                 stopping = self._stopping.wait(TURN_SECONDS)
                 try:
-                    if _inodes_of(*self.inodes) == self.inodes:
+                    if _are_in_place(self.inodes):
                         checkpointer.shrink(WAL_BYTES)
                         rescued = False
                     elif not rescued:
@@ -163,16 +164,19 @@ class _Upkeep:
 
 
 def _inodes_of(*paths: Path) -> _Inodes:
-    inodes: _Inodes = dict.fromkeys(paths)
-    for path in paths:
-        with suppress(FileNotFoundError):
-            inodes[path] = path.stat().st_ino
-    return inodes
+    return {path: path.stat().st_ino for path in paths}
+
+
+def _are_in_place(inodes: _Inodes) -> bool:
+    try:
+        return _inodes_of(*inodes) == inodes
+    except FileNotFoundError:
+        return False
 
 
 def _require_in_place(inodes: _Inodes) -> None:
     """SQLite would go on writing to a file that has lost its name, and nobody would find those rows again."""
-    if _inodes_of(*inodes) != inodes:
+    if not _are_in_place(inodes):
         raise OSError("its files were moved, replaced or deleted while in use; put them back, or restart")
 
 
@@ -184,14 +188,14 @@ def _set_pragmas(connection: Connection, *pragmas: str) -> None:
 
 
 def _take_write_lock(connection: Connection, deadline: float) -> None:
-    with closing(connection.connection.cursor()) as cursor:
-        while seconds_until(deadline) > _RETRY_SECONDS:
-            with unless_busy():
-                cursor.execute("BEGIN IMMEDIATE")
-                return
-            time.sleep(_RETRY_SECONDS)
-        time.sleep(seconds_until(deadline))
-        cursor.execute("BEGIN IMMEDIATE")
+    while True:
+        try:
+            connection.connection.execute("BEGIN IMMEDIATE")
+            return
+        except sqlite3.OperationalError as error:
+            if not is_busy(error) or not seconds_until(deadline):
+                raise
+        time.sleep(_RETRY_SECONDS)
 
 
 def _use_write_ahead_log(connection: sqlite3.Connection, tries: int = 10) -> None:
@@ -200,7 +204,7 @@ def _use_write_ahead_log(connection: sqlite3.Connection, tries: int = 10) -> Non
     try:
         [(mode,)] = connection.execute("PRAGMA journal_mode=WAL")
     except sqlite3.OperationalError as error:
-        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or not tries or time.monotonic() - started > _PAUSE_SECONDS:
+        if not is_busy(error) or not tries or time.monotonic() - started > _PAUSE_SECONDS:
             raise
         time.sleep(_PAUSE_SECONDS)
         _use_write_ahead_log(connection, tries - 1)
