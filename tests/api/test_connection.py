@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import time
 from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 
 import httpx
 import pytest
@@ -60,13 +61,46 @@ def test_a_trickle_runs_out_of_time_but_a_slow_upload_does_not(server):
     assert until_closed(trickle).startswith(b"HTTP/1.1 408")
 
 
-def test_a_reply_comes_in_one_packet_and_one_without_a_body_comes_too(server):
-    with connect(server.url) as caller:
-        for _ in range(200):
-            caller.sendall(post(BODY))
-            assert caller.recv(2**16).endswith(b"]}")
-        caller.sendall(HEALTH.replace(b"GET", b"HEAD"))
-        assert caller.recv(2**16).endswith(b"\r\n\r\n")
+def test_head_is_answered_on_a_connection_that_stays_open(server):
+    with closing(HTTPConnection(httpx.URL(server.url).netloc.decode(), timeout=30)) as caller:
+        for method, body in [("HEAD", b""), ("GET", b'{"status":"ready"}')] * 2:
+            caller.request(method, "/health/ready")
+            reply = caller.getresponse()
+            assert (reply.status, reply.read(), reply.will_close) == (200, body, False)
+
+
+def test_an_http_1_0_caller_that_asks_for_keep_alive_is_not_left_waiting(server):
+    request = post(BODY, headers="Connection: Keep-Alive\r\n").replace(b"HTTP/1.1", b"HTTP/1.0")
+    reply = until_closed(connect(server.url, request, seconds=30))
+    assert reply.startswith(b"HTTP/1.1 200")
+    assert b"\r\nconnection: close\r\n" in reply
+
+
+@pytest.mark.parametrize(
+    ("target", "host", "status"),
+    [
+        ("http://localhost:8000/predict?reasons=1", b"localhost", b"200"),
+        ("HTTPS://localhost/models/loans/predict/?reasons=1", b"other.example", b"200"),
+        ("http://other.example/predict", b"localhost", b"403"),
+    ],
+)
+def test_a_target_may_be_a_whole_url_whose_host_replaces_the_header(server, target, host, status):
+    reply = until_closed(connect(server.url, post(BODY, target, CLOSE).replace(b"Host: localhost", b"Host: " + host)))
+    assert (reply[9:12], b'"reasons"' in reply) == (status, status == b"200")
+
+
+def test_a_refused_expect_closes_the_connection_and_an_accepted_one_does_not(server):
+    expect = "Expect: 100-continue\r\n"
+    refused = until_closed(connect(server.url, post(b"", headers=expect, length=2**30), seconds=30))
+    assert refused.startswith(b"HTTP/1.1 413")
+    assert b"\r\nconnection: close\r\n" in refused
+    accepted = until_closed(connect(server.url, post(BODY, headers=expect) + post(BODY, headers=CLOSE)))
+    assert accepted.count(b"HTTP/1.1 200") == 2
+
+
+def test_a_pipelined_request_whose_body_stalls_times_out(server):
+    replies = until_closed(connect(server.url, post(BODY) + post(b"{", length=100), seconds=30))
+    assert [reply[:3] for reply in replies.split(b"HTTP/1.1 ")[1:]] == [b"200", b"408"]
 
 
 def test_pipelined_requests_are_answered_in_order(server):

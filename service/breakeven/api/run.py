@@ -9,9 +9,7 @@ import signal
 import sys
 import tempfile
 from dataclasses import replace
-from functools import partial
 from threading import Thread
-from typing import Any, cast
 
 import msgspec
 import uvicorn
@@ -20,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from breakeven.api.app import Service
 from breakeven.api.server.allocator import keep_freed_memory
-from breakeven.api.server.connection import Connection
+from breakeven.api.server.connection import KEEP_ALIVE_SECONDS, Connection
 from breakeven.api.server.keys import check_exposure
 from breakeven.api.settings import Settings
 from breakeven.api.telemetry import logs
@@ -72,6 +70,7 @@ def _run(app: ASGIApp | str, settings: Settings) -> None:
             host=settings.host,
             port=settings.port,
             workers=settings.workers,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=DRAIN_SECONDS,
             timeout_worker_healthcheck=SILENCE_SECONDS,
             interface="asgi3",
@@ -80,7 +79,7 @@ def _run(app: ASGIApp | str, settings: Settings) -> None:
             access_log=False,
             server_header=False,
             proxy_headers=False,
-            http=cast(Any, partial(Connection, settings.request_timeout, _room_for_connections())),
+            http=Connection,
             ws="none",
         )
     finally:
@@ -89,6 +88,7 @@ def _run(app: ASGIApp | str, settings: Settings) -> None:
 
 def _prepare(settings: Settings) -> ASGIApp:
     service = Service(settings)
+    Connection.timeout, Connection.most_open = settings.request_timeout, _room_for_connections()
     # BLAS sizes its pool by the host's cores, whatever the container's limit.
     threadpool_limits(1)
     # While a thread works through a large batch, the event loop waits this long each time it needs the interpreter.
@@ -104,7 +104,7 @@ def _prepare(settings: Settings) -> ASGIApp:
 
 
 def _room_for_connections() -> int:
-    """Raises the limit on open files, which the workers inherit, as far as is needed and allowed."""
+    """Raise this process's limit on open files as far as is needed and allowed, and say how many connections fit."""
     if sys.platform == "win32":
         return MAX_CONNECTIONS
     import resource

@@ -1,7 +1,7 @@
-"""Limits on a connection, which uvicorn does not set: on time, on pipelining, and on how many there are.
+"""Limits on a connection that uvicorn does not set: on time, on pipelining, and on the number of connections.
 
-This wraps uvicorn's protocol, and speaks to it only as asyncio does. The middleware finds it in the scope's
-`state`, and tells it how far each request has come.
+`Connection` wraps uvicorn's protocol, and calls only its `asyncio.Protocol` methods. The middleware finds a request's
+connection by the two addresses in its ASGI scope, and tells it how far the request has come.
 """
 
 import asyncio
@@ -10,95 +10,74 @@ from operator import attrgetter
 from typing import Any, ClassVar, cast
 
 import zttp
-from uvicorn.config import HTTP_PROTOCOLS
-from uvicorn.importer import import_from_string
+from starlette.types import Scope
+from uvicorn.protocols.http.zttp_impl import ZttpProtocol
 
 # Longer than the 60 seconds after which load balancers drop an idle connection, so that they close it first.
 KEEP_ALIVE_SECONDS = 75
 # A request that takes longer than its timeout to arrive must average this many bytes a second.
 SLOWEST_UPLOAD = 10_000
 
-_Http = import_from_string(HTTP_PROTOCOLS["zttp"])
-
-
-class _JoiningTransport:
-    """uvicorn writes a reply's head and body apart. The second system call and packet cost more than scoring a row."""
-
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport, self.is_closing = transport, transport.is_closing
-        self._head, self.head_is_next = b"", False
-
-    def write(self, data: bytes) -> None:
-        if self.head_is_next:
-            self._head, self.head_is_next = data, False
-        elif data := self._head + data:
-            self._head = b""
-            self._transport.write(data)
-
-    def close(self) -> None:
-        if self._head and not self.is_closing():
-            self._transport.write(self._head)
-        self._transport.close()
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
-
-
-class _TimerlessLoop:
-    """uvicorn sets and cancels a keep-alive timer for each request, though `Connection` holds that deadline itself."""
-
-    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._loop, self.create_task = loop, loop.create_task
-
-    def call_later(self, *_: object) -> None:
-        """To uvicorn, None is no timer."""
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._loop, name)
-
 
 class Connection(asyncio.Protocol):
-    """When its caller goes, or stalls in the middle of a body, the task that serves the request is cancelled."""
+    """One TCP connection. If its caller goes, or stalls in the middle of a body, the request's task is cancelled.
 
-    _open: ClassVar[set["Connection"]] = set()
+    Each worker sets `timeout`, in seconds, and `most_open` before it accepts a connection.
+    """
 
-    def __init__(self, timeout: float, most: int, *, app_state: dict[str, Any], **arguments: Any) -> None:
-        self._timeout, self._most, self._loop = timeout, most, asyncio.get_running_loop()
-        arguments |= {"app_state": app_state | {"connection": self}, "_loop": _TimerlessLoop(self._loop)}
-        self._http: asyncio.Protocol = _Http(**arguments)
+    timeout: ClassVar[float]
+    most_open: ClassVar[int]
+    # By the caller's host and port, and then the server's.
+    _open: ClassVar[dict[tuple[str | int, ...], "Connection"]] = {}
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        self._http: asyncio.Protocol = ZttpProtocol(*arguments, **keywords)
+        self._loop = asyncio.get_running_loop()
         self._task: asyncio.Task[Any] | None = None
         self._idle = self._answering = self.stalled = False
         self._heard = self._loop.time()
-        self._deadline, self._write_deadline = self._heard + timeout, math.inf
+        self._deadline, self._write_deadline = self._heard + self.timeout, math.inf
+
+    @classmethod
+    def of(cls, scope: Scope) -> "Connection | None":
+        """The connection that a request came on. There is none if the application is called without a socket."""
+        client, server = scope.get("client"), scope.get("server")
+        return cls._open.get((*client, *server)) if client and server else None
 
     @property
     def closing(self) -> bool:
         return self._transport.is_closing()
 
     def begin(self) -> None:
-        """A request's headers have arrived."""
-        self._task, self._idle = asyncio.current_task(self._loop), False
+        """Note that the headers of the current task's request have arrived."""
+        self._task, self._idle, self._answering = asyncio.current_task(self._loop), False, False
+        # A pipelined request was read during the previous one, so no data has started its clock.
+        self._deadline = min(self._deadline, self._loop.time() + self.timeout)
 
     def answer(self) -> None:
-        """So has its body, and from here on any wait is the server's."""
-        self._answering, self._deadline, self._replies.head_is_next = True, math.inf, True
-        # uvicorn stops reading after a long body, and so would not see its caller go.
+        """Note that the body has arrived too, so that any further wait is the server's."""
+        self._answering, self._deadline = True, math.inf
+        # Only a transport that is reading notices that its caller has gone.
         self._listen()
 
     def finish(self) -> None:
-        self._task, self._idle, self._answering = None, True, False
-        self._deadline = self._loop.time() + KEEP_ALIVE_SECONDS
-        self._listen()
+        """Note that the current task's request is over. A pipelined request may have begun already."""
+        if self._task is asyncio.current_task(self._loop):
+            self._task, self._idle, self._answering = None, True, False
+            self._deadline = self._loop.time() + KEEP_ALIVE_SECONDS
+            self._listen()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        self._replies = _JoiningTransport(self._transport)
-        self._http.connection_made(cast(asyncio.Transport, self._replies))
-        self._open.add(self)
+        # A socket that was reset before it was accepted has no peer.
+        peer, local = (transport.get_extra_info(end) or () for end in ("peername", "sockname"))
+        self._addresses = (*peer[:2], *local[:2])
+        self._open[self._addresses] = self
+        self._http.connection_made(transport)
         self._watch()
-        if len(self._open) > self._most:
+        if len(self._open) > self.most_open:
             # Refusing the newcomer would let silent sockets shut out the health checks.
-            min(self._open, key=attrgetter("_answering", "_heard"))._drop()
+            min(self._open.values(), key=attrgetter("_answering", "_heard"))._drop()
 
     def data_received(self, data: bytes) -> None:
         self._heard = now = self._loop.time()
@@ -106,17 +85,20 @@ class Connection(asyncio.Protocol):
             # A pipelined request waits in the socket until this one is answered.
             self._transport.pause_reading()
         elif self._idle:
-            self._idle, self._deadline = False, now + self._timeout
+            self._idle, self._deadline = False, now + self.timeout
         else:
-            self._deadline = min(self._deadline + len(data) / SLOWEST_UPLOAD, now + self._timeout)
+            self._deadline = min(self._deadline + len(data) / SLOWEST_UPLOAD, now + self.timeout)
         try:
             self._http.data_received(data)
         except zttp.ProtocolError:
-            # uvicorn tried to refuse a pipelined request in the middle of another's reply.
+            # A pipelined request cannot be refused in the middle of another's reply.
             self._drop()
 
+    def eof_received(self) -> bool | None:
+        return self._http.eof_received()
+
     def pause_writing(self) -> None:
-        self._write_deadline = self._loop.time() + self._timeout
+        self._write_deadline = self._loop.time() + self.timeout
         self._http.pause_writing()
 
     def resume_writing(self) -> None:
@@ -124,11 +106,9 @@ class Connection(asyncio.Protocol):
         self._http.resume_writing()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._open.discard(self)
+        self._forget()
         self._timer.cancel()
         self._http.connection_lost(exc)
-        # Each refers to the other, and its buffers should not wait for the garbage collector.
-        del self._http
         if self._task is not None:
             self._task.cancel()
 
@@ -137,9 +117,9 @@ class Connection(asyncio.Protocol):
             self._transport.resume_reading()
 
     def _watch(self) -> None:
-        """One timer that looks again, since setting and cancelling one for each request is slow."""
+        """Enforce the deadlines with one repeating timer, since setting and cancelling one for each request is slow."""
         left = min(self._deadline, self._write_deadline) - self._loop.time()
-        self._timer = self._loop.call_later(min(left, self._timeout) if left > 0 else self._timeout, self._watch)
+        self._timer = self._loop.call_later(min(left, self.timeout) if left > 0 else self.timeout, self._watch)
         if left > 0:
             return
         if self._task is None or self._answering or self.stalled:
@@ -149,5 +129,10 @@ class Connection(asyncio.Protocol):
             self._task.cancel()
 
     def _drop(self) -> None:
-        self._open.discard(self)
+        self._forget()
         self._transport.abort()
+
+    def _forget(self) -> None:
+        # A newer connection may have the same addresses by now.
+        if self._open.get(self._addresses) is self:
+            del self._open[self._addresses]

@@ -32,6 +32,7 @@ BODIES_HELD = 4
 _PART_BYTES = 2**18
 
 _REQUEST_ID = re.compile(rb"[\w.:=/+-]{1,128}")
+_ABSOLUTE_TARGET = re.compile(r"https?://([^/]*)(.*)", re.IGNORECASE | re.DOTALL)
 _logger = logging.getLogger(__name__)
 
 
@@ -55,9 +56,13 @@ class Middleware:
             return await self._routed(scope, receive, send)
         started, status, route = perf_counter(), 0, None
         method, path = scope["method"], scope["path"]
+        headers = scope["header"] = dict(scope["headers"])
+        if path[:1] != "/" and (absolute := _ABSOLUTE_TARGET.fullmatch(path)):
+            # RFC 9112, section 3.2.2: a target may be a whole URL, whose host then replaces the Host header.
+            headers[b"host"], path = absolute[1].encode(), absolute[2] or "/"
+            scope["path"] = path
         if self._prefix or path[-1:] == "/":
             path = scope["path"] = self._route_path(scope)
-        headers = scope["header"] = dict(scope["headers"])
         request_id = headers.get(b"x-request-id", b"")
         if not (request_id and _REQUEST_ID.fullmatch(request_id)):
             request_id = next(self._ids)
@@ -76,6 +81,10 @@ class Middleware:
             status = message["status"]
             self._count(scope, route or _route_of(scope), status, perf_counter() - started)
             message["headers"] = [*message["headers"], (b"x-request-id", request_id)]
+            if scope["http_version"] == "1.0" or (b"expect" in headers and "body" not in scope):
+                # An HTTP/1.0 caller waits for the close. And a caller whose `Expect` is refused may never send the
+                # body, so that its next request would be read as that body.
+                message["headers"].append((b"connection", b"close"))
             return send(message)
 
         app = self._routed
@@ -84,8 +93,7 @@ class Middleware:
                 app, route = self._predict, "/predict"
             elif len(parts := path.split("/")) == 4 and parts[1::2] == ["models", "predict"] and parts[2]:
                 app, route, scope["path_params"] = self._predict, "/predict", {"name": parts[2]}
-        connection: Connection | None = scope["state"].get("connection") if "state" in scope else None
-        if connection:
+        if connection := Connection.of(scope):
             connection.begin()
         try:
             if self._access is not None:
@@ -105,7 +113,7 @@ class Middleware:
             elif not status:
                 await response(scope, receive, reply)
         finally:
-            # uvicorn keeps the scope for as long as the connection is idle.
+            # The HTTP server may keep the scope for as long as the connection is idle.
             scope["body"] = None
             if connection:
                 connection.finish()
