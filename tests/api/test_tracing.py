@@ -5,11 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
 
+import httpx
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from breakeven.api.telemetry.tracing import configured_spans, trace_id_of
 from breakeven.model.model import Model
+from support.processes import serving
 from support.traffic import ROW, client_of, tensors
 
 TRACE, PARENT = "0123456789abcdef0123456789abcdef", "fedcba9876543210"
@@ -111,6 +113,7 @@ def test_each_request_is_a_span_that_holds_nothing_of_a_customers(registry, tmp_
     assert (got[0].trace_id.hex(), got[0].parent_span_id.hex()) == (TRACE, PARENT)
     # A request that brings no trace starts one, which the log then names.
     assert (got[1].trace_id.hex(), got[1].parent_span_id) == (latest["trace_id"], b"")
+    assert {attributes(span)["url.scheme"] for span in got} == {"http"}
     assert attributes(resources(exported)[0].resource)["service.name"] == "risk"
     assert b"s3cret" not in b"".join(exported).lower()
 
@@ -145,3 +148,10 @@ def test_without_the_extra_the_server_says_so_and_serves(registry, exported, mon
     with client_of(registry) as client:
         assert client.post("/predict", json={"rows": [ROW]}).status_code == 200
     assert ['"otel"' in record.fields["cause"] for record in caplog.records] == [True]
+
+
+def test_a_propagator_that_is_not_installed_is_ignored_and_export_goes_on(registry, exported):
+    with serving(registry, env={"OTEL_PROPAGATORS": "tracecontext,b3"}) as server:
+        httpx.post(f"{server.url}/predict", json={"rows": [ROW]}, headers={"traceparent": TRACEPARENT})
+        assert '"propagators": ["b3"]' in server.output.read_text()
+    assert [span.trace_id.hex() for span in spans(exported) if span.name == "POST /predict"] == [TRACE]

@@ -1,7 +1,7 @@
 """Run the application under uvicorn."""
 
 import gc
-import logging
+import logging.config
 import multiprocessing
 import os
 import shutil
@@ -16,12 +16,12 @@ import uvicorn
 from starlette.types import ASGIApp
 from threadpoolctl import threadpool_limits
 
-from breakeven.api.app import Service
 from breakeven.api.server.allocator import keep_freed_memory
 from breakeven.api.server.connection import KEEP_ALIVE_SECONDS, Connection
 from breakeven.api.server.keys import check_exposure
 from breakeven.api.settings import Settings
 from breakeven.api.telemetry import logs
+from breakeven.api.telemetry.tracing import drop_missing_propagators
 from breakeven.errors import BreakevenError
 
 MAX_CONNECTIONS = 4096
@@ -37,6 +37,10 @@ _HANDOVER = "_BREAKEVEN_WORKER_SETTINGS"
 
 def serve(settings: Settings) -> None:
     check_exposure(settings)
+    logging.config.dictConfig(logs.CONFIG)
+    drop_missing_propagators()
+    from breakeven.api.app import Service
+
     if settings.workers == 1:
         _run(_prepare(settings), settings)
         return
@@ -87,6 +91,8 @@ def _run(app: ASGIApp | str, settings: Settings) -> None:
 
 
 def _prepare(settings: Settings) -> ASGIApp:
+    from breakeven.api.app import Service
+
     service = Service(settings)
     Connection.timeout, Connection.most_open = settings.request_timeout, _room_for_connections()
     # BLAS sizes its pool by the host's cores, whatever the container's limit.

@@ -67,7 +67,7 @@ class Middleware:
         if not (request_id and _REQUEST_ID.fullmatch(request_id)):
             request_id = next(self._ids)
         if self.spans:
-            span = scope["span"] = self.spans.start(headers)
+            span = scope["span"] = self.spans.start(headers, scope["scheme"])
             scope["trace"] = request_id.decode(), span.trace_id
         else:
             parent = headers.get(b"traceparent")

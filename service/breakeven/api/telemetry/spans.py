@@ -48,9 +48,9 @@ class Spans:
         self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
         self._tracer = self._provider.get_tracer("breakeven")
 
-    def start(self, headers: Mapping[bytes, bytes]) -> RequestSpan:
+    def start(self, headers: Mapping[bytes, bytes], scheme: str) -> RequestSpan:
         parent = extract({name.decode("latin-1"): value.decode("latin-1") for name, value in headers.items()})
-        return RequestSpan(self._tracer.start_span("HTTP", parent, SpanKind.SERVER))
+        return RequestSpan(self._tracer.start_span("HTTP", parent, SpanKind.SERVER, {"url.scheme": scheme}))
 
     def close(self) -> None:
         """Export those that wait. The SDK alone would try an absent collector for half a minute."""

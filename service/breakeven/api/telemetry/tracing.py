@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+from importlib.metadata import entry_points
 from typing import TYPE_CHECKING
 
 from breakeven.api.telemetry.logs import fields
@@ -21,6 +22,20 @@ _logger = logging.getLogger(__name__)
 def trace_id_of(traceparent: bytes) -> str | None:
     """None if the header is malformed, which the standard says to treat as absent."""
     return found[1].decode() if (found := _TRACEPARENT.fullmatch(traceparent)) else None
+
+
+def drop_missing_propagators() -> None:
+    """Remove from `OTEL_PROPAGATORS` the names that no installed package provides, and log them.
+
+    Call it before FastAPI is imported. That imports OpenTelemetry, which raises on such a name.
+    """
+    if not (configured := os.environ.get("OTEL_PROPAGATORS")):
+        return
+    known = {"none", *entry_points(group="opentelemetry_propagator").names}
+    names = [name.strip().lower() for name in configured.split(",")]
+    os.environ["OTEL_PROPAGATORS"] = ",".join(name for name in names if name in known)
+    if missing := [name for name in names if name not in known]:
+        _logger.warning("propagators that are not installed are ignored", extra=fields(propagators=missing))
 
 
 def configured_spans() -> "Spans | None":
