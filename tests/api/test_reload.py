@@ -8,7 +8,7 @@ import pytest
 
 import breakeven
 from breakeven.api.serving.reload import refresh
-from breakeven.errors import UnavailableError
+from breakeven.errors import DamagedError, UnavailableError
 from breakeven.registry.catalog import Registry
 from support.processes import serving
 from support.samples import LOANS, loans
@@ -34,6 +34,37 @@ def test_a_release_that_fails_to_load_leaves_the_old_one_serving_and_says_so(reg
     file.write_bytes(whole)
     refresh(client.app.worker.models)
     assert (served_version(client), client.get("/models").json()["failing"]) == (2, {})
+
+
+@pytest.mark.parametrize("share", [1, 0.5])
+def test_a_server_that_starts_after_such_a_release_serves_the_one_before(registry, share):
+    for cost in (2, 3):
+        breakeven.policy(registry=registry, cost_fn=cost, promote=True)
+    breakeven.rollback(registry=registry)
+    breakeven.policy(registry=registry, cost_fn=4)
+    breakeven.promote(version=4, share=share, registry=registry)
+    file = registry / "loans/versions/4/scorer.npz"
+    whole = file.read_bytes()
+    file.write_bytes(whole[:100])
+    client = client_of(registry)
+    assert {served_version(client) for _ in range(20)} == {2}
+    assert "versions/4/scorer.npz is damaged" in client.get("/models").json()["failing"]["loans"]
+    file.write_bytes(whole)
+    refresh(client.app.worker.models)
+    eventually(lambda: served_version(client) == 4)
+
+
+def test_a_model_that_cannot_be_loaded_stops_a_start_only_if_it_is_the_default_or_no_other_loads(registry):
+    shutil.copytree(registry / "loans", registry / "broken")
+    (registry / "broken/versions/1/scorer.npz").unlink()
+    client = client_of(registry)
+    replies = [client.post(f"/models/{name}/predict", json={"rows": [ROW]}) for name in ("loans", "broken")]
+    assert [reply.status_code for reply in replies] == [200, 503]
+    with pytest.raises(DamagedError, match="broken/versions/1"):
+        client_of(registry, default_model="broken")
+    (registry / "loans/versions/1/scorer.npz").unlink()
+    with pytest.raises(DamagedError, match="loans/versions/1"):
+        client_of(registry)
 
 
 def test_a_registry_made_again_under_the_same_numbers_is_followed(registry):

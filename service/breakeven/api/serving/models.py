@@ -1,5 +1,7 @@
 """The models that a worker has loaded."""
 
+import logging
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -9,16 +11,19 @@ import msgspec
 from breakeven.api.codecs.json import JsonReader
 from breakeven.api.codecs.json_text import measure
 from breakeven.api.settings import Settings
-from breakeven.errors import NotFoundError
+from breakeven.api.telemetry.logs import fields
+from breakeven.errors import BreakevenError, DamagedError, NotFoundError, UnavailableError
 from breakeven.model.model import Model
 from breakeven.model.reasons import Asked
 from breakeven.registry.catalog import Registry
-from breakeven.registry.history import Canary
+from breakeven.registry.history import Canary, standing
 from breakeven.registry.versions import read_model
 from breakeven.scoring.scorers import Votes, scoring_work
 
 OTHER_VERSIONS_KEPT = 8
 WARM_ROWS = 1024
+
+_logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,26 +78,52 @@ class LoadedModels:
         self.default = settings.default_model
         if self.default is not None or len(names) < 2:
             self.default = self.registry.resolve(self.default)
-        self.live = {name: self._load_release(name, *self.registry.released(name)) for name in names}
+        self.live: dict[str, Served] = {}
         self.failing: dict[str, str] = {}
         self._other = lru_cache(OTHER_VERSIONS_KEPT)(self.load)
+        for name in names:
+            try:
+                self.release(name, *self.registry.released(name))
+            except (DamagedError, NotFoundError) as error:
+                self._release_latest_loadable(name)
+                nothing_loads = name == names[-1] and not self.live
+                if nothing_loads or (name == self.default and name not in self.live):
+                    raise
+                self.note_failure(name, error)
 
     def find(self, name: str | None, version: int | None = None) -> Served:
         """A version that is not live may have to be read from the registry, so ask for one off the event loop."""
         served = self.live.get(name or self.default or "")
         if served is None:
+            if name in self.failing:
+                raise UnavailableError("no released version of this model can be loaded; GET /models says why")
             problem = "there is no such model" if name else "there are several models and no --default-model"
             raise NotFoundError(f"{problem}; use /models/NAME/... with one of: {', '.join(self.live)}")
         return served.of_version(version) or self._other(served.model.name, version)
 
     def release(self, name: str, version: int, canary: Canary | None = None) -> None:
+        beside = ServedCanary(replace(self.load(name, canary.version), live=True), canary) if canary else None
         # A new dictionary, as other threads may be going through the old one.
-        self.live = self.live | {name: self._load_release(name, version, canary)}
+        self.live = self.live | {name: replace(self.load(name, version), live=True, canary=beside)}
         self._other.cache_clear()
 
-    def _load_release(self, name: str, version: int, canary: Canary | None) -> Served:
-        beside = ServedCanary(replace(self.load(name, canary.version), live=True), canary) if canary else None
-        return replace(self.load(name, version), live=True, canary=beside)
+    def note_failure(self, name: str, error: Exception) -> None:
+        """Record why a model's release is not being served, and log it unless the cause is the same as last time."""
+        known = isinstance(error, BreakevenError)
+        cause = str(error) if known else type(error).__name__
+        if self.failing.get(name) != cause:
+            kept = self.live[name].model.version if name in self.live else None
+            line = fields(model=name, serving=kept, cause=cause)
+            _logger.error("the released version failed to load", extra=line, exc_info=None if known else error)
+        self.failing = self.failing | {name: cause}
+
+    def _release_latest_loadable(self, name: str) -> None:
+        """Serve what the workers that were already running have kept, so that a restart causes no outage."""
+        with suppress(DamagedError):
+            for version in reversed(standing(self.registry.history(name))):
+                with suppress(DamagedError, NotFoundError):
+                    self.release(name, version)
+                    return
 
     def load(self, name: str, version: int | None) -> Served:
         model = read_model(self.registry, name, version)

@@ -6,7 +6,6 @@ from threading import Event
 
 from breakeven.api.serving.models import LoadedModels
 from breakeven.api.telemetry.logs import fields
-from breakeven.errors import BreakevenError
 from breakeven.model.model import Model
 
 POLL_SECONDS = 0.5
@@ -38,13 +37,7 @@ def refresh(models: LoadedModels, *, scan: bool = True) -> None:
         try:
             _follow_release(models, name, scan)
         except Exception as error:
-            known = isinstance(error, BreakevenError)
-            cause = str(error) if known else type(error).__name__
-            if models.failing.get(name) != cause:
-                kept = models.live[name].model.version if name in models.live else None
-                line = fields(model=name, serving=kept, cause=cause)
-                _logger.error("the released version failed to load", extra=line, exc_info=not known)
-            models.failing = models.failing | {name: cause}
+            models.note_failure(name, error)
         else:
             models.failing = {other: cause for other, cause in models.failing.items() if other != name}
 
