@@ -1,6 +1,7 @@
 import json
 import shutil
 from dataclasses import make_dataclass
+from functools import partial
 
 import polars as pl
 import pytest
@@ -125,6 +126,14 @@ def test_a_damaged_live_version_does_not_stand_in_the_way(registry):
     assert "scorer.npz is missing" in breakeven.promote(version=2, registry=registry).changes[0].text
 
 
+@pytest.mark.parametrize("step", [breakeven.rollback, partial(breakeven.promote, version=1)])
+def test_nor_does_one_whose_manifest_is_gone(registry, step):
+    breakeven.policy(registry=registry, cost_fn=2, promote=True)
+    (registry / "loans/versions/2/manifest.json").unlink()
+    released = step(registry=registry)
+    assert (released.version, released.changes[0].subject) == (1, "nothing was compared")
+
+
 def test_promote_finishes_a_canary_and_rollback_ends_it(registry):
     for cost in (2, 3):
         breakeven.policy(registry=registry, cost_fn=cost)
@@ -171,8 +180,73 @@ def test_the_command_line_shows_the_changes_the_canary_and_who_released_it(regis
     shown = json.loads(cli("show", "--version", 2, "--json").out)
     assert (shown["live"], shown["history"][-1]["by"], shown["history"][-1]["reason"]) == (True, "ada", "a trial")
     assert "despite fields" in cli("show").out
-    assert json.loads(cli("rollback", "--json").out) == {"model": "loans", "version": 1, "canary": None, "changes": []}
-    assert "version 3 is live" in cli(*train, "--force").out
+    rolled_back = cli("rollback", "--json").json()
+    assert {"subject": "fields", "text": "these are not read: extra", "harm": None} in rolled_back.pop("changes")
+    assert rolled_back == {"model": "loans", "version": 1, "canary": None}
+    promoted = cli(*train, "--force").out
+    assert "version 3 is live" in promoted
+    assert "new field extra (breaks callers)" in promoted
+
+
+def test_every_release_and_rollback_says_what_changes_and_when_it_ends_a_canary(registry, monkeypatch):
+    monkeypatch.setenv("BREAKEVEN_REGISTRY", str(registry))
+    ended = "canary: it ends, and version 2 loses its 10% of the requests"
+    assert "What changes" not in cli("policy", "--cost-fn", 2).out
+    for command, costs in [
+        (("policy", "--cost-fn", 3, "--promote"), "fn 1 becomes fp 0.25, fn 3"),
+        (("rollback",), "fn 2 becomes fp 0.25, fn 3"),
+        (("promote", "--version", 1), "fn 3 becomes fp 0.25, fn 1"),
+    ]:
+        assert "it ends" not in cli("promote", "--version", 2, "--share", 0.1).out
+        said = cli(*command).out.replace(".0", "")
+        assert ended in said
+        assert costs in said
+    assert "fn 1 becomes fp 0.25, fn 3" in cli("rollback").out.replace(".0", "")
+    cli("promote", "--version", 2, "--share", 0.1)
+    assert "it ends" not in cli("promote").out
+    changes = cli("policy", "--cost-fn", 4, "--promote", "--json").json()["changes"]
+    assert [change["subject"] for change in changes] == ["costs", "threshold"]
+
+
+def blocking(numbers, age=21):
+    return {"blocked": {"when": f"amount in {list(numbers)} or age < {age}", "then": "bad"}}
+
+
+YOUNG = {"young": {"when": "age < 19", "then": "good"}}
+CARDS = range(4_000_001, 4_000_021)
+BLOCKED = "bad when amount in [20 values] or age < 21"
+
+
+@pytest.mark.parametrize(
+    ("rules", "said"),
+    [
+        (blocking(CARDS) | YOUNG, None),
+        (blocking(CARDS, 25) | YOUNG, f"blocked: {BLOCKED} becomes bad when amount in [20 values] or age < 25"),
+        (
+            blocking([*CARDS[2:], 5_000_001, 5_000_002]) | YOUNG,
+            f"blocked: {BLOCKED} (only hidden values change: 2 added and 2 removed)",
+        ),
+        (
+            blocking([*CARDS, 5_000_001]) | YOUNG,
+            f"blocked: {BLOCKED} becomes {BLOCKED.replace('20', '21')} (hidden values: 1 added and 0 removed)",
+        ),
+        (YOUNG | blocking(CARDS), "they are tried in the order young, blocked, in place of blocked, young"),
+    ],
+)
+def test_a_change_of_rules_is_said_in_words_without_the_hidden_values(registry, rules, said):
+    breakeven.policy(registry=registry, rules={"rules": blocking(CARDS) | YOUNG}, data=loans(), promote=True)
+    breakeven.policy(registry=registry, rules={"rules": rules})
+    changes = breakeven.promote(version=3, registry=registry).changes
+    assert [change.text for change in changes] == ([said] if said else [])
+
+
+def test_a_change_in_the_hidden_values_of_a_cost_is_said_too(registry):
+    for numbers in (CARDS, [*CARDS[1:], 5_000_001]):
+        breakeven.policy(
+            registry=registry, cost_fn=f"9 if amount in {list(numbers)} else 1", data=loans(), promote=True
+        )
+    [change] = breakeven.rollback(registry=registry).changes
+    assert change.text.endswith("9 if amount in [20 values] else 1 (only hidden values change: 1 added and 1 removed)")
 
 
 def test_rules_caps_and_the_fields_that_come_with_them_go_only_when_asked(shared_registry, tmp_path):

@@ -7,6 +7,7 @@ from msgspec import to_builtins
 from typer import Option, Typer
 
 from breakeven.cli import options
+from breakeven.cli.changes import show_changes
 from breakeven.cli.display import print_json, print_table, say
 from breakeven.cli.summary import canary_note, show_version
 from breakeven.decisions.figures import Figure
@@ -135,12 +136,7 @@ def _announce(released: "Released", as_json: bool) -> None:
     if as_json:
         print_json(to_builtins(released))
         return
-    if released.changes:
-        say(
-            "What changes:",
-            *(f"  {change}{f' ({change.harm})' if change.harm else ''}" for change in released.changes),
-            "",
-        )
+    show_changes(released.changes)
     say(f"{released.model} version {released.version} is live.")
     if released.canary:
         say(canary_note(released.model, released.canary))

@@ -2,15 +2,17 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Literal
 
 from breakeven.decisions.groups import Audited
+from breakeven.decisions.policy import ReasonCode
 from breakeven.decisions.rules import Rule
 from breakeven.errors import InputError, RowError, option
+from breakeven.features.formulas.syntax import Formula, parse
 from breakeven.features.text import fold
 from breakeven.model.feedback import options_of
 from breakeven.model.model import Model
-from breakeven.registry.manifest import checksum
 
 Harm = Literal["breaks callers", "drops a control"]
 BREAKS: Harm = "breaks callers"
@@ -29,6 +31,35 @@ class Change:
 
     def __str__(self) -> str:
         return f"{self.subject}: {self.text}"
+
+
+@dataclass(frozen=True)
+class _WithFormulas:
+    """A setting whose `text` quotes formulas. It is compared whole, but shown without the values that they hide."""
+
+    text: str
+    formulas: tuple[Formula, ...]
+
+    @classmethod
+    def of(cls, text: str, parts: Iterable[object]) -> "_WithFormulas":
+        """Those of `parts` that are text are formulas."""
+        return cls(text, tuple(parse(part) for part in parts if isinstance(part, str)))
+
+    def __str__(self) -> str:
+        shown = self.text
+        # The longest first, since one formula may contain another.
+        for formula in sorted(self.formulas, key=lambda formula: -len(formula.text)):
+            shown = shown.replace(formula.text, formula.shortened())
+        return shown
+
+    def hidden_values(self) -> set[object]:
+        hidden: set[object] = set()
+        for formula in self.formulas:
+            source, shown = formula.text.encode(), formula.shortened().encode()
+            for step, span in zip(formula.steps, formula.spans, strict=True):
+                if step.value is not None and source[span] not in shown:
+                    hidden.update(step.value if isinstance(step.value, tuple) else [step.value])
+        return hidden
 
 
 def changes(old: Model, new: Model) -> list[Change]:
@@ -101,20 +132,26 @@ def _controls(old: Model, new: Model) -> Iterator[Change]:
         yield from _differences(subject, settings, after[subject])
     if old.policy.reason_codes and not new.policy.reason_codes and not before["reason codes"]:
         yield Change("reason codes", "it has none", DROPS)
+    old_order = [name for name in before["rules"] if name in after["rules"]]
+    new_order = [name for name in after["rules"] if name in before["rules"]]
+    if old_order != new_order:
+        yield Change("rules", f"they are tried in the order {_listed(new_order)}, in place of {_listed(old_order)}")
 
 
 def _controls_of(model: Model) -> dict[str, Mapping[str, object]]:
     """By subject, each control's setting. To guard another, add it here."""
     policy, spec = model.policy, model.provenance.spec
-    codes: dict[str, list[str]] = {}
+    codes: dict[str, list[ReasonCode]] = {}
     for code in policy.reason_codes:
         for feature in code.features:
-            codes.setdefault(feature, []).append(f'{code.code} "{code.text}"' + f" when {code.when}" * bool(code.when))
-    feedback = options_of(policy.feedback, model.classes)
+            codes.setdefault(feature, []).append(code)
+    feedback: dict[str, object] = dict(options_of(policy.feedback, model.classes))
+    if isinstance(explore := feedback["explore"], str):
+        feedback["explore"] = _WithFormulas.of(explore, [explore])
     names = {fold(name): name for name in model.schema.names}
     return {
         "audit": {column: _audit_setting(policy.audited(column)) for column in model.evidence.test.audits},
-        "reason codes": {feature: _listed(own) for feature, own in codes.items()},
+        "reason codes": {feature: _codes_setting(listed) for feature, listed in codes.items()},
         "monotone": {
             names.get(fold(name), name): way for way in ("increasing", "decreasing") for name in getattr(spec, way)
         },
@@ -129,7 +166,9 @@ def _decisions(old: Model, new: Model) -> Iterator[Change]:
         {
             "classifier": model.provenance.chosen,
             "data": f"{model.provenance.data.rows:,} rows with the hash {model.provenance.data.sha256[:8]}",
-            "costs": _written(model.policy.costs.describe(model.classes)),
+            "costs": _WithFormulas.of(
+                _written(model.policy.costs.describe(model.classes)), chain.from_iterable(model.policy.costs.cells)
+            ),
             "favourable choice": model.choices[model.policy.favourable],
             "scale": _written(vars(model.policy.rating.scale)) if model.policy.rating.scale else "none",
             "grades": _written({grade.name: grade.up_to for grade in model.policy.rating.grades}) or "none",
@@ -137,7 +176,7 @@ def _decisions(old: Model, new: Model) -> Iterator[Change]:
         }
         for model in (old, new)
     )
-    return (Change(key, f"{before[key]} becomes {after[key]}") for key in before if before[key] != after[key])
+    return (Change(key, _becomes(before[key], after[key])) for key in before if before[key] != after[key])
 
 
 def _differences(subject: str, before: Mapping[str, object], after: Mapping[str, object]) -> Iterator[Change]:
@@ -146,13 +185,28 @@ def _differences(subject: str, before: Mapping[str, object], after: Mapping[str,
             yield Change(subject, f"{name} gains: {setting}")
         elif setting != before[name]:
             # The other way round, a constraint is not kept but broken.
-            yield Change(subject, f"{name}: {before[name]} becomes {setting}", DROPS if subject == "monotone" else None)
+            harm = DROPS if subject == "monotone" else None
+            yield Change(subject, f"{name}: {_becomes(before[name], setting)}", harm)
 
 
-def _rule_setting(rule: Rule) -> str:
-    """A long list is not printed, so its hash shows that it has changed."""
-    when = rule.condition.shortened()
-    return f"{rule.then} when {when}" + f" (hash {checksum(rule.when.encode())[:8]})" * (when != rule.condition.text)
+def _becomes(before: object, after: object) -> str:
+    """Describe how a setting changes. Hidden values are counted, since a hash of a few could be guessed back."""
+    if not (isinstance(before, _WithFormulas) and isinstance(after, _WithFormulas)):
+        return f"{before} becomes {after}"
+    old, new = before.hidden_values(), after.hidden_values()
+    hidden = f"{len(new - old):,} added and {len(old - new):,} removed" if old != new else "the same ones, rearranged"
+    if str(before) == str(after):
+        return f"{after} (only hidden values change: {hidden})"
+    return f"{before} becomes {after}" + f" (hidden values: {hidden})" * (old != new)
+
+
+def _rule_setting(rule: Rule) -> _WithFormulas:
+    return _WithFormulas.of(f"{rule.then} when {rule.when}" + f', saying "{rule.text}"' * bool(rule.text), [rule.when])
+
+
+def _codes_setting(codes: list[ReasonCode]) -> _WithFormulas:
+    texts = (f'{code.code} "{code.text}"' + f" when {code.when}" * bool(code.when) for code in codes)
+    return _WithFormulas.of(_listed(texts), (code.when for code in codes if code.when))
 
 
 def _audit_setting(audited: Audited) -> str:

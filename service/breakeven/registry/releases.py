@@ -7,12 +7,12 @@ from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 from breakeven.registry.changes import Change
 from breakeven.registry.history import Canary
 from breakeven.registry.store import Location
-from breakeven.registry.versions import read_model, release
+from breakeven.registry.versions import latest_changes, read_model, release
 
 
 @dataclass(frozen=True)
 class Released:
-    """What is live afterwards. `changes` are from the version that was live to the one promoted."""
+    """What is live afterwards. `changes` are from the version that was answering to the one that takes its place."""
 
     model: str
     version: int
@@ -47,4 +47,6 @@ def promote(
 def rollback(name: str | None = None, *, reason: str = "", registry: Location = DEFAULT_REGISTRY) -> Released:
     """End the canary, or else go back one release. No guard stands in its way."""
     catalog = Registry(registry)
-    return Released(name := catalog.resolve(name), catalog.rollback(name, reason), None, [])
+    name = catalog.resolve(name)
+    version = catalog.rollback(name, reason)
+    return Released(name, version, None, latest_changes(catalog, name))

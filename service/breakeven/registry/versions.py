@@ -8,19 +8,21 @@ import numpy as np
 
 from breakeven.decisions.policy import Policy
 from breakeven.decisions.scores import Scores
-from breakeven.errors import DamagedError, InputError, option
+from breakeven.errors import BreakevenError, DamagedError, InputError, NotFoundError, option
 from breakeven.model.fingerprints import Fingerprints
 from breakeven.model.model import Evidence, Model, Stored
 from breakeven.model.predictor import Predictor
 from breakeven.model.thresholds import analyse
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry, check_name
 from breakeven.registry.changes import Change, changes, refuse_harm
+from breakeven.registry.history import Canary
 from breakeven.registry.manifest import Contents, strictly
 from breakeven.registry.store import Location
 from breakeven.scoring.calibration import Calibration
 from breakeven.scoring.scorers import Arrays, from_arrays, to_arrays
 
 ESTIMATOR, _FINGERPRINTS = "estimator.joblib", "fingerprints.npz"
+_NOT_COMPARED = "nothing was compared"
 
 
 def load(name: str | None = None, *, registry: Location = DEFAULT_REGISTRY, version: int | None = None) -> Model:
@@ -56,17 +58,39 @@ def release(
     found: list[Change] = []
 
     def guard(live: int) -> list[str]:
-        try:
-            found[:] = changes(read_model(registry, model.name, live), model)
-        except DamagedError as error:
-            # To release another version is the way out of that.
-            found[:] = [Change("nothing was compared", error.message)]
+        found[:] = _changes_from(registry, live, model, registry.released(model.name)[1])
         if not force:
             refuse_harm(found, model, live, share, asked)
         return [str(change) for change in found if change.harm]
 
     assert model.version is not None
     registry.promote(model.name, model.version, reason, share=share, guard=guard)
+    return found
+
+
+def latest_changes(registry: Registry, name: str) -> list[Change]:
+    """What a model's latest promotion or rollback changed. A canary's rollback is compared with the canary."""
+    try:
+        if len(history := registry.history(name)) < 2:
+            return []
+        before, after = history[-2:]
+        replaced = before.canary.version if before.canary and after.action == "rollback" else before.version
+        return _changes_from(registry, replaced, read_model(registry, name, after.version), before.canary)
+    except BreakevenError as error:
+        # The release has been made, and must not seem to have failed: to repeat a rollback goes one further back.
+        return [Change(_NOT_COMPARED, error.message)]
+
+
+def _changes_from(registry: Registry, old: int, new: Model, canary: Canary | None) -> list[Change]:
+    """The changes from version `old` to `new`. Releasing any version but the canary's also ends the canary."""
+    try:
+        found = changes(read_model(registry, new.name, old), new)
+    except (DamagedError, NotFoundError) as error:
+        # To release another version is the way out of that.
+        found = [Change(_NOT_COMPARED, error.message)]
+    if canary and canary.version != new.version:
+        share = f"{100 * canary.share:g}%"
+        found.append(Change("canary", f"it ends, and version {canary.version} loses its {share} of the requests"))
     return found
 
 
