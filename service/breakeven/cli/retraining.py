@@ -3,12 +3,15 @@
 import shlex
 from typing import Annotated
 
+from msgspec import to_builtins
 from typer import Option, Typer
 
 from breakeven.cli import options
+from breakeven.cli.changes import changes_of_publishing, show_changes
 from breakeven.cli.comparing import Cases, Rows, log_unless, show_comparison
 from breakeven.cli.display import print_json, progress_display, say
 from breakeven.cli.monitoring import Since, Until
+from breakeven.registry.catalog import Registry
 
 app = Typer()
 
@@ -46,9 +49,11 @@ def retrain(
             progress=progress,
         )
     model, record = result.model, result.model.provenance
+    changes = changes_of_publishing(Registry(registry), model.name, model.version)
     if as_json:
         rows = {"training_rows": record.training_rows, "test_rows": record.test_rows, "remarks": record.remarks}
-        print_json({**model.named(), "promoted": result.promoted, **rows, "comparison": result.comparison})
+        released = {"promoted": result.promoted, "changes": to_builtins(changes)}
+        print_json({**model.named(), **released, **rows, "comparison": result.comparison})
         return
     say(f"Version {model.version} ({record.chosen}) learned from {record.training_rows:,} cases.")
     say(*(f"Note: {remark}." for remark in record.remarks), "")
@@ -59,4 +64,6 @@ def retrain(
         standing += f" --registry {shlex.quote(str(registry))}" * (registry != options.DEFAULT_REGISTRY)
     elif promote:
         standing += ", since the comparison does not show the new one to be cheaper"
-    say("", f"{model.name} version {model.version} {'is live' if result.promoted else standing}.")
+    say("")
+    show_changes(changes)
+    say(f"{model.name} version {model.version} {'is live' if result.promoted else standing}.")

@@ -5,6 +5,7 @@ from typing import Final
 
 from msgspec import to_builtins
 
+from breakeven.cli.changes import changes_of_publishing, show_changes
 from breakeven.cli.display import print_json, print_table, say
 from breakeven.cli.scorecard import show_card, show_readability
 from breakeven.decisions.figures import ActionFigures, Evaluation, PolicyAnalysis
@@ -30,12 +31,13 @@ _AUDITED: Final = ("flag_rate", "false_positive_rate", "false_negative_rate", "m
 
 
 def show_version(registry: Registry, name: str, version: int | None, *, as_json: bool, full: bool = False) -> None:
-    """With `full`, also the coefficients and the release history."""
+    """With `full`, also the coefficients and the release history. Without it, the version was just published."""
     manifest = registry.manifest(name, version)
     (live, canary), history = registry.released(name), registry.history(name)
     is_live = manifest.version in (live, canary and canary.version)
+    changes = [] if full else changes_of_publishing(registry, name, manifest.version)
     if as_json:
-        standing = {"model": name, "live": is_live, "canary": canary}
+        standing = {"model": name, "live": is_live, "canary": canary} | ({} if full else {"changes": changes})
         print_json(to_builtins({**standing, **vars(manifest), "history": history}))
         return
     training, version = manifest.training, manifest.version
@@ -56,7 +58,9 @@ def show_version(registry: Registry, name: str, version: int | None, *, as_json:
         say("", "Releases:")
         print_table(("when", "what", "live", "by", "why"), map(_release, history), text_columns=5)
     if live == version:
-        say("", f"{name} version {version} is live in {registry.store.location}.")
+        say("")
+        show_changes(changes)
+        say(f"{name} version {version} is live in {registry.store.location}.")
     elif not is_live:
         promote = f"breakeven promote --name {name} --version {version}"
         say("", f"{name} version {version} is stored, but version {live} is live. To release it: {promote}")
