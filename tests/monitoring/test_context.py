@@ -1,16 +1,20 @@
 """A request may carry the time, group and audited columns, which only the log reads."""
 
 import io
+import shutil
+import time
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 
 import polars as pl
 import pytest
+from sqlalchemy import update
 
 import breakeven
-from breakeven.monitoring.storage.log import DecisionLog
+from breakeven.monitoring.storage.log import DECISIONS, DecisionLog
 from support.samples import LOANS, loans
-from support.traffic import ROW, client_of, predictions, tensors
+from support.traffic import ROW, applicants, client_of, predictions, tensors
 
 ARROW = "application/vnd.apache.arrow.stream"
 NINE = datetime(2026, 2, 3, 9, tzinfo=UTC)
@@ -59,7 +63,7 @@ def test_they_are_logged_through_every_codec_and_change_no_decision(timed, locat
 def test_the_time_is_read_as_training_read_it(timed, sqlite):
     with client_of(timed, log=sqlite) as client:
         predictions(client, [ROW | {"At": at} for at in ("03/02/2026 09:00", "2026-02-03 09:00", None, "")])
-        assert [time for time, _, _ in stored(client, sqlite)] == [NINE.timestamp()] * 2 + [None] * 2
+        assert [moment for moment, _, _ in stored(client, sqlite)] == [NINE.timestamp()] * 2 + [None] * 2
 
 
 @pytest.mark.parametrize(
@@ -90,3 +94,48 @@ def test_a_time_that_only_orders_the_rows_leaves_the_servers_clock(tmp_path, sql
     with client_of(tmp_path / "models", log=sqlite) as client:
         predictions(client, [ROW | {"step": 201}])
         assert stored(client, sqlite) == [(None, None, {"step": 201})]
+
+
+def in_hours(hours):
+    return (datetime.now(UTC) + timedelta(hours=hours)).isoformat()
+
+
+def test_a_time_before_training_or_over_a_day_ahead_gets_a_warning_and_the_servers_clock(timed, sqlite):
+    wrong = ["0001-01-01T00:00:00+01:00", "1970-01-01", "2024-12-31T23:59:59Z", in_hours(25), "9999-12-31"]
+    right = ["2025-01-01", "2025-06-30T12:00Z", in_hours(23)]
+    rows = [ROW | {"At": at} for at in wrong + right]
+    rows[1] |= {"purpose": "boat"}
+    with client_of(timed, log=sqlite) as client:
+        *alone, together = (client.post("/predict", json={"rows": part}).json() for part in [*zip(rows), rows])
+        moments = [moment for moment, _, _ in stored(client, sqlite)]
+    expected = [(row, "At", "implausible_time") for row in range(len(wrong))]
+    expected.insert(1, (1, "purpose", "unseen_category"))
+    assert [(w["row"], w["field"], w["code"]) for w in together["warnings"]] == expected
+    assert [w | {"row": row} for row, reply in enumerate(alone) for w in reply["warnings"]] == together["warnings"]
+    kept = [pytest.approx(datetime.fromisoformat(at).replace(tzinfo=UTC).timestamp(), abs=1e-3) for at in right]
+    assert moments == ([None] * len(wrong) + kept) * 2
+
+
+def test_a_version_that_does_not_record_its_first_time_still_doubts_1970(timed):
+    model = breakeven.load(registry=timed)
+    assert model.context.earliest == datetime(2025, 1, 1, tzinfo=UTC).timestamp()
+    older = replace(model, provenance=replace(model.provenance, timeline=None))
+    assert older.context.earliest == datetime(1971, 1, 1, tzinfo=UTC).timestamp()
+
+
+@pytest.mark.parametrize("seconds", [-62_135_600_400, 0, 1.7e9, 253_402_214_400])
+def test_such_times_in_an_older_log_break_no_route_and_make_no_case_mature(timed, tmp_path, location, seconds):
+    registry = shutil.copytree(timed, tmp_path / "models")
+    breakeven.policy(registry=registry, label_delay="30d", assume="good", promote=True)
+    replayed = applicants(150).with_columns(At=pl.lit("2025-06-01"))
+    started = time.time()
+    with client_of(registry, log=location) as client:
+        approved = sum(each["label"] == "good" for each in predictions(client, replayed.to_dicts()))
+        predictions(client, applicants(200, seed=2).to_dicts())
+        with closing(DecisionLog(location)) as log, log._queries.transaction() as connection:
+            connection.execute(update(DECISIONS).where(DECISIONS.c.case_time.is_(None)).values(case_time=seconds))
+        drift, recent = (client.get(f"/drift{query}").json() for query in ("", "?since=1d"))
+        assert (drift["rows"], recent["rows"], drift["from"][:10]) == (350, 200, "2025-06-01")
+        assert started - 1 < datetime.fromisoformat(drift["to"]).timestamp() < time.time()
+        assert client.get("/metrics/live").json()["cases"]["assumed"] == approved > 0
+        assert client.get("/models/loans/report/live").status_code == 200

@@ -1,22 +1,32 @@
 """The columns that a request may carry for the log alone: when its case arose, whose it is, and its audited groups."""
 
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
-from breakeven.features.dates import Dates
+from breakeven.features.dates import Dates, iso_seconds
 from breakeven.features.missing import MissingCodes, by_column
 from breakeven.features.schema import Schema
 from breakeven.model.provenance import Provenance
 
 Role = Literal["time", "group", "audit"]
 
+# A day allows for a caller's clock that is wrong, or a local time that is sent without its zone.
+MOST_SECONDS_AHEAD = 86_400
+# The usual stand-ins for an unknown date are in the years 1, 1900 and 1970. So is a Unix time read in the wrong unit.
+DEFAULT_EARLIEST = iso_seconds("1971-01-01")
+
 
 class Context(NamedTuple):
-    """`dates` reads the time, unless training's column held numbers that only put the rows in order."""
+    """The columns' roles and names. A case's own time is used only from `earliest` on, in Unix seconds.
+
+    `dates` reads the time, unless training's column held numbers that only put the rows in order.
+    """
 
     roles: dict[str, Role]
     time: str | None
     group: str | None
     dates: Dates | None
+    earliest: float
 
 
 def context_of(provenance: Provenance, schema: Schema) -> Context:
@@ -33,4 +43,14 @@ def context_of(provenance: Provenance, schema: Schema) -> Context:
     if time and time.kind == "date":
         codes = by_column(schema.missing_codes, [time.name]).get(time.name, MissingCodes())
         dates = Dates(schema.variable(time.name).date_order or spec.reading.date_order, codes.keys)
-    return Context(roles, time.name if time else None, group.name if group else None, dates)
+    return Context(roles, time.name if time else None, group.name if group else None, dates, earliest_time(provenance))
+
+
+def earliest_time(provenance: Provenance) -> float:
+    """The start of the training table's first day, or a default if the version does not record it."""
+    if provenance.timeline is not None:
+        with suppress(ValueError):
+            # A table's own stand-ins for an unknown date say nothing of when it starts.
+            if (first := iso_seconds(provenance.timeline.training[0])) >= 0:
+                return first
+    return DEFAULT_EARLIEST
