@@ -32,13 +32,15 @@ class FieldWarning(TypedDict):
     message: str
 
 
-def row_warnings(notes: Bytes, names: Sequence[str]) -> list[RowWarning]:
-    """`notes` has a column for each of `names`."""
+def row_warnings(
+    notes: Bytes, names: Sequence[str], texts: Mapping[int, tuple[str, str]] = WARNINGS
+) -> list[RowWarning]:
+    """`notes` has a column for each of `names`. `texts` has each note's code and message."""
     running = np.count_nonzero(notes, axis=1).cumsum()
     shown = notes[: np.searchsorted(running, WARNINGS_SHOWN) + 1]
     rows, columns = (places[:WARNINGS_SHOWN] for places in np.nonzero(shown))
     found: list[RowWarning] = [
-        {"code": WARNINGS[note][0], "row": row, "field": names[column], "message": WARNINGS[note][1]}
+        {"code": texts[note][0], "row": row, "field": names[column], "message": texts[note][1]}
         for row, column, note in zip(rows.tolist(), columns.tolist(), notes[rows, columns].tolist(), strict=True)
     ]
     if len(found) == WARNINGS_SHOWN < running[-1]:

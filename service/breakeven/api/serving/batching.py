@@ -11,12 +11,12 @@ from typing import Any
 
 from breakeven.api.responses import encode_json
 from breakeven.api.server.limits import Capacity
+from breakeven.api.serving.case_times import clear_implausible_times, reply_warnings
 from breakeven.api.serving.decide import INLINE, Decided, Decider
 from breakeven.api.serving.idempotency import Key, reply_to
 from breakeven.api.serving.log_writer import LogWriter
 from breakeven.api.serving.models import Served
 from breakeven.errors import InputError, RowError
-from breakeven.features.notes import row_warnings
 from breakeven.features.text import LONGEST_VALUE
 from breakeven.model.model import Model
 from breakeven.model.predictions import Reply
@@ -102,9 +102,11 @@ class Batcher:
         batch = model.encoder.encode_typed([own[0] for own in members])
         stamps = () if log is None else [(key and key.text, *trace) for _, _, key, trace in members]
         replies = []
-        for row, prediction in enumerate(self._decider.decide(model, batch, decided, stamps, reasons).records()):
-            noted = batch.noted and batch.notes[row].any()
-            warnings = row_warnings(batch.notes[row : row + 1], model.schema.names) if noted else []
+        predictions = self._decider.decide(model, batch, decided, stamps, reasons)
+        cleared = clear_implausible_times(model, decided.entries)
+        for row, prediction in enumerate(predictions.records()):
+            noted = row in cleared or (batch.noted and batch.notes[row].any())
+            warnings = reply_warnings(model, batch.notes[row : row + 1], [0] if row in cleared else []) if noted else []
             replies.append(encode_json(Reply(model.name, model.version, warnings, [prediction])))
         replayed = {} if log is None else await _write(log, members, decided.entries, replies)
         if replayed:

@@ -19,6 +19,7 @@ import numpy as np
 from breakeven.api.codecs.contract import Reader, Rows, Writer
 from breakeven.api.server.body import decompressed, too_large
 from breakeven.api.server.limits import Budget, Capacity, WorkQueue
+from breakeven.api.serving.case_times import clear_implausible_times, reply_warnings
 from breakeven.api.serving.idempotency import Key, reply_to
 from breakeven.api.serving.log_writer import LogWriter
 from breakeven.api.serving.models import Served
@@ -30,7 +31,6 @@ from breakeven.decisions.exploration import Exploration
 from breakeven.decisions.policy import Decisions
 from breakeven.errors import DETAILS_SHOWN, Detail, InputError, RowError, TooLargeError
 from breakeven.features.batch import Batch
-from breakeven.features.notes import row_warnings
 from breakeven.model.model import Model
 from breakeven.model.predictions import Predictions
 from breakeven.model.reasons import Asked
@@ -215,8 +215,9 @@ class Decider:
                 self._check_progress(decided, first, min((first + step) / rows.length, 1))
         if total:
             raise RowError(faults, total)
-        notes = np.concatenate([tally.notes for tally in decided.slices]) if noted else None
-        decided.reply = writer.finish([] if notes is None else row_warnings(notes, model.schema.names))
+        cleared = clear_implausible_times(model, decided.entries)
+        notes = np.concatenate([tally.notes for tally in decided.slices]) if noted or cleared else None
+        decided.reply = writer.finish([] if notes is None else reply_warnings(model, notes, cleared))
         return decided
 
     def _check_progress(self, decided: Decided, first: int, done: float) -> None:
