@@ -80,7 +80,7 @@ class CaseLog:
             return
         decisions = self.scanner.decisions_of(origin, period, inputs=inputs, latest_first=latest_first)
         decider = self.decider(version)
-        for page in _without_twins(self._by_id(decisions, version, inputs), list(decider.encoder.fields)):
+        for page in _without_twins(self._by_id(decisions, origin, inputs), list(decider.encoder.fields)):
             if len(page):
                 yield self._judged(page.sort("arrival", descending=latest_first), decider)
 
@@ -96,11 +96,11 @@ class CaseLog:
             return self.model
         return read_model(self.registry, self.model.name, version)
 
-    def _by_id(self, pages: Iterable[pl.DataFrame], version: int, inputs: bool) -> Iterator[pl.DataFrame]:
+    def _by_id(self, pages: Iterable[pl.DataFrame], origin: Origin, inputs: bool) -> Iterator[pl.DataFrame]:
         """A case is given with the page in which it arrived, wherever its other decisions are."""
         crowded: list[pl.DataFrame] = []
         for page in pages:
-            page = self._prepared(page.with_columns(version=pl.lit(version, pl.Int64)))
+            page = self._prepared(page.with_columns(version=pl.lit(origin.version, pl.Int64)))
             alone = pl.col("decisions").eq_missing(1)
             repeats, once = page.filter(~alone), page.filter(alone, "live").drop("decisions")
             # Most retries follow at once, so that the page has all of the case's decisions.
@@ -109,15 +109,16 @@ class CaseLog:
                 [once, _one_for_each(repeats.filter(whole).drop("decisions"), "caller_id")] if len(repeats) else [once]
             )
             if len(scattered := repeats.filter(~whole, "live")):
-                found = self._looked_up(scattered, crowded)
+                found = self._looked_up(scattered, origin, crowded)
                 documents = self.scanner.documents_of(found["decision_id"].to_list(), inputs=inputs)
                 cases.append(found.join(documents, "decision_id").select(once.columns))
             yield pl.concat(cases)
 
-    def _looked_up(self, decisions: pl.DataFrame, crowded: list[pl.DataFrame]) -> pl.DataFrame:
+    def _looked_up(self, decisions: pl.DataFrame, origin: Origin, crowded: list[pl.DataFrame]) -> pl.DataFrame:
         """The cases that arrived with these decisions, without their documents. It adds to the `crowded` cases."""
         known = {own for cases in crowded for own in cases["caller_id"]}
-        others = self._prepared(self._own(self.scanner.decisions_with(sorted(set(decisions["caller_id"]) - known))))
+        ids = sorted(set(decisions["caller_id"]) - known)
+        others = self._prepared(self._own(self.scanner.decisions_with(ids, origin)))
         found = _one_for_each(others, "caller_id")
         cases = pl.concat([found, *crowded]).filter(pl.col("arrival").is_in(decisions["decision_id"].implode()))
         if len(many := found.join(others.filter(pl.len().over("caller_id") >= CROWDED), "caller_id", "semi")):

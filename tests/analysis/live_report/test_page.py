@@ -63,7 +63,7 @@ def test_a_biased_cost_is_nowhere_on_the_page_and_users_text_stays_text(log, tmp
 
 def test_a_stray_date_does_not_squeeze_the_axis(registry, log, facts):
     cases = loans_between(3, 1, 40)
-    cases[0, "applied_at"] = "1971-01-01T00:00:00Z"
+    cases[0, "applied_at"] = loans_between(800, 800, 1)[0, "applied_at"]
     play(breakeven.load(registry=registry), cases, log)
     found = facts(None)
     assert (found.by, Axis(found).shortened) == ("day", True)

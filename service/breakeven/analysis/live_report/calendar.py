@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
 
-from sqlalchemy import BigInteger, cast, func, select
+from sqlalchemy import BigInteger, case, cast, func, select
 
 from breakeven.errors import InputError, option
 from breakeven.monitoring.cases import CaseLog
@@ -12,6 +12,7 @@ from breakeven.monitoring.drift import LEAST_ROWS
 from breakeven.monitoring.live.figures import Every
 from breakeven.monitoring.periods import Period
 from breakeven.monitoring.storage.log import DECISIONS
+from breakeven.monitoring.storage.scans import case_time
 
 DAY = 86_400
 FEWEST_PERIODS, READABLE_PERIODS, MOST_PERIODS = 4, 45, 400
@@ -28,7 +29,9 @@ class Busy(NamedTuple):
 def busy_days(log: CaseLog, period: Period) -> list[Busy]:
     """In order, from one query. Retries count and a day may be one out, so it only says where to look."""
     own = DECISIONS.c
-    time = func.coalesce(own.case_time, own.decided_at)
+    origins = filter(None, map(log.origin, {log.model.version or 0, *log.versions()}))
+    earliest = case({origin.version: origin.earliest for origin in origins}, value=own.version)
+    time = func.coalesce(case_time(earliest), own.decided_at)
     wanted = [own.model == log.model.name, own.live.is_not(False)]
     wanted += [time >= period.since] if period.since is not None else []
     wanted += [time < period.until] if period.until is not None else []

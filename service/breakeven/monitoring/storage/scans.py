@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 from sqlalchemy import ColumnElement, bindparam, case, false, func, literal_column, null, select, true
 
+from breakeven.model.context import MOST_SECONDS_AHEAD
 from breakeven.monitoring.origins import Origin
 from breakeven.monitoring.periods import Period
 from breakeven.monitoring.storage.bulk import Query, frame_of
@@ -28,7 +29,7 @@ _decision, _key, _id = DECISIONS.c, DECISIONS.c.decision_id, DECISIONS.c.caller_
 _JOINED = DECISIONS.outerjoin(OUTCOMES, _key == OUTCOMES.c.decision_id)
 _FACTS = (
     *_decision["decision_id", "decided_at", "caller_id", "live", "choice", "turned_away", "propensity"],
-    *_decision["case_time", "group_value"],
+    _decision.group_value,
     *OUTCOMES.c["label", "taken", "recorded_at"],
 )
 _other = DECISIONS.alias("other").c
@@ -50,7 +51,7 @@ class Scanner:
 
         Without `inputs`, they are read only for the decisions that have no id, which nothing else tells apart.
         """
-        query = select(*_FACTS).select_from(_JOINED).where(*_among(origin, period))
+        query = select(*_FACTS, case_time(origin.earliest)).select_from(_JOINED).where(*_among(origin, period))
         ends = self._ends(origin, period)
         wanted = _decision.inputs if inputs else case((_id.is_(None), _decision.inputs))
         if latest_first or not self._is_much_of_the_log(origin, ends):
@@ -62,9 +63,9 @@ class Scanner:
             counted = hashed.join(self._repeated_ids, "hash", "left", maintain_order="left")
             yield counted.drop("hash").with_columns(pl.col("decisions").fill_null(1))
 
-    def decisions_with(self, caller_ids: Sequence[str]) -> pl.DataFrame:
-        """Of any model and version, without their documents."""
-        query = select(*_FACTS, *_decision["model", "version", "checksum"])
+    def decisions_with(self, caller_ids: Sequence[str], origin: Origin) -> pl.DataFrame:
+        """The decisions of any model and version, without their documents. Case times are judged as `origin`'s are."""
+        query = select(*_FACTS, case_time(origin.earliest), *_decision["model", "version", "checksum"])
         return self._matching(query.select_from(_JOINED), _id, caller_ids).filter(pl.col("decision_id") < self._end)
 
     def documents_of(self, decision_ids: Sequence[str], *, inputs: bool) -> pl.DataFrame:
@@ -144,6 +145,12 @@ class Scanner:
             return connection.scalar(query)
 
 
+def case_time(earliest: float | ColumnElement[float]) -> ColumnElement[float]:
+    """A decision's own time, or null if it cannot be right. Older logs hold whatever time the caller sent."""
+    plausible = _decision.case_time.between(earliest, _decision.decided_at + MOST_SECONDS_AHEAD)
+    return case((plausible, _decision.case_time)).label("case_time")
+
+
 def _made_by(origin: Origin) -> ColumnElement[bool]:
     if origin.checksum is None:
         return true()
@@ -153,7 +160,7 @@ def _made_by(origin: Origin) -> ColumnElement[bool]:
 
 def _among(origin: Origin, period: Period) -> list[ColumnElement[bool]]:
     conditions = [_decision.model == origin.model, _decision.version == origin.version, _made_by(origin)]
-    time = func.coalesce(_decision.case_time, _decision.decided_at)
+    time = func.coalesce(case_time(origin.earliest), _decision.decided_at)
     if origin.timed and period.since is not None:
         conditions.append(time >= period.since)
     if origin.timed and period.until is not None:
