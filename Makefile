@@ -1,12 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 UV := .venv-uv/bin/uv
-LOWEST := .venv-lowest
-LOWEST_TESTS := $(addprefix tests/, api/test_connection.py api/test_pages.py api/test_predict.py api/test_prometheus.py \
-	batch monitoring registry/test_store.py released report tables/test_reading.py test_compiled.py training/importers \
+# Between them these use every dependency, and a real server.
+DEPENDENCY_TESTS := $(addprefix tests/, api/test_connection.py api/test_pages.py api/test_predict.py \
+	api/test_prometheus.py api/test_reload.py api/test_tracing.py batch cli/test_config.py monitoring registry/test_store.py \
+	released report tables/test_reading.py tables/test_statistical.py test_compiled.py training/importers \
 	training/test_families.py training/test_parallel.py)
 
-.PHONY: install demo test test-lowest lint reference bench lock
+.PHONY: install demo test test-lowest test-newest lint reference bench lock
 
 install: .venv/service
 
@@ -26,14 +27,16 @@ demo: .venv/service
 test: .venv/development
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
-# The oldest release that pyproject.toml allows of each dependency, under tests that between them use every one.
-# Old releases warn of their own deprecated calls, so here warnings are no errors.
-test-lowest: $(UV)
-	$(UV) venv --quiet --clear --python $(PYTHON) $(LOWEST)
-	$(UV) pip install --quiet --python $(LOWEST) --resolution lowest-direct --all-extras --requirement pyproject.toml --editable .
-	$(UV) pip freeze --quiet --python $(LOWEST) --exclude-editable > $(LOWEST)/lowest.txt
-	$(UV) pip install --quiet --python $(LOWEST) --constraint $(LOWEST)/lowest.txt --group test
-	$(LOWEST)/bin/pytest -q -n 2 --dist loadfile --override-ini filterwarnings= $(LOWEST_TESTS)
+# The oldest or the newest release that pyproject.toml allows of each dependency, in an environment of its own.
+# Libraries warn of each other's deprecated calls, which break nothing yet, so here warnings are no errors.
+test-lowest: RESOLUTION := lowest-direct
+test-newest: RESOLUTION := highest
+test-lowest test-newest: test-%: $(UV)
+	$(UV) venv --quiet --clear --python $(PYTHON) .venv-$*
+	$(UV) pip install --quiet --python .venv-$* --resolution $(RESOLUTION) --all-extras --requirement pyproject.toml --editable .
+	$(UV) pip freeze --quiet --python .venv-$* --exclude-editable > .venv-$*/versions.txt
+	$(UV) pip install --quiet --python .venv-$* --constraint .venv-$*/versions.txt --group test
+	.venv-$*/bin/pytest -q -n 2 --dist loadfile --override-ini filterwarnings= $(DEPENDENCY_TESTS)
 
 $(UV):
 	$(PYTHON) -m venv .venv-uv
