@@ -1,7 +1,7 @@
 """Run the application under uvicorn."""
 
 import gc
-import logging
+import logging.config
 import multiprocessing
 import os
 import shutil
@@ -9,21 +9,19 @@ import signal
 import sys
 import tempfile
 from dataclasses import replace
-from functools import partial
 from threading import Thread
-from typing import Any, cast
 
 import msgspec
 import uvicorn
 from starlette.types import ASGIApp
 from threadpoolctl import threadpool_limits
 
-from breakeven.api.app import Service
 from breakeven.api.server.allocator import keep_freed_memory
-from breakeven.api.server.connection import Connection
+from breakeven.api.server.connection import KEEP_ALIVE_SECONDS, Connection
 from breakeven.api.server.keys import check_exposure
 from breakeven.api.settings import Settings
 from breakeven.api.telemetry import logs
+from breakeven.api.telemetry.tracing import drop_missing_propagators
 from breakeven.errors import BreakevenError
 
 MAX_CONNECTIONS = 4096
@@ -39,6 +37,10 @@ _HANDOVER = "_BREAKEVEN_WORKER_SETTINGS"
 
 def serve(settings: Settings) -> None:
     check_exposure(settings)
+    logging.config.dictConfig(logs.CONFIG)
+    drop_missing_propagators()
+    from breakeven.api.app import Service
+
     if settings.workers == 1:
         _run(_prepare(settings), settings)
         return
@@ -72,6 +74,7 @@ def _run(app: ASGIApp | str, settings: Settings) -> None:
             host=settings.host,
             port=settings.port,
             workers=settings.workers,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=DRAIN_SECONDS,
             timeout_worker_healthcheck=SILENCE_SECONDS,
             interface="asgi3",
@@ -80,7 +83,7 @@ def _run(app: ASGIApp | str, settings: Settings) -> None:
             access_log=False,
             server_header=False,
             proxy_headers=False,
-            http=cast(Any, partial(Connection, settings.request_timeout, _room_for_connections())),
+            http=Connection,
             ws="none",
         )
     finally:
@@ -88,7 +91,10 @@ def _run(app: ASGIApp | str, settings: Settings) -> None:
 
 
 def _prepare(settings: Settings) -> ASGIApp:
+    from breakeven.api.app import Service
+
     service = Service(settings)
+    Connection.timeout, Connection.most_open = settings.request_timeout, _room_for_connections()
     # BLAS sizes its pool by the host's cores, whatever the container's limit.
     threadpool_limits(1)
     # While a thread works through a large batch, the event loop waits this long each time it needs the interpreter.
@@ -104,7 +110,7 @@ def _prepare(settings: Settings) -> ASGIApp:
 
 
 def _room_for_connections() -> int:
-    """Raises the limit on open files, which the workers inherit, as far as is needed and allowed."""
+    """Raise this process's limit on open files as far as is needed and allowed, and say how many connections fit."""
     if sys.platform == "win32":
         return MAX_CONNECTIONS
     import resource
