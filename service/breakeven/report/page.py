@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from breakeven.decisions.costs import zero_one_costs
 from breakeven.decisions.rates import defined
+from breakeven.features.formulas.syntax import for_readers
 from breakeven.features.schema import Feature
 from breakeven.model.model import Model
 from breakeven.model.profile import FEWEST_IN_BIN
@@ -30,7 +31,7 @@ _FORMATS = {
     show.__name__: show
     for show in (wording.between, wording.cost, wording.figure, wording.fixed, wording.p_value, wording.percent)
 }
-_TEMPLATES.filters.update(_FORMATS)
+_TEMPLATES.filters.update(_FORMATS, for_readers=for_readers, without_identifiers=wording.without_identifiers)
 _TEMPLATES.globals.update(
     _FORMATS, audit_notes=wording.audit_notes, cap_in_words=wording.cap_in_words, rule_remark=wording.rule_remark
 )

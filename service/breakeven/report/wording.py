@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 
 from breakeven.decisions.figures import Audit, CapFigures, PolicyAnalysis, RulePrice
+from breakeven.features.formulas.syntax import for_readers
 
 UNDEFINED = "\N{EN DASH}"
 
@@ -47,6 +48,11 @@ def cost(written: float | str) -> str:
     return re.sub(
         r"`[^`]*`|\*\*| *(\*) *", lambda found: " \N{MULTIPLICATION SIGN} " if found[1] else found[0], written
     )
+
+
+def without_identifiers(reason: str, where: str | None) -> str:
+    """Why rows were left out. The stored reason quotes `--where`, and older versions kept its identifiers in it."""
+    return re.sub(r"(?s)(?<=^where ).*(?= is false$| meets a missing value$)", lambda _: for_readers(where or ""), reason)
 
 
 def p_value(value: float | None) -> str:

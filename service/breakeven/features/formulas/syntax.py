@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from keyword import iskeyword
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 from breakeven.errors import InputError
 from breakeven.features.formulas.values import EXACT
@@ -16,6 +16,8 @@ from breakeven.features.formulas.values import EXACT
 LONGEST, MOST_STEPS = 1_000_000, 2000
 LARGEST = 1e100
 LISTED_VALUES_SHOWN = 10
+# Postcodes and merchant category codes have up to five digits, and a reader needs to see those.
+IDENTIFIER_DIGITS = 6
 
 # By the number of operands; min and max take two or more.
 FUNCTIONS = dict.fromkeys(("abs", "log", "sqrt", "missing", "hour", "weekday", "month"), 1)
@@ -42,8 +44,11 @@ _LANGUAGE = (
     "a formula holds numbers, quoted text, columns (backticks quote a name), + - * / **, comparisons, "
     f"and, or, not, in [...], A if C else B, and the functions {', '.join(FUNCTIONS)}"
 )
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:[\d:.+Z-]+)?")
+_IP_ADDRESS = re.compile(r"\d+(?:\.\d+){3}")
 
 Literal = float | str | bool
+Setting = TypeVar("Setting")
 
 
 class Step(NamedTuple):
@@ -70,7 +75,7 @@ class Formula:
         return tuple(dict.fromkeys(str(step.value) for step in self.steps if step.operation == "column"))
 
     def rewritten(self, change: Callable[[Step], str | None]) -> str:
-        """The text with what `change` gives in place of some columns and lists."""
+        """The text with what `change` gives in place of some columns, literals and lists."""
         source, end, parts = self.text.encode(), 0, []
         for span, step in sorted(zip(self.spans, self.steps, strict=True), key=lambda pair: pair[0].start):
             if (new := change(step)) is not None:
@@ -79,14 +84,43 @@ class Formula:
         return "".join(parts) + source[end:].decode()
 
     def shortened(self) -> str:
-        """For readers. A long list may be of customers, and is only counted."""
-        return self.rewritten(
-            lambda step: (
-                f"[{len(step.value):,} values]"
-                if isinstance(step.value, tuple) and len(step.value) > LISTED_VALUES_SHOWN
-                else None
-            )
-        )
+        """The text for readers, without the values that could name a customer.
+
+        A list that is long, or holds such a value, is only counted. A number is judged only where it is matched
+        exactly, since a threshold or a cost is no identifier however large it is.
+
+        >>> parse('card in [4111111111111111, 7] or email == "al@example.com" or amount > 1234567').shortened()
+        'card in [2 values] or email == [hidden] or amount > 1234567'
+        """
+        matched = {self.steps[at] for step in self.steps if step.operation in ("==", "!=") for at in step.operands}
+
+        def replacement(step: Step) -> str | None:
+            if isinstance(values := step.value, tuple):
+                private = len(values) > LISTED_VALUES_SHOWN or any(map(_looks_like_identifier, values))
+                return f"[{len(values):,} value{'s' * (len(values) > 1)}]" if private else None
+            judged = step.operation == "literal" and (isinstance(step.value, str) or step in matched)
+            return "[hidden]" if judged and _looks_like_identifier(step.value) else None
+
+        return self.rewritten(replacement)
+
+
+def for_readers(setting: Setting) -> Setting:
+    """A setting that may be a formula, such as a cost, as `Formula.shortened` shows it. Numbers are unchanged."""
+    return cast(Setting, parse(setting).shortened()) if isinstance(setting, str) else setting
+
+
+def _looks_like_identifier(value: Literal | None) -> bool:
+    if isinstance(value, str):
+        many_digits = sum(map(str.isdigit, value)) >= IDENTIFIER_DIGITS
+        return not _ISO_DATE.fullmatch(value) and (many_digits or any(map(_is_code_or_address, value.split())))
+    # A round number, such as 250000, is an amount.
+    return value is not None and value >= 10 ** (IDENTIFIER_DIGITS - 1) and float(f"{value:.3g}") != value
+
+
+def _is_code_or_address(word: str) -> bool:
+    """Whether it is an email or IP address, or a serial code such as C1234. A11 and tier_2 are names of levels."""
+    serial = len(word) >= 5 and sum(map(str.isdigit, word)) >= 2 and any(map(str.isalpha, word))
+    return serial or "@" in word[1:] or _IP_ADDRESS.match(word) is not None
 
 
 def quoted(name: str) -> str:
