@@ -11,7 +11,7 @@ from breakeven.decisions.figures import WrittenCosts
 from breakeven.errors import InputError, option
 from breakeven.features.formulas.checking import Finder, read_formula
 from breakeven.features.formulas.program import Program, compile_formulas
-from breakeven.features.formulas.syntax import LARGEST, Formula, parse
+from breakeven.features.formulas.syntax import LARGEST, Formula, for_readers, parse
 from breakeven.options.terms import Cost, Terms
 
 # Where each of the four two-class costs stands: (actual class, predicted class).
@@ -69,17 +69,18 @@ class Costs:
         )
         return ours == theirs and self.actions == other.actions
 
-    def describe(self, labels: Sequence[object]) -> WrittenCosts:
+    def describe(self, labels: Sequence[object], show: Callable[[Cost], Cost] = for_readers) -> WrittenCosts:
+        """The costs by name. By default their formulas are shortened, since those may name customers."""
         if self.two_way:
-            return {name: self.cells[actual][chosen] for name, (actual, chosen) in CELLS.items()}
+            return {name: show(self.cells[actual][chosen]) for name, (actual, chosen) in CELLS.items()}
         return {
-            str(action): {str(label): row[at] for label, row in zip(labels, self.cells, strict=True)}
+            str(action): {str(label): show(row[at]) for label, row in zip(labels, self.cells, strict=True)}
             for at, action in enumerate(self.actions or labels)
         }
 
     def as_terms(self, labels: Sequence[object]) -> Terms:
         if not self.two_way:
-            return Terms(costs={"actions": self.describe(labels)})
+            return Terms(costs={"actions": self.describe(labels, lambda cost: cost)})
         (tn, fp), (fn, tp) = self.cells
         return Terms(cost_fp=fp, cost_fn=fn, cost_tp=tp, cost_tn=tn)
 

@@ -9,6 +9,7 @@ from pydantic import Field, create_model
 from breakeven.api.responses import JsonRoute
 from breakeven.api.routes.queries import Version, model_of, queued, worker_of
 from breakeven.errors import InputError, RowError
+from breakeven.features.formulas.syntax import for_readers
 from breakeven.features.labels import Label
 from breakeven.features.schema import Kind
 from breakeven.model.context import Role
@@ -126,13 +127,14 @@ def model(name: str, request: Request, query: Annotated[Version, Query()]) -> Mo
         {"name": field, "kind": kind, "levels": own} if (own := levels.get(field)) else {"name": field, "kind": kind}
         for field, kind in found.encoder.fields.items()
     ]
-    roles = found.context.roles
+    roles, feedback = found.context.roles, options_of(found.policy.feedback, found.classes)
+    feedback["explore"] = for_readers(feedback["explore"])
     return {
         **_summary(found, canary),
         "fields": fields,
         "optional_fields": [{"name": own, "role": roles[own]} for own in roles if own not in found.encoder.fields],
         "example": found.example(),
-        "feedback": options_of(found.policy.feedback, found.classes),
+        "feedback": feedback,
     }
 
 
