@@ -142,6 +142,8 @@ class Sample:
     information: dict[str, Divergence]
     stability: dict[str, Divergence]
     score_stability: Divergence | None
+    # False in versions that compared the test scores with those of the fitted rows, which overfitting alone moves.
+    out_of_fold_baseline: bool = False
 
 
 @dataclass(frozen=True)

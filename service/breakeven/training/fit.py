@@ -99,7 +99,7 @@ def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -
             proxies=proxies(dataset, rows),
             left_out=dataset.left_out,
             profile=profile_of(predictor, rows.matrix, rows.weights),
-            sample=sample_of(dataset, rows, predictor, test_matrix, tested),
+            sample=sample_of(dataset, rows, predictor, test_matrix, evidence),
             timeline=timeline,
         ),
     )
