@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from breakeven.compiled import Floats, Ints
-from breakeven.decisions.scores import Scores
 from breakeven.decisions.stability import differ, psi
 from breakeven.features.schema import Feature
+from breakeven.model.model import Evidence
 from breakeven.model.predictor import Predictor
 from breakeven.model.provenance import Divergence, Sample
 from breakeven.training.data.dataset import Dataset
@@ -25,7 +25,9 @@ MOST_SCORED = 50_000
 Binned = tuple[Ints, Floats, Ints | None]
 
 
-def sample_of(dataset: Dataset, rows: Rows, predictor: Predictor, test_matrix: Floats, test: Scores) -> Sample:
+def sample_of(dataset: Dataset, rows: Rows, predictor: Predictor, test_matrix: Floats, evidence: Evidence) -> Sample:
+    """The class counts, information values and stability figures that a version stores for its report."""
+    test = evidence.test
     weights = dataset.train.labelled.population_weights(dataset.train.rows, dataset.spec.prevalence)
     features, information, stability = rows.schema.features, {}, {}
     level = LEVEL / (len(features) + 1)
@@ -39,7 +41,8 @@ def sample_of(dataset: Dataset, rows: Rows, predictor: Predictor, test_matrix: F
         classes=np.bincount(rows.classes, minlength=len(rows.labels)).tolist(),
         information=_known(information),
         stability=_known(stability),
-        score_stability=_score_stability(predictor, rows, weights, test, level),
+        score_stability=_score_stability(predictor, rows, weights, evidence, level),
+        out_of_fold_baseline=True,
     )
 
 
@@ -54,14 +57,30 @@ def _bins(feature: Feature, values: Floats) -> Ints:
 
 
 def _score_stability(
-    predictor: Predictor, rows: Rows, weights: Floats, test: Scores, level: float
+    predictor: Predictor, rows: Rows, weights: Floats, evidence: Evidence, level: float
 ) -> Divergence | None:
-    """In the training rows' deciles. Past two classes, of the highest probability."""
-    some = np.random.default_rng(0).permutation(np.flatnonzero(weights))[:MOST_SCORED]
-    before, after = predictor.probabilities(rows.matrix[some]).max(axis=1), test.probabilities.max(axis=1)
-    edges = np.unique(np.quantile(before, np.arange(1, BINS) / BINS, weights=weights[some], method="inverted_cdf"))
-    trained = np.searchsorted(edges, before), weights[some], None if rows.groups is None else rows.groups[some]
-    return _divergence(trained, (np.searchsorted(edges, after), test.weights, test.groups), level)
+    """How far the test scores are from the out-of-fold ones, over their deciles, beyond what refitting explains.
+
+    The fold models learned from fewer rows than the final one, so their scores are usually less extreme than its
+    test scores. Its scores of its own training rows are usually more extreme. So the baseline's cumulative share at
+    each decile may be anywhere between those two, and the one nearest to the test rows' is taken.
+    Past two classes, the score is the highest probability.
+    """
+    if min(np.count_nonzero(part.weights) for part in evidence) < FEWEST_ON_A_SIDE:
+        return None
+    held_out = evidence.out_of_fold
+    tenths = np.arange(1, BINS) / BINS
+    edges = np.quantile(held_out.probabilities.max(axis=1), tenths, weights=held_out.weights, method="inverted_cdf")
+
+    def counts(probabilities: Floats, row_weights: Floats, groups: Ints | None = None) -> Floats:
+        return _effective_counts(np.searchsorted(edges, probabilities.max(axis=1)), row_weights, groups, BINS)
+
+    out_of_fold, test = (counts(part.probabilities, part.weights, part.groups) for part in evidence)
+    drawn = np.random.default_rng(0).permutation(np.flatnonzero(weights))[:MOST_SCORED]
+    fitted = counts(predictor.probabilities(rows.matrix[drawn]), weights[drawn])
+    nearest = np.median([each.cumsum() / each.cumsum()[-1] for each in (out_of_fold, fitted, test)], axis=0)
+    baseline = np.diff(nearest, prepend=0) * out_of_fold.sum()
+    return Divergence(psi(baseline, test), differ(baseline, test, level))
 
 
 def _divergence(first: Binned, second: Binned, level: float) -> Divergence | None:
