@@ -62,9 +62,9 @@ def _score_stability(
     """How far the test scores are from the out-of-fold ones, over their deciles, beyond what refitting explains.
 
     The fold models learned from fewer rows than the final one, so their scores are usually less extreme than its
-    test scores. Its scores of its own training rows are usually more extreme. So the baseline's cumulative share at
-    each decile may be anywhere between those two, and the one nearest to the test rows' is taken.
-    Past two classes, the score is the highest probability.
+    test scores. Its scores of its own training rows are usually more extreme. Neither gap is a shift, so the baseline
+    is the nearest to the test scores of three: those two, and the one whose cumulative shares follow the test rows'
+    as far as they can while staying between the two. Past two classes, the score is the highest probability.
     """
     if min(np.count_nonzero(part.weights) for part in evidence) < FEWEST_ON_A_SIDE:
         return None
@@ -72,14 +72,16 @@ def _score_stability(
     tenths = np.arange(1, BINS) / BINS
     edges = np.quantile(held_out.probabilities.max(axis=1), tenths, weights=held_out.weights, method="inverted_cdf")
 
-    def counts(probabilities: Floats, row_weights: Floats, groups: Ints | None = None) -> Floats:
+    def counts(probabilities: Floats, row_weights: Floats, groups: Ints | None) -> Floats:
         return _effective_counts(np.searchsorted(edges, probabilities.max(axis=1)), row_weights, groups, BINS)
 
     out_of_fold, test = (counts(part.probabilities, part.weights, part.groups) for part in evidence)
     drawn = np.random.default_rng(0).permutation(np.flatnonzero(weights))[:MOST_SCORED]
-    fitted = counts(predictor.probabilities(rows.matrix[drawn]), weights[drawn])
-    nearest = np.median([each.cumsum() / each.cumsum()[-1] for each in (out_of_fold, fitted, test)], axis=0)
-    baseline = np.diff(nearest, prepend=0) * out_of_fold.sum()
+    groups = None if rows.groups is None else rows.groups[drawn]
+    fitted = counts(predictor.probabilities(rows.matrix[drawn]), weights[drawn], groups)
+    cumulative = np.cumsum([out_of_fold, fitted, test], axis=1)
+    between = np.diff(np.median(cumulative / cumulative[:, -1:], axis=0), prepend=0) * out_of_fold.sum()
+    baseline = min((out_of_fold, between, fitted), key=lambda candidate: psi(candidate, test))
     return Divergence(psi(baseline, test), differ(baseline, test, level))
 
 
