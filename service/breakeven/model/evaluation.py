@@ -24,9 +24,12 @@ from breakeven.decisions.policy import Policy
 from breakeven.decisions.rates import brier, class_rates, confusion, defined, log_loss, ratio
 from breakeven.decisions.rule_prices import rule_prices
 from breakeven.decisions.scores import Scores
+from breakeven.decisions.sweep import Sweep
 from breakeven.features.labels import Label
 
 ROC_POINTS = 1000
+# With fewer cases of a class, the standard error of its AUC can pass 0.1, and one case moves a mean over the classes.
+FEWEST_TO_RANK = 10
 
 
 class RocPoint(TypedDict):
@@ -51,8 +54,10 @@ def evaluate(scores: Scores, policy: Policy, classes: Sequence[Label], actions: 
     """
     costs, ruled = policy.costs, policy.ruled_actions(scores)
     extras: Extras = {"rules": rule_prices(scores, policy)} if policy.rules and actions is None else {}
+    # For logged decisions, every class counts: there, no AUC means that all the outcomes are of one class.
+    fewest_to_rank = FEWEST_TO_RANK if actions is None else 1
     actions = policy.decide_on(scores).actions if actions is None else actions
-    figures = measure_model(scores, actions, costs, classes, policy.threshold)
+    figures = measure_model(scores, actions, costs, classes, policy.threshold, fewest_to_rank)
     if len(classes) == 2:
         extras["mean_probability"] = float(np.average(scores.probabilities[:, 0], weights=scores.weights))
     if costs.two_way:
@@ -66,18 +71,29 @@ def evaluate(scores: Scores, policy: Policy, classes: Sequence[Label], actions: 
 
 
 def measure_model(
-    scores: Scores, actions: Ints, costs: Costs, classes: Sequence[Label], threshold: float | None
+    scores: Scores,
+    actions: Ints,
+    costs: Costs,
+    classes: Sequence[Label],
+    threshold: float | None,
+    fewest_to_rank: int = FEWEST_TO_RANK,
 ) -> ModelFigures:
+    """The figures of `measure_actions`, and those that need probabilities."""
     return {
         "threshold": threshold,
-        **measure_actions(scores, actions, costs, classes),
+        **measure_actions(scores, actions, costs, classes, fewest_to_rank=fewest_to_rank),
         "log_loss": log_loss(scores.probabilities, scores.classes, scores.weights),
         "brier": brier(scores.probabilities, scores.classes, scores.weights),
     }
 
 
 def measure_actions(
-    scores: Scores, actions: Ints, costs: Costs, classes: Sequence[Label], by_action: Floats | None = None
+    scores: Scores,
+    actions: Ints,
+    costs: Costs,
+    classes: Sequence[Label],
+    by_action: Floats | None = None,
+    fewest_to_rank: int = 1,
 ) -> ActionFigures:
     """The figures that need only the rows' order and the actions taken, so that any score will do.
 
@@ -95,7 +111,7 @@ def measure_actions(
     total_interval, per_row_interval, saved_interval, savings_interval = money_intervals(
         amounts, replicates.values.sum(axis=1), replicates.nudged.sum(axis=1), costs
     )
-    auc, auc_interval = area_under_curve(scores)
+    auc, auc_interval = area_under_curve(scores, fewest_to_rank)
     answer: ActionFigures = {
         "confusion_matrix": confusion_matrix(scores.classes, actions, weighted, costs, classes),
         "rates": rates,
@@ -125,19 +141,33 @@ def measure_actions(
     return answer
 
 
-def area_under_curve(scores: Scores) -> tuple[Figure, Interval]:
-    """AUC and its interval; with more than two classes, the mean over each class against the rest."""
-    sweeps = scores.sweeps
-    labels = [1] if len(sweeps) == 1 else range(len(sweeps))
-    present = [(label, steps) for label, steps in zip(labels, sweeps, strict=True) if np.isfinite(steps.auc)]
-    if not present:
+def ranked_classes(scores: Scores, fewest: int = FEWEST_TO_RANK) -> dict[int, Sweep]:
+    """The classes whose AUC counts, each with its sweep. Of two classes, that is the positive one.
+
+    Past two, a class needs `fewest` cases, and the other classes need as many between them.
+    """
+    if len(scores.sweeps) == 1:
+        return {1: scores.sweeps[0]} if np.isfinite(scores.sweeps[0].auc) else {}
+    counts = np.bincount(scores.classes[scores.weights > 0], minlength=len(scores.sweeps))
+    enough = np.minimum(counts, counts.sum() - counts) >= fewest
+    return {label: steps for label, steps in enumerate(scores.sweeps) if enough[label]}
+
+
+def mean_auc(scores: Scores, fewest: int = FEWEST_TO_RANK) -> Figure:
+    """The AUC; past two classes, the mean over the `ranked_classes`, each against the rest."""
+    ranked = ranked_classes(scores, fewest)
+    return float(np.mean([steps.auc for steps in ranked.values()])) if ranked else None
+
+
+def area_under_curve(scores: Scores, fewest: int = FEWEST_TO_RANK) -> tuple[Figure, Interval]:
+    """The `mean_auc` and its interval."""
+    if (auc := mean_auc(scores, fewest)) is None:
         return None, None
     spreads = []
-    for label, steps in present:
+    for label, steps in ranked_classes(scores, fewest).items():
         sums = resample(scores, steps.placements(scores.classes == label)[:, None], label=label)
         # To first order, a resample's AUC moves with each side's mean placement.
         spreads.append(ratio(sums.values, sums.weights).sum(axis=(1, 2)) - steps.auc)
-    auc = float(np.mean([steps.auc for _, steps in present]))
     return auc, interval(np.clip(np.mean(spreads, axis=0), 0, 1), auc)
 
 
