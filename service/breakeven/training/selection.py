@@ -16,6 +16,7 @@ from breakeven.decisions.rates import every_class, log_loss
 from breakeven.decisions.scores import Scores
 from breakeven.errors import InputError
 from breakeven.model.card import Readability
+from breakeven.model.evaluation import mean_auc
 from breakeven.model.provenance import Compared, FitSummary, Measures, Tuning
 from breakeven.scoring.additive import Additive
 from breakeven.scoring.calibration import Calibration, uncalibrated
@@ -60,7 +61,7 @@ class Judge:
             "log_loss": log_loss(in_sample.probabilities(margins), classes, weights),
             "zero_one_loss": float(np.average(wrong, weights=scores.weights)),
             "cost_per_row": self._cost(scores),
-            "auc": float(np.nanmean([steps.auc for steps in scores.sweeps])),
+            "auc": mean_auc(scores),
         }
 
     def _cost(self, scores: Scores) -> float | None:
