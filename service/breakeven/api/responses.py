@@ -87,6 +87,11 @@ def refusal(error: BreakevenError, path: str, status: int, headers: Mapping[str,
     )
 
 
+def invalid_request(error: RequestValidationError) -> InputError:
+    details = [Detail(None, str(fault["loc"][-1])[:100], fault["msg"]) for fault in error.errors()]
+    return InputError(f"{details[0].field}: {details[0].message}", details)
+
+
 def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(BreakevenError)
     async def ours(request: Request, error: BreakevenError) -> Response:
@@ -98,8 +103,7 @@ def handle_errors(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:
-        details = [Detail(None, str(fault["loc"][-1])[:100], fault["msg"]) for fault in error.errors()]
-        return error_response(InputError(f"{details[0].field}: {details[0].message}", details), request.scope["path"])
+        return error_response(invalid_request(error), request.scope["path"])
 
     @app.exception_handler(HTTPException)
     async def routing(request: Request, error: HTTPException) -> Response:
