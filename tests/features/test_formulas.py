@@ -258,3 +258,34 @@ def test_a_name_is_taken_as_it_was_typed(name):
 
 def test_a_long_list_is_only_counted_for_readers():
     assert parse(f"s in {list(range(10_000))} or a in [1, 2]").shortened() == "s in [10,000 values] or a in [1, 2]"
+
+
+@pytest.mark.parametrize(
+    ("formula", "shown"),
+    [
+        ('card in ["4111111111111111", "5500 0055 5555 5559"]', "card in [2 values]"),
+        ("card not in [4111111111111111000] and amount > 5000", "card not in [1 value] and amount > 5000"),
+        ('card == "4111-1111-1111-1111" or 4111111111111111 != card', "card == [hidden] or [hidden] != card"),
+        ("städte == 'Köln' and email == 'al@example.com'", "städte == 'Köln' and email == [hidden]"),
+        (
+            "ip == '10.0.0.1' or device == 'a3f9c2e1' or id == 'Cust-77'",
+            "ip == [hidden] or device == [hidden] or id == [hidden]",
+        ),
+        ("0 if customer == 104233 else 104.5", "0 if customer == [hidden] else 104.5"),
+    ],
+)
+def test_values_that_look_like_identifiers_are_not_shown(formula, shown):
+    assert parse(formula).shortened() == shown
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "amount == 5000 or amount in [9999, 250000, -999999] or amount > 12345678 or 1234567 * rate < 1",
+        "mcc in [5411, '7995'] and postcode == '94110' and country in ['DE', 'FR']",
+        "at < '2026-03-09' or at == '2026-03-09T10:30:00Z'",
+        "term == '36 months' or purpose in ['A410', 'tier_2', '18-25'] or card_1234567 == True",
+    ],
+)
+def test_amounts_codes_and_dates_stay_visible(formula):
+    assert parse(formula).shortened() == formula

@@ -4,6 +4,7 @@ import json
 import math
 import tomllib
 from collections import Counter
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 import joblib
@@ -187,6 +188,35 @@ def test_every_interface_gives_the_same_answer(folder, model, tmp_path):
     assert Counter(found["rule"] for found in logged) == Counter(expected["rule"])
     assert set(client.get("/drift").json()["features"]) == set(model.schema.names)
     assert client.post("/predict", json={"rows": [client.get("/models/loans").json()["example"]]}).status_code == 200
+
+
+def test_no_route_page_or_summary_shows_a_card_that_any_formula_names(tmp_path):
+    one, few = f"card == '{CARD + 1}'", f"card in [{CARD + 2}, {CARD + 3}]"
+    costs = {"cost_fp": f"9 if {one} else 1", "cost_fn": "debt / 100", "explore": f"0 if {few} else 0.01"}
+    codes = {"reasons": {"R1": {"text": "Staff", "features": ["staff"], "when": one}}}
+    stored = {"registry": tmp_path / "models", "name": "loans"}
+    options = OPTIONS | costs | {"derive": f"staff = {few} or debt > 800", "where": f"not {one}"}
+    breakeven.train(TABLE, **options, reason_codes=codes, **stored)
+    (tmp_path / "rules.toml").write_text(f'[rules.stolen]\nwhen = "{few} or {one} or debt > 5000"\nthen = "bad"')
+    registry = ("--registry", stored["registry"])
+    release = cli("policy", "--rules", tmp_path / "rules.toml", "--promote", *registry)
+    assert release.status == 0, release.err
+    paths = ("/metrics", "/threshold", "/models/loans", "/models/loans/report", "/models/loans/report/live")
+    with client_of(stored["registry"], log=str(tmp_path / "log.db")) as client:
+        predictions(client, TABLE[:40].drop("status").to_dicts())
+        texts = {path: client.get(path).raise_for_status().text for path in paths}
+    texts |= {"release": release.out + release.err, "show": cli("show", *registry).out}
+    texts["notebook"] = breakeven.load(**stored)._repr_html_()
+    assert [name for name, text in texts.items() if str(CARD)[:14] in text] == []
+    assert (
+        json.loads(texts["/metrics"])["rules"]["stolen"]["when"]
+        == "card in [2 values] or card == [hidden] or debt > 5000"
+    )
+
+    # Older versions stored the card in their reasons for leaving rows out.
+    model = breakeven.load(**stored)
+    older = replace(model.provenance, left_out={f"where not {one} is false": 1})
+    assert "Rows where not card == [hidden] is false: 1" in render(replace(model, provenance=older))
 
 
 def test_no_customer_is_in_what_is_served_about_the_rules(folder, model):

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,7 @@ from breakeven.report.explorer import FACTORS, explorer_tables, round_cutoffs
 from breakeven.report.page import render
 from support.browser import chromium, visit
 from support.processes import cli
-from support.samples import LOANS, REVIEW_COSTS, grades, loans
+from support.samples import GERMAN_CREDIT, LOANS, REVIEW_COSTS, grades, loans
 
 QUICK = {"model": "logistic", "folds": 2, "registry": None}
 RULES = {"rules": {"young": {"when": "age < 21", "then": "bad"}, "old": {"when": "age > 70", "then": "good"}}}
@@ -39,8 +40,8 @@ def opened(browser, tmp_path):
 
     yield open_report
     for page, requests, errors in visits:
-        page.set_viewport_size({"width": 375, "height": 700})
-        assert page.evaluate("document.documentElement.scrollWidth") == 375
+        page.set_viewport_size({"width": 360, "height": 700})
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
         assert (requests, errors) == ([file.as_uri()], [])
         page.close()
 
@@ -89,6 +90,62 @@ def test_per_row_costs_scale(opened, shared_registry):
     assert_shows(page, model.threshold(cost_fn="1.5*amount"))
     page.fill("[name=cutoff]", "40")
     assert_shows(page, model.threshold(cost_fn="1.5*amount", threshold=0.4))
+
+
+def compared_costs(page):
+    """The costs that the explorer gives beside its main one, by the policy that it names."""
+    found = re.findall(r"(left unchanged|re-optimised)[^.]* would cost ([\d,.]+) per case", page.inner_text("#others"))
+    return {policy: pytest.approx(float(cost.replace(",", "")), rel=5.1e-4) for policy, cost in found}
+
+
+def test_each_cost_in_the_explorer_names_its_policy(opened, shared_registry):
+    model = breakeven.load("amounts", registry=shared_registry)
+    scores, page = model.evidence.out_of_fold, opened(model)
+    amounts, bad = scores.columns["amount"], scores.classes == 1
+    flagged = scores.probabilities[:, 0] >= 200 / (200 + 0.75 * amounts)
+    unchanged = np.mean(200 * (flagged & ~bad) + 1.5 * amounts * (bad & ~flagged))
+    assert (page.inner_text("#policy"), compared_costs(page)) == ("This version's policy", {})
+    page.select_option("[name=lever]", "the cost of a miss")
+    page.fill("[name=factor]", str(FACTORS.index(2)))
+    assert "re-optimised" in page.inner_text("#policy")
+    assert compared_costs(page) == {"left unchanged": unchanged}
+    page.fill("[name=cutoff]", "40")
+    assert "by hand" in page.inner_text("#policy")
+    reoptimised = model.threshold(cost_fn="1.5*amount")["cost_per_row"]
+    assert compared_costs(page) == {"left unchanged": unchanged, "re-optimised": reoptimised}
+
+
+def test_typed_costs_also_price_the_unchanged_policy(opened, shared_registry):
+    model = breakeven.load("loans", registry=shared_registry)
+    page = opened(model)
+    page.fill("[name=fn]", "4")
+    assert "re-optimised" in page.inner_text("#policy")
+    assert compared_costs(page) == {"left unchanged": model.threshold(cost_fn=4, threshold=0.2)["cost_per_row"]}
+
+
+# The words and dates that are on two lines. Checksums have to be.
+CUT_WORDS = """() => {
+  const cut = [], texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), range = new Range();
+  while (texts.nextNode()) {
+    for (const word of texts.currentNode.data.matchAll(/\\d{4}-\\d\\d-\\d\\d|[A-Z]?[a-z]{4,}/g)) {
+      range.setStart(texts.currentNode, word.index);
+      range.setEnd(texts.currentNode, word.index + word[0].length);
+      const lines = new Set([...range.getClientRects()].map((box) => Math.round(box.top)));
+      if (lines.size > 1 && !/^[a-f]+$/.test(word[0])) cut.push(word[0]);
+    }
+  }
+  return cut;
+}"""
+
+
+def test_a_phone_shows_long_names_with_no_overflow_and_no_word_cut_in_two(opened):
+    options = {"target": "creditability", "positive": "bad", "cost_fp": 1, "cost_fn": 5}
+    page = opened(
+        breakeven.train(GERMAN_CREDIT, **options, **QUICK | {"model": "scorecard"}, audit="personal_status_and_sex")
+    )
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert (page.evaluate("document.documentElement.scrollWidth"), page.evaluate(CUT_WORDS)) == (360, [])
+    assert "status_of_existing_checking_account" in page.inner_text("#scorecard")
 
 
 @pytest.mark.parametrize("name", ["loans", "amounts"])

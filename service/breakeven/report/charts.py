@@ -1,6 +1,7 @@
 """The report's charts, from figures that are already computed."""
 
 from collections.abc import Sequence
+from itertools import cycle
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from breakeven.report.wording import shared_cutoff
 CURVE_POINTS = 400
 
 _ALIKE = "#dbe8f6"
+# No green, which a reader would take for approval wherever it fell.
+_APPROVE, _DECLINE, _MIDDLE = COLOURS[0], "#b3261e", ("#e8b100", "#6f4fb3", "#8b95a1", "#8a6d1d", "#444c56")
 
 
 def cost_by_cutoff(model: Model, analysis: PolicyAnalysis) -> Chart:
@@ -44,17 +47,29 @@ def actions_by_amount(model: Model, regions: Regions) -> Chart:
     canvas = Canvas("", "Probability", shares="y")
     starts = [band["from"] for bands in regions.bands for band in bands if band["from"] > 0]
     floor = min(starts) / 2 if starts and np.median(starts) < 0.1 else 0
+    colours = action_colours(model)
     for at, choice in enumerate(map(str, model.choices)):
         found = [next((band for band in bands if band["action"] == choice), None) for bands in regions.bands]
         if any(found):
             low, high = np.array([(band["from"], band["to"]) if band else (np.nan, np.nan) for band in found]).T
-            shade = colour(at) + "99"
+            shade = colours[at] + "99"
             canvas.axes.fill_between(regions.amounts, np.maximum(low, floor), high, color=shade, linewidth=0)
             canvas.key(("Flag" if at else "Pass") if model.policy.costs.two_way else choice, shade, "band")
     if regions.amounts[-1] > 30 * regions.amounts[0] > 0:
         canvas.axes.set_xscale("log")
     canvas.axes.set(yscale="log" if floor else "linear", ylim=(floor, 1), xlim=regions.amounts[[0, -1]])
     return canvas.chart()
+
+
+def action_colours(model: Model) -> list[str]:
+    """For each choice of a two-class model: blue if it approves, red if it declines, and others for middle actions."""
+    scores, costs, approve = model.evidence.out_of_fold, model.policy.costs, model.policy.favourable
+    values = scores.values(costs.columns)
+    by_class = np.array([np.nanmean(costs.of_rows(np.full(len(scores), actual), values), axis=0) for actual in (0, 1)])
+    # The action that declines is the cheapest for the class that it is dearest to approve.
+    unwanted = (by_class[:, approve] - by_class.min(axis=1)).argmax()
+    fixed, middle = {int(by_class[unwanted].argmin()): _DECLINE, approve: _APPROVE}, cycle(_MIDDLE)
+    return [fixed.get(at) or next(middle) for at in range(len(model.choices))]
 
 
 def roc(model: Model) -> Chart:

@@ -22,6 +22,7 @@ from breakeven.model.model import Model
 from breakeven.model.terms import make_policy, terms_of, unlimited
 from breakeven.model.thresholds import one_cutoff, step_costs, threshold_range
 from breakeven.options.terms import Terms
+from breakeven.report.wording import label_in_words
 
 FACTORS = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0)
 # The work and the size of a lever grow with the square of the classes.
@@ -34,8 +35,11 @@ _SMALL_CUTOFFS = np.concatenate([np.arange(10, 100) / 10**places for places in r
 
 
 class Outcome(TypedDict):
+    """The figures of the policy re-optimised for scaled costs. `unchanged_cost` is that of the version's policy."""
+
     counts: list[list[int]]
     cost: float
+    unchanged_cost: float
     blanket: float
     threshold_range: NotRequired[list[float]]
     weighted: NotRequired[list[list[float]]]
@@ -68,7 +72,7 @@ def explorer_tables(model: Model) -> Tables:
     if costs.two_way and not costs.columns:
         return _by_cutoff(model)
     cutoffs = round_cutoffs(model) if costs.two_way else np.empty(0)
-    own, held = _outcome(model, cutoffs), replace(terms_of(model.policy, model.classes), threshold=None)
+    own, held = _outcome(model, model.policy, cutoffs), replace(terms_of(model.policy, model.classes), threshold=None)
     levers: list[Lever] = [
         {"name": name, "outcomes": [own if by == 1 else _scaled(model, cells, by, held, cutoffs) for by in FACTORS]}
         for name, cells in list(_levers(model))[: MOST_LEVERS if len(model.classes) <= MANY_CLASSES else FEW_LEVERS]
@@ -137,18 +141,16 @@ def _flagged(model: Model, cutoffs: Floats) -> Tables:
 def _levers(model: Model) -> Iterator[tuple[str, list[tuple[int, int]]]]:
     """What a reader can scale, with its cells: each cost, or with more than two classes each class's costs."""
     costs = model.policy.costs
+    names = [label_in_words(label, model.provenance.spec.target) for label in model.classes]
     if len(model.classes) > 2:
         for actual in np.argsort(-np.bincount(model.evidence.out_of_fold.classes), kind="stable").tolist():
-            yield (
-                f"every cost when a case is {model.classes[actual]}",
-                [(actual, at) for at in range(len(model.choices))],
-            )
+            yield f"every cost when a case is {names[actual]}", [(actual, at) for at in range(len(model.choices))]
     elif costs.two_way:
         yield from ((f"the cost of a {CELL_NAMES[n]}", [(a, b)]) for n, (a, b) in CELLS.items() if costs.cells[a][b])
     else:
         for actual, action in np.ndindex(2, len(model.choices)):
             if costs.cells[actual][action]:
-                yield f"the cost of {model.choices[action]} when a case is {model.classes[actual]}", [(actual, action)]
+                yield f"the cost of {model.choices[action]} when a case is {names[actual]}", [(actual, action)]
 
 
 def _scaled(model: Model, cells: list[tuple[int, int]], factor: float, held: Terms, cutoffs: Floats) -> Outcome | None:
@@ -161,27 +163,32 @@ def _scaled(model: Model, cells: list[tuple[int, int]], factor: float, held: Ter
     policy = replace(unlimited(model.policy), costs=replace(costs, cells=tuple(map(tuple, rows))))
     try:
         policy = make_policy(policy, held, model.evidence.out_of_fold)
-        return _outcome(replace(model, policy=policy), cutoffs)
+        return _outcome(model, policy, cutoffs)
     except InputError:
         return None
 
 
-def _outcome(model: Model, cutoffs: Floats) -> Outcome:
-    scores, costs = model.evidence.out_of_fold, model.policy.costs
+def _outcome(model: Model, policy: Policy, cutoffs: Floats) -> Outcome:
+    """The figures of `policy`, and what the model's current decisions would cost at that policy's costs."""
+    scores, costs = model.evidence.out_of_fold, policy.costs
     values = scores.values(costs.columns)
-    actions = model.policy.decide_on(scores).actions
+    actions, unchanged_actions = (each.decide_on(scores).actions for each in (policy, model.policy))
     shape = len(model.classes), len(model.choices)
-    cost = np.average(scores.cost_of(actions=actions, costs=costs), weights=scores.weights)
+    cost, unchanged_cost = (
+        np.average(scores.cost_of(actions=taken, costs=costs), weights=scores.weights)
+        for taken in (actions, unchanged_actions)
+    )
     blanket = np.average(costs.of_rows(scores.classes, values), axis=0, weights=scores.weights).min()
     outcome: Outcome = {
         "counts": confusion(scores.classes, actions, shape).tolist(),
         "cost": _blurred(cost),
+        "unchanged_cost": _blurred(unchanged_cost),
         "blanket": _blurred(blanket),
     }
     if costs.two_way:
         outcome["weighted"] = confusion(scores.classes, actions, shape, scores.weights).tolist()
-        outcome["threshold_range"] = threshold_range(scores, model.policy)
-        outcome["by_cutoff"] = single_cutoff_costs(model, cutoffs)
+        outcome["threshold_range"] = threshold_range(scores, policy)
+        outcome["by_cutoff"] = single_cutoff_costs(replace(model, policy=policy), cutoffs)
     return outcome
 
 

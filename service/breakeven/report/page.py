@@ -10,17 +10,19 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from breakeven.decisions.costs import zero_one_costs
-from breakeven.decisions.rates import defined
 from breakeven.features.formulas.syntax import for_readers
 from breakeven.features.schema import Feature
+from breakeven.model.evaluation import ranked_classes
 from breakeven.model.model import Model
 from breakeven.model.profile import FEWEST_IN_BIN
 from breakeven.model.provenance import FeatureProfile
+from breakeven.model.terms import unlimited
 from breakeven.registry.history import Release
 from breakeven.report import charts, validation, wording
 from breakeven.report.backtest import backtest
 from breakeven.report.deciles import decile_of_rows, deciles, ks
 from breakeven.report.explorer import CELL_NAMES, explorer_tables
+from breakeven.report.findings import features_without_codes, findings
 from breakeven.report.regions import regions
 from breakeven.report.standing import standing_in_words
 
@@ -31,21 +33,27 @@ _FORMATS = {
     show.__name__: show
     for show in (wording.between, wording.cost, wording.figure, wording.fixed, wording.p_value, wording.percent)
 }
-_TEMPLATES.filters.update(_FORMATS, for_readers=for_readers, without_identifiers=wording.without_identifiers)
-_TEMPLATES.globals.update(
-    _FORMATS, audit_notes=wording.audit_notes, cap_in_words=wording.cap_in_words, rule_remark=wording.rule_remark
+_TEMPLATES.filters.update(
+    _FORMATS,
+    for_readers=for_readers,
+    bin_in_words=wording.bin_in_words,
+    without_identifiers=wording.without_identifiers,
 )
+_TEMPLATES.globals.update(_FORMATS, audit_notes=wording.audit_notes, rule_remark=wording.rule_remark)
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
 
 
 def render(model: Model, history: Sequence[Release] = ()) -> str:
     """`history` is the model's in its registry, and says whether this version is live."""
     assets = files(__package__) / "templates"
-    script = "".join((assets / name).read_text(encoding="utf-8") for name in ("explorer.js", "scrolling.js"))
+    script = "".join((assets / name).read_text(encoding="utf-8") for name in ("explorer.js", "layout.js"))
     sweeps, costs, target = model.evidence.test.sweeps, model.policy.costs, model.provenance.spec.target
     features = {feature.name: feature for feature in model.schema.features}
     test, rating, analysis = model.evidence.test, model.policy.rating, model.threshold()
     binary, tenths = len(model.classes) == 2, decile_of_rows(sweeps[0])
+    grades = rating.grades_of(test.probabilities[:, 0]) if rating.grades else None
+    tested_grades = [] if grades is None else backtest(test, grades, len(rating.grades))
+    tested_deciles = backtest(test, tenths, int(tenths.max()) + 1) if binary else []
     return _TEMPLATES.get_template("page.html").render(
         model=model,
         training=model.provenance,
@@ -58,11 +66,8 @@ def render(model: Model, history: Sequence[Release] = ()) -> str:
         history=history,
         standing=standing_in_words(model.version, history),
         costs=costs,
-        # A bare 1 or true does not read as a class in a sentence.
-        named={
-            label: label if isinstance(label, str) else f"{target}={label}"
-            for label in (*model.classes, *model.choices)
-        },
+        named={action: action for action in costs.actions or ()}
+        | {label: wording.label_in_words(label, target) for label in model.classes},
         binary=binary,
         most_probable=costs == zero_one_costs(len(model.classes)) and not costs.two_way,
         weighted=bool((test.weights != 1).any()),
@@ -70,12 +75,13 @@ def render(model: Model, history: Sequence[Release] = ()) -> str:
         cell_names=CELL_NAMES,
         fewest=FEWEST_IN_BIN,
         validation=validation,
-        tested_deciles=backtest(test, tenths, int(tenths.max()) + 1) if binary else [],
-        tested_grades=backtest(test, rating.grades_of(test.probabilities[:, 0]), len(rating.grades))
-        if rating.grades
-        else [],
+        tested_deciles=tested_deciles,
+        tested_grades=tested_grades,
+        findings=findings(model, {"grade": tested_grades, "decile": tested_deciles}),
+        uncoded=features_without_codes(model),
+        uncapped_bands=unlimited(model.policy).bands(),
         bands=[deciles(test, output) for output in range(len(sweeps))],
-        ranking=[{"auc": defined(steps.auc), "ks": ks(steps)} for steps in sweeps],
+        ranking={label: {"auc": steps.auc, "ks": ks(steps)} for label, steps in ranked_classes(test).items()},
         features=[vars(own) | {"shape": _shape(own, features[own.name])} for own in model.provenance.profile.features],
         tables=explorer_tables(model),
         charts=charts,

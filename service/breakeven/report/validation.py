@@ -13,20 +13,19 @@ from breakeven.decisions.rates import brier, defined, log_loss
 from breakeven.decisions.rating import whole_points
 from breakeven.decisions.scores import Scores
 from breakeven.model.card import Card, Characteristic
-from breakeven.model.evaluation import area_under_curve
+from breakeven.model.evaluation import FEWEST_TO_RANK, area_under_curve, mean_auc, ranked_classes
 from breakeven.model.model import Model
 from breakeven.model.profile import FEWEST_IN_BIN
 from breakeven.model.provenance import Divergence
 from breakeven.report.deciles import ks
 from breakeven.scoring.additive import Points
 
-FEWEST_TO_RANK = 10
 # The customary readings of the population stability index.
 SHIFT, LARGE_SHIFT = 0.1, 0.25
 
 
 class Discrimination(TypedDict):
-    """Past two classes, Gini and KS are means over each class against the rest."""
+    """Past two classes, Gini and KS are means over the classes that are large enough, each against the rest."""
 
     rows: int
     gini: Figure
@@ -53,7 +52,7 @@ class PeriodFigures(TypedDict):
 def discrimination(scores: Scores) -> Discrimination:
     """The Gini coefficient is `2 * AUC - 1`."""
     auc, ends = area_under_curve(scores)
-    gaps = [gap for gap in map(ks, scores.sweeps) if gap is not None]
+    gaps = [gap for gap in map(ks, ranked_classes(scores).values()) if gap is not None]
     return {
         "rows": len(scores),
         "gini": None if auc is None else 2 * auc - 1,
@@ -93,6 +92,28 @@ def by_period(model: Model) -> Iterator[PeriodFigures]:
 
 def has_shifted(stability: Divergence) -> bool:
     return stability.significant and stability.index >= SHIFT
+
+
+def score_stability(model: Model) -> Divergence | None:
+    """None where it is not known. A shift from the fitted rows' scores is no evidence, as overfitting gives one too."""
+    sample = model.provenance.sample
+    if sample is None or sample.score_stability is None:
+        return None
+    return sample.score_stability if sample.out_of_fold_baseline or not has_shifted(sample.score_stability) else None
+
+
+def candidate_auc_holds(model: Model, stored_auc: Figure) -> bool:
+    """Whether the candidates' stored AUCs leave out the classes that are too small, which older versions' do not."""
+    scores = model.evidence.out_of_fold
+    if len(model.classes) == 2 or len(ranked_classes(scores)) == len(model.classes):
+        return True
+    auc = mean_auc(scores)
+    return auc is not None and stored_auc is not None and math.isclose(auc, stored_auc)
+
+
+def split_at_random(model: Model) -> bool:
+    training = model.provenance
+    return not (training.spec.time or training.test_data or training.tested_from)
 
 
 def wald_p_value(coefficient: float, standard_error: float) -> float:

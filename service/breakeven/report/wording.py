@@ -1,13 +1,19 @@
 """Numbers and figures as a reader wants them."""
 
+import ast
 import re
 from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 
 from breakeven.decisions.figures import Audit, CapFigures, PolicyAnalysis, RulePrice
 from breakeven.features.formulas.syntax import for_readers
+from breakeven.features.labels import Label
 
 UNDEFINED = "\N{EN DASH}"
+MOST_LISTED = 5
+
+# Labels that do not read as a class in a sentence, unless the target's name goes with them.
+_BARE_LABEL = re.compile(r"[-+.\d]+|true|false|yes|no|y|n", re.IGNORECASE)
 
 
 def figure(value: float | None, digits: int = 4) -> str:
@@ -50,9 +56,46 @@ def cost(written: float | str) -> str:
     )
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(items: Sequence[str], conjunction: str = "and", most: int = MOST_LISTED) -> str:
+    """The items as a phrase.
+
+    >>> listed("abc"), listed("abc", "or"), listed("abcd", most=2)
+    ('a, b and c', 'a, b or c', 'a, b and 2 more')
+    """
+    *others, last = items if len(items) <= most else [*items[:most], f"{len(items) - most:,} more"]
+    return f"{', '.join(others)} {conjunction} {last}" if others else last
+
+
+def label_in_words(label: Label, target: str) -> str:
+    """A class as a sentence names it.
+
+    >>> [label_in_words(label, "default") for label in ("bad", 1, "Y")]
+    ['bad', 'default=1', 'default=Y']
+    """
+    return f"{target}={label}" if _BARE_LABEL.fullmatch(str(label)) else str(label)
+
+
+def bin_in_words(label: str) -> str:
+    """A scorecard's bin, from the label that its CSV file has.
+
+    >>> bin_in_words("in ['car', 'home, new']"), bin_in_words("below 5")
+    ('“car” or “home, new”', 'below 5')
+    """
+    if not label.startswith("in ["):
+        return label
+    levels = ast.literal_eval(label.removeprefix("in "))
+    return listed([f"“{level}”" for level in levels], "or", len(levels))
+
+
 def without_identifiers(reason: str, where: str | None) -> str:
     """Why rows were left out. The stored reason quotes `--where`, and older versions kept its identifiers in it."""
-    return re.sub(r"(?s)(?<=^where ).*(?= is false$| meets a missing value$)", lambda _: for_readers(where or ""), reason)
+    return re.sub(
+        r"(?s)(?<=^where ).*(?= is false$| meets a missing value$)", lambda _: for_readers(where or ""), reason
+    )
 
 
 def p_value(value: float | None) -> str:
@@ -96,9 +139,9 @@ def audit_notes(column: str, audit: Audit, choices: Sequence[object]) -> Iterato
         )
     if "significance_level" in audit:
         yield (
-            "A group is marked adverse where its ratio is under 0.8 and chance does not explain the gap: "
-            f"Fisher's exact test gives p under {figure(audit['significance_level'], 2)}, which allows for the number "
-            "of groups. An unmarked group may be too small to tell."
+            "A group is marked adverse where it fails the four-fifths test, with a ratio under 0.8, and chance does "
+            f"not explain the gap: Fisher's exact test gives p under {figure(audit['significance_level'], 2)}, "
+            "which allows for the number of groups. An unmarked group may be too small to tell."
         )
     if proxies := audit.get("proxies"):
         named = ", ".join(f"{proxy['feature']} ({proxy['cramers_v']:.2f})" for proxy in proxies)

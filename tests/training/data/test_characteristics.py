@@ -6,6 +6,7 @@ import pytest
 from scipy.stats import entropy
 
 import breakeven
+from breakeven.report.validation import has_shifted
 from support.samples import LOANS, loans
 
 QUICK = {"model": "logistic", "folds": 2, "registry": None}
@@ -30,14 +31,40 @@ def test_information_values_and_stability_are_scipys_divergences_of_the_weighted
     assert {name for name, own in sample.stability.items() if own.significant} == {"owner", "age"}
 
 
-def test_the_scores_stability_is_over_the_training_deciles():
-    train, test = loans(600).drop("shop"), loans(900, 1).drop("shop").filter(pl.col("amount") > 900)
+def test_a_real_shift_in_the_score_is_found_and_is_about_the_index_against_the_out_of_fold_scores():
+    train, test = loans(3000).drop("shop"), loans(3000, 1).drop("shop").filter(pl.col("amount") > 1400)
     model = breakeven.train(train, test=test, **LOANS, **QUICK)
-    before, after = (model.score(part.drop("status"))["probability"].to_numpy() for part in (train, test))
+    before, after = (part.probabilities[:, 0] for part in model.evidence)
     edges = np.quantile(before, np.arange(1, 10) / 10, method="inverted_cdf")
-    parts = (pl.DataFrame({"bin": np.searchsorted(edges, own)}) for own in (before, after))
-    assert model.provenance.sample.score_stability.index == pytest.approx(jeffreys(*parts, "bin", pl.len()))
-    assert model.provenance.sample.score_stability.significant
+    parts = (pl.DataFrame({"bin": np.searchsorted(edges, scores)}) for scores in (before, after))
+    stability = model.provenance.sample.score_stability
+    assert stability.index == pytest.approx(jeffreys(*parts, "bin", pl.len()), rel=0.1)
+    assert has_shifted(stability)
+
+
+def easily_overfitted(rows, seed, classes):
+    """Twelve numbers that each say a little, so that boosting fits its training rows far better than others."""
+    random = np.random.default_rng(seed)
+    label = random.integers(0, classes, rows)
+    numbers = random.normal(size=(rows, 12)) + random.normal(0, 0.8, (classes, 12))[label]
+    return pl.DataFrame(numbers).with_columns(status=np.array(["good", "bad", *"CDEF"])[label])
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(
+    ("table", "options"),
+    [
+        (lambda seed: easily_overfitted(1200, seed, 2), LOANS | {"model": "boosting"}),
+        (lambda seed: easily_overfitted(240, seed, 6), {"target": "status", "model": "boosting"}),
+        # Each fold's model has its own few scores, which the refitted model never gives.
+        (lambda seed: loans(1200, seed).select("owner", "purpose", "status"), LOANS | {"model": "logistic"}),
+    ],
+    ids=["two classes", "six classes", "few distinct scores"],
+)
+def test_neither_overfitting_nor_refitting_is_a_shift_in_the_score(table, options, seed):
+    frame = table(seed).with_columns(at=pl.int_range(pl.len()) // 10)
+    sample = breakeven.train(frame, **options, time="at", registry=None).provenance.sample
+    assert not has_shifted(sample.score_stability)
 
 
 def test_a_customers_many_rows_are_no_evidence_of_a_shift():

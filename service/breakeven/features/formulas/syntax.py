@@ -95,11 +95,12 @@ class Formula:
         matched = {self.steps[at] for step in self.steps if step.operation in ("==", "!=") for at in step.operands}
 
         def replacement(step: Step) -> str | None:
-            if isinstance(values := step.value, tuple):
-                private = len(values) > LISTED_VALUES_SHOWN or any(map(_looks_like_identifier, values))
-                return f"[{len(values):,} value{'s' * (len(values) > 1)}]" if private else None
-            judged = step.operation == "literal" and (isinstance(step.value, str) or step in matched)
-            return "[hidden]" if judged and _looks_like_identifier(step.value) else None
+            value = step.value
+            if isinstance(value, tuple):
+                private = len(value) > LISTED_VALUES_SHOWN or any(map(_looks_like_identifier, value))
+                return f"[{len(value):,} value{'s' * (len(value) > 1)}]" if private else None
+            judged = step.operation == "literal" and (isinstance(value, str) or step in matched)
+            return "[hidden]" if judged and _looks_like_identifier(value) else None
 
         return self.rewritten(replacement)
 

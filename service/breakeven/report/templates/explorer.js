@@ -5,6 +5,8 @@ const form = document.querySelector("#explorer form");
 const controls = form.elements;
 const outcome = document.getElementById("outcome");
 const POLICY = "This is the policy of this version.";
+const [CURRENT, REOPTIMISED, BY_HAND] = ["This version's policy", "The policy re-optimised for these costs", "The cutoff set by hand"];
+const UNCHANGED = "At these costs, this version's policy, left unchanged,";
 
 const digits = (value, count) => value.toLocaleString("en-US", { maximumSignificantDigits: count });
 const sum = (values) => values.reduce((total, value) => total + value, 0);
@@ -44,8 +46,12 @@ function matricesAt(at) {
   return { counts: matrixAt(tables.counts, at), weighted: matrixAt(tables.weighted ?? tables.counts, at) };
 }
 
-function show({ counts, weighted, cost, blanket }, status) {
+// `policy` names the policy that the figures are of. `others` holds the cost of each one to compare it with, by name.
+function show({ counts, weighted, cost, blanket }, policy, status, others = {}) {
   outcome.classList.remove("stale");
+  write("policy", policy);
+  const compared = Object.entries(others).map(([name, amount]) => `${name} would cost ${digits(amount, 4)} per case.`);
+  write("others", compared.join(" "));
   const cells = outcome.querySelectorAll("td b");
   counts.flat().forEach((count, at) => {
     cells[at].textContent = count.toLocaleString("en-US");
@@ -72,15 +78,15 @@ function withTypedCosts(changed) {
   if (fn <= tp) return refuse("A miss must cost more than a catch.");
   let at = tables.own;
   let cutoff = tables.cutoffs[at];
-  let status = POLICY;
+  let [policy, status] = [CURRENT, POLICY];
   if (changed === controls.cutoff) {
     at = tables.stops[changed.value];
     cutoff = tables.cutoffs[at];
-    status = `A cutoff set by hand.${breach(at)}`;
+    [policy, status] = [BY_HAND, `A cutoff set by hand.${breach(at)}`];
   } else if (changed) {
     cutoff = (fp - tn) / (fp - tn + (fn - tp));
     at = tables.cutoffs.findIndex((held) => held >= cutoff);
-    status = `These costs put the cutoff at ${percent(cutoff)}.`;
+    [policy, status] = [REOPTIMISED, `These costs put the cutoff at ${percent(cutoff)}.`];
     if (tables.broken?.[at]) {
       at = cheapestWithinLimits(cutoff);
       cutoff = tables.cutoffs[at];
@@ -90,12 +96,13 @@ function withTypedCosts(changed) {
   }
   const { counts, weighted } = matricesAt(at);
   const [negatives, positives] = weighted.map(sum);
-  const total = weighted[0][0] * tn + weighted[0][1] * fp + weighted[1][0] * fn + weighted[1][1] * tp;
+  const weight = negatives + positives;
+  const costOf = (matrix) => (matrix[0][0] * tn + matrix[0][1] * fp + matrix[1][0] * fn + matrix[1][1] * tp) / weight;
   const blanket = Math.min(negatives * tn + positives * fn, negatives * fp + positives * tp);
   controls.cutoff.value = nearest(tables.stops, at);
   announce(controls.cutoff, controls.shown, percent(cutoff));
-  const weight = negatives + positives;
-  show({ counts, weighted, cost: total / weight, blanket: blanket / weight }, status);
+  const others = changed ? { [UNCHANGED]: costOf(matricesAt(tables.own).weighted) } : {};
+  show({ counts, weighted, cost: costOf(weighted), blanket: blanket / weight }, policy, status, others);
 }
 
 function withScaledCosts(changed) {
@@ -103,11 +110,13 @@ function withScaledCosts(changed) {
   const found = tables.levers[controls.lever.selectedIndex].outcomes[controls.factor.value];
   announce(controls.factor, controls.times, `${factor}`);
   if (!found) return refuse("Such costs leave nothing to decide, or cannot hold the policy's limits.");
+  const unchanged = { [UNCHANGED]: found.unchanged_cost };
   if (changed && changed === controls.cutoff) {
     const at = changed.value;
     announce(controls.cutoff, controls.shown, percent(tables.cutoffs[at]));
     const shared = { ...matricesAt(at), cost: found.by_cutoff[at], blanket: found.blanket };
-    return show(shared, `A cutoff set by hand for every case.${breach(at)} The policy costs ${digits(found.cost, 4)} per case.`);
+    const others = factor === 1 ? unchanged : { ...unchanged, [REOPTIMISED]: found.cost };
+    return show(shared, BY_HAND, `A cutoff set by hand for every case.${breach(at)}`, others);
   }
   if (controls.cutoff) {
     const [low, high] = found.threshold_range;
@@ -115,7 +124,8 @@ function withScaledCosts(changed) {
     const own = `each case's own, from ${share(low, 1)} to ${share(high, 1)}`;
     announce(controls.cutoff, controls.shown, low === high ? percent(low) : own);
   }
-  show(found, factor === 1 ? POLICY : "Every case is decided again under the changed cost.");
+  if (factor === 1) return show(found, CURRENT, POLICY);
+  show(found, REOPTIMISED, "Every case is decided again under the changed cost.", unchanged);
 }
 
 const update = tables.levers ? withScaledCosts : withTypedCosts;
