@@ -1,30 +1,35 @@
 """What a browser sees: the list of models, their reports, and API docs that need no network."""
 
+from collections.abc import Callable, Coroutine, Sequence
 from datetime import UTC, datetime
 from html import escape
 from importlib.resources import files
-from typing import Annotated
+from typing import Annotated, Any
 from weakref import WeakKeyDictionary
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import FileResponse, HTMLResponse
+from fastapi.routing import APIRoute
 from pydantic import Field
 
+from breakeven.api.responses import error_response, invalid_request
 from breakeven.api.routes.monitoring import During, cases_of
 from breakeven.api.routes.queries import Version, model_of, queued, worker_of
 from breakeven.api.serving.models import Served
-from breakeven.errors import NotFoundError
+from breakeven.errors import BreakevenError, NotFoundError
 from breakeven.model.model import Model
 from breakeven.monitoring.live.figures import Every
 from breakeven.monitoring.periods import read_period
+from breakeven.report.wording import listed
 
-router = APIRouter(default_response_class=HTMLResponse)
+MOST_CHOICES_NAMED = 12
 
 _DOCS_FILES = ("swagger-ui-bundle.js", "swagger-ui.css", "favicon.png")
 
 # Links are relative, so that they also work behind a proxy that adds a prefix.
-_HOME = """<!DOCTYPE html>
+_PAGE = """<!DOCTYPE html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -38,12 +43,16 @@ ul { padding: 0; list-style: none }
 li { padding: .9rem 0; border-top: 1px solid #dde2e8; overflow-wrap: anywhere }
 li p { margin: 0 0 .3rem; color: #566270 }
 a { color: #1d5fa7 }
-li a { margin-right: 1rem }
+li a { display: inline-block; margin-right: 1rem }
+li p:last-child { margin: .3rem 0 0 }
 </style>
 <h1>breakeven</h1>
-<p>Cost-optimal decisions from these models. To try a request, open the <a href="docs">API docs</a>.</p>
-<ul>%s</ul>
+%s
 </html>"""
+_HOME = """<p>Cost-optimal decisions from these models. To try a request, open the <a href="docs">API docs</a>.</p>
+<ul>%s</ul>"""
+_REFUSAL = """<p><strong>This page cannot be shown:</strong> %s.</p>
+<p><a href="%s">See the models and their versions</a></p>"""
 _KEY_NOTE = b"""<body><p style="font-family: sans-serif">This server answers 401 without an API key. When the browser
 asks, give any name, and the key as the password. To send a POST, also give the key under Authorize.</p>"""
 
@@ -51,14 +60,41 @@ asks, give any name, and the key as the password. To send a POST, also give the 
 _reports: WeakKeyDictionary[Model, tuple[object, str]] = WeakKeyDictionary()
 
 
+class PageRoute(APIRoute):
+    """A route that gives a browser its errors as a page. Other clients get the usual JSON."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        answer = super().get_route_handler()
+
+        async def answer_or_explain(request: Request) -> Response:
+            try:
+                return await answer(request)
+            except (BreakevenError, RequestValidationError) as raised:
+                if "text/html" not in request.headers.get("accept", ""):
+                    raise
+                error = raised if isinstance(raised, BreakevenError) else invalid_request(raised)
+                body = _REFUSAL % (escape(error.message), _root(request) or "./")
+                return HTMLResponse(_PAGE % body, error_response(error).status_code)
+
+        return answer_or_explain
+
+
+router = APIRouter(default_response_class=HTMLResponse, route_class=PageRoute)
+
+
 class LiveReport(During):
     by: Annotated[Every | None, Field(description="The length of a period; by default, fitted to the log's")] = None
 
 
 @router.get("/", include_in_schema=False)
-async def home(request: Request) -> str:
+@queued("look-ups")
+def home(request: Request) -> HTMLResponse:
     models, logged = worker_of(request).models, worker_of(request).log is not None
-    return _HOME % "".join(_entry(served, name == models.default, logged) for name, served in models.live.items())
+    entries = (
+        _entry(served, models.registry.versions(name), name == models.default, logged)
+        for name, served in models.live.items()
+    )
+    return HTMLResponse(_PAGE % (_HOME % "".join(entries)))
 
 
 @router.get("/models/{name}/report", tags=["figures"])
@@ -88,7 +124,7 @@ def live_report(name: str, request: Request, query: Annotated[LiveReport, Query(
 
 @router.get("/docs", include_in_schema=False)
 async def docs(request: Request) -> HTMLResponse:
-    root = "../" if request.scope.get("closing_slash") else ""
+    root = _root(request)
     script, style, icon = (f"{root}docs/{file}" for file in _DOCS_FILES)
     page = get_swagger_ui_html(
         openapi_url=f"{root}openapi.json",
@@ -108,14 +144,27 @@ def docs_file(file: str) -> FileResponse:
     return FileResponse(str(files("fastapi_offline") / "static" / file))
 
 
-def _entry(served: Served, default: bool, logged: bool) -> str:
+def _root(request: Request) -> str:
+    """The relative address of the home page, from the page that was requested."""
+    path: str = request.scope["path"]
+    return "../" * (path.count("/") - 1 + bool(request.scope.get("closing_slash")))
+
+
+def _entry(served: Served, versions: Sequence[int], default: bool, logged: bool) -> str:
+    """One model on the home page: what it decides, its pages, and the reports of its other versions."""
     model, canary = served.model, served.released[1]
     name = escape(model.name)
-    choices = escape(" or ".join(map(str, model.choices)))
+    choices = listed(list(map(str, model.choices)), "or", MOST_CHOICES_NAMED)
+    target = model.provenance.spec.target
+    job = f"Chooses an action: {choices}" if model.policy.costs.actions else f"Predicts whether “{target}” is {choices}"
     pages = {"Live report": "/report/live"} if logged else {}
     pages |= {"Report": "/report", "Fields": "", "Metrics": "/metrics", "Threshold": "/threshold"}
     links = " ".join(f'<a href="models/{name}{path}">{text}</a>' for text, path in pages.items())
-    about = f"Version {model.version}{', the default model' if default else ''}. Decides {choices}."
+    about = f"Version {model.version}{', the default model' if default else ''}. {escape(job)}."
     if canary:
         about += f" Version {canary.version} is a canary, for {100 * canary.share:g}% of the requests."
-    return f"<li><h2>{name}</h2><p>{about}</p>{links}</li>"
+    others = " ".join(
+        f'<a href="models/{name}/report?version={number}">Version {number}</a>'
+        for number in sorted(set(versions) - {model.version}, reverse=True)
+    )
+    return f"<li><h2>{name}</h2><p>{about}</p>{links}{others and f'<p>Reports of other versions: {others}</p>'}</li>"
