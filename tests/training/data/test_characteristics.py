@@ -43,10 +43,10 @@ def test_a_real_shift_in_the_score_is_found_and_is_about_the_index_against_the_o
 
 
 def easily_overfitted(rows, seed, classes):
-    """Twelve numbers that each say a little, so that boosting fits its training rows far better than others."""
+    """Thirty numbers that each say a little, so that boosting fits its training rows far better than others."""
     random = np.random.default_rng(seed)
     label = random.integers(0, classes, rows)
-    numbers = random.normal(size=(rows, 12)) + random.normal(0, 0.8, (classes, 12))[label]
+    numbers = random.normal(size=(rows, 30)) + random.normal(0, 0.45, (classes, 30))[label]
     return pl.DataFrame(numbers).with_columns(status=np.array(["good", "bad", *"CDEF"])[label])
 
 
