@@ -25,7 +25,9 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: Over 5% of requests for decisions are refused. A caller's fields or key may have changed.
+          summary: >-
+            Over 5% of requests for decisions are refused. A caller's fields or key may have changed, or a source of
+            data may be down and its fields null.
 
       - alert: BreakevenSlow
         expr: |

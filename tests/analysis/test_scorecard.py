@@ -76,6 +76,7 @@ def awkward(rows=6000):
 def cards(tmp_path_factory):
     path, reading = tmp_path_factory.mktemp("cards"), breakeven.ReadOptions(categorical=["mcc", "release"])
     train_card(awkward(), path, name="awkward", missing=[-999, "bureau=NO HIT"], reading=reading)
+    breakeven.policy("awkward", registry=path, optional=list(TYPES))
     train_card(loans(2000), path, name="loans")
     return path
 
@@ -102,8 +103,9 @@ def points_in(database, sql, types, rows):
     return [points for (points,) in database.execute(f"SELECT {sql} AS points FROM t ORDER BY place")]
 
 
-def test_the_sql_gives_the_services_points(cards, database, tmp_path):
-    model = breakeven.load("awkward", registry=cards)
+@pytest.mark.parametrize("version", [1, 2], ids=["required", "optional"])
+def test_the_sql_gives_the_services_points(cards, database, version, tmp_path):
+    model = breakeven.load("awkward", registry=cards, version=version)
     card = {own.feature: own for own in model.provenance.fit["card"].characteristics}
     assert card.keys() == TYPES.keys()
     rows = awkward(300).with_columns(pl.col("flag").cast(int)).drop("status").to_dicts()
@@ -112,9 +114,11 @@ def test_the_sql_gives_the_services_points(cards, database, tmp_path):
     others[FORMULA] += [int(edge) - less for edge in card[FORMULA].binning.edges for less in (0, 1)]
     others["bureau"] += [f"{edge - less:g}" for edge in card["bureau"].binning.edges for less in (0, 0.5)]
     rows += [rows[0] | {name: value} for name, values in others.items() for value in values]
-    assert cli("scorecard", "--name", "awkward", "--output", tmp_path / "c.sql", "--registry", cards).status == 0
+    named = ("--name", "awkward", "--version", version, "--registry", cards)
+    assert cli("scorecard", *named, "--output", tmp_path / "c.sql").status == 0
     sent = [{name: None if value != value else value for name, value in row.items()} for row in rows]
     served = model.score(sent)["points"].to_list()
+    assert (None in served) == (version == 1)
     assert points_in(database, (tmp_path / "c.sql").read_bytes().decode(), TYPES, rows) == served
 
 
@@ -134,6 +138,7 @@ DERIVED = {
 def test_a_derived_feature_is_computed_in_sql(feature, database, tmp_path):
     names = ["burden", "band", feature] if feature == "twice" else [feature]
     options = {"reading": breakeven.ReadOptions(categorical=["big"] * (feature == "big")), "missing": "income=-1"}
+    options["optional"] = "owner"
     derive, hidden = [f"{name} = {DERIVED[name]}" for name in names], ["amount", "age", "income", "purpose", "owner"]
     model = train_card(loans(1500), tmp_path, derive=derive, ignore=hidden + names[:-1], folds=2, **options)
     card, rows = breakeven.scorecard(registry=tmp_path), loans(300, seed=5).to_dicts()

@@ -18,5 +18,6 @@ def test_partitions_get_what_the_model_gives(shared_registry, name):
     assert list(scored.columns) == [*frame.columns, *expected.columns]
     assert scored.index.equals(frame.index)
     assert set(scored.label) == {"mine"}
-    for column in expected.drop("reason_1_value"):
+    assert scored["error"].isna().all()
+    for column in expected.drop("reason_1_value", "error"):
         assert scored[column.name].tolist() == column.to_list()

@@ -139,16 +139,17 @@ def test_a_code_that_cannot_be_meant(missing, message):
         breakeven.train(bureau()[0], **TERMS, missing=missing, registry=None)
 
 
-def test_a_gap_that_training_never_had_is_warned_of_and_counted(registry):
+def test_a_gap_that_training_never_had_in_an_optional_field_is_warned_of_and_counted(registry):
     """Training had gaps in `income` and `purpose`, and none in `age` or `shop`."""
     rows = [ROW | {"income": None, "purpose": None}, ROW | {"age": None}, ROW | {"age": "", "shop": None}]
+    breakeven.policy(registry=registry, optional=["age", "shop"], promote=True)
     client = client_of(registry)
     warnings = client.post("/predict", json={"rows": rows}).json()["warnings"]
     assert [(w["row"], w["field"]) for w in warnings] == [(1, "age"), (2, "age"), (2, "shop")]
     assert {w["code"] for w in warnings} == {"unexpected_missing"}
     predictions(client, rows[1:2])
     counted = samples(client.get("/prometheus").text, "breakeven_unexpected_missing_total")
-    assert +Counter(counted) == {("age", "loans", "1"): 3, ("shop", "loans", "1"): 1}
+    assert +Counter(counted) == {("age", "loans", "2"): 3, ("shop", "loans", "2"): 1}
     with pytest.warns(breakeven.InputWarning) as caught:
         breakeven.load(registry=registry).score(rows)
     assert [str(each.message).rsplit(":", 1)[0] for each in caught] == [

@@ -27,6 +27,7 @@ def table():
 @pytest.fixture(scope="module")
 def models(table, tmp_path_factory):
     options = {"target": "y", "positive": 1, "cost_fp": 1, "cost_fn": 1, "model": "logistic", "folds": 2}
+    options["optional"] = ["card.country", "card.past.uses"]
     breakeven.train(table, **options, id="order.id", registry=(path := tmp_path_factory.mktemp("models")))
     return path
 

@@ -261,7 +261,7 @@ def test_a_derived_number_can_be_a_category_and_an_audit():
     reading = breakeven.ReadOptions(categorical="day")
     options = OPTIONS | {"derive": derive, "audit": "young", "reading": reading, "registry": None}
     model = breakeven.train(TABLE[:1000], test=TABLE[1000:], **options)
-    assert model.schema.features[-1].levels == tuple("1234567")
+    assert model.schema.features[-1].known_levels == tuple("1234567")
     assert [group["group"] for group in model.metrics()["audit"]["young"]["groups"]] == ["no", "yes"]
     assert "age" not in model.encoder.fields
 

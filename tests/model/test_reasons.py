@@ -109,12 +109,16 @@ def reason_for(feature, prediction):
 
 def test_a_missing_value_has_no_wording_though_an_unseen_one_does():
     codes = {"reasons": {name: {"text": f"Poor {name}", "features": [name]} for name in ("income", "purpose")}}
-    table = loans(1500).with_columns(pl.when(pl.col("purpose") != "travel").then("purpose"))
-    model = breakeven.train(table, **LOANS, reason_codes=codes, model="boosting", folds=1, registry=None)
-    rows = [model.example() | own for own in ({"income": None, "purpose": "n/a"}, {"income": 5, "purpose": "boat"})]
-    found = [
-        [reason_for(name, each) for name in codes["reasons"]] for each in model.predict(rows, reasons=9)["predictions"]
-    ]
+
+    def reasons(lacking, row):
+        """The rows whose purpose is `lacking` have none in training."""
+        table = loans(1500).with_columns(pl.when(pl.col("purpose") != lacking).then("purpose"))
+        model = breakeven.train(table, **LOANS, reason_codes=codes, model="boosting", folds=1, registry=None)
+        (prediction,) = model.predict(model.example() | row, reasons=9)["predictions"]
+        return [reason_for(name, prediction) for name in codes["reasons"]]
+
+    # An unseen purpose counts against a row only where the missing ones are safer than the known.
+    found = [reasons("travel", {"income": None, "purpose": "n/a"}), reasons("car", {"income": 5, "purpose": "boat"})]
     assert all(reason["contribution"] > 0 for row in found for reason in row)
     assert [[reason["text"] for reason in row] for row in found] == [[None, None], ["Poor income", "Poor purpose"]]
 

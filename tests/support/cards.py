@@ -20,7 +20,7 @@ def line_for(lines, feature, value):
     own = {line["bin"]: line for line in lines if line["feature"] == feature}
     text = str(value).lower() if isinstance(value, bool) else value
     for label, line in sorted(own.items(), key=lambda pair: not pair[0].startswith("code")):
-        if value is None or label.startswith("missing"):
+        if value is None or label.startswith(("missing", "unseen")):
             continue
         if label.startswith("in "):
             inside = text in ast.literal_eval(label[3:])
@@ -31,6 +31,8 @@ def line_for(lines, feature, value):
             inside = (float(low[1]) if low else -math.inf) <= value < (float(high[1]) if high else math.inf)
         if inside:
             return line
+    if value is not None and "unseen" in own:
+        return own["unseen"]
     return next(line for label, line in own.items() if label.startswith("missing"))
 
 

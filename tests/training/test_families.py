@@ -25,6 +25,7 @@ TABLES = {"two": (loans(400), LOANS), "three": (grades(240), {"target": "grade"}
 def test_the_contract(family, classes, tmp_path):
     frame, options = TABLES[classes]
     frame = frame.with_columns(w=pl.int_range(pl.len()) % 3 + 1, speck=pl.int_range(pl.len()) % 7 * 1e-200)
+    options = options | {"optional": frame.columns}
     trained = breakeven.train(frame, **options, model=family, weight="w", folds=2, registry=tmp_path)
     model = breakeven.load(registry=tmp_path)
     assert model.metrics() == trained.metrics()

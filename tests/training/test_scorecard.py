@@ -30,7 +30,7 @@ def model():
 
 @pytest.mark.parametrize("scale", [{}, {"points": 50, "odds": 2, "pdo": 2}])
 def test_what_is_served_is_the_printed_card(scale):
-    model = train_card(FRAME, ignore="w", **scale)
+    model = train_card(FRAME, ignore="w", optional=FRAME.columns, **scale)
     lines, rows = lines_of(model), FRAME.head(200).to_dicts()
     edges = [(own.feature, edge) for own in model.provenance.fit["card"].characteristics for edge in own.binning.edges]
     rows += [rows[0] | {name: x} for name, edge in edges for x in (edge, math.nextafter(edge, -math.inf))]
@@ -69,7 +69,7 @@ def test_the_evidence_is_weighted_and_at_the_true_prevalence():
     model = train_card(FRAME, weight="w", prevalence=0.05)
     lines, rows = lines_of(model), FRAME[model.evidence.out_of_fold.positions]
     bad, weights = (rows["status"] == "bad").to_numpy(), rows["w"].to_numpy()
-    for line in (line for line in lines if line["feature"] in ("income", "purpose")):
+    for line in (line for line in lines if line["feature"] in ("income", "purpose") and line["bin"] != "unseen"):
         inside = np.array([line_for(lines, line["feature"], value) is line for value in rows[line["feature"]]])
         goods, bads = (weights[inside & side].sum() / weights[side].sum() for side in (~bad, bad))
         assert line["count"] == inside.sum()

@@ -42,7 +42,7 @@ def test_a_code_costs_a_model_little_and_is_named(family, code, cells, tmp_path)
 
 @pytest.mark.filterwarnings("ignore:'C' was deprecated")
 def test_the_coefficients_are_those_of_an_indicator_made_by_hand():
-    frame = bureau_scores(-9999999, 45).with_columns(pl.col("bureau").replace([600, 610, 620, 630], [None] * 4))
+    frame = bureau_scores(-9999999, 45).with_columns(pl.col("bureau").replace(range(600, 700, 10), [None] * 10))
     model = breakeven.train(frame, test=frame, test_on_seen=True, **OPTIONS, unpenalised=True, registry=None)
     x = frame["bureau"].to_numpy()
     by_hand = np.column_stack((np.where(x > 0, x, 0), np.isnan(x), x < 0, frame["noise"]))

@@ -86,7 +86,7 @@ def test_no_group_is_on_both_sides(time):
 
 
 def test_weights_count_as_repeated_rows():
-    frame = loans().with_columns(w=NUMBER % 3)
+    frame = loans(1200).with_columns(w=NUMBER % 3)
     # A value of its own makes each repeat a case, where a plain copy would count once.
     repeated = frame[np.repeat(np.arange(len(frame)), frame["w"])].with_columns(w=NUMBER + 0.5)
     weighted, plain = (

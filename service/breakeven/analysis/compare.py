@@ -7,7 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from breakeven.analysis.incumbent import Incumbent, alone, read_incumbent
-from breakeven.analysis.pairs import Comparison, Pair, Side, learned_by, read_pair, unrecognised
+from breakeven.analysis.pairs import REFUSED, Comparison, Pair, Side, learned_by, read_pair, unrecognised
 from breakeven.analysis.replay import replay
 from breakeven.analysis.selection import WAY_OUT, lacks_turned_away
 from breakeven.decisions.difference import cost_difference, explored_weight, swap_sets
@@ -97,6 +97,11 @@ def compare_on(table: Table, pair: Pair, terms: Terms, incumbent: Incumbent | No
         withheld = f"these rows lack cases that were turned away. {WAY_OUT}"
     else:
         cases = cases.without(selective, "of versions whose cases turned away have no outcomes")
+    with cases.table.naming_lines():
+        refused = pair.refused([model.encode(cases.table.frame) for model in pair])
+    if refused.all():
+        raise InputError("every row has a null that a version refuses; `breakeven score` names the field in each")
+    cases = cases.without(refused, REFUSED)
     if incumbent:
         cases = incumbent.scored(cases)
     rows = np.arange(len(cases.rows))

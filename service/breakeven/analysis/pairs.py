@@ -11,14 +11,18 @@ from breakeven.decisions.costs import Costs
 from breakeven.decisions.difference import Swaps, Verdict
 from breakeven.decisions.figures import ModelFigures, WrittenCosts
 from breakeven.errors import InputError, option
+from breakeven.features.batch import Batch
 from breakeven.features.formulas.checking import Finder
 from breakeven.features.text import fold
 from breakeven.model.model import Model
+from breakeven.model.refusals import refused_rows
 from breakeven.model.terms import read_costs
 from breakeven.options.terms import Terms
 from breakeven.registry.catalog import Registry
 from breakeven.registry.versions import read_model
 from breakeven.training.data.levels import keys_of
+
+REFUSED = "with a null that a version refuses"
 
 
 class Side(ModelFigures):
@@ -54,6 +58,11 @@ class Pair(NamedTuple):
         if (costs.actions or new.classes) != new.choices:
             raise InputError(f"the costs must be for the versions' own choices: {', '.join(map(str, new.choices))}")
         return costs
+
+    def refused(self, batches: Sequence[Batch]) -> Bools:
+        """The rows that either version leaves undecided for want of a value, given each one's encoding of them."""
+        before, after = (refused_rows(model.refusals(b), b) for model, b in zip(self, batches, strict=True))
+        return before | after
 
     def remarks_on(self, costs: Costs) -> list[str]:
         if all(model.policy.costs.same_as(costs) for model in self):

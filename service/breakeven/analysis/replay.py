@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from msgspec import Meta
 
-from breakeven.analysis.pairs import Comparison, Pair, Side, learned_by, unrecognised
+from breakeven.analysis.pairs import REFUSED, Comparison, Pair, Side, learned_by, unrecognised
 from breakeven.analysis.selection import WAY_OUT
 from breakeven.compiled import Bools, Floats, Ints
 from breakeven.decisions.costs import Costs
@@ -109,8 +109,10 @@ def replay(log: CaseLog, pair: Pair, period: Period, terms: Terms) -> Replay:
     parts, examples = [], list[Example]()
     for version in log.versions():
         for whole in log.pages(version, period, inputs=True):
-            page, part, learned = _replayed(pair, costs, whole)
-            left_out["that lack a field of either version, or a value that it can read"] += len(whole) - len(page)
+            page, part, learned, refused = _replayed(pair, costs, whole)
+            unreadable = len(whole) - len(page) - refused
+            left_out["that lack a field of either version, or a value that it can read"] += unreadable
+            left_out[REFUSED] += refused
             counts = confusion(part.actions[:, 0], part.actions[:, 1], (len(choices), len(choices)))
             moves.update(
                 {(before, after): int(counts[before, after]) for before, after in np.argwhere(counts).tolist()}
@@ -125,7 +127,9 @@ def replay(log: CaseLog, pair: Pair, period: Period, terms: Terms) -> Replay:
                 fit &= ~unfit
             parts.append(part[fit])
     if not moves:
-        raise NotFoundError(f"the log holds no case of {log.model.name} with the fields of both versions")
+        raise NotFoundError(
+            f"the log holds no case of {log.model.name} with the fields of both versions"
+        )
     cases = Replayed(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Replayed)))
     parts.clear()
     if cases.explores.any() and (cases.unknown & ~cases.explores).any():
@@ -183,14 +187,16 @@ def _by_class(costs: Costs, rows: Scores) -> Iterator[Floats]:
     return (costs.of_rows(rows.classes + actual, rows.values(costs.columns)) for actual in range(len(costs.cells)))
 
 
-def _replayed(pair: Pair, costs: Costs, page: pl.DataFrame) -> tuple[pl.DataFrame, Replayed, Bools]:
-    """The cases that both versions can decide, how they do, and which of them either learned from."""
+def _replayed(pair: Pair, costs: Costs, page: pl.DataFrame) -> tuple[pl.DataFrame, Replayed, Bools, int]:
+    """The cases that both versions can decide, how they do, which either learned from, and how many were refused."""
     inputs = logged_columns(page["inputs"].to_list(), {name for model in pair for name in model.encoder.fields})
     tables, fitting = zip(*(field_table(model, inputs) for model in pair), strict=True)
     batches, rows = _encoded(pair, tables)
     charged = (*(model.policy.costs for model in pair), costs)
     priced = [np.isfinite(own).all(axis=1) for each in charged for own in _by_class(each, rows)]
-    if not (usable := np.logical_and.reduce([*fitting, *priced])).all():
+    readable = np.logical_and.reduce([*fitting, *priced])
+    refused = readable & pair.refused(batches)
+    if not (usable := readable & ~refused).all():
         page, (batches, rows) = page.filter(usable), _encoded(pair, [table.filter(usable) for table in tables])
     try:
         decisions = [model.decide(batch) for model, batch in zip(pair, batches, strict=True)]
@@ -214,7 +220,7 @@ def _replayed(pair: Pair, costs: Costs, page: pl.DataFrame) -> tuple[pl.DataFram
         best=gaps.min(axis=0),
         worst=gaps.max(axis=0),
     )
-    return page, part, learned
+    return page, part, learned, int(refused.sum())
 
 
 def _unfit(pair: Pair, page: pl.DataFrame, learned: Bools) -> Iterator[tuple[str, Bools]]:

@@ -13,6 +13,7 @@ from breakeven.model.model import Evidence, Model
 from breakeven.model.provenance import Source
 from breakeven.model.ratings import revised_rating
 from breakeven.model.reason_codes import read_reason_codes
+from breakeven.model.refusals import with_optional
 from breakeven.model.terms import read_policy, revised_policy, stored_columns, terms_of, unlimited
 from breakeven.options.keywords import PolicyOptions
 from breakeven.options.revision import Revision, read_revision
@@ -40,7 +41,7 @@ def policy(
 ) -> Model:
     """Publish a stored model under new `options`: any of `train`'s that need no refit.
 
-    Those that are left out stay, unless a `no_` option drops them.
+    Those that are left out stay, unless a `no_` option drops them. `optional` adds to the optional fields.
     `data` (and `test`, if one was used) is the training table, needed only for a formula on a new column.
     """
     revision, destination = read_revision(options), Destination(None, registry, promote, force)
@@ -49,8 +50,11 @@ def policy(
     manifest = catalog.manifest(model.name, model.version)
     estimator = partial(catalog.file, manifest, ESTIMATOR) if ESTIMATOR in manifest.files else None
     spec = with_documents(replace(model.provenance.spec, **revision.changes))
+    spec = replace(spec, optional=tuple(dict.fromkeys((*model.provenance.spec.optional, *spec.optional))))
     if data is not None:
         model = _with_columns(model, data, test, revision.terms, spec)
+    columns = [*model.provenance.spec.optional, *(column.name for column in model.provenance.columns)]
+    model = model.requiring(with_optional(model.schema, spec.optional, columns).required)
     try:
         revised = _revised(model, revision, spec)
         provenance = replace(model.provenance, spec=_describing(revised, spec, model), revised_from=model.version)
@@ -89,7 +93,8 @@ def _with_columns(model: Model, data: Any, test: Any, terms: Terms, spec: Spec) 
     """With those that the terms and the feedback of `spec` read among its variables and its evidence."""
     from breakeven.tables import Table
     from breakeven.training.data.dataset import read_dataset
-    from breakeven.training.data.variables import predictors, values_of, with_variables
+    from breakeven.training.data.required import complete_fields
+    from breakeven.training.data.variables import population, predictors, values_of, with_variables
 
     record = model.provenance
     others = [column.name for column in record.columns if column.use != "feature"]
@@ -111,5 +116,10 @@ def _with_columns(model: Model, data: Any, test: Any, terms: Terms, spec: Spec) 
         values = values_of(source if scores.positions is None else source.take(scores.positions), names)
         return replace(scores, columns={**scores.columns, **dict(zip(names, values.T, strict=True))})
 
-    predictor = replace(model.predictor, schema=with_variables(model.schema, table, names))
+    schema = with_variables(model.schema, table, names)
+    if schema.required is not None:
+        frames = (source.frame[population(source, record.spec)[0]] for source in (table, test_table))
+        added = (name for name in complete_fields(schema, names, frames) if name not in model.encoder.fields)
+        schema = replace(schema, required=tuple(dict.fromkeys((*schema.required, *added))))
+    predictor = replace(model.predictor, schema=schema)
     return replace(model, predictor=predictor, evidence=Evidence(*map(extended, model.evidence, (table, test_table))))

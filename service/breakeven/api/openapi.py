@@ -23,9 +23,11 @@ from breakeven.errors import Error
 from breakeven.features.labels import Label
 from breakeven.model.model import Model
 from breakeven.model.predictions import OneOf, Reply
+from breakeven.model.refusals import needs_no_model
 
 LEVELS_SHOWN = 30
 
+_VALUES: dict[str, Any] = {"number": float, "date": str, "category": str | float | bool}
 _OPTIONAL: dict[str, object] = {
     "id": str | int | None,
     "time": Annotated[str | float | None, Meta(description="For the log: when the case arose, in place of the clock")],
@@ -205,18 +207,24 @@ def _predict(schemas: Schemas, path: str, served: Served, logged: bool) -> dict[
 
 def _request_fields(model: Model) -> dict[str, object]:
     features, fields = {feature.name: feature for feature in model.schema.features}, dict[str, object]()
+    # A rule may decide a row that has a null, and then the schema cannot rule one out.
+    ruled = any(map(needs_no_model, model.policy.rules))
     for name, kind in model.encoder.fields.items():
-        feature = features.get(name)
+        feature, required = features.get(name), name in model.encoder.required
+        examples = None
         if name in model.policy.costs.columns and kind == "number":
             fields[name] = Annotated[float, Meta(description="Sets this row's costs")]
-        elif kind == "number":
-            seen = f"From {feature.low:g} to {feature.high:g} in training" if feature else "Read by a formula"
-            fields[name] = Annotated[float | None, Meta(description=seen)]
+            continue
+        if kind == "number":
+            about = f"From {feature.low:g} to {feature.high:g} in training" if feature else "Read by a formula"
         elif kind == "date":
-            fields[name] = Annotated[str | None, Meta(description="A date or a time, such as 2026-01-31T09:30:00Z")]
+            about = "A date or a time, such as 2026-01-31T09:30:00Z"
         else:
-            examples = list(((feature and feature.listed_levels) or ())[:LEVELS_SHOWN])
-            fields[name] = Annotated[str | float | bool | None, Meta(examples=examples)]
+            about, examples = "A category", list(((feature and feature.listed_levels) or ())[:LEVELS_SHOWN])
+        if required and ruled:
+            about += ". A null is refused, unless a rule that reads no probability decides the row"
+        value = _VALUES[kind] if required and not ruled else _VALUES[kind] | None
+        fields[name] = Annotated[value, Meta(description=about, examples=examples)]
     return fields
 
 

@@ -16,14 +16,14 @@ import polars as pl
 from breakeven.batch.scorer import FrameScorer, for_workers
 from breakeven.drafts import drafting
 from breakeven.errors import InputError, UnavailableError, on_command_line, option
-from breakeven.features.notes import FieldWarning
+from breakeven.features.notes import FieldWarning, Noted
 from breakeven.model.model import Model
 from breakeven.model.reasons import Asked, asked_for
 from breakeven.options.reading import ReadOptions
 from breakeven.tables import Scored, append_columns, write_table
 from breakeven.tables.parquet import UNREADABLE, scan_parquet
 
-Result = tuple[Scored, Counter[tuple[int, int]]]
+Result = tuple[Scored, Noted]
 _Task = Callable[[Model], Result]
 
 CONNECT_SECONDS = 10

@@ -5,6 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import polars as pl
+import pyarrow as pa
 
 from breakeven.batch.scorer import for_workers
 from breakeven.model.model import Model
@@ -22,7 +23,13 @@ def partition_scorer(
 
 
 def _score_partition(model: Model, reasons: int, adverse_only: bool, frame: "pd.DataFrame") -> "pd.DataFrame":
+    import pandas as pd
+
+    # Types that hold an undecided row's nulls, since every partition must have the same ones.
+    nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
     decisions = model.score(frame, reasons=reasons, adverse_only=adverse_only)
     headers = pl.DataFrame(schema=[str(name) for name in frame.columns])
-    added = decisions.rename(append_columns(headers, decisions.clear())[1]).to_pandas()
+    added = (
+        decisions.rename(append_columns(headers, decisions.clear())[1]).to_arrow().to_pandas(types_mapper=nullable.get)
+    )
     return frame.assign(**{name: column.array for name, column in added.items()})

@@ -8,8 +8,7 @@ from typing import Any
 import polars as pl
 
 from breakeven.decisions.typical import thinned
-from breakeven.features.notes import FieldWarning, count_notes, field_warnings
-from breakeven.model.frames import as_frame
+from breakeven.features.notes import FieldWarning, Noted, field_warnings
 from breakeven.model.model import Evidence, Model
 from breakeven.model.reasons import Asked
 from breakeven.options.reading import ReadOptions
@@ -23,16 +22,16 @@ def for_workers(model: Model) -> Model:
 
 
 class FrameScorer:
-    """`noted` counts rows by the feature's place and the note."""
+    """Gives the columns that `score` adds. `noted` counts the warnings of all the rows so far."""
 
     def __init__(self, model: Model, reasons: Asked | None = None) -> None:
         self._model, self._reasons = model, reasons
-        self.noted: Counter[tuple[int, int]] = Counter()
+        self.noted: Noted = Counter()
 
     def __call__(self, rows: Any) -> pl.DataFrame:
-        batch = self._model.encode(rows)
-        self.noted.update(count_notes(batch.notes))
-        return as_frame(self._model.predictions(batch, self._reasons))
+        frame, noted = self._model.tabulate(self._model.encode(rows), self._reasons)
+        self.noted.update(noted)
+        return frame
 
     def score_file(self, source: Any, output: str | Path, reading: ReadOptions) -> Scored:
         """Dates have the day and the month in the order of training's, unless `reading` says otherwise."""

@@ -31,7 +31,7 @@ def score(
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
     as_json: options.AsJson = False,
 ) -> None:
-    """Write the input's columns, then each row's probability, threshold and label."""
+    """Write the input's columns, then each row's probability, threshold and label, or why it is undecided."""
     from breakeven.batch import score_folder
     from breakeven.batch.scorer import FrameScorer
     from breakeven.model.reasons import asked_for

@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Any, TypeVar
 
-from breakeven.compiled import Bytes, Floats
+import numpy as np
+
+from breakeven.compiled import Bools, Bytes, Floats, Ints
 from breakeven.errors import DETAILS_SHOWN, Detail, RowError
 from breakeven.features.names import ABSENT, CONFLICT, CONFLICTING, near_miss
 
@@ -18,10 +20,11 @@ T = TypeVar("T")
 class Batch:
     """Encoded rows.
 
-    `matrix` holds numbers and category codes, NaN for missing or unseen (but see `Feature.other`).
+    `matrix` holds numbers and category codes, and NaN for missing. Unseen is `Feature.other`'s code, or else NaN.
     `values` holds the policy's columns.
     `notes` marks the cells of `matrix` that deserve a warning, and `noted` counts them.
     `submitted(name)` gives a field's values as they came.
+    `gaps` marks, for each required field that has a null, the rows that lack it.
     """
 
     matrix: Floats
@@ -29,9 +32,17 @@ class Batch:
     notes: Bytes
     noted: int
     submitted: Callable[[str], list[Any]]
+    gaps: dict[str, Bools] | None = None
 
     def __len__(self) -> int:
         return len(self.matrix)
+
+    def take(self, rows: Ints) -> "Batch":
+        def submitted(name: str) -> list[Any]:
+            return list(map(self.submitted(name).__getitem__, rows.tolist()))
+
+        notes, gaps = self.notes[rows], {name: missing[rows] for name, missing in (self.gaps or {}).items()}
+        return Batch(self.matrix[rows], self.values[rows], notes, int(np.count_nonzero(notes)), submitted, gaps)
 
     def read(self, name: str, read: Callable[[Any], T]) -> list[T]:
         """A field's submitted values through a validator, whose ValueError is a fault of that row."""

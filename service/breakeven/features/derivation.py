@@ -24,8 +24,10 @@ class Derivation:
                 read = dict.fromkeys(formula.columns) | read
         self.fields: dict[str, Variable] = {name: schema.variable(name) for name in read if name not in self.derived}
 
-    def program(self, cells: Sequence[str], missing: Mapping[str, Sequence[float]]) -> Program | None:
-        """From `cells`, each feature and then each of the policy's columns. None if they are all there already.
+    def program(
+        self, cells: Sequence[str], missing: Mapping[str, Sequence[float]], extra: Sequence[str]
+    ) -> Program | None:
+        """Computes from `cells` the features, the policy's columns and the `extra` fields. None if nothing is derived.
 
         A category that formulas read or make is carried as its text's value, and gets its code here.
         """
@@ -44,7 +46,7 @@ class Derivation:
             else compiler.column(name)
             for name in self._schema.names
         ]
-        return compiler.program([*features, *map(compiler.column, self._policy_columns)])
+        return compiler.program([*features, *map(compiler.column, (*self._policy_columns, *extra))])
 
 
 def _codes(feature: Feature) -> dict[float, float]:

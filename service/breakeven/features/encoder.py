@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import astuple
 
-from breakeven.compiled import Floats
+from breakeven.compiled import Bools, Floats
 from breakeven.errors import DETAILS_SHOWN, Detail, InputError, RowError
 from breakeven.features.assembly import assemble, checks_of
 from breakeven.features.batch import Batch, faults_of, refuse, with_near_misses
@@ -32,6 +32,7 @@ class Encoder:
 
     `codes` are those of the categories. `lookups` read each field that is no number.
     `optional` are the id and the other `carried` columns, which are only passed on as they were submitted.
+    `required` are the fields whose nulls a batch records in its `gaps`.
     """
 
     def __init__(self, schema: Schema, policy_columns: Sequence[str] = (), carried: Iterable[str] = ()) -> None:
@@ -69,15 +70,20 @@ class Encoder:
                 self.attributes.setdefault(parent, f"f{len(self.attributes)}")
         self._lookups, self._numbers = tuple(self.lookups.values()), len(self.number_readers)
 
-        columns = (*schema.names, *policy_columns)
+        self.required = frozenset(schema.required or ()).intersection(self.fields)
+        kept = (*schema.names, *policy_columns)
+        # A required field that only formulas read gets a column too, so that one pass finds every null.
+        formula_inputs = sorted(self.required.difference(kept))
+        self._columns = columns = (*kept, *formula_inputs)
         numbers = {name: codes.numbers for name, codes in missing.items() if name in self.number_readers}
         numbers |= {name: dates.codes() for name, dates in self.lookups.items() if isinstance(dates, Dates)}
-        self._program = derivation.program(list(self.fields), numbers)
+        self._program = derivation.program(list(self.fields), numbers, formula_inputs)
         place_of = {name: place for place, name in enumerate(self.fields)}
         places = range(len(columns)) if self._program else [place_of[name] for name in columns]
-        imputed = [*(feature.imputed for feature in schema.features), *(() for _ in policy_columns)]
-        checks = checks_of(schema, [(*numbers.get(name, ()), *own) for name, own in zip(columns, imputed, strict=True)])
-        self._layout = len(schema.features), np.array(places, np.int64), checks
+        imputed = [*(feature.imputed for feature in schema.features), *[()] * (len(columns) - len(schema.features))]
+        no_value = [(*numbers.get(name, ()), *filled) for name, filled in zip(columns, imputed, strict=True)]
+        checks = checks_of(schema, no_value, [name in self.required for name in columns])
+        self._layout = len(schema.features), len(kept), np.array(places, np.int64), checks
 
     def encode_rows(self, rows: Sequence[Any]) -> Batch:
         """Validate and encode mappings of field to value."""
@@ -202,7 +208,16 @@ class Encoder:
         if self._program:
             columns = self._program.run_flat(cells, rows, row_step, field_step)
             cells, row_step, field_step = columns.ravel(), columns.shape[1], 1
-        return Batch(*assemble(cells, rows, row_step, field_step, *self._layout), submitted)
+        matrix, values, notes, noted, any_gaps = assemble(cells, rows, row_step, field_step, *self._layout)
+        if not any_gaps:
+            return Batch(matrix, values, notes, noted, submitted)
+        # Once more, keeping every column, to see where the nulls are.
+        every_column = assemble(cells, rows, row_step, field_step, 0, len(self._columns), *self._layout[2:])[1]
+        gaps: dict[str, Bools] = {}
+        for name, missing in zip(self._columns, np.isnan(every_column).T, strict=True):
+            if name in self.required and missing.any():
+                gaps.setdefault(name, missing)
+        return Batch(matrix, values, notes, noted, submitted, gaps)
 
     def identifiers(self, batch: Batch) -> list[str | int | None]:
         """The caller's own id for each row: the model's id column, or else a field named `id`."""

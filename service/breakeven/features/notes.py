@@ -1,7 +1,7 @@
 """The notes that the encoder leaves on doubtful cells, and the warnings that callers get for them."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TypedDict
 
 import numpy as np
@@ -12,10 +12,16 @@ UNSEEN_CATEGORY, OUT_OF_RANGE, UNEXPECTED_MISSING = 1, 2, 3
 WARNINGS_SHOWN = 10_000
 
 WARNINGS = {
-    UNSEEN_CATEGORY: ("unseen_category", "this category was not in the training data; scored as unknown"),
+    UNSEEN_CATEGORY: ("unseen_category", "this category was not in the training data, or was too rare to learn from"),
     OUT_OF_RANGE: ("out_of_range", "this number is far outside the training range; check its unit"),
-    UNEXPECTED_MISSING: ("unexpected_missing", "this field had a value in every training row; scored as missing"),
+    UNEXPECTED_MISSING: (
+        "unexpected_missing",
+        "this field is missing, but had a value in every training row",
+    ),
 }
+
+# Counts of rows, by a warning's field, code and message.
+Noted = Counter[tuple[str, str, str]]
 
 
 class RowWarning(TypedDict):
@@ -47,18 +53,20 @@ def row_warnings(notes: Bytes, names: Sequence[str]) -> list[RowWarning]:
     return found
 
 
-def count_notes(notes: Bytes) -> Counter[tuple[int, int]]:
-    """Rows, by the feature's place and the note."""
-    counted: Counter[tuple[int, int]] = Counter()
+def count_notes(notes: Bytes, names: Sequence[str]) -> Noted:
+    """`notes` has a column for each of `names`."""
+    counted: Noted = Counter()
     for note in WARNINGS if notes.any() else ():
         counts = (notes == note).sum(axis=0)
-        counted.update({(column, note): int(counts[column]) for column in np.flatnonzero(counts).tolist()})
+        counted.update({(names[at], *WARNINGS[note]): int(counts[at]) for at in np.flatnonzero(counts).tolist()})
     return counted
 
 
-def field_warnings(counted: Mapping[tuple[int, int], int], names: Sequence[str]) -> list[FieldWarning]:
-    """From `count_notes`."""
+def field_warnings(counted: Noted, names: Sequence[str]) -> list[FieldWarning]:
+    """In the order of `names`, with any other field last."""
+    places = {name: place for place, name in enumerate(names)}
+    in_order = sorted(counted, key=lambda key: (places.get(key[0], len(places)), key))
     return [
-        {"code": WARNINGS[note][0], "field": names[column], "rows": rows, "message": WARNINGS[note][1]}
-        for (column, note), rows in sorted(counted.items())
+        {"code": code, "field": field, "rows": counted[field, code, message], "message": message}
+        for field, code, message in in_order
     ]

@@ -7,6 +7,11 @@ from breakeven.features.missing import MissingCode
 
 MOST_LEVELS_LISTED = 100
 OTHER = "(any other)"
+# A level in fewer cases could be one person's data, sent up to three times, and its bad rate is mostly chance.
+# A higher threshold costs accuracy on categories with thousands of small levels, such as shops.
+FEWEST_WITH_A_LEVEL = 4
+# A row is scored once for each typical value, so this bounds what an unlearned value costs.
+MOST_TYPICAL = 32
 
 # Of a request's field, and of a column in a table or a formula.
 Kind = Literal["number", "category", "date"]
@@ -23,6 +28,10 @@ class Feature:
     `imputed` holds the exact numbers that an imported Pipeline fills in as missing.
     With `other`, the last level is `OTHER`, and an unseen category takes its code instead of being missing.
     `complete` says that every training row is known to have had a value.
+
+    `typical` holds known values or codes that stand for all of them, in the proportions `typical_shares`. An unseen
+    category scores as their average, and so does a missing value unless `missing_learned`. Imported models and
+    versions of formats 1 and 2 have none.
     """
 
     name: str
@@ -38,11 +47,18 @@ class Feature:
     complete: bool = False
     imputed: tuple[float, ...] = ()
     other: bool = False
+    typical: tuple[float, ...] = ()
+    typical_shares: tuple[float, ...] = ()
+    missing_learned: bool = True
+
+    @property
+    def known_levels(self) -> tuple[str, ...]:
+        return self.levels[: len(self.levels) - self.other]
 
     @property
     def listed_levels(self) -> tuple[str, ...] | None:
         """None where there are so many that they could be customers' data, which no route gives out."""
-        return self.levels[: len(self.levels) - self.other] if len(self.levels) <= MOST_LEVELS_LISTED else None
+        return self.known_levels if len(self.known_levels) <= MOST_LEVELS_LISTED else None
 
 
 @dataclass(frozen=True)
@@ -66,12 +82,15 @@ class Schema:
 
     `variables` come after those that they are derived from. A cost's column that is not among them is a number.
     `missing_codes` are those of both.
+    `required` names the request fields that may not be null. It is None where every field is optional, even one that a
+    later policy adds.
     """
 
     features: tuple[Feature, ...]
     identifier: str | None = None
     missing_codes: tuple[MissingCode, ...] = ()
     variables: tuple[Variable, ...] = ()
+    required: tuple[str, ...] | None = None
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -12,7 +12,8 @@ from breakeven.features.schema import Feature, Schema
 class Binning:
     """A feature's bins, in this order: its ordinary values, each of its special `codes`, and missing.
 
-    A number's are `x < edges[0]`, ..., `x >= edges[-1]`. A category's are `groups` of its levels' codes.
+    A number's are `x < edges[0]`, ..., `x >= edges[-1]`. A category's are `groups` of its levels' codes, and
+    its one special code is that of an unseen level. Before format 3 it had none, and those counted as missing.
     """
 
     edges: tuple[float, ...] = ()
@@ -96,7 +97,12 @@ def _labels(binning: Binning, feature: Feature, every_level: bool) -> list[str]:
     if binning.groups:
         named = every_level or feature.listed_levels is not None
         groups = ([feature.levels[code] for code in group] for group in binning.groups)
-        return [*(f"in {group}" if named else f"one of {len(group):,} levels" for group in groups), "missing or unseen"]
+        ordinary = [f"in {group}" if named else f"one of {len(group):,} levels" for group in groups]
+        return (
+            [*ordinary, "unseen", "missing"]
+            if binning.codes
+            else [*ordinary, "missing" if feature.other else "missing or unseen"]
+        )
     edges = list(map(written, binning.edges))
     inner = [f"from {low} to below {high}" for low, high in pairwise(edges)]
     ordinary = [f"below {edges[0]}", *inner, f"from {edges[-1]}"] if edges else ["any number"]

@@ -1,12 +1,41 @@
 """Predictions as the flat columns of a table."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
+from breakeven.errors import RowError
+from breakeven.features.batch import Batch
+from breakeven.features.notes import Noted, count_notes
 from breakeven.model.predictions import ByClass, Field, OneOf, Predictions, Ranked, Text
 from breakeven.model.reasons import Reasons
+from breakeven.model.refusals import Refusal, refused_rows
+
+_UNDECIDED = "this field is missing, so the row is left undecided; the column error says why"
+
+
+def results_frame(
+    batch: Batch, refusals: Sequence[Refusal], predict: Callable[[Batch], Predictions]
+) -> tuple[pl.DataFrame, Noted]:
+    """Each row's results and then `error`, with the counts of warnings. A refused row has only its `error`."""
+    decided = np.flatnonzero(~refused_rows(refusals, batch))
+    try:
+        predictions = predict(batch.take(decided) if refusals else batch)
+    except RowError as error:
+        raise RowError([replace(each, row=int(decided[each.row])) for each in error.details], error.total) from None
+    frame, noted = as_frame(predictions), count_notes(predictions.batch.notes, predictions.encoder.schema.names)
+    errors = pl.repeat(None, len(batch), dtype=pl.String, eager=True).alias("error")
+    if refusals:
+        places = pl.repeat(None, len(batch), dtype=pl.Int64, eager=True).scatter(decided, np.arange(len(decided)))
+        frame = frame.select(pl.all().gather(places))
+    # Backwards, so that a row's error names the first field that it lacks.
+    for field, message, rows in reversed(refusals):
+        errors.scatter(np.flatnonzero(rows), f"{field} {message}")
+        noted[field, "undecided", _UNDECIDED] = int(rows.sum())
+    return frame.with_columns(errors), noted
 
 
 def as_frame(predictions: Predictions, fields: Iterable[Field] | None = None) -> pl.DataFrame:

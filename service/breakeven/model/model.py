@@ -19,7 +19,7 @@ from breakeven.errors import InputError, InputWarning
 from breakeven.features.batch import Batch
 from breakeven.features.encoder import Encoder
 from breakeven.features.labels import Label
-from breakeven.features.notes import RowWarning, count_notes, field_warnings
+from breakeven.features.notes import Noted, RowWarning, field_warnings
 from breakeven.features.schema import Schema
 from breakeven.model.audits import with_audits
 from breakeven.model.context import Context, context_of
@@ -29,6 +29,7 @@ from breakeven.model.predictions import Field, Predictions, Reply, fields_of
 from breakeven.model.predictor import Predictor, Value
 from breakeven.model.provenance import Provenance
 from breakeven.model.reasons import Asked, Ranker, asked_for
+from breakeven.model.refusals import Refusal, find_refusals, raise_refusals
 from breakeven.model.summary import Summary
 from breakeven.model.terms import revised_policy
 from breakeven.model.thresholds import CostCurve, analyse, curve
@@ -107,13 +108,11 @@ class Model(Value):
     def score(self, rows: Any, *, reasons: int = 0, adverse_only: bool = False) -> "pl.DataFrame":
         """The same decisions as a Polars frame, with a row for each row given: the quick way for many rows.
 
+        A row with a null that `predict` would refuse has empty results, and the cause in the column `error`.
         A frame has no place for warnings, so each field's are raised as an `InputWarning`.
         """
-        from breakeven.model.frames import as_frame
-
-        batch = self.encode(rows)
-        frame = as_frame(self.predictions(batch, asked_for(reasons, adverse_only)))
-        for warning in field_warnings(count_notes(batch.notes), self.schema.names):
+        frame, noted = self.tabulate(self.encode(rows), asked_for(reasons, adverse_only))
+        for warning in field_warnings(noted, self.schema.names):
             text = "{code}: {field}, in {rows:,} row(s): {message}".format_map(warning)
             warnings.warn(text, InputWarning, stacklevel=2)
         return frame
@@ -154,6 +153,10 @@ class Model(Value):
     @property
     def _summary(self) -> Summary:
         return Summary(self.name, self.version, self.classes, self.provenance, list(self.encoder.fields))
+
+    def requiring(self, fields: tuple[str, ...] | None) -> "Model":
+        """The same model with other `Schema.required` fields."""
+        return replace(self, predictor=replace(self.predictor, schema=replace(self.schema, required=fields)))
 
     def named(self) -> Named:
         return {"model": self.name, "version": self.version}
@@ -219,7 +222,13 @@ class Model(Value):
 
         return encode_frame(self.encoder, rows)
 
+    def refusals(self, batch: Batch) -> list[Refusal]:
+        """The nulls for which `decide` would raise a `RowError`."""
+        return find_refusals(self.policy, self.predictor.probabilities, batch)
+
     def decide(self, batch: Batch) -> Decisions:
+        if batch.gaps:
+            raise_refusals(self.refusals(batch))
         return self.policy.decide(self.predictor.probabilities(batch.matrix), batch.values)
 
     def predictions(
@@ -236,6 +245,12 @@ class Model(Value):
         ranked = self._ranker.rank(batch, decisions, reasons) if reasons else None
         fields = self.fields[ranked is not None, decision_ids is not None]
         return Predictions(fields, self.encoder, batch, decisions, ranked, decision_ids, exploration)
+
+    def tabulate(self, batch: Batch, reasons: Asked | None) -> tuple["pl.DataFrame", Noted]:
+        """The columns that `score` adds, and the counts of its warnings."""
+        from breakeven.model.frames import results_frame
+
+        return results_frame(batch, self.refusals(batch), lambda decided: self.predictions(decided, reasons))
 
     @cached_property
     def evaluation(self) -> Evaluation:

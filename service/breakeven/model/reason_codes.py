@@ -71,7 +71,7 @@ def _readable(schema: Schema) -> dict[str, Variable]:
     derivation, variables = Derivation(schema, ()), {variable.name: variable for variable in schema.variables}
     found = {name: own for name, own in variables.items() if name in derivation.fields or name in derivation.derived}
     for feature in schema.features:
-        is_boolean = {*map(fold, feature.levels)} == {"true", "false"}
+        is_boolean = {*map(fold, feature.known_levels)} == {"true", "false"}
         own = Variable(feature.name, "boolean" if is_boolean else feature.kind, levels=feature.levels)
         found.setdefault(feature.name, own)
     return found

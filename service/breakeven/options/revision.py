@@ -9,7 +9,7 @@ from breakeven.options.terms import Terms
 
 _FEEDBACK = ("label_delay", "assume", "explore")
 # The options of a `Spec`, beside its terms, that need no refit.
-REVISABLE = ("reason_codes", "favourable", "audit_reference", *_FEEDBACK, "points", "odds", "pdo", "grades")
+REVISABLE = ("reason_codes", "favourable", "audit_reference", *_FEEDBACK, "points", "odds", "pdo", "grades", "optional")
 # The switches that drop a stored option, with their help.
 DROPS = {
     "no_limits": "Drop the stored limits, caps or fixed threshold.",

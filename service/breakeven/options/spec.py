@@ -36,6 +36,7 @@ class Spec(RatingOptions, Terms):
     feature: Annotated[Names, Option("COL", "Use only the columns that are named so.", "train", topic="Columns")] = ()
     derive: Annotated[Names, Option('"NAME = FORMULA"', 'A further column, such as "burden = debt / income".')] = ()
     missing: Annotated[Names, Option("[COL=]VALUE", "A code that stands for no value, in files and requests.")] = ()
+    optional: Annotated[Names, Option("COL", "It may be null, although every row of the data had a value.")] = ()
     ignore: Annotated[Names, Option("COL", "Not a feature; a formula may still use it.")] = ()
     keep: Annotated[Names, Option("COL", "A feature, though it looks like an id or a leak.", "train")] = ()
     id: Annotated[str | None, Option("COL", "Not a feature; returned with each prediction.")] = None

@@ -48,4 +48,9 @@ def _from_1(manifest: Any) -> None:
     training["spec"] = msgspec.to_builtins(Spec(**options, reading=ReadOptions(**training.pop("reading"))))
 
 
-UPGRADES: dict[int, Callable[[Any], None]] = {1: _from_1}
+def _from_2(manifest: Any) -> None:
+    """Every field could be null. Features had no typical values, so unseen categories still score as missing ones."""
+    manifest["schema"]["required"] = None
+
+
+UPGRADES: dict[int, Callable[[Any], None]] = {1: _from_1, 2: _from_2}

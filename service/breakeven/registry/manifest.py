@@ -15,7 +15,7 @@ from breakeven.features.schema import Schema
 from breakeven.model.provenance import Provenance
 from breakeven.registry.formats import UPGRADES
 
-FORMAT = 2
+FORMAT = 3
 
 T = TypeVar("T")
 

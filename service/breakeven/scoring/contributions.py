@@ -20,21 +20,29 @@ MOST_FEATURES_IN_EVERY_ORDER = 5
 
 _LEAST_GAP = 1e-9
 
+Terms = Callable[[Floats], Floats]
+
 
 class Explainer(NamedTuple):
     """`terms` gives rows by features by outputs, which add up with `base`. `work` is roughly nanoseconds a row."""
 
     base: Floats
-    terms: Callable[[Floats], Floats]
+    terms: Terms
     work: int
 
 
-def calibrated_explainer(scorer: Scorer, calibration: Calibration) -> Explainer:
-    """With more than two classes, a class's log-odds are against the geometric mean of the others' probabilities."""
+def calibrated_explainer(
+    scorer: Scorer, calibration: Calibration, averaged: Callable[[Terms], Terms] = lambda terms: terms
+) -> Explainer:
+    """Explains calibrated log-odds. `averaged` does to the scorer's terms what is done to its margins.
+
+    With more than two classes, a class's log-odds are against the geometric mean of the others' probabilities.
+    """
     margins = _explainer(scorer)
+    terms = averaged(margins.terms)
     linear = Explainer(
         _against_the_rest(calibration.slope * margins.base + calibration.intercepts),
-        lambda matrix: _against_the_rest(calibration.slope * margins.terms(matrix)),
+        lambda matrix: _against_the_rest(calibration.slope * terms(matrix)),
         margins.work,
     )
     return _through(calibration.floored, linear) if calibration.least_odds else linear

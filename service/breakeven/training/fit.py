@@ -15,6 +15,7 @@ from breakeven.model.profile import profile_of
 from breakeven.model.provenance import Choice, ColumnUse, Provenance, Source
 from breakeven.model.ratings import check_rating, rating_for
 from breakeven.model.reason_codes import read_reason_codes
+from breakeven.model.refusals import with_optional
 from breakeven.model.terms import make_policy, terms_of
 from breakeven.options.spec import Spec
 from breakeven.registry.catalog import name_from
@@ -24,6 +25,7 @@ from breakeven.training.data.cautions import cautions
 from breakeven.training.data.characteristics import sample_of
 from breakeven.training.data.dataset import Dataset, divide
 from breakeven.training.data.leaks import strengths
+from breakeven.training.data.required import complete_fields
 from breakeven.training.data.timeline import with_periods
 from breakeven.training.data.variables import with_variables
 from breakeven.training.families.contract import Rows
@@ -57,6 +59,9 @@ def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -
     schema = with_variables(schema, dataset.train.table.take(dataset.train.rows), (*dataset.policy.columns, *dated))
     codes = () if spec.reason_codes is None else read_reason_codes(spec.reason_codes, schema, table.frame.columns)
     rows, test_matrix = dataset.rows(schema), dataset.test.matrix(schema)
+    frames = (part.table.frame[part.rows] for part in (dataset.train, dataset.test))
+    schema = replace(rows.schema, required=complete_fields(schema, dataset.policy.columns, frames))
+    rows = replace(rows, schema=with_optional(schema, spec.optional, table.frame.columns))
     strength = strengths(rows)
     learned = learner.learn(dataset, rows, strength)
     predictor, choice = learned.predictor, learned.choice

@@ -1,10 +1,15 @@
 """The card's sum: a CASE for each feature."""
 
+import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from breakeven.analysis.sql.columns import LARGEST, as_number, by_text, case, gaps, name, text
 from breakeven.analysis.sql.formulas import Sql, Translator
 from breakeven.features.formulas.values import text_value
+from breakeven.features.missing import MissingCodes
+from breakeven.features.schema import OTHER
+from breakeven.features.text import MISSING
 from breakeven.features.values import Codes
 from breakeven.model.card import Card, Characteristic, written
 from breakeven.model.model import Model
@@ -23,11 +28,12 @@ def as_sql(model: Model, card: Card) -> Expression:
     for own in card.characteristics:
         column, derived, missing = name(own.feature), translator.derived(own.feature), translator.missing(own.feature)
         if levels[own.feature]:
-            parts.append(_category(own, levels[own.feature], Codes(levels[own.feature], missing.keys), derived))
+            parts.append(_category(own, levels[own.feature], missing, derived))
         elif derived:
             parts.append(f"(SELECT {_number(own, 'x', [])}\n    FROM (SELECT {derived.number} AS x) AS derived)")
         else:
             parts.append(_number(own, as_number(column), gaps(column, missing)))
+    parts += _refusals(model, translator, "".join(parts))
     notes = [f"The points of {model.name} version {model.version}. Higher is safer."]
     for column, formula in translator.supplied.items():
         notes.append(f"The query must supply the column {name(column)}, which is: {formula}")
@@ -35,6 +41,13 @@ def as_sql(model: Model, card: Card) -> Expression:
         parts.append(f"CASE WHEN CAST({name(column)} AS TEXT) = {text(column)} THEN NULL ELSE 0 END")
     comment, total = "\n   ".join(notes).replace("*/", "* /").replace("/*", "/ *"), "\n  + ".join(parts)
     return Expression(f"/* {comment} */\n(\n  {total}\n)\n", translator.supplied)
+
+
+def _refusals(model: Model, translator: Translator, points: str) -> Iterator[str]:
+    """Terms that make the sum NULL where the service refuses a null in a field that the `points` read."""
+    for field, kind in model.encoder.fields.items():
+        if field in model.encoder.required and kind != "date" and "\0" not in field and name(field) in points:
+            yield f"CASE WHEN {translator.is_missing(field, kind)} THEN NULL ELSE 0 END"
 
 
 def _number(own: Characteristic, x: str, missing: list[str]) -> str:
@@ -45,12 +58,21 @@ def _number(own: Characteristic, x: str, missing: list[str]) -> str:
     return case(tests | {f"{x} <= {LARGEST}": points[binning.ordinary - 1]}, points[-1])
 
 
-def _category(own: Characteristic, levels: tuple[str, ...], codes: Codes, derived: Sql | None) -> str:
-    groups, otherwise = zip(own.binning.groups, own.bins, strict=False), str(own.bins[-1].points)
+def _category(own: Characteristic, levels: tuple[str, ...], no_value: MissingCodes, derived: Sql | None) -> str:
+    codes, declared = Codes(levels, no_value.keys), [each.code for each in no_value.declared]
+    groups, missing = zip(own.binning.groups, own.bins, strict=False), str(own.bins[-1].points)
     points: dict[float, str] = {code: str(each.points) for group, each in groups for code in group}
     ordered = [levels[int(code)] for code in points]
+    # A feature with no known level has one group, which is that of every value.
+    unseen = points[0] if levels == (OTHER,) else str(own.bins[own.binning.ordinary].points)
     if derived and derived.kind != "text":
-        by_value = {written(text_value(level)): points[codes[level]] for level in ordered}
-        return case(by_value, otherwise, derived.number)
-    column = derived.text if derived else name(own.feature)
-    return by_text(column, ordered, lambda spelling: points.get(codes[spelling], otherwise), otherwise)
+        column = derived.number
+        by_value = case({written(text_value(level)): points[codes[level]] for level in ordered}, unseen, column)
+    else:
+        column = derived.text if derived else name(own.feature)
+
+        def meaning(spelling: str) -> str:
+            return missing if math.isnan(code := codes[spelling]) else points.get(code, unseen)
+
+        by_value = by_text(column, [*ordered, *sorted(MISSING), *declared], meaning, unseen)
+    return by_value if missing == unseen else case({f"({column}) IS NULL": missing}, by_value)

@@ -27,7 +27,8 @@ def _described(feature: Feature, values: Floats, weights: Floats) -> Feature:
         weights = np.ones(len(values))
     if feature.kind == "category":
         shares = np.bincount(values.astype(np.int64), weights, len(feature.levels)) / (weights.sum() or 1)
-        return replace(feature, shares=tuple(shares.tolist()), missing=missing, example=feature.levels[shares.argmax()])
+        commonest = feature.levels[shares[: len(feature.known_levels) or 1].argmax()]
+        return replace(feature, shares=tuple(shares.tolist()), missing=missing, example=commonest)
     if not len(values):
         return replace(feature, shares=(0.0,), missing=missing)
     low, high = float(values.min()), float(values.max())

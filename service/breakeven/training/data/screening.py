@@ -3,10 +3,10 @@
 import polars as pl
 
 from breakeven.errors import InputError, option
-from breakeven.features.schema import Feature, Schema
+from breakeven.features.schema import Schema
 from breakeven.model.provenance import ColumnUse
 from breakeven.training.data.dataset import Dataset
-from breakeven.training.data.levels import count_levels
+from breakeven.training.data.known import KnownValues
 from breakeven.training.data.roles import column_uses, note_on
 
 
@@ -14,7 +14,8 @@ def choose_features(dataset: Dataset) -> tuple[Schema, list[ColumnUse]]:
     """The schema, as yet without histograms, and for every column how it was read and what became of it."""
     table, rows, spec = dataset.train.table, dataset.train.rows, dataset.spec
     uses, named = column_uses(table, spec), {table.find(column, option("feature")) for column in spec.feature}
-    features, columns = [], []
+    kept = named | {table.find(column, option("keep")) for column in spec.keep}
+    features, columns, known = [], [], KnownValues(dataset)
     for column in table.frame.iter_columns():
         kind, use = table.kinds[column.name], uses.get(column.name)
         if use is None and named and column.name not in named and column.name not in table.derived:
@@ -25,8 +26,12 @@ def choose_features(dataset: Dataset) -> tuple[Schema, list[ColumnUse]]:
             reason = "an identifier" if column.name in dataset.identifiers.columns else _emptiness(column.gather(rows))
             use = "left out: a date" if kind == "date" else f"left out: {reason}" if reason else "feature"
         if use == "feature":
-            levels = () if kind == "number" else tuple(count_levels(table.strictly(column.name).gather(rows)).names)
-            features.append(Feature(column.name, "category" if levels else "number", levels))
+            values = (column if kind == "number" else table.strictly(column.name)).gather(rows)
+            feature = known.number(values) if kind == "number" else known.category(values)
+            if feature.typical or values.has_nulls() or column.name in kept:
+                features.append(feature)
+            else:
+                use = "left out: each value is in too few cases"
         elif column.name in named:
             raise InputError(f"{option('feature', column.name)} cannot be one ({use})")
         columns.append(ColumnUse(column.name, kind, use, note_on(table, column.name)))

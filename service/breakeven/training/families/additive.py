@@ -73,14 +73,16 @@ class AdditiveFit:
                 own[0] *= basis.slopes[1, 0]
                 intercepts -= own[0] * basis.knots[1]
                 own[1:] += own[0] * basis.knots[1]
-            terms |= dict(zip(basis.terms, own, strict=True))
+            unlearned = basis.unlearned_terms
+            terms |= {term: value for term, value in zip(basis.terms, own, strict=True) if term not in unlearned}
         return terms
 
     def _free_terms(self) -> int:
         free = 1
         for basis, part in zip(self.design.bases, self.design.split(self.coefficients), strict=True):
             used, feature = int(part.any(axis=1).sum()), basis.feature
-            free += used if feature.kind == "number" else min(used, len(feature.levels) - (not feature.missing))
+            held = int(np.count_nonzero(feature.shares)) + bool(feature.missing)
+            free += used if feature.kind == "number" else min(used, held - 1)
         return free
 
 

@@ -24,19 +24,23 @@ _LEAST_SPREAD = 1e-3
 
 @dataclass(frozen=True)
 class FineBins:
-    """Risk moves in `direction` along the ordinary bins. `pulls` is the prior precision of each one's log-odds."""
+    """Risk moves in `direction` along the ordinary bins. `pulls` is the prior precision of each one's log-odds.
+
+    `unlearned` holds the bins that get average points, counted from the end: -1 is missing, and -2 unseen.
+    """
 
     binning: Binning
     direction: int
     pulls: Floats
+    unlearned: tuple[int, ...]
 
 
 def places(binning: Binning, x: Floats) -> Ints:
     """Each value's bin."""
     x = np.ascontiguousarray(x)
     if binning.groups:
-        by_level = np.full(sum(map(len, binning.groups)) + 1, binning.size - 1)
-        for place, group in enumerate(binning.groups):
+        by_level = np.full(sum(map(len, binning.groups)) + len(binning.codes) + 1, binning.size - 1)
+        for place, group in enumerate((*binning.groups, *([int(code)] for code in binning.codes))):
             by_level[list(group)] = place
         return by_level[np.where(np.isnan(x), -1, x).astype(np.int64)]
     # A pass for each edge is several times quicker than a binary search among so few.
@@ -54,14 +58,19 @@ def joined(binning: Binning, starts: Sequence[int]) -> Binning:
     if not binning.groups:
         return replace(binning, edges=tuple(binning.edges[start - 1] for start in starts[1:]))
     spans = pairwise([*starts, binning.ordinary])
-    return Binning(groups=tuple(tuple(sorted(c for g in binning.groups[a:b] for c in g)) for a, b in spans))
+    return replace(binning, groups=tuple(tuple(sorted(c for g in binning.groups[a:b] for c in g)) for a, b in spans))
 
 
 def fine_bins(rows: Rows, at: int, direction: int | None) -> FineBins:
     """A number's `direction` is by default the one that fits its bad rates better."""
-    x = np.ascontiguousarray(rows.matrix[:, at])
-    if levels := len(rows.schema.features[at].levels):
-        return _by_risk(rows, x, levels)
+    x, feature = np.ascontiguousarray(rows.matrix[:, at]), rows.schema.features[at]
+    unlearned = () if feature.missing_learned else (-1,)
+    if feature.levels and feature.typical:
+        binning, pulls = _by_risk(rows, x, len(feature.known_levels))
+        return FineBins(replace(binning, codes=(float(len(feature.known_levels)),)), 1, pulls, (-2, *unlearned))
+    if feature.levels:
+        binning, pulls = _by_risk(rows, x, len(feature.levels))
+        return FineBins(binning, 1, pulls, unlearned)
     codes = tuple(code for code in map(float, rows.codes.get(at, ())) if (x == code).any())
     binning = Binning(_round_edges(rows, np.where(np.isin(x, rows.codes.get(at, ())), np.nan, x)), codes=codes)
     counts, weights, bads = _totals(rows, places(binning, x), binning.ordinary)
@@ -71,7 +80,7 @@ def fine_bins(rows: Rows, at: int, direction: int | None) -> FineBins:
     direction = direction or max(fits, key=lambda way: weights @ fits[way].x ** 2)
     # Only edges across which the bad rate itself moves that way, so that the evidence never contradicts the points.
     binning = joined(binning, starts[fits[direction].blocks[:-1]].tolist())
-    return FineBins(binning, direction, np.zeros(binning.ordinary))
+    return FineBins(binning, direction, np.zeros(binning.ordinary), unlearned)
 
 
 def roundest(low: float, high: float) -> float:
@@ -108,9 +117,10 @@ def _round_edges(rows: Rows, x: Floats) -> tuple[float, ...]:
     return tuple(roundest(*ends) for ends in pairwise(distinct[np.unique(marks.clip(0, len(distinct) - 1))].tolist()))
 
 
-def _by_risk(rows: Rows, x: Floats, levels: int) -> FineBins:
-    """Each level's risk is drawn toward the rest by how much the levels differ beyond chance (empirical Bayes).
+def _by_risk(rows: Rows, x: Floats, levels: int) -> tuple[Binning, Floats]:
+    """The first `levels` codes grouped in order of risk, and each group's prior precision.
 
+    Each level's risk is drawn toward the rest by how much the levels differ beyond chance (empirical Bayes).
     Sorted by their raw bad rates, a thousand levels of noise would look like the best feature on the card.
     """
     counts, weights, bads = _totals(rows, np.where(np.isnan(x), levels, x).astype(np.int64), levels)
@@ -124,7 +134,7 @@ def _by_risk(rows: Rows, x: Floats, levels: int) -> FineBins:
     order = np.argsort(excess / (information + pull), kind="stable")
     starts = _large_enough(counts[order], max(FEWEST_ROWS, counts.sum() / _MOST_GROUPS * (levels > _MOST_GROUPS)))
     binning = joined(Binning(groups=tuple((level,) for level in order.tolist())), starts.tolist())
-    return FineBins(binning, 1, pull * np.add.reduceat(seen[order].astype(float), starts))
+    return binning, pull * np.add.reduceat(seen[order].astype(float), starts)
 
 
 def _totals(rows: Rows, bins: Ints, first: int) -> Floats:

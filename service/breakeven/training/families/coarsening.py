@@ -14,12 +14,16 @@ MOST_BINS = 8
 
 @dataclass(frozen=True)
 class Term:
-    """A feature's bins, each with its value, its rows' weight, and their information (`weight * p * (1 - p)`)."""
+    """A feature's bins, each with its value, its rows' weight, and their information (`weight * p * (1 - p)`).
+
+    `unlearned` is as in `FineBins`.
+    """
 
     binning: Binning
     values: Floats
     weights: Floats
     information: Floats
+    unlearned: tuple[int, ...] = ()
 
     @property
     def mean(self) -> float:
@@ -31,8 +35,17 @@ class Term:
         return float(self.information @ (self.values - np.average(self.values, weights=self.information)) ** 2 / 2)
 
     def centred(self) -> "Term":
-        """The average row gets 0, and so does a bin that held no row."""
-        return replace(self, values=np.where(self.weights > 0, self.values - self.mean, 0))
+        """The average row gets 0."""
+        return replace(self, values=self.values - self.mean)
+
+    def averaged(self) -> "Term":
+        """With the average of the known values in each bin that is unlearned or held no row."""
+        learned = self.weights > 0
+        learned[list(self.unlearned)] = False
+        # The last bin is that of missing values, which are not known ones.
+        weights = (self.weights * learned)[:-1]
+        average = weights @ self.values[:-1] / (weights.sum() or 1)
+        return replace(self, values=np.where(learned, self.values, average))
 
     def coarse(self, least: float) -> "Term":
         """Join the two neighbours that differ least (Ward), until there are few bins and each edge is worth `least`."""
@@ -51,12 +64,13 @@ class Term:
         return self._joined(starts)
 
     def rounded(self) -> "Term":
-        """To whole numbers, with the neighbours that are then equal joined."""
+        """To whole numbers, with the neighbours that are then equal joined. An average is rounded toward more risk."""
         whole = replace(self, values=np.rint(self.values))
         whole = whole._joined(np.flatnonzero(np.diff(whole.values[: self.binning.ordinary], prepend=np.inf)).tolist())
-        return replace(whole, values=np.rint(whole.values) + 0.0)
+        whole = replace(whole, values=np.rint(whole.values)).averaged()
+        return replace(whole, values=np.ceil(whole.values.round(9)) + 0.0)
 
     def _joined(self, starts: Sequence[int]) -> "Term":
         cuts = [*starts, *range(self.binning.ordinary, self.binning.size)]
         sums = np.add.reduceat([self.values * self.information, self.weights, self.information], cuts, axis=1)
-        return Term(joined(self.binning, starts), sums[0] / sums[2], sums[1], sums[2])
+        return Term(joined(self.binning, starts), sums[0] / sums[2], sums[1], sums[2], self.unlearned)

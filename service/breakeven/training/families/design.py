@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from breakeven.compiled import Floats, Ints
-from breakeven.features.schema import Feature
+from breakeven.features.schema import OTHER, Feature
 from breakeven.scoring.additive import FARTHEST, Additive
 from breakeven.training.families.contract import Rows
 from breakeven.training.families.special_codes import written
@@ -34,6 +34,13 @@ class Basis:
     def curved(self) -> bool:
         """A spline is flat below its first knot, which a straight line is not."""
         return self.feature.kind == "number" and self.slopes.any() and not self.slopes[1].any()
+
+    @property
+    def unlearned_terms(self) -> set[str]:
+        """Those fitted only so that their rows do not bias the others. Such a row is scored as an average one."""
+        name, averaged = self.feature.name, bool(self.feature.typical)
+        unlearned = {f"{name} = {OTHER}": averaged, f"{name} is missing": not self.feature.missing_learned}
+        return {term for term in unlearned if unlearned[term]}
 
     def pieces(self, x: Floats) -> Ints:
         return np.where(np.isnan(x), 0, np.searchsorted(self.knots[2:], x, side="right") + 1)
@@ -95,7 +102,7 @@ def _design(rows: Rows, shape: Callable[[Floats], tuple[Floats, Floats, Floats]]
     for at, (feature, x) in enumerate(zip(rows.schema.features, rows.matrix.T, strict=True)):
         any_missing = bool(np.isnan(x).any())
         if feature.kind == "category":
-            bases.append(_levels(feature, any_missing, reference))
+            bases.append(_levels(feature, x, reference))
             continue
         ordinary = rows.ordinary(at)
         ordinary = ordinary if len(ordinary) else np.zeros(1)
@@ -128,12 +135,12 @@ def _with_codes(basis: Basis, codes: Floats, x: Floats, ordinary: Floats) -> Bas
     )
 
 
-def _levels(feature: Feature, any_missing: bool, reference: bool) -> Basis:
+def _levels(feature: Feature, x: Floats, reference: bool) -> Basis:
+    """A column for each known level, and one each for unseen and for missing values if `x` has any."""
     pieces = len(feature.levels) + 1
-    columns = [*range(1 + reference, pieces), *([0] * any_missing)]
+    none_unseen = feature.other and not (x == pieces - 2).any()
+    columns = [*range(1 + reference, pieces - none_unseen), *([0] * bool(np.isnan(x).any()))]
     values = sparse.csr_array((np.ones(len(columns)), (columns, range(len(columns)))), shape=(pieces, len(columns)))
-    if reference and not any_missing:
-        values = sparse.vstack((sparse.csr_array([feature.shares[1:]]), values[1:]), format="csr")
     terms = tuple(f"{feature.name} = {feature.levels[c - 1]}" if c else f"{feature.name} is missing" for c in columns)
     return Basis(feature, np.zeros(pieces), values, sparse.csr_array(values.shape), terms)
 

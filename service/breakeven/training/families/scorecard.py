@@ -104,7 +104,7 @@ class Scorecard(Candidate):
         levels = tuple(len(feature.levels) for feature in rows.schema.features)
         for intercept, fine in step_path(rows, features, penalties):
             least = max(_LEAST_WORTH, _LEAST_SHARE * sum(term.worth for term in fine))
-            coarse = [term.coarse(least) for term in fine]
+            coarse = [term.coarse(least).averaged() for term in fine]
             terms = {at: term.centred() for at, term in enumerate(coarse) if term.worth > least}
             base = intercept + sum(term.mean for term in coarse)
             yield ScorecardFit(base, terms, levels, self._scale, self._prevalence)

@@ -48,7 +48,12 @@ def step_path(
             if gain < _TOLERANCE * information[0].sum():
                 break
         fitted = np.stack((values, weights, information), axis=1)
-        yield intercept, [Term(own, *fitted[at, :, : own.size]) for at, own in enumerate(binnings)]
+        yield intercept, [_term(fine, fitted[at]) for at, fine in enumerate(features)]
+
+
+def _term(fine: FineBins, fitted: Floats) -> Term:
+    values, weights, information = fitted[:, : fine.binning.size]
+    return Term(fine.binning, values, weights, information, fine.unlearned)
 
 
 def _basis(fine: FineBins, information: Floats) -> Floats:

@@ -1,0 +1,90 @@
+"""The rows that a version will not decide, because they lack a value that it relies on."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from breakeven.compiled import Bools, Floats
+from breakeven.decisions.policy import Policy
+from breakeven.decisions.rules import PROBABILITY, Rule
+from breakeven.decisions.scores import Scores
+from breakeven.errors import InputError, option
+from breakeven.features.batch import Batch, refuse
+from breakeven.features.derivation import Derivation
+from breakeven.features.schema import Schema
+from breakeven.features.text import fold
+
+_ALWAYS_HAD = "is missing, but the model's data always had it. Send a value, or allow nulls with `policy --optional`"
+_SETS_COSTS = "is missing, but the costs depend on it"
+
+
+class Refusal(NamedTuple):
+    """`rows` marks the rows of a batch that are refused for want of `field`."""
+
+    field: str
+    message: str
+    rows: Bools
+
+
+def needs_no_model(rule: Rule) -> bool:
+    """Whether the rule can decide a row whose probability is not to be trusted."""
+    return PROBABILITY not in rule.condition.columns
+
+
+def find_refusals(policy: Policy, probabilities: Callable[[Floats], Floats], batch: Batch) -> list[Refusal]:
+    """One for each field whose nulls leave some rows undecided. `probabilities` scores a matrix."""
+    found = {each.field: each for each in _without_costs(policy, batch) if each.rows.any()}
+    if batch.gaps:
+        ruled = _decided_by_rule(policy, probabilities, batch)
+        for field, missing in batch.gaps.items():
+            if field in found:
+                found[field] = found[field]._replace(rows=found[field].rows | (missing & ~ruled))
+            elif (missing & ~ruled).any():
+                found[field] = Refusal(field, _ALWAYS_HAD, missing & ~ruled)
+    return list(found.values())
+
+
+def raise_refusals(refusals: Iterable[Refusal]) -> None:
+    """As one `RowError`, if there are any."""
+    refuse([(field, [(row, text) for row in np.flatnonzero(rows).tolist()]) for field, text, rows in refusals])
+
+
+def refused_rows(refusals: Iterable[Refusal], batch: Batch) -> Bools:
+    return np.asarray(np.logical_or.reduce([np.zeros(len(batch), bool), *(each.rows for each in refusals)]))
+
+
+def with_optional(schema: Schema, optional: Iterable[str], columns: Iterable[str]) -> Schema:
+    """The schema, accepting nulls in those of the data's `columns` that `optional` names.
+
+    A derived column stands for the fields that it is computed from.
+    """
+    known, fields = {fold(name): name for name in columns}, set[str]()
+    for typed in optional:
+        if fold(typed) not in known:
+            raise InputError(f"{option('optional', typed)} is not a column; the data has: {', '.join(known.values())}")
+        fields.update(Derivation(replace(schema, features=()), [known[fold(typed)]]).fields)
+    return replace(schema, required=schema.required and tuple(name for name in schema.required if name not in fields))
+
+
+def _without_costs(policy: Policy, batch: Batch) -> Iterator[Refusal]:
+    """A cost's formula may cope with a missing value, so the costs themselves say which rows have none."""
+    costs = policy.costs
+    values = np.ascontiguousarray(batch.values[:, : len(costs.columns)])
+    if np.isnan(values).any():
+        by_class = [costs.of_rows(np.full(len(batch), actual), values) for actual in range(len(costs.cells))]
+        unpriced = np.isnan(by_class).any(axis=(0, 2))
+        for name, column in zip(costs.columns, values.T, strict=True):
+            yield Refusal(name, _SETS_COSTS, unpriced & np.isnan(column))
+
+
+def _decided_by_rule(policy: Policy, probabilities: Callable[[Floats], Floats], batch: Batch) -> Bools:
+    """The rows whose first true rule needs no model."""
+    if not policy.rules:
+        return np.zeros(len(batch), bool)
+    independent = np.array([needs_no_model(rule) for rule in policy.rules])
+    scored = np.zeros((len(batch), 1)) if independent.all() else probabilities(batch.matrix)
+    columns = dict(zip(policy.columns, batch.values.T, strict=True))
+    true = policy.conditions(Scores(scored, np.zeros(len(batch), np.int64), np.ones(len(batch)), columns=columns))
+    return np.asarray(true.any(axis=1) & independent[true.argmax(axis=1)])
