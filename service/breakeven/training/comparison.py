@@ -9,6 +9,7 @@ import numpy as np
 
 from breakeven.compiled import Floats, Ints
 from breakeven.decisions.scores import Scores
+from breakeven.model.predictor import Predictor
 from breakeven.model.terms import make_policy
 from breakeven.scoring.calibration import Calibration
 from breakeven.training.calibrate import at_prevalence
@@ -61,7 +62,8 @@ class Comparison:
         with closing(self._run(tasks)) as results:
             self._progress(f"Fitting {best.name} on each fold", 0, len(folds))
             for (scorer, back), (_, scored) in zip(results, folds, strict=True):
-                margins.append(back.linear(scorer.margins(self._rows.matrix[scored])))
+                predictor = Predictor(self._dataset.classes, self._rows.schema, scorer, back)
+                margins.append(back.linear(predictor.margins(self._rows.matrix[scored])))
                 self._progress(f"Fitting {best.name} on each fold", len(margins), len(folds))
         return margins
 

@@ -17,10 +17,14 @@ from breakeven.features.encoder import Encoder
 from breakeven.features.frames import encode_frame
 from breakeven.features.labels import Label
 from breakeven.features.schema import Schema
+from breakeven.model.predictor import Predictor
+from breakeven.model.refusals import find_refusals, raise_refusals
+from breakeven.scoring.averaging import Averaging
 from breakeven.scoring.calibration import Calibration
 from breakeven.scoring.scorers import Binned, Blend, Scorer, Votes
 from breakeven.scoring.trees import Trees
 from breakeven.training.families.contract import Fit
+from breakeven.training.families.scorecard import ScorecardFit
 
 TOLERANCE = 1e-9
 ROWS_CHECKED = 300
@@ -55,6 +59,7 @@ class FittedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError("this file is from a release that stored no policy in it; use breakeven.load to decide")
         batch = encode_frame(Encoder(self.schema, self.policy.columns), frame)
         probabilities = self.on_matrix(batch.matrix)[:, int(len(self.classes) == 2) :]
+        raise_refusals(find_refusals(self.policy, lambda matrix: probabilities, batch))
         decisions = self.policy.decide(np.ascontiguousarray(probabilities), batch.values)
         return np.array(self.policy.costs.actions or self.classes)[decisions.actions]
 
@@ -68,7 +73,11 @@ class FittedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return f"FittedClassifier(classes={self.classes})"
 
     def on_matrix(self, matrix: Floats) -> Floats:
-        logits = self.calibration.floored(self.calibration.linear(self.fitted.margins(matrix)))
+        score = self.fitted.margins
+        margins = (
+            score(matrix) if isinstance(self.fitted, ScorecardFit) else Averaging(self.schema).apply(score, matrix)
+        )
+        logits = self.calibration.floored(self.calibration.linear(margins))
         return np.asarray(expit(np.hstack((-logits, logits))) if logits.shape[1] == 1 else softmax(logits, axis=1))
 
     def dumped(self) -> bytes:
@@ -79,7 +88,7 @@ class FittedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 def check_export(scorer: Scorer, estimator: FittedClassifier, held_out: Floats) -> None:
     probes = probe_rows(scorer, held_out)
-    served = estimator.calibration.probabilities(scorer.margins(probes))
+    served = Predictor(tuple(estimator.classes), estimator.schema, scorer, estimator.calibration).probabilities(probes)
     gap = np.abs(served - estimator.on_matrix(probes)[:, -served.shape[1] :]).max()
     if not gap <= TOLERANCE:
         raise BreakevenError(

@@ -22,6 +22,7 @@ from breakeven.scoring.calibration import Calibration, uncalibrated
 from breakeven.scoring.scorers import Blend, Scorer
 from breakeven.scoring.trees import Trees
 from breakeven.training.calibrate import at_prevalence, fit_calibration, fit_slopes
+from breakeven.training.families.averaged import averaged_trace
 from breakeven.training.families.contract import Candidate, Census, Fit, Rows
 from breakeven.training.families.scorecard import ScorecardFit
 from breakeven.training.parallel import Runner
@@ -178,7 +179,7 @@ def _assembled(entry: Entry, fits: Sequence[Fit], calibration: Calibration) -> t
 
 def _trace(candidate: Candidate, rows: Rows, fold: Fold) -> tuple[Floats, list[float]]:
     held_out = rows.take(fold.scored)
-    trace = np.ascontiguousarray(candidate.trace(rows.take(fold.fit, fold.census), held_out))
+    trace = np.ascontiguousarray(averaged_trace(candidate, rows.take(fold.fit, fold.census), held_out))
     return trace, [candidate.loss(margins, held_out.classes, held_out.weights) for margins in trace]
 
 
