@@ -80,7 +80,8 @@ class Boosting(Candidate):
 
     def _estimator(self, schema: Schema, columns: list[Column], **stopping: Any) -> HistGradientBoostingClassifier:
         features = [schema.features[column.feature] for column in columns]
-        native = [f.kind == "category" and c.numbers is None for f, c in zip(features, columns, strict=True)]
+        # scikit-learn cannot split a category's only level from missing, so one known level goes in as a number.
+        native = [len(f.known_levels) > 1 and c.numbers is None for f, c in zip(features, columns, strict=True)]
         return HistGradientBoostingClassifier(
             categorical_features=native if any(native) else None,
             monotonic_cst=[self._monotone.get(feature.name, 0) for feature in features] if self._monotone else None,
