@@ -80,7 +80,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._priced = not spec.positive or any(cost in options for cost in _COSTS)
         spec = spec if self._priced else replace(spec, cost_fp=1, cost_fn=1)
         search = Search(lambda step, done, total: None)
-        self.model_ = fit(read_dataset(columns, spec), spec, search)
+        self.model_ = fit(read_dataset(columns, spec), spec, search).requiring(None)
         self._estimator = search.estimator
         # scikit-learn wants the labels as they were given, and sorted. The model has the positive one last.
         named = np.array([class_finder(labels.tolist())[label] for label in self.model_.classes], np.int64)

@@ -80,6 +80,10 @@ class Foreign(ABC):
     def probabilities(self, inputs: Floats) -> Any:
         """An array from the library itself: rows by classes, or with two classes only the second's probability."""
 
+    def imputes(self, at: int) -> bool:
+        """Whether it fills in the missing values of one input."""
+        return False
+
     def imputed(self, at: int) -> tuple[float, ...]:
         """The numbers that stand for no value in one input."""
         return ()

@@ -62,6 +62,8 @@ def import_model(
     stand_in, others = _stand_in(foreign, spec)
     table = read_dataset(held_out, replace(spec, missing=others))
     importer = _Importer(foreign, table, spec, stand_in)
+    imputed = (name for at, name in enumerate(importer.names) if foreign.imputes(at))
+    spec = replace(spec, optional=tuple(dict.fromkeys((*spec.optional, *imputed))))
     cells = open_source(held_out, spec.reading, [column for column, _ in spec.roles()])
     by_name = {importer.names[at]: each for at, each in importer.categories.items()}
     return destination.publish(fit(inputs.as_written(table, cells, by_name), spec, importer))

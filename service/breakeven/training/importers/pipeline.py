@@ -67,6 +67,9 @@ class Pipelined(Foreign):
         levels = {at: column.levels + [OTHER] * (at in self._unseen) for at, column in enumerate(self._steps.features)}
         return {at: Categories(own, range(len(own)), other=at in self._unseen) for at, own in levels.items() if own}
 
+    def imputes(self, at: int) -> bool:
+        return self._steps.features[at].imputed
+
     def imputed(self, at: int) -> tuple[float, ...]:
         return () if pd.isna(code := blank(self._steps.features[at])) else (float(code),)
 

@@ -43,6 +43,7 @@ class RawColumn:
     pandas_category: bool = False
     boolean: bool = False
     objects: bool = False
+    imputed: bool = False
 
     @property
     def levels(self) -> list[Any]:
@@ -124,6 +125,7 @@ def _column_transformer(step: ColumnTransformer, flows: Flows) -> Flows:
 
 def _imputer(step: SimpleImputer, flows: Flows) -> Flows:
     for flow in flows:
+        flow.source.imputed = True
         if flow.raw:
             flow.source.missing_values.append(step.missing_values)
         elif not flow.encoded and not pd.isna(step.missing_values):
