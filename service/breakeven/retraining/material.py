@@ -49,7 +49,7 @@ def from_table(data: Any, live: Model, *, unseen_only: bool) -> Material:
     weights = read_labelled(cases, spec, live.classes, live.policy).weights
     with cases.table.naming_lines():
         batch = live.encode(cases.table.frame)
-        actions = live.decide(batch).actions
+        actions = live.policy.decide(live.predictor.probabilities(batch.matrix), batch.values).actions
     selective = selective_rows(cases.table)
     if selective.all() or lacks_turned_away(live, actions, weights):
         raise _only_approved("these rows lack the cases that were turned away")
@@ -201,6 +201,7 @@ def _for_columns(spec: Spec, headers: list[str]) -> Spec:
         spec,
         ignore=_among(spec.ignore, spec, headers),
         keep=_among(spec.keep, spec, headers),
+        optional=_among(spec.optional, spec, headers),
         missing=tuple(missing),
         reading=replace(spec.reading, **reading),  # type: ignore[arg-type]
     )

@@ -37,7 +37,7 @@ class Recalibration:
             predictor, card = realigned(predictor, card, rows, prevalence)
             choice = replace(choice, fit={"card": card})
         else:
-            calibration = fit_calibration(predictor.scorer.margins(rows.matrix), rows.classes, rows.weights)
+            calibration = fit_calibration(predictor.margins(rows.matrix), rows.classes, rows.weights)
             calibration = at_prevalence(calibration, rows.classes, rows.weights, prevalence)
             predictor = replace(predictor, calibration=calibration)
         choice = replace(

@@ -73,6 +73,8 @@ def retrain(
         model = _in_place_of(live, fit(material.table, material.spec, learner), material)
         if isinstance(learner, Recalibration) and model.fingerprints is not None:
             model = replace(model, fingerprints=learner.fingerprints(model.fingerprints))
+        if calibration_only:
+            model = model.requiring(live.schema.required)
         estimator = with_policy(learner.estimator.dumped, model) if isinstance(learner, Search) else None
         pair = Pair(live, Destination(live.name, registry).publish(model, estimator))
         progress("Comparing the two", 0, 1)
@@ -90,7 +92,7 @@ def _in_place_of(live: Model, model: Model, material: Material) -> Model:
     if material.arrivals is None or (tested := model.evidence.test.positions) is None:
         return replace(model, provenance=record)
     kept = ("time", "group", "label_delay", "where", "derive", "ignore", "keep", "missing", "reading", "test_share")
-    spec = replace(record.spec, **{name: getattr(live.provenance.spec, name) for name in kept})
+    spec = replace(record.spec, **{name: getattr(live.provenance.spec, name) for name in (*kept, "optional")})
     roles = {
         column.name: column
         for column in live.provenance.columns
