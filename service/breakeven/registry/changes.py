@@ -49,15 +49,18 @@ def refuse_harm(found: Iterable[Change], model: Model, live: int, share: float, 
 
 def _requests(old: Model, new: Model) -> Iterator[Change]:
     before, after = old.encoder.fields, new.encoder.fields
-    # A feature that training always had was never meant to be null.
-    nullable = before.keys() - {feature.name for feature in old.schema.features if feature.complete}
     for name, kind in after.items():
         if name not in before:
             yield Change("fields", f"requests must hold the new field {name}", BREAKS)
         elif kind != before[name]:
             yield Change("fields", f"{name} is a {kind}, where it was a {before[name]}", BREAKS)
-        elif name in nullable and new.policy.costs.columns and _takes_null(old, name) and not _takes_null(new, name):
-            yield Change("fields", f"{name} sets the costs, so it may not be null", BREAKS)
+        elif not _takes_null(new, name) and _takes_null(old, name):
+            why = (
+                "sets the costs" if name in new.policy.costs.columns else "is not optional, and the data always had it"
+            )
+            yield Change("fields", f"{name} {why}, so it may not be null", BREAKS)
+    if freed := [name for name in after if name in old.encoder.required and name not in new.encoder.required]:
+        yield Change("fields", f"these may now be null: {_listed(freed)}")
     if unread := [name for name in before if name not in after]:
         yield Change("fields", f"these are not read: {_listed(unread)}")
     if (own := new.encoder.identifier) != old.encoder.identifier:
@@ -66,11 +69,15 @@ def _requests(old: Model, new: Model) -> Iterator[Change]:
 
 
 def _takes_null(model: Model, field: str) -> bool:
+    """In a required field, only if the null itself brings a rule into play: the example may meet one anyway."""
+    required = field in model.encoder.required
+    if not model.policy.columns:
+        return not required
     try:
-        model.decide(model.encode(model.example() | {field: None}))
+        usual, with_null = model.decide(model.encode([model.example(), model.example() | {field: None}])).rules
     except RowError:
         return False
-    return True
+    return not required or usual != with_null
 
 
 def _replies(old: Model, new: Model) -> Iterator[Change]:
