@@ -14,7 +14,7 @@ from breakeven.decisions.scores import Scores
 from breakeven.decisions.stability import Counts, differ, psi
 from breakeven.features.batch import Batch
 from breakeven.features.notes import OUT_OF_RANGE, UNSEEN_CATEGORY
-from breakeven.features.schema import Feature
+from breakeven.features.schema import FEWEST_WITH_A_LEVEL, Feature
 from breakeven.model.model import Model, Named
 from breakeven.monitoring.customers import Customers, customer_column
 from breakeven.monitoring.decoded import logged_batch, logged_groups, logged_probabilities
@@ -183,8 +183,8 @@ def _expected_counts(feature: Feature, trained: float, rows: int) -> tuple[Count
     expected, expected_unseen = np.array(feature.shares) * (1 - feature.missing) * trained, 0.0
     groups = np.arange(len(expected))
     if feature.kind == "category":
-        # New levels turn up about as often as those that training saw only once (Good and Turing).
-        once = (expected > 0) & (expected < 1.5)
+        # New levels turn up about as often as those that one case fewer would leave unknown (Good and Turing).
+        once = (expected > 0) & (expected < (FEWEST_WITH_A_LEVEL if feature.typical else 1) + 0.5)
         once[-1] |= feature.other
         expected_unseen, expected[once] = expected[once].sum(), 0
         groups = _grouped(expected, max(ROWS_IN_A_BIN / max(min(trained, rows), 1), 1 / MOST_BINS) * trained)

@@ -49,6 +49,8 @@ def _bins(feature: Feature, values: Floats) -> Ints:
     if feature.kind == "number":
         return np.where(missing, 0, np.searchsorted(feature.edges, values) + 1)
     common = np.array(feature.shares) >= RAREST_LEVEL
+    # Unseen levels are rare ones too, and new rows always have more of them.
+    common[-1] &= not feature.other
     places: Ints = np.append(0, 1 + common * common.cumsum())
     return places[np.where(missing, 0, values + 1).astype(np.int64)]
 
