@@ -64,6 +64,11 @@ class Translator:
     def missing(self, column: str) -> MissingCodes:
         return self._missing.get(column, MissingCodes())
 
+    def is_missing(self, field: str, kind: str) -> str:
+        """A condition: the query's column has no value, as the service reads it."""
+        value = self._column(field) if kind == "number" else self._among(Sql(field, "column"), [])
+        return f"{value.text} IS NULL"
+
     def derived(self, column: str) -> Sql | None:
         """None for a column that is read from the query."""
         if (formula := self._schema.variable(column).formula) is None:
