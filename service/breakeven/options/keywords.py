@@ -49,6 +49,8 @@ class RevisableOptions(TermOptions, total=False):
     """The points that double the odds; at first 20."""
     grades: str | dict[str, float] | None
     """Each grade's highest probability."""
+    optional: str | Sequence[str]
+    """It may be null, although every row of the data had a value."""
     audit_reference: str | Sequence[str]
     """The group that the others are compared with."""
     favourable: bool | int | str | None
