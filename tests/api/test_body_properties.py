@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shutil
 from contextlib import contextmanager
 from unittest.mock import patch
 
@@ -45,20 +46,28 @@ damage = st.lists(
 
 
 @pytest.fixture(scope="module")
-def client(shared_registry):
-    with client_of(shared_registry) as client:
+def models(shared_registry, tmp_path_factory):
+    """With every field of `amounts` optional, so that rows with nulls are decided."""
+    path = shutil.copytree(shared_registry, tmp_path_factory.mktemp("optional") / "models")
+    breakeven.policy("amounts", registry=path, optional=list(ROW), promote=True)
+    return path
+
+
+@pytest.fixture(scope="module")
+def client(models):
+    with client_of(models) as client:
         yield client
 
 
 @pytest.fixture(scope="module")
-def logged(shared_registry, tmp_path_factory):
-    with client_of(shared_registry, log=str(tmp_path_factory.mktemp("log") / "log.db")) as client:
+def logged(models, tmp_path_factory):
+    with client_of(models, log=str(tmp_path_factory.mktemp("log") / "log.db")) as client:
         yield client
 
 
 @pytest.fixture(scope="module")
-def model(shared_registry):
-    return breakeven.load("amounts", registry=shared_registry)
+def model(models):
+    return breakeven.load("amounts", registry=models)
 
 
 @contextmanager

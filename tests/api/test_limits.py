@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import json
+import shutil
 import sqlite3
 import threading
 import tracemalloc
@@ -30,7 +31,9 @@ NESTED = "[" + ",".join(["[" + ",".join(["[]"] * 50_000) + "]"] * 25) + "]"
 @pytest.fixture(scope="module")
 def client(shared_registry, tmp_path_factory):
     log = str(tmp_path_factory.mktemp("log") / "decisions.db")
-    with client_of(shared_registry, default_model="loans", log=log) as client:
+    registry = shutil.copytree(shared_registry, tmp_path_factory.mktemp("optional") / "models")
+    breakeven.policy("loans", registry=registry, optional=list(ROW), promote=True)
+    with client_of(registry, default_model="loans", log=log) as client:
         yield client
 
 
@@ -98,6 +101,7 @@ def test_rows_times_reasons_is_limited_and_counts_only_reasons_that_exist(client
 
 def test_a_result_past_its_limit_is_refused_and_nothing_of_it_logged(registry, tmp_path, monkeypatch):
     monkeypatch.setattr("breakeven.api.settings.Settings.max_result_bytes", 10**6)
+    breakeven.policy(registry=registry, optional=list(ROW), promote=True)
     with client_of(registry, log=str(tmp_path / "log.db")) as client:
         assert client.post("/predict", content=nulls(50_000), headers=ARROW).status_code == 413
         assert client.get("/decisions").json() == {"decisions": []}

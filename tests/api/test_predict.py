@@ -76,7 +76,9 @@ def test_a_reply_in_arrow_holds_the_same(client):
     )
 
 
-def test_spelling_and_order_do_not_move_a_score(client):
+def test_spelling_and_order_do_not_move_a_score(registry):
+    breakeven.policy(registry=registry, optional=list(ROW), promote=True)
+    client = client_of(registry)
     alike = [dict(reversed(ROW.items())), ROW | {"age": 30.0, "purpose": "CAR "}, ROW | {"age": "30", "x": {"y": []}}]
     assert predictions(client, *alike) == predictions(client, ROW) * 3
     for field in ROW:
@@ -155,12 +157,12 @@ def test_a_bad_arrow_body_is_refused(client):
 
 
 def test_arrow_from_pyarrow_with_dictionaries(client):
-    table = pa.Table.from_pylist([ROW, ROW | {"shop": None}])
+    table = pa.Table.from_pylist([ROW, ROW | {"purpose": None}])
     table = pa.table({name: table[name].dictionary_encode() for name in ROW})
     with pa.ipc.new_stream(body := io.BytesIO(), table.schema) as writer:
         writer.write_table(table, max_chunksize=1)
     answer = client.post("/predict", content=body.getvalue(), headers=ARROW).json()
-    assert answer["predictions"] == predictions(client, ROW, ROW | {"shop": None})
+    assert answer["predictions"] == predictions(client, ROW, ROW | {"purpose": None})
 
 
 def test_a_field_missing_from_one_row_is_named(client):

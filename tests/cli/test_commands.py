@@ -54,7 +54,9 @@ def test_score_gives_what_predict_gives(registry, tmp_path):
     assert cli("score", data, "--output", tmp_path / "out.csv", "--registry", registry, "--json").json()["rows"] == 200
     scored = pl.read_csv(tmp_path / "out.csv")
     expected = pl.DataFrame(breakeven.load(registry=registry).predict(frame.to_dicts())["predictions"])
-    assert scored.equals(frame.hstack(expected.select("probability", "threshold", "label")))
+    assert scored.equals(
+        frame.hstack(expected.select("probability", "threshold", "label", error=pl.lit(None, pl.String)))
+    )
 
 
 def test_the_demo_trains_on_the_bundled_data(tmp_path):

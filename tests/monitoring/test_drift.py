@@ -140,3 +140,18 @@ def test_a_few_customers_with_many_rows_each_are_not_drift(model):
         purchases = loans(3000, seed + 100).select("purpose", "shop")
         figures = drift(model, loans(150, seed)[np.arange(3000) % 150].with_columns(purchases))
         assert (figures["drifted"], figures["score"]["drifted"]) == ([], False)
+
+
+def test_rare_levels_are_expected_to_arrive_as_unseen():
+    def shops(rows, seed):
+        shop = (random := np.random.default_rng(seed)).integers(0, 1500, rows)
+        bad = random.random(rows) < 0.1 + 0.6 * (shop % 2)
+        return pl.DataFrame({"shop": [f"s{code}" for code in shop], "status": np.where(bad, "bad", "good")})
+
+    model = breakeven.train(shops(8000, 0), **LOANS, model="logistic", folds=2, registry=None)
+    batch = model.encode(shops(3000, 1))
+    traffic = Traffic(batch, model.decide(batch).probabilities, np.zeros(len(batch), np.int64))
+    figures = measure_drift(model, [traffic])["features"]["shop"]
+    assert figures["unseen_rate"] > 0.3
+    assert not figures["drifted"]
+    assert model.provenance.sample.stability["shop"].index < 0.1

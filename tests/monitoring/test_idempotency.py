@@ -95,6 +95,7 @@ def test_the_answer_outlives_a_restart_and_a_version_that_would_refuse_the_reque
 
 def test_the_answer_outlives_a_version_whose_costs_would_refuse_the_row(registry, sqlite):
     body = json.dumps({"rows": [ROW | {"amount": None}]})
+    breakeven.policy(registry=registry, optional="amount", promote=True)
     with client_of(registry, log=sqlite) as client:
         first = send(client, "k", body)
     breakeven.policy(registry=registry, cost_fn="amount", data=loans(), promote=True, force=True)

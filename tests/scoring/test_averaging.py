@@ -133,9 +133,9 @@ def stored_text(registry):
 def test_a_level_sent_once_never_reaches_the_registry(family, tmp_path):
     registry, log = tmp_path / "models", str(tmp_path / "log.db")
     derive = 'work = "none" if cards > 9 else job'
-    breakeven.train(applications(600), **COSTS, model=family, derive=derive, folds=2, registry=registry)
+    breakeven.train(applications(600), **COSTS, model=family, derive=derive, audit="region", folds=2, registry=registry)
     cases = applications(600, seed=1).with_row_index("id")
-    cases[100, "job"] = EMAIL
+    cases[100, "job"] = cases[550, "region"] = EMAIL
     with client_of(registry, log=log) as client:
         labels_of(client, cases)
         report(client, cases)

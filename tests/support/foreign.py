@@ -45,6 +45,6 @@ def awkward(frame, splits, *, gaps=True):
 
 
 def gap(model, rows, expected):
-    """The largest difference between what is served and `expected`."""
-    served = model.score(rows).select("^probability.*$").to_numpy()
+    """The largest difference between what is served, with every field optional, and `expected`."""
+    served = model.requiring(None).score(rows).select("^probability.*$").to_numpy()
     return np.abs(served - np.reshape(expected, served.shape)).max()

@@ -127,9 +127,7 @@ def replay(log: CaseLog, pair: Pair, period: Period, terms: Terms) -> Replay:
                 fit &= ~unfit
             parts.append(part[fit])
     if not moves:
-        raise NotFoundError(
-            f"the log holds no case of {log.model.name} with the fields of both versions"
-        )
+        raise NotFoundError(f"the log holds no case of {log.model.name} with the fields of both versions")
     cases = Replayed(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Replayed)))
     parts.clear()
     if cases.explores.any() and (cases.unknown & ~cases.explores).any():

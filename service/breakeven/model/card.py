@@ -98,11 +98,7 @@ def _labels(binning: Binning, feature: Feature, every_level: bool) -> list[str]:
         named = every_level or feature.listed_levels is not None
         groups = ([feature.levels[code] for code in group] for group in binning.groups)
         ordinary = [f"in {group}" if named else f"one of {len(group):,} levels" for group in groups]
-        return (
-            [*ordinary, "unseen", "missing"]
-            if binning.codes
-            else [*ordinary, "missing" if feature.other else "missing or unseen"]
-        )
+        return [*ordinary, *["unseen"] * len(binning.codes), "missing" if feature.other else "missing or unseen"]
     edges = list(map(written, binning.edges))
     inner = [f"from {low} to below {high}" for low, high in pairwise(edges)]
     ordinary = [f"below {edges[0]}", *inner, f"from {edges[-1]}"] if edges else ["any number"]

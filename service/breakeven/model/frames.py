@@ -27,15 +27,15 @@ def results_frame(
     except RowError as error:
         raise RowError([replace(each, row=int(decided[each.row])) for each in error.details], error.total) from None
     frame, noted = as_frame(predictions), count_notes(predictions.batch.notes, predictions.encoder.schema.names)
-    errors = pl.repeat(None, len(batch), dtype=pl.String, eager=True).alias("error")
+    errors = pl.Series("error", dtype=pl.String).clear(len(batch))
     if refusals:
-        places = pl.repeat(None, len(batch), dtype=pl.Int64, eager=True).scatter(decided, np.arange(len(decided)))
+        places = pl.Series(dtype=pl.Int64).clear(len(batch)).scatter(decided, np.arange(len(decided)))
         frame = frame.select(pl.all().gather(places))
     # Backwards, so that a row's error names the first field that it lacks.
     for field, message, rows in reversed(refusals):
         errors.scatter(np.flatnonzero(rows), f"{field} {message}")
         noted[field, "undecided", _UNDECIDED] = int(rows.sum())
-    return frame.with_columns(errors), noted
+    return frame.hstack([errors]), noted
 
 
 def as_frame(predictions: Predictions, fields: Iterable[Field] | None = None) -> pl.DataFrame:

@@ -40,7 +40,7 @@ def test_a_case_without_a_score_gets_the_rate_of_those_without_one():
     status = np.where(unscored, np.where(np.arange(len(Z)) % 20 < 12, "bad", "good"), STATUS)
     model = imported(np.where(unscored, -1, TRUTH), status, missing=-1)
     assert served(model, [None, -1.0]) == pytest.approx(0.6, abs=0.04)
-    assert served(imported(TRUTH), [None]) == pytest.approx(TRUTH.mean(), abs=0.02)
+    assert served(imported(TRUTH, optional="vendor"), [None]) == pytest.approx(TRUTH.mean(), abs=0.02)
 
 
 def test_without_calibration_the_probability_is_the_score():

@@ -33,7 +33,7 @@ class KnownValues:
     def __init__(self, dataset: Dataset) -> None:
         rows, labelled = dataset.train.rows, dataset.train.labelled
         self._units = np.arange(len(rows)) if labelled.groups is None else labelled.groups[rows]
-        self._common = max(math.ceil(_COMMON_SHARE * len(np.unique(self._units))), 2)
+        self._fewest_missing = _fewest(FEWEST_MISSING, self._units)
         self._weights = labelled.population_weights(rows, dataset.spec.prevalence)
         classes = labelled.classes[rows]
         self._in_rarest_class = classes == np.bincount(classes).argmin()
@@ -49,11 +49,9 @@ class KnownValues:
     def category(self, column: pl.Series) -> Feature:
         """The feature's levels are the common ones, and then `OTHER` for the rest."""
         names, codes = level_codes(column)
-        pairs = pl.DataFrame({"code": codes, "unit": self._units}).unique()["code"].to_numpy()
-        common = np.bincount(pairs + 1)[1:] >= min(FEWEST_WITH_A_LEVEL, self._common)
         keys = list(map(category_key, names))
         # "4.10" stays beside a common "4.1", or it would be read as that.
-        kept_keys = (_ALWAYS_KEPT | {keys[code] for code in np.flatnonzero(common)}) - {OTHER}
+        kept_keys = (_ALWAYS_KEPT | {keys[code] for code in common_levels(codes, self._units)}) - {OTHER}
         kept = np.flatnonzero([key in kept_keys for key in keys])
         weights = np.bincount(codes + 1, self._weights)[1:][kept].astype(np.float64)
         hits = np.bincount(codes + 1, self._weights * self._in_rarest_class)[1:][kept]
@@ -69,13 +67,23 @@ class KnownValues:
         if not len(values):
             return feature
         chosen, weights = _stratified(order, weights)
-        missing = len(np.unique(self._units[column.is_null().to_numpy()]))
+        missing = pl.Series(self._units).filter(column.is_null()).n_unique()
         return replace(
             feature,
             typical=tuple(values[chosen].tolist()),
             typical_shares=tuple((weights / weights.sum()).tolist()),
-            missing_learned=missing >= min(FEWEST_MISSING, self._common),
+            missing_learned=missing >= self._fewest_missing,
         )
+
+
+def common_levels(codes: Ints, units: Ints) -> Ints:
+    """The codes that enough cases or customers share for their text to be stored. By row, with -1 for missing."""
+    pairs = pl.DataFrame({"code": codes, "unit": units}).unique()["code"].to_numpy()
+    return np.flatnonzero(np.bincount(pairs + 1)[1:] >= _fewest(FEWEST_WITH_A_LEVEL, units))
+
+
+def _fewest(usual: int, units: Ints) -> int:
+    return min(usual, max(math.ceil(_COMMON_SHARE * pl.Series(units).n_unique()), 2))
 
 
 def _stratified(keys: Floats, weights: Floats) -> tuple[Ints, Floats]:

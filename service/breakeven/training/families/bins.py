@@ -69,6 +69,7 @@ def fine_bins(rows: Rows, at: int, direction: int | None) -> FineBins:
         binning, pulls = _by_risk(rows, x, len(feature.known_levels))
         return FineBins(replace(binning, codes=(float(len(feature.known_levels)),)), 1, pulls, (-2, *unlearned))
     if feature.levels:
+        # With no known level to average, having any value is what is learned.
         binning, pulls = _by_risk(rows, x, len(feature.levels))
         return FineBins(binning, 1, pulls, unlearned)
     codes = tuple(code for code in map(float, rows.codes.get(at, ())) if (x == code).any())
