@@ -16,7 +16,7 @@ from breakeven.training.families.scorecard import Scorecard
 def default_families(rows: Rows) -> list[str]:
     """The LASSO and kNN are tried on small tables only: on large ones they are slow and seldom win."""
     features = rows.schema.features
-    width = sum(max(len(feature.levels), 1) for feature in features)
+    width = sum(max(len(feature.known_levels), 1) for feature in features)
     families = ["logistic", "spline", "boosting"]
     if rows.outputs == 1:
         families.append("scorecard")

@@ -49,7 +49,7 @@ class Sample:
         weights = {
             at: np.bincount(rows.slots(at)[places], rows.weights[places], len(feature.levels) + 1).astype(np.float64)
             for at, feature in enumerate(rows.schema.features)
-            if len(feature.levels) > MOST_NATIVE_LEVELS
+            if len(feature.known_levels) > MOST_NATIVE_LEVELS
         }
         return Census(commonest_class(rows), weights)
 

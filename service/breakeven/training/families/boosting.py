@@ -105,7 +105,7 @@ def _encode(rows: Rows, seed: int) -> tuple[list[Column], Floats]:
     columns, inputs = [], []
     for at, feature in enumerate(rows.schema.features):
         x = rows.matrix[:, at]
-        if len(feature.levels) <= MOST_NATIVE_LEVELS:
+        if len(feature.known_levels) <= MOST_NATIVE_LEVELS:
             columns.append(Column(at))
             inputs.append(np.zeros(len(x)) if np.isnan(x).all() else x)
             continue
