@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from breakeven.compiled import Floats
 from breakeven.features.values import UNSEEN, Codes, as_number
 
-NO_VALUE = "(missing)"
+NO_VALUE, OTHER = "(missing)", "(other)"
 
 
 @dataclass(frozen=True)

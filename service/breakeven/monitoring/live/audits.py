@@ -10,12 +10,10 @@ from numpy.typing import NDArray
 
 from breakeven.decisions.audit import audit
 from breakeven.decisions.figures import Audit
-from breakeven.decisions.groups import NO_VALUE
+from breakeven.decisions.groups import NO_VALUE, OTHER
 from breakeven.model.model import Model
 from breakeven.monitoring.decoded import logged_columns
 from breakeven.monitoring.live.priced import Priced
-
-OTHER = "(other)"
 
 Groups = NDArray[np.str_]
 

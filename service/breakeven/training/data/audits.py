@@ -10,11 +10,13 @@ from scipy.stats.contingency import chi2_contingency, crosstab
 
 from breakeven.compiled import Floats
 from breakeven.decisions.figures import Proxy
-from breakeven.decisions.groups import NO_VALUE, Audited
+from breakeven.decisions.groups import NO_VALUE, OTHER, Audited
 from breakeven.errors import InputError, option
+from breakeven.features.text import level_key
 from breakeven.model.audits import by_column, read_favourable, with_references
 from breakeven.tables import Table
 from breakeven.training.data.dataset import Dataset, Part
+from breakeven.training.data.known import common_levels
 from breakeven.training.data.levels import level_codes
 from breakeven.training.families.contract import Rows
 
@@ -32,9 +34,11 @@ def with_groups(dataset: Dataset) -> tuple[Dataset, list[Audited]]:
     columns = dict.fromkeys(table.find(name, option("audit")) for name in spec.audit)
     given = by_column("audit_bands", spec.audit_bands, columns)
     audits = [Audited(name, edges=_edges(dataset.train, name, given.get(name))) for name in columns]
+    unbanded = (audited.column for audited in audits if not audited.edges)
+    named = {name: _common(dataset.train, name) | _common(dataset.test, name) for name in unbanded}
 
     def grouped(part: Part) -> Part:
-        groups = {own.column: _groups(part.table, own) for own in audits}
+        groups = {own.column: _groups(part.table, own, named.get(own.column, set())) for own in audits}
         return replace(part, labelled=replace(part.labelled, audits=groups))
 
     train, test = grouped(dataset.train), grouped(dataset.test)
@@ -84,7 +88,14 @@ def _edges(train: Part, name: str, given: str | None) -> tuple[float, ...]:
     return tuple(np.unique(quantiles).tolist())
 
 
-def _groups(table: Table, audited: Audited) -> NDArray[np.str_]:
+def _common(part: Part, name: str) -> set[str]:
+    """The `level_key` of each value that is too common in the part's table to be one person's data."""
+    levels, codes = level_codes(part.table.frame[part.table.find(name, option("audit"))])
+    units = np.arange(len(codes)) if part.labelled.groups is None else part.labelled.groups
+    return {level_key(levels[code]) for code in common_levels(codes, units)}
+
+
+def _groups(table: Table, audited: Audited, named: set[str]) -> NDArray[np.str_]:
     name = table.find(audited.column, option("audit"))
     if audited.edges:
         return audited.banded(_numbers(table, name))
@@ -93,7 +104,7 @@ def _groups(table: Table, audited: Audited) -> NDArray[np.str_]:
         raise InputError(
             f"{option('audit', name)} has {len(levels):,} different values; group them into at most {MOST_GROUPS}"
         )
-    return np.array([*levels, NO_VALUE])[codes]
+    return np.array([*(level if level_key(level) in named else OTHER for level in levels), NO_VALUE])[codes]
 
 
 def _numbers(table: Table, name: str) -> Floats:
