@@ -43,7 +43,7 @@ def train(registry):
         ("knn", loans(8000), "knn"),
         ("wide", wide, "logistic"),
     ):
-        breakeven.train(table, **LOANS, name=name, model=family, folds=2, registry=registry)
+        breakeven.train(table, **LOANS, name=name, model=family, folds=2, optional=table.columns, registry=registry)
 
 
 def as_json(document, filler=""):
