@@ -93,7 +93,7 @@ def test_with_time_returning_customers_are_tested_and_intervals_resample_them():
 
 
 def test_weights_count_as_repeated_rows():
-    frame = loans().with_columns(w=NUMBER % 3)
+    frame = loans(1200).with_columns(w=NUMBER % 3)
     repeated = frame[np.repeat(np.arange(len(frame)), frame["w"])]
     weighted, plain = (
         train(frame, weight="w", test=frame, test_on_seen=True, unpenalised=True),
