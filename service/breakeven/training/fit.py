@@ -28,7 +28,7 @@ from breakeven.training.data.timeline import with_periods
 from breakeven.training.data.variables import with_variables
 from breakeven.training.families.contract import Rows
 
-_LIBRARIES = ("breakeven", "glum", "joblib", "numba", "numpy", "polars", "scikit-learn", "scipy", "treelite")
+_LIBRARIES = ("breakeven", "glum", "joblib", "numba", "numpy", "polars", "scikit-learn", "scipy")
 
 
 @dataclass(frozen=True)
