@@ -93,6 +93,8 @@ class SpecOptions(RevisableOptions, total=False):
     """A code that stands for no value, in files and requests."""
     ignore: str | Sequence[str]
     """Not a feature; a formula may still use it."""
+    keep: str | Sequence[str]
+    """A feature, though it looks like an id or a leak."""
     id: str | None
     """Not a feature; returned with each prediction."""
     audit: str | Sequence[str]
@@ -121,8 +123,6 @@ class ImportOptions(SpecOptions, total=False):
 class TrainOptions(SpecOptions, total=False):
     feature: str | Sequence[str]
     """Use only the columns that are named so."""
-    keep: str | Sequence[str]
-    """A feature, though it looks like an id or a leak."""
     test_share: float
     """The share held out to test."""
     test_on_seen: bool

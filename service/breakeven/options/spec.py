@@ -37,7 +37,7 @@ class Spec(RatingOptions, Terms):
     derive: Annotated[Names, Option('"NAME = FORMULA"', 'A further column, such as "burden = debt / income".')] = ()
     missing: Annotated[Names, Option("[COL=]VALUE", "A code that stands for no value, in files and requests.")] = ()
     ignore: Annotated[Names, Option("COL", "Not a feature; a formula may still use it.")] = ()
-    keep: Annotated[Names, Option("COL", "A feature, though it looks like an id or a leak.", "train")] = ()
+    keep: Annotated[Names, Option("COL", "A feature, though it looks like an id or a leak.")] = ()
     id: Annotated[str | None, Option("COL", "Not a feature; returned with each prediction.")] = None
     audit: Annotated[Names, Option("COL", "Not a feature; report the figures by it.")] = ()
     audit_bands: Annotated[Names, Option("COL=A,B", "Where an audited number's bands start; by default, fifths.")] = ()
