@@ -23,6 +23,7 @@ class Feature:
     `imputed` holds the exact numbers that an imported Pipeline fills in as missing.
     With `other`, the last level is `OTHER`, and an unseen category takes its code instead of being missing.
     `complete` says that every training row is known to have had a value.
+    `rare` holds the codes of an imported model's levels that so few cases had that they could identify someone.
     """
 
     name: str
@@ -38,11 +39,15 @@ class Feature:
     complete: bool = False
     imputed: tuple[float, ...] = ()
     other: bool = False
+    rare: tuple[int, ...] = ()
 
     @property
     def listed_levels(self) -> tuple[str, ...] | None:
-        """None where there are so many that they could be customers' data, which no route gives out."""
-        return self.levels[: len(self.levels) - self.other] if len(self.levels) <= MOST_LEVELS_LISTED else None
+        """The levels that a route may show: no rare one, and None where so many could be customers' data."""
+        if len(self.levels) > MOST_LEVELS_LISTED:
+            return None
+        known = self.levels[: len(self.levels) - self.other]
+        return tuple(level for code, level in enumerate(known) if code not in self.rare)
 
 
 @dataclass(frozen=True)
