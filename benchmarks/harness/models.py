@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import joblib
 import numpy as np
-import treelite
 
 import breakeven
 from breakeven.registry.versions import Destination
 from breakeven.scoring.calibration import uncalibrated
-from breakeven.training.export import Column, from_treelite
+from breakeven.training.export import Column
+from breakeven.training.importers.readers import read_foreign
 from harness.environments import BENCHMARKS, SCRATCH, exclusive, python, requirements
 from harness.timing import one_core
 from harness.workloads import TARGET
@@ -52,8 +52,8 @@ def shell(name, table, **options):
         return breakeven.train(table, name=name, registry=None, **options, **TRAINING)
 
 
-def with_trees(workload, trees, table=None, **options):
-    """A Model whose probabilities are those of a Treelite model on the Pipeline's ordinal codes.
+def with_trees(workload, fitted, table=None, **options):
+    """A Model whose probabilities are those of `fitted`, an estimator or a model file, on the Pipeline's ordinal codes.
 
     `table` is the workload's with further columns, for `options` of training that read them.
     """
@@ -67,22 +67,17 @@ def with_trees(workload, trees, table=None, **options):
             known, numbers = ~np.isnan(ours[:, at]), np.full(len(levels) + 1, np.nan)
             numbers[ours[known, at].astype(int)] = ordinals[known]
         columns.append(Column(at, numbers))
-    return replace(
-        model,
-        predictor=replace(
-            model.predictor, scorer=from_treelite(trees, model.schema, columns), calibration=uncalibrated(1)
-        ),
-    )
+    scorer = read_foreign(fitted).export(model.schema, columns, ours)
+    return replace(model, predictor=replace(model.predictor, scorer=scorer, calibration=uncalibrated(1)))
 
 
 def twin(workload):
     """The Pipeline as a Model. It is never cached, so it follows changes to breakeven."""
-    return with_trees(workload, treelite.sklearn.import_model(pipeline(workload)[-1]))
+    return with_trees(workload, pipeline(workload)[-1])
 
 
 def lightgbm_twin(workload, table=None, **options):
-    trees = treelite.frontend.load_lightgbm_model(built(workload, "booster") / "lightgbm.txt")
-    return with_trees(workload, trees, table, **options)
+    return with_trees(workload, built(workload, "booster") / "lightgbm.txt", table, **options)
 
 
 def published(model, registry):

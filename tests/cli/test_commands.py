@@ -105,4 +105,4 @@ def test_the_server_loads_no_fitting_library(shared_registry):
     imported_by("-c", code)  # Compiling a kernel for the first time does import SciPy.
     imported = imported_by("-c", code)
     assert "numba" in imported
-    assert not imported & {"sklearn", "glum", "treelite", "pandas", "polars", "matplotlib", "scipy.linalg"}
+    assert not imported & {"sklearn", "glum", "pandas", "polars", "matplotlib", "scipy.linalg"}

@@ -57,7 +57,7 @@ def test_they_are_all_that_the_server_imports_even_in_a_rare_branch():
 
 
 def test_they_hold_no_training_library():
-    assert not installed_with(LISTED) & {"scipy", "scikit-learn", "pandas", "glum", "treelite", "joblib"}
+    assert not installed_with(LISTED) & {"scipy", "scikit-learn", "pandas", "glum", "joblib"}
 
 
 def test_every_route_works_among_them(python, registry):

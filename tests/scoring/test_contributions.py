@@ -4,7 +4,6 @@ from math import comb
 
 import numpy as np
 import pytest
-import treelite
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from breakeven.features.schema import Feature, Schema
@@ -14,7 +13,8 @@ from breakeven.scoring.neighbours import Neighbours, Space
 from breakeven.scoring.scorers import Votes
 from breakeven.scoring.shapley import plan_paths
 from breakeven.scoring.trees import Trees
-from breakeven.training.export import Column, from_treelite
+from breakeven.training.export import Column
+from breakeven.training.histogram_trees import read_histogram_trees
 
 LEVELS = np.array([0, 5, 0, 3, 0])
 
@@ -114,7 +114,7 @@ def test_deep_boosted_trees_match_the_shap_package(classes):
     matrix[random.random(matrix.shape) < 0.1] = np.nan
     fitted = HistGradientBoostingClassifier(max_iter=3, max_leaf_nodes=150, min_samples_leaf=2).fit(matrix, labels)
     schema = Schema(tuple(Feature(f"x{at}", "number") for at in range(24)))
-    paths = plan_paths(from_treelite(treelite.sklearn.import_model(fitted), schema, [*map(Column, range(24))]))
+    paths = plan_paths(read_histogram_trees(fitted, schema, [*map(Column, range(24))]))
     theirs = shap.TreeExplainer(fitted).shap_values(matrix[:50])
     np.testing.assert_allclose(paths.terms(matrix[:50]), theirs.reshape(50, 24, -1), rtol=0, atol=1e-10)
 

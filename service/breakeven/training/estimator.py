@@ -84,7 +84,7 @@ def check_export(scorer: Scorer, estimator: FittedClassifier, held_out: Floats) 
     if not gap <= TOLERANCE:
         raise BreakevenError(
             f"the exported model is up to {gap:.3g} off the fitted one, so nothing was published. "
-            "Please report this, with the versions of scikit-learn and Treelite"
+            "Please report this, with the version of scikit-learn"
         )
 
 

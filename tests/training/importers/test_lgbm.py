@@ -67,6 +67,13 @@ def test_integers_declared_as_categories_beside_named_ones():
     assert gap(imported(model, theirs, HELD_Y), rows, model.predict_proba(rows)[:, 1]) < 1e-12
 
 
+def test_a_category_of_more_levels_than_one_word_of_a_bitset_holds():
+    ours, theirs = (frame[["amount", "age"]].astype({"age": "category"}) for frame in (X, HELD))
+    model = fitted(ours, cat_smooth=1, min_child_samples=5)
+    assert "cat_boundaries=0 2" in model.booster_.model_to_string()
+    assert gap(imported(model, theirs, HELD_Y), theirs, model.predict_proba(theirs)[:, 1]) < 1e-12
+
+
 def test_an_ordered_category_is_split_by_its_order():
     ordered = pd.CategoricalDtype(["travel", "car", "Home"], ordered=True)
     ours, theirs = (frame.astype({"purpose": ordered}) for frame in (X, HELD))

@@ -64,12 +64,35 @@ def test_an_estimator_gives_its_own_probabilities(model, classes):
 
 
 @pytest.mark.parametrize("classes", [2, 3])
+def test_gradient_boosting_that_stopped_early(classes):
+    ours, theirs = (frame[PLAIN].fillna(50) for frame in (X, HELD))
+    model = GradientBoostingClassifier(n_estimators=500, learning_rate=0.5, n_iter_no_change=2, random_state=0)
+    assert model.fit(ours, labels(X, Y, classes)).n_estimators_ < 50
+    assert served_gap(model, theirs, awkward(theirs, splits(model), gaps=False), classes) < 1e-9
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_sparsified_logistic_regression(classes):
+    model = LogisticRegression(solver="newton-cholesky").fit(X[["age", "balance"]], labels(X, Y, classes)).sparsify()
+    assert served_gap(model, HELD, HELD[["age", "balance"]], classes) < 1e-9
+
+
+@pytest.mark.parametrize("classes", [2, 3])
 def test_histogram_boosting_with_named_categories(classes):
     model = HistGradientBoostingClassifier(max_iter=15).fit(X, labels(X, Y, classes))
     # It splits halfway between neighbouring values.
     rows = awkward(HELD, {"age": np.arange(18, 80) + 0.5})
     rows["shop"] = rows.shop.cat.rename_categories({"s3": "a new shop"})
     assert served_gap(model, HELD, rows, classes) < 1e-9
+
+
+def test_histogram_boosting_with_tick_boxes():
+    def with_ticks(frame):
+        ticks = {name: np.where(frame[name] > frame[name].median(), "Y", None) for name in ("amount", "balance")}
+        return frame[["age", "purpose"]].assign(**ticks).astype(dict.fromkeys(ticks, "category"))
+
+    model = HistGradientBoostingClassifier(max_iter=15).fit(with_ticks(X), labels(X, Y, 2))
+    assert served_gap(model, with_ticks(HELD), with_ticks(HELD), 2) < 1e-9
 
 
 def test_a_logistic_regression_takes_a_gap_as_the_mean_but_not_in_the_held_out_rows():

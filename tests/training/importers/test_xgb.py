@@ -40,6 +40,7 @@ def splits(model):
         ("ubj", {"max_cat_to_onehot": 100, "scale_pos_weight": 3, "base_score": 0.1}),
         ("json", {"booster": "dart", "rate_drop": 0.3}),
         ("json", {"num_parallel_tree": 3, "subsample": 0.5, "gamma": 2, "tree_method": "approx"}),
+        ("json", {"base_score": 0.9999}),
     ],
 )
 def test_a_file_gives_xgboosts_probabilities(tmp_path, suffix, parameters):
@@ -57,6 +58,18 @@ def test_a_stand_in_for_missing(tmp_path, missing):
     rows = awkward(theirs, splits(model) | {"income": [missing]})
     for version in (imported(path, theirs, HELD_Y, missing=missing), imported(model, theirs, HELD_Y)):
         assert gap(version, rows, model.predict_proba(rows)[:, 1]) < 1e-6
+
+
+def test_pruned_trees_whose_deleted_nodes_stay_in_the_file():
+    model = fitted(X[NUMBERS], tree_method="exact", gamma=3, max_depth=6, enable_categorical=False)
+    trees = json.loads(model.get_booster().save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
+    assert any(int(tree["tree_param"]["num_deleted"]) for tree in trees)
+    version, rows = imported(model, HELD, HELD_Y), awkward(HELD[NUMBERS], {})
+    assert gap(version, rows, model.predict_proba(rows)[:, 1]) < 1e-6
+    expected = model.get_booster().predict(xgboost.DMatrix(rows[:1]), pred_contribs=True)[0, :-1]
+    reasons = version.predict(rows[:1], reasons=4)["predictions"][0]["reasons"]
+    served = {reason["feature"]: reason["contribution"] for reason in reasons}
+    assert served == pytest.approx(dict(zip(NUMBERS, expected, strict=True)), abs=1e-5)
 
 
 def test_trees_after_the_best_round_are_left_out(tmp_path):

@@ -11,8 +11,9 @@ from breakeven.compiled import Bools, Floats
 from breakeven.features.schema import Schema
 from breakeven.model.provenance import FitSummary
 from breakeven.scoring.trees import Trees
-from breakeven.training.export import Column, from_treelite, read_columns
+from breakeven.training.export import Column, read_columns
 from breakeven.training.families.contract import Candidate, Rows
+from breakeven.training.histogram_trees import known_categories, read_histogram_trees
 
 MOST_NATIVE_LEVELS = 12
 MOST_ROUNDS = 1500
@@ -33,9 +34,13 @@ class BoostingFit:
         return np.ascontiguousarray(margins.reshape(len(matrix), -1))
 
     def export(self) -> Trees:
-        import treelite
-
-        return from_treelite(treelite.sklearn.import_model(self.estimator), self.schema, self.columns)
+        columns = list(self.columns)
+        for at, known in known_categories(self.estimator).items():
+            # The estimator renumbers the levels that it was fitted on, and reads any other as missing.
+            codes = {level: code for code, level in enumerate(known)}
+            renumbered = [codes.get(level, np.nan) for level in columns[at].by_level(self.schema)]
+            columns[at] = Column(columns[at].feature, np.array(renumbered, np.float64))
+        return read_histogram_trees(self.estimator, self.schema, columns)
 
     def describe(self, rows: Rows) -> FitSummary:
         return {"trees": self.estimator.n_iter_ * rows.outputs}
@@ -62,7 +67,8 @@ class Boosting(Candidate):
     def trace(self, fit: Rows, scored: Rows) -> Floats:
         columns, inputs = _encode(fit, self._seed)
         held_out = read_columns(columns, scored.matrix)
-        model = self._estimator(fit.schema, columns, max_iter=MOST_ROUNDS, early_stopping=True, n_iter_no_change=30)
+        stopping = {"max_iter": MOST_ROUNDS, "early_stopping": True, "n_iter_no_change": 30}
+        model = self._estimator(fit.schema, columns, inputs, **stopping)
         model.fit(
             inputs, fit.classes, _weights(fit), X_val=held_out, y_val=scored.classes, sample_weight_val=_weights(scored)
         )
@@ -75,12 +81,19 @@ class Boosting(Candidate):
 
     def fit(self, rows: Rows, setting: int) -> BoostingFit:
         columns, inputs = _encode(rows, self._seed)
-        model = self._estimator(rows.schema, columns, max_iter=self.settings[setting], early_stopping=False)
+        model = self._estimator(rows.schema, columns, inputs, max_iter=self.settings[setting], early_stopping=False)
         return BoostingFit(rows.schema, columns, model.fit(inputs, rows.classes, _weights(rows)))
 
-    def _estimator(self, schema: Schema, columns: list[Column], **stopping: Any) -> HistGradientBoostingClassifier:
+    def _estimator(
+        self, schema: Schema, columns: list[Column], inputs: Floats, **stopping: Any
+    ) -> HistGradientBoostingClassifier:
         features = [schema.features[column.feature] for column in columns]
-        native = [f.kind == "category" and c.numbers is None for f, c in zip(features, columns, strict=True)]
+        # A category with one level in these rows, such as a tick box, goes in as a number. scikit-learn (1.9, 1.10)
+        # splits it from the missing values while it fits, but does not store which side the level is on.
+        native = [
+            feature.kind == "category" and column.numbers is None and bool(np.nanmin(codes) < np.nanmax(codes))
+            for feature, column, codes in zip(features, columns, inputs.T, strict=True)
+        ]
         return HistGradientBoostingClassifier(
             categorical_features=native if any(native) else None,
             monotonic_cst=[self._monotone.get(feature.name, 0) for feature in features] if self._monotone else None,

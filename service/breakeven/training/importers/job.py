@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Unpack
 
-from treelite import TreeliteError
-
 from breakeven.errors import InputError, option
 from breakeven.features.schema import Schema
 from breakeven.model.model import Model
@@ -106,10 +104,7 @@ class _Importer:
     def learn(self, dataset: Dataset, rows: Rows, strength: Mapping[str, float]) -> Learned:
         foreign, spec = self._foreign, dataset.spec
         columns = inputs.model_columns(len(self.names), self.categories, self._stand_in)
-        try:
-            scorer = foreign.export(rows.schema, columns, rows.matrix)
-        except TreeliteError as error:
-            raise foreign.refusal(f"Treelite says: {str(error).splitlines()[0]}", "Refit it without that") from None
+        scorer = foreign.export(rows.schema, columns, rows.matrix)
         margins = scorer.margins(rows.matrix)
         check_outputs(foreign, margins)
         order, remarks = match_classes(foreign.classes, dataset.classes, margins, rows.classes)

@@ -2,27 +2,26 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import lightgbm
 import numpy as np
 import polars as pl
-import treelite
 
 from breakeven.compiled import Floats
 from breakeven.errors import InputError
 from breakeven.features.schema import Schema
 from breakeven.scoring.trees import Trees
-from breakeven.training.export import Column, from_treelite
+from breakeven.training.export import Column, Tree, join_trees, set_bits
 from breakeven.training.importers.contract import Categories, Foreign
 
 OBJECTIVES = ("binary", "cross_entropy", "multiclass")
 
 # LightGBM reads any magnitude up to this as 0, except in a sparse matrix.
 _ZERO = float(np.float32(1e-35))
-# In a node's `decision_type`.
-_MISSING_BITS, _ZERO_IS_MISSING = 0b1101, 0b0100
+# The bits of a node's `decision_type`.
+_CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
+_CHILDREN = ("left_child", "right_child")
 
 
 class LightGBM(Foreign):
@@ -43,7 +42,7 @@ class LightGBM(Foreign):
         if "\nis_linear=1" in text:
             raise self.refusal("it has linear_tree=True", "Refit it without")
         decisions = {int(code) for line in re.findall(r"(?m)^decision_type=(.*)", text) for code in line.split()}
-        if any(code & _MISSING_BITS == _ZERO_IS_MISSING for code in decisions):
+        if any(code & _ZERO_IS_MISSING and not code & _CATEGORICAL for code in decisions):
             raise self.refusal("it has zero_as_missing=True", "Refit it with NaN for missing values")
         if not self._booster.num_trees():
             raise self.refusal("it has no trees", "Fit it first")
@@ -74,9 +73,12 @@ class LightGBM(Foreign):
         )
 
     def export(self, schema: Schema, columns: Sequence[Column], rows: Floats) -> Trees:
-        model = treelite.frontend.from_lightgbm(self._booster)
-        trees = from_treelite(model, schema, columns, np.asarray if self.sparse else _cut)
-        return replace(trees, value=trees.value * self._steepness)
+        outputs = self._booster.num_model_per_iteration()
+        # A random forest averages its trees, and boosting adds them.
+        scale = self._steepness / (self._booster.current_iteration() if "\naverage_output\n" in self._text else 1)
+        blocks = self._text.partition("\nend of trees")[0].split("\nTree=")[1:]
+        trees = [_read_tree(block, at % outputs, scale, sparse=self.sparse) for at, block in enumerate(blocks)]
+        return join_trees(trees, np.zeros(outputs), schema, columns)
 
     def probabilities(self, inputs: Floats) -> Any:
         return self._booster.predict(inputs)
@@ -92,6 +94,37 @@ def _from_file(content: bytes) -> str:
         raise InputError("this LightGBM model is cut short. Copy or save it again")
     # Given the trees' sizes, LightGBM parses on several threads, where a fault ends the process.
     return re.sub(r"(?m)^tree_sizes=.*\n", "", text)
+
+
+def _read_tree(block: str, output: int, scale: float, *, sparse: bool) -> Tree:
+    """Read one tree of LightGBM's text model, which has a line `name=numbers` for each array.
+
+    Splits and leaves are numbered apart there, and a child `~n` is leaf `n`. Here the leaves follow the splits.
+    """
+    arrays = {name: np.array(text.split(), np.float64) for name, text in re.findall(r"(?m)^(\w+)=(.*)", block)}
+    decision, threshold = arrays["decision_type"].astype(np.int64), arrays["threshold"]
+    splits, leaves = len(decision), len(arrays["leaf_value"])
+
+    def padded(of_splits: Any) -> Any:
+        return np.append(of_splits, np.full(leaves, -1))
+
+    left, right = (np.where(arrays[side] < 0, splits - 1 - arrays[side], arrays[side]) for side in _CHILDREN)
+    categorical = decision & _CATEGORICAL > 0
+    # A split that saw no NaN in training reads one as 0. A missing category always goes right.
+    missing_left = np.where(decision & _NAN_IS_MISSING, decision & _DEFAULT_LEFT > 0, threshold >= 0) & ~categorical
+    # The threshold of a split on a category is the index of its bitset.
+    bitsets = np.split(arrays.get("cat_threshold", []), np.array(arrays.get("cat_boundaries", []), np.int64)[1:])
+    return Tree(
+        output=output,
+        left=padded(left),
+        right=padded(right),
+        column=padded(arrays["split_feature"]),
+        threshold=padded(threshold if sparse else _cut(threshold)),
+        missing_left=padded(missing_left),
+        value=np.append(np.zeros(splits), scale * arrays["leaf_value"]),
+        weight=np.append(arrays["internal_count"], arrays["leaf_count"]),
+        left_categories={at: set_bits(bitsets[int(threshold[at])]) for at in np.flatnonzero(categorical).tolist()},
+    )
 
 
 def _cut(thresholds: Floats) -> Floats:

@@ -1,7 +1,6 @@
 """scikit-learn's forests, boosters and logistic regression."""
 
 from collections.abc import Sequence
-from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import sklearn
-import treelite
+from scipy import sparse
 from sklearn.ensemble import (
     ExtraTreesClassifier,
     GradientBoostingClassifier,
@@ -24,7 +23,8 @@ from breakeven.features.schema import Schema
 from breakeven.scoring.additive import Additive
 from breakeven.scoring.scorers import Votes
 from breakeven.scoring.trees import Trees
-from breakeven.training.export import Column, float32_cut, from_treelite
+from breakeven.training.export import Column, Tree, float32_cut, join_trees
+from breakeven.training.histogram_trees import known_categories, read_histogram_trees
 from breakeven.training.importers.contract import OWN_SHARES, Categories, Foreign
 from breakeven.training.importers.folding import fold_linear
 
@@ -55,8 +55,15 @@ class _Estimator(Foreign):
 
 class Forest(_Estimator):
     def export(self, schema: Schema, columns: Sequence[Column], rows: Floats) -> Votes:
-        shares = from_treelite(treelite.sklearn.import_model(self._estimator), schema, columns, float32_cut)
-        return Votes(shares, OWN_SHARES)
+        """A tree's leaves hold a share for each class, so it becomes a tree for each, or of two for the second."""
+        fitted = [estimator.tree_ for estimator in self._estimator.estimators_]
+        classes = [1] if len(self.classes) == 2 else range(len(self.classes))
+        trees = [
+            _read_tree(tree, output, tree.value[:, 0, label] / len(fitted))
+            for output, label in enumerate(classes)
+            for tree in fitted
+        ]
+        return Votes(join_trees(trees, np.zeros(len(classes)), schema, columns), OWN_SHARES)
 
 
 class Boosting(_Estimator):
@@ -66,34 +73,46 @@ class Boosting(_Estimator):
             raise self.refusal("it starts from an init estimator", "Refit it without one")
 
     def export(self, schema: Schema, columns: Sequence[Column], rows: Floats) -> Trees:
-        model = treelite.sklearn.import_model(self._estimator)
-        trees = from_treelite(model, schema, columns, float32_cut, takes_missing=False)
-        scale = 2 if self._estimator.loss == "exponential" else 1
-        return replace(trees, base=scale * trees.base, value=scale * trees.value)
+        estimator, trees = self._estimator, []
+        # Exponential loss works in half log-odds.
+        scale = estimator.learning_rate * (2 if estimator.loss == "exponential" else 1)
+        for (_, output), regressor in np.ndenumerate(estimator.estimators_):
+            fitted = regressor.tree_
+            weight = fitted.weighted_n_node_samples
+            heavier_left = weight[fitted.children_left] >= weight[fitted.children_right]
+            trees.append(replace(_read_tree(fitted, output, scale * fitted.value[:, 0, 0]), missing_left=heavier_left))
+        return join_trees(trees, self._base(), schema, columns)
+
+    def _base(self) -> Floats:
+        """The margins that boosting starts from: zero, or those of the class shares in the training rows."""
+        if self._estimator.init == "zero":
+            return np.zeros(self._estimator.n_trees_per_iteration_)
+        # As in scikit-learn, a class without weight gets a tiny share.
+        logs: Floats = np.log(self._estimator.init_.class_prior_.clip(np.finfo(np.float64).eps))
+        return np.diff(logs) if len(logs) == 2 else logs - logs.mean()
 
 
 class HistogramBoosting(_Estimator):
     def categories(self, held_out: Sequence[pl.Series]) -> dict[int, Categories]:
-        if self._estimator.is_categorical_ is None:
-            return {}
-        places = np.flatnonzero(self._estimator.is_categorical_).tolist()
-        known = (values[~pd.isna(values)].tolist() for values in _encoder(self._estimator).categories_)
-        return dict(zip(places, map(Categories.named, known), strict=True))
+        return {at: Categories.named(known) for at, known in known_categories(self._estimator).items()}
 
     def export(self, schema: Schema, columns: Sequence[Column], rows: Floats) -> Trees:
-        # Treelite reads categories only as their codes.
-        coded = deepcopy(self._estimator)
-        if categories := self.categories(()):
-            _encoder(coded).categories_ = [np.array(each.numbers) for each in categories.values()]
-        return from_treelite(treelite.sklearn.import_model(coded), schema, columns)
+        return read_histogram_trees(self._estimator, schema, columns)
 
 
 class Logistic(_Estimator):
     missing_as = "counts as the mean of the calibration rows"
 
+    def __init__(self, estimator: Any) -> None:
+        super().__init__(estimator)
+        if estimator.coef_.dtype == np.float32:
+            # On float32 inputs it adds its terms in float32, which rounds each sum by up to 6e-8 of its size.
+            self.tolerance = 1e-5
+
     def export(self, schema: Schema, columns: Sequence[Column], rows: Floats) -> Additive:
-        coefficients = np.asarray(self._estimator.coef_, dtype=np.float64).T
-        return fold_linear(coefficients, self._estimator.intercept_, schema, columns, rows)
+        coefficients = self._estimator.coef_
+        dense = coefficients.toarray() if sparse.issparse(coefficients) else coefficients
+        return fold_linear(dense.astype(np.float64).T, self._estimator.intercept_, schema, columns, rows)
 
 
 READERS: dict[type, type[_Estimator]] = {
@@ -106,6 +125,15 @@ READERS: dict[type, type[_Estimator]] = {
 }
 
 
-def _encoder(estimator: Any) -> Any:
-    """No public attribute holds the categories. The check against `predict_proba` catches a change in this one."""
-    return estimator._preprocessor.named_transformers_["encoder"]
+def _read_tree(tree: Any, output: int, value: Floats) -> Tree:
+    """Read the `tree_` of a decision tree, which rounds its inputs to float32. `value` is what each leaf adds."""
+    return Tree(
+        output=output,
+        left=tree.children_left,
+        right=tree.children_right,
+        column=tree.feature,
+        threshold=float32_cut(tree.threshold),
+        missing_left=tree.missing_go_to_left,
+        value=value,
+        weight=tree.weighted_n_node_samples,
+    )

@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-import treelite
 import xgboost
 
 from breakeven.compiled import Floats
 from breakeven.errors import InputError
 from breakeven.features.schema import Schema
 from breakeven.scoring.trees import Trees
-from breakeven.training.export import Column, float32_cut, from_treelite
+from breakeven.training.export import Column, Tree, float32_cut, join_trees
 from breakeven.training.importers.contract import Categories, Foreign, by_score
 
 OBJECTIVES = ("binary:logistic", "reg:logistic", "multi:softprob", "multi:softmax")
@@ -53,8 +52,8 @@ class XGBoost(Foreign):
             booster = booster[: int(best) + 1]
         if learner["objective"]["name"] == "multi:softmax":
             booster.set_param("objective", "multi:softprob")
-        self._booster, self._document = booster, json.loads(booster.save_raw("json"))
-        self._model = _ensemble(self._document["learner"])
+        self._booster, self._learner = booster, json.loads(booster.save_raw("json"))["learner"]
+        self._model = _ensemble(self._learner)
         # XGBoost adds up its leaves in float32, so its own rounding error grows with their number.
         self.tolerance = 1e-6 * max(1, math.sqrt(len(self._model["trees"]) / 200))
 
@@ -72,9 +71,15 @@ class XGBoost(Foreign):
         return found
 
     def export(self, schema: Schema, columns: Sequence[Column], rows: Floats) -> Trees:
-        # Treelite refuses a model that names its categories, though the trees hold only their codes.
-        self._model["cats"] = {"enc": [], "feature_segments": [], "sorted_idx": []}
-        return from_treelite(treelite.frontend.from_xgboost_json(json.dumps(self._document)), schema, columns, _cut)
+        # Only dart weights its trees. XGBoost 3.2 stores the weights beside the model, and 3.4 inside it.
+        stored = self._learner["gradient_booster"] | self._model
+        scales = stored.get("weight_drop") or [1] * len(stored["trees"])
+        trees = [_read_tree(*each) for each in zip(stored["trees"], stored["tree_info"], scales, strict=True)]
+        base = np.array(json.loads(self._learner["learner_model_param"]["base_score"]), np.float32)
+        if self._learner["objective"]["name"].endswith(":logistic"):
+            # The score is a probability, and XGBoost takes its log-odds in float32.
+            base = -np.log(1 / base - 1)
+        return join_trees(trees, np.resize(base, max(stored["tree_info"]) + 1), schema, columns)
 
     def probabilities(self, inputs: Floats) -> Any:
         return self._booster.predict(xgboost.DMatrix(inputs), validate_features=False)
@@ -95,10 +100,9 @@ class XGBoost(Foreign):
         """How many codes an input has, where the model has no names for them."""
         split: set[int] = set()
         for tree in self._model["trees"]:
-            spans = zip(tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"], strict=True)
-            for node, start, size in spans:
+            for node, codes in _right_categories(tree).items():
                 if tree["split_indices"][node] == at:
-                    split.update(tree["categories"][start : start + size])
+                    split.update(codes)
         values = set(column.drop_nulls().unique())
         if not column.dtype.is_numeric() or (split and values and not split & values):
             raise self.refusal(
@@ -135,5 +139,26 @@ def _ensemble(learner: Mapping[str, Any]) -> dict[str, Any]:
     return model
 
 
-def _cut(thresholds: Floats) -> Floats:
-    return float32_cut(np.nextafter(thresholds, -np.inf))
+def _right_categories(tree: Mapping[str, Any]) -> dict[int, list[int]]:
+    """For each node that splits on a category, the codes that go right."""
+    spans = zip(tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"], strict=True)
+    return {node: tree["categories"][start : start + size] for node, start, size in spans}
+
+
+def _read_tree(tree: Mapping[str, Any], output: int, scale: float) -> Tree:
+    """Read one tree of XGBoost's JSON model. A split on a category has its children swapped, so its codes go left."""
+    categories = _right_categories(tree)
+    swapped = np.array(tree["split_type"]) == 1
+    # A split's threshold, or a leaf's value. The JSON has only the digits that identify a float32.
+    conditions = np.array(tree["split_conditions"], np.float32).astype(np.float64)
+    return Tree(
+        output=output,
+        left=np.where(swapped, tree["right_children"], tree["left_children"]),
+        right=np.where(swapped, tree["left_children"], tree["right_children"]),
+        column=tree["split_indices"],
+        threshold=float32_cut(np.nextafter(conditions, -np.inf)),
+        missing_left=swapped != tree["default_left"],
+        value=conditions * np.float32(scale),
+        weight=tree["sum_hessian"],
+        left_categories=categories,
+    )
