@@ -264,6 +264,30 @@ def test_columns_that_are_dropped_or_were_empty_are_not_asked_for():
     assert_the_same(pipeline, version, HELD)
 
 
+@pytest.mark.parametrize("model", [LOGISTIC, LogisticRegression(), *MODELS[1:]], ids=lambda model: type(model).__name__)
+@pytest.mark.parametrize("sparse", [False, True])
+def test_an_encoder_that_puts_out_float32(model, sparse):
+    encoder = OneHotEncoder(handle_unknown="ignore", dtype=np.float32, sparse_output=sparse and model is not HISTOGRAMS)
+    pipeline = fitted(columns("drop", make_pipeline(encoder, StandardScaler(with_mean=False))), model)
+    assert gap(imported(pipeline, HELD, HELD_Y), HELD, pipeline.predict_proba(HELD)[:, 1]) < 1e-6
+
+
+@pytest.mark.parametrize("model", [LOGISTIC, HISTOGRAMS])
+def test_the_samplers_of_an_imbalanced_learn_pipeline_are_skipped(model):
+    imblearn = pytest.importorskip("imblearn")
+    under = imblearn.under_sampling.RandomUnderSampler(sampling_strategy=0.8, random_state=0)
+    over = imblearn.over_sampling.SMOTE(random_state=0)
+    pipeline = imblearn.pipeline.make_pipeline(under, usual(sparse_threshold=0), over, clone(model)).fit(X, Y)
+    version = imported(pipeline, HELD, HELD_Y)
+    assert_the_same(pipeline, version, hard_rows(version))
+    # Calibration undoes the sampler's even classes.
+    assert imported(pipeline, HELD, HELD_Y, calibrate=True).score(HELD)["probability"].mean() == pytest.approx(
+        HELD_Y.mean(), abs=0.04
+    )
+    bare = imblearn.pipeline.make_pipeline(over, clone(model)).fit(X[["age", "balance"]], Y)
+    assert_the_same(bare, imported(bare, HELD, HELD_Y), HELD[["age", "balance"]])
+
+
 class Doubling(StandardScaler):
     pass
 

@@ -9,7 +9,6 @@ from typing import Any
 import joblib
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import InconsistentVersionWarning, NotFittedError
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from breakeven.errors import InputError, on_command_line, option
@@ -18,7 +17,7 @@ from breakeven.tables.formats import path_of
 from breakeven.training.importers.contract import Foreign, by_score
 from breakeven.training.importers.pipeline import Pipelined
 from breakeven.training.importers.scikit import READERS
-from breakeven.training.importers.steps import flat_steps
+from breakeven.training.importers.steps import flat_steps, is_pipeline
 
 _OPTIONAL = {"xgboost": ("xgb", "XGBoost"), "lightgbm": ("lgbm", "LightGBM")}
 
@@ -28,7 +27,7 @@ def read_foreign(model: Any, trust_pickle: bool = False) -> Foreign:
 
 
 def _from_object(model: Any) -> Foreign:
-    if type(model) is Pipeline and (steps := list(flat_steps(model))):
+    if is_pipeline(model) and (steps := list(flat_steps(model))):
         last = _from_object(steps[-1][1])
         return Pipelined(model, last) if len(steps) > 1 else last
     packages = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}

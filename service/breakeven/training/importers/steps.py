@@ -78,12 +78,17 @@ def refusal(what: str, way_out: str) -> InputError:
     return InputError(f"cannot import this Pipeline exactly: {what}. {way_out}. {by_score()}")
 
 
+def is_pipeline(step: Any) -> bool:
+    """Whether it is scikit-learn's Pipeline or imbalanced-learn's. Any other subclass may predict in its own way."""
+    return type(step) is Pipeline or f"{type(step).__module__}.{type(step).__name__}" == "imblearn.pipeline.Pipeline"
+
+
 def flat_steps(pipeline: Pipeline) -> Iterator[tuple[str, Any]]:
-    """Those that do something, with those of nested Pipelines in their place."""
+    """The steps that act at prediction time, with nested Pipelines flattened. A sampler acts only while fitting."""
     for name, step in pipeline.steps:
-        if type(step) is Pipeline:
+        if is_pipeline(step):
             yield from flat_steps(step)
-        elif step not in (None, "passthrough"):
+        elif step not in (None, "passthrough") and not hasattr(step, "fit_resample"):
             yield name, step
 
 
@@ -91,11 +96,12 @@ def follow(name: str, step: Any, flows: Flows) -> Flows:
     """The step's outputs. A subclass may do anything, so it is refused too."""
     if type(step) is FunctionTransformer and step.func is None:  # What "passthrough" becomes.
         return flows
-    if type(step) not in _STEPS:
-        known = ", ".join(kind.__name__ for kind in _STEPS)
-        raise refusal(f'its step "{name}" is a {type(step).__name__}', f"The steps that work are {known}")
+    kind = Pipeline if is_pipeline(step) else type(step)
+    if kind not in _STEPS:
+        known = ", ".join(supported.__name__ for supported in _STEPS)
+        raise refusal(f'its step "{name}" is a {kind.__name__}', f"The steps that work are {known}")
     try:
-        return _STEPS[type(step)](step, flows)
+        return _STEPS[kind](step, flows)
     except AttributeError as error:
         what = f'its step "{name}" has no {error.name}'
         raise refusal(what, f"Check that it was fitted, with scikit-learn {sklearn.__version__}") from None
