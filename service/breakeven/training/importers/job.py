@@ -25,6 +25,7 @@ from breakeven.training.importers.calibration import calibrated
 from breakeven.training.importers.check import check_copy, check_outputs
 from breakeven.training.importers.classes import in_order, match_classes
 from breakeven.training.importers.contract import Foreign
+from breakeven.training.importers.privacy import refuse_identifiers, with_rare_levels_hidden
 from breakeven.training.importers.readers import read_foreign
 from breakeven.training.importers.score import ScoreImporter
 
@@ -97,6 +98,7 @@ class _Importer:
 
     def choose_features(self, dataset: Dataset) -> tuple[Schema, list[ColumnUse]]:
         foreign, frame = self._foreign, dataset.train.table.frame
+        refuse_identifiers(dataset, self.names)
         inputs.check_inputs(foreign, [frame[column] for column in self.names], self.categories)
         features = inputs.bare_features(foreign, self.names, self.categories, self._stand_in)
         return inputs.schema_and_uses(dataset, features)
@@ -125,4 +127,4 @@ class _Importer:
             remarks=[matched, *foreign.remarks, *remarks],
             libraries={foreign.library.lower(): foreign.version, **foreign.libraries},
         )
-        return calibrated(dataset, rows, scorer, choice)
+        return calibrated(dataset, with_rare_levels_hidden(rows), scorer, choice)
