@@ -2,9 +2,11 @@ import joblib
 import numpy as np
 import pytest
 from sklearn.base import clone, is_classifier
+from sklearn.ensemble import BaggingClassifier, StackingClassifier, VotingClassifier
 from sklearn.inspection import permutation_importance
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import estimator_checks_generator
@@ -77,6 +79,45 @@ def test_in_a_pipeline_a_search_and_cross_validation():
     grid = {"feature": [["age"], ["amount", "owner", "income", "age"]]}
     search = GridSearchCV(Classifier(**PRICED), grid, cv=2, scoring=lambda fitted, X, y: -fitted.cost(X, y))
     assert len(search.fit(X, Y).best_estimator_.model_.schema.names) == 4
+
+
+NUMBERS, ONE_IS_BAD = X[["amount", "age"]], np.where(Y == "bad", 1, 2)
+UNNAMED = PRICED | {"positive": None}
+
+
+@pytest.mark.parametrize(
+    "wrapped",
+    [
+        lambda inner: VotingClassifier([("inner", inner)]),
+        lambda inner: StackingClassifier([("inner", inner)], cv=2),
+        lambda inner: BaggingClassifier(inner, n_estimators=1),
+        OneVsRestClassifier,
+    ],
+)
+def test_a_named_label_is_refused_where_an_ensemble_renumbers_the_labels(wrapped):
+    with pytest.raises(InputError, match=r"positive=1 cannot be matched.*y == 1"):
+        wrapped(Classifier(**PRICED | {"positive": 1})).fit(NUMBERS, ONE_IS_BAD)
+
+
+def test_the_way_out_gives_an_ensemble_the_right_costs():
+    alone = Classifier(**PRICED | {"positive": 1}).fit(NUMBERS, ONE_IS_BAD).predict(NUMBERS) == 1
+    voting = VotingClassifier([("inner", Classifier(**UNNAMED))]).fit(NUMBERS, ONE_IS_BAD == 1)
+    assert voting.predict(NUMBERS).tolist() == alone.tolist()
+    # A miss costs four times as much, so more are flagged than are bad.
+    assert alone.mean() > (Y == "bad").mean()
+
+
+def test_cross_val_predict_is_right_or_refused():
+    def probabilities(y, **options):
+        return cross_val_predict(Classifier(**PRICED | options), X, y, cv=2, method="predict_proba")
+
+    with pytest.raises(InputError, match=r"Leave it out.*y == 'bad'"):
+        probabilities(Y)
+    with pytest.raises(InputError, match="y == 1"):
+        probabilities(ONE_IS_BAD, positive=1, prevalence=0.05)
+    assert roc_auc_score(Y == "bad", probabilities(Y == "bad", positive=None)[:, 1]) > 0.7
+    assert roc_auc_score(Y == "bad", probabilities(ONE_IS_BAD, positive=1)[:, 0]) > 0.7
+    assert (cross_val_predict(Classifier(**PRICED), X, Y, cv=2) == "bad").mean() > (Y == "bad").mean()
 
 
 def test_without_costs_it_fits_but_is_not_published(tmp_path):

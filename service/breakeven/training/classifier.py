@@ -1,7 +1,8 @@
 """`train` as a scikit-learn estimator."""
 
 from dataclasses import replace
-from inspect import Parameter, Signature
+from inspect import Parameter, Signature, currentframe
+from traceback import walk_stack
 from typing import Any, Self
 
 import numpy as np
@@ -31,6 +32,7 @@ from breakeven.training.search import Search
 
 _DEFAULTS = {own.name: own.default for own in declared(Spec, "train") if own.name != "target"} | {"reading": None}
 _COSTS = ("cost_fp", "cost_fn", "cost_tp", "cost_tn", "costs")
+_CROSS_VAL_PREDICT = "sklearn.model_selection._validation._fit_and_predict"
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -74,6 +76,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             options["weight"] = _unused("sample_weight", columns)
             columns[options["weight"]] = weights
         spec = Spec.of("train", **options)
+        _refuse_renumbered(spec, labels)
         if len(labels) == 2 and not spec.positive:
             others = [label for label in labels.tolist() if not class_finder(spec.negative)[label] >= 0]
             spec = replace(spec, positive=tuple(others[-1:]))
@@ -148,6 +151,29 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if not (classes >= 0).all():
             raise InputError(f"y holds a label that is none of {', '.join(map(str, self.model_.classes))}")
         return classes.astype(np.int64)
+
+
+def _refuse_renumbered(spec: Spec, labels: NDArray[Any]) -> None:
+    """Refuse `positive` or `negative` where scikit-learn may have replaced the user's labels with 0, 1, 2 ...
+
+    After that, `positive=1` for the labels 1 and 2 would name the wrong class, and swap the costs. The arguments of
+    `fit` are then the same as for labels that really are 0 and 1, so only the caller tells the two cases apart.
+    """
+    named = [*spec.positive, *spec.negative]
+    if not named or labels.dtype.kind not in "iu" or labels.tolist() != list(range(len(labels))):
+        return
+    callers = [f"{frame.f_globals.get('__name__')}.{frame.f_code.co_name}" for frame, _ in walk_stack(currentframe())]
+    in_ensemble = any(caller.startswith(("sklearn.ensemble.", "sklearn.multiclass.")) for caller in callers)
+    # cross_val_predict renumbers only for probabilities, which need the right positive class only with these options.
+    is_directed = spec.prevalence or spec.increasing or spec.decreasing
+    is_absent = not all(class_finder(labels.tolist())[label] >= 0 for label in named)
+    if in_ensemble or (_CROSS_VAL_PREDICT in callers and (is_directed or is_absent)):
+        given = option("positive", spec.positive[0]) if spec.positive else option("negative", spec.negative[0])
+        raise InputError(
+            f"{given} cannot be matched to a class here, since scikit-learn's ensembles and cross_val_predict may "
+            "renumber the labels before they call fit. Leave it out, and give a y whose greater label is the positive "
+            f"one, such as y {'==' if spec.positive else '!='} {named[0]!r}"
+        )
 
 
 def _unused(name: str, columns: dict[str, Any]) -> str:
