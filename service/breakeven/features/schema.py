@@ -28,6 +28,7 @@ class Feature:
     `imputed` holds the exact numbers that an imported Pipeline fills in as missing.
     With `other`, the last level is `OTHER`, and an unseen category takes its code instead of being missing.
     `complete` says that every training row is known to have had a value.
+    `rare` holds the codes of an imported model's levels that so few cases had that they could identify someone.
 
     `typical` holds known values or codes that stand for all of them, in the proportions `typical_shares`. An unseen
     category scores as their average, and so does a missing value unless `missing_learned`. Imported models and
@@ -47,6 +48,7 @@ class Feature:
     complete: bool = False
     imputed: tuple[float, ...] = ()
     other: bool = False
+    rare: tuple[int, ...] = ()
     typical: tuple[float, ...] = ()
     typical_shares: tuple[float, ...] = ()
     missing_learned: bool = True
@@ -57,8 +59,10 @@ class Feature:
 
     @property
     def listed_levels(self) -> tuple[str, ...] | None:
-        """None where there are so many that they could be customers' data, which no route gives out."""
-        return self.known_levels if len(self.known_levels) <= MOST_LEVELS_LISTED else None
+        """The levels that a route may show: no rare one, and None where so many could be customers' data."""
+        if len(self.known_levels) > MOST_LEVELS_LISTED:
+            return None
+        return tuple(level for code, level in enumerate(self.known_levels) if code not in self.rare)
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ class Spec(RatingOptions, Terms):
     missing: Annotated[Names, Option("[COL=]VALUE", "A code that stands for no value, in files and requests.")] = ()
     optional: Annotated[Names, Option("COL", "It may be null, although every row of the data had a value.")] = ()
     ignore: Annotated[Names, Option("COL", "Not a feature; a formula may still use it.")] = ()
-    keep: Annotated[Names, Option("COL", "A feature, though it looks like an id or a leak.", "train")] = ()
+    keep: Annotated[Names, Option("COL", "A feature, though it looks like an id or a leak.")] = ()
     id: Annotated[str | None, Option("COL", "Not a feature; returned with each prediction.")] = None
     audit: Annotated[Names, Option("COL", "Not a feature; report the figures by it.")] = ()
     audit_bands: Annotated[Names, Option("COL=A,B", "Where an audited number's bands start; by default, fifths.")] = ()

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Unpack
 
-from treelite import TreeliteError
-
 from breakeven.errors import InputError, option
 from breakeven.features.schema import Schema
 from breakeven.model.model import Model
@@ -27,6 +25,7 @@ from breakeven.training.importers.calibration import calibrated
 from breakeven.training.importers.check import check_copy, check_outputs
 from breakeven.training.importers.classes import in_order, match_classes
 from breakeven.training.importers.contract import Foreign
+from breakeven.training.importers.privacy import refuse_identifiers, with_rare_levels_hidden
 from breakeven.training.importers.readers import read_foreign
 from breakeven.training.importers.score import ScoreImporter
 
@@ -101,6 +100,7 @@ class _Importer:
 
     def choose_features(self, dataset: Dataset) -> tuple[Schema, list[ColumnUse]]:
         foreign, frame = self._foreign, dataset.train.table.frame
+        refuse_identifiers(dataset, self.names)
         inputs.check_inputs(foreign, [frame[column] for column in self.names], self.categories)
         features = inputs.bare_features(foreign, self.names, self.categories, self._stand_in)
         return inputs.schema_and_uses(dataset, features)
@@ -108,10 +108,7 @@ class _Importer:
     def learn(self, dataset: Dataset, rows: Rows, strength: Mapping[str, float]) -> Learned:
         foreign, spec = self._foreign, dataset.spec
         columns = inputs.model_columns(len(self.names), self.categories, self._stand_in)
-        try:
-            scorer = foreign.export(rows.schema, columns, rows.matrix)
-        except TreeliteError as error:
-            raise foreign.refusal(f"Treelite says: {str(error).splitlines()[0]}", "Refit it without that") from None
+        scorer = foreign.export(rows.schema, columns, rows.matrix)
         margins = scorer.margins(rows.matrix)
         check_outputs(foreign, margins)
         order, remarks = match_classes(foreign.classes, dataset.classes, margins, rows.classes)
@@ -132,4 +129,4 @@ class _Importer:
             remarks=[matched, *foreign.remarks, *remarks],
             libraries={foreign.library.lower(): foreign.version, **foreign.libraries},
         )
-        return calibrated(dataset, rows, scorer, choice)
+        return calibrated(dataset, with_rare_levels_hidden(rows), scorer, choice)
