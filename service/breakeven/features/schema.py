@@ -31,8 +31,8 @@ class Feature:
     `rare` holds the codes of an imported model's levels that so few cases had that they could identify someone.
 
     `typical` holds known values or codes that stand for all of them, in the proportions `typical_shares`. An unseen
-    category scores as their average, and so does a missing value unless `missing_learned`. Imported models and
-    versions of formats 1 and 2 have none.
+    category scores as their average, and so does a missing value unless `missing_learned`. Versions of formats 1 and 2
+    have none, and an imported model has them only where its library raises an error for an unseen category.
     """
 
     name: str

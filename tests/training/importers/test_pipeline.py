@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 import xgboost
 from hypothesis import settings
-from scipy.special import logit
+from scipy.special import expit, logit
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer, make_column_selector, make_column_transformer
 from sklearn.decomposition import PCA
@@ -243,8 +243,17 @@ def test_where_the_pipeline_has_no_answer_a_category_counts_as_the_commonest():
     version = imported(pipeline, held := next(known), HELD_Y)
     expected = pipeline.predict_proba(held.assign(purpose="car"))[:, 1]
     assert gap(version, held.assign(purpose=None), expected) < 1e-9
-    assert gap(version, held.assign(purpose="boat"), expected) < 1e-9
     assert "takes no missing purpose, shop, trade code; here one counts" in " ".join(version.provenance.remarks)
+
+
+@pytest.mark.parametrize("model", [LOGISTIC, HISTOGRAMS, XGBOOST], ids=lambda model: type(model).__name__)
+def test_an_unseen_level_that_the_pipeline_rejects_scores_as_the_average_known_one(model):
+    pipeline = fitted(columns(SimpleImputer(), OneHotEncoder(sparse_output=False)), model)
+    version = imported(pipeline, HELD, HELD_Y)
+    assert_the_same(pipeline, version, HELD)
+    shares = HELD.purpose[version.evidence.out_of_fold.positions].value_counts(normalize=True)
+    odds = (share * logit(pipeline.predict_proba(HELD.assign(purpose=level))[:, 1]) for level, share in shares.items())
+    assert gap(version, HELD.assign(purpose="boat"), expit(sum(odds))) < 1e-6
 
 
 def test_pipelines_fitted_on_an_array_or_a_polars_frame():

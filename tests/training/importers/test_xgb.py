@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import xgboost
+from scipy.special import expit
 
 from breakeven import InputError
 from support.foreign import NUMBERS, awkward, gap, imported, loan_frame
@@ -70,6 +71,15 @@ def test_pruned_trees_whose_deleted_nodes_stay_in_the_file():
     reasons = version.predict(rows[:1], reasons=4)["predictions"][0]["reasons"]
     served = {reason["feature"]: reason["contribution"] for reason in reasons}
     assert served == pytest.approx(dict(zip(NUMBERS, expected, strict=True)), abs=1e-5)
+
+
+def test_an_unseen_category_scores_as_the_average_known_one():
+    model = fitted()
+    version, average = imported(model, HELD, HELD_Y), 0
+    for level, share in HELD.purpose[version.evidence.out_of_fold.positions].value_counts(normalize=True).items():
+        purposes = pd.Categorical([level] * len(HELD), dtype=X.purpose.dtype)
+        average += share * model.predict(HELD.assign(purpose=purposes), output_margin=True)
+    assert gap(version, HELD.assign(purpose="boat"), expit(average)) < 1e-6
 
 
 def test_trees_after_the_best_round_are_left_out(tmp_path):

@@ -66,7 +66,7 @@ class KnownValues:
         """With the typical ones of its known `values`. Where it has none, having a value at all is what is learned."""
         if not len(values):
             return feature
-        chosen, weights = _stratified(order, weights)
+        chosen, weights = stratified(order, weights)
         missing = pl.Series(self._units).filter(column.is_null()).n_unique()
         return replace(
             feature,
@@ -86,13 +86,13 @@ def _fewest(usual: int, units: Ints) -> int:
     return min(usual, max(math.ceil(_COMMON_SHARE * pl.Series(units).n_unique()), 2))
 
 
-def _stratified(keys: Floats, weights: Floats) -> tuple[Ints, Floats]:
+def stratified(keys: Floats, weights: Floats) -> tuple[Ints, Floats]:
     """The places of a few items that stand for all, and the weight that each stands for.
 
     Few items stand for themselves. Many are sorted by key and cut into strata of about equal weight, and in each
     stratum the item nearest to its mean is chosen.
 
-    >>> places, weights = _stratified(np.arange(48.0), np.ones(48))
+    >>> places, weights = stratified(np.arange(48.0), np.ones(48))
     >>> places[:3].tolist(), weights[:3].tolist()
     ([1, 4, 7], [3.0, 3.0, 3.0])
     """

@@ -24,7 +24,8 @@ def calibrated(dataset: Dataset, rows: Rows, scorer: Exported, choice: Choice) -
     spec, calibration = dataset.spec, uncalibrated(rows.outputs)
     if spec.calibrate:
         scorer = replace(scorer, smoothing=_VOTE_SMOOTHING) if isinstance(scorer, Votes) else scorer
-        calibration = fit_calibration(scorer.margins(rows.matrix), rows.classes, rows.weights)
+        margins = Predictor(dataset.classes, rows.schema, scorer, calibration).margins(rows.matrix)
+        calibration = fit_calibration(margins, rows.classes, rows.weights)
         calibration = at_prevalence(calibration, rows.classes, rows.weights, spec.prevalence)
     predictor = Predictor(dataset.classes, rows.schema, scorer, calibration)
     scores = dataset.train.scores(predictor.probabilities(rows.matrix), spec.prevalence)

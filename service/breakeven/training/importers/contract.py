@@ -36,12 +36,14 @@ class Categories:
     """An input's categories as its users write them, and the number that stands for each inside the model.
 
     A model that is `coded` takes any number as a code. With `other`, the last value stands for all unseen ones.
+    With `unanswered`, the library raises an error for an unseen one, so the version scores it as an average level.
     """
 
     values: Sequence[Any]
-    numbers: Sequence[int]
+    numbers: Sequence[float]
     coded: bool = False
     other: bool = False
+    unanswered: bool = False
 
     @classmethod
     def named(cls, values: Sequence[Any]) -> "Categories":

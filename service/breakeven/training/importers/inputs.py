@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from breakeven.compiled import Floats
 from breakeven.errors import InputError, option
 from breakeven.features.schema import OTHER, Feature, Schema
 from breakeven.features.text import category_key, fold, level_key
@@ -15,8 +16,10 @@ from breakeven.tables import Table
 from breakeven.tables.nesting import Nesting
 from breakeven.tables.source import Source, listing
 from breakeven.training.data.dataset import Dataset
+from breakeven.training.data.known import stratified
 from breakeven.training.data.roles import column_uses, note_on
 from breakeven.training.export import Column
+from breakeven.training.families.contract import Rows
 from breakeven.training.importers.contract import Categories, Foreign
 
 _BOOLEAN = Categories.named((False, True))
@@ -46,7 +49,23 @@ def find_inputs(foreign: Foreign, table: Table, target: str, others: Collection[
 def find_categories(foreign: Foreign, held_out: Sequence[pl.Series]) -> dict[int, Categories]:
     """A boolean is a number to the model, but a category here, so that a request may say `true`."""
     booleans = {at: _BOOLEAN for at, column in enumerate(held_out) if column.dtype == pl.Boolean}
-    return booleans | {at: each for at, each in foreign.categories(held_out).items() if len(each.values)}
+    found = {at: each for at, each in foreign.categories(held_out).items() if len(each.values)}
+    for at, each in found.items():
+        if each.unanswered:
+            found[at] = replace(each, values=[*each.values, OTHER], numbers=[*each.numbers, np.nan], other=True)
+    return booleans | found
+
+
+def with_typical_levels(rows: Rows, categories: Mapping[int, Categories], margins: Floats) -> Rows:
+    """Give each `unanswered` category the levels of the calibration rows, whose average an unseen level scores as."""
+    features = list(rows.schema.features)
+    for at, feature in enumerate(features):
+        if at in categories and categories[at].unanswered and len(codes := np.flatnonzero(feature.shares[:-1])):
+            mean_margins = np.bincount(rows.slots(at), margins[:, 0])[codes] / np.bincount(rows.slots(at))[codes]
+            chosen, shares = stratified(mean_margins, np.take(feature.shares, codes))
+            typical, typical_shares = codes[chosen].astype(np.float64).tolist(), (shares / shares.sum()).tolist()
+            features[at] = replace(feature, typical=tuple(typical), typical_shares=tuple(typical_shares))
+    return replace(rows, schema=replace(rows.schema, features=tuple(features)))
 
 
 def as_written(table: Table, cells: Source, categories: Mapping[str, Categories]) -> Table:

@@ -129,4 +129,5 @@ class _Importer:
             remarks=[matched, *foreign.remarks, *remarks],
             libraries={foreign.library.lower(): foreign.version, **foreign.libraries},
         )
+        rows = inputs.with_typical_levels(rows, self.categories, margins)
         return calibrated(dataset, with_rare_levels_hidden(rows), scorer, choice)

@@ -59,13 +59,19 @@ class Pipelined(Foreign):
         # XGBoost raises an error for a level that it has not seen in a pandas category.
         strict = [column.pandas_category and self._model.library == "XGBoost" for column in self._steps.features]
         encoded = [at for at, column in enumerate(self._steps.features) if column.categories and not strict[at]]
+        answers = self._answers(counts.astype(np.float64), encoded)
+        self._unanswered = {at for at, column in enumerate(self._steps.features) if column.categories} - answers.keys()
         self._unseen = {
             at: inputs
-            for at, inputs in self._answers(counts.astype(np.float64), encoded).items()
+            for at, inputs in answers.items()
             if at not in self._gaps or not np.array_equal(inputs, self._gaps[at], equal_nan=True)
         }
         levels = {at: column.levels + [OTHER] * (at in self._unseen) for at, column in enumerate(self._steps.features)}
-        return {at: Categories(own, range(len(own)), other=at in self._unseen) for at, own in levels.items() if own}
+        return {
+            at: Categories(names, range(len(names)), other=at in self._unseen, unanswered=at in self._unanswered)
+            for at, names in levels.items()
+            if names
+        }
 
     def imputes(self, at: int) -> bool:
         return self._steps.features[at].imputed
@@ -92,6 +98,8 @@ class Pipelined(Foreign):
         for at, values in enumerate(rows.T):
             if not self._steps.features[at].levels:
                 values[np.isin(values, self.imputed(at))] = np.nan
+            if at in self._unanswered:
+                values[values == len(self._steps.features[at].levels)] = np.nan
             if at not in self._gaps:
                 values[np.isnan(values)] = 0
         return rows
@@ -145,8 +153,8 @@ class Pipelined(Foreign):
             scalings = (self._steps.flows[place].scalings for place in places)
             return [Curve(at, None, own, gap, self._missing_between()) for own, gap in zip(scalings, gaps, strict=True)]
         table = self._table[: len(feature.levels) - feature.other, places]
-        table = np.vstack((table, self._unseen[at])) if feature.other else table
-        table = np.vstack((table, self._gaps.get(at, table[np.argmax(feature.shares)])))
+        gap = self._gaps.get(at, table[np.argmax(feature.shares[: len(table)])])
+        table = np.vstack((table, self._unseen.get(at, gap), gap) if feature.other else (table, gap))
         return [Column(at, numbers) for numbers in table.T]
 
     def _missing_between(self) -> tuple[tuple[float, float], ...]:

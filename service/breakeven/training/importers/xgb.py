@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -62,9 +63,9 @@ class XGBoost(Foreign):
         for at in (at for at, kind in enumerate(self._types) if kind == "c"):
             stored = self._stored[at] if self._stored else {}
             if stored.get("offsets"):
-                found[at] = Categories.named(self._names(stored, held_out[at]))
+                found[at] = replace(Categories.named(self._names(stored, held_out[at])), unanswered=True)
             elif stored.get("values"):
-                found[at] = Categories.named(stored["values"])
+                found[at] = replace(Categories.named(stored["values"]), unanswered=True)
             else:
                 codes = range(self._codes(at, held_out[at]))
                 found[at] = Categories(codes, codes, coded=True)
