@@ -149,6 +149,9 @@ def _roles(table: Table, pair: Pair, given: Mapping[str, Any]) -> tuple[Spec, li
     They are the candidate's, as far as the table has their columns, unless they are `given` and not None.
     """
     trained, headers, remarks = pair.candidate.provenance.spec, set(map(fold, table.frame.columns)), []
+    sources = [model.provenance for model in pair if model.provenance.data.sha256 == table.digest]
+    skipped: dict[str, Any] = {name: None for source in sources for name in source.skipped_options}
+    trained = replace(trained, **skipped)
     options = {name: getattr(trained, name) for name in ("target", "positive", "negative", "assume")}
     for role in ("weight", "group", "id", "time"):
         if (column := getattr(trained, role)) and fold(column) in headers:
@@ -159,9 +162,9 @@ def _roles(table: Table, pair: Pair, given: Mapping[str, Any]) -> tuple[Spec, li
         raise InputError(f"{option('label_delay')} needs the dates of the candidate's {option('time')} column")
     elif trained.label_delay and trained.time:
         remarks.append(f"with no dates in {trained.time}, every row is taken to be over {trained.label_delay} old")
-    if any(model.provenance.data.sha256 == table.digest for model in pair):
+    if sources:
         options["prevalence"] = trained.prevalence
-    elif trained.prevalence and given.get("prevalence") is None:
+    elif trained.prevalence and given.get("prevalence") is None and WEIGHT not in table.kinds:
         remarks.append(
             f"the candidate was trained with {option('prevalence')}; give it here too if these rows are oversampled"
         )

@@ -7,6 +7,7 @@ from typing import Any, Unpack
 from breakeven.decisions.policy import Policy
 from breakeven.decisions.scores import Scores
 from breakeven.errors import InputError, RowError, option
+from breakeven.features.text import fold
 from breakeven.model.audits import with_audits, with_references
 from breakeven.model.feedback import options_of, read_feedback
 from breakeven.model.model import Evidence, Model
@@ -74,7 +75,9 @@ def _revised(model: Model, revision: Revision, spec: Spec) -> Policy:
         revised = replace(revised, reason_codes=read_reason_codes(document, model.schema, columns))
     if revision.terms != Terms():
         revised = revised_policy(revised, revision.terms, model.classes, model.schema, scores)
-    audits = with_references(map(model.policy.audited, tested), spec.audit_reference, tested)
+    dormant = _dormant_references(model)
+    references = [reference for reference in spec.audit_reference if reference not in dormant]
+    audits = with_references(map(model.policy.audited, tested), references, tested)
     return with_audits(revised, audits, spec, model.classes, scores)
 
 
@@ -82,12 +85,19 @@ def _describing(revised: Policy, spec: Spec, model: Model) -> Spec:
     """With the options that would train the model under this policy."""
     references = tuple(f"{own.column}={own.reference}" for own in revised.audits if own.reference is not None)
     terms, feedback = terms_of(revised, model.classes), options_of(revised.feedback, model.classes)
-    return replace(spec, **vars(terms), **feedback, audit_reference=references)
+    return replace(spec, **vars(terms), **feedback, audit_reference=references + _dormant_references(model))
+
+
+def _dormant_references(model: Model) -> tuple[str, ...]:
+    """The reference groups of audited columns that a retrained version's rows lacked. They await the next rows."""
+    audited = set(map(fold, model.evidence.test.audits))
+    return tuple(text for text in model.provenance.spec.audit_reference if fold(text.split("=")[0]) not in audited)
 
 
 def _with_columns(model: Model, data: Any, test: Any, terms: Terms, spec: Spec) -> Model:
     """With those that the terms and the feedback of `spec` read among its variables and its evidence."""
     from breakeven.tables import Table
+    from breakeven.training.data.adaptation import adapted_to_table
     from breakeven.training.data.dataset import read_dataset
     from breakeven.training.data.variables import predictors, values_of, with_variables
 
@@ -97,7 +107,8 @@ def _with_columns(model: Model, data: Any, test: Any, terms: Terms, spec: Spec) 
     def reopen(source: Any, stored: Source, name: str) -> Table:
         if source is None:
             raise InputError(f"give {option(name)} too: this version was tested on a file of its own")
-        if (table := read_dataset(source, record.spec, others)).digest != stored.sha256:
+        options = adapted_to_table(record.spec, source) if record.retrained_from else record.spec
+        if (table := read_dataset(source, options, others)).digest != stored.sha256:
             raise InputError(f"{option(name)} is not the table that this version was made from: its hash differs")
         return table
 

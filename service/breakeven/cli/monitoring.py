@@ -89,7 +89,7 @@ def export(
         return
     say(f"Wrote {result.rows:,} labelled cases to {output}, with the outcome in column {result.target}.")
     if result.weighted:
-        say(f"Explored cases stand for the others turned away: `train` and `compare` weight by column {WEIGHT}.")
+        say(f"Column {WEIGHT} says how many cases each row stands for; `train` and `compare` weight by it.")
     if result.selective:
         say(f"{result.selective:,} lack the cases turned away beside them, so `compare` names no winner on those.")
     if result.young:

@@ -1,6 +1,6 @@
 """Where a version came from. It is stored in the manifest as `training`, and is quick to import."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NotRequired, TypedDict
 
 from breakeven.decisions.figures import Proxy
@@ -183,11 +183,19 @@ class Provenance(Choice):
     profile: Profile
     left_out: dict[str, int] = field(default_factory=dict)
     revised_from: int | None = None
+    retrained_from: int | None = None
+    # The options of `spec` that did not apply to the rows it was retrained on, as `prevalence` does not to a log's.
+    skipped_options: tuple[str, ...] = ()
     # Where it was retrained on a log: the `time` and `tie` (monitoring/cases.py) of the first case it was tested on.
     tested_from: tuple[float, str] | None = None
     proxies: dict[str, list[Proxy]] = field(default_factory=dict)
     sample: Sample | None = None
     timeline: Timeline | None = None
+
+    @property
+    def applied_spec(self) -> Spec:
+        """The options that describe this version's own rows."""
+        return replace(self.spec, **dict.fromkeys(self.skipped_options))  # type: ignore[arg-type]
 
     def column(self, name: str) -> ColumnUse | None:
         """By its name as an option gave it, in any letter case."""

@@ -42,6 +42,8 @@ def export(log: CaseLog, period: Period, output: str, *, details: bool = False) 
     surveys = {version: survey(log, version, period) for version in log.versions()}
     partial = {version for version, own in surveys.items() if own.coverage.selective or own.unexplorable}
     weighted, grouped = (any(getattr(own, name) for own in surveys.values()) for name in ("weighted", "grouped"))
+    # The column also tells `retrain` that these options, which are for the user's own tables, do not apply.
+    weighted |= bool(model.provenance.spec.weight or model.provenance.spec.prevalence)
     numbers = log.log.versions(model.name)
     removed = sum(log.scanner.count_of_others(model.name, own, log.origin(own), period) for own in numbers)
     lacking = selective = 0

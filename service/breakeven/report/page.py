@@ -48,7 +48,7 @@ def render(model: Model, history: Sequence[Release] = ()) -> str:
     return _TEMPLATES.get_template("page.html").render(
         model=model,
         training=model.provenance,
-        spec=model.provenance.spec,
+        spec=model.provenance.applied_spec,
         metrics=model.metrics(),
         analysis=analysis,
         cutoff=wording.shared_cutoff(analysis),
