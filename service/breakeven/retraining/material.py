@@ -1,6 +1,5 @@
 """What a version is retrained on: a table, the log's cases or both, with the live spec as it applies to them."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -21,20 +20,24 @@ from breakeven.options.exported import WEIGHT
 from breakeven.options.reading import ReadOptions
 from breakeven.options.spec import Spec
 from breakeven.retraining.shifts import latest_shift
-from breakeven.tables import Table, read_table
+from breakeven.tables import Table
+from breakeven.training.data.adaptation import adapted_to_columns, adapted_to_table
 from breakeven.training.data.cases import read_cases
 from breakeven.training.data.dataset import read_dataset
 from breakeven.training.data.levels import keys_of
 from breakeven.training.data.population import selective_rows
 from breakeven.training.data.roles import read_labelled
-from breakeven.training.data.variables import definitions, like_training
+from breakeven.training.data.variables import definitions
 
 ORDER, _TIME, _TIE = "breakeven_order", "breakeven_time", "breakeven_tie"
 
 
 @dataclass(frozen=True)
 class Material:
-    """Where some rows are from the log, `arrivals` has each one's time and tie. The others' are null."""
+    """The rows to retrain on, and the options adapted to them, which are used to fit but never stored.
+
+    If any rows are from the log, `arrivals` has the time and the tie-break of each, and null for a table's rows.
+    """
 
     table: Table
     spec: Spec
@@ -44,7 +47,8 @@ class Material:
 
 def from_table(data: Any, live: Model, *, unseen_only: bool) -> Material:
     """`unseen_only` leaves out the rows that the live version learned from."""
-    table, spec = _read(data, live)
+    spec = adapted_to_table(live.provenance.spec, data)
+    table = read_dataset(data, spec, codes=_categories(live))
     cases = read_cases(table, spec, live.classes)
     weights = read_labelled(cases, spec, live.classes, live.policy).weights
     with cases.table.naming_lines():
@@ -66,50 +70,52 @@ def from_table(data: Any, live: Model, *, unseen_only: bool) -> Material:
 
 def from_log(log: CaseLog, period: Period, data: Any, *, unseen_only: bool) -> Material:
     """The rows of `data`, if there is any, come before the log's."""
-    live, own = log.model, log.model.provenance.spec
+    live, given = log.model, log.model.provenance.spec
     frame, remarks = _labelled_cases(log, period)
-    batch, classes = live.encode(frame), places_of(frame[own.target], {c: at for at, c in enumerate(live.classes)})
+    batch, classes = live.encode(frame), places_of(frame[given.target], {c: at for at, c in enumerate(live.classes)})
     kept = classes >= 0
     if unseen_only:
         ids = frame[live.schema.identifier] if live.schema.identifier else None
         kept &= ~learned_by(live, batch.matrix, classes, ids)
     if period.since is None:
         probabilities = live.predictor.probabilities(batch.matrix)
-        if start := latest_shift(live.schema, batch.matrix, probabilities, classes, own.test_share):
+        if start := latest_shift(live.schema, batch.matrix, probabilities, classes, given.test_share):
             kept[:start] = False
             remarks.append(
                 f"the outcome's ties to the features changed at about {written(frame[_TIME][start])[:16]} UTC, so the "
                 f"{start:,} earlier cases are left out. --since sets the start by hand"
             )
-    frame, share = frame.filter(kept), own.test_share
+    frame, share = frame.filter(kept), given.test_share
+    # The test rows are the log's, so a column that no request carried is of no use, even if the table has it.
+    optional = set(live.context.roles) - set(live.encoder.fields)
+    frame = frame.drop(column.name for column in frame if column.name in optional and not column.count())
     if data is not None:
         earlier = _as_logged(from_table(data, live, unseen_only=unseen_only), live, frame)
         # The test rows are as many as without it, so that some of the log's cases are learned from too.
         share *= len(frame) / (len(frame) + len(earlier))
         frame = pl.concat([earlier, frame], how="diagonal_relaxed").with_columns(pl.col(ORDER).rank("dense"))
-    carried = [column.name for column in frame if column.count() or column.name in live.encoder.fields]
+    cases = frame.drop(_TIME, _TIE)
+    spec = replace(_adapted_to_log(live, cases), test_share=share)
+    return Material(_read_frame(cases, spec, live), spec, frame.select(_TIME, _TIE), remarks)
+
+
+def _adapted_to_log(live: Model, cases: pl.DataFrame) -> Spec:
+    """The options for logged cases, which are mature, are the whole population, and are split in order of arrival."""
+    given = live.provenance.spec
     used = {fold(variable.name) for variable in live.schema.variables if variable.formula}
-    formulas = zip(own.derive, definitions(own), strict=True)
-    own = replace(own, derive=tuple(given for given, (name, _) in formulas if fold(name) in used))
-    spec = _for_columns(own, carried)
-    group, audit = (_among(names, own, carried) for names in (filter(None, [own.group]), own.audit))
-    remarks += [f"requests did not carry {name}, so it is not audited" for name in own.audit if name not in audit]
+    formulas = zip(given.derive, definitions(given), strict=True)
+    grouped = given.group is not None and fold(given.group) in {*used, *map(fold, cases.columns)}
     spec = replace(
-        spec,
-        # Where a customer is kept on one side and nobody asked for time, a split by both would leave few to test.
-        time=None if group and own.time is None else ORDER,
-        group=group[0] if group else None,
-        audit=audit,
-        audit_bands=tuple(each for each in own.audit_bands if _among([each.split("=")[0]], own, carried)),
-        audit_reference=tuple(each for each in own.audit_reference if _among([each.split("=")[0]], own, carried)),
-        ignore=(*spec.ignore, *_among(filter(None, [own.time]), own, carried)),
-        test_share=share,
-        reading=ReadOptions(date_order=own.reading.date_order),
-        # The log's cases are old enough, are the very population, and carry their own weights.
-        **dict.fromkeys(("label_delay", "where", "prevalence", "weight")),  # type: ignore[arg-type]
+        given,
+        derive=tuple(text for text, (name, _) in formulas if fold(name) in used),
+        time=ORDER,
+        group=given.group if grouped else None,
+        ignore=(*given.ignore, *filter(None, [given.time])),
+        label_delay=None,
+        where=None,
+        reading=ReadOptions(date_order=given.reading.date_order),
     )
-    table = frame.select(name for name in carried if name not in (_TIME, _TIE) and (name != ORDER or spec.time))
-    return Material(_read_frame(table, spec, live), spec, frame.select(_TIME, _TIE), remarks)
+    return adapted_to_columns(spec, cases)
 
 
 def _labelled_cases(log: CaseLog, period: Period) -> tuple[pl.DataFrame, list[str]]:
@@ -145,15 +151,6 @@ def _only_approved(finding: str) -> InputError:
     )
 
 
-def _read(data: Any, live: Model) -> tuple[Table, Spec]:
-    spec = live.provenance.spec
-    as_found = read_table(data, replace(spec.reading, categorical=(), numeric=()), expect=[spec.target], unused=None)
-    spec = _for_columns(like_training(as_found, spec, spec), headers := as_found.frame.columns)
-    if WEIGHT in headers:
-        spec = replace(spec, weight=None, prevalence=None)
-    return read_dataset(data, spec, codes=_categories(live)), spec
-
-
 def _read_frame(frame: pl.DataFrame, spec: Spec, live: Model) -> Table:
     """Each column means what it does to the live version, whatever its values look like."""
     derived = [f.name for f in live.schema.features if f.kind == "category" and f.name not in live.encoder.fields]
@@ -187,25 +184,3 @@ def _as_logged(material: Material, live: Model, logged: pl.DataFrame) -> pl.Data
         pl.Series(WEIGHT, weights),
         pl.Series(ORDER, order).cast(pl.Int64) - len(everyone) - 1,
     )
-
-
-def _for_columns(spec: Spec, headers: list[str]) -> Spec:
-    """Without its word on how to read or pass over columns that these rows do not have."""
-    missing = [
-        text
-        for text, code in zip(spec.missing, spec.missing_codes, strict=True)
-        if not code.column or _among([code.column], spec, headers)
-    ]
-    reading = {name: _among(getattr(spec.reading, name), spec, headers) for name in ("categorical", "numeric")}
-    return replace(
-        spec,
-        ignore=_among(spec.ignore, spec, headers),
-        keep=_among(spec.keep, spec, headers),
-        missing=tuple(missing),
-        reading=replace(spec.reading, **reading),  # type: ignore[arg-type]
-    )
-
-
-def _among(names: Iterable[str], spec: Spec, headers: list[str]) -> tuple[str, ...]:
-    known = {*map(fold, headers), *(fold(name) for name, _ in definitions(spec))}
-    return tuple(name for name in names if fold(name) in known)

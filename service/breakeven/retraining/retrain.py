@@ -1,7 +1,7 @@
 """The retraining job: gather, fit, publish, compare, and promote only on the evidence."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from breakeven.analysis.compare import compare_on
@@ -16,6 +16,7 @@ from breakeven.options.terms import Terms
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 from breakeven.registry.store import Location
 from breakeven.registry.versions import Destination, load, release
+from breakeven.retraining.lost_options import with_lost_options
 from breakeven.retraining.material import ORDER, Material, from_log, from_table
 from breakeven.retraining.recalibrate import Recalibration
 from breakeven.training.estimator_file import with_policy
@@ -62,6 +63,7 @@ def retrain(
             f"{live.name} version {live.version} was imported, so only its own library can fit it again. "
             f"Import the new fit, or give {option('calibration_only')}"
         )
+    live, remarks = with_lost_options(live, catalog)
     with ExitStack() as stack:
         progress("Reading the cases", 0, 1)
         cases = None if log is None else stack.enter_context(open_cases(log, catalog, live))
@@ -70,7 +72,7 @@ def retrain(
         else:
             material = from_log(cases, period, data, unseen_only=calibration_only)
         learner = Recalibration(live) if calibration_only else Search(progress)
-        model = _in_place_of(live, fit(material.table, material.spec, learner), material)
+        model = _as_successor(live, fit(material.table, material.spec, learner), material, remarks)
         if isinstance(learner, Recalibration) and model.fingerprints is not None:
             model = replace(model, fingerprints=learner.fingerprints(model.fingerprints))
         estimator = with_policy(learner.estimator.dumped, model) if isinstance(learner, Search) else None
@@ -84,19 +86,33 @@ def retrain(
     return Retrained(pair.candidate, comparison, promoted)
 
 
-def _in_place_of(live: Model, model: Model, material: Material) -> Model:
-    """With the options that the log's cases had no use for put back, for its requests and for the next retraining."""
-    record = replace(model.provenance, remarks=[*material.remarks, *model.provenance.remarks])
+def _as_successor(live: Model, model: Model, material: Material, remarks: list[str]) -> Model:
+    """The fitted model with the user's options, in place of those that were adapted to its rows."""
+    given, adapted, scale = live.provenance.spec, material.spec, model.policy.rating.scale
+    unset = [field.name for field in fields(given) if getattr(adapted, field.name) is None]
+    unaudited = [f"the rows lack {name}, so it is not audited" for name in given.audit if name not in adapted.audit]
+    # Requests may go on carrying these, even if no row did.
+    absent = [
+        column
+        for column in live.provenance.columns
+        if column.name in live.context.roles and model.provenance.column(column.name) is None
+    ]
+    record = replace(
+        model.provenance,
+        # As in `train`, a scorecard that wins adds its scale, so that later versions give points too.
+        spec=replace(given, **vars(scale)) if scale else given,
+        # The log applies the label delay itself.
+        skipped_options=tuple(name for name in unset if getattr(given, name) is not None and name != "label_delay"),
+        retrained_from=live.version,
+        columns=[*model.provenance.columns, *absent],
+        remarks=[*remarks, *material.remarks, *unaudited, *model.provenance.remarks],
+    )
     if material.arrivals is None or (tested := model.evidence.test.positions) is None:
         return replace(model, provenance=record)
-    kept = ("time", "group", "label_delay", "where", "derive", "ignore", "keep", "missing", "reading", "test_share")
-    spec = replace(record.spec, **{name: getattr(live.provenance.spec, name) for name in kept})
-    roles = {
-        column.name: column
-        for column in live.provenance.columns
-        if column.name in (live.context.time, live.context.group)
-    }
-    columns = [column for column in record.columns if column.name not in (ORDER, WEIGHT, *roles)]
+    # The log's own types and order stood in for those of the time and the group.
+    roles = [column for column in live.provenance.columns if column.name in (live.context.time, live.context.group)]
+    replaced = {ORDER, WEIGHT, *(column.name for column in roles)}
+    columns = [*(column for column in record.columns if column.name not in replaced), *roles]
     tested_from = min(material.arrivals[tested].drop_nulls().rows(), default=None)
-    record = replace(record, spec=spec, columns=[*columns, *roles.values()], tested_from=tested_from, timeline=None)
+    record = replace(record, columns=columns, tested_from=tested_from, timeline=None)
     return replace(model, provenance=record, policy=replace(model.policy, feedback=live.policy.feedback))
