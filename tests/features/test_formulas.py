@@ -16,6 +16,7 @@ from breakeven.features.formulas.checking import read_formula
 from breakeven.features.formulas.program import compile_formulas
 from breakeven.features.formulas.syntax import LONGEST, parse, quoted
 from breakeven.features.schema import Schema, Variable
+from support.decimals import DECIMAL_FORMULAS, decimal_cases
 
 KINDS = {"a": "number", "b": "number", "s": "category", "t": "category", "f": "boolean", "d": "date", "e": "date"}
 
@@ -126,6 +127,34 @@ def test_the_evaluator_agrees_with_sqlite(pair):
         database.executemany(f"INSERT INTO rows VALUES ({', '.join(':' + name for name in KINDS)})", ROWS)
         expected = [math.nan if value is None else value for (value,) in database.execute(f"SELECT {sql} FROM rows")]
     assert evaluated(formula, ROWS) == pytest.approx(expected, rel=1e-12, abs=0, nan_ok=True)
+
+
+@pytest.mark.parametrize("formula", DECIMAL_FORMULAS)
+def test_comparisons_agree_with_exact_arithmetic(formula):
+    rows, expected = decimal_cases(formula)
+    values = np.array([list(row.values()) for row in rows])
+    assert compile_formulas([parse(formula)], "abc").run(values)[:, 0].tolist() == expected
+
+
+def test_a_rule_can_compare_a_derived_column():
+    derived = Variable("excess", "number", "a - b")
+    batch = Encoder(Schema((), variables=(derived,)), ["excess"]).encode_rows([{"a": 1000.35, "b": 1000}])
+    assert compile_formulas([parse("excess > 0.35")], ["excess"]).run(batch.values).item() == 0
+
+
+@pytest.mark.parametrize(
+    ("formula", "row"),
+    [
+        ("d < e", {"d": "2026-01-31T09:30:00", "e": "2026-01-31T09:30:00.000001"}),
+        ("days(d, e) > 30", {"d": "2026-01-01", "e": "2026-01-31T00:00:01"}),
+        ("a + 1 > b + 0 and a + 1 - b == 1", {"a": 2**53 - 2, "b": 2**53 - 2}),
+        ("a + 0.01 > b and a + 0.01 - b == 0.01", {"a": 1e10, "b": 1e10}),
+        ("a * b > 0 and a + b > a", {"a": 1e-30, "b": 1e-30}),
+        ("s != t", {"s": "9007199254740991", "t": "9007199254740990"}),
+    ],
+)
+def test_small_real_differences_still_count(formula, row):
+    assert evaluated(formula, [row]) == [1]
 
 
 def test_every_day_of_eight_centuries_has_its_month_and_weekday():

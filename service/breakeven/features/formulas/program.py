@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from breakeven.compiled import Floats, Ints, kernel
+from breakeven.features.formulas.rounding import GRIDS, PRECISION, compares_two_results
 from breakeven.features.formulas.syntax import Formula, Literal
 from breakeven.features.formulas.values import text_value
 
@@ -69,7 +70,8 @@ class Compiler:
 
     def formula(self, formula: Formula) -> int:
         results: list[int] = []
-        for operation, operands, value in formula.steps:
+        for step in formula.steps:
+            operation, operands, value = step
             registers = [results[at] for at in operands]
             if operation == "column":
                 results.append(self.column(str(value)))
@@ -78,11 +80,13 @@ class Compiler:
             elif value is not None:
                 results.append(self._register(text_value(value) if isinstance(value, str) else float(value)))
             else:
-                if operation in ("==", "!="):
-                    steps = (formula.steps[at] for at in operands)
+                if compares_two_results(step, formula.steps):
+                    registers = [self._instruction(_SUBTRACT, *registers), self._register(0.0)]
+                elif operation in ("==", "!="):
+                    literals = (formula.steps[at].value for at in operands)
                     registers = [
-                        self._register(_as_compared(step.value)) if type(step.value) is int else register
-                        for step, register in zip(steps, registers, strict=True)
+                        self._register(_as_compared(literal)) if type(literal) is int else register
+                        for literal, register in zip(literals, registers, strict=True)
                     ]
                 results.append(self._instruction(_OPERATIONS.index(operation), *registers))
         return results[-1]
@@ -194,10 +198,20 @@ def _logic(operation: int, a: float, b: float, c: float) -> float:
 @kernel
 def _arithmetic(operation: int, a: float, b: float) -> float:
     if operation <= _SUBTRACT:
-        result = a + b if operation == _ADD else a - b
-    else:
-        result = a * b if operation == _MULTIPLY else a / b
-    return result if abs(result) < math.inf else math.nan
+        return _as_decimal(a + b if operation == _ADD else a - b, abs(a) + abs(b))
+    result = a * b if operation == _MULTIPLY else a / b
+    return _as_decimal(result, abs(result))
+
+
+@kernel
+def _as_decimal(result: float, size: float) -> float:
+    """The nearest short decimal, if the two differ only by rounding (see rounding.py). Infinity becomes missing."""
+    scale = math.nan
+    for limit, steps_per_unit in GRIDS:
+        scale = steps_per_unit if size < limit else scale
+    # Adding 0 turns a negative zero into 0.
+    decimal: float = np.rint(result * scale) / scale + 0.0
+    return decimal if abs(decimal - result) * PRECISION <= size else result if abs(result) < math.inf else math.nan
 
 
 @kernel
@@ -217,7 +231,7 @@ def _function(operation: int, a: float, b: float) -> float:
         return -a if operation == _NEGATIVE else abs(a) if operation == _ABS else a
     if operation <= _POWER:
         result = math.log(a) if operation == _LOG else math.sqrt(a) if operation == _SQRT else math.pow(a, b)
-        return result if abs(result) < math.inf else math.nan
+        return _as_decimal(result, abs(result))
     if operation == _DAYS:
         return (b - a) / _DAY
     day, second = divmod(math.floor(a), _DAY)
