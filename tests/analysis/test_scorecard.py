@@ -1,6 +1,7 @@
 import math
+import re
 import sqlite3
-from contextlib import closing, suppress
+from contextlib import closing
 from decimal import Decimal
 
 import numpy as np
@@ -9,8 +10,12 @@ import psycopg
 import pytest
 
 import breakeven
+from breakeven.analysis.sql.columns import requiring
+from breakeven.analysis.sql.formulas import Translator
+from breakeven.features.schema import Schema, Variable
 from breakeven.report.page import render
 from support.cards import points_by_hand, train_card
+from support.decimals import DECIMAL_FORMULAS, decimal_cases
 from support.postgres import running_postgres
 from support.processes import cli
 from support.samples import loans
@@ -27,6 +32,7 @@ TYPES = {
     "mcc": "NUMERIC(12, 6)",
     "release": "TEXT",
 }
+NO_SUCH_COLUMN = (sqlite3.OperationalError, psycopg.errors.UndefinedColumn)
 LOAN_TYPES = {"amount": "NUMERIC(12, 2)", "age": "INTEGER", "income": "DOUBLE PRECISION", "owner": "BOOLEAN"}
 LOAN_TYPES |= {"purpose": "TEXT", "shop": "TEXT"}
 OTHER_VALUES = {
@@ -157,8 +163,63 @@ def test_a_formula_on_dates_is_a_column_that_the_query_supplies(database, tmp_pa
     assert "must supply the column clock, which is: hour(at)" in said
     assert 'must supply the column "clock", which is: hour(at)' in sql
     assert points_in(database, sql, LOAN_TYPES | {"clock": "INTEGER"}, rows) == model.score(rows)["points"].to_list()
-    with suppress(psycopg.errors.UndefinedColumn):
-        assert set(points_in(database, sql, LOAN_TYPES, rows)) == {None}
+    with pytest.raises(NO_SUCH_COLUMN, match="clock"):
+        points_in(database, sql, LOAN_TYPES, rows)
+
+
+@pytest.mark.parametrize("renamed", TYPES)
+def test_a_renamed_column_is_an_error(renamed, cards, database):
+    types = {"other" if name == renamed else name: kind for name, kind in TYPES.items()}
+    with pytest.raises(NO_SUCH_COLUMN, match=re.escape(renamed)):
+        points_in(database, breakeven.scorecard("awkward", registry=cards)["sql"], types, [])
+
+
+@pytest.mark.parametrize("name", ["a /* b", "*/*/ `c`", "/*/**/\n--"])
+def test_comment_marks_in_a_name_do_not_escape_the_check_for_columns(name, database):
+    assert points_in(database, f"(7 {requiring([name])}\n)", {name: "INTEGER"}, [{name: 1}]) == [7]
+
+
+def test_single_precision_values_on_an_edge_get_the_services_points(database, tmp_path):
+    random = np.random.default_rng(0)
+    ratio = random.integers(0, 20, 3000) / 10
+    bad = random.random(3000) < np.select([ratio < 0.7, ratio < 1.3], [0.05, 0.4], 0.8)
+    frame = pl.DataFrame({"ratio": ratio, "status": np.where(bad, "bad", "good")})
+    model = train_card(frame, tmp_path, missing="ratio=-9.9")
+    edges = model.provenance.fit["card"].characteristics[0].binning.edges
+    assert any(float(np.float32(edge)) < edge for edge in edges)
+    rows = [{"ratio": value} for value in (*edges, -9.9, None)]
+    sql = breakeven.scorecard(registry=tmp_path)["sql"]
+    assert points_in(database, sql, {"ratio": "REAL"}, rows) == model.score(rows)["points"].to_list()
+
+
+def sql_of(formula):
+    return Translator(Schema((), variables=(Variable("x", "number", formula),))).derived("x").number
+
+
+@pytest.mark.parametrize("formula", DECIMAL_FORMULAS)
+def test_sql_allows_for_binary_rounding(formula, database):
+    rows, expected = decimal_cases(formula)
+    assert points_in(database, sql_of(formula), dict.fromkeys("abc", "DOUBLE PRECISION"), rows) == expected
+
+
+def test_a_long_sum_is_computed_in_sql(database):
+    assert points_in(database, sql_of(" + ".join("a" * 40)), {"a": "REAL"}, [{"a": 0.1}]) == [4]
+
+
+def test_a_long_chain_of_derived_columns_is_computed_in_sql(database):
+    variables = tuple(Variable(f"x{at + 1}", "number", f"x{at} + x{at}") for at in range(30))
+    sql = Translator(Schema((), variables=variables)).derived("x30").number
+    assert points_in(database, sql, {"x0": "INTEGER"}, [{"x0": 1}]) == [2**30]
+
+
+def test_a_zero_more_makes_another_level_in_sql_too(database, tmp_path):
+    frame = awkward(1500).filter(pl.col("release") != "4.10").select("release", "status")
+    model = train_card(frame, tmp_path, reading=breakeven.ReadOptions(categorical=["release"]))
+    rows = [{"release": value} for value in ("4.1", "4.100000", "4.10", "new")]
+    known, padded, later, unseen = served = model.score(rows)["points"].to_list()
+    assert (padded, later) == (known, unseen)
+    assert len(model.predict(rows[2:3])["warnings"]) == 1
+    assert points_in(database, breakeven.scorecard(registry=tmp_path)["sql"], {"release": "TEXT"}, rows) == served
 
 
 def test_the_table_adds_up_to_the_services_points(cards, tmp_path):

@@ -1,5 +1,6 @@
 """Reading a column in SQL as the service reads a request's field."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
@@ -10,20 +11,40 @@ from breakeven.model.card import written
 
 # NULL fails every comparison, and PostgreSQL's NaN is above every number, so neither is at most this.
 LARGEST = "1.7976931348623157e308"
+# Ends a one-row subquery. Without it, both databases would paste its expressions into each place that uses them.
+ONCE = "LIMIT 1 OFFSET 0"
 
 _PADDING = " \t\n\r\N{NO-BREAK SPACE}"
 _CASES = (str, str.lower, str.upper, str.title, str.capitalize, str.casefold)
 
 
-def as_number(column: str) -> str:
-    return f"CAST({column} AS DOUBLE PRECISION)"
+def as_double(value: str) -> str:
+    return f"CAST({value} AS DOUBLE PRECISION)"
 
 
-def gaps(column: str, missing: MissingCodes) -> list[str]:
-    """Tests for no value in a column of numbers. Words are first, as a cast gives 0 for them or fails."""
+def number_in(column: str, missing: MissingCodes) -> str:
+    """A column's number, or NULL if it has no value. Words are tested first, as a cast gives 0 for them or fails."""
     words = MISSING_NUMBER.union(*(_spellings(code.code) for code in missing.declared if code.number is None))
-    listed = f"LOWER(TRIM(CAST({column} AS TEXT))) IN ({', '.join(map(text, sorted(words)))})"
-    return [listed, *(f"{as_number(column)} = {written(code)}" for code in missing.numbers)]
+    as_text = f"CAST({column} AS TEXT)"
+    # PostgreSQL widens the `real` 0.7 to 0.699999988, but prints it as 0.7. SQLite prints too few digits, and its
+    # REAL is a double.
+    has_real = f"CAST(0.1 AS REAL) <> {as_double('0.1')}"
+    number = f"CASE WHEN {has_real} THEN {as_double(as_text)} ELSE {as_double(column)} END"
+    gaps = [f"LOWER(TRIM({as_text})) IN ({', '.join(map(text, sorted(words)))})"]
+    gaps += [f"{number} = {written(code)}" for code in missing.numbers]
+    return case(dict.fromkeys(gaps, "NULL") | {f"{number} <= {LARGEST}": number}, "NULL")
+
+
+def requiring(columns: Iterable[str]) -> str:
+    """A term of 0 that makes SQLite fail if a column is absent, where it would read the name in quotes as text.
+
+    It does look up a name in backticks. PostgreSQL has no backticks, but its comments nest, so it skips the term.
+    """
+    listed = ", ".join("`" + column.replace("`", "``") + "`" for column in columns)
+    # The names' own comment marks must not end PostgreSQL's comment, or leave it open.
+    marks = re.findall(r"/\*|\*/", listed)
+    opening, closing = "/* " * (2 + marks.count("*/")), " */" * (1 + marks.count("/*"))
+    return f"{opening}Only SQLite reads this check. */ + CASE WHEN 0 THEN 0 IN ({listed}) ELSE 0 END --{closing}"
 
 
 def by_text(column: str, texts: Iterable[str], meaning: Callable[[str], str], otherwise: str) -> str:
@@ -34,6 +55,9 @@ def by_text(column: str, texts: Iterable[str], meaning: Callable[[str], str], ot
 
     texts = [*texts, "true", "false", "1", "0"]
     exact = meanings(spelling for own in texts for spelling in _spellings(own))
+    # These are listed even if they are unseen, or the rule below would take 4.10 for 4.1.
+    longer = [f"{key}0" for key in map(category_key, texts) if re.fullmatch(r"-?[0-9]+\.[0-9]+", key)]
+    exact |= {text(spelling): meaning(spelling) for spelling in longer}
     # A number may end in any count of zeros, as a DECIMAL column's do.
     padded = meanings((key if "." in key else f"{key}." for key in map(category_key, texts)), "0" * 30)
     key = f"LOWER(TRIM(CAST({column} AS TEXT), {text(_PADDING)}))"

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from itertools import count
 from typing import Literal, NamedTuple
 
-from breakeven.analysis.sql.columns import LARGEST, as_number, by_text, case, gaps, name, text
+from breakeven.analysis.sql.columns import LARGEST, ONCE, as_double, by_text, case, name, number_in, text
+from breakeven.features.formulas.rounding import GRIDS, PRECISION, ROUNDED, compares_two_results
 from breakeven.features.formulas.syntax import Formula, Step, parse
 from breakeven.features.formulas.values import TextValues, text_value
 from breakeven.features.missing import MissingCodes, by_column
@@ -45,7 +47,7 @@ class Sql(NamedTuple):
     def number(self) -> str:
         if self.kind not in ("number", "condition"):
             raise NotPortableError
-        return self.text if self.kind == "number" else as_number(f"CAST({self.text} AS INTEGER)")
+        return self.text if self.kind == "number" else as_double(f"CAST({self.text} AS INTEGER)")
 
     @property
     def condition(self) -> str:
@@ -53,41 +55,79 @@ class Sql(NamedTuple):
 
 
 class Translator:
-    """`supplied` holds the formulas, by name, of the derived columns that the query must have itself."""
+    """Writes derived columns in SQL. `supplied` has the formulas, by name, of those that the query must have itself.
+
+    Arithmetic becomes a chain of one-row tables, so that each result is computed and written out once.
+    """
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        self._missing = by_column(schema.missing_codes, {*schema.names, *(own.name for own in schema.variables)})
-        self._known: dict[str, tuple[Sql | None, dict[str, str]]] = {}
+        self._missing = by_column(schema.missing_codes, {*schema.names, *(column.name for column in schema.variables)})
+        # By derived column: its SQL, and the supplied columns and the tables that this needs.
+        self._known: dict[str, tuple[Sql | None, dict[str, str], dict[str, None]]] = {}
+        # The values that each table of the current chain adds, in order.
+        self._tables: dict[str, None] = {}
+        self._aliases = (f"breakeven_{number}" for number in count(1))
         self.supplied: dict[str, str] = {}
 
     def missing(self, column: str) -> MissingCodes:
         return self._missing.get(column, MissingCodes())
 
     def derived(self, column: str) -> Sql | None:
-        """None for a column that is read from the query."""
+        """The column as a whole expression, or None if it is read from the query."""
+        self._tables = {}
+        if (sql := self._derived(column)) is None or not self._tables:
+            return sql
+        selections = (f"*, {values} FROM step_{at}" if at else values for at, values in enumerate(self._tables))
+        chain = ",\n    ".join(
+            f"step_{at} AS (SELECT {selection} {ONCE})" for at, selection in enumerate(selections, 1)
+        )
+        return Sql(f"(WITH {chain}\n    SELECT {sql.text} FROM step_{len(self._tables)})", sql.kind)
+
+    def _derived(self, column: str) -> Sql | None:
+        """As `derived`, but in terms of the current chain, to which it adds the tables that it needs."""
         if (formula := self._schema.variable(column).formula) is None:
             return None
         if column not in self._known:
-            others, self.supplied = self.supplied, {}
+            outer, self.supplied, self._tables = (self.supplied, self._tables), {}, {}
             try:
-                self._known[column] = self._formula(parse(formula)), self.supplied
+                self._known[column] = self._formula(parse(formula)), self.supplied, self._tables
             except NotPortableError:
-                self._known[column] = None, {column: parse(formula).shortened()}
-            self.supplied = others
-        sql, supplied = self._known[column]
+                self._known[column] = None, {column: parse(formula).shortened()}, {}
+            self.supplied, self._tables = outer
+        sql, supplied, tables = self._known[column]
         self.supplied |= supplied
+        self._tables |= tables
         return sql
 
     def _formula(self, formula: Formula) -> Sql:
         results: list[Sql] = []
         for step in formula.steps:
-            results.append(self._step(step, [results[at] for at in step.operands], formula.steps))
-            if len(results[-1].text) > _LONGEST:
+            operands = [results[at] for at in step.operands]
+            if compares_two_results(step, formula.steps):
+                operands = [self._rounded("-", operands), Sql("0", "number")]
+            results.append(self._step(step, operands, formula.steps))
+            if len(results[-1].text) + sum(map(len, self._tables)) > _LONGEST:
                 raise NotPortableError
         if results[-1].kind == "column":
             raise NotPortableError
         return results[-1]
+
+    def _rounded(self, operation: str, operands: Sequence[Sql]) -> Sql:
+        """The result of arithmetic, with binary rounding allowed for as in the service."""
+        numbers = self._add_table(*(operand.number for operand in operands))
+        raw = _ARITHMETIC[operation].format(*numbers)
+        size = " + ".join(f"ABS({number})" for number in (numbers if operation in ("+", "-") else [raw]))
+        decimals = {f"{size} < {limit:g}": f"ROUND({raw} * {scale:g}) / {scale:g}" for limit, scale in GRIDS[::-1]}
+        result, size, decimal = self._add_table(raw, size, case(decimals, "NULL"))
+        choice = f"CASE WHEN ABS({decimal} - {result}) * {PRECISION:.0f} <= {size} THEN {decimal} ELSE {result} END"
+        return Sql(choice, "number")
+
+    def _add_table(self, *values: str) -> list[str]:
+        """Extend the chain with these values, and return their names."""
+        named = {next(self._aliases): value for value in values}
+        self._tables[", ".join(f"{value} AS {alias}" for alias, value in named.items())] = None
+        return list(named)
 
     def _step(self, step: Step, operands: Sequence[Sql], steps: Sequence[Step]) -> Sql:
         operation, value, kinds = step.operation, step.value, [own.kind for own in operands]
@@ -97,7 +137,7 @@ class Translator:
             return self._among(operands[0], value)
         if value is not None:
             # As a float, or PostgreSQL would compute in decimals and SQLite in whole numbers.
-            return Sql(text(value), "text") if isinstance(value, str) else Sql(as_number(written(value)), "number")
+            return Sql(text(value), "text") if isinstance(value, str) else Sql(as_double(written(value)), "number")
         if operation in ("==", "!="):
             for subject, other in zip(operands, reversed(step.operands), strict=True):
                 if isinstance(literal := steps[other].value, str | float | int) and steps[other].operation == "literal":
@@ -115,6 +155,8 @@ class Translator:
             then, otherwise = (own.text if texts else own.number for own in operands[::2])
             choice = f"CASE CAST({operands[1].condition} AS INTEGER) WHEN 1 THEN {then} WHEN 0 THEN {otherwise} END"
             return Sql(choice, "text" if texts else "number")
+        if operation in ROUNDED:
+            return self._rounded(operation, operands)
         numbers = [own.number for own in operands]
         if operation in _COMPARISONS:
             return Sql(f"({numbers[0]} {_COMPARISONS[operation]} {numbers[1]})", "condition")
@@ -123,11 +165,10 @@ class Translator:
     def _column(self, column: str) -> Sql:
         kind = self._schema.variable(column).kind
         if kind == "number":
-            if derived := self.derived(column):
+            if derived := self._derived(column):
                 return derived
-            x, nulls = as_number(name(column)), dict.fromkeys(gaps(name(column), self.missing(column)), "NULL")
-            return Sql(case(nulls | {f"{x} <= {LARGEST}": x}, "NULL"), "number")
-        own = self.derived(column) or Sql(column, "column")
+            return Sql(number_in(name(column), self.missing(column)), "number")
+        own = self._derived(column) or Sql(column, "column")
         return self._among(own, [True]) if kind == "boolean" else own
 
     def _among(self, subject: Sql, literals: Sequence[str | float]) -> Sql:
