@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from breakeven.analysis.sql.columns import LARGEST, as_number, by_text, case, gaps, name, text
+from breakeven.analysis.sql.columns import LARGEST, ONCE, by_text, case, name, number_in, requiring
 from breakeven.analysis.sql.formulas import Sql, Translator
 from breakeven.features.formulas.values import text_value
 from breakeven.features.values import Codes
@@ -24,23 +24,21 @@ def as_sql(model: Model, card: Card) -> Expression:
         column, derived, missing = name(own.feature), translator.derived(own.feature), translator.missing(own.feature)
         if levels[own.feature]:
             parts.append(_category(own, levels[own.feature], Codes(levels[own.feature], missing.keys), derived))
-        elif derived:
-            parts.append(f"(SELECT {_number(own, 'x', [])}\n    FROM (SELECT {derived.number} AS x) AS derived)")
         else:
-            parts.append(_number(own, as_number(column), gaps(column, missing)))
+            number = derived.number if derived else number_in(column, missing)
+            parts.append(f"(SELECT {_number(own, 'x')}\n    FROM (SELECT {number} AS x {ONCE}) AS feature)")
     notes = [f"The points of {model.name} version {model.version}. Higher is safer."]
     for column, formula in translator.supplied.items():
         notes.append(f"The query must supply the column {name(column)}, which is: {formula}")
-        # SQLite reads a quoted name that is no column as text. Better no points than wrong ones.
-        parts.append(f"CASE WHEN CAST({name(column)} AS TEXT) = {text(column)} THEN NULL ELSE 0 END")
     comment, total = "\n   ".join(notes).replace("*/", "* /").replace("/*", "/ *"), "\n  + ".join(parts)
-    return Expression(f"/* {comment} */\n(\n  {total}\n)\n", translator.supplied)
+    known = (*model.encoder.fields, *translator.supplied)
+    columns = [column for column in known if "\0" not in column and name(column) in total]
+    return Expression(f"/* {comment} */\n(\n  {total}\n  {requiring(columns)}\n)\n", translator.supplied)
 
 
-def _number(own: Characteristic, x: str, missing: list[str]) -> str:
+def _number(own: Characteristic, x: str) -> str:
     binning, points = own.binning, [each.points for each in own.bins]
-    tests = dict.fromkeys(missing, points[-1])
-    tests |= {f"{x} = {written(code)}": points[at] for at, code in enumerate(binning.codes, binning.ordinary)}
+    tests = {f"{x} = {written(code)}": points[at] for at, code in enumerate(binning.codes, binning.ordinary)}
     tests |= {f"{x} < {written(edge)}": points[at] for at, edge in enumerate(binning.edges)}
     return case(tests | {f"{x} <= {LARGEST}": points[binning.ordinary - 1]}, points[-1])
 
