@@ -28,8 +28,8 @@ SPELLINGS = [
 
 @pytest.mark.parametrize("text", SPELLINGS)
 def test_a_request_reads_a_date_as_a_file_does(text):
-    in_a_file = read_table(pl.DataFrame({"at": [text] * 3}), ReadOptions(date_order="dmy")).frame["at"]
-    assert Dates("dmy")[text] == in_a_file.dt.epoch("us")[0] / 1e6
+    table = read_table(pl.DataFrame({"at": [text] * 3}), ReadOptions(date_order="dmy"))
+    assert Dates("dmy", last_year=table.last_years["at"])[text] == table.frame["at"].dt.epoch("us")[0] / 1e6
 
 
 def test_objects_digits_and_gaps():

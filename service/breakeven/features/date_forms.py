@@ -46,9 +46,25 @@ _PERIODS = (
     f"{_OWN_YEAR}{_BY}q{_QUARTER}",
     f"q{_QUARTER}{_BY}{_OWN_YEAR}",
     f"{_QUARTER}q{_BY}{_OWN_YEAR}",
-    f"{_NAME}-?(?P<year>[0-9]{{2}})",
 )
 PERIOD = "(?i)^(?:" + re.sub(r"\?P<\w+>", "?:", "|".join(_PERIODS)) + ")$"
+
+_SHORT_DAYS = "|".join(pattern for pattern, form in _DAYS if form.endswith("%y"))
+SHORT_MONTH = f"(?:{'|'.join(_NUMBERS)})-?[0-9]{{2}}$"
+# A day or a month that ends in a two-digit year, and the time that follows it.
+SHORT_YEAR = f"(?i)^({_SHORT_DAYS}|{SHORT_MONTH})({_ANY_TIME})$"
+
+
+def with_century(day: str, last_year: int | None) -> str:
+    """Write out the two-digit year that ends a day or a month, as the latest such year up to `last_year`.
+
+    Versions of registry formats 1 and 2 have no last year, and keep the ones that they were trained with.
+
+    >>> with_century("15-Mar-55", 2030), with_century("Jan-30", 2030), with_century("1/1/31", 2030)
+    ('15-Mar-1955', 'Jan-2030', '1/1/1931')
+    """
+    last_year = last_year or (2049 if day[0].isalpha() else 2068)
+    return f"{day[:-2]}{last_year - (last_year - int(day[-2:])) % 100}"
 
 
 def form_of(text: str) -> tuple[str, str] | None:
@@ -70,8 +86,6 @@ def as_period(text: str) -> re.Match[str] | None:
 def first_day(period: re.Match[str]) -> str:
     parts = period.groupdict()
     year = int(parts["year"])
-    if year < 100:
-        year += 1900 if year >= 50 else 2000
     if "quarter" in parts:
         return f"{year}-{3 * int(parts['quarter']) - 2:02}-01"
     return f"{year}-{_NUMBERS[parts['name'].lower()] if 'name' in parts else int(parts['month']):02}-01"

@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import UTC, date, datetime
 from typing import Any
 
-from breakeven.features.date_forms import ORDERS, as_period, first_day, form_of
+from breakeven.features.date_forms import ORDERS, SHORT_YEAR, as_period, first_day, form_of, with_century
 from breakeven.features.text import MISSING_NUMBER, PADDING, category_key
 from breakeven.features.values import Lookup
 
@@ -38,10 +38,13 @@ def is_iso_date(text: str) -> bool:
 
 
 class Dates(Lookup):
-    """Seconds by any usual spelling. `order` settles 01/02/2026, and `missing` holds the keys of codes for no value."""
+    """Reads any usual spelling of a date as seconds since 1970.
 
-    def __init__(self, order: str | None = None, missing: Collection[str] = ()) -> None:
-        self._order, self._missing = order, missing
+    `order` settles 01/02/2026, and `last_year` the century of 15-Mar-55. `missing` has the keys of codes for no value.
+    """
+
+    def __init__(self, order: str | None = None, missing: Collection[str] = (), last_year: int | None = None) -> None:
+        self._order, self._missing, self._last_year = order, missing, last_year
         super().__init__({None: math.nan})
 
     def __missing__(self, value: Any) -> float:
@@ -69,6 +72,8 @@ class Dates(Lookup):
         """As a file may have it."""
         if text.lower() in MISSING_NUMBER:
             return math.nan
+        if short := re.match(SHORT_YEAR, text):
+            text = with_century(short[1], self._last_year) + short[2]
         with suppress(ValueError):
             return iso_seconds(first_day(period) if (period := as_period(text)) else text)
         if (found := form_of(text)) is None:

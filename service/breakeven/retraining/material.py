@@ -20,7 +20,7 @@ from breakeven.options.exported import WEIGHT
 from breakeven.options.reading import ReadOptions
 from breakeven.options.spec import Spec
 from breakeven.retraining.shifts import latest_shift
-from breakeven.tables import Table
+from breakeven.tables import Precedent, Table
 from breakeven.training.data.adaptation import adapted_to_columns, adapted_to_table
 from breakeven.training.data.cases import read_cases
 from breakeven.training.data.dataset import read_dataset
@@ -48,7 +48,10 @@ class Material:
 def from_table(data: Any, live: Model, *, unseen_only: bool) -> Material:
     """`unseen_only` leaves out the rows that the live version learned from."""
     spec = adapted_to_table(live.provenance.spec, data)
-    table = read_dataset(data, spec, codes=_categories(live))
+    precedent = Precedent.of_model(live)
+    # Where the live version stored no century for two-digit years, the new one chooses it.
+    precedent = replace(precedent, last_years={name: year for name, year in precedent.last_years.items() if year})
+    table = read_dataset(data, spec, codes=_categories(live), precedent=precedent)
     cases = read_cases(table, spec, live.classes)
     weights = read_labelled(cases, spec, live.classes, live.policy).weights
     with cases.table.naming_lines():

@@ -10,11 +10,13 @@ import polars as pl
 from breakeven.errors import InputError, option
 from breakeven.features.missing import MissingCodes
 from breakeven.features.text import MISSING_NUMBER
+from breakeven.options.reading import ReadOptions
 from breakeven.tables.categories import as_booleans, clean, gap_note, trimmed
 from breakeven.tables.dates import in_utc, read_dates
 from breakeven.tables.missing import emptied, finished
 from breakeven.tables.numbers import NumberReader, Numerals, narrowed, too_long, try_numbers, typed_numbers
 from breakeven.tables.numeric_dates import numeric_dates
+from breakeven.tables.precedent import Precedent
 from breakeven.tables.source import Chunk, Column, fits_a_cell, quote
 
 # More distinct numbers than this are measurements, not codes or bands such as 0, 1, 2 and "3 or more".
@@ -36,7 +38,8 @@ class Wishes:
     numeric: Collection[str]
     expected: Collection[str]
     unused: Collection[str]
-    date_order: str | None
+    options: ReadOptions
+    precedent: Precedent
     time: Collection[str]
     missing: Mapping[str, MissingCodes]
 
@@ -79,7 +82,7 @@ def _settle(table: Chunk, wishes: Wishes, reader: NumberReader) -> dict[str, Col
             text = pl.Series(name, [None if cell is None else str(cell) for cell in cells.to_list()], pl.String)
             column = replace(_category(text), fault=error.message)
         if name not in wishes.numeric and name not in wishes.categorical:
-            column = numeric_dates(table, column, wishes.date_order, name in wishes.time) or column
+            column = numeric_dates(table, column, wishes.options, wishes.precedent, name in wishes.time) or column
         try:
             table.refuse_long_cells(name)
         except InputError as error:
@@ -100,15 +103,15 @@ def refuse_words(chunk: Chunk, numerals: Numerals, advice: str) -> None:
         )
 
 
-def as_dates(chunk: Chunk, cells: pl.Series, order: str | None) -> pl.Series:
+def as_dates(chunk: Chunk, cells: pl.Series, options: ReadOptions, precedent: Precedent) -> pl.Series:
     """A column that a model takes for dates. Where it cannot be read whole, it is left for the model's validator."""
     column = None
     if cells.dtype == pl.String:
         text = trimmed(cells)
-        column = read_dates(chunk, text, text.unique().drop_nulls(), order)
+        column = read_dates(chunk, text, text.unique().drop_nulls(), options.date_order, precedent)
         if column is None and (numbers := text.cast(pl.Float64, strict=False)).count() == text.count():
             cells = narrowed(numbers)
-    column = column or numeric_dates(chunk, Column(cells, "number"), order, is_time=True)
+    column = column or numeric_dates(chunk, Column(cells, "number"), options, precedent, is_time=True)
     if column and column.fault:
         raise InputError(column.fault)
     return column.values if column else cells
@@ -174,7 +177,7 @@ def _words(table: Chunk, tried: Numerals, wishes: Wishes) -> Column:
         return Column(text.cast(pl.Float64), "number", ["no values"])
     if (booleans := as_booleans(text, levels)) is not None:
         return Column(booleans, "boolean", notes)
-    if dates := read_dates(table, text, trimmed(levels), wishes.date_order):
+    if dates := read_dates(table, text, trimmed(levels), wishes.options.date_order, wishes.precedent):
         return replace(dates, notes=notes + dates.notes)
     _refuse_units(table, text, levels)
     return Column(text, "category", notes)

@@ -1,12 +1,25 @@
 """Columns of dates in their usual spellings."""
 
 import re
+from dataclasses import replace
 
 import polars as pl
 
 from breakeven.errors import option
-from breakeven.features.date_forms import DATE, ORDERS, PERIOD, as_period, first_day, form_of
-from breakeven.features.text import MISSING_NUMBER
+from breakeven.features.date_forms import (
+    DATE,
+    ORDERS,
+    PERIOD,
+    SHORT_MONTH,
+    SHORT_YEAR,
+    as_period,
+    first_day,
+    form_of,
+    with_century,
+)
+from breakeven.features.text import MISSING_NUMBER, fold
+from breakeven.tables.centuries import infer_last_year
+from breakeven.tables.precedent import Precedent
 from breakeven.tables.source import Chunk, Column
 
 
@@ -14,8 +27,37 @@ def looks_like_date(text: str) -> bool:
     return re.match(DATE, text.strip()) is not None
 
 
-def read_dates(chunk: Chunk, text: pl.Series, levels: pl.Series, order: str | None) -> Column | None:
+def read_dates(
+    chunk: Chunk, text: pl.Series, levels: pl.Series, order: str | None, precedent: Precedent
+) -> Column | None:
     """The trimmed text as dates, or None unless nine cells in ten are dates. `levels` are its distinct cells."""
+    short = levels.filter(levels.str.contains(SHORT_YEAR)).unique()
+    if short.is_empty():
+        return _read_full_dates(chunk, text, levels, order)
+    days, times = short.str.extract_groups(SHORT_YEAR).struct.unnest()
+    two_digits, is_known = set(days.str.tail(2).cast(pl.Int64)), fold(text.name) in precedent.last_years
+    # Dec-11 is how a spreadsheet shows a month. Days without a year look the same, but run up to a month's end.
+    only_months = short.str.contains(f"(?i)^{SHORT_MONTH}").all()
+    if only_months and not is_known and min(two_digits) > 0 and 28 <= max(two_digits) <= 31:
+        return None
+    last_year = precedent.last_years[fold(text.name)] if is_known else infer_last_year(two_digits)
+    full_days = {day: with_century(day, last_year) for day in days.unique()}
+    full = days.replace(full_days) + times
+    column = _read_full_dates(chunk, text.replace(short, full), levels.replace(short, full), order)
+    if column is None or column.fault:
+        return column
+    if last_year is None and not is_known:
+        fault = chunk.origin.error(
+            f"column {text.name.strip()} is ambiguous: {chunk.cite(text.name, text.is_in(short.implode()))} may be in "
+            "the last century or in this one. Write its years with four digits"
+        )
+        return replace(column, notes=[*column.notes, "the century could be either"], fault=fault.message)
+    years = sorted(int(day[-4:]) for day in full_days.values())
+    note = f"two-digit years are {years[0]} to {years[-1]}"
+    return replace(column, notes=[*column.notes, note], first_short_year=years[0])
+
+
+def _read_full_dates(chunk: Chunk, text: pl.Series, levels: pl.Series, order: str | None) -> Column | None:
     if periods := first_days(levels):
         text = text.replace(periods)
     elif not levels.str.contains(DATE).any():
@@ -48,11 +90,7 @@ def first_days(levels: pl.Series) -> dict[str, str]:
     >>> first_days(pl.Series(["Dec-2011", "03/2023", "2023Q2", "car"]))
     {'Dec-2011': '2011-12-01', '03/2023': '2023-03-01', '2023Q2': '2023-04-01'}
     """
-    matches = list(filter(None, map(as_period, levels.filter(levels.str.contains(PERIOD)))))
-    # Dec-11 is how a spreadsheet shows a month. Days without a year look the same, but run up to a month's end.
-    short = [int(match["year"]) for match in matches if len(match["year"]) == 2]
-    if short and min(short) > 0 and 28 <= max(short) <= 31:
-        return {}
+    matches = filter(None, map(as_period, levels.filter(levels.str.contains(PERIOD))))
     return {match.string: first_day(match) for match in matches}
 
 

@@ -11,6 +11,7 @@ from breakeven.tables.delimited import open_delimited
 from breakeven.tables.files import bare, check_readable, is_gzipped
 from breakeven.tables.nesting import Nesting
 from breakeven.tables.parquet import open_parquet
+from breakeven.tables.precedent import NO_PRECEDENT, Precedent
 from breakeven.tables.records import open_json_lines, open_memory
 from breakeven.tables.source import Origin, Source
 from breakeven.tables.statistical import READERS, open_statistical
@@ -25,7 +26,13 @@ def path_of(data: Any) -> Path | None:
     return Path(data) if isinstance(data, str | os.PathLike) else None
 
 
-def open_source(data: Any, options: ReadOptions, expect: Sequence[str], nesting: Nesting = Nesting()) -> Source:
+def open_source(
+    data: Any,
+    options: ReadOptions,
+    expect: Sequence[str],
+    nesting: Nesting = Nesting(),
+    precedent: Precedent = NO_PRECEDENT,
+) -> Source:
     """Records come split by `nesting`. A frame's objects stay whole, to be written back as they were."""
     if (path := path_of(data)) is None:
         return open_memory(data, nesting)
@@ -40,7 +47,7 @@ def open_source(data: Any, options: ReadOptions, expect: Sequence[str], nesting:
     if suffix in _PARQUET:
         return open_parquet(path)
     if suffix in READERS:
-        return open_statistical(path, options)
+        return open_statistical(path, options, precedent)
     if suffix in _JSON_LINES:
         return open_json_lines(path, options.encoding, nesting)
     return open_delimited(path, options, expect)

@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import date, timedelta
 
 import numpy as np
 import polars as pl
 
 from breakeven.errors import option
 from breakeven.features.date_forms import ORDERS
+from breakeven.features.text import fold
+from breakeven.options.reading import DATE_ORIGINS, ReadOptions
 from breakeven.tables.dates import one_reading
+from breakeven.tables.precedent import Precedent, origin_note
 from breakeven.tables.source import Chunk, Column
 
 # "Paid to date" is an amount.
@@ -17,12 +20,16 @@ _DATE_HEADER = re.compile(r"(?i)(?:(?<!up)(?<!man)(?<!to)(?<!to[ _])date|(?<![a-
 # So is "balance at issue date", and SAS's day numbers are of the size of many amounts.
 _MEASURE_HEADER = re.compile(r"(?i)[ _](?:at|on|to|by|since|until|from|before|after)[ _]")
 _SPREADSHEET_1970, _SAS_1970 = 25_569, 3_653
+# As days since 1970.
+_YEAR_1900, _YEAR_2100 = -25_567, 47_482
 _NOTE = "dates written as numbers"
 
 
-def numeric_dates(chunk: Chunk, column: Column, order: str | None, is_time: bool) -> Column | None:
+def numeric_dates(
+    chunk: Chunk, column: Column, options: ReadOptions, precedent: Precedent, is_time: bool
+) -> Column | None:
     """The column as dates, if it is. One that orders the rows (`is_time`) or has a date's name is tried hardest."""
-    name, values = column.values.name, column.values
+    name, values, order = column.values.name, column.values, options.date_order
     has_date_name = _DATE_HEADER.search(name) is not None
     if column.kind == "category" and (has_date_name or is_time) and values.str.contains("^0?[0-9]{3,14}$").all():
         values = values.cast(pl.Int64)
@@ -32,7 +39,8 @@ def numeric_dates(chunk: Chunk, column: Column, order: str | None, is_time: bool
         return Column(months, "date", ["months written as numbers"])
     if not (has_date_name or is_time):
         return None
-    if has_date_name and (days := _counted_days(values)) is not None:
+    origin = options.date_origin or precedent.origins.get(fold(name))
+    if has_date_name and (days := _counted_days(chunk, values, origin)) is not None:
         return days
     for year_first in ("%Y%m%d", "%Y%m"):
         if (dates := _read(values, year_first)) is not None:
@@ -53,21 +61,31 @@ def numeric_dates(chunk: Chunk, column: Column, order: str | None, is_time: bool
     return None
 
 
-def _counted_days(values: pl.Series) -> Column | None:
-    """A spreadsheet's day numbers from 1970 to 2064, or SAS's and Stata's from 1980 (births from 1900) to 2029."""
-    earliest = -21_914 if "birth" in values.name.lower() else 7_305
-    if values.is_between(_SPREADSHEET_1970, 60_000).all():
+def _counted_days(chunk: Chunk, values: pl.Series, origin: str | None) -> Column | None:
+    """Day numbers as dates. Without an `origin`, only a spreadsheet's from 1970 to 2064 can be told by their size.
+
+    SAS's and Stata's from 1980 (births from 1900) to 2029 are dates too, but R writes the same numbers for dates ten
+    years later, so such a column has a fault.
+    """
+    name, fault = values.name, None
+    may_be_days = values.dtype.is_integer() and not _MEASURE_HEADER.search(name)
+    earliest = -21_914 if "birth" in name.lower() else 7_305
+    epoch = (date(1970, 1, 1) - date.fromisoformat(origin)).days if origin else 0
+    if origin and may_be_days and values.is_between(epoch + _YEAR_1900, epoch + _YEAR_2100).all():
+        note = origin_note(origin)
+    elif values.is_between(_SPREADSHEET_1970, 60_000).all():
         epoch, note = _SPREADSHEET_1970, _NOTE
-    elif (
-        values.dtype.is_integer()
-        and values.is_between(earliest, _SPREADSHEET_1970).all()
-        and (values > _SAS_1970).any()
-        and not _MEASURE_HEADER.search(values.name)
-    ):
-        epoch, note = _SAS_1970, "dates written as days since 1960"
+    elif may_be_days and values.is_between(earliest, _SPREADSHEET_1970).all() and (values > _SAS_1970).any():
+        epoch, note = _SAS_1970, "dates written as days from an unknown origin"
+        origins = ", ".join(f"{option('date_origin', day)} for {programs}" for day, programs in DATE_ORIGINS.items())
+        fault = chunk.origin.error(
+            f"column {name} is ambiguous: {chunk.cite(name, values.is_first_distinct() & values.is_not_null())} are "
+            f"day numbers, which programs count from different days. Say which with {origins}"
+        ).message
     else:
         return None
-    return Column(((values - epoch) * 86_400_000).cast(pl.Int64).cast(pl.Datetime("ms")), "date", [note])
+    milliseconds = (values.cast(pl.Float64) - epoch) * 86_400_000
+    return Column(milliseconds.cast(pl.Int64).cast(pl.Datetime("ms")), "date", [note], fault)
 
 
 def _dotted_months(values: pl.Series, fewest_months: int) -> pl.Series | None:

@@ -80,13 +80,17 @@ class Source:
 
 @dataclass(frozen=True)
 class Column:
-    """A column once its type is settled. `fault` stops only a command that relies on the column."""
+    """A column once its type is settled. `fault` stops only a command that relies on the column.
+
+    `first_short_year` is the earliest of the years that were written with two digits.
+    """
 
     values: pl.Series
     kind: ColumnKind
     notes: list[str] = field(default_factory=list)
     fault: str | None = None
     date_order: str | None = None
+    first_short_year: int | None = None
 
 
 def fits_a_cell(dtype: pl.DataType) -> bool:

@@ -1,5 +1,6 @@
 """The files of SAS, Stata and SPSS."""
 
+import codecs
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,13 @@ import numpy as np
 import polars as pl
 
 from breakeven.errors import option
-from breakeven.features.text import fold
+from breakeven.features.text import category_key, fold
 from breakeven.options.reading import ReadOptions
 from breakeven.tables.header import check_names
 from breakeven.tables.numbers import narrowed
+from breakeven.tables.precedent import Precedent
 from breakeven.tables.source import CHUNK_ROWS, Chunk, Origin, Source, listing
+from breakeven.tables.statistical_dates import formatted_as_dates
 
 # By suffix, the program and pyreadstat's function.
 READERS = {
@@ -24,15 +27,17 @@ READERS = {
 }
 
 
-def open_statistical(path: Path, options: ReadOptions) -> Source:
+def open_statistical(path: Path, options: ReadOptions, precedent: Precedent) -> Source:
     import pyreadstat  # Only these files need it.
 
     origin, (program, reader) = Origin(path.name, "row"), READERS[path.suffix.lower()]
     # A transport file does not count its rows, so only its 80-byte records show that it was cut short.
     if reader == "read_xport" and path.stat().st_size % 80:
         raise origin.error(f"it cannot be read as a {program} file, as it ends within a record. Copy it again")
+    # pyreadstat passes the name to iconv, which knows iso8859-1 but not latin-1.
+    encoding = options.encoding and codecs.lookup(options.encoding).name.replace("_", "-")
     try:
-        frame, about = getattr(pyreadstat, reader)(path, encoding=options.encoding, output_format="polars")
+        frame, about = getattr(pyreadstat, reader)(path, encoding=encoding, output_format="polars")
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, OverflowError, ValueError) as error:
         raise origin.error(
             f"it cannot be read as a {program} file ({error}). Export it again, or if its text is at fault, "
@@ -41,8 +46,13 @@ def open_statistical(path: Path, options: ReadOptions) -> Source:
     check_names(frame.columns, origin)
     # These programs store every number as a float, identifiers and classes included.
     frame = frame.with_columns(narrowed(column) for column in frame if column.dtype.is_float())
-    labels = about.variable_value_labels
-    labelled = [name for name in frame.columns if name in labels and _is_category(frame[name], labels[name], options)]
+    numbers = {*map(fold, options.numeric), *precedent.numbers}
+    others = [name for name in frame.columns if fold(name) not in numbers]
+    formats, labels = about.original_variable_types, about.variable_value_labels
+    categories = {*map(fold, options.categorical), *precedent.levels}
+    undeclared = [name for name in others if fold(name) not in categories]
+    frame = frame.with_columns(formatted_as_dates(frame[name], program, formats.get(name) or "") for name in undeclared)
+    labelled = [name for name in others if name in labels and _reads_as_labels(frame[name], labels[name], precedent)]
     frame = frame.with_columns(_as_labels(frame[name], labels[name]) for name in labelled)
     positions = 1 + np.arange(frame.height)
     chunks = (
@@ -52,14 +62,19 @@ def open_statistical(path: Path, options: ReadOptions) -> Source:
     return Source(origin, chunks, (f"read the value labels of {listing(labelled)}",) if labelled else ())
 
 
-def _is_category(codes: pl.Series, labels: Mapping[Any, str], options: ReadOptions) -> bool:
-    """A measurement may have a label or two as well, such as 99 for "refused"."""
-    if fold(codes.name) in map(fold, options.numeric):
+def _reads_as_labels(codes: pl.Series, labels: Mapping[Any, str], precedent: Precedent) -> bool:
+    """Whether a column is read as its value labels, rather than as its codes.
+
+    For a model's category it is whichever the model knows, so the rows in the file play no part.
+    Otherwise most codes must have a label, since a measurement may have one or two, such as 99 for "refused".
+    """
+    if codes.dtype.is_temporal():
         return False
+    if (levels := precedent.levels.get(fold(codes.name))) is not None:
+        known = set(map(category_key, levels))
+        return len(known & set(map(category_key, labels.values()))) >= len(known & set(map(category_key, labels)))
     distinct = codes.drop_nulls().unique()
-    return fold(codes.name) in map(fold, options.categorical) or 2 * sum(map(labels.__contains__, distinct)) > len(
-        distinct
-    )
+    return 2 * sum(code in labels for code in distinct) > len(distinct)
 
 
 def _as_labels(codes: pl.Series, labels: Mapping[Any, str]) -> pl.Series:

@@ -19,6 +19,7 @@ from breakeven.tables.formats import no_rows, open_source, path_of
 from breakeven.tables.missing import emptied
 from breakeven.tables.nesting import Nesting, parents
 from breakeven.tables.numbers import NumberReader, try_numbers, typed_numbers
+from breakeven.tables.precedent import Precedent
 from breakeven.tables.prefetch import prefetch
 from breakeven.tables.source import Chunk, fits_a_cell, listing
 from breakeven.tables.totals import Totals
@@ -57,11 +58,12 @@ def score_file(
     decide: Callable[[pl.DataFrame], pl.DataFrame],
     options: ReadOptions = ReadOptions(),
     missing: Sequence[MissingCode] = (),
+    precedent: Precedent | None = None,
 ) -> Scored:
     """Write each row of `source` as it was typed, followed by the columns that `decide` gives for its `fields`."""
     nesting = Nesting.reaching(fields)
-    numeric, categorical = (tuple(name for name in fields if fields[name] == kind) for kind in ("number", "category"))
-    opened = open_source(source, replace(options, numeric=numeric, categorical=categorical), list(fields), nesting)
+    precedent = precedent or Precedent.of_fields(fields)
+    opened = open_source(source, options, list(fields), nesting, precedent)
     if (path := path_of(source)) and Path(output).exists() and path.samefile(output):
         raise InputError(f"{option('output')} {output} is the input file, which is never replaced. Choose another name")
     reader, totals = NumberReader(options.decimal, opened.semicolons), Totals()
@@ -71,7 +73,7 @@ def score_file(
         chunk = None
         for chunk in chunks:
             flat = replace(chunk, frame=nesting.frame(chunk.frame, chunk.origin))
-            values = _read_fields(flat, fields, reader, missing, options.date_order)
+            values = _read_fields(flat, fields, reader, missing, options, precedent)
             totals.add([values[name] for name, kind in fields.items() if kind == "number"])
             try:
                 frame, clashes = append_columns(chunk.frame, decide(values))
@@ -88,7 +90,12 @@ def score_file(
 
 
 def _read_fields(
-    chunk: Chunk, fields: Fields, reader: NumberReader, missing: Sequence[MissingCode], date_order: str | None
+    chunk: Chunk,
+    fields: Fields,
+    reader: NumberReader,
+    missing: Sequence[MissingCode],
+    options: ReadOptions,
+    precedent: Precedent,
 ) -> pl.DataFrame:
     chunk = _with_fields_of_null_objects(chunk, fields)
     headers = {fold(name): name for name in chunk.frame.columns}
@@ -110,7 +117,7 @@ def _read_fields(
         if kind == "number":
             cells[name] = reader.read(chunk, written, header) if header in written else typed_numbers(chunk, header)
         elif kind == "date":
-            cells[name] = as_dates(chunk, cells[name], date_order)
+            cells[name] = as_dates(chunk, cells[name], options, precedent)
     return pl.DataFrame(cells)
 
 

@@ -19,12 +19,14 @@ from breakeven.features.missing import MissingCode, by_column
 from breakeven.features.schema import ColumnKind
 from breakeven.features.text import fold
 from breakeven.options.reading import ReadOptions
+from breakeven.tables.centuries import last_year_of
 from breakeven.tables.columns import Wishes, settle
 from breakeven.tables.files import bare
 from breakeven.tables.formats import no_rows, open_source, path_of
 from breakeven.tables.missing import with_columns
 from breakeven.tables.nesting import Nesting
 from breakeven.tables.numbers import NumberReader
+from breakeven.tables.precedent import NO_PRECEDENT, Precedent
 from breakeven.tables.source import CHUNK_ROWS, Chunk, Origin
 from breakeven.tables.totals import Totals
 
@@ -49,6 +51,8 @@ class Table:
     _digest: Callable[[], str] = field(repr=False)
     missing_codes: tuple[MissingCode, ...] = ()
     date_orders: dict[str, str] = field(default_factory=dict)
+    # The latest year that two digits can stand for in each column of dates, here and in any later rows.
+    last_years: dict[str, int] = field(default_factory=dict)
     # The formula of each column that the source does not have.
     derived: dict[str, str] = field(default_factory=dict)
 
@@ -65,6 +69,16 @@ class Table:
     def given(self) -> pl.DataFrame:
         """Without the derived columns."""
         return self.frame.drop(self.derived)
+
+    @property
+    def precedent(self) -> Precedent:
+        """How to read another table, such as a test file, in the same way as this one."""
+        categories = [name for name, kind in self.kinds.items() if kind == "category"]
+        return replace(
+            Precedent.of_fields(self.kinds),
+            levels={fold(name): self.frame[name].drop_nulls().unique() for name in categories},
+            last_years={fold(name): year for name, year in self.last_years.items()},
+        )
 
     def with_derived(self, values: pl.Series, kind: ColumnKind, formula: str) -> "Table":
         name = values.name
@@ -136,6 +150,7 @@ def read_table(
     time: str | None = None,
     missing: Sequence[MissingCode] = (),
     roles: Sequence[str] = (),
+    precedent: Precedent = NO_PRECEDENT,
 ) -> Table:
     """Read a path, a Polars or pandas frame, a list of dicts or a dict of lists.
 
@@ -145,9 +160,10 @@ def read_table(
     that looks like dates, such as 20240131, stays a number.
     `time` names the column that will put the rows in order, where digits such as 1312024 must be read as dates.
     A `missing` code that names no column holds for all but those of `roles`.
+    `precedent` says how training read the columns, if this table is for a model that exists.
     """
     nesting = Nesting.keeping([*expect, *options.categorical, *(unused or ())])
-    opened = open_source(source, options, [*expect, *options.categorical, *options.numeric], nesting)
+    opened = open_source(source, options, [*expect, *options.categorical, *options.numeric], nesting, precedent)
     origin, remarks = opened.origin, opened.remarks
     if not (chunks := list(opened.chunks)):
         raise no_rows(origin)
@@ -168,7 +184,8 @@ def read_table(
         numeric=[origin.find(cells.columns, name, option("numeric")) for name in options.numeric],
         expected=expected,
         unused=_headers(cells, [*(set(cells.columns) - expected if unused is None else unused), *codes]),
-        date_order=options.date_order,
+        options=options,
+        precedent=precedent,
         time=_headers(cells, [time] if time else []),
         missing=by_column(missing, cells.columns),
     )
@@ -195,6 +212,7 @@ def read_table(
         _digest=cache(partial(_digest_of, path_of(source), frame)),
         missing_codes=missing,
         date_orders={name: column.date_order for name, column in columns.items() if column.date_order},
+        last_years={name: last_year_of(column) for name, column in columns.items() if column.kind == "date"},
     )
 
 

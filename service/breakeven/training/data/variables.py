@@ -135,7 +135,8 @@ def _variable(table: Table, name: str) -> Variable:
     column, kind = table.variable(name, "a formula")
     cells = table.frame[column]
     words = cells.filter(cells.str.to_lowercase().is_in(list(MISSING))).unique() if cells.dtype == pl.String else ()
-    return Variable(name, kind, levels=tuple(sorted(words)), date_order=table.date_orders.get(column))
+    order, last_year = table.date_orders.get(column), table.last_years.get(column)
+    return Variable(name, kind, levels=tuple(sorted(words)), date_order=order, last_year=last_year)
 
 
 def _example(table: Table, name: str) -> float | str | None:
