@@ -25,7 +25,7 @@ from breakeven.options.spec import Spec
 from breakeven.options.terms import Terms
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 from breakeven.registry.store import Location
-from breakeven.tables import ReadOptions, Table, read_table
+from breakeven.tables import Precedent, ReadOptions, Table, read_table
 from breakeven.training.data.cases import read_cases
 from breakeven.training.data.dataset import identifiers_in
 from breakeven.training.data.population import Cases, selective_rows
@@ -182,8 +182,17 @@ def _read(data: Any, models: Pair, target: str, reading: ReadOptions, incumbent:
         expect, missing = [*expect, incumbent.column], missing + incumbent.missing_codes(models.candidate)
     new = models.candidate
     reading, time = replace(reading, date_order=reading.date_order or new.schema.date_order), new.context.time
+    precedent = Precedent.of_model(models.baseline) | Precedent.of_model(new)
     table = read_table(
-        data, reading, expect=expect, unused=None, codes=categories, numbers=numbers, time=time, missing=missing
+        data,
+        reading,
+        expect=expect,
+        unused=None,
+        codes=categories,
+        numbers=numbers,
+        time=time,
+        missing=missing,
+        precedent=precedent,
     )
     for name in categories:
         table.find(name, "the model's column")

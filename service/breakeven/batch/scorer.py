@@ -13,6 +13,7 @@ from breakeven.model.frames import as_frame
 from breakeven.model.model import Evidence, Model
 from breakeven.model.reasons import Asked
 from breakeven.options.reading import ReadOptions
+from breakeven.tables.precedent import Precedent
 from breakeven.tables.streaming import Scored, score_file
 
 
@@ -38,7 +39,8 @@ class FrameScorer:
         """Dates have the day and the month in the order of training's, unless `reading` says otherwise."""
         model = self._model
         reading = replace(reading, date_order=reading.date_order or model.schema.date_order)
-        return score_file(source, output, model.encoder.fields, self, reading, model.schema.missing_codes)
+        fields, missing = model.encoder.fields, model.schema.missing_codes
+        return score_file(source, output, fields, self, reading, missing, Precedent.of_model(model))
 
     def warnings(self) -> list[FieldWarning]:
         return field_warnings(self.noted, self._model.schema.names)

@@ -51,7 +51,7 @@ class Encoder:
             if kind == "number":
                 self.number_readers[name] = codes.as_number if name in missing else as_number
             elif read and kind == "date":
-                self.lookups[name] = Dates(read.date_order, codes.keys)
+                self.lookups[name] = Dates(read.date_order, codes.keys, read.last_year)
             else:
                 levels = features[name].levels if name in features else derivation.fields[name].levels
                 self.codes[name] = Codes(levels, codes.keys)

@@ -50,6 +50,7 @@ class Variable:
     """A column that formulas read, or with a `formula` one that is derived from others.
 
     `levels` are those that would otherwise stand for a missing value, such as NA for Namibia.
+    `last_year` is the latest year that a date's two-digit year can stand for.
     """
 
     name: str
@@ -58,6 +59,7 @@ class Variable:
     example: float | str | None = None
     levels: tuple[str, ...] = ()
     date_order: str | None = None
+    last_year: int | None = None
 
 
 @dataclass(frozen=True)

@@ -32,5 +32,6 @@ def context_of(provenance: Provenance, schema: Schema) -> Context:
     dates = None
     if time and time.kind == "date":
         codes = by_column(schema.missing_codes, [time.name]).get(time.name, MissingCodes())
-        dates = Dates(schema.variable(time.name).date_order or spec.reading.date_order, codes.keys)
+        variable = schema.variable(time.name)
+        dates = Dates(variable.date_order or spec.reading.date_order, codes.keys, variable.last_year)
     return Context(roles, time.name if time else None, group.name if group else None, dates)

@@ -8,6 +8,8 @@ from breakeven.errors import InputError, option
 from breakeven.features.text import fold
 from breakeven.options.declaration import Names, Option, Options
 
+DATE_ORIGINS = {"1960-01-01": "SAS and Stata", "1970-01-01": "R", "1899-12-30": "spreadsheets"}
+
 
 @dataclass(frozen=True)
 class ReadOptions(Options):
@@ -20,6 +22,9 @@ class ReadOptions(Options):
     decimal: Annotated[str | None, Option("MARK", "The decimal mark, . or , where the file leaves it open.")] = None
     date_order: Annotated[str | None, Option("ORDER", "dmy or mdy, where the file leaves it open.")] = None
     header_row: Annotated[int | None, Option("N", "The line that holds the column names.")] = None
+    date_origin: Annotated[
+        str | None, Option("DATE", "Day 0 of dates saved as numbers: 1960-01-01 in SAS and Stata, 1970-01-01 in R.")
+    ] = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -27,6 +32,9 @@ class ReadOptions(Options):
             raise InputError(f'{option("decimal")} is "." or ",", not "{self.decimal}"')
         if self.date_order not in (None, "dmy", "mdy"):
             raise InputError(f'{option("date_order")} is dmy or mdy, not "{self.date_order}"')
+        if self.date_origin not in (None, *DATE_ORIGINS):
+            origins = ", ".join(f"{origin} ({programs})" for origin, programs in DATE_ORIGINS.items())
+            raise InputError(f'{option("date_origin")} is one of {origins}, not "{self.date_origin}"')
         if self.header_row is not None and self.header_row < 1:
             raise InputError(f"{option('header_row')} counts from 1, so it cannot be {self.header_row}")
         for name in self.numeric:

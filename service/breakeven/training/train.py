@@ -49,6 +49,6 @@ def _read_test(test: Any, spec: Spec, training: Table) -> Table:
     categories = [column for column, kind in training.kinds.items() if kind == "category"]
     try:
         reading = replace(spec.reading, categorical=tuple(name for name in categories if name in training.derived))
-        return read_dataset(test, replace(spec, reading=reading), codes=categories)
+        return read_dataset(test, replace(spec, reading=reading), codes=categories, precedent=training.precedent)
     except InputError as error:
         raise InputError(f"{option('test')}: {error}") from None

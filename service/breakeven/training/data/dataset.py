@@ -23,6 +23,7 @@ from breakeven.model.fingerprints import Fingerprints, Hashes, coarse, hash_ids,
 from breakeven.model.terms import read_caps, read_limits, read_policy
 from breakeven.options.spec import Spec
 from breakeven.tables import Table, read_table
+from breakeven.tables.precedent import NO_PRECEDENT, Precedent
 from breakeven.training.data.cases import read_cases, unseen
 from breakeven.training.data.histograms import with_histograms
 from breakeven.training.data.identifiers import Identifiers, find_identifiers
@@ -93,7 +94,9 @@ class Dataset:
         return Fingerprints(salt, _distinct(hash_ids(salt, ids.drop_nulls())), _distinct(hashes[~plain]), unknown)
 
 
-def read_dataset(data: Any, spec: Spec, unused: Sequence[str] = (), codes: Sequence[str] = ()) -> Table:
+def read_dataset(
+    data: Any, spec: Spec, unused: Sequence[str] = (), codes: Sequence[str] = (), precedent: Precedent = NO_PRECEDENT
+) -> Table:
     """With `feature`, a fault in any other column stops only what uses that column."""
     derived = {fold(name) for name, _ in definitions(spec)}
     roles, feature, categorical = (
@@ -110,6 +113,7 @@ def read_dataset(data: Any, spec: Spec, unused: Sequence[str] = (), codes: Seque
         time=spec.time,
         missing=spec.missing_codes,
         roles=roles,
+        precedent=precedent,
     )
     # Hashed now, in case the file is replaced while the model is fitted.
     _ = table.digest
