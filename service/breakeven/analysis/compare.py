@@ -25,7 +25,7 @@ from breakeven.options.spec import Spec
 from breakeven.options.terms import Terms
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 from breakeven.registry.store import Location
-from breakeven.tables import ReadOptions, Table, read_table
+from breakeven.tables import Precedent, ReadOptions, Table, read_table
 from breakeven.training.data.cases import identifiers_in, read_cases
 from breakeven.training.data.population import Cases, selective_rows
 from breakeven.training.data.roles import check_prevalence, read_labelled
@@ -153,6 +153,9 @@ def _roles(table: Table, pair: Pair, given: Mapping[str, Any]) -> tuple[Spec, li
     They are the candidate's, as far as the table has their columns, unless they are `given` and not None.
     """
     trained, headers, remarks = pair.candidate.provenance.spec, set(map(fold, table.frame.columns)), []
+    sources = [model.provenance for model in pair if model.provenance.data.sha256 == table.digest]
+    skipped: dict[str, Any] = {name: None for source in sources for name in source.skipped_options}
+    trained = replace(trained, **skipped)
     options = {name: getattr(trained, name) for name in ("target", "positive", "negative", "assume")}
     for role in ("weight", "group", "id", "time"):
         if (column := getattr(trained, role)) and fold(column) in headers:
@@ -163,9 +166,9 @@ def _roles(table: Table, pair: Pair, given: Mapping[str, Any]) -> tuple[Spec, li
         raise InputError(f"{option('label_delay')} needs the dates of the candidate's {option('time')} column")
     elif trained.label_delay and trained.time:
         remarks.append(f"with no dates in {trained.time}, every row is taken to be over {trained.label_delay} old")
-    if any(model.provenance.data.sha256 == table.digest for model in pair):
+    if sources:
         options["prevalence"] = trained.prevalence
-    elif trained.prevalence and given.get("prevalence") is None:
+    elif trained.prevalence and given.get("prevalence") is None and WEIGHT not in table.kinds:
         remarks.append(
             f"the candidate was trained with {option('prevalence')}; give it here too if these rows are oversampled"
         )
@@ -183,8 +186,17 @@ def _read(data: Any, models: Pair, target: str, reading: ReadOptions, incumbent:
         expect, missing = [*expect, incumbent.column], missing + incumbent.missing_codes(models.candidate)
     new = models.candidate
     reading, time = replace(reading, date_order=reading.date_order or new.schema.date_order), new.context.time
+    precedent = Precedent.of_model(models.baseline) | Precedent.of_model(new)
     table = read_table(
-        data, reading, expect=expect, unused=None, codes=categories, numbers=numbers, time=time, missing=missing
+        data,
+        reading,
+        expect=expect,
+        unused=None,
+        codes=categories,
+        numbers=numbers,
+        time=time,
+        missing=missing,
+        precedent=precedent,
     )
     for name in categories:
         table.find(name, "the model's column")
