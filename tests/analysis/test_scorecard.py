@@ -217,16 +217,6 @@ def test_a_long_chain_of_derived_columns_is_computed_in_sql(database):
     assert points_in(database, sql, {"x0": "INTEGER"}, [{"x0": 1}]) == [2**30]
 
 
-def test_a_zero_more_makes_another_level_in_sql_too(database, tmp_path):
-    frame = awkward(1500).filter(pl.col("release") != "4.10").select("release", "status")
-    model = train_card(frame, tmp_path, reading=breakeven.ReadOptions(categorical=["release"]))
-    rows = [{"release": value} for value in ("4.1", "4.100000", "4.10", "new")]
-    known, padded, later, unseen = served = model.score(rows)["points"].to_list()
-    assert (padded, later) == (known, unseen)
-    assert len(model.predict(rows[2:3])["warnings"]) == 1
-    assert points_in(database, breakeven.scorecard(registry=tmp_path)["sql"], {"release": "TEXT"}, rows) == served
-
-
 def test_the_table_adds_up_to_the_services_points(cards, tmp_path):
     card = breakeven.scorecard("loans", registry=cards, output=tmp_path / "card.csv")
     table, rows = pl.read_csv(tmp_path / "card.csv"), loans(100, seed=2)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy.stats import binomtest
+from scipy.stats import beta, binomtest
 from sklearn import metrics
 
 import breakeven
@@ -104,6 +104,33 @@ def test_intervals_on_money_allow_for_large_amounts_that_the_sample_lacks():
     assert high.max() <= 1
 
 
+def intervals_in(figures):
+    for name, value in figures.items():
+        if name.endswith("intervals"):
+            yield from filter(None, value.values())
+        elif name.endswith("interval") and value:
+            yield value
+        elif isinstance(value, dict):
+            yield from intervals_in(value)
+
+
+@pytest.mark.parametrize(
+    ("probabilities", "classes"),
+    [([0.05] * 5 + [0.9] * 2, [0] * 5 + [1] * 2), ([0.05] * 7, [0] * 5 + [1] * 2), ([0.05] * 10, [0] * 10)],
+    ids=["all right", "all approved", "one class"],
+)
+def test_a_handful_of_rows_claims_no_saving_and_no_interval_has_zero_width(probabilities, classes):
+    answer = evaluate(scores_of(probabilities, classes), Policy(costs_of(cost_fp=1, cost_fn=5)), (0, 1))
+    assert answer["cost"]["saved_interval"][0] < 0
+    assert min(high - low for low, high in intervals_in(answer)) > 0.1
+
+
+def test_a_sample_without_a_mistake_allows_for_the_share_that_jeffreys_does():
+    scores = scores_of([0.05] * 200 + [0.9] * 20, [0] * 200 + [1] * 20)
+    cost = evaluate(scores, Policy(costs_of(cost_fp=1e-9, cost_fn=1)), (0, 1), scores.classes)["cost"]
+    assert cost["total_interval"][1] == pytest.approx(20 * beta.ppf(0.975, 0.5, 20.5), rel=0.15)
+
+
 def test_repeated_rows_of_one_group_do_not_narrow_the_interval():
     once = draw(0, 300)
     rows = np.repeat(np.arange(300), 9)
@@ -141,12 +168,8 @@ def test_a_hundred_classes_take_little_memory(with_actions):
 
 
 @pytest.mark.parametrize("name", ["blend", "trees", "votes"])
-def test_two_class_intervals_are_those_that_the_first_release_stored(name):
+def test_intervals_on_rates_are_those_that_the_first_release_stored(name):
     released = Path(__file__).parents[1] / "released/format-1/models"
     then, now = Registry(released).manifest(name).metrics, breakeven.load(name, registry=released).metrics()
-    assert now["auc_interval"] == pytest.approx(then["auc_interval"], rel=1e-12)
-    # This one's costs read an amount, so its interval has the allowance for a long tail.
-    if name != "blend":
-        assert now["cost"]["savings_interval"] == pytest.approx(then["cost"]["savings_interval"], rel=1e-12)
     for rate, ends in then["rate_intervals"].items():
         assert now["rate_intervals"][rate] == pytest.approx(ends, rel=1e-12)

@@ -34,6 +34,15 @@ def test_a_table_is_learned_with_the_live_policy_and_promoted_only_if_cheaper(re
     assert result.comparison["rows"] == len(result.model.evidence.test)
 
 
+def test_a_logged_field_is_no_leak_however_well_it_predicts(registry, tmp_path):
+    frame, log = applicants(600), str(tmp_path / "log.db")
+    frame = frame.with_columns(status=pl.when("owner").then(pl.lit("bad")).otherwise(pl.lit("good")))
+    with client_of(registry, log=log) as client:
+        labels_of(client, frame)
+        report(client, frame)
+    assert breakeven.retrain(log=log, registry=registry).model.metrics()["auc"] == 1
+
+
 def test_the_logs_cases_before_a_shift_are_left_out_and_the_latest_are_the_test(registry, tmp_path):
     frame, log = pl.concat([applicants(1000), shifted(applicants(1000, seed=2))]), str(tmp_path / "log.db")
     with client_of(registry, log=log) as client:

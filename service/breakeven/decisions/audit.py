@@ -1,6 +1,7 @@
 """How decisions fall on each group of an audited column."""
 
 from dataclasses import replace
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -37,9 +38,6 @@ def audit(scores: Scores, column: str, actions: Ints, policy: Policy) -> Audit:
     present = np.unique(values).tolist()
     names = [name for name in dict.fromkeys((*audited.bands, *present)) if name in present]
     classes, choices = costs.constants.shape
-    judged = 1 if classes == 2 else scores.probabilities.argmax(axis=1)
-    gaps = scores.probabilities.max(axis=1) - (scores.classes == judged)
-    by_row = np.column_stack((scores.cost_of(actions=actions, costs=costs), gaps))
 
     estimates, spreads, counts, sizes = [], [], [], []
     for seed, name in enumerate(names):
@@ -51,11 +49,13 @@ def audit(scores: Scores, column: str, actions: Ints, policy: Policy) -> Audit:
             classes=scores.classes[rows],
             weights=scores.weights[rows],
             groups=groups,
+            columns={name: column[rows] for name, column in scores.columns.items()},
             fixed_shares=False,
         )
         matrix = confusion(own.classes, actions[rows], (classes, choices), own.weights)
-        estimates.append(_figures(Sums(matrix, own.weights[None] @ by_row[rows]), costs, favourable))
-        spreads.append(_figures(resample_actions(own, by_row[rows], actions[rows], costs, seed), costs, favourable))
+        values_if = partial(_cost_and_gap, own, costs)
+        estimates.append(_figures(Sums(matrix, own.weights[None] @ values_if(None, actions[rows])), costs, favourable))
+        spreads.append(_figures(resample_actions(own, values_if, actions[rows], costs, seed), costs, favourable))
         counts.append(effective_counts(actions[rows] == favourable, own.weights, groups))
         sizes.append(len(rows))
     if classes > 2:
@@ -82,6 +82,13 @@ def audit(scores: Scores, column: str, actions: Ints, policy: Policy) -> Audit:
         "significance_level": level,
         "groups": described,
     }
+
+
+def _cost_and_gap(scores: Scores, costs: Costs, actual: int | None, actions: Ints) -> Floats:
+    """By row, the action's cost and the probability less the outcome, if the class were `actual` or else its own."""
+    judged = 1 if scores.probabilities.shape[1] == 1 else scores.probabilities.argmax(axis=1)
+    gaps = scores.probabilities.max(axis=1) - ((scores.classes if actual is None else actual) == judged)
+    return np.column_stack((scores.costs_if(actual, costs)[np.arange(len(scores)), actions], gaps))
 
 
 def _described(name: str, size: int, estimate: dict[str, Floats], spread: dict[str, Floats]) -> AuditedGroup:

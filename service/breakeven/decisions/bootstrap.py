@@ -4,6 +4,7 @@ Rows are dealt at random into blocks (whole groups, where rows are grouped), and
 blocks. Every figure that has an interval is a function of such sums.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +44,7 @@ def resample(
     label: int | None = None,
     cells: Ints | None = None,
     width: int = 1,
+    imagined: Floats | None = None,
     seed: int = 0,
 ) -> Resampled:
     """For each replicate, the sums of the weights and of each column of `values`.
@@ -50,8 +52,9 @@ def resample(
     Two classes are the two sides. More are pooled, so that memory does not grow with their number: into the rest
     and `label`, or without one into a single side. One seed gives the same replicates however the rows are divided.
 
-    `cells` divides each side into `width` parts, such as by the action taken. A further row for each side is then
-    spread over its cells, so that a cell that happens to be empty has an interval too (Jeffreys' prior).
+    `cells` divides each side into `width` parts, such as by the action taken. Each side then gets one imagined row,
+    spread over its cells (Jeffreys' prior), so that a sample without a single miss does not rule misses out.
+    `imagined` has that row's `values`, as sides by cells by columns.
     """
     random = np.random.default_rng(seed)
     two_classes = scores.probabilities.shape[1] == 1
@@ -72,10 +75,12 @@ def resample(
     drawn = Sums(replicates[..., :width], replicates[..., width:])
     actual = sums[..., :width].sum(axis=(0, 2))
     if cells is not None:
-        rows = np.maximum(np.bincount(side, minlength=sides), 1)
-        prior = random.standard_gamma(1 / width, (REPLICATES, sides, width)) / rows[:, None]
-        drawn.weights[:] += prior * actual[:, None]
-        drawn.values[:] += prior.sum(axis=2, keepdims=True) * sums[..., width:].sum(axis=0)
+        rows = np.bincount(side, minlength=sides)
+        mean_weights = np.where(rows > 0, actual / rows.clip(1), scores.weights.mean())
+        prior = random.standard_gamma(1 / width, (REPLICATES, sides, width)) * mean_weights[:, None]
+        drawn.weights[:] += prior
+        if imagined is not None:
+            drawn.values[:] += np.einsum("rsc,scv->rsv", prior, imagined)
     nudged = sums.sum(axis=0) + NUDGE * sums
     for each in (replicates, nudged):
         weight = each[..., :width].sum(axis=2)
@@ -87,14 +92,23 @@ def resample(
     return Resampled(*drawn, nudged[..., width:])
 
 
-def resample_actions(scores: Scores, values: Floats, actions: Ints, costs: Costs, seed: int = 0) -> Resampled:
-    """With `weights` as confusion matrices, of classes by actions.
+def resample_actions(
+    scores: Scores, values_if: Callable[[int | None, Ints], Floats], actions: Ints, costs: Costs, seed: int = 0
+) -> Resampled:
+    """Resample decided rows, with `weights` as confusion matrices, of classes by actions.
 
+    `values_if(actual, actions)` gives the rows' values if all were of class `actual`, or with None of their own.
     Past two classes a matrix is one row: of the actions, or of right and wrong labels, which keeps its trace.
     """
+    choices = len(costs.cells[0])
     if costs.two_way or costs.actions:
-        return resample(scores, values, cells=actions, width=len(costs.cells[0]), seed=seed)
-    return resample(scores, values, cells=(actions != scores.classes).astype(np.int64), width=2, seed=seed)
+        cells, by_cell = actions, [np.full(len(scores), action) for action in range(choices)]
+    else:
+        cells, by_cell = (actions != scores.classes).astype(np.int64), [scores.classes, (scores.classes + 1) % choices]
+    sides = (0, 1) if scores.probabilities.shape[1] == 1 else (None,)
+    shares = scores.weights / scores.weights.sum()
+    imagined = np.array([[shares @ values_if(side, taken) for taken in by_cell] for side in sides])
+    return resample(scores, values_if(None, actions), cells=cells, width=len(by_cell), imagined=imagined, seed=seed)
 
 
 def interval(replicates: Floats, estimate: float | None) -> list[float] | None:

@@ -42,9 +42,14 @@ class Scores:
             matrix[:, at] = self.columns[name]
         return matrix
 
+    def costs_if(self, actual: int | None, costs: Costs) -> Floats:
+        """What each action would cost each row if its class were `actual`, or with None for the class that it has."""
+        classes = self.classes if actual is None else np.full(len(self), actual)
+        return costs.of_rows(classes, self.values(costs.columns))
+
     def cost_of(self, *, actions: Ints, costs: Costs) -> Floats:
         """What each row's action costs, unweighted."""
-        return costs.of_rows(self.classes, self.values(costs.columns))[np.arange(len(self)), actions]
+        return self.costs_if(None, costs)[np.arange(len(self)), actions]
 
     @cached_property
     def sweeps(self) -> list[Sweep]:

@@ -1,7 +1,7 @@
 """The notes that the encoder leaves on doubtful cells, and the warnings that callers get for them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
 import numpy as np

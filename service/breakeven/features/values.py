@@ -89,9 +89,6 @@ class Codes(Lookup):
             return self._by_key.get(own := level_key(value), self._by_key.get(_SAME_TRUTH.get(own, own)))
         if key in self.ambiguous:
             raise ValueError("must be sent as text: two levels write this number with different zeros at its end")
-        # 4.10 is a later release than 4.1, whereas 4.100000 is only how a DECIMAL column pads it.
-        if isinstance(value, str) and key in self._by_key and level_key(value) == f"{key}0":
-            return None
         return self._by_value.get(key, self._by_value.get(_SAME_TRUTH.get(key, key)))
 
     def add_spellings(self, spellings: Iterable[str], code: int) -> None:

@@ -1,7 +1,7 @@
 """How a policy does on labelled rows: the answer of `/metrics`."""
 
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Callable, Sequence
+from functools import cache, partial, reduce
 from typing import TypedDict
 
 import numpy as np
@@ -30,6 +30,8 @@ from breakeven.features.labels import Label
 ROC_POINTS = 1000
 # With fewer cases of a class, the standard error of its AUC can pass 0.1, and one case moves a mean over the classes.
 FEWEST_TO_RANK = 10
+# The placements of an imagined case of each class, which keep the interval of a perfect AUC from having no width.
+_RANKED_WRONG_OR_RIGHT = np.array([[[0.0], [1.0]]] * 2)
 
 
 class RocPoint(TypedDict):
@@ -92,18 +94,17 @@ def measure_actions(
     actions: Ints,
     costs: Costs,
     classes: Sequence[Label],
-    by_action: Floats | None = None,
+    costs_if: Callable[[int | None], Floats] | None = None,
     fewest_to_rank: int = 1,
 ) -> ActionFigures:
     """The figures that need only the rows' order and the actions taken, so that any score will do.
 
-    `by_action` is what each action costs each row, where that is not what `costs` say.
+    `costs_if` stands in for `Scores.costs_if`, where the rows were decided under other costs than `costs`.
     """
     choices = costs.actions or classes
-    by_action = costs.of_rows(scores.classes, scores.values(costs.columns)) if by_action is None else by_action
-    by_row = money_terms(by_action, actions)
-    replicates = resample_actions(scores, by_row, actions, costs)
-    totals = scores.weights @ by_row
+    by_action = cache(costs_if or partial(scores.costs_if, costs=costs))
+    replicates = resample_actions(scores, lambda actual, taken: money_terms(by_action(actual), taken), actions, costs)
+    totals = scores.weights @ money_terms(by_action(None), actions)
 
     weighted = confusion(scores.classes, actions, (len(classes), len(choices)), scores.weights)
     rates = {name: defined(rate) for name, rate in rates_of(weighted, costs).items()}
@@ -163,11 +164,12 @@ def area_under_curve(scores: Scores, fewest: int = FEWEST_TO_RANK) -> tuple[Figu
     """The `mean_auc` and its interval."""
     if (auc := mean_auc(scores, fewest)) is None:
         return None, None
-    spreads = []
+    spreads, one_cell = [], np.zeros(len(scores), np.int64)
     for label, steps in ranked_classes(scores, fewest).items():
-        sums = resample(scores, steps.placements(scores.classes == label)[:, None], label=label)
+        placements = steps.placements(scores.classes == label)[:, None]
+        sums = resample(scores, placements, label=label, cells=one_cell, width=2, imagined=_RANKED_WRONG_OR_RIGHT)
         # To first order, a resample's AUC moves with each side's mean placement.
-        spreads.append(ratio(sums.values, sums.weights).sum(axis=(1, 2)) - steps.auc)
+        spreads.append(ratio(sums.values[..., 0], sums.weights.sum(axis=2)).sum(axis=1) - steps.auc)
     return auc, interval(np.clip(np.mean(spreads, axis=0), 0, 1), auc)
 
 

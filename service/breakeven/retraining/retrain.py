@@ -71,7 +71,9 @@ def retrain(
             material = from_table(data, live, unseen_only=calibration_only)
         else:
             material = from_log(cases, period, data, unseen_only=calibration_only)
-        learner = Recalibration(live) if calibration_only else Search(progress)
+        learner = (
+            Recalibration(live) if calibration_only else Search(progress, live.schema.names if data is None else ())
+        )
         model = _as_successor(live, fit(material.table, material.spec, learner), material, remarks)
         if isinstance(learner, Recalibration) and model.fingerprints is not None:
             model = replace(model, fingerprints=learner.fingerprints(model.fingerprints))

@@ -40,7 +40,7 @@ def numeric_dates(
     if not (has_date_name or is_time):
         return None
     origin = options.date_origin or precedent.origins.get(fold(name))
-    if has_date_name and (days := _counted_days(chunk, values, origin)) is not None:
+    if has_date_name and (days := _counted_days(chunk, values, origin, is_time)) is not None:
         return days
     for year_first in ("%Y%m%d", "%Y%m"):
         if (dates := _read(values, year_first)) is not None:
@@ -61,11 +61,11 @@ def numeric_dates(
     return None
 
 
-def _counted_days(chunk: Chunk, values: pl.Series, origin: str | None) -> Column | None:
+def _counted_days(chunk: Chunk, values: pl.Series, origin: str | None, is_time: bool) -> Column | None:
     """Day numbers as dates. Without an `origin`, only a spreadsheet's from 1970 to 2064 can be told by their size.
 
     SAS's and Stata's from 1980 (births from 1900) to 2029 are dates too, but R writes the same numbers for dates ten
-    years later, so such a column has a fault.
+    years later, so such a column has a fault. As the time it needs only its order and its gaps, and counts from 1960.
     """
     name, fault = values.name, None
     may_be_days = values.dtype.is_integer() and not _MEASURE_HEADER.search(name)
@@ -82,6 +82,8 @@ def _counted_days(chunk: Chunk, values: pl.Series, origin: str | None) -> Column
             f"column {name} is ambiguous: {chunk.cite(name, values.is_first_distinct() & values.is_not_null())} are "
             f"day numbers, which programs count from different days. Say which with {origins}"
         ).message
+        if is_time:
+            note, fault = origin_note("1960-01-01"), None
     else:
         return None
     milliseconds = (values.cast(pl.Float64) - epoch) * 86_400_000

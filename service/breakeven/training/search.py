@@ -1,6 +1,6 @@
 """The learner of `train`: compare the candidates out of fold, refit the best, and check its export."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -29,19 +29,22 @@ from breakeven.training.selection import Progress, refit
 
 
 class Search:
-    """Once it has learned, `estimator` is the winner in its own library."""
+    """Once it has learned, `estimator` is the winner in its own library.
+
+    `known_in_time` names features that cannot be leaks, since their values were logged with the decisions.
+    """
 
     estimator: FittedClassifier
 
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
+    def __init__(self, progress: Progress, known_in_time: Collection[str] = ()) -> None:
+        self._progress, self._known_in_time = progress, known_in_time
 
     def choose_features(self, dataset: Dataset) -> tuple[Schema, list[ColumnUse]]:
         return choose_features(dataset)
 
     def learn(self, dataset: Dataset, rows: Rows, strength: Mapping[str, float]) -> Learned:
         spec, positions, monotone = dataset.spec, dataset.train.rows, _directions(dataset, rows.schema)
-        kept = [dataset.train.table.find(column, option("keep")) for column in spec.keep]
+        kept = [*self._known_in_time, *(dataset.train.table.find(column, option("keep")) for column in spec.keep)]
         refuse_giveaways(rows, strength, kept)
         rows = replace(rows, codes=special_codes(rows))
         folds = [

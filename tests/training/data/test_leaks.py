@@ -33,6 +33,13 @@ def test_a_column_that_is_set_only_for_some_positives_stops_the_run(frame, value
     assert "recovered" in train(leaky, keep="recovered").schema.names
 
 
+def test_too_few_rows_to_check_for_a_leak_claim_no_saving(frame):
+    loans = frame[:28].with_columns(y=(pl.int_range(28) % 4 == 0).cast(int))
+    model = train(loans.with_columns(recoveries=pl.col("y") * (pl.col("a").abs() + 5)), cost_fp=1, cost_fn=5)
+    assert (model.metrics()["cost"]["savings"], claims_a_saving(model)) == (1, False)
+    assert "too few to check columns for leaks" in model.provenance.remarks[-1]
+
+
 def test_a_sampling_weight_is_offered_its_option(frame):
     sampled = frame.with_columns(factor=pl.when(y=1).then(1.0).otherwise(4.75))
     with pytest.raises(breakeven.InputError, match=r'If factor is a sampling weight, give weight="factor"'):

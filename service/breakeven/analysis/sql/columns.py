@@ -55,9 +55,6 @@ def by_text(column: str, texts: Iterable[str], meaning: Callable[[str], str], ot
 
     texts = [*texts, "true", "false", "1", "0"]
     exact = meanings(spelling for own in texts for spelling in _spellings(own))
-    # These are listed even if they are unseen, or the rule below would take 4.10 for 4.1.
-    longer = [f"{key}0" for key in map(category_key, texts) if re.fullmatch(r"-?[0-9]+\.[0-9]+", key)]
-    exact |= {text(spelling): meaning(spelling) for spelling in longer}
     # A number may end in any count of zeros, as a DECIMAL column's do.
     padded = meanings((key if "." in key else f"{key}." for key in map(category_key, texts)), "0" * 30)
     key = f"LOWER(TRIM(CAST({column} AS TEXT), {text(_PADDING)}))"

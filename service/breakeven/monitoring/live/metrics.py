@@ -143,7 +143,7 @@ def _periods(model: Model, cases: Priced, by: Every) -> Iterator[PeriodFigures]:
         figures: ActionFigures = empty
         if len(known):
             figures = measure_actions(
-                known.scores(), known.actions.astype(np.int64), costs, model.classes, known.cost_if()
+                known.scores(), known.actions.astype(np.int64), costs, model.classes, known.cost_if
             )
             if own.sampled.any():
                 allow_for_sampling(figures, own, costs)
