@@ -3,7 +3,7 @@ BIN := .venv/bin
 UV := .venv-uv/bin/uv
 # Between them these use every dependency, and a real server.
 DEPENDENCY_TESTS := $(addprefix tests/, api/test_connection.py api/test_pages.py api/test_predict.py \
-	api/test_prometheus.py api/test_reload.py api/test_tracing.py batch cli/test_config.py monitoring registry/test_store.py \
+	api/test_prometheus.py api/test_reload.py api/test_tracing.py batch cli/test_config.py log monitoring registry/test_store.py \
 	released report tables/test_reading.py tables/test_statistical.py test_compiled.py training/importers \
 	training/test_families.py training/test_parallel.py)
 

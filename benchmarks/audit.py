@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from breakeven.decisions import bootstrap
-from breakeven.decisions.audit import audit
-from breakeven.decisions.costs import Costs
-from breakeven.decisions.groups import Audited
-from breakeven.decisions.policy import Policy
-from breakeven.decisions.scores import Scores
+from breakeven.evaluation.audit import audit
+from breakeven.policies.audited import Audited
+from breakeven.policies.costs import Costs
+from breakeven.policies.policy import Policy
+from breakeven.stats import bootstrap
+from breakeven.stats.scores import Scores
 
 TRIALS = 1000
 LET_THROUGH = 0.6

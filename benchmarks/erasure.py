@@ -22,8 +22,8 @@ import psycopg
 import breakeven
 from breakeven.api.serving.log_writer import WHOLE_ROWS
 from breakeven.api.settings import Settings
-from breakeven.monitoring.storage.entries import Entry, first_id_at
-from breakeven.monitoring.storage.log import DecisionLog
+from breakeven.log.storage.decision_log import DecisionLog
+from breakeven.log.storage.entries import Entry, first_id_at
 from harness.checks import run_checks
 from harness.commands import BREAKEVEN
 from harness.environments import BENCHMARKS

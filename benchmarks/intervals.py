@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from breakeven.decisions.policy import Policy
-from breakeven.decisions.scores import Scores
-from breakeven.model.evaluation import evaluate
-from breakeven.model.terms import read_costs
+from breakeven.evaluation.metrics import evaluate
 from breakeven.options.terms import Terms
+from breakeven.policies.policy import Policy
+from breakeven.policies.terms import read_costs
+from breakeven.stats.scores import Scores
 
 TRIALS = 1000
 CASES = {

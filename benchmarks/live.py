@@ -10,7 +10,7 @@ from starlette.testclient import TestClient
 import breakeven
 from breakeven.api.app import Service
 from breakeven.api.settings import Settings
-from breakeven.monitoring.storage.entries import first_id_at
+from breakeven.log.storage.entries import first_id_at
 from harness.commands import BREAKEVEN, run
 from harness.load import Load, one_row_each
 from harness.models import COSTS, published, shell

@@ -17,10 +17,10 @@ from starlette.testclient import TestClient
 import breakeven
 from breakeven.api.app import Service
 from breakeven.api.settings import Settings
-from breakeven.monitoring.cases import CaseLog
-from breakeven.monitoring.export import export
-from breakeven.monitoring.periods import read_period
-from breakeven.monitoring.storage.log import DecisionLog
+from breakeven.log.cases import CaseLog
+from breakeven.log.export import export
+from breakeven.log.periods import read_period
+from breakeven.log.storage.decision_log import DecisionLog
 from breakeven.registry.catalog import Registry
 from harness.results import markdown
 

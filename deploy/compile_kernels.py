@@ -19,10 +19,10 @@ from sklearn.ensemble import RandomForestClassifier
 import breakeven
 from breakeven.api.app import Service
 from breakeven.api.settings import Settings
+from breakeven.datasets.rows import Rows
 from breakeven.options.spec import FAMILIES
 from breakeven.scoring.scorers import Blend
 from breakeven.training.covers import reweighted
-from breakeven.training.families.contract import Rows
 from breakeven.training.importers import import_model
 
 TWO_CLASSES = {"target": "bad", "positive": True, "ignore": "grade"}

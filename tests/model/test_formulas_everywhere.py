@@ -111,7 +111,7 @@ def model(folder):
 
 
 def test_requests_carry_raw_fields_and_reasons_name_the_derived(model):
-    assert set(model.encoder.fields) == set(TABLE.columns) - {"status"}
+    assert set(model.request.kinds) == set(TABLE.columns) - {"status"}
     assert set(model.schema.names) == {"debt", "rate", "country", "verified", "burden", "night", "abroad", "band"}
     rows = TABLE[:200].to_dicts()
     for row, prediction in zip(rows, model.predict(rows, reasons=8)["predictions"], strict=True):
@@ -293,7 +293,7 @@ def test_a_derived_number_can_be_a_category_and_an_audit():
     model = breakeven.train(TABLE[:1000], test=TABLE[1000:], **options)
     assert model.schema.features[-1].known_levels == tuple("1234567")
     assert [group["group"] for group in model.metrics()["audit"]["young"]["groups"]] == ["no", "yes"]
-    assert "age" not in model.encoder.fields
+    assert "age" not in model.request.kinds
 
 
 def test_an_import_takes_derived_inputs_and_rules():

@@ -31,8 +31,8 @@ FORMAT_2 = Path(__file__).parent.parent / "released" / "format-2" / "models"
 
 def refused(model, row=ROW):
     """The fields in which a null is refused."""
-    errors = model.score([row | {name: None} for name in model.encoder.fields])["error"]
-    return {name for name, error in zip(model.encoder.fields, errors, strict=True) if error}
+    errors = model.score([row | {name: None} for name in model.request.kinds])["error"]
+    return {name for name, error in zip(model.request.kinds, errors, strict=True) if error}
 
 
 def without(frame, name, rows):

@@ -7,9 +7,9 @@ import pytest
 from scipy.stats import chi2_contingency
 
 import breakeven
-from breakeven.decisions.stability import differ
+from breakeven.log.storage import scans
 from breakeven.monitoring.drift import Traffic, measure_drift
-from breakeven.monitoring.storage import scans
+from breakeven.stats.stability import differ
 from support.samples import LOANS, grades, loans
 from support.traffic import ROW, predictions
 

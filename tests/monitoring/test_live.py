@@ -4,7 +4,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import breakeven
-from breakeven.monitoring.storage import scans
+from breakeven.log.storage import scans
 from support.processes import cli
 from support.samples import LOAN_OPTIONS, LOANS, grades, loans
 from support.traffic import ROW, client_of, eventually, predictions

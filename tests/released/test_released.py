@@ -8,7 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import breakeven
-from breakeven.monitoring.storage.log import DecisionLog
+from breakeven.log.storage.decision_log import DecisionLog
 from support.processes import cli
 from support.traffic import client_of
 

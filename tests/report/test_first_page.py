@@ -11,11 +11,11 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import breakeven
-from breakeven.decisions.scores import Scores
 from breakeven.model.provenance import Divergence
 from breakeven.report.charts import actions_by_amount
 from breakeven.report.page import render
 from breakeven.report.regions import regions
+from breakeven.stats.scores import Scores
 from support.samples import LOANS, REVIEW_COSTS, grades, loans
 
 QUICK = {"model": "logistic", "folds": 2, "registry": None}

@@ -7,13 +7,13 @@ import pytest
 from scipy.stats import binomtest, ks_2samp, mannwhitneyu
 
 import breakeven
-from breakeven.decisions.scores import Scores, prevalence_factors
 from breakeven.registry.history import Canary, Release
 from breakeven.report.backtest import backtest
 from breakeven.report.page import render
 from breakeven.report.regions import regions
 from breakeven.report.standing import standing_in_words
 from breakeven.report.validation import by_period, direction_on_card, discrimination, information_on, points_at
+from breakeven.stats.scores import Scores, prevalence_factors
 from support.samples import LOANS, loans
 from support.traffic import client_of
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from alembic.migration import MigrationContext
 from alembic.operations import Operations
 
-from breakeven.monitoring.storage.log import _database
+from breakeven.log.storage.decision_log import _database
 
 RELEASED = Path(__file__).parents[1] / "released" / "format-1"
 
@@ -20,7 +20,7 @@ def first_log(location, change="", dump="log.sql"):
         rows = {name: sorted(released.execute(f"SELECT * FROM {name}")) for name in ("decisions", "outcomes")}
     with closing(_database(location, 60, create=True)) as database, database.transaction() as connection:
         with Operations.context(MigrationContext.configure(connection)):
-            import_module("breakeven.monitoring.storage.migrations.0001_decisions_and_outcomes").upgrade()
+            import_module("breakeven.log.storage.migrations.0001_decisions_and_outcomes").upgrade()
         connection.exec_driver_sql("CREATE TABLE breakeven_migrations (version_num VARCHAR(32) PRIMARY KEY)")
         for name, own in {**rows, "breakeven_migrations": [("0001",)]}.items():
             for row in own:

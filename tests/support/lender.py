@@ -8,9 +8,9 @@ from itertools import repeat
 import numpy as np
 
 from breakeven.cli.simulation import SHIFT, applicants
-from breakeven.monitoring.storage.entries import DecisionIds, cases_of, entries_of
-from breakeven.monitoring.storage.log import DecisionLog
-from breakeven.monitoring.storage.lottery import Lottery
+from breakeven.log.storage.decision_log import DecisionLog
+from breakeven.log.storage.entries import DecisionIds, cases_of, entries_of
+from breakeven.log.storage.lottery import Lottery
 
 LENDER = {"target": "outcome", "positive": "default", "id": "loan", "time": "applied_at", "audit": "region"}
 

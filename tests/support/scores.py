@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from breakeven.decisions.scores import Scores
-from breakeven.model.terms import read_costs
 from breakeven.options.terms import Terms
+from breakeven.policies.terms import read_costs
+from breakeven.stats.scores import Scores
 
 
 def costs_of(classes=(0, 1), **terms):

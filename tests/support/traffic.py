@@ -13,7 +13,7 @@ from starlette.testclient import TestClient
 
 from breakeven.api.app import Service
 from breakeven.api.settings import Settings
-from breakeven.monitoring.storage.log import DecisionLog
+from breakeven.log.storage.decision_log import DecisionLog
 from support.samples import loans
 
 LOCAL = "http://localhost"

@@ -7,7 +7,7 @@ import pytest
 
 import breakeven
 from breakeven import InputError
-from breakeven.analysis.compare import compare
+from breakeven.comparison.compare import compare
 from breakeven.tables import ReadOptions, read_table
 
 MONTHS = [datetime(year, month, 1) for year in (2019, 2020, 2021) for month in range(1, 13)]

@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import breakeven
-from breakeven.analysis.compare import compare
 from breakeven.batch import score_folder
+from breakeven.comparison.compare import compare
 from breakeven.tables import read_table, score_file
 from support.samples import LOANS, loans
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+from breakeven.datasets.rows import Rows
 from breakeven.features.schema import Feature, Schema
 from breakeven.training.covers import reweighted
 from breakeven.training.families.boosting import Boosting
-from breakeven.training.families.contract import Rows
 from breakeven.training.sampling import draw
 
 ROWS, LEVELS = 20_000, 200

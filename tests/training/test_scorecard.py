@@ -8,10 +8,10 @@ from scipy.special import expit
 from sklearn.metrics import log_loss
 
 import breakeven
+from breakeven.datasets.rows import Rows
 from breakeven.errors import InputError
 from breakeven.features.schema import Feature, Schema
 from breakeven.training.families.bins import fine_bins, places
-from breakeven.training.families.contract import Rows
 from breakeven.training.families.steps import step_path
 from support.cards import line_for, lines_of, points_by_hand, train_card
 from support.processes import cli

@@ -174,7 +174,7 @@ def _predict(schemas: Schemas, path: str, served: Served, logged: bool) -> dict[
     model = served.model
     example = {field: value for own in served.versions[::-1] for field, value in own.model.example().items()}
     name, fields = model.name, _request_fields(model)
-    optional = {own: _OPTIONAL[model.context.roles.get(own, "id")] for own in model.encoder.optional}
+    optional = {own: _OPTIONAL[model.context.roles.get(own, "id")] for own in model.request.carried}
     row = _object(f"{name}.Row", fields, optional)
     columns = _object(
         f"{name}.Columns", *({key: _list(kind) for key, kind in own.items()} for own in (fields, optional))
@@ -209,8 +209,8 @@ def _request_fields(model: Model) -> dict[str, object]:
     features, fields = {feature.name: feature for feature in model.schema.features}, dict[str, object]()
     # A rule may decide a row that has a null, and then the schema cannot rule one out.
     ruled = any(map(needs_no_model, model.policy.rules))
-    for name, kind in model.encoder.fields.items():
-        feature, required = features.get(name), name in model.encoder.required
+    for name, kind in model.request.kinds.items():
+        feature, required = features.get(name), name in model.request.non_null
         examples = None
         if name in model.policy.costs.columns and kind == "number":
             fields[name] = Annotated[float, Meta(description="Sets this row's costs")]

@@ -7,11 +7,11 @@ from typing import Any
 
 import polars as pl
 
-from breakeven.decisions.typical import thinned
 from breakeven.features.notes import FieldWarning, Noted, field_warnings
 from breakeven.model.model import Evidence, Model
 from breakeven.model.reasons import Asked
 from breakeven.options.reading import ReadOptions
+from breakeven.policies.typical import thinned
 from breakeven.tables.precedent import Precedent
 from breakeven.tables.streaming import Scored, score_file
 
@@ -38,7 +38,7 @@ class FrameScorer:
         """Dates have the day and the month in the order of training's, unless `reading` says otherwise."""
         model = self._model
         reading = replace(reading, date_order=reading.date_order or model.schema.date_order)
-        fields, missing = model.encoder.fields, model.schema.missing_codes
+        fields, missing = model.request.kinds, model.schema.missing_codes
         return score_file(source, output, fields, self, reading, missing, Precedent.of_model(model))
 
     def warnings(self) -> list[FieldWarning]:

@@ -13,8 +13,8 @@ from breakeven.options.terms import Terms
 from breakeven.report.wording import between, figure, percent
 
 if TYPE_CHECKING:
-    from breakeven.analysis.pairs import Comparison
-    from breakeven.analysis.replay import Replay
+    from breakeven.comparison.pairs import Comparison
+    from breakeven.comparison.replay import Replay
 
 app = Typer()
 
@@ -56,7 +56,7 @@ def compare(
     as_json: options.AsJson = False,
 ) -> None:
     """Run two versions on the same rows or logged cases, and give the difference in cost with its interval."""
-    from breakeven.analysis.compare import compare
+    from breakeven.comparison.compare import compare
 
     result = compare(
         data,

@@ -35,7 +35,7 @@ def policy(
     as_json: options.AsJson = False,
 ) -> None:
     """Store a new version with new costs, limits, rules or reason codes, without refitting. Those left out stay."""
-    from breakeven.analysis.revise import policy
+    from breakeven.training.revise import policy
 
     model = policy(
         name,
@@ -70,7 +70,7 @@ def threshold(
     as_json: options.AsJson = False,
 ) -> None:
     """Find the cost-optimal cutoff for scores from any other model."""
-    from breakeven.analysis.external_scores import CutoffFigures, threshold
+    from breakeven.comparison.external_scores import CutoffFigures, threshold
 
     answer = cast(CutoffFigures, threshold(scores, score=score, high_is_good=high_is_good, reading=reading, **terms))
     if as_json:

@@ -58,8 +58,8 @@ def simulate() -> None:
     folder = next(path for path in map(Path, names) if not (path.exists() or path.is_symlink()))
     with progress_display() as progress, drafting(folder) as draft:
         progress("Training on simulated loans, and deciding more", 0, 2)
-        from breakeven.analysis.live_report.page import live_report
         from breakeven.cli import simulation
+        from breakeven.report.live.page import live_report
 
         draft.mkdir()
         cases = simulation.simulate(draft / "models", draft / "decisions.db")

@@ -7,7 +7,7 @@ from typer import Option, Typer
 from breakeven.cli import options
 from breakeven.cli.display import print_json, print_table, say
 from breakeven.cli.monitoring import Log, Since, Until
-from breakeven.decisions.figures import Interval
+from breakeven.evaluation.figures import Interval
 from breakeven.report.wording import UNDEFINED, between, figure, percent
 
 if TYPE_CHECKING:

@@ -39,8 +39,8 @@ def outcomes(
     as_json: options.AsJson = False,
 ) -> None:
     """Record late labels from a table of decision_id and label. Safe to repeat; a new label corrects the old."""
-    from breakeven.monitoring.outcomes import record_outcomes
-    from breakeven.monitoring.storage.log import DecisionLog
+    from breakeven.log.outcomes import record_outcomes
+    from breakeven.log.storage.decision_log import DecisionLog
     from breakeven.tables import read_table
 
     catalog, key = Registry(registry), id or "decision_id"
@@ -76,9 +76,9 @@ def export(
     as_json: options.AsJson = False,
 ) -> None:
     """Write the cases that have an outcome as a table that `train` and `compare` take."""
-    from breakeven.monitoring import export as exporting
-    from breakeven.monitoring.cases import open_cases
-    from breakeven.monitoring.periods import read_period
+    from breakeven.log import export as exporting
+    from breakeven.log.cases import open_cases
+    from breakeven.log.periods import read_period
     from breakeven.registry.versions import load
 
     model, period = load(name, registry=registry, version=version), read_period(since, until)
@@ -120,7 +120,7 @@ def purge(
 
     On SQLite, --id and --group leave no copy in the files, and wait for open readers to end.
     """
-    from breakeven.monitoring.purge import purge
+    from breakeven.log.purge import purge
 
     result = purge(
         log, before=before, id=id or (), group=group or (), name=name, dry_run=dry_run, vacuum=vacuum, registry=registry

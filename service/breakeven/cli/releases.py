@@ -10,8 +10,8 @@ from breakeven.cli import options
 from breakeven.cli.changes import show_changes
 from breakeven.cli.display import print_json, print_table, say
 from breakeven.cli.summary import canary_note, show_version
-from breakeven.decisions.figures import Figure
 from breakeven.errors import DamagedError
+from breakeven.evaluation.figures import Figure
 from breakeven.options.config import config_of
 from breakeven.registry.catalog import Registry
 from breakeven.registry.history import Canary

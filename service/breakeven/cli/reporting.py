@@ -49,7 +49,7 @@ def report(
             page = render(model, Registry(registry).history(model.name))
             subject = f"report on {model.name} version {model.version}"
         else:
-            from breakeven.analysis.live_report.page import live_report
+            from breakeven.report.live.page import live_report
 
             every, subject = cast("Every | None", by), f"live report on {model.name}"
             page = live_report(log, name, version=version, since=since, until=until, by=every, registry=registry)

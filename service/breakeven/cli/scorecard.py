@@ -27,7 +27,7 @@ def scorecard(
     as_json: options.AsJson = False,
 ) -> None:
     """Print a scorecard, or write it as a table or as SQL."""
-    from breakeven.analysis.scorecard import scorecard
+    from breakeven.scorecards.table import scorecard
 
     card = scorecard(name, output=output, registry=registry, version=version)
     if as_json:

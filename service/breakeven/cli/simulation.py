@@ -15,10 +15,10 @@ import numpy as np
 import polars as pl
 
 from breakeven.compiled import Floats
+from breakeven.log.storage.decision_log import DecisionLog
+from breakeven.log.storage.entries import DecisionIds, cases_of, entries_of
+from breakeven.log.storage.lottery import Lottery
 from breakeven.model.model import Model
-from breakeven.monitoring.storage.entries import DecisionIds, cases_of, entries_of
-from breakeven.monitoring.storage.log import DecisionLog
-from breakeven.monitoring.storage.lottery import Lottery
 from breakeven.registry.history import read_release, write_release
 from breakeven.registry.releases import promote, rollback
 
@@ -31,7 +31,7 @@ DELAY_DAYS, CASES_A_DAY, CANARY_SHARE = 30, 100, 0.2
 
 def simulate(registry: Path, log: Path) -> int:
     """Neither may exist yet. Gives the number of cases decided."""
-    from breakeven.analysis.revise import policy
+    from breakeven.training.revise import policy
     from breakeven.training.train import train
 
     now, random = time.time(), np.random.default_rng(0)

@@ -8,7 +8,7 @@ from msgspec import to_builtins
 from breakeven.cli.changes import changes_of_publishing, show_changes
 from breakeven.cli.display import print_json, print_table, say
 from breakeven.cli.scorecard import show_card, show_readability
-from breakeven.decisions.figures import ActionFigures, Evaluation, PolicyAnalysis
+from breakeven.evaluation.figures import ActionFigures, Evaluation, PolicyAnalysis
 from breakeven.features.formulas.syntax import for_readers
 from breakeven.features.labels import Label
 from breakeven.model.provenance import FitSummary, Provenance

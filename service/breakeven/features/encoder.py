@@ -18,7 +18,8 @@ from breakeven.features.derivation import Derivation
 from breakeven.features.formulas.values import TextValues
 from breakeven.features.missing import MissingCodes, by_column
 from breakeven.features.names import ABSENT, CONFLICT, CONFLICTING, look_up, near_miss, parents_of
-from breakeven.features.schema import Kind, Schema
+from breakeven.features.request import RequestFields
+from breakeven.features.schema import Schema
 from breakeven.features.values import Codes, Lookup, as_identifier, as_number
 
 _PLAIN_NUMBERS = {float, int, type(None)}
@@ -28,26 +29,23 @@ _code_of = dict.__getitem__
 
 
 class Encoder:
-    """Never imputes or scales. `fields` lists what each row must hold: numbers first, then categories and dates.
+    """Validates the rows of a `request`, and turns them into the numbers that a model reads, without imputing.
 
-    `codes` are those of the categories. `lookups` read each field that is no number.
-    `optional` are the id and the other `carried` columns, which are only passed on as they were submitted.
-    `required` are the fields whose nulls a batch records in its `gaps`.
+    `inputs` are the values that it reads before any formula is applied. They are what the log stores, and what a
+    decision is replayed from. `lookups` read each input that is no number, and `codes` are those of the categories.
     """
 
     def __init__(self, schema: Schema, policy_columns: Sequence[str] = (), carried: Iterable[str] = ()) -> None:
         self.schema = schema
         derivation = Derivation(schema, policy_columns)
         features = {feature.name: feature for feature in schema.features if feature.name not in derivation.derived}
-        kinds: dict[str, Kind] = {name: feature.kind for name, feature in features.items()}
-        for name, variable in derivation.fields.items():
-            kinds.setdefault(name, "category" if variable.kind == "boolean" else variable.kind)
-        self.fields = dict(sorted(kinds.items(), key=lambda item: item[1] != "number"))
-        missing = by_column(schema.missing_codes, self.fields)
+        self.request = RequestFields.of(schema, derivation, carried)
+        self.inputs = dict(self.request.kinds)
+        missing = by_column(schema.missing_codes, self.inputs)
         self.codes: dict[str, Codes] = {}
         self.lookups: dict[str, Lookup] = {}
         self.number_readers: dict[str, Callable[[Any], float]] = {}
-        for name, kind in self.fields.items():
+        for name, kind in self.inputs.items():
             codes, read = missing.get(name, MissingCodes()), derivation.fields.get(name)
             if kind == "number":
                 self.number_readers[name] = codes.as_number if name in missing else as_number
@@ -57,12 +55,10 @@ class Encoder:
                 levels = features[name].levels if name in features else derivation.fields[name].levels
                 self.codes[name] = Codes(levels, codes.keys)
                 self.lookups[name] = TextValues(levels, codes.keys, read.kind) if read else self.codes[name]
-        self.identifier = schema.identifier or "id"
 
         # Typed rows carry each field as an attribute named by its place, since a column's name may be any text.
-        self.attributes = {name: f"f{place}" for place, name in enumerate(self.fields)}
-        self.optional = [name for name in dict.fromkeys((self.identifier, *carried)) if name not in self.fields]
-        self.attributes |= {name: f"f{place}" for place, name in enumerate(self.optional, len(self.fields))}
+        self.attributes = {name: f"f{place}" for place, name in enumerate(self.inputs)}
+        self.attributes |= {name: f"f{place}" for place, name in enumerate(self.request.carried, len(self.inputs))}
         # They also carry the keys under which a dotted field may be nested, so that none is passed over unread.
         self.dotted = [name for name in self.attributes if "." in name]
         for name in self.dotted:
@@ -70,19 +66,18 @@ class Encoder:
                 self.attributes.setdefault(parent, f"f{len(self.attributes)}")
         self._lookups, self._numbers = tuple(self.lookups.values()), len(self.number_readers)
 
-        self.required = frozenset(schema.required or ()).intersection(self.fields)
         kept = (*schema.names, *policy_columns)
         # A required field that only formulas read gets a column too, so that one pass finds every null.
-        formula_inputs = sorted(self.required.difference(kept))
+        formula_inputs = sorted(self.request.non_null.difference(kept))
         self._columns = columns = (*kept, *formula_inputs)
         numbers = {name: codes.numbers for name, codes in missing.items() if name in self.number_readers}
         numbers |= {name: dates.codes() for name, dates in self.lookups.items() if isinstance(dates, Dates)}
-        self._program = derivation.program(list(self.fields), numbers, formula_inputs)
-        place_of = {name: place for place, name in enumerate(self.fields)}
+        self._program = derivation.program(list(self.inputs), numbers, formula_inputs)
+        place_of = {name: place for place, name in enumerate(self.inputs)}
         places = range(len(columns)) if self._program else [place_of[name] for name in columns]
         imputed = [*(feature.imputed for feature in schema.features), *[()] * (len(columns) - len(schema.features))]
         no_value = [(*numbers.get(name, ()), *filled) for name, filled in zip(columns, imputed, strict=True)]
-        checks = checks_of(schema, no_value, [name in self.required for name in columns])
+        checks = checks_of(schema, no_value, [name in self.request.non_null for name in columns])
         self._layout = len(schema.features), len(kept), np.array(places, np.int64), checks
 
     def encode_rows(self, rows: Sequence[Any]) -> Batch:
@@ -94,8 +89,8 @@ class Encoder:
             message = "must be an object of field names and values"
             raise RowError([Detail(row, None, message) for row in strays[:DETAILS_SHOWN]], len(strays))
         rows = list(map(self.flat_row, rows)) if self.dotted else rows
-        columns = {name: [record.get(name, ABSENT) for record in rows] for name in self.fields}
-        columns |= {name: [record.get(name) for record in rows] for name in self.optional}
+        columns = {name: [record.get(name, ABSENT) for record in rows] for name in self.inputs}
+        columns |= {name: [record.get(name) for record in rows] for name in self.request.carried}
         try:
             return self.encode_columns(columns)
         except RowError as error:
@@ -114,7 +109,7 @@ class Encoder:
                 cells += map(_code_of, self._lookups, map(row.__getitem__, self.lookups))
         except (KeyError, TypeError, ValueError):
             return None
-        return self._batch(_floats(cells), len(rows), len(self.fields), 1, lambda name: [row.get(name) for row in rows])
+        return self._batch(_floats(cells), len(rows), len(self.inputs), 1, lambda name: [row.get(name) for row in rows])
 
     def flat_row(self, record: Mapping[str, Any]) -> dict[str, Any]:
         """With each nested field under its dotted name too."""
@@ -127,14 +122,14 @@ class Encoder:
             if flat.get(name) is CONFLICT:
                 raise InputError(f"column {name} {CONFLICTING}", [Detail(None, name, CONFLICTING)])
         self.require(flat)
-        return {name: flat[name] for name in (*self.fields, *self.optional) if flat.get(name) is not None}
+        return {name: flat[name] for name in (*self.inputs, *self.request.carried) if flat.get(name) is not None}
 
     def encode_columns(self, columns: Mapping[str, Sequence[Any]], *, typed: bool = False) -> Batch:
         """Validate and encode lists by field. With `typed`, numbers are known to be finite floats or None."""
         rows = self.count_rows(columns)
-        values = np.empty((len(self.fields), rows))
+        values = np.empty((len(self.inputs), rows))
         faults: list[tuple[str, list[tuple[int, str]]]] = []
-        for target, name in zip(values, self.fields, strict=True):
+        for target, name in zip(values, self.inputs, strict=True):
             if found := self.fill(target, name, columns[name], typed=typed):
                 faults.append((name, found))
         refuse(faults)
@@ -156,7 +151,7 @@ class Encoder:
         numbers, width = self._numbers, len(self.attributes)
         cells: list[Any] = []
         if len(rows) <= _FEW_ROWS:
-            width = len(self.fields)
+            width = len(self.inputs)
             for row in map(astuple, rows):
                 cells += row[:numbers]
                 cells += map(_code_of, self._lookups, row[numbers:])
@@ -164,14 +159,14 @@ class Encoder:
             reduce(iadd, map(astuple, rows), cells)
             for at, codes in enumerate(self._lookups, numbers):
                 cells[at::width] = map(codes.__getitem__, cells[at::width])
-            for at in range(len(self.fields), width):
+            for at in range(len(self.inputs), width):
                 cells[at::width] = [0.0] * len(rows)
         return cells, width
 
     def count_rows(self, columns: Mapping[str, Sized]) -> int:
         """The length that the columns share."""
         self.require(columns)
-        rows = len(columns[next(iter(self.fields))])
+        rows = len(columns[next(iter(self.inputs))])
         for name in self.attributes:
             if name in columns and len(columns[name]) != rows:
                 message = f"has {len(columns[name]):,} values where the others have {rows:,}"
@@ -179,7 +174,7 @@ class Encoder:
         return rows
 
     def require(self, present: Collection[str]) -> None:
-        if absent := [name for name in self.fields if name not in present]:
+        if absent := [name for name in self.request.kinds if name not in present]:
             misses = {name: near_miss(name, present) for name in absent[:DETAILS_SHOWN]}
             shown = ", ".join(misses) + (", ..." if len(absent) > DETAILS_SHOWN else "")
             shown += next((f". Column {name} {miss}" for name, miss in misses.items() if miss), "")
@@ -198,7 +193,7 @@ class Encoder:
         return []
 
     def assemble(self, values: Floats, submitted: Callable[[str], list[Any]]) -> Batch:
-        """Build the batch from valid values, one row of `values` for each of `fields`."""
+        """Build the batch from valid values, one row of `values` for each of `inputs`."""
         rows = values.shape[1]
         return self._batch(values.ravel(), rows, 1, rows, submitted)
 
@@ -215,13 +210,13 @@ class Encoder:
         every_column = assemble(cells, rows, row_step, field_step, 0, len(self._columns), *self._layout[2:])[1]
         gaps: dict[str, Bools] = {}
         for name, missing in zip(self._columns, np.isnan(every_column).T, strict=True):
-            if name in self.required and missing.any():
+            if name in self.request.non_null and missing.any():
                 gaps.setdefault(name, missing)
         return Batch(matrix, values, notes, noted, submitted, gaps)
 
     def identifiers(self, batch: Batch) -> list[str | int | None]:
         """The caller's own id for each row: the model's id column, or else a field named `id`."""
-        return batch.read(self.identifier, as_identifier)
+        return batch.read(self.request.identifier, as_identifier)
 
 
 def _are_finite_floats(values: Sequence[Any]) -> bool:

@@ -22,8 +22,8 @@ def encode_frame(encoder: Encoder, frame: Any) -> Batch:
     if encoder.dotted:
         columns |= _unnested(encoder, columns)
         encoder.require(columns)
-    values = np.empty((len(encoder.fields), len(frame)))
-    refuse([(name, _fill(encoder, values[at], name, columns[name])) for at, name in enumerate(encoder.fields)])
+    values = np.empty((len(encoder.inputs), len(frame)))
+    refuse([(name, _fill(encoder, values[at], name, columns[name])) for at, name in enumerate(encoder.inputs)])
     return encoder.assemble(values, lambda name: _listed(columns[name]) if name in columns else [None] * len(frame))
 
 
@@ -103,7 +103,7 @@ def _fill(encoder: Encoder, target: Floats, name: str, column: Any) -> list[tupl
         target[:] = _as_numpy(column, math.nan)
         if not np.isinf(target).any():
             return []
-    elif encoder.fields[name] == "date" and pa.types.is_timestamp(column.type):
+    elif encoder.inputs[name] == "date" and pa.types.is_timestamp(column.type):
         target[:] = _as_numpy(column.cast(pa.int64()), math.nan) / 1e6
         return []
     else:

@@ -1,9 +1,12 @@
 """What a model knows about its inputs."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from breakeven.features.missing import MissingCode
+
+if TYPE_CHECKING:
+    from breakeven.compiled import Floats, Ints
 
 MOST_LEVELS_LISTED = 100
 OTHER = "(any other)"
@@ -52,6 +55,13 @@ class Feature:
     typical: tuple[float, ...] = ()
     typical_shares: tuple[float, ...] = ()
     missing_learned: bool = True
+
+    def bins(self, values: "Floats") -> "Ints":
+        """Each value's place in `shares`: its level's code or its number's bin. A missing value gets -1."""
+        import numpy as np  # Reading a manifest, which holds a schema, must not wait for NumPy.
+
+        places = values if self.kind == "category" else np.searchsorted(self.edges, values)
+        return np.where(np.isnan(values), -1, places).astype(np.int64)
 
     @property
     def known_levels(self) -> tuple[str, ...]:

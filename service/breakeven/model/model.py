@@ -11,19 +11,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack
 import msgspec
 import numpy as np
 
-from breakeven.decisions.exploration import Draw, explore
-from breakeven.decisions.figures import Evaluation, PolicyAnalysis
-from breakeven.decisions.policy import Decisions, Policy
-from breakeven.decisions.scores import Scores
 from breakeven.errors import InputError, InputWarning
+from breakeven.evaluation.figures import Evaluation, PolicyAnalysis
+from breakeven.evaluation.metrics import RocCurves, evaluate, roc
+from breakeven.evaluation.thresholds import CostCurve, analyse, curve
 from breakeven.features.batch import Batch
 from breakeven.features.encoder import Encoder
 from breakeven.features.labels import Label
 from breakeven.features.notes import Noted, RowWarning, field_warnings
+from breakeven.features.request import RequestFields
 from breakeven.features.schema import Schema
-from breakeven.model.audits import with_audits
 from breakeven.model.context import Context, context_of
-from breakeven.model.evaluation import RocCurves, evaluate, roc
 from breakeven.model.fingerprints import Fingerprints
 from breakeven.model.predictions import Field, Predictions, Reply, fields_of
 from breakeven.model.predictor import Predictor, Value
@@ -31,11 +29,14 @@ from breakeven.model.provenance import Provenance
 from breakeven.model.reasons import Asked, Ranker, asked_for
 from breakeven.model.refusals import Refusal, find_refusals, raise_refusals
 from breakeven.model.summary import Summary
-from breakeven.model.terms import revised_policy
-from breakeven.model.thresholds import CostCurve, analyse, curve
 from breakeven.options.keywords import TermOptions
 from breakeven.options.signatures import spelled_out
 from breakeven.options.terms import Terms
+from breakeven.policies.exploration import Draw, explore
+from breakeven.policies.favourable import with_audits
+from breakeven.policies.policy import DecisionArrays, Policy
+from breakeven.policies.terms import revised_policy
+from breakeven.stats.scores import Scores
 
 if TYPE_CHECKING:
     import polars as pl
@@ -152,7 +153,7 @@ class Model(Value):
 
     @property
     def _summary(self) -> Summary:
-        return Summary(self.name, self.version, self.classes, self.provenance, list(self.encoder.fields))
+        return Summary(self.name, self.version, self.classes, self.provenance, list(self.request.kinds))
 
     def requiring(self, fields: tuple[str, ...] | None) -> "Model":
         """The same model with other `Schema.required` fields."""
@@ -169,7 +170,7 @@ class Model(Value):
         }
         examples = {feature.name: feature.example for feature in self.schema.features} | typical
         examples |= {variable.name: variable.example for variable in self.schema.variables}
-        return {name: value for name, value in examples.items() if name in self.encoder.fields}
+        return {name: value for name, value in examples.items() if name in self.request.kinds}
 
     @property
     def training(self) -> Any:
@@ -190,12 +191,16 @@ class Model(Value):
 
     @cached_property
     def choices(self) -> Sequence[Label]:
-        """What `Decisions.actions` indexes: the policy's actions, or else the classes."""
+        """What `DecisionArrays.actions` indexes: the policy's actions, or else the classes."""
         return self.policy.costs.actions or self.classes
 
     @cached_property
     def encoder(self) -> Encoder:
         return Encoder(self.schema, self.policy.columns, self.context.roles)
+
+    @cached_property
+    def request(self) -> RequestFields:
+        return self.encoder.request
 
     @cached_property
     def context(self) -> Context:
@@ -226,7 +231,7 @@ class Model(Value):
         """The nulls for which `decide` would raise a `RowError`."""
         return find_refusals(self.policy, self.predictor.probabilities, batch)
 
-    def decide(self, batch: Batch) -> Decisions:
+    def decide(self, batch: Batch) -> DecisionArrays:
         if batch.gaps:
             raise_refusals(self.refusals(batch))
         return self.policy.decide(self.predictor.probabilities(batch.matrix), batch.values)

@@ -10,15 +10,15 @@ import msgspec
 import numpy as np
 
 from breakeven.compiled import Ints
-from breakeven.decisions.exploration import Exploration
-from breakeven.decisions.policy import Decisions, Policy
-from breakeven.decisions.rating import Rating, whole_points
 from breakeven.features.batch import Batch
 from breakeven.features.encoder import Encoder
 from breakeven.features.labels import Label
 from breakeven.features.notes import RowWarning, row_warnings
 from breakeven.model.predictor import Predictor
 from breakeven.model.reasons import CodedReason, Reason, Reasons
+from breakeven.policies.exploration import Exploration
+from breakeven.policies.policy import DecisionArrays, Policy
+from breakeven.policies.rating import Rating, whole_points
 from breakeven.scoring.additive import Points
 
 
@@ -138,7 +138,7 @@ class Predictions:
     fields: Sequence[Field]
     encoder: Encoder
     batch: Batch
-    decisions: Decisions
+    decisions: DecisionArrays
     reasons: Reasons | None
     decision_ids: list[str] | None
     exploration: Exploration | None = None

@@ -31,6 +31,10 @@ class Predictor(Value):
     scorer: Scorer
     calibration: Calibration
 
+    @property
+    def is_scorecard(self) -> bool:
+        return isinstance(self.scorer, Points)
+
     def probabilities(self, matrix: Floats) -> Floats:
         """A column for each class, or with two classes only the positive one's."""
         return self.calibration.probabilities(self.margins(matrix))
@@ -46,6 +50,6 @@ class Predictor(Value):
 
     def _averaged(self, score: Callable[[Floats], Floats]) -> Callable[[Floats], Floats]:
         """A scorecard has its averages printed on it, in whole points."""
-        if isinstance(self.scorer, Points) or not any(feature.typical for feature in self.schema.features):
+        if self.is_scorecard or not any(feature.typical for feature in self.schema.features):
             return score
         return partial(Averaging(self.schema).apply, score)

@@ -30,8 +30,7 @@ def profile_of(predictor: Predictor, matrix: Floats, weights: Floats) -> Profile
 
 
 def _shape(feature: Feature, values: Floats, terms: Floats, weights: Floats) -> list[ShapePoint]:
-    codes = values if feature.kind == "category" else np.searchsorted(feature.edges, values)
-    bins = np.where(np.isnan(values), -1, codes).astype(np.int64)
+    bins = feature.bins(values)
     found, counts = np.unique(bins[~np.isin(bins, feature.rare)], return_counts=True)
     commonest = np.argsort(-counts, kind="stable")[:LEVELS_KEPT]
     shape = []

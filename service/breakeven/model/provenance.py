@@ -3,14 +3,14 @@
 from dataclasses import dataclass, field, replace
 from typing import NotRequired, TypedDict
 
-from breakeven.decisions.figures import Proxy
+from breakeven.evaluation.figures import Proxy
 from breakeven.features.text import fold
 from breakeven.model.card import Card, Readability
 from breakeven.options.spec import Spec
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceTable:
     name: str | None
     sha256: str
     rows: int
@@ -177,8 +177,8 @@ class Provenance(Choice):
     """
 
     spec: Spec
-    data: Source
-    test_data: Source | None
+    data: SourceTable
+    test_data: SourceTable | None
     training_rows: int
     test_rows: int
     columns: list[ColumnUse]
@@ -188,7 +188,7 @@ class Provenance(Choice):
     retrained_from: int | None = None
     # The options of `spec` that did not apply to the rows it was retrained on, as `prevalence` does not to a log's.
     skipped_options: tuple[str, ...] = ()
-    # Where it was retrained on a log: the `time` and `tie` (monitoring/cases.py) of the first case it was tested on.
+    # Where it was retrained on a log: the `time` and `tie` (log/cases.py) of the first case it was tested on.
     tested_from: tuple[float, str] | None = None
     proxies: dict[str, list[Proxy]] = field(default_factory=dict)
     sample: Sample | None = None

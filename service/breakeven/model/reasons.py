@@ -7,15 +7,15 @@ import msgspec
 import numpy as np
 
 from breakeven.compiled import Floats, Ints, kernel
-from breakeven.decisions.policy import Decisions, Policy
-from breakeven.decisions.scores import Scores
-from breakeven.decisions.typical import typical_cutoff
 from breakeven.errors import InputError, option
 from breakeven.features.batch import Batch
 from breakeven.features.notes import UNSEEN_CATEGORY
 from breakeven.features.schema import Schema
-from breakeven.model.reason_codes import NO_CODE, Coder
+from breakeven.policies.policy import DecisionArrays, Policy
+from breakeven.policies.reason_codes import NO_CODE, Coder
+from breakeven.policies.typical import typical_cutoff
 from breakeven.scoring.contributions import Explainer
+from breakeven.stats.scores import Scores
 
 ROWS_AT_ONCE = 4096
 _NO_FEATURE = -1
@@ -86,7 +86,7 @@ class Ranker:
             if feature.kind == "category"
         }
 
-    def rank(self, batch: Batch, decisions: Decisions, asked: Asked) -> Reasons:
+    def rank(self, batch: Batch, decisions: DecisionArrays, asked: Asked) -> Reasons:
         """With more than two classes, the reasons are for the most probable."""
         outputs, width = decisions.probabilities.argmax(axis=1), min(asked.most, self._most)
         wanted = np.arange(len(batch))

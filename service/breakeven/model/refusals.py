@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from breakeven.compiled import Bools, Floats
-from breakeven.decisions.policy import Policy
-from breakeven.decisions.rules import PROBABILITY, Rule
-from breakeven.decisions.scores import Scores
 from breakeven.errors import InputError, option
 from breakeven.features.batch import Batch, refuse
 from breakeven.features.derivation import Derivation
 from breakeven.features.schema import Schema
 from breakeven.features.text import fold
+from breakeven.policies.policy import Policy
+from breakeven.policies.rules import PROBABILITY, Rule
+from breakeven.stats.scores import Scores
 
 _ALWAYS_HAD = "is missing, but the model's data always had it. Send a value, or allow nulls with `policy --optional`"
 _SETS_COSTS = "is missing, but the costs depend on it"
@@ -73,7 +73,7 @@ def _without_costs(policy: Policy, batch: Batch) -> Iterator[Refusal]:
     costs = policy.costs
     values = np.ascontiguousarray(batch.values[:, : len(costs.columns)])
     if np.isnan(values).any():
-        by_class = [costs.of_rows(np.full(len(batch), actual), values) for actual in range(len(costs.cells))]
+        by_class = [costs.if_class(actual, values) for actual in range(len(costs.cells))]
         unpriced = np.isnan(by_class).any(axis=(0, 2))
         for name, column in zip(costs.columns, values.T, strict=True):
             yield Refusal(name, _SETS_COSTS, unpriced & np.isnan(column))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 
-from breakeven.decisions.figures import Evaluation, Figure, Interval, PolicyAnalysis
+from breakeven.evaluation.figures import Evaluation, Figure, Interval, PolicyAnalysis
 from breakeven.features.labels import Label
 from breakeven.model.provenance import Provenance
 

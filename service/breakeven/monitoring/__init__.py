@@ -1,1 +1,1 @@
-"""What happens after a decision: its log, its outcome, and how the inputs drift."""
+"""What the logged cases show about a live model: its realised cost and its drift."""

@@ -3,32 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, NamedTuple, TypedDict
 
 import numpy as np
 from msgspec import Meta
 
 from breakeven.compiled import Bools, Floats, Ints
-from breakeven.decisions.figures import Figure
-from breakeven.decisions.scores import Scores
-from breakeven.decisions.stability import Counts, differ, psi
+from breakeven.evaluation.figures import Figure
 from breakeven.features.batch import Batch
 from breakeven.features.notes import OUT_OF_RANGE, UNSEEN_CATEGORY
 from breakeven.features.schema import FEWEST_WITH_A_LEVEL, Feature
+from breakeven.log.decoded import logged_batch, logged_groups, logged_probabilities
+from breakeven.log.periods import Period, written
+from breakeven.log.replies import Notice
 from breakeven.model.model import Model, Named
 from breakeven.monitoring.customers import Customers, customer_column
-from breakeven.monitoring.decoded import logged_batch, logged_groups, logged_probabilities
-from breakeven.monitoring.periods import Period, written
-from breakeven.monitoring.replies import Notice
+from breakeven.stats.scores import Scores
+from breakeven.stats.stability import Counts, differ, psi
+from breakeven.stats.weights import DECILES, decile_edges, effective_size
 
 if TYPE_CHECKING:
-    from breakeven.monitoring.cases import CaseLog
+    from breakeven.log.cases import CaseLog
 
 LEAST_ROWS, PAGE_ROWS = 100, 5000
 LEAST_PSI = 0.1
 # The chance that a look at rows from the training distribution flags anything at all.
 FALSE_ALARMS = 0.001
-ROWS_IN_A_BIN, MOST_BINS, SCORE_BINS = 5, 50, 10
+ROWS_IN_A_BIN, MOST_BINS = 5, 50
 
 # Relative to an edge, how far float32 can move a feature's value that is on it, and so a score.
 _ROUNDING, _SCORE_ROUNDING = 2**-23, 1e-5
@@ -100,7 +102,7 @@ def measure_drift(model: Model, pages: Iterable[Traffic]) -> DriftFigures:
     score_bins = [_score_bins(test, column) for column in range(test.probabilities.shape[1])]
     binned, keys, out_of_range = _binned(model, [edges for edges, _ in score_bins], pages)
     rows, customers = len(binned), Customers(keys)
-    trained = model.provenance.training_rows * _worth(out_of_fold.weights)
+    trained = model.provenance.training_rows * effective_size(out_of_fold.weights) / len(out_of_fold.weights)
     level = FALSE_ALARMS / binned.shape[1]
 
     def judged(expected: Counts, bins: Counts, reference: Scores) -> Stability:
@@ -145,7 +147,7 @@ def measure_drift(model: Model, pages: Iterable[Traffic]) -> DriftFigures:
 def _binned(model: Model, score_edges: Sequence[Floats], pages: Iterable[Traffic]) -> tuple[Counts, Ints, Ints]:
     """Cases by (features, then scores); each case's customer; and how many values of each feature are out of range."""
     features = model.schema.features
-    kind = np.min_scalar_type(max(SCORE_BINS, *(len(feature.shares) + 1 for feature in features)))
+    kind = np.min_scalar_type(max(DECILES, *(len(feature.shares) + 1 for feature in features)))
     binned = [np.empty((0, len(features) + len(score_edges)), kind)]
     keys: list[Ints] = [np.empty(0, np.int64)]
     out_of_range, column = np.zeros(len(features), np.int64), None
@@ -164,18 +166,10 @@ def _binned(model: Model, score_edges: Sequence[Floats], pages: Iterable[Traffic
 
 def feature_bins(feature: Feature, values: Floats, unseen: Bools) -> Ints:
     """A bin or a level, and after those one for missing and one for unseen."""
-    bins: Counts = values
-    if feature.kind == "number":
-        # An edge is one of training's values. Where those are few, most cases are on one.
-        edges = np.array(feature.edges)
-        slack = np.minimum(np.abs(edges) * _ROUNDING, (feature.high - feature.low) / 1000)
-        bins = np.searchsorted(edges + slack, values)
+    # An edge is one of training's values. Where those are few, most cases are on one, give or take rounding.
+    slack = np.minimum(np.abs(feature.edges) * _ROUNDING, (feature.high - feature.low) / 1000)
+    bins = replace(feature, edges=tuple(feature.edges + slack)).bins(values)
     return np.where(np.isnan(values) | unseen, len(feature.shares) + unseen, bins).astype(np.int64)
-
-
-def _worth(weights: Floats) -> float:
-    """Weighted rows count for as many equal ones as would give the same variance: this many each."""
-    return float(weights.mean() ** 2 / (weights**2).mean())
 
 
 def _expected_counts(feature: Feature, trained: float, rows: int) -> tuple[Counts, Ints]:
@@ -213,9 +207,7 @@ def _grouped(counts: Floats, least: float) -> Counts:
 def _score_bins(test: Scores, column: int) -> tuple[Floats, Counts]:
     """Edges and counts of the test rows: theirs are the only stored scores that the served model gave to new rows."""
     reference, weights = test.probabilities[:, column], test.weights
-    shares = np.arange(1, SCORE_BINS) / SCORE_BINS
-    edges = np.unique(np.quantile(reference, shares, weights=weights, method="inverted_cdf"))
-    expected = (
-        np.bincount(np.searchsorted(edges, reference), weights, len(edges) + 1) * _worth(weights) / weights.mean()
-    )
+    edges = np.unique(decile_edges(reference, weights))
+    expected = np.bincount(np.searchsorted(edges, reference), weights, len(edges) + 1)
+    expected *= effective_size(weights) / weights.sum()
     return edges, expected

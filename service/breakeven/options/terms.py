@@ -2,13 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
 from breakeven.errors import InputError, option
 from breakeven.options.declaration import Names, Option, Options
 from breakeven.options.toml import Document
 
 Cost = float | str
+# By `fp`, `fn`, `tp` and `tn`, or else by action and then by class.
+WrittenCosts = dict[str, Cost | dict[str, Cost]]
+# The range of probabilities in which an action is taken.
+Band = TypedDict("Band", {"action": str, "from": float, "to": float})
 
 
 @dataclass(frozen=True, kw_only=True)

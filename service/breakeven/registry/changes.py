@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Literal
 
-from breakeven.decisions.groups import Audited
-from breakeven.decisions.policy import ReasonCode
-from breakeven.decisions.rules import Rule
 from breakeven.errors import InputError, RowError, option
 from breakeven.features.formulas.syntax import Formula, parse
 from breakeven.features.text import fold
-from breakeven.model.feedback import options_of
 from breakeven.model.model import Model
+from breakeven.policies.audited import Audited
+from breakeven.policies.feedback import options_of
+from breakeven.policies.policy import ReasonCode
+from breakeven.policies.rules import Rule
 
 Harm = Literal["breaks callers", "drops a control"]
 BREAKS: Harm = "breaks callers"
@@ -79,7 +79,7 @@ def refuse_harm(found: Iterable[Change], model: Model, live: int, share: float, 
 
 
 def _requests(old: Model, new: Model) -> Iterator[Change]:
-    before, after = old.encoder.fields, new.encoder.fields
+    before, after = old.request.kinds, new.request.kinds
     for name, kind in after.items():
         if name not in before:
             yield Change("fields", f"requests must hold the new field {name}", BREAKS)
@@ -90,18 +90,18 @@ def _requests(old: Model, new: Model) -> Iterator[Change]:
                 "sets the costs" if name in new.policy.costs.columns else "is not optional, and the data always had it"
             )
             yield Change("fields", f"{name} {why}, so it may not be null", BREAKS)
-    if freed := [name for name in after if name in old.encoder.required and name not in new.encoder.required]:
+    if freed := [name for name in after if name in old.request.non_null and name not in new.request.non_null]:
         yield Change("fields", f"these may now be null: {_listed(freed)}")
     if unread := [name for name in before if name not in after]:
         yield Change("fields", f"these are not read: {_listed(unread)}")
-    if (own := new.encoder.identifier) != old.encoder.identifier:
+    if (own := new.request.identifier) != old.request.identifier:
         harm = BREAKS if old.schema.identifier else None
-        yield Change("fields", f"a row's id is read from {own}, and not from {old.encoder.identifier}", harm)
+        yield Change("fields", f"a row's id is read from {own}, and not from {old.request.identifier}", harm)
 
 
 def _takes_null(model: Model, field: str) -> bool:
     """In a required field, only if the null itself brings a rule into play: the example may meet one anyway."""
-    required = field in model.encoder.required
+    required = field in model.request.non_null
     if not model.policy.columns:
         return not required
     try:

@@ -30,18 +30,13 @@ class Release:
 
 
 def write_release(release: Release) -> bytes:
-    """A server of format 1 refuses an entry with a further key, but takes any `action`. So the others go in there.
-
-    Under a canary such a server goes on serving `version`.
-    """
-    entry = msgspec.to_builtins(release)
-    further = {key: value for key in ("canary", "forced") if (value := entry.pop(key))}
-    return json.dumps(entry | ({"action": {"action": release.action, **further}} if further else {})).encode()
+    return msgspec.json.encode(release)
 
 
 def read_release(content: bytes) -> Release:
     """Raises ValueError, LookupError or TypeError if it is damaged."""
     entry = json.loads(content)
+    # Release 0.2.0 stored `canary` and `forced` inside `action`.
     flat = entry | (entry["action"] if isinstance(entry["action"], dict) else {})
     return msgspec.convert(vars(Release(**flat)), Release)
 

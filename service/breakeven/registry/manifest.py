@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from breakeven.decisions.figures import Evaluation, PolicyAnalysis
 from breakeven.errors import DamagedError
+from breakeven.evaluation.figures import Evaluation, PolicyAnalysis
 from breakeven.features.labels import Label
 from breakeven.features.schema import Schema
 from breakeven.model.provenance import Provenance

@@ -6,13 +6,12 @@ from io import BytesIO
 
 import numpy as np
 
-from breakeven.decisions.policy import Policy
-from breakeven.decisions.scores import Scores
 from breakeven.errors import BreakevenError, DamagedError, InputError, NotFoundError, option
+from breakeven.evaluation.thresholds import analyse
 from breakeven.model.fingerprints import Fingerprints
 from breakeven.model.model import Evidence, Model, Stored
 from breakeven.model.predictor import Predictor
-from breakeven.model.thresholds import analyse
+from breakeven.policies.policy import Policy
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry, check_name
 from breakeven.registry.changes import Change, changes, refuse_harm
 from breakeven.registry.history import Canary
@@ -20,6 +19,7 @@ from breakeven.registry.manifest import Contents, strictly
 from breakeven.registry.store import Location
 from breakeven.scoring.calibration import Calibration
 from breakeven.scoring.scorers import Arrays, from_arrays, to_arrays
+from breakeven.stats.scores import Scores
 
 ESTIMATOR, _FINGERPRINTS = "estimator.joblib", "fingerprints.npz"
 _NOT_COMPARED = "nothing was compared"

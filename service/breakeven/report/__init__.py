@@ -1,1 +1,1 @@
-"""The HTML report, which `page.render` builds."""
+"""The HTML reports: the model report here, and the live report in `live`."""

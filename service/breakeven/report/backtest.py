@@ -5,11 +5,11 @@ from typing import TypedDict
 import numpy as np
 
 from breakeven.compiled import Floats, Ints
-from breakeven.decisions.figures import Figure, Interval
-from breakeven.decisions.rates import defined, ratio
-from breakeven.decisions.scores import Scores
-from breakeven.decisions.significance import binomial_test, effective_counts, wilson_interval
+from breakeven.evaluation.figures import Figure, Interval
 from breakeven.model.profile import FEWEST_IN_BIN
+from breakeven.stats.rates import defined, ratio
+from breakeven.stats.scores import Scores
+from breakeven.stats.significance import binomial_test, effective_counts, wilson_interval
 
 # The chance that a calibrated model has any band marked.
 LEVEL = 0.05

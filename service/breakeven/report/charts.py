@@ -6,8 +6,7 @@ from itertools import cycle
 import numpy as np
 
 from breakeven.compiled import Floats
-from breakeven.decisions.figures import PolicyAnalysis
-from breakeven.decisions.rates import binary_rates, class_rates
+from breakeven.evaluation.figures import PolicyAnalysis
 from breakeven.model.model import Model
 from breakeven.model.provenance import Compared
 from breakeven.report.backtest import Backtest
@@ -16,6 +15,7 @@ from breakeven.report.deciles import Decile
 from breakeven.report.explorer import round_cutoffs, single_cutoff_costs
 from breakeven.report.regions import Regions
 from breakeven.report.wording import shared_cutoff
+from breakeven.stats.rates import binary_rates, class_rates
 
 CURVE_POINTS = 400
 
@@ -64,8 +64,7 @@ def actions_by_amount(model: Model, regions: Regions) -> Chart:
 def action_colours(model: Model) -> list[str]:
     """For each choice of a two-class model: blue if it approves, red if it declines, and others for middle actions."""
     scores, costs, approve = model.evidence.out_of_fold, model.policy.costs, model.policy.favourable
-    values = scores.values(costs.columns)
-    by_class = np.array([np.nanmean(costs.of_rows(np.full(len(scores), actual), values), axis=0) for actual in (0, 1)])
+    by_class = np.array([np.nanmean(costs.of_scores(scores, actual), axis=0) for actual in (0, 1)])
     # The action that declines is the cheapest for the class that it is dearest to approve.
     unwanted = (by_class[:, approve] - by_class.min(axis=1)).argmax()
     fixed, middle = {int(by_class[unwanted].argmin()): _DECLINE, approve: _APPROVE}, cycle(_MIDDLE)
@@ -191,6 +190,6 @@ def _operating_points(model: Model, matrix: Floats) -> dict[str, Floats]:
     scores, costs = model.evidence.test, model.policy.costs
     if costs.two_way:
         return class_rates(matrix, 1)
-    if_positive = scores.weights @ costs.of_rows(np.ones(len(scores), dtype=np.int64), scores.values(costs.columns))
+    if_positive = scores.weights @ costs.of_scores(scores, 1)
     fp, tp = matrix[:, np.argsort(if_positive)].cumsum(axis=1)[:, :-1]
     return binary_rates(tn=matrix[0].sum() - fp, fp=fp, fn=matrix[1].sum() - tp, tp=tp)

@@ -5,10 +5,10 @@ from typing import TypedDict, cast
 import numpy as np
 
 from breakeven.compiled import Ints
-from breakeven.decisions.figures import Figure
-from breakeven.decisions.rates import defined, ratio
-from breakeven.decisions.scores import Scores
-from breakeven.decisions.sweep import Sweep
+from breakeven.evaluation.figures import Figure
+from breakeven.stats.rates import defined, ratio
+from breakeven.stats.scores import Scores
+from breakeven.stats.sweep import Sweep
 
 
 class Decile(TypedDict):

@@ -11,18 +11,17 @@ from typing import NotRequired, TypedDict
 import numpy as np
 
 from breakeven.compiled import Floats
-from breakeven.decisions.costs import CELLS
-from breakeven.decisions.figures import WrittenCosts
-from breakeven.decisions.limits import holds
-from breakeven.decisions.policy import Policy
-from breakeven.decisions.rates import confusion
-from breakeven.decisions.sweep import Sweep, sweep
 from breakeven.errors import InputError
+from breakeven.evaluation.thresholds import one_cutoff, step_costs, threshold_range
 from breakeven.model.model import Model
-from breakeven.model.terms import make_policy, terms_of, unlimited
-from breakeven.model.thresholds import one_cutoff, step_costs, threshold_range
-from breakeven.options.terms import Terms
+from breakeven.options.terms import Terms, WrittenCosts
+from breakeven.policies.costs import CELLS
+from breakeven.policies.limits import holds
+from breakeven.policies.policy import Policy
+from breakeven.policies.terms import make_policy, terms_of, unlimited
 from breakeven.report.wording import label_in_words
+from breakeven.stats.rates import confusion
+from breakeven.stats.sweep import Sweep, sweep
 
 FACTORS = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0)
 # The work and the size of a lever grow with the square of the classes.
@@ -34,7 +33,7 @@ CELL_NAMES = {"fp": "false alarm", "fn": "miss", "tp": "catch", "tn": "right pas
 _SMALL_CUTOFFS = np.concatenate([np.arange(10, 100) / 10**places for places in range(3, 8)])
 
 
-class Outcome(TypedDict):
+class Scenario(TypedDict):
     """The figures of the policy re-optimised for scaled costs. `unchanged_cost` is that of the version's policy."""
 
     counts: list[list[int]]
@@ -48,7 +47,7 @@ class Outcome(TypedDict):
 
 class Lever(TypedDict):
     name: str
-    outcomes: list[Outcome | None]
+    outcomes: list[Scenario | None]
 
 
 class Tables(TypedDict, total=False):
@@ -153,7 +152,7 @@ def _levers(model: Model) -> Iterator[tuple[str, list[tuple[int, int]]]]:
                 yield f"the cost of {model.choices[action]} when a case is {names[actual]}", [(actual, action)]
 
 
-def _scaled(model: Model, cells: list[tuple[int, int]], factor: float, held: Terms, cutoffs: Floats) -> Outcome | None:
+def _scaled(model: Model, cells: list[tuple[int, int]], factor: float, held: Terms, cutoffs: Floats) -> Scenario | None:
     """Under the limits and caps in `held`, and the rules. None where such costs would be refused."""
     costs = model.policy.costs
     rows = [list(row) for row in costs.cells]
@@ -168,18 +167,16 @@ def _scaled(model: Model, cells: list[tuple[int, int]], factor: float, held: Ter
         return None
 
 
-def _outcome(model: Model, policy: Policy, cutoffs: Floats) -> Outcome:
+def _outcome(model: Model, policy: Policy, cutoffs: Floats) -> Scenario:
     """The figures of `policy`, and what the model's current decisions would cost at that policy's costs."""
     scores, costs = model.evidence.out_of_fold, policy.costs
-    values = scores.values(costs.columns)
     actions, unchanged_actions = (each.decide_on(scores).actions for each in (policy, model.policy))
     shape = len(model.classes), len(model.choices)
     cost, unchanged_cost = (
-        np.average(scores.cost_of(actions=taken, costs=costs), weights=scores.weights)
-        for taken in (actions, unchanged_actions)
+        np.average(costs.paid(scores, taken), weights=scores.weights) for taken in (actions, unchanged_actions)
     )
-    blanket = np.average(costs.of_rows(scores.classes, values), axis=0, weights=scores.weights).min()
-    outcome: Outcome = {
+    blanket = np.average(costs.of_scores(scores), axis=0, weights=scores.weights).min()
+    outcome: Scenario = {
         "counts": confusion(scores.classes, actions, shape).tolist(),
         "cost": _blurred(cost),
         "unchanged_cost": _blurred(unchanged_cost),

@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from breakeven.decisions.audit import FOUR_FIFTHS
-from breakeven.decisions.figures import Audit, AuditedGroup
-from breakeven.model.evaluation import FEWEST_TO_RANK, ranked_classes
+from breakeven.evaluation.audit import FOUR_FIFTHS
+from breakeven.evaluation.figures import Audit, AuditedGroup
+from breakeven.evaluation.metrics import FEWEST_TO_RANK, ranked_classes
 from breakeven.model.model import Model
 from breakeven.model.profile import FEWEST_IN_BIN
 from breakeven.report.backtest import Backtest

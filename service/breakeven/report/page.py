@@ -9,14 +9,14 @@ from importlib.resources import files
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from breakeven.decisions.costs import zero_one_costs
+from breakeven.evaluation.metrics import ranked_classes
 from breakeven.features.formulas.syntax import for_readers
 from breakeven.features.schema import Feature
-from breakeven.model.evaluation import ranked_classes
 from breakeven.model.model import Model
 from breakeven.model.profile import FEWEST_IN_BIN
 from breakeven.model.provenance import FeatureProfile
-from breakeven.model.terms import unlimited
+from breakeven.policies.costs import zero_one_costs
+from breakeven.policies.terms import unlimited
 from breakeven.registry.history import Release
 from breakeven.report import charts, validation, wording
 from breakeven.report.backtest import backtest

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from breakeven.compiled import Floats
-from breakeven.decisions.costs import Costs
-from breakeven.decisions.figures import Band
-from breakeven.decisions.policy import Cap
 from breakeven.model.model import Model
+from breakeven.options.terms import Band
+from breakeven.policies.costs import Costs
+from breakeven.policies.policy import Cap
 
 # The percentiles of the amount that are drawn, and those that are spelled out.
 DRAWN, LISTED = np.arange(1.0, 100), np.array([10.0, 50, 90])
@@ -41,7 +41,7 @@ def regions(model: Model) -> Regions | None:
     drawn = amounts_at(DRAWN)
     # A limit's least gain moves the cutoff just as a price on flagging would.
     priced = replace(policy, rules=(), caps=(Cap(1, 1, policy.least_gain),) if costs.two_way else policy.caps)
-    cells = np.stack([costs.of_rows(np.full(len(drawn), actual), drawn[:, None]) for actual in (0, 1)], axis=1)
+    cells = np.stack([costs.if_class(actual, drawn[:, None]) for actual in (0, 1)], axis=1)
     names = tuple(map(str, model.choices))
     bands = {
         amount: [

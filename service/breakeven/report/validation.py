@@ -2,23 +2,23 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 from typing import TypedDict
 
 import numpy as np
 
-from breakeven.compiled import Ints
-from breakeven.decisions.figures import Figure, Interval
-from breakeven.decisions.rates import brier, defined, log_loss
-from breakeven.decisions.rating import whole_points
-from breakeven.decisions.scores import Scores
+from breakeven.evaluation.figures import Figure, Interval
+from breakeven.evaluation.metrics import FEWEST_TO_RANK, area_under_curve, mean_auc, ranked_classes
 from breakeven.model.card import Card, Characteristic
-from breakeven.model.evaluation import FEWEST_TO_RANK, area_under_curve, mean_auc, ranked_classes
 from breakeven.model.model import Model
 from breakeven.model.profile import FEWEST_IN_BIN
 from breakeven.model.provenance import Divergence
+from breakeven.policies.rating import whole_points
 from breakeven.report.deciles import ks
 from breakeven.scoring.additive import Points
+from breakeven.stats.rates import brier, defined, log_loss
+from breakeven.stats.scores import Scores
 
 # The customary readings of the population stability index.
 SHIFT, LARGE_SHIFT = 0.1, 0.25
@@ -35,7 +35,7 @@ class Discrimination(TypedDict):
     brier: float
 
 
-class PeriodFigures(TypedDict):
+class PeriodPerformance(TypedDict):
     """`discrimination` is None where a class has too few rows. The rates are of two classes."""
 
     period: str
@@ -63,14 +63,14 @@ def discrimination(scores: Scores) -> Discrimination:
     }
 
 
-def by_period(model: Model) -> Iterator[PeriodFigures]:
+def by_period(model: Model) -> Iterator[PeriodPerformance]:
     """Out of fold and then test, so the period in which the test begins may come twice. Tiny ones are left out."""
     timeline, policy = model.provenance.timeline, model.policy
     for scores in model.evidence:
         if timeline is None or scores.periods is None:
             return
         actions = policy.decide_on(scores).actions
-        costs = scores.cost_of(actions=actions, costs=policy.costs)
+        costs = policy.costs.paid(scores, actions)
         by_row = np.stack((scores.probabilities[:, 0], scores.classes, actions == policy.favourable, costs))
         for at, name in enumerate(timeline.periods):
             if len(rows := np.flatnonzero((scores.periods == at) & (scores.weights > 0))) < FEWEST_IN_BIN:
@@ -86,7 +86,9 @@ def by_period(model: Model) -> Iterator[PeriodFigures]:
                 "observed": observed,
                 "favourable_rate": favourable,
                 "cost_per_row": cost,
-                "discrimination": discrimination(_some(scores, rows)) if counts.min() >= FEWEST_TO_RANK else None,
+                "discrimination": discrimination(replace(scores.take(rows), fixed_shares=False))
+                if counts.min() >= FEWEST_TO_RANK
+                else None,
             }
 
 
@@ -151,8 +153,3 @@ def points_at(model: Model, cutoff: float) -> int | None:
         return None
     nearest = int(whole_points(model.policy.rating.scale, np.array([cutoff]))[0])
     return nearest - int(model.predictor.calibration.probabilities(np.array([[-float(nearest)]]))[0, 0] < cutoff)
-
-
-def _some(scores: Scores, rows: Ints) -> Scores:
-    groups = None if scores.groups is None else scores.groups[rows]
-    return Scores(scores.probabilities[rows], scores.classes[rows], scores.weights[rows], groups=groups)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 
-from breakeven.decisions.figures import Audit, CapFigures, PolicyAnalysis, RulePrice
+from breakeven.evaluation.figures import Audit, CapFigures, PolicyAnalysis, RulePrice
 from breakeven.features.formulas.syntax import for_readers
 from breakeven.features.labels import Label
 

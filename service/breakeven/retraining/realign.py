@@ -6,11 +6,11 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit
 
+from breakeven.datasets.rows import Rows
 from breakeven.model.card import Card
 from breakeven.model.predictor import Predictor
 from breakeven.scoring.additive import Points
 from breakeven.training.calibrate import at_prevalence
-from breakeven.training.families.contract import Rows
 
 
 def realigned(predictor: Predictor, card: Card, rows: Rows, prevalence: float | None) -> tuple[Predictor, Card]:

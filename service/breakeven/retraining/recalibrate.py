@@ -5,6 +5,9 @@ from dataclasses import fields, replace
 
 import numpy as np
 
+from breakeven.datasets.dataset import Dataset
+from breakeven.datasets.levels import keys_of
+from breakeven.datasets.rows import Rows
 from breakeven.errors import InputError, option
 from breakeven.features.schema import Schema
 from breakeven.model.fingerprints import Fingerprints, hash_ids, hash_rows
@@ -12,9 +15,6 @@ from breakeven.model.model import Model
 from breakeven.model.provenance import Choice, ColumnUse
 from breakeven.retraining.realign import realigned
 from breakeven.training.calibrate import at_prevalence, fit_calibration
-from breakeven.training.data.dataset import Dataset
-from breakeven.training.data.levels import keys_of
-from breakeven.training.families.contract import Rows
 from breakeven.training.fit import Learned
 
 

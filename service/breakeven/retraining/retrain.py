@@ -4,21 +4,21 @@ from contextlib import ExitStack
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from breakeven.analysis.compare import compare_on
-from breakeven.analysis.pairs import Comparison, Pair
-from breakeven.analysis.replay import replay
+from breakeven.comparison.compare import compare_on
+from breakeven.comparison.pairs import Comparison, Pair
+from breakeven.comparison.replay import replay
 from breakeven.errors import InputError, option
+from breakeven.log.cases import open_cases
+from breakeven.log.periods import read_period
 from breakeven.model.model import Model
-from breakeven.monitoring.cases import open_cases
-from breakeven.monitoring.periods import read_period
 from breakeven.options.exported import WEIGHT
 from breakeven.options.terms import Terms
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 from breakeven.registry.store import Location
 from breakeven.registry.versions import Destination, load, release
 from breakeven.retraining.lost_options import with_lost_options
-from breakeven.retraining.material import ORDER, Material, from_log, from_table
 from breakeven.retraining.recalibrate import Recalibration
+from breakeven.retraining.sources import ORDER, RetrainingData, from_log, from_table
 from breakeven.training.estimator_file import with_policy
 from breakeven.training.fit import fit
 from breakeven.training.search import Search
@@ -90,7 +90,7 @@ def retrain(
     return Retrained(pair.candidate, comparison, promoted)
 
 
-def _as_successor(live: Model, model: Model, material: Material, remarks: list[str]) -> Model:
+def _as_successor(live: Model, model: Model, material: RetrainingData, remarks: list[str]) -> Model:
     """The fitted model with the user's options, in place of those that were adapted to its rows."""
     given, adapted, scale = live.provenance.spec, material.spec, model.policy.rating.scale
     unset = [field.name for field in fields(given) if getattr(adapted, field.name) is None]

@@ -59,6 +59,6 @@ def latest_shift(schema: Schema, matrix: Floats, probabilities: Floats, classes:
 def _terms(feature: Feature, values: Floats) -> list[Floats]:
     """A number's decile, which no outlier sways, or a category's commonest levels."""
     if feature.kind == "number":
-        deciles = np.searchsorted(feature.edges, values) / max(len(feature.edges), 1) - 0.5
+        deciles = feature.bins(values) / max(len(feature.edges), 1) - 0.5
         return [np.where(np.isnan(values), 0, deciles)]
     return [(values == level).astype(np.float64) for level in np.argsort(feature.shares)[::-1][:LEVELS]]

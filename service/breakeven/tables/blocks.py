@@ -18,7 +18,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from breakeven.tables.files import LONGEST_ROW, bounded_lines, long_row, open_text
-from breakeven.tables.source import Chunk, Origin, quote
+from breakeven.tables.source import Chunk, Locator, quote
 
 BLOCK_CHARACTERS = 4_000_000
 
@@ -43,7 +43,7 @@ class Layout:
         return {str(index): pl.String for index in range(self.width)}
 
 
-def read_blocks(path: Path, encoding: str | None, layout: Layout, origin: Origin) -> Iterator[Chunk]:
+def read_blocks(path: Path, encoding: str | None, layout: Layout, origin: Locator) -> Iterator[Chunk]:
     with open_text(path, encoding) as text:
         line = 1 + sum(1 for _ in islice(text, layout.header_end))
         while block := text.read(BLOCK_CHARACTERS) + text.readline(LONGEST_ROW + 1):
@@ -105,7 +105,7 @@ def _within_cells(frame: pl.DataFrame, char: str) -> NDArray[np.int64]:
     return counts.to_series().to_numpy().astype(np.int64)
 
 
-def _split_any(block: str, rest: TextIO, layout: Layout, origin: Origin, line: int) -> _Split:
+def _split_any(block: str, rest: TextIO, layout: Layout, origin: Locator, line: int) -> _Split:
     lines = io.StringIO(block, newline="").readlines()
     start = 0
 

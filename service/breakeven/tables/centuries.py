@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import UTC, datetime
 from itertools import pairwise
 
-from breakeven.tables.source import Column
+from breakeven.tables.source import TypedColumn
 
 # Years ahead of today. An expiry date or a lease ends within the first, and the longest loans within the second.
 _NEAR, _FAR = 10, 40
@@ -37,7 +37,7 @@ def infer_last_year(two_digits: Collection[int]) -> int | None:
     return resumed - 1 if width >= years[0] + 100 - years[-1] + _NEAR else now
 
 
-def last_year_of(column: Column) -> int:
+def last_year_of(column: TypedColumn) -> int:
     """The last year that two digits should stand for in later rows. The column's own keep their century."""
     years = column.values.dt.year()
     # A date such as 9999-12-31 stands for "never".

@@ -17,7 +17,7 @@ from breakeven.tables.missing import emptied, finished
 from breakeven.tables.numbers import NumberReader, Numerals, narrowed, too_long, try_numbers, typed_numbers
 from breakeven.tables.numeric_dates import numeric_dates
 from breakeven.tables.precedent import Precedent
-from breakeven.tables.source import Chunk, Column, fits_a_cell, quote
+from breakeven.tables.source import Chunk, TypedColumn, fits_a_cell, quote
 
 # More distinct numbers than this are measurements, not codes or bands such as 0, 1, 2 and "3 or more".
 _MANY = 20
@@ -44,7 +44,7 @@ class Wishes:
     missing: Mapping[str, MissingCodes]
 
 
-def settle(table: Chunk, wishes: Wishes, reader: NumberReader) -> dict[str, Column]:
+def settle(table: Chunk, wishes: Wishes, reader: NumberReader) -> dict[str, TypedColumn]:
     cells = table.frame.with_columns(emptied(table.frame[name], codes) for name, codes in wishes.missing.items())
     columns = _settle(replace(table, frame=cells), wishes, reader)
     for name, codes in wishes.missing.items():
@@ -52,7 +52,7 @@ def settle(table: Chunk, wishes: Wishes, reader: NumberReader) -> dict[str, Colu
     return columns
 
 
-def _settle(table: Chunk, wishes: Wishes, reader: NumberReader) -> dict[str, Column]:
+def _settle(table: Chunk, wishes: Wishes, reader: NumberReader) -> dict[str, TypedColumn]:
     texts = table.frame.select(pl.col(pl.String)).drop(wishes.categorical, strict=False)
     tried = try_numbers(texts)
     # What each column shows by itself is found side by side. The rest goes in order, as columns inform one another.
@@ -111,7 +111,7 @@ def as_dates(chunk: Chunk, cells: pl.Series, options: ReadOptions, precedent: Pr
         column = read_dates(chunk, text, text.unique().drop_nulls(), options.date_order, precedent)
         if column is None and (numbers := text.cast(pl.Float64, strict=False)).count() == text.count():
             cells = narrowed(numbers)
-    column = column or numeric_dates(chunk, Column(cells, "number"), options, precedent, is_time=True)
+    column = column or numeric_dates(chunk, TypedColumn(cells, "number"), options, precedent, is_time=True)
     if column and column.fault:
         raise InputError(column.fault)
     return column.values if column else cells
@@ -145,7 +145,9 @@ def _mostly_numbers(numerals: Numerals) -> bool:
     return few_cells or (numbers.n_unique() > _MANY and words.n_unique() <= numbers.n_unique() / 5)
 
 
-def _numbers(table: Chunk, columns: dict[str, Numerals], name: str, wishes: Wishes, reader: NumberReader) -> Column:
+def _numbers(
+    table: Chunk, columns: dict[str, Numerals], name: str, wishes: Wishes, reader: NumberReader
+) -> TypedColumn:
     numerals, forced = columns[name], name in wishes.numeric
     table.refuse_long_cells(name)
     refuse_words(table, numerals, "" if forced else _if_codes(name))
@@ -158,7 +160,9 @@ def _numbers(table: Chunk, columns: dict[str, Numerals], name: str, wishes: Wish
         elif not forced and digits.str.contains("^[0-9]+$").all():
             return _category(numerals.text, "codes too long to be numbers")
     notes = [] if values.count() else ["no values"]
-    return Column(values, "number", notes + reader.note(numerals) + gap_note(numerals.spellings.filter("gap")["text"]))
+    return TypedColumn(
+        values, "number", notes + reader.note(numerals) + gap_note(numerals.spellings.filter("gap")["text"])
+    )
 
 
 def _has_leading_zeros(numerals: Numerals) -> bool:
@@ -169,18 +173,18 @@ def _has_leading_zeros(numerals: Numerals) -> bool:
     return padded.str.contains("^0[0-9]+$").any() and not text.str.contains("[.,][0-9]").any()
 
 
-def _words(table: Chunk, tried: Numerals, wishes: Wishes) -> Column:
+def _words(table: Chunk, tried: Numerals, wishes: Wishes) -> TypedColumn:
     cells = tried.text
     levels = cells.unique().drop_nulls() if tried.plain.count() else tried.distinct_odd
     text, notes = clean(cells, levels)
     if not text.count():
-        return Column(text.cast(pl.Float64), "number", ["no values"])
+        return TypedColumn(text.cast(pl.Float64), "number", ["no values"])
     if (booleans := as_booleans(text, levels)) is not None:
-        return Column(booleans, "boolean", notes)
+        return TypedColumn(booleans, "boolean", notes)
     if dates := read_dates(table, text, trimmed(levels), wishes.options.date_order, wishes.precedent):
         return replace(dates, notes=notes + dates.notes)
     _refuse_units(table, text, levels)
-    return Column(text, "category", notes)
+    return TypedColumn(text, "category", notes)
 
 
 def _refuse_units(table: Chunk, text: pl.Series, levels: pl.Series) -> None:
@@ -202,18 +206,18 @@ def _if_codes(name: str) -> str:
     return f", or pass {option('categorical', name)} if these are codes"
 
 
-def _typed(table: Chunk, cells: pl.Series, wishes: Wishes, reader: NumberReader) -> Column:
+def _typed(table: Chunk, cells: pl.Series, wishes: Wishes, reader: NumberReader) -> TypedColumn:
     name, dtype = cells.name, cells.dtype
     if dtype.is_integer() and (exact := cells.cast(pl.Int64, strict=False)).count() == cells.count():
-        return Column(exact, "number")
+        return TypedColumn(exact, "number")
     if dtype.is_numeric() or dtype == pl.Null:
-        return Column(narrowed(typed_numbers(table, name)), "number")
+        return TypedColumn(narrowed(typed_numbers(table, name)), "number")
     if name in wishes.numeric:
         return _numbers(table, try_numbers(_as_text(table, cells).to_frame()), name, wishes, reader)
     if dtype == pl.Boolean:
-        return Column(cells, "boolean")
+        return TypedColumn(cells, "boolean")
     if dtype in (pl.Date, pl.Datetime):
-        return Column(in_utc(cells), "date")
+        return TypedColumn(in_utc(cells), "date")
     return _category(_as_text(table, cells))
 
 
@@ -226,6 +230,6 @@ def _as_text(table: Chunk, cells: pl.Series) -> pl.Series:
     return (narrowed(cells.cast(pl.Float64).fill_nan(None)) if cells.dtype.is_float() else cells).cast(pl.String)
 
 
-def _category(cells: pl.Series, *notes: str) -> Column:
+def _category(cells: pl.Series, *notes: str) -> TypedColumn:
     text, more = clean(cells, cells.unique().drop_nulls())
-    return Column(text, "category", [*notes, *more])
+    return TypedColumn(text, "category", [*notes, *more])

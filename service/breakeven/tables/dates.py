@@ -20,7 +20,7 @@ from breakeven.features.date_forms import (
 from breakeven.features.text import MISSING_NUMBER, fold
 from breakeven.tables.centuries import infer_last_year
 from breakeven.tables.precedent import Precedent
-from breakeven.tables.source import Chunk, Column
+from breakeven.tables.source import Chunk, TypedColumn
 
 
 def looks_like_date(text: str) -> bool:
@@ -29,7 +29,7 @@ def looks_like_date(text: str) -> bool:
 
 def read_dates(
     chunk: Chunk, text: pl.Series, levels: pl.Series, order: str | None, precedent: Precedent
-) -> Column | None:
+) -> TypedColumn | None:
     """The trimmed text as dates, or None unless nine cells in ten are dates. `levels` are its distinct cells."""
     short = levels.filter(levels.str.contains(SHORT_YEAR)).unique()
     if short.is_empty():
@@ -57,7 +57,7 @@ def read_dates(
     return replace(column, notes=[*column.notes, note], first_short_year=years[0])
 
 
-def _read_full_dates(chunk: Chunk, text: pl.Series, levels: pl.Series, order: str | None) -> Column | None:
+def _read_full_dates(chunk: Chunk, text: pl.Series, levels: pl.Series, order: str | None) -> TypedColumn | None:
     if periods := first_days(levels):
         text = text.replace(periods)
     elif not levels.str.contains(DATE).any():
@@ -78,9 +78,9 @@ def _read_full_dates(chunk: Chunk, text: pl.Series, levels: pl.Series, order: st
         fault = f"column {name} holds dates, but also {chunk.cite(text.name, unread)}"
         advice = "Correct those cells" + (f", or check {option('date_order')}" if open_order else "")
         note = f"{unread.sum():,} not readable as dates"
-        return Column(values, "date", [note], chunk.origin.error(f"{fault}. {advice}").message)
+        return TypedColumn(values, "date", [note], chunk.origin.error(f"{fault}. {advice}").message)
     if not open_order:
-        return Column(values, "date")
+        return TypedColumn(values, "date")
     return one_reading(chunk, {each: dates for each, dates in readings.items() if dates.count() == values.count()}, [])
 
 
@@ -94,7 +94,7 @@ def first_days(levels: pl.Series) -> dict[str, str]:
     return {match.string: first_day(match) for match in matches}
 
 
-def one_reading(chunk: Chunk, readings: dict[str, pl.Series], notes: list[str]) -> Column:
+def one_reading(chunk: Chunk, readings: dict[str, pl.Series], notes: list[str]) -> TypedColumn:
     """The dates, given their readings in each order of day and month that fits. Readings that differ are a fault."""
     (order, values), *others = readings.items()
     for _, other in others:
@@ -103,8 +103,8 @@ def one_reading(chunk: Chunk, readings: dict[str, pl.Series], notes: list[str]) 
                 f"column {values.name.strip()} is ambiguous: {chunk.cite(values.name, differ)} may have the day or the "
                 f"month first. Say which with {option('date_order', 'dmy')} or {option('date_order', 'mdy')}"
             )
-            return Column(values, "date", [*notes, "day and month could be in either order"], fault.message)
-    return Column(values, "date", [*notes, {"dmy": "day first", "mdy": "month first"}[order]], date_order=order)
+            return TypedColumn(values, "date", [*notes, "day and month could be in either order"], fault.message)
+    return TypedColumn(values, "date", [*notes, {"dmy": "day first", "mdy": "month first"}[order]], date_order=order)
 
 
 def _formats(text: pl.Series, pending: pl.Series) -> list[tuple[str, pl.Series]]:

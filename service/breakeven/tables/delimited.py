@@ -12,13 +12,13 @@ from breakeven.tables.blocks import Layout, read_blocks, single_spaced
 from breakeven.tables.files import LONGEST_ROW, bounded_lines, open_text
 from breakeven.tables.grid import tidy
 from breakeven.tables.header import MOST_COLUMNS, Row, find_header, names_found, sample_size
-from breakeven.tables.source import Origin, Source
+from breakeven.tables.source import Locator, Source
 
 _SEPARATORS = ",;\t|"
 
 
 def open_delimited(path: Path, options: ReadOptions, expect: Sequence[str]) -> Source:
-    origin = Origin(path.name, "line")
+    origin = Locator(path.name, "line")
     lines = _first_lines(path, options, origin)
     if lines:
         lines[0] = lines[0].removeprefix("\ufeff")
@@ -46,7 +46,7 @@ def open_delimited(path: Path, options: ReadOptions, expect: Sequence[str]) -> S
     return Source(origin, chunks, remarks, semicolons=separator == ";")
 
 
-def _first_lines(path: Path, options: ReadOptions, origin: Origin) -> list[str]:
+def _first_lines(path: Path, options: ReadOptions, origin: Locator) -> list[str]:
     lines, size = [], 0
     with open_text(path, options.encoding) as text:
         for line in islice(bounded_lines(text, origin), sample_size(options)):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TextIO
 
 from breakeven.errors import InputError, option
-from breakeven.tables.source import Origin
+from breakeven.tables.source import Locator
 
 LONGEST_ROW = 10_000_000
 
@@ -51,7 +51,7 @@ def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
         raise InputError(f"cannot read {path.name}: {error}. Copy or export it again") from None
 
 
-def bounded_lines(text: TextIO, origin: Origin, first: int = 1) -> Iterator[str]:
+def bounded_lines(text: TextIO, origin: Locator, first: int = 1) -> Iterator[str]:
     """The lines, of which the next is number `first`. One past the limit is refused before the rest of it is read."""
     for number, line in enumerate(iter(partial(text.readline, LONGEST_ROW + 1), ""), first):
         if len(line) > LONGEST_ROW:
@@ -59,7 +59,7 @@ def bounded_lines(text: TextIO, origin: Origin, first: int = 1) -> Iterator[str]
         yield line
 
 
-def long_row(origin: Origin, line: int) -> InputError:
+def long_row(origin: Locator, line: int) -> InputError:
     return origin.error(
         f"a row may have at most {LONGEST_ROW:,} characters. Look here for a quote that never closes, "
         "or for rows with no line end between them",

@@ -13,7 +13,7 @@ from breakeven.tables.nesting import Nesting
 from breakeven.tables.parquet import open_parquet
 from breakeven.tables.precedent import NO_PRECEDENT, Precedent
 from breakeven.tables.records import open_json_lines, open_memory
-from breakeven.tables.source import Origin, Source
+from breakeven.tables.source import Locator, Source
 from breakeven.tables.statistical import READERS, open_statistical
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
@@ -53,5 +53,5 @@ def open_source(
     return open_delimited(path, options, expect)
 
 
-def no_rows(origin: Origin) -> InputError:
+def no_rows(origin: Locator) -> InputError:
     return origin.error("there are no rows of data, at most a header. Check the export that made it")

@@ -9,7 +9,7 @@ from breakeven.errors import option
 from breakeven.features.text import MISSING_NUMBER, fold, read_written
 from breakeven.options.reading import ReadOptions
 from breakeven.tables.dates import looks_like_date
-from breakeven.tables.source import Origin, listing, quote
+from breakeven.tables.source import Locator, listing, quote
 
 _SAMPLE_ROWS = 120
 MOST_COLUMNS = 20_000
@@ -69,7 +69,7 @@ def first_full_row(rows: Sequence[Row]) -> int:
 
 
 def find_header(
-    rows: Sequence[Row], expect: Sequence[str], header_row: int | None, origin: Origin
+    rows: Sequence[Row], expect: Sequence[str], header_row: int | None, origin: Locator
 ) -> tuple[Row, Sequence[Row], tuple[str, ...]]:
     """The header, the rows below it, and a remark on any above it. `rows` holds no blank row."""
     titles = _header_index(rows, expect, header_row, origin)
@@ -78,7 +78,7 @@ def find_header(
     return rows[titles], rows[titles + 1 :], (skipped,) if titles else ()
 
 
-def _header_index(rows: Sequence[Row], expect: Sequence[str], header_row: int | None, origin: Origin) -> int:
+def _header_index(rows: Sequence[Row], expect: Sequence[str], header_row: int | None, origin: Locator) -> int:
     if not rows:
         raise origin.error(f"it is empty; a table needs a {origin.unit} of column names and then its rows", 1)
     if header_row is not None:
@@ -107,7 +107,7 @@ def _header_index(rows: Sequence[Row], expect: Sequence[str], header_row: int | 
     return chosen
 
 
-def check_names(names: Sequence[str], origin: Origin, position: int | None = None) -> None:
+def check_names(names: Sequence[str], origin: Locator, position: int | None = None) -> None:
     if len(names) > MOST_COLUMNS:
         raise origin.error(
             f"a table may have at most {MOST_COLUMNS:,} columns. Check its line ends, or export fewer", position
@@ -147,7 +147,7 @@ def _is_data(row: Row, body: Sequence[Row]) -> bool:
     return 2 * sum(alike) > len(alike)
 
 
-def _refuse_second_header(header: Row, body: Sequence[Row], origin: Origin) -> None:
+def _refuse_second_header(header: Row, body: Sequence[Row], origin: Locator) -> None:
     if len(body) < 3:
         return
     keys = (body[0].key(index) for index in _value_columns(len(header.cells), body[1:]))

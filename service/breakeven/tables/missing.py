@@ -10,7 +10,7 @@ from breakeven.features.missing import MissingCode, MissingCodes
 from breakeven.features.text import category_key
 from breakeven.tables.categories import gap_note
 from breakeven.tables.numbers import narrowed
-from breakeven.tables.source import Chunk, Column, fits_a_cell
+from breakeven.tables.source import Chunk, TypedColumn, fits_a_cell
 
 
 def with_columns(codes: Sequence[MissingCode], table: Chunk, spared: Collection[str]) -> tuple[MissingCode, ...]:
@@ -43,7 +43,7 @@ def _is_suspect(numbers: pl.Series, codes: MissingCodes) -> pl.Series:
     return (numbers.is_in(codes.numbers) | ~numbers.is_finite()).fill_null(True)
 
 
-def finished(column: Column, codes: MissingCodes, gaps: int) -> Column:
+def finished(column: TypedColumn, codes: MissingCodes, gaps: int) -> TypedColumn:
     """Numbers show only once read that they are codes, as -999,0 does. `gaps` counts the cells emptied before."""
     values = emptied(column.values, codes) if column.kind == "number" else column.values
     if not (gaps := gaps + column.values.count() - values.count()):

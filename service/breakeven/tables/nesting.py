@@ -10,7 +10,7 @@ from breakeven.features.names import parents_of
 from breakeven.features.text import fold
 from breakeven.tables.extensions import without_extensions
 from breakeven.tables.header import check_names
-from breakeven.tables.source import Origin, quote
+from breakeven.tables.source import Locator, quote
 
 # An object's name is repeated in each of its columns. This bounds that, and with it the depth.
 _LONGEST_PREFIX = 200
@@ -36,7 +36,7 @@ class Nesting:
             return False
         return fold(name) not in self.whole if self.only is None else fold(name) in self.only
 
-    def record(self, record: Mapping[Any, Any], origin: Origin, position: int) -> Mapping[Any, Any]:
+    def record(self, record: Mapping[Any, Any], origin: Locator, position: int) -> Mapping[Any, Any]:
         if dict not in map(type, record.values()):
             return record
         flat = {}
@@ -46,7 +46,7 @@ class Nesting:
             flat[name] = value
         return flat
 
-    def frame(self, frame: pl.DataFrame, origin: Origin) -> pl.DataFrame:
+    def frame(self, frame: pl.DataFrame, origin: Locator) -> pl.DataFrame:
         """Extension types become plain values too, first of all since some are stored as objects."""
         frame = without_extensions(frame)
         if pl.Struct not in frame.dtypes:

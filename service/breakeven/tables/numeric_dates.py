@@ -13,7 +13,7 @@ from breakeven.features.text import fold
 from breakeven.options.reading import DATE_ORIGINS, ReadOptions
 from breakeven.tables.dates import one_reading
 from breakeven.tables.precedent import Precedent, origin_note
-from breakeven.tables.source import Chunk, Column
+from breakeven.tables.source import Chunk, TypedColumn
 
 # "Paid to date" is an amount.
 _DATE_HEADER = re.compile(r"(?i)(?:(?<!up)(?<!man)(?<!to)(?<!to[ _])date|(?<![a-z])(?<!to[ _])dt)$|^(?:date|dt)[ _]")
@@ -26,8 +26,8 @@ _NOTE = "dates written as numbers"
 
 
 def numeric_dates(
-    chunk: Chunk, column: Column, options: ReadOptions, precedent: Precedent, is_time: bool
-) -> Column | None:
+    chunk: Chunk, column: TypedColumn, options: ReadOptions, precedent: Precedent, is_time: bool
+) -> TypedColumn | None:
     """The column as dates, if it is. One that orders the rows (`is_time`) or has a date's name is tried hardest."""
     name, values, order = column.values.name, column.values, options.date_order
     has_date_name = _DATE_HEADER.search(name) is not None
@@ -36,7 +36,7 @@ def numeric_dates(
     if not values.dtype.is_numeric() or not values.count():
         return None
     if (months := _dotted_months(values, 1 if has_date_name or is_time else 3)) is not None:
-        return Column(months, "date", ["months written as numbers"])
+        return TypedColumn(months, "date", ["months written as numbers"])
     if not (has_date_name or is_time):
         return None
     origin = options.date_origin or precedent.origins.get(fold(name))
@@ -44,9 +44,9 @@ def numeric_dates(
         return days
     for year_first in ("%Y%m%d", "%Y%m"):
         if (dates := _read(values, year_first)) is not None:
-            return Column(dates, "date", [_NOTE]) if has_date_name else None
+            return TypedColumn(dates, "date", [_NOTE]) if has_date_name else None
     if (dates := _read(values, "%m%Y")) is not None:
-        return Column(dates, "date", ["months written as numbers"])
+        return TypedColumn(dates, "date", ["months written as numbers"])
     for clock in ("", "%H%M", "%H%M%S"):
         tried = {each: _read(values, "{}{}%Y".format(*ORDERS[each]) + clock) for each in ORDERS}
         if readings := {each: dates for each, dates in tried.items() if dates is not None}:
@@ -57,11 +57,11 @@ def numeric_dates(
             f"{chunk.cite(name, values.is_first_distinct())}. Write them like 2024-01-31, "
             f"or pass {option('numeric', name)} if a larger number is always later"
         )
-        return Column(values, "number", fault=chunk.origin.error(fault).message)
+        return TypedColumn(values, "number", fault=chunk.origin.error(fault).message)
     return None
 
 
-def _counted_days(chunk: Chunk, values: pl.Series, origin: str | None, is_time: bool) -> Column | None:
+def _counted_days(chunk: Chunk, values: pl.Series, origin: str | None, is_time: bool) -> TypedColumn | None:
     """Day numbers as dates. Without an `origin`, only a spreadsheet's from 1970 to 2064 can be told by their size.
 
     SAS's and Stata's from 1980 (births from 1900) to 2029 are dates too, but R writes the same numbers for dates ten
@@ -87,7 +87,7 @@ def _counted_days(chunk: Chunk, values: pl.Series, origin: str | None, is_time: 
     else:
         return None
     milliseconds = (values.cast(pl.Float64) - epoch) * 86_400_000
-    return Column(milliseconds.cast(pl.Int64).cast(pl.Datetime("ms")), "date", [note], fault)
+    return TypedColumn(milliseconds.cast(pl.Int64).cast(pl.Datetime("ms")), "date", [note], fault)
 
 
 def _dotted_months(values: pl.Series, fewest_months: int) -> pl.Series | None:

@@ -11,7 +11,7 @@ import polars as pl
 from polars.datatypes import DataTypeClass
 
 from breakeven.tables.header import check_names
-from breakeven.tables.source import CHUNK_ROWS, Chunk, Origin, Source
+from breakeven.tables.source import CHUNK_ROWS, Chunk, Locator, Source
 
 AnyType = pl.DataType | DataTypeClass
 
@@ -19,7 +19,7 @@ UNREADABLE = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 
 
 def open_parquet(path: Path) -> Source:
-    origin = Origin(path.name, "row")
+    origin = Locator(path.name, "row")
 
     def chunks() -> Generator[Chunk, None, None]:
         try:

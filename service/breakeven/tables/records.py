@@ -15,13 +15,13 @@ from breakeven.errors import InputError
 from breakeven.tables.files import bounded_lines, open_text
 from breakeven.tables.header import MOST_COLUMNS, check_names
 from breakeven.tables.nesting import Nesting, parents
-from breakeven.tables.source import CHUNK_ROWS, Chunk, Origin, Source
+from breakeven.tables.source import CHUNK_ROWS, Chunk, Locator, Source
 
-_MEMORY = Origin("the table", "row")
+_MEMORY = Locator("the table", "row")
 
 
 def open_json_lines(path: Path, encoding: str | None, nesting: Nesting) -> Source:
-    origin = Origin(path.name, "line")
+    origin = Locator(path.name, "line")
     # Any line may bring a new key or type, and all chunks need the same columns: hence a pass of its own.
     types: defaultdict[str, set[type]] = defaultdict(set)
     for _, record in _objects(path, encoding, nesting, origin):
@@ -56,7 +56,7 @@ def open_memory(data: Any, nesting: Nesting) -> Source:
 
 
 def _objects(
-    path: Path, encoding: str | None, nesting: Nesting, origin: Origin
+    path: Path, encoding: str | None, nesting: Nesting, origin: Locator
 ) -> Iterator[tuple[int, Mapping[str, Any]]]:
     with open_text(path, encoding) as text:
         for number, line in enumerate(bounded_lines(text, origin), 1):

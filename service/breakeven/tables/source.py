@@ -16,7 +16,7 @@ _EXAMPLES = 5
 
 
 @dataclass(frozen=True)
-class Origin:
+class Locator:
     """How to speak of places in a source: a text file has lines, everything else has rows."""
 
     label: str
@@ -40,7 +40,7 @@ class Origin:
 class Chunk:
     frame: pl.DataFrame
     positions: NDArray[np.int64]
-    origin: Origin
+    origin: Locator
 
     def filter(self, keep: pl.Series) -> "Chunk":
         return Chunk(self.frame.filter(keep), self.positions[keep.to_numpy()], self.origin)
@@ -69,7 +69,7 @@ class Chunk:
 
 @dataclass(frozen=True)
 class Source:
-    origin: Origin
+    origin: Locator
     chunks: Generator[Chunk, None, None]
     remarks: tuple[str, ...] = ()
     # Semicolons are what spreadsheets write where the comma is the decimal mark, so there 1.234 may be 1234.
@@ -79,7 +79,7 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Column:
+class TypedColumn:
     """A column once its type is settled. `fault` stops only a command that relies on the column.
 
     `first_short_year` is the earliest of the years that were written with two digits.

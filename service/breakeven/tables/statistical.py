@@ -14,7 +14,7 @@ from breakeven.options.reading import ReadOptions
 from breakeven.tables.header import check_names
 from breakeven.tables.numbers import narrowed
 from breakeven.tables.precedent import Precedent
-from breakeven.tables.source import CHUNK_ROWS, Chunk, Origin, Source, listing
+from breakeven.tables.source import CHUNK_ROWS, Chunk, Locator, Source, listing
 from breakeven.tables.statistical_dates import formatted_as_dates
 
 # By suffix, the program and pyreadstat's function.
@@ -30,7 +30,7 @@ READERS = {
 def open_statistical(path: Path, options: ReadOptions, precedent: Precedent) -> Source:
     import pyreadstat  # Only these files need it.
 
-    origin, (program, reader) = Origin(path.name, "row"), READERS[path.suffix.lower()]
+    origin, (program, reader) = Locator(path.name, "row"), READERS[path.suffix.lower()]
     # A transport file does not count its rows, so only its 80-byte records show that it was cut short.
     if reader == "read_xport" and path.stat().st_size % 80:
         raise origin.error(f"it cannot be read as a {program} file, as it ends within a record. Copy it again")

@@ -27,7 +27,7 @@ from breakeven.tables.missing import with_columns
 from breakeven.tables.nesting import Nesting
 from breakeven.tables.numbers import NumberReader
 from breakeven.tables.precedent import NO_PRECEDENT, Precedent
-from breakeven.tables.source import CHUNK_ROWS, Chunk, Origin
+from breakeven.tables.source import CHUNK_ROWS, Chunk, Locator
 from breakeven.tables.totals import Totals
 
 # A nameless first column, and what pandas and readr call it once they have read and saved it again.
@@ -45,7 +45,7 @@ class Table:
     # The columns of a named pandas index, which label the rows and do not describe them.
     index: frozenset[str]
     _path: Path | None
-    _origin: Origin = field(repr=False)
+    _origin: Locator = field(repr=False)
     _positions: NDArray[np.int64] = field(repr=False)
     _faults: dict[str, str] = field(repr=False)
     _digest: Callable[[], str] = field(repr=False)

@@ -18,7 +18,7 @@ from breakeven.tables import xlsx
 from breakeven.tables.grid import tidy
 from breakeven.tables.header import Row, find_header, first_full_row, names_found, sample_size
 from breakeven.tables.numbers import narrowed
-from breakeven.tables.source import CHUNK_ROWS, Chunk, Origin, Source, listing
+from breakeven.tables.source import CHUNK_ROWS, Chunk, Locator, Source, listing
 
 # A sheet's XML packs to about a tenth of its size.
 _LARGE_BYTES, _TIGHTEST_PACKING = 100_000_000, 100
@@ -40,8 +40,8 @@ def open_workbook(path: Path, options: ReadOptions, expect: Sequence[str]) -> So
         book = fastexcel.read_excel(path)
         sheet = _choose_sheet(book, path, options, expect)
         several = len(book.sheet_names) > 1
-        origin = Origin(f"{path.name}, sheet {sheet}" if several else path.name, "row")
-        survey = xlsx.survey_sheet(path, sheet) if _is_xlsx(path) else xlsx.Survey()
+        origin = Locator(f"{path.name}, sheet {sheet}" if several else path.name, "row")
+        survey = xlsx.survey_sheet(path, sheet) if _is_xlsx(path) else xlsx.SheetSurvey()
         _refuse_stray_cells(survey, origin)
         text, floats, flags = (_load(book, sheet, dtype) for dtype in ("string", "float", "boolean"))
     except InputError:
@@ -81,7 +81,7 @@ def _refuse_inflated(path: Path) -> None:
         )
 
 
-def _refuse_stray_cells(survey: xlsx.Survey, origin: Origin) -> None:
+def _refuse_stray_cells(survey: xlsx.SheetSurvey, origin: Locator) -> None:
     if survey.is_scattered:
         raise origin.error(
             f"only {survey.filled:,} cells are filled, yet they reach row {survey.last_row} and column "

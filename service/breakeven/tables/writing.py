@@ -12,7 +12,7 @@ from breakeven.errors import InputError
 from breakeven.features.text import read_written
 from breakeven.tables.extensions import without_extensions
 from breakeven.tables.nesting import Nesting
-from breakeven.tables.source import Origin, fits_a_cell
+from breakeven.tables.source import Locator, fits_a_cell
 
 # Signs alone, such as the dash that marks a gap, are not run.
 _FORMULA = r"^\s*(?:=|[-+@]+\s*[^-+@\s])"
@@ -31,7 +31,7 @@ def write_table(frames: Iterable[pl.DataFrame], output: str | os.PathLike[str]) 
 
 def _write_delimited(separator: str, frames: Iterable[pl.DataFrame], draft: Path) -> Iterator[int]:
     with draft.open("wb") as file:
-        for number, frame in enumerate(Nesting().frame(each, Origin("the output", "row")) for each in frames):
+        for number, frame in enumerate(Nesting().frame(each, Locator("the output", "row")) for each in frames):
             if number == 0:
                 _refuse_nested(frame)
                 names = _guarded(pl.DataFrame({"name": frame.columns})).transpose()

@@ -17,7 +17,7 @@ _LARGE_AREA, _SPARSEST = 10_000_000, 10
 
 
 @dataclass
-class Survey:
+class SheetSurvey:
     """Where a sheet's filled cells are, with rows and columns counted from 1."""
 
     filled: int = 0
@@ -32,14 +32,14 @@ class Survey:
         return area > max(_LARGE_AREA, _SPARSEST * self.filled)
 
 
-def survey_sheet(path: Path, sheet: str) -> Survey:
+def survey_sheet(path: Path, sheet: str) -> SheetSurvey:
     with ZipFile(path) as archive:
         xml = archive.read(_sheet_parts(archive)[sheet])
     # Parsing takes longer than loading the sheet, and a search clears most: it overstates by the empty cells.
     columns, rows = re.findall(rb' r="([A-Z]++)', xml), re.findall(rb' r="([0-9]++)', xml)
     filled = xml.count(b"</v>") + xml.count(b"</is>")
     if rows and 0 < filled <= len(columns) and b't="e"' not in xml:
-        bound = Survey(filled, max(map(int, rows)), {_column_number(letters.decode()) for letters in set(columns)})
+        bound = SheetSurvey(filled, max(map(int, rows)), {_column_number(letters.decode()) for letters in set(columns)})
         if not bound.is_scattered:
             return bound
     parser = XMLParser(target=(surveyor := _Surveyor()))
@@ -99,7 +99,7 @@ class _Surveyor:
     """A target for `XMLParser`, which keeps nothing of a cell but its place. One that names no place is the next."""
 
     def __init__(self) -> None:
-        self.survey = Survey()
+        self.survey = SheetSurvey()
         self._row = self._column = 0
         self._is_error = self._in_error = False
 

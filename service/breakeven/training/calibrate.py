@@ -8,9 +8,10 @@ import numpy as np
 from scipy.optimize import minimize
 
 from breakeven.compiled import Floats, Ints
-from breakeven.decisions.rates import log_loss
-from breakeven.decisions.scores import prevalence_factors
 from breakeven.scoring.calibration import Calibration
+from breakeven.stats.rates import log_loss
+from breakeven.stats.scores import prevalence_factors
+from breakeven.stats.weights import effective_size
 
 # Twice the log-likelihood that a floor must gain. Where there is none, chance gives this about twice in 1,000 tables.
 LEAST_FLOOR_EVIDENCE = 10
@@ -101,5 +102,5 @@ def _targets(classes: Ints, weights: Floats, outputs: int) -> Floats:
 
 def _effective_rows(classes: Ints, weights: Floats) -> float:
     """The total weight, in units of a positive row's, so that a few heavy positives are not taken for many."""
-    own = weights[classes == 1]
-    return float(weights.sum() * own.sum() / (own @ own))
+    positives = weights[classes == 1]
+    return effective_size(positives) * float(weights.sum() / positives.sum())

@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping
 
-from breakeven.model.ratings import flags_the_good
+from breakeven.datasets.rows import Rows
 from breakeven.options.rating import Scale
 from breakeven.options.spec import MONOTONE, Spec
+from breakeven.policies.rating import flags_the_good
 from breakeven.training.families.additive import Logistic, Spline
 from breakeven.training.families.boosting import Boosting
-from breakeven.training.families.contract import Candidate, Rows
+from breakeven.training.families.contract import Candidate
 from breakeven.training.families.knn import Knn
 from breakeven.training.families.lasso import Lasso, LinearLasso
-from breakeven.training.families.scorecard import Scorecard
+from breakeven.training.families.scorecard import ScorecardCandidate
 
 
 def default_families(rows: Rows) -> list[str]:
@@ -32,7 +33,7 @@ def candidates_for(rows: Rows, spec: Spec, fewest_rows: int, monotone: Mapping[s
     wanted = spec.model or (MONOTONE if monotone else ["logistic"] if spec.unpenalised else default_families(rows))
     candidates: list[Candidate] = []
     if "scorecard" in wanted and not flags_the_good(spec):
-        candidates.append(Scorecard(monotone, Scale(**spec.scaling()), spec.prevalence))
+        candidates.append(ScorecardCandidate(monotone, Scale(**spec.scaling()), spec.prevalence))
     if "logistic" in wanted:
         candidates.append(Logistic(rows, penalised=not spec.unpenalised))
     if "lasso" in wanted:

@@ -15,6 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from breakeven.compiled import Floats, Ints
+from breakeven.datasets.dataset import read_dataset
 from breakeven.errors import InputError, option
 from breakeven.features.batch import Batch
 from breakeven.features.labels import class_finder
@@ -25,7 +26,6 @@ from breakeven.options.spec import Spec
 from breakeven.registry.catalog import DEFAULT_REGISTRY
 from breakeven.registry.store import Location
 from breakeven.registry.versions import Destination
-from breakeven.training.data.dataset import read_dataset
 from breakeven.training.estimator_file import with_policy
 from breakeven.training.fit import fit
 from breakeven.training.search import Search

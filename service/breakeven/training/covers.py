@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from breakeven.compiled import Bools, Bytes, Floats, Ints, kernel
+from breakeven.datasets.rows import Rows
 from breakeven.scoring.scorers import Blend, Scorer
 from breakeven.scoring.trees import Trees
-from breakeven.training.families.contract import Rows
 
 # A node that none of the rows reach keeps this much of its count, so that no share is 0 / 0.
 _TRACE = 1e-6

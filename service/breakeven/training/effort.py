@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
+from breakeven.datasets.rows import Rows
+from breakeven.datasets.splits import Folds
 from breakeven.errors import option
 from breakeven.options.spec import Spec
-from breakeven.training.data.splits import Folds
-from breakeven.training.families.contract import Rows
 from breakeven.training.parallel import Runner, run_fits, run_in_turn
-from breakeven.training.sampling import Sample, commonest_class, draw, whole
+from breakeven.training.sampling import WeightedSample, commonest_class, draw, whole
 
 LARGE_TABLE = 100_000
 # Candidates are compared on as many folds as score this many rows of each class.
@@ -31,7 +31,7 @@ class Effort:
     """
 
     compared: int
-    sample: Sample
+    sample: WeightedSample
 
     def runner(self, rows: Rows) -> Runner:
         cells = len(self.sample.places) * rows.matrix.shape[1]

@@ -11,7 +11,6 @@ from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from breakeven.compiled import Floats
-from breakeven.decisions.policy import Policy
 from breakeven.errors import BreakevenError, InputError
 from breakeven.features.encoder import Encoder
 from breakeven.features.frames import encode_frame
@@ -19,6 +18,7 @@ from breakeven.features.labels import Label
 from breakeven.features.schema import Schema
 from breakeven.model.predictor import Predictor
 from breakeven.model.refusals import find_refusals, raise_refusals
+from breakeven.policies.policy import Policy
 from breakeven.scoring.averaging import Averaging
 from breakeven.scoring.calibration import Calibration
 from breakeven.scoring.scorers import Binned, Blend, Scorer, Votes

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from breakeven.decisions.policy import Policy
 from breakeven.model.model import Model
+from breakeven.policies.policy import Policy
 
 
 @dataclass(frozen=True)

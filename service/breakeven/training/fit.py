@@ -5,30 +5,30 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Protocol
 
-from breakeven.decisions.scores import Scores
+from breakeven.datasets.audits import proxies, with_groups
+from breakeven.datasets.cautions import cautions
+from breakeven.datasets.characteristics import sample_of
+from breakeven.datasets.dataset import Dataset, divide
+from breakeven.datasets.leaks import strengths
+from breakeven.datasets.required import complete_fields
+from breakeven.datasets.rows import Rows
+from breakeven.datasets.timeline import with_periods
+from breakeven.datasets.variables import with_variables
 from breakeven.features.schema import Schema
-from breakeven.model.audits import with_audits
-from breakeven.model.feedback import options_of
 from breakeven.model.model import Evidence, Model
 from breakeven.model.predictor import Predictor
 from breakeven.model.profile import profile_of
-from breakeven.model.provenance import Choice, ColumnUse, Provenance, Source
-from breakeven.model.ratings import check_rating, rating_for
-from breakeven.model.reason_codes import read_reason_codes
+from breakeven.model.provenance import Choice, ColumnUse, Provenance, SourceTable
 from breakeven.model.refusals import with_optional
-from breakeven.model.terms import make_policy, terms_of
 from breakeven.options.spec import Spec
+from breakeven.policies.favourable import with_audits
+from breakeven.policies.feedback import options_of
+from breakeven.policies.rating import check_rating, rating_for
+from breakeven.policies.reason_codes import read_reason_codes
+from breakeven.policies.terms import make_policy, terms_of
 from breakeven.registry.catalog import name_from
+from breakeven.stats.scores import Scores
 from breakeven.tables import Table
-from breakeven.training.data.audits import proxies, with_groups
-from breakeven.training.data.cautions import cautions
-from breakeven.training.data.characteristics import sample_of
-from breakeven.training.data.dataset import Dataset, divide
-from breakeven.training.data.leaks import strengths
-from breakeven.training.data.required import complete_fields
-from breakeven.training.data.timeline import with_periods
-from breakeven.training.data.variables import with_variables
-from breakeven.training.families.contract import Rows
 
 _LIBRARIES = ("breakeven", "glum", "joblib", "numba", "numpy", "polars", "scikit-learn", "scipy")
 
@@ -67,7 +67,7 @@ def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -
     predictor, choice = learned.predictor, learned.choice
     policy = replace(make_policy(dataset.policy, spec, learned.scores), reason_codes=codes)
     policy = with_audits(policy, audits, spec, predictor.classes, learned.scores)
-    policy = replace(policy, rating=rating_for(predictor, spec))
+    policy = replace(policy, rating=rating_for(spec, card=predictor.is_scorecard))
     remarks = [*table.remarks, *cautions(dataset, schema, strength), *choice.remarks]
     if floor := predictor.calibration.floor:
         remarks.append(
@@ -110,5 +110,5 @@ def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -
     )
 
 
-def _source(table: Table) -> Source:
-    return Source(table.name, table.digest, len(table.frame))
+def _source(table: Table) -> SourceTable:
+    return SourceTable(table.name, table.digest, len(table.frame))

@@ -10,8 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from breakeven.compiled import Bools, Floats, Ints
+from breakeven.datasets.rows import Census, Rows
 from breakeven.training.families.boosting import MOST_NATIVE_LEVELS, Boosting
-from breakeven.training.families.contract import Census, Rows
 
 _PILOT_ROWS_A_SIDE, _PILOT_ROUNDS = 5000, 60
 # This share of the draws ignores the rough model, which bounds the weights where it is wrong.
@@ -19,7 +19,7 @@ _EVEN_SHARE = 0.2
 
 
 @dataclass(frozen=True)
-class Sample:
+class WeightedSample:
     """By row of the table, how many rows it stands for: 0 if it was not drawn."""
 
     factors: Floats
@@ -54,15 +54,15 @@ class Sample:
         return Census(commonest_class(rows), weights)
 
 
-def whole(rows: Rows) -> Sample:
-    return Sample(np.ones(len(rows)))
+def whole(rows: Rows) -> WeightedSample:
+    return WeightedSample(np.ones(len(rows)))
 
 
 def commonest_class(rows: Rows) -> int:
     return int(np.bincount(rows.classes).argmax())
 
 
-def draw(rows: Rows, size: int, seed: int) -> Sample:
+def draw(rows: Rows, size: int, seed: int) -> WeightedSample:
     """About `size` rows of the commonest class, and all the others. If that would not halve the class, all the rows."""
     common = rows.classes == commonest_class(rows)
     places = np.flatnonzero(common & (rows.weights > 0))
@@ -73,7 +73,7 @@ def draw(rows: Rows, size: int, seed: int) -> Sample:
     chances = _chances(weights * (_EVEN_SHARE + (1 - _EVEN_SHARE) * odds / np.average(odds, weights=weights)), size)
     factors = (~common).astype(np.float64)
     factors[places] = (random.random(len(places)) < chances) / chances
-    return Sample(factors)
+    return WeightedSample(factors)
 
 
 def _rough_odds(rows: Rows, common: Bools, random: np.random.Generator, seed: int) -> Floats:

@@ -6,24 +6,24 @@ from functools import partial
 
 import numpy as np
 
+from breakeven.datasets.cautions import contradicted_constraints
+from breakeven.datasets.dataset import Dataset
+from breakeven.datasets.leaks import FEWEST_IN_A_CLASS, refuse_giveaways
+from breakeven.datasets.rows import Rows
+from breakeven.datasets.screening import choose_features
 from breakeven.errors import InputError, option
 from breakeven.features.schema import Schema
 from breakeven.model.predictor import Predictor
 from breakeven.model.provenance import Choice, ColumnUse
 from breakeven.training.candidates import candidates_for
-from breakeven.training.comparison import Comparison
 from breakeven.training.covers import reweighted
-from breakeven.training.data.cautions import contradicted_constraints
-from breakeven.training.data.dataset import Dataset
-from breakeven.training.data.joint_leaks import ORDINARY_AUC, refuse_joint_leak
-from breakeven.training.data.leaks import FEWEST_IN_A_CLASS, refuse_giveaways
-from breakeven.training.data.screening import choose_features
+from breakeven.training.cross_validation import CrossValidation
 from breakeven.training.effort import effort_for
 from breakeven.training.estimator import FittedClassifier, check_export
-from breakeven.training.families.contract import Rows
 from breakeven.training.families.separation import separation_remarks
 from breakeven.training.families.special_codes import code_remarks, special_codes
 from breakeven.training.fit import Learned
+from breakeven.training.joint_leaks import ORDINARY_AUC, refuse_joint_leak
 from breakeven.training.parallel import single_threaded
 from breakeven.training.selection import Progress, refit
 
@@ -52,7 +52,7 @@ class Search:
             for fit, scored in dataset.splitter.folds(positions, spec.folds)
         ]
         effort = single_threaded(partial(effort_for, rows, folds, spec))
-        comparison = Comparison(dataset, rows, folds, effort, self._progress)
+        comparison = CrossValidation(dataset, rows, folds, effort, self._progress)
         candidates = candidates_for(rows, spec, min(len(fit) for fit, _ in folds), monotone)
         entries, judge = single_threaded(partial(comparison.of, candidates))
         best, *others = sorted(entries, key=lambda entry: judge.loss(entry.measures))

@@ -9,22 +9,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from breakeven.compiled import Floats, Ints
-from breakeven.decisions.costs import Costs
-from breakeven.decisions.difference import cost_difference
-from breakeven.decisions.policy import Policy
-from breakeven.decisions.rates import every_class, log_loss
-from breakeven.decisions.scores import Scores
+from breakeven.datasets.rows import Census, Rows
 from breakeven.errors import InputError
+from breakeven.evaluation.difference import cost_difference
+from breakeven.evaluation.metrics import mean_auc
 from breakeven.model.card import Readability
-from breakeven.model.evaluation import mean_auc
 from breakeven.model.provenance import Compared, FitSummary, Measures, Tuning
+from breakeven.policies.costs import Costs
+from breakeven.policies.policy import Policy
 from breakeven.scoring.additive import Additive
 from breakeven.scoring.calibration import Calibration, uncalibrated
 from breakeven.scoring.scorers import Blend, Scorer
 from breakeven.scoring.trees import Trees
+from breakeven.stats.rates import every_class, log_loss
+from breakeven.stats.scores import Scores
 from breakeven.training.calibrate import at_prevalence, fit_calibration, fit_slopes
 from breakeven.training.families.averaged import averaged_trace
-from breakeven.training.families.contract import Candidate, Census, Fit, Rows
+from breakeven.training.families.contract import Candidate, Fit
 from breakeven.training.families.scorecard import ScorecardFit
 from breakeven.training.parallel import Runner
 
@@ -71,13 +72,13 @@ class Judge:
         except InputError:
             # Another candidate may hold the limits. If the winner does not, the refusal comes again.
             return None
-        return float(np.average(scores.cost_of(actions=actions, costs=costs), weights=scores.weights))
+        return float(np.average(costs.paid(scores, actions), weights=scores.weights))
 
     def _decide(self, scores: Scores) -> tuple[Ints, Costs]:
         policy = self.policy(scores)
         return policy.decide_on(scores).actions, policy.costs
 
-    def readability(self, entries: Sequence["Entry"], chosen: "Entry") -> Readability | None:
+    def readability(self, entries: Sequence["TunedCandidate"], chosen: "TunedCandidate") -> Readability | None:
         """None if the scorecard was chosen or not tried, or if it cannot hold the limits."""
         card = next((entry for entry in entries if entry.family == "scorecard"), chosen)
         if card is chosen or card.measures["cost_per_row"] is None:
@@ -94,7 +95,7 @@ class Judge:
 
 
 @dataclass(frozen=True)
-class Entry:
+class TunedCandidate:
     """A line of the comparison. `parts` are the candidates to refit, each with its setting and weight."""
 
     name: str
@@ -136,7 +137,7 @@ class BlendFit:
 
 def compare(
     candidates: Sequence[Candidate], rows: Rows, folds: Sequence[Fold], judge: Judge, run: Runner, progress: Progress
-) -> list[Entry]:
+) -> list[TunedCandidate]:
     """`folds` index `rows`, and `judge` holds their scored rows, fold after fold."""
     tasks: list[Callable[[], Any]] = []
     for candidate in candidates:
@@ -154,13 +155,13 @@ def compare(
     return entries + _blends(entries, judge)
 
 
-def refit(entry: Entry, rows: Rows, run: Runner) -> tuple[Fit, Calibration]:
+def refit(entry: TunedCandidate, rows: Rows, run: Runner) -> tuple[Fit, Calibration]:
     """With the calibration that its margins need."""
     fits: list[Fit] = list(run([partial(c.fit, rows, at) for c, at, _ in entry.parts]))
     return _assembled(entry, fits, entry.calibration)
 
 
-def fold_scorer(entry: Entry, rows: Rows, fold: Fold) -> tuple[Scorer, Calibration]:
+def fold_scorer(entry: TunedCandidate, rows: Rows, fold: Fold) -> tuple[Scorer, Calibration]:
     """Fitted for one fold, with the map from the scorer's margins to those that `entry` holds."""
     own = rows.take(fold.fit, fold.census)
     fitted, back = _assembled(entry, [c.fit(own, at) for c, at, _ in entry.parts], uncalibrated(rows.outputs))
@@ -172,7 +173,7 @@ def calibration_for(family: str, margins: Floats, classes: Ints, weights: Floats
     return fit_calibration(margins, classes, weights, floor=family != "scorecard")
 
 
-def _assembled(entry: Entry, fits: Sequence[Fit], calibration: Calibration) -> tuple[Fit, Calibration]:
+def _assembled(entry: TunedCandidate, fits: Sequence[Fit], calibration: Calibration) -> tuple[Fit, Calibration]:
     """A scorecard takes the calibration into its points."""
     fit = fits[0] if len(fits) == 1 else BlendFit(fits[0], fits[1], entry.parts[0][2], entry.parts[1][2])
     return fit.in_points(calibration) if isinstance(fit, ScorecardFit) else (fit, calibration)
@@ -184,7 +185,9 @@ def _trace(candidate: Candidate, rows: Rows, fold: Fold) -> tuple[Floats, list[f
     return trace, [candidate.loss(margins, held_out.classes, held_out.weights) for margins in trace]
 
 
-def _tuned(candidate: Candidate, outcomes: Sequence[Any], fold_weights: Sequence[float], judge: Judge) -> Entry:
+def _tuned(
+    candidate: Candidate, outcomes: Sequence[Any], fold_weights: Sequence[float], judge: Judge
+) -> TunedCandidate:
     """At its best setting. `outcomes` are each fold's trace, then the survey."""
     *traced, survey = outcomes
     trace = np.concatenate([margins for margins, _ in traced], axis=1)
@@ -197,10 +200,10 @@ def _tuned(candidate: Candidate, outcomes: Sequence[Any], fold_weights: Sequence
     details = candidate.describe(trace, judge.rows, fold_losses, best, survey)
     margins = trace[best].copy()
     measured = judge.measure(margins, candidate.family)
-    return Entry(candidate.name, candidate.family, [(candidate, best, 1.0)], margins, *measured, details)
+    return TunedCandidate(candidate.name, candidate.family, [(candidate, best, 1.0)], margins, *measured, details)
 
 
-def _blends(entries: Sequence[Entry], judge: Judge) -> list[Entry]:
+def _blends(entries: Sequence[TunedCandidate], judge: Judge) -> list[TunedCandidate]:
     """The best additive model with the booster that completes it best, if each has a real share."""
     additives = [entry for entry in entries if entry.name in ("logistic", "lasso", "spline")]
     if not additives:
@@ -213,5 +216,5 @@ def _blends(entries: Sequence[Entry], judge: Judge) -> list[Entry]:
             first, second = (slopes / slopes.sum()).tolist()
             margins = first * additive.margins + second * trees.margins
             parts = [(*additive.parts[0][:2], first), (*trees.parts[0][:2], second)]
-            blends.append(Entry("blend", "blend", parts, margins, *judge.measure(margins, "blend")))
+            blends.append(TunedCandidate("blend", "blend", parts, margins, *judge.measure(margins, "blend")))
     return sorted(blends, key=lambda entry: entry.measures["log_loss"])[:1]

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any, Unpack
 
+from breakeven.datasets.dataset import read_dataset
 from breakeven.errors import InputError, option
 from breakeven.model.model import Model
 from breakeven.options.keywords import TrainOptions
@@ -12,7 +13,6 @@ from breakeven.registry.catalog import DEFAULT_REGISTRY
 from breakeven.registry.store import Location
 from breakeven.registry.versions import Destination
 from breakeven.tables import Table
-from breakeven.training.data.dataset import read_dataset
 from breakeven.training.estimator_file import with_policy
 from breakeven.training.fit import fit
 from breakeven.training.search import Search

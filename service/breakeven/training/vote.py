@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from breakeven.compiled import Floats, Ints
-from breakeven.decisions.rates import defined
-from breakeven.decisions.sweep import sweep
+from breakeven.datasets.dataset import divide, read_dataset
+from breakeven.datasets.screening import choose_features
 from breakeven.errors import InputError
 from breakeven.features.encoder import Encoder
 from breakeven.features.frames import encode_frame
 from breakeven.features.labels import Label
 from breakeven.options.spec import Spec
-from breakeven.training.data.dataset import divide, read_dataset
-from breakeven.training.data.screening import choose_features
+from breakeven.stats.rates import defined
+from breakeven.stats.sweep import sweep
 from breakeven.training.families.knn import store_rows
 
 

@@ -36,7 +36,7 @@ import breakeven
 from breakeven import InputError
 from breakeven.monitoring.drift import Traffic, measure_drift
 from breakeven.scoring.scorers import Binned
-from breakeven.training.importers.curves import Curve
+from breakeven.training.importers.curves import InputCurve
 from support.foreign import NUMBERS, awkward, gap, imported, loan_frame
 from support.processes import cli
 from support.samples import LOAN_OPTIONS
@@ -269,7 +269,7 @@ def test_columns_that_are_dropped_or_were_empty_are_not_asked_for():
     prepare = make_column_transformer((SimpleImputer(), make_column_selector(dtype_include="float")), (PCA(), []))
     pipeline = fitted(prepare, LOGISTIC, frame=X.assign(income=np.nan))
     version = imported(pipeline, HELD[["amount", "balance"]], HELD_Y)
-    assert list(version.encoder.fields) == ["amount", "balance"]
+    assert list(version.request.kinds) == ["amount", "balance"]
     assert_the_same(pipeline, version, HELD)
 
 
@@ -329,8 +329,8 @@ def test_what_cannot_be_copied_is_refused_by_name(steps, message):
 
 
 def test_a_copy_that_is_one_bit_off_at_its_splits_is_not_published(monkeypatch):
-    exact = Curve.last_up_to
-    monkeypatch.setattr(Curve, "last_up_to", lambda *given: np.nextafter(exact(*given), np.inf))
+    exact = InputCurve.last_up_to
+    monkeypatch.setattr(InputCurve, "last_up_to", lambda *given: np.nextafter(exact(*given), np.inf))
     with pytest.raises(InputError, match="nothing was published"):
         imported(fitted(usual(sparse_threshold=0), HISTOGRAMS), HELD, HELD_Y)
 

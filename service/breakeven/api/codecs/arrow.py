@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from breakeven.api.codecs.contract import Rows
+from breakeven.api.codecs.contract import ParsedRows
 from breakeven.api.codecs.json_text import limit_rows
 from breakeven.cancellation import checkpoint
 from breakeven.compiled import Ints
@@ -38,13 +38,13 @@ class ArrowReader:
     max_rows: int
     max_bytes: int
 
-    def read(self, body: bytes) -> Rows:
+    def read(self, body: bytes) -> ParsedRows:
         """The model's columns are checked in full before anything reads their buffers, and no others are touched."""
         try:
             _check_messages(body)
             stream = pa.ipc.open_stream(body, options=pa.ipc.IpcReadOptions(use_threads=False))
             places = find_headers(self.encoder, stream.schema.names)
-            columns = {name: _Column(name, stream.schema.field(at).type) for name, at in places.items()}
+            columns = {name: _ArrowColumn(name, stream.schema.field(at).type) for name, at in places.items()}
             rows = text = 0
             for count, batch in enumerate(stream, start=1):
                 checkpoint()
@@ -58,12 +58,12 @@ class ArrowReader:
             raise
         except (pa.ArrowException, OSError, ValueError, IndexError, struct.error):
             raise InputError("the body is not a valid Arrow IPC stream") from None
-        return Rows(
+        return ParsedRows(
             rows, lambda part: encode_frame(self.encoder, table[part]), sum(own.widest for own in columns.values())
         )
 
 
-class _Column:
+class _ArrowColumn:
     """Gathers a column's batches as plain values, since a dictionary can be far longer than the rows that use it."""
 
     def __init__(self, name: str, kind: pa.DataType) -> None:

@@ -9,7 +9,7 @@ from breakeven.features.notes import RowWarning
 from breakeven.model.predictions import Predictions
 
 
-class Rows(NamedTuple):
+class ParsedRows(NamedTuple):
     """`encode` is called with consecutive slices, so a long request is never in memory as objects all at once.
 
     `widest` is the most bytes of text that a row can hold, where they are not yet objects.
@@ -21,7 +21,7 @@ class Rows(NamedTuple):
 
 
 class Reader(Protocol):
-    def read(self, body: bytes) -> Rows: ...
+    def read(self, body: bytes) -> ParsedRows: ...
 
 
 class Writer(Protocol):
@@ -33,9 +33,9 @@ class Writer(Protocol):
     def finish(self, warnings: list[RowWarning]) -> bytes: ...
 
 
-def rows_of_columns(encoder: Encoder, columns: Mapping[str, Any], *, typed: bool = False) -> Rows:
+def rows_of_columns(encoder: Encoder, columns: Mapping[str, Any], *, typed: bool = False) -> ParsedRows:
     """Each column is anything with a length, whose slices are lists, and which may have a `widest`."""
-    return Rows(
+    return ParsedRows(
         encoder.count_rows(columns),
         lambda part: encoder.encode_columns({name: values[part] for name, values in columns.items()}, typed=typed),
         sum(getattr(values, "widest", 0) for values in columns.values()),

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from breakeven.api.codecs.contract import Rows, rows_of_columns
+from breakeven.api.codecs.contract import ParsedRows, rows_of_columns
 from breakeven.api.codecs.json_text import MAX_DEPTH, LongList, count_openings, measure, parse_json
 from breakeven.api.responses import encode_json
 from breakeven.errors import InputError, RowError
@@ -32,13 +32,13 @@ class JsonReader:
         self._encoder, self._max_rows = encoder, max_rows
         self._decode_body, self._decode_rows = _typed_decoders(encoder)
 
-    def read(self, body: bytes) -> Rows:
+    def read(self, body: bytes) -> ParsedRows:
         encoder, parsed = self._encoder, self._typed(body)
         if parsed is None:
             return self._read_untyped(body)
         if (rows := parsed.rows) is not None and parsed.columns is None:
             self._measure_unless_flat(body, len(rows), len(rows))
-            return Rows(len(rows), lambda part: encoder.encode_typed(rows[part]))
+            return ParsedRows(len(rows), lambda part: encoder.encode_typed(rows[part]))
         if parsed.columns is None or rows is not None:
             raise InputError(_SHAPE)
         named = ((name, getattr(parsed.columns, key)) for name, key in encoder.attributes.items())
@@ -66,14 +66,14 @@ class JsonReader:
         if rows > self._max_rows or openings - siblings >= MAX_DEPTH:
             measure(body, self._max_rows)
 
-    def _read_untyped(self, body: bytes) -> Rows:
+    def _read_untyped(self, body: bytes) -> ParsedRows:
         encoder, document = self._encoder, parse_json(body, self._max_rows, long_lists=1)
         match document:
             case {"rows": list(rows)} if document.get("columns") is None:
-                return Rows(len(rows), lambda part: encoder.encode_rows(rows[part]))
+                return ParsedRows(len(rows), lambda part: encoder.encode_rows(rows[part]))
             case {"rows": LongList() as long} if document.get("columns") is None:
-                return Rows(
-                    len(long), partial(self._encode_long, long), min(long.widest, len(encoder.fields) * LONGEST_VALUE)
+                return ParsedRows(
+                    len(long), partial(self._encode_long, long), min(long.widest, len(encoder.inputs) * LONGEST_VALUE)
                 )
             case {"columns": dict(columns)} if document.get("rows") is None:
                 wanted = encoder.flat_columns(columns)
@@ -128,7 +128,7 @@ def _typed_decoders(encoder: Encoder) -> tuple[Any, Any]:
     """For a body, and for a list of rows."""
     kinds: dict[str, Any] = {
         encoder.attributes[name]: float | None if kind == "number" else _ANY_SCALAR
-        for name, kind in encoder.fields.items()
+        for name, kind in encoder.inputs.items()
     }
     optional = [key for key in encoder.attributes.values() if key not in kinds]
     names = {key: name for name, key in encoder.attributes.items()}

@@ -7,7 +7,7 @@ from typing import Any, NotRequired, TypedDict
 import msgspec
 import numpy as np
 
-from breakeven.api.codecs.contract import Rows, rows_of_columns
+from breakeven.api.codecs.contract import ParsedRows, rows_of_columns
 from breakeven.api.codecs.json import take_list
 from breakeven.api.codecs.json_text import LongList, limit_rows, parse_json
 from breakeven.api.responses import encode_json
@@ -70,10 +70,10 @@ class InferenceReader:
     def __init__(self, encoder: Encoder, json_length: bytes | None, max_rows: int) -> None:
         self._encoder, self._json_length, self._max_rows = encoder, json_length, max_rows
 
-    def read(self, body: bytes) -> Rows:
+    def read(self, body: bytes) -> ParsedRows:
         return self.parse(body)[1]
 
-    def parse(self, body: bytes) -> tuple[InferenceRequest, Rows]:
+    def parse(self, body: bytes) -> tuple[InferenceRequest, ParsedRows]:
         request, binary = self._split(body)
         encoder, columns = self._encoder, {}
         for tensor in request.inputs:
@@ -85,7 +85,7 @@ class InferenceReader:
             if tensor.name in columns:
                 raise InputError(f"input {tensor.name} is given twice")
             if tensor.name in encoder.attributes:
-                columns[tensor.name] = _Column(tensor, content, self._max_rows)
+                columns[tensor.name] = _TensorColumn(tensor, content, self._max_rows)
         if binary:
             raise InputError(_SIZES)
         encoder.require({tensor.name for tensor in request.inputs})
@@ -117,7 +117,7 @@ class InferenceCodec:
         self._parts: dict[str, list[bytes]] = {}
         self._rows = 0
 
-    def read(self, body: bytes) -> Rows:
+    def read(self, body: bytes) -> ParsedRows:
         request, rows = self._inputs.parse(body)
         if "reasons" in (request.parameters or {}):
             raise InputError("ask for reasons in the query, as ?reasons=3")
@@ -154,7 +154,7 @@ class InferenceCodec:
         )
 
 
-class _Column:
+class _TensorColumn:
     """An input's values as `/predict` takes them: a tensor has no null, so NaN stands for one."""
 
     def __init__(self, tensor: InputTensor, content: memoryview | None, max_rows: int) -> None:
@@ -215,7 +215,7 @@ class _Column:
 
 
 def input_metadata(model: Model) -> list[Tensor]:
-    datatypes = {name: "FP64" if kind == "number" else "BYTES" for name, kind in model.encoder.fields.items()}
+    datatypes = {name: "FP64" if kind == "number" else "BYTES" for name, kind in model.request.kinds.items()}
     if model.schema.identifier:
         datatypes.setdefault(model.schema.identifier, "BYTES")
     return [{"name": name, "datatype": datatype, "shape": [-1]} for name, datatype in datatypes.items()]

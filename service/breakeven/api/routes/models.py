@@ -13,10 +13,10 @@ from breakeven.features.formulas.syntax import for_readers
 from breakeven.features.labels import Label
 from breakeven.features.schema import Kind
 from breakeven.model.context import Role
-from breakeven.model.feedback import FeedbackOptions, options_of
 from breakeven.model.model import Curve, Metrics, Model, Roc, Threshold
 from breakeven.options.declaration import Names, declared
 from breakeven.options.terms import Cost, Terms
+from breakeven.policies.feedback import FeedbackOptions, options_of
 from breakeven.registry.history import Canary
 
 Share = Annotated[float | None, Field(ge=0, le=1)]
@@ -125,14 +125,14 @@ def model(name: str, request: Request, query: Annotated[Version, Query()]) -> Mo
     levels = {feature.name: feature.listed_levels for feature in found.schema.features}
     fields: list[InputField] = [
         {"name": field, "kind": kind, "levels": own} if (own := levels.get(field)) else {"name": field, "kind": kind}
-        for field, kind in found.encoder.fields.items()
+        for field, kind in found.request.kinds.items()
     ]
     roles, feedback = found.context.roles, options_of(found.policy.feedback, found.classes)
     feedback["explore"] = for_readers(feedback["explore"])
     return {
         **_summary(found, canary),
         "fields": fields,
-        "optional_fields": [{"name": own, "role": roles[own]} for own in roles if own not in found.encoder.fields],
+        "optional_fields": [{"name": own, "role": roles[own]} for own in roles if own not in found.request.kinds],
         "example": found.example(),
         "feedback": feedback,
     }

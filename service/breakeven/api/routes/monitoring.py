@@ -11,16 +11,16 @@ from breakeven.api.responses import JsonRoute
 from breakeven.api.routes.queries import Extras, Version, model_of, queued, worker_of
 from breakeven.api.server.body import decompressed, too_large
 from breakeven.errors import InputError, NotFoundError
+from breakeven.log.explain import explained
+from breakeven.log.outcomes import Outcome, Recorded, record_outcomes
+from breakeven.log.periods import read_period
+from breakeven.log.replies import Decision
 from breakeven.monitoring.drift import Drift, logged_drift
-from breakeven.monitoring.explain import explained
 from breakeven.monitoring.live.figures import Every, LiveMetrics
-from breakeven.monitoring.outcomes import Outcome, Recorded, record_outcomes
-from breakeven.monitoring.periods import read_period
-from breakeven.monitoring.replies import Decision
 
 if TYPE_CHECKING:
-    from breakeven.monitoring.cases import CaseLog
-    from breakeven.monitoring.storage.log import DecisionLog
+    from breakeven.log.cases import CaseLog
+    from breakeven.log.storage.decision_log import DecisionLog
 
 Moment = Annotated[str | None, Field(description="A date, a time (UTC unless it says), or an age such as 7d")]
 Text = Annotated[str | None, Field(pattern=r"^[^\x00]*$")]
@@ -41,7 +41,7 @@ class Window(During):
     rows: Annotated[int, Field(ge=1, le=100_000, description="How many of the latest cases to look at")] = 5000
 
 
-class Search(BaseModel):
+class DecisionQuery(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     id: Annotated[Text, Field(description="Your own id for a row")] = None
@@ -71,7 +71,7 @@ def log_of(request: Request) -> "DecisionLog":
 def cases_of(request: Request, query: Version) -> "CaseLog":
     log = log_of(request)
     # Polars is loaded by the first query that needs it.
-    from breakeven.monitoring.cases import CaseLog
+    from breakeven.log.cases import CaseLog
 
     return CaseLog(log, worker_of(request).models.registry, model_of(request, query))
 
@@ -100,7 +100,7 @@ def drift(request: Request, query: Annotated[Window, Query()]) -> Drift:
 
 @general.get("/decisions")
 @queued("look-ups")
-def decisions(request: Request, query: Annotated[Search, Query()]) -> Decisions:
+def decisions(request: Request, query: Annotated[DecisionQuery, Query()]) -> Decisions:
     """The latest decisions, or those for an id of your own."""
     found = log_of(request).search(caller_id=query.id, model=query.model, before=query.before, limit=query.limit)
     return {"decisions": found}

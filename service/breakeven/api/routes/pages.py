@@ -19,9 +19,9 @@ from breakeven.api.routes.monitoring import During, cases_of
 from breakeven.api.routes.queries import Version, model_of, queued, worker_of
 from breakeven.api.serving.models import Served
 from breakeven.errors import BreakevenError, NotFoundError
+from breakeven.log.periods import read_period
 from breakeven.model.model import Model
 from breakeven.monitoring.live.figures import Every
-from breakeven.monitoring.periods import read_period
 from breakeven.report.wording import listed
 
 MOST_CHOICES_NAMED = 12
@@ -116,8 +116,8 @@ def report(name: str, request: Request, query: Annotated[Version, Query()]) -> H
 def live_report(name: str, request: Request, query: Annotated[LiveReport, Query()]) -> HTMLResponse:
     """What the logged decisions have cost and what needs doing, as `breakeven report --log` writes it."""
     cases, period = cases_of(request, query), read_period(query.since, query.until)
-    from breakeven.analysis.live_report.facts import gather
-    from breakeven.analysis.live_report.page import render
+    from breakeven.report.live.facts import gather
+    from breakeven.report.live.page import render
 
     return HTMLResponse(render(gather(cases, period, query.by)))
 

@@ -18,10 +18,10 @@ from breakeven.api.serving.log_writer import LogWriter
 from breakeven.api.serving.models import Served
 from breakeven.errors import InputError, RowError
 from breakeven.features.text import LONGEST_VALUE
+from breakeven.log.storage.entries import Entry, Keyed, Trace
 from breakeven.model.model import Model
 from breakeven.model.predictions import Reply
 from breakeven.model.reasons import Asked
-from breakeven.monitoring.storage.entries import Entry, Keyed, Trace
 
 BATCH_ROWS, BATCH_WORK = 32, 4 * INLINE.work
 # Looking for company takes a turn of the event loop. Once so many in a row have found none, so many do not look.

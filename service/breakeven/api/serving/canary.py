@@ -36,8 +36,8 @@ class Router:
         if served.canary is None:
             return served
         candidate, canary = served.canary
-        encoder = _id_encoder(served.model.schema.identifier or candidate.model.encoder.identifier)
-        attempt = partial(self._first_id, reader_for(encoder), encoder.identifier, body, encoding)
+        encoder = _id_encoder(served.model.schema.identifier or candidate.model.request.identifier)
+        attempt = partial(self._first_id, reader_for(encoder), encoder.request.identifier, body, encoding)
         case = attempt(INLINE.body)
         for size, queue in self._queues.items():
             if case is None and len(body) <= size.body:

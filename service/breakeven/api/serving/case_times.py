@@ -4,9 +4,9 @@ import numpy as np
 
 from breakeven.compiled import Bytes
 from breakeven.features.notes import WARNINGS, RowWarning, row_warnings
+from breakeven.log.storage.entries import Entry
 from breakeven.model.context import MOST_SECONDS_AHEAD
 from breakeven.model.model import Model
-from breakeven.monitoring.storage.entries import Entry
 
 # The encoder numbers its notes from 1 up.
 _IMPLAUSIBLE_TIME = 255

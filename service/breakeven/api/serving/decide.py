@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from breakeven.api.codecs.contract import Reader, Rows, Writer
+from breakeven.api.codecs.contract import ParsedRows, Reader, Writer
 from breakeven.api.server.body import decompressed, too_large
 from breakeven.api.server.limits import Budget, Capacity, WorkQueue
 from breakeven.api.serving.case_times import clear_implausible_times, reply_warnings
@@ -27,14 +27,14 @@ from breakeven.api.settings import Settings
 from breakeven.api.telemetry.counters import Counters
 from breakeven.cancellation import checkpoint
 from breakeven.compiled import Bytes
-from breakeven.decisions.exploration import Exploration
-from breakeven.decisions.policy import Decisions
 from breakeven.errors import DETAILS_SHOWN, Detail, InputError, RowError, TooLargeError
 from breakeven.features.batch import Batch
+from breakeven.log.storage.entries import Answer, DecisionIds, Entry, Keyed, Stamp, Trace, cases_of, entries_of
 from breakeven.model.model import Model
 from breakeven.model.predictions import Predictions
 from breakeven.model.reasons import Asked
-from breakeven.monitoring.storage.entries import Answer, DecisionIds, Entry, Keyed, Stamp, Trace, cases_of, entries_of
+from breakeven.policies.exploration import Exploration
+from breakeven.policies.policy import DecisionArrays
 
 MAX_REASONS = 1_000_000
 FAULTS_COUNTED = 100_000
@@ -71,13 +71,13 @@ class Call:
 class Tally(NamedTuple):
     """What the counters need of a slice."""
 
-    decisions: Decisions
+    decisions: DecisionArrays
     notes: Bytes
     noted: int
     exploration: Exploration | None
 
     def of_rows(self, rows: list[int]) -> "Tally":
-        decisions = Decisions._make(column[rows] for column in self.decisions)
+        decisions = DecisionArrays._make(column[rows] for column in self.decisions)
         exploration = self.exploration and Exploration._make(column[rows] for column in self.exploration)
         return Tally(decisions, self.notes[rows], self.noted, exploration)
 
@@ -199,7 +199,7 @@ class Decider:
             decided.answer = call.key.answer(model.name, body, decided.entries, decided.reply)
         return decided
 
-    def _in_slices(self, call: Call, rows: Rows, step: int) -> Decided:
+    def _in_slices(self, call: Call, rows: ParsedRows, step: int) -> Decided:
         model, writer, decided = call.served.model, call.writer, Decided([], [], call.served.live)
         stamps = repeat((call.key and call.key.text, *call.trace))
         faults: list[Detail] = []

@@ -7,9 +7,9 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from breakeven.errors import Detail, InputError
+from breakeven.log.storage.entries import Answer, Entry, first_id_at
+from breakeven.log.storage.keys import unquoted
 from breakeven.model.reasons import Asked
-from breakeven.monitoring.storage.entries import Answer, Entry, first_id_at
-from breakeven.monitoring.storage.keys import unquoted
 
 HEADER, LONGEST_KEY = "Idempotency-Key", 255
 

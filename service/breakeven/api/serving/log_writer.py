@@ -14,10 +14,10 @@ from breakeven.api.server.limits import Capacity
 from breakeven.api.settings import Settings
 from breakeven.api.telemetry.logs import fields
 from breakeven.errors import TooLargeError, UnavailableError
-from breakeven.monitoring.storage.entries import Answer, Entry, Keyed
+from breakeven.log.storage.entries import Answer, Entry, Keyed
 
 if TYPE_CHECKING:
-    from breakeven.monitoring.storage.log import DecisionLog
+    from breakeven.log.storage.decision_log import DecisionLog
 
 # The requests that are writing share this many rows of each commit, so that a long one holds up no other.
 GROUP_ROWS = 1024

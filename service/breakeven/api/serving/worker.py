@@ -11,7 +11,7 @@ from breakeven.api.settings import Settings
 from breakeven.api.telemetry.counters import Counters
 
 if TYPE_CHECKING:
-    from breakeven.monitoring.storage.log import DecisionLog
+    from breakeven.log.storage.decision_log import DecisionLog
 
 # By kind of query, its threads. The slow kinds have one, which also bounds the memory that they take.
 QUERIES = {"look-ups": 4, "figures": 1, "scans of the log": 1, "outcomes": 1, "reports": 1}
@@ -23,7 +23,7 @@ class Worker:
         self.log: DecisionLog | None = None
         if settings.log is not None:
             # A server without a log starts sooner, and stays smaller, without the database libraries.
-            from breakeven.monitoring.storage import log
+            from breakeven.log.storage import decision_log as log
 
             self.log = log.DecisionLog(settings.log, create=True, timeout=settings.log_timeout)
         self.counters = Counters(settings.counters)

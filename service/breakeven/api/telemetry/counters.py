@@ -9,9 +9,9 @@ import numpy as np
 
 from breakeven.api.telemetry.shared_memory import SharedNumbers
 from breakeven.compiled import Bytes, Floats, Ints, kernel
-from breakeven.decisions.policy import Decisions
 from breakeven.features.notes import WARNINGS
 from breakeven.model.model import Model, Stored
+from breakeven.policies.policy import DecisionArrays
 from breakeven.registry.history import Canary
 
 SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0)
@@ -43,7 +43,7 @@ class Counters:
         counts[bisect_left(SECONDS, seconds)] += 1.0
         counts[-1] += seconds
 
-    def decisions(self, model: Model, decisions: Decisions, notes: Bytes, noted: int) -> None:
+    def decisions(self, model: Model, decisions: DecisionArrays, notes: Bytes, noted: int) -> None:
         if (counts := self._decisions.get((model.name, model.stored))) is None:
             counts = self._series_of(model)
         if model.policy.rules:

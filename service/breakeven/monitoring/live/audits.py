@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from breakeven.decisions.audit import audit
-from breakeven.decisions.figures import Audit
-from breakeven.decisions.groups import NO_VALUE, OTHER
+from breakeven.evaluation.audit import audit
+from breakeven.evaluation.figures import Audit
+from breakeven.log.decoded import logged_columns
 from breakeven.model.model import Model
-from breakeven.monitoring.decoded import logged_columns
 from breakeven.monitoring.live.priced import Priced
+from breakeven.policies.audited import NO_VALUE, OTHER
 
 Groups = NDArray[np.str_]
 

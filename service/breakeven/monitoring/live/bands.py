@@ -5,13 +5,12 @@ from itertools import pairwise
 import numpy as np
 
 from breakeven.compiled import Bools
-from breakeven.decisions.rates import every_class
-from breakeven.decisions.significance import wilson_interval
 from breakeven.model.model import Model
 from breakeven.monitoring.live.figures import ProbabilityBand
 from breakeven.monitoring.live.priced import Priced
-
-BANDS = 10
+from breakeven.stats.rates import every_class
+from breakeven.stats.significance import wilson_interval
+from breakeven.stats.weights import decile_edges
 
 
 def probability_bands(model: Model, cases: Priced, known: Bools) -> list[ProbabilityBand]:
@@ -20,8 +19,7 @@ def probability_bands(model: Model, cases: Priced, known: Bools) -> list[Probabi
     Both figures are of the same cases, so they can be compared even where few of a band's have an outcome.
     """
     test = model.evidence.test
-    shares = np.arange(1, BANDS) / BANDS
-    edges = np.unique(np.quantile(test.probabilities.max(axis=1), shares, weights=test.weights, method="inverted_cdf"))
+    edges = np.unique(decile_edges(test.probabilities.max(axis=1), test.weights))
     predicted = cases.probabilities.max(axis=1)
     came_true = cases.classes == (1 if len(model.classes) == 2 else every_class(cases.probabilities).argmax(axis=1))
     places = np.searchsorted(edges, predicted, side="right")

@@ -4,10 +4,10 @@ from typing import Annotated, Literal, NotRequired, TypedDict, get_args
 
 from msgspec import Meta
 
-from breakeven.decisions.figures import Figure, Interval, Money, Rates
 from breakeven.errors import InputError, option
+from breakeven.evaluation.figures import Figure, Interval, Money, Rates
+from breakeven.log.replies import Notice
 from breakeven.model.model import Metrics
-from breakeven.monitoring.replies import Notice
 
 Every = Literal["day", "week", "month"]
 Biased = Annotated[list[str], Meta(description="The figures that uneven coverage distorts")]

@@ -7,12 +7,13 @@ import numpy as np
 import polars as pl
 
 from breakeven.cancellation import checkpoint
-from breakeven.decisions.figures import ActionFigures, Evaluation
-from breakeven.decisions.rates import confusion, defined, every_class, ratio
-from breakeven.model.evaluation import confusion_matrix, evaluate, measure_actions, money_of, money_terms, rates_of
+from breakeven.evaluation.figures import ActionFigures, Evaluation
+from breakeven.evaluation.metrics import confusion_matrix, evaluate, measure_actions, money_of, money_terms, rates_of
+from breakeven.log.cases import CaseLog, open_cases
+from breakeven.log.coverage import Coverage
+from breakeven.log.periods import Period, read_period
+from breakeven.log.replies import Notice
 from breakeven.model.model import Model
-from breakeven.monitoring.cases import CaseLog, open_cases
-from breakeven.monitoring.coverage import Coverage
 from breakeven.monitoring.live.audits import Groups, audited_groups, live_audit
 from breakeven.monitoring.live.bands import probability_bands
 from breakeven.monitoring.live.figures import (
@@ -27,11 +28,10 @@ from breakeven.monitoring.live.figures import (
 )
 from breakeven.monitoring.live.priced import Places, Priced, joined, priced
 from breakeven.monitoring.live.sampling import allow_for_sampling
-from breakeven.monitoring.periods import Period, read_period
-from breakeven.monitoring.replies import Notice
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 from breakeven.registry.store import Location
 from breakeven.registry.versions import load
+from breakeven.stats.rates import confusion, defined, every_class, ratio
 
 # Each of these is taken within one label, so it does not depend on how often that label gets an outcome.
 _WITHIN_A_LABEL = ("precision", "false_discovery_rate", "negative_predictive_value", "false_omission_rate")

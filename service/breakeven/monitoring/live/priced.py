@@ -11,14 +11,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from breakeven.compiled import Bools, Floats, Ints
-from breakeven.decisions.costs import Costs
-from breakeven.decisions.rates import every_class
-from breakeven.decisions.scores import Scores
 from breakeven.features.encoder import Encoder
-from breakeven.model.model import Model
-from breakeven.monitoring.cases import NO_CASES
-from breakeven.monitoring.customers import units_of
-from breakeven.monitoring.decoded import (
+from breakeven.log.cases import NO_CASES
+from breakeven.log.decoded import (
     logged_actions,
     logged_batch,
     logged_classes,
@@ -26,6 +21,11 @@ from breakeven.monitoring.decoded import (
     logged_probabilities,
     made_by,
 )
+from breakeven.model.model import Model
+from breakeven.monitoring.customers import units_of
+from breakeven.policies.costs import Costs
+from breakeven.stats.rates import every_class
+from breakeven.stats.scores import Scores
 
 # In 16 bits, since one is kept for every case.
 Places = NDArray[Any]
@@ -36,7 +36,7 @@ _AT_ONCE = 100_000
 
 @dataclass(frozen=True)
 class Priced:
-    """By case, as in `monitoring/cases.py`. `classes` and `taken` are -1 where there is none.
+    """By case, as in `log/cases.py`. `classes` and `taken` are -1 where there is none.
 
     `actions` are the policy's, and `answered` what the caller was told. `groups` are hashes, and 0 for none.
     `values` start with the case's own in its version's `Policy.columns`. `costs` are by version.

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from breakeven.compiled import Floats, Ints
-from breakeven.decisions.bootstrap import REPLICATES, interval, resample
-from breakeven.decisions.costs import Costs
-from breakeven.decisions.figures import ActionFigures
-from breakeven.decisions.scores import Scores
-from breakeven.model.evaluation import money_intervals, money_terms, rates_of
+from breakeven.evaluation.figures import ActionFigures
+from breakeven.evaluation.metrics import money_intervals, money_terms, rates_of
 from breakeven.monitoring.customers import units_of
 from breakeven.monitoring.live.priced import Priced
+from breakeven.policies.costs import Costs
+from breakeven.stats.bootstrap import REPLICATES, interval, resample
+from breakeven.stats.scores import Scores
 
 
 def allow_for_sampling(figures: ActionFigures, cases: Priced, costs: Costs) -> None:

@@ -9,11 +9,12 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from breakeven.compiled import Floats
-from breakeven.decisions.rates import log_loss
+from breakeven.datasets.rows import Rows
 from breakeven.model.provenance import FitSummary
 from breakeven.scoring.additive import Additive
 from breakeven.scoring.calibration import uncalibrated
-from breakeven.training.families.contract import Candidate, Rows
+from breakeven.stats.rates import log_loss
+from breakeven.training.families.contract import Candidate
 from breakeven.training.families.design import DENSE_COLUMNS, Design, linear_design, spline_design
 from breakeven.training.families.standard_errors import standard_errors
 

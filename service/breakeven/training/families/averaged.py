@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from breakeven.compiled import Floats
+from breakeven.datasets.rows import Rows
 from breakeven.scoring.averaging import Averaging
-from breakeven.training.families.contract import Candidate, Rows
+from breakeven.training.families.contract import Candidate
 
 
 def averaged_trace(candidate: Candidate, fit: Rows, scored: Rows) -> Floats:

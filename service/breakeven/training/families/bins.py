@@ -10,8 +10,8 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from breakeven.compiled import Floats, Ints
+from breakeven.datasets.rows import Rows
 from breakeven.model.card import Binning
-from breakeven.training.families.contract import Rows
 
 FEWEST_ROWS = 10
 

@@ -8,11 +8,12 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from breakeven.compiled import Bools, Floats
+from breakeven.datasets.rows import Rows
 from breakeven.features.schema import Schema
 from breakeven.model.provenance import FitSummary
 from breakeven.scoring.trees import Trees
 from breakeven.training.export import Column, read_columns
-from breakeven.training.families.contract import Candidate, Rows
+from breakeven.training.families.contract import Candidate
 from breakeven.training.histogram_trees import known_categories, read_histogram_trees
 
 MOST_NATIVE_LEVELS = 12

@@ -1,78 +1,15 @@
 """What selection asks of a candidate, and of the fit that it returns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, NamedTuple, Protocol
-
-import numpy as np
+from collections.abc import Sequence
+from typing import Any, ClassVar, Protocol
 
 from breakeven.compiled import Floats, Ints
-from breakeven.decisions.rates import log_loss
-from breakeven.features.schema import Schema
+from breakeven.datasets.rows import Rows
 from breakeven.model.provenance import FitSummary, Tuning
 from breakeven.scoring.calibration import uncalibrated
 from breakeven.scoring.scorers import Scorer
-
-
-class Census(NamedTuple):
-    """Of the rows that a sample stands for: by category's place, the weight of each level, with missing last."""
-
-    sampled_class: int
-    weights: Mapping[int, Floats]
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Encoded rows to fit on. Weights average 1, and every class is present.
-
-    `codes` holds the special codes of each number that has any, by its place in the matrix.
-    A sample has a `census`, and its weights are those of the rows that it stands for.
-    Rows that share a code in `groups` are not independent. `times` orders the rows of a table that is split by time.
-    """
-
-    schema: Schema
-    labels: tuple[str, ...]
-    matrix: Floats
-    classes: Ints
-    weights: Floats
-    codes: Mapping[int, Floats] = field(default_factory=dict)
-    census: Census | None = None
-    groups: Ints | None = None
-    times: Ints | None = None
-
-    def __len__(self) -> int:
-        return len(self.classes)
-
-    def take(self, rows: Ints, census: Census | None = None) -> "Rows":
-        matrix, classes, weights = self.matrix[rows], self.classes[rows], self.weights[rows]
-        groups, times = (None if codes is None else codes[rows] for codes in (self.groups, self.times))
-        return replace(self, matrix=matrix, classes=classes, weights=weights, groups=groups, times=times, census=census)
-
-    def parts(self, count: int, seed: int) -> Ints:
-        """Divide the rows as the table is split: into stretches of time, or else at random with each group whole."""
-        if self.times is not None:
-            return np.searchsorted(np.quantile(self.times, np.arange(1, count) / count), self.times)
-        units = np.arange(len(self)) if self.groups is None else np.unique(self.groups, return_inverse=True)[1]
-        return np.asarray(np.random.default_rng(seed).permutation(units.max() + 1)[units] % count)
-
-    def slots(self, at: int) -> Ints:
-        """A category's codes, with one more for missing."""
-        return np.nan_to_num(self.matrix[:, at], nan=len(self.schema.features[at].levels)).astype(np.int64)
-
-    def ordinary(self, at: int) -> Floats:
-        """A feature's values that are neither missing nor a special code."""
-        x = self.matrix[:, at]
-        return x[~np.isnan(x) & ~np.isin(x, self.codes.get(at, ()))]
-
-    @property
-    def outputs(self) -> int:
-        return 1 if len(self.labels) == 2 else len(self.labels)
-
-    @property
-    def targets(self) -> Floats:
-        """Rows by outputs: 1 where the row is of that class."""
-        return np.eye(len(self.labels))[self.classes, -self.outputs :]
+from breakeven.stats.rates import log_loss
 
 
 class Fit(Protocol):

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from breakeven.compiled import Floats, Ints
+from breakeven.datasets.rows import Rows
 from breakeven.features.schema import OTHER, Feature
 from breakeven.scoring.additive import FARTHEST, Additive
-from breakeven.training.families.contract import Rows
 from breakeven.training.families.special_codes import written
 
 DENSE_COLUMNS = 600

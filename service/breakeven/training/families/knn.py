@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from breakeven.compiled import Floats
+from breakeven.datasets.rows import Rows
 from breakeven.model.provenance import FitSummary, Tuning
 from breakeven.scoring.additive import FARTHEST
 from breakeven.scoring.neighbours import Neighbours, Space
 from breakeven.scoring.scorers import Votes, smoothed_log_odds
-from breakeven.training.families.contract import Candidate, Rows
+from breakeven.training.families.contract import Candidate
 
 SIZES = (1, 3, 5, 7, 9, 11, 15, 21, 31, 45, 65, 95, 141)
 

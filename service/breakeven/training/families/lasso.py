@@ -8,9 +8,10 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 from breakeven.compiled import Floats, Ints
+from breakeven.datasets.rows import Rows
 from breakeven.model.provenance import Tuning
 from breakeven.training.families.additive import AdditiveFit, column_means
-from breakeven.training.families.contract import Candidate, Rows
+from breakeven.training.families.contract import Candidate
 from breakeven.training.families.design import linear_design
 
 PATH_TERMS_KEPT = 30

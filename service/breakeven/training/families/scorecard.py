@@ -6,15 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from breakeven.compiled import Floats, Ints
-from breakeven.decisions.scores import prevalence_factors
+from breakeven.datasets.rows import Rows
 from breakeven.model.card import Bin, Binning, Card, Characteristic
 from breakeven.model.provenance import FitSummary
 from breakeven.options.rating import Scale
 from breakeven.scoring.additive import Points
 from breakeven.scoring.calibration import Calibration, uncalibrated
+from breakeven.stats.scores import prevalence_factors
 from breakeven.training.families.bins import fine_bins, places
 from breakeven.training.families.coarsening import Term
-from breakeven.training.families.contract import Candidate, Rows
+from breakeven.training.families.contract import Candidate
 from breakeven.training.families.steps import step_path
 
 # An edge or a feature must be worth this much log-likelihood, and this share of what all the features are worth.
@@ -81,7 +82,7 @@ class ScorecardFit:
             yield Bin(-int(values[at]), int(counts[at]), good + bad, *figures)
 
 
-class Scorecard(Candidate):
+class ScorecardCandidate(Candidate):
     """`monotone` maps a feature's name to 1 or -1."""
 
     name = family = "scorecard"

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from breakeven.compiled import Floats, Ints
+from breakeven.datasets.rows import Rows
 from breakeven.model.provenance import FitSummary
-from breakeven.training.families.contract import Rows
 from breakeven.training.families.special_codes import written
 
 _TERMS_NAMED = 10

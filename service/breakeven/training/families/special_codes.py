@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from breakeven.compiled import Floats, Ints
-from breakeven.training.families.contract import Rows
+from breakeven.datasets.rows import Rows
 
 MOST_CODES_AT_AN_END = 6
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from breakeven.compiled import Floats
-from breakeven.training.families.contract import Rows
+from breakeven.datasets.rows import Rows
 
 # On a standardised column, a standard error of this many log-odds means that the likelihood is flat.
 _FLAT = 30

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from breakeven.compiled import Bytes, Floats, Ints, kernel
+from breakeven.datasets.rows import Rows
 from breakeven.training.families.bins import FineBins, places
 from breakeven.training.families.coarsening import Term
-from breakeven.training.families.contract import Rows
 
 _MOST_SWEEPS = 200
 _PASSES = 4

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from breakeven.datasets.dataset import Dataset
+from breakeven.datasets.rows import Rows
 from breakeven.errors import InputError, option
 from breakeven.model.predictor import Predictor
 from breakeven.model.provenance import Choice
 from breakeven.scoring.calibration import uncalibrated
 from breakeven.scoring.scorers import Votes
 from breakeven.training.calibrate import at_prevalence, fit_calibration
-from breakeven.training.data.dataset import Dataset
-from breakeven.training.families.contract import Rows
 from breakeven.training.fit import Learned
 from breakeven.training.importers.contract import Exported, no_calibration
 

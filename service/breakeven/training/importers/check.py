@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from breakeven.compiled import Floats
+from breakeven.datasets.rows import Rows
 from breakeven.features.schema import Schema
 from breakeven.scoring.additive import Additive
 from breakeven.scoring.calibration import uncalibrated
 from breakeven.scoring.scorers import Binned
 from breakeven.training.estimator import ROWS_CHECKED, probe_rows
 from breakeven.training.export import Column, read_columns
-from breakeven.training.families.contract import Rows
 from breakeven.training.importers.contract import Exported, Foreign
 
 _PLEASE_REPORT = "Please report this, with the model's parameters"

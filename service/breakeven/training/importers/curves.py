@@ -25,7 +25,7 @@ class Scaling(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Curve(Column):
+class InputCurve(Column):
     """An input that is a scaled number. `gap` is what a missing number becomes.
 
     The model reads an input as missing where it is in one of the `absent` intervals, each open on the left.
@@ -56,7 +56,7 @@ class Curve(Column):
 
         Algebra would be a few bits off, and send a value that is on a split the wrong way. So this halves the floats.
 
-        >>> curve = Curve(0, scalings=(Scaling(less=0.1, over=3),))
+        >>> curve = InputCurve(0, scalings=(Scaling(less=0.1, over=3),))
         >>> last = curve.last_up_to(np.array([0.7]))
         >>> (curve.scaled(np.append(last, np.nextafter(last, 9))) <= 0.7).tolist()
         [True, False]

@@ -1,6 +1,6 @@
 """Fold what makes a model's inputs into the model, so that its scorer reads the raw columns.
 
-Each input comes from one raw column: a `Column` with a number for each level, or a `Curve`.
+Each input comes from one raw column: a `Column` with a number for each level, or a `InputCurve`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,7 @@ from breakeven.scoring.scorers import Binned, Votes
 from breakeven.scoring.trees import Trees
 from breakeven.training.export import Column
 from breakeven.training.importers.contract import Exported, Foreign
-from breakeven.training.importers.curves import Curve
+from breakeven.training.importers.curves import InputCurve
 from breakeven.training.importers.pieces import Pieces, additive_of
 from breakeven.training.importers.steps import refusal
 
@@ -46,7 +46,7 @@ def _pieces(feature: Feature, columns: Sequence[Column], seen: Floats) -> Pieces
         count = len(feature.levels) + 1
         values = np.roll(np.reshape([column.numbers for column in columns], (-1, count)).T, 1, axis=0)
         return Pieces(np.zeros(count), values, np.zeros_like(values))
-    curves = [column if isinstance(column, Curve) else Curve(column.feature) for column in columns]
+    curves = [column if isinstance(column, InputCurve) else InputCurve(column.feature) for column in columns]
     starts, ends, slopes = np.reshape([curve.straight() for curve in curves], (-1, 3)).T
     knots = np.unique([_mean(seen), *starts, *ends])
     knots = knots[np.isfinite(knots)]
@@ -70,7 +70,7 @@ def fold_trees(model: Foreign, schema: Schema, columns: Sequence[Column], rows: 
     ]
     by_bin = [
         Column(own.feature, own.at(np.array([*cuts, np.nextafter(cuts[-1], np.inf), np.nan])))
-        if isinstance(own, Curve) and (cuts := edges.get(own.feature)) is not None
+        if isinstance(own, InputCurve) and (cuts := edges.get(own.feature)) is not None
         else own
         for own in columns
     ]
@@ -106,8 +106,8 @@ def _on_features(trees: Trees, schema: Schema, columns: Sequence[Column]) -> Tre
     )
 
 
-def _splits(trees: Trees, columns: Sequence[Column]) -> list[tuple[Curve, Ints]]:
-    return [(own, np.flatnonzero(trees.feature == at)) for at, own in enumerate(columns) if isinstance(own, Curve)]
+def _splits(trees: Trees, columns: Sequence[Column]) -> list[tuple[InputCurve, Ints]]:
+    return [(own, np.flatnonzero(trees.feature == at)) for at, own in enumerate(columns) if isinstance(own, InputCurve)]
 
 
 def _edges(trees: Trees, columns: Sequence[Column]) -> dict[int, Floats]:

@@ -7,6 +7,10 @@ import numpy as np
 import polars as pl
 
 from breakeven.compiled import Floats
+from breakeven.datasets.dataset import Dataset
+from breakeven.datasets.known import stratified
+from breakeven.datasets.roles import column_uses, note_on
+from breakeven.datasets.rows import Rows
 from breakeven.errors import InputError, option
 from breakeven.features.schema import OTHER, Feature, Schema
 from breakeven.features.text import category_key, fold, level_key
@@ -15,11 +19,7 @@ from breakeven.model.provenance import ColumnUse
 from breakeven.tables import Table
 from breakeven.tables.nesting import Nesting
 from breakeven.tables.source import Source, listing
-from breakeven.training.data.dataset import Dataset
-from breakeven.training.data.known import stratified
-from breakeven.training.data.roles import column_uses, note_on
 from breakeven.training.export import Column
-from breakeven.training.families.contract import Rows
 from breakeven.training.importers.contract import Categories, Foreign
 
 _BOOLEAN = Categories.named((False, True))

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Unpack
 
+from breakeven.datasets.dataset import Dataset, read_dataset
+from breakeven.datasets.roles import column_uses
+from breakeven.datasets.rows import Rows
 from breakeven.errors import InputError, option
 from breakeven.features.schema import Schema
 from breakeven.model.model import Model
@@ -16,9 +19,6 @@ from breakeven.registry.store import Location
 from breakeven.registry.versions import Destination
 from breakeven.tables import Table
 from breakeven.tables.formats import open_source, path_of
-from breakeven.training.data.dataset import Dataset, read_dataset
-from breakeven.training.data.roles import column_uses
-from breakeven.training.families.contract import Rows
 from breakeven.training.fit import Learned, fit
 from breakeven.training.importers import inputs
 from breakeven.training.importers.calibration import calibrated

@@ -14,10 +14,10 @@ from breakeven.features.schema import OTHER, Feature, Schema
 from breakeven.tables.source import listing
 from breakeven.training.export import Column, float32_cut
 from breakeven.training.importers.contract import Categories, Exported, Foreign
-from breakeven.training.importers.curves import Curve
+from breakeven.training.importers.curves import InputCurve
 from breakeven.training.importers.folding import MOST_CELLS, fold_trees
 from breakeven.training.importers.preparation import Preparation, blank, quietly
-from breakeven.training.importers.scikit import Logistic
+from breakeven.training.importers.scikit import ImportedLogistic
 from breakeven.training.importers.steps import flat_steps, refusal
 
 
@@ -88,7 +88,7 @@ class Pipelined(Foreign):
         for kind, fate in (("number", self._model.missing_as), ("category", "counts as the commonest level")):
             if names := [f.name for at, f in enumerate(schema.features) if f.kind == kind and at not in self._gaps]:
                 self.remarks = [*self.remarks, f"the Pipeline takes no missing {listing(names)}; here one {fate}"]
-        if isinstance(self._model, Logistic):
+        if isinstance(self._model, ImportedLogistic):
             return self._model.export(schema, inputs, rows)
         return fold_trees(self._model, schema, inputs, rows)
 
@@ -151,7 +151,9 @@ class Pipelined(Foreign):
         if feature.kind == "number":
             gaps = self._gaps.get(at, np.full(len(places), np.nan))
             scalings = (self._steps.flows[place].scalings for place in places)
-            return [Curve(at, None, own, gap, self._missing_between()) for own, gap in zip(scalings, gaps, strict=True)]
+            return [
+                InputCurve(at, None, own, gap, self._missing_between()) for own, gap in zip(scalings, gaps, strict=True)
+            ]
         table = self._table[: len(feature.levels) - feature.other, places]
         gap = self._gaps.get(at, table[np.argmax(feature.shares[: len(table)])])
         table = np.vstack((table, self._unseen.get(at, gap), gap) if feature.other else (table, gap))

@@ -8,12 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from breakeven.datasets.dataset import Dataset
+from breakeven.datasets.rows import Rows
 from breakeven.errors import InputError, option
 from breakeven.features.schema import OTHER
 from breakeven.model.profile import FEWEST_IN_BIN
 from breakeven.tables.source import listing
-from breakeven.training.data.dataset import Dataset
-from breakeven.training.families.contract import Rows
 
 
 def refuse_identifiers(dataset: Dataset, inputs: Sequence[str]) -> None:

@@ -53,7 +53,7 @@ class _Estimator(Foreign):
         return self._estimator.predict_proba(frame)
 
 
-class Forest(_Estimator):
+class ImportedForest(_Estimator):
     def export(self, schema: Schema, columns: Sequence[Column], rows: Floats) -> Votes:
         """A tree's leaves hold a share for each class, so it becomes a tree for each, or of two for the second."""
         fitted = [estimator.tree_ for estimator in self._estimator.estimators_]
@@ -66,7 +66,7 @@ class Forest(_Estimator):
         return Votes(join_trees(trees, np.zeros(len(classes)), schema, columns), OWN_SHARES)
 
 
-class Boosting(_Estimator):
+class ImportedBoosting(_Estimator):
     def __init__(self, estimator: Any) -> None:
         super().__init__(estimator)
         if estimator.init not in (None, "zero"):
@@ -92,7 +92,7 @@ class Boosting(_Estimator):
         return np.diff(logs) if len(logs) == 2 else logs - logs.mean()
 
 
-class HistogramBoosting(_Estimator):
+class ImportedHistogramBoosting(_Estimator):
     def categories(self, held_out: Sequence[pl.Series]) -> dict[int, Categories]:
         return {at: Categories.named(known) for at, known in known_categories(self._estimator).items()}
 
@@ -100,7 +100,7 @@ class HistogramBoosting(_Estimator):
         return read_histogram_trees(self._estimator, schema, columns)
 
 
-class Logistic(_Estimator):
+class ImportedLogistic(_Estimator):
     missing_as = "counts as the mean of the calibration rows"
 
     def __init__(self, estimator: Any) -> None:
@@ -116,12 +116,12 @@ class Logistic(_Estimator):
 
 
 READERS: dict[type, type[_Estimator]] = {
-    RandomForestClassifier: Forest,
-    ExtraTreesClassifier: Forest,
-    GradientBoostingClassifier: Boosting,
-    HistGradientBoostingClassifier: HistogramBoosting,
-    LogisticRegression: Logistic,
-    LogisticRegressionCV: Logistic,
+    RandomForestClassifier: ImportedForest,
+    ExtraTreesClassifier: ImportedForest,
+    GradientBoostingClassifier: ImportedBoosting,
+    HistGradientBoostingClassifier: ImportedHistogramBoosting,
+    LogisticRegression: ImportedLogistic,
+    LogisticRegressionCV: ImportedLogistic,
 }
 
 

@@ -6,15 +6,15 @@ import numpy as np
 from scipy.special import expit, logit
 
 from breakeven.compiled import Floats
-from breakeven.decisions.sweep import sweep
+from breakeven.datasets.dataset import Dataset
+from breakeven.datasets.rows import Rows
 from breakeven.errors import InputError, option
 from breakeven.features.schema import Feature, Schema
 from breakeven.model.provenance import Choice, ColumnUse, Imported
 from breakeven.scoring.additive import Additive
 from breakeven.scoring.scorers import Votes
+from breakeven.stats.sweep import sweep
 from breakeven.training.calibrate import fit_slopes
-from breakeven.training.data.dataset import Dataset
-from breakeven.training.families.contract import Rows
 from breakeven.training.fit import Learned
 from breakeven.training.importers.calibration import calibrated
 from breakeven.training.importers.contract import OWN_SHARES, no_calibration

@@ -1,1 +1,0 @@
-"""Questions about scores that already exist. Nothing here trains."""

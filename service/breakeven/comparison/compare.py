@@ -1,0 +1,231 @@
+"""Two versions on the same labelled rows, judged by the same costs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Unpack
+
+import numpy as np
+
+from breakeven.comparison.incumbent import Incumbent, load_candidate, read_incumbent
+from breakeven.comparison.pairs import REFUSED, Comparison, Pair, Side, learned_by, read_pair, unrecognised
+from breakeven.comparison.replay import replay
+from breakeven.comparison.selection_bias import WAY_OUT, lacks_turned_away
+from breakeven.datasets.cases import identifiers_in, read_cases
+from breakeven.datasets.population import Cases, selective_rows
+from breakeven.datasets.roles import check_prevalence, read_labelled
+from breakeven.datasets.variables import like_training, with_derived
+from breakeven.errors import InputError, option
+from breakeven.evaluation.difference import cost_difference, explored_weight, swap_sets
+from breakeven.evaluation.metrics import measure_model
+from breakeven.features.missing import MissingCode
+from breakeven.features.text import fold
+from breakeven.log.cases import open_cases
+from breakeven.log.periods import read_period
+from breakeven.options.exported import WEIGHT
+from breakeven.options.keywords import CostOptions
+from breakeven.options.signatures import spelled_out
+from breakeven.options.spec import Spec
+from breakeven.options.terms import Terms
+from breakeven.policies.policy import Policy
+from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
+from breakeven.registry.store import Location
+from breakeven.tables import Precedent, ReadOptions, Table, read_table
+
+_DEFAULTS = ReadOptions()
+
+
+@spelled_out
+def compare(
+    data: Any = None,
+    name: str | None = None,
+    *,
+    log: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    baseline: int | None = None,
+    candidate: int | None = None,
+    baseline_score: str | None = None,
+    baseline_order: str | Sequence[str] | None = None,
+    high_is_good: bool | None = None,
+    missing: str | float | Sequence[str | float] | None = None,
+    target: str | None = None,
+    weight: str | None = None,
+    group: str | None = None,
+    prevalence: float | None = None,
+    label_delay: str | None = None,
+    reading: ReadOptions = _DEFAULTS,
+    registry: Location = DEFAULT_REGISTRY,
+    **costs: Unpack[CostOptions],
+) -> Comparison:
+    """On a table, or on the cases of a `log`. By default, the newest version against the live one.
+
+    Each decides by its own policy, and both are charged the candidate's costs, or any that are given here.
+    A negative difference means the candidate costs less. A table is read as the candidate's own was, unless `target`,
+    `weight`, `group`, `prevalence` or `label_delay` says otherwise.
+
+    With `baseline_score`, the baseline is that column, at the candidate's flag rate. `baseline_order` lists its
+    grades from the safest, `high_is_good` says which way it points, and `missing` gives its codes for no score.
+    """
+    given = Terms.given(costs)
+    if stray := [term for term, value in costs.items() if value is not None and not term.startswith("cost")]:
+        raise InputError(f"each version keeps its own policy; for {option(stray[0])}, use `breakeven policy`")
+    if (data is None) == (log is None):
+        raise InputError(f"give either a table of labelled rows, or {option('log')} to replay the logged cases")
+    roles = {"target": target, "weight": weight, "group": group, "prevalence": prevalence, "label_delay": label_delay}
+    misplaced = {"since": since, "until": until} if log is None else roles | {"baseline_score": baseline_score}
+    if stray := [name for name, value in misplaced.items() if value is not None]:
+        raise InputError(f"{option(stray[0])} is for {option('log') if log is None else 'a table'}; leave it out")
+    incumbent = read_incumbent(baseline_score, baseline_order, high_is_good, missing, baseline)
+    catalog = Registry(registry)
+    pair = (
+        read_pair(catalog, name, baseline, candidate) if incumbent is None else load_candidate(catalog, name, candidate)
+    )
+    if log is None:
+        table = _read(data, pair, target or pair.candidate.provenance.spec.target, reading, incumbent)
+        return compare_on(table, pair, given, incumbent, **roles)
+    with open_cases(log, catalog, pair.baseline) as cases:
+        return replay(cases, pair, read_period(since, until), given)
+
+
+def compare_on(table: Table, pair: Pair, terms: Terms, incumbent: Incumbent | None = None, **given: Any) -> Comparison:
+    """An `incumbent` is the baseline, and `pair` is then one model twice. `given` is as for `_roles`."""
+    models, new = list(dict.fromkeys(pair)), pair.candidate
+    roles, remarks = _roles(table, pair, given)
+    table = with_derived(table, roles)
+    costs = pair.costs(terms, table.variable)
+    cases, withheld = _unseen(read_cases(table, roles, new.classes), pair, roles.id), None
+    if (selective := selective_rows(cases.table)).all():
+        withheld = f"these rows lack cases that were turned away. {WAY_OUT}"
+    else:
+        cases = cases.without(selective, "of versions whose cases turned away have no outcomes")
+    with cases.table.naming_lines():
+        refused = pair.refused([model.encode(cases.table.frame) for model in pair])
+    if refused.all():
+        raise InputError("every row has a null that a version refuses; `breakeven score` names the field in each")
+    cases = cases.without(refused, REFUSED)
+    if incumbent:
+        cases = incumbent.scored(cases)
+    rows = np.arange(len(cases.rows))
+    remarks += [f"left out: {count:,} row(s) {reason}" for reason, count in cases.left_out.items()]
+    if empty := cases.column(roles.target, "target").null_count():
+        remarks.append(f"{empty:,} row(s) with no label count as {roles.assume}, as the candidate assumes")
+    remarks += unrecognised([model for model in models if model.provenance.data.sha256 != table.digest])
+    check_prevalence(prevalence := roles.prevalence, new.classes)
+    labelled = read_labelled(cases, roles, new.classes, Policy(costs))
+    if roles.group is None:
+        labelled = replace(labelled, groups=identifiers_in(cases, roles).groups)
+    if prevalence is not None and len(np.unique(cases.classes)) < 2:
+        raise InputError(f"{option('prevalence')} needs rows of both classes")
+
+    sides: list[Side] = []
+    actions = []
+    for model in models:
+        with cases.table.naming_lines():
+            decisions = model.decide(model.encode(cases.table.frame))
+        scores = labelled.scores(rows, decisions.probabilities, prevalence)
+        figures = measure_model(scores, decisions.actions, costs, new.classes, model.policy.threshold)
+        sides.append({"version": model.version, **figures})
+        actions.append(decisions.actions)
+        if withheld is None and lacks_turned_away(model, decisions.actions, scores.weights):
+            withheld = f"these rows lack the cases that version {model.version} turns away. {WAY_OUT}"
+    heavy = explored_weight(scores.weights) if WEIGHT in table.kinds else None
+    if incumbent:
+        side, verdict, swaps, assumed = incumbent.matched(cases, scores, new, costs, actions[0], heavy)
+        sides, remarks = [side, *sides], remarks + assumed
+    else:
+        verdict = cost_difference(scores, costs, actions[0], actions[1], heavy)
+        swaps = swap_sets(scores, costs, actions[0], actions[1], new.policy.favourable)
+    return {
+        "model": new.name,
+        "rows": len(rows),
+        "costs": costs.describe(new.classes),
+        "baseline": sides[0],
+        "candidate": sides[1],
+        **verdict,
+        **swaps,
+        "cheaper": None if withheld else verdict["cheaper"],
+        "withheld": withheld,
+        "remarks": remarks + pair.remarks_on(costs),
+    }
+
+
+def _roles(table: Table, pair: Pair, given: Mapping[str, Any]) -> tuple[Spec, list[str]]:
+    """The options that make cases of the rows, and remarks on them.
+
+    They are the candidate's, as far as the table has their columns, unless they are `given` and not None.
+    """
+    trained, headers, remarks = pair.candidate.provenance.spec, set(map(fold, table.frame.columns)), []
+    sources = [model.provenance for model in pair if model.provenance.data.sha256 == table.digest]
+    skipped: dict[str, Any] = {name: None for source in sources for name in source.skipped_options}
+    trained = replace(trained, **skipped)
+    options = {name: getattr(trained, name) for name in ("target", "positive", "negative", "assume")}
+    for role in ("weight", "group", "id", "time"):
+        if (column := getattr(trained, role)) and fold(column) in headers:
+            options[role] = column
+    if "time" in options and table.kinds[table.find(options["time"], option("time"))] == "date":
+        options["label_delay"] = trained.label_delay
+    elif given.get("label_delay"):
+        raise InputError(f"{option('label_delay')} needs the dates of the candidate's {option('time')} column")
+    elif trained.label_delay and trained.time:
+        remarks.append(f"with no dates in {trained.time}, every row is taken to be over {trained.label_delay} old")
+    if sources:
+        options["prevalence"] = trained.prevalence
+    elif trained.prevalence and given.get("prevalence") is None and WEIGHT not in table.kinds:
+        remarks.append(
+            f"the candidate was trained with {option('prevalence')}; give it here too if these rows are oversampled"
+        )
+    options |= {name: value for name, value in given.items() if value is not None}
+    return like_training(table, Spec.of("train", **options), trained), remarks
+
+
+def _read(data: Any, models: Pair, target: str, reading: ReadOptions, incumbent: Incumbent | None) -> Table:
+    fields = [(name, kind) for model in models for name, kind in model.request.kinds.items()]
+    expect = [target, *(name for name, _ in fields)]
+    categories = sorted({name for name, kind in fields if kind == "category"})
+    numbers = [name for name, kind in fields if kind == "number"]
+    missing = sorted(_missing_codes(models))
+    if incumbent:
+        expect, missing = [*expect, incumbent.column], missing + incumbent.missing_codes(models.candidate)
+    new = models.candidate
+    reading, time = replace(reading, date_order=reading.date_order or new.schema.date_order), new.context.time
+    precedent = Precedent.of_model(models.baseline) | Precedent.of_model(new)
+    table = read_table(
+        data,
+        reading,
+        expect=expect,
+        unused=None,
+        codes=categories,
+        numbers=numbers,
+        time=time,
+        missing=missing,
+        precedent=precedent,
+    )
+    for name in categories:
+        table.find(name, "the model's column")
+    return table
+
+
+def _missing_codes(models: Pair) -> set[MissingCode]:
+    """Those to take out of the table. One that a version reads as a value stays, for the other's encoder to find."""
+    codes = {code for model in models for code in model.schema.missing_codes}
+    for model in models:
+        for code in codes.difference(model.schema.missing_codes):
+            kind = model.request.kinds.get(code.column)
+            if kind == "category" or (kind == "number" and code.number is not None):
+                codes.remove(code)
+    return codes
+
+
+def _unseen(cases: Cases, models: Pair, id: str | None) -> Cases:
+    learned = np.zeros(len(cases.rows), bool)
+    for model in models:
+        if model.provenance.data.sha256 == cases.source.digest:
+            held_out = None if model.provenance.test_data else model.evidence.test.positions
+            learned |= True if held_out is None else ~np.isin(cases.rows, held_out)
+        elif model.fingerprints is not None:
+            with cases.table.naming_lines():
+                matrix = model.encode(cases.table.frame).matrix
+            learned |= learned_by(model, matrix, cases.classes, None if id is None else cases.column(id, "id"))
+    if learned.all():
+        raise InputError("the versions were trained on these rows; give others, such as those of `breakeven export`")
+    return cases.without(learned, "that a version learned from")

@@ -1,0 +1,106 @@
+"""What every comparison of two versions needs: the pair, the costs that both are charged, and the answer's shape."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from breakeven.compiled import Bools, Floats, Ints
+from breakeven.datasets.levels import keys_of
+from breakeven.errors import InputError, option
+from breakeven.evaluation.difference import Swaps, Verdict
+from breakeven.evaluation.figures import ModelFigures
+from breakeven.features.batch import Batch
+from breakeven.features.formulas.checking import Finder
+from breakeven.features.text import fold
+from breakeven.model.model import Model
+from breakeven.model.refusals import refused_rows
+from breakeven.options.terms import Terms, WrittenCosts
+from breakeven.policies.costs import Costs
+from breakeven.policies.terms import read_costs
+from breakeven.registry.catalog import Registry
+from breakeven.registry.versions import read_model
+
+REFUSED = "with a null that a version refuses"
+
+
+class Side(ModelFigures):
+    version: int | None
+
+
+class IncumbentSide(Side):
+    """An outside score has no version, and is named by its column."""
+
+    score: str
+
+
+class Comparison(Verdict, Swaps):
+    """`withheld` says why no winner can be named, whatever the interval. The sides' figures are then unfair too."""
+
+    model: str
+    rows: int
+    costs: WrittenCosts
+    baseline: Side | IncumbentSide
+    candidate: Side
+    withheld: str | None
+    remarks: list[str]
+
+
+class Pair(NamedTuple):
+    baseline: Model
+    candidate: Model
+
+    def costs(self, terms: Terms, find: Finder) -> Costs:
+        """The candidate's, or those that `terms` give."""
+        new = self.candidate
+        costs = read_costs(terms, new.classes, find, new.policy.costs)
+        if (costs.actions or new.classes) != new.choices:
+            raise InputError(f"the costs must be for the versions' own choices: {', '.join(map(str, new.choices))}")
+        return costs
+
+    def refused(self, batches: Sequence[Batch]) -> Bools:
+        """The rows that either version leaves undecided for want of a value, given each one's encoding of them."""
+        before, after = (refused_rows(model.refusals(b), b) for model, b in zip(self, batches, strict=True))
+        return before | after
+
+    def remarks_on(self, costs: Costs) -> list[str]:
+        if all(model.policy.costs.same_as(costs) for model in self):
+            return []
+        return ["a version was made for other costs than these, which both are charged"]
+
+
+def read_pair(catalog: Registry, name: str | None, baseline: int | None, candidate: int | None) -> Pair:
+    name = catalog.resolve(name)
+    old, new = read_model(catalog, name, baseline), read_model(catalog, name, candidate or catalog.versions(name)[-1])
+    if old.version == new.version and None in (baseline, candidate):
+        held = ", ".join(map(str, catalog.versions(name)))
+        sides = f"{option('baseline')} and {option('candidate')}"
+        raise InputError(f"both sides would be version {old.version}; give {sides} from: {held}")
+    if (old.classes, old.choices) != (new.classes, new.choices):
+        raise InputError(
+            f"versions {old.version} and {new.version} have different classes or actions, so no one set of costs "
+            "fits both. `breakeven policy` can give one the other's actions"
+        )
+    return Pair(old, new)
+
+
+def learned_by(model: Model, matrix: Floats, classes: Ints, ids: pl.Series | None) -> Bools:
+    """On the cases that it learned from, the version that overfits more would win. `ids` is named as their column."""
+    if (known := model.fingerprints) is None:
+        return np.zeros(len(classes), bool)
+    learned = known.has_rows(matrix, classes)
+    if ids is not None and fold(ids.name) == fold(model.provenance.spec.id or ""):
+        learned |= known.has_ids(keys_of(ids))
+    return learned
+
+
+def unrecognised(models: Sequence[Model]) -> Iterator[str]:
+    for model in models:
+        rows = model.provenance.training_rows if model.fingerprints is None else int(model.fingerprints.plain)
+        why = "it keeps no fingerprints" if model.fingerprints is None else "rows like them repeat by nature"
+        if rows:
+            yield (
+                f"{rows:,} of the rows that version {model.version} learned from cannot be recognised, since {why}. "
+                "If any are here, they flatter it"
+            )

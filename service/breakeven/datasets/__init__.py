@@ -1,0 +1,1 @@
+"""Preparing a labelled table for training: its population, cases, splits and usable columns."""

@@ -1,0 +1,55 @@
+"""A version's options, adapted to rows other than those that they were given for."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from breakeven.datasets.variables import definitions, like_training
+from breakeven.features.text import fold
+from breakeven.options.exported import WEIGHT
+from breakeven.options.spec import Spec
+from breakeven.tables import read_table
+
+
+def adapted_to_table(spec: Spec, data: Any) -> Spec:
+    """The options that apply to a new table, without the formulas whose columns it lacks."""
+    table = read_table(data, replace(spec.reading, categorical=(), numeric=()), expect=[spec.target], unused=None)
+    return adapted_to_columns(like_training(table, spec, spec), table.frame)
+
+
+def adapted_to_columns(spec: Spec, frame: pl.DataFrame) -> Spec:
+    """Drop the options that name absent columns, and the audits of empty ones.
+
+    Rows from the log carry their own weights and are not oversampled, so `weight` and `prevalence` do not apply.
+    """
+    derived = [name for name, _ in definitions(spec)]
+    present = {*map(fold, (*frame.columns, *derived))}
+    empty = {fold(column.name) for column in frame if not column.count()}
+
+    def existing(names: Iterable[str]) -> tuple[str, ...]:
+        return tuple(name for name in names if fold(name) in present)
+
+    if WEIGHT in frame.columns:
+        spec = replace(spec, weight=None, prevalence=None, ignore=(*spec.ignore, *filter(None, [spec.weight])))
+    audit = tuple(name for name in existing(spec.audit) if fold(name) not in empty)
+    codes = zip(spec.missing, spec.missing_codes, strict=True)
+    categorical, numeric = existing(spec.reading.categorical), existing(spec.reading.numeric)
+    return replace(
+        spec,
+        ignore=existing(spec.ignore),
+        keep=existing(spec.keep),
+        optional=existing(spec.optional),
+        missing=tuple(text for text, code in codes if not code.column or fold(code.column) in present),
+        reading=replace(spec.reading, categorical=categorical, numeric=numeric),
+        audit=audit,
+        audit_bands=_settings_of(audit, spec.audit_bands),
+        audit_reference=_settings_of(audit, spec.audit_reference),
+    )
+
+
+def _settings_of(columns: Iterable[str], settings: Iterable[str]) -> tuple[str, ...]:
+    """The COL=VALUE settings that are for one of these columns."""
+    names = set(map(fold, columns))
+    return tuple(setting for setting in settings if fold(setting.split("=")[0]) in names)

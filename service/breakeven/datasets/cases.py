@@ -1,0 +1,99 @@
+"""From rows to cases: a thing that was decided counts once, and is never on both sides of a split."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import polars as pl
+
+from breakeven.compiled import Bools, Ints
+from breakeven.datasets.identifiers import Identifiers, find_identifiers
+from breakeven.datasets.levels import keys_of
+from breakeven.datasets.population import Cases, labelled_rows
+from breakeven.datasets.variables import population
+from breakeven.errors import InputError, option
+from breakeven.features.labels import Label
+from breakeven.features.repeats import duplicate_sets
+from breakeven.features.text import fold
+from breakeven.options.spec import Spec
+from breakeven.tables import Table
+
+FEWEST_UNSEEN_ROWS, LEAST_UNSEEN_SHARE = 30, 0.1
+
+
+def read_cases(table: Table, spec: Spec, classes: Sequence[Label], latest: Table | None = None) -> Cases:
+    """The labelled rows of the population. Of rows that share an id, only the latest is kept."""
+    rows, outside = population(table, spec)
+    cases = labelled_rows(table.take(rows) if outside else table, spec, classes, latest or table)
+    cases = Cases(table, rows[cases.rows], cases.classes, {**outside, **cases.left_out})
+    if spec.id is None:
+        return cases
+    ids = keys_of(cases.column(spec.id, "id"))
+    order: Ints = np.arange(len(ids))
+    if spec.time is not None:
+        order = np.argsort(cases.table.times(cases.table.find(spec.time, option("time"))).to_numpy(), kind="stable")
+    earlier = np.empty(len(ids), bool)
+    earlier[order] = (~ids[order].is_last_distinct() & ids[order].is_not_null()).to_numpy()
+    return cases.without(earlier, f"whose {spec.id} is on a later row too")
+
+
+def identifiers_in(cases: Cases, spec: Spec) -> Identifiers:
+    """Find the identifiers among the columns that the user gave no role. An ignored column can still group rows."""
+    roles = [*spec.roles(), *((name, "keep") for name in spec.keep), *((name, "feature") for name in spec.feature)]
+    named = {cases.column(name, role).name for name, role in roles}
+    found = find_identifiers(_details(cases, spec), cases.classes, named, guess=spec.time is None and not spec.group)
+    return found if spec.group is None else found._replace(customers=(), groups=None)
+
+
+def unseen(test: Cases, train: Cases, spec: Spec, identifiers: Identifiers) -> Cases:
+    """A test file's cases, without duplicates of training rows and without the ids and customers of training.
+
+    With `time`, customers may come back.
+    """
+    before = len(test.rows)
+    test = test.without(_are_duplicates(test, train, spec, identifiers.columns), "that are copies of a training row")
+    for name in (*filter(None, [spec.id]), *(identifiers.customers if spec.time is None else ())):
+        if fold(name) in map(fold, test.table.frame.columns):
+            known = _is_among(test.column(name, "id"), train.column(name, "id"))
+            test = test.without(known, f"whose {name} is in the training rows")
+    fewest = max(min(FEWEST_UNSEEN_ROWS, before / 2), LEAST_UNSEEN_SHARE * before)
+    if len(test.rows) < fewest:
+        raise InputError(
+            f"{before - len(test.rows):,} of its {before:,} cases are copies of training rows, or share an id with "
+            f"one, which leaves too few to test on. Give other rows; or, to fit on all rows at the price of figures "
+            f"that are too good, give {option('test_on_seen')}"
+        )
+    return test
+
+
+def _are_duplicates(test: Cases, train: Cases, spec: Spec, identifiers: Collection[str]) -> Bools:
+    """Which test rows repeat a training row. Row numbers are not compared, since each file may have its own."""
+    if test.source.digest == train.source.digest:
+        return np.ones(len(test.rows), bool)
+    headers = {fold(column.name): column for column in _details(test, spec)}
+    compared = [
+        _appended(column, headers[fold(column.name)])
+        for column in _details(train, spec)
+        if fold(column.name) in headers and not (column.name in identifiers and column.is_unique().all())
+    ]
+    sets = duplicate_sets(pl.DataFrame(compared), np.concatenate((train.classes, test.classes)))
+    in_training, in_test = np.split(sets, [len(train.rows)])
+    return np.isin(in_test, in_training[in_training > 0])
+
+
+def _details(cases: Cases, spec: Spec) -> pl.DataFrame:
+    """The table's own columns, without the target and the id."""
+    excluded = (cases.column(name, role).name for name, role in spec.roles() if role in ("target", "id"))
+    return cases.table.given.drop(excluded, strict=False)
+
+
+def _appended(first: pl.Series, second: pl.Series) -> pl.Series:
+    """One column of both files' values, in a form in which equal values compare as equal."""
+    if first.dtype.is_numeric() and second.dtype.is_numeric():
+        # One file may have been saved with fewer digits than the other.
+        kind = pl.Int64 if first.dtype.is_integer() and second.dtype.is_integer() else pl.Float32
+        return first.cast(kind).append(second.cast(kind))
+    return keys_of(first).append(keys_of(second))
+
+
+def _is_among(values: pl.Series, known: pl.Series) -> Bools:
+    return keys_of(values).is_in(keys_of(known).drop_nulls().implode()).fill_null(False).to_numpy()

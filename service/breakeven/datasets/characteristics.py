@@ -1,0 +1,123 @@
+"""Each feature's information value, and how far it and the score moved between the training and the test rows."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy import sparse
+
+from breakeven.compiled import Floats, Ints
+from breakeven.datasets.dataset import Dataset
+from breakeven.datasets.rows import Rows
+from breakeven.features.schema import Feature
+from breakeven.model.model import Evidence
+from breakeven.model.predictor import Predictor
+from breakeven.model.provenance import Divergence, Sample
+from breakeven.stats.stability import differ, psi
+from breakeven.stats.weights import DECILES, decile_edges, effective_size
+
+# The chance that anything at all in a table is called real when nothing is.
+LEVEL = 0.05
+FEWEST_ON_A_SIDE = 30
+RAREST_LEVEL = 0.01
+MOST_SCORED = 50_000
+
+# Some rows' bins, weights and groups.
+Binned = tuple[Ints, Floats, Ints | None]
+
+
+def sample_of(dataset: Dataset, rows: Rows, predictor: Predictor, test_matrix: Floats, evidence: Evidence) -> Sample:
+    """The class counts, information values and stability figures that a version stores for its report."""
+    test = evidence.test
+    weights = dataset.train.labelled.population_weights(dataset.train.rows, dataset.spec.prevalence)
+    features, information, stability = rows.schema.features, {}, {}
+    level = LEVEL / (len(features) + 1)
+    sides = [np.flatnonzero(rows.classes == label) for label in (0, 1)] if rows.outputs == 1 else []
+    for feature, before, after in zip(features, rows.matrix.T, test_matrix.T, strict=True):
+        trained = _bins(feature, before), weights, rows.groups
+        stability[feature.name] = _divergence(trained, (_bins(feature, after), test.weights, test.groups), level)
+        if sides:
+            information[feature.name] = _divergence(_take(trained, sides[0]), _take(trained, sides[1]), level)
+    return Sample(
+        classes=np.bincount(rows.classes, minlength=len(rows.labels)).tolist(),
+        information=_known(information),
+        stability=_known(stability),
+        score_stability=_score_stability(predictor, rows, weights, evidence, level),
+        out_of_fold_baseline=True,
+    )
+
+
+def _bins(feature: Feature, values: Floats) -> Ints:
+    """Missing is 0. Then come a number's deciles, or the rare levels together and each of the others."""
+    bins = feature.bins(values) + 1
+    if feature.kind == "number":
+        return bins
+    common = np.array(feature.shares) >= RAREST_LEVEL
+    # Unseen levels are rare ones too, and new rows always have more of them.
+    common[-1] &= not feature.other
+    places: Ints = np.append(0, 1 + common * common.cumsum())
+    return places[bins]
+
+
+def _score_stability(
+    predictor: Predictor, rows: Rows, weights: Floats, evidence: Evidence, level: float
+) -> Divergence | None:
+    """How far the test scores are from the out-of-fold ones, over their deciles, beyond what refitting explains.
+
+    The fold models learned from fewer rows than the final one, so their scores are usually less extreme than its
+    test scores. Its scores of its own training rows are usually more extreme. Neither gap is a shift, so the baseline
+    is the nearest to the test scores of three: those two, and the one whose cumulative shares follow the test rows'
+    as far as they can while staying between the two. Past two classes, the score is the highest probability.
+    """
+    if min(np.count_nonzero(part.weights) for part in evidence) < FEWEST_ON_A_SIDE:
+        return None
+    held_out = evidence.out_of_fold
+    edges = decile_edges(held_out.probabilities.max(axis=1), held_out.weights)
+
+    def counts(probabilities: Floats, row_weights: Floats, groups: Ints | None) -> Floats:
+        return _effective_counts(np.searchsorted(edges, probabilities.max(axis=1)), row_weights, groups, DECILES)
+
+    out_of_fold, test = (counts(part.probabilities, part.weights, part.groups) for part in evidence)
+    drawn = np.random.default_rng(0).permutation(np.flatnonzero(weights))[:MOST_SCORED]
+    groups = None if rows.groups is None else rows.groups[drawn]
+    fitted = counts(predictor.probabilities(rows.matrix[drawn]), weights[drawn], groups)
+    cumulative = np.cumsum([out_of_fold, fitted, test], axis=1)
+    between = np.diff(np.median(cumulative / cumulative[:, -1:], axis=0), prepend=0) * out_of_fold.sum()
+    baseline = min((out_of_fold, between, fitted), key=lambda candidate: psi(candidate, test))
+    return Divergence(psi(baseline, test), differ(baseline, test, level))
+
+
+def _divergence(first: Binned, second: Binned, level: float) -> Divergence | None:
+    """The information value is the stability index between the two classes, so this gives both."""
+    if min(np.count_nonzero(first[1]), np.count_nonzero(second[1])) < FEWEST_ON_A_SIDE:
+        return None
+    size = int(max(first[0].max(), second[0].max())) + 1
+    counts = _effective_counts(*first, size), _effective_counts(*second, size)
+    return Divergence(psi(*counts), differ(*counts, level))
+
+
+def _effective_counts(bins: Ints, weights: Floats, groups: Ints | None, size: int) -> Floats:
+    """The bins' weighted shares, times the number of independent rows of equal weight that would fix them as well.
+
+    That is Kish's size, or where rows are grouped and it is less, Rao and Scott's, with each group as one draw.
+
+    >>> _effective_counts(np.array([0, 0, 1, 1]), np.ones(4), np.array([7, 7, 8, 8]), 2).tolist()
+    [1.0, 1.0]
+    """
+    weights = weights / weights.sum()
+    shares, rows = np.bincount(bins, weights, size), effective_size(weights)
+    if groups is not None and (freedom := np.count_nonzero(shares) - 1):
+        within = sparse.csr_array((weights, (groups, bins)), (groups.max() + 1, size)).power(2).sum(axis=0)
+        spread = (within[shares > 0] / shares[shares > 0]).sum() - np.square(np.bincount(groups, weights)).sum()
+        rows = freedom / max(spread, freedom / rows)
+    counts: Floats = np.multiply(shares, rows, dtype=np.float64)
+    return counts
+
+
+def _take(binned: Binned, rows: Ints) -> Binned:
+    bins, weights, groups = binned
+    return bins[rows], weights[rows], None if groups is None else groups[rows]
+
+
+def _known(found: Mapping[str, Divergence | None]) -> dict[str, Divergence]:
+    """The largest first."""
+    return dict(sorted(((name, own) for name, own in found.items() if own), key=lambda pair: -pair[1].index))

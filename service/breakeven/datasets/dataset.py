@@ -1,0 +1,175 @@
+"""A labelled table, checked and divided into the rows that may choose and the rows that only test."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from breakeven.compiled import Floats, Ints
+from breakeven.datasets.cases import identifiers_in, read_cases, unseen
+from breakeven.datasets.histograms import with_histograms
+from breakeven.datasets.identifiers import Identifiers
+from breakeven.datasets.levels import keys_of
+from breakeven.datasets.population import Cases, read_classes
+from breakeven.datasets.roles import Labelled, check_prevalence, read_labelled
+from breakeven.datasets.rows import Rows
+from breakeven.datasets.splits import Splitter
+from breakeven.datasets.variables import definitions, population, predictors, with_derived
+from breakeven.errors import InputError, option
+from breakeven.features.encoder import Encoder
+from breakeven.features.frames import encode_frame
+from breakeven.features.labels import Label
+from breakeven.features.repeats import dense_codes, expected_twins
+from breakeven.features.schema import Schema
+from breakeven.features.text import fold
+from breakeven.model.fingerprints import Fingerprints, Hashes, coarse, hash_ids, hash_rows
+from breakeven.options.spec import Spec
+from breakeven.policies.feedback import read_feedback
+from breakeven.policies.policy import Policy
+from breakeven.policies.terms import read_caps, read_limits, read_policy
+from breakeven.stats.scores import Scores
+from breakeven.tables import Table, read_table
+from breakeven.tables.precedent import NO_PRECEDENT, Precedent
+
+# The chance that a new case is taken for a training row.
+_FEW_TWINS = 0.005
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some rows of a table."""
+
+    table: Table
+    labelled: Labelled
+    rows: Ints
+
+    def matrix(self, schema: Schema) -> Floats:
+        with self.table.naming_lines(self.rows):
+            return encode_frame(Encoder(schema), self.table.frame[self.rows]).matrix
+
+    def scores(self, probabilities: Floats, prevalence: float | None) -> Scores:
+        return self.labelled.scores(self.rows, probabilities, prevalence)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`left_out` counts, by reason, the rows that are in neither part. `policy` holds no limit yet."""
+
+    spec: Spec
+    classes: tuple[Label, ...]
+    policy: Policy
+    splitter: Splitter
+    train: Part
+    test: Part
+    identifiers: Identifiers
+    left_out: dict[str, int]
+
+    def rows(self, schema: Schema) -> Rows:
+        """The training rows, ready to fit on. Their schema is this one with its histograms."""
+        rows, labelled, matrix = self.train.rows, self.train.labelled, self.train.matrix(schema)
+        schema = with_histograms(schema, matrix, labelled.population_weights(rows, self.spec.prevalence))
+        weights = labelled.weights[rows] / labelled.weights[rows].mean()
+        groups = None if labelled.groups is None else labelled.groups[rows]
+        times = None if self.splitter.times is None else self.splitter.times[rows]
+        labels = tuple(map(str, self.classes))
+        return Rows(schema, labels, matrix, labelled.classes[rows], weights, groups=groups, times=times)
+
+    def fingerprints(self, rows: Rows, digest: str) -> Fingerprints:
+        """Of the training rows. A plain row is left out, since a new case could have its very fingerprint."""
+        salt = np.frombuffer(sha256(digest.encode()).digest()[:16], np.uint8)
+        hashes = hash_rows(salt, rows.matrix, rows.classes)
+        plain = pl.Series(hashes).is_duplicated().to_numpy()
+        if plain.mean() > _FEW_TWINS:
+            plain = plain | (expected_twins(pl.DataFrame(coarse(rows.matrix), orient="row"))[1] > _FEW_TWINS)
+        ids = pl.repeat(None, len(rows), dtype=pl.String, eager=True)
+        if self.spec.id is not None:
+            ids = keys_of(self.train.table.frame[self.train.table.find(self.spec.id, option("id"))][self.train.rows])
+        unknown = np.array((plain & ids.is_null().to_numpy()).sum())
+        return Fingerprints(salt, _distinct(hash_ids(salt, ids.drop_nulls())), _distinct(hashes[~plain]), unknown)
+
+
+def read_dataset(
+    data: Any, spec: Spec, unused: Sequence[str] = (), codes: Sequence[str] = (), precedent: Precedent = NO_PRECEDENT
+) -> Table:
+    """With `feature`, a fault in any other column stops only what uses that column."""
+    derived = {fold(name) for name, _ in definitions(spec)}
+    roles, feature, categorical = (
+        tuple(name for name in names if fold(name) not in derived)
+        for names in ([column for column, _ in spec.roles()], spec.feature, spec.reading.categorical)
+    )
+    spared = None if spec.feature else [*spec.unused, *unused]
+    table = read_table(
+        data,
+        replace(spec.reading, categorical=categorical),
+        expect=[*roles, *feature],
+        unused=spared,
+        codes=codes,
+        time=spec.time,
+        missing=spec.missing_codes,
+        roles=roles,
+        precedent=precedent,
+    )
+    # Hashed now, in case the file is replaced while the model is fitted.
+    _ = table.digest
+    return with_derived(table, spec)
+
+
+def divide(table: Table, test_table: Table | None, spec: Spec) -> Dataset:
+    target = table.find(spec.target, option("target"))
+    for name, role in spec.roles()[1:]:
+        if table.find(name, option(role)) == target:
+            raise InputError(f"{option(role, name)} is the target; name another column")
+    classes = read_classes(table if spec.where is None else table.take(population(table, spec)[0]), spec)
+    policy = read_policy(spec, classes, predictors(table, spec))
+    policy = replace(policy, feedback=read_feedback(spec, classes, predictors(table, spec)))
+    read_limits(spec, policy.costs)
+    read_caps(spec, policy.costs)
+    check_prevalence(spec.prevalence, classes)
+
+    cases = read_cases(table, spec, classes, test_table)
+    identifiers = identifiers_in(cases, spec)
+    labelled = read_labelled(cases, spec, classes, policy)
+    if identifiers.groups is not None:
+        labelled = replace(labelled, groups=identifiers.groups)
+    grouped_by = option("group") if spec.group else " or ".join(identifiers.customers) or "sets of equal rows"
+    moments = _moments(cases.table, spec)
+    splitter = Splitter(classes, cases.classes, labelled.weights, labelled.groups, moments, spec.seed, grouped_by)
+    left_out = dict(cases.left_out)
+    if test_table is None:
+        train, test = (Part(cases.table, labelled, rows) for rows in splitter.hold_out(spec.test_share))
+        return Dataset(spec, classes, policy, splitter, train, test, identifiers, left_out)
+    try:
+        tested = read_cases(test_table, spec, classes)
+        tested = tested if spec.test_on_seen else unseen(tested, cases, spec, identifiers)
+        _check_test(tested, cases, spec, classes)
+        test = Part(tested.table, read_labelled(tested, spec, classes, policy), np.arange(len(tested.rows)))
+    except InputError as error:
+        raise InputError(f"{option('test')}: {error}") from None
+    left_out |= {f"of the test file {reason}": count for reason, count in tested.left_out.items()}
+    train = Part(cases.table, labelled, np.arange(len(cases.rows)))
+    return Dataset(spec, classes, policy, splitter, train, test, identifiers, left_out)
+
+
+def _check_test(test: Cases, train: Cases, spec: Spec, classes: Sequence[Label]) -> None:
+    if len(classes) == 2 and len(np.unique(test.classes)) < 2:
+        raise InputError("it holds a single class; both are needed")
+    if spec.group is not None and spec.time is None:
+        ours, theirs = ({*keys_of(cases.column(spec.group, "group").unique())} for cases in (train, test))
+        if shared := len(ours & theirs):
+            raise InputError(f"{shared:,} of its values of {option('group', spec.group)} are in the training data too")
+    if spec.time is not None:
+        earlier, later = (t.times(t.find(spec.time, option("time"))) for t in (train.table, test.table))
+        if earlier.dtype.is_numeric() != later.dtype.is_numeric() or (later < earlier.max()).any():
+            raise InputError(f"its rows are not all as late as the training data by {option('time', spec.time)}")
+
+
+def _distinct(hashes: Hashes) -> Hashes:
+    """In order. NumPy's `unique` takes ten times as long."""
+    return pl.Series(hashes).sort().unique(maintain_order=True).to_numpy()
+
+
+def _moments(table: Table, spec: Spec) -> Ints | None:
+    return None if spec.time is None else dense_codes(table.times(table.find(spec.time, option("time"))))

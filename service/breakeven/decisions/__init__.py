@@ -1,1 +1,0 @@
-"""Costs, policies and their measurement: arithmetic on probabilities, with nothing learned."""

@@ -1,0 +1,147 @@
+"""The figures of a policy on scored rows, as they are answered and stored. Quick to import, as a manifest must be."""
+
+from typing import Annotated, Literal, NotRequired, TypedDict
+
+from msgspec import Meta
+
+from breakeven.features.labels import Label
+from breakeven.options.terms import Band, WrittenCosts
+
+# None where it is undefined, as a rate is with nothing to divide by.
+Figure = float | None
+Interval = list[float] | None
+Rates = dict[str, Figure]
+
+
+class ConfusionMatrix(TypedDict):
+    labels: list[Label]
+    rows: Literal["actual"]
+    columns: Literal["predicted", "action"]
+    counts: list[list[int]]
+    weighted_counts: list[list[float]]
+    actions: NotRequired[list[str]]
+    tn: NotRequired[int]
+    fp: NotRequired[int]
+    fn: NotRequired[int]
+    tp: NotRequired[int]
+
+
+class Money(TypedDict):
+    total: Figure
+    per_row: Figure
+    saved: Annotated[Figure, Meta(description="The cost of the cheapest single choice for everyone, less `total`")]
+    savings: Annotated[Figure, Meta(description="`saved` as a share of what perfect foresight would save")]
+    total_interval: Interval
+    per_row_interval: Interval
+    saved_interval: Interval
+    savings_interval: Interval
+    blankets: dict[str, Figure]
+    perfect_foresight: Figure
+    at_half: NotRequired[Figure]
+
+
+class AuditedGroup(TypedDict):
+    group: str
+    rows: int
+    small: bool
+    cost_per_row: Figure
+    calibration_gap: Figure
+    flag_rate: NotRequired[Figure]
+    false_positive_rate: NotRequired[Figure]
+    false_negative_rate: NotRequired[Figure]
+    zero_one_loss: NotRequired[Figure]
+    prevalence: NotRequired[Figure]
+    mean_probability: NotRequired[Figure]
+    favourable_rate: NotRequired[Figure]
+    adverse_impact_ratio: NotRequired[Figure]
+    p_value: NotRequired[Annotated[Figure, Meta(description="Of Fisher's one-sided test against the reference")]]
+    adverse: NotRequired[Annotated[bool, Meta(description="The ratio is under 0.8, and chance does not explain it")]]
+    intervals: dict[str, Interval]
+
+
+class Proxy(TypedDict):
+    """A feature that stands in for an audited column, from 0 (not at all) to 1 (wholly)."""
+
+    feature: str
+    cramers_v: float
+
+
+class Audit(TypedDict):
+    reference: str | None
+    favourable_choice: NotRequired[int]
+    favourable: NotRequired[Label]
+    significance_level: NotRequired[float]
+    proxies: NotRequired[list[Proxy]]
+    groups: list[AuditedGroup]
+
+
+class RulePrice(TypedDict):
+    when: str
+    then: str
+    text: str | None
+    rows: Annotated[int, Meta(description="Those that it decides")]
+    changed: Annotated[int, Meta(description="Those of them that the model alone would decide otherwise")]
+    saved: Annotated[float, Meta(description="The cost without this rule, less the cost with it")]
+    saved_interval: Interval
+    against_model: Annotated[float, Meta(description="On its rows, the model's own cost less the rule's")]
+    against_model_interval: Interval
+    never_true: bool
+    hidden_by: Annotated[list[str], Meta(description="The earlier rules, if they decide every row where it is true")]
+
+
+class CapFigures(TypedDict):
+    share: float
+    worth_of_one_more: Annotated[float, Meta(description="What one more of this action is expected to save")]
+
+
+class ActionFigures(TypedDict):
+    confusion_matrix: ConfusionMatrix
+    rates: Rates
+    rate_intervals: dict[str, Interval]
+    auc: Figure
+    auc_interval: Interval
+    cost: Money
+    by_class: NotRequired[dict[str, Rates]]
+
+
+class ModelFigures(ActionFigures):
+    threshold: Figure
+    log_loss: Figure
+    brier: Figure
+
+
+class OptionalFigures(TypedDict, total=False):
+    mean_probability: Figure
+    audit: dict[str, Audit]
+    rules: dict[str, RulePrice]
+
+
+class Evaluation(ModelFigures, OptionalFigures):
+    rows: int
+
+
+class EmpiricalCutoff(TypedDict):
+    """The cutoff that would have cost least, and the `range` of those whose cost cannot be told from it."""
+
+    threshold: float
+    cost_per_row: Figure
+    range: list[float]
+
+
+class PolicyAnalysis(TypedDict):
+    threshold: Annotated[Figure, Meta(description="Null where each row has its own, or there are bands")]
+    method: Literal["bayes", "limit", "fixed"]
+    costs: WrittenCosts
+    limits: dict[str, float]
+    rows: int
+    cost_per_row: Figure
+    flag_rate: Figure
+    empirical: EmpiricalCutoff | None
+    rates: NotRequired[Rates]
+    least_gain: NotRequired[Figure]
+    threshold_range: NotRequired[
+        Annotated[list[float], Meta(description="The lowest and the highest of the rows' own")]
+    ]
+    bands: NotRequired[list[Band] | None]
+    action_rates: NotRequired[Rates]
+    max_rate: NotRequired[dict[str, CapFigures]]

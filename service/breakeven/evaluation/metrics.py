@@ -1,0 +1,245 @@
+"""How a policy does on labelled rows: the answer of `/metrics`."""
+
+from collections.abc import Callable, Sequence
+from functools import cache, partial, reduce
+from typing import TypedDict
+
+import numpy as np
+
+from breakeven.compiled import Floats, Ints
+from breakeven.evaluation.audit import audit
+from breakeven.evaluation.figures import (
+    ActionFigures,
+    ConfusionMatrix,
+    Evaluation,
+    Figure,
+    Interval,
+    ModelFigures,
+    Money,
+    OptionalFigures,
+)
+from breakeven.evaluation.resampling import resample_actions
+from breakeven.evaluation.rule_prices import rule_prices
+from breakeven.features.labels import Label
+from breakeven.policies.costs import Costs
+from breakeven.policies.policy import Policy
+from breakeven.stats.bootstrap import interval, long_tailed_interval, resample
+from breakeven.stats.rates import brier, class_rates, confusion, defined, log_loss, ratio
+from breakeven.stats.scores import Scores
+from breakeven.stats.sweep import Sweep
+
+ROC_POINTS = 1000
+# With fewer cases of a class, the standard error of its AUC can pass 0.1, and one case moves a mean over the classes.
+FEWEST_TO_RANK = 10
+# The placements of an imagined case of each class, which keep the interval of a perfect AUC from having no width.
+_RANKED_WRONG_OR_RIGHT = np.array([[[0.0], [1.0]]] * 2)
+
+
+class RocPoint(TypedDict):
+    threshold: float
+    false_positive_rate: Figure
+    true_positive_rate: Figure
+
+
+class RocCurve(TypedDict, total=False):
+    auc: Figure
+    points: list[RocPoint]
+
+
+class RocCurves(RocCurve, total=False):
+    by_class: dict[str, RocCurve]
+
+
+def evaluate(scores: Scores, policy: Policy, classes: Sequence[Label], actions: Ints | None = None) -> Evaluation:
+    """Of the policy's own actions, unless others were taken. `scores` must not be empty.
+
+    Rates and costs are weighted. Every interval is a 95% bootstrap interval.
+    """
+    costs, ruled = policy.costs, policy.ruled_actions(scores)
+    extras: OptionalFigures = {"rules": rule_prices(scores, policy)} if policy.rules and actions is None else {}
+    # For logged decisions, every class counts: there, no AUC means that all the outcomes are of one class.
+    fewest_to_rank = FEWEST_TO_RANK if actions is None else 1
+    actions = policy.decide_on(scores).actions if actions is None else actions
+    figures = measure_model(scores, actions, costs, classes, policy.threshold, fewest_to_rank)
+    if len(classes) == 2:
+        extras["mean_probability"] = float(np.average(scores.probabilities[:, 0], weights=scores.weights))
+    if costs.two_way:
+        at_half = np.where(ruled < 0, scores.probabilities[:, 0] >= 0.5, ruled)
+        figures["cost"]["at_half"] = float(scores.weights @ costs.paid(scores, at_half))
+    if scores.audits:
+        extras["audit"] = {name: audit(scores, name, actions, policy) for name in scores.audits}
+        for own in extras["audit"].values() if len(classes) == 2 else ():
+            own["favourable"] = (costs.actions or classes)[policy.favourable]
+    return {"rows": len(scores), **figures, **extras}
+
+
+def measure_model(
+    scores: Scores,
+    actions: Ints,
+    costs: Costs,
+    classes: Sequence[Label],
+    threshold: float | None,
+    fewest_to_rank: int = FEWEST_TO_RANK,
+) -> ModelFigures:
+    """The figures of `measure_actions`, and those that need probabilities."""
+    return {
+        "threshold": threshold,
+        **measure_actions(scores, actions, costs, classes, fewest_to_rank=fewest_to_rank),
+        "log_loss": log_loss(scores.probabilities, scores.classes, scores.weights),
+        "brier": brier(scores.probabilities, scores.classes, scores.weights),
+    }
+
+
+def measure_actions(
+    scores: Scores,
+    actions: Ints,
+    costs: Costs,
+    classes: Sequence[Label],
+    costs_if: Callable[[int | None], Floats] | None = None,
+    fewest_to_rank: int = 1,
+) -> ActionFigures:
+    """The figures that need only the rows' order and the actions taken, so that any score will do.
+
+    `costs_if` stands in for `Costs.of_scores`, where the rows were decided under other costs than `costs`.
+    """
+    choices = costs.actions or classes
+    by_action = cache(costs_if or partial(costs.of_scores, scores))
+    replicates = resample_actions(scores, lambda actual, taken: money_terms(by_action(actual), taken), actions, costs)
+    totals = scores.weights @ money_terms(by_action(None), actions)
+
+    weighted = confusion(scores.classes, actions, (len(classes), len(choices)), scores.weights)
+    rates = {name: defined(rate) for name, rate in rates_of(weighted, costs).items()}
+    total, per_row, saved, savings = amounts = list(map(defined, money_of(totals)))
+    total_interval, per_row_interval, saved_interval, savings_interval = money_intervals(
+        amounts, replicates.values.sum(axis=1), replicates.nudged.sum(axis=1), costs
+    )
+    auc, auc_interval = area_under_curve(scores, fewest_to_rank)
+    answer: ActionFigures = {
+        "confusion_matrix": confusion_matrix(scores.classes, actions, weighted, costs, classes),
+        "rates": rates,
+        "rate_intervals": {
+            name: interval(spread, rates[name]) for name, spread in rates_of(replicates.weights, costs).items()
+        },
+        "auc": auc,
+        "auc_interval": auc_interval,
+        "cost": Money(
+            total=total,
+            per_row=per_row,
+            saved=saved,
+            savings=savings,
+            total_interval=total_interval,
+            per_row_interval=per_row_interval,
+            saved_interval=saved_interval,
+            savings_interval=savings_interval,
+            blankets=dict(zip(map(str, choices), totals[3:].tolist(), strict=True)),
+            perfect_foresight=float(totals[2]),
+        ),
+    }
+    if not costs.two_way and not costs.actions:
+        answer["by_class"] = {
+            str(label): {name: defined(rate) for name, rate in class_rates(weighted, at).items()}
+            for at, label in enumerate(classes)
+        }
+    return answer
+
+
+def ranked_classes(scores: Scores, fewest: int = FEWEST_TO_RANK) -> dict[int, Sweep]:
+    """The classes whose AUC counts, each with its sweep. Of two classes, that is the positive one.
+
+    Past two, a class needs `fewest` cases, and the other classes need as many between them.
+    """
+    if len(scores.sweeps) == 1:
+        return {1: scores.sweeps[0]} if np.isfinite(scores.sweeps[0].auc) else {}
+    counts = np.bincount(scores.classes[scores.weights > 0], minlength=len(scores.sweeps))
+    enough = np.minimum(counts, counts.sum() - counts) >= fewest
+    return {label: steps for label, steps in enumerate(scores.sweeps) if enough[label]}
+
+
+def mean_auc(scores: Scores, fewest: int = FEWEST_TO_RANK) -> Figure:
+    """The AUC; past two classes, the mean over the `ranked_classes`, each against the rest."""
+    ranked = ranked_classes(scores, fewest)
+    return float(np.mean([steps.auc for steps in ranked.values()])) if ranked else None
+
+
+def area_under_curve(scores: Scores, fewest: int = FEWEST_TO_RANK) -> tuple[Figure, Interval]:
+    """The `mean_auc` and its interval."""
+    if (auc := mean_auc(scores, fewest)) is None:
+        return None, None
+    spreads, one_cell = [], np.zeros(len(scores), np.int64)
+    for label, steps in ranked_classes(scores, fewest).items():
+        placements = steps.placements(scores.classes == label)[:, None]
+        sums = resample(scores, placements, label=label, cells=one_cell, width=2, imagined=_RANKED_WRONG_OR_RIGHT)
+        # To first order, a resample's AUC moves with each side's mean placement.
+        spreads.append(ratio(sums.values[..., 0], sums.weights.sum(axis=2)).sum(axis=1) - steps.auc)
+    return auc, interval(np.clip(np.mean(spreads, axis=0), 0, 1), auc)
+
+
+def roc(scores: Scores, classes: Sequence[Label]) -> RocCurves:
+    """The ROC curve, thinned evenly when it has more than `ROC_POINTS` steps; one for each class past two."""
+    curves: list[RocCurve] = []
+    for steps in scores.sweeps:
+        kept = np.unique(np.linspace(0, len(steps.cutoffs) - 1, ROC_POINTS).round().astype(np.int64))
+        rates = steps.rates(kept)
+        points: list[RocPoint] = [
+            {"threshold": cutoff, "false_positive_rate": defined(x), "true_positive_rate": defined(y)}
+            for cutoff, x, y in zip(
+                steps.cutoffs[kept].tolist(), rates["false_positive_rate"], rates["true_positive_rate"], strict=True
+            )
+        ]
+        curves.append({"auc": defined(steps.auc), "points": points})
+    if len(curves) == 1:
+        return {"auc": curves[0]["auc"], "points": curves[0]["points"]}
+    return {"by_class": dict(zip(map(str, classes), curves, strict=True))}
+
+
+def confusion_matrix(
+    actual: Ints, actions: Ints, weighted: Floats, costs: Costs, classes: Sequence[Label]
+) -> ConfusionMatrix:
+    counts = confusion(actual, actions, (len(weighted), weighted.shape[1]))
+    matrix: ConfusionMatrix = {
+        "labels": list(classes),
+        "rows": "actual",
+        "columns": "action" if costs.actions else "predicted",
+        "counts": counts.tolist(),
+        "weighted_counts": weighted.tolist(),
+    }
+    if costs.actions:
+        matrix["actions"] = list(costs.actions)
+    if costs.two_way:
+        matrix["tn"], matrix["fp"], matrix["fn"], matrix["tp"] = counts.ravel().tolist()
+    return matrix
+
+
+def rates_of(matrix: Floats, costs: Costs) -> dict[str, Floats]:
+    """From confusion matrices in the last two axes."""
+    if costs.two_way:
+        return class_rates(matrix, 1)
+    total = matrix.sum(axis=(-1, -2))
+    if costs.actions:
+        return {f"{action}_rate": ratio(matrix[..., at].sum(axis=-1), total) for at, action in enumerate(costs.actions)}
+    accuracy = ratio(np.trace(matrix, axis1=-2, axis2=-1), total)
+    return {"accuracy": accuracy, "zero_one_loss": 1 - accuracy}
+
+
+def money_terms(by_action: Floats, actions: Ints) -> Floats:
+    """By row, what `money_of` takes the sums of."""
+    taken = by_action[np.arange(len(actions)), actions]
+    return np.stack((np.ones(len(actions)), taken, reduce(np.minimum, by_action.T), *by_action.T)).T
+
+
+def money_of(totals: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """From sums of the weight, the cost, the cost with perfect foresight, and each blanket choice's cost."""
+    weight, cost, perfect = totals[..., 0], totals[..., 1], totals[..., 2]
+    blanket = totals[..., 3:].min(axis=-1)
+    saved = blanket - cost
+    return cost, cost / weight, saved, ratio(saved, blanket - perfect)
+
+
+def money_intervals(
+    amounts: Sequence[Figure], replicates: Floats, nudged: Floats, costs: Costs
+) -> tuple[Interval, Interval, Interval, Interval]:
+    """Of the `amounts` that `money_of` gave, from the same sums in each replicate."""
+    spreads, pulls = money_of(replicates), money_of(nudged)
+    found = map(long_tailed_interval, spreads, pulls, amounts) if costs.columns else map(interval, spreads, amounts)
+    total, per_row, saved, savings = found
+    return total, per_row, saved, savings and [min(end, 1.0) for end in savings]

@@ -1,0 +1,126 @@
+"""A policy's cutoffs and what they cost on scored rows: the answers of `/threshold` and its curve."""
+
+from collections.abc import Sequence
+from typing import TypedDict, cast
+
+import numpy as np
+
+from breakeven.compiled import Floats
+from breakeven.errors import InputError, option
+from breakeven.evaluation.figures import EmpiricalCutoff, Figure, PolicyAnalysis, Rates
+from breakeven.features.labels import Label
+from breakeven.policies.policy import Policy
+from breakeven.stats.rates import class_rates, confusion, defined
+from breakeven.stats.scores import Scores
+from breakeven.stats.sweep import Sweep, cheapest, plateau
+
+
+class CurvePoint(TypedDict):
+    threshold: float
+    cost_per_row: Figure
+    flag_rate: Figure
+    true_positive_rate: Figure
+    false_positive_rate: Figure
+    precision: Figure
+    accuracy: Figure
+
+
+class CostCurve(TypedDict):
+    threshold: Figure
+    points: list[CurvePoint]
+
+
+def analyse(scores: Scores, policy: Policy, classes: Sequence[Label]) -> PolicyAnalysis:
+    costs = policy.costs
+    choices = costs.actions or classes
+    actions = policy.decide_on(scores).actions
+    matrix = confusion(scores.classes, actions, (len(classes), len(choices)), scores.weights)
+    weight = matrix.sum()
+    answer: PolicyAnalysis = {
+        "threshold": policy.threshold,
+        "method": policy.method,
+        "costs": costs.describe(classes),
+        "limits": policy.limits.bounds(),
+        "rows": len(scores),
+        "cost_per_row": float((costs.paid(scores, actions) * scores.weights).sum() / weight),
+        "flag_rate": None,
+        "empirical": None,
+    }
+    if not costs.two_way:
+        shares: Rates = dict(zip(map(str, choices), (matrix.sum(axis=0) / weight).tolist(), strict=True))
+        answer["bands"], answer["action_rates"] = policy.bands(), shares
+        if policy.caps:
+            answer["max_rate"] = {
+                str(choices[cap.action]): {"share": cap.share, "worth_of_one_more": cap.price} for cap in policy.caps
+            }
+        return answer
+    rates = {name: defined(rate) for name, rate in class_rates(matrix, 1).items()}
+    if costs.columns and policy.method == "limit":
+        answer["least_gain"] = policy.least_gain
+    if policy.threshold is None:
+        answer["threshold_range"] = threshold_range(scores, policy)
+    steps, weighted = one_cutoff(scores, policy)
+    empirical = empirical_cutoff(steps, weighted, step_costs(steps, weighted))
+    return answer | {"flag_rate": rates["flag_rate"], "rates": rates, "empirical": empirical}
+
+
+def threshold_range(scores: Scores, policy: Policy) -> list[float]:
+    """To four digits, so that costs in proportion give equal ends. Rows with nothing at stake are left out."""
+    at_stake = sum(np.ptp(policy.costs.of_scores(scores, actual), axis=1) for actual in (0, 1))
+    thresholds = policy.decide_on(scores).thresholds[(at_stake > 0) | ~np.any(at_stake)]
+    low, high = thresholds.min(), thresholds.max()
+    return [float(f"{end:.4g}") for end in (low, low if np.isclose(low, high, rtol=1e-9, atol=0) else high)]
+
+
+def one_cutoff(scores: Scores, policy: Policy) -> tuple[Sweep, Floats]:
+    """Every cutoff that all rows could share, and what each row costs below it and from it on. The rules still hold."""
+    weighted = policy.costs.of_scores(scores) * scores.weights[:, None]
+    ruled = policy.ruled_actions(scores)
+    rows = np.flatnonzero(ruled >= 0)
+    weighted[rows] = weighted[rows, ruled[rows], None]
+    return scores.sweeps[0].overruled(ruled, scores.classes == 1, scores.weights), weighted
+
+
+def step_costs(steps: Sweep, weighted: Floats) -> Floats:
+    """The cost per row at each step. `weighted` is what passing and what flagging each row costs."""
+    total: Floats = weighted[:, 0].sum() + steps.running(weighted[:, 1] - weighted[:, 0])
+    return total / sum(steps.totals)
+
+
+def empirical_cutoff(steps: Sweep, weighted: Floats, costs: Floats) -> EmpiricalCutoff:
+    """The one cutoff that would have cost least on these rows, and the range that cannot be told from it.
+
+    `costs` is from `step_costs`.
+    """
+    best = cheapest(costs)
+    first, last = plateau(steps, weighted[:, 1] - weighted[:, 0], best)
+    return {
+        "threshold": float(steps.cutoffs[best]),
+        "cost_per_row": float(costs[best]),
+        "range": steps.cutoffs[[last, first]].tolist(),
+    }
+
+
+def curve(scores: Scores, policy: Policy) -> CostCurve:
+    """At every hundredth, at every percentile of the scores, and at the policy's own threshold."""
+    if not policy.costs.two_way:
+        raise InputError(
+            f"cost by cutoff needs two classes and two labels; give {option('cost_fp')} and {option('cost_fn')} for one"
+        )
+    steps, weighted = one_cutoff(scores, policy)
+    own = [] if policy.threshold is None else [policy.threshold]
+    cutoffs = np.unique(np.concatenate((np.arange(101) / 100, percentile_cutoffs(steps), own)))
+    return {"threshold": policy.threshold, "points": curve_points(steps, step_costs(steps, weighted), cutoffs)}
+
+
+def percentile_cutoffs(steps: Sweep) -> Floats:
+    return steps.cutoffs[np.unique(np.searchsorted(steps.flagged, np.linspace(0, steps.flagged[-1], 101)))]
+
+
+def curve_points(steps: Sweep, costs: Floats, cutoffs: Floats) -> list[CurvePoint]:
+    at = steps.step_of(cutoffs)
+    columns = {"threshold": cutoffs, "cost_per_row": costs[at], **steps.rates(at)}
+    return [
+        cast(CurvePoint, {name: defined(columns[name][point]) for name in CurvePoint.__annotations__})
+        for point in range(len(cutoffs))
+    ]

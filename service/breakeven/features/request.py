@@ -1,0 +1,37 @@
+"""The contract with a model's callers: which fields a request's rows hold."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+from breakeven.features.derivation import Derivation
+from breakeven.features.schema import Kind, Schema
+
+
+@dataclass(frozen=True)
+class RequestFields:
+    """The fields that a caller sends in each row.
+
+    Every row must hold each field of `kinds`, with the numbers first, and those in `non_null` may not be null.
+    `carried` fields may be left out, and are only passed on to the reply or the log. The `identifier` is one of them,
+    unless the model reads it.
+    """
+
+    kinds: dict[str, Kind]
+    non_null: frozenset[str]
+    identifier: str
+    carried: tuple[str, ...]
+
+    @classmethod
+    def of(cls, schema: Schema, derivation: Derivation, carried: Iterable[str]) -> Self:
+        """The features that are not derived, and the columns that formulas read."""
+        kinds: dict[str, Kind] = {f.name: f.kind for f in schema.features if f.name not in derivation.derived}
+        for name, variable in derivation.fields.items():
+            kinds.setdefault(name, "category" if variable.kind == "boolean" else variable.kind)
+        identifier = schema.identifier or "id"
+        return cls(
+            dict(sorted(kinds.items(), key=lambda item: item[1] != "number")),
+            frozenset(schema.required or ()).intersection(kinds),
+            identifier,
+            tuple(name for name in dict.fromkeys((identifier, *carried)) if name not in kinds),
+        )

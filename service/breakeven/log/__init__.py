@@ -1,0 +1,1 @@
+"""The decision log: its storage, outcomes, cases, export and erasure."""

@@ -1,0 +1,35 @@
+"""Reasons for a stored decision. A version is deterministic, so its logged inputs give them again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, cast
+
+from breakeven.errors import NotFoundError
+from breakeven.log.decoded import logged_batch
+from breakeven.log.origins import origin_of
+from breakeven.log.replies import Decision
+from breakeven.log.storage.documents import as_decision
+from breakeven.model.model import Model
+from breakeven.model.reasons import Asked
+
+if TYPE_CHECKING:
+    from breakeven.log.storage.decision_log import DecisionLog
+
+
+def explained(log: DecisionLog, decision_id: str, reasons: int, load: Callable[[str, int], Model]) -> Decision:
+    """With the reasons of the version that decided, which `load` finds by name and number, in place of any stored."""
+    row = log.stored(decision_id)
+    try:
+        model = load(row.model, row.version)
+    except NotFoundError:
+        model = None
+    if model is None or not origin_of(model).made(row.checksum, row.decided_at):
+        raise NotFoundError(
+            f"the {row.model} version {row.version} that made this decision has left the registry, and no other can "
+            "explain it. Restore it, or ask without reasons"
+        )
+    predictions = model.predictions(logged_batch(model, [row.inputs]), Asked(reasons))
+    values = predictions.lists()
+    explanation = {field.name: values[field.name][0] for field in predictions.fields if field.on_request}
+    return cast(Decision, as_decision(row) | explanation)

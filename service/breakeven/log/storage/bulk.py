@@ -1,0 +1,54 @@
+"""A query's rows as a frame, sent by the database as one text for each column.
+
+Fetching row by row takes and drops the interpreter's lock for each, which is slow and keeps the server from answering.
+"""
+
+from typing import Any
+
+import polars as pl
+from sqlalchemy import BigInteger, ColumnElement, Integer, Select, Text, cast, func, select
+
+from breakeven.cancellation import checkpoint
+from breakeven.log.storage.decision_log import DecisionLog
+
+Query = Select[*tuple[Any, ...]]
+
+# These hold no line break and are never empty, so they need no quoting.
+_LINES = ("decision_id", "inputs", "prediction")
+# SQLite writes only 15 digits of a float, so these are sent in microseconds.
+_TIMES = ("decided_at", "case_time", "recorded_at")
+_NUMBERS = {"propensity": pl.Float64(), **dict.fromkeys(("version", "live", "decisions", *_TIMES), pl.Int64())}
+_JSON_ARRAY = {"sqlite": func.json_group_array, "postgresql": func.json_agg}
+
+
+def frame_of(log: DecisionLog, query: Query) -> pl.DataFrame:
+    """Its columns are typed by their names in the log."""
+    checkpoint()
+    columns = query.subquery().c
+    with log.reading() as connection:
+        texts = connection.execute(select(*(_as_text(own, connection.dialect.name) for own in columns))).one()
+    frame = pl.DataFrame([_from_text(own.name, text) for own, text in zip(columns, texts, strict=True)])
+    return frame.with_columns(
+        *(pl.col(name) / 1e6 for name in _TIMES if name in columns),
+        pl.col("^live$").cast(pl.Boolean),
+        *(pl.when(pl.col(name) != "").then(name) for name in _LINES if name in columns),
+    )
+
+
+def _as_text(column: ColumnElement[Any], dialect: str) -> ColumnElement[Any]:
+    if column.name in _LINES:
+        return func.aggregate_strings(func.coalesce(column, ""), "\n")
+    if column.name in _TIMES:
+        column = cast(column * 1e6 + 0.5 * (dialect == "sqlite"), BigInteger)  # SQLite's cast does not round.
+    elif column.name == "live":
+        column = cast(column, Integer)
+    return cast(_JSON_ARRAY[dialect](column), Text)
+
+
+def _from_text(name: str, text: str | None) -> pl.Series:
+    kind, whole = _NUMBERS.get(name, pl.String()), pl.Series([text])
+    if text is None:
+        return pl.Series(name, dtype=kind)
+    lists = whole.str.split("\n") if name in _LINES else whole.str.json_decode(pl.List(kind))
+    values: pl.Series = lists[0]
+    return values.alias(name)

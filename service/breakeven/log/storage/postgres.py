@@ -1,0 +1,147 @@
+"""The log in PostgreSQL, through libpq. No message from here holds the location, since that may hold a password."""
+
+import math
+import os
+import re
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import Any, cast
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from sqlalchemy import Connection, TableClause
+from sqlalchemy.exc import DBAPIError
+
+from breakeven.errors import InputError
+from breakeven.log.storage.database import Database, Rows, seconds_until, with_columns
+from breakeven.log.storage.watchdog import hanging_up_at
+
+_FORM = (
+    "--log must be a file's path, or postgresql://USER:PASSWORD@HOST:PORT/DATABASE with libpq's parameters as its "
+    "query. In a password, write @ as %40, / as %2F and % as %25"
+)
+# libpq would take part of such a URL's password for a host, user or database, and quote that in its errors.
+_MISPLACED_AT = re.compile(r"\w+://(?:(?:[^@/]*@|[^@/?]*/)[^?]*@|[^@/]*password=[^/]*@)")
+# The server cancels a statement this far into the time that is left, so that its reason can still be heard.
+_SERVERS_SHARE = 0.95
+# For each transaction, since a pooler may change the session. A stricter `synchronous_commit` is left as it is.
+_SETTINGS = (
+    "SELECT set_config('statement_timeout', '{milliseconds}', true), "
+    "set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)"
+)
+# NAT gateways forget an idle connection after a few minutes, and the system's first probe comes only after two hours.
+_KEEPALIVES = {"keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
+# With a synchronous standby, a commit is safe on that server's disk.
+_UNSYNCED = "SELECT current_setting('fsync') = 'off' AND current_setting('synchronous_standby_names') = ''"
+_UNLOGGED = (
+    "SELECT string_agg(relname, ', ' ORDER BY relname) FROM pg_class WHERE relpersistence = 'u' AND oid IN "
+    "(to_regclass('decisions'), to_regclass('outcomes'), to_regclass('answers'), to_regclass('secrets'))"
+)
+
+
+class Postgres(Database):
+    placeholder, byte_order, single_writer = "%s", "C", False
+
+    def __init__(self, location: str, timeout: float, *, create: bool) -> None:
+        defaults = {
+            "fallback_application_name": "breakeven",
+            # Half, so that a second host has its turn.
+            "connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", math.ceil(timeout / 2)),
+            **_KEEPALIVES,
+        }
+        # Prepared statements would not survive a pooler such as PgBouncer.
+        fixed = {"client_encoding": "UTF8", "prepare_threshold": None}
+        super().__init__(
+            "postgresql+psycopg://",
+            timeout,
+            connect_args=defaults | _parameters(location) | fixed,
+            # Whatever the database's default: a server that waited for another's migration has to see it.
+            isolation_level="READ COMMITTED",
+        )
+        self._connectors = ThreadPoolExecutor(thread_name_prefix="connect")
+        if create:
+            with closing(self):
+                self._check_database()
+
+    def _check_database(self) -> None:
+        """Refuse one that could fail to store a decision, or lose it in a crash."""
+        with self.transaction() as connection:
+            queries = "SHOW server_encoding", _UNSYNCED, _UNLOGGED
+            encoding, unsynced, unlogged = (connection.exec_driver_sql(query).scalar() for query in queries)
+        # One caller's "Łódź" would fail every decision that is committed with it. SQL_ASCII stores any bytes.
+        if encoding not in ("UTF8", "SQL_ASCII"):
+            raise InputError(
+                f"the database of --log is in {encoding}, which cannot hold all that callers may send. "
+                "Use one made with ENCODING 'UTF8'; pg_dump can copy a log into it"
+            )
+        if unsynced:
+            raise InputError(
+                "the database of --log has fsync off, so a power cut would lose answered decisions. "
+                "Set fsync = on in its postgresql.conf"
+            )
+        if unlogged:
+            raise InputError(
+                f"the database of --log has unlogged tables, which a crash would empty: {unlogged}. "
+                "Run ALTER TABLE ... SET LOGGED on each"
+            )
+
+    def append(self, connection: Connection, table: TableClause, rows: Rows) -> None:
+        with _driver(connection).cursor() as cursor, cursor.copy(f"COPY {with_columns(table)} FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
+
+    @contextmanager
+    def _begin(self, deadline: float, urgent: bool) -> Iterator[Connection]:
+        with ExitStack() as stack:
+            try:
+                connection = stack.enter_context(self._begin_once(deadline))
+            except DBAPIError as error:
+                # The server may have restarted since the idle connections were last used.
+                if not (error.connection_invalidated and seconds_until(deadline)):
+                    raise
+                self.close()
+                connection = stack.enter_context(self._begin_once(deadline))
+            yield connection
+
+    @contextmanager
+    def _begin_once(self, deadline: float) -> Iterator[Connection]:
+        with self._borrowed(deadline) as connection, hanging_up_at(deadline, _driver(connection).fileno()):
+            milliseconds = max(int(seconds_until(deadline) * _SERVERS_SHARE * 1000), 1)
+            connection.exec_driver_sql(_SETTINGS.format(milliseconds=milliseconds))
+            yield connection
+            connection.commit()
+
+    def _connect(self, deadline: float) -> Connection:
+        """In a thread, since libpq's own limit is in whole seconds, for each address, and after the name's look-up."""
+        attempt = self._connectors.submit(self._engine.connect)
+        try:
+            return attempt.result(seconds_until(deadline))
+        except TimeoutError:
+            if not attempt.cancel():
+                attempt.add_done_callback(_close_when_made)
+            raise TimeoutError("the server accepted no connection") from None
+        except UnicodeError:
+            raise InputError(_FORM) from None
+
+    def _cause(self, error: BaseException) -> str:
+        """The main message only: PostgreSQL's details quote the failing row."""
+        primary = error.diag.message_primary if isinstance(error, psycopg.Error) else None
+        return " ".join((primary or str(error)).split())
+
+
+def _parameters(location: str) -> dict[str, Any]:
+    with suppress(psycopg.ProgrammingError, UnicodeError):
+        parameters = conninfo_to_dict(location)
+        if not _MISPLACED_AT.match(location) and re.fullmatch(r"[\d,]*", str(parameters.get("port", ""))):
+            return parameters
+    raise InputError(_FORM)
+
+
+def _driver(connection: Connection) -> psycopg.Connection[Any]:
+    return cast("psycopg.Connection[Any]", connection.connection.driver_connection)
+
+
+def _close_when_made(attempt: Future[Connection]) -> None:
+    if attempt.exception() is None:
+        attempt.result().close()

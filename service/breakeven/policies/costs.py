@@ -1,0 +1,167 @@
+"""What each action costs for each class."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from breakeven.compiled import Floats, Ints
+from breakeven.errors import InputError, option
+from breakeven.features.formulas.checking import Finder, read_formula
+from breakeven.features.formulas.program import Program, compile_formulas
+from breakeven.features.formulas.syntax import LARGEST, Formula, for_readers, parse
+from breakeven.options.terms import Cost, Terms, WrittenCosts
+from breakeven.stats.scores import Scores
+
+# Where each of the four two-class costs stands: (actual class, predicted class).
+CELLS = {"fp": (0, 1), "fn": (1, 0), "tp": (1, 1), "tn": (0, 0)}
+
+
+@dataclass(frozen=True)
+class Costs:
+    """`cells[class][action]` is a number or a formula. Without `actions`, the choices are the classes themselves."""
+
+    cells: tuple[tuple[Cost, ...], ...]
+    actions: tuple[str, ...] | None = None
+
+    @property
+    def two_way(self) -> bool:
+        """Whether this is the choice between two labels, which one threshold settles."""
+        return self.actions is None and len(self.cells) == 2
+
+    @cached_property
+    def formulas(self) -> dict[str, Formula]:
+        """The distinct ones, by their text."""
+        return {cell: parse(cell) for row in self.cells for cell in row if isinstance(cell, str)}
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(sorted({name for formula in self.formulas.values() for name in formula.columns}))
+
+    @cached_property
+    def constants(self) -> Floats:
+        """Classes by actions, with 0 where a cost is a formula."""
+        return np.array([[0.0 if isinstance(cell, str) else cell for cell in row] for row in self.cells], np.float64)
+
+    @cached_property
+    def places(self) -> Ints:
+        """Classes by actions: each cost's place among the `formulas`, or -1."""
+        place_of: dict[Cost, int] = {text: at for at, text in enumerate(self.formulas)}
+        return np.array([[place_of.get(cell, -1) for cell in row] for row in self.cells], np.int64)
+
+    @cached_property
+    def _program(self) -> Program:
+        return compile_formulas(self.formulas.values(), self.columns)
+
+    def of_rows(self, classes: Ints, values: Floats) -> Floats:
+        """What each action would cost each row, given its actual class and its cost columns."""
+        costs: Floats = self.constants.take(classes, axis=0)
+        if not self.formulas:
+            return costs
+        places = self.places.take(classes, axis=0)
+        return np.where(places < 0, costs, np.take_along_axis(self._program.run(values), places, axis=1))
+
+    def if_class(self, actual: int, values: Floats) -> Floats:
+        """What each action would cost each row if its class were `actual`. `values` holds the cost columns."""
+        return self.of_rows(np.full(len(values), actual), values)
+
+    def of_scores(self, scores: Scores, actual: int | None = None) -> Floats:
+        """What each action would cost each scored row, with the class that it has or else with the class `actual`."""
+        values = scores.values(self.columns)
+        return self.of_rows(scores.classes, values) if actual is None else self.if_class(actual, values)
+
+    def paid(self, scores: Scores, actions: Ints) -> Floats:
+        """What each row's action costs, unweighted."""
+        return self.of_scores(scores)[np.arange(len(scores)), actions]
+
+    def same_as(self, other: "Costs") -> bool:
+        """However their formulas are spaced."""
+        ours, theirs = (
+            [[own.formulas.get(str(cell), cell) for cell in row] for row in own.cells] for own in (self, other)
+        )
+        return ours == theirs and self.actions == other.actions
+
+    def describe(self, labels: Sequence[object], show: Callable[[Cost], Cost] = for_readers) -> WrittenCosts:
+        """The costs by name. By default their formulas are shortened, since those may name customers."""
+        if self.two_way:
+            return {name: show(self.cells[actual][chosen]) for name, (actual, chosen) in CELLS.items()}
+        return {
+            str(action): {str(label): show(row[at]) for label, row in zip(labels, self.cells, strict=True)}
+            for at, action in enumerate(self.actions or labels)
+        }
+
+    def as_terms(self, labels: Sequence[object]) -> Terms:
+        if not self.two_way:
+            return Terms(costs={"actions": self.describe(labels, lambda cost: cost)})
+        (tn, fp), (fn, tp) = self.cells
+        return Terms(cost_fp=fp, cost_fn=fn, cost_tp=tp, cost_tn=tn)
+
+
+def read_cost(given: object, asker: str, find: Finder) -> Cost:
+    """A number, or a formula that spells its columns by their real names."""
+    formula = read_formula(given, asker, find, ["number"]).formula
+    if formula.columns:
+        return formula.text
+    if not abs(number := compile_formulas([formula], ()).run(np.empty((1, 0))).item()) <= LARGEST:
+        raise InputError(f"{asker} must come to a finite number of at most {LARGEST:g}")
+    return number + 0.0
+
+
+def two_way_costs(given: Mapping[str, Cost]) -> Costs:
+    """From the costs named `fp`, `fn`, `tp` and `tn`. Right answers cost nothing unless given."""
+    cost = {name: given.get(name, 0.0) for name in CELLS}
+    for wrong, right, what in (("fp", "tn", "a false alarm"), ("fn", "tp", "a miss")):
+        dearer, cheaper = cost[wrong], cost[right]
+        if dearer == cheaper or (isinstance(dearer, float) and isinstance(cheaper, float) and dearer < cheaper):
+            raise InputError(
+                f"{option(f'cost_{wrong}')} must be more than {option(f'cost_{right}')}: {what} has to cost more than "
+                "the right answer, or there is nothing to decide. Write a loss as a positive cost, and a gain as a "
+                "negative one"
+            )
+    return Costs(((cost["tn"], cost["fp"]), (cost["fn"], cost["tp"])))
+
+
+def zero_one_costs(classes: int) -> Costs:
+    """Every mistake costs 1, so the most probable class wins."""
+    return Costs(tuple(tuple(float(row != column) for column in range(classes)) for row in range(classes)))
+
+
+def action_costs(
+    document: Mapping[str, object],
+    labels: Sequence[object],
+    class_of: Callable[[str], int | None],
+    find: Finder,
+) -> Costs:
+    """From `{"actions": {NAME: {CLASS: COST}}}`, the content of a costs file."""
+    tables = document.get("actions")
+    if set(document) != {"actions"} or not isinstance(tables, Mapping) or len(tables) < 2:
+        raise InputError(
+            f"{option('costs')} must hold two or more [actions.NAME] tables of CLASS = COST, and nothing else"
+        )
+    listed = ", ".join(map(str, labels))
+    columns = []
+    for action, table in tables.items():
+        place = f"{option('costs')} [actions.{action}]"
+        if not isinstance(table, Mapping):
+            raise InputError(f"{place} must be a table of CLASS = COST")
+        column: dict[int, Cost] = {}
+        for label, cost in table.items():
+            index = class_of(label)
+            if index is None:
+                raise InputError(f"{place} names the class {label}, but the classes are: {listed}")
+            if index in column:
+                raise InputError(f"{place} gives the class {label} twice")
+            column[index] = read_cost(cost, f"{place} {label}", find)
+        if absent := [str(label) for index, label in enumerate(labels) if index not in column]:
+            raise InputError(f"{place} has no cost for the class {', '.join(absent)}; write 0 if it is free")
+        columns.append([column[index] for index in range(len(labels))])
+    costs = Costs(tuple(zip(*columns, strict=True)), tuple(map(str, tables)))
+    if not costs.columns:
+        matrix = costs.constants
+        for action, column_costs in zip(tables, matrix.T, strict=True):
+            if (column_costs <= matrix.min(axis=1)).all():
+                raise InputError(
+                    f"{option('costs')}: {action} is cheapest for every class, so there is nothing to decide"
+                )
+    return costs

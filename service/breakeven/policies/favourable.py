@@ -1,0 +1,71 @@
+"""From the audit's options to the policy's favourable choice and reference groups."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from breakeven.errors import InputError, option
+from breakeven.features.labels import Label, class_finder
+from breakeven.features.text import fold
+from breakeven.options.spec import Spec
+from breakeven.policies.audited import NO_VALUE, Audited
+from breakeven.policies.costs import Costs
+from breakeven.policies.policy import Policy
+from breakeven.stats.scores import Scores
+
+
+def with_audits(
+    policy: Policy, audits: Iterable[Audited], spec: Spec, classes: Sequence[Label], scores: Scores
+) -> Policy:
+    """With the favourable choice that suits its costs. For a class, that is the action that costs its rows least."""
+    costs = policy.costs
+    favourable, is_choice = read_favourable(spec, classes, costs)
+    if not is_choice:
+        by_action = costs.of_scores(scores, favourable)
+        favourable = int((scores.weights @ by_action).argmin())
+    return replace(policy, favourable=favourable, audits=tuple(audits))
+
+
+def read_favourable(spec: Spec, classes: Sequence[Label], costs: Costs) -> tuple[int, bool]:
+    """Its place among the choices and True, or else among the classes and False. By default, the negative class."""
+    if spec.favourable is None:
+        return 0, not costs.actions
+    if len(classes) > 2:
+        raise InputError(f"{option('favourable')} needs two classes, but there are {len(classes)}")
+    for names, is_choice in ((costs.actions or classes, True), (classes, False)):
+        if (place := class_finder(names)[spec.favourable]) >= 0:
+            return int(place), is_choice
+    known = ", ".join(map(str, costs.actions or classes))
+    raise InputError(f"{option('favourable', spec.favourable)} is not among the choices, which are: {known}")
+
+
+def by_column(name: str, given: Iterable[str], columns: Collection[str]) -> dict[str, str]:
+    """The values of an option that takes COL=VALUE, by audited column. Either side may hold a `=`."""
+    found: dict[str, str] = {}
+    for text in given:
+        sides = ((text[:at], text[at + 1 :]) for at, char in enumerate(text) if char == "=")
+        matches = [(column, value) for left, value in sides for column in columns if fold(column) == fold(left)]
+        if not matches:
+            known = ", ".join(columns) or f"none, until {option('audit')} names one"
+            raise InputError(f"{option(name, text)} must be COL=VALUE, where the audited columns are: {known}")
+        column, value = matches[0]
+        if found.setdefault(column, value) != value:
+            raise InputError(f"{option(name)} is given twice for {column}; keep one")
+    return found
+
+
+def with_references(
+    audits: Iterable[Audited], given: Iterable[str], tested: Mapping[str, NDArray[np.str_]]
+) -> list[Audited]:
+    """Each names a group of the `tested` rows, or is a number in one of their bands."""
+    found = {own.column: own for own in audits}
+    for column, value in by_column("audit_reference", given, found).items():
+        groups = np.unique(tested[column]).tolist()
+        name = value if value in groups else str(found[column].groups_of([value], groups)[0])
+        if name not in groups or name == NO_VALUE != value:
+            shown = option("audit_reference", f"{column}={value}")
+            raise InputError(f"{shown} is no group of the test rows, which hold: {', '.join(groups)}")
+        found[column] = replace(found[column], reference=name)
+    return list(found.values())

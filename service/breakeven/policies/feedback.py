@@ -1,0 +1,85 @@
+"""How a policy comes to learn what its decisions cost."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
+from typing import TypedDict
+
+import numpy as np
+
+from breakeven.compiled import Floats
+from breakeven.errors import InputError, option
+from breakeven.features.formulas.checking import Finder
+from breakeven.features.formulas.program import Program, compile_formulas
+from breakeven.features.formulas.syntax import Formula, parse
+from breakeven.features.labels import Label, class_finder
+from breakeven.options.ages import read_age
+from breakeven.options.spec import Spec
+from breakeven.policies.costs import read_cost
+from breakeven.policies.rules import or_probability
+
+
+@dataclass(frozen=True)
+class Feedback:
+    """`assume` is the index of the class that a case counts as if it was let through and has no outcome after
+    `label_delay`. `explore` is the share, or a formula for it, of the cases turned away that a server lets through.
+    """
+
+    label_delay: str | None = None
+    assume: int | None = None
+    explore: float | str | None = None
+
+    @property
+    def delay(self) -> timedelta:
+        return read_age(self.label_delay or "") or timedelta()
+
+    @cached_property
+    def formula(self) -> Formula | None:
+        return parse(self.explore) if isinstance(self.explore, str) else None
+
+    def shares(self, columns: Mapping[str, Floats]) -> Floats | float:
+        """Of the rows with these values in the formula's columns. From 0 to 1, and 0 where its result is missing."""
+        if self.formula is None or self._program is None:
+            return float(self.explore or 0)
+        results = self._program.run(np.column_stack([columns[name] for name in self.formula.columns]))
+        return np.minimum(np.fmax(results[:, 0], 0), 1)
+
+    @cached_property
+    def _program(self) -> Program | None:
+        return compile_formulas([self.formula], self.formula.columns) if self.formula else None
+
+
+class FeedbackOptions(TypedDict):
+    label_delay: str | None
+    assume: Label | None
+    explore: float | str | None
+
+
+def read_feedback(spec: Spec, classes: Sequence[Label], find: Finder) -> Feedback:
+    for name in ("assume", "explore"):
+        if getattr(spec, name) is not None and len(classes) > 2:
+            raise InputError(f"{option(name)} needs two classes, but there are {len(classes)}")
+    return Feedback(spec.label_delay, assumed_class(spec, classes), _read_share(spec.explore, find))
+
+
+def assumed_class(spec: Spec, classes: Sequence[Label]) -> int | None:
+    if spec.assume is None:
+        return None
+    if not (code := class_finder(classes, spec.negative, spec.positive)[spec.assume]) >= 0:
+        raise InputError(f"{option('assume', spec.assume)} is not a class; give one of: {', '.join(map(str, classes))}")
+    return int(code)
+
+
+def options_of(feedback: Feedback, classes: Sequence[Label]) -> FeedbackOptions:
+    assumed = None if feedback.assume is None else classes[feedback.assume]
+    return {"label_delay": feedback.label_delay, "assume": assumed, "explore": feedback.explore}
+
+
+def _read_share(given: float | str | None, find: Finder) -> float | str | None:
+    if given is None:
+        return None
+    share = read_cost(given, option("explore"), or_probability(find))
+    if not (isinstance(share, str) or 0 <= share <= 1):
+        raise InputError(f"{option('explore')} must be a share from 0 to 1, such as 0.02 for 2%, or a formula for one")
+    return share or None

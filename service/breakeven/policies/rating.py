@@ -1,0 +1,78 @@
+"""A probability as lenders speak of it: points on a scale, and a grade."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from breakeven.compiled import Floats, Ints
+from breakeven.errors import InputError, option
+from breakeven.features.labels import Label, class_finder
+from breakeven.options.rating import Grade, RatingOptions, Scale
+from breakeven.options.spec import Spec
+
+
+@dataclass(frozen=True)
+class Rating:
+    """Predictions have `points` if there is a scale, and `grade` if there are grades."""
+
+    scale: Scale | None = None
+    grades: tuple[Grade, ...] = ()
+
+    def revised(self, given: RatingOptions) -> "Rating":
+        """What `given` leaves out stays."""
+        scale = replace(self.scale or Scale(), **given.scaling()) if given.scaling() else self.scale
+        return Rating(scale, given.read_grades() or self.grades)
+
+    def grades_of(self, probabilities: Floats) -> Ints:
+        """Places in `grades`: the first whose bound the probability does not pass."""
+        return self._bounds.searchsorted(probabilities)
+
+    @cached_property
+    def _bounds(self) -> Floats:
+        return np.array([grade.up_to for grade in self.grades])
+
+
+def whole_points(scale: Scale, probabilities: Floats) -> Ints:
+    """
+    >>> whole_points(Scale(), np.array([1 / 51, 1 / 101, 0.5])).tolist()
+    [600, 620, 487]
+    """
+    return np.rint(scale.at_evens + scale.factor * np.log((1 - probabilities) / probabilities)).astype(np.int64)
+
+
+def flags_the_good(spec: Spec) -> bool:
+    """Whether the positive class is the one to let through. Points would then be higher for the riskier."""
+    return spec.favourable is not None and bool(class_finder(spec.positive)[spec.favourable] >= 0)
+
+
+def check_rating(classes: Sequence[Label], spec: Spec, *, card: bool) -> None:
+    scaled = [option("model", "scorecard")] * card + list(map(option, spec.scaling()))
+    if (asked := [*scaled, *map(option, spec.rated())]) and len(classes) > 2:
+        raise InputError(
+            f"{asked[0]} needs two classes, good and bad, but there are {len(classes)}. "
+            f"Train with {option('positive')} and {option('negative')} to form two"
+        )
+    if scaled and flags_the_good(spec):
+        raise InputError(
+            f"{scaled[0]} gives fewer points as {classes[1]} grows likelier, but {option('favourable')} says that it "
+            f"is the good outcome. Train with {option('positive', classes[0])}, and swap the costs"
+        )
+
+
+def rating_for(given: RatingOptions, *, card: bool) -> Rating:
+    """A scorecard always has a scale."""
+    return Rating(Scale() if card else None).revised(given)
+
+
+def revised_rating(current: Rating, given: Spec, classes: Sequence[Label], *, card: bool) -> Rating:
+    revised = current.revised(given)
+    check_rating(classes, given, card=card)
+    if card and revised.scale != current.scale:
+        changed = next(name for name, value in given.scaling().items() if value != getattr(current.scale, name))
+        raise InputError(
+            "a scorecard's probabilities come from points that were rounded on its own scale, so "
+            f"{option(changed)} cannot change them. Train again with it"
+        )
+    return revised

@@ -1,0 +1,171 @@
+"""From the terms that a user gives to a policy."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from breakeven.errors import InputError, option
+from breakeven.features.formulas.checking import Finder
+from breakeven.features.labels import Label, class_finder
+from breakeven.features.schema import ColumnKind, Schema
+from breakeven.features.text import fold
+from breakeven.options.terms import Limits, Terms
+from breakeven.options.toml import read_document
+from breakeven.policies.caps import MOST_CAPS, capped_policy
+from breakeven.policies.costs import CELLS, Costs, action_costs, read_cost, two_way_costs, zero_one_costs
+from breakeven.policies.limits import limited_policy
+from breakeven.policies.policy import Policy
+from breakeven.policies.rules import PROBABILITY, as_document, for_choices, read_rules
+from breakeven.stats.scores import Scores
+
+
+def read_policy(terms: Terms, classes: Sequence[Label], find: Finder, current: Policy | None = None) -> Policy:
+    """The costs and rules, before any limit is held. What `terms` leave out stays as it is in `current`."""
+    costs = read_costs(terms, classes, find, current.costs if current else None)
+    choices, choose = costs.actions or classes, _chooser(costs.actions or classes)
+    if terms.rules is not None:
+        rules = read_rules(read_document(terms.rules, "rules"), choices, choose, find)
+    else:
+        rules = for_choices(current.rules if current else (), choices, choose)
+    if PROBABILITY in costs.columns and any(PROBABILITY in rule.condition.columns for rule in rules):
+        raise InputError(
+            f"in a rule {PROBABILITY} is the model's own, but a cost reads a column of that name; rename it"
+        )
+    return replace(unlimited(current or Policy(costs)), costs=costs, rules=rules)
+
+
+def unlimited(policy: Policy) -> Policy:
+    return replace(policy, method="bayes", limits=Limits(), cutoff=None, least_gain=0.0, caps=())
+
+
+def read_costs(terms: Terms, classes: Sequence[Label], find: Finder, current: Costs | None = None) -> Costs:
+    """The costs that `terms` give. Those left out stay as they are in `current`."""
+    given = {name: cost for name in CELLS if (cost := getattr(terms, f"cost_{name}")) is not None}
+    first = option(f"cost_{next(iter(given), '')}")
+    if terms.costs is not None:
+        if given:
+            raise InputError(f"{option('costs')} already holds every cost; leave out {first}")
+        return action_costs(read_document(terms.costs, "costs"), classes, _chooser(classes), find)
+    if not given and (current or len(classes) > 2):
+        return current or zero_one_costs(len(classes))
+    if len(classes) > 2:
+        raise InputError(f"{first} is for two classes; with {len(classes)}, use {option('costs', 'FILE.toml')}")
+    cells = {name: read_cost(cost, option(f"cost_{name}"), find) for name, cost in given.items()}
+    if current and current.two_way:
+        cells = {name: current.cells[row][column] for name, (row, column) in CELLS.items()} | cells
+    if absent := [option(f"cost_{name}") for name in ("fp", "fn") if name not in cells]:
+        raise InputError(
+            f"costs are never guessed: give {' and '.join(absent)}. {option('cost_fp')} is the cost of flagging a "
+            f"{classes[0]} row, and {option('cost_fn')} of missing a {classes[1]} one"
+        )
+    return two_way_costs(cells)
+
+
+def read_limits(terms: Terms, costs: Costs, *, of_probability: bool = True) -> Limits:
+    """The limits that `terms` give, once it is clear that they and any threshold fit these costs."""
+    limits = terms.bounds()
+    given = [*limits, *(["threshold"] if terms.threshold is not None else [])]
+    if given and not costs.two_way:
+        raise InputError(
+            f"{option(given[0])} sets one cutoff between two labels, so it needs two classes "
+            f"and {option('cost_fp')} and {option('cost_fn')} in place of a costs file"
+            + f". With one, {option('max_rate', 'ACTION=SHARE')} caps an action"
+            * (terms.threshold is None)
+        )
+    if terms.threshold is not None and limits:
+        raise InputError(f"{option('threshold')} fixes the cutoff; leave it out, or {option(given[0])}")
+    if terms.threshold is not None and of_probability and not 0 <= terms.threshold <= 1:
+        raise InputError(f"{option('threshold')} must be a probability from 0 to 1")
+    return Limits(**limits)
+
+
+def read_caps(terms: Terms, costs: Costs) -> dict[int, float]:
+    """The shares that `terms` allow, by action."""
+    actions, shares = costs.actions or (), {}
+    for given in terms.max_rate:
+        if not actions:
+            raise InputError(
+                f"{option('max_rate')} caps an action of a costs file; with two labels, use {option('max_flag_rate')}"
+            )
+        name, _, share = str(given).rpartition("=")
+        if (action := _chooser(actions)(name)) is None or not 0 <= _number(share) <= 1:
+            raise InputError(
+                f"{option('max_rate', given)} must be ACTION=SHARE: one of {', '.join(actions)}, and a share from 0 "
+                "to 1, such as 0.02"
+            )
+        if action in shares:
+            raise InputError(f"{option('max_rate')} caps {actions[action]} twice")
+        shares[action] = float(share)
+    if shares and len(shares) > min(len(actions) - 1, MOST_CAPS):
+        raise InputError(f"{option('max_rate')} can cap at most {MOST_CAPS} actions, and must leave one without a cap")
+    return shares
+
+
+def make_policy(policy: Policy, terms: Terms, scores: Scores) -> Policy:
+    """A policy from `read_policy`, with the threshold of `terms`, or holding their limits on `scores`."""
+    limits = read_limits(terms, policy.costs)
+    if shares := read_caps(terms, policy.costs):
+        return capped_policy(policy, shares, scores)
+    if terms.threshold is not None:
+        return replace(policy, method="fixed", cutoff=float(terms.threshold))
+    return limited_policy(policy, limits, scores) if terms.bounds() else policy
+
+
+def revised_policy(current: Policy, terms: Terms, classes: Sequence[Label], schema: Schema, scores: Scores) -> Policy:
+    """What is left out stays. A fixed threshold does only under new rules alone: other terms ask for a new cutoff."""
+
+    policy, before = read_policy(terms, classes, stored_columns(schema, scores), current), terms_of(current, classes)
+    if current.limits.bounds() and not policy.costs.two_way:
+        raise InputError(
+            f"this version has limits, which a costs file cannot hold; drop them with {option('no_limits')}"
+        )
+    choose = _chooser(policy.costs.actions or ())
+    recapped = {choose(str(given).rpartition("=")[0]) for given in terms.max_rate}
+    for given in before.max_rate:
+        if (action := choose(given.rpartition("=")[0])) is None:
+            raise InputError(
+                f"this version has the cap {given}, on no action of these costs; give {option('no_limits')}"
+            )
+        terms = terms if action in recapped else replace(terms, max_rate=(*terms.max_rate, given))
+    if replace(terms, rules=None) == Terms():
+        terms = replace(terms, threshold=before.threshold)
+    if terms.threshold is None:
+        terms = replace(terms, **current.limits.bounds() | terms.bounds())
+    return make_policy(policy, terms, scores)
+
+
+def stored_columns(schema: Schema, scores: Scores) -> Finder:
+    def find(name: str, asker: str) -> tuple[str, ColumnKind]:
+        for stored in scores.columns:
+            if fold(stored) == fold(name):
+                return stored, schema.variable(stored).kind
+        raise InputError(
+            f"{asker} uses a column that is not stored with this version's scores, which hold: "
+            f"{', '.join(scores.columns) or 'none'}. `breakeven policy --data FILE` can add one"
+        )
+
+    return find
+
+
+def terms_of(policy: Policy, classes: Sequence[Label]) -> Terms:
+    """Those that would give this policy again."""
+    costs = policy.costs
+    return replace(
+        costs.as_terms(classes) if costs.two_way or costs.actions else Terms(),
+        **policy.limits.bounds(),
+        max_rate=tuple(f"{(costs.actions or ())[cap.action]}={cap.share!r}" for cap in policy.caps),
+        threshold=policy.cutoff if policy.method == "fixed" else None,
+        rules=as_document(policy.rules) if policy.rules else None,
+    )
+
+
+def _chooser(choices: Sequence[Label]) -> Callable[[Label], int | None]:
+    finder = class_finder(choices)
+    return lambda label: int(code) if (code := finder[label]) >= 0 else None
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan

@@ -1,0 +1,57 @@
+"""Drift in each period, from one pass over the log."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import date
+from typing import NamedTuple
+
+import polars as pl
+
+from breakeven.log.cases import CaseLog
+from breakeven.log.decoded import logged_batch, logged_groups, logged_probabilities
+from breakeven.log.periods import Period
+from breakeven.model.model import Model
+from breakeven.monitoring.drift import DriftFigures, Traffic, measure_drift
+from breakeven.monitoring.live.figures import Every
+from breakeven.report.live.calendar import DAY, date_of, first_day
+
+CASES_A_PERIOD = 2000
+
+
+class PeriodDrift(NamedTuple):
+    """Of a version's latest cases in the period, against that version's own training."""
+
+    version: int
+    figures: DriftFigures
+
+
+def drift_by_period(log: CaseLog, versions: list[int], period: Period, by: Every) -> dict[date, PeriodDrift]:
+    """By first day, in order. Of several versions, a period has the one with most cases, or else the newest."""
+    found: dict[date, PeriodDrift] = {}
+    for version in sorted(versions):
+        for start, cases in _samples(log, version, period, by):
+            if start not in found or len(cases) >= found[start].figures["rows"]:
+                found[start] = PeriodDrift(version, _measured(log.decider(version), cases))
+    return dict(sorted(found.items()))
+
+
+def _samples(log: CaseLog, version: int, period: Period, by: Every) -> Iterator[tuple[date, pl.DataFrame]]:
+    """A period's sample is given as soon as it is full, so that few are held at once."""
+    filling: defaultdict[date, list[pl.DataFrame]] = defaultdict(list)
+    full: set[date] = set()
+    for page in log.pages(version, period, inputs=True, latest_first=True):
+        days = (page["time"] // DAY).cast(pl.Int64)
+        starts = days.replace_strict({day: first_day(date_of(day * DAY), by).toordinal() for day in days.unique()})
+        for (ordinal,), cases in page.select("inputs", "prediction", "group_value", start=starts).group_by("start"):
+            if (start := date.fromordinal(ordinal)) in full:
+                continue
+            filling[start].append(cases)
+            if sum(map(len, filling[start])) >= CASES_A_PERIOD:
+                full.add(start)
+                yield start, pl.concat(filling.pop(start)).head(CASES_A_PERIOD)
+    yield from ((start, pl.concat(parts)) for start, parts in filling.items())
+
+
+def _measured(model: Model, cases: pl.DataFrame) -> DriftFigures:
+    batch = logged_batch(model, cases["inputs"].to_list())
+    return measure_drift(model, [Traffic(batch, logged_probabilities(model, cases), logged_groups(cases))])

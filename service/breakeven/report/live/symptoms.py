@@ -1,0 +1,74 @@
+"""Signs in its outcomes that a version no longer holds."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from breakeven.report.live.facts import Account
+from breakeven.report.live.wording import best_blanket, money, named, when
+from breakeven.report.wording import between, percent
+
+# Beside being more than chance, a gap must be this share of what was expected.
+MATERIAL = 0.1
+STANDARD_ERRORS = 3
+
+
+class Symptom(NamedTuple):
+    """`unreported` says that outcomes which were never sent would look the same."""
+
+    title: str
+    text: str
+    unreported: bool = False
+
+
+def worst_symptom(accounts: Sequence[Account]) -> Symptom | None:
+    found = (symptom(account) for symptom in (_dearer, _losing, _miscalibrated) for account in accounts)
+    return next(filter(None, found), None)
+
+
+def _dearer(account: Account) -> Symptom | None:
+    cost, expected = account.figures["cost"], account.expected
+    realised, spread = cost["per_row"], cost["per_row_interval"]
+    if account.withheld or expected is None or realised is None or spread is None:
+        return None
+    if spread[0] <= expected or realised - expected <= MATERIAL * abs(expected):
+        return None
+    text = f"a case has cost {money(realised)} ({between(spread, money)}), where it expected {money(expected)}."
+    return Symptom("the decisions cost more than the model expects", f"{when(account)}, {text}")
+
+
+def _losing(account: Account) -> Symptom | None:
+    cost = account.figures["cost"]
+    if account.withheld or (spread := cost["saved_interval"]) is None or spread[1] >= 0:
+        return None
+    text = f"{when(account)}, it has cost {money(-(cost['saved'] or 0))} more than {best_blanket(account)}."
+    return Symptom("the model is losing money", text, unreported=_quieter(account))
+
+
+def _miscalibrated(account: Account) -> Symptom | None:
+    if (rates := _rates_apart(account)) is None:
+        return None
+    model, (predicted, observed) = account.model, rates
+    event = named(model, model.classes[1]) if len(model.classes) == 2 else "of their most probable class"
+    text = f"{percent(observed)} of the cases with an outcome were {event}, against {percent(predicted)} predicted."
+    return Symptom("the probabilities are off", f"{when(account)}, {text}", unreported=_quieter(account))
+
+
+def _quieter(account: Account) -> bool:
+    """Whether the class that is assumed turned up more often than predicted."""
+    rates, assumed = _rates_apart(account), account.model.policy.feedback.assume
+    return rates is not None and assumed == int(rates[1] > rates[0])
+
+
+def _rates_apart(account: Account) -> tuple[float, float] | None:
+    """Predicted and observed, if they differ. The bands are pooled, or each would be a chance of a false alarm."""
+    rows = predicted = observed = variance = 0.0
+    for band in account.bands:
+        (low, high), chance = band["observed_interval"] or (0, 1), band["predicted"] or 0
+        rows += band["rows"]
+        predicted += band["rows"] * chance
+        observed += band["rows"] * (band["observed"] or 0)
+        # The interval allows for weights, but is too narrow where few turned up by luck.
+        variance += max((band["rows"] * (high - low) / (2 * 1.96)) ** 2, band["rows"] * chance * (1 - chance))
+    least = max(STANDARD_ERRORS * math.sqrt(variance), MATERIAL * min(predicted, rows - predicted))
+    return (predicted / rows, observed / rows) if abs(observed - predicted) > least else None

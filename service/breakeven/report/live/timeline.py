@@ -1,0 +1,82 @@
+"""A chart on the report's one time axis, with the releases marked on it."""
+
+import math
+from datetime import date
+
+import numpy as np
+
+from breakeven.report.canvas import INK, Canvas
+from breakeven.report.live.calendar import DAY, date_of, first_day, seconds_of
+from breakeven.report.live.facts import Facts
+
+# A longer time without a case or a release is drawn as this many periods, so that one stray date squeezes nothing.
+LONGEST_GAP = 4
+
+_DAYS = {"day": 1, "week": 7, "month": 31}
+_FORMATS = {"day": "%d %b\n%Y", "week": "%d %b\n%Y", "month": "%b\n%Y"}
+
+
+class Axis:
+    """A period is one unit long."""
+
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+        starts = {step.start for step in facts.steps}
+        self._events = [(number, event.at) for number, event in enumerate(facts.events, 1)]
+        self.starts = sorted(starts | {first_day(date_of(at), facts.by) for _, at in self._events})
+        self._seconds = np.array([*map(seconds_of, self.starts), seconds_of(self.starts[-1]) + _DAYS[facts.by] * DAY])
+        gaps = np.round(np.diff(self._seconds) / (_DAYS[facts.by] * DAY))
+        self.shortened = bool((gaps > LONGEST_GAP).any())
+        self._places = np.append(0, np.minimum(gaps, LONGEST_GAP).cumsum())
+        self.length = float(self._places[-1])
+
+    def middle(self, start: date) -> float:
+        return self.place(seconds_of(start)) + 0.5
+
+    def place(self, seconds: float) -> float:
+        return float(np.interp(seconds, self._seconds, self._places))
+
+    def ticks(self, most: int) -> dict[float, str]:
+        ticks: dict[float, str] = {}
+        for start in self.starts:
+            if self.middle(start) - max(ticks, default=-math.inf) >= self.length / most:
+                ticks[self.middle(start)] = start.strftime(_FORMATS[self._facts.by]).lstrip("0")
+        return ticks
+
+    def marks(self, most: int) -> dict[float, str]:
+        """Each release's number. Those too close to tell apart share a mark."""
+        runs: dict[float, list[int]] = {}
+        for number, at in self._events:
+            last = max(runs, default=-math.inf)
+            runs.setdefault(last if self.place(at) - last < self.length / most else self.place(at), []).append(number)
+        return {x: "\N{EN DASH}".join(map(str, sorted({run[0], run[-1]}))) for x, run in runs.items()}
+
+    def releases(self) -> list[float]:
+        return [self.place(at) for _, at in self._events]
+
+
+class TimeChart(Canvas):
+    """A page is given each at two widths, since text that was scaled down to a phone's could not be read."""
+
+    def __init__(self, axis: Axis, y_label: str, *, wide: bool, height: float = 1.9, shares: str = "") -> None:
+        super().__init__("", y_label, shares=shares)
+        width = 10 if wide else 4.2
+        self._figure.set_size_inches(width, height)
+        self._figure.subplots_adjust(
+            left=0.75 / width, right=1 - 0.2 / width, bottom=0.4 / height, top=1 - 0.25 / height
+        )
+        ticks = axis.ticks(12 if wide else 5)
+        self.axes.set_xlim(0, axis.length)
+        self.axes.locator_params("y", nbins=5)
+        for x in axis.releases():
+            self.axes.axvline(x, color=INK, linewidth=0.8, linestyle=":", clip_on=False)
+        for x, numbers in axis.marks(30 if wide else 12).items():
+            box = {"boxstyle": "round,pad=0.2", "facecolor": INK, "linewidth": 0}
+            place = self.axes.get_xaxis_transform()
+            self.axes.text(x, 1.03, numbers, transform=place, ha="center", fontsize=8, color="white", bbox=box)
+        # `Canvas.chart` writes the ticks of both axes as numbers, so the dates are on one of their own.
+        self.axes.set_xticks([])
+        dates = self.axes.secondary_xaxis("bottom")
+        dates.set_xticks(list(ticks), list(ticks.values()))
+        dates.tick_params(length=0, labelsize=9, labelcolor=INK)
+        dates.spines[:].set_visible(False)

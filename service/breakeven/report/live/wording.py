@@ -1,0 +1,28 @@
+"""Phrases that the findings, the charts and the page share."""
+
+from breakeven.features.labels import Label
+from breakeven.model.model import Model
+from breakeven.report.live.calendar import in_words
+from breakeven.report.live.facts import Account
+from breakeven.report.wording import figure
+
+
+def money(amount: float | None) -> str:
+    return figure(amount, 3)
+
+
+def when(account: Account) -> str:
+    return f"Since {in_words(account.since)}" if account.since else "So far"
+
+
+def named(model: Model, label: Label) -> str:
+    """A bare 1 or true does not read as a class in a sentence."""
+    return f"“{label}”" if isinstance(label, str) else f"“{model.provenance.spec.target}={label}”"
+
+
+def best_blanket(account: Account) -> str:
+    model, totals = account.model, [total or 0 for total in account.figures["cost"]["blankets"].values()]
+    best = totals.index(min(totals))
+    if model.policy.costs.two_way:
+        return "letting every case through" if best == model.policy.favourable else "turning every case away"
+    return f"deciding {named(model, model.choices[best])} for every case"

@@ -1,0 +1,189 @@
+"""What a version is retrained on: a table, the log's cases or both, with the live spec as it applies to them."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from breakeven.comparison.pairs import learned_by
+from breakeven.comparison.selection_bias import WAY_OUT, lacks_turned_away
+from breakeven.datasets.adaptation import adapted_to_columns, adapted_to_table
+from breakeven.datasets.cases import read_cases
+from breakeven.datasets.dataset import read_dataset
+from breakeven.datasets.levels import keys_of
+from breakeven.datasets.population import selective_rows
+from breakeven.datasets.roles import read_labelled
+from breakeven.datasets.variables import definitions
+from breakeven.errors import InputError, NotFoundError
+from breakeven.features.text import fold
+from breakeven.log.cases import CaseLog
+from breakeven.log.decoded import places_of
+from breakeven.log.periods import Period, written
+from breakeven.log.survey import survey
+from breakeven.log.tabulate import training_table
+from breakeven.model.model import Model
+from breakeven.options.exported import WEIGHT
+from breakeven.options.reading import ReadOptions
+from breakeven.options.spec import Spec
+from breakeven.retraining.shifts import latest_shift
+from breakeven.tables import Precedent, Table
+
+ORDER, _TIME, _TIE = "breakeven_order", "breakeven_time", "breakeven_tie"
+
+
+@dataclass(frozen=True)
+class RetrainingData:
+    """The rows to retrain on, and the options adapted to them, which are used to fit but never stored.
+
+    If any rows are from the log, `arrivals` has the time and the tie-break of each, and null for a table's rows.
+    """
+
+    table: Table
+    spec: Spec
+    arrivals: pl.DataFrame | None = None
+    remarks: list[str] = field(default_factory=list)
+
+
+def from_table(data: Any, live: Model, *, unseen_only: bool) -> RetrainingData:
+    """`unseen_only` leaves out the rows that the live version learned from."""
+    spec = adapted_to_table(live.provenance.spec, data)
+    precedent = Precedent.of_model(live)
+    # Where the live version stored no century for two-digit years, the new one chooses it.
+    precedent = replace(precedent, last_years={name: year for name, year in precedent.last_years.items() if year})
+    table = read_dataset(data, spec, codes=_categories(live), precedent=precedent)
+    cases = read_cases(table, spec, live.classes)
+    weights = read_labelled(cases, spec, live.classes, live.policy).weights
+    with cases.table.naming_lines():
+        batch = live.encode(cases.table.frame)
+        actions = live.policy.decide(live.predictor.probabilities(batch.matrix), batch.values).actions
+    selective = selective_rows(cases.table)
+    if selective.all() or lacks_turned_away(live, actions, weights):
+        raise _only_approved("these rows lack the cases that were turned away")
+    unwanted = selective
+    if unseen_only:
+        ids = None if spec.id is None else cases.column(spec.id, "id")
+        unwanted = unwanted | learned_by(live, batch.matrix, cases.classes, ids)
+    if not unwanted.any():
+        return RetrainingData(table, spec)
+    remark = f"left out: {unwanted.sum():,} row(s) that the scorer learned from, or that lack the cases turned away"
+    kept = table.given[np.delete(np.arange(len(table.frame)), cases.rows[unwanted])]
+    return RetrainingData(_read_frame(kept, spec, live), spec, remarks=[remark])
+
+
+def from_log(log: CaseLog, period: Period, data: Any, *, unseen_only: bool) -> RetrainingData:
+    """The rows of `data`, if there is any, come before the log's."""
+    live, given = log.model, log.model.provenance.spec
+    frame, remarks = _labelled_cases(log, period)
+    batch, classes = live.encode(frame), places_of(frame[given.target], {c: at for at, c in enumerate(live.classes)})
+    kept = classes >= 0
+    if unseen_only:
+        ids = frame[live.schema.identifier] if live.schema.identifier else None
+        kept &= ~learned_by(live, batch.matrix, classes, ids)
+    if period.since is None:
+        probabilities = live.predictor.probabilities(batch.matrix)
+        if start := latest_shift(live.schema, batch.matrix, probabilities, classes, given.test_share):
+            kept[:start] = False
+            remarks.append(
+                f"the outcome's ties to the features changed at about {written(frame[_TIME][start])[:16]} UTC, so the "
+                f"{start:,} earlier cases are left out. --since sets the start by hand"
+            )
+    frame, share = frame.filter(kept), given.test_share
+    # The test rows are the log's, so a column that no request carried is of no use, even if the table has it.
+    optional = set(live.context.roles) - set(live.encoder.inputs)
+    frame = frame.drop(column.name for column in frame if column.name in optional and not column.count())
+    if data is not None:
+        earlier = _as_logged(from_table(data, live, unseen_only=unseen_only), live, frame)
+        # The test rows are as many as without it, so that some of the log's cases are learned from too.
+        share *= len(frame) / (len(frame) + len(earlier))
+        frame = pl.concat([earlier, frame], how="diagonal_relaxed").with_columns(pl.col(ORDER).rank("dense"))
+    cases = frame.drop(_TIME, _TIE)
+    spec = replace(_adapted_to_log(live, cases), test_share=share)
+    return RetrainingData(_read_frame(cases, spec, live), spec, frame.select(_TIME, _TIE), remarks)
+
+
+def _adapted_to_log(live: Model, cases: pl.DataFrame) -> Spec:
+    """The options for logged cases, which are mature, are the whole population, and are split in order of arrival."""
+    given = live.provenance.spec
+    used = {fold(variable.name) for variable in live.schema.variables if variable.formula}
+    formulas = zip(given.derive, definitions(given), strict=True)
+    grouped = given.group is not None and fold(given.group) in {*used, *map(fold, cases.columns)}
+    spec = replace(
+        given,
+        derive=tuple(text for text, (name, _) in formulas if fold(name) in used),
+        time=ORDER,
+        group=given.group if grouped else None,
+        ignore=(*given.ignore, *filter(None, [given.time])),
+        label_delay=None,
+        where=None,
+        reading=ReadOptions(date_order=given.reading.date_order),
+    )
+    return adapted_to_columns(spec, cases)
+
+
+def _labelled_cases(log: CaseLog, period: Period) -> tuple[pl.DataFrame, list[str]]:
+    """In order of time, of the versions whose labelled cases stand for those turned away too."""
+    surveys = {version: survey(log, version, period) for version in log.versions()}
+    if not any(own.coverage.labelled.any() for own in surveys.values()):
+        raise NotFoundError(
+            f"no case of {log.model.name} in the log has an outcome that counts; add some with `breakeven outcomes`"
+        )
+    selective = [version for version, own in surveys.items() if own.coverage.selective]
+    grouped, frames, turned_away = any(own.grouped for own in surveys.values()), [], False
+    for version in (version for version in surveys if version not in selective):
+        favourable = str((decider := log.decider(version)).choices[decider.policy.favourable])
+        for page in log.pages(version, period, inputs=True):
+            table, cases = training_table(log.model, page, grouped=grouped)
+            turned_away |= (cases["chosen"] != favourable).any()
+            frames.append(table.hstack(cases.select(**{WEIGHT: "weight", _TIME: "time", _TIE: "tie"})))
+    if not turned_away:
+        raise _only_approved("in the log, the cases that were turned away lack the outcomes that the others have")
+    frame = pl.concat(frames).sort(_TIME, _TIE, maintain_order=True)
+    remarks = [
+        f"the cases of version {version} are left out, as those that it turned away lack outcomes"
+        for version in selective
+    ]
+    return frame.with_columns(pl.struct(_TIME, _TIE).rle_id().cast(pl.Int64).alias(ORDER)), remarks
+
+
+def _only_approved(finding: str) -> InputError:
+    return InputError(
+        f"{finding}. A model that learns from approved cases alone never sees what it should refuse, and tests as if "
+        f"that were free. {WAY_OUT}, and retrain once those have outcomes. If only bad outcomes are reported, give "
+        "`policy` --label-delay and --assume too"
+    )
+
+
+def _read_frame(frame: pl.DataFrame, spec: Spec, live: Model) -> Table:
+    """Each column means what it does to the live version, whatever its values look like."""
+    derived = [f.name for f in live.schema.features if f.kind == "category" and f.name not in live.encoder.inputs]
+    reading = ReadOptions(
+        categorical=(*_categories(live), *derived),
+        numeric=tuple(live.encoder.number_readers),
+        date_order=spec.reading.date_order,
+    )
+    return read_dataset(frame, replace(spec, reading=reading))
+
+
+def _categories(live: Model) -> list[str]:
+    return [name for name in live.encoder.codes if live.schema.variable(name).kind != "boolean"]
+
+
+def _as_logged(material: RetrainingData, live: Model, logged: pl.DataFrame) -> pl.DataFrame:
+    """A table's cases in the columns of the log's."""
+    spec = material.spec
+    cases = read_cases(material.table, spec, live.classes)
+    everyone = np.arange(len(cases.rows))
+    weights = read_labelled(cases, spec, live.classes, live.policy).population_weights(everyone, spec.prevalence)
+    order = everyone if spec.time is None else cases.table.times(cases.column(spec.time, "time").name).rank("dense")
+    headers, columns = {fold(name): name for name in cases.table.frame.columns}, []
+    for name, kind in logged.drop(spec.target, WEIGHT, ORDER, _TIME, _TIE).schema.items():
+        if fold(name) in headers:
+            column = cases.table.frame[headers[fold(name)]].alias(name)
+            plain = kind == pl.String and (column.dtype.is_numeric() or column.dtype == pl.Boolean)
+            columns.append(keys_of(column) if plain else column.cast(kind, strict=False))
+    return pl.DataFrame(columns).with_columns(
+        pl.Series(spec.target, live.classes).gather(cases.classes),
+        pl.Series(WEIGHT, weights),
+        pl.Series(ORDER, order).cast(pl.Int64) - len(everyone) - 1,
+    )

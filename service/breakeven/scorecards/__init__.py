@@ -1,0 +1,1 @@
+"""Writing a stored scorecard as a table or as SQL."""

@@ -1,0 +1,69 @@
+"""Whether chance explains the gap between two groups' rates, or between a rate and its prediction."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from breakeven.compiled import Bools, Floats, Ints
+from breakeven.stats.sweep import Z_95
+from breakeven.stats.weights import effective_size
+
+
+class Counts(NamedTuple):
+    hits: int
+    misses: int
+
+
+def effective_counts(hit: Bools, weights: Floats, groups: Ints | None) -> Counts:
+    """As many independent rows of equal weight as would fix the rate this well, and never more than there are.
+
+    That is Kish's size. Where rows are grouped it is `p (1 - p) / variance`, with each group taken as one draw.
+    """
+    rate = weights[hit].sum() / weights.sum()
+    units = np.arange(len(hit)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    shares = weights / weights.sum()
+    # Kish's size holds where all the rows of a group are alike, and needs no variance.
+    size = effective_size(np.bincount(units, shares).astype(np.float64))
+    if groups is not None and 0 < hit.sum() < len(hit):
+        variance = np.square(np.bincount(units, shares * (hit - rate))).sum()
+        size = rate * (1 - rate) / max(variance, rate * (1 - rate) * np.square(shares).sum())
+    return Counts(round(size * rate), round(size * (1 - rate)))
+
+
+def fisher_less(own: Counts, other: Counts) -> float:
+    """Fisher's exact test, one-sided: the chance of so few hits if both have one rate. SciPy is too slow to load.
+
+    >>> round(fisher_less(Counts(1, 3), Counts(3, 1)), 4)  # The lady tasting tea: 17/70.
+    0.2429
+    """
+    rows, others, hits = sum(own), sum(other), own.hits + other.hits
+    least = max(0, hits - others)
+    # From the ratio of each hypergeometric term to the one before it.
+    k = np.arange(least, min(rows, hits), dtype=np.float64)
+    logs = np.concatenate(([0], np.cumsum(np.log((rows - k) * (hits - k) / ((k + 1) * (others - hits + k + 1))))))
+    terms = np.exp(logs - logs.max())
+    return float(terms[: own.hits - least + 1].sum() / terms.sum())
+
+
+def binomial_test(counts: Counts, rate: float) -> float:
+    """The exact test, two-sided: twice the chance, at this rate, of hits as far out on their side.
+
+    >>> round(binomial_test(Counts(9, 1), 0.5), 4)  # 22/1024.
+    0.0215
+    """
+    rate, k = min(max(rate, 1e-15), 1 - 1e-15), np.arange(sum(counts), dtype=np.float64)
+    logs = np.concatenate(([0], np.cumsum(np.log((len(k) - k) * rate / ((k + 1) * (1 - rate))))))
+    terms = np.exp(logs - logs.max())
+    return min(float(2 * min(terms[: counts.hits + 1].sum(), terms[counts.hits :].sum()) / terms.sum()), 1.0)
+
+
+def wilson_interval(share: float, weights: Floats) -> list[float]:
+    """The 95% score interval, on as many equal rows as the weighted ones are worth.
+
+    >>> [round(end, 4) for end in wilson_interval(81 / 263, np.ones(263))]  # Newcombe (1998), table II.
+    [0.2553, 0.3662]
+    """
+    pull = Z_95**2 / effective_size(weights)
+    margin = (pull * share * (1 - share) + pull**2 / 4) ** 0.5
+    low, high = ((share + pull / 2 + side * margin) / (1 + pull) for side in (-1, 1))
+    return [min(max(low, 0.0), share), max(min(high, 1.0), share)]

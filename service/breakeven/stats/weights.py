@@ -1,0 +1,21 @@
+"""Summaries of weighted rows."""
+
+import numpy as np
+
+from breakeven.compiled import Floats
+
+DECILES = 10
+
+
+def effective_size(weights: Floats) -> float:
+    """Kish's effective sample size: how many rows of equal weight would fix a mean as well as these do.
+
+    >>> effective_size(np.array([1.0, 1.0, 4.0]))
+    2.0
+    """
+    return float(weights.sum() ** 2 / (weights @ weights))
+
+
+def decile_edges(values: Floats, weights: Floats) -> Floats:
+    """The nine values that cut the rows into tenths by weight. A common value can be several of them."""
+    return np.quantile(values, np.arange(1, DECILES) / DECILES, weights=weights, method="inverted_cdf")

@@ -1,0 +1,118 @@
+"""The stop for a leak that no column shows by itself, such as the principal repaid beside the amount lent.
+
+A quick model is fitted with all the features, and again without those that it relies on most. If it is near perfect
+with them and ordinary without one or two, those were probably recorded after the outcome.
+"""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from breakeven.compiled import Floats, Ints
+from breakeven.datasets.leaks import FEWEST_IN_A_CLASS, giveaway, some_of_each_class
+from breakeven.datasets.rows import Rows
+from breakeven.scoring.calibration import uncalibrated
+from breakeven.stats.rates import brier, log_loss
+from breakeven.stats.scores import Scores
+from breakeven.training.calibrate import fit_calibration
+from breakeven.training.families.additive import Logistic
+from breakeven.training.families.boosting import Boosting
+from breakeven.training.families.contract import Fit
+
+# With rare positives an honest model can have an AUC of 0.99 and still be wrong about most of what it flags. So the
+# limits are also on Brier skill: the share of the labels' variance that the probabilities explain.
+NEAR_PERFECT_AUC, NEAR_PERFECT_SKILL = 0.98, 0.82
+ORDINARY_AUC, ORDINARY_SKILL = 0.9, 0.5
+
+_FITTED_OF_A_CLASS, _SCORED_OF_A_CLASS, _BOOSTING_ROUNDS = 2000, 50_000, 100
+# How many of a model's most important features are tried for removal.
+_SUSPECTS = 2
+
+
+class _Probe(NamedTuple):
+    """How a quick model did on held-out rows, and the features that it relies on most."""
+
+    auc: float
+    skill: float
+    relied_on: list[str]
+
+    @property
+    def is_ordinary(self) -> bool:
+        return self.auc < ORDINARY_AUC and self.skill < ORDINARY_SKILL
+
+
+def refuse_joint_leak(rows: Rows, kept: Collection[str]) -> None:
+    """Raise `InputError` if one or two features make the model near perfect, unless the user has `kept` one."""
+    halves = rows.parts(2, seed=0)
+    counts = np.bincount(2 * rows.classes + halves, minlength=2 * len(rows.labels))
+    if counts.min() < FEWEST_IN_A_CLASS / 2:
+        return
+    whole = _probe(rows, halves, ())
+    if whole.auc < NEAR_PERFECT_AUC or whole.skill < NEAR_PERFECT_SKILL or set(whole.relied_on) & set(kept):
+        return
+    # A table of two features that needs both is no sign of a leak, so two must remain.
+    removable = len(rows.schema.features) - 2
+    probes = {(name,): _probe(rows, halves, (name,)) for name in whole.relied_on if removable >= 1}
+    pairs = {tuple(sorted((first, second))) for (first,), probe in probes.items() for second in probe.relied_on}
+    tried: dict[tuple[str, ...], _Probe] = {
+        pair: _probe(rows, halves, pair) for pair in sorted(pairs) if removable >= 2
+    }
+    ordinary = {names: probe for names, probe in (tried | probes).items() if probe.is_ordinary}
+    if not ordinary:
+        return
+    # A second feature is named only if it takes a clear further share of the skill with it.
+    names = min(ordinary, key=lambda names: ordinary[names].skill + 0.1 * len(names))
+    if not set(names) & set(kept):
+        them = "it" if len(names) == 1 else "them"
+        evidence = f"a model has an AUC of {whole.auc:.3f} with {them}, and {ordinary[names].auc:.2f} without"
+        raise giveaway(names, evidence)
+
+
+def _probe(rows: Rows, halves: Ints, without: Collection[str]) -> _Probe:
+    """The better of a linear model and boosted trees, each fitted on one half of the rows and scored on the other."""
+    columns = [at for at, name in enumerate(rows.schema.names) if name not in without]
+    schema = replace(rows.schema, features=tuple(rows.schema.features[at] for at in columns))
+    sides = [np.flatnonzero(halves == half) for half in (0, 1)]
+
+    def sample(side: Ints, size: int) -> Rows:
+        some = rows.take(side[some_of_each_class(rows.classes[side], size)])
+        # Each row stands for those of its class that were not drawn.
+        factors = np.bincount(rows.classes[side]) / np.bincount(some.classes)
+        weights = some.weights * factors[some.classes]
+        return replace(some, schema=schema, matrix=some.matrix[:, columns], weights=weights, codes={})
+
+    fitted = [sample(side, _FITTED_OF_A_CLASS) for side in sides]
+    scored = [sample(side, _SCORED_OF_A_CLASS) for side in reversed(sides)]
+    classes, weights = (np.concatenate([getattr(part, name) for part in scored]) for name in ("classes", "weights"))
+    results = []
+    for first, second in zip(*map(_quick_fits, fitted), strict=True):
+        margins = np.concatenate((first.margins(scored[0].matrix), second.margins(scored[1].matrix)))
+        probabilities = fit_calibration(margins, classes, weights, floor=False).probabilities(margins)
+        results.append((brier(probabilities, classes, weights), probabilities, first))
+    error, probabilities, fit = min(results, key=lambda result: result[0])
+    shares = np.bincount(classes, weights)[-rows.outputs :] / weights.sum()
+    auc = float(np.mean([steps.auc for steps in Scores(probabilities, classes, weights).sweeps]))
+    return _Probe(auc, 1 - error / float(shares @ (1 - shares)), _relied_on(fit, fitted[1]))
+
+
+def _quick_fits(rows: Rows) -> tuple[Fit, Fit]:
+    rows = replace(rows, weights=np.ones(len(rows)))
+    linear, trees = Logistic(rows), Boosting(rows, 0, {}, deep=True)
+    rounds = int(np.searchsorted(trees.settings, _BOOSTING_ROUNDS))
+    return linear.fit(rows, len(linear.settings) - 1), trees.fit(rows, rounds)
+
+
+def _relied_on(fit: Fit, held_out: Rows) -> list[str]:
+    """The features of highest permutation importance."""
+    order, scorer = np.random.default_rng(0).permutation(len(held_out)), fit.export()
+
+    def loss_when_shuffled(at: int) -> float:
+        matrix: Floats = held_out.matrix.copy()
+        matrix[:, at] = matrix[order, at]
+        probabilities = uncalibrated(held_out.outputs).probabilities(scorer.margins(matrix))
+        return log_loss(probabilities, held_out.classes, np.ones(len(held_out)))
+
+    ranked = sorted(range(held_out.matrix.shape[1]), key=loss_when_shuffled, reverse=True)
+    return [held_out.schema.names[at] for at in ranked[:_SUSPECTS]]

@@ -1,0 +1,136 @@
+"""A new version with new costs, limits, rules or reason codes, from the stored scores and without refitting."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, Unpack
+
+from breakeven.errors import InputError, RowError, option
+from breakeven.features.text import fold
+from breakeven.model.model import Evidence, Model
+from breakeven.model.provenance import SourceTable
+from breakeven.model.refusals import with_optional
+from breakeven.options.keywords import PolicyOptions
+from breakeven.options.revision import Revision, read_revision
+from breakeven.options.signatures import spelled_out
+from breakeven.options.spec import Spec
+from breakeven.options.terms import Terms
+from breakeven.options.toml import read_document, with_documents
+from breakeven.policies.favourable import with_audits, with_references
+from breakeven.policies.feedback import options_of, read_feedback
+from breakeven.policies.policy import Policy
+from breakeven.policies.rating import revised_rating
+from breakeven.policies.reason_codes import read_reason_codes
+from breakeven.policies.terms import read_policy, revised_policy, stored_columns, terms_of, unlimited
+from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
+from breakeven.registry.store import Location
+from breakeven.registry.versions import ESTIMATOR, Destination, read_model
+from breakeven.stats.scores import Scores
+from breakeven.training.estimator_file import with_policy
+
+
+@spelled_out
+def policy(
+    name: str | None = None,
+    *,
+    registry: Location = DEFAULT_REGISTRY,
+    version: int | None = None,
+    promote: bool = False,
+    force: bool = False,
+    data: Any = None,
+    test: Any = None,
+    **options: Unpack[PolicyOptions],
+) -> Model:
+    """Publish a stored model under new `options`: any of `train`'s that need no refit.
+
+    Those that are left out stay, unless a `no_` option drops them. `optional` adds to the optional fields.
+    `data` (and `test`, if one was used) is the training table, needed only for a formula on a new column.
+    """
+    revision, destination = read_revision(options), Destination(None, registry, promote, force)
+    catalog = Registry(registry)
+    model = read_model(catalog, catalog.resolve(name), version)
+    manifest = catalog.manifest(model.name, model.version)
+    estimator = partial(catalog.file, manifest, ESTIMATOR) if ESTIMATOR in manifest.files else None
+    spec = with_documents(replace(model.provenance.spec, **revision.changes))
+    spec = replace(spec, optional=tuple(dict.fromkeys((*model.provenance.spec.optional, *spec.optional))))
+    if data is not None:
+        model = _with_columns(model, data, test, revision.terms, spec)
+    columns = [*model.provenance.spec.optional, *(column.name for column in model.provenance.columns)]
+    model = model.requiring(with_optional(model.schema, spec.optional, columns).required)
+    try:
+        revised = _revised(model, revision, spec)
+        provenance = replace(model.provenance, spec=_describing(revised, spec, model), revised_from=model.version)
+        model = replace(model, policy=revised, provenance=provenance)
+        return destination.publish(model, with_policy(estimator, model) if estimator else None, revision.subjects)
+    except RowError as error:
+        raise InputError(error.of_stored_rows()) from None
+
+
+def _revised(model: Model, revision: Revision, spec: Spec) -> Policy:
+    """`spec` has the revision's changes already."""
+    scores, tested = model.evidence.out_of_fold, model.evidence.test.audits
+    revised = replace(
+        unlimited(model.policy) if revision.no_limits else model.policy,
+        feedback=read_feedback(spec, model.classes, stored_columns(model.schema, scores)),
+        rating=revised_rating(model.policy.rating, spec, model.classes, card=model.predictor.is_scorecard),
+    )
+    if spec.reason_codes is not None and "reason_codes" in revision.changes:
+        document = read_document(spec.reason_codes, "reason_codes")
+        columns = [column.name for column in model.provenance.columns]
+        revised = replace(revised, reason_codes=read_reason_codes(document, model.schema, columns))
+    if revision.terms != Terms():
+        revised = revised_policy(revised, revision.terms, model.classes, model.schema, scores)
+    dormant = _dormant_references(model)
+    references = [reference for reference in spec.audit_reference if reference not in dormant]
+    audits = with_references(map(model.policy.audited, tested), references, tested)
+    return with_audits(revised, audits, spec, model.classes, scores)
+
+
+def _describing(revised: Policy, spec: Spec, model: Model) -> Spec:
+    """With the options that would train the model under this policy."""
+    references = tuple(f"{own.column}={own.reference}" for own in revised.audits if own.reference is not None)
+    terms, feedback = terms_of(revised, model.classes), options_of(revised.feedback, model.classes)
+    return replace(spec, **vars(terms), **feedback, audit_reference=references + _dormant_references(model))
+
+
+def _dormant_references(model: Model) -> tuple[str, ...]:
+    """The reference groups of audited columns that a retrained version's rows lacked. They await the next rows."""
+    audited = set(map(fold, model.evidence.test.audits))
+    return tuple(text for text in model.provenance.spec.audit_reference if fold(text.split("=")[0]) not in audited)
+
+
+def _with_columns(model: Model, data: Any, test: Any, terms: Terms, spec: Spec) -> Model:
+    """With those that the terms and the feedback of `spec` read among its variables and its evidence."""
+    from breakeven.datasets.adaptation import adapted_to_table
+    from breakeven.datasets.dataset import read_dataset
+    from breakeven.datasets.required import complete_fields
+    from breakeven.datasets.variables import population, predictors, values_of, with_variables
+    from breakeven.tables import Table
+
+    record = model.provenance
+    others = [column.name for column in record.columns if column.use != "feature"]
+
+    def reopen(source: Any, stored: SourceTable, name: str) -> Table:
+        if source is None:
+            raise InputError(f"give {option(name)} too: this version was tested on a file of its own")
+        options = adapted_to_table(record.spec, source) if record.retrained_from else record.spec
+        if (table := read_dataset(source, options, others)).digest != stored.sha256:
+            raise InputError(f"{option(name)} is not the table that this version was made from: its hash differs")
+        return table
+
+    table = reopen(data, record.data, "data")
+    test_table = reopen(test, record.test_data, "test") if record.test_data else table
+    find = predictors(table, record.spec)
+    current = replace(model.policy, feedback=read_feedback(spec, model.classes, find))
+    names = read_policy(terms, model.classes, find, current).columns
+
+    def extended(scores: Scores, source: Table) -> Scores:
+        values = values_of(source if scores.positions is None else source.take(scores.positions), names)
+        return replace(scores, columns={**scores.columns, **dict(zip(names, values.T, strict=True))})
+
+    schema = with_variables(model.schema, table, names)
+    if schema.required is not None:
+        frames = (source.frame[population(source, record.spec)[0]] for source in (table, test_table))
+        added = (name for name in complete_fields(schema, names, frames) if name not in model.request.kinds)
+        schema = replace(schema, required=tuple(dict.fromkeys((*schema.required, *added))))
+    predictor = replace(model.predictor, schema=schema)
+    return replace(model, predictor=predictor, evidence=Evidence(*map(extended, model.evidence, (table, test_table))))
