@@ -169,6 +169,12 @@ def test_a_number_that_is_named_like_a_key_is_kept_if_new_values_would_predict(r
     assert (name in train(frame, model="logistic").schema.names) == (name == "loannumber")
 
 
+def test_a_rule_on_card_numbers_puts_no_customers_card_in_the_example(random):
+    frame = noise(random).with_columns(card=4 * 10**15 + random.integers(10**14, size=60).repeat(10))
+    model = train(frame, group="card", rules={"rules": {"stolen": {"when": "card in [4000000000000001]", "then": "1"}}})
+    assert model.example()["card"] not in frame["card"].to_list()
+
+
 def test_a_shop_with_a_strong_rate_is_a_feature_whatever_it_is_called(random):
     shop = random.integers(0, 150, 3000)
     risk = random.choice([0.03, 0.85], 150, p=[0.7, 0.3])[shop]

@@ -58,6 +58,16 @@ def test_repayments_beside_the_amount_lent_stop_the_run(frame, family):
     assert "paid" in train(leaky, keep=["paid", "payments"]).schema.names
 
 
+def test_an_honest_predictor_is_not_blamed_with_a_leak_and_keeping_it_lets_nothing_through(frame):
+    random = np.random.default_rng(1)
+    amount = random.lognormal(8.5, 0.7, len(frame)).round(-2)
+    paid = amount * np.where(frame["y"], random.uniform(0, 0.7, len(frame)), 1)
+    leaky = frame.with_columns(pl.col("a") + pl.col("y"), amount=amount, paid=paid)
+    for kept in ([], ["a", "amount"]):
+        with pytest.raises(breakeven.InputError, match="column paid gives the target away"):
+            train(leaky, keep=kept)
+
+
 def test_spending_that_only_approved_applicants_can_have_stops_the_run(frame):
     random = np.random.default_rng(1)
     spent = random.lognormal(5, 1, len(frame)) * (frame["y"].to_numpy() == 0) * (random.random(len(frame)) > 0.02)

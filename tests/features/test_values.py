@@ -47,7 +47,7 @@ def test_two_versions_of_an_app_are_two_levels(tmp_path):
     table.write_csv(path := tmp_path / "apps.csv")
     options = {"target": "y", "positive": 1, "cost_fp": 1, "cost_fn": 1, "model": "logistic", "folds": 2}
     model = breakeven.train(path, **options, reading=breakeven.ReadOptions(categorical="app"), registry=tmp_path)
-    assert model.schema.features[0].levels == ("4.1", "4.10", "4.2")
+    assert model.schema.features[0].known_levels == ("4.1", "4.10", "4.2")
     cli("score", path, "--output", tmp_path / "out.parquet", "--registry", tmp_path)
     for scored in (model.score(table), pl.read_parquet(tmp_path / "out.parquet")):
         assert scored["label"].to_list() == list(versions == "4.10")

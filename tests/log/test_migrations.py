@@ -45,5 +45,7 @@ def test_the_first_releases_live_figures_keep_their_values(location):
         # Since then, every interval of per-row costs allows for a long tail, and several classes are resampled pooled.
         if name in ("blend", "classes"):
             then = {path: leaf for path, leaf in then.items() if "interval" not in str(path)}
+        # The intervals on money and the AUC now allow for a mistake that the sample lacks.
+        then = {path: leaf for path, leaf in then.items() if not any(str(key).endswith("_interval") for key in path)}
         close = {path: pytest.approx(leaf, rel=1e-12) for path, leaf in then.items() if isinstance(leaf, float)}
         assert {path: now.get(path, "absent") for path in then} == then | close

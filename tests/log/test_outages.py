@@ -1,6 +1,7 @@
 """What callers get while the log is locked, silent or no longer where it was."""
 
 import sqlite3
+import subprocess
 import time
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -8,6 +9,8 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from breakeven import InputError
+from breakeven.log.storage.decision_log import DecisionLog
 from support.traffic import ROW, client_of, eventually, lost, predictions
 
 TIMEOUT = 2
@@ -64,6 +67,19 @@ def test_a_moved_file_gives_503_and_takes_every_answered_decision_with_it(regist
     assert "moved, replaced or deleted" in str([vars(record) for record in caplog.records])
     assert path.exists() == replaced
     assert not lost(str(moved), [first["decision_id"]])
+
+
+def test_no_new_log_is_started_beside_a_write_ahead_file_that_holds_decisions(registry, sqlite, tmp_path):
+    crashed = tmp_path / "crashed.db"
+    with client_of(registry, log=sqlite) as client:
+        [first] = predictions(client, [ROW])
+        # As after kill -9, with the main file moved away. Another process copies, or SQLite would lose its locks.
+        for source, copy in ((f"{sqlite}-wal", f"{crashed}-wal"), (sqlite, tmp_path / "moved.db")):
+            subprocess.run(["cp", source, copy], check=True)
+    with pytest.raises(InputError, match="may hold its latest decisions"):
+        DecisionLog(str(crashed), create=True)
+    (tmp_path / "moved.db").rename(crashed)
+    assert not lost(str(crashed), [first["decision_id"]])
 
 
 def test_a_file_that_is_put_back_is_written_again(quick_client, sqlite):

@@ -263,3 +263,10 @@ def test_a_column_that_a_pipeline_imputes_is_optional():
     )
     model = breakeven.import_model(pipeline, held_out=frame, **LOANS, optional="years", registry=None)
     assert refused(model, frame.row(0, named=True)) == {"amount"}
+
+
+def test_a_null_that_training_saw_too_seldom_to_learn_is_answered_with_a_warning():
+    frame = loans().with_columns(age=pl.when(pl.int_range(pl.len()) >= 5).then("age"))
+    model = breakeven.train(frame, **LOANS, model="logistic", folds=2, registry=None)
+    (warning,) = model.predict(model.example() | {"age": None})["warnings"]
+    assert (warning["code"], warning["field"]) == ("unexpected_missing", "age")

@@ -1,6 +1,5 @@
 import json
 import shutil
-from dataclasses import make_dataclass
 from functools import partial
 
 import polars as pl
@@ -9,7 +8,7 @@ import pytest
 import breakeven
 from breakeven import InputError
 from breakeven.registry.catalog import Registry
-from breakeven.registry.history import Canary
+from breakeven.registry.history import Canary, read_release, write_release
 from support.processes import cli
 from support.samples import LOAN_OPTIONS, LOANS, REVIEW_COSTS, loans
 
@@ -156,13 +155,12 @@ def test_promote_finishes_a_canary_and_rollback_ends_it(registry):
     assert len(Registry(registry).history("loans")) == 1 + len(steps)
 
 
-def test_a_reader_of_format_1_takes_each_entry_and_finds_the_version_that_answers_most(registry):
-    breakeven.policy(registry=registry, costs=REVIEW_COSTS)
-    for share in (0.1, 1):
-        breakeven.promote(version=2, share=share, force=True, registry=registry)
-    as_it_was = make_dataclass("Release", ["version", "action", "at", "by", "reason"])
-    entries = [as_it_was(**json.loads(path.read_text())) for path in sorted(registry.glob("loans/history/*.json"))]
-    assert [entry.version for entry in entries] == [1, 1, 2]
+def test_a_canary_that_release_0_2_0_stored_inside_its_action_is_read():
+    action = {"action": "canary", "canary": {"version": 2, "share": 0.1}, "forced": ["fields"]}
+    stored = {"version": 1, "action": action, "at": "2026-12-01T09:00:00+00:00", "by": "ada", "reason": ""}
+    release = read_release(json.dumps(stored).encode())
+    assert (release.action, release.canary, release.forced) == ("canary", Canary(2, 0.1), ("fields",))
+    assert read_release(write_release(release)) == release
 
 
 def test_the_command_line_shows_the_changes_the_canary_and_who_released_it(registry, tmp_path, monkeypatch):

@@ -94,7 +94,7 @@ def test_a_chain_of_retrainings_keeps_every_option(stores, tmp_path):
     assert bad_rate(on_table) == pytest.approx(PREVALENCE)
     assert on_table.policy.audited("region").reference == "north"
     assert on_table.policy.audited("years").edges == (40,)
-    assert "Each row stands for stands_for cases" in render(on_table)
+    assert "“stands_for” says how many cases each row stands for" in render(on_table)
 
     retrained(table(3), log=log)
     serve(stores, table(4))

@@ -35,15 +35,16 @@ BIRTHS = np.repeat(range(1935, 2006), 5)
 
 @pytest.mark.parametrize("form", ["%d-%b-%y", "%m/%d/%y 10:15", "%d%b%y", "%b-%y"])
 @pytest.mark.parametrize(
-    "years", [range(1928, 2028), range(1920, 1993), range(1950, 1976), range(1990, 2028), range(2024, 2034)]
+    "years", [range(1928, 2028), range(1920, 1993), range(1950, 1986), range(1990, 2028), range(2024, 2034)]
 )
 def test_a_column_gets_its_century(years, form):
     cells = [date(year, 3, 15).strftime(form) for year in years]
     assert read_table({"x": cells}).strictly("x").dt.year().to_list() == list(years)
 
 
-def test_years_that_may_be_births_or_maturities_are_refused_only_if_used():
-    frame = people(np.repeat(range(1940, 1966), 5))
+@pytest.mark.parametrize("years", [range(1940, 1966), range(2034, 2071)])
+def test_years_that_may_be_births_or_maturities_are_refused_only_if_used(years):
+    frame = people(np.repeat(years, 5))
     assert read_table(frame).kinds["born"] == "date"
     with pytest.raises(InputError, match=r"column born is ambiguous.*four digits"):
         breakeven.train(frame, **OPTIONS, registry=None)

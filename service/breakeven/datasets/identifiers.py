@@ -61,13 +61,14 @@ def find_identifiers(frame: pl.DataFrame, classes: Ints, named: Collection[str],
     # The finest key is joined first, since a coarser one may tie too many rows together.
     recurring = sorted((column for column in found if not _is_unique(column)), key=pl.Series.n_unique, reverse=True)
     groups, customers = _joined(np.arange(len(frame)), recurring)
-    if guess and groups.max() > 0.75 * len(frame):
+    mostly_ungrouped = groups.max() > 0.75 * len(frame)
+    sets = duplicate_sets(frame.drop(column.name for column in found if _is_unique(column)), classes)
+    groups = _joined(groups, [pl.Series(sets).replace(0, None)])[0]
+    if guess and mostly_ungrouped:
         stand_ins = [column for column in others if _behaves_like_customers(column, others, classes)]
         groups, used = _joined(groups, sorted(stand_ins, key=pl.Series.n_unique)[-1:])
         customers += used
         found += [others[name] for name in used if _is_only_a_code(others[name], classes)]
-    sets = duplicate_sets(frame.drop(column.name for column in found if _is_unique(column)), classes)
-    groups = _joined(groups, [pl.Series(sets).replace(0, None)])[0]
     duplicates = int(np.count_nonzero(sets) - len(np.unique(sets[sets > 0])))
     grouped = groups.max() < len(frame) - 1
     return Identifiers(frozenset(column.name for column in found), customers, duplicates, groups if grouped else None)
@@ -135,7 +136,7 @@ def _behaves_like_customers(column: pl.Series, frame: pl.DataFrame, classes: Int
     if (on_label := _agreement(codes, classes)) < _SOMEWHAT:
         return False
     fixed = sum(_agreement(codes, dense_codes(other)) >= _SOMEWHAT for other in frame.drop(column.name))
-    return on_label >= _NEARLY_ALWAYS or 2 * fixed >= frame.width - 1
+    return on_label >= _NEARLY_ALWAYS or fixed >= max(2, (frame.width - 1) / 2)
 
 
 def _is_only_a_code(column: pl.Series, classes: Ints) -> bool:

@@ -145,7 +145,8 @@ def _example(table: Table, name: str) -> float | str | None:
         return None
     if kind in ("number", "date"):
         middle = cells.sort()[len(cells) // 2]
-        return float(middle) if kind == "number" else f"{middle:%Y-%m-%d}T12:00:00"
+        # To four digits, since a rule may read a column of card numbers.
+        return float(f"{middle:.4g}") if kind == "number" else f"{middle:%Y-%m-%d}T12:00:00"
     commonest = cells.mode().sort()[0]
     shared = cells.n_unique() <= MOST_LEVELS_LISTED and (cells == commonest).sum() >= _FEWEST_WITH_THE_EXAMPLE
     return str(commonest).lower() if kind == "boolean" else str(commonest) if shared else "example"

@@ -23,7 +23,11 @@ def checks_of(schema: Schema, codes: Sequence[Sequence[float]], required: Sequen
         span = (feature.high - feature.low) or max(abs(feature.high), 1.0)
         check[:_COMPLETE] = feature.low - span, feature.high + span, np.float32(feature.stand_in)
         unseen_as = len(feature.levels) - 1 if feature.other else math.nan
-        check[_COMPLETE:_REQUIRED] = feature.complete, feature.kind == "category", unseen_as
+        check[_COMPLETE:_REQUIRED] = (
+            feature.complete or not feature.missing_learned,
+            feature.kind == "category",
+            unseen_as,
+        )
     return checks
 
 

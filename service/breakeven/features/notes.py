@@ -14,7 +14,7 @@ WARNINGS_SHOWN = 10_000
 WARNINGS = {
     UNSEEN_CATEGORY: ("unseen_category", "this category was not in the training data, or was too rare to learn from"),
     OUT_OF_RANGE: ("out_of_range", "this number is far outside the training range; check its unit"),
-    UNEXPECTED_MISSING: ("unexpected_missing", "this field is missing, but had a value in every training row"),
+    UNEXPECTED_MISSING: ("unexpected_missing", "this field is missing, but training seldom or never saw it missing"),
 }
 
 # Counts of rows, by a warning's field, code and message.

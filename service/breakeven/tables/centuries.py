@@ -7,7 +7,7 @@ from itertools import pairwise
 from breakeven.tables.source import TypedColumn
 
 # Years ahead of today. An expiry date or a lease ends within the first, and the longest loans within the second.
-_NEAR, _FAR = 10, 40
+_NEAR, _FAR = 10, 50
 # Later rows have later dates. Twenty years outlast a version, and put no adult's birth far in the future.
 _HEADROOM = 20
 _LATEST = 2099
@@ -22,7 +22,7 @@ def this_year() -> int:
 def infer_last_year(two_digits: Collection[int]) -> int | None:
     """The last of the hundred years in which these fall, or None if they may be either in the past or in the future.
 
-    In 2027, the years 38 to 67 may be births or maturities. They are births if the column goes on into the 1970s.
+    In 2027, the years 38 to 77 may be births or maturities. They are births if the column goes on into the 1980s.
     """
     now = this_year()
     ahead = {(year - now) % 100 for year in two_digits}

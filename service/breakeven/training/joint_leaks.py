@@ -47,23 +47,23 @@ def refuse_joint_leak(rows: Rows, kept: Collection[str]) -> None:
     """Raise `InputError` if one or two features make the model near perfect, unless the user has `kept` one."""
     halves = rows.parts(2, seed=0)
     counts = np.bincount(2 * rows.classes + halves, minlength=2 * len(rows.labels))
-    if counts.min() < FEWEST_IN_A_CLASS / 2:
+    if counts.min() < FEWEST_IN_A_CLASS / 2 or set(rows.schema.names) <= set(kept):
         return
     whole = _probe(rows, halves, ())
-    if whole.auc < NEAR_PERFECT_AUC or whole.skill < NEAR_PERFECT_SKILL or set(whole.relied_on) & set(kept):
+    if whole.auc < NEAR_PERFECT_AUC or whole.skill < NEAR_PERFECT_SKILL:
         return
     # A table of two features that needs both is no sign of a leak, so two must remain.
     removable = len(rows.schema.features) - 2
-    probes = {(name,): _probe(rows, halves, (name,)) for name in whole.relied_on if removable >= 1}
-    pairs = {tuple(sorted((first, second))) for (first,), probe in probes.items() for second in probe.relied_on}
-    tried: dict[tuple[str, ...], _Probe] = {
-        pair: _probe(rows, halves, pair) for pair in sorted(pairs) if removable >= 2
-    }
-    ordinary = {names: probe for names, probe in (tried | probes).items() if probe.is_ordinary}
+    singles = {name: _probe(rows, halves, (name,)) for name in whole.relied_on if removable >= 1}
+    enough = {name for name, probe in singles.items() if probe.is_ordinary}
+    pairs = {frozenset((first, second)) for first, probe in singles.items() for second in probe.relied_on}
+    tried: dict[tuple[str, ...], _Probe] = {(name,): probe for name, probe in singles.items()}
+    tried |= {tuple(sorted(pair)): _probe(rows, halves, pair) for pair in pairs if removable >= 2 and not pair & enough}
+    ordinary = {names: probe for names, probe in tried.items() if probe.is_ordinary}
     if not ordinary:
         return
-    # A second feature is named only if it takes a clear further share of the skill with it.
-    names = min(ordinary, key=lambda names: ordinary[names].skill + 0.1 * len(names))
+    # Without the amount lent, the principal repaid still tells something. Without the leak itself, least is left.
+    names = min(ordinary, key=lambda names: (ordinary[names].skill, names))
     if not set(names) & set(kept):
         them = "it" if len(names) == 1 else "them"
         evidence = f"a model has an AUC of {whole.auc:.3f} with {them}, and {ordinary[names].auc:.2f} without"

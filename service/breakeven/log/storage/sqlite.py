@@ -46,16 +46,23 @@ class SQLite(Database):
     def __init__(self, path: Path, timeout: float, *, create: bool) -> None:
         if not create and not path.exists():
             raise NotFoundError(f"--log {path} does not exist; give the log that `breakeven serve --log` writes")
+        self._path = path.resolve()
+        self._wal = Path(f"{self._path}-wal")
+        # SQLite would discard a write-ahead file that it finds beside a new database.
+        if not path.exists() and self._wal.exists() and self._wal.stat().st_size:
+            raise InputError(
+                f"--log {path} does not exist, but {self._wal} does, and may hold its latest decisions. "
+                "Put the log back beside that file; or, if the log was deleted on purpose, delete that file too"
+            )
         try:
             # SQLite gives the files beside it the same mode.
             with suppress(FileExistsError):
-                os.close(os.open(path.resolve(), os.O_CREAT | os.O_EXCL, 0o600))
+                os.close(os.open(self._path, os.O_CREAT | os.O_EXCL, 0o600))
         except OSError as error:
             raise InputError(f"--log {path} cannot be created: {error.strerror}") from None
         if not path.is_file():
             raise InputError(f"--log {path} is a folder or a device; name a file")
-        self._path = path.resolve()
-        self._wal, self._inodes = Path(f"{self._path}-wal"), _inodes_of(self._path)
+        self._inodes = _inodes_of(self._path)
         self._upkeep: _Upkeep | None = None
         self._starting = Lock()
         super().__init__("sqlite://", timeout, creator=self._open)
@@ -177,7 +184,7 @@ def _are_in_place(inodes: _Inodes) -> bool:
 def _require_in_place(inodes: _Inodes) -> None:
     """SQLite would go on writing to a file that has lost its name, and nobody would find those rows again."""
     if not _are_in_place(inodes):
-        raise OSError("its files were moved, replaced or deleted while in use; put them back, or restart")
+        raise OSError("its files were moved, replaced or deleted while in use; put them back")
 
 
 def _set_pragmas(connection: Connection, *pragmas: str) -> None:

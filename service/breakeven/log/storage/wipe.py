@@ -10,6 +10,7 @@ pages. A rebalance between two turns can swap a page with one that was already w
 WAL is wiped again.
 """
 
+import logging
 import os
 import sqlite3
 import struct
@@ -34,6 +35,9 @@ _HEADER_SIZES = {2: 12, 5: 12, 10: 8, 13: 8}
 # Any other page starts with a page number, whose first byte is 0 or 1 in a file of fewer pages than this.
 _MOST_PAGES = 2**25
 _WAL_HEADER, _FRAME_HEADER = 32, 24
+_QUIET_SECONDS = 3
+
+_logger = logging.getLogger(__name__)
 
 
 def wipe(path: Path, connect: Connect, checkpointer: Checkpointer) -> None:
@@ -51,12 +55,18 @@ def empty_wal(checkpointer: Checkpointer) -> None:
 
 def _repeat(step: Callable[[], bool | None]) -> None:
     """Call `step` until it returns True. It returns False if it got further, and None if it has to wait."""
-    deadline = time.monotonic() + READER_WAIT_SECONDS
+    last_progress, warned = time.monotonic(), False
     while not (done := step()):
         if done is not None:
-            deadline = time.monotonic() + READER_WAIT_SECONDS
-        elif time.monotonic() > deadline:
+            last_progress = time.monotonic()
+        elif (waited := time.monotonic() - last_progress) > READER_WAIT_SECONDS:
             raise UnavailableError(f"another program has kept a transaction open for {READER_WAIT_SECONDS:g} seconds")
+        elif waited > _QUIET_SECONDS and not warned:
+            warned = True
+            _logger.warning(
+                "The rows are deleted. Waiting for another program's open transaction to end before wiping the files; "
+                "if you stop this, run it again."
+            )
         time.sleep(TURN_SECONDS)
 
 
