@@ -7,7 +7,7 @@ DEPENDENCY_TESTS := $(addprefix tests/, api/test_connection.py api/test_pages.py
 	released report tables/test_reading.py tables/test_statistical.py test_compiled.py training/importers \
 	training/test_families.py training/test_parallel.py)
 
-.PHONY: install demo test test-lowest test-newest lint reference bench lock
+.PHONY: install demo test test-slow test-lowest test-newest lint reference bench lock
 
 install: .venv/service
 
@@ -25,7 +25,10 @@ demo: .venv/service
 	$(BIN)/breakeven demo
 
 test: .venv/development
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
+
+test-slow: .venv/development
+	$(BIN)/pytest -q -n 2 --dist loadfile -m slow
 
 # The oldest or the newest release that pyproject.toml allows of each dependency, in an environment of its own.
 # Libraries warn of each other's deprecated calls, which break nothing yet, so here warnings are no errors.

@@ -12,6 +12,8 @@ import pytest
 
 from support.processes import cli, free_port
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("*/README.md"), *ROOT.glob("docs/**/*.md")])
 # A command goes on through an open quote or a closing backslash. Its output follows.

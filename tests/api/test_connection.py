@@ -17,6 +17,8 @@ from support.programs import program
 from support.sockets import connect, post, until_closed
 from support.traffic import ROW, eventually, samples
 
+pytestmark = pytest.mark.slow
+
 BODY = json.dumps({"rows": [ROW]}).encode()
 HEALTH = b"GET /health/live HTTP/1.1\r\nHost: localhost\r\n\r\n"
 CLOSE = "Connection: close\r\n"

@@ -2,7 +2,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from support.processes import serving
+
+pytestmark = pytest.mark.slow
 
 
 def test_schemathesis_finds_no_server_error_and_no_reply_off_its_schema(shared_registry, tmp_path):

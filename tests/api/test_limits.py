@@ -25,6 +25,8 @@ from support.samples import LOANS, loans
 from support.sockets import connect, post
 from support.traffic import LOCAL, ROW, client_of, eventually, predictions, samples
 
+pytestmark = pytest.mark.slow
+
 NESTED = "[" + ",".join(["[" + ",".join(["[]"] * 50_000) + "]"] * 25) + "]"
 
 

@@ -12,6 +12,8 @@ from support.bodies import columns_of, tensors
 from support.samples import LOANS, grades, loans
 from support.traffic import ROW, client_of
 
+pytestmark = pytest.mark.slow
+
 NAMES = ["loans", "amounts", "review", "grades", "audited", "sorted"]
 UNLISTED = {"/", "/docs", "/docs/{file}", "/openapi.json", "/models/{name}/predict"}
 NOT_JSON = {"/prometheus", "/models/{name}/report", "/models/{name}/report/live"}

@@ -10,6 +10,8 @@ from support.nginx import nginx
 from support.processes import serving
 from support.traffic import ROW
 
+pytestmark = pytest.mark.slow
+
 LOCATIONS = """
 location /stripped/ { proxy_pass %(server)s/; proxy_set_header Host $http_host; }
 location /risk/kept/ { proxy_pass %(server)s; proxy_set_header Host $http_host; }

@@ -16,7 +16,7 @@ import pytest
 from support.processes import BREAKEVEN, serving
 from support.samples import LOAN_OPTIONS, loans
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")]
 
 
 def wait_until(condition):

@@ -9,6 +9,8 @@ import breakeven
 from breakeven.report.validation import has_shifted
 from support.samples import LOANS, loans
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"model": "logistic", "folds": 2, "registry": None}
 
 

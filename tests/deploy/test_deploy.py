@@ -17,6 +17,8 @@ from breakeven.cli import app
 from support.processes import serving
 from support.programs import program
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 ALERTS = ROOT / "deploy/prometheus/alerts.yaml"
 MANIFESTS = [

@@ -14,6 +14,8 @@ from packaging.utils import canonicalize_name
 
 import breakeven
 
+pytestmark = pytest.mark.slow
+
 SERVING = Path(__file__).parents[2] / "deploy/serving"
 LISTED = [Requirement(line) for line in (SERVING / "requirements.txt").read_text().splitlines() if line[0] != "#"]
 

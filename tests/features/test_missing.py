@@ -140,8 +140,8 @@ def test_a_code_that_cannot_be_meant(missing, message):
 
 
 def test_a_gap_that_training_never_had_in_an_optional_field_is_warned_of_and_counted(registry):
-    """Training had gaps in `income` and `purpose`, and none in `age` or `shop`."""
-    rows = [ROW | {"income": None, "purpose": None}, ROW | {"age": None}, ROW | {"age": "", "shop": None}]
+    """Training had many gaps in `income`, and none in `age` or `shop`."""
+    rows = [ROW | {"income": None}, ROW | {"age": None}, ROW | {"age": "", "shop": None}]
     breakeven.policy(registry=registry, optional=["age", "shop"], promote=True)
     client = client_of(registry)
     warnings = client.post("/predict", json={"rows": rows}).json()["warnings"]

@@ -85,7 +85,9 @@ def test_a_number_means_the_same_in_a_request_a_frame_and_a_file(tmp_path_factor
     def in_file(name, write):
         write(folder / name)
         output = folder / "numbers.parquet"
-        score_file(folder / name, output, ENCODER.fields, lambda read: read.select(read="x"), ReadOptions(decimal="."))
+        score_file(
+            folder / name, output, ENCODER.request.kinds, lambda read: read.select(read="x"), ReadOptions(decimal=".")
+        )
         return pl.read_parquet(output)["read"][1]
 
     requested = outcome(lambda: ENCODER.encode_rows([{"x": text}]).matrix[0, 0])

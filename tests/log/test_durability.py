@@ -10,6 +10,8 @@ import pytest
 from support.processes import serving
 from support.traffic import ROW, client_of, decision_ids, eventually, load, lost, predictions, samples
 
+pytestmark = pytest.mark.slow
+
 
 def test_kill_9_loses_no_answered_decision(registry, location):
     with serving(registry, "--log", location) as server, load(server.url, 8) as replies:

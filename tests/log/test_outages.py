@@ -13,6 +13,8 @@ from breakeven import InputError
 from breakeven.log.storage.decision_log import DecisionLog
 from support.traffic import ROW, client_of, eventually, lost, predictions
 
+pytestmark = pytest.mark.slow
+
 TIMEOUT = 2
 
 

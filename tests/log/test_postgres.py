@@ -18,6 +18,8 @@ from support.postgres import PASSWORD, running_postgres
 from support.processes import cli, free_port
 from support.traffic import ROW, client_of, eventually, lost, predictions
 
+pytestmark = pytest.mark.slow
+
 
 def entry(decision_id):
     return Entry(decision_id, 0.0, "loans", 1, None, None, "good", "{}", "{}")

@@ -20,6 +20,8 @@ from breakeven.log.storage.entries import Answer, DecisionIds, Entry, Keyed
 from breakeven.log.storage.sqlite import WAL_BYTES
 from support.traffic import count_rows, eventually
 
+pytestmark = pytest.mark.slow
+
 
 def customers(draw, count):
     return [f"<{draw.getrandbits(48):012x}>" for _ in range(count)]

@@ -12,6 +12,8 @@ from support.processes import cli, serving
 from support.samples import LOANS, loans
 from support.traffic import applicants, eventually, report
 
+pytestmark = pytest.mark.slow
+
 
 def test_decide_retry_report_retrain_and_release(location, tmp_path):
     registry = tmp_path / "models"

@@ -17,6 +17,8 @@ from support.manifests import CONTENTS
 from support.processes import cli, free_port, serving
 from support.s3 import BUCKET, s3_server, use_endpoint
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def s3(tmp_path_factory):

@@ -13,6 +13,8 @@ from breakeven.registry.store import Store
 from support.processes import cli
 from support.s3 import BUCKET, mock_s3
 
+pytestmark = pytest.mark.slow
+
 
 def failing(number):
     def fail(*_):

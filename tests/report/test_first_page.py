@@ -18,6 +18,8 @@ from breakeven.report.regions import regions
 from breakeven.stats.scores import Scores
 from support.samples import LOANS, REVIEW_COSTS, grades, loans
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"model": "logistic", "folds": 2, "registry": None}
 
 

@@ -18,6 +18,8 @@ from support.browser import chromium, visit
 from support.processes import cli
 from support.samples import GERMAN_CREDIT, LOANS, REVIEW_COSTS, grades, loans
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"model": "logistic", "folds": 2, "registry": None}
 RULES = {"rules": {"young": {"when": "age < 21", "then": "bad"}, "old": {"when": "age > 70", "then": "good"}}}
 

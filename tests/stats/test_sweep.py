@@ -46,7 +46,7 @@ def test_the_sweep_agrees_with_brute_force(seed):
     p = scores.probabilities[:, 0]
 
     def cost(cutoff):
-        return np.average(scores.cost_of(actions=(p >= cutoff).astype(int), costs=costs), weights=scores.weights)
+        return np.average(costs.paid(scores, (p >= cutoff).astype(int)), weights=scores.weights)
 
     best = empirical(scores, costs)
     assert best["cost_per_row"] == pytest.approx(min(map(cost, [*p, 1])))

@@ -17,7 +17,7 @@ def sqlite(tmp_path):
     return str(tmp_path / "decisions.db")
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
 def location(request, sqlite):
     return sqlite if request.param == "sqlite" else request.getfixturevalue("postgres").new_database()
 

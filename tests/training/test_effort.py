@@ -9,6 +9,8 @@ import breakeven
 from breakeven.training import candidates, effort
 from breakeven.training.families import boosting
 
+pytestmark = pytest.mark.slow
+
 ROWS = 12_000
 OPTIONS = {"target": "fraud", "positive": 1, "cost_fp": 5, "cost_fn": "amount", "folds": 3, "registry": None}
 

@@ -7,6 +7,8 @@ from breakeven.report.live.findings import findings
 from breakeven.report.live.withholding import Withheld
 from support.lender import loans_between, play
 
+pytestmark = pytest.mark.slow
+
 LATE = {"label_delay": "30d", "assume": "repaid", "explore": 0.3}
 
 
