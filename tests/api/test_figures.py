@@ -70,7 +70,7 @@ def test_actions_give_bands_and_a_matrix_of_classes_by_action(client):
         ("loans/threshold?cost_fn=secret", 422, "not stored"),
         ("loans/threshold?cost_fn=1e308&cost_fp=1e308", 422, "cost_fp"),
         ("loans/threshold?min_recall=nan", 422, "min_recall"),
-        ("loans/threshold?min_recall=1&max_flag_rate=0.1", 422, "the highest recall to be had"),
+        ("loans/threshold?min_recall=1&max_flag_rate=0.1", 422, "the highest possible recall"),
         ("amounts/threshold?cost_fn=1000-amount&cost_fp=1000-amount", 422, "both mistakes cheaper"),
         ("review/metrics?threshold=0.5", 422, "two labels"),
         ("grades/threshold/curve", 422, "two classes"),

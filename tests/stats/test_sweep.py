@@ -103,7 +103,7 @@ def test_a_limit_gives_the_cheapest_cutoff_that_holds_it(seed, miss):
 
 def test_a_limit_that_cannot_be_met_says_what_can_be():
     scores, limits = scores_of([0.9, 0.8, 0.3, 0.2], [1, 0, 1, 0]), Limits(max_flag_rate=0.5, min_recall=0.9)
-    message = "min_recall 0.9 cannot be met together with max_flag_rate 0.5: the highest recall to be had is 0.5"
+    message = "min_recall 0.9 cannot be met together with max_flag_rate 0.5: the highest possible recall is 0.5"
     with pytest.raises(InputError, match=message):
         limited_policy(Policy(costs_of(cost_fp=1, cost_fn=4)), limits, scores)
 

@@ -11,19 +11,19 @@ from breakeven.features.notes import FieldWarning, Noted, field_warnings
 from breakeven.model.model import Evidence, Model
 from breakeven.model.reasons import Asked
 from breakeven.options.reading import ReadOptions
-from breakeven.policies.typical import thinned
+from breakeven.policies.typical import subsample
 from breakeven.tables.precedent import Precedent
 from breakeven.tables.streaming import Scored, score_file
 
 
 def for_workers(model: Model) -> Model:
-    """Without what grows with the training data: the fingerprints, and most of the stored scores."""
-    few = thinned(model.evidence.out_of_fold)
+    """A small copy of the model to send to workers, without the fingerprints and most of the stored scores."""
+    few = subsample(model.evidence.out_of_fold)
     return replace(model, evidence=Evidence(few, few), fingerprints=None)
 
 
 class FrameScorer:
-    """Gives the columns that `score` adds. `noted` counts the warnings of all the rows so far."""
+    """A callable that turns rows into the columns that `score` adds. `noted` counts all its warnings so far."""
 
     def __init__(self, model: Model, reasons: Asked | None = None) -> None:
         self._model, self._reasons = model, reasons
@@ -35,7 +35,7 @@ class FrameScorer:
         return frame
 
     def score_file(self, source: Any, output: str | Path, reading: ReadOptions) -> Scored:
-        """Dates have the day and the month in the order of training's, unless `reading` says otherwise."""
+        """Score a file into `output`. Dates use training's day and month order, unless `reading` sets one."""
         model = self._model
         reading = replace(reading, date_order=reading.date_order or model.schema.date_order)
         fields, missing = model.request.kinds, model.schema.missing_codes

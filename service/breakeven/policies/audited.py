@@ -1,4 +1,4 @@
-"""An audited column's groups: its values, or bands of them."""
+"""The groups that a fairness audit compares: a column's values, or bands of them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -17,15 +17,16 @@ NO_VALUE, OTHER = "(missing)", "(other)"
 
 @dataclass(frozen=True)
 class Audited:
-    """Each of `edges` starts a band. Without a `reference`, groups are compared with the one most favoured."""
+    """A column of the fairness audit, and how its values form groups."""
 
     column: str
-    reference: str | None = None
-    edges: tuple[float, ...] = ()
+    reference: str | None = None  # The group that the others are compared with; by default, the most favoured.
+    edges: tuple[float, ...] = ()  # The lower bound of each band after the first.
 
     @cached_property
     def bands(self) -> list[str]:
-        """
+        """The names of the numeric bands.
+
         >>> Audited("age", edges=(25, 62)).bands
         ['under 25', '25 to under 62', '62 and over']
         """
@@ -34,16 +35,18 @@ class Audited:
         return [f"under {ends[0]}", *(f"{low} to under {high}" for low, high in pairwise(ends)), f"{ends[-1]} and over"]
 
     def banded(self, numbers: Floats) -> NDArray[np.str_]:
-        places = np.where(np.isnan(numbers), -1, np.searchsorted(self.edges, numbers, side="right"))
-        return np.array([*self.bands, NO_VALUE])[places]
+        """The name of each number's band."""
+        indices = np.where(np.isnan(numbers), -1, np.searchsorted(self.edges, numbers, side="right"))
+        return np.array([*self.bands, NO_VALUE])[indices]
 
     def groups_of(self, values: Iterable[Any], known: Iterable[str]) -> NDArray[np.str_]:
-        """Of values as requests carry them. Any spelling of a `known` group is that group."""
+        """The group of each value, as sent in a request. Any spelling of a `known` group counts as that group."""
         if self.edges:
             return self.banded(np.array(list(map(_number_or_nan, values))))
         codes = Codes(names := list(known))
         coded = ((value, codes.code(value)) for value in values)
-        return np.array([str(v) if at == UNSEEN else names[int(at)] if at >= 0 else NO_VALUE for v, at in coded], str)
+        groups = [str(raw) if code == UNSEEN else names[int(code)] if code >= 0 else NO_VALUE for raw, code in coded]
+        return np.array(groups, str)
 
 
 def _number_or_nan(value: Any) -> float:

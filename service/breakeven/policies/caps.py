@@ -25,47 +25,48 @@ _ROUNDING = 1e-12
 
 
 def capped_policy(policy: Policy, shares: Mapping[int, float], scores: Scores) -> Policy:
-    """`shares` are by action. The rules' decisions count first."""
-    actions, ruled, whole = policy.costs.actions or (), policy.ruled_actions(scores), scores.weights.sum()
+    """The policy with prices that keep each capped action within its share. Rules use up a share first."""
+    actions, ruled, total = policy.costs.actions or (), policy.ruled_actions(scores), scores.weights.sum()
     room = np.full(len(actions), np.inf)
     for action, share in shares.items():
-        if (taken := scores.weights[ruled == action].sum() / whole) > share + _ROUNDING:
+        if (taken := scores.weights[ruled == action].sum() / total) > share + _ROUNDING:
             raise InputError(
                 f"{option('max_rate', f'{actions[action]}={share:g}')} cannot be met: the rules alone give "
                 f"{actions[action]} to a share of {taken:.4g}"
             )
-        room[action] = max(share - taken + _ROUNDING, 0) * whole
+        room[action] = max(share - taken + _ROUNDING, 0) * total
     probabilities, expected = every_class(scores.probabilities), np.zeros((len(scores), len(actions)))
     for actual in range(probabilities.shape[1]):
         costs = policy.costs.of_scores(scores, actual)
         expected += probabilities[:, actual, None] * costs
     free = (ruled < 0) & (scores.weights > 0)
-    prices = _prices(expected[free], scores.weights[free], room) if free.any() else np.zeros(len(actions))
+    prices = _shadow_prices(expected[free], scores.weights[free], room) if free.any() else np.zeros(len(actions))
     caps = (Cap(action, share, float(prices[action])) for action, share in shares.items())
     return replace(policy, method="limit", caps=tuple(caps))
 
 
-def _prices(expected: Floats, weights: Floats, room: Floats) -> Floats:
-    """`expected` is rows by actions. Actions that stand in for one another must move together, so each set does."""
+def _shadow_prices(row_costs: Floats, weights: Floats, room: Floats) -> Floats:
+    """The price of each action that keeps the weight of the rows choosing it within its `room`."""
     capped = np.flatnonzero(room < np.inf).tolist()
-    sets = [list(own) for size in range(len(capped)) for own in combinations(capped, size + 1)]
-    prices, chosen, spare = np.zeros(len(room)), expected.argmin(axis=1), 0.0
+    # Actions that substitute for one another must move together, so every subset is adjusted in turn.
+    subsets = [list(subset) for size in range(len(capped)) for subset in combinations(capped, size + 1)]
+    prices, chosen, spare = np.zeros(len(room)), row_costs.argmin(axis=1), 0.0
     while True:
         for _ in range(_ROUNDS if len(capped) > 1 else 1):
-            for own in sets:
-                aim = np.maximum(room[own] - spare, 0).sum()
-                prices[own] += max(_rise(expected + prices, weights, own, aim), -prices[own].min())
-            before, chosen = chosen, (expected + prices).argmin(axis=1)
+            for subset in subsets:
+                aim = np.maximum(room[subset] - spare, 0).sum()
+                prices[subset] += max(_price_increase(row_costs + prices, weights, subset, aim), -prices[subset].min())
+            before, chosen = chosen, (row_costs + prices).argmin(axis=1)
             if (before == chosen).all():
                 break
         if (np.bincount(chosen, weights, len(room)) <= room).all():
             return prices
-        # The program would divide a row, or rows that tie, between two actions. A policy must leave that room empty.
+        # The linear program would split a row, or tied rows, between actions. A policy cannot, so it leaves slack.
         spare = max(2 * spare, weights.mean() / 2)
 
 
-def _rise(priced: Floats, weights: Floats, actions: list[int], room: float) -> float:
-    """What to add to these actions' prices so that the rows that gain most by them just fit, with none on the edge."""
+def _price_increase(priced: Floats, weights: Floats, actions: list[int], room: float) -> float:
+    """How much to add to these actions' prices so that the rows that gain most just fit in `room`, with no tie."""
     gains = np.delete(priced, actions, axis=1).min(axis=1) - priced[:, actions].min(axis=1)
     order = descending(gains)
     fitting = int(np.searchsorted(weights[order].cumsum(), room, side="right"))

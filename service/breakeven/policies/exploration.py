@@ -1,4 +1,4 @@
-"""Let a random share of the cases that are turned away through, to learn their outcomes. A rule is never overruled."""
+"""Exploration: approving a random share of declined cases to learn their outcomes. It never overrides a rule."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,12 +9,12 @@ from breakeven.compiled import Bools, Floats, Ints
 from breakeven.policies.policy import DecisionArrays, Policy
 from breakeven.policies.rules import PROBABILITY
 
-# For each of these rows, a number from 0 to 1.
+# Takes row indices, and returns a random number from 0 to 1 for each.
 Draw = Callable[[list[int]], list[float]]
 
 
 class Exploration(NamedTuple):
-    """By row: what the policy chose, the chance of being let through, and whether exploration was what did so."""
+    """By row: the policy's own action, the probability of being approved, and whether exploration approved it."""
 
     chosen: Ints
     propensities: Floats
@@ -24,20 +24,21 @@ class Exploration(NamedTuple):
 def explore(
     policy: Policy, decisions: DecisionArrays, values: Floats, draw: Draw
 ) -> tuple[DecisionArrays, Exploration]:
-    """The decisions to answer with. `values` holds each row's `Policy.columns`."""
-    turned_away = decisions.actions != policy.favourable
-    propensities, explored = np.where(turned_away, 0.0, 1.0), np.zeros(len(turned_away), bool)
+    """Approve a random share of the declines, and record which. `values` holds each row's `Policy.columns`."""
+    declined = decisions.actions != policy.favourable
+    propensities, explored = np.where(declined, 0.0, 1.0), np.zeros(len(declined), bool)
     exploration = Exploration(decisions.actions, propensities, explored)
-    if len(rows := (turned_away & (decisions.rules < 0) if policy.rules else turned_away).nonzero()[0]):
-        columns = {name: values[rows, at] for at, name in enumerate(policy.columns)}
+    if len(rows := (declined & (decisions.rules < 0) if policy.rules else declined).nonzero()[0]):
+        columns = {name: values[rows, index] for index, name in enumerate(policy.columns)}
         propensities[rows] = shares = policy.feedback.shares(columns | {PROBABILITY: decisions.probabilities[rows, 0]})
         explored[rows] = np.less(draw(rows.tolist()), shares)
         if explored.any():
-            decisions = _let_through(policy, decisions, values, explored)
+            decisions = _approve_rows(policy, decisions, values, explored)
     return decisions, exploration
 
 
-def _let_through(policy: Policy, decisions: DecisionArrays, values: Floats, rows: Bools) -> DecisionArrays:
+def _approve_rows(policy: Policy, decisions: DecisionArrays, values: Floats, rows: Bools) -> DecisionArrays:
+    """A copy of the decisions with these rows approved, and their expected costs updated to match."""
     actions, expected = decisions.actions.copy(), decisions.expected_costs.copy()
     probabilities, priced = decisions.probabilities[rows, 0], values[rows, : len(policy.costs.columns)]
     negative, positive = (policy.costs.if_class(actual, priced)[:, policy.favourable] for actual in (0, 1))

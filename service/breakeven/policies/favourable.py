@@ -1,4 +1,4 @@
-"""From the audit's options to the policy's favourable choice and reference groups."""
+"""Resolves the options that name the favourable (approving) choice and the audit's reference groups."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -19,7 +19,7 @@ from breakeven.stats.scores import Scores
 def with_audits(
     policy: Policy, audits: Iterable[Audited], spec: Spec, classes: Sequence[Label], scores: Scores
 ) -> Policy:
-    """With the favourable choice that suits its costs. For a class, that is the action that costs its rows least."""
+    """The policy with its audits and favourable choice set. A favourable class selects its cheapest action."""
     costs = policy.costs
     favourable, is_choice = read_favourable(spec, classes, costs)
     if not is_choice:
@@ -29,43 +29,43 @@ def with_audits(
 
 
 def read_favourable(spec: Spec, classes: Sequence[Label], costs: Costs) -> tuple[int, bool]:
-    """Its place among the choices and True, or else among the classes and False. By default, the negative class."""
+    """Resolve `favourable` to (index, True) for a choice or (index, False) for a class. The default is class 0."""
     if spec.favourable is None:
         return 0, not costs.actions
     if len(classes) > 2:
         raise InputError(f"{option('favourable')} needs two classes, but there are {len(classes)}")
     for names, is_choice in ((costs.actions or classes, True), (classes, False)):
-        if (place := class_finder(names)[spec.favourable]) >= 0:
-            return int(place), is_choice
+        if (index := class_finder(names)[spec.favourable]) >= 0:
+            return int(index), is_choice
     known = ", ".join(map(str, costs.actions or classes))
     raise InputError(f"{option('favourable', spec.favourable)} is not among the choices, which are: {known}")
 
 
-def by_column(name: str, given: Iterable[str], columns: Collection[str]) -> dict[str, str]:
-    """The values of an option that takes COL=VALUE, by audited column. Either side may hold a `=`."""
-    found: dict[str, str] = {}
-    for text in given:
-        sides = ((text[:at], text[at + 1 :]) for at, char in enumerate(text) if char == "=")
+def by_column(name: str, arguments: Iterable[str], columns: Collection[str]) -> dict[str, str]:
+    """Parse the COL=VALUE arguments of the option `name` into a value per audited column. Either may contain `=`."""
+    values: dict[str, str] = {}
+    for text in arguments:
+        sides = ((text[:i], text[i + 1 :]) for i, char in enumerate(text) if char == "=")
         matches = [(column, value) for left, value in sides for column in columns if fold(column) == fold(left)]
         if not matches:
             known = ", ".join(columns) or f"none, until {option('audit')} names one"
             raise InputError(f"{option(name, text)} must be COL=VALUE, where the audited columns are: {known}")
         column, value = matches[0]
-        if found.setdefault(column, value) != value:
+        if values.setdefault(column, value) != value:
             raise InputError(f"{option(name)} is given twice for {column}; keep one")
-    return found
+    return values
 
 
 def with_references(
-    audits: Iterable[Audited], given: Iterable[str], tested: Mapping[str, NDArray[np.str_]]
+    audits: Iterable[Audited], arguments: Iterable[str], tested: Mapping[str, NDArray[np.str_]]
 ) -> list[Audited]:
-    """Each names a group of the `tested` rows, or is a number in one of their bands."""
-    found = {own.column: own for own in audits}
-    for column, value in by_column("audit_reference", given, found).items():
+    """Set the audits' reference groups from COL=VALUE: a group of the `tested` rows, or a number in its band."""
+    by_name = {audit.column: audit for audit in audits}
+    for column, value in by_column("audit_reference", arguments, by_name).items():
         groups = np.unique(tested[column]).tolist()
-        name = value if value in groups else str(found[column].groups_of([value], groups)[0])
+        name = value if value in groups else str(by_name[column].groups_of([value], groups)[0])
         if name not in groups or name == NO_VALUE != value:
             shown = option("audit_reference", f"{column}={value}")
             raise InputError(f"{shown} is no group of the test rows, which hold: {', '.join(groups)}")
-        found[column] = replace(found[column], reference=name)
-    return list(found.values())
+        by_name[column] = replace(by_name[column], reference=name)
+    return list(by_name.values())

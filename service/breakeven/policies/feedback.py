@@ -1,4 +1,4 @@
-"""How a policy comes to learn what its decisions cost."""
+"""How a policy learns the outcomes of its decisions: the label delay, the assumed outcome and exploration."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -22,13 +22,11 @@ from breakeven.policies.rules import or_probability
 
 @dataclass(frozen=True)
 class Feedback:
-    """`assume` is the index of the class that a case counts as if it was let through and has no outcome after
-    `label_delay`. `explore` is the share, or a formula for it, of the cases turned away that a server lets through.
-    """
+    """A policy's settings for learning outcomes."""
 
-    label_delay: str | None = None
-    assume: int | None = None
-    explore: float | str | None = None
+    label_delay: str | None = None  # The age at which a case is mature.
+    assume: int | None = None  # The class index of an approved, mature case that has no outcome.
+    explore: float | str | None = None  # The share of declines that a server approves, or a formula for it.
 
     @property
     def delay(self) -> timedelta:
@@ -39,7 +37,7 @@ class Feedback:
         return parse(self.explore) if isinstance(self.explore, str) else None
 
     def shares(self, columns: Mapping[str, Floats]) -> Floats | float:
-        """Of the rows with these values in the formula's columns. From 0 to 1, and 0 where its result is missing."""
+        """Each row's probability of being explored, clipped to [0, 1]. It is 0 where the formula gives no value."""
         if self.formula is None or self._program is None:
             return float(self.explore or 0)
         results = self._program.run(np.column_stack([columns[name] for name in self.formula.columns]))
@@ -60,7 +58,7 @@ def read_feedback(spec: Spec, classes: Sequence[Label], find: Finder) -> Feedbac
     for name in ("assume", "explore"):
         if getattr(spec, name) is not None and len(classes) > 2:
             raise InputError(f"{option(name)} needs two classes, but there are {len(classes)}")
-    return Feedback(spec.label_delay, assumed_class(spec, classes), _read_share(spec.explore, find))
+    return Feedback(spec.label_delay, assumed_class(spec, classes), _read_explore_share(spec.explore, find))
 
 
 def assumed_class(spec: Spec, classes: Sequence[Label]) -> int | None:
@@ -76,10 +74,10 @@ def options_of(feedback: Feedback, classes: Sequence[Label]) -> FeedbackOptions:
     return {"label_delay": feedback.label_delay, "assume": assumed, "explore": feedback.explore}
 
 
-def _read_share(given: float | str | None, find: Finder) -> float | str | None:
-    if given is None:
+def _read_explore_share(value: float | str | None, find: Finder) -> float | str | None:
+    if value is None:
         return None
-    share = read_cost(given, option("explore"), or_probability(find))
+    share = read_cost(value, option("explore"), or_probability(find))
     if not (isinstance(share, str) or 0 <= share <= 1):
         raise InputError(f"{option('explore')} must be a share from 0 to 1, such as 0.02 for 2%, or a formula for one")
     return share or None

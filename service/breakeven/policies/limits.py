@@ -1,4 +1,4 @@
-"""The cheapest cutoff that holds the limits."""
+"""Finds the cheapest cutoff that meets limits on rates, such as a minimum recall."""
 
 from dataclasses import replace
 
@@ -16,9 +16,9 @@ _ROUNDING = 1e-12
 
 
 def limited_policy(policy: Policy, limits: Limits, scores: Scores) -> Policy:
-    """The costs' own cutoff if it holds the limits on `scores`, else the one of least expected cost that does.
+    """The policy with the cutoff of least expected cost that meets the limits on `scores`.
 
-    The rules' decisions count first.
+    The cost-optimal cutoff is kept if it already meets them. Rows that a rule decides count towards the limits.
     """
     costs, policy = policy.costs, replace(policy, method="limit", limits=limits)
     ruled = policy.ruled_actions(scores)
@@ -44,12 +44,12 @@ def limited_policy(policy: Policy, limits: Limits, scores: Scores) -> Policy:
 
 
 def cheapest_within(limits: Limits, steps: Sweep, totals: Floats) -> int:
-    """The step of least total among those that hold the limits. If none does, the error says what can be had."""
-    given = limits.bounds()
-    rates = steps.rates() if given else {}
+    """The sweep step with the least of `totals` that meets the limits. If none does, raise with the best rate."""
+    bounds = limits.bounds()
+    rates = steps.rates() if bounds else {}
     allowed = np.ones(len(totals), dtype=bool)
-    held: list[str] = []
-    for name, bound in given.items():
+    met: list[str] = []
+    for name, bound in bounds.items():
         limit = f"{option(name)} {bound:g}"
         narrowed = allowed & holds(name, bound, rates)
         if not narrowed.any():
@@ -58,12 +58,12 @@ def cheapest_within(limits: Limits, steps: Sweep, totals: Floats) -> int:
             if side == "max":
                 raise InputError(f"{limit} cannot be met: the rules alone give a {rate} of {rates[rate][0]:.4g}")
             best = np.nan_to_num(rates[rate][allowed]).max()
-            beside = f" together with {' and '.join(held)}" if held else ""
+            beside = f" together with {' and '.join(met)}" if met else ""
             raise InputError(
-                f"{limit} cannot be met{beside}: the highest {rate} to be had is {np.floor(best * 1e4) / 1e4:g}"
+                f"{limit} cannot be met{beside}: the highest possible {rate} is {np.floor(best * 1e4) / 1e4:g}"
             )
         allowed = narrowed
-        held.append(limit)
+        met.append(limit)
     return cheapest(np.where(allowed, totals, np.inf))
 
 

@@ -1,4 +1,4 @@
-"""From probabilities and costs to the action of least expected cost."""
+"""The decision policy, which turns probabilities and costs into the action of least expected cost."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -18,27 +18,24 @@ from breakeven.policies.rating import Rating
 from breakeven.policies.rules import PROBABILITY, Rule
 from breakeven.stats.scores import Scores
 
-_NO_COST, _BACKWARDS = -1, -2
+_NO_COST, _BACKWARDS = -1, -2  # In place of an action: a cost is not finite, or both mistakes are cheaper.
 # Sums of costs below this cannot overflow.
 _HUGE = 1e150
 
 
 class DecisionArrays(NamedTuple):
-    """By row. `probabilities` has a column for each class, or with two classes only the positive one's.
+    """A policy's decisions on a batch, with one entry per row in each array."""
 
-    `rules` holds the place of the rule that decided, or -1.
-    """
-
-    probabilities: Floats
+    probabilities: Floats  # A column for each class, or with two classes only the positive one's.
     actions: Ints
     thresholds: Floats
     expected_costs: Floats
-    rules: Ints
+    rules: Ints  # The index of the rule that decided, or -1.
 
 
 @dataclass(frozen=True)
 class Cap:
-    """At most `share` of the rows get the action. `price` is what it must save a row for that to hold."""
+    """A limit on the share of rows that get an action. A row gets it only if it saves at least `price`."""
 
     action: int
     share: float
@@ -47,7 +44,7 @@ class Cap:
 
 @dataclass(frozen=True)
 class ReasonCode:
-    """With a condition in `when`, it applies only to the rows of which that is true."""
+    """A lender's code and wording for some features. With `when`, it applies only where that condition holds."""
 
     code: str
     text: str
@@ -57,48 +54,43 @@ class ReasonCode:
 
 @dataclass(frozen=True)
 class Policy:
-    """All that is chosen: rules, costs, what overrides their own cutoff, and the wording of reasons.
-
-    `cutoff` is one threshold for every row. `least_gain` is the expected gain from flagging that a row
-    must reach; it moves each row's own threshold.
-    """
+    """Everything that is chosen rather than learned: costs, rules, limits, exploration, rating and reason codes."""
 
     costs: Costs
     method: Literal["bayes", "limit", "fixed"] = "bayes"
     limits: Limits = field(default_factory=Limits)
-    cutoff: float | None = None
-    least_gain: float = 0.0
+    cutoff: float | None = None  # One threshold for every row, in place of the cost-optimal one.
+    least_gain: float = 0.0  # The expected gain that flagging must reach. It shifts each row's own threshold.
     reason_codes: tuple[ReasonCode, ...] = ()
     rules: tuple[Rule, ...] = ()
     caps: tuple[Cap, ...] = ()
     feedback: Feedback = field(default_factory=Feedback)
-    # The choice that lets a case through, for the audit and for `feedback`.
-    favourable: int = 0
+    favourable: int = 0  # The index of the choice that approves a case, for the audit and for `feedback`.
     audits: tuple[Audited, ...] = ()
     rating: Rating = field(default_factory=Rating)
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
-        """Those whose values it reads, the costs' first. They are stored with the evidence."""
+        """The columns that the policy reads, cost columns first. Their values are stored with the evidence."""
         formulas = filter(None, (*(rule.condition for rule in self.rules), self.feedback.formula))
         others = (name for formula in formulas for name in formula.columns if name != PROBABILITY)
         return tuple(dict.fromkeys((*self.costs.columns, *others)))
 
     def decide(self, probabilities: Floats, values: Floats) -> DecisionArrays:
-        """`values` holds each row's `columns`."""
-        results = self._evaluate(probabilities, values) if self._program else values
-        actions, thresholds, expected, rules, refused = _choose(probabilities, results, *self._terms)
+        """Choose each row's action, or raise `RowError` for unusable costs. `values` holds the rows' `columns`."""
+        results = self._run_formulas(probabilities, values) if self._program else values
+        actions, thresholds, expected, rules, refused = _decide_rows(probabilities, results, *self._terms)
         if refused:
             rows = np.flatnonzero(actions < 0)[:DETAILS_SHOWN].tolist()
-            raise RowError([self._fault(row, actions[row], values[row]) for row in rows], refused)
+            raise RowError([self._cost_fault(row, actions[row], values[row]) for row in rows], refused)
         return DecisionArrays(probabilities, actions, thresholds, expected, rules)
 
     def decide_on(self, scores: Scores) -> DecisionArrays:
         return self.decide(scores.probabilities, scores.values(self.columns))
 
     def conditions(self, scores: Scores) -> Bools:
-        """Rows by rules: whether each is true, though an earlier one may decide."""
-        results = self._evaluate(scores.probabilities, scores.values(self.columns))
+        """Whether each rule's condition is true, as rows by rules, even where an earlier rule decides."""
+        results = self._run_formulas(scores.probabilities, scores.values(self.columns))
         return np.abs(results[:, results.shape[1] - len(self.rules) :]) > 0
 
     def ruled_actions(self, scores: Scores) -> Ints:
@@ -119,24 +111,25 @@ class Policy:
         return float(self.without_rules().decide(np.full((1, 1), 0.5), np.empty((1, 0))).thresholds[0])
 
     def audited(self, column: str) -> Audited:
-        return next((own for own in self.audits if own.column == column), Audited(column))
+        """The audit settings of a column, or default ones if it has none."""
+        return next((audit for audit in self.audits if audit.column == column), Audited(column))
 
     def bands(self) -> list[Band] | None:
-        """With two classes and constant costs, the probabilities `from <= p < to` at which each action wins."""
+        """The probability range `from <= p < to` of each action. Needs two classes, actions and constant costs."""
         if self.costs.actions is None or self.costs.columns or len(self.costs.cells) != 2:
             return None
         cells = self.costs.constants + self._prices
-        found: list[Band] = []
-        action, start = _lowest_band(cells), 0.0
+        bands: list[Band] = []
+        action, start = _first_band(cells), 0.0
         while action >= 0:
             following, end = _next_band(cells, action)
-            found.append({"action": self.costs.actions[action], "from": start, "to": end})
+            bands.append({"action": self.costs.actions[action], "from": start, "to": end})
             action, start = following, end
-        return found
+        return bands
 
     @cached_property
     def _program(self) -> Program | None:
-        """From the columns and the probability, each formula of the costs and then each rule's condition."""
+        """The compiled cost formulas and then rule conditions, which read the columns and the probability."""
         formulas = [*self.costs.formulas.values(), *(rule.condition for rule in self.rules)]
         return compile_formulas(formulas, self.columns + (PROBABILITY,) * self._reads_probability) if formulas else None
 
@@ -144,33 +137,35 @@ class Policy:
     def _reads_probability(self) -> bool:
         return any(PROBABILITY in rule.condition.columns for rule in self.rules)
 
-    def _evaluate(self, probabilities: Floats, values: Floats) -> Floats:
-        """With more than two classes, a rule's `probability` is that of the most probable."""
+    def _run_formulas(self, probabilities: Floats, values: Floats) -> Floats:
+        """Evaluate `_program`. With more than two classes, a rule's `probability` is the highest class's."""
         if self._reads_probability:
-            own = probabilities if probabilities.shape[1] == 1 else probabilities.max(axis=1, keepdims=True)
-            values = np.concatenate((values, own), axis=1)
+            highest = probabilities if probabilities.shape[1] == 1 else probabilities.max(axis=1, keepdims=True)
+            values = np.concatenate((values, highest), axis=1)
         return self._program.run(values) if self._program else values
 
     @cached_property
     def _prices(self) -> Floats:
+        """What the caps add to each action's cost. A cap of zero prices its action out."""
         prices = np.zeros(len(self.costs.cells[0]))
         prices[[cap.action for cap in self.caps]] = [cap.price if cap.share else _HUGE for cap in self.caps]
         return prices
 
     @cached_property
     def _terms(self) -> tuple[Floats, Ints, Floats, Ints, bool, float, float]:
-        costs, thens = self.costs, np.array([rule.action for rule in self.rules], np.int64)
+        """The arguments of `_decide_rows` that are the same for every batch."""
+        costs, rule_actions = self.costs, np.array([rule.action for rule in self.rules], np.int64)
         cutoff = math.nan if self.cutoff is None else float(self.cutoff)
-        return costs.constants, costs.places, self._prices, thens, costs.two_way, cutoff, float(self.least_gain)
+        return costs.constants, costs.places, self._prices, rule_actions, costs.two_way, cutoff, float(self.least_gain)
 
-    def _fault(self, row: int, code: int, values: Floats) -> Detail:
+    def _cost_fault(self, row: int, code: int, values: Floats) -> Detail:
+        """Explain why a row's costs are unusable. `code` is `_NO_COST` or `_BACKWARDS`."""
         columns = self.costs.columns
         if code == _BACKWARDS:
             return Detail(row, ", ".join(columns), "makes both mistakes cheaper than the right answers")
-        amounts = self._evaluate(np.zeros((1, 1)), values[None])[0]
-        formula = next(
-            f for f, cost in zip(self.costs.formulas.values(), amounts, strict=False) if not abs(cost) < _HUGE
-        )
+        amounts = self._run_formulas(np.zeros((1, 1)), values[None])[0]
+        priced = zip(self.costs.formulas.values(), amounts, strict=False)
+        formula = next(formula for formula, cost in priced if not abs(cost) < _HUGE)
         read = {name: values[columns.index(name)] for name in formula.columns}
         if absent := [name for name, value in read.items() if math.isnan(value)]:
             return Detail(row, absent[0], "is missing, but the costs depend on it")
@@ -178,15 +173,16 @@ class Policy:
 
 
 @kernel
-def _cutoff(false_alarm: float, miss: float, least_gain: float) -> float:
-    """Where `p * miss - (1 - p) * false_alarm` reaches `least_gain`. Both costs are net of the right answer's."""
+def _break_even(false_alarm: float, miss: float, least_gain: float) -> float:
+    """The `p` at which `p * miss - (1 - p) * false_alarm = least_gain`. Costs are net of the correct decision's."""
     if false_alarm + miss <= 0 or miss <= least_gain:
         return 1.0 if miss <= least_gain else 0.0
     return max((false_alarm + least_gain) / (false_alarm + miss), 0.0)
 
 
 @kernel
-def _lowest_band(cells: Floats) -> int:
+def _first_band(cells: Floats) -> int:
+    """The cheapest action at probability 0. A tie goes to the action that costs a positive least."""
     best = 0
     for action in range(1, cells.shape[1]):
         if (cells[0, action], cells[1, action]) < (cells[0, best], cells[1, best]):
@@ -200,26 +196,26 @@ def _next_band(cells: Floats, current: int) -> tuple[int, float]:
     best, start = -1, 1.0
     for action in range(cells.shape[1]):
         if cells[1, action] < cells[1, current]:
-            cutoff = _cutoff(cells[0, action] - cells[0, current], cells[1, current] - cells[1, action], 0.0)
+            cutoff = _break_even(cells[0, action] - cells[0, current], cells[1, current] - cells[1, action], 0.0)
             if best < 0 or (cutoff, cells[1, action]) < (start, cells[1, best]):
                 best, start = action, cutoff
     return best, start
 
 
 @kernel
-def _choose(
+def _decide_rows(
     probabilities: Floats,
-    results: Floats,
+    results: Floats,  # Rows by the cost formulas and then the rule conditions.
     constants: Floats,
-    places: Ints,
+    formula_indices: Ints,
     prices: Floats,
-    thens: Ints,
+    rule_actions: Ints,
     two_way: bool,
     cutoff: float,
     least_gain: float,
 ) -> tuple[Ints, Floats, Floats, Ints, int]:
-    """`results` is rows by the costs' formulas and then the rules' conditions. `thens` are the rules' actions."""
-    rows, (classes, choices), formulas = len(probabilities), constants.shape, results.shape[1] - len(thens)
+    """Each row's action, threshold, expected cost and deciding rule, and the number of rows with unusable costs."""
+    rows, (classes, choices), formulas = len(probabilities), constants.shape, results.shape[1] - len(rule_actions)
     actions, thresholds, expected = np.empty(rows, np.int64), np.full(rows, np.nan), np.empty(rows)
     rules, refused = np.full(rows, -1), 0
     cells, priced = np.empty((classes, choices)), np.empty((classes, choices))
@@ -228,13 +224,13 @@ def _choose(
         if row == 0 or formulas:
             for actual in range(classes):
                 for choice in range(choices):
-                    place = places[actual, choice]
-                    cells[actual, choice] = cost = constants[actual, choice] if place < 0 else results[row, place]
+                    index = formula_indices[actual, choice]
+                    cells[actual, choice] = cost = constants[actual, choice] if index < 0 else results[row, index]
                     priced[actual, choice] = cost + prices[choice]
                     action = action if abs(cost) < _HUGE else _NO_COST
         if action == 0 and two_way:
             false_alarm, miss = cells[0, 1] - cells[0, 0], cells[1, 0] - cells[1, 1]
-            thresholds[row] = _cutoff(false_alarm, miss, least_gain) if math.isnan(cutoff) else cutoff
+            thresholds[row] = _break_even(false_alarm, miss, least_gain) if math.isnan(cutoff) else cutoff
             action = _BACKWARDS if false_alarm < 0 and miss < 0 else int(probabilities[row, 0] >= thresholds[row])
         elif action == 0:
             action = _band_of(priced, probabilities[row, 0]) if classes == 2 else _cheapest(priced, probabilities, row)
@@ -242,17 +238,18 @@ def _choose(
             actions[row] = action
             refused += 1
             continue
-        for rule in range(len(thens)):
+        for rule in range(len(rule_actions)):
             if abs(results[row, formulas + rule]) > 0:
-                action, rules[row] = thens[rule], rule
+                action, rules[row] = rule_actions[rule], rule
                 break
-        actions[row], expected[row] = action, _expected(cells, action, probabilities, row)
+        actions[row], expected[row] = action, _expected_cost(cells, action, probabilities, row)
     return actions, thresholds, expected, rules, refused
 
 
 @kernel
 def _band_of(cells: Floats, probability: float) -> int:
-    action = _lowest_band(cells)
+    """The cheapest action at this probability of the positive class, with two classes."""
+    action = _first_band(cells)
     following, start = _next_band(cells, action)
     while following >= 0 and probability >= start:
         action = following
@@ -262,16 +259,17 @@ def _band_of(cells: Floats, probability: float) -> int:
 
 @kernel
 def _cheapest(cells: Floats, probabilities: Floats, row: int) -> int:
+    """The action of least expected cost for one row, with more than two classes."""
     best, least = 0, math.inf
     for action in range(cells.shape[1]):
-        cost = _expected(cells, action, probabilities, row)
+        cost = _expected_cost(cells, action, probabilities, row)
         if cost < least:
             best, least = action, cost
     return best
 
 
 @kernel
-def _expected(cells: Floats, action: int, probabilities: Floats, row: int) -> float:
+def _expected_cost(cells: Floats, action: int, probabilities: Floats, row: int) -> float:
     if len(cells) == 2:
         return float((1 - probabilities[row, 0]) * cells[0, action] + probabilities[row, 0] * cells[1, action])
     cost = 0.0

@@ -1,4 +1,4 @@
-"""A probability as lenders speak of it: points on a scale, and a grade."""
+"""Credit ratings: converts a probability to points and a grade, and checks the options that ask for them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,18 +15,18 @@ from breakeven.options.spec import Spec
 
 @dataclass(frozen=True)
 class Rating:
-    """Predictions have `points` if there is a scale, and `grade` if there are grades."""
+    """A policy's points scale and grades. Predictions have `points` or `grade` only if that part is set."""
 
     scale: Scale | None = None
     grades: tuple[Grade, ...] = ()
 
-    def revised(self, given: RatingOptions) -> "Rating":
-        """What `given` leaves out stays."""
-        scale = replace(self.scale or Scale(), **given.scaling()) if given.scaling() else self.scale
-        return Rating(scale, given.read_grades() or self.grades)
+    def revised(self, options: RatingOptions) -> "Rating":
+        """A copy with the options applied. Whatever they leave out is kept."""
+        scale = replace(self.scale or Scale(), **options.scaling()) if options.scaling() else self.scale
+        return Rating(scale, options.read_grades() or self.grades)
 
     def grades_of(self, probabilities: Floats) -> Ints:
-        """Places in `grades`: the first whose bound the probability does not pass."""
+        """Each probability's index in `grades`: the first grade whose upper bound it does not exceed."""
         return self._bounds.searchsorted(probabilities)
 
     @cached_property
@@ -35,7 +35,8 @@ class Rating:
 
 
 def whole_points(scale: Scale, probabilities: Floats) -> Ints:
-    """
+    """Credit points, `at_evens + factor * log((1 - p) / p)`, rounded to integers.
+
     >>> whole_points(Scale(), np.array([1 / 51, 1 / 101, 0.5])).tolist()
     [600, 620, 487]
     """
@@ -43,11 +44,12 @@ def whole_points(scale: Scale, probabilities: Floats) -> Ints:
 
 
 def flags_the_good(spec: Spec) -> bool:
-    """Whether the positive class is the one to let through. Points would then be higher for the riskier."""
+    """Whether the positive class is the one to approve. Points would then rise with risk."""
     return spec.favourable is not None and bool(class_finder(spec.positive)[spec.favourable] >= 0)
 
 
 def check_rating(classes: Sequence[Label], spec: Spec, *, card: bool) -> None:
+    """Raise `InputError` if points, grades or a scorecard (`card`) are asked for but do not suit the classes."""
     scaled = [option("model", "scorecard")] * card + list(map(option, spec.scaling()))
     if (asked := [*scaled, *map(option, spec.rated())]) and len(classes) > 2:
         raise InputError(
@@ -61,16 +63,17 @@ def check_rating(classes: Sequence[Label], spec: Spec, *, card: bool) -> None:
         )
 
 
-def rating_for(given: RatingOptions, *, card: bool) -> Rating:
-    """A scorecard always has a scale."""
-    return Rating(Scale() if card else None).revised(given)
+def rating_for(options: RatingOptions, *, card: bool) -> Rating:
+    """The rating of a newly trained model. A scorecard (`card`) always has a scale."""
+    return Rating(Scale() if card else None).revised(options)
 
 
-def revised_rating(current: Rating, given: Spec, classes: Sequence[Label], *, card: bool) -> Rating:
-    revised = current.revised(given)
-    check_rating(classes, given, card=card)
+def revised_rating(current: Rating, spec: Spec, classes: Sequence[Label], *, card: bool) -> Rating:
+    """Apply new options to an existing rating. The scale of a scorecard (`card`) cannot change."""
+    revised = current.revised(spec)
+    check_rating(classes, spec, card=card)
     if card and revised.scale != current.scale:
-        changed = next(name for name, value in given.scaling().items() if value != getattr(current.scale, name))
+        changed = next(name for name, value in spec.scaling().items() if value != getattr(current.scale, name))
         raise InputError(
             "a scorecard's probabilities come from points that were rounded on its own scale, so "
             f"{option(changed)} cannot change them. Train again with it"

@@ -14,13 +14,13 @@ from breakeven.options.toml import Table
 MOST_RULES, LONGEST_NAME = 200, 100
 PROBABILITY = "probability"
 
-# From a label or an action as it was typed, its place among the choices.
+# Finds the index of a label or an action as the user typed it, or None.
 Chooser = Callable[[Label], int | None]
 
 
 @dataclass(frozen=True)
 class Rule:
-    """`action` is the place of `then` among the policy's choices."""
+    """A business rule: if the condition `when` is true, decide `then`, whose index among the choices is `action`."""
 
     name: str
     when: str
@@ -45,42 +45,44 @@ def read_rules(document: Table, choices: Sequence[Label], choose: Chooser, find:
         if not (isinstance(name, str) and name.strip() and name.isprintable() and len(name) <= LONGEST_NAME):
             raise InputError(f"{option('rules')}: a rule's name must be 1 to {LONGEST_NAME} printable characters")
         match table:
-            case {"when": str(when), "then": str() | int() as then, **rest} if _only_text(rest):
-                condition = read_condition(when, f"{_place(name)} when", or_probability(find))
-                rules.append(_choosing(Rule(name, condition.text, "", 0, table.get("text")), then, choices, choose))
+            case {"when": str(when), "then": str() | int() as then, **rest} if only_text(rest, "text"):
+                condition = read_condition(when, f"{_section(name)} when", or_probability(find))
+                rules.append(_with_action(Rule(name, condition.text, "", 0, table.get("text")), then, choices, choose))
             case _:
                 raise InputError(
-                    f'{_place(name)} must hold when = "CONDITION" and then = "CHOICE", and may hold text = "WORDING"'
+                    f'{_section(name)} must hold when = "CONDITION" and then = "CHOICE", and may hold text = "WORDING"'
                 )
     return tuple(rules)
 
 
 def or_probability(find: Finder) -> Finder:
-    """For a formula that may read the model's probability too."""
+    """Extend a column finder, so that a formula may also read the model's `probability`."""
     return lambda name, asker: (PROBABILITY, "number") if fold(name) == PROBABILITY else find(name, asker)
 
 
-def for_choices(rules: Sequence[Rule], choices: Sequence[Label], choose: Chooser) -> tuple[Rule, ...]:
-    """The same rules under costs whose actions may be others."""
-    return tuple(_choosing(rule, rule.then, choices, choose) for rule in rules)
+def reindex_rules(rules: Sequence[Rule], choices: Sequence[Label], choose: Chooser) -> tuple[Rule, ...]:
+    """The same rules with their actions looked up again, since new costs may have other choices."""
+    return tuple(_with_action(rule, rule.then, choices, choose) for rule in rules)
 
 
-def as_document(rules: Sequence[Rule]) -> Table:
+def rules_document(rules: Sequence[Rule]) -> Table:
     return {"rules": {r.name: {"when": r.when, "then": r.then} | ({"text": r.text} if r.text else {}) for r in rules}}
 
 
-def _choosing(rule: Rule, then: Label, choices: Sequence[Label], choose: Chooser) -> Rule:
+def _with_action(rule: Rule, then: Label, choices: Sequence[Label], choose: Chooser) -> Rule:
+    """The rule with `then` resolved to one of the choices. Raises `InputError` if it names none."""
     if (action := choose(then)) is None:
-        raise InputError(
-            f'{_place(rule.name)} has then = "{then}", but the choices are: {", ".join(map(str, choices))}'
-        )
+        known = ", ".join(map(str, choices))
+        raise InputError(f'{_section(rule.name)} has then = "{then}", but the choices are: {known}')
     same = (rule.action, rule.then) == (action, str(choices[action]))
     return rule if same else replace(rule, then=str(choices[action]), action=action)
 
 
-def _only_text(rest: Mapping[object, object]) -> bool:
-    return set(rest) <= {"text"} and isinstance(rest.get("text", ""), str)
+def only_text(rest: Mapping[object, object], key: str) -> bool:
+    """Whether the rest of a TOML table is empty, or holds only a string under `key`."""
+    return set(rest) <= {key} and isinstance(rest.get(key, ""), str)
 
 
-def _place(name: str) -> str:
+def _section(name: str) -> str:
+    """The rule's table in the rules file, as an error names it."""
     return f"{option('rules')} [rules.{name}]"

@@ -1,7 +1,7 @@
-"""From the terms that a user gives to a policy."""
+"""Builds or revises a policy from its terms: the user's options for costs, rules, limits, caps and threshold."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from breakeven.errors import InputError, option
@@ -15,22 +15,20 @@ from breakeven.policies.caps import MOST_CAPS, capped_policy
 from breakeven.policies.costs import CELLS, Costs, action_costs, read_cost, two_way_costs, zero_one_costs
 from breakeven.policies.limits import limited_policy
 from breakeven.policies.policy import Policy
-from breakeven.policies.rules import PROBABILITY, as_document, for_choices, read_rules
+from breakeven.policies.rules import PROBABILITY, Chooser, read_rules, reindex_rules, rules_document
 from breakeven.stats.scores import Scores
 
 
 def read_policy(terms: Terms, classes: Sequence[Label], find: Finder, current: Policy | None = None) -> Policy:
-    """The costs and rules, before any limit is held. What `terms` leave out stays as it is in `current`."""
+    """A policy with the costs and rules of `terms`, and no limits yet. What they omit is kept from `current`."""
     costs = read_costs(terms, classes, find, current.costs if current else None)
-    choices, choose = costs.actions or classes, _chooser(costs.actions or classes)
+    choices, choose = costs.actions or classes, _index_finder(costs.actions or classes)
     if terms.rules is not None:
         rules = read_rules(read_document(terms.rules, "rules"), choices, choose, find)
     else:
-        rules = for_choices(current.rules if current else (), choices, choose)
+        rules = reindex_rules(current.rules if current else (), choices, choose)
     if PROBABILITY in costs.columns and any(PROBABILITY in rule.condition.columns for rule in rules):
-        raise InputError(
-            f"in a rule {PROBABILITY} is the model's own, but a cost reads a column of that name; rename it"
-        )
+        raise InputError(f"a rule reads the model's {PROBABILITY}, and a cost reads a column of that name; rename it")
     return replace(unlimited(current or Policy(costs)), costs=costs, rules=rules)
 
 
@@ -40,17 +38,17 @@ def unlimited(policy: Policy) -> Policy:
 
 def read_costs(terms: Terms, classes: Sequence[Label], find: Finder, current: Costs | None = None) -> Costs:
     """The costs that `terms` give. Those left out stay as they are in `current`."""
-    given = {name: cost for name in CELLS if (cost := getattr(terms, f"cost_{name}")) is not None}
-    first = option(f"cost_{next(iter(given), '')}")
+    named = {name: cost for name in CELLS if (cost := getattr(terms, f"cost_{name}")) is not None}
+    first = option(f"cost_{next(iter(named), '')}")
     if terms.costs is not None:
-        if given:
+        if named:
             raise InputError(f"{option('costs')} already holds every cost; leave out {first}")
-        return action_costs(read_document(terms.costs, "costs"), classes, _chooser(classes), find)
-    if not given and (current or len(classes) > 2):
+        return action_costs(read_document(terms.costs, "costs"), classes, _index_finder(classes), find)
+    if not named and (current or len(classes) > 2):
         return current or zero_one_costs(len(classes))
     if len(classes) > 2:
         raise InputError(f"{first} is for two classes; with {len(classes)}, use {option('costs', 'FILE.toml')}")
-    cells = {name: read_cost(cost, option(f"cost_{name}"), find) for name, cost in given.items()}
+    cells = {name: read_cost(cost, option(f"cost_{name}"), find) for name, cost in named.items()}
     if current and current.two_way:
         cells = {name: current.cells[row][column] for name, (row, column) in CELLS.items()} | cells
     if absent := [option(f"cost_{name}") for name in ("fp", "fn") if name not in cells]:
@@ -62,35 +60,35 @@ def read_costs(terms: Terms, classes: Sequence[Label], find: Finder, current: Co
 
 
 def read_limits(terms: Terms, costs: Costs, *, of_probability: bool = True) -> Limits:
-    """The limits that `terms` give, once it is clear that they and any threshold fit these costs."""
+    """The limits in `terms`, after checking that they and any fixed threshold suit these costs."""
     limits = terms.bounds()
-    given = [*limits, *(["threshold"] if terms.threshold is not None else [])]
-    if given and not costs.two_way:
+    names = [*limits, *(["threshold"] if terms.threshold is not None else [])]
+    if names and not costs.two_way:
         raise InputError(
-            f"{option(given[0])} sets one cutoff between two labels, so it needs two classes "
+            f"{option(names[0])} sets one cutoff between two labels, so it needs two classes "
             f"and {option('cost_fp')} and {option('cost_fn')} in place of a costs file"
             + f". With one, {option('max_rate', 'ACTION=SHARE')} caps an action"
             * (terms.threshold is None)
         )
     if terms.threshold is not None and limits:
-        raise InputError(f"{option('threshold')} fixes the cutoff; leave it out, or {option(given[0])}")
+        raise InputError(f"{option('threshold')} fixes the cutoff; leave it out, or {option(names[0])}")
     if terms.threshold is not None and of_probability and not 0 <= terms.threshold <= 1:
         raise InputError(f"{option('threshold')} must be a probability from 0 to 1")
     return Limits(**limits)
 
 
 def read_caps(terms: Terms, costs: Costs) -> dict[int, float]:
-    """The shares that `terms` allow, by action."""
+    """Parse `max_rate` into the largest allowed share of each capped action, keyed by its index."""
     actions, shares = costs.actions or (), {}
-    for given in terms.max_rate:
+    for cap in terms.max_rate:
         if not actions:
             raise InputError(
                 f"{option('max_rate')} caps an action of a costs file; with two labels, use {option('max_flag_rate')}"
             )
-        name, _, share = str(given).rpartition("=")
-        if (action := _chooser(actions)(name)) is None or not 0 <= _number(share) <= 1:
+        name, _, share = str(cap).rpartition("=")
+        if (action := _index_finder(actions)(name)) is None or not 0 <= _float_or_nan(share) <= 1:
             raise InputError(
-                f"{option('max_rate', given)} must be ACTION=SHARE: one of {', '.join(actions)}, and a share from 0 "
+                f"{option('max_rate', cap)} must be ACTION=SHARE: one of {', '.join(actions)}, and a share from 0 "
                 "to 1, such as 0.02"
             )
         if action in shares:
@@ -102,7 +100,7 @@ def read_caps(terms: Terms, costs: Costs) -> dict[int, float]:
 
 
 def make_policy(policy: Policy, terms: Terms, scores: Scores) -> Policy:
-    """A policy from `read_policy`, with the threshold of `terms`, or holding their limits on `scores`."""
+    """Finish a policy from `read_policy`: fix its threshold, or make it meet the limits or caps on `scores`."""
     limits = read_limits(terms, policy.costs)
     if shares := read_caps(terms, policy.costs):
         return capped_policy(policy, shares, scores)
@@ -112,22 +110,19 @@ def make_policy(policy: Policy, terms: Terms, scores: Scores) -> Policy:
 
 
 def revised_policy(current: Policy, terms: Terms, classes: Sequence[Label], schema: Schema, scores: Scores) -> Policy:
-    """What is left out stays. A fixed threshold does only under new rules alone: other terms ask for a new cutoff."""
-
+    """Apply new terms to a policy, keeping what they omit. A fixed threshold survives only a change of rules."""
     policy, before = read_policy(terms, classes, stored_columns(schema, scores), current), terms_of(current, classes)
     if current.limits.bounds() and not policy.costs.two_way:
         raise InputError(
             f"this version has limits, which a costs file cannot hold; drop them with {option('no_limits')}"
         )
-    choose = _chooser(policy.costs.actions or ())
-    recapped = {choose(str(given).rpartition("=")[0]) for given in terms.max_rate}
-    for given in before.max_rate:
-        if (action := choose(given.rpartition("=")[0])) is None:
-            raise InputError(
-                f"this version has the cap {given}, on no action of these costs; give {option('no_limits')}"
-            )
-        terms = terms if action in recapped else replace(terms, max_rate=(*terms.max_rate, given))
-    if replace(terms, rules=None) == Terms():
+    choose = _index_finder(policy.costs.actions or ())
+    recapped = {choose(str(cap).rpartition("=")[0]) for cap in terms.max_rate}
+    for cap in before.max_rate:
+        if (action := choose(cap.rpartition("=")[0])) is None:
+            raise InputError(f"this version's cap {cap} names no action of these costs; give {option('no_limits')}")
+        terms = terms if action in recapped else replace(terms, max_rate=(*terms.max_rate, cap))
+    if replace(terms, rules=None) == Terms():  # Any other term asks for a new cutoff.
         terms = replace(terms, threshold=before.threshold)
     if terms.threshold is None:
         terms = replace(terms, **current.limits.bounds() | terms.bounds())
@@ -148,23 +143,23 @@ def stored_columns(schema: Schema, scores: Scores) -> Finder:
 
 
 def terms_of(policy: Policy, classes: Sequence[Label]) -> Terms:
-    """Those that would give this policy again."""
+    """The terms that would rebuild this policy."""
     costs = policy.costs
     return replace(
         costs.as_terms(classes) if costs.two_way or costs.actions else Terms(),
         **policy.limits.bounds(),
         max_rate=tuple(f"{(costs.actions or ())[cap.action]}={cap.share!r}" for cap in policy.caps),
         threshold=policy.cutoff if policy.method == "fixed" else None,
-        rules=as_document(policy.rules) if policy.rules else None,
+        rules=rules_document(policy.rules) if policy.rules else None,
     )
 
 
-def _chooser(choices: Sequence[Label]) -> Callable[[Label], int | None]:
+def _index_finder(choices: Sequence[Label]) -> Chooser:
     finder = class_finder(choices)
     return lambda label: int(code) if (code := finder[label]) >= 0 else None
 
 
-def _number(text: str) -> float:
+def _float_or_nan(text: str) -> float:
     try:
         return float(text)
     except ValueError:
