@@ -1,4 +1,4 @@
-"""How decisions fall on each group of an audited column."""
+"""The fairness audit: decision rates, errors, costs and adverse impact for each group of a column."""
 
 from dataclasses import replace
 from functools import partial
@@ -19,14 +19,14 @@ from breakeven.stats.significance import effective_counts, fisher_less
 SMALL_GROUP = 30
 # A ratio of exactly four fifths passes, however its division rounds.
 FOUR_FIFTHS = 0.8 - 1e-12
-# The chance that any group of a column is marked, where all are treated alike, is at most this.
-FALSE_MARKS = 0.05
+# The highest chance of marking any group of a column as adverse, when all are in fact treated alike.
+FAMILYWISE_ERROR = 0.05
 
 _RATES = ("flag_rate", "false_positive_rate", "false_negative_rate", "zero_one_loss")
 
 
 def audit(scores: Scores, column: str, actions: Ints, policy: Policy) -> Audit:
-    """Each group's figures with their intervals.
+    """Audit one column: each group's figures with their intervals, and its test for adverse impact.
 
     The adverse impact ratio is a group's share of the policy's favourable choice over that of the reference group.
     With more than two classes, calibration is that of each row's most probable class.
@@ -43,31 +43,31 @@ def audit(scores: Scores, column: str, actions: Ints, policy: Policy) -> Audit:
     estimates, spreads, counts, sizes = [], [], [], []
     for seed, name in enumerate(names):
         rows = counted[values == name]
-        own = replace(scores.take(rows), fixed_shares=False)
-        matrix = confusion(own.classes, actions[rows], (classes, choices), own.weights)
-        values_if = partial(_cost_and_gap, own, costs)
-        estimates.append(_figures(Sums(matrix, own.weights[None] @ values_if(None, actions[rows])), costs, favourable))
-        spreads.append(_figures(resample_actions(own, values_if, actions[rows], costs, seed), costs, favourable))
-        counts.append(effective_counts(actions[rows] == favourable, own.weights, own.groups))
+        part = replace(scores.take(rows), fixed_shares=False)
+        matrix = confusion(part.classes, actions[rows], (classes, choices), part.weights)
+        values_if = partial(_cost_and_gap, part, costs)
+        estimates.append(_figures(Sums(matrix, part.weights[None] @ values_if(None, actions[rows])), costs, favourable))
+        spreads.append(_figures(resample_actions(part, values_if, actions[rows], costs, seed), costs, favourable))
+        counts.append(effective_counts(actions[rows] == favourable, part.weights, part.groups))
         sizes.append(len(rows))
     if classes > 2:
-        return {"reference": None, "groups": list(map(_described, names, sizes, estimates, spreads))}
+        return {"reference": None, "groups": list(map(_group_entry, names, sizes, estimates, spreads))}
 
-    large = [at for at, size in enumerate(sizes) if size >= min(SMALL_GROUP, max(sizes))]
+    large = [index for index, size in enumerate(sizes) if size >= min(SMALL_GROUP, max(sizes))]
     eligible = [names.index(audited.reference)] if audited.reference in names else large
-    reference = max(eligible, key=lambda at: float(estimates[at]["favourable_rate"]))
+    reference = max(eligible, key=lambda index: float(estimates[index]["favourable_rate"]))
     for figures in (estimates, spreads):
-        for own_figures in figures:
-            most = figures[reference]["favourable_rate"]
-            own_figures["adverse_impact_ratio"] = ratio(own_figures["favourable_rate"], most)
+        for by_name in figures:
+            reference_rate = figures[reference]["favourable_rate"]
+            by_name["adverse_impact_ratio"] = ratio(by_name["favourable_rate"], reference_rate)
     # Bonferroni's bound over each pair that could have been compared: the best of many is partly the luckiest.
     # One reference counts as two, which makes its tests two-sided.
-    level = FALSE_MARKS / (max(len(eligible), 2) * max(len(names) - 1, 1))
-    described = list(map(_described, names, sizes, estimates, spreads))
-    for at, group in enumerate(described):
-        group["p_value"] = chance = None if at == reference else fisher_less(counts[at], counts[reference])
+    level = FAMILYWISE_ERROR / (max(len(eligible), 2) * max(len(names) - 1, 1))
+    described = list(map(_group_entry, names, sizes, estimates, spreads))
+    for index, group in enumerate(described):
+        group["p_value"] = p_value = None if index == reference else fisher_less(counts[index], counts[reference])
         impact = group["adverse_impact_ratio"]
-        group["adverse"] = chance is not None and impact is not None and chance < level and impact < FOUR_FIFTHS
+        group["adverse"] = p_value is not None and impact is not None and p_value < level and impact < FOUR_FIFTHS
     return {
         "reference": names[reference],
         "favourable_choice": favourable,
@@ -77,13 +77,13 @@ def audit(scores: Scores, column: str, actions: Ints, policy: Policy) -> Audit:
 
 
 def _cost_and_gap(scores: Scores, costs: Costs, actual: int | None, actions: Ints) -> Floats:
-    """By row, the action's cost and the probability less the outcome, if the class were `actual` or else its own."""
+    """Each row's cost and calibration gap (probability minus outcome), for its true class or the class `actual`."""
     judged = 1 if scores.probabilities.shape[1] == 1 else scores.probabilities.argmax(axis=1)
     gaps = scores.probabilities.max(axis=1) - ((scores.classes if actual is None else actual) == judged)
     return np.column_stack((costs.of_scores(scores, actual)[np.arange(len(scores)), actions], gaps))
 
 
-def _described(name: str, size: int, estimate: dict[str, Floats], spread: dict[str, Floats]) -> AuditedGroup:
+def _group_entry(name: str, size: int, estimate: dict[str, Floats], spread: dict[str, Floats]) -> AuditedGroup:
     values = {figure: defined(value) for figure, value in estimate.items()}
     intervals = {figure: interval(spread[figure], value) for figure, value in values.items()}
     entry = {"group": name, "rows": size, "small": size < SMALL_GROUP, "adverse": False}
@@ -91,7 +91,7 @@ def _described(name: str, size: int, estimate: dict[str, Floats], spread: dict[s
 
 
 def _figures(sums: Sums | Resampled, costs: Costs, favourable: int) -> dict[str, Floats]:
-    """From confusion matrices, and sums of the cost and of the probability less the outcome."""
+    """A group's rates, cost per row and calibration gap, from its confusion matrices and `_cost_and_gap` sums."""
     matrix, totals = sums.weights, sums.values.sum(axis=-2)
     weight = matrix.sum(axis=(-1, -2))
     figures = {"cost_per_row": ratio(totals[..., 0], weight), "calibration_gap": ratio(totals[..., 1], weight)}

@@ -1,4 +1,4 @@
-"""What it would cost to decide the same labelled rows in another way."""
+"""Compares the cost of two sets of decisions on the same labelled rows."""
 
 from typing import Literal, TypedDict
 
@@ -18,13 +18,15 @@ class Difference(TypedDict):
 
 
 class Verdict(TypedDict):
+    """How many decisions differ, the candidate's cost minus the baseline's, and which is significantly cheaper."""
+
     changed: int
     difference: Difference
     cheaper: Literal["baseline", "candidate"] | None
 
 
 class Swap(TypedDict):
-    """`share` and `bad_rate` are weighted. `difference` is these rows' part of the total."""
+    """One swap set. `share` and `bad_rate` are weighted, and `difference` is its part of the total difference."""
 
     rows: int
     share: float
@@ -34,7 +36,7 @@ class Swap(TypedDict):
 
 
 class Swaps(TypedDict):
-    """The rows that only the candidate lets through, and those that only the baseline does.
+    """The swap sets: the rows that only the candidate approves, and those that only the baseline does.
 
     Both are None with more than two classes, or where some of their outcomes are unknown.
     """
@@ -47,41 +49,42 @@ NO_SWAPS: Swaps = {"swap_in": None, "swap_out": None}
 
 
 def cost_difference(
-    scores: Scores, costs: Costs, before: Ints, after: Ints, heavy: float | None = None, differ: bool = False
+    scores: Scores, costs: Costs, before: Ints, after: Ints, weight: float | None = None, differ: bool = False
 ) -> Verdict:
-    """With a paired 95% interval: only the rows on which the two differ add to it.
+    """The cost of the actions `after` minus that of `before`, with a paired 95% interval from the rows that differ.
 
-    Where few of some cases were given an outcome, each is `heavy`, and the two may `differ` though none shows it.
+    If only a sample of cases has outcomes, `weight` is the inverse-propensity weight of a typical one, and `differ`
+    says that the decisions differ on some cases, even if on none of these rows.
     """
     gaps = costs.paid(scores, after) - costs.paid(scores, before)
     total, changed = float(scores.weights @ gaps), int((before != after).sum())
     totals = resample(scores, gaps[:, None]).values.sum(axis=(1, 2))
     if changed or differ:
-        totals += _unseen_changes(scores, costs, scores.weights if heavy is None else heavy)
+        totals += _prior_changes(scores, costs, scores.weights if weight is None else weight)
     return verdict_on(changed, total, interval(totals, total) or [total, total], float(scores.weights.sum()))
 
 
-def verdict_on(changed: int, total: float, spread: list[float], cases: float) -> Verdict:
+def verdict_on(changed: int, total: float, ends: list[float], cases: float) -> Verdict:
     return {
         "changed": changed,
         "difference": {
             "total": total,
-            "total_interval": spread,
+            "total_interval": ends,
             "per_row": total / cases,
-            "per_row_interval": [end / cases for end in spread],
+            "per_row_interval": [end / cases for end in ends],
         },
-        "cheaper": "candidate" if spread[1] < 0 else "baseline" if spread[0] > 0 else None,
+        "cheaper": "candidate" if ends[1] < 0 else "baseline" if ends[0] > 0 else None,
     }
 
 
 def explored_weight(weights: Floats) -> float:
-    """That of the explored case which a typical case turned away has standing for it."""
-    heavy = weights[weights > 1]
-    return float(np.average(heavy, weights=heavy)) if len(heavy) else 1.0
+    """The typical inverse-propensity weight of an explored case, averaged over the declines that they represent."""
+    explored = weights[weights > 1]
+    return float(np.average(explored, weights=explored)) if len(explored) else 1.0
 
 
-def _unseen_changes(scores: Scores, costs: Costs, weights: Floats | float) -> Floats:
-    """For each class, half a row that changes for the better and half a row for the worse (Jeffreys' prior).
+def _prior_changes(scores: Scores, costs: Costs, weights: Floats | float) -> Floats:
+    """Each replicate's cost from Jeffreys' prior: per class, half a row that improves and half a row that worsens.
 
     Without them, a few changes that all happen to go one way would look like a certain gain.
     """
@@ -94,7 +97,7 @@ def _unseen_changes(scores: Scores, costs: Costs, weights: Floats | float) -> Fl
 def swap_sets(
     scores: Scores, costs: Costs, before: Ints, after: Ints, favourable: int, parts: Floats | None = None
 ) -> Swaps:
-    """`favourable` is the action that lets a row through. `parts` is how much of a row each one is, if not all."""
+    """The rows that only `after` approves, and only `before`. `parts` is each row's fraction, if rows were split."""
     if scores.probabilities.shape[1] > 1:
         return NO_SWAPS
     cells = np.where(before == after, 0, (after == favourable) + 2 * (before == favourable))
@@ -118,11 +121,11 @@ def swap_sets(
 
 
 def actions_by_risk(scores: Scores, costs: Costs) -> Ints:
-    """With two classes, from the action that suits the negatives best to that which suits the positives."""
-    negative, positive = (scores.weights @ costs.of_scores(scores, own) for own in (0, 1))
+    """The actions in order, from the best for negatives to the best for positives. Needs two classes."""
+    negative, positive = (scores.weights @ costs.of_scores(scores, actual) for actual in (0, 1))
     return np.argsort(negative - positive, kind="stable")
 
 
 def bad_class(scores: Scores, costs: Costs, favourable: int) -> int:
-    """The positive one, unless that is the one to let through, as `approved` is."""
+    """The index of the bad class: the positive one, unless positives are the cases to approve."""
     return int(actions_by_risk(scores, costs)[-1] != favourable)

@@ -1,4 +1,4 @@
-"""The figures of a policy on scored rows, as they are answered and stored. Quick to import, as a manifest must be."""
+"""The types of a policy's figures, as served and stored. Manifests need this module, so it is quick to import."""
 
 from typing import Annotated, Literal, NotRequired, TypedDict
 
@@ -27,6 +27,8 @@ class ConfusionMatrix(TypedDict):
 
 
 class Money(TypedDict):
+    """What the decisions cost and save, with 95% intervals. `blankets` is the cost of each single choice for all."""
+
     total: Figure
     per_row: Figure
     saved: Annotated[Figure, Meta(description="The cost of the cheapest single choice for everyone, less `total`")]
@@ -54,13 +56,13 @@ class AuditedGroup(TypedDict):
     mean_probability: NotRequired[Figure]
     favourable_rate: NotRequired[Figure]
     adverse_impact_ratio: NotRequired[Figure]
-    p_value: NotRequired[Annotated[Figure, Meta(description="Of Fisher's one-sided test against the reference")]]
+    p_value: NotRequired[Annotated[Figure, Meta(description="Fisher's one-sided test against the reference")]]
     adverse: NotRequired[Annotated[bool, Meta(description="The ratio is under 0.8, and chance does not explain it")]]
     intervals: dict[str, Interval]
 
 
 class Proxy(TypedDict):
-    """A feature that stands in for an audited column, from 0 (not at all) to 1 (wholly)."""
+    """A feature's association with an audited column, as Cramér's V: from 0 (none) to 1 (a perfect proxy)."""
 
     feature: str
     cramers_v: float
@@ -76,14 +78,16 @@ class Audit(TypedDict):
 
 
 class RulePrice(TypedDict):
+    """What one rule decides and saves on labelled rows."""
+
     when: str
     then: str
     text: str | None
-    rows: Annotated[int, Meta(description="Those that it decides")]
-    changed: Annotated[int, Meta(description="Those of them that the model alone would decide otherwise")]
+    rows: Annotated[int, Meta(description="The number of rows that the rule decides")]
+    changed: Annotated[int, Meta(description="How many of its rows the model alone would decide otherwise")]
     saved: Annotated[float, Meta(description="The cost without this rule, less the cost with it")]
     saved_interval: Interval
-    against_model: Annotated[float, Meta(description="On its rows, the model's own cost less the rule's")]
+    against_model: Annotated[float, Meta(description="The model's cost minus the rule's, on the rule's rows")]
     against_model_interval: Interval
     never_true: bool
     hidden_by: Annotated[list[str], Meta(description="The earlier rules, if they decide every row where it is true")]
@@ -121,7 +125,7 @@ class Evaluation(ModelFigures, OptionalFigures):
 
 
 class EmpiricalCutoff(TypedDict):
-    """The cutoff that would have cost least, and the `range` of those whose cost cannot be told from it."""
+    """The cutoff that would have cost least, and the `range` of cutoffs that do not cost significantly more."""
 
     threshold: float
     cost_per_row: Figure
@@ -139,9 +143,7 @@ class PolicyAnalysis(TypedDict):
     empirical: EmpiricalCutoff | None
     rates: NotRequired[Rates]
     least_gain: NotRequired[Figure]
-    threshold_range: NotRequired[
-        Annotated[list[float], Meta(description="The lowest and the highest of the rows' own")]
-    ]
+    threshold_range: NotRequired[Annotated[list[float], Meta(description="The lowest and highest row threshold")]]
     bands: NotRequired[list[Band] | None]
     action_rates: NotRequired[Rates]
     max_rate: NotRequired[dict[str, CapFigures]]

@@ -31,7 +31,7 @@ from breakeven.stats.sweep import Sweep
 ROC_POINTS = 1000
 # With fewer cases of a class, the standard error of its AUC can pass 0.1, and one case moves a mean over the classes.
 FEWEST_TO_RANK = 10
-# The placements of an imagined case of each class, which keep the interval of a perfect AUC from having no width.
+# The placement values of one prior case of each class, which keep a perfect AUC's interval from having zero width.
 _RANKED_WRONG_OR_RIGHT = np.array([[[0.0], [1.0]]] * 2)
 
 
@@ -51,9 +51,9 @@ class RocCurves(RocCurve, total=False):
 
 
 def evaluate(scores: Scores, policy: Policy, classes: Sequence[Label], actions: Ints | None = None) -> Evaluation:
-    """Of the policy's own actions, unless others were taken. `scores` must not be empty.
+    """All the figures of a policy on labelled rows, for its own decisions or for the `actions` actually taken.
 
-    Rates and costs are weighted. Every interval is a 95% bootstrap interval.
+    `scores` must not be empty. Rates and costs are weighted. Every interval is a 95% bootstrap interval.
     """
     costs, ruled = policy.costs, policy.ruled_actions(scores)
     extras: OptionalFigures = {"rules": rule_prices(scores, policy)} if policy.rules and actions is None else {}
@@ -68,8 +68,8 @@ def evaluate(scores: Scores, policy: Policy, classes: Sequence[Label], actions: 
         figures["cost"]["at_half"] = float(scores.weights @ costs.paid(scores, at_half))
     if scores.audits:
         extras["audit"] = {name: audit(scores, name, actions, policy) for name in scores.audits}
-        for own in extras["audit"].values() if len(classes) == 2 else ():
-            own["favourable"] = (costs.actions or classes)[policy.favourable]
+        for result in extras["audit"].values() if len(classes) == 2 else ():
+            result["favourable"] = (costs.actions or classes)[policy.favourable]
     return {"rows": len(scores), **figures, **extras}
 
 
@@ -81,7 +81,7 @@ def measure_model(
     threshold: float | None,
     fewest_to_rank: int = FEWEST_TO_RANK,
 ) -> ModelFigures:
-    """The figures of `measure_actions`, and those that need probabilities."""
+    """The figures of `measure_actions`, plus the threshold, log loss and Brier score."""
     return {
         "threshold": threshold,
         **measure_actions(scores, actions, costs, classes, fewest_to_rank=fewest_to_rank),
@@ -95,13 +95,10 @@ def measure_actions(
     actions: Ints,
     costs: Costs,
     classes: Sequence[Label],
-    costs_if: Callable[[int | None], Floats] | None = None,
+    costs_if: Callable[[int | None], Floats] | None = None,  # Replaces `Costs.of_scores`, if rows had other costs.
     fewest_to_rank: int = 1,
 ) -> ActionFigures:
-    """The figures that need only the rows' order and the actions taken, so that any score will do.
-
-    `costs_if` stands in for `Costs.of_scores`, where the rows were decided under other costs than `costs`.
-    """
+    """The confusion matrix, rates, AUC and money of some actions. The scores need not be probabilities."""
     choices = costs.actions or classes
     by_action = cache(costs_if or partial(costs.of_scores, scores))
     replicates = resample_actions(scores, lambda actual, taken: money_terms(by_action(actual), taken), actions, costs)
@@ -137,16 +134,16 @@ def measure_actions(
     }
     if not costs.two_way and not costs.actions:
         answer["by_class"] = {
-            str(label): {name: defined(rate) for name, rate in class_rates(weighted, at).items()}
-            for at, label in enumerate(classes)
+            str(label): {name: defined(rate) for name, rate in class_rates(weighted, index).items()}
+            for index, label in enumerate(classes)
         }
     return answer
 
 
 def ranked_classes(scores: Scores, fewest: int = FEWEST_TO_RANK) -> dict[int, Sweep]:
-    """The classes whose AUC counts, each with its sweep. Of two classes, that is the positive one.
+    """The sweep of each class that counts in the AUC. With two classes, only the positive one counts.
 
-    Past two, a class needs `fewest` cases, and the other classes need as many between them.
+    With more, a class needs `fewest` cases, and the other classes need as many between them.
     """
     if len(scores.sweeps) == 1:
         return {1: scores.sweeps[0]} if np.isfinite(scores.sweeps[0].auc) else {}
@@ -156,13 +153,13 @@ def ranked_classes(scores: Scores, fewest: int = FEWEST_TO_RANK) -> dict[int, Sw
 
 
 def mean_auc(scores: Scores, fewest: int = FEWEST_TO_RANK) -> Figure:
-    """The AUC; past two classes, the mean over the `ranked_classes`, each against the rest."""
+    """The AUC. With more than two classes, it is the mean one-against-the-rest AUC of the `ranked_classes`."""
     ranked = ranked_classes(scores, fewest)
     return float(np.mean([steps.auc for steps in ranked.values()])) if ranked else None
 
 
 def area_under_curve(scores: Scores, fewest: int = FEWEST_TO_RANK) -> tuple[Figure, Interval]:
-    """The `mean_auc` and its interval."""
+    """The `mean_auc` and its 95% bootstrap interval."""
     if (auc := mean_auc(scores, fewest)) is None:
         return None, None
     spreads, one_cell = [], np.zeros(len(scores), np.int64)
@@ -175,7 +172,7 @@ def area_under_curve(scores: Scores, fewest: int = FEWEST_TO_RANK) -> tuple[Figu
 
 
 def roc(scores: Scores, classes: Sequence[Label]) -> RocCurves:
-    """The ROC curve, thinned evenly when it has more than `ROC_POINTS` steps; one for each class past two."""
+    """The ROC curve, thinned evenly to at most `ROC_POINTS` points. With more than two classes, one per class."""
     curves: list[RocCurve] = []
     for steps in scores.sweeps:
         kept = np.unique(np.linspace(0, len(steps.cutoffs) - 1, ROC_POINTS).round().astype(np.int64))
@@ -211,35 +208,35 @@ def confusion_matrix(
 
 
 def rates_of(matrix: Floats, costs: Costs) -> dict[str, Floats]:
-    """From confusion matrices in the last two axes."""
+    """The rates that suit this kind of costs, from confusion matrices in the last two axes."""
     if costs.two_way:
         return class_rates(matrix, 1)
     total = matrix.sum(axis=(-1, -2))
     if costs.actions:
-        return {f"{action}_rate": ratio(matrix[..., at].sum(axis=-1), total) for at, action in enumerate(costs.actions)}
+        return {f"{action}_rate": ratio(matrix[..., i].sum(axis=-1), total) for i, action in enumerate(costs.actions)}
     accuracy = ratio(np.trace(matrix, axis1=-2, axis2=-1), total)
     return {"accuracy": accuracy, "zero_one_loss": 1 - accuracy}
 
 
 def money_terms(by_action: Floats, actions: Ints) -> Floats:
-    """By row, what `money_of` takes the sums of."""
+    """The columns to sum for `money_of`: 1, the cost paid, the cost with perfect foresight, each action's cost."""
     taken = by_action[np.arange(len(actions)), actions]
     return np.stack((np.ones(len(actions)), taken, reduce(np.minimum, by_action.T), *by_action.T)).T
 
 
 def money_of(totals: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-    """From sums of the weight, the cost, the cost with perfect foresight, and each blanket choice's cost."""
+    """The total cost, cost per row, `saved = baseline - cost` and `savings = saved / (baseline - perfect)`."""
     weight, cost, perfect = totals[..., 0], totals[..., 1], totals[..., 2]
-    blanket = totals[..., 3:].min(axis=-1)
-    saved = blanket - cost
-    return cost, cost / weight, saved, ratio(saved, blanket - perfect)
+    baseline = totals[..., 3:].min(axis=-1)  # The best single choice. `totals` are weighted sums of `money_terms`.
+    saved = baseline - cost
+    return cost, cost / weight, saved, ratio(saved, baseline - perfect)
 
 
 def money_intervals(
     amounts: Sequence[Figure], replicates: Floats, nudged: Floats, costs: Costs
 ) -> tuple[Interval, Interval, Interval, Interval]:
-    """Of the `amounts` that `money_of` gave, from the same sums in each replicate."""
+    """The 95% intervals of the four `amounts` from `money_of`, given the same sums for each bootstrap replicate."""
     spreads, pulls = money_of(replicates), money_of(nudged)
-    found = map(long_tailed_interval, spreads, pulls, amounts) if costs.columns else map(interval, spreads, amounts)
-    total, per_row, saved, savings = found
+    ends = map(long_tailed_interval, spreads, pulls, amounts) if costs.columns else map(interval, spreads, amounts)
+    total, per_row, saved, savings = ends
     return total, per_row, saved, savings and [min(end, 1.0) for end in savings]

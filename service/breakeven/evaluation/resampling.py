@@ -13,10 +13,10 @@ from breakeven.stats.scores import Scores
 def resample_actions(
     scores: Scores, values_if: Callable[[int | None, Ints], Floats], actions: Ints, costs: Costs, seed: int = 0
 ) -> Resampled:
-    """Resample decided rows, with `weights` as confusion matrices, of classes by actions.
+    """Bootstrap decided rows. The result's `weights` are confusion matrices, of classes by actions.
 
-    `values_if(actual, actions)` gives the rows' values if all were of class `actual`, or with None of their own.
-    Past two classes a matrix is one row: of the actions, or of right and wrong labels, which keeps its trace.
+    `values_if(actual, actions)` gives the values to sum if every row had the class `actual`, or its true one for None.
+    With more than two classes a matrix has one row: the actions, or right and wrong labels, which keeps its trace.
     """
     choices = len(costs.cells[0])
     if costs.two_way or costs.actions:

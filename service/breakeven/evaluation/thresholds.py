@@ -31,6 +31,7 @@ class CostCurve(TypedDict):
 
 
 def analyse(scores: Scores, policy: Policy, classes: Sequence[Label]) -> PolicyAnalysis:
+    """Describe a policy and its cost and rates on scored rows, as `/threshold` answers."""
     costs = policy.costs
     choices = costs.actions or classes
     actions = policy.decide_on(scores).actions
@@ -65,15 +66,16 @@ def analyse(scores: Scores, policy: Policy, classes: Sequence[Label]) -> PolicyA
 
 
 def threshold_range(scores: Scores, policy: Policy) -> list[float]:
-    """To four digits, so that costs in proportion give equal ends. Rows with nothing at stake are left out."""
+    """The lowest and highest threshold among rows with anything at stake."""
     at_stake = sum(np.ptp(policy.costs.of_scores(scores, actual), axis=1) for actual in (0, 1))
     thresholds = policy.decide_on(scores).thresholds[(at_stake > 0) | ~np.any(at_stake)]
     low, high = thresholds.min(), thresholds.max()
+    # Rounded to four digits, so that proportional costs give equal ends.
     return [float(f"{end:.4g}") for end in (low, low if np.isclose(low, high, rtol=1e-9, atol=0) else high)]
 
 
 def one_cutoff(scores: Scores, policy: Policy) -> tuple[Sweep, Floats]:
-    """Every cutoff that all rows could share, and what each row costs below it and from it on. The rules still hold."""
+    """The sweep over shared cutoffs, and each row's weighted cost if passed and if flagged. Rules still apply."""
     weighted = policy.costs.of_scores(scores) * scores.weights[:, None]
     ruled = policy.ruled_actions(scores)
     rows = np.flatnonzero(ruled >= 0)
@@ -88,10 +90,7 @@ def step_costs(steps: Sweep, weighted: Floats) -> Floats:
 
 
 def empirical_cutoff(steps: Sweep, weighted: Floats, costs: Floats) -> EmpiricalCutoff:
-    """The one cutoff that would have cost least on these rows, and the range that cannot be told from it.
-
-    `costs` is from `step_costs`.
-    """
+    """The cheapest cutoff in hindsight, and the range that is not significantly worse, given the `step_costs`."""
     best = cheapest(costs)
     first, last = plateau(steps, weighted[:, 1] - weighted[:, 0], best)
     return {
@@ -102,24 +101,25 @@ def empirical_cutoff(steps: Sweep, weighted: Floats, costs: Floats) -> Empirical
 
 
 def curve(scores: Scores, policy: Policy) -> CostCurve:
-    """At every hundredth, at every percentile of the scores, and at the policy's own threshold."""
+    """Cost and rates by cutoff: at every hundredth, every percentile of the scores, and the policy's threshold."""
     if not policy.costs.two_way:
         raise InputError(
             f"cost by cutoff needs two classes and two labels; give {option('cost_fp')} and {option('cost_fn')} for one"
         )
     steps, weighted = one_cutoff(scores, policy)
-    own = [] if policy.threshold is None else [policy.threshold]
-    cutoffs = np.unique(np.concatenate((np.arange(101) / 100, percentile_cutoffs(steps), own)))
+    current = [] if policy.threshold is None else [policy.threshold]
+    cutoffs = np.unique(np.concatenate((np.arange(101) / 100, percentile_cutoffs(steps), current)))
     return {"threshold": policy.threshold, "points": curve_points(steps, step_costs(steps, weighted), cutoffs)}
 
 
 def percentile_cutoffs(steps: Sweep) -> Floats:
+    """The distinct cutoffs that flag about 0%, 1%, ..., 100% of the rows."""
     return steps.cutoffs[np.unique(np.searchsorted(steps.flagged, np.linspace(0, steps.flagged[-1], 101)))]
 
 
 def curve_points(steps: Sweep, costs: Floats, cutoffs: Floats) -> list[CurvePoint]:
-    at = steps.step_of(cutoffs)
-    columns = {"threshold": cutoffs, "cost_per_row": costs[at], **steps.rates(at)}
+    indices = steps.step_of(cutoffs)
+    columns = {"threshold": cutoffs, "cost_per_row": costs[indices], **steps.rates(indices)}
     return [
         cast(CurvePoint, {name: defined(columns[name][point]) for name in CurvePoint.__annotations__})
         for point in range(len(cutoffs))

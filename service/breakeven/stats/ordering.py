@@ -1,4 +1,4 @@
-"""The order of many scores, from the highest."""
+"""A fast descending argsort for many scores."""
 
 import numpy as np
 
@@ -6,21 +6,21 @@ from breakeven.compiled import Bools, Floats, Ints, kernel
 
 
 def descending(scores: Floats) -> Ints:
-    """By sorting numbers, which is several times quicker than sorting by them.
+    """The indices that order scores from the highest. It sorts packed keys, several times faster than `argsort`.
 
-    Each key holds a score's leading bits and its row. Rows whose leading bits tie are then put right.
+    Each key holds a score's leading bits and its row. Rows whose leading bits tie are then sorted exactly.
     """
     row_mask = np.uint64((1 << len(scores).bit_length()) - 1)
-    keys = _keys(scores.view(np.uint64), row_mask)
+    keys = _packed_sort_keys(scores.view(np.uint64), row_mask)
     keys.sort()
     order = (keys & row_mask).view(np.int64)
-    unsettled = _unsettled(keys, row_mask, scores)
+    unsettled = _false_ties(keys, row_mask, scores)
     order[unsettled] = order[unsettled][np.argsort(-scores[order[unsettled]], kind="stable")]
     return order
 
 
 @kernel
-def _keys(bits: Ints, row_mask: np.uint64) -> Ints:
+def _packed_sort_keys(bits: Ints, row_mask: np.uint64) -> Ints:
     keys = np.empty(len(bits), np.uint64)
     sign = np.uint64(1 << 63)
     for row in range(len(bits)):
@@ -31,15 +31,15 @@ def _keys(bits: Ints, row_mask: np.uint64) -> Ints:
 
 
 @kernel
-def _unsettled(keys: Ints, row_mask: np.uint64, scores: Floats) -> Bools:
-    """The places in runs of keys that share their leading bits but not their score."""
+def _false_ties(keys: Ints, row_mask: np.uint64, scores: Floats) -> Bools:
+    """Mark the runs of sorted keys that share their leading bits but not their score."""
     unsettled = np.zeros(len(keys), np.bool_)
     start, mixed = 0, False
-    for at in range(1, len(keys) + 1):
-        if at < len(keys) and keys[at] | row_mask == keys[start] | row_mask:
-            mixed |= scores[keys[at] & row_mask] != scores[keys[start] & row_mask]
+    for end in range(1, len(keys) + 1):
+        if end < len(keys) and keys[end] | row_mask == keys[start] | row_mask:
+            mixed |= scores[keys[end] & row_mask] != scores[keys[start] & row_mask]
         else:
             if mixed:
-                unsettled[start:at] = True
-            start, mixed = at, False
+                unsettled[start:end] = True
+            start, mixed = end, False
     return unsettled

@@ -17,18 +17,18 @@ SYNONYMS = {
 
 
 def ratio(part: ArrayLike, whole: ArrayLike) -> Floats:
-    """NaN where there is nothing to divide by."""
+    """Divide elementwise, giving NaN where `whole` is zero."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(np.equal(whole, 0), np.nan, np.divide(part, whole))
 
 
 def defined(number: Any) -> float | None:
-    """A number for JSON: None where it is undefined."""
+    """The number as a float for JSON, or None if it is NaN or infinite."""
     return float(number) if np.isfinite(number) else None
 
 
 def confusion(classes: Ints, actions: Ints, shape: tuple[int, int], weights: Floats | None = None) -> Any:
-    """Actual classes in rows, actions in columns."""
+    """The confusion matrix, optionally weighted, with actual classes in rows and actions in columns."""
     return np.bincount(classes * shape[1] + actions, weights, shape[0] * shape[1]).reshape(shape)
 
 
@@ -70,7 +70,7 @@ def class_rates(matrix: Floats, index: int) -> dict[str, Floats]:
 
 
 def every_class(probabilities: Floats) -> Floats:
-    """A column for each class, also where there are two."""
+    """The probabilities with a column for every class. Two classes' single column `p` becomes `1 - p` and `p`."""
     return np.hstack((1 - probabilities, probabilities)) if probabilities.shape[1] == 1 else probabilities
 
 

@@ -13,36 +13,30 @@ from breakeven.stats.sweep import Sweep, sweep
 
 @dataclass(frozen=True)
 class Scores:
-    """`probabilities` has a column for each class, or with two classes only the positive one's.
+    """Scored rows with their actual classes and weights: the input of every evaluation."""
 
-    `positions` are the rows' places in their source, and rows that share a code in `groups` are not independent.
-    `columns` holds the cost columns and `audits` each row's value in the audited columns.
-    `fixed_shares` says that the weights restore a known prevalence, which therefore has no sampling error.
-    `periods` are places among those of the version's timeline.
-    """
-
-    probabilities: Floats
+    probabilities: Floats  # A column for each class, or with two classes only the positive one's.
     classes: Ints
     weights: Floats
-    positions: Ints | None = None
-    groups: Ints | None = None
-    columns: Mapping[str, Floats] = field(default_factory=dict)
-    audits: Mapping[str, NDArray[np.str_]] = field(default_factory=dict)
-    fixed_shares: bool = False
-    periods: Ints | None = None
+    positions: Ints | None = None  # Each row's index in its source.
+    groups: Ints | None = None  # Rows that share a code are not independent.
+    columns: Mapping[str, Floats] = field(default_factory=dict)  # The columns that the policy reads.
+    audits: Mapping[str, NDArray[np.str_]] = field(default_factory=dict)  # Each row's group, by audited column.
+    fixed_shares: bool = False  # Whether the weights restore a known prevalence, which has no sampling error.
+    periods: Ints | None = None  # Indices into the periods of the version's timeline.
 
     def __len__(self) -> int:
         return len(self.classes)
 
     def values(self, names: Sequence[str]) -> Floats:
-        """The named cost columns side by side."""
+        """The named `columns` as a matrix."""
         matrix = np.empty((len(self), len(names)))
-        for at, name in enumerate(names):
-            matrix[:, at] = self.columns[name]
+        for index, name in enumerate(names):
+            matrix[:, index] = self.columns[name]
         return matrix
 
     def take(self, rows: Ints) -> "Scores":
-        """Some of the rows, with all that is known of them."""
+        """The given rows, with all their fields."""
         positions, groups, periods = (
             None if codes is None else codes[rows] for codes in (self.positions, self.groups, self.periods)
         )
@@ -60,7 +54,7 @@ class Scores:
 
     @cached_property
     def sweeps(self) -> list[Sweep]:
-        """One for each column of `probabilities`: that class against the rest."""
+        """A cutoff sweep for each column of `probabilities`, of that class against the rest."""
         outputs = self.probabilities.shape[1]
         return [
             sweep(self.probabilities[:, output], self.classes == (1 if outputs == 1 else output), self.weights)
@@ -69,6 +63,6 @@ class Scores:
 
 
 def prevalence_factors(classes: Ints, weights: Floats, prevalence: float) -> Floats:
-    """What to multiply the negatives' and the positives' weights by for that share of positives."""
+    """The weight multipliers of negatives and positives that give this prevalence: `target share / actual share`."""
     shares = np.bincount(classes, weights, minlength=2) / weights.sum()
     return np.asarray(np.divide([1 - prevalence, prevalence], shares))

@@ -1,4 +1,4 @@
-"""Whether chance explains the gap between two groups' rates, or between a rate and its prediction."""
+"""Significance tests and intervals for rates: between two groups, or between a rate and its prediction."""
 
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ class Counts(NamedTuple):
 
 
 def effective_counts(hit: Bools, weights: Floats, groups: Ints | None) -> Counts:
-    """As many independent rows of equal weight as would fix the rate this well, and never more than there are.
+    """Hits and misses scaled to the effective sample size, which is never more than the number of rows.
 
     That is Kish's size. Where rows are grouped it is `p (1 - p) / variance`, with each group taken as one draw.
     """
@@ -30,23 +30,25 @@ def effective_counts(hit: Bools, weights: Floats, groups: Ints | None) -> Counts
     return Counts(round(size * rate), round(size * (1 - rate)))
 
 
-def fisher_less(own: Counts, other: Counts) -> float:
-    """Fisher's exact test, one-sided: the chance of so few hits if both have one rate. SciPy is too slow to load.
+def fisher_less(group: Counts, other: Counts) -> float:
+    """The p-value of Fisher's one-sided exact test that `group` has a lower hit rate than `other`.
+
+    It is `P(X <= group.hits)` for a hypergeometric `X`, computed here because SciPy is too slow to load.
 
     >>> round(fisher_less(Counts(1, 3), Counts(3, 1)), 4)  # The lady tasting tea: 17/70.
     0.2429
     """
-    rows, others, hits = sum(own), sum(other), own.hits + other.hits
+    rows, others, hits = sum(group), sum(other), group.hits + other.hits
     least = max(0, hits - others)
     # From the ratio of each hypergeometric term to the one before it.
     k = np.arange(least, min(rows, hits), dtype=np.float64)
     logs = np.concatenate(([0], np.cumsum(np.log((rows - k) * (hits - k) / ((k + 1) * (others - hits + k + 1))))))
     terms = np.exp(logs - logs.max())
-    return float(terms[: own.hits - least + 1].sum() / terms.sum())
+    return float(terms[: group.hits - least + 1].sum() / terms.sum())
 
 
 def binomial_test(counts: Counts, rate: float) -> float:
-    """The exact test, two-sided: twice the chance, at this rate, of hits as far out on their side.
+    """The p-value of the two-sided exact binomial test, `2 * min(P(X <= hits), P(X >= hits))`, at most 1.
 
     >>> round(binomial_test(Counts(9, 1), 0.5), 4)  # 22/1024.
     0.0215
@@ -58,12 +60,12 @@ def binomial_test(counts: Counts, rate: float) -> float:
 
 
 def wilson_interval(share: float, weights: Floats) -> list[float]:
-    """The 95% score interval, on as many equal rows as the weighted ones are worth.
+    """Wilson's 95% interval, `(p + k/2 ± sqrt(k p (1 - p) + k^2/4)) / (1 + k)`, with `k = z^2 / effective size`.
 
     >>> [round(end, 4) for end in wilson_interval(81 / 263, np.ones(263))]  # Newcombe (1998), table II.
     [0.2553, 0.3662]
     """
-    pull = Z_95**2 / effective_size(weights)
-    margin = (pull * share * (1 - share) + pull**2 / 4) ** 0.5
-    low, high = ((share + pull / 2 + side * margin) / (1 + pull) for side in (-1, 1))
+    k = Z_95**2 / effective_size(weights)
+    margin = (k * share * (1 - share) + k**2 / 4) ** 0.5
+    low, high = ((share + k / 2 + side * margin) / (1 + k) for side in (-1, 1))
     return [min(max(low, 0.0), share), max(min(high, 1.0), share)]

@@ -25,14 +25,14 @@ def psi(expected: Counts, actual: Counts) -> float:
 
 
 def differ(first: Counts, second: Counts, level: float) -> bool:
-    """A G-test. Two samples of one distribution are said to differ in about `level` of cases."""
+    """Whether a G-test, `G = 2 * sum(observed * log(observed / expected))`, rejects one distribution at `level`."""
     counts = np.stack((first, second))[:, first + second > 0]
     freedom = counts.shape[1] - 1
     if not freedom or not counts.sum(axis=1).all():
         return False
-    alike = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
     seen = counts > 0
-    statistic = 2 * counts[seen] @ np.log(counts[seen] / alike[seen])
+    statistic = 2 * counts[seen] @ np.log(counts[seen] / expected[seen])
     # Wilson and Hilferty's form of the chi-squared quantile, which spares the server from loading SciPy.
     variance = 2 / (9 * freedom)
     return bool(statistic > freedom * (1 - variance + NormalDist().inv_cdf(1 - level) * variance**0.5) ** 3)

@@ -1,4 +1,4 @@
-"""Every distinct cutoff on a score, from one sort."""
+"""The cutoff sweep: counts and costs at every distinct cutoff on a score, from one sort."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,35 +14,32 @@ Z_95 = 1.959963984540054
 
 @dataclass(frozen=True)
 class Sweep:
-    """Step `k` flags the rows with `score >= cutoffs[k]`, which are `order[: flagged[k]]`.
+    """The rows flagged at each distinct cutoff, in steps from flagging none to flagging all."""
 
-    Step 0 flags none and the last step all. `positives` and `negatives` are the weights flagged, and `totals`
-    those of all the negatives and all the positives.
-    """
-
-    order: Ints
-    flagged: Ints
-    cutoffs: Floats
-    positives: Floats
+    order: Ints  # The rows, from the highest score.
+    flagged: Ints  # Step `k` flags `order[: flagged[k]]`.
+    cutoffs: Floats  # Step `k` flags the rows with `score >= cutoffs[k]`.
+    positives: Floats  # The weight of the positives flagged at each step; `negatives` likewise.
     negatives: Floats
-    totals: tuple[float, float]
+    totals: tuple[float, float]  # The weights of all the negatives and of all the positives.
 
     def overruled(self, ruled: Ints, positive: Bools, weights: Floats) -> "Sweep":
-        """Where `ruled` is 0 or 1, a row is passed or flagged at every step."""
+        """The sweep with rules applied: a row whose `ruled` is 0 is never flagged, and one with 1 always is."""
         if ruled.max() < 0:
             return self
         negatives, positives = (
-            self.running(own * (ruled < 0)) + own[ruled == 1].sum() for own in (weights * ~positive, weights * positive)
+            self.running(w * (ruled < 0)) + w[ruled == 1].sum() for w in (weights * ~positive, weights * positive)
         )
         return replace(self, positives=positives, negatives=negatives)
 
     def running(self, values: Floats) -> Floats:
-        """At each step, the sum of a per-row value over the flagged rows."""
+        """The sum of a per-row value over the flagged rows, at each step."""
         sums = np.zeros(len(values) + 1)
         np.cumsum(values.take(self.order), out=sums[1:])
         return sums if len(sums) == len(self.flagged) else sums[self.flagged]
 
     def step_of(self, cutoffs: Floats | float) -> Ints:
+        """The step that flags the same rows as each of these cutoffs."""
         return np.asarray(len(self.cutoffs) - 1 - np.searchsorted(self.cutoffs[:0:-1], cutoffs))
 
     def rates(self, steps: Ints | slice = slice(None)) -> dict[str, Floats]:
@@ -56,7 +53,7 @@ class Sweep:
         return float(np.trapezoid(self.positives, self.negatives) / pairs) if pairs else np.nan
 
     def placements(self, positive: Bools) -> Floats:
-        """For each row, the share of the other class that it is ranked rightly against."""
+        """DeLong's placement values: the share of the other class that each row is correctly ranked against."""
         rows = np.diff(self.flagged)
         above_positives, above_negatives = (
             np.repeat((weight[1:] + weight[:-1]) / (2 * weight[-1]), rows)
@@ -68,6 +65,7 @@ class Sweep:
 
 
 def sweep(scores: Floats, positive: Bools, weights: Floats) -> Sweep:
+    """Sort the scores, and total the weights of the positives and negatives flagged at each distinct cutoff."""
     order = descending(np.ascontiguousarray(scores))
     flagged, cutoffs, positives, negatives = _steps(scores.take(order), positive.take(order), weights.take(order))
     return Sweep(order, flagged, cutoffs, positives, negatives, (float(negatives[-1]), float(positives[-1])))
@@ -97,17 +95,17 @@ def cheapest_bands(steps: Sweep, costs: Floats) -> list[int]:
 
 
 def plateau(steps: Sweep, extra: Floats, best: int) -> tuple[int, int]:
-    """The outermost steps whose cost cannot be told from that of `best`, by a paired test at 95%.
+    """The first and last steps that do not cost significantly more than `best`, by a paired test at 95%.
 
     `extra` is what flagging each row adds to the cost. Two steps differ only in the rows between them.
     """
     ranked = extra[steps.order]
-    return _farthest_alike(ranked, steps.flagged, best, -1), _farthest_alike(ranked, steps.flagged, best, 1)
+    return _plateau_end(ranked, steps.flagged, best, -1), _plateau_end(ranked, steps.flagged, best, 1)
 
 
 @kernel
 def _steps(scores: Floats, positive: Bools, weights: Floats) -> tuple[Ints, Floats, Floats, Floats]:
-    """From rows that are already in order."""
+    """A sweep's `flagged`, `cutoffs`, `positives` and `negatives`, from rows in descending order of score."""
     rows = len(scores)
     flagged, cutoffs = np.empty(rows + 1, np.int64), np.empty(rows + 1)
     positives, negatives = np.empty(rows + 1), np.empty(rows + 1)
@@ -124,13 +122,14 @@ def _steps(scores: Floats, positive: Bools, weights: Floats) -> tuple[Ints, Floa
 
 
 @kernel
-def _farthest_alike(extra: Floats, flagged: Ints, best: int, direction: int) -> int:
+def _plateau_end(extra: Floats, flagged: Ints, best: int, direction: int) -> int:
+    """The farthest step from `best`, in `direction` (1 or -1), that does not cost significantly more."""
     farthest, gap, squares = best, 0.0, 0.0
     for step in range(best + direction, len(flagged) if direction > 0 else -1, direction):
         upper = step + (direction < 0)
-        for at in range(flagged[upper - 1], flagged[upper]):
-            gap += direction * extra[at]
-            squares += extra[at] ** 2
+        for row in range(flagged[upper - 1], flagged[upper]):
+            gap += direction * extra[row]
+            squares += extra[row] ** 2
         if gap <= 0 or gap**2 <= Z_95**2 * (squares - gap**2 / len(extra)):
             farthest = step
     return farthest

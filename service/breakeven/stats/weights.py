@@ -8,7 +8,7 @@ DECILES = 10
 
 
 def effective_size(weights: Floats) -> float:
-    """Kish's effective sample size: how many rows of equal weight would fix a mean as well as these do.
+    """Kish's effective sample size: `sum(w)^2 / sum(w^2)`, the number of equal rows that give as precise a mean.
 
     >>> effective_size(np.array([1.0, 1.0, 4.0]))
     2.0
