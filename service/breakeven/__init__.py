@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from breakeven import moved  # noqa: F401  Importing it registers the old paths.
+from breakeven import moved  # noqa: F401  Importing it registers the module paths that old pickles name.
 from breakeven.errors import BreakevenError, DamagedError, InputError, InputWarning, NotFoundError, UnavailableError
 
 if TYPE_CHECKING:

@@ -1,4 +1,4 @@
-"""How long work on a thread learns that nobody waits for it any more."""
+"""Cooperative cancellation of long work on a thread, once nobody waits for its result."""
 
 from contextvars import ContextVar
 from threading import Event
@@ -7,10 +7,10 @@ abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
 
 
 class Abandoned(BaseException):
-    """Like `asyncio.CancelledError`, it passes every handler of ordinary failures."""
+    """Raised in cancelled work. Like `asyncio.CancelledError`, it is not caught by `except Exception`."""
 
 
 def checkpoint() -> None:
-    """Call between steps, wherever it is safe to stop."""
+    """Raise `Abandoned` if the work has been cancelled. Call it between steps, wherever it is safe to stop."""
     if (event := abandoned.get()) is not None and event.is_set():
         raise Abandoned

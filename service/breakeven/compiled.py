@@ -1,4 +1,4 @@
-"""The one way that kernels are compiled, and the array types that they take.
+"""The `kernel` decorator, which compiles numeric loops with Numba, and the array types that they take.
 
 This subclasses Numba's cache, which is not public, so pyproject.toml holds Numba to one minor version.
 """
@@ -25,12 +25,12 @@ Bytes = NDArray[np.uint8]
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# What reading an empty or cut cache file raises. Numba does not sync them, so a power cut can leave one.
+# What reading an empty or truncated cache file raises. Numba does not sync them, so a power cut can leave one.
 _DAMAGED = (EOFError, pickle.UnpicklingError)
 
 
 def kernel(function: F) -> F:
-    """Compile without fastmath, so that a row's result does not depend on the loop that scored it."""
+    """Compile a function with Numba and cache it. Fastmath is off, so a row's result is the same in any batch."""
     compiled: Any = numba.njit(function, nogil=True, error_model="numpy")
     folder = os.environ.get("NUMBA_CACHE_DIR")
     kind: Any = _ReadOnlyCache if folder and Path(folder).is_dir() and not os.access(folder, os.W_OK) else _Cache
@@ -41,14 +41,16 @@ def kernel(function: F) -> F:
 
 
 class _Cache(caching.FunctionCache):
+    """Numba's disk cache, changed to load faster, survive damaged files and notice changes in called kernels."""
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        """Numba would first import its whole compiler, and SciPy's BLAS. Machine code needs only the allocator."""
+        """Load cached code, setting up only the allocator. Numba would import its whole compiler and SciPy's BLAS."""
         nrt.rtsys.initialize(target_context)
         with self._guard_against_spurious_io_errors(), suppress(*_DAMAGED):
             return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
 
     def save_overload(self, sig: Any, data: Any) -> None:
-        """Numba writes over damaged code, but reads the index before it adds to it."""
+        """Save compiled code, resetting a damaged index first. Numba overwrites damaged code, but not an index."""
         try:
             super().save_overload(sig, data)  # type: ignore[no-untyped-call]
         except _DAMAGED:
@@ -56,13 +58,13 @@ class _Cache(caching.FunctionCache):
             super().save_overload(sig, data)  # type: ignore[no-untyped-call]
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
-        """Numba notices a change only in a kernel's own file, but its code includes the kernels that it calls."""
-        own = super()._index_key(sig, codegen)  # type: ignore[no-untyped-call]
-        return own, _fingerprint(Path(self._py_func.__code__.co_filename).parent)
+        """The cache key, extended to the folder's kernels. Numba checks only one file, but embeds called kernels."""
+        key = super()._index_key(sig, codegen)  # type: ignore[no-untyped-call]
+        return key, _fingerprint(Path(self._py_func.__code__.co_filename).parent)
 
 
 class _ReadOnlyCache(_Cache):
-    """Numba passes over a warm cache that it cannot write to, such as an image's. This reads it where it is."""
+    """A cache that is only read, such as a container image's. Numba would ignore one that it cannot write to."""
 
     class _Implementation(caching.CompileResultCacheImpl):
         class _Locator(caching.UserProvidedCacheLocator):
@@ -79,6 +81,6 @@ class _ReadOnlyCache(_Cache):
 
 @cache
 def _fingerprint(folder: Path) -> int:
-    """Of the modules with kernels. No kernel calls one in another folder."""
+    """A checksum of the folder's modules that hold kernels. No kernel calls one in another folder."""
     sources = (path.read_bytes() for path in sorted(folder.glob("*.py")))
     return crc32(b"".join(source for source in sources if b"@kernel" in source))

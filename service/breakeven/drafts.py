@@ -12,7 +12,7 @@ from breakeven.errors import InputError
 
 @contextmanager
 def drafting(output: str | os.PathLike[str]) -> Iterator[Path]:
-    """A path to write, in a scratch folder. It takes the place of `output` if the block ends without an error."""
+    """Yield a temporary path to write to, which atomically replaces `output` if the block ends without an error."""
     try:
         target = Path(output).resolve()
         # Beside the target, because only a rename within one file system is atomic.

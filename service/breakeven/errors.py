@@ -1,4 +1,4 @@
-"""Every failure that breakeven reports on purpose. The edges turn these into a status or an exit code."""
+"""The errors that breakeven raises on purpose. The server maps them to statuses, and the CLI to exit codes."""
 
 import re
 from collections.abc import Sequence
@@ -13,24 +13,22 @@ on_command_line = ContextVar("on_command_line", default=False)
 
 
 def option(name: str, value: object = None) -> str:
-    """An option as its caller writes it: a flag on the command line, and a keyword in Python or in a query.
+    """Spell an option for a message: as a flag on the command line, and as a keyword in Python or in a query.
 
     >>> option("cost_fn"), option("ignore", "days late"), option("folds", 3)
     ('cost_fn', 'ignore="days late"', 'folds=3')
     """
     if not on_command_line.get():
-        return (
-            name if value is None else f'{name}="{value}"' if isinstance(value, str | PathLike) else f"{name}={value}"
-        )
+        shown = f'"{value}"' if isinstance(value, str | PathLike) else value
+        return name if value is None else f"{name}={shown}"
     flag = "--" + name.replace("_", "-")
-    return (
-        flag if value is None else f"{flag} {value}" if re.fullmatch(r"[\w./-]+", str(value)) else f'{flag} "{value}"'
-    )
+    shown = value if re.fullmatch(r"[\w./-]+", str(value)) else f'"{value}"'
+    return flag if value is None else f"{flag} {shown}"
 
 
 @dataclass(frozen=True)
 class Detail:
-    """One fault in one place. The message never repeats a submitted value."""
+    """One fault in the input, with its row and field. The message never repeats a submitted value."""
 
     row: int | None
     field: str | None
@@ -58,6 +56,7 @@ class BreakevenError(Exception):
         self.details = tuple(details[:DETAILS_SHOWN])
 
     def envelope(self) -> Error:
+        """The error as the JSON body of a response."""
         return {"error": {"code": self.code, "message": self.message, "details": list(self.details)}}
 
 
@@ -73,15 +72,15 @@ class RowError(InputError):
     code = "invalid_rows"
 
     def __init__(self, details: Sequence[Detail], total: int | None = None, *, whole: bool = True) -> None:
-        """Unless `whole`, the search for faults stopped at `total`."""
+        """Summarise `total` faults by the first. If `whole` is false, checking stopped early and more may exist."""
         self.total = len(details) if total is None else total
         first = details[0]
-        place = f"row {first.row}" + (f", field {first.field}" if first.field else "")
+        where = f"row {first.row}" + (f", field {first.field}" if first.field else "")
         more = f" ({self.total:,} faults {'in all' if whole else 'or more'})" if self.total > 1 else ""
-        super().__init__(f"{place}: {first.message}{more}", details)
+        super().__init__(f"{where}: {first.message}{more}", details)
 
     def of_stored_rows(self) -> str:
-        """The message where the rows are a version's own scores, whose numbers mean nothing to the user."""
+        """The message for faults in a version's stored scores, whose row numbers would mean nothing to the user."""
         return f"in {self.total:,} of the stored rows, {self.details[0].field} {self.details[0].message}"
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -89,7 +88,7 @@ class RowError(InputError):
 
 
 class InputWarning(UserWarning):
-    """Rows were scored, but hold values unlike any in training."""
+    """A warning that rows were scored, but hold values unlike any in training."""
 
 
 class TooLargeError(InputError):

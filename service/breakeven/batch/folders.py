@@ -39,7 +39,7 @@ def score_folder(
     adverse_only: bool = False,
     reading: ReadOptions = ReadOptions(),
 ) -> tuple[Scored, list[FieldWarning]]:
-    """The totals, and the warnings by field. With `scheduler`, each file is a task for that Dask cluster."""
+    """Score a folder's Parquet files, on any Dask `scheduler` given. Returns the totals and warnings by field."""
     source, target, asked = Path(folder).resolve(), Path(output).resolve(), asked_for(reasons, adverse_only)
     files = _parquet_files(source)
     if not files:
@@ -50,9 +50,9 @@ def score_folder(
         if target.exists() and (not target.is_dir() or any(target.iterdir())):
             raise InputError(f"{option('output')} {output} exists, and is never replaced. Name a new or empty folder")
         # Tasks write outside the draft, since a worker that is killed leaves its unfinished file behind.
-        parts = [draft.with_name(f"{at}.parquet") for at in range(len(files))]
-        tasks = [partial(_score, source / f, part, asked, reading) for f, part in zip(files, parts, strict=True)]
-        results = _on_dask(scheduler, model, tasks) if scheduler else [task(model) for task in tasks]
+        parts = [draft.with_name(f"{index}.parquet") for index in range(len(files))]
+        tasks = [partial(_score_file, source / f, part, asked, reading) for f, part in zip(files, parts, strict=True)]
+        results = _run_on_dask(scheduler, model, tasks) if scheduler else [task(model) for task in tasks]
         for file, part in zip(files, parts, strict=True):
             (draft / file).parent.mkdir(parents=True, exist_ok=True)
             part.rename(draft / file)
@@ -62,15 +62,15 @@ def score_folder(
 
 
 def _parquet_files(folder: Path) -> list[Path]:
-    """As Spark and Arrow do, leave out what starts with a dot or an underscore, such as `_temporary`."""
+    """List a folder's Parquet files recursively. Like Spark and Arrow, skip names that start with `.` or `_`."""
 
     def refuse(error: OSError) -> None:
         raise InputError(f"cannot read {error.filename}: {error.strerror}. Give a folder of Parquet files")
 
     files = []
-    for place, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
         folders[:] = [name for name in folders if not name.startswith((".", "_")) or "=" in name]
-        files += [Path(place, name).relative_to(folder) for name in names if not name.startswith((".", "_"))]
+        files += [Path(parent, name).relative_to(folder) for name in names if not name.startswith((".", "_"))]
     if strays := [file for file in files if file.suffix.lower() not in (".parquet", ".pq")]:
         raise InputError(
             f"{folder / strays[0]} is not a .parquet file, and no rows are ever skipped. "
@@ -79,10 +79,10 @@ def _parquet_files(folder: Path) -> list[Path]:
     return sorted(files)
 
 
-def _score(source: Path, output: Path, reasons: Asked | None, reading: ReadOptions, model: Model) -> Result:
+def _score_file(source: Path, output: Path, reasons: Asked | None, reading: ReadOptions, model: Model) -> Result:
     scorer = FrameScorer(model, reasons)
     try:
-        if (empty := _without_rows(source)) is not None:
+        if (empty := _frame_if_empty(source)) is not None:
             frame, renamed = append_columns(empty, scorer([]))
             return Scored(write_table([frame], output), renamed), scorer.noted
         return scorer.score_file(source, output, reading), scorer.noted
@@ -91,14 +91,14 @@ def _score(source: Path, output: Path, reasons: Asked | None, reading: ReadOptio
 
 
 def _score_on_worker(as_flags: bool, model: Model, task: _Task) -> Result:
-    """A worker has none of the caller's context, which says how an error spells an option."""
+    """Run a task on a Dask worker, spelling options in errors as the caller would, whose context it lacks."""
     context = copy_context()
     context.run(on_command_line.set, as_flags)
     return context.run(task, model)
 
 
-def _without_rows(path: Path) -> pl.DataFrame | None:
-    """A file with no rows is a mistake when it is the only one, but an everyday part of a folder."""
+def _frame_if_empty(path: Path) -> pl.DataFrame | None:
+    """The file's empty frame if it has no rows, else None. Such a file is an error alone, but normal in a folder."""
     with suppress(*UNREADABLE):
         scan = scan_parquet(path)
         if not scan.select(pl.len()).collect().item():
@@ -106,7 +106,7 @@ def _without_rows(path: Path) -> pl.DataFrame | None:
     return None
 
 
-def _on_dask(address: str, model: Model, tasks: Sequence[_Task]) -> list[Result]:
+def _run_on_dask(address: str, model: Model, tasks: Sequence[_Task]) -> list[Result]:
     try:
         distributed = import_module("distributed")
     except ImportError:

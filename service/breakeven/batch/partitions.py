@@ -1,4 +1,4 @@
-"""A function for `map_partitions`."""
+"""Scores pandas partitions, as with Dask's `map_partitions`."""
 
 from collections.abc import Callable
 from functools import partial
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def partition_scorer(
     model: Model, *, reasons: int = 0, adverse_only: bool = False
 ) -> Callable[["pd.DataFrame"], "pd.DataFrame"]:
-    """A function that gives a pandas frame back, index and all, with the columns that `breakeven score` adds."""
+    """Make a function that returns a pandas frame, index included, plus the columns that `breakeven score` adds."""
     return partial(_score_partition, for_workers(model), reasons, adverse_only)
 
 

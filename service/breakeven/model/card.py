@@ -1,4 +1,4 @@
-"""A scorecard as it is printed. It is stored in the manifest, and is quick to import."""
+"""A scorecard's bins and points, as printed. Manifests store it, so this module is quick to import."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,6 +22,7 @@ class Binning:
 
     @property
     def ordinary(self) -> int:
+        """The number of bins, not counting special codes and missing."""
         return len(self.groups) or len(self.edges) + 1
 
     @property
@@ -31,17 +32,19 @@ class Binning:
 
 @dataclass(frozen=True)
 class Bin:
-    """`count` is of training rows. The rest is weighted, at the true prevalence, and None in an empty bin."""
+    """One bin of a scorecard, with its points and statistics."""
 
     points: int
-    count: int
-    share: float
-    bad_rate: float | None
+    count: int  # The number of training rows.
+    share: float  # This and the next two are weighted, at the true prevalence.
+    bad_rate: float | None  # This and the next are None in an empty bin.
     weight_of_evidence: float | None
 
 
 @dataclass(frozen=True)
 class Characteristic:
+    """One feature of a scorecard, with its bins."""
+
     feature: str
     binning: Binning
     bins: tuple[Bin, ...]
@@ -61,7 +64,7 @@ class Line(TypedDict):
 
 @dataclass(frozen=True)
 class Readability:
-    """What the scorecard costs a row beyond the chosen candidate, out of fold, with a paired 95% interval."""
+    """The scorecard's extra cost per row over the chosen candidate, out of fold, with a paired 95% interval."""
 
     per_row: float
     interval: list[float]
@@ -69,31 +72,31 @@ class Readability:
 
 @dataclass(frozen=True)
 class Card:
-    """A row's points are those of `base`, which holds every row, plus those of one bin of each characteristic."""
+    """A scorecard. A row gets the points of `base`, plus those of one bin of each characteristic."""
 
-    base: Bin
+    base: Bin  # A bin that holds every row.
     characteristics: tuple[Characteristic, ...]
 
     def lines(self, schema: Schema, *, every_level: bool = True) -> Iterator[Line]:
-        """Without `every_level`, levels that could be customers' data are only counted."""
+        """The printed lines, one per bin. Without `every_level`, levels that may be personal data are only counted."""
         features = {feature.name: feature for feature in schema.features}
         yield _line("(base)", "every row", self.base)
-        for own in self.characteristics:
-            labels = _labels(own.binning, features[own.feature], every_level)
-            yield from (_line(own.feature, *pair) for pair in zip(labels, own.bins, strict=True))
+        for part in self.characteristics:
+            labels = _bin_labels(part.binning, features[part.feature], every_level)
+            yield from (_line(part.feature, *pair) for pair in zip(labels, part.bins, strict=True))
 
 
 def written(number: float) -> str:
-    """Exactly, and as briefly as that allows."""
+    """Format a number in the shortest form that reads back exactly, with no trailing `.0`."""
     return repr(number + 0.0).removesuffix(".0")
 
 
-def _line(feature: str, label: str, own: Bin) -> Line:
-    return cast(Line, {"feature": feature, "bin": label, **vars(own)})
+def _line(feature: str, label: str, figures: Bin) -> Line:
+    return cast(Line, {"feature": feature, "bin": label, **vars(figures)})
 
 
-def _labels(binning: Binning, feature: Feature, every_level: bool) -> list[str]:
-    """Each starts with a word, so that no spreadsheet takes it for a number, a date or a formula."""
+def _bin_labels(binning: Binning, feature: Feature, every_level: bool) -> list[str]:
+    """The bins' labels. Each starts with a word, so that no spreadsheet reads it as a number, date or formula."""
     if binning.groups:
         named = every_level or feature.listed_levels is not None
         groups = ([feature.levels[code] for code in group] for group in binning.groups)

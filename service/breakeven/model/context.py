@@ -1,4 +1,4 @@
-"""The columns that a request may carry for the log alone: when its case arose, whose it is, and its audited groups."""
+"""The context columns, which a request may carry only for the log: a case's time, group and audited values."""
 
 from contextlib import suppress
 from typing import Literal, NamedTuple
@@ -17,16 +17,13 @@ DEFAULT_EARLIEST = iso_seconds("1971-01-01")
 
 
 class Context(NamedTuple):
-    """The columns' roles and names. A case's own time is used only from `earliest` on, in Unix seconds.
-
-    `dates` reads the time, unless training's column held numbers that only put the rows in order.
-    """
+    """A model's context columns, and how to read a case's time."""
 
     roles: dict[str, Role]
     time: str | None
     group: str | None
-    dates: Dates | None
-    earliest: float
+    dates: Dates | None  # The time's parser. None if training's times were only numbers that order the rows.
+    earliest: float  # In Unix seconds. A case's own time is not used if it is before this.
 
 
 def context_of(provenance: Provenance, schema: Schema) -> Context:

@@ -1,4 +1,4 @@
-"""Salted hashes of the cases that a version learned from, by which it knows them in any file."""
+"""Salted hashes of a version's training cases, by which it recognises them in any file."""
 
 from collections.abc import Iterable
 from hashlib import blake2b
@@ -15,14 +15,15 @@ _ROWS_AT_ONCE = 10_000
 
 
 class Fingerprints(NamedTuple):
-    """`ids` are of the cases' ids, and `rows` of their features and classes. `plain` counts those in neither."""
+    """The hashes of a version's training cases."""
 
     salt: Bytes
-    ids: Hashes
-    rows: Hashes
-    plain: Ints
+    ids: Hashes  # Hashes of the cases' ids.
+    rows: Hashes  # Hashes of their features and classes.
+    plain: Ints  # The number of cases in neither: they have no id, and values that a new case could share.
 
     def has_ids(self, ids: Iterable[str | None]) -> Bools:
+        """Whether each id belongs to a training case."""
         return np.isin(hash_ids(self.salt, ids), self.ids)
 
     def has_rows(self, matrix: Floats, classes: Ints) -> Bools:
@@ -30,16 +31,16 @@ class Fingerprints(NamedTuple):
 
 
 def hash_ids(salt: Bytes, ids: Iterable[str | None]) -> Hashes:
-    return _hashes(salt, ((own or "").encode() for own in ids))
+    return _hashes(salt, ((key or "").encode() for key in ids))
 
 
 def hash_rows(salt: Bytes, matrix: Floats, classes: Ints) -> Hashes:
     blocks = (slice(first, first + _ROWS_AT_ONCE) for first in range(0, len(matrix), _ROWS_AT_ONCE))
-    return _hashes(salt, (bytes(row) for own in blocks for row in coarse(np.column_stack((matrix[own], classes[own])))))
+    return _hashes(salt, (bytes(row) for b in blocks for row in coarse(np.column_stack((matrix[b], classes[b])))))
 
 
 def coarse(matrix: Floats) -> NDArray[np.float32]:
-    """As little as every format of file keeps, with one pattern of bits for missing and one for zero."""
+    """Round to float32, which every file format preserves, with one bit pattern for missing and one for zero."""
     with np.errstate(over="ignore"):
         return np.asarray(np.nan_to_num(matrix.astype("<f4"), nan=-np.inf) + np.float32(0))
 

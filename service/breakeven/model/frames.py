@@ -20,17 +20,17 @@ _UNDECIDED = "this field is missing, so the row is left undecided; the column er
 def results_frame(
     batch: Batch, refusals: Sequence[Refusal], predict: Callable[[Batch], Predictions]
 ) -> tuple[pl.DataFrame, Noted]:
-    """Each row's results and then `error`, with the counts of warnings. A refused row has only its `error`."""
+    """Score a batch into a frame that ends in `error`, and count its warnings. A refused row has only `error`."""
     decided = np.flatnonzero(~refused_rows(refusals, batch))
     try:
         predictions = predict(batch.take(decided) if refusals else batch)
     except RowError as error:
-        raise RowError([replace(each, row=int(decided[each.row])) for each in error.details], error.total) from None
+        raise RowError([replace(fault, row=int(decided[fault.row])) for fault in error.details], error.total) from None
     frame, noted = as_frame(predictions), count_notes(predictions.batch.notes, predictions.encoder.schema.names)
     errors = pl.Series("error", dtype=pl.String).clear(len(batch))
     if refusals:
-        places = pl.Series(dtype=pl.Int64).clear(len(batch)).scatter(decided, np.arange(len(decided)))
-        frame = frame.select(pl.all().gather(places))
+        sources = pl.Series(dtype=pl.Int64).clear(len(batch)).scatter(decided, np.arange(len(decided)))
+        frame = frame.select(pl.all().gather(sources))
     # Backwards, so that a row's error names the first field that it lacks.
     for field, message, rows in reversed(refusals):
         errors.scatter(np.flatnonzero(rows), f"{field} {message}")
@@ -39,17 +39,17 @@ def results_frame(
 
 
 def as_frame(predictions: Predictions, fields: Iterable[Field] | None = None) -> pl.DataFrame:
-    """By default, of the fields that `score` adds."""
+    """The predictions as a Polars frame. The default fields are those that `score` adds."""
     fields = fields or (field for field in predictions.fields if field.tabular)
-    return pl.DataFrame([series for field in fields for series in _columns(field, field.column(predictions))])
+    return pl.DataFrame([series for field in fields for series in _field_columns(field, field.column(predictions))])
 
 
-def _columns(field: Field, column: Any) -> Iterable[pl.Series]:
+def _field_columns(field: Field, column: Any) -> Iterable[pl.Series]:
     match field:
         case OneOf():
             return [pl.Series(field.name, list(field.options)).gather(column)]
         case ByClass():
-            return (pl.Series(field.prefix + label, column[:, at]) for at, label in enumerate(field.classes))
+            return (pl.Series(field.prefix + label, column[:, i]) for i, label in enumerate(field.classes))
         case Ranked():
             return _reason_columns(column)
         case Text():
@@ -60,12 +60,12 @@ def _columns(field: Field, column: Any) -> Iterable[pl.Series]:
 def _reason_columns(reasons: Reasons) -> Iterator[pl.Series]:
     for rank in range(reasons.width):
         for field, values in reasons.fields.items():
-            name, own = f"reason_{rank + 1}_{field}", values[rank :: reasons.width]
-            yield pl.Series(name, own, pl.Float64) if field == "contribution" else _as_text(name, own)
+            name, cells = f"reason_{rank + 1}_{field}", values[rank :: reasons.width]
+            yield pl.Series(name, cells, pl.Float64) if field == "contribution" else _as_text(name, cells)
 
 
 def _as_text(name: str, values: Iterable[Any]) -> pl.Series:
-    """For a column that may mix numbers and words."""
+    """A string column from values that may mix numbers and words."""
     texts = [
         v if v is None or type(v) is str else repr(v).removesuffix(".0") if type(v) is float else str(v) for v in values
     ]

@@ -24,7 +24,7 @@ from breakeven.features.schema import Schema
 from breakeven.model.context import Context, context_of
 from breakeven.model.fingerprints import Fingerprints
 from breakeven.model.predictions import Field, Predictions, Reply, fields_of
-from breakeven.model.predictor import Predictor, Value
+from breakeven.model.predictor import PickledByFields, Predictor
 from breakeven.model.provenance import Provenance
 from breakeven.model.reasons import Asked, Ranker, asked_for
 from breakeven.model.refusals import Refusal, find_refusals, raise_refusals
@@ -43,17 +43,14 @@ if TYPE_CHECKING:
 
 
 class Evidence(NamedTuple):
-    """Scores of rows that the predictor was not fitted on, with the columns that the policy reads.
+    """A model's scores on rows that it was not fitted on, with the columns that the policy reads."""
 
-    The policy may be chosen on `out_of_fold`. `test` chooses nothing.
-    """
-
-    out_of_fold: Scores
-    test: Scores
+    out_of_fold: Scores  # The policy may be chosen on these.
+    test: Scores  # Nothing is chosen on these.
 
 
 class Stored(NamedTuple):
-    """From a version's manifest."""
+    """A model's identity in the registry, from its version's manifest."""
 
     version: int
     checksum: str
@@ -66,7 +63,7 @@ class Named(TypedDict):
 
 
 class Predicted(Named):
-    """`Model.fields` says what a prediction holds."""
+    """The answer of `/predict`. `Model.fields` says what a prediction holds."""
 
     warnings: list[RowWarning]
     predictions: list[dict[str, Any]]
@@ -77,7 +74,7 @@ class Metrics(Named, Evaluation):
 
 
 class Roc(Named, RocCurves):
-    """One curve, or with more than two classes one for each, in `by_class`."""
+    """The ROC curve on the test rows. With more than two classes, `by_class` holds one for each."""
 
 
 class Threshold(Named, PolicyAnalysis):
@@ -89,8 +86,8 @@ class Curve(Named, CostCurve):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class Model(Value):
-    """What was learned, what was chosen, how well they do, and where they came from."""
+class Model(PickledByFields):
+    """A trained classifier with its decision policy, its test results and a record of how it was made."""
 
     name: str
     predictor: Predictor
@@ -101,13 +98,13 @@ class Model(Value):
     stored: Stored | None = None
 
     def predict(self, rows: Any, *, reasons: int = 0, adverse_only: bool = False) -> Predicted:
-        """What `/predict` answers, for a dict, a list of dicts, `{"rows": ...}`, or a pandas or Polars frame."""
-        made = self.predictions(self.encode(rows), asked_for(reasons, adverse_only))
-        reply: Predicted = msgspec.to_builtins(Reply(self.name, self.version, made.warnings(), made.records()))
+        """Decide rows as `/predict` does: a dict, a list of dicts, `{"rows": ...}`, or a pandas or Polars frame."""
+        result = self.predictions(self.encode(rows), asked_for(reasons, adverse_only))
+        reply: Predicted = msgspec.to_builtins(Reply(self.name, self.version, result.warnings(), result.records()))
         return reply
 
     def score(self, rows: Any, *, reasons: int = 0, adverse_only: bool = False) -> "pl.DataFrame":
-        """The same decisions as a Polars frame, with a row for each row given: the quick way for many rows.
+        """Decide rows as `predict` does, but return a Polars frame with a row for each. This is faster for many rows.
 
         A row with a null that `predict` would refuse has empty results, and the cause in the column `error`.
         A frame has no place for warnings, so each field's are raised as an `InputWarning`.
@@ -138,10 +135,10 @@ class Model(Value):
 
     @spelled_out
     def with_policy(self, **options: Unpack[TermOptions]) -> "Model":
-        """The same probabilities under other costs or limits. It is stored nowhere, and so has no version."""
-        if (given := Terms.given(options)) == Terms():
+        """A copy of the model with other costs or limits. It is not stored, and so has no version."""
+        if (terms := Terms.given(options)) == Terms():
             return self
-        policy = revised_policy(self.policy, given, self.classes, self.schema, self.evidence.out_of_fold)
+        policy = revised_policy(self.policy, terms, self.classes, self.schema, self.evidence.out_of_fold)
         policy = with_audits(policy, self.policy.audits, self.provenance.spec, self.classes, self.evidence.out_of_fold)
         return replace(self, policy=policy, stored=None)
 
@@ -156,10 +153,11 @@ class Model(Value):
         return Summary(self.name, self.version, self.classes, self.provenance, list(self.request.kinds))
 
     def requiring(self, fields: tuple[str, ...] | None) -> "Model":
-        """The same model with other `Schema.required` fields."""
+        """A copy of the model in which these fields may not be null (`Schema.required`)."""
         return replace(self, predictor=replace(self.predictor, schema=replace(self.schema, required=fields)))
 
     def named(self) -> Named:
+        """The model's name and version, with which every answer starts."""
         return {"model": self.name, "version": self.version}
 
     def example(self) -> dict[str, float | str | None]:
@@ -208,11 +206,12 @@ class Model(Value):
 
     @cached_property
     def fields(self) -> dict[tuple[bool, bool], tuple[Field, ...]]:
-        """Of a prediction, by whether it has reasons and whether it is logged."""
+        """The fields of a prediction, keyed by (whether it has reasons, whether it is logged)."""
         cases = product((False, True), repeat=2)
         return {(a, b): tuple(fields_of(self.predictor, self.policy, reasons=a, logged=b)) for a, b in cases}
 
     def encode(self, rows: Any) -> Batch:
+        """Convert rows, in any form that `predict` takes, to a numeric batch."""
         if isinstance(rows, (list, tuple)):
             return self.encoder.encode_rows(rows)
         if isinstance(rows, (dict, Mapping)):
@@ -243,7 +242,7 @@ class Model(Value):
         decision_ids: list[str] | None = None,
         draw: Draw | None = None,
     ) -> Predictions:
-        """A server with a log gives `decision_ids`, and `draw` if the policy explores."""
+        """Decide a batch, with any reasons. A server with a log gives `decision_ids`, and `draw` to explore."""
         decisions, exploration = self.decide(batch), None
         if draw is not None:
             decisions, exploration = explore(self.policy, decisions, batch.values, draw)
@@ -252,7 +251,7 @@ class Model(Value):
         return Predictions(fields, self.encoder, batch, decisions, ranked, decision_ids, exploration)
 
     def tabulate(self, batch: Batch, reasons: Asked | None) -> tuple["pl.DataFrame", Noted]:
-        """The columns that `score` adds, and the counts of its warnings."""
+        """Decide a batch into the columns that `score` adds, and count its warnings."""
         from breakeven.model.frames import results_frame
 
         return results_frame(batch, self.refusals(batch), lambda decided: self.predictions(decided, reasons))

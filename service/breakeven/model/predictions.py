@@ -24,32 +24,31 @@ from breakeven.scoring.additive import Points
 
 @dataclass(frozen=True, slots=True)
 class Field:
-    """`column` gives its values for all the rows. Each kind of field says in what form, and of what `type`.
-
-    Only `tabular` fields are added to a scored table, and those `on_request` come only with reasons.
-    """
+    """One field of a prediction. Subclasses say what form its column has; here it is an array of numbers."""
 
     name: str
-    column: Callable[["Predictions"], Any]
-    about: str
+    column: Callable[["Predictions"], Any]  # Gets the values of all the rows.
+    about: str  # The description in OpenAPI.
     _: KW_ONLY
     type: Any = float
-    tabular: bool = True
-    on_request: bool = False
+    tabular: bool = True  # Whether it is added to a scored table.
+    on_request: bool = False  # Whether it comes only when reasons are asked for.
 
     def listed(self, column: Any) -> list[Any]:
-        """From an array of numbers."""
+        """Convert the column to a list of plain Python values."""
         return column.tolist()  # type: ignore[no-any-return]
 
 
 class Text(Field):
+    """A field whose column is already a list, usually of strings."""
+
     def listed(self, column: list[Any]) -> list[Any]:
         return column
 
 
 @dataclass(frozen=True, slots=True)
 class OneOf(Field):
-    """Its column holds places in `options`."""
+    """A categorical field, whose column holds indices into `options`."""
 
     options: Sequence[Label]
 
@@ -59,7 +58,7 @@ class OneOf(Field):
 
 @dataclass(frozen=True, slots=True)
 class ByClass(Field):
-    """Its column is a matrix. In a table, each class has a column whose name starts with `prefix`."""
+    """A field with a value per class, held as a matrix. In a table, its columns' names start with `prefix`."""
 
     classes: Sequence[str]
     prefix: str
@@ -69,29 +68,31 @@ class ByClass(Field):
 
 
 class Ranked(Field):
+    """The field that holds each row's reasons, the largest first."""
+
     def listed(self, column: Reasons) -> list[Any]:
         return column.records()
 
 
 def fields_of(predictor: Predictor, policy: Policy, *, reasons: bool, logged: bool) -> Iterator[Field]:
-    """To add a field, add it here."""
+    """The fields that this model's predictions have, in order. To add a field, add it here."""
     classes, actions = predictor.classes, policy.costs.actions
     if predictor.schema.identifier:
         yield Text("id", Predictions.ids, "The row's own id, as it was sent", type=str | int | None, tabular=False)
     if len(classes) == 2:
-        yield Field("probability", lambda p: p.decisions.probabilities[:, 0], f"Of the class {classes[1]}")
+        yield Field("probability", lambda p: p.decisions.probabilities[:, 0], f"The probability of {classes[1]}")
     else:
         labels, column = list(map(str, classes)), attrgetter("decisions.probabilities")
-        yield ByClass("probabilities", column, "By class", labels, "probability_", type=dict[str, float])
+        yield ByClass("probabilities", column, "One for each class", labels, "probability_", type=dict[str, float])
     if policy.costs.two_way:
         yield Field("threshold", attrgetter("decisions.thresholds"), "The probability from which this row is flagged")
     yield _one_of("action" if actions else "label", "decisions.actions", "What was decided", actions or classes)
     if rules := policy.rules:
         names, texts = [*(rule.name for rule in rules), None], [*(rule.text for rule in rules), None]
-        yield Text("rule", _of_rule(names), "The rule that decided, if one did", type=str | None)
-        yield Text("rule_text", _of_rule(texts), "That rule's own wording", type=str | None)
+        yield Text("rule", _rule_lookup(names), "The rule that decided, if one did", type=str | None)
+        yield Text("rule_text", _rule_lookup(texts), "That rule's own wording", type=str | None)
     yield from _rating_fields(predictor, policy.rating)
-    yield Field("expected_cost", attrgetter("decisions.expected_costs"), "Of that decision", tabular=False)
+    yield Field("expected_cost", attrgetter("decisions.expected_costs"), "The decision's expected cost", tabular=False)
     if reasons:
         if len(classes) > 2:
             yield _one_of("reasons_for", "reasons.outputs", "The class that the reasons explain", classes, True)
@@ -99,10 +100,10 @@ def fields_of(predictor: Predictor, policy: Policy, *, reasons: bool, logged: bo
         kind = list[CodedReason] if policy.reason_codes else list[Reason]
         yield Ranked("reasons", attrgetter("reasons"), "The largest contribution first", type=kind, on_request=True)
         if len(classes) == 2 and policy.costs.columns:
-            about = "It was turned away by its own costs: at this probability most cases are let through"
+            about = "Whether its own costs kept it from approval: at this probability most cases are approved"
             yield _one_of("costs_decided", "reasons.costs_decided", about, (False, True), True)
     if logged and policy.feedback.explore is not None:
-        about = "It was let through at random, though the policy turned it away"
+        about = "Whether it was approved at random, although the policy declined it"
         yield _one_of("explored", "explored", about, (False, True))
     if logged:
         yield Text("decision_id", attrgetter("decision_ids"), "Its key in the decision log", type=str, tabular=False)
@@ -117,12 +118,12 @@ def _rating_fields(predictor: Predictor, rating: Rating) -> Iterator[Field]:
         about = "The odds on the policy's scale; higher is safer"
         yield Field("points", lambda p: whole_points(scale, p.decisions.probabilities[:, 0]), about, type=int)
     if names:
-        about, kind = "The first whose bound the probability does not pass", Literal[names]
+        about, kind = "The first grade whose upper bound the probability does not exceed", Literal[names]
         yield OneOf("grade", lambda p: rating.grades_of(p.decisions.probabilities[:, 0]), about, names, type=kind)
 
 
-def _of_rule(by_rule: Sequence[str | None]) -> Callable[["Predictions"], list[str | None]]:
-    """The last is for rows that no rule decides."""
+def _rule_lookup(by_rule: Sequence[str | None]) -> Callable[["Predictions"], list[str | None]]:
+    """A column getter that looks up each row's deciding rule in `by_rule`, whose last entry is for no rule."""
     return lambda predictions: list(map(by_rule.__getitem__, predictions.decisions.rules.tolist()))
 
 
@@ -133,7 +134,7 @@ def _one_of(name: str, column: str, about: str, options: Sequence[Label], on_req
 
 @dataclass(slots=True)
 class Predictions:
-    """Of a batch's rows, by column."""
+    """A batch's predictions, held by column and converted to records on demand."""
 
     fields: Sequence[Field]
     encoder: Encoder
@@ -146,10 +147,9 @@ class Predictions:
 
     @property
     def explored(self) -> Ints:
-        """1 or 0, by row."""
-        return (
-            np.zeros(len(self.batch), np.int64) if self.exploration is None else self.exploration.explored.astype(int)
-        )
+        """Whether exploration approved each row, as 1 or 0."""
+        exploration = self.exploration
+        return np.zeros(len(self.batch), np.int64) if exploration is None else exploration.explored.astype(int)
 
     def ids(self) -> list[str | int | None]:
         return self.encoder.identifiers(self.batch)
@@ -168,7 +168,7 @@ class Predictions:
 
 
 class Reply(msgspec.Struct, gc=False):
-    """Of `/predict`."""
+    """The response body of `/predict`."""
 
     model: str
     version: int | None

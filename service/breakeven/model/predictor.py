@@ -1,4 +1,4 @@
-"""All that is learned: from features to probabilities."""
+"""The learned part of a model, which turns features into calibrated probabilities."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -15,16 +15,16 @@ from breakeven.scoring.contributions import Explainer, calibrated_explainer
 from breakeven.scoring.scorers import Scorer
 
 
-class Value:
-    """A dataclass that is pickled without what it has cached."""
+class PickledByFields:
+    """A base for dataclasses whose pickles leave out cached properties."""
 
     def __getstate__(self: Any) -> object:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
 @dataclass(frozen=True, eq=False)
-class Predictor(Value):
-    """With two classes, `classes` is (negative, positive)."""
+class Predictor(PickledByFields):
+    """A fitted scorer with its schema and calibration. With two classes, `classes` is (negative, positive)."""
 
     classes: tuple[Label, ...]
     schema: Schema
@@ -36,12 +36,12 @@ class Predictor(Value):
         return isinstance(self.scorer, Points)
 
     def probabilities(self, matrix: Floats) -> Floats:
-        """A column for each class, or with two classes only the positive one's."""
+        """Calibrated probabilities: a column for each class, or with two classes only the positive one's."""
         return self.calibration.probabilities(self.margins(matrix))
 
     @cached_property
     def margins(self) -> Callable[[Floats], Floats]:
-        """The scorer's margins of a matrix, with unlearned values scored as average ones."""
+        """The function from a matrix to uncalibrated log-odds. It scores unlearned values as average ones."""
         return self._averaged(self.scorer.margins)
 
     @cached_property
@@ -49,7 +49,7 @@ class Predictor(Value):
         return calibrated_explainer(self.scorer, self.calibration, self._averaged)
 
     def _averaged(self, score: Callable[[Floats], Floats]) -> Callable[[Floats], Floats]:
-        """A scorecard has its averages printed on it, in whole points."""
+        """Wrap `score` to treat unlearned values as average. A scorecard already has that in its points."""
         if self.is_scorecard or not any(feature.typical for feature in self.schema.features):
             return score
         return partial(Averaging(self.schema).apply, score)

@@ -1,4 +1,4 @@
-"""Where a version came from. It is stored in the manifest as `training`, and is quick to import."""
+"""The record of how a version was trained. The manifest stores it as `training`, so it is quick to import."""
 
 from dataclasses import dataclass, field, replace
 from typing import NotRequired, TypedDict
@@ -18,7 +18,7 @@ class SourceTable:
 
 @dataclass(frozen=True)
 class ColumnUse:
-    """How a column of the table was read, and what became of it. `auc` is a feature's by itself."""
+    """How a column of the table was read and used. `auc` is that of the feature by itself."""
 
     name: str
     kind: str
@@ -28,13 +28,10 @@ class ColumnUse:
 
 
 class FitSummary(TypedDict, total=False):
-    """With more than two classes, each term has a coefficient for each class.
+    """The parameters and statistics of the final fit."""
 
-    Only an unpenalised fit has `standard_errors`. One is None where the rows do not determine the term.
-    """
-
-    coefficients: dict[str, float | dict[str, float]]
-    standard_errors: dict[str, float | None]
+    coefficients: dict[str, float | dict[str, float]]  # With more than two classes, one for each class.
+    standard_errors: dict[str, float | None]  # Only for an unpenalised fit. None for an undetermined term.
     deviance: float
     aic: float
     bic: float
@@ -64,7 +61,7 @@ class ErrorByK(TypedDict):
 
 
 class Tuning(TypedDict):
-    """What a family keeps of its search."""
+    """What a model family records of its hyperparameter search."""
 
     path: NotRequired[LassoPath]
     lambda_min: NotRequired[Penalty]
@@ -73,19 +70,16 @@ class Tuning(TypedDict):
 
 
 class Measures(TypedDict):
-    """The cost is under the limits or threshold, and None if no cutoff holds them.
-
-    Format 1 had no AUC if all the scored rows of a class had no weight.
-    """
+    """A candidate's out-of-fold losses, cost and AUC."""
 
     log_loss: float
     zero_one_loss: float
-    cost_per_row: float | None
-    auc: float | None
+    cost_per_row: float | None  # Under the limits or threshold. None if no cutoff meets them.
+    auc: float | None  # None in format 1, if all the scored rows of a class had no weight.
 
 
 class Compared(Measures, Tuning):
-    """A candidate at its best setting, out of fold."""
+    """A candidate model's out-of-fold results at its best hyperparameters."""
 
     name: str
     family: str
@@ -94,6 +88,8 @@ class Compared(Measures, Tuning):
 
 @dataclass(frozen=True)
 class Imported:
+    """A record of a model fitted elsewhere. `largest_difference` is between its predictions and breakeven's."""
+
     library: str
     calibrated: bool
     largest_difference: float
@@ -101,7 +97,7 @@ class Imported:
 
 @dataclass(frozen=True)
 class ShapePoint:
-    """`bin` is a level's code, a bin of the feature's histogram, or None for missing."""
+    """A feature's mean contributions in one `bin`: a level's code, a histogram bin, or None for missing."""
 
     bin: int | None
     contributions: list[float]
@@ -116,7 +112,7 @@ class FeatureProfile:
 
 @dataclass(frozen=True)
 class Profile:
-    """The most important feature is first."""
+    """The features' importances and shapes, the most important first, measured on a sample of `rows`."""
 
     rows: int
     features: list[FeatureProfile]
@@ -124,7 +120,7 @@ class Profile:
 
 @dataclass(frozen=True)
 class Divergence:
-    """How far apart two sets of rows are over the same bins, and whether that is more than chance gives."""
+    """The PSI or information value between two sets of rows, and whether it is statistically significant."""
 
     index: float
     significant: bool
@@ -132,15 +128,11 @@ class Divergence:
 
 @dataclass(frozen=True)
 class Sample:
-    """`classes` counts the training rows. `information` and `stability` are by feature, the largest first.
+    """Statistics of the development sample. The dicts are by feature, largest first, and omit too small samples."""
 
-    The information value is between the two classes, and stability between the training and the test rows.
-    Either is left out where a side has too few rows.
-    """
-
-    classes: list[int]
-    information: dict[str, Divergence]
-    stability: dict[str, Divergence]
+    classes: list[int]  # The number of training rows in each class.
+    information: dict[str, Divergence]  # The information value, between the two classes.
+    stability: dict[str, Divergence]  # The PSI, between the training and the test rows.
     score_stability: Divergence | None
     # False in versions that compared the test scores with those of the fitted rows, which overfitting alone moves.
     out_of_fold_baseline: bool = False
@@ -148,7 +140,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class Timeline:
-    """The first and the last time of each part, and the names of the periods, in order."""
+    """The first and last times of the training and test rows, and the names of the periods, in order."""
 
     training: tuple[str, str]
     test: tuple[str, str]
@@ -157,7 +149,7 @@ class Timeline:
 
 @dataclass(frozen=True, kw_only=True)
 class Choice:
-    """How the classifier was arrived at. `folds` is how many were scored."""
+    """The result of model selection: the chosen classifier and its rivals. `folds` counts the folds scored."""
 
     chosen: str
     fit: FitSummary = field(default_factory=FitSummary)
@@ -171,10 +163,7 @@ class Choice:
 
 @dataclass(frozen=True, kw_only=True)
 class Provenance(Choice):
-    """`left_out` counts rows by reason. `revised_from` is the version whose probabilities these are.
-
-    `proxies` are by audited column. Format 1 kept no `sample` or `timeline`.
-    """
+    """How a version was made: its options, data, columns and model selection."""
 
     spec: Spec
     data: SourceTable
@@ -183,15 +172,15 @@ class Provenance(Choice):
     test_rows: int
     columns: list[ColumnUse]
     profile: Profile
-    left_out: dict[str, int] = field(default_factory=dict)
-    revised_from: int | None = None
+    left_out: dict[str, int] = field(default_factory=dict)  # The number of rows excluded, by reason.
+    revised_from: int | None = None  # The version whose fitted model this one shares.
     retrained_from: int | None = None
     # The options of `spec` that did not apply to the rows it was retrained on, as `prevalence` does not to a log's.
     skipped_options: tuple[str, ...] = ()
     # Where it was retrained on a log: the `time` and `tie` (log/cases.py) of the first case it was tested on.
     tested_from: tuple[float, str] | None = None
-    proxies: dict[str, list[Proxy]] = field(default_factory=dict)
-    sample: Sample | None = None
+    proxies: dict[str, list[Proxy]] = field(default_factory=dict)  # By audited column.
+    sample: Sample | None = None  # Format 1 kept neither this nor `timeline`.
     timeline: Timeline | None = None
 
     @property
@@ -200,7 +189,7 @@ class Provenance(Choice):
         return replace(self.spec, **dict.fromkeys(self.skipped_options))  # type: ignore[arg-type]
 
     def column(self, name: str) -> ColumnUse | None:
-        """By its name as an option gave it, in any letter case."""
+        """Find a column by name, preferring an exact match to one in another letter case."""
         alike = [column for column in self.columns if fold(column.name) == fold(name)]
         return next((column for column in alike if column.name == name), next(iter(alike), None))
 

@@ -22,13 +22,14 @@ _NO_FEATURE = -1
 
 
 class Asked(NamedTuple):
-    """How many reasons a row gets, and whether only if it did not get the favourable choice."""
+    """A request for reasons: at most how many per row, and whether only for rows that were not approved."""
 
     most: int
     adverse_only: bool = False
 
 
 def asked_for(reasons: int, adverse_only: bool = False) -> Asked | None:
+    """Validate the options that ask for reasons. Returns None if they ask for none."""
     if isinstance(reasons, bool) or not isinstance(reasons, (int, np.integer)) or reasons < 0:
         raise InputError("reasons must be a whole number, 0 or more")
     if adverse_only and not reasons:
@@ -48,16 +49,13 @@ class CodedReason(Reason, gc=False):
 
 
 class Reasons(NamedTuple):
-    """`outputs` and `base` are by row. Each field of a `kind` of reason lists `width` for each row, the largest first.
+    """The ranked reasons of a batch, by column."""
 
-    A row that has fewer reasons than that ends in some that are None throughout.
-    """
-
-    outputs: Ints
-    base: Floats
+    outputs: Ints  # By row, the index of the model output that is explained.
+    base: Floats  # By row, the log-odds to which the contributions add.
     kind: type[Reason]
     width: int
-    fields: dict[str, list[Any]]
+    fields: dict[str, list[Any]]  # By field of `kind`: `width` values per row, largest first, padded with None.
     costs_decided: Ints | None
 
     def records(self) -> list[list[Reason]]:
@@ -67,34 +65,35 @@ class Reasons(NamedTuple):
 
 
 class Ranker:
+    """Picks each row's largest feature contributions as its reasons, with any reason codes."""
+
     def __init__(self, explainer: Explainer, schema: Schema, policy: Policy, scores: Scores) -> None:
         self._explainer, self._favourable, codes = explainer, policy.favourable, policy.reason_codes
-        self._typical = (
-            typical_cutoff(policy, scores) if policy.costs.columns and len(policy.costs.cells) == 2 else None
-        )
+        costs = policy.costs
+        self._typical = typical_cutoff(policy, scores) if costs.columns and len(costs.cells) == 2 else None
         self._coder = Coder(schema, codes) if codes else None
         self._most = self._coder.most_reasons if self._coder else len(schema.features)
-        # Each of these ends in what stands for no feature, or for no code.
+        # These lists end in None, which the index -1 (no feature, or no code) selects.
         self._names = [*schema.names, None]
         self._wording = {
             field: [*(getattr(code, field) for code in codes), None] for field in ("code", "text") if codes
         }
-        # A category's levels if it is derived, and else none, since it is shown as it was sent.
+        # The levels of each derived category. Any other category has None, since it is shown as it was sent.
         self._categories = {
-            place: feature.levels if schema.variable(feature.name).formula else None
-            for place, feature in enumerate(schema.features)
+            index: feature.levels if schema.variable(feature.name).formula else None
+            for index, feature in enumerate(schema.features)
             if feature.kind == "category"
         }
 
     def rank(self, batch: Batch, decisions: DecisionArrays, asked: Asked) -> Reasons:
-        """With more than two classes, the reasons are for the most probable."""
+        """Each row's top reasons. With more than two classes, they explain the most probable class."""
         outputs, width = decisions.probabilities.argmax(axis=1), min(asked.most, self._most)
         wanted = np.arange(len(batch))
         if asked.adverse_only:
             if len(self._explainer.base) > 1:
                 raise InputError(f"{option('adverse_only')} needs two classes, of which one is the favourable")
             wanted = wanted[decisions.actions != self._favourable]
-        # Three planes of rows by reasons: the feature's place, its value in the matrix and its contribution.
+        # Three planes of rows by reasons: the feature's index, its value in the matrix and its contribution.
         ranked = np.full((3, len(batch), width), np.nan)
         codes = np.full((len(batch), width), NO_CODE) if self._coder else None
         holds = self._coder.conditions(batch) if self._coder and len(wanted) else None
@@ -110,47 +109,47 @@ class Ranker:
                 codes[rows] = np.where(features == _NO_FEATURE, NO_CODE, np.take_along_axis(coded, features, axis=1))
         fields = self._fields(batch, ranked)
         if codes is not None:
-            fields |= {name: [own[code] for code in codes.ravel().tolist()] for name, own in self._wording.items()}
+            fields |= {name: [words[code] for code in codes.ravel().tolist()] for name, words in self._wording.items()}
         by_costs = self._typical.costs_decided(decisions).astype(np.int64) if self._typical else None
         kind = CodedReason if self._coder else Reason
         return Reasons(outputs, self._explainer.base.take(outputs), kind, width, fields, by_costs)
 
     def _fields(self, batch: Batch, ranked: Floats) -> dict[str, list[Any]]:
-        """A number is given as it was read, and a category as it was sent."""
-        planes: list[list[Any]] = [[x if x == x else None for x in own] for own in ranked.reshape(3, -1).tolist()]
-        places, values, contributions = planes
-        features = [_NO_FEATURE if place is None else int(place) for place in places]
+        """The reasons' features, values and contributions. Numbers appear as parsed, and categories as sent."""
+        planes: list[list[Any]] = [[x if x == x else None for x in plane] for plane in ranked.reshape(3, -1).tolist()]
+        indices, values, contributions = planes
+        features = [_NO_FEATURE if index is None else int(index) for index in indices]
         sent: dict[int, list[Any]] = {}
-        for at, feature in enumerate(features):
+        for slot, feature in enumerate(features):
             if feature not in self._categories:
                 continue
             if (levels := self._categories[feature]) is not None:
-                values[at] = None if (code := values[at]) is None else levels[int(code)]
+                values[slot] = None if (code := values[slot]) is None else levels[int(code)]
                 continue
             if feature not in sent:
                 sent[feature] = batch.submitted(str(self._names[feature]))
-            value = sent[feature][at // ranked.shape[2]]
-            values[at] = value.item() if isinstance(value, np.generic) else value
-        return {"feature": [self._names[at] for at in features], "value": values, "contribution": contributions}
+            value = sent[feature][slot // ranked.shape[2]]
+            values[slot] = value.item() if isinstance(value, np.generic) else value
+        return {"feature": [self._names[slot] for slot in features], "value": values, "contribution": contributions}
 
 
 @kernel
 def _keep_largest(terms: Floats, matrix: Floats, rows: Ints, ranked: Floats) -> Ints:
-    """Fills these `rows` of `ranked`, and gives their features. Of equal terms the earlier comes first."""
+    """Write each row's largest terms into `ranked`, and return their feature indices. Ties go to the earlier."""
     width = ranked.shape[2]
     features = np.full((len(rows), width), _NO_FEATURE)
     for row in range(len(rows)):
         kept = 0
         for feature in range(terms.shape[1]):
-            at, term = kept, terms[row, feature]
-            while at and terms[row, features[row, at - 1]] < term:
-                at -= 1
-            if at < width and term > -math.inf:
+            rank, term = kept, terms[row, feature]
+            while rank and terms[row, features[row, rank - 1]] < term:
+                rank -= 1
+            if rank < width and term > -math.inf:
                 kept = min(kept + 1, width)
-                for later in range(kept - 1, at, -1):
+                for later in range(kept - 1, rank, -1):
                     features[row, later] = features[row, later - 1]
-                features[row, at] = feature
-        for at, feature in enumerate(features[row, :kept]):
+                features[row, rank] = feature
+        for rank, feature in enumerate(features[row, :kept]):
             for plane, value in enumerate((float(feature), matrix[row, feature], terms[row, feature])):
-                ranked[plane, rows[row], at] = value
+                ranked[plane, rows[row], rank] = value
     return features

@@ -21,7 +21,7 @@ _SETS_COSTS = "is missing, but the costs depend on it"
 
 
 class Refusal(NamedTuple):
-    """`rows` marks the rows of a batch that are refused for want of `field`."""
+    """The rows of a batch that cannot be decided because `field` is missing."""
 
     field: str
     message: str
@@ -34,25 +34,25 @@ def needs_no_model(rule: Rule) -> bool:
 
 
 def find_refusals(policy: Policy, probabilities: Callable[[Floats], Floats], batch: Batch) -> list[Refusal]:
-    """One for each field whose nulls leave some rows undecided. `probabilities` scores a matrix."""
-    found = {each.field: each for each in _without_costs(policy, batch) if each.rows.any()}
+    """A `Refusal` for each field whose nulls leave rows undecided. `probabilities` scores a matrix."""
+    refusals = {refusal.field: refusal for refusal in _cost_refusals(policy, batch) if refusal.rows.any()}
     if batch.gaps:
         ruled = _decided_by_rule(policy, probabilities, batch)
         for field, missing in batch.gaps.items():
-            if field in found:
-                found[field] = found[field]._replace(rows=found[field].rows | (missing & ~ruled))
+            if field in refusals:
+                refusals[field] = refusals[field]._replace(rows=refusals[field].rows | (missing & ~ruled))
             elif (missing & ~ruled).any():
-                found[field] = Refusal(field, _ALWAYS_HAD, missing & ~ruled)
-    return list(found.values())
+                refusals[field] = Refusal(field, _ALWAYS_HAD, missing & ~ruled)
+    return list(refusals.values())
 
 
 def raise_refusals(refusals: Iterable[Refusal]) -> None:
-    """As one `RowError`, if there are any."""
+    """Raise one `RowError` for all the refusals, if there are any."""
     refuse([(field, [(row, text) for row in np.flatnonzero(rows).tolist()]) for field, text, rows in refusals])
 
 
 def refused_rows(refusals: Iterable[Refusal], batch: Batch) -> Bools:
-    return np.asarray(np.logical_or.reduce([np.zeros(len(batch), bool), *(each.rows for each in refusals)]))
+    return np.asarray(np.logical_or.reduce([np.zeros(len(batch), bool), *(refusal.rows for refusal in refusals)]))
 
 
 def with_optional(schema: Schema, optional: Iterable[str], columns: Iterable[str]) -> Schema:
@@ -61,15 +61,15 @@ def with_optional(schema: Schema, optional: Iterable[str], columns: Iterable[str
     A derived column stands for the fields that it is computed from.
     """
     known, fields = {fold(name): name for name in columns}, set[str]()
-    for typed in optional:
-        if fold(typed) not in known:
-            raise InputError(f"{option('optional', typed)} is not a column; the data has: {', '.join(known.values())}")
-        fields.update(Derivation(replace(schema, features=()), [known[fold(typed)]]).fields)
+    for column in optional:
+        if fold(column) not in known:
+            raise InputError(f"{option('optional', column)} is not a column; the data has: {', '.join(known.values())}")
+        fields.update(Derivation(replace(schema, features=()), [known[fold(column)]]).fields)
     return replace(schema, required=schema.required and tuple(name for name in schema.required if name not in fields))
 
 
-def _without_costs(policy: Policy, batch: Batch) -> Iterator[Refusal]:
-    """A cost's formula may cope with a missing value, so the costs themselves say which rows have none."""
+def _cost_refusals(policy: Policy, batch: Batch) -> Iterator[Refusal]:
+    """The refusals for nulls that leave a cost undefined. A formula may cope with a null, so costs are evaluated."""
     costs = policy.costs
     values = np.ascontiguousarray(batch.values[:, : len(costs.columns)])
     if np.isnan(values).any():

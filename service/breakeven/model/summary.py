@@ -1,4 +1,4 @@
-"""A model at a glance: a line for a prompt, and a table for a notebook."""
+"""A model's summary: one line for `repr`, and an HTML table for notebooks."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -27,13 +27,13 @@ class Summary:
     fields: Sequence[str]
 
     def line(self) -> str:
-        """Works out no figure, since debuggers and tracebacks call it."""
+        """The one-line summary. It computes no figure, since debuggers and tracebacks call it."""
         chosen, target = self.provenance.chosen, self.provenance.spec.target
         return f"{self.name!r}, {self._version}: {chosen} for {target!r} from {len(self.fields):,} field(s)"
 
     def html(self, policy: PolicyAnalysis, test: Evaluation) -> str:
-        """With no colours or fonts of its own, so that it suits any theme."""
-        rows = [*self._training(), *self._policy(policy, test), *_results(test)]
+        """The summary as an HTML table. It sets no colours or fonts, so that it suits any theme."""
+        rows = [*self._training_rows(), *self._policy_rows(policy, test), *_result_rows(test)]
         rows += [("Note", remark) for remark in self.provenance.remarks]
         cells = "".join(
             f"<tr><th {_LEFT}>{escape(name)}</th><td {_LEFT}>{escape(text)}</td></tr>" for name, text in rows
@@ -46,18 +46,18 @@ class Summary:
     def _version(self) -> str:
         return "not stored" if self.version is None else f"version {self.version}"
 
-    def _training(self) -> Rows:
-        own = self.provenance
-        yield "Predicts", f"{own.spec.target}: {_listed(self.classes)}"
-        yield "From", _listed(self.fields)
-        fitted = "imported" if own.imported else f"fitted on {own.training_rows:,} rows"
-        yield "Model", f"{own.chosen}, {fitted}"
+    def _training_rows(self) -> Rows:
+        provenance = self.provenance
+        yield "Predicts", f"{provenance.spec.target}: {_short_list(self.classes)}"
+        yield "From", _short_list(self.fields)
+        fitted = "imported" if provenance.imported else f"fitted on {provenance.training_rows:,} rows"
+        yield "Model", f"{provenance.chosen}, {fitted}"
 
-    def _policy(self, policy: PolicyAnalysis, test: Evaluation) -> Rows:
+    def _policy_rows(self, policy: PolicyAnalysis, test: Evaluation) -> Rows:
         if policy["empirical"] is None:
-            yield "Decision", f"the cheapest to expect of: {_listed(list(policy['costs']))}"
+            yield "Decision", f"the cheapest to expect of: {_short_list(list(policy['costs']))}"
         else:
-            cutoff = "the row's own cutoff" if (at := policy["threshold"]) is None else f"a probability of {at:g}"
+            cutoff = "the row's own cutoff" if (p := policy["threshold"]) is None else f"a probability of {p:g}"
             yield "Decision", f"{self.classes[1]} from {cutoff}, {_METHODS[policy['method']]}"
             costs = ((_CELLS[cell], cost) for cell, cost in policy["costs"].items() if cost)
             yield "Costs", "; ".join(f"{cell} {cost}".removesuffix(".0") for cell, cost in costs)
@@ -65,31 +65,31 @@ class Summary:
         if limits:
             yield "Limits", "; ".join(f"{name} {share:g}" for name, share in limits.items())
         if rules := test.get("rules"):
-            yield "Rules, which come first", _listed(list(rules))
+            yield "Rules, which come first", _short_list(list(rules))
 
 
-def _results(test: Evaluation) -> Rows:
+def _result_rows(test: Evaluation) -> Rows:
     money = test["cost"]
     yield "Tested on", f"{test['rows']:,} rows, which chose nothing; 95% intervals are in brackets"
-    yield "Total cost", _estimate(money["total"], money["total_interval"], "{:,.2f}".format)
+    yield "Total cost", _with_interval(money["total"], money["total_interval"], "{:,.2f}".format)
     if (interval := money["savings_interval"]) and interval[0] > 0:
-        saved = _estimate(money["saved"], money["saved_interval"], "{:,.2f}".format)
+        saved = _with_interval(money["saved"], money["saved_interval"], "{:,.2f}".format)
         yield "Saved", f"{saved} against the best single choice for everyone"
     else:
         yield "Saved", "no saving is shown over the best single choice for everyone"
     rates = [name for name in _RATES if name in test["rates"]] or list(test["rates"])
     for name in rates[:NAMES_SHOWN]:
-        shown = _estimate(test["rates"][name], test["rate_intervals"][name], lambda share: f"{100 * share:.4g}%")
+        shown = _with_interval(test["rates"][name], test["rate_intervals"][name], lambda share: f"{100 * share:.4g}%")
         yield name[0].upper() + name[1:].replace("_", " "), shown
-    yield "AUC", _estimate(test["auc"], test["auc_interval"], "{:.3f}".format)
+    yield "AUC", _with_interval(test["auc"], test["auc_interval"], "{:.3f}".format)
 
 
-def _estimate(value: Figure, interval: Interval, show: Callable[[float], str]) -> str:
+def _with_interval(value: Figure, interval: Interval, show: Callable[[float], str]) -> str:
     if value is None:
         return "undefined"
     return f"{show(value)} ({show(interval[0])} to {show(interval[1])})" if interval else show(value)
 
 
-def _listed(names: Sequence[object]) -> str:
+def _short_list(names: Sequence[object]) -> str:
     more = len(names) - NAMES_SHOWN
     return ", ".join(map(str, names[:NAMES_SHOWN])) + (f" and {more:,} more" if more > 0 else "")
