@@ -1,4 +1,4 @@
-"""What an import asks of each library's model."""
+"""The interface that each library's importer implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -18,32 +18,31 @@ from breakeven.training.export import Column
 
 Exported = Additive | Trees | Votes | Binned
 
-# A smoothing so slight that shares stay the model's own.
-OWN_SHARES = 1e-12
+# A smoothing so slight that a forest's vote shares stay as the original model gives them.
+NO_SMOOTHING = 1e-12
 
 
-def no_calibration() -> str:
+def no_calibrate_option() -> str:
     return "--no-calibrate" if on_command_line.get() else option("calibrate", False)
 
 
-def by_score() -> str:
-    """The way out for a model that cannot be copied."""
+def score_import_hint() -> str:
     return f"Any model can be served by its score: add that to the held-out rows, and import {option('score', 'COL')}"
 
 
 @dataclass(frozen=True)
 class Categories:
-    """An input's categories as its users write them, and the number that stands for each inside the model.
+    """The levels of a categorical input (`values`), and the number that stands for each inside the model.
 
-    A model that is `coded` takes any number as a code. With `other`, the last value stands for all unseen ones.
-    With `unanswered`, the library raises an error for an unseen one, so the version scores it as an average level.
+    If `coded`, the model takes any number as a code. If `other`, the last value stands for all unseen levels.
+    If `rejects_unseen`, the library raises an error for an unseen level, so the version scores it as an average one.
     """
 
     values: Sequence[Any]
     numbers: Sequence[float]
     coded: bool = False
     other: bool = False
-    unanswered: bool = False
+    rejects_unseen: bool = False
 
     @classmethod
     def named(cls, values: Sequence[Any]) -> "Categories":
@@ -51,48 +50,46 @@ class Categories:
 
 
 class Foreign(ABC):
-    """`names` is None for a model fitted on a bare array. `classes` is in the order of the model's probabilities."""
+    """A fitted model from another library, which can be exported as a native scorer and checked against it."""
 
     library: str
     version: str
     kind: str
-    width: int
-    names: Sequence[str] | None
-    classes: Sequence[Any]
+    width: int  # The number of inputs.
+    names: Sequence[str] | None  # None for a model that was fitted on a bare array.
+    classes: Sequence[Any]  # In the order of the model's probabilities.
     remarks: Sequence[str] = ()
-    # The versions of any further libraries, by name.
-    libraries: Mapping[str, str] = {}
+    libraries: Mapping[str, str] = {}  # The versions of any further libraries, by name.
     takes_missing = True
-    # What becomes of a missing value here, where the model takes none.
-    missing_as = "goes the way that most training rows went"
-    stand_in: float | None = None
-    tolerance = 1e-9
-    # Whether a Pipeline hands it a sparse matrix.
-    sparse = False
+    missing_as = "goes the way that most training rows went"  # How the copy scores one if the model takes none.
+    stand_in: float | None = None  # A number that the model reads as missing: XGBoost's `missing=`.
+    tolerance = 1e-9  # How far the copy's probabilities may be from the model's.
+    sparse = False  # Whether a Pipeline hands it a sparse matrix.
 
     @abstractmethod
     def categories(self, held_out: Sequence[pl.Series]) -> dict[int, Categories]:
-        """By input, for those that are categories. The held-out columns settle what the model leaves open."""
+        """Return the levels of each categorical input, by index. `held_out` settles what the model leaves open."""
 
     @abstractmethod
     def export(self, schema: Schema, columns: Sequence[Column], rows: Floats) -> Exported:
-        """With outputs in the order of `classes`. `rows` are the encoded rows that calibrate."""
+        """Copy the model into a native scorer, with outputs in the order of `classes`. `rows` are calibration rows."""
 
     @abstractmethod
     def probabilities(self, inputs: Floats) -> Any:
-        """An array from the library itself: rows by classes, or with two classes only the second's probability."""
+        """Predict with the library itself: rows by classes, or with two classes only the second's probability."""
 
-    def imputes(self, at: int) -> bool:
-        """Whether it fills in the missing values of one input."""
+    def imputes(self, index: int) -> bool:
+        """Whether the model fills in the missing values of this input."""
         return False
 
-    def imputed(self, at: int) -> tuple[float, ...]:
-        """The numbers that stand for no value in one input."""
+    def imputed_codes(self, index: int) -> tuple[float, ...]:
+        """The numbers, such as -1, that the model's imputer treats as missing in this input."""
         return ()
 
-    def answerable(self, rows: Floats) -> Floats:
-        """Encoded rows like these, for all of which the library has an answer."""
+    def predictable_rows(self, rows: Floats) -> Floats:
+        """Drop or alter encoded rows so that the library can predict all that are returned."""
         return rows if self.takes_missing else rows[~np.isnan(rows).any(axis=1)]
 
     def refusal(self, what: str, way_out: str) -> InputError:
-        return InputError(f"cannot import this {self.library} model exactly: {what}. {way_out}. {by_score()}")
+        """Make the error for a model that cannot be copied exactly."""
+        return InputError(f"cannot import this {self.library} model exactly: {what}. {way_out}. {score_import_hint()}")

@@ -1,4 +1,4 @@
-"""What a Pipeline makes of a number: a curve that never falls, and so can be inverted to the last bit."""
+"""A Pipeline's scaling of a number, as a non-decreasing function that can be inverted to the last bit."""
 
 import math
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ _LARGEST = np.finfo(np.float64).max
 
 
 class Scaling(NamedTuple):
-    """The operations of any of the scalers, in their order, so that each rounds just as it does there."""
+    """One scaler as `((x - less) / over * times + plus).clip(low, high)`, which rounds just as scikit-learn does."""
 
     less: float = 0
     over: float = 1
@@ -26,13 +26,13 @@ class Scaling(NamedTuple):
 
 @dataclass(frozen=True)
 class InputCurve(Column):
-    """An input that is a scaled number. `gap` is what a missing number becomes.
+    """A model input that is a raw numeric column after its `scalings`. A missing number becomes `fill`.
 
-    The model reads an input as missing where it is in one of the `absent` intervals, each open on the left.
+    The model reads a scaled value as missing if it is in one of the `absent` intervals, each open on the left.
     """
 
     scalings: tuple[Scaling, ...] = ()
-    gap: float = math.nan
+    fill: float = math.nan
     absent: tuple[tuple[float, float], ...] = ()
 
     def scaled(self, numbers: Floats) -> Floats:
@@ -41,38 +41,39 @@ class InputCurve(Column):
                 numbers = ((numbers - less) / over * times + plus).clip(low, high)
         return numbers
 
-    def at(self, numbers: Floats) -> Floats:
-        """The input as the model reads it."""
+    def model_input(self, numbers: Floats) -> Floats:
+        """Scale the numbers, then apply `fill` and `absent`, to give the values that the model reads."""
         inputs = self.scaled(numbers)
         for low, high in self.absent:
             inputs = np.where((low < inputs) & (inputs <= high), np.nan, inputs)
-        return np.where(np.isnan(numbers), self.gap, inputs)
+        return np.where(np.isnan(numbers), self.fill, inputs)
 
     def read(self, matrix: Floats) -> Floats:
-        return self.at(matrix[:, self.feature])
+        return self.model_input(matrix[:, self.feature])
 
     def last_up_to(self, limits: Floats) -> Floats:
-        """The largest number that is scaled to at most each limit: -inf if none is, and inf if all are.
+        """Invert the scaling: find the largest number that scales to at most each limit (-inf if none, inf if all).
 
-        Algebra would be a few bits off, and send a value that is on a split the wrong way. So this halves the floats.
+        Algebra would be a few bits off, and send a value on a split the wrong way. So this bisects the floats.
 
         >>> curve = InputCurve(0, scalings=(Scaling(less=0.1, over=3),))
         >>> last = curve.last_up_to(np.array([0.7]))
         >>> (curve.scaled(np.append(last, np.nextafter(last, 9))) <= 0.7).tolist()
         [True, False]
         """
-        limits, places = np.unique(limits, return_inverse=True)
+        limits, inverse = np.unique(limits, return_inverse=True)
         ends = np.array([-_LARGEST, _LARGEST])
-        low, high = (np.full(len(limits), end) for end in _ranks(ends.view(np.int64)))
+        low, high = (np.full(len(limits), end) for end in _sortable_bits(ends.view(np.int64)))
         for _ in range(64):
             middle = (low >> 1) + (high >> 1) + (low & high & 1)
-            within = self.scaled(_ranks(middle).view(np.float64)) <= limits
+            within = self.scaled(_sortable_bits(middle).view(np.float64)) <= limits
             low, high = np.where(within, middle, low), np.where(within, high, middle)
         least, most = self.scaled(ends)
-        return np.select([most <= limits, least > limits], [np.inf, -np.inf], _ranks(low).view(np.float64))[places]
+        largest = _sortable_bits(low).view(np.float64)
+        return np.select([most <= limits, least > limits], [np.inf, -np.inf], largest)[inverse]
 
-    def straight(self) -> tuple[float, float, float]:
-        """The first number at which it rises, the first at which it no longer does, and its slope between them."""
+    def linear_part(self) -> tuple[float, float, float]:
+        """Return (start, end, slope) of the range of numbers in which the curve rises. Outside it, it is clipped."""
         least, most = self.scaled(np.array([-_LARGEST, _LARGEST]))
         slope = math.prod(scaling.times / scaling.over for scaling in self.scalings)
         if least == most or all(scaling.high == math.inf for scaling in self.scalings):
@@ -81,6 +82,6 @@ class InputCurve(Column):
         return start, end, slope
 
 
-def _ranks(bits: Ints) -> Ints:
-    """From a float's bits to an integer that sorts as the float does, and back."""
+def _sortable_bits(bits: Ints) -> Ints:
+    """Map a float's bits to an integer that sorts as the float does. The mapping is its own inverse."""
     return bits ^ ((bits >> 63) & _MAGNITUDE)

@@ -26,7 +26,7 @@ _BOOLEAN = Categories.named((False, True))
 
 
 def find_inputs(foreign: Foreign, table: Table, target: str, others: Collection[str]) -> list[str]:
-    """The table's column for each input. A model without names takes, in order, all but the target and `others`."""
+    """Name the table's column for each input. Unnamed inputs take, in order, all but the target and `others`."""
     headers = [name for name in table.frame.columns if name != target]
     if foreign.names is None:
         if len(names := [name for name in headers if name not in others]) != foreign.width:
@@ -47,49 +47,45 @@ def find_inputs(foreign: Foreign, table: Table, target: str, others: Collection[
 
 
 def find_categories(foreign: Foreign, held_out: Sequence[pl.Series]) -> dict[int, Categories]:
-    """A boolean is a number to the model, but a category here, so that a request may say `true`."""
-    booleans = {at: _BOOLEAN for at, column in enumerate(held_out) if column.dtype == pl.Boolean}
-    found = {at: each for at, each in foreign.categories(held_out).items() if len(each.values)}
-    for at, each in found.items():
-        if each.unanswered:
-            found[at] = replace(each, values=[*each.values, OTHER], numbers=[*each.numbers, np.nan], other=True)
-    return booleans | found
+    """Find the levels of each categorical input, by index. Booleans count, so that a request may say `true`."""
+    booleans = {i: _BOOLEAN for i, column in enumerate(held_out) if column.dtype == pl.Boolean}
+    categories = {i: known for i, known in foreign.categories(held_out).items() if len(known.values)}
+    for i, known in categories.items():
+        if known.rejects_unseen:
+            categories[i] = replace(known, values=[*known.values, OTHER], numbers=[*known.numbers, np.nan], other=True)
+    return booleans | categories
 
 
 def with_typical_levels(rows: Rows, categories: Mapping[int, Categories], margins: Floats) -> Rows:
-    """Give each `unanswered` category the levels of the calibration rows, whose average an unseen level scores as."""
+    """Record the typical levels of each category that `rejects_unseen`. An unseen level scores as their average."""
     features = list(rows.schema.features)
-    for at, feature in enumerate(features):
-        if at in categories and categories[at].unanswered and len(codes := np.flatnonzero(feature.shares[:-1])):
-            mean_margins = np.bincount(rows.slots(at), margins[:, 0])[codes] / np.bincount(rows.slots(at))[codes]
+    for i, feature in enumerate(features):
+        if i in categories and categories[i].rejects_unseen and len(codes := np.flatnonzero(feature.shares[:-1])):
+            mean_margins = np.bincount(rows.slots(i), margins[:, 0])[codes] / np.bincount(rows.slots(i))[codes]
             chosen, shares = stratified(mean_margins, np.take(feature.shares, codes))
             typical, typical_shares = codes[chosen].astype(np.float64).tolist(), (shares / shares.sum()).tolist()
-            features[at] = replace(feature, typical=tuple(typical), typical_shares=tuple(typical_shares))
+            features[i] = replace(feature, typical=tuple(typical), typical_shares=tuple(typical_shares))
     return replace(rows, schema=replace(rows.schema, features=tuple(features)))
 
 
-def as_written(table: Table, cells: Source, categories: Mapping[str, Categories]) -> Table:
-    """The table with the model's text categories as they are in the source, which is how they are served.
+def with_raw_categories(table: Table, cells: Source, categories: Mapping[str, Categories]) -> Table:
+    """Restore the model's text categories to their spelling in the source, which is how requests will send them.
 
-    The reader takes `?` for a gap and `10%` for a number, but the model may know either as a category.
+    The table reader takes `?` as missing and `10%` as a number, but the model may know either as a category.
     """
-    if not (
-        names := [
-            name
-            for name, each in categories.items()
-            if name not in table.derived and any(isinstance(v, str) and v != OTHER for v in each.values)
-        ]
-    ):
+    textual = (name for name, c in categories.items() if any(isinstance(v, str) and v != OTHER for v in c.values))
+    if not (names := [name for name in textual if name not in table.derived]):
         return table
     frames = (Nesting.reaching(names).frame(chunk.frame, cells.origin) for chunk in cells.chunks)
-    written = pl.concat(frame.rename(str.strip).select(names) for frame in frames)
-    return replace(table, frame=table.frame.with_columns(written))
+    raw = pl.concat(frame.rename(str.strip).select(names) for frame in frames)
+    return replace(table, frame=table.frame.with_columns(raw))
 
 
 def check_inputs(foreign: Foreign, held_out: Sequence[pl.Series], categories: Mapping[int, Categories]) -> None:
-    for at, column in enumerate(held_out):
-        if at in categories:
-            _check_levels(foreign, categories[at], column)
+    """Raise if a held-out column does not suit its input: unknown levels, text for a number, or missing values."""
+    for index, column in enumerate(held_out):
+        if index in categories:
+            _check_levels(foreign, categories[index], column)
         elif not column.dtype.is_numeric():
             raise InputError(
                 f"the model takes {column.name} as a number, which it is not in {option('held_out')}. "
@@ -105,17 +101,17 @@ def check_inputs(foreign: Foreign, held_out: Sequence[pl.Series], categories: Ma
 def bare_features(
     foreign: Foreign, names: Sequence[str], categories: Mapping[int, Categories], stand_in: float | None
 ) -> list[Feature]:
-    """Enough to encode rows by."""
+    """Describe each input as a feature with just enough to encode rows, and no statistics yet."""
     return [
-        Feature(name, "category", _levels(categories[at]), other=categories[at].other)
-        if at in categories
-        else Feature(name, "number", stand_in=stand_in, imputed=foreign.imputed(at))
-        for at, name in enumerate(names)
+        Feature(name, "category", _levels(categories[index]), other=categories[index].other)
+        if index in categories
+        else Feature(name, "number", stand_in=stand_in, imputed=foreign.imputed_codes(index))
+        for index, name in enumerate(names)
     ]
 
 
 def schema_and_uses(dataset: Dataset, features: Sequence[Feature]) -> tuple[Schema, list[ColumnUse]]:
-    """For a learner whose features are given."""
+    """Return the schema of these features, and a record of how each column of the table is used."""
     table, id = dataset.train.table, dataset.spec.id
     kinds = table.kinds | {f.name: f.kind for f in features if table.kinds[f.name] != "boolean"}
     uses = column_uses(table, dataset.spec) | {feature.name: "feature" for feature in features}
@@ -126,8 +122,9 @@ def schema_and_uses(dataset: Dataset, features: Sequence[Feature]) -> tuple[Sche
 
 
 def model_columns(width: int, categories: Mapping[int, Categories], stand_in: float | None) -> list[Column]:
-    numbers = {at: [np.nan if n == stand_in else n for n in each.numbers] for at, each in categories.items()}
-    return [Column(at, np.append(numbers[at], np.nan) if at in numbers else None) for at in range(width)]
+    """Map each feature to its model input. A category's code becomes the model's number for that level."""
+    numbers = {i: [np.nan if n == stand_in else n for n in known.numbers] for i, known in categories.items()}
+    return [Column(i, np.append(numbers[i], np.nan) if i in numbers else None) for i in range(width)]
 
 
 def _levels(categories: Categories) -> tuple[str, ...]:
@@ -135,6 +132,7 @@ def _levels(categories: Categories) -> tuple[str, ...]:
 
 
 def _check_levels(foreign: Foreign, categories: Categories, column: pl.Series) -> None:
+    """Raise if two levels differ only in case or spaces, or if the column holds none of the model's levels."""
     levels = _levels(categories)
     spellings: dict[str, str] = {}
     for level in levels:

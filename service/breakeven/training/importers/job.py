@@ -23,7 +23,7 @@ from breakeven.training.fit import Learned, fit
 from breakeven.training.importers import inputs
 from breakeven.training.importers.calibration import calibrated
 from breakeven.training.importers.check import check_copy, check_outputs
-from breakeven.training.importers.classes import in_order, match_classes
+from breakeven.training.importers.classes import match_classes, reorder_outputs
 from breakeven.training.importers.contract import Foreign
 from breakeven.training.importers.privacy import refuse_identifiers, with_rare_levels_hidden
 from breakeven.training.importers.readers import read_foreign
@@ -58,39 +58,36 @@ def import_model(
         table = read_dataset(held_out, replace(spec, feature=(spec.score,)))
         return destination.publish(fit(table, spec, ScoreImporter(spec.score)))
     foreign = read_foreign(model, trust_pickle)
-    stand_in, others = _stand_in(foreign, spec)
-    table = read_dataset(held_out, replace(spec, missing=others))
+    stand_in, other_codes = _split_missing_codes(foreign, spec)
+    table = read_dataset(held_out, replace(spec, missing=other_codes))
     importer = _Importer(foreign, table, spec, stand_in)
-    imputed = (name for at, name in enumerate(importer.names) if foreign.imputes(at))
+    imputed = (name for index, name in enumerate(importer.names) if foreign.imputes(index))
     spec = replace(spec, optional=tuple(dict.fromkeys((*spec.optional, *imputed))))
     cells = open_source(held_out, spec.reading, [column for column, _ in spec.roles()])
-    by_name = {importer.names[at]: each for at, each in importer.categories.items()}
-    return destination.publish(fit(inputs.as_written(table, cells, by_name), spec, importer))
+    by_name = {importer.names[index]: levels for index, levels in importer.categories.items()}
+    return destination.publish(fit(inputs.with_raw_categories(table, cells, by_name), spec, importer))
 
 
-def _stand_in(foreign: Foreign, spec: Spec) -> tuple[float | None, tuple[str, ...]]:
-    """XGBoost's own `missing=`, and the other codes. Its file omits it, so there it is the first bare number.
+def _split_missing_codes(foreign: Foreign, spec: Spec) -> tuple[float | None, tuple[str, ...]]:
+    """Split the `missing` option into XGBoost's `missing=` value and the other codes.
 
-    It stands apart since XGBoost compares it in float32, and with the codes of categories too.
+    A model file omits that value, so it is then the first number given without a column. It is kept apart because
+    XGBoost compares it in float32, and with category codes too.
     """
     stand_in, others = foreign.stand_in, []
-    for given, code in zip(spec.missing, spec.missing_codes, strict=True):
-        if (
-            foreign.library == "XGBoost"
-            and not code.column
-            and code.number is not None
-            and stand_in in (None, code.number)
-        ):
+    for text, code in zip(spec.missing, spec.missing_codes, strict=True):
+        bare_number = not code.column and code.number is not None
+        if foreign.library == "XGBoost" and bare_number and stand_in in (None, code.number):
             stand_in = code.number
         else:
-            others.append(given)
+            others.append(text)
     if stand_in is not None and not abs(stand_in) < 1e38:
         raise InputError(f"{option('missing')} for an XGBoost model must be a number that float32 can hold")
     return stand_in, tuple(others)
 
 
 class _Importer:
-    """The learner of `import`. `names` are the table's columns for the model's inputs."""
+    """The learner that `fit` runs for an import: it copies, checks and calibrates the model in place of training."""
 
     def __init__(self, foreign: Foreign, table: Table, spec: Spec, stand_in: float | None) -> None:
         self._foreign, self._stand_in = foreign, stand_in
@@ -112,21 +109,19 @@ class _Importer:
         margins = scorer.margins(rows.matrix)
         check_outputs(foreign, margins)
         order, remarks = match_classes(foreign.classes, dataset.classes, margins, rows.classes)
-        scorer = in_order(scorer, order)
-        gap = check_copy(foreign, scorer, columns, order, rows)
+        scorer = reorder_outputs(scorer, order)
+        error = check_copy(foreign, scorer, columns, order, rows)
 
         use = "only calibrate it" if spec.calibrate else "changed nothing, as calibration is off"
-        matched = (
-            f"imported from {foreign.library}, whose probabilities it matched to {gap:.1g}; the rows to train {use}"
-        )
+        matched = f"imported from {foreign.library}, whose probabilities it matched to {error:.1g}"
         if not foreign.takes_missing:
             remarks.append(f"the model takes no missing values; here one {foreign.missing_as}")
         if foreign.names is None:
             remarks.append("the model has no names for its inputs, so the columns are taken in their order")
         choice = Choice(
             chosen=foreign.kind,
-            imported=Imported(foreign.library, spec.calibrate, gap),
-            remarks=[matched, *foreign.remarks, *remarks],
+            imported=Imported(foreign.library, spec.calibrate, error),
+            remarks=[f"{matched}; the rows to train {use}", *foreign.remarks, *remarks],
             libraries={foreign.library.lower(): foreign.version, **foreign.libraries},
         )
         rows = inputs.with_typical_levels(rows, self.categories, margins)

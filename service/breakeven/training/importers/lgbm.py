@@ -1,4 +1,4 @@
-"""LightGBM: float64 values, `<=` at a split, and category names in a line that its pandas support adds."""
+"""Import LightGBM models, which split float64 values with `<=`. Category names come from its pandas support."""
 
 import re
 from collections.abc import Sequence
@@ -29,14 +29,14 @@ class LightGBM(Foreign):
     version = lightgbm.__version__
 
     def __init__(self, model: Any) -> None:
-        """From a file's bytes, a Booster or a fitted estimator."""
-        text = _from_file(model) if isinstance(model, bytes) else getattr(model, "booster_", model).model_to_string()
+        """Load the model from a file's bytes, a Booster or a fitted estimator."""
+        text = _model_text(model) if isinstance(model, bytes) else getattr(model, "booster_", model).model_to_string()
         try:
             self._booster = lightgbm.Booster(model_str=text)
         except (lightgbm.basic.LightGBMError, ValueError) as error:
             raise InputError(f"LightGBM cannot load this model: {error}. Save it again with save_model") from None
         self._text = text
-        objective = self._line("objective=") or "custom"
+        objective = self._rest_of_line("objective=") or "custom"
         if (name := objective.split()[0]) not in OBJECTIVES:
             raise self.refusal(f"its objective is {name}", f"Refit it with one of: {', '.join(OBJECTIVES)}")
         if "\nis_linear=1" in text:
@@ -49,24 +49,25 @@ class LightGBM(Foreign):
         self._steepness = float(objective.partition("sigmoid:")[2] or 1)
         names = self._booster.feature_name()
         self.width = len(names)
-        self.names = None if names == [f"Column_{at}" for at in range(self.width)] else names
+        self.names = None if names == [f"Column_{i}" for i in range(self.width)] else names
         self.classes = getattr(model, "classes_", range(max(self._booster.num_model_per_iteration(), 2)))
 
     def categories(self, held_out: Sequence[pl.Series]) -> dict[int, Categories]:
-        found = {}
-        declared = self._line(r"\[categorical_feature: ").rstrip("]").split(",")
-        for at, known in enumerate(self._line("feature_infos=").split()):
-            if not known.startswith("[") and (known != "none" or str(at) in declared):
+        categories = {}
+        declared = self._rest_of_line(r"\[categorical_feature: ").rstrip("]").split(",")
+        for i, known in enumerate(self._rest_of_line("feature_infos=").split()):
+            if not known.startswith("[") and (known != "none" or str(i) in declared):
                 codes = sorted(int(code) for code in known.split(":") if code.isdigit())
-                found[at] = Categories(codes, codes, coded=True)
+                categories[i] = Categories(codes, codes, coded=True)
         if not (lists := self._booster.pandas_categorical):
-            return found
-        # The lists do not say whose they are. An ordered category has one though it is split as a number,
+            return categories
+        # The lists do not name their columns. An ordered category has one though it is split as a number,
         # and a column of integers that was declared a category has none.
-        words = {at for at, column in enumerate(held_out) if column.dtype == pl.String}
-        for owners in (words | found.keys(), words):
+        text_inputs = {i for i, column in enumerate(held_out) if column.dtype == pl.String}
+        for owners in (text_inputs | categories.keys(), text_inputs):
             if len(owners) == len(lists):
-                return found | {at: Categories.named(names) for at, names in zip(sorted(owners), lists, strict=True)}
+                named = {i: Categories.named(names) for i, names in zip(sorted(owners), lists, strict=True)}
+                return categories | named
         raise self.refusal(
             f"it has {len(lists)} list(s) of categories, and the held-out rows do not tell for which columns",
             "Refit it with every category as an unordered pandas category",
@@ -77,18 +78,18 @@ class LightGBM(Foreign):
         # A random forest averages its trees, and boosting adds them.
         scale = self._steepness / (self._booster.current_iteration() if "\naverage_output\n" in self._text else 1)
         blocks = self._text.partition("\nend of trees")[0].split("\nTree=")[1:]
-        trees = [_read_tree(block, at % outputs, scale, sparse=self.sparse) for at, block in enumerate(blocks)]
+        trees = [_read_tree(block, i % outputs, scale, sparse=self.sparse) for i, block in enumerate(blocks)]
         return join_trees(trees, np.zeros(outputs), schema, columns)
 
     def probabilities(self, inputs: Floats) -> Any:
         return self._booster.predict(inputs)
 
-    def _line(self, start: str) -> str:
+    def _rest_of_line(self, start: str) -> str:
         match = re.search(f"(?m)^{start}(.*)", self._text)
         return match[1] if match else ""
 
 
-def _from_file(content: bytes) -> str:
+def _model_text(content: bytes) -> str:
     text = content.decode(errors="replace").replace("\r\n", "\n")
     if not re.search(r"\nend of parameters\n", text):
         raise InputError("this LightGBM model is cut short. Copy or save it again")
@@ -119,14 +120,15 @@ def _read_tree(block: str, output: int, scale: float, *, sparse: bool) -> Tree:
         left=padded(left),
         right=padded(right),
         column=padded(arrays["split_feature"]),
-        threshold=padded(threshold if sparse else _cut(threshold)),
+        threshold=padded(threshold if sparse else _clear_of_zero(threshold)),
         missing_left=padded(missing_left),
         value=np.append(np.zeros(splits), scale * arrays["leaf_value"]),
         weight=np.append(arrays["internal_count"], arrays["leaf_count"]),
-        left_categories={at: set_bits(bitsets[int(threshold[at])]) for at in np.flatnonzero(categorical).tolist()},
+        left_categories={i: set_bits(bitsets[int(threshold[i])]) for i in np.flatnonzero(categorical).tolist()},
     )
 
 
-def _cut(thresholds: Floats) -> Floats:
+def _clear_of_zero(thresholds: Floats) -> Floats:
+    """Move thresholds out of the tiny range that LightGBM reads as 0, so that all of it goes the way that 0 does."""
     beside_zero = np.where(thresholds < 0, np.nextafter(-_ZERO, -1), _ZERO)
     return np.where(np.abs(thresholds) <= _ZERO, beside_zero, thresholds)

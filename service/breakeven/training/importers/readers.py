@@ -1,4 +1,4 @@
-"""Which library a file or an object is from. XGBoost and LightGBM are optional, so each loads only for its own."""
+"""Choose the importer for a model file or object. XGBoost and LightGBM are optional, and load only when needed."""
 
 import warnings
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from breakeven.errors import InputError, on_command_line, option
 from breakeven.tables.files import check_readable
 from breakeven.tables.formats import path_of
-from breakeven.training.importers.contract import Foreign, by_score
+from breakeven.training.importers.contract import Foreign, score_import_hint
 from breakeven.training.importers.pipeline import Pipelined
 from breakeven.training.importers.scikit import READERS
 from breakeven.training.importers.steps import flat_steps, is_pipeline
@@ -23,6 +23,7 @@ _OPTIONAL = {"xgboost": ("xgb", "XGBoost"), "lightgbm": ("lgbm", "LightGBM")}
 
 
 def read_foreign(model: Any, trust_pickle: bool = False) -> Foreign:
+    """Load a fitted model, or a model file, into the importer for its library."""
     return _from_object(model) if (path := path_of(model)) is None else _from_file(path, trust_pickle)
 
 
@@ -36,30 +37,30 @@ def _from_object(model: Any) -> Foreign:
         inner = " Import its best_estimator_." * hasattr(model, "best_estimator_")
         raise InputError(
             f"cannot import a {type(model).__name__}.{inner} The models that work, alone or at the end of a Pipeline, "
-            f"are XGBoost's, LightGBM's, {', '.join(kind.__name__ for kind in READERS)}. {by_score()}"
+            f"are XGBoost's, LightGBM's, {', '.join(kind.__name__ for kind in READERS)}. {score_import_hint()}"
         )
     if isinstance(model, BaseEstimator):
         try:
             check_is_fitted(model)
         except NotFittedError:
             raise InputError(f"this {type(model).__name__} is not fitted; call fit first") from None
-    return _read_with(extra, model) if extra else READERS[type(model)](model)
+    return _read_with_extra(extra, model) if extra else READERS[type(model)](model)
 
 
 def _from_file(path: Path, trust_pickle: bool) -> Foreign:
     check_readable(path)
-    content = path.read_bytes().removeprefix(b"\xef\xbb\xbf").lstrip()
+    content, hint = path.read_bytes().removeprefix(b"\xef\xbb\xbf").lstrip(), score_import_hint()
     try:
         if content.startswith((b"{", b"tree")):
-            return _read_with("xgboost" if content.startswith(b"{") else "lightgbm", content)
+            return _read_with_extra("xgboost" if content.startswith(b"{") else "lightgbm", content)
         if content.startswith(b"CBM1"):
-            raise InputError(f"a CatBoost model cannot be copied. {by_score()}")
+            raise InputError(f"a CatBoost model cannot be copied. {hint}")
         if trust_pickle:
             return _from_pickle(path)
         switch = option("trust_pickle", None if on_command_line.get() else True)
         raise InputError(
             "this is not a model as XGBoost (.json, .ubj) or LightGBM (.txt) writes it with save_model. If it is a "
-            f"joblib or pickle file, opening it runs its code: give {switch} only if you trust its maker. {by_score()}"
+            f"joblib or pickle file, opening it runs its code: give {switch} only if you trust its maker. {hint}"
         )
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None
@@ -73,23 +74,23 @@ def _from_pickle(path: Path) -> Foreign:
     except Exception as error:
         raise InputError(
             f"joblib cannot load it ({type(error).__name__}: {str(error)[:200]}). If it is a whole joblib or pickle "
-            f"file, install the libraries that saved it, in the same versions. {by_score()}"
+            f"file, install the libraries that saved it, in the same versions. {score_import_hint()}"
         ) from None
     foreign = _from_object(model)
-    for other in [each.message for each in caught if isinstance(each.message, InconsistentVersionWarning)][:1]:
+    for other in [w.message for w in caught if isinstance(w.message, InconsistentVersionWarning)][:1]:
         saved, loaded = other.original_sklearn_version, other.current_sklearn_version
         remark = f"the file is from scikit-learn {saved}; the copy gives the answers that it gives under {loaded}"
         foreign.remarks = [*foreign.remarks, remark]
     return foreign
 
 
-def _read_with(extra: str, model: Any) -> Foreign:
+def _read_with_extra(extra: str, model: Any) -> Foreign:
     module, reader = _OPTIONAL[extra]
     try:
         read: Callable[[Any], Foreign] = getattr(import_module(f"{__package__}.{module}"), reader)
     except (ImportError, OSError) as error:
         raise InputError(
             f"an import is checked against its own library, which cannot be loaded ({error}). "
-            f"Install breakeven with its {extra} extra: pip install '.[{extra}]'. {by_score()}"
+            f"Install breakeven with its {extra} extra: pip install '.[{extra}]'. {score_import_hint()}"
         ) from None
     return read(model)

@@ -1,4 +1,4 @@
-"""scikit-learn's forests, boosters and logistic regression."""
+"""Import scikit-learn's forests, gradient boosting and logistic regression."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,11 +25,11 @@ from breakeven.scoring.scorers import Votes
 from breakeven.scoring.trees import Trees
 from breakeven.training.export import Column, Tree, float32_cut, join_trees
 from breakeven.training.histogram_trees import known_categories, read_histogram_trees
-from breakeven.training.importers.contract import OWN_SHARES, Categories, Foreign
+from breakeven.training.importers.contract import NO_SMOOTHING, Categories, Foreign
 from breakeven.training.importers.folding import fold_linear
 
 
-class _Estimator(Foreign):
+class _ScikitModel(Foreign):
     library = "scikit-learn"
     version = sklearn.__version__
 
@@ -47,15 +47,15 @@ class _Estimator(Foreign):
 
     def probabilities(self, inputs: Floats) -> Any:
         frame = pd.DataFrame(inputs, columns=self.names)
-        for at, categories in self.categories(()).items():
-            codes = np.nan_to_num(inputs[:, at], nan=-1).astype(np.int64)
-            frame.isetitem(at, pd.Categorical.from_codes(codes, categories.values))
+        for index, categories in self.categories(()).items():
+            codes = np.nan_to_num(inputs[:, index], nan=-1).astype(np.int64)
+            frame.isetitem(index, pd.Categorical.from_codes(codes, categories.values))
         return self._estimator.predict_proba(frame)
 
 
-class ImportedForest(_Estimator):
+class ImportedForest(_ScikitModel):
     def export(self, schema: Schema, columns: Sequence[Column], rows: Floats) -> Votes:
-        """A tree's leaves hold a share for each class, so it becomes a tree for each, or of two for the second."""
+        """Copy each tree once for each class, with that class's leaf shares. Two classes need only the second's."""
         fitted = [estimator.tree_ for estimator in self._estimator.estimators_]
         classes = [1] if len(self.classes) == 2 else range(len(self.classes))
         trees = [
@@ -63,10 +63,10 @@ class ImportedForest(_Estimator):
             for output, label in enumerate(classes)
             for tree in fitted
         ]
-        return Votes(join_trees(trees, np.zeros(len(classes)), schema, columns), OWN_SHARES)
+        return Votes(join_trees(trees, np.zeros(len(classes)), schema, columns), NO_SMOOTHING)
 
 
-class ImportedBoosting(_Estimator):
+class ImportedBoosting(_ScikitModel):
     def __init__(self, estimator: Any) -> None:
         super().__init__(estimator)
         if estimator.init not in (None, "zero"):
@@ -92,15 +92,15 @@ class ImportedBoosting(_Estimator):
         return np.diff(logs) if len(logs) == 2 else logs - logs.mean()
 
 
-class ImportedHistogramBoosting(_Estimator):
+class ImportedHistogramBoosting(_ScikitModel):
     def categories(self, held_out: Sequence[pl.Series]) -> dict[int, Categories]:
-        return {at: Categories.named(known) for at, known in known_categories(self._estimator).items()}
+        return {index: Categories.named(known) for index, known in known_categories(self._estimator).items()}
 
     def export(self, schema: Schema, columns: Sequence[Column], rows: Floats) -> Trees:
         return read_histogram_trees(self._estimator, schema, columns)
 
 
-class ImportedLogistic(_Estimator):
+class ImportedLogistic(_ScikitModel):
     missing_as = "counts as the mean of the calibration rows"
 
     def __init__(self, estimator: Any) -> None:
@@ -115,7 +115,7 @@ class ImportedLogistic(_Estimator):
         return fold_linear(dense.astype(np.float64).T, self._estimator.intercept_, schema, columns, rows)
 
 
-READERS: dict[type, type[_Estimator]] = {
+READERS: dict[type, type[_ScikitModel]] = {
     RandomForestClassifier: ImportedForest,
     ExtraTreesClassifier: ImportedForest,
     GradientBoostingClassifier: ImportedBoosting,

@@ -1,4 +1,4 @@
-"""The learner of `import --score`: any other model's score, as the one feature."""
+"""`import --score`: a version whose only feature is another model's score, mapped to a probability."""
 
 from collections.abc import Mapping
 
@@ -17,17 +17,19 @@ from breakeven.stats.sweep import sweep
 from breakeven.training.calibrate import fit_slopes
 from breakeven.training.fit import Learned
 from breakeven.training.importers.calibration import calibrated
-from breakeven.training.importers.contract import OWN_SHARES, no_calibration
+from breakeven.training.importers.contract import NO_SMOOTHING, no_calibrate_option
+from breakeven.training.importers.folding import Pieces, join_pieces
 from breakeven.training.importers.inputs import schema_and_uses
-from breakeven.training.importers.pieces import Pieces, additive_of
 
 # The quantiles at which the curve is stored. They are closer in the tails, where it bends most.
 _KNOTS = np.array([0, *expit(np.linspace(-9, 9, 91)), 1])
-# The rate among rows without a score is drawn to the overall rate, as by this many rows more.
+# The positive rate of rows without a score is shrunk toward the overall rate, by a prior worth this many rows.
 _PRIOR_ROWS = 10
 
 
 class ScoreImporter:
+    """The learner that `fit` runs for `import --score`. It fits a monotone curve from the score to a probability."""
+
     def __init__(self, column: str) -> None:
         self._column = column
 
@@ -47,8 +49,8 @@ class ScoreImporter:
         return schema_and_uses(dataset, [Feature(name, "number")])
 
     def learn(self, dataset: Dataset, rows: Rows, strength: Mapping[str, float]) -> Learned:
-        name, gaps = rows.schema.names[0], np.isnan(rows.matrix[:, 0])
-        scored = rows.take(np.flatnonzero(~gaps & (rows.weights > 0)))
+        name, missing = rows.schema.names[0], np.isnan(rows.matrix[:, 0])
+        scored = rows.take(np.flatnonzero(~missing & (rows.weights > 0)))
         scores = scored.matrix[:, 0]
         if len(np.unique(scored.classes)) < 2 or not np.ptp(scores):
             raise InputError(
@@ -56,33 +58,33 @@ class ScoreImporter:
             )
         rising = sweep(scores, scored.classes == 1, scored.weights).auc >= 0.5
         overall = np.average(rows.classes, weights=rows.weights)
-        unscored = (rows.weights[gaps] @ rows.classes[gaps] + _PRIOR_ROWS * overall) / (
-            rows.weights[gaps].sum() + _PRIOR_ROWS
-        )
+        positives, total = rows.weights[missing] @ rows.classes[missing], rows.weights[missing].sum()
+        unscored = (positives + _PRIOR_ROWS * overall) / (total + _PRIOR_ROWS)
         scorer: Additive | Votes
         if dataset.spec.calibrate:
             knots = np.unique(np.quantile(scores, _KNOTS, method="inverted_cdf"))
-            scorer = _line(rows, knots, _log_odds(scored, knots, 1 if rising else -1), logit(unscored))
+            scorer = _piecewise_linear(rows, knots, _log_odds(scored, knots, 1 if rising else -1), logit(unscored))
         elif rising and scores.min() >= 0 and scores.max() <= 1:
-            scorer = Votes(_line(rows, np.array([0.0, 1.0]), np.array([0.0, 1.0]), unscored), OWN_SHARES)
+            scorer = Votes(_piecewise_linear(rows, np.array([0.0, 1.0]), np.array([0.0, 1.0]), unscored), NO_SMOOTHING)
         else:
             raise InputError(
-                f"with {no_calibration()}, {option('score', name)} must be the probability of {dataset.classes[1]}, "
-                "from 0 to 1. Let it be calibrated"
+                f"with {no_calibrate_option()}, {option('score', name)} must be the probability of "
+                f"{dataset.classes[1]}, from 0 to 1. Let it be calibrated"
             )
         remarks = [
             f"requests carry {name}; the {'higher' if rising else 'lower'} it is, the likelier is {dataset.classes[1]}",
             "a case without a score gets "
-            + (f"the rate of the {gaps.sum():,} such rows that calibrate" if gaps.any() else "the overall rate"),
+            + (f"the rate of the {missing.sum():,} such rows that calibrate" if missing.any() else "the overall rate"),
         ]
         imported = Imported("a score", dataset.spec.calibrate, 0.0)
         return calibrated(dataset, rows, scorer, Choice(chosen="score", imported=imported, remarks=remarks))
 
 
 def _log_odds(rows: Rows, knots: Floats, direction: int) -> Floats:
-    """At each knot. Points are linear in the log-odds, while a probability or a rank, on any scale, bends at its ends.
+    """Fit a monotone curve from the score to the log-odds, and return its value at each knot.
 
-    So this fits a line plus the two logarithms of beta calibration, none of which can turn the order round.
+    Scorecard points are linear in the log-odds, while a probability or a rank, on any scale, bends at its ends. So the
+    curve is a line plus the two logarithms of beta calibration, none of which can reverse the order.
     """
     # The ends of the score's scale are not known. They are put as far beyond its range as the nearest knots are within.
     low, high = knots[1] - knots[0], knots[-1] - knots[-2]
@@ -93,10 +95,10 @@ def _log_odds(rows: Rows, knots: Floats, direction: int) -> Floats:
     return np.asarray(slopes @ shapes + intercepts)
 
 
-def _line(rows: Rows, knots: Floats, heights: Floats, gap: float) -> Additive:
-    """Through the points, and level beyond them, where no row says what a score means."""
-    centre = np.average(np.nan_to_num(np.interp(rows.matrix[:, 0], knots, heights), nan=gap), weights=rows.weights)
-    values = np.array([gap, heights[0], *heights]) - centre
+def _piecewise_linear(rows: Rows, knots: Floats, heights: Floats, fill: float) -> Additive:
+    """Build a scorer that interpolates `heights`, stays flat beyond the knots, and gives `fill` for no score."""
+    centre = np.average(np.nan_to_num(np.interp(rows.matrix[:, 0], knots, heights), nan=fill), weights=rows.weights)
+    values = np.array([fill, heights[0], *heights]) - centre
     slopes = np.array([0, 0, *(np.diff(heights) / np.diff(knots)), 0])
     pieces = Pieces(np.array([0, knots[0], *knots]), values[:, None], slopes[:, None])
-    return additive_of(np.array([centre]), rows.schema.features, [pieces])
+    return join_pieces(np.array([centre]), rows.schema.features, [pieces])

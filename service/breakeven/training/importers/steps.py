@@ -1,6 +1,6 @@
-"""Follow each raw column through a Pipeline's steps, and refuse by name what cannot be followed.
+"""Trace each raw column through a Pipeline's steps, and refuse by name any step that cannot be traced.
 
-Every step here makes each output from one input. That is what lets the whole be folded into the model.
+Every supported step makes each output from one input. That is what lets the steps be folded into the model.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -25,38 +25,34 @@ from sklearn.preprocessing import (
 from sklearn.utils import _safe_indexing
 
 from breakeven.errors import InputError
-from breakeven.training.importers.contract import by_score
+from breakeven.training.importers.contract import score_import_hint
 from breakeven.training.importers.curves import Scaling
 
 
 @dataclass(eq=False)
 class RawColumn:
-    """What the steps know of a column: its encoders' `categories`, and its imputers' `missing_values`.
-
-    The model may need it as a `pandas_category`. A `boolean` has two levels even if nothing encodes it.
-    An encoder that was fitted on Python `objects` takes nothing else.
-    """
+    """A Pipeline's input column, with what tracing the steps has found out about it."""
 
     name: str
-    categories: list[Any] = field(default_factory=list)
-    missing_values: list[Any] = field(default_factory=list)
-    pandas_category: bool = False
-    boolean: bool = False
-    objects: bool = False
+    categories: list[Any] = field(default_factory=list)  # Collected from its encoders.
+    missing_values: list[Any] = field(default_factory=list)  # Collected from its imputers.
+    pandas_category: bool = False  # The final model needs it as a pandas category.
+    boolean: bool = False  # It has two levels even if nothing encodes it.
+    objects: bool = False  # An encoder was fitted on Python objects, and takes nothing else.
     imputed: bool = False
 
     @property
     def levels(self) -> list[Any]:
-        """With any that an imputer replaces, which its encoder never saw."""
+        """The column's non-missing levels, including any that an imputer replaces before an encoder sees them."""
         known = [*self.categories, *self.missing_values] if self.categories else [False, True] * self.boolean
         return [level for level in dict.fromkeys(known) if not pd.isna(level)]
 
 
 @dataclass(frozen=True)
 class Flow:
-    """One column between two steps. Unless it is `encoded`, it is its source's value after the `scalings`.
+    """An intermediate column between two steps. Unless it is `encoded`, it is its `source` after the `scalings`.
 
-    An indicator of missing values is encoded, and is 0 times the value wherever there is one.
+    A missing-value indicator counts as encoded. Its scaling is times 0, since it is 0 wherever there is a value.
     """
 
     source: RawColumn
@@ -76,7 +72,7 @@ Flows = Sequence[Flow]
 
 
 def refusal(what: str, way_out: str) -> InputError:
-    return InputError(f"cannot import this Pipeline exactly: {what}. {way_out}. {by_score()}")
+    return InputError(f"cannot import this Pipeline exactly: {what}. {way_out}. {score_import_hint()}")
 
 
 def is_pipeline(step: Any) -> bool:
@@ -93,8 +89,8 @@ def flat_steps(pipeline: Pipeline) -> Iterator[tuple[str, Any]]:
             yield name, step
 
 
-def follow(name: str, step: Any, flows: Flows) -> Flows:
-    """The step's outputs. A subclass may do anything, so it is refused too."""
+def trace_step(name: str, step: Any, flows: Flows) -> Flows:
+    """Return the columns that a step makes from `flows`. An unknown step is refused, and so is a subclass."""
     if type(step) is FunctionTransformer and step.func is None:  # What "passthrough" becomes.
         return flows
     kind = Pipeline if is_pipeline(step) else type(step)
@@ -108,28 +104,28 @@ def follow(name: str, step: Any, flows: Flows) -> Flows:
         raise refusal(what, f"Check that it was fitted, with scikit-learn {sklearn.__version__}") from None
 
 
-def _pipeline(pipeline: Pipeline, flows: Flows) -> Flows:
+def _trace_pipeline(pipeline: Pipeline, flows: Flows) -> Flows:
     for name, step in flat_steps(pipeline):
-        flows = follow(name, step, flows)
+        flows = trace_step(name, step, flows)
     return flows
 
 
-def _column_transformer(step: ColumnTransformer, flows: Flows) -> Flows:
-    places = pd.DataFrame([range(len(flows))], columns=getattr(step, "feature_names_in_", None))
+def _trace_column_transformer(step: ColumnTransformer, flows: Flows) -> Flows:
+    indices = pd.DataFrame([range(len(flows))], columns=getattr(step, "feature_names_in_", None))
     outputs: list[Flow] = []
     for name, part, columns in step.transformers_:
         if step.output_indices_[name].start == step.output_indices_[name].stop:
             continue
-        own = follow(name, part, [flows[at] for at in np.ravel(_safe_indexing(places, columns, axis=1))])
+        traced = trace_step(name, part, [flows[i] for i in np.ravel(_safe_indexing(indices, columns, axis=1))])
         if (weight := (step.transformer_weights or {}).get(name)) is not None:
             if not weight > 0:
                 raise refusal(f'transformer_weights gives "{name}" {weight}', "Refit it with weights above 0")
-            own = [flow.scaled(Scaling(times=weight)) for flow in own]
-        outputs += own
+            traced = [flow.scaled(Scaling(times=weight)) for flow in traced]
+        outputs += traced
     return [replace(flow, sparse=step.sparse_output_) for flow in outputs]
 
 
-def _imputer(step: SimpleImputer, flows: Flows) -> Flows:
+def _trace_imputer(step: SimpleImputer, flows: Flows) -> Flows:
     for flow in flows:
         flow.source.imputed = True
         if flow.raw:
@@ -141,28 +137,28 @@ def _imputer(step: SimpleImputer, flows: Flows) -> Flows:
             )
     kept = step.keep_empty_features | ~pd.isna(step.statistics_)
     marked = step.indicator_.features_ if step.add_indicator else ()
-    indicators = (replace(flows[at], scalings=(Scaling(times=0),), encoded=True) for at in marked)
-    return [*(flows[at] for at in np.flatnonzero(kept).tolist()), *indicators]
+    indicators = (replace(flows[i], scalings=(Scaling(times=0),), encoded=True) for i in marked)
+    return [*(flows[i] for i in np.flatnonzero(kept).tolist()), *indicators]
 
 
-def _standard(step: StandardScaler, flows: Flows) -> Flows:
+def _trace_standard_scaler(step: StandardScaler, flows: Flows) -> Flows:
     return _centred(flows, step.mean_ if step.with_mean else 0, step.scale_ if step.with_std else 1)
 
 
-def _robust(step: RobustScaler, flows: Flows) -> Flows:
+def _trace_robust_scaler(step: RobustScaler, flows: Flows) -> Flows:
     return _centred(flows, step.center_ if step.with_centering else 0, step.scale_ if step.with_scaling else 1)
 
 
 def _centred(flows: Flows, centres: Any, spreads: Any) -> Flows:
-    """A sparse matrix is multiplied by the inverse, which rounds otherwise."""
-    centres, spreads = (np.broadcast_to(each, len(flows)) for each in (centres, spreads))
+    """Add the scaling `(x - centre) / spread`. Sparse data is multiplied by `1 / spread`, which rounds differently."""
+    centres, spreads = (np.broadcast_to(array, len(flows)) for array in (centres, spreads))
     return [
         flow.scaled(Scaling(times=float(1 / spread)) if flow.sparse else Scaling(float(centre), float(spread)))
         for flow, centre, spread in zip(flows, centres, spreads, strict=True)
     ]
 
 
-def _min_max(step: MinMaxScaler, flows: Flows) -> Flows:
+def _trace_min_max_scaler(step: MinMaxScaler, flows: Flows) -> Flows:
     low, high = step.feature_range if step.clip else (-np.inf, np.inf)
     return [
         flow.scaled(Scaling(times=times, plus=plus, low=low, high=high))
@@ -170,21 +166,21 @@ def _min_max(step: MinMaxScaler, flows: Flows) -> Flows:
     ]
 
 
-def _one_hot(step: OneHotEncoder, flows: Flows) -> Flows:
+def _trace_one_hot(step: OneHotEncoder, flows: Flows) -> Flows:
     widths = np.array([len(categories) for categories in step.categories_])
-    for at, infrequent in enumerate(getattr(step, "infrequent_categories_", ())):
-        widths[at] -= 0 if infrequent is None else len(infrequent) - 1
-    for at, dropped in enumerate(() if step.drop_idx_ is None else step.drop_idx_):
-        widths[at] -= dropped is not None
-    return [replace(flow, sparse=step.sparse_output) for flow in _encoded(step, flows, widths)]
+    for i, infrequent in enumerate(getattr(step, "infrequent_categories_", ())):
+        widths[i] -= 0 if infrequent is None else len(infrequent) - 1
+    for i, dropped in enumerate(() if step.drop_idx_ is None else step.drop_idx_):
+        widths[i] -= dropped is not None
+    return [replace(flow, sparse=step.sparse_output) for flow in _trace_encoder(step, flows, widths)]
 
 
-def _target(step: TargetEncoder, flows: Flows) -> Flows:
-    return _encoded(step, flows, len(step.classes_) if step.target_type_ == "multiclass" else 1)
+def _trace_target_encoder(step: TargetEncoder, flows: Flows) -> Flows:
+    return _trace_encoder(step, flows, len(step.classes_) if step.target_type_ == "multiclass" else 1)
 
 
-def _encoded(step: Any, flows: Flows, widths: Any = 1) -> Flows:
-    """What each level becomes is left for the Pipeline itself to say."""
+def _trace_encoder(step: Any, flows: Flows, widths: Any = 1) -> Flows:
+    """Record an encoder's categories, and return `widths` outputs per input. Probing finds their values later."""
     for flow, categories in zip(flows, step.categories_, strict=True):
         if flow.raw:
             flow.source.categories += categories.tolist()
@@ -192,17 +188,17 @@ def _encoded(step: Any, flows: Flows, widths: Any = 1) -> Flows:
         elif not flow.source.categories:
             what = f"its {type(step).__name__} encodes {flow.source.name} after a scaler, or its indicator alone"
             raise refusal(what, "Encode the column as it comes")
-    return [Flow(flows[at].source, encoded=True) for at in np.repeat(range(len(flows)), widths).tolist()]
+    return [Flow(flows[i].source, encoded=True) for i in np.repeat(range(len(flows)), widths).tolist()]
 
 
 _STEPS: dict[type, Callable[[Any, Flows], Flows]] = {
-    Pipeline: _pipeline,
-    ColumnTransformer: _column_transformer,
-    SimpleImputer: _imputer,
-    StandardScaler: _standard,
-    MinMaxScaler: _min_max,
-    RobustScaler: _robust,
-    OneHotEncoder: _one_hot,
-    OrdinalEncoder: _encoded,
-    TargetEncoder: _target,
+    Pipeline: _trace_pipeline,
+    ColumnTransformer: _trace_column_transformer,
+    SimpleImputer: _trace_imputer,
+    StandardScaler: _trace_standard_scaler,
+    MinMaxScaler: _trace_min_max_scaler,
+    RobustScaler: _trace_robust_scaler,
+    OneHotEncoder: _trace_one_hot,
+    OrdinalEncoder: _trace_encoder,
+    TargetEncoder: _trace_target_encoder,
 }

@@ -1,4 +1,4 @@
-"""XGBoost: float32 values, `<` at a split, and category names stored beside the trees."""
+"""Import XGBoost models, which split float32 values with `<`. Category names are stored beside the trees."""
 
 import json
 import math
@@ -17,7 +17,7 @@ from breakeven.errors import InputError
 from breakeven.features.schema import Schema
 from breakeven.scoring.trees import Trees
 from breakeven.training.export import Column, Tree, float32_cut, join_trees
-from breakeven.training.importers.contract import Categories, Foreign, by_score
+from breakeven.training.importers.contract import Categories, Foreign, score_import_hint
 
 OBJECTIVES = ("binary:logistic", "reg:logistic", "multi:softprob", "multi:softmax")
 _MOST_CODES = 100_000
@@ -28,7 +28,7 @@ class XGBoost(Foreign):
     version = xgboost.__version__
 
     def __init__(self, model: Any) -> None:
-        """From a file's bytes, a Booster or a fitted estimator."""
+        """Load the model from a file's bytes, a Booster or a fitted estimator."""
         if isinstance(model, xgboost.XGBModel):
             if model.missing is not None and not math.isnan(model.missing):
                 self.stand_in = float(model.missing)
@@ -38,19 +38,18 @@ class XGBoost(Foreign):
         except (xgboost.core.XGBoostError, UnicodeError):
             raise InputError(
                 f"XGBoost {self.version} cannot load this model. Save it with save_model('model.json'), not "
-                f"dump_model. {by_score()}"
+                f"dump_model. {score_import_hint()}"
             ) from None
         learner = json.loads(booster.save_raw("json"))["learner"]
-        self._check(learner)
-        self._stored = _ensemble(learner).get("cats", {}).get("enc", [])
+        self._refuse_unsupported(learner)
+        self._stored_levels = _ensemble(learner).get("cats", {}).get("enc", [])
         self._types = learner["feature_types"]
         self.width, self.names = booster.num_features(), booster.feature_names
         self.classes = range(max(int(learner["learner_model_param"]["num_class"]), 2))
         if (best := booster.attr("best_iteration")) and int(best) + 1 < booster.num_boosted_rounds():
-            self.remarks = [
-                f"as early stopping chose, {int(best) + 1} of {booster.num_boosted_rounds()} rounds are used"
-            ]
-            booster = booster[: int(best) + 1]
+            rounds = int(best) + 1
+            self.remarks = [f"as early stopping chose, {rounds} of {booster.num_boosted_rounds()} rounds are used"]
+            booster = booster[:rounds]
         if learner["objective"]["name"] == "multi:softmax":
             booster.set_param("objective", "multi:softprob")
         self._booster, self._learner = booster, json.loads(booster.save_raw("json"))["learner"]
@@ -59,23 +58,23 @@ class XGBoost(Foreign):
         self.tolerance = 1e-6 * max(1, math.sqrt(len(self._model["trees"]) / 200))
 
     def categories(self, held_out: Sequence[pl.Series]) -> dict[int, Categories]:
-        found = {}
-        for at in (at for at, kind in enumerate(self._types) if kind == "c"):
-            stored = self._stored[at] if self._stored else {}
+        categories = {}
+        for i in (i for i, kind in enumerate(self._types) if kind == "c"):
+            stored = self._stored_levels[i] if self._stored_levels else {}
             if stored.get("offsets"):
-                found[at] = replace(Categories.named(self._names(stored, held_out[at])), unanswered=True)
+                categories[i] = replace(Categories.named(self._level_names(stored, held_out[i])), rejects_unseen=True)
             elif stored.get("values"):
-                found[at] = replace(Categories.named(stored["values"]), unanswered=True)
+                categories[i] = replace(Categories.named(stored["values"]), rejects_unseen=True)
             else:
-                codes = range(self._codes(at, held_out[at]))
-                found[at] = Categories(codes, codes, coded=True)
-        return found
+                codes = range(self._count_codes(i, held_out[i]))
+                categories[i] = Categories(codes, codes, coded=True)
+        return categories
 
     def export(self, schema: Schema, columns: Sequence[Column], rows: Floats) -> Trees:
         # Only dart weights its trees. XGBoost 3.2 stores the weights beside the model, and 3.4 inside it.
         stored = self._learner["gradient_booster"] | self._model
         scales = stored.get("weight_drop") or [1] * len(stored["trees"])
-        trees = [_read_tree(*each) for each in zip(stored["trees"], stored["tree_info"], scales, strict=True)]
+        trees = [_read_tree(*parts) for parts in zip(stored["trees"], stored["tree_info"], scales, strict=True)]
         base = np.array(json.loads(self._learner["learner_model_param"]["base_score"]), np.float32)
         if self._learner["objective"]["name"].endswith(":logistic"):
             # The score is a probability, and XGBoost takes its log-odds in float32.
@@ -85,7 +84,7 @@ class XGBoost(Foreign):
     def probabilities(self, inputs: Floats) -> Any:
         return self._booster.predict(xgboost.DMatrix(inputs), validate_features=False)
 
-    def _check(self, learner: Mapping[str, Any]) -> None:
+    def _refuse_unsupported(self, learner: Mapping[str, Any]) -> None:
         if learner["gradient_booster"]["name"] == "gblinear":
             raise self.refusal("its booster is gblinear", "Refit it with trees, or as a LogisticRegression")
         if (objective := learner["objective"]["name"]) not in OBJECTIVES:
@@ -97,12 +96,12 @@ class XGBoost(Foreign):
         if int(trees[0]["tree_param"]["size_leaf_vector"]) > 1:
             raise self.refusal("its multi_strategy is multi_output_tree", "Refit it with one_output_per_tree")
 
-    def _codes(self, at: int, column: pl.Series) -> int:
-        """How many codes an input has, where the model has no names for them."""
+    def _count_codes(self, index: int, column: pl.Series) -> int:
+        """Count the codes of a categorical input whose level names the model lacks, from its splits and the column."""
         split: set[int] = set()
         for tree in self._model["trees"]:
             for node, codes in _right_categories(tree).items():
-                if tree["split_indices"][node] == at:
+                if tree["split_indices"][node] == index:
                     split.update(codes)
         values = set(column.drop_nulls().unique())
         if not column.dtype.is_numeric() or (split and values and not split & values):
@@ -113,7 +112,8 @@ class XGBoost(Foreign):
         self.remarks = [*self.remarks, f"the model has no names for the categories of {column.name}: give their codes"]
         return int(max(split | {value for value in values if 0 <= value <= _MOST_CODES}, default=0)) + 1
 
-    def _names(self, stored: Mapping[str, list[int]], column: pl.Series) -> list[str]:
+    def _level_names(self, stored: Mapping[str, list[int]], column: pl.Series) -> list[str]:
+        """Decode a category's level names from XGBoost's bytes. Names that it cut short are completed from `column`."""
         content, spans = bytes(value % 256 for value in stored["values"]), list(pairwise(stored["offsets"]))
         seen = set(column.drop_nulls().cast(pl.String).unique())
         with suppress(UnicodeError):
@@ -135,13 +135,14 @@ class XGBoost(Foreign):
 
 
 def _ensemble(learner: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the part of XGBoost's JSON that holds the trees, for either a gbtree or a dart booster."""
     booster = learner["gradient_booster"]
     model: dict[str, Any] = booster.get("gbtree", booster)["model"]
     return model
 
 
 def _right_categories(tree: Mapping[str, Any]) -> dict[int, list[int]]:
-    """For each node that splits on a category, the codes that go right."""
+    """Map each node that splits on a category to the codes that go right."""
     spans = zip(tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"], strict=True)
     return {node: tree["categories"][start : start + size] for node, start, size in spans}
 
