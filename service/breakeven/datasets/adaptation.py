@@ -1,4 +1,4 @@
-"""A version's options, adapted to rows other than those that they were given for."""
+"""Adapt a version's training options to a new table, which may lack some of the original columns."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from breakeven.datasets.variables import definitions, like_training
+from breakeven.datasets.variables import definitions, with_training_formulas
 from breakeven.features.text import fold
 from breakeven.options.exported import WEIGHT
 from breakeven.options.spec import Spec
@@ -14,9 +14,9 @@ from breakeven.tables import read_table
 
 
 def adapted_to_table(spec: Spec, data: Any) -> Spec:
-    """The options that apply to a new table, without the formulas whose columns it lacks."""
+    """Read `data`, and drop the options and formulas of `spec` that name columns which it lacks."""
     table = read_table(data, replace(spec.reading, categorical=(), numeric=()), expect=[spec.target], unused=None)
-    return adapted_to_columns(like_training(table, spec, spec), table.frame)
+    return adapted_to_columns(with_training_formulas(table, spec, spec), table.frame)
 
 
 def adapted_to_columns(spec: Spec, frame: pl.DataFrame) -> Spec:
@@ -50,6 +50,6 @@ def adapted_to_columns(spec: Spec, frame: pl.DataFrame) -> Spec:
 
 
 def _settings_of(columns: Iterable[str], settings: Iterable[str]) -> tuple[str, ...]:
-    """The COL=VALUE settings that are for one of these columns."""
+    """Keep the COL=VALUE settings that are for one of these columns."""
     names = set(map(fold, columns))
     return tuple(setting for setting in settings if fold(setting.split("=")[0]) in names)

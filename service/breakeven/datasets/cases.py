@@ -1,4 +1,4 @@
-"""From rows to cases: a thing that was decided counts once, and is never on both sides of a split."""
+"""Turn rows into cases, so that each thing decided counts once and is never on both sides of a split."""
 
 from collections.abc import Collection, Sequence
 
@@ -21,7 +21,7 @@ FEWEST_UNSEEN_ROWS, LEAST_UNSEEN_SHARE = 30, 0.1
 
 
 def read_cases(table: Table, spec: Spec, classes: Sequence[Label], latest: Table | None = None) -> Cases:
-    """The labelled rows of the population. Of rows that share an id, only the latest is kept."""
+    """Select the mature, labelled rows that satisfy `where`. Of rows that share an id, only the latest is kept."""
     rows, outside = population(table, spec)
     cases = labelled_rows(table.take(rows) if outside else table, spec, classes, latest or table)
     cases = Cases(table, rows[cases.rows], cases.classes, {**outside, **cases.left_out})
@@ -40,15 +40,13 @@ def identifiers_in(cases: Cases, spec: Spec) -> Identifiers:
     """Find the identifiers among the columns that the user gave no role. An ignored column can still group rows."""
     roles = [*spec.roles(), *((name, "keep") for name in spec.keep), *((name, "feature") for name in spec.feature)]
     named = {cases.column(name, role).name for name, role in roles}
-    found = find_identifiers(_details(cases, spec), cases.classes, named, guess=spec.time is None and not spec.group)
-    return found if spec.group is None else found._replace(customers=(), groups=None)
+    columns, guess = _descriptive_columns(cases, spec), spec.time is None and not spec.group
+    identifiers = find_identifiers(columns, cases.classes, named, guess=guess)
+    return identifiers if spec.group is None else identifiers._replace(customers=(), groups=None)
 
 
-def unseen(test: Cases, train: Cases, spec: Spec, identifiers: Identifiers) -> Cases:
-    """A test file's cases, without duplicates of training rows and without the ids and customers of training.
-
-    With `time`, customers may come back.
-    """
+def without_training_cases(test: Cases, train: Cases, spec: Spec, identifiers: Identifiers) -> Cases:
+    """Drop test cases that duplicate a training row, or share its id or customer. With `time`, customers may recur."""
     before = len(test.rows)
     test = test.without(_are_duplicates(test, train, spec, identifiers.columns), "that are copies of a training row")
     for name in (*filter(None, [spec.id]), *(identifiers.customers if spec.time is None else ())):
@@ -69,10 +67,10 @@ def _are_duplicates(test: Cases, train: Cases, spec: Spec, identifiers: Collecti
     """Which test rows repeat a training row. Row numbers are not compared, since each file may have its own."""
     if test.source.digest == train.source.digest:
         return np.ones(len(test.rows), bool)
-    headers = {fold(column.name): column for column in _details(test, spec)}
+    headers = {fold(column.name): column for column in _descriptive_columns(test, spec)}
     compared = [
-        _appended(column, headers[fold(column.name)])
-        for column in _details(train, spec)
+        _concat_comparably(column, headers[fold(column.name)])
+        for column in _descriptive_columns(train, spec)
         if fold(column.name) in headers and not (column.name in identifiers and column.is_unique().all())
     ]
     sets = duplicate_sets(pl.DataFrame(compared), np.concatenate((train.classes, test.classes)))
@@ -80,14 +78,14 @@ def _are_duplicates(test: Cases, train: Cases, spec: Spec, identifiers: Collecti
     return np.isin(in_test, in_training[in_training > 0])
 
 
-def _details(cases: Cases, spec: Spec) -> pl.DataFrame:
-    """The table's own columns, without the target and the id."""
+def _descriptive_columns(cases: Cases, spec: Spec) -> pl.DataFrame:
+    """Return the table's columns other than the target, the id and the derived ones."""
     excluded = (cases.column(name, role).name for name, role in spec.roles() if role in ("target", "id"))
     return cases.table.given.drop(excluded, strict=False)
 
 
-def _appended(first: pl.Series, second: pl.Series) -> pl.Series:
-    """One column of both files' values, in a form in which equal values compare as equal."""
+def _concat_comparably(first: pl.Series, second: pl.Series) -> pl.Series:
+    """Join a column from two files into one, in a form in which equal values compare as equal."""
     if first.dtype.is_numeric() and second.dtype.is_numeric():
         # One file may have been saved with fewer digits than the other.
         kind = pl.Int64 if first.dtype.is_integer() and second.dtype.is_integer() else pl.Float32

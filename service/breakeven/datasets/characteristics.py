@@ -15,53 +15,53 @@ from breakeven.model.provenance import Divergence, Sample
 from breakeven.stats.stability import differ, psi
 from breakeven.stats.weights import DECILES, decile_edges, effective_size
 
-# The chance that anything at all in a table is called real when nothing is.
-LEVEL = 0.05
+# The significance level for a whole table, which is divided among its tests (Bonferroni).
+SIGNIFICANCE = 0.05
 FEWEST_ON_A_SIDE = 30
 RAREST_LEVEL = 0.01
 MOST_SCORED = 50_000
 
-# Some rows' bins, weights and groups.
+# Each row's bin, weight and group.
 Binned = tuple[Ints, Floats, Ints | None]
 
 
 def sample_of(dataset: Dataset, rows: Rows, predictor: Predictor, test_matrix: Floats, evidence: Evidence) -> Sample:
-    """The class counts, information values and stability figures that a version stores for its report."""
+    """Compute the class counts, information values and stability indices that a version stores for its report."""
     test = evidence.test
     weights = dataset.train.labelled.population_weights(dataset.train.rows, dataset.spec.prevalence)
     features, information, stability = rows.schema.features, {}, {}
-    level = LEVEL / (len(features) + 1)
+    alpha = SIGNIFICANCE / (len(features) + 1)
     sides = [np.flatnonzero(rows.classes == label) for label in (0, 1)] if rows.outputs == 1 else []
     for feature, before, after in zip(features, rows.matrix.T, test_matrix.T, strict=True):
         trained = _bins(feature, before), weights, rows.groups
-        stability[feature.name] = _divergence(trained, (_bins(feature, after), test.weights, test.groups), level)
+        stability[feature.name] = _divergence(trained, (_bins(feature, after), test.weights, test.groups), alpha)
         if sides:
-            information[feature.name] = _divergence(_take(trained, sides[0]), _take(trained, sides[1]), level)
+            information[feature.name] = _divergence(_take(trained, sides[0]), _take(trained, sides[1]), alpha)
     return Sample(
         classes=np.bincount(rows.classes, minlength=len(rows.labels)).tolist(),
-        information=_known(information),
-        stability=_known(stability),
-        score_stability=_score_stability(predictor, rows, weights, evidence, level),
+        information=_largest_first(information),
+        stability=_largest_first(stability),
+        score_stability=_score_stability(predictor, rows, weights, evidence, alpha),
         out_of_fold_baseline=True,
     )
 
 
 def _bins(feature: Feature, values: Floats) -> Ints:
-    """Missing is 0. Then come a number's deciles, or the rare levels together and each of the others."""
+    """Bin a feature: 0 for missing, then a number's deciles, or one bin for all rare levels and one per other level."""
     bins = feature.bins(values) + 1
     if feature.kind == "number":
         return bins
     common = np.array(feature.shares) >= RAREST_LEVEL
     # Unseen levels are rare ones too, and new rows always have more of them.
     common[-1] &= not feature.other
-    places: Ints = np.append(0, 1 + common * common.cumsum())
-    return places[bins]
+    merged: Ints = np.append(0, 1 + common * common.cumsum())
+    return merged[bins]
 
 
 def _score_stability(
-    predictor: Predictor, rows: Rows, weights: Floats, evidence: Evidence, level: float
+    predictor: Predictor, rows: Rows, weights: Floats, evidence: Evidence, alpha: float
 ) -> Divergence | None:
-    """How far the test scores are from the out-of-fold ones, over their deciles, beyond what refitting explains.
+    """Measure the PSI of the test scores against the out-of-fold ones, by decile, beyond what refitting explains.
 
     The fold models learned from fewer rows than the final one, so their scores are usually less extreme than its
     test scores. Its scores of its own training rows are usually more extreme. Neither gap is a shift, so the baseline
@@ -83,22 +83,22 @@ def _score_stability(
     cumulative = np.cumsum([out_of_fold, fitted, test], axis=1)
     between = np.diff(np.median(cumulative / cumulative[:, -1:], axis=0), prepend=0) * out_of_fold.sum()
     baseline = min((out_of_fold, between, fitted), key=lambda candidate: psi(candidate, test))
-    return Divergence(psi(baseline, test), differ(baseline, test, level))
+    return Divergence(psi(baseline, test), differ(baseline, test, alpha))
 
 
-def _divergence(first: Binned, second: Binned, level: float) -> Divergence | None:
-    """The information value is the stability index between the two classes, so this gives both."""
+def _divergence(first: Binned, second: Binned, alpha: float) -> Divergence | None:
+    """Compute the PSI between two binned samples, and its significance. Between classes it is the information value."""
     if min(np.count_nonzero(first[1]), np.count_nonzero(second[1])) < FEWEST_ON_A_SIDE:
         return None
     size = int(max(first[0].max(), second[0].max())) + 1
     counts = _effective_counts(*first, size), _effective_counts(*second, size)
-    return Divergence(psi(*counts), differ(*counts, level))
+    return Divergence(psi(*counts), differ(*counts, alpha))
 
 
 def _effective_counts(bins: Ints, weights: Floats, groups: Ints | None, size: int) -> Floats:
-    """The bins' weighted shares, times the number of independent rows of equal weight that would fix them as well.
+    """Return each bin's weighted share times the effective sample size.
 
-    That is Kish's size, or where rows are grouped and it is less, Rao and Scott's, with each group as one draw.
+    The size is Kish's or, where rows are grouped and it is smaller, Rao and Scott's, with each group as one draw.
 
     >>> _effective_counts(np.array([0, 0, 1, 1]), np.ones(4), np.array([7, 7, 8, 8]), 2).tolist()
     [1.0, 1.0]
@@ -118,6 +118,5 @@ def _take(binned: Binned, rows: Ints) -> Binned:
     return bins[rows], weights[rows], None if groups is None else groups[rows]
 
 
-def _known(found: Mapping[str, Divergence | None]) -> dict[str, Divergence]:
-    """The largest first."""
-    return dict(sorted(((name, own) for name, own in found.items() if own), key=lambda pair: -pair[1].index))
+def _largest_first(divergences: Mapping[str, Divergence | None]) -> dict[str, Divergence]:
+    return dict(sorted(((name, d) for name, d in divergences.items() if d), key=lambda pair: -pair[1].index))

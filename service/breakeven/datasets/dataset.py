@@ -1,4 +1,4 @@
-"""A labelled table, checked and divided into the rows that may choose and the rows that only test."""
+"""Read a labelled table, check it, and split it into training rows and test rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from breakeven.compiled import Floats, Ints
-from breakeven.datasets.cases import identifiers_in, read_cases, unseen
+from breakeven.datasets.cases import identifiers_in, read_cases, without_training_cases
 from breakeven.datasets.histograms import with_histograms
 from breakeven.datasets.identifiers import Identifiers
 from breakeven.datasets.levels import keys_of
@@ -34,13 +34,13 @@ from breakeven.stats.scores import Scores
 from breakeven.tables import Table, read_table
 from breakeven.tables.precedent import NO_PRECEDENT, Precedent
 
-# The chance that a new case is taken for a training row.
-_FEW_TWINS = 0.005
+# The highest accepted chance that a new case is mistaken for a training row.
+_MOST_FALSE_MATCHES = 0.005
 
 
 @dataclass(frozen=True)
 class Part:
-    """Some rows of a table."""
+    """The training or the test side of a dataset: the indices of its `rows` in a table, and that table's labels."""
 
     table: Table
     labelled: Labelled
@@ -56,7 +56,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Dataset:
-    """`left_out` counts, by reason, the rows that are in neither part. `policy` holds no limit yet."""
+    """A table split for training and testing. `left_out` counts dropped rows by reason; `policy` has no limit yet."""
 
     spec: Spec
     classes: tuple[Label, ...]
@@ -68,7 +68,7 @@ class Dataset:
     left_out: dict[str, int]
 
     def rows(self, schema: Schema) -> Rows:
-        """The training rows, ready to fit on. Their schema is this one with its histograms."""
+        """Encode the training rows for fitting. Their schema is this one with its histograms added."""
         rows, labelled, matrix = self.train.rows, self.train.labelled, self.train.matrix(schema)
         schema = with_histograms(schema, matrix, labelled.population_weights(rows, self.spec.prevalence))
         weights = labelled.weights[rows] / labelled.weights[rows].mean()
@@ -78,23 +78,24 @@ class Dataset:
         return Rows(schema, labels, matrix, labelled.classes[rows], weights, groups=groups, times=times)
 
     def fingerprints(self, rows: Rows, digest: str) -> Fingerprints:
-        """Of the training rows. A plain row is left out, since a new case could have its very fingerprint."""
+        """Hash the training rows and ids, to recognise them later. Rows that a new case could equal are left out."""
         salt = np.frombuffer(sha256(digest.encode()).digest()[:16], np.uint8)
         hashes = hash_rows(salt, rows.matrix, rows.classes)
-        plain = pl.Series(hashes).is_duplicated().to_numpy()
-        if plain.mean() > _FEW_TWINS:
-            plain = plain | (expected_twins(pl.DataFrame(coarse(rows.matrix), orient="row"))[1] > _FEW_TWINS)
+        common = pl.Series(hashes).is_duplicated().to_numpy()
+        if common.mean() > _MOST_FALSE_MATCHES:
+            common = common | (expected_twins(pl.DataFrame(coarse(rows.matrix), orient="row"))[1] > _MOST_FALSE_MATCHES)
         ids = pl.repeat(None, len(rows), dtype=pl.String, eager=True)
         if self.spec.id is not None:
             ids = keys_of(self.train.table.frame[self.train.table.find(self.spec.id, option("id"))][self.train.rows])
-        unknown = np.array((plain & ids.is_null().to_numpy()).sum())
-        return Fingerprints(salt, _distinct(hash_ids(salt, ids.drop_nulls())), _distinct(hashes[~plain]), unknown)
+        unknown = np.array((common & ids.is_null().to_numpy()).sum())
+        id_hashes = _sorted_unique(hash_ids(salt, ids.drop_nulls()))
+        return Fingerprints(salt, id_hashes, _sorted_unique(hashes[~common]), unknown)
 
 
 def read_dataset(
     data: Any, spec: Spec, unused: Sequence[str] = (), codes: Sequence[str] = (), precedent: Precedent = NO_PRECEDENT
 ) -> Table:
-    """With `feature`, a fault in any other column stops only what uses that column."""
+    """Read a table and add its derived columns. With `spec.feature`, a fault in another column fails only on use."""
     derived = {fold(name) for name, _ in definitions(spec)}
     roles, feature, categorical = (
         tuple(name for name in names if fold(name) not in derived)
@@ -118,6 +119,7 @@ def read_dataset(
 
 
 def divide(table: Table, test_table: Table | None, spec: Spec) -> Dataset:
+    """Validate the options against the table, select its cases, and hold out test rows or take `test_table`'s."""
     target = table.find(spec.target, option("target"))
     for name, role in spec.roles()[1:]:
         if table.find(name, option(role)) == target:
@@ -135,15 +137,15 @@ def divide(table: Table, test_table: Table | None, spec: Spec) -> Dataset:
     if identifiers.groups is not None:
         labelled = replace(labelled, groups=identifiers.groups)
     grouped_by = option("group") if spec.group else " or ".join(identifiers.customers) or "sets of equal rows"
-    moments = _moments(cases.table, spec)
-    splitter = Splitter(classes, cases.classes, labelled.weights, labelled.groups, moments, spec.seed, grouped_by)
+    times = None if spec.time is None else dense_codes(cases.table.times(cases.table.find(spec.time, option("time"))))
+    splitter = Splitter(classes, cases.classes, labelled.weights, labelled.groups, times, spec.seed, grouped_by)
     left_out = dict(cases.left_out)
     if test_table is None:
         train, test = (Part(cases.table, labelled, rows) for rows in splitter.hold_out(spec.test_share))
         return Dataset(spec, classes, policy, splitter, train, test, identifiers, left_out)
     try:
         tested = read_cases(test_table, spec, classes)
-        tested = tested if spec.test_on_seen else unseen(tested, cases, spec, identifiers)
+        tested = tested if spec.test_on_seen else without_training_cases(tested, cases, spec, identifiers)
         _check_test(tested, cases, spec, classes)
         test = Part(tested.table, read_labelled(tested, spec, classes, policy), np.arange(len(tested.rows)))
     except InputError as error:
@@ -154,6 +156,7 @@ def divide(table: Table, test_table: Table | None, spec: Spec) -> Dataset:
 
 
 def _check_test(test: Cases, train: Cases, spec: Spec, classes: Sequence[Label]) -> None:
+    """Raise if a test file lacks one of two classes, shares groups with the training data, or starts too early."""
     if len(classes) == 2 and len(np.unique(test.classes)) < 2:
         raise InputError("it holds a single class; both are needed")
     if spec.group is not None and spec.time is None:
@@ -166,10 +169,6 @@ def _check_test(test: Cases, train: Cases, spec: Spec, classes: Sequence[Label])
             raise InputError(f"its rows are not all as late as the training data by {option('time', spec.time)}")
 
 
-def _distinct(hashes: Hashes) -> Hashes:
-    """In order. NumPy's `unique` takes ten times as long."""
+def _sorted_unique(hashes: Hashes) -> Hashes:
+    # NumPy's `unique` takes ten times as long.
     return pl.Series(hashes).sort().unique(maintain_order=True).to_numpy()
-
-
-def _moments(table: Table, spec: Spec) -> Ints | None:
-    return None if spec.time is None else dense_codes(table.times(table.find(spec.time, option("time"))))

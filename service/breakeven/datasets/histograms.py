@@ -13,16 +13,16 @@ LARGEST_NUMBER = 1e100
 
 
 def with_histograms(schema: Schema, matrix: Floats, weights: Floats) -> Schema:
-    """`weights` stand for the population, so an oversampled class counts at its true share."""
-    features = (_described(feature, values, weights) for feature, values in zip(schema.features, matrix.T, strict=True))
+    """Add each feature's distribution to the schema. Population `weights` give an oversampled class its true share."""
+    features = (_with_histogram(f, values, weights) for f, values in zip(schema.features, matrix.T, strict=True))
     return replace(schema, features=tuple(features))
 
 
-def _described(feature: Feature, values: Floats, weights: Floats) -> Feature:
-    gaps = np.isnan(values)
-    feature = replace(feature, complete=not gaps.any())
-    missing = float(weights[gaps].sum() / weights.sum())
-    values, weights = values[~gaps], weights[~gaps]
+def _with_histogram(feature: Feature, values: Floats, weights: Floats) -> Feature:
+    is_missing = np.isnan(values)
+    feature = replace(feature, complete=not is_missing.any())
+    missing = float(weights[is_missing].sum() / weights.sum())
+    values, weights = values[~is_missing], weights[~is_missing]
     if not weights.any():
         weights = np.ones(len(values))
     if feature.kind == "category":
@@ -33,9 +33,7 @@ def _described(feature: Feature, values: Floats, weights: Floats) -> Feature:
         return replace(feature, shares=(0.0,), missing=missing)
     low, high = float(values.min()), float(values.max())
     if max(-low, high) > LARGEST_NUMBER:
-        raise InputError(
-            f"column {feature.name} holds a number beyond {LARGEST_NUMBER:g}; mend it, or {option('ignore')} it"
-        )
+        raise InputError(f"column {feature.name} has a number beyond {LARGEST_NUMBER:g}; fix or {option('ignore')} it")
     inner = decile_edges(values, weights).tolist()
     edges = sorted({edge for edge in inner if edge < high}) or ([low] if low < high else [])
     feature = replace(feature, low=low, high=high, edges=tuple(edges), missing=missing, example=inner[len(inner) // 2])

@@ -1,6 +1,6 @@
-"""Finding the columns that identify a row or a customer, and the rows that must stay on one side of a split.
+"""Find the columns that identify a row or a customer, and the rows that must stay on one side of a split.
 
-An identifier is no feature: a model would memorise it, and a version would store its values.
+An identifier must not be a feature: a model would memorise it, and a version would store its values.
 """
 
 import re
@@ -16,7 +16,7 @@ from scipy.stats import pearsonr
 from breakeven.compiled import Ints
 from breakeven.features.repeats import dense_codes, duplicate_sets
 
-# A column with fewer values than the first is a category. One with the second, or one for every ten rows, has many.
+# Under FEWEST_VALUES, a column is a category. It has "many" from MANY_VALUES, or with one for every ten rows.
 FEWEST_VALUES, MANY_VALUES = 20, 100
 # A key with more rows to a value than this is more likely a shop's or a product's than a customer's.
 MOST_ROWS_A_CUSTOMER = 50
@@ -39,7 +39,7 @@ _SOMEWHAT, _NEARLY_ALWAYS = 0.4, 0.9
 
 
 class Identifiers(NamedTuple):
-    """What `find_identifiers` found.
+    """A table's identifier columns, and the groups of rows that a split must keep together.
 
     `columns` are not used as features. Rows with the same code in `groups` belong together: they share a value in one
     of the `customers` columns, or are among the `duplicates`, the number of rows that repeat an earlier one.
@@ -52,29 +52,31 @@ class Identifiers(NamedTuple):
 
 
 def find_identifiers(frame: pl.DataFrame, classes: Ints, named: Collection[str], *, guess: bool) -> Identifiers:
-    """Examine a table without its target and its id. The user's `named` columns are never identifiers.
+    """Find the identifiers and row groups of a table without its target and id. `named` columns are exempt.
 
-    With `guess`, where no identifier recurs, a column whose values behave like customers groups the rows.
+    With `guess`, if most rows are still ungrouped, a column whose values behave like customer ids groups them.
     """
     others = frame.drop(named, strict=False)
-    found = [column for column in others if _is_identifier(column, classes)]
+    id_columns = [column for column in others if _is_identifier(column, classes)]
     # The finest key is joined first, since a coarser one may tie too many rows together.
-    recurring = sorted((column for column in found if not _is_unique(column)), key=pl.Series.n_unique, reverse=True)
-    groups, customers = _joined(np.arange(len(frame)), recurring)
+    recurring = sorted((col for col in id_columns if not _is_unique(col)), key=pl.Series.n_unique, reverse=True)
+    groups, customers = _merge_groups(np.arange(len(frame)), recurring)
     mostly_ungrouped = groups.max() > 0.75 * len(frame)
-    sets = duplicate_sets(frame.drop(column.name for column in found if _is_unique(column)), classes)
-    groups = _joined(groups, [pl.Series(sets).replace(0, None)])[0]
+    sets = duplicate_sets(frame.drop(column.name for column in id_columns if _is_unique(column)), classes)
+    groups = _merge_groups(groups, [pl.Series(sets).replace(0, None)])[0]
     if guess and mostly_ungrouped:
-        stand_ins = [column for column in others if _behaves_like_customers(column, others, classes)]
-        groups, used = _joined(groups, sorted(stand_ins, key=pl.Series.n_unique)[-1:])
+        lookalikes = [column for column in others if _behaves_like_customers(column, others, classes)]
+        groups, used = _merge_groups(groups, sorted(lookalikes, key=pl.Series.n_unique)[-1:])
         customers += used
-        found += [others[name] for name in used if _is_only_a_code(others[name], classes)]
+        id_columns += [others[name] for name in used if _is_only_a_code(others[name], classes)]
     duplicates = int(np.count_nonzero(sets) - len(np.unique(sets[sets > 0])))
     grouped = groups.max() < len(frame) - 1
-    return Identifiers(frozenset(column.name for column in found), customers, duplicates, groups if grouped else None)
+    names = frozenset(column.name for column in id_columns)
+    return Identifiers(names, customers, duplicates, groups if grouped else None)
 
 
 def _is_identifier(column: pl.Series, classes: Ints) -> bool:
+    """Guess whether a column is an identifier, from its name, the form of its values and how many are distinct."""
     present = column.drop_nulls()
     text = column.dtype == pl.String
     if not (text or _is_whole(present)) or (distinct := present.n_unique()) < FEWEST_VALUES:
@@ -88,7 +90,7 @@ def _is_identifier(column: pl.Series, classes: Ints) -> bool:
         few_rows_each = many and len(present) <= MOST_ROWS_A_CUSTOMER * distinct
         return nearly_unique or personal or _mostly_match(present, _PERSONAL_VALUE) or (key and few_rows_each)
     # A serial number can follow the label, as in a file that was sorted by it, so a trend does not clear these.
-    if _counts_the_rows(present) or (many and (personal or named_id)) or (nearly_unique and named_key):
+    if _is_row_number(present) or (many and (personal or named_id)) or (nearly_unique and named_key):
         return True
     suspected = personal or (many and (named_key or _is_long_code(present)))
     return suspected and not _has_trend(column, classes)
@@ -106,14 +108,14 @@ def _mostly_match(present: pl.Series, pattern: str) -> bool:
     return bool(present.unique().str.contains(pattern).to_numpy().mean() > 0.9)
 
 
-def _counts_the_rows(present: pl.Series) -> bool:
-    """Whether whole numbers are all different, though so many measurements in that range would coincide ten times."""
+def _is_row_number(present: pl.Series) -> bool:
+    """Whether integers are all distinct in a range so narrow that real measurements would collide about ten times."""
     span = np.ptp(present.cast(pl.Float64).to_numpy())
     return _is_unique(present) and bool(span < max(2 * len(present), len(present) ** 2 / 20))
 
 
 def _is_long_code(present: pl.Series) -> bool:
-    """Whether whole numbers all have the same eight or more digits, and are not rounded as amounts are."""
+    """Whether integers all have the same number of digits, eight or more, and are not rounded as amounts are."""
     digits = np.floor(np.log10(present.cast(pl.Float64).to_numpy().clip(1))) + 1
     return bool(digits.min() == digits.max() >= 8 and (present % 10 == 0).sum() < len(present) / 2)
 
@@ -129,7 +131,7 @@ def _has_trend(column: pl.Series, classes: Ints) -> bool:
 
 
 def _behaves_like_customers(column: pl.Series, frame: pl.DataFrame, classes: Ints) -> bool:
-    """Whether each value's few rows share their label, or tend to share it and half of the other columns."""
+    """Whether each value's few rows share their label, or tend to share both it and half of the other columns."""
     if not max(FEWEST_VALUES, len(column) / MOST_ROWS_A_CUSTOMER) <= column.n_unique() < 0.75 * len(column):
         return False
     codes = dense_codes(column)
@@ -140,14 +142,14 @@ def _behaves_like_customers(column: pl.Series, frame: pl.DataFrame, classes: Int
 
 
 def _is_only_a_code(column: pl.Series, classes: Ints) -> bool:
-    """Whether a stand-in for customers says nothing about a new one: text, or serial numbers with no trend."""
+    """Whether a customer-like column says nothing about a new customer: it is text, or serial numbers with no trend."""
     present = column.drop_nulls()
     serial = _is_whole(present) and np.ptp(present.cast(pl.Float64).to_numpy()) < 2 * present.n_unique()
     return column.dtype == pl.String or (bool(serial) and not _has_trend(column, classes))
 
 
 def _agreement(keys: Ints, values: Ints) -> float:
-    """How far rows with the same key agree on a value, from 0 (no more than neighbouring keys' rows) to 1 (always).
+    """Measure how far rows with the same key agree on a value, from 0 (no more than adjacent keys do) to 1 (always).
 
     The comparison with the next key keeps a strong but smooth predictor, such as a credit score, near 0.
     """
@@ -164,7 +166,7 @@ def _agreement(keys: Ints, values: Ints) -> float:
     return float(1 - within / beside) if beyond_chance else 0.0
 
 
-def _joined(groups: Ints, keys: Iterable[pl.Series]) -> tuple[Ints, tuple[str, ...]]:
+def _merge_groups(groups: Ints, keys: Iterable[pl.Series]) -> tuple[Ints, tuple[str, ...]]:
     """Merge the groups that share a value of a key, and name the keys used. One that ties too many rows is skipped."""
     used, rows = [], len(groups)
     for key in keys:

@@ -1,4 +1,4 @@
-"""What training sees often enough to learn from, and the typical values that stand in for everything else."""
+"""Decide which values training sees often enough to learn from, and the typical values that replace the rest."""
 
 import math
 from dataclasses import replace
@@ -25,15 +25,15 @@ _ALWAYS_KEPT = MISSING | {"true", "false"}
 
 
 class KnownValues:
-    """Counts values among a dataset's training rows: by case, or by customer where rows are grouped.
+    """Builds features from training columns, recording their common levels and their typical values.
 
-    Weights do not count, since one explored case may weigh as much as fifty.
+    Values are counted by case, or by customer if rows are grouped, and unweighted: one explored case may weigh fifty.
     """
 
     def __init__(self, dataset: Dataset) -> None:
         rows, labelled = dataset.train.rows, dataset.train.labelled
         self._units = np.arange(len(rows)) if labelled.groups is None else labelled.groups[rows]
-        self._fewest_missing = _fewest(FEWEST_MISSING, self._units)
+        self._fewest_missing = _min_count(FEWEST_MISSING, self._units)
         self._weights = labelled.population_weights(rows, dataset.spec.prevalence)
         classes = labelled.classes[rows]
         self._in_rarest_class = classes == np.bincount(classes).argmin()
@@ -44,10 +44,10 @@ class KnownValues:
         known = known[:: len(known) // _ROWS_FOR_STRATA + 1]
         distinct, which = np.unique(values[known], return_inverse=True)
         weights = np.bincount(which, self._weights[known]).astype(np.float64)
-        return self._described(Feature(column.name, "number"), column, distinct, distinct, weights)
+        return self._with_typical(Feature(column.name, "number"), column, distinct, distinct, weights)
 
     def category(self, column: pl.Series) -> Feature:
-        """The feature's levels are the common ones, and then `OTHER` for the rest."""
+        """Build a categorical feature whose levels are the column's common ones, and then `OTHER` for the rest."""
         names, codes = level_codes(column)
         keys = list(map(category_key, names))
         # "4.10" stays beside a common "4.1", or it would be read as that.
@@ -58,15 +58,15 @@ class KnownValues:
         feature = Feature(column.name, "category", (*(names[code] for code in kept), OTHER), other=True)
         weighed = np.flatnonzero(weights)
         rates = hits[weighed] / weights[weighed]
-        return self._described(feature, column, weighed.astype(np.float64), rates, weights[weighed])
+        return self._with_typical(feature, column, weighed.astype(np.float64), rates, weights[weighed])
 
-    def _described(
-        self, feature: Feature, column: pl.Series, values: Floats, order: Floats, weights: Floats
+    def _with_typical(
+        self, feature: Feature, column: pl.Series, values: Floats, keys: Floats, weights: Floats
     ) -> Feature:
-        """With the typical ones of its known `values`. Where it has none, having a value at all is what is learned."""
+        """Add typical `values`, stratified by `keys`. With no values, the model learns only whether there is one."""
         if not len(values):
             return feature
-        chosen, weights = stratified(order, weights)
+        chosen, weights = stratified(keys, weights)
         missing = pl.Series(self._units).filter(column.is_null()).n_unique()
         return replace(
             feature,
@@ -77,23 +77,24 @@ class KnownValues:
 
 
 def common_levels(codes: Ints, units: Ints) -> Ints:
-    """The codes that enough cases or customers share for their text to be stored. By row, with -1 for missing."""
+    """Find the codes that enough `units` (cases or customers) share for their text to be stored. -1 is missing."""
     pairs = pl.DataFrame({"code": codes, "unit": units}).unique()["code"].to_numpy()
-    return np.flatnonzero(np.bincount(pairs + 1)[1:] >= _fewest(FEWEST_WITH_A_LEVEL, units))
+    return np.flatnonzero(np.bincount(pairs + 1)[1:] >= _min_count(FEWEST_WITH_A_LEVEL, units))
 
 
-def _fewest(usual: int, units: Ints) -> int:
+def _min_count(usual: int, units: Ints) -> int:
+    """Return the `usual` minimum count, lowered in a tiny table to a tenth of its units, but not below 2."""
     return min(usual, max(math.ceil(_COMMON_SHARE * pl.Series(units).n_unique()), 2))
 
 
 def stratified(keys: Floats, weights: Floats) -> tuple[Ints, Floats]:
-    """The places of a few items that stand for all, and the weight that each stands for.
+    """Pick a few representative items, and return their indices and the weight that each stands for.
 
     Few items stand for themselves. Many are sorted by key and cut into strata of about equal weight, and in each
     stratum the item nearest to its mean is chosen.
 
-    >>> places, weights = stratified(np.arange(48.0), np.ones(48))
-    >>> places[:3].tolist(), weights[:3].tolist()
+    >>> indices, weights = stratified(np.arange(48.0), np.ones(48))
+    >>> indices[:3].tolist(), weights[:3].tolist()
     ([1, 4, 7], [3.0, 3.0, 3.0])
     """
     if len(keys) <= MOST_TYPICAL:

@@ -1,4 +1,4 @@
-"""How well each column tells the classes apart by itself, and the stop for one that does so too well."""
+"""Detect target leakage: measure how well each feature alone separates the classes, and refuse one that is too good."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -10,54 +10,54 @@ from breakeven.errors import InputError, option
 from breakeven.features.schema import Feature
 from breakeven.stats.sweep import sweep
 
-GIVEAWAY_AUC = 0.995
+LEAK_AUC = 0.995
 FEWEST_IN_A_CLASS = 10
 ROWS_OF_A_CLASS = 5000
 
 
 def strengths(rows: Rows) -> dict[str, float]:
-    """Each feature's AUC alone, or with several classes its lowest AUC for one class. Empty if a class is tiny."""
+    """Compute each feature's AUC on its own; with several classes, its lowest for any one. Empty if a class is tiny."""
     if np.bincount(rows.classes).min() < FEWEST_IN_A_CLASS:
         return {}
-    some = rows.take(some_of_each_class(rows.classes, ROWS_OF_A_CLASS))
-    labels, halves = [1] if rows.outputs == 1 else range(rows.outputs), some.parts(2, seed=0)
+    sample = rows.take(some_of_each_class(rows.classes, ROWS_OF_A_CLASS))
+    labels, halves = [1] if rows.outputs == 1 else range(rows.outputs), sample.parts(2, seed=0)
     return {
-        feature.name: min(_lone_auc(feature, values, some.classes == label, halves) for label in labels)
-        for feature, values in zip(rows.schema.features, some.matrix.T, strict=True)
+        feature.name: min(_univariate_auc(feature, values, sample.classes == label, halves) for label in labels)
+        for feature, values in zip(rows.schema.features, sample.matrix.T, strict=True)
     }
 
 
 def some_of_each_class(classes: Ints, most: int) -> Ints:
-    """The positions of a random sample with at most this many rows of each class."""
+    """Return the indices of a random sample with at most this many rows of each class."""
     order = np.random.default_rng(0).permutation(len(classes))
     return np.concatenate([order[classes[order] == label][:most] for label in range(classes.max() + 1)])
 
 
 def refuse_giveaways(rows: Rows, strength: Mapping[str, float], kept: Collection[str]) -> None:
-    """Raise `InputError` for a feature that gives the target away by itself, unless the user has `kept` it."""
+    """Raise `InputError` for a feature that leaks the target by itself, unless the user has `kept` it."""
     columns = {name: values for name, values in zip(rows.schema.names, rows.matrix.T, strict=True) if name not in kept}
-    if found := [name for name in columns if strength.get(name, 0) >= GIVEAWAY_AUC]:
+    if leaks := [name for name in columns if strength.get(name, 0) >= LEAK_AUC]:
         numbers = {feature.name for feature in rows.schema.features if feature.kind == "number"}
-        weight = next((name for name in found if name in numbers and (columns[name] > 0).all()), None)
-        raise giveaway(found, "alone it separates the classes almost perfectly", weight)
-    # The common class is left out: that all fraud is of one kind of payment is a finding, and no leak.
+        weight = next((name for name in leaks if name in numbers and (columns[name] > 0).all()), None)
+        raise giveaway(leaks, "alone it separates the classes almost perfectly", weight)
+    # The commonest class is skipped: that all fraud uses one kind of payment is a finding, not a leak.
     counts = np.bincount(rows.classes)
     for label in np.flatnonzero(counts < counts.max()).tolist() or [1]:
-        if found := [name for name, values in columns.items() if _is_set_only_for(values, rows.classes, label)]:
-            raise giveaway(found, f"it has one and the same value wherever the class is not {rows.labels[label]}")
+        if leaks := [name for name, values in columns.items() if _is_set_only_for(values, rows.classes, label)]:
+            raise giveaway(leaks, f"it has one and the same value wherever the class is not {rows.labels[label]}")
 
 
 def _is_set_only_for(values: Floats, classes: Ints, label: int) -> bool:
-    """As the amount recovered is 0, or empty, on every loan that was repaid."""
-    own, others = values[classes == label], values[classes != label]
+    """Whether a feature varies only within one class, as the amount recovered is 0 or empty on every repaid loan."""
+    in_class, others = values[classes == label], values[classes != label]
     usual = np.sort(others[:1001])[min(len(others), 1001) // 2]
-    within, outside = (int((~np.isnan(x) & (x != usual)).sum()) for x in (own, others))
-    enough = within >= max(FEWEST_IN_A_CLASS, len(own) / 10) and (1 - within / len(values)) ** len(others) < 1e-9
+    within, outside = (int((~np.isnan(x) & (x != usual)).sum()) for x in (in_class, others))
+    enough = within >= max(FEWEST_IN_A_CLASS, len(in_class) / 10) and (1 - within / len(values)) ** len(others) < 1e-9
     return bool(enough and outside <= within / 200)
 
 
-def _lone_auc(feature: Feature, values: Floats, positive: Bools, half: Ints) -> float:
-    """The better of the values' own order and of each bin's rate, learned on the other half of the rows."""
+def _univariate_auc(feature: Feature, values: Floats, positive: Bools, half: Ints) -> float:
+    """Return the higher of two AUCs: of the raw values, and of each bin's positive rate in the other `half` of rows."""
     weights = np.ones(len(values))
     missing = np.isnan(values)
     best = 0.5

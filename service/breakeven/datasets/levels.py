@@ -1,4 +1,4 @@
-"""A column's distinct values, as categories are compared."""
+"""A column's distinct levels, where values that differ only in spelling count as one."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from breakeven.features.text import level_key
 
 
 class Levels(NamedTuple):
-    """A column's levels in order, each in its commonest spelling, with its rows; and each distinct value's code."""
+    """A column's sorted levels, in their commonest spellings, with row counts; and each raw value's level code."""
 
     names: list[str]
     rows: list[int]
@@ -27,13 +27,13 @@ def count_levels(column: pl.Series) -> Levels:
     for value, key, rows in zip(values, keys, counted["rows"], strict=True):
         spellings.setdefault(key, Counter())[value if isinstance(value, str) else key] += rows
     order = sorted(spellings, key=float if column.dtype.is_numeric() else str)
-    code = {key: at for at, key in enumerate(order)}
+    code = {key: index for index, key in enumerate(order)}
     names = [max(sorted(spellings[key]), key=spellings[key].__getitem__) for key in order]
     return Levels(names, [spellings[key].total() for key in order], counted["value"], [code[key] for key in keys])
 
 
 def level_codes(column: pl.Series) -> tuple[list[str], Ints]:
-    """A column's levels, and each row's code, with -1 for missing."""
+    """Return a column's levels, and each row's index among them, with -1 for missing."""
     levels = count_levels(column)
     if not levels.names:
         return [], np.full(len(column), -1)
@@ -45,7 +45,7 @@ def level_codes(column: pl.Series) -> tuple[list[str], Ints]:
 
 
 def keys_of(column: pl.Series) -> pl.Series:
-    """Text that is equal where the values are the same category, whatever type each file gave them."""
+    """Convert a column to text keys that are equal for the same level, whatever type or spelling a file gave it."""
     if column.dtype.is_integer() or not column.count():
         return column.cast(pl.String)
     values = column.drop_nulls().unique()

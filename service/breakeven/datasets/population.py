@@ -1,4 +1,4 @@
-"""Which labels form which class, and which rows of a table have one."""
+"""Read the target column: which labels form which class, and which rows have a usable label."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ MOST_CLASSES = 100
 
 @dataclass(frozen=True)
 class Cases:
-    """Some `rows` of a table, with their classes. `left_out` counts the others, by reason."""
+    """Selected `rows` of a `source` table, with their classes. `left_out` counts the other rows, by reason."""
 
     source: Table
     rows: Ints
@@ -36,6 +36,7 @@ class Cases:
         return self.table.frame[self.table.find(name, option(role))]
 
     def without(self, unwanted: Bools, reason: str) -> "Cases":
+        """Drop the `unwanted` cases, and count them in `left_out` under this reason."""
         if not unwanted.any():
             return self
         left_out = {**self.left_out, reason: int(unwanted.sum())}
@@ -43,7 +44,7 @@ class Cases:
 
 
 def read_classes(table: Table, spec: Spec) -> tuple[Label, ...]:
-    """The labels in order. Of two classes the positive one is last, and each is named by its first label."""
+    """Return the target's class labels in order. Of two, the positive is last, and each is named by its first label."""
     name = table.find(spec.target, option("target"))
     column = table.frame[name]
     if (distinct := column.n_unique()) > MOST_CLASSES:
@@ -70,9 +71,9 @@ def read_classes(table: Table, spec: Spec) -> tuple[Label, ...]:
         return tuple(labels)
 
     def find(role: str, label: Label) -> Label:
-        if not (at := class_finder(labels).code(label)) >= 0:
+        if not (index := class_finder(labels).code(label)) >= 0:
             raise InputError(f'{option(role)} "{label}" is not in column {name}, which holds: {held}')
-        return labels[int(at)]
+        return labels[int(index)]
 
     positives = [find("positive", label) for label in spec.positive]
     negatives = [find("negative", label) for label in spec.negative] or [x for x in labels if x not in positives]
@@ -81,14 +82,14 @@ def read_classes(table: Table, spec: Spec) -> tuple[Label, ...]:
     if not spec.negative and len(negatives) != 1:
         raise InputError(
             f"{option('positive')} is for two classes, but column {name} holds {len(labels)}: {held}. Name the other "
-            f"class's labels with {option('negative')}, and the rest are left out. Or mend the stray labels, or leave "
+            f"class's labels with {option('negative')}, and the rest are left out. Or fix the stray labels, or leave "
             f"{option('positive')} out to predict them all"
         )
     return negatives[0], positives[0]
 
 
 def _assumed_level(levels: list[str], spec: Spec, boolean: bool) -> str | None:
-    """Where only one class is ever reported, as chargebacks are, the other has no name but the assumed one."""
+    """Return the assumed label if it is a class that the column never holds, as when only chargebacks are reported."""
     if spec.assume is None or not levels or class_finder(levels)[spec.assume] >= 0:
         return None
     if len(levels) > 1 and not all(class_finder(spec.positive)[level] >= 0 for level in levels):
@@ -99,19 +100,19 @@ def _assumed_level(levels: list[str], spec: Spec, boolean: bool) -> str | None:
 
 
 def labelled_rows(table: Table, spec: Spec, classes: Sequence[Label], latest: Table | None = None) -> Cases:
-    """Those old enough to have an outcome, counting back from the last moment in `latest`.
+    """Select the mature rows that have a class. Their age counts back from the last time in `latest`.
 
-    An empty label is the assumed one. With `negative`, rows of other labels and of none are left out. Without it they
-    are refused.
+    An empty label is the assumed one. Rows of no class are refused, unless `negative` is given to leave them out.
     """
     name = table.find(spec.target, option("target"))
     levels, codes = level_codes(table.frame[name])
     finder = class_finder(classes, spec.negative, spec.positive)
     empty = -1 if (assumed := assumed_class(spec, classes)) is None else assumed
-    found = np.nan_to_num([*(finder[level] for level in levels), empty], nan=-1).astype(np.int64).take(codes)
-    young = _too_young(table, spec, latest or table)
-    cases = Cases(table, np.arange(len(found)), found).without(young, f"under {spec.label_delay} old")
-    unknown = (found < 0) & ~young
+    level_classes = np.nan_to_num([*(finder[level] for level in levels), empty], nan=-1).astype(np.int64)
+    row_classes = level_classes.take(codes)
+    young = _immature_rows(table, spec, latest or table)
+    cases = Cases(table, np.arange(len(row_classes)), row_classes).without(young, f"under {spec.label_delay} old")
+    unknown = (row_classes < 0) & ~young
     if not spec.negative:
         _refuse_empty(table, name, unknown & (codes < 0))
         refuse_rows(table, unknown, f"the target {name} is none of {', '.join(map(str, classes))}")
@@ -122,10 +123,10 @@ def labelled_rows(table: Table, spec: Spec, classes: Sequence[Label], latest: Ta
     return cases
 
 
-def _too_young(table: Table, spec: Spec, latest: Table) -> Bools:
+def _immature_rows(table: Table, spec: Spec, latest: Table) -> Bools:
     if spec.label_delay is None or spec.time is None:
         return np.zeros(len(table.frame), bool)
-    times, end = (own.times(own.find(spec.time, option("time"))) for own in (table, latest))
+    times, end = (source.times(source.find(spec.time, option("time"))) for source in (table, latest))
     if not (times.dtype.is_temporal() and end.dtype.is_temporal()):
         raise InputError(f"{option('label_delay')} needs dates, but {option('time', spec.time)} holds numbers")
     young: Bools = (end.sort()[-1] - times < spec.delay).to_numpy()
@@ -138,13 +139,14 @@ def _too_young(table: Table, spec: Spec, latest: Table) -> Bools:
 
 
 def selective_rows(table: Table) -> Bools:
-    """Those that `export` marked as lacking the cases turned away."""
+    """Flag the rows that `export` marked as selection-biased, because their version's declines have no outcomes."""
     if SELECTIVE not in table.kinds:
         return np.zeros(len(table.frame), bool)
     return np.asarray(keys_of(table.frame[SELECTIVE]).is_in(["true", "1"]).fill_null(False))
 
 
 def refuse_rows(table: Table, faulty: Bools, fault: str, way_out: str = "") -> None:
+    """Raise `InputError` if any row is `faulty`, naming the first three."""
     if len(rows := np.flatnonzero(faulty)):
         more = f" and {len(rows) - 3:,} more" if len(rows) > 3 else ""
         raise InputError(f"{fault} in {', '.join(table.locate(int(row)) for row in rows[:3])}{more}{way_out}")

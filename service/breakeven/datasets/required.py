@@ -11,7 +11,7 @@ from breakeven.features.schema import Schema
 
 
 def complete_fields(schema: Schema, policy_columns: Sequence[str], frames: Iterable[pl.DataFrame]) -> tuple[str, ...]:
-    """The fields that have a value in every row of the frames, read just as a request is."""
+    """Return the request fields that have a value in every row of the frames, read just as a request is."""
     fields = tuple(Encoder(schema, policy_columns).request.kinds)
     encoder = Encoder(replace(schema, required=fields), policy_columns)
     with_nulls = {name for frame in frames for name in encode_frame(encoder, frame).gaps or ()}

@@ -1,4 +1,4 @@
-"""The columns of a table that are not features: classes, weights, groups, and those of the policy and the audit."""
+"""Read the columns of a table that are not features: classes, weights, groups, and policy and audit columns."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -22,19 +22,20 @@ from breakeven.tables import Table
 
 
 def column_uses(table: Table, spec: Spec) -> dict[str, str]:
-    """By header, what each column that the user named is for."""
+    """Map each column that has a role, or is ignored, to that use, such as "target" or "weight"."""
     ignored = {table.find(column, option("ignore")): "ignored" for column in spec.ignore}
     exported = {name: use for name, use in ((WEIGHT, "weight"), (SELECTIVE, "ignored")) if name in table.kinds}
     return exported | ignored | {table.find(column, option(role)): role for column, role in spec.roles()}
 
 
 def note_on(table: Table, column: str) -> str | None:
+    """Return a derived column's formula, or else the table reader's note on how it read the column."""
     return f"= {parse(table.derived[column]).shortened()}" if column in table.derived else table.notes.get(column)
 
 
 @dataclass(frozen=True)
 class Labelled:
-    """What is known of each row of a table besides its features. `positions` are their places in the source."""
+    """Each row's class, weight, group, policy `columns` and audit groups. `positions` are indices in the source."""
 
     positions: Ints
     classes: Ints
@@ -44,6 +45,7 @@ class Labelled:
     audits: Mapping[str, NDArray[np.str_]] = field(default_factory=dict)
 
     def population_weights(self, rows: Ints, prevalence: float | None) -> Floats:
+        """Return these rows' weights, rescaled if `prevalence` is given so that positives have that share."""
         weights: Floats = self.weights[rows]
         if prevalence is None:
             return weights
@@ -63,43 +65,36 @@ class Labelled:
 
 
 def read_labelled(cases: Cases, spec: Spec, classes: Sequence[Label], policy: Policy) -> Labelled:
+    """Read and validate the cases' weights, groups and policy columns."""
     table, rows = cases.table, len(cases.rows)
     weights = np.ones(rows)
     if (weighted_by := spec.weight or (WEIGHT if WEIGHT in table.kinds else None)) is not None:
-        weights = number_column(table, weighted_by, option("weight"))
+        weights = required_numbers(table, weighted_by, option("weight"))
         refuse_rows(table, weights < 0, f"{option('weight', weighted_by)} is negative")
     groups = None
     if spec.group is not None:
         groups = level_codes(table.frame[table.find(spec.group, option("group"))])[1]
         refuse_rows(table, groups < 0, f"{option('group', spec.group)} is missing")
     values = values_of(table, policy.columns)
-    labelled = Labelled(
-        cases.rows,
-        cases.classes,
-        weights,
-        groups,
-        dict(zip(policy.columns, values.T, strict=True)),
-    )
+    labelled = Labelled(cases.rows, cases.classes, weights, groups, dict(zip(policy.columns, values.T, strict=True)))
     for label, weight in zip(classes, np.bincount(cases.classes, weights), strict=False):
         if weight == 0 and spec.weight is not None:
             raise InputError(f"{option('weight', spec.weight)} is 0 for every row of the class {label}")
     if policy.costs.columns:
-        anything = np.full((rows, 1 if len(classes) == 2 else len(classes)), 0.5)
+        dummy_probabilities = np.full((rows, 1 if len(classes) == 2 else len(classes)), 0.5)
         with table.naming_lines():
-            policy.decide(anything, values)
+            policy.decide(dummy_probabilities, values)
     return labelled
 
 
 def check_prevalence(prevalence: float | None, classes: Sequence[Label]) -> None:
     if prevalence is not None and not (0 < prevalence < 1 and len(classes) == 2):
-        raise InputError(
-            f"{option('prevalence')} is the true share of the positive one of two classes, between 0 and 1"
-        )
+        raise InputError(f"{option('prevalence')} needs two classes, and the true share of positives, between 0 and 1")
 
 
-def number_column(table: Table, name: str, what: str) -> Floats:
-    column = table.strictly(table.find(name, what))
+def required_numbers(table: Table, name: str, asker: str) -> Floats:
+    column = table.strictly(table.find(name, asker))
     if not column.dtype.is_numeric():
-        raise InputError(f"{what} {name} must hold numbers, but it was read as a {table.kinds[column.name]}")
-    refuse_rows(table, column.is_null().to_numpy(), f"{what} {name} is missing")
+        raise InputError(f"{asker} {name} must hold numbers, but it was read as a {table.kinds[column.name]}")
+    refuse_rows(table, column.is_null().to_numpy(), f"{asker} {name} is missing")
     return column.cast(pl.Float64).to_numpy(writable=True)

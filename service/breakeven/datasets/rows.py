@@ -11,7 +11,7 @@ from breakeven.features.schema import Schema
 
 
 class Census(NamedTuple):
-    """Of the rows that a sample stands for: by category's place, the weight of each level, with missing last."""
+    """Totals of the full data behind a downsample: each level's weight, with missing last, by feature index."""
 
     sampled_class: int
     weights: Mapping[int, Floats]
@@ -21,7 +21,7 @@ class Census(NamedTuple):
 class Rows:
     """Encoded rows to fit on. Weights average 1, and every class is present.
 
-    `codes` holds the special codes of each number that has any, by its place in the matrix.
+    `codes` holds the special codes of each numeric feature that has any, by its index in the matrix.
     A sample has a `census`, and its weights are those of the rows that it stands for.
     Rows that share a code in `groups` are not independent. `times` orders the rows of a table that is split by time.
     """
@@ -45,20 +45,20 @@ class Rows:
         return replace(self, matrix=matrix, classes=classes, weights=weights, groups=groups, times=times, census=census)
 
     def parts(self, count: int, seed: int) -> Ints:
-        """Divide the rows as the table is split: into stretches of time, or else at random with each group whole."""
+        """Assign each row to one of `count` parts: consecutive periods, or else at random with each group whole."""
         if self.times is not None:
             return np.searchsorted(np.quantile(self.times, np.arange(1, count) / count), self.times)
         units = np.arange(len(self)) if self.groups is None else np.unique(self.groups, return_inverse=True)[1]
         return np.asarray(np.random.default_rng(seed).permutation(units.max() + 1)[units] % count)
 
-    def slots(self, at: int) -> Ints:
-        """A category's codes, with one more for missing."""
-        return np.nan_to_num(self.matrix[:, at], nan=len(self.schema.features[at].levels)).astype(np.int64)
+    def slots(self, index: int) -> Ints:
+        """Return each row's level code for a categorical feature. Missing gets the code after the last level."""
+        return np.nan_to_num(self.matrix[:, index], nan=len(self.schema.features[index].levels)).astype(np.int64)
 
-    def ordinary(self, at: int) -> Floats:
-        """A feature's values that are neither missing nor a special code."""
-        x = self.matrix[:, at]
-        return x[~np.isnan(x) & ~np.isin(x, self.codes.get(at, ()))]
+    def ordinary(self, index: int) -> Floats:
+        """Return a feature's values that are neither missing nor a special code."""
+        x = self.matrix[:, index]
+        return x[~np.isnan(x) & ~np.isin(x, self.codes.get(index, ()))]
 
     @property
     def outputs(self) -> int:
@@ -66,5 +66,5 @@ class Rows:
 
     @property
     def targets(self) -> Floats:
-        """Rows by outputs: 1 where the row is of that class."""
+        """One-hot classes, as rows by outputs. Two classes have one output, which is for the positive class."""
         return np.eye(len(self.labels))[self.classes, -self.outputs :]

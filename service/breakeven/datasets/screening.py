@@ -11,7 +11,7 @@ from breakeven.model.provenance import ColumnUse
 
 
 def choose_features(dataset: Dataset) -> tuple[Schema, list[ColumnUse]]:
-    """The schema, as yet without histograms, and for every column how it was read and what became of it."""
+    """Choose the feature columns. Returns their schema, without histograms, and how every column was read and used."""
     table, rows, spec = dataset.train.table, dataset.train.rows, dataset.spec
     uses, named = column_uses(table, spec), {table.find(column, option("feature")) for column in spec.feature}
     kept = named | {table.find(column, option("keep")) for column in spec.keep}
@@ -23,7 +23,8 @@ def choose_features(dataset: Dataset) -> tuple[Schema, list[ColumnUse]]:
         elif use is None and column.name in table.index - named:
             use = "left out: the pandas index"
         elif use is None:
-            reason = "an identifier" if column.name in dataset.identifiers.columns else _emptiness(column.gather(rows))
+            is_identifier = column.name in dataset.identifiers.columns
+            reason = "an identifier" if is_identifier else _empty_or_constant(column.gather(rows))
             use = "left out: a date" if kind == "date" else f"left out: {reason}" if reason else "feature"
         if use == "feature":
             values = (column if kind == "number" else table.strictly(column.name)).gather(rows)
@@ -41,5 +42,5 @@ def choose_features(dataset: Dataset) -> tuple[Schema, list[ColumnUse]]:
     return Schema(tuple(features), identifier), columns
 
 
-def _emptiness(values: pl.Series) -> str | None:
+def _empty_or_constant(values: pl.Series) -> str | None:
     return "empty" if not values.count() else "constant" if values.n_unique() == 1 else None

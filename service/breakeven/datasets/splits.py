@@ -1,4 +1,4 @@
-"""Which rows test, and which rows score which in cross-validation."""
+"""Split rows into training and test sets, and into cross-validation folds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,9 +17,9 @@ Folds = Sequence[tuple[Ints, Ints]]
 
 @dataclass(frozen=True)
 class Splitter:
-    """Splits rows in order of `times`, or else at random by class, with each of `groups` on one side.
+    """Splits rows in order of `times`, or else at random, stratified by class, with each of `groups` on one side.
 
-    In order of time a group may be on both sides, since a model in use also meets customers who come back.
+    In a split by time a group may be on both sides, since a model in use also meets customers who come back.
     """
 
     labels: Sequence[Label]
@@ -31,50 +31,49 @@ class Splitter:
     grouped_by: str
 
     def hold_out(self, share: float) -> tuple[Ints, Ints]:
-        """The training rows and the test rows."""
+        """Return the indices of the training rows and of the test rows, which are about this `share` of all."""
         everything = np.arange(len(self.classes))
-        parts = self._parts(everything, np.array([1 - share]))
+        parts = self._assign_parts(everything, np.array([1 - share]))
         train, test = everything[parts == 0], everything[parts == 1]
-        self._require(train, 2, "training")
+        self._require_each_class(train, 2, "training")
         late = f". If the latest rows' outcomes have not come in, leave them out with {option('label_delay')}"
-        self._require(test, 1, "test", late if self.times is not None else "")
+        self._require_each_class(test, 1, "test", late if self.times is not None else "")
         return train, test
 
     def folds(self, train: Ints, count: int) -> Folds:
-        """One fold is one validation split."""
-        self._require(
-            train, max(count, 2), "training", f", or lower {option('folds')} from {count}" if count > 2 else ""
-        )
+        """Make `count` folds, or for 1 a single validation split. With `times`, each fits on earlier rows only."""
+        fewer_folds = f", or lower {option('folds')} from {count}" if count > 2 else ""
+        self._require_each_class(train, max(count, 2), "training", fewer_folds)
         blocks = count + (self.times is not None)
         cuts = np.array([1 - VALIDATION_SHARE]) if count == 1 else np.arange(1, blocks) / blocks
-        parts = self._parts(train, cuts)
+        parts = self._assign_parts(train, cuts)
         folds = []
         for part in range(self.times is not None or count == 1, len(cuts) + 1):
             fit = train[parts != part if self.times is None else parts < part]
             scored = train[parts == part]
-            if self._counts(scored).any() and self._counts(fit).all():
+            if self._class_counts(scored).any() and self._class_counts(fit).all():
                 folds.append((fit, scored))
-        self._require(np.concatenate([train[:0], *(scored for _, scored in folds)]), 1, "validation")
+        self._require_each_class(np.concatenate([train[:0], *(scored for _, scored in folds)]), 1, "validation")
         return folds
 
-    def _parts(self, rows: Ints, cuts: Floats) -> Ints:
+    def _assign_parts(self, rows: Ints, cuts: Floats) -> Ints:
         if self.times is not None:
-            return _in_order(self.times[rows], cuts)
+            return _split_by_time(self.times[rows], cuts)
         units = np.arange(len(rows)) if self.groups is None else np.unique(self.groups[rows], return_inverse=True)[1]
-        return _dealt(units, self.classes[rows], cuts, np.random.default_rng([self.seed, len(rows)]))
+        return _split_stratified(units, self.classes[rows], cuts, np.random.default_rng([self.seed, len(rows)]))
 
-    def _counts(self, rows: Ints) -> Ints:
-        """By class. A row of no weight stands for no case."""
+    def _class_counts(self, rows: Ints) -> Ints:
+        """Count the rows of each class. A row of zero weight stands for no case, and does not count."""
         return np.bincount(self.classes[rows[self.weights[rows] > 0]], minlength=len(self.labels))
 
-    def _require(self, rows: Ints, least: int, part: str, way_out: str = "") -> None:
-        counts = self._counts(rows)
+    def _require_each_class(self, rows: Ints, least: int, part: str, way_out: str = "") -> None:
+        counts = self._class_counts(rows)
         if counts.min() >= least:
             return
         rarest = int(counts.argmin())
         rule = option("time") if self.times is not None else self.grouped_by if self.groups is not None else None
         split = f" when split by {rule}" if rule else ""
-        total = self._counts(np.arange(len(self.classes)))[rarest]
+        total = self._class_counts(np.arange(len(self.classes)))[rarest]
         weighed = "" if self.weights.all() else " with a weight above 0"
         raise InputError(
             f"the class {self.labels[rarest]} has {total:,} row(s){weighed}, which leaves "
@@ -83,8 +82,8 @@ class Splitter:
         )
 
 
-def _dealt(units: Ints, classes: Ints, cuts: Floats, random: np.random.Generator) -> Ints:
-    """Shuffle the units within strata, a unit's stratum being its rarest class, and cut each stratum by rows."""
+def _split_stratified(units: Ints, classes: Ints, cuts: Floats, random: np.random.Generator) -> Ints:
+    """Assign each row a random part, keeping `units` whole and stratifying them by the rarest class in each."""
     sizes = np.bincount(units)
     rarity = np.argsort(np.argsort(np.bincount(classes), kind="stable"))
     strata = np.full(len(sizes), len(rarity))
@@ -97,8 +96,8 @@ def _dealt(units: Ints, classes: Ints, cuts: Floats, random: np.random.Generator
     return parts[units]
 
 
-def _in_order(times: Ints, cuts: Floats) -> Ints:
-    """Cut at the changes of time nearest to the shares, so that rows of one moment stay together."""
+def _split_by_time(times: Ints, cuts: Floats) -> Ints:
+    """Assign each row a part by time. Each cut moves to the nearest change of time, so that ties stay together."""
     moments, counts = np.unique(times, return_counts=True)
     if len(moments) < 2:
         raise InputError(f"{option('time')} needs three or more different values: to fit, to validate and to test")

@@ -1,4 +1,4 @@
-"""Formulas on a table: its derived columns, the rows to keep, and what a version must know of the columns they read."""
+"""Apply formulas to a table (`--derive` and `--where`), and record the columns that a version's formulas read."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -24,31 +24,30 @@ from breakeven.tables.numbers import narrowed
 MOST_DERIVED = 200
 
 _DEFINITION = re.compile(r"\s*+(?:`([^`]+)`|([^`=<>!]+))\s*=(?!=)(.+)", re.DOTALL)
-# An example must be no one customer's value.
+# An example value must be too common to be one customer's.
 _FEWEST_WITH_THE_EXAMPLE = 10
 
 
 def definitions(spec: Spec) -> list[tuple[str, str]]:
-    """Each derived column's name and formula."""
+    """Parse the `derive` options into (name, formula) pairs."""
     if len(spec.derive) > MOST_DERIVED:
         raise InputError(f"{option('derive')} can add at most {MOST_DERIVED} columns")
-    found = []
-    for given in spec.derive:
-        if not (match := _DEFINITION.fullmatch(str(given))) or not (name := (match[1] or match[2]).strip()):
-            raise InputError(
-                f'{option("derive", str(given)[:60])} must be NAME = FORMULA, as in "ratio = debt / income"'
-            )
-        found.append((name, match[3]))
-    return found
+    pairs = []
+    for text in spec.derive:
+        if not (match := _DEFINITION.fullmatch(str(text))) or not (name := (match[1] or match[2]).strip()):
+            shown = option("derive", str(text)[:60])
+            raise InputError(f'{shown} must be NAME = FORMULA, as in "ratio = debt / income"')
+        pairs.append((name, match[3]))
+    return pairs
 
 
 def with_derived(table: Table, spec: Spec) -> Table:
-    """Each may read those before it. A condition is a number, 1 or 0."""
-    for name, given in definitions(spec):
+    """Add the derived columns to the table. Each may read those before it, and a condition becomes 1 or 0."""
+    for name, text in definitions(spec):
         asker = option("derive", name)
         if fold(name) in map(fold, table.frame.columns):
             raise InputError(f"{asker}: there is already a column of that name; choose another")
-        formula, kind = read_formula(given, asker, predictors(table, spec), ["number", "boolean", "category"])
+        formula, kind = read_formula(text, asker, predictors(table, spec), ["number", "boolean", "category"])
         if not formula.columns:
             raise InputError(f"{asker} reads no column, so it is the same for every row")
         numbers = narrowed(pl.Series(name, evaluate(table, formula)).fill_nan(None))
@@ -61,24 +60,23 @@ def with_derived(table: Table, spec: Spec) -> Table:
     return table
 
 
-def like_training(table: Table, spec: Spec, trained: Spec) -> Spec:
-    """With each formula of `trained` whose columns are here. An export of the log has only those of requests."""
+def with_training_formulas(table: Table, spec: Spec, trained: Spec) -> Spec:
+    """Give `spec` the `derive` and `where` of `trained` that the table has columns for. A log export may lack some."""
     present, derive = set(map(fold, table.frame.columns)), []
 
     def can_read(formula: str) -> bool:
         return present.issuperset(map(fold, parse(formula).columns))
 
-    for given, (name, formula) in zip(trained.derive, definitions(trained), strict=True):
+    for text, (name, formula) in zip(trained.derive, definitions(trained), strict=True):
         if fold(name) not in present and can_read(formula):
-            derive.append(given)
+            derive.append(text)
             present.add(fold(name))
-    return replace(
-        spec, derive=tuple(derive), where=trained.where if trained.where and can_read(trained.where) else None
-    )
+    where = trained.where if trained.where and can_read(trained.where) else None
+    return replace(spec, derive=tuple(derive), where=where)
 
 
 def predictors(table: Table, spec: Spec) -> Finder:
-    """Finds the columns that a decision may rest on."""
+    """Return a column look-up for formulas that refuses the target, which is unknown when a decision is made."""
 
     def find(name: str, asker: str) -> tuple[str, ColumnKind]:
         column, kind = table.variable(name, asker)
@@ -90,7 +88,7 @@ def predictors(table: Table, spec: Spec) -> Finder:
 
 
 def population(table: Table, spec: Spec) -> tuple[Ints, dict[str, int]]:
-    """The rows for which `where` is true, and how many others there are, by reason."""
+    """Return the indices of the rows for which `where` is true, and the number of other rows by reason."""
     if spec.where is None:
         return np.arange(len(table.frame)), {}
     condition = read_condition(spec.where, option("where"), table.variable)
@@ -98,7 +96,7 @@ def population(table: Table, spec: Spec) -> tuple[Ints, dict[str, int]]:
     if not len(rows := np.flatnonzero(np.abs(results) > 0)):
         raise InputError(f"{option('where')} is true of no row: {text}")
     others = {f"where {text} is false": results == 0, f"where {text} meets a missing value": np.isnan(results)}
-    return rows, {reason: int(own.sum()) for reason, own in others.items() if own.any()}
+    return rows, {reason: int(mask.sum()) for reason, mask in others.items() if mask.any()}
 
 
 def evaluate(table: Table, formula: Formula) -> Floats:
@@ -106,7 +104,7 @@ def evaluate(table: Table, formula: Formula) -> Floats:
 
 
 def values_of(table: Table, names: Sequence[str]) -> Floats:
-    """Columns side by side, read just as a request's fields are."""
+    """Encode the named columns as a matrix of formula values, just as a request's fields are."""
     if not names:
         return np.empty((len(table.frame), 0))
     schema = Schema((), variables=tuple(_variable(table, name) for name in names))
@@ -115,14 +113,14 @@ def values_of(table: Table, names: Sequence[str]) -> Floats:
 
 
 def with_variables(schema: Schema, table: Table, policy_columns: Iterable[str]) -> Schema:
-    """With all that its derived features and the policy read, beside the variables that it has."""
+    """Add to the schema a `Variable` for each column that its derived features or the policy read."""
     read = {*policy_columns, *(name for name in schema.names if name in table.derived)}
     for name, formula in reversed(table.derived.items()):
         read.update(parse(formula).columns if name in read else ())
     known = {variable.name: variable for variable in schema.variables}
     variables = [
         known.get(name)
-        or replace(_variable(table, name), formula=table.derived.get(name), example=_example(table, name))
+        or replace(_variable(table, name), formula=table.derived.get(name), example=_example_value(table, name))
         for name in table.frame.columns
         if name in read or name in known
     ]
@@ -139,7 +137,8 @@ def _variable(table: Table, name: str) -> Variable:
     return Variable(name, kind, levels=tuple(sorted(words)), date_order=order, last_year=last_year)
 
 
-def _example(table: Table, name: str) -> float | str | None:
+def _example_value(table: Table, name: str) -> float | str | None:
+    """Choose a value to show in example requests: a rounded median, or the commonest if many rows share it."""
     cells, kind = table.frame[name].drop_nulls(), table.variable(name, "a formula")[1]
     if cells.is_empty():
         return None
@@ -153,7 +152,7 @@ def _example(table: Table, name: str) -> float | str | None:
 
 
 def _as_text(values: pl.Series, table: Table, formula: Formula) -> pl.Series:
-    """Text comes out of a formula only as it went in: as a literal, or as a column's value."""
+    """Decode a formula's numeric results to text, which can only be one of its literals or its columns' values."""
     columns = (table.frame[name] for name in formula.columns if table.variable(name, "a formula")[1] == "category")
     texts = [str(text) for column in columns for text in column.drop_nulls().unique().sort()]
     texts += [step.value for step in formula.steps if step.operation == "literal" and isinstance(step.value, str)]
