@@ -1,4 +1,4 @@
-"""Two versions on the same labelled rows, judged by the same costs."""
+"""Compare two versions on the same labelled rows, at the same costs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -7,13 +7,13 @@ from typing import Any, Unpack
 import numpy as np
 
 from breakeven.comparison.incumbent import Incumbent, load_candidate, read_incumbent
-from breakeven.comparison.pairs import REFUSED, Comparison, Pair, Side, learned_by, read_pair, unrecognised
+from breakeven.comparison.pairs import REFUSED, Comparison, Pair, Side, learned_by, read_pair, unrecognised_remarks
 from breakeven.comparison.replay import replay
 from breakeven.comparison.selection_bias import WAY_OUT, lacks_turned_away
 from breakeven.datasets.cases import identifiers_in, read_cases
 from breakeven.datasets.population import Cases, selective_rows
 from breakeven.datasets.roles import check_prevalence, read_labelled
-from breakeven.datasets.variables import like_training, with_derived
+from breakeven.datasets.variables import with_derived, with_training_formulas
 from breakeven.errors import InputError, option
 from breakeven.evaluation.difference import cost_difference, explored_weight, swap_sets
 from breakeven.evaluation.metrics import measure_model
@@ -57,7 +57,7 @@ def compare(
     registry: Location = DEFAULT_REGISTRY,
     **costs: Unpack[CostOptions],
 ) -> Comparison:
-    """On a table, or on the cases of a `log`. By default, the newest version against the live one.
+    """Compare two versions' costs on a table, or on the cases of a `log`: by default, the newest and the live one.
 
     Each decides by its own policy, and both are charged the candidate's costs, or any that are given here.
     A negative difference means the candidate costs less. A table is read as the candidate's own was, unless `target`,
@@ -66,7 +66,7 @@ def compare(
     With `baseline_score`, the baseline is that column, at the candidate's flag rate. `baseline_order` lists its
     grades from the safest, `high_is_good` says which way it points, and `missing` gives its codes for no score.
     """
-    given = Terms.given(costs)
+    terms = Terms.given(costs)
     if stray := [term for term, value in costs.items() if value is not None and not term.startswith("cost")]:
         raise InputError(f"each version keeps its own policy; for {option(stray[0])}, use `breakeven policy`")
     if (data is None) == (log is None):
@@ -77,39 +77,40 @@ def compare(
         raise InputError(f"{option(stray[0])} is for {option('log') if log is None else 'a table'}; leave it out")
     incumbent = read_incumbent(baseline_score, baseline_order, high_is_good, missing, baseline)
     catalog = Registry(registry)
-    pair = (
-        read_pair(catalog, name, baseline, candidate) if incumbent is None else load_candidate(catalog, name, candidate)
-    )
+    pair = load_candidate(catalog, name, candidate) if incumbent else read_pair(catalog, name, baseline, candidate)
     if log is None:
-        table = _read(data, pair, target or pair.candidate.provenance.spec.target, reading, incumbent)
-        return compare_on(table, pair, given, incumbent, **roles)
+        table = _read_for_pair(data, pair, target or pair.candidate.provenance.spec.target, reading, incumbent)
+        return compare_on(table, pair, terms, incumbent, **roles)
     with open_cases(log, catalog, pair.baseline) as cases:
-        return replay(cases, pair, read_period(since, until), given)
+        return replay(cases, pair, read_period(since, until), terms)
 
 
-def compare_on(table: Table, pair: Pair, terms: Terms, incumbent: Incumbent | None = None, **given: Any) -> Comparison:
-    """An `incumbent` is the baseline, and `pair` is then one model twice. `given` is as for `_roles`."""
+def compare_on(table: Table, pair: Pair, terms: Terms, incumbent: Incumbent | None = None, **chosen: Any) -> Comparison:
+    """Compare a pair on a table that is already read. `chosen` overrides the candidate's options, such as `target`.
+
+    If an `incumbent` score is given, it is the baseline, and `pair` holds the candidate twice.
+    """
     models, new = list(dict.fromkeys(pair)), pair.candidate
-    roles, remarks = _roles(table, pair, given)
+    roles, remarks = _case_options(table, pair, chosen)
     table = with_derived(table, roles)
     costs = pair.costs(terms, table.variable)
-    cases, withheld = _unseen(read_cases(table, roles, new.classes), pair, roles.id), None
+    cases, withheld = _without_training_rows(read_cases(table, roles, new.classes), pair, roles.id), None
     if (selective := selective_rows(cases.table)).all():
-        withheld = f"these rows lack cases that were turned away. {WAY_OUT}"
+        withheld = f"these rows lack cases that were declined. {WAY_OUT}"
     else:
-        cases = cases.without(selective, "of versions whose cases turned away have no outcomes")
+        cases = cases.without(selective, "of versions whose declined cases have no outcomes")
     with cases.table.naming_lines():
         refused = pair.refused([model.encode(cases.table.frame) for model in pair])
     if refused.all():
         raise InputError("every row has a null that a version refuses; `breakeven score` names the field in each")
     cases = cases.without(refused, REFUSED)
     if incumbent:
-        cases = incumbent.scored(cases)
+        cases = incumbent.scored_cases(cases)
     rows = np.arange(len(cases.rows))
     remarks += [f"left out: {count:,} row(s) {reason}" for reason, count in cases.left_out.items()]
     if empty := cases.column(roles.target, "target").null_count():
         remarks.append(f"{empty:,} row(s) with no label count as {roles.assume}, as the candidate assumes")
-    remarks += unrecognised([model for model in models if model.provenance.data.sha256 != table.digest])
+    remarks += unrecognised_remarks([model for model in models if model.provenance.data.sha256 != table.digest])
     check_prevalence(prevalence := roles.prevalence, new.classes)
     labelled = read_labelled(cases, roles, new.classes, Policy(costs))
     if roles.group is None:
@@ -127,13 +128,13 @@ def compare_on(table: Table, pair: Pair, terms: Terms, incumbent: Incumbent | No
         sides.append({"version": model.version, **figures})
         actions.append(decisions.actions)
         if withheld is None and lacks_turned_away(model, decisions.actions, scores.weights):
-            withheld = f"these rows lack the cases that version {model.version} turns away. {WAY_OUT}"
-    heavy = explored_weight(scores.weights) if WEIGHT in table.kinds else None
+            withheld = f"these rows lack the cases that version {model.version} declines. {WAY_OUT}"
+    typical_weight = explored_weight(scores.weights) if WEIGHT in table.kinds else None
     if incumbent:
-        side, verdict, swaps, assumed = incumbent.matched(cases, scores, new, costs, actions[0], heavy)
+        side, verdict, swaps, assumed = incumbent.compare(cases, scores, new, costs, actions[0], typical_weight)
         sides, remarks = [side, *sides], remarks + assumed
     else:
-        verdict = cost_difference(scores, costs, actions[0], actions[1], heavy)
+        verdict = cost_difference(scores, costs, actions[0], actions[1], typical_weight)
         swaps = swap_sets(scores, costs, actions[0], actions[1], new.policy.favourable)
     return {
         "model": new.name,
@@ -149,10 +150,10 @@ def compare_on(table: Table, pair: Pair, terms: Terms, incumbent: Incumbent | No
     }
 
 
-def _roles(table: Table, pair: Pair, given: Mapping[str, Any]) -> tuple[Spec, list[str]]:
-    """The options that make cases of the rows, and remarks on them.
+def _case_options(table: Table, pair: Pair, chosen: Mapping[str, Any]) -> tuple[Spec, list[str]]:
+    """Return the options that turn the table's rows into cases, and remarks on them.
 
-    They are the candidate's, as far as the table has their columns, unless they are `given` and not None.
+    They are the candidate's training options, as far as the table has their columns, unless `chosen` sets them.
     """
     trained, headers, remarks = pair.candidate.provenance.spec, set(map(fold, table.frame.columns)), []
     sources = [model.provenance for model in pair if model.provenance.data.sha256 == table.digest]
@@ -164,21 +165,22 @@ def _roles(table: Table, pair: Pair, given: Mapping[str, Any]) -> tuple[Spec, li
             options[role] = column
     if "time" in options and table.kinds[table.find(options["time"], option("time"))] == "date":
         options["label_delay"] = trained.label_delay
-    elif given.get("label_delay"):
+    elif chosen.get("label_delay"):
         raise InputError(f"{option('label_delay')} needs the dates of the candidate's {option('time')} column")
     elif trained.label_delay and trained.time:
         remarks.append(f"with no dates in {trained.time}, every row is taken to be over {trained.label_delay} old")
     if sources:
         options["prevalence"] = trained.prevalence
-    elif trained.prevalence and given.get("prevalence") is None and WEIGHT not in table.kinds:
+    elif trained.prevalence and chosen.get("prevalence") is None and WEIGHT not in table.kinds:
         remarks.append(
             f"the candidate was trained with {option('prevalence')}; give it here too if these rows are oversampled"
         )
-    options |= {name: value for name, value in given.items() if value is not None}
-    return like_training(table, Spec.of("train", **options), trained), remarks
+    options |= {name: value for name, value in chosen.items() if value is not None}
+    return with_training_formulas(table, Spec.of("train", **options), trained), remarks
 
 
-def _read(data: Any, models: Pair, target: str, reading: ReadOptions, incumbent: Incumbent | None) -> Table:
+def _read_for_pair(data: Any, models: Pair, target: str, reading: ReadOptions, incumbent: Incumbent | None) -> Table:
+    """Read a table with the column types, date order and missing-value codes that the two versions expect."""
     fields = [(name, kind) for model in models for name, kind in model.request.kinds.items()]
     expect = [target, *(name for name, _ in fields)]
     categories = sorted({name for name, kind in fields if kind == "category"})
@@ -206,7 +208,7 @@ def _read(data: Any, models: Pair, target: str, reading: ReadOptions, incumbent:
 
 
 def _missing_codes(models: Pair) -> set[MissingCode]:
-    """Those to take out of the table. One that a version reads as a value stays, for the other's encoder to find."""
+    """Return the codes to read as null. One that a version takes as a value stays, for the other's encoder to find."""
     codes = {code for model in models for code in model.schema.missing_codes}
     for model in models:
         for code in codes.difference(model.schema.missing_codes):
@@ -216,7 +218,7 @@ def _missing_codes(models: Pair) -> set[MissingCode]:
     return codes
 
 
-def _unseen(cases: Cases, models: Pair, id: str | None) -> Cases:
+def _without_training_rows(cases: Cases, models: Pair, id: str | None) -> Cases:
     learned = np.zeros(len(cases.rows), bool)
     for model in models:
         if model.provenance.data.sha256 == cases.source.digest:

@@ -1,4 +1,4 @@
-"""The cost-optimal cutoff for scores that came from some other model."""
+"""Find the cost-optimal cutoff for scores that came from another model."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,7 +10,7 @@ import numpy as np
 
 from breakeven.compiled import Floats, Ints
 from breakeven.datasets.population import labelled_rows, read_classes
-from breakeven.datasets.roles import check_prevalence, number_column, read_labelled
+from breakeven.datasets.roles import check_prevalence, read_labelled, required_numbers
 from breakeven.errors import InputError, option
 from breakeven.evaluation.figures import ActionFigures, EmpiricalCutoff, Figure
 from breakeven.evaluation.metrics import measure_actions
@@ -32,13 +32,15 @@ ScoreBand = TypedDict("ScoreBand", {"action": str, "from": float, "through": flo
 
 
 class BayesRule(TypedDict):
+    """The minimum-expected-cost rule if the scores are taken as calibrated probabilities, and what it costs."""
+
     threshold: Figure
     bands: list[Band] | None
     cost_per_row: float
 
 
 class Cutoff(TypedDict, total=False):
-    """With two labels it has `limits`, and with a costs file `bands`."""
+    """The chosen cutoff on a score. It has `limits` if there are two labels, and `bands` if there is a costs file."""
 
     flag_when: str
     threshold: Figure
@@ -72,30 +74,27 @@ def threshold(
     reading: ReadOptions = ReadOptions(),  # noqa: B008  It is frozen.
     **options: Unpack[CutoffOptions],
 ) -> Cutoff | CutoffFigures:
-    """The cutoff of least cost on these rows, among all that there are, with what it gives.
+    """Find the cutoff on a score column that costs least on these rows, and measure its decisions.
 
     Rows are flagged at `score >= threshold`, or at `score <= threshold` where high is good. Unless
     `high_is_good` says, scores from 0 to 1 are probabilities of `positive`, and other scores point the way
     that ranks the rows better than chance. Without `figures`, one cutoff comes with its cost per row and nothing
     more, several times sooner.
     """
-    roles, given = (
-        Spec.of("train", target=target, positive=positive, negative=negative, weight=weight),
-        Terms.given(options),
-    )
-    if given.rules is not None or given.max_rate:
-        raise InputError(f"{option('max_rate' if given.max_rate else 'rules')} needs a model, and not its scores alone")
+    roles = Spec.of("train", target=target, positive=positive, negative=negative, weight=weight)
+    terms = Terms.given(options)
+    if terms.rules is not None or terms.max_rate:
+        raise InputError(f"{option('max_rate' if terms.max_rate else 'rules')} needs a model, and not its scores alone")
     table = read_table(data, reading, expect=[score, target], unused=None)
     classes = read_classes(table, roles)
     if len(classes) > 2:
         raise InputError(f"one score separates two classes, but {option('target', target)} holds {len(classes)}")
     check_prevalence(prevalence, classes)
-    costs = read_costs(given, classes, table.variable)
+    costs = read_costs(terms, classes, table.variable)
     cases = labelled_rows(table, roles, classes)
-    values = number_column(cases.table, score, option("score"))
-    scores = read_labelled(cases, roles, classes, Policy(costs)).scores(
-        np.arange(len(values)), values[:, None], prevalence
-    )
+    values = required_numbers(cases.table, score, option("score"))
+    labelled = read_labelled(cases, roles, classes, Policy(costs))
+    scores = labelled.scores(np.arange(len(values)), values[:, None], prevalence)
     probabilities = bool(values.min() >= 0 and values.max() <= 1 and not high_is_good)
     if high_is_good is None:
         high_is_good = not probabilities and scores.sweeps[0].auc < 0.5
@@ -105,16 +104,16 @@ def threshold(
 
     cost_values = scores.values(costs.columns)
     weighted = costs.of_scores(scores) * scores.weights[:, None]
-    limits = read_limits(given, costs, of_probability=False)
+    limits = read_limits(terms, costs, of_probability=False)
     answer: Cutoff = {"flag_when": "score <= threshold" if high_is_good else "score >= threshold"}
     if costs.two_way:
         by_step = step_costs(steps, weighted)
-        method, cutoff = _one_cutoff(steps, by_step, limits, given.threshold, sign)
+        method, cutoff = _choose_cutoff(steps, by_step, limits, terms.threshold, sign)
         answer |= {"threshold": sign * cutoff, "method": method, "limits": limits.bounds()}
         answer["cost_per_row"] = float(by_step[steps.step_of(cutoff)])
         if not figures:
             return answer
-        answer |= _other_cutoffs(steps, weighted, by_step, sign)
+        answer |= _empirical_and_curve(steps, weighted, by_step, sign)
         actions: Ints = (scores.probabilities[:, 0] >= cutoff).astype(np.int64)
     else:
         bands, actions = _bands(steps, weighted, costs, cost_values, sign)
@@ -139,7 +138,8 @@ def threshold(
     )
 
 
-def _one_cutoff(steps: Sweep, costs: Floats, limits: Limits, fixed: float | None, sign: float) -> tuple[str, float]:
+def _choose_cutoff(steps: Sweep, costs: Floats, limits: Limits, fixed: float | None, sign: float) -> tuple[str, float]:
+    """Return the method's name and the cutoff: the `fixed` one, or else the cheapest within the limits."""
     if fixed is None:
         return "limit" if limits.bounds() else "empirical", float(steps.cutoffs[cheapest_within(limits, steps, costs)])
     if not np.isfinite(fixed):
@@ -147,7 +147,7 @@ def _one_cutoff(steps: Sweep, costs: Floats, limits: Limits, fixed: float | None
     return "fixed", sign * fixed
 
 
-def _other_cutoffs(steps: Sweep, weighted: Floats, costs: Floats, sign: float) -> Cutoff:
+def _empirical_and_curve(steps: Sweep, weighted: Floats, costs: Floats, sign: float) -> Cutoff:
     best = empirical_cutoff(steps, weighted, costs)
     points = curve_points(steps, costs, percentile_cutoffs(steps))
     return {
@@ -157,7 +157,7 @@ def _other_cutoffs(steps: Sweep, weighted: Floats, costs: Floats, sign: float) -
 
 
 def _bands(steps: Sweep, weighted: Floats, costs: Costs, values: Floats, sign: float) -> tuple[list[ScoreBand], Ints]:
-    """The action that on average suits positives best takes the riskiest scores."""
+    """Cut the score into the cheapest bands, and give each row's action. The best for positives takes the riskiest."""
     negative, positive = (costs.if_class(actual, values).mean(axis=0) for actual in (0, 1))
     order = np.argsort(positive - negative, kind="stable")
     edges = [0, *cheapest_bands(steps, weighted[:, order]), len(steps.cutoffs) - 1]

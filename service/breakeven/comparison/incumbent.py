@@ -1,4 +1,4 @@
-"""The score in use today, made to decide as many rows each way as a version does."""
+"""Compare a version with the score in use today, cut so that it gives each action as often as the version does."""
 
 import re
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ MOST_GRADES = 100
 _GRADE = re.compile(r"(\D*?)\s*([0-9]{0,9})")
 
 
-class Matched(NamedTuple):
+class IncumbentResult(NamedTuple):
     side: IncumbentSide
     verdict: Verdict
     swaps: Swaps
@@ -39,7 +39,7 @@ class Matched(NamedTuple):
 
 @dataclass(frozen=True)
 class Incumbent:
-    """A column of numbers, or of grades. `order` lists those from the safest to the riskiest."""
+    """The score in use today: a column of numbers, or of grades, which `order` lists from the safest."""
 
     column: str
     high_is_good: bool | None = None
@@ -47,12 +47,12 @@ class Incumbent:
     missing: Sequence[MissingCode] = ()
 
     def missing_codes(self, model: Model) -> list[MissingCode]:
-        """Its own, and those that training was given for this column or for all."""
+        """Return the codes for no score: those given here, and those that training had for this column or for all."""
         codes = (*model.provenance.spec.missing_codes, *self.missing)
-        return [own._replace(column=self.column) for own in codes if fold(own.column) in ("", fold(self.column))]
+        return [code._replace(column=self.column) for code in codes if fold(code.column) in ("", fold(self.column))]
 
-    def scored(self, cases: Cases) -> Cases:
-        """Neither side is judged on rows that one cannot score. A code such as 9999 would rank as the safest."""
+    def scored_cases(self, cases: Cases) -> Cases:
+        """Drop the cases that have no score, from both sides. A code such as 9999 would rank as the safest."""
         column = cases.table.strictly(cases.table.find(self.column, option("baseline_score")))
         if column.dtype.is_temporal():
             raise InputError(f"{option('baseline_score', column.name)} holds dates; name a column of scores or grades")
@@ -66,33 +66,31 @@ class Incumbent:
             cases = cases.without(np.isin(column.drop_nulls().to_numpy(), codes), reason)
         return cases
 
-    def matched(
-        self, cases: Cases, scores: Scores, model: Model, costs: Costs, actions: Ints, heavy: float | None
-    ) -> Matched:
-        """`scores` and `actions` are the version's."""
+    def compare(
+        self, cases: Cases, scores: Scores, model: Model, costs: Costs, actions: Ints, typical_weight: float | None
+    ) -> IncumbentResult:
+        """Measure this score against a version's `scores` and `actions`, with each action given the same share."""
         favourable = model.policy.favourable
         risk, remarks = self._risk(cases, scores, bad_class(scores, costs, favourable))
-        rows, own, parts = _divided(risk, scores.weights, actions, actions_by_risk(scores, costs))
+        rows, assigned, shares = _allocate_actions(risk, scores.weights, actions, actions_by_risk(scores, costs))
         divided = replace(
             scores.take(rows),
             probabilities=risk[rows, None],
-            weights=scores.weights[rows] * parts,
+            weights=scores.weights[rows] * shares,
             groups=rows if scores.groups is None else scores.groups[rows],
         )
-        figures = measure_actions(divided, own, costs, model.classes)
-        # Counted in rows, of which a tie's are spread over its actions.
+        figures = measure_actions(divided, assigned, costs, model.classes)
+        # The confusion matrix counts whole rows, so tied rows are spread over their actions.
         whole = np.zeros((2, len(model.choices)))
-        np.add.at(whole, (divided.classes, own), parts)
+        np.add.at(whole, (divided.classes, assigned), shares)
         cells = np.diff(whole.cumsum(axis=1).round(), prepend=0).astype(np.int64).ravel()
         classes, counted = np.divmod(np.repeat(np.arange(whole.size), cells), len(model.choices))
         weighted = np.array(figures["confusion_matrix"]["weighted_counts"])
         figures["confusion_matrix"] = confusion_matrix(classes, counted, weighted, costs, model.classes)
         if (tied := int((np.bincount(rows) > 1).sum())) >= len(model.choices):
-            remarks.append(
-                f"{tied:,} rows tie at a cutoff of {self.column}, and are shared out as lots would share them"
-            )
-        verdict = cost_difference(divided, costs, own, actions[rows], heavy)
-        verdict["changed"] = round(float(parts @ (own != actions[rows])))
+            remarks.append(f"{tied:,} rows tie at a cutoff of {self.column}, and are shared out in proportion")
+        verdict = cost_difference(divided, costs, assigned, actions[rows], typical_weight)
+        verdict["changed"] = round(float(shares @ (assigned != actions[rows])))
         side: IncumbentSide = {
             "version": None,
             "score": self.column,
@@ -101,20 +99,21 @@ class Incumbent:
             "brier": None,
             **figures,
         }
-        return Matched(side, verdict, swap_sets(divided, costs, own, actions[rows], favourable, parts), remarks)
+        swaps = swap_sets(divided, costs, assigned, actions[rows], favourable, shares)
+        return IncumbentResult(side, verdict, swaps, remarks)
 
     def _risk(self, cases: Cases, scores: Scores, bad: int) -> tuple[Floats, list[str]]:
-        """For each row, a number that rises toward the positive class; and what was assumed to get it."""
+        """Convert the column to numbers that rise toward the positive class, with remarks on what was assumed."""
         column, toward_positive = cases.column(self.column, "baseline_score"), 1.0 if bad else -1.0
         if column.dtype.is_numeric() and not self.order:
             values = column.to_numpy().astype(np.float64)
         else:
             names, codes = level_codes(column)
             if self.order:
-                return toward_positive * self._places(names)[codes], []
-            if (ranks := _in_customary_order(names)) is None:
-                ranks = self._by_bad_rate(names, codes, scores, bad)
-                listed = ", ".join(names[at] for at in np.argsort(ranks))
+                return toward_positive * self._listed_ranks(names)[codes], []
+            if (ranks := _customary_ranks(names)) is None:
+                ranks = self._bad_rates(names, codes, scores, bad)
+                listed = ", ".join(names[index] for index in np.argsort(ranks))
                 remark = (
                     f"the grades of {self.column} are ranked by their bad rates on these rows, which flatters it: "
                     f"{listed}. {option('baseline_order')} gives their true order"
@@ -129,13 +128,13 @@ class Incumbent:
             remarks.append(f"a {which} {self.column} is taken as {'safer' if high_is_good else 'riskier'}, as it ranks")
         return (-toward_positive if high_is_good else toward_positive) * values, remarks
 
-    def _places(self, names: Sequence[str]) -> Floats:
+    def _listed_ranks(self, names: Sequence[str]) -> Floats:
         codes = Codes(self.order)
         if strays := [name for name in names if not codes[name] >= 0]:
             raise InputError(f"{option('baseline_order')} must list every grade, but lacks: {', '.join(strays[:20])}")
         return np.array([codes[name] for name in names])
 
-    def _by_bad_rate(self, names: Sequence[str], codes: Ints, scores: Scores, bad: int) -> Floats:
+    def _bad_rates(self, names: Sequence[str], codes: Ints, scores: Scores, bad: int) -> Floats:
         if len(names) > MOST_GRADES:
             raise InputError(
                 f"{option('baseline_score', self.column)} holds {len(names):,} different texts; it must hold numbers, "
@@ -148,10 +147,10 @@ class Incumbent:
 def read_incumbent(
     column: str | None, order: str | Sequence[str] | None, high_is_good: bool | None, missing: Any, baseline: int | None
 ) -> Incumbent | None:
-    """From the keywords of `compare`."""
+    """Validate the `baseline_score` options of `compare`, and return the score that they describe, if any."""
     if column is None:
-        given = {"baseline_order": order, "high_is_good": high_is_good, "missing": missing}
-        if stray := [name for name, value in given.items() if value is not None]:
+        options = {"baseline_order": order, "high_is_good": high_is_good, "missing": missing}
+        if stray := [name for name, value in options.items() if value is not None]:
             raise InputError(f"{option(stray[0])} is for {option('baseline_score')}; give that too, or leave it out")
         return None
     if baseline is not None:
@@ -163,7 +162,7 @@ def read_incumbent(
 
 
 def load_candidate(catalog: Registry, name: str | None, version: int | None) -> Pair:
-    """The version that meets an incumbent, by default the newest."""
+    """Load the version to compare with an incumbent score, by default the newest, as both sides of a pair."""
     name = catalog.resolve(name)
     model = read_model(catalog, name, version or catalog.versions(name)[-1])
     if len(model.classes) > 2:
@@ -171,10 +170,10 @@ def load_candidate(catalog: Registry, name: str | None, version: int | None) -> 
     return Pair(model, model)
 
 
-def _in_customary_order(names: Sequence[str]) -> Floats | None:
-    """The ranks of grades such as A1 to G5, or R1 to R12. Sorting would wrong AAA, AA, A, or H, M, L.
+def _customary_ranks(names: Sequence[str]) -> Floats | None:
+    """Rank grades such as A1 to G5, or R1 to R12. Return None where sorting could be wrong, as for AAA, AA, A.
 
-    >>> _in_customary_order(["A10", "A2", "B1"]).tolist(), _in_customary_order(["A", "AA", "B"])
+    >>> _customary_ranks(["A10", "A2", "B1"]).tolist(), _customary_ranks(["A", "AA", "B"])
     ([1.0, 0.0, 2.0], None)
     """
     matches = [match for name in names if (match := _GRADE.fullmatch(fold(name)))]
@@ -186,16 +185,16 @@ def _in_customary_order(names: Sequence[str]) -> Floats | None:
     return np.array([ranks[key] for key in keys])
 
 
-def _divided(risk: Floats, weights: Floats, actions: Ints, order: Ints) -> tuple[Ints, Ints, Floats]:
-    """Deal the rows, by risk, to the actions in `order`, so that each gets the weight that it has in `actions`.
+def _allocate_actions(risk: Floats, weights: Floats, actions: Ints, order: Ints) -> tuple[Ints, Ints, Floats]:
+    """Allocate the rows, by risk, to the actions in `order`, so that each gets the weight that it has in `actions`.
 
     Rows that tie across a cutoff each go partly to either side, so that their order in the file decides nothing.
-    Gives each part's row, its action, and its share of the row.
+    Returns each part's row, its action, and its share of the row.
     """
     tie = np.unique(risk, return_inverse=True)[1]
     sizes = np.bincount(tie, weights)
     starts, cutoffs = sizes.cumsum() - sizes, np.bincount(actions, weights, len(order))[order].cumsum()[:-1]
     below = ((cutoffs - starts[:, None]) / sizes.clip(1e-300)[:, None]).clip(0, 1).round(7)
     shares = np.diff(below, prepend=0, append=1)[tie]
-    rows, places = np.nonzero(shares)
-    return rows, order[places], shares[rows, places]
+    rows, ranks = np.nonzero(shares)
+    return rows, order[ranks], shares[rows, ranks]

@@ -1,4 +1,4 @@
-"""What every comparison of two versions needs: the pair, the costs that both are charged, and the answer's shape."""
+"""The pair of versions being compared, the costs that both are charged, and the types of the result."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -30,13 +30,13 @@ class Side(ModelFigures):
 
 
 class IncumbentSide(Side):
-    """An outside score has no version, and is named by its column."""
+    """The figures of an outside score, which has no version and is named by its column."""
 
     score: str
 
 
 class Comparison(Verdict, Swaps):
-    """`withheld` says why no winner can be named, whatever the interval. The sides' figures are then unfair too."""
+    """A comparison's result. `withheld` says why no winner can be named; the sides' figures are then biased too."""
 
     model: str
     rows: int
@@ -52,7 +52,7 @@ class Pair(NamedTuple):
     candidate: Model
 
     def costs(self, terms: Terms, find: Finder) -> Costs:
-        """The candidate's, or those that `terms` give."""
+        """Return the costs that both versions are charged: the candidate's, or those that `terms` give."""
         new = self.candidate
         costs = read_costs(terms, new.classes, find, new.policy.costs)
         if (costs.actions or new.classes) != new.choices:
@@ -60,7 +60,7 @@ class Pair(NamedTuple):
         return costs
 
     def refused(self, batches: Sequence[Batch]) -> Bools:
-        """The rows that either version leaves undecided for want of a value, given each one's encoding of them."""
+        """Flag the rows that either version refuses for a missing value. `batches` has each version's encoding."""
         before, after = (refused_rows(model.refusals(b), b) for model, b in zip(self, batches, strict=True))
         return before | after
 
@@ -71,6 +71,7 @@ class Pair(NamedTuple):
 
 
 def read_pair(catalog: Registry, name: str | None, baseline: int | None, candidate: int | None) -> Pair:
+    """Load two comparable versions: by default, the live one as the baseline and the newest as the candidate."""
     name = catalog.resolve(name)
     old, new = read_model(catalog, name, baseline), read_model(catalog, name, candidate or catalog.versions(name)[-1])
     if old.version == new.version and None in (baseline, candidate):
@@ -86,7 +87,7 @@ def read_pair(catalog: Registry, name: str | None, baseline: int | None, candida
 
 
 def learned_by(model: Model, matrix: Floats, classes: Ints, ids: pl.Series | None) -> Bools:
-    """On the cases that it learned from, the version that overfits more would win. `ids` is named as their column."""
+    """Flag the rows that the model was trained on, where overfitting would win. `ids` is named as its column."""
     if (known := model.fingerprints) is None:
         return np.zeros(len(classes), bool)
     learned = known.has_rows(matrix, classes)
@@ -95,7 +96,8 @@ def learned_by(model: Model, matrix: Floats, classes: Ints, ids: pl.Series | Non
     return learned
 
 
-def unrecognised(models: Sequence[Model]) -> Iterator[str]:
+def unrecognised_remarks(models: Sequence[Model]) -> Iterator[str]:
+    """Yield a remark for each version with training rows that cannot be recognised, and so cannot be left out."""
     for model in models:
         rows = model.provenance.training_rows if model.fingerprints is None else int(model.fingerprints.plain)
         why = "it keeps no fingerprints" if model.fingerprints is None else "rows like them repeat by nature"

@@ -1,4 +1,4 @@
-"""Two versions on the logged cases. The log holds the inputs and a version is deterministic, so they are replayed."""
+"""Compare two versions by replaying logged cases: the log holds their inputs, and a version is deterministic."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from msgspec import Meta
 
-from breakeven.comparison.pairs import REFUSED, Comparison, Pair, Side, learned_by, unrecognised
+from breakeven.comparison.pairs import REFUSED, Comparison, Pair, Side, learned_by, unrecognised_remarks
 from breakeven.comparison.selection_bias import WAY_OUT
 from breakeven.compiled import Bools, Floats, Ints
 from breakeven.errors import InputError, NotFoundError, RowError, option
@@ -58,8 +58,10 @@ class Example(TypedDict):
 
 
 class Replay(Comparison):
-    """`changed` counts all the `cases` that are decided differently. The money is of those that are fit to judge on,
-    of which `rows` have an outcome. Its interval allows for any outcome of the `unknown` ones."""
+    """The result of comparing two versions on logged cases. `changed` counts all `cases` that they decide differently.
+
+    Costs cover the eligible cases, of which `rows` have an outcome. Intervals allow any outcome of `unknown` ones.
+    """
 
     cases: int
     moves: list[Move]
@@ -69,7 +71,7 @@ class Replay(Comparison):
 
 @dataclass(frozen=True)
 class Replayed:
-    """By case. `actions` and `probabilities` have the two sides in their second axis.
+    """Both versions' decisions on logged cases. `actions` and `probabilities` have the two sides in their second axis.
 
     `best` and `worst` are the least and the most that the candidate's choice could add to the cost.
     """
@@ -96,36 +98,38 @@ class Replayed:
 
     @property
     def sampled(self) -> Bools:
+        """Which cases the policy declined with some chance of being explored."""
         return (self.propensities > 0) & (self.propensities < 1)
 
     @property
     def unknown(self) -> Bools:
+        """Which cases are decided differently, with no outcome and no explored case to stand for them."""
         return np.asarray(self.changed & (self.classes < 0) & ~(self.sampled & (self.weights == 0)))
 
 
 def replay(log: CaseLog, pair: Pair, period: Period, terms: Terms) -> Replay:
-    costs = pair.costs(terms, lambda name, asker: _find_field(pair, name, asker))
+    """Run both versions on the logged cases of a period, and compare their decisions and costs."""
+    costs = pair.costs(terms, lambda name, asker: _find_cost_column(pair, name, asker))
     choices, left_out, moves = pair.candidate.choices, Counter[str](), Counter[tuple[int, int]]()
     parts, examples = [], list[Example]()
     for version in log.versions():
         for whole in log.pages(version, period, inputs=True):
-            page, part, learned, refused = _replayed(pair, costs, whole)
+            page, part, learned, refused = _replay_page(pair, costs, whole)
             unreadable = len(whole) - len(page) - refused
             left_out["that lack a field of either version, or a value that it can read"] += unreadable
             left_out[REFUSED] += refused
             counts = confusion(part.actions[:, 0], part.actions[:, 1], (len(choices), len(choices)))
-            moves.update(
-                {(before, after): int(counts[before, after]) for before, after in np.argwhere(counts).tolist()}
-            )
-            for at in np.flatnonzero(part.changed)[: EXAMPLES - len(examples)].tolist():
-                before, after = (choices[action] for action in part.actions[at])
-                own, key = page["caller_id"][at], page["decision_id"][at]
-                examples.append({"decision_id": key, "id": own, "baseline": before, "candidate": after})
-            fit = np.ones(len(page), bool)
-            for reason, unfit in _unfit(pair, page, learned):
-                left_out[reason] += int((unfit & fit).sum())
-                fit &= ~unfit
-            parts.append(part[fit])
+            for before, after in np.argwhere(counts).tolist():
+                moves[before, after] += int(counts[before, after])
+            for row in np.flatnonzero(part.changed)[: EXAMPLES - len(examples)].tolist():
+                before, after = (choices[action] for action in part.actions[row])
+                key, caller_id = page["decision_id"][row], page["caller_id"][row]
+                examples.append({"decision_id": key, "id": caller_id, "baseline": before, "candidate": after})
+            eligible = np.ones(len(page), bool)
+            for reason, excluded in _ineligible(pair, page, learned):
+                left_out[reason] += int((excluded & eligible).sum())
+                eligible &= ~excluded
+            parts.append(part[eligible])
     if not moves:
         raise NotFoundError(f"the log holds no case of {log.model.name} with the fields of both versions")
     cases = Replayed(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Replayed)))
@@ -155,23 +159,23 @@ def replay(log: CaseLog, pair: Pair, period: Period, terms: Terms) -> Replay:
         "withheld": withheld,
         "remarks": [
             *(f"left out: {count:,} case(s) {reason}" for reason, count in left_out.items() if count),
-            *unrecognised(unmarked),
+            *unrecognised_remarks(unmarked),
             *pair.remarks_on(costs),
         ],
     }
 
 
-def _find_field(pair: Pair, name: str, asker: str) -> tuple[str, ColumnKind]:
-    known = {own: "number" for model in pair for own in model.encoder.number_readers}
-    known |= {own: model.schema.variable(own).kind for model in pair for own in model.policy.columns}
-    for own, kind in known.items():
-        if fold(own) == fold(name):
-            return own, cast(ColumnKind, kind)
+def _find_cost_column(pair: Pair, name: str, asker: str) -> tuple[str, ColumnKind]:
+    known = {column: "number" for model in pair for column in model.encoder.number_readers}
+    known |= {column: model.schema.variable(column).kind for model in pair for column in model.policy.columns}
+    for column, kind in known.items():
+        if fold(column) == fold(name):
+            return column, cast(ColumnKind, kind)
     raise InputError(f"{asker} uses {name}, but of the log's columns a cost can use: {', '.join(known) or 'none'}")
 
 
 def _encoded(pair: Pair, tables: Sequence[pl.DataFrame]) -> tuple[list[Batch], Scores]:
-    """For each side; and every column that a cost can use, as if of scored rows."""
+    """Encode the cases for each version, and put every column that a cost can use in a placeholder `Scores`."""
     batches = [model.encode(table) for model, table in zip(pair, tables, strict=True)]
     columns: dict[str, Floats] = {}
     for model, table, batch in zip(pair, tables, batches, strict=True):
@@ -181,17 +185,20 @@ def _encoded(pair: Pair, tables: Sequence[pl.DataFrame]) -> tuple[list[Batch], S
     return batches, Scores(np.empty((rows, 0)), np.zeros(rows, np.int64), np.ones(rows), columns=columns)
 
 
-def _by_class(costs: Costs, rows: Scores) -> Iterator[Floats]:
+def _costs_by_class(costs: Costs, rows: Scores) -> Iterator[Floats]:
     return (costs.of_scores(rows, actual) for actual in range(len(costs.cells)))
 
 
-def _replayed(pair: Pair, costs: Costs, page: pl.DataFrame) -> tuple[pl.DataFrame, Replayed, Bools, int]:
-    """The cases that both versions can decide, how they do, which either learned from, and how many were refused."""
+def _replay_page(pair: Pair, costs: Costs, page: pl.DataFrame) -> tuple[pl.DataFrame, Replayed, Bools, int]:
+    """Run both versions on one page of logged cases.
+
+    Returns the cases that both can decide, the decisions, which cases either was trained on, and the number refused.
+    """
     inputs = logged_columns(page["inputs"].to_list(), {name for model in pair for name in model.encoder.inputs})
     tables, fitting = zip(*(field_table(model, inputs) for model in pair), strict=True)
     batches, rows = _encoded(pair, tables)
     charged = (*(model.policy.costs for model in pair), costs)
-    priced = [np.isfinite(own).all(axis=1) for each in charged for own in _by_class(each, rows)]
+    priced = [np.isfinite(cost).all(axis=1) for prices in charged for cost in _costs_by_class(prices, rows)]
     readable = np.logical_and.reduce([*fitting, *priced])
     refused = readable & pair.refused(batches)
     if not (usable := readable & ~refused).all():
@@ -200,9 +207,9 @@ def _replayed(pair: Pair, costs: Costs, page: pl.DataFrame) -> tuple[pl.DataFram
         decisions = [model.decide(batch) for model, batch in zip(pair, batches, strict=True)]
     except RowError as error:
         raise InputError(error.of_stored_rows()) from None
-    classes, each = logged_classes(pair.candidate, page), np.arange(len(page))
-    before, after = (own.actions for own in decisions)
-    gaps = np.array([own[each, after] - own[each, before] for own in _by_class(costs, rows)])
+    classes, index = logged_classes(pair.candidate, page), np.arange(len(page))
+    before, after = (side.actions for side in decisions)
+    gaps = np.array([cost[index, after] - cost[index, before] for cost in _costs_by_class(costs, rows)])
     learned = np.zeros(len(page), bool)
     for model, batch in zip(pair, batches, strict=True):
         learned |= learned_by(model, batch.matrix, classes, page["caller_id"].alias(model.request.identifier))
@@ -212,8 +219,8 @@ def _replayed(pair: Pair, costs: Costs, page: pl.DataFrame) -> tuple[pl.DataFram
         classes=classes,
         weights=page["weight"].to_numpy(),
         propensities=page["propensity"].fill_null(1).to_numpy(),
-        actions=np.stack([own.actions for own in decisions], axis=1),
-        probabilities=np.stack([own.probabilities for own in decisions], axis=1),
+        actions=np.stack([side.actions for side in decisions], axis=1),
+        probabilities=np.stack([side.probabilities for side in decisions], axis=1),
         values=rows.values(costs.columns),
         best=gaps.min(axis=0),
         worst=gaps.max(axis=0),
@@ -221,8 +228,8 @@ def _replayed(pair: Pair, costs: Costs, page: pl.DataFrame) -> tuple[pl.DataFram
     return page, part, learned, int(refused.sum())
 
 
-def _unfit(pair: Pair, page: pl.DataFrame, learned: Bools) -> Iterator[tuple[str, Bools]]:
-    """The cases whose outcomes must not judge the two, by reason."""
+def _ineligible(pair: Pair, page: pl.DataFrame, learned: Bools) -> Iterator[tuple[str, Bools]]:
+    """Yield each reason for which a case's outcome must not count in the comparison, with the cases that it flags."""
     yield "too young to have an outcome", ~page["mature"].to_numpy()
     start, tie = max(model.provenance.tested_from or (-np.inf, "") for model in pair)
     earlier = (page["time"] < start) | ((page["time"] == start) & (page["tie"] < tie))
@@ -237,28 +244,32 @@ def _scores(cases: Replayed, side: int, costs: Costs, weights: Floats) -> Scores
 
 
 def _verdict(cases: Replayed, costs: Costs) -> tuple[Verdict, str | None]:
-    """Only the cases that are decided differently need an outcome. One that lacks it may have had either."""
+    """Estimate the cost difference, and give the reason if no winner can be named.
+
+    Only cases that are decided differently need an outcome. The interval allows any outcome for those that lack one.
+    """
     weights = np.where(cases.propensities == 0, 1, cases.weights)
     if not weights.any():
         return verdict_on(0, 0.0, [0.0, 0.0], 1.0), "no case is yet old enough, and new to both versions, to judge on"
     unknown, known = cases.unknown, cases.changed & (cases.classes >= 0)
     before, after = cases.actions.T
-    heavy = explored_weight(1 / cases.propensities[cases.changed & cases.sampled])
+    typical = explored_weight(1 / cases.propensities[cases.changed & cases.sampled])
     scores = _scores(cases, 0, costs, weights)
-    seen = cost_difference(scores, costs, before, np.where(known, after, before), heavy, bool(cases.changed.any()))
-    stand_for = weights[unknown]
+    seen = cost_difference(scores, costs, before, np.where(known, after, before), typical, bool(cases.changed.any()))
+    unknown_weights = weights[unknown]
     low, high = seen["difference"]["total_interval"]
-    spread = [low + stand_for @ cases.best[unknown], high + stand_for @ cases.worst[unknown]]
+    spread = [low + unknown_weights @ cases.best[unknown], high + unknown_weights @ cases.worst[unknown]]
     verdict = verdict_on(seen["changed"], seen["difference"]["total"], list(map(float, spread)), float(weights.sum()))
     if verdict["cheaper"] or not unknown.any():
         return verdict, None
     way_out = f"Record them, or say what no outcome means with {option('label_delay')} and {option('assume')}"
     if not cases.explores.any():
-        way_out += f". Those turned away never get one. {WAY_OUT}"
+        way_out += f". Declined cases never get one. {WAY_OUT}"
     return verdict, f"{unknown.sum():,} of the cases that are decided differently have no outcome. {way_out}"
 
 
 def _swaps(cases: Replayed, costs: Costs, favourable: int) -> Swaps:
+    """Compute the swap sets, unless an outcome that they need is unknown."""
     if cases.unknown.any() or not cases.weights.any():
         return NO_SWAPS
     before, after = cases.actions.T
@@ -267,14 +278,14 @@ def _swaps(cases: Replayed, costs: Costs, favourable: int) -> Swaps:
 
 
 def _side(pair: Pair, side: int, cases: Replayed, costs: Costs) -> Side:
-    """Its figures are null unless the labelled cases stand for all of them."""
+    """Measure one version (0 is the baseline). Its figures are null unless the labelled cases represent all cases."""
     model: Model = pair[side]
-    labelled, figures = cases.classes >= 0, without_rows(model)
+    labelled = cases.classes >= 0
     coverage = Coverage.of(cases.actions[:, 0], len(model.choices), cases.weights > 0, labelled, cases.sampled)
     if labelled.any() and not coverage.selective:
         known = cases[labelled]
         scores, actions = _scores(known, side, costs, known.weights), np.ascontiguousarray(known.actions[:, side])
         measured = measure_model(scores, actions, costs, model.classes, model.policy.threshold)
         return cast(Side, {"version": model.version, **measured})
-    nulls = {name: value for name, value in figures.items() if name in ModelFigures.__annotations__}
+    nulls = {name: value for name, value in without_rows(model).items() if name in ModelFigures.__annotations__}
     return cast(Side, {"version": model.version, **nulls})

@@ -1,4 +1,4 @@
-"""Telling a table that lacks the cases that were turned away. On one, a version that lets more through looks free."""
+"""Detect a table that lacks the declined cases. On such a table, approving more would seem to cost nothing."""
 
 import numpy as np
 
@@ -6,17 +6,17 @@ from breakeven.compiled import Floats, Ints
 from breakeven.model.model import Model
 from breakeven.stats.stability import differ
 
-WAY_OUT = "Have a server let a few of them through at random, with `breakeven policy --explore 0.05 --promote`"
-# Of the share that a version turns away among its test rows.
+WAY_OUT = "Have a server approve a few of them at random, with `breakeven policy --explore 0.05 --promote`"
+# Rows are suspect if the share that is not approved is under this fraction of that share in the test rows.
 _TOO_FEW = 0.25
 
 
 def lacks_turned_away(model: Model, actions: Ints, weights: Floats) -> bool:
-    """Whether the model turns away so few of these rows that it must have picked them."""
+    """Whether the model approves so many more of these rows than of its test rows that it must have picked them."""
     if len(model.classes) > 2:
         return False
     test = model.evidence.test
-    then, now = (own != model.policy.favourable for own in (model.policy.decide_on(test).actions, actions))
+    then, now = (chosen != model.policy.favourable for chosen in (model.policy.decide_on(test).actions, actions))
     usual, share = np.average(then, weights=test.weights), np.average(now, weights=weights)
-    tested, given = (np.array([part, 1 - part]) * len(rows) for part, rows in ((usual, then), (share, now)))
-    return bool(share < _TOO_FEW * usual) and differ(tested, given, 0.01)
+    tested, observed = (np.array([part, 1 - part]) * len(rows) for part, rows in ((usual, then), (share, now)))
+    return bool(share < _TOO_FEW * usual) and differ(tested, observed, 0.01)
