@@ -8,16 +8,17 @@ import numpy as np
 from breakeven.compiled import Bools, Floats, Ints, kernel
 
 # Far beyond any real value, yet small enough that no sum of terms overflows.
-FARTHEST = 1e100
+MAX_MAGNITUDE = 1e100
 
 
 @dataclass(frozen=True, eq=False)
 class Additive:
-    """Feature `f` owns the pieces `starts[f]` to `starts[f + 1]`, of which the first is for a missing value.
+    """A scorer that adds up one piecewise-linear term for each feature.
 
-    A category then has a piece for each level. A number falls in the last piece whose knot is at most the
-    number, or else the earliest, and its term is `values[piece] + slopes[piece] * (x - knots[piece])`.
-    `values` and `slopes` have a column for each output. Terms average zero over the training rows.
+    Feature `f` has the pieces `starts[f]` to `starts[f + 1]`, of which the first is for a missing value. A category
+    then has a piece for each level. A number falls in the last piece whose knot is at most the number, or else the
+    earliest, and its term is `values[piece] + slopes[piece] * (x - knots[piece])`. `values` and `slopes` have a column
+    for each output. Terms average zero over the training rows.
     """
 
     base: Floats
@@ -28,11 +29,11 @@ class Additive:
     slopes: Floats
 
     def margins(self, matrix: Floats) -> Floats:
-        return _add(matrix, self.base, self.categorical, self.starts, self.knots, self.values, self.slopes, False)
+        return _sum_terms(matrix, self.base, self.categorical, self.starts, self.knots, self.values, self.slopes, False)
 
     def terms(self, matrix: Floats) -> Floats:
-        """Rows by features by outputs. With `base`, they add up to the margins."""
-        terms = _add(matrix, self.base, self.categorical, self.starts, self.knots, self.values, self.slopes, True)
+        """Return each feature's term, as rows by features by outputs. With `base`, they add up to the margins."""
+        terms = _sum_terms(matrix, self.base, self.categorical, self.starts, self.knots, self.values, self.slopes, True)
         return terms.reshape(*matrix.shape, len(self.base))
 
 
@@ -47,7 +48,7 @@ class Points(Additive):
 
 
 @kernel
-def _add(
+def _sum_terms(
     matrix: Floats,
     base: Floats,
     categorical: Bools,
@@ -55,13 +56,14 @@ def _add(
     knots: Floats,
     values: Floats,
     slopes: Floats,
-    apart: bool,
+    by_feature: bool,
 ) -> Floats:
+    """Return the margins as rows by outputs or, if `by_feature`, the terms as rows by (feature, output) pairs."""
     rows, features = matrix.shape
     outputs = len(base)
-    sums = np.zeros((rows, features * outputs if apart else outputs))
+    sums = np.zeros((rows, features * outputs if by_feature else outputs))
     for row in range(rows):
-        if not apart:
+        if not by_feature:
             for output in range(outputs):
                 sums[row, output] = base[output]
         for feature in range(features):
@@ -73,8 +75,8 @@ def _add(
                 else:
                     for later in range(piece + 1, starts[feature + 1]):
                         piece += knots[later] <= x
-                    past = min(max(x - knots[piece], -FARTHEST), FARTHEST)
-            at = feature * outputs if apart else 0
+                    past = min(max(x - knots[piece], -MAX_MAGNITUDE), MAX_MAGNITUDE)
+            offset = feature * outputs if by_feature else 0
             for output in range(outputs):
-                sums[row, at + output] += values[piece, output] + slopes[piece, output] * past
+                sums[row, offset + output] += values[piece, output] + slopes[piece, output] * past
     return sums

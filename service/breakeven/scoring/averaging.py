@@ -18,30 +18,30 @@ _CELLS_AT_ONCE = 2**17
 
 
 class Copies(NamedTuple):
-    """Rows with their unlearned values filled in. Those of row `r` are from `starts[r]` up to `starts[r + 1]`."""
+    """Copies of rows with unlearned values filled in. Row `r` has those from `starts[r]` up to `starts[r + 1]`."""
 
     matrix: Floats
     weights: Floats
     starts: Ints
 
     def mean(self, results: Floats) -> Floats:
-        """From a result for each copy, along the first axis, to one for each row."""
+        """Reduce one result per copy, along the first axis, to their weighted mean for each original row."""
         return np.asarray(np.add.reduceat((results.T * self.weights).T, self.starts[:-1]))
 
 
 class Averaging:
-    """Holds, for each feature that has `typical` values, which values are unlearned and what replaces them."""
+    """Scores values that the model never learned, such as unseen levels, by averaging over `typical` values."""
 
     def __init__(self, schema: Schema) -> None:
-        features = {place: feature for place, feature in enumerate(schema.features) if feature.typical}
+        features = {column: feature for column, feature in enumerate(schema.features) if feature.typical}
         values, shares, draws = np.zeros((3, len(features), MOST_TYPICAL))
         evenly = (np.arange(MOST_TYPICAL) + 0.5) / MOST_TYPICAL
-        for at, (place, feature) in enumerate(features.items()):
+        for index, (column, feature) in enumerate(features.items()):
             size = len(feature.typical)
-            values[at, :size], shares[at, :size] = feature.typical, feature.typical_shares
+            values[index, :size], shares[index, :size] = feature.typical, feature.typical_shares
             # Shuffled, or features would be low together and high together. RandomState's sequence never changes.
-            order = np.random.RandomState(place).permutation(MOST_TYPICAL)
-            draws[at] = values[at, np.searchsorted(shares[at].cumsum(), evenly[order])]
+            order = np.random.RandomState(column).permutation(MOST_TYPICAL)
+            draws[index] = values[index, np.searchsorted(shares[index].cumsum(), evenly[order])]
         self._unlearned = (
             np.array(list(features), np.int64),
             np.array([len(f.levels) - 1 if f.other else math.nan for f in features.values()], np.float64),
@@ -55,7 +55,7 @@ class Averaging:
         return Copies(*_copies(matrix, *self._unlearned, *self._replacements))
 
     def apply(self, score: Callable[[Floats], Floats], matrix: Floats) -> Floats:
-        """`score` gives margins or contributions by row. A row whose values are all known gets its result unchanged."""
+        """Apply `score` (margins or contributions) to the rows, averaging over the copies of rows that need them."""
         if not _any_unlearned(matrix, *self._unlearned):
             return score(matrix)
         step = _CELLS_AT_ONCE // matrix.shape[1] + 1
@@ -69,10 +69,10 @@ def _is_unlearned(value: float, unseen_code: float, missing_unlearned: bool) -> 
 
 
 @kernel
-def _any_unlearned(matrix: Floats, places: Ints, unseen_codes: Floats, missing_unlearned: Bools) -> bool:
+def _any_unlearned(matrix: Floats, columns: Ints, unseen_codes: Floats, missing_unlearned: Bools) -> bool:
     for row in range(len(matrix)):
-        for at, place in enumerate(places):
-            if _is_unlearned(matrix[row, place], unseen_codes[at], missing_unlearned[at]):
+        for index, column in enumerate(columns):
+            if _is_unlearned(matrix[row, column], unseen_codes[index], missing_unlearned[index]):
                 return True
     return False
 
@@ -80,36 +80,37 @@ def _any_unlearned(matrix: Floats, places: Ints, unseen_codes: Floats, missing_u
 @kernel
 def _copies(
     matrix: Floats,
-    places: Ints,
+    columns: Ints,
     unseen_codes: Floats,
     missing_unlearned: Bools,
     values: Floats,
     shares: Floats,
     draws: Floats,
 ) -> tuple[Floats, Floats, Ints]:
-    """A row with one unlearned value gets a copy for each of `values`, weighted by `shares`, which end in zeros.
+    """Copy each row with its unlearned values filled in, and return the fields of `Copies`.
 
-    With more, every combination would be too many, so it gets an equally weighted copy for each column of `draws`:
-    a Latin hypercube sample. All the arrays but `matrix` have a row for each feature in `places`.
+    One unlearned value gives a copy for each of `values`, weighted by `shares`, which end in zeros. With more, every
+    combination would be too many, so there is an equally weighted copy for each column of `draws`: a Latin hypercube
+    sample. All the arrays but `matrix` have a row for each feature in `columns`.
     """
     starts, counts = np.zeros(len(matrix) + 1, np.int64), np.zeros(len(matrix), np.int64)
     for row in range(len(matrix)):
         size = 1
-        for at, place in enumerate(places):
-            if _is_unlearned(matrix[row, place], unseen_codes[at], missing_unlearned[at]):
+        for index, column in enumerate(columns):
+            if _is_unlearned(matrix[row, column], unseen_codes[index], missing_unlearned[index]):
                 counts[row] += 1
                 size = draws.shape[1]
-                while counts[row] == 1 and shares[at, size - 1] == 0:
+                while counts[row] == 1 and shares[index, size - 1] == 0:
                     size -= 1
         starts[row + 1] = starts[row] + size
     filled, weights = np.empty((starts[-1], matrix.shape[1])), np.ones(starts[-1])
     for row in range(len(matrix)):
         for copy in range(starts[row], starts[row + 1]):
-            for place in range(matrix.shape[1]):
-                filled[copy, place] = matrix[row, place]
-        for at, place in enumerate(places):
-            if _is_unlearned(matrix[row, place], unseen_codes[at], missing_unlearned[at]):
+            for column in range(matrix.shape[1]):
+                filled[copy, column] = matrix[row, column]
+        for index, column in enumerate(columns):
+            if _is_unlearned(matrix[row, column], unseen_codes[index], missing_unlearned[index]):
                 for turn, copy in enumerate(range(starts[row], starts[row + 1])):
-                    filled[copy, place] = values[at, turn] if counts[row] == 1 else draws[at, turn]
-                    weights[copy] = shares[at, turn] if counts[row] == 1 else 1 / draws.shape[1]
+                    filled[copy, column] = values[index, turn] if counts[row] == 1 else draws[index, turn]
+                    weights[copy] = shares[index, turn] if counts[row] == 1 else 1 / draws.shape[1]
     return filled, weights, starts

@@ -1,4 +1,4 @@
-"""From margins to probabilities."""
+"""Convert a scorer's margins to calibrated probabilities."""
 
 import math
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ LEAST = 1e-15
 
 @dataclass(frozen=True)
 class Calibration:
-    """The logistic function of `slope * margin + intercept`; with more outputs than one, their softmax.
+    """Maps margins to probabilities by the logistic of `slope * margin + intercept`, or softmax for more outputs.
 
     With one output, `least_odds` is added to the odds, which puts a floor under the probability.
 
@@ -34,11 +34,11 @@ class Calibration:
         return np.array(self.intercepts, dtype=np.float64)
 
     def probabilities(self, margins: Floats) -> Floats:
-        """Strictly between 0 and 1."""
+        """Return probabilities, as rows by outputs like the margins, and strictly between 0 and 1."""
         return _probabilities(margins, self.slope, self._intercepts, self.least_odds)
 
     def linear(self, margins: Floats) -> Floats:
-        """The log-odds before the floor."""
+        """Return the calibrated log-odds, before any floor is applied."""
         return self.slope * margins + self._intercepts
 
     def floored(self, logits: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""What each feature adds to a row's calibrated log-odds, for every kind of scorer."""
+"""Compute each feature's contribution to a row's calibrated log-odds, for every kind of scorer."""
 
 from collections.abc import Callable
 from functools import partial
@@ -24,7 +24,7 @@ Terms = Callable[[Floats], Floats]
 
 
 class Explainer(NamedTuple):
-    """`terms` gives rows by features by outputs, which add up with `base`. `work` is roughly nanoseconds a row."""
+    """Splits scores into `base` plus `terms` (rows by features by outputs). `work` is roughly nanoseconds a row."""
 
     base: Floats
     terms: Terms
@@ -34,26 +34,27 @@ class Explainer(NamedTuple):
 def calibrated_explainer(
     scorer: Scorer, calibration: Calibration, averaged: Callable[[Terms], Terms] = lambda terms: terms
 ) -> Explainer:
-    """Explains calibrated log-odds. `averaged` does to the scorer's terms what is done to its margins.
+    """Build an explainer of calibrated log-odds. `averaged` treats the terms as the margins are treated.
 
     With more than two classes, a class's log-odds are against the geometric mean of the others' probabilities.
     """
-    margins = _explainer(scorer)
+    margins = _margin_explainer(scorer)
     terms = averaged(margins.terms)
     linear = Explainer(
-        _against_the_rest(calibration.slope * margins.base + calibration.intercepts),
-        lambda matrix: _against_the_rest(calibration.slope * terms(matrix)),
+        _one_vs_rest(calibration.slope * margins.base + calibration.intercepts),
+        lambda matrix: _one_vs_rest(calibration.slope * terms(matrix)),
         margins.work,
     )
-    return _through(calibration.floored, linear) if calibration.least_odds else linear
+    return _transformed(calibration.floored, linear) if calibration.least_odds else linear
 
 
-def _against_the_rest(logits: Floats) -> Floats:
+def _one_vs_rest(logits: Floats) -> Floats:
+    """Subtract from each class's logit the mean of the others'. A single output is left as it is."""
     outputs = logits.shape[-1]
     return logits if outputs == 1 else logits - (logits.sum(axis=-1, keepdims=True) - logits) / (outputs - 1)
 
 
-def _explainer(scorer: Scorer | Neighbours) -> Explainer:
+def _margin_explainer(scorer: Scorer | Neighbours) -> Explainer:
     match scorer:
         case Additive():
             return Explainer(scorer.base, scorer.terms, len(scorer.values))
@@ -61,26 +62,27 @@ def _explainer(scorer: Scorer | Neighbours) -> Explainer:
             paths = plan_paths(scorer)
             return Explainer(paths.base, paths.terms, 2 * paths.splits.shape[1] * len(paths.rules))
         case Blend(additive_weight=first, trees_weight=second):
-            additive, trees = _explainer(scorer.additive), _explainer(scorer.trees)
+            additive, trees = _margin_explainer(scorer.additive), _margin_explainer(scorer.trees)
             return Explainer(
                 first * additive.base + second * trees.base,
                 lambda matrix: first * additive.terms(matrix) + second * trees.terms(matrix),
                 additive.work + trees.work,
             )
         case Binned():
-            on_bins = _explainer(scorer.trees)
+            on_bins = _margin_explainer(scorer.trees)
             return on_bins._replace(terms=lambda matrix: on_bins.terms(scorer.recoded(matrix)))
         case Votes():
-            return _through(lambda shares: smoothed_log_odds(shares, scorer.smoothing), _explainer(scorer.shares))
+            on_shares = _margin_explainer(scorer.shares)
+            return _transformed(lambda shares: smoothed_log_odds(shares, scorer.smoothing), on_shares)
         case Neighbours():
-            orders = _orders(scorer.points.shape[1])
-            everyone = np.average(scorer.votes, axis=0, weights=scorer.weights)
+            orders = _feature_orders(scorer.points.shape[1])
+            overall = np.average(scorer.votes, axis=0, weights=scorer.weights)
             work = ORDERS * scorer.points.size * scorer.points.shape[1] * 4
-            return Explainer(everyone, partial(_neighbour_terms, scorer, orders, everyone), work)
+            return Explainer(overall, partial(_neighbour_terms, scorer, orders, overall), work)
 
 
-def _through(rising: Callable[[Floats], Floats], inner: Explainer) -> Explainer:
-    """Of a rising function of what `inner` explains. A row's terms are stretched by one factor to span it."""
+def _transformed(rising: Callable[[Floats], Floats], inner: Explainer) -> Explainer:
+    """Explain an increasing function of what `inner` explains, by scaling each row's terms so that they add up."""
     base = rising(inner.base[None])
 
     def stretched(matrix: Floats) -> Floats:
@@ -94,20 +96,20 @@ def _through(rising: Callable[[Floats], Floats], inner: Explainer) -> Explainer:
     return Explainer(base[0], stretched, inner.work)
 
 
-def _orders(features: int) -> list[tuple[int, ...]]:
-    """Seeded, so that a row always gets the same reasons. Each has its reverse, which cancels much of the noise."""
+def _feature_orders(features: int) -> list[tuple[int, ...]]:
+    """List feature orders for Shapley values: all, or a seeded sample with its reverses, which cancel much noise."""
     if features <= MOST_FEATURES_IN_EVERY_ORDER:
         return list(permutations(range(features)))
-    random = np.random.RandomState(0)
+    random = np.random.RandomState(0)  # Seeded, so that a row always gets the same reasons.
     drawn = [tuple(random.permutation(features).tolist()) for _ in range(ORDERS // 2)]
     return drawn + [order[::-1] for order in drawn]
 
 
-def _neighbour_terms(stored: Neighbours, orders: list[tuple[int, ...]], everyone: Floats, matrix: Floats) -> Floats:
-    """The mean, over the orders, of how the vote moves as each feature in turn joins the distance."""
+def _neighbour_terms(stored: Neighbours, orders: list[tuple[int, ...]], overall: Floats, matrix: Floats) -> Floats:
+    """Estimate a kNN vote's Shapley values: its mean change, over the orders, as each feature joins the distance."""
     points, index = stored.space.place(matrix), stored.index
-    votes = {frozenset[int](): everyone}
-    terms = np.zeros((*matrix.shape, len(everyone)))
+    votes = {frozenset[int](): overall}
+    terms = np.zeros((*matrix.shape, len(overall)))
     for order in orders:
         caps, known = np.zeros(len(index.caps)), frozenset[int]()
         for feature in order:

@@ -7,10 +7,10 @@ from breakeven.compiled import Bools, Bytes, Floats, Ints
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """Tree `t` starts at node `roots[t]` and adds its leaf's `value` to output `outputs[t]` of `base`.
+    """Decision trees as flat node arrays. Tree `t` starts at `roots[t]` and adds to output `outputs[t]` of `base`.
 
-    A leaf has `feature == -1`. At any other node a row goes `left` when its number is `<= threshold`, or, where
-    `category_set >= 0`, when bit `code` of `sets[category_set]` is set (as packed by `numpy.packbits`).
+    A leaf has `feature == -1` and adds its `value`. Elsewhere a row goes `left` if its number is `<= threshold`, or, if
+    `category_set >= 0`, if bit `code` of `sets[category_set]` is set (as packed by `numpy.packbits`).
     A missing value follows `missing_left`. `weight` is the training weight that reached the node.
     `levels` holds each feature's number of categories, and 0 for a number.
     """

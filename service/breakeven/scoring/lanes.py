@@ -1,8 +1,8 @@
 """Reduce every split of an ensemble to one test on a byte.
 
 A value first becomes a slot: a category's code, or the count of the feature's thresholds below a number, with a
-last slot for missing. Tables then turn the slot into the bytes of the feature's lanes. A number's lane serves
-255 thresholds and one direction for missing; a category's lane serves eight sets, a bit each.
+last slot for missing. Tables then turn the slot into the bytes of the feature's lanes, which hold one byte per row.
+A number's lane serves 255 thresholds and one direction for missing; a category's lane serves eight sets, a bit each.
 Whatever its kind, a node sends a row right when `(byte & mask) > cut`.
 """
 
@@ -24,10 +24,10 @@ _COLUMN, _FIRST_THRESHOLD, _SEARCH_STEP, _SLOTS, _FIRST_TABLE, _FIRST_LANE, _END
 
 
 class Lanes(NamedTuple):
-    """A node's `test` is `lane << 16 | mask << 8 | cut`. A feature's `thresholds` are padded for a binary search."""
+    """The tables that turn feature values into bytes, and each node's `test`: `lane << 16 | mask << 8 | cut`."""
 
     features: Ints
-    thresholds: Floats
+    thresholds: Floats  # Each feature's are padded for a binary search.
     tables: Bytes
     test: Ints
 
@@ -44,16 +44,16 @@ def plan_lanes(trees: Ensemble) -> Lanes:
             keys, bit = np.unique(trees.category_set[splits] * 2 + missing_right, return_inverse=True)
             right = np.column_stack((1 - np.unpackbits(trees.sets[keys // 2], axis=1, count=levels), keys % 2))
             tables = np.packbits(right.astype(np.uint8), axis=0, bitorder="little")
-            own, mask[splits], padded = bit // 8, 1 << bit % 8, np.empty(0)
+            offset, mask[splits], padded = bit // 8, 1 << bit % 8, np.empty(0)
         else:
             thresholds, rank = np.unique(trees.threshold[splits], return_inverse=True)
-            keys, own = np.unique(rank // 255 * 2 + missing_right, return_inverse=True)
+            keys, offset = np.unique(rank // 255 * 2 + missing_right, return_inverse=True)
             present = np.clip(np.arange(len(thresholds) + 1) - keys[:, None] // 2 * 255, 0, 255)
             tables = np.column_stack((present, keys % 2 * 255)).astype(np.uint8)
             mask[splits], cut[splits] = 255, rank % 255
             padded = np.full(2 ** len(thresholds).bit_length(), np.inf)
             padded[: len(thresholds)] = thresholds
-        lane[splits] = first_lane + own
+        lane[splits] = first_lane + offset
         end_lane = first_lane + len(tables)
         features.append((column, first_threshold, len(padded) // 2, tables.shape[1], first_table, first_lane, end_lane))
         all_thresholds.append(padded)
@@ -72,15 +72,15 @@ def goes_right(test: int, lanes: Bytes, row: int) -> bool:
 
 @kernel
 def fill_lanes(rows: Floats, features: Ints, thresholds: Floats, tables: Bytes) -> Bytes:
-    """Lanes by rows. Indices are unsigned throughout, which spares Numba's check for negative ones."""
+    """Encode rows as bytes, lanes by rows. Indices are unsigned, which spares Numba's check for negative ones."""
     one = np.uint64(1)
     lanes = np.empty((features[-1, _END_LANE] if len(features) else one, np.uint64(len(rows))), np.uint8)
     values, slots = np.empty(_STRIP), np.empty(_STRIP, np.uint64)
     for first in range(np.uint64(0), np.uint64(len(rows)), np.uint64(_STRIP)):
         count = min(np.uint64(_STRIP), np.uint64(len(rows)) - first)
-        for at in range(len(features)):
-            column, step, width = features[at, _COLUMN], features[at, _SEARCH_STEP], features[at, _SLOTS]
-            start = features[at, _FIRST_THRESHOLD]
+        for index in range(len(features)):
+            column, step, width = features[index, _COLUMN], features[index, _SEARCH_STEP], features[index, _SLOTS]
+            start = features[index, _FIRST_THRESHOLD]
             for row in range(count):
                 values[row], slots[row] = rows[first + row, column], 0
             if not step:
@@ -97,8 +97,8 @@ def fill_lanes(rows: Floats, features: Ints, thresholds: Floats, tables: Bytes) 
                     step >>= one
             for row in range(count):
                 slots[row] = width - one if math.isnan(values[row]) else slots[row]
-            table = features[at, _FIRST_TABLE]
-            for lane in range(features[at, _FIRST_LANE], features[at, _END_LANE]):
+            table = features[index, _FIRST_TABLE]
+            for lane in range(features[index, _FIRST_LANE], features[index, _END_LANE]):
                 for row in range(count):
                     lanes[lane, first + row] = tables[table + slots[row]]
                 table += width

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from breakeven.compiled import Floats, Ints
-from breakeven.scoring.additive import FARTHEST
+from breakeven.scoring.additive import MAX_MAGNITUDE
 from breakeven.scoring.search import Index, build_index
 
 
@@ -23,15 +23,16 @@ class Space:
     caps: Floats
 
     def place(self, matrix: Floats) -> Floats:
+        """Convert encoded rows to points in this space."""
         with np.errstate(over="ignore"):
-            points = np.clip((matrix - self.centres) * self.scales, -FARTHEST, FARTHEST)
+            points = np.clip((matrix - self.centres) * self.scales, -MAX_MAGNITUDE, MAX_MAGNITUDE)
         points[np.isnan(points)] = 0.0
         return points
 
 
 @dataclass(frozen=True, eq=False)
 class Neighbours:
-    """Its margins are the weighted shares of the classes among the `k` nearest of `points`.
+    """A k-nearest-neighbour scorer. Its margins are the weighted class shares among the `k` nearest `points`.
 
     Of rows at the same distance, the one stored first is the nearer. `votes` is stored rows by outputs.
     """
@@ -47,14 +48,14 @@ class Neighbours:
         return build_index(self.points, self.space.caps)
 
     def nearest(self, matrix: Floats) -> Ints:
-        """Rows by `k` places in `points`, nearest first."""
+        """Return each row's `k` nearest neighbours, as indices into `points`, nearest first."""
         return self.index.nearest(self.space.place(matrix), self.k)
 
     def margins(self, matrix: Floats) -> Floats:
         return np.asarray(self.shares(matrix, [self.k])[0])
 
     def shares(self, matrix: Floats, sizes: list[int]) -> Floats:
-        """Sizes by rows by outputs: the vote of the nearest `size`, for each size up to `k`."""
+        """Return the vote of the nearest `size` rows for each size up to `k`, as sizes by rows by outputs."""
         shares = np.empty((len(sizes), len(matrix), self.votes.shape[1]))
         last = np.array(sizes) - 1
         for first in range(0, len(matrix), 4096):

@@ -1,4 +1,4 @@
-"""Scorers made of scorers, and every scorer's stored form."""
+"""Composite scorers, and the conversion of any scorer to and from stored arrays."""
 
 import math
 from dataclasses import dataclass, fields, is_dataclass
@@ -49,6 +49,7 @@ class Binned:
     trees: Trees
 
     def recoded(self, matrix: Floats) -> Floats:
+        """Replace each binned number with the index of its bin."""
         return self.bins.terms(matrix).reshape(matrix.shape)
 
     def margins(self, matrix: Floats) -> Floats:
@@ -64,7 +65,7 @@ _KINDS: dict[str, type[Any]] = {
 
 
 def scoring_work(scorer: Scorer | Neighbours) -> int:
-    """Roughly the nanoseconds that a row takes."""
+    """Estimate the nanoseconds that scoring one row takes."""
     match scorer:
         case Additive():
             return 10 * len(scorer.base)
@@ -81,7 +82,7 @@ def scoring_work(scorer: Scorer | Neighbours) -> int:
 
 
 def to_arrays(scorer: Any, prefix: str = "") -> Arrays:
-    """Plain arrays by dotted name. Class and field names are thus part of the registry's format."""
+    """Flatten a scorer to arrays keyed by dotted name. Class and field names are thus part of the stored format."""
     arrays = {f"{prefix}kind": np.array(type(scorer).__name__)}
     for field in fields(scorer):
         name, value = prefix + field.name, getattr(scorer, field.name)

@@ -1,6 +1,6 @@
 """Exact path-dependent Shapley values (TreeSHAP) of an ensemble, at a cost linear in its nodes.
 
-On the way to a leaf, each feature `j` has a `cover` (the share of training weight that its splits let through) and
+On the way to a leaf, each feature `j` has a `cover` (the share of training weight that passes its splits) and
 is `on` if the row passes them all. With `factor_j(t) = cover_j * (1 - t) + on_j * t`, the leaf gives feature `i`
 
     value * integral from 0 to 1 of (on_i - cover_i) / factor_i(t) * product over j of factor_j(t) dt.
@@ -12,8 +12,8 @@ which the row is still on gives its feature
 
     above / replaced factor * (below the child that the row takes - below the split) / (1 - t).
 
-Trees are taken a grove at a time, with its splits level by level. So even for one row the arithmetic is a vector loop
-over a few hundred splits, and in the two passes no split waits for the one before it.
+Trees are taken in small groups (groves), whose splits are ordered level by level. So even for one row the arithmetic is
+a vector loop over a few hundred splits, and in the two passes no split waits for the one before it.
 """
 
 from typing import NamedTuple
@@ -38,9 +38,10 @@ _EARLIER_COVER, _LEFT_COVER, _RIGHT_COVER, _LEFT_VALUE, _RIGHT_VALUE = range(5)
 
 
 class Paths(NamedTuple):
-    """In a grove of `n` splits, split `s` has the children `s` and `n + s`. A root is node `2n`, and its parent `n`.
+    """An ensemble laid out for TreeSHAP. `splits` and `edges` have a column for each split, grove after grove.
 
-    A split's earlier node is where the last split on its feature led, or else the root. Its term is the place of its
+    In a grove of `n` splits, split `s` has the children `s` and `n + s`. A root is node `2n`, and its parent `n`. A
+    split's earlier node is where the last split on its feature led, or else the root. Its term is the index of its
     feature and output in a row's result. `rules[n]` holds the `n` points of a quadrature, each with its weight.
     """
 
@@ -54,21 +55,15 @@ class Paths(NamedTuple):
     base: Floats
 
     def terms(self, matrix: Floats) -> Floats:
-        """Rows by features by outputs. With `base`, the mean training margin, they add up to the margins."""
+        """Return Shapley values, rows by features by outputs. With `base`, the mean margin, they sum to the margins."""
         return _terms(matrix, *self)
 
 
 def plan_paths(trees: Trees) -> Paths:
     lanes, outputs = trees.lanes, trees.outputs.astype(np.int64)
     nodes = np.column_stack((trees.feature, trees.left, trees.right, lanes.test)).astype(np.int64)
-    groves, splits, edges, means = _lay_out(
-        trees.roots.astype(np.int64),
-        outputs,
-        len(trees.base),
-        nodes,
-        trees.value.astype(float),
-        trees.weight.astype(float),
-    )
+    roots, values, covers = trees.roots.astype(np.int64), trees.value.astype(float), trees.weight.astype(float)
+    groves, splits, edges, means = _lay_out(roots, outputs, len(trees.base), nodes, values, covers)
     most = int(groves[:, _POINTS].max(initial=0))
     rules = np.zeros((most + 1, most, 2))
     for count in range(1, most + 1):
@@ -94,6 +89,7 @@ def _count_splits(root: int, nodes: Ints) -> int:
 def _lay_out(
     roots: Ints, outputs: Ints, width: int, nodes: Ints, value: Floats, weight: Floats
 ) -> tuple[Ints, Ints, Floats, Floats]:
+    """Build the arrays of `Paths`, and each tree's mean value. A row of `nodes` is (feature, left, right, test)."""
     # Not NumPy's sum, for which Numba would import SciPy into the server.
     sizes, total = np.empty(len(roots), np.int64), 0
     for tree, root in enumerate(roots):
@@ -109,18 +105,18 @@ def _lay_out(
         end, top = first, 2 * size
         # The loop goes on through what it appends, which makes the order breadth first.
         waiting = [(tree, roots[tree], top, 0, 1.0) for tree in range(start, stop)]
-        for tree, node, own, distinct, share in waiting:
+        for tree, node, slot, distinct, share in waiting:
             feature, left, right = nodes[node, 0], nodes[node, 1], nodes[node, 2]
             if feature < 0:
                 means[tree] += share * value[node]
                 groves[grove, _POINTS] = max(groves[grove, _POINTS], (distinct + 1) // 2)
                 continue
-            earlier, term = own, feature * width + outputs[tree]
+            earlier, term = slot, feature * width + outputs[tree]
             while earlier != top and splits[_TERM, first + earlier % size] != term:
                 earlier = splits[_NODE, first + earlier % size]
             cover = 1.0 if earlier == top else edges[_LEFT_COVER + earlier // size, first + earlier % size]
-            parent = size if own == top else own % size
-            for row, entry in enumerate((own, parent, earlier, term, nodes[node, 3])):
+            parent = size if slot == top else slot % size
+            for row, entry in enumerate((slot, parent, earlier, term, nodes[node, 3])):
                 splits[row, end] = entry
             edges[_EARLIER_COVER, end] = cover
             both = weight[left] + weight[right]
@@ -147,54 +143,56 @@ def _terms(
     rules: Floats,
     base: Floats,
 ) -> Floats:
-    """Indices are unsigned, which spares Numba's check for negative ones and lets the loops be vectorised."""
+    """Compute `Paths.terms`. Indices are unsigned, which spares Numba's sign check and lets the loops vectorise."""
     terms, most = np.zeros((len(matrix), matrix.shape[1] * len(base))), 0
     for grove in range(len(groves)):
         most = max(most, groves[grove, _END] - groves[grove, _FIRST])
     on, factors, below = np.empty(2 * most + 1), np.empty(2 * most + 1), np.empty(2 * most + 1)
-    undo, above, given = np.empty(most), np.empty(most + 1), np.empty(most)
+    undo, above, credit = np.empty(most), np.empty(most + 1), np.empty(most)
     for start in range(0, len(matrix), BLOCK):
         lanes = fill_lanes(matrix[start : start + BLOCK], features, thresholds, tables)
         for grove in range(len(groves)):
             first, points = np.uint64(groves[grove, _FIRST]), groves[grove, _POINTS]
             size = np.uint64(groves[grove, _END]) - first
             on[size + size] = factors[size + size] = above[size] = 1.0
-            for at in range(size):
-                below[at], below[size + at] = edges[_LEFT_VALUE, first + at], edges[_RIGHT_VALUE, first + at]
+            for split in range(size):
+                below[split] = edges[_LEFT_VALUE, first + split]
+                below[size + split] = edges[_RIGHT_VALUE, first + split]
             for row in range(lanes.shape[1]):
-                for at in range(size):
-                    was = on[splits[_EARLIER, first + at]]
-                    right = was * goes_right(splits[_TEST, first + at], lanes, row)
-                    on[at], on[size + at], given[at] = was - right, right, 0.0
+                for split in range(size):
+                    was = on[splits[_EARLIER, first + split]]
+                    right = was * goes_right(splits[_TEST, first + split], lanes, row)
+                    on[split], on[size + split], credit[split] = was - right, right, 0.0
                 for t, weight in rules[points, :points]:
-                    _weigh(edges, first, size, on, t, undo, factors)
+                    _fill_factors(edges, first, size, on, t, undo, factors)
                     _pass_down_and_up(splits, first, size, factors, above, below)
-                    for at in range(size):
-                        left, right = below[at], below[size + at]
-                        both = factors[at] * left + factors[size + at] * right
-                        gap = on[at] * (left - both) + on[size + at] * (right - both)
-                        given[at] += weight / (1 - t) * above[at] * undo[at] * gap
-                for at in range(size):
-                    terms[np.uint64(start + row), splits[_TERM, first + at]] += given[at]
+                    for split in range(size):
+                        left, right = below[split], below[size + split]
+                        both = factors[split] * left + factors[size + split] * right
+                        gap = on[split] * (left - both) + on[size + split] * (right - both)
+                        credit[split] += weight / (1 - t) * above[split] * undo[split] * gap
+                for split in range(size):
+                    terms[np.uint64(start + row), splits[_TERM, first + split]] += credit[split]
     return terms.reshape(len(matrix), matrix.shape[1], len(base))
 
 
 @kernel
-def _weigh(
+def _fill_factors(
     edges: Floats, first: np.uint64, size: np.uint64, on: Floats, t: float, undo: Floats, factors: Floats
 ) -> None:
-    """One over the factor that each split replaces, and each child's factor times that."""
-    for at in range(size):
-        undo[at] = 1 / (edges[_EARLIER_COVER, first + at] * (1 - t) + (on[at] + on[size + at]) * t)
+    """Set `undo` to the reciprocal of the factor that each split replaces, and `factors` to each child's times that."""
+    for split in range(size):
+        undo[split] = 1 / (edges[_EARLIER_COVER, first + split] * (1 - t) + (on[split] + on[size + split]) * t)
     for cover, side in ((_LEFT_COVER, np.uint64(0)), (_RIGHT_COVER, size)):
-        for at in range(size):
-            factors[side + at] = (edges[cover, first + at] * (1 - t) + on[side + at] * t) * undo[at]
+        for split in range(size):
+            factors[side + split] = (edges[cover, first + split] * (1 - t) + on[side + split] * t) * undo[split]
 
 
 @kernel
 def _pass_down_and_up(
     splits: Ints, first: np.uint64, size: np.uint64, factors: Floats, above: Floats, below: Floats
 ) -> None:
+    """Fill `above`, the product of factors down to each split, and `below`, the weighted leaf sum under each node."""
     for down in range(size):
         above[down] = above[splits[_PARENT, first + down]] * factors[splits[_NODE, first + down]]
         up = size - down - np.uint64(1)

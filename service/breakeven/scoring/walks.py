@@ -1,4 +1,4 @@
-"""Find each row's leaves and add them up, always in the order of the trees.
+"""Score a tree ensemble: find each row's leaves and add them up, always in the order of the trees.
 
 A few rows descend all trees a level at a time, so that the loads of different trees overlap. Many rows take a
 tree at a time: each row carries, in a byte, the number of the leftmost leaf below it, and each split in turn is
@@ -18,13 +18,15 @@ FEW_ROWS = 32
 MOST_SWEPT_LEAVES = 200
 
 # The columns of `Walks.trees`, and of `Walks.nodes` and `Walks.splits`.
-_ROOT, _OUTPUT, _DEPTH, _FIRST_SPLIT, _END_SPLIT, _FIRST_LEAF, _DEEPEST, _PLACE = range(8)
+_ROOT, _OUTPUT, _DEPTH, _FIRST_SPLIT, _END_SPLIT, _FIRST_LEAF, _BY_DEPTH, _DEPTH_RANK = range(8)
 _TEST, _LEFT, _RIGHT, _LEAF = range(4)
 
 
 class Walks(NamedTuple):
-    """In `nodes` the children are nodes, and a leaf is its own child. `splits` lists the inner nodes in
-    preorder, with each child's leftmost leaf, counted within the tree."""
+    """An ensemble laid out for scoring. In `nodes` the children are node indices, and a leaf is its own child.
+
+    `splits` lists the inner nodes in preorder, with each child's leftmost leaf, counted within the tree.
+    """
 
     features: Ints
     thresholds: Floats
@@ -44,14 +46,15 @@ def plan_walks(trees: Ensemble, lanes: Lanes) -> Walks:
     roots, feature, left, right = (a.astype(np.int64) for a in (trees.roots, trees.feature, trees.left, trees.right))
     layout, nodes, splits, leaf_nodes = _lay_out(roots, feature, left, right, lanes.test)
     layout[:, _OUTPUT] = trees.outputs
-    layout[:, _DEEPEST] = np.argsort(-layout[:, _DEPTH].astype(np.int64), kind="stable")
-    layout[:, _PLACE] = np.argsort(layout[:, _DEEPEST])
+    layout[:, _BY_DEPTH] = np.argsort(-layout[:, _DEPTH].astype(np.int64), kind="stable")
+    layout[:, _DEPTH_RANK] = np.argsort(layout[:, _BY_DEPTH])
     leaves = trees.value[leaf_nodes].astype(np.float64)
     return Walks(lanes.features, lanes.thresholds, lanes.tables, layout, nodes, splits, leaves, trees.base)
 
 
 @kernel
 def _lay_out(roots: Ints, feature: Ints, left: Ints, right: Ints, tests: Ints) -> tuple[Ints, Ints, Ints, Ints]:
+    """Build the `trees`, `nodes` and `splits` tables of `Walks`, and list each leaf's node."""
     trees = np.zeros((len(roots), 8), np.uint32)
     nodes, splits = np.zeros((len(feature), 4), np.uint32), np.zeros((len(feature), 4), np.uint32)
     leaf_nodes = np.zeros(len(feature), np.int64)
@@ -87,35 +90,37 @@ def _child(nodes: Ints, node: int, lanes: Bytes, row: int) -> int:
 
 @kernel
 def _add_few(lanes: Bytes, trees: Ints, nodes: Ints, leaves: Floats, sums: Floats) -> None:
-    at = np.empty(len(trees), np.uint32)
+    """Add leaf values to `sums` (outputs by rows), taking each row down all the trees a level at a time."""
+    current = np.empty(len(trees), np.uint32)
     for row in range(lanes.shape[1]):
-        for place in range(len(trees)):
-            at[place] = trees[trees[place, _DEEPEST], _ROOT]
+        for rank in range(len(trees)):
+            current[rank] = trees[trees[rank, _BY_DEPTH], _ROOT]
         moving, level = len(trees), 0
         while moving:
-            if trees[trees[moving - 1, _DEEPEST], _DEPTH] <= level:
+            if trees[trees[moving - 1, _BY_DEPTH], _DEPTH] <= level:
                 moving -= 1
                 continue
-            for place in range(moving):
-                at[place] = _child(nodes, at[place], lanes, row)
+            for rank in range(moving):
+                current[rank] = _child(nodes, current[rank], lanes, row)
             level += 1
         for tree in range(len(trees)):
-            sums[trees[tree, _OUTPUT], row] += leaves[nodes[at[trees[tree, _PLACE]], _LEAF]]
+            sums[trees[tree, _OUTPUT], row] += leaves[nodes[current[trees[tree, _DEPTH_RANK]], _LEAF]]
 
 
 @kernel
 def _add_many(lanes: Bytes, trees: Ints, nodes: Ints, splits: Ints, leaves: Floats, sums: Floats) -> None:
+    """Add leaf values to `sums` (outputs by rows), taking all the rows through one tree at a time."""
     rows = lanes.shape[1]
-    leaf, at = np.empty(rows, np.uint8), np.empty(rows, np.uint32)
+    leaf, current = np.empty(rows, np.uint8), np.empty(rows, np.uint32)
     for tree in range(len(trees)):
         output, first, end = trees[tree, _OUTPUT], trees[tree, _FIRST_SPLIT], trees[tree, _END_SPLIT]
         if end - first >= MOST_SWEPT_LEAVES:
-            at[:] = trees[tree, _ROOT]
+            current[:] = trees[tree, _ROOT]
             for _ in range(trees[tree, _DEPTH]):
                 for row in range(rows):
-                    at[row] = _child(nodes, at[row], lanes, row)
+                    current[row] = _child(nodes, current[row], lanes, row)
             for row in range(rows):
-                sums[output, row] += leaves[nodes[at[row], _LEAF]]
+                sums[output, row] += leaves[nodes[current[row], _LEAF]]
             continue
         leaf[:] = 0
         for split in range(first, end):
@@ -126,9 +131,9 @@ def _add_many(lanes: Bytes, trees: Ints, nodes: Ints, splits: Ints, leaves: Floa
                 now = leaf[row]
                 moves = (now == here) & (np.uint8(lanes[lane, row] & mask) > cut)
                 leaf[row] = max(now, np.uint8(right * moves))
-        own = leaves[trees[tree, _FIRST_LEAF] :]
+        tree_leaves = leaves[trees[tree, _FIRST_LEAF] :]
         for row in range(rows):
-            sums[output, row] += own[leaf[row]]
+            sums[output, row] += tree_leaves[leaf[row]]
 
 
 @kernel
@@ -143,6 +148,7 @@ def _margins(
     leaves: Floats,
     base: Floats,
 ) -> Floats:
+    """Score rows a `BLOCK` at a time. A block's lanes and sums have rows last, so that loops over rows vectorise."""
     margins = np.empty((len(matrix), len(base)))
     for first in range(0, len(matrix), BLOCK):
         lanes = fill_lanes(matrix[first : first + BLOCK], features, thresholds, tables)
