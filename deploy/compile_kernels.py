@@ -22,7 +22,7 @@ from breakeven.api.settings import Settings
 from breakeven.datasets.rows import Rows
 from breakeven.options.spec import FAMILIES
 from breakeven.scoring.scorers import Blend
-from breakeven.training.covers import reweighted
+from breakeven.training.covers import with_weighted_covers
 from breakeven.training.importers import import_model
 
 TWO_CLASSES = {"target": "bad", "positive": True, "ignore": "grade"}
@@ -74,7 +74,8 @@ def reweigh_trees(rows: pl.DataFrame) -> None:
     """Training does so only after it has sampled a large table."""
     model = breakeven.train(rows, model="boosting", folds=1, registry=None, **TWO_CLASSES, **COSTS)
     classes, weights = rows["bad"].to_numpy().astype(np.int64), np.ones(len(rows))
-    reweighted(model.predictor.scorer, Rows(model.schema, model.classes, model.encode(rows).matrix, classes, weights))
+    training = Rows(model.schema, model.classes, model.encode(rows).matrix, classes, weights)
+    with_weighted_covers(model.predictor.scorer, training)
 
 
 def uncompiled() -> list[str]:

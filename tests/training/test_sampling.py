@@ -6,9 +6,9 @@ from scipy.special import expit
 
 from breakeven.datasets.rows import Rows
 from breakeven.features.schema import Feature, Schema
-from breakeven.training.covers import reweighted
+from breakeven.training.covers import with_weighted_covers
 from breakeven.training.families.boosting import Boosting
-from breakeven.training.sampling import draw
+from breakeven.training.sampling import draw_sample
 
 ROWS, LEVELS = 20_000, 200
 
@@ -27,7 +27,7 @@ def rows():
 
 @pytest.fixture(scope="module")
 def sample(rows):
-    return draw(rows, 3000, seed=0)
+    return draw_sample(rows, 3000, seed=0)
 
 
 def test_every_rare_row_is_kept_and_the_rest_stand_for_their_class(rows, sample):
@@ -49,7 +49,7 @@ def test_a_level_s_rate_is_that_of_all_the_rows(rows, sample):
 
 def test_covers_are_the_weights_that_reach_each_leaf(rows, sample):
     trees = Boosting(rows, 0, {}, deep=True).fit(sample.of(rows), 0).export()
-    covers = reweighted(trees, rows).weight
+    covers = with_weighted_covers(trees, rows).weight
     # With any values in the leaves, the covers must give the weighted sum of the rows' margins.
     values = np.where(trees.feature < 0, np.random.default_rng(0).random(len(covers)), 0)
     margins = replace(trees, value=values, base=np.zeros(1)).margins(rows.matrix)

@@ -11,7 +11,7 @@ import breakeven
 from breakeven.datasets.rows import Rows
 from breakeven.errors import InputError
 from breakeven.features.schema import Feature, Schema
-from breakeven.training.families.bins import fine_bins, places
+from breakeven.training.families.bins import bin_indices, fine_bins
 from breakeven.training.families.steps import step_path
 from support.cards import line_for, lines_of, points_by_hand, train_card
 from support.processes import cli
@@ -122,7 +122,7 @@ def test_the_solver_finds_the_constrained_optimum():
     rows = Rows(Schema((Feature("a", "number"), Feature("b", "number"))), ("0", "1"), x, y, weights)
     fine = [fine_bins(rows, at, way) for at, way in enumerate((1, -1))]
     ((intercept, terms),) = step_path(rows, fine, [0.0])
-    ours = intercept + sum(term.values[places(term.binning, own)] for term, own in zip(terms, x.T, strict=True))
+    ours = intercept + sum(term.values[bin_indices(term.binning, own)] for term, own in zip(terms, x.T, strict=True))
     steps = [own.direction * (x[:, at] >= edge) for at, own in enumerate(fine) for edge in own.binning.edges]
     design = np.column_stack([np.ones(3000), *steps])
 

@@ -24,7 +24,7 @@ def remarks(unpenalised=True, **columns):
         ({"shop": np.where(SOME_POSITIVES, "first", SHOP)}, "no row where shop = first is of class 0"),
         ({"b": np.where(SOME_POSITIVES, np.nan, B)}, "no row where b is missing is of class 0"),
         ({"b": np.where(SOME_POSITIVES, -999, B)}, "no row where b = -999 is of class 0"),
-        ({"flag": SOME_POSITIVES.astype(int)}, "a cut in flag parts class 1 from the rest"),
+        ({"flag": SOME_POSITIVES.astype(int)}, "a cut in flag separates class 1 from the rest"),
         ({"b": B, "y": (A > B).astype(int)}, "the features together"),
     ],
 )

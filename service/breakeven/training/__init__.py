@@ -1,1 +1,1 @@
-"""Splits, candidates, selection and export. Fitting libraries are imported only here."""
+"""Training: candidate models, their selection, and export for serving. Fitting libraries are imported only here."""

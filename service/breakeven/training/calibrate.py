@@ -1,4 +1,4 @@
-"""Fit the map from held-out margins to probabilities."""
+"""Fit the calibration: the map from held-out margins to probabilities."""
 
 import math
 from collections.abc import Sequence
@@ -13,23 +13,23 @@ from breakeven.stats.rates import log_loss
 from breakeven.stats.scores import prevalence_factors
 from breakeven.stats.weights import effective_size
 
-# Twice the log-likelihood that a floor must gain. Where there is none, chance gives this about twice in 1,000 tables.
+# The likelihood-ratio statistic that a floor must exceed. With no true floor, about 2 tables in 1,000 do by chance.
 LEAST_FLOOR_EVIDENCE = 10
 
 _TIGHT = {"ftol": 1e-13, "gtol": 1e-9}
 
 
 def fit_calibration(margins: Floats, classes: Ints, weights: Floats, *, floor: bool = True) -> Calibration:
-    """Of two classes, it has a floor if the rows that look safest are positive more often than a line allows."""
+    """Fit Platt scaling, adding a probability floor (two classes only) if it underrates the safest rows' risk."""
     slopes, intercepts = fit_slopes([margins], classes, weights)
     line = Calibration(float(slopes[0]), tuple(intercepts.tolist()))
     if not floor or margins.shape[1] > 1 or not line.slope:
         return line
-    floored = _with_floor(line, margins, classes, weights)
-    # The gain must be the floor's own. On separable classes it only frees the slope from Platt's doubt.
-    rivals = floored, line, replace(floored, least_odds=0.0)
-    own, *others = (log_loss(each.probabilities(margins), classes, weights) for each in rivals)
-    return floored if 2 * _effective_rows(classes, weights) * (min(others) - own) > LEAST_FLOOR_EVIDENCE else line
+    floored = _fit_with_floor(line, margins, classes, weights)
+    # Compare with the same slope and no floor too: on separable classes the gain comes only from a steeper slope.
+    fits = floored, line, replace(floored, least_odds=0.0)
+    loss, *unfloored = (log_loss(fit.probabilities(margins), classes, weights) for fit in fits)
+    return floored if 2 * _effective_rows(classes, weights) * (min(unfloored) - loss) > LEAST_FLOOR_EVIDENCE else line
 
 
 def at_prevalence(calibration: Calibration, classes: Ints, weights: Floats, prevalence: float | None) -> Calibration:
@@ -42,9 +42,9 @@ def at_prevalence(calibration: Calibration, classes: Ints, weights: Floats, prev
 
 
 def fit_slopes(margins: Sequence[Floats], classes: Ints, weights: Floats) -> tuple[Floats, Floats]:
-    """The slopes `a >= 0` and intercepts `b` of least log loss for `sum(a * margins) + b`."""
+    """Find the slopes `a >= 0` and intercepts `b` that minimise the log loss of `sum(a * margins) + b`."""
     outputs = margins[0].shape[1]
-    targets, share = _targets(classes, weights, outputs), (weights / weights.sum())[:, None]
+    targets, share = _platt_targets(classes, weights, outputs), (weights / weights.sum())[:, None]
 
     # A few wild margins, as a linear model gives far from its data, would otherwise flatten the slope for all.
     stacked = np.stack(margins)
@@ -70,37 +70,37 @@ def fit_slopes(margins: Sequence[Floats], classes: Ints, weights: Floats) -> tup
     return slopes, best[-outputs:] - slopes @ centres
 
 
-def _with_floor(line: Calibration, margins: Floats, classes: Ints, weights: Floats) -> Calibration:
-    """The slope, intercept and floor of least log loss, sought from the line's."""
-    targets, share = _targets(classes, weights, 1)[:, 0], weights / weights.sum()
+def _fit_with_floor(line: Calibration, margins: Floats, classes: Ints, weights: Floats) -> Calibration:
+    """Fit a slope, an intercept and a probability floor that minimise log loss, starting from `line`."""
+    targets, share = _platt_targets(classes, weights, 1)[:, 0], weights / weights.sum()
     centre = float(np.median(margins))
     steps = np.clip(line.slope * (margins[:, 0] - centre), -50, 50)
     rate = float(share @ targets)
 
     def loss(parameters: Floats) -> tuple[float, Floats]:
-        rising, least = np.exp(np.clip(parameters[0] * steps + parameters[1], -300, 300)), math.exp(parameters[2])
-        odds = rising + least
-        pulls = share * (1 / (1 + odds) - targets / odds) / rate
+        rising, least_odds = np.exp(np.clip(parameters[0] * steps + parameters[1], -300, 300)), math.exp(parameters[2])
+        odds = rising + least_odds
+        residuals = share * (1 / (1 + odds) - targets / odds) / rate
         value = share @ (np.log1p(odds) - targets * np.log(odds)) / rate
-        return float(value), np.array([pulls @ (rising * steps), pulls @ rising, pulls.sum() * least])
+        return float(value), np.array([residuals @ (rising * steps), residuals @ rising, residuals.sum() * least_odds])
 
     average = math.log(rate / (1 - rate))
     start = [1.0, line.slope * centre + line.intercepts[0], average - 3]
     bounds = [(0, None), (None, None), (average - 20, average)]
-    steeper, middle, least = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x.tolist()
-    return Calibration(steeper * line.slope, (middle - steeper * line.slope * centre,), math.exp(least))
+    steeper, middle, log_floor = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x.tolist()
+    return Calibration(steeper * line.slope, (middle - steeper * line.slope * centre,), math.exp(log_floor))
 
 
-def _targets(classes: Ints, weights: Floats, outputs: int) -> Floats:
-    """Drawn in by one row a class (Platt), so that separable classes still give finite slopes."""
+def _platt_targets(classes: Ints, weights: Floats, outputs: int) -> Floats:
+    """Smooth the 0/1 targets by one pseudo-row per class (Platt), so that separable classes give finite slopes."""
     count = max(outputs, 2)
     # A sampled row stands for many.
     rows = np.maximum(np.bincount(classes, minlength=count), np.bincount(classes, weights, count))
-    doubt = 1 / (rows[classes, None] + 2)
-    return np.asarray(np.where(classes[:, None] == np.arange(count)[-outputs:], 1 - doubt, doubt / (count - 1)))
+    slack = 1 / (rows[classes, None] + 2)
+    return np.asarray(np.where(classes[:, None] == np.arange(count)[-outputs:], 1 - slack, slack / (count - 1)))
 
 
 def _effective_rows(classes: Ints, weights: Floats) -> float:
-    """The total weight, in units of a positive row's, so that a few heavy positives are not taken for many."""
+    """Return the total weight scaled by the positives' effective size, so a few large weights count as few rows."""
     positives = weights[classes == 1]
     return effective_size(positives) * float(weights.sum() / positives.sum())

@@ -1,4 +1,4 @@
-"""Which candidates a table gets."""
+"""Choose the candidate models to compare on a table."""
 
 from collections.abc import Mapping
 
@@ -15,7 +15,7 @@ from breakeven.training.families.scorecard import ScorecardCandidate
 
 
 def default_families(rows: Rows) -> list[str]:
-    """The LASSO and kNN are tried on small tables only: on large ones they are slow and seldom win."""
+    """List the families to try. The LASSO and kNN are for small tables: on large ones they are slow and seldom win."""
     features = rows.schema.features
     width = sum(max(len(feature.known_levels), 1) for feature in features)
     families = ["logistic", "spline", "boosting"]
@@ -29,7 +29,7 @@ def default_families(rows: Rows) -> list[str]:
 
 
 def candidates_for(rows: Rows, spec: Spec, fewest_rows: int, monotone: Mapping[str, int]) -> list[Candidate]:
-    """Simplest first, which is how ties are settled. `fewest_rows` is the least that any fold fits on."""
+    """Build the candidates, simplest first so that it wins ties. `fewest_rows` is the smallest fold's training size."""
     wanted = spec.model or (MONOTONE if monotone else ["logistic"] if spec.unpenalised else default_families(rows))
     candidates: list[Candidate] = []
     if "scorecard" in wanted and not flags_the_good(spec):

@@ -30,7 +30,7 @@ from breakeven.training.estimator_file import with_policy
 from breakeven.training.fit import fit
 from breakeven.training.search import Search
 
-_DEFAULTS = {own.name: own.default for own in declared(Spec, "train") if own.name != "target"} | {"reading": None}
+_DEFAULTS = {opt.name: opt.default for opt in declared(Spec, "train") if opt.name != "target"} | {"reading": None}
 _COSTS = ("cost_fp", "cost_fn", "cost_tp", "cost_tn", "costs")
 _CROSS_VAL_PREDICT = "sklearn.model_selection._validation._fit_and_predict"
 
@@ -59,29 +59,29 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     )
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """`sample_weight` is how many cases each row stands for."""
+        """Train a model, without publishing it. `sample_weight` is the number of cases that each row represents."""
         name, y = getattr(y, "name", None), validate_data(self, y=y)
         columns = self._columns(X, reset=True)
         check_classification_targets(y)
         check_consistent_length(X, y, sample_weight)
         labels = np.unique(y)
         options = {name: value for name, value in self.get_params().items() if value is not None}
-        options["target"] = _unused(name if name and isinstance(name, str) else "target", columns)
+        options["target"] = _unused_name(name if name and isinstance(name, str) else "target", columns)
         columns[options["target"]] = y
         if sample_weight is not None:
             if "weight" in options:
                 raise InputError(f"give either sample_weight or {option('weight')}")
             if not np.any(weights := column_or_1d(sample_weight, dtype=np.float64)):
                 raise InputError("sample_weight is zero for every row")
-            options["weight"] = _unused("sample_weight", columns)
+            options["weight"] = _unused_name("sample_weight", columns)
             columns[options["weight"]] = weights
         spec = Spec.of("train", **options)
         _refuse_renumbered(spec, labels)
         if len(labels) == 2 and not spec.positive:
             others = [label for label in labels.tolist() if not class_finder(spec.negative)[label] >= 0]
             spec = replace(spec, positive=tuple(others[-1:]))
-        self._priced = not spec.positive or any(cost in options for cost in _COSTS)
-        spec = spec if self._priced else replace(spec, cost_fp=1, cost_fn=1)
+        self._has_costs = not spec.positive or any(cost in options for cost in _COSTS)
+        spec = spec if self._has_costs else replace(spec, cost_fp=1, cost_fn=1)
         search = Search(lambda step, done, total: None)
         self.model_ = fit(read_dataset(columns, spec), spec, search).requiring(None)
         self._estimator = search.estimator
@@ -92,7 +92,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict_proba(self, X: Any) -> Floats:
-        """Calibrated, with a column for each of `classes_`."""
+        """Return calibrated probabilities, with a column for each of `classes_`."""
         batch = self._encode(X)
         served = self.model_.predictor.probabilities(batch.matrix)
         return (np.hstack((1 - served, served)) if served.shape[1] == 1 else served)[:, self._order]
@@ -107,7 +107,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The mean cost of the decisions on these rows. `score` is their accuracy, as for any classifier."""
         batch = self._encode(X)
         check_consistent_length(X, y, sample_weight)
-        by_action = self.model_.policy.costs.of_rows(self._classes_of(y), batch.values)
+        by_action = self.model_.policy.costs.of_rows(self._class_indices(y), batch.values)
         paid = by_action[np.arange(len(batch)), self.model_.decide(batch).actions]
         return float(np.average(paid, weights=sample_weight))
 
@@ -116,7 +116,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ) -> Model:
         """Store `model_` as a new version, and return it. Requests carry the columns of this estimator's own `X`."""
         check_is_fitted(self)
-        if not self._priced:
+        if not self._has_costs:
             raise InputError(
                 f"costs are never guessed: give {option('cost_fp')} and {option('cost_fn')}, and fit again"
             )
@@ -132,11 +132,11 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return hasattr(self, "classes_")
 
     def _columns(self, X: Any, *, reset: bool) -> dict[str, Any]:
-        """A frame's columns keep their types."""
+        """Validate `X` and return its columns by name. A frame's columns keep their types."""
         is_frame = isinstance(X, pd.DataFrame | pl.DataFrame)
         X = X if is_frame else check_array(X, dtype=None, ensure_all_finite="allow-nan", ensure_min_samples=1 + reset)
         validate_data(self, X, reset=reset, skip_check_array=True)
-        names = getattr(self, "feature_names_in_", [f"x{at}" for at in range(X.shape[1])])
+        names = getattr(self, "feature_names_in_", [f"x{index}" for index in range(X.shape[1])])
         return dict(zip(names, (X[name] for name in X.columns) if is_frame else X.T, strict=True))
 
     def _encode(self, X: Any) -> Batch:
@@ -144,7 +144,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         columns = self._columns(X, reset=False)
         return self.model_.encode((pl.DataFrame if isinstance(X, pl.DataFrame) else pd.DataFrame)(columns))
 
-    def _classes_of(self, y: Any) -> Ints:
+    def _class_indices(self, y: Any) -> Ints:
         spec = self.model_.provenance.spec
         finder = class_finder(self.model_.classes, spec.negative, spec.positive)
         classes = np.array([finder[label] for label in column_or_1d(y).tolist()])
@@ -168,13 +168,13 @@ def _refuse_renumbered(spec: Spec, labels: NDArray[Any]) -> None:
     is_directed = spec.prevalence or spec.increasing or spec.decreasing
     is_absent = not all(class_finder(labels.tolist())[label] >= 0 for label in named)
     if in_ensemble or (_CROSS_VAL_PREDICT in callers and (is_directed or is_absent)):
-        given = option("positive", spec.positive[0]) if spec.positive else option("negative", spec.negative[0])
+        argument = option("positive", spec.positive[0]) if spec.positive else option("negative", spec.negative[0])
         raise InputError(
-            f"{given} cannot be matched to a class here, since scikit-learn's ensembles and cross_val_predict may "
+            f"{argument} cannot be matched to a class here, since scikit-learn's ensembles and cross_val_predict may "
             "renumber the labels before they call fit. Leave it out, and give a y whose greater label is the positive "
             f"one, such as y {'==' if spec.positive else '!='} {named[0]!r}"
         )
 
 
-def _unused(name: str, columns: dict[str, Any]) -> str:
-    return _unused(f"{name}_", columns) if fold(name) in map(fold, columns) else name
+def _unused_name(name: str, columns: dict[str, Any]) -> str:
+    return _unused_name(f"{name}_", columns) if fold(name) in map(fold, columns) else name

@@ -1,6 +1,6 @@
-"""The weight that reaches each node of a tree, from which reasons take their average case.
+"""Recompute each tree node's cover (the training weight that reaches it), which defines the baseline for reasons.
 
-scikit-learn counts rows and not their weights, so after a sample its average case is far riskier than the table's.
+scikit-learn counts rows and ignores their weights, so after sampling its average case is far riskier than the table's.
 """
 
 from dataclasses import replace
@@ -12,24 +12,24 @@ from breakeven.datasets.rows import Rows
 from breakeven.scoring.scorers import Blend, Scorer
 from breakeven.scoring.trees import Trees
 
-# A node that none of the rows reach keeps this much of its count, so that no share is 0 / 0.
-_TRACE = 1e-6
+# A node that none of the rows reach keeps this fraction of its old count, so that no share is 0 / 0.
+_OLD_COUNT_SHARE = 1e-6
 
 
-def reweighted(scorer: Scorer, rows: Rows) -> Scorer:
+def with_weighted_covers(scorer: Scorer, rows: Rows) -> Scorer:
     if isinstance(scorer, Blend):
-        return replace(scorer, trees=_reweighted(scorer.trees, rows))
-    return _reweighted(scorer, rows) if isinstance(scorer, Trees) else scorer
+        return replace(scorer, trees=_with_covers(scorer.trees, rows))
+    return _with_covers(scorer, rows) if isinstance(scorer, Trees) else scorer
 
 
-def _reweighted(trees: Trees, rows: Rows) -> Trees:
+def _with_covers(trees: Trees, rows: Rows) -> Trees:
     tests = trees.feature, trees.threshold, trees.category_set, trees.sets, trees.missing_left
-    reached = _reached(rows.matrix, rows.weights, trees.roots, trees.left, trees.right, *tests)
-    return replace(trees, weight=reached + _TRACE * trees.weight)
+    reached = _weight_by_node(rows.matrix, rows.weights, trees.roots, trees.left, trees.right, *tests)
+    return replace(trees, weight=reached + _OLD_COUNT_SHARE * trees.weight)
 
 
 @kernel
-def _reached(
+def _weight_by_node(
     matrix: Floats,
     weights: Floats,
     roots: Ints,
@@ -41,6 +41,7 @@ def _reached(
     sets: Bytes,
     missing_left: Bools,
 ) -> Floats:
+    """Sum the weights of the rows that reach each node. The node arrays are laid out as in `Ensemble`."""
     reached = np.zeros(len(feature))
     for row in range(len(matrix)):
         for node in roots:

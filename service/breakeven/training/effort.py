@@ -1,4 +1,4 @@
-"""How much of a table each stage of the search needs."""
+"""Decide how many rows and folds of a large table the model search needs."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,13 +10,13 @@ from breakeven.datasets.rows import Rows
 from breakeven.datasets.splits import Folds
 from breakeven.errors import option
 from breakeven.options.spec import Spec
-from breakeven.training.parallel import Runner, run_fits, run_in_turn
-from breakeven.training.sampling import WeightedSample, commonest_class, draw, whole
+from breakeven.training.parallel import Runner, run_fits, run_sequentially
+from breakeven.training.sampling import WeightedSample, commonest_class, draw_sample, full_sample
 
 LARGE_TABLE = 100_000
-# Candidates are compared on as many folds as score this many rows of each class.
+# Candidates are compared on just enough folds to score this many rows of each class.
 ROWS_TO_COMPARE = 1000
-# Of the commonest class, so many rows are drawn, and so many more for each other row.
+# The sample takes 40,000 rows of the commonest class, plus 3 for each row of another class.
 DRAWN, DRAWN_FOR_EACH = 40_000, 3
 # A smaller sample's few fits take seconds, so workers would add their imports and memory and save little.
 SAMPLE_CELLS_WORTH_A_PROCESS = 3_000_000
@@ -24,22 +24,22 @@ SAMPLE_CELLS_WORTH_A_PROCESS = 3_000_000
 
 @dataclass(frozen=True)
 class Effort:
-    """The candidates are compared on the last `compared` folds.
+    """The data that the search uses: a `sample` of rows, and the last `compared` folds for comparing candidates.
 
-    The folds and the final model share one `sample`. With a larger one of its own, the final model would not be like
-    those that its calibration and limits are learned from.
+    The folds and the final model share the sample. Fitted on a larger one, the final model would differ from the fold
+    models that its calibration and limits are learned from.
     """
 
     compared: int
     sample: WeightedSample
 
     def runner(self, rows: Rows) -> Runner:
-        cells = len(self.sample.places) * rows.matrix.shape[1]
-        shared = self.sample.is_whole or cells >= SAMPLE_CELLS_WORTH_A_PROCESS
-        return partial(run_fits, cells=cells) if shared else run_in_turn
+        cells = len(self.sample.indices) * rows.matrix.shape[1]
+        in_parallel = self.sample.has_all_rows or cells >= SAMPLE_CELLS_WORTH_A_PROCESS
+        return partial(run_fits, cells=cells) if in_parallel else run_sequentially
 
     def remarks(self, rows: Rows, folds: Folds) -> Iterator[str]:
-        if not self.sample.is_whole:
+        if not self.sample.has_all_rows:
             common = rows.classes == commonest_class(rows)
             yield (
                 f"the models were fitted on a weighted sample of {np.count_nonzero(self.sample.factors[common]):,} of "
@@ -55,14 +55,14 @@ class Effort:
 
 
 def effort_for(rows: Rows, folds: Folds, spec: Spec) -> Effort:
-    """Whoever names another family than boosting wants that family's own fit, and gets it on every row and fold."""
+    """Choose the sample and folds. A user who names a family other than boosting gets every row and fold."""
     if len(rows) < LARGE_TABLE or spec.exhaustive or spec.unpenalised or set(spec.model) - {"boosting"}:
-        return Effort(len(folds), whole(rows))
-    # From the last, since in order of time that fold has the most to fit on and the latest rows to score.
-    scored = [np.bincount(rows.classes[own], rows.weights[own] > 0, len(rows.labels)) for _, own in reversed(folds)]
+        return Effort(len(folds), full_sample(rows))
+    # Count from the last fold: in a split by time, it has the most rows to fit on and the latest rows to score.
+    scored = [np.bincount(rows.classes[test], rows.weights[test] > 0, len(rows.labels)) for _, test in reversed(folds)]
     compared = 1 + int((np.cumsum(scored, axis=0).min(axis=1)[:-1] < ROWS_TO_COMPARE).sum())
     common = rows.classes == commonest_class(rows)
-    sample = draw(rows, DRAWN + DRAWN_FOR_EACH * int((~common).sum()), spec.seed)
+    sample = draw_sample(rows, DRAWN + DRAWN_FOR_EACH * int((~common).sum()), spec.seed)
     # A small fold, as the first in order of time can be, may be left without the class.
-    holds = all(sample.factors[part[common[part]]].any() for fold in folds for part in fold if common[part].any())
-    return Effort(compared, sample if holds else whole(rows))
+    keeps_class = all(sample.factors[part[common[part]]].any() for fold in folds for part in fold if common[part].any())
+    return Effort(compared, sample if keeps_class else full_sample(rows))

@@ -1,4 +1,4 @@
-"""The fit as a scikit-learn classifier on raw columns: the notebook export, and the yardstick for what is served."""
+"""The fitted model as a scikit-learn classifier: exported for notebooks, and the reference for the served scorer."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -32,9 +32,10 @@ ROWS_CHECKED = 300
 
 @dataclass(eq=False, repr=False)
 class FittedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """`predict_proba` has a column for each of `classes_`; with two classes the positive one is last.
+    """A trained model as a scikit-learn classifier on raw columns. This is what `estimator.joblib` holds.
 
-    Like scikit-learn's `FrozenEstimator`, it stays as it is when it is cloned or fitted.
+    `predict_proba` has a column for each of `classes_`; with two classes the positive one is last. Like scikit-learn's
+    `FrozenEstimator`, it stays as it is when it is cloned or fitted.
     """
 
     schema: Schema
@@ -51,14 +52,14 @@ class FittedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict_proba(self, frame: Any) -> Floats:
-        return self.on_matrix(encode_frame(Encoder(self.schema), frame).matrix)
+        return self.matrix_probabilities(encode_frame(Encoder(self.schema), frame).matrix)
 
     def predict(self, frame: Any) -> Any:
         """The version's decisions, rules included: labels, or the actions of a costs file."""
         if self.policy is None:
             raise InputError("this file is from a release that stored no policy in it; use breakeven.load to decide")
         batch = encode_frame(Encoder(self.schema, self.policy.columns), frame)
-        probabilities = self.on_matrix(batch.matrix)[:, int(len(self.classes) == 2) :]
+        probabilities = self.matrix_probabilities(batch.matrix)[:, int(len(self.classes) == 2) :]
         raise_refusals(find_refusals(self.policy, lambda matrix: probabilities, batch))
         decisions = self.policy.decide(np.ascontiguousarray(probabilities), batch.values)
         return np.array(self.policy.costs.actions or self.classes)[decisions.actions]
@@ -72,11 +73,9 @@ class FittedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __repr__(self) -> str:
         return f"FittedClassifier(classes={self.classes})"
 
-    def on_matrix(self, matrix: Floats) -> Floats:
-        score = self.fitted.margins
-        margins = (
-            score(matrix) if isinstance(self.fitted, ScorecardFit) else Averaging(self.schema).apply(score, matrix)
-        )
+    def matrix_probabilities(self, matrix: Floats) -> Floats:
+        score, is_scorecard = self.fitted.margins, isinstance(self.fitted, ScorecardFit)
+        margins = score(matrix) if is_scorecard else Averaging(self.schema).apply(score, matrix)
         logits = self.calibration.floored(self.calibration.linear(margins))
         return np.asarray(expit(np.hstack((-logits, logits))) if logits.shape[1] == 1 else softmax(logits, axis=1))
 
@@ -87,9 +86,10 @@ class FittedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def check_export(scorer: Scorer, estimator: FittedClassifier, held_out: Floats) -> None:
+    """Raise unless the exported scorer gives the fitted estimator's probabilities, to within `TOLERANCE`."""
     probes = probe_rows(scorer, held_out)
     served = Predictor(tuple(estimator.classes), estimator.schema, scorer, estimator.calibration).probabilities(probes)
-    gap = np.abs(served - estimator.on_matrix(probes)[:, -served.shape[1] :]).max()
+    gap = np.abs(served - estimator.matrix_probabilities(probes)[:, -served.shape[1] :]).max()
     if not gap <= TOLERANCE:
         raise BreakevenError(
             f"the exported model is up to {gap:.3g} off the fitted one, so nothing was published. "
@@ -98,13 +98,12 @@ def check_export(scorer: Scorer, estimator: FittedClassifier, held_out: Floats) 
 
 
 def probe_rows(scorer: Scorer, held_out: Floats) -> Floats:
-    """Held-out rows; the same with values missing, as unseen ones are; and with values on and beside splits."""
+    """Build rows to test an export on: held-out rows, and copies with missing values or values at tree thresholds."""
     random = np.random.default_rng(0)
     rows = held_out[random.permutation(len(held_out))[:ROWS_CHECKED]]
     probes = [rows, np.where(random.random(rows.shape) < 0.2, np.nan, rows)]
-    trees = (
-        scorer.trees if isinstance(scorer, Blend | Binned) else scorer.shares if isinstance(scorer, Votes) else scorer
-    )
+    inner = scorer.shares if isinstance(scorer, Votes) else scorer
+    trees = inner.trees if isinstance(inner, Blend | Binned) else inner
     if isinstance(trees, Trees):
         on_splits = rows.copy()
         numeric = (trees.category_set < 0) & np.isfinite(trees.threshold)

@@ -1,4 +1,4 @@
-"""Give `estimator.joblib` its version's policy, without opening it: a new policy copies the file of an old version."""
+"""Attach a version's policy to `estimator.joblib` without unpickling it, since a revision copies an older file."""
 
 import pickle
 from collections.abc import Callable
@@ -8,30 +8,31 @@ from typing import Any
 
 import msgspec
 
+from breakeven.features.schema import Schema
 from breakeven.model.model import Model
 from breakeven.policies.policy import Policy
 
 
 @dataclass(frozen=True)
 class _Amended:
-    """Unpickles as the object in `content`, with these attributes set."""
+    """A wrapper that unpickles as the object pickled in `content`, with `attributes` set on it."""
 
     content: bytes
-    attributes: dict[str, Any]
+    attributes: dict[str, Policy | Schema]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return load_estimator, (self.content,), self.attributes
 
 
 def load_estimator(content: bytes) -> Any:
-    """Stored files name this function. It runs only when a user opens one."""
+    """Unpickle the wrapped estimator. Stored files name this function, and it runs only when a user opens one."""
     import joblib  # The serve image, where a policy may be revised, has none.
 
     return joblib.load(BytesIO(content))
 
 
 def with_policy(estimator: Callable[[], bytes], model: Model) -> Callable[[], bytes]:
-    """So that its `predict` decides as the version does. The schema says how the policy's columns are read."""
-    # A copy without what it has cached, so that the file depends only on what the manifest does.
+    """Wrap a pickling function so that the estimator has the model's policy and schema, and decides as it does."""
+    # Copy the policy to drop its cached properties, so that the file depends only on what the manifest holds.
     policy = msgspec.convert(msgspec.to_builtins(model.policy), Policy)
     return lambda: pickle.dumps(_Amended(estimator(), {"policy": policy, "schema": model.schema}))

@@ -24,7 +24,7 @@ class Column:
         return values if self.numbers is None else self.numbers[np.nan_to_num(values, nan=-1).astype(np.int64)]
 
     def by_level(self, schema: Schema) -> Floats:
-        """The input for each level of a category, and last for a missing value."""
+        """Return the input's value for each level of a category, followed by its value for a missing one."""
         codes = np.append(np.arange(len(schema.features[self.feature].levels)), np.nan)
         return codes if self.numbers is None else self.numbers
 
@@ -57,7 +57,7 @@ def join_trees(trees: Sequence[Tree], base: Floats, schema: Schema, columns: Seq
     """Join trees into one scorer over the schema's features. `base` is each output's margin before any tree.
 
     A split on an input that comes from a category becomes a set of its levels.
-    A softmax over two classes becomes the second's log-odds.
+    A softmax over two classes becomes the log-odds of the second class.
     """
 
     def joined(name: str, dtype: type) -> Any:
@@ -102,11 +102,11 @@ def join_trees(trees: Sequence[Tree], base: Floats, schema: Schema, columns: Seq
         weight=joined("weight", np.float64),
         sets=np.frombuffer(b"".join(sets), dtype=np.uint8).reshape(len(sets), (levels.max() + 7) // 8).copy(),
     )
-    return _second_less_first(exported) if len(base) == 2 else exported
+    return _softmax_to_log_odds(exported) if len(base) == 2 else exported
 
 
 def set_bits(words: ArrayLike) -> Ints:
-    """The members of a bitset that is stored in 32-bit words, lowest bit first.
+    """List the members of a bitset that is stored in 32-bit words, lowest bit first.
 
     >>> set_bits([0b101, 0b10]).tolist()
     [0, 2, 33]
@@ -115,7 +115,7 @@ def set_bits(words: ArrayLike) -> Ints:
 
 
 def float32_cut(thresholds: Floats) -> Floats:
-    """For a library that rounds a value to float32 and then tests `value <= threshold`.
+    """Convert thresholds that a library tests on values rounded to float32 into equivalent float64 thresholds.
 
     >>> cut = float32_cut(np.array([0.1]))[0]
     >>> [bool(np.float64(np.float32(x)) <= 0.1) for x in (cut, np.nextafter(cut, 1))]
@@ -128,6 +128,6 @@ def float32_cut(thresholds: Floats) -> Floats:
         return np.where(halfway.astype(np.float32) == below, halfway, np.nextafter(halfway, -np.inf))
 
 
-def _second_less_first(trees: Trees) -> Trees:
+def _softmax_to_log_odds(trees: Trees) -> Trees:
     signs = np.repeat(2 * trees.outputs - 1, np.diff(trees.roots, append=len(trees.value)))
     return replace(trees, base=np.diff(trees.base), outputs=np.zeros_like(trees.outputs), value=signs * trees.value)

@@ -1,4 +1,4 @@
-"""From a table and a spec to a Model, with no I/O. `train` and `import` differ only in their learner."""
+"""Fit a Model to a table, with no I/O. `train` and `import` share these steps and differ only in their learner."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -35,7 +35,7 @@ _LIBRARIES = ("breakeven", "glum", "joblib", "numba", "numpy", "polars", "scikit
 
 @dataclass(frozen=True)
 class Learned:
-    """`scores` are of training rows, each by a classifier that was not fitted on it."""
+    """A learner's result. `scores` are for training rows, each from a classifier that was not fitted on it."""
 
     predictor: Predictor
     scores: Scores
@@ -46,16 +46,16 @@ class Learner(Protocol):
     def choose_features(self, dataset: Dataset) -> tuple[Schema, list[ColumnUse]]: ...
 
     def learn(self, dataset: Dataset, rows: Rows, strength: Mapping[str, float]) -> Learned:
-        """`strength` is each feature's AUC alone."""
+        """Produce a calibrated predictor from the training rows. `strength` is each feature's univariate AUC."""
 
 
 def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -> Model:
-    """Without a `test` table, part of `table` is held out."""
+    """Build a Model: split the data, run the learner, set the policy, and test on `test` or else on held-out rows."""
     dataset, audits = with_groups(divide(table, test, spec))
     check_rating(dataset.classes, spec, card="scorecard" in spec.model)
     schema, columns = learner.choose_features(dataset)
     # A request's time is read in the same form as the table's.
-    dated = [own.name for own in columns if own.use == "time" and own.kind == "date"]
+    dated = [column.name for column in columns if column.use == "time" and column.kind == "date"]
     schema = with_variables(schema, dataset.train.table.take(dataset.train.rows), (*dataset.policy.columns, *dated))
     codes = () if spec.reason_codes is None else read_reason_codes(spec.reason_codes, schema, table.frame.columns)
     rows, test_matrix = dataset.rows(schema), dataset.test.matrix(schema)
@@ -91,13 +91,13 @@ def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -
                 spec,
                 **vars(terms_of(policy, predictor.classes)),
                 **options_of(policy.feedback, predictor.classes),
-                # With a scorecard's scale, so that retraining gives points whichever family wins then.
+                # Keep a scorecard's scale, so that a retrained version gives points whichever family wins.
                 **(vars(policy.rating.scale) if policy.rating.scale else {}),
                 positive=positive,
                 negative=tuple(map(str, spec.negative)),
             ),
-            data=_source(table),
-            test_data=None if test is None else _source(test),
+            data=_source_table(table),
+            test_data=None if test is None else _source_table(test),
             training_rows=len(dataset.train.rows),
             test_rows=len(dataset.test.rows),
             columns=[replace(column, auc=strength.get(column.name)) for column in columns],
@@ -110,5 +110,5 @@ def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -
     )
 
 
-def _source(table: Table) -> SourceTable:
+def _source_table(table: Table) -> SourceTable:
     return SourceTable(table.name, table.digest, len(table.frame))

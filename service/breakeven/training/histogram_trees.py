@@ -16,7 +16,7 @@ from breakeven.training.export import Column, Tree, join_trees, set_bits
 
 
 def known_categories(estimator: Any) -> dict[int, list[Any]]:
-    """The values that each categorical input had in the fit. A value's index in its list is its code in the trees."""
+    """Map each categorical input to its values in the fit. A value's index in its list is its code in the trees."""
     if estimator.is_categorical_ is None:
         return {}
     encoder = estimator._preprocessor.named_transformers_["encoder"]
@@ -25,10 +25,10 @@ def known_categories(estimator: Any) -> dict[int, list[Any]]:
 
 
 def read_histogram_trees(estimator: Any, schema: Schema, columns: Sequence[Column]) -> Trees:
-    """The estimator as a scorer. The `columns` of its categorical inputs must give the codes of `known_categories`."""
+    """Convert the estimator to a scorer. Its categorical `columns` must give the codes of `known_categories`."""
     if estimator.is_categorical_ is not None:
         # The trees number the categorical inputs first.
-        columns = [columns[at] for at in np.argsort(~estimator.is_categorical_, kind="stable").tolist()]
+        columns = [columns[index] for index in np.argsort(~estimator.is_categorical_, kind="stable").tolist()]
     trees = [
         _read_tree(predictor, output)
         for iteration in estimator._predictors

@@ -1,4 +1,4 @@
-"""Run fits side by side. Each uses one thread, so that the result does not depend on the number of cores."""
+"""Run fits in parallel processes. Each uses one thread, so that the result does not depend on the number of cores."""
 
 import os
 import signal
@@ -23,30 +23,31 @@ Runner = Callable[[Tasks], Generator[Any, None, None]]
 
 
 def run_fits(tasks: Tasks, cells: int) -> Generator[Any, None, None]:
-    """Yield the tasks' results in order; closing it stops them. joblib's count of cores follows a container's limit."""
+    """Run the tasks, in parallel if the data has enough `cells`, and yield results in order. Closing cancels them."""
+    # joblib's count of cores respects a container's limit.
     workers = joblib.cpu_count() if cells >= CELLS_WORTH_A_PROCESS and len(tasks) > 1 else 1
     if workers == 1:
-        yield from run_in_turn(tasks)
+        yield from run_sequentially(tasks)
         return
     pool = joblib.Parallel(
         n_jobs=workers,
         return_as="generator",
         max_nbytes=None,
         batch_size=1,
-        initializer=_end_with,
+        initializer=_exit_with_parent,
         initargs=(os.getpid(),),
     )
-    with _interrupts_held():
+    with _sigint_blocked():
         results = pool(joblib.delayed(single_threaded)(task) for task in tasks)
     yield from results
 
 
-def run_in_turn(tasks: Tasks) -> Generator[Any, None, None]:
+def run_sequentially(tasks: Tasks) -> Generator[Any, None, None]:
     yield from map(single_threaded, tasks)
 
 
 def single_threaded(task: Callable[[], Any]) -> Any:
-    # A solver that stops short at the far end of a path only makes that setting lose; it is no news to the user.
+    # Warnings are hidden: a solver that fails to converge at the end of a path only makes that setting lose.
     with _thread_pools().limit(limits=1), warnings.catch_warnings(action="ignore"):
         return task()
 
@@ -59,12 +60,12 @@ def _thread_pools() -> ThreadpoolController:
 
 
 @contextmanager
-def _interrupts_held() -> Iterator[None]:
-    """Ctrl-C reaches the workers too. Those started in here inherit the block, and leave it to us to stop them."""
+def _sigint_blocked() -> Iterator[None]:
+    """Block Ctrl-C, so that workers started here inherit the block and leave it to the parent to stop them."""
     if sys.platform == "win32":
         yield
         return
-    # Starting this process, as the first worker would, lifts the block.
+    # Start the resource tracker now. If the first worker started it, that would unblock the signal.
     resource_tracker.ensure_running()
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
@@ -73,8 +74,8 @@ def _interrupts_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _end_with(parent: int) -> None:
-    """A parent that is killed cannot stop its workers, so each watches for that."""
+def _exit_with_parent(parent: int) -> None:
+    """Make this worker exit when its parent dies, since a killed parent cannot stop its workers."""
 
     def watch() -> None:
         while os.getppid() == parent:

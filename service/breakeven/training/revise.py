@@ -1,4 +1,4 @@
-"""A new version with new costs, limits, rules or reason codes, from the stored scores and without refitting."""
+"""Publish a version with new costs, limits, rules or reason codes, from the stored scores and without refitting."""
 
 from dataclasses import replace
 from functools import partial
@@ -53,20 +53,20 @@ def policy(
     spec = with_documents(replace(model.provenance.spec, **revision.changes))
     spec = replace(spec, optional=tuple(dict.fromkeys((*model.provenance.spec.optional, *spec.optional))))
     if data is not None:
-        model = _with_columns(model, data, test, revision.terms, spec)
+        model = _with_formula_columns(model, data, test, revision.terms, spec)
     columns = [*model.provenance.spec.optional, *(column.name for column in model.provenance.columns)]
     model = model.requiring(with_optional(model.schema, spec.optional, columns).required)
     try:
-        revised = _revised(model, revision, spec)
-        provenance = replace(model.provenance, spec=_describing(revised, spec, model), revised_from=model.version)
+        revised = _apply_revision(model, revision, spec)
+        provenance = replace(model.provenance, spec=_spec_for_policy(revised, spec, model), revised_from=model.version)
         model = replace(model, policy=revised, provenance=provenance)
         return destination.publish(model, with_policy(estimator, model) if estimator else None, revision.subjects)
     except RowError as error:
         raise InputError(error.of_stored_rows()) from None
 
 
-def _revised(model: Model, revision: Revision, spec: Spec) -> Policy:
-    """`spec` has the revision's changes already."""
+def _apply_revision(model: Model, revision: Revision, spec: Spec) -> Policy:
+    """Return the model's policy with the revision applied. `spec` must already hold the revision's changes."""
     scores, tested = model.evidence.out_of_fold, model.evidence.test.audits
     revised = replace(
         unlimited(model.policy) if revision.no_limits else model.policy,
@@ -85,21 +85,21 @@ def _revised(model: Model, revision: Revision, spec: Spec) -> Policy:
     return with_audits(revised, audits, spec, model.classes, scores)
 
 
-def _describing(revised: Policy, spec: Spec, model: Model) -> Spec:
-    """With the options that would train the model under this policy."""
-    references = tuple(f"{own.column}={own.reference}" for own in revised.audits if own.reference is not None)
+def _spec_for_policy(revised: Policy, spec: Spec, model: Model) -> Spec:
+    """Return `spec` with the options that would train the model under the revised policy."""
+    references = tuple(f"{audit.column}={audit.reference}" for audit in revised.audits if audit.reference is not None)
     terms, feedback = terms_of(revised, model.classes), options_of(revised.feedback, model.classes)
     return replace(spec, **vars(terms), **feedback, audit_reference=references + _dormant_references(model))
 
 
 def _dormant_references(model: Model) -> tuple[str, ...]:
-    """The reference groups of audited columns that a retrained version's rows lacked. They await the next rows."""
+    """List the `audit_reference` entries whose columns a retrained version lacked. They are kept for later data."""
     audited = set(map(fold, model.evidence.test.audits))
     return tuple(text for text in model.provenance.spec.audit_reference if fold(text.split("=")[0]) not in audited)
 
 
-def _with_columns(model: Model, data: Any, test: Any, terms: Terms, spec: Spec) -> Model:
-    """With those that the terms and the feedback of `spec` read among its variables and its evidence."""
+def _with_formula_columns(model: Model, data: Any, test: Any, terms: Terms, spec: Spec) -> Model:
+    """Reread the training data, and add the columns that the new policy reads to the model's schema and scores."""
     from breakeven.datasets.adaptation import adapted_to_table
     from breakeven.datasets.dataset import read_dataset
     from breakeven.datasets.required import complete_fields

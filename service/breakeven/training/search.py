@@ -16,7 +16,7 @@ from breakeven.features.schema import Schema
 from breakeven.model.predictor import Predictor
 from breakeven.model.provenance import Choice, ColumnUse
 from breakeven.training.candidates import candidates_for
-from breakeven.training.covers import reweighted
+from breakeven.training.covers import with_weighted_covers
 from breakeven.training.cross_validation import CrossValidation
 from breakeven.training.effort import effort_for
 from breakeven.training.estimator import FittedClassifier, check_export
@@ -29,7 +29,7 @@ from breakeven.training.selection import Progress, refit
 
 
 class Search:
-    """Once it has learned, `estimator` is the winner in its own library.
+    """The learner that selects and fits the best candidate. Afterwards, `estimator` is that fit in its own library.
 
     `known_in_time` names features that cannot be leaks, since their values were logged with the decisions.
     """
@@ -43,7 +43,7 @@ class Search:
         return choose_features(dataset)
 
     def learn(self, dataset: Dataset, rows: Rows, strength: Mapping[str, float]) -> Learned:
-        spec, positions, monotone = dataset.spec, dataset.train.rows, _directions(dataset, rows.schema)
+        spec, positions, monotone = dataset.spec, dataset.train.rows, _monotone_directions(dataset, rows.schema)
         kept = [*self._known_in_time, *(dataset.train.table.find(column, option("keep")) for column in spec.keep)]
         refuse_giveaways(rows, strength, kept)
         rows = replace(rows, codes=special_codes(rows))
@@ -54,8 +54,8 @@ class Search:
         effort = single_threaded(partial(effort_for, rows, folds, spec))
         comparison = CrossValidation(dataset, rows, folds, effort, self._progress)
         candidates = candidates_for(rows, spec, min(len(fit) for fit, _ in folds), monotone)
-        entries, judge = single_threaded(partial(comparison.of, candidates))
-        best, *others = sorted(entries, key=lambda entry: judge.loss(entry.measures))
+        entries, judge = single_threaded(partial(comparison.compare_candidates, candidates))
+        best, *others = sorted(entries, key=lambda entry: judge.sort_key(entry.measures))
         if any((entry.measures["auc"] or 0) >= ORDINARY_AUC for entry in entries):
             weights = dataset.train.labelled.population_weights(positions, spec.prevalence)
             single_threaded(partial(refuse_joint_leak, replace(rows, weights=weights), kept))
@@ -67,32 +67,29 @@ class Search:
             remarks.append("knn did best, but stores the training rows, so only --model knn publishes it")
 
         readability = judge.readability(entries, best)
-        calibration, out_of_fold = single_threaded(partial(comparison.evidence, best))
+        calibration, out_of_fold = single_threaded(partial(comparison.calibrate_and_score, best))
         self._progress(f"Refitting {best.name}", 0, 1)
         fit, calibration = refit(replace(best, calibration=calibration), comparison.fitted_on, effort.runner(rows))
         scorer = single_threaded(fit.export)
-        if not effort.sample.is_whole:
-            scorer = reweighted(scorer, comparison.fitted_on)
+        if not effort.sample.has_all_rows:
+            scorer = with_weighted_covers(scorer, comparison.fitted_on)
         self.estimator = FittedClassifier(rows.schema, dataset.classes, fit, calibration)
         single_threaded(partial(check_export, scorer, self.estimator, dataset.test.matrix(rows.schema)))
         compared, summary = [entry.describe() for entry in entries], fit.describe(rows)
         if spec.unpenalised and any(candidate.name == "logistic" for candidate, _, _ in best.parts):
             remarks += separation_remarks(rows, summary)
-        return Learned(
-            Predictor(dataset.classes, rows.schema, scorer, calibration),
-            out_of_fold,
-            Choice(
-                chosen=best.name,
-                fit=summary,
-                candidates=compared,
-                folds=effort.compared,
-                readability=readability,
-                remarks=remarks,
-            ),
+        choice = Choice(
+            chosen=best.name,
+            fit=summary,
+            candidates=compared,
+            folds=effort.compared,
+            readability=readability,
+            remarks=remarks,
         )
+        return Learned(Predictor(dataset.classes, rows.schema, scorer, calibration), out_of_fold, choice)
 
 
-def _directions(dataset: Dataset, schema: Schema) -> dict[str, int]:
+def _monotone_directions(dataset: Dataset, schema: Schema) -> dict[str, int]:
     numbers = [feature.name for feature in schema.features if feature.kind == "number"]
     directions: dict[str, int] = {}
     for name, direction in (("increasing", 1), ("decreasing", -1)):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,13 +18,13 @@ from breakeven.model.provenance import Compared, FitSummary, Measures, Tuning
 from breakeven.policies.costs import Costs
 from breakeven.policies.policy import Policy
 from breakeven.scoring.additive import Additive
+from breakeven.scoring.averaging import Averaging
 from breakeven.scoring.calibration import Calibration, uncalibrated
 from breakeven.scoring.scorers import Blend, Scorer
 from breakeven.scoring.trees import Trees
 from breakeven.stats.rates import every_class, log_loss
 from breakeven.stats.scores import Scores
 from breakeven.training.calibrate import at_prevalence, fit_calibration, fit_slopes
-from breakeven.training.families.averaged import averaged_trace
 from breakeven.training.families.contract import Candidate, Fit
 from breakeven.training.families.scorecard import ScorecardFit
 from breakeven.training.parallel import Runner
@@ -35,7 +35,7 @@ _LEAST_BLEND_SHARE = 0.1
 
 
 class Fold(NamedTuple):
-    """The places of the rows that fit and of those that are scored. In a sample, the former have a census."""
+    """A fold's row indices for fitting and for scoring. After sampling, `census` describes all its fitting rows."""
 
     fit: Ints
     scored: Ints
@@ -44,7 +44,7 @@ class Fold(NamedTuple):
 
 @dataclass(frozen=True)
 class Judge:
-    """Measures held-out margins. `scores` turns their probabilities into Scores at the true prevalence."""
+    """Calibrates and measures held-out margins. `scores` turns probabilities into Scores at the true prevalence."""
 
     rows: Rows
     scores: Callable[[Floats], Scores]
@@ -59,18 +59,18 @@ class Judge:
         scores = self.scores(calibration.probabilities(margins))
         wrong = every_class(scores.probabilities).argmax(axis=1) != classes
         return calibration, {
-            # On the sample as drawn: reweighted, it would rest on a handful of heavy negatives.
+            # Not reweighted to the true prevalence, where it would rest on a few negatives with large weights.
             "log_loss": log_loss(in_sample.probabilities(margins), classes, weights),
             "zero_one_loss": float(np.average(wrong, weights=scores.weights)),
-            "cost_per_row": self._cost(scores),
+            "cost_per_row": self._cost_per_row(scores),
             "auc": mean_auc(scores),
         }
 
-    def _cost(self, scores: Scores) -> float | None:
+    def _cost_per_row(self, scores: Scores) -> float | None:
         try:
             actions, costs = self._decide(scores)
         except InputError:
-            # Another candidate may hold the limits. If the winner does not, the refusal comes again.
+            # Another candidate may meet the limits. If the winner does not, the error is raised again later.
             return None
         return float(np.average(costs.paid(scores, actions), weights=scores.weights))
 
@@ -79,7 +79,7 @@ class Judge:
         return policy.decide_on(scores).actions, policy.costs
 
     def readability(self, entries: Sequence["TunedCandidate"], chosen: "TunedCandidate") -> Readability | None:
-        """None if the scorecard was chosen or not tried, or if it cannot hold the limits."""
+        """Measure the scorecard's extra cost over the winner. None if it won, was not tried or breaks the limits."""
         card = next((entry for entry in entries if entry.family == "scorecard"), chosen)
         if card is chosen or card.measures["cost_per_row"] is None:
             return None
@@ -88,7 +88,7 @@ class Judge:
         difference = cost_difference(scores[0], costs, before, after)["difference"]
         return Readability(difference["per_row"], difference["per_row_interval"])
 
-    def loss(self, measures: Measures) -> tuple[float, float]:
+    def sort_key(self, measures: Measures) -> tuple[float, float]:
         cost, auc = measures["cost_per_row"], measures["auc"] or 0
         losses = {"error": measures["zero_one_loss"], "cost": np.inf if cost is None else cost, "auc": -auc}
         return losses.get(self.criterion, measures["log_loss"]), measures["log_loss"]
@@ -96,7 +96,7 @@ class Judge:
 
 @dataclass(frozen=True)
 class TunedCandidate:
-    """A line of the comparison. `parts` are the candidates to refit, each with its setting and weight."""
+    """A candidate at its best setting, or a blend. `parts` holds each (candidate, setting index, weight) to refit."""
 
     name: str
     family: str
@@ -110,8 +110,8 @@ class TunedCandidate:
         if len(self.parts) > 1:
             setting = {candidate.name: weight for candidate, _, weight in self.parts}
         else:
-            candidate, at, _ = self.parts[0]
-            setting = {candidate.setting: candidate.settings[at]} if np.isfinite(candidate.settings[at]) else {}
+            candidate, index, _ = self.parts[0]
+            setting = {candidate.setting: candidate.settings[index]} if np.isfinite(candidate.settings[index]) else {}
         return {"name": self.name, "family": self.family, "setting": setting, **self.measures, **self.details}
 
 
@@ -138,63 +138,67 @@ class BlendFit:
 def compare(
     candidates: Sequence[Candidate], rows: Rows, folds: Sequence[Fold], judge: Judge, run: Runner, progress: Progress
 ) -> list[TunedCandidate]:
-    """`folds` index `rows`, and `judge` holds their scored rows, fold after fold."""
+    """Tune and measure each candidate, and add the best blend. `judge` holds the folds' scored rows, in order."""
     tasks: list[Callable[[], Any]] = []
     for candidate in candidates:
-        tasks += [partial(_trace, candidate, rows, fold) for fold in folds] + [partial(candidate.survey, rows)]
+        tasks += [partial(_trace_fold, candidate, rows, fold) for fold in folds] + [partial(candidate.survey, rows)]
     fold_weights = [rows.weights[fold.scored].sum() for fold in folds]
     entries = []
     with closing(run(tasks)) as results:
-        for place, candidate in enumerate(candidates):
+        for index, candidate in enumerate(candidates):
             outcomes = []
             for step in range(len(folds) + 1):
-                progress(f"Fitting {candidate.name}", place * (len(folds) + 1) + step, len(tasks))
+                progress(f"Fitting {candidate.name}", index * (len(folds) + 1) + step, len(tasks))
                 outcomes.append(next(results))
-            entries.append(_tuned(candidate, outcomes, fold_weights, judge))
+            entries.append(_tune(candidate, outcomes, fold_weights, judge))
         next(results, None)
-    return entries + _blends(entries, judge)
+    return entries + _best_blend(entries, judge)
 
 
 def refit(entry: TunedCandidate, rows: Rows, run: Runner) -> tuple[Fit, Calibration]:
-    """With the calibration that its margins need."""
-    fits: list[Fit] = list(run([partial(c.fit, rows, at) for c, at, _ in entry.parts]))
-    return _assembled(entry, fits, entry.calibration)
+    """Fit a tuned candidate on all of `rows`, and return the fit with the calibration for its margins."""
+    fits: list[Fit] = list(run([partial(candidate.fit, rows, setting) for candidate, setting, _ in entry.parts]))
+    return _combine_fits(entry, fits, entry.calibration)
 
 
 def fold_scorer(entry: TunedCandidate, rows: Rows, fold: Fold) -> tuple[Scorer, Calibration]:
-    """Fitted for one fold, with the map from the scorer's margins to those that `entry` holds."""
-    own = rows.take(fold.fit, fold.census)
-    fitted, back = _assembled(entry, [c.fit(own, at) for c, at, _ in entry.parts], uncalibrated(rows.outputs))
-    return fitted.export(), back
+    """Fit a tuned candidate on one fold. Return its scorer, and the map from its margins to the scale of `entry`'s."""
+    training = rows.take(fold.fit, fold.census)
+    fits = [candidate.fit(training, setting) for candidate, setting, _ in entry.parts]
+    fit, rescaling = _combine_fits(entry, fits, uncalibrated(rows.outputs))
+    return fit.export(), rescaling
 
 
 def calibration_for(family: str, margins: Floats, classes: Ints, weights: Floats) -> Calibration:
-    """A scorecard's probability is that of its points, so it has no floor."""
+    """Fit a family's calibration. A scorecard gets no floor, since its points must determine its probability."""
     return fit_calibration(margins, classes, weights, floor=family != "scorecard")
 
 
-def _assembled(entry: TunedCandidate, fits: Sequence[Fit], calibration: Calibration) -> tuple[Fit, Calibration]:
-    """A scorecard takes the calibration into its points."""
+def _combine_fits(entry: TunedCandidate, fits: Sequence[Fit], calibration: Calibration) -> tuple[Fit, Calibration]:
+    """Combine the parts' fits into one fit and its calibration. A scorecard absorbs the calibration into its points."""
     fit = fits[0] if len(fits) == 1 else BlendFit(fits[0], fits[1], entry.parts[0][2], entry.parts[1][2])
     return fit.in_points(calibration) if isinstance(fit, ScorecardFit) else (fit, calibration)
 
 
-def _trace(candidate: Candidate, rows: Rows, fold: Fold) -> tuple[Floats, list[float]]:
+def _trace_fold(candidate: Candidate, rows: Rows, fold: Fold) -> tuple[Floats, list[float]]:
+    """Return a fold's held-out margins and loss at each setting, averaging unlearned values as the service does."""
     held_out = rows.take(fold.scored)
-    trace = np.ascontiguousarray(averaged_trace(candidate, rows.take(fold.fit, fold.census), held_out))
+    copies = Averaging(held_out.schema).copies(held_out.matrix)
+    repeated = held_out.take(np.repeat(np.arange(len(held_out)), np.diff(copies.starts)))
+    repeated = replace(repeated, matrix=copies.matrix, weights=repeated.weights * copies.weights)
+    by_copy = candidate.trace(rows.take(fold.fit, fold.census), repeated)
+    trace = np.ascontiguousarray(np.stack([copies.mean(margins) for margins in by_copy]))
     return trace, [candidate.loss(margins, held_out.classes, held_out.weights) for margins in trace]
 
 
-def _tuned(
-    candidate: Candidate, outcomes: Sequence[Any], fold_weights: Sequence[float], judge: Judge
-) -> TunedCandidate:
-    """At its best setting. `outcomes` are each fold's trace, then the survey."""
+def _tune(candidate: Candidate, outcomes: Sequence[Any], fold_weights: Sequence[float], judge: Judge) -> TunedCandidate:
+    """Pick and measure a candidate's best setting. `outcomes` holds each fold's trace, and then the survey."""
     *traced, survey = outcomes
     trace = np.concatenate([margins for margins, _ in traced], axis=1)
     fold_losses = np.array([losses for _, losses in traced])
     if candidate.family == "knn":
         # Raw votes are too coarse to tune on, so each k is judged as a whole candidate is.
-        best = min(range(len(trace)), key=lambda at: judge.loss(judge.measure(trace[at], "knn")[1]))
+        best = min(range(len(trace)), key=lambda index: judge.sort_key(judge.measure(trace[index], "knn")[1]))
     else:
         best = int(np.argmin(fold_weights @ fold_losses))
     details = candidate.describe(trace, judge.rows, fold_losses, best, survey)
@@ -203,8 +207,8 @@ def _tuned(
     return TunedCandidate(candidate.name, candidate.family, [(candidate, best, 1.0)], margins, *measured, details)
 
 
-def _blends(entries: Sequence[TunedCandidate], judge: Judge) -> list[TunedCandidate]:
-    """The best additive model with the booster that completes it best, if each has a real share."""
+def _best_blend(entries: Sequence[TunedCandidate], judge: Judge) -> list[TunedCandidate]:
+    """Blend the best additive model with each boosted one. Return the best blend in which both have a real share."""
     additives = [entry for entry in entries if entry.name in ("logistic", "lasso", "spline")]
     if not additives:
         return []

@@ -45,7 +45,7 @@ def train(
 
 
 def _read_test(test: Any, spec: Spec, training: Table) -> Table:
-    """A column must mean what it means in training, whatever the test file's few rows suggest."""
+    """Read the test table, giving each column its meaning in training, whatever the test rows suggest."""
     categories = [column for column, kind in training.kinds.items() if kind == "category"]
     try:
         reading = replace(spec.reading, categorical=tuple(name for name in categories if name in training.derived))

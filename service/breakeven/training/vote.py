@@ -20,7 +20,7 @@ from breakeven.training.families.knn import store_rows
 
 
 class NeighbourVote:
-    """Splits `data` as `train` does, and stores the training rows with the distance and ties of the `knn` family."""
+    """A plain k-nearest-neighbour vote. It splits `data` as `train` does, and finds neighbours as `knn` does."""
 
     def __init__(
         self,
@@ -37,20 +37,20 @@ class NeighbourVote:
         self._rows, self._seed = self._dataset.rows(choose_features(self._dataset)[0]), seed
 
     def votes(self, frame: Any, k: int) -> Ints:
-        """For each row of a pandas or Polars frame, how many of its k nearest training rows are positive."""
-        return self._count(encode_frame(Encoder(self._rows.schema), frame).matrix, k)
+        """Count the positives among the k nearest training rows, for each row of a pandas or Polars frame."""
+        return self._positive_votes(encode_frame(Encoder(self._rows.schema), frame).matrix, k)
 
     def predict(self, frame: Any, k: int, least: int) -> list[Label]:
         """The labels that NN(k, L) gives, with `least` as L."""
         return [self._dataset.classes[int(votes >= least)] for votes in self.votes(frame, k)]
 
     def errors(self, ks: Sequence[int]) -> list[dict[str, float | None]]:
-        """On the test rows, for each k and each L from 0 (flag all) to k + 1 (none): the error and the ROC point."""
+        """Return the test error and ROC point for each k, and each L from 0 (flag all) to k + 1 (flag none)."""
         test = self._dataset.test
         matrix, positive = test.matrix(self._rows.schema), test.labelled.classes[test.rows] == 1
         lines = []
         for k in ks:
-            steps = sweep(self._count(matrix, k).astype(np.float64), positive, np.ones(len(matrix)))
+            steps = sweep(self._positive_votes(matrix, k).astype(np.float64), positive, np.ones(len(matrix)))
             rates = steps.rates(steps.step_of(np.arange(k + 2.0)))
             shown = ("zero_one_loss", "false_positive_rate", "true_positive_rate")
             lines += [
@@ -59,7 +59,7 @@ class NeighbourVote:
             ]
         return lines
 
-    def _count(self, matrix: Floats, k: int) -> Ints:
+    def _positive_votes(self, matrix: Floats, k: int) -> Ints:
         if not 1 <= k <= len(self._rows):
             raise InputError(f"k must be from 1 to the {len(self._rows):,} training rows")
         stored = store_rows(self._rows, k, self._seed)

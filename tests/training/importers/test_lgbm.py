@@ -123,7 +123,7 @@ def test_reasons_are_lightgbms_own_contributions():
 
 
 def test_an_exact_copy_with_an_output_too_many_is_refused(monkeypatch):
-    monkeypatch.setattr("breakeven.training.export._second_less_first", lambda trees: trees)
+    monkeypatch.setattr("breakeven.training.export._softmax_to_log_odds", lambda trees: trees)
     booster = fitted(objective="multiclass", num_class=2, n_estimators=3).booster_
     with pytest.raises(InputError, match=r"2 output\(s\) for 2 classes"):
         imported(booster, HELD, HELD_Y.map({0: "good", 1: "bad"}), positive="bad")

@@ -1,1 +1,1 @@
-"""The classifier families. Each offers candidates that keep the contract in `contract.py`."""
+"""The model families. Each offers candidates that implement the interface in `contract.py`."""

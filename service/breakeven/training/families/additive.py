@@ -21,7 +21,7 @@ from breakeven.training.families.standard_errors import standard_errors
 
 @dataclass(frozen=True)
 class AdditiveFit:
-    """`coefficients` is the design's columns by outputs. `estimator` is what gave them, where there is just one."""
+    """A fitted additive model. `coefficients` is design columns by outputs; `estimator`, if any, produced them."""
 
     design: Design
     coefficients: Floats
@@ -40,10 +40,10 @@ class AdditiveFit:
         return self.design.export(self.coefficients, self.intercepts, self.means)
 
     def describe(self, rows: Rows) -> FitSummary:
-        """Before calibration, and in the columns' own units. A spline has no coefficients worth reading."""
+        """Summarise the uncalibrated fit, with coefficients in the features' units. A spline has no useful summary."""
         if any(basis.curved for basis in self.design.bases):
             return {}
-        terms = self._in_own_units(self.coefficients, self.intercepts)
+        terms = self._unstandardised(self.coefficients, self.intercepts)
         described: FitSummary = {
             "coefficients": {
                 term: values.item() if rows.outputs == 1 else dict(zip(rows.labels, values.tolist(), strict=True))
@@ -55,30 +55,30 @@ class AdditiveFit:
             return described
         probabilities = uncalibrated(rows.outputs).probabilities(self.export().margins(rows.matrix))
         deviance = 2 * len(rows) * log_loss(probabilities, rows.classes, rows.weights)
-        free = self._free_terms() * (len(rows.labels) - 1)
+        free = self._count_parameters() * (len(rows.labels) - 1)
         aic, bic = deviance + 2 * free, deviance + math.log(len(rows)) * free
         unpenalised = self.estimator is not None and math.isinf(self.estimator.C)
         # A wider design is not solved to the precision that standard errors need.
         if unpenalised and rows.outputs == 1 and self.design.width <= DENSE_COLUMNS:
             unit = np.eye(self.design.width + 1)
-            sums = np.array(list(self._in_own_units(unit[1:], unit[0]).values()))
+            sums = np.array(list(self._unstandardised(unit[1:], unit[0]).values()))
             errors = standard_errors(self.design.expand(rows.matrix), probabilities[:, 0], rows, sums)
             described["standard_errors"] = dict(zip(terms, errors, strict=True))
         return described | {"deviance": deviance, "parameters": free, "aic": aic, "bic": bic}
 
-    def _in_own_units(self, coefficients: Floats, intercepts: Floats) -> dict[str, Floats]:
-        """By term. This is linear, so the identity matrix gives each term as a sum of the design's coefficients."""
+    def _unstandardised(self, coefficients: Floats, intercepts: Floats) -> dict[str, Floats]:
+        """Convert coefficients to the features' units, by term. It is linear, so an identity input gives its matrix."""
         terms = {"(intercept)": (intercepts := intercepts.copy())}
-        for basis, own in zip(self.design.bases, self.design.split(coefficients.copy()), strict=True):
+        for basis, part in zip(self.design.bases, self.design.split(coefficients.copy()), strict=True):
             if basis.feature.kind == "number":
-                own[0] *= basis.slopes[1, 0]
-                intercepts -= own[0] * basis.knots[1]
-                own[1:] += own[0] * basis.knots[1]
+                part[0] *= basis.slopes[1, 0]
+                intercepts -= part[0] * basis.knots[1]
+                part[1:] += part[0] * basis.knots[1]
             unlearned = basis.unlearned_terms
-            terms |= {term: value for term, value in zip(basis.terms, own, strict=True) if term not in unlearned}
+            terms |= {term: value for term, value in zip(basis.terms, part, strict=True) if term not in unlearned}
         return terms
 
-    def _free_terms(self) -> int:
+    def _count_parameters(self) -> int:
         free = 1
         for basis, part in zip(self.design.bases, self.design.split(self.coefficients), strict=True):
             used, feature = int(part.any(axis=1).sum()), basis.feature
@@ -92,14 +92,14 @@ def column_means(columns: Any, rows: Rows) -> Floats:
 
 
 class Logistic(Candidate):
-    """`C` is the prior variance of a coefficient on standardised columns. Infinite `C` is no penalty."""
+    """Ridge logistic regression. `C` is a standardised coefficient's prior variance; infinite `C` is no penalty."""
 
     name = family = "logistic"
     setting = "C"
 
     def __init__(self, rows: Rows, *, penalised: bool = True) -> None:
-        few, many = (0.001, 0.004, 0.015, 0.05, 0.15, 0.5, 2.0, 10.0, 100.0), (0.003, 0.03, 0.3, 10.0)
-        self.settings = (few if len(rows) < 20_000 else many) if penalised else (math.inf,)
+        small, large = (0.001, 0.004, 0.015, 0.05, 0.15, 0.5, 2.0, 10.0, 100.0), (0.003, 0.03, 0.3, 10.0)
+        self.settings = (small if len(rows) < 20_000 else large) if penalised else (math.inf,)
 
     def design(self, rows: Rows) -> Design:
         return linear_design(rows, reference_levels=math.isinf(self.settings[0]))
@@ -107,13 +107,13 @@ class Logistic(Candidate):
     def trace(self, fit: Rows, scored: Rows) -> Floats:
         design = self.design(fit)
         columns = design.expand(scored.matrix)
-        path = _path(design.expand(fit.matrix), fit, self.settings, 1e-5)
+        path = _ridge_path(design.expand(fit.matrix), fit, self.settings, 1e-5)
         return np.stack([columns @ model.coef_.T + model.intercept_ for model in path])
 
     def fit(self, rows: Rows, setting: int) -> AdditiveFit:
         design = self.design(rows)
         columns = design.expand(rows.matrix)
-        model = next(_path(columns, rows, [self.settings[setting]], 1e-9))
+        model = next(_ridge_path(columns, rows, [self.settings[setting]], 1e-9))
         return AdditiveFit(design, model.coef_.T, model.intercept_, column_means(columns, rows), model)
 
 
@@ -124,7 +124,7 @@ class Spline(Logistic):
         return spline_design(rows)
 
 
-def _path(columns: Any, rows: Rows, settings: Sequence[float], tolerance: float) -> Iterator[LogisticRegression]:
+def _ridge_path(columns: Any, rows: Rows, settings: Sequence[float], tolerance: float) -> Iterator[LogisticRegression]:
     if columns.shape[1] * rows.outputs <= DENSE_COLUMNS:
         model = LogisticRegression(solver="newton-cholesky", tol=tolerance, warm_start=True)
     else:

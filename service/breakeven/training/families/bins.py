@@ -24,63 +24,63 @@ _LEAST_SPREAD = 1e-3
 
 @dataclass(frozen=True)
 class FineBins:
-    """Risk moves in `direction` along the ordinary bins. `pulls` is the prior precision of each one's log-odds.
+    """A feature's initial bins for a scorecard. Risk moves in `direction` along the ordinary ones.
 
-    `unlearned` holds the bins that get average points, counted from the end: -1 is missing, and -2 unseen.
+    `precisions` is the prior precision of each bin's log-odds. `unlearned` holds the bins that get average points,
+    counted from the end: -1 is missing, and -2 unseen.
     """
 
     binning: Binning
     direction: int
-    pulls: Floats
+    precisions: Floats
     unlearned: tuple[int, ...]
 
 
-def places(binning: Binning, x: Floats) -> Ints:
-    """Each value's bin."""
+def bin_indices(binning: Binning, x: Floats) -> Ints:
     x = np.ascontiguousarray(x)
     if binning.groups:
         by_level = np.full(sum(map(len, binning.groups)) + len(binning.codes) + 1, binning.size - 1)
-        for place, group in enumerate((*binning.groups, *([int(code)] for code in binning.codes))):
-            by_level[list(group)] = place
+        for index, group in enumerate((*binning.groups, *([int(code)] for code in binning.codes))):
+            by_level[list(group)] = index
         return by_level[np.where(np.isnan(x), -1, x).astype(np.int64)]
     # A pass for each edge is several times quicker than a binary search among so few.
-    found = np.zeros(len(x), np.uint8)
+    bins = np.zeros(len(x), np.uint8)
     for edge in binning.edges:
-        found += x >= edge
-    for place, code in enumerate(binning.codes, binning.ordinary):
-        found[x == code] = place
-    found[np.isnan(x)] = binning.size - 1
-    return found.astype(np.int64)
+        bins += x >= edge
+    for index, code in enumerate(binning.codes, binning.ordinary):
+        bins[x == code] = index
+    bins[np.isnan(x)] = binning.size - 1
+    return bins.astype(np.int64)
 
 
-def joined(binning: Binning, starts: Sequence[int]) -> Binning:
-    """With each ordinary bin that is not among `starts` joined to the one before it."""
+def merge_bins(binning: Binning, starts: Sequence[int]) -> Binning:
+    """Merge each ordinary bin whose index is not in `starts` into the bin before it."""
     if not binning.groups:
         return replace(binning, edges=tuple(binning.edges[start - 1] for start in starts[1:]))
     spans = pairwise([*starts, binning.ordinary])
     return replace(binning, groups=tuple(tuple(sorted(c for g in binning.groups[a:b] for c in g)) for a, b in spans))
 
 
-def fine_bins(rows: Rows, at: int, direction: int | None) -> FineBins:
-    """A number's `direction` is by default the one that fits its bad rates better."""
-    x, feature = np.ascontiguousarray(rows.matrix[:, at]), rows.schema.features[at]
+def fine_bins(rows: Rows, column: int, direction: int | None) -> FineBins:
+    """Build a feature's initial bins. A number's `direction` defaults to the one that fits its bad rates better."""
+    x, feature = np.ascontiguousarray(rows.matrix[:, column]), rows.schema.features[column]
     unlearned = () if feature.missing_learned else (-1,)
     if feature.levels and feature.typical:
-        binning, pulls = _by_risk(rows, x, len(feature.known_levels))
-        return FineBins(replace(binning, codes=(float(len(feature.known_levels)),)), 1, pulls, (-2, *unlearned))
+        binning, precisions = _group_levels_by_risk(rows, x, len(feature.known_levels))
+        return FineBins(replace(binning, codes=(float(len(feature.known_levels)),)), 1, precisions, (-2, *unlearned))
     if feature.levels:
-        # With no known level to average, having any value is what is learned.
-        binning, pulls = _by_risk(rows, x, len(feature.levels))
-        return FineBins(binning, 1, pulls, unlearned)
-    codes = tuple(code for code in map(float, rows.codes.get(at, ())) if (x == code).any())
-    binning = Binning(_round_edges(rows, np.where(np.isin(x, rows.codes.get(at, ())), np.nan, x)), codes=codes)
-    counts, weights, bads = _totals(rows, places(binning, x), binning.ordinary)
-    starts = _large_enough(counts * (weights > 0), FEWEST_ROWS)
+        # There is no known level to average, so the model learns only whether a value is present.
+        binning, precisions = _group_levels_by_risk(rows, x, len(feature.levels))
+        return FineBins(binning, 1, precisions, unlearned)
+    codes = tuple(code for code in map(float, rows.codes.get(column, ())) if (x == code).any())
+    binning = Binning(_round_edges(rows, np.where(np.isin(x, rows.codes.get(column, ())), np.nan, x)), codes=codes)
+    counts, weights, bads = _bin_totals(rows, bin_indices(binning, x), binning.ordinary)
+    starts = _run_starts(counts * (weights > 0), FEWEST_ROWS)
     weights, bads = np.add.reduceat(weights, starts) + 1e-12, np.add.reduceat(bads, starts)
     fits = {way: isotonic_regression(bads / weights, weights=weights, increasing=way > 0) for way in (1, -1)}
     direction = direction or max(fits, key=lambda way: weights @ fits[way].x ** 2)
-    # Only edges across which the bad rate itself moves that way, so that the evidence never contradicts the points.
-    binning = joined(binning, starts[fits[direction].blocks[:-1]].tolist())
+    # Keep only edges where the bad rate moves that way, so that the weight of evidence never contradicts the points.
+    binning = merge_bins(binning, starts[fits[direction].blocks[:-1]].tolist())
     return FineBins(binning, direction, np.zeros(binning.ordinary), unlearned)
 
 
@@ -101,10 +101,10 @@ def roundest(low: float, high: float) -> float:
 
 
 def _round_edges(rows: Rows, x: Floats) -> tuple[float, ...]:
-    """One between each two quantiles. The classes count equally, so that a rare one's values are divided too."""
+    """Pick a round bin edge between each two quantiles. The classes weigh equally, so a rare one is split too."""
     sample, weights = [], []
-    for own in (0, 1):
-        chosen = np.flatnonzero((rows.classes == own) & ~np.isnan(x) & (rows.weights > 0))
+    for label in (0, 1):
+        chosen = np.flatnonzero((rows.classes == label) & ~np.isnan(x) & (rows.weights > 0))
         chosen = chosen[:: len(chosen) // _ROWS_FOR_EDGES + 1]
         sample.append(x[chosen])
         weights.append(rows.weights[chosen] / rows.weights[chosen].sum())
@@ -118,39 +118,38 @@ def _round_edges(rows: Rows, x: Floats) -> tuple[float, ...]:
     return tuple(roundest(*ends) for ends in pairwise(distinct[np.unique(marks.clip(0, len(distinct) - 1))].tolist()))
 
 
-def _by_risk(rows: Rows, x: Floats, levels: int) -> tuple[Binning, Floats]:
-    """The first `levels` codes grouped in order of risk, and each group's prior precision.
+def _group_levels_by_risk(rows: Rows, x: Floats, levels: int) -> tuple[Binning, Floats]:
+    """Group the first `levels` codes in order of risk, and return the groups with their prior precisions.
 
-    Each level's risk is drawn toward the rest by how much the levels differ beyond chance (empirical Bayes).
+    Each level's risk is shrunk toward the overall rate, less so if the levels differ beyond chance (empirical Bayes).
     Sorted by their raw bad rates, a thousand levels of noise would look like the best feature on the card.
     """
-    counts, weights, bads = _totals(rows, np.where(np.isnan(x), levels, x).astype(np.int64), levels)
+    counts, weights, bads = _bin_totals(rows, np.where(np.isnan(x), levels, x).astype(np.int64), levels)
     rate = (bads.sum() + 0.5) / (weights.sum() + 1)
     seen = weights > 0
     excess, information = bads - rate * weights, rate * (1 - rate) * weights
     # DerSimonian and Laird's estimate of the variance between levels.
     beyond_chance = (excess[seen] ** 2 / information[seen]).sum() - (seen.sum() - 1)
     scale = information.sum() - information @ information / (information.sum() or 1)
-    pull = 1 / max(beyond_chance / scale if scale > 1e-9 else 0, _LEAST_SPREAD)
-    order = np.argsort(excess / (information + pull), kind="stable")
-    starts = _large_enough(counts[order], max(FEWEST_ROWS, counts.sum() / _MOST_GROUPS * (levels > _MOST_GROUPS)))
-    binning = joined(Binning(groups=tuple((level,) for level in order.tolist())), starts.tolist())
-    return binning, pull * np.add.reduceat(seen[order].astype(float), starts)
+    precision = 1 / max(beyond_chance / scale if scale > 1e-9 else 0, _LEAST_SPREAD)
+    order = np.argsort(excess / (information + precision), kind="stable")
+    starts = _run_starts(counts[order], max(FEWEST_ROWS, counts.sum() / _MOST_GROUPS * (levels > _MOST_GROUPS)))
+    binning = merge_bins(Binning(groups=tuple((level,) for level in order.tolist())), starts.tolist())
+    return binning, precision * np.add.reduceat(seen[order].astype(float), starts)
 
 
-def _totals(rows: Rows, bins: Ints, first: int) -> Floats:
-    """The rows, the weight and the positives' weight in each of the `first` bins."""
-    return np.array(
-        [np.bincount(bins, own, first)[:first] for own in (None, rows.weights, rows.weights * rows.classes)]
-    )
+def _bin_totals(rows: Rows, bins: Ints, size: int) -> Floats:
+    """Return the row count, the weight and the positives' weight in each of the first `size` bins."""
+    weightings = None, rows.weights, rows.weights * rows.classes
+    return np.array([np.bincount(bins, weights, size)[:size] for weights in weightings])
 
 
-def _large_enough(counts: Floats, fewest: float) -> Ints:
-    """Where runs of bins start, such that each run has at least `fewest` rows."""
+def _run_starts(counts: Floats, fewest: float) -> Ints:
+    """Divide consecutive bins into runs of at least `fewest` rows, and return the index at which each run starts."""
     starts, held, left = [0], 0.0, counts.sum()
-    for place, own in enumerate(counts.tolist()):
+    for index, size in enumerate(counts.tolist()):
         if held >= fewest and left >= fewest:
-            starts.append(place)
+            starts.append(index)
             held = 0.0
-        held, left = held + own, left - own
+        held, left = held + size, left - size
     return np.array(starts)

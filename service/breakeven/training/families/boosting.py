@@ -36,11 +36,11 @@ class BoostingFit:
 
     def export(self) -> Trees:
         columns = list(self.columns)
-        for at, known in known_categories(self.estimator).items():
+        for index, known in known_categories(self.estimator).items():
             # The estimator renumbers the levels that it was fitted on, and reads any other as missing.
             codes = {level: code for code, level in enumerate(known)}
-            renumbered = [codes.get(level, np.nan) for level in columns[at].by_level(self.schema)]
-            columns[at] = Column(columns[at].feature, np.array(renumbered, np.float64))
+            renumbered = [codes.get(level, np.nan) for level in columns[index].by_level(self.schema)]
+            columns[index] = Column(columns[index].feature, np.array(renumbered, np.float64))
         return read_histogram_trees(self.estimator, self.schema, columns)
 
     def describe(self, rows: Rows) -> FitSummary:
@@ -48,7 +48,7 @@ class BoostingFit:
 
 
 class Boosting(Candidate):
-    """`monotone` maps a feature's name to 1 or -1."""
+    """Gradient-boosted trees, tuned on the number of rounds. `monotone` maps a feature's name to 1 or -1."""
 
     family = "boosting"
     setting = "rounds"
@@ -70,9 +70,8 @@ class Boosting(Candidate):
         held_out = read_columns(columns, scored.matrix)
         stopping = {"max_iter": MOST_ROUNDS, "early_stopping": True, "n_iter_no_change": 30}
         model = self._estimator(fit.schema, columns, inputs, **stopping)
-        model.fit(
-            inputs, fit.classes, _weights(fit), X_val=held_out, y_val=scored.classes, sample_weight_val=_weights(scored)
-        )
+        weights, scored_weights = _weights_if_unequal(fit), _weights_if_unequal(scored)
+        model.fit(inputs, fit.classes, weights, X_val=held_out, y_val=scored.classes, sample_weight_val=scored_weights)
         # A fold that has stopped stays as it is for all later settings.
         trace = np.empty((len(self.settings), len(scored), fit.outputs))
         for rounds, margins in enumerate(model.staged_decision_function(held_out), start=1):
@@ -83,7 +82,7 @@ class Boosting(Candidate):
     def fit(self, rows: Rows, setting: int) -> BoostingFit:
         columns, inputs = _encode(rows, self._seed)
         model = self._estimator(rows.schema, columns, inputs, max_iter=self.settings[setting], early_stopping=False)
-        return BoostingFit(rows.schema, columns, model.fit(inputs, rows.classes, _weights(rows)))
+        return BoostingFit(rows.schema, columns, model.fit(inputs, rows.classes, _weights_if_unequal(rows)))
 
     def _estimator(
         self, schema: Schema, columns: list[Column], inputs: Floats, **stopping: Any
@@ -104,45 +103,45 @@ class Boosting(Candidate):
         )
 
 
-def _weights(rows: Rows) -> Floats | None:
+def _weights_if_unequal(rows: Rows) -> Floats | None:
     return rows.weights if np.ptp(rows.weights) else None
 
 
 def _encode(rows: Rows, seed: int) -> tuple[list[Column], Floats]:
-    """The estimator's columns, and the rows in them.
+    """Target-encode the categories of many levels, and return the estimator's columns with its input matrix.
 
-    Splitting freely on a category of many levels overfits, so each level stands for its smoothed class rate.
+    Splitting freely on a category of many levels overfits, so each level becomes its smoothed class rate.
     A training row gets the rate from other groups or times, as a test row does, or the trees would trust it too much.
     """
     parts = rows.parts(_CROSS_FITS, seed)
     columns, inputs = [], []
-    for at, feature in enumerate(rows.schema.features):
-        x = rows.matrix[:, at]
+    for index, feature in enumerate(rows.schema.features):
+        x = rows.matrix[:, index]
         if len(feature.known_levels) <= MOST_NATIVE_LEVELS:
-            columns.append(Column(at))
+            columns.append(Column(index))
             inputs.append(np.zeros(len(x)) if np.isnan(x).all() else x)
             continue
-        slot, slots = rows.slots(at), len(feature.levels) + 1
+        slot, slots = rows.slots(index), len(feature.levels) + 1
         cells = (rows.classes * _CROSS_FITS + parts) * slots + slot
         by_class = np.bincount(cells, rows.weights, len(rows.labels) * _CROSS_FITS * slots)
         by_class = by_class.reshape(-1, _CROSS_FITS, slots)
         if rows.census is not None:
             # A sample holds too few rows of each level to tell how many it has.
-            by_class[rows.census.sampled_class] += rows.census.weights[at] / _CROSS_FITS - by_class.sum(axis=0)
+            by_class[rows.census.sampled_class] += rows.census.weights[index] / _CROSS_FITS - by_class.sum(axis=0)
         seen = by_class.sum(axis=0)
         for hits, target in zip(by_class[-rows.outputs :], rows.targets.T, strict=True):
             prior_hits = _PRIOR_ROWS * np.average(target, weights=rows.weights)
             all_hits, all_seen = hits.sum(axis=0), seen.sum(axis=0)
-            columns.append(Column(at, (all_hits + prior_hits) / (all_seen + _PRIOR_ROWS)))
+            columns.append(Column(index, (all_hits + prior_hits) / (all_seen + _PRIOR_ROWS)))
             # The prior is added last, or rounding would leave a trace of the row's own part for the trees to find.
             inputs.append(((all_hits - hits + prior_hits) / (all_seen - seen + _PRIOR_ROWS))[parts, slot])
-    if _weights(rows) is not None:
-        inputs = [_snapped(x, rows.weights > 0) for x in inputs]
+    if _weights_if_unequal(rows) is not None:
+        inputs = [_snap_to_quantiles(x, rows.weights > 0) for x in inputs]
     return columns, np.column_stack(inputs)
 
 
-def _snapped(x: Floats, counted: Bools) -> Floats:
-    """Each value as the nearest of a few quantiles, between which scikit-learn then cuts midway.
+def _snap_to_quantiles(x: Floats, counted: Bools) -> Floats:
+    """Replace each value with the nearest of `_BINS` quantiles, so that scikit-learn cuts midway between those.
 
     Its own weighted quantiles take longer than the trees. These also give a sample's risky rows more of the bins.
     """

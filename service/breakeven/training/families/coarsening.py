@@ -1,4 +1,4 @@
-"""From a feature's many fine bins to the few that are printed."""
+"""Coarse classing: merge a feature's many fine bins into the few that a scorecard prints."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,14 +7,14 @@ import numpy as np
 
 from breakeven.compiled import Floats
 from breakeven.model.card import Binning
-from breakeven.training.families.bins import joined
+from breakeven.training.families.bins import merge_bins
 
 MOST_BINS = 8
 
 
 @dataclass(frozen=True)
 class Term:
-    """A feature's bins, each with its value, its rows' weight, and their information (`weight * p * (1 - p)`).
+    """One feature of a scorecard: its bins, each with a value, a weight and an information (`weight * p * (1 - p)`).
 
     `unlearned` is as in `FineBins`.
     """
@@ -31,15 +31,14 @@ class Term:
 
     @property
     def worth(self) -> float:
-        """Roughly the log-likelihood that would be lost without it."""
+        """Roughly the log-likelihood that the model would lose without this term."""
         return float(self.information @ (self.values - np.average(self.values, weights=self.information)) ** 2 / 2)
 
     def centred(self) -> "Term":
-        """The average row gets 0."""
         return replace(self, values=self.values - self.mean)
 
     def averaged(self) -> "Term":
-        """With the average of the known values in each bin that is unlearned or held no row."""
+        """Give each unlearned or empty bin the average value of the known bins."""
         learned = self.weights > 0
         learned[list(self.unlearned)] = False
         # The last bin is that of missing values, which are not known ones.
@@ -48,29 +47,29 @@ class Term:
         return replace(self, values=np.where(learned, self.values, average))
 
     def coarse(self, least: float) -> "Term":
-        """Join the two neighbours that differ least (Ward), until there are few bins and each edge is worth `least`."""
+        """Merge the most similar adjacent bins (Ward), until at most `MOST_BINS` remain and each edge gains `least`."""
         starts = list(range(self.binning.ordinary))
         values, sizes = self.values[starts].tolist(), self.information[starts].tolist()
         while len(starts) > 1:
-            worth, at = min(
-                ((values[at] - values[at - 1]) ** 2 / (2 / sizes[at] + 2 / sizes[at - 1]), at)
-                for at in range(1, len(starts))
+            worth, right = min(
+                ((values[right] - values[right - 1]) ** 2 / (2 / sizes[right] + 2 / sizes[right - 1]), right)
+                for right in range(1, len(starts))
             )
             if worth >= least and len(starts) <= MOST_BINS:
                 break
-            sizes[at - 1] += sizes[at]
-            values[at - 1] += (values[at] - values[at - 1]) * sizes[at] / sizes[at - 1]
-            del starts[at], values[at], sizes[at]
-        return self._joined(starts)
+            sizes[right - 1] += sizes[right]
+            values[right - 1] += (values[right] - values[right - 1]) * sizes[right] / sizes[right - 1]
+            del starts[right], values[right], sizes[right]
+        return self._merged(starts)
 
     def rounded(self) -> "Term":
-        """To whole numbers, with the neighbours that are then equal joined. An average is rounded toward more risk."""
+        """Round to whole numbers and merge adjacent bins that become equal. An average is rounded toward more risk."""
         whole = replace(self, values=np.rint(self.values))
-        whole = whole._joined(np.flatnonzero(np.diff(whole.values[: self.binning.ordinary], prepend=np.inf)).tolist())
+        whole = whole._merged(np.flatnonzero(np.diff(whole.values[: self.binning.ordinary], prepend=np.inf)).tolist())
         whole = replace(whole, values=np.rint(whole.values)).averaged()
         return replace(whole, values=np.ceil(whole.values.round(9)) + 0.0)
 
-    def _joined(self, starts: Sequence[int]) -> "Term":
+    def _merged(self, starts: Sequence[int]) -> "Term":
         cuts = [*starts, *range(self.binning.ordinary, self.binning.size)]
         sums = np.add.reduceat([self.values * self.information, self.weights, self.information], cuts, axis=1)
-        return Term(joined(self.binning, starts), sums[0] / sums[2], sums[1], sums[2], self.unlearned)
+        return Term(merge_bins(self.binning, starts), sums[0] / sums[2], sums[1], sums[2], self.unlearned)

@@ -1,4 +1,4 @@
-"""What selection asks of a candidate, and of the fit that it returns."""
+"""The interface that model selection needs from a candidate, and from the fit that it returns."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -14,16 +14,16 @@ from breakeven.stats.rates import log_loss
 
 class Fit(Protocol):
     def margins(self, matrix: Floats) -> Floats:
-        """By the fitting library, so that the export can be checked against it."""
+        """Score rows with the fitting library itself, so that the export can be checked against it."""
 
     def export(self) -> Scorer: ...
 
     def describe(self, rows: Rows) -> FitSummary:
-        """What `show` prints about this fit, given the rows that it was fitted on."""
+        """Summarise the fit for `show`, given the rows that it was fitted on."""
 
 
 class Candidate(ABC):
-    """A family member with one setting to tune, such as a penalty or a number of trees, from simplest to freest."""
+    """A model with one hyperparameter, such as a penalty. `settings` lists its values, simplest model first."""
 
     name: str
     family: ClassVar[str]
@@ -32,20 +32,20 @@ class Candidate(ABC):
 
     @abstractmethod
     def trace(self, fit: Rows, scored: Rows) -> Floats:
-        """The margins of `scored`, as settings by rows by outputs."""
+        """Fit on `fit` at every setting, and return the margins of `scored` as settings by rows by outputs."""
 
     @abstractmethod
     def fit(self, rows: Rows, setting: int) -> Fit:
         """Fit at `settings[setting]`."""
 
     def loss(self, margins: Floats, classes: Ints, weights: Floats) -> float:
-        """What the setting is tuned on."""
+        """Return the loss that tuning minimises. By default it is the log loss of the uncalibrated margins."""
         return log_loss(uncalibrated(margins.shape[1]).probabilities(margins), classes, weights)
 
     def survey(self, rows: Rows) -> Any:
-        """Whatever `describe` needs from all the training rows."""
+        """Compute whatever `describe` needs from all the training rows, such as a coefficient path."""
         return None
 
     def describe(self, trace: Floats, scored: Rows, fold_losses: Floats, best: int, survey: Any) -> Tuning:
-        """What is kept of the tuning, win or lose. `fold_losses` is folds by settings."""
+        """Return the tuning details to store, even if this candidate loses. `fold_losses` is folds by settings."""
         return {}

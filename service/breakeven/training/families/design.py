@@ -1,4 +1,4 @@
-"""The columns that an additive model is fitted on, and the way from its coefficients to a scorer."""
+"""Design matrices for additive models, and the conversion of their coefficients to a scorer."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from scipy import sparse
 from breakeven.compiled import Floats, Ints
 from breakeven.datasets.rows import Rows
 from breakeven.features.schema import OTHER, Feature
-from breakeven.scoring.additive import FARTHEST, Additive
+from breakeven.scoring.additive import MAX_MAGNITUDE, Additive
 from breakeven.training.families.special_codes import written
 
 DENSE_COLUMNS = 600
@@ -22,7 +22,7 @@ _PRECISE_RANGES = 1000
 
 @dataclass(frozen=True)
 class Basis:
-    """One feature's columns, piece by piece as in `Additive`: `values` and `slopes` are pieces by columns."""
+    """One feature's design columns, piecewise linear as in `Additive`. `values` and `slopes` are pieces by columns."""
 
     feature: Feature
     knots: Floats
@@ -32,12 +32,12 @@ class Basis:
 
     @property
     def curved(self) -> bool:
-        """A spline is flat below its first knot, which a straight line is not."""
+        """Whether this is a spline, which unlike a straight line is flat below its first knot."""
         return self.feature.kind == "number" and self.slopes.any() and not self.slopes[1].any()
 
     @property
     def unlearned_terms(self) -> set[str]:
-        """Those fitted only so that their rows do not bias the others. Such a row is scored as an average one."""
+        """The terms fitted only so that their rows do not bias the rest. Such a row is scored as an average one."""
         name, averaged = self.feature.name, bool(self.feature.typical)
         unlearned = {f"{name} = {OTHER}": averaged, f"{name} is missing": not self.feature.missing_learned}
         return {term for term in unlearned if unlearned[term]}
@@ -50,7 +50,7 @@ class Basis:
         if self.feature.kind == "category":
             return self.values[np.where(missing, 0, x + 1).astype(np.int64)]
         pieces = self.pieces(x)
-        past = np.where(missing, 0, np.clip(x - self.knots[pieces], -FARTHEST, FARTHEST))
+        past = np.where(missing, 0, np.clip(x - self.knots[pieces], -MAX_MAGNITUDE, MAX_MAGNITUDE))
         return self.values[pieces] + self.slopes[pieces] * past[:, None]
 
 
@@ -63,18 +63,18 @@ class Design:
         return sum(len(basis.terms) for basis in self.bases)
 
     def expand(self, matrix: Floats) -> Any:
-        """Dense, unless there are many columns and most of them are categories' levels."""
-        blocks = [basis.expand(matrix[:, at]) for at, basis in enumerate(self.bases)]
+        """Build the design matrix. It is sparse only if it is wide and mostly indicators of category levels."""
+        blocks = [basis.expand(matrix[:, index]) for index, basis in enumerate(self.bases)]
         if self.width > DENSE_COLUMNS and sum(b.shape[1] for b in blocks if sparse.issparse(b)) > self.width / 2:
             return sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")
         return np.hstack([block.toarray() if sparse.issparse(block) else block for block in blocks])
 
     def split(self, coefficients: Floats) -> list[Floats]:
-        """Columns by outputs, cut into each feature's part."""
+        """Split coefficients (columns by outputs) into one block for each feature."""
         return np.split(coefficients, np.cumsum([len(basis.terms) for basis in self.bases])[:-1])
 
     def export(self, coefficients: Floats, intercepts: Floats, means: Floats) -> Additive:
-        """`means` holds each column's mean over the training rows, on which the terms are centred."""
+        """Convert coefficients to a scorer whose terms are centred on `means`, the columns' training means."""
         parts = self.split(coefficients)
         centres = [mean @ part for mean, part in zip(self.split(means), parts, strict=True)]
         return Additive(
@@ -88,23 +88,23 @@ class Design:
 
 
 def linear_design(rows: Rows, *, reference_levels: bool = False) -> Design:
-    """Standardised numbers, and a column for each level; without a penalty, for each level but the first."""
-    return _design(rows, _line, reference_levels)
+    """Standardise the numbers and one-hot encode the categories. `reference_levels` drops each first level."""
+    return _design(rows, _linear_pieces, reference_levels)
 
 
 def spline_design(rows: Rows) -> Design:
-    """Broken lines, flat beyond the outer knots, in a basis on which a ridge penalty favours smooth shapes."""
-    return _design(rows, _broken_line, False)
+    """Build linear splines, flat beyond the outer knots, in a basis on which a ridge penalty favours smoothness."""
+    return _design(rows, _spline_pieces, False)
 
 
 def _design(rows: Rows, shape: Callable[[Floats], tuple[Floats, Floats, Floats]], reference: bool) -> Design:
     bases = []
-    for at, (feature, x) in enumerate(zip(rows.schema.features, rows.matrix.T, strict=True)):
+    for index, (feature, x) in enumerate(zip(rows.schema.features, rows.matrix.T, strict=True)):
         any_missing = bool(np.isnan(x).any())
         if feature.kind == "category":
-            bases.append(_levels(feature, x, reference))
+            bases.append(_category_basis(feature, x, reference))
             continue
-        ordinary = rows.ordinary(at)
+        ordinary = rows.ordinary(index)
         ordinary = ordinary if len(ordinary) else np.zeros(1)
         knots, values, slopes = shape(ordinary)
         # A missing number gets the average term, and a column of its own if training had any.
@@ -113,30 +113,30 @@ def _design(rows: Rows, shape: Callable[[Floats], tuple[Floats, Floats, Floats]]
         values[0, -1] = any_missing
         terms = (feature.name,) * (values.shape[1] - any_missing) + (f"{feature.name} is missing",) * any_missing
         basis = Basis(feature, np.concatenate(([0.0], knots)), values, slopes, terms)
-        bases.append(_with_codes(basis, rows.codes[at], x, ordinary) if at in rows.codes else basis)
+        bases.append(_with_codes(basis, rows.codes[index], x, ordinary) if index in rows.codes else basis)
     return Design(tuple(bases))
 
 
 def _with_codes(basis: Basis, codes: Floats, x: Floats, ordinary: Floats) -> Basis:
-    """Each code gets a piece one float wide, with the average term and, if `x` holds it, a column of its own."""
+    """Give each special code a piece one float wide, with the average term and, if `x` holds it, its own column."""
     # Measured from a code such as -1e30, the ordinary values would all round to one, so their piece starts nearer.
     near = ordinary.min() - _PRECISE_RANGES * np.ptp(ordinary)
     cuts = np.unique(np.concatenate((basis.knots[2:], codes, np.nextafter(codes, np.inf), [near])))
     quantity, seen = ~np.isin(cuts, codes)[:, None], codes[np.isin(codes, x)]
     values = np.vstack((basis.values[:2], basis.expand(cuts) * quantity))
     slopes = np.vstack((basis.slopes[:2], basis.slopes[basis.pieces(cuts)] * quantity))
-    own = np.pad(cuts[:, None] == seen, ((2, 0), (0, 0)))
+    indicators = np.pad(cuts[:, None] == seen, ((2, 0), (0, 0)))
     return Basis(
         basis.feature,
         np.concatenate((basis.knots[:2], cuts)),
-        np.hstack((values, own)),
-        np.hstack((slopes, np.zeros(own.shape))),
+        np.hstack((values, indicators)),
+        np.hstack((slopes, np.zeros(indicators.shape))),
         basis.terms + tuple(f"{basis.feature.name} = {written(code)}" for code in seen),
     )
 
 
-def _levels(feature: Feature, x: Floats, reference: bool) -> Basis:
-    """A column for each known level, and one each for unseen and for missing values if `x` has any."""
+def _category_basis(feature: Feature, x: Floats, reference: bool) -> Basis:
+    """One-hot encode a category: a column for each known level, and for unseen and missing values if `x` has any."""
     pieces = len(feature.levels) + 1
     none_unseen = feature.other and not (x == pieces - 2).any()
     columns = [*range(1 + reference, pieces - none_unseen), *([0] * bool(np.isnan(x).any()))]
@@ -145,20 +145,20 @@ def _levels(feature: Feature, x: Floats, reference: bool) -> Basis:
     return Basis(feature, np.zeros(pieces), values, sparse.csr_array(values.shape), terms)
 
 
-def _line(x: Floats) -> tuple[Floats, Floats, Floats]:
-    spread = x.std() if np.ptp(x) > 1 / FARTHEST else np.inf
+def _linear_pieces(x: Floats) -> tuple[Floats, Floats, Floats]:
+    spread = x.std() if np.ptp(x) > 1 / MAX_MAGNITUDE else np.inf
     return np.array([x.mean()]), np.zeros((1, 1)), np.array([[1 / spread]])
 
 
-def _broken_line(x: Floats) -> tuple[Floats, Floats, Floats]:
+def _spline_pieces(x: Floats) -> tuple[Floats, Floats, Floats]:
     distinct, counts = np.unique(x, return_counts=True)
-    # Counting a value by the root of its rows keeps one common value, often 0, from taking every knot.
+    # Counting a value by the square root of its row count keeps one common value, often 0, from taking every knot.
     knots = np.unique(np.quantile(distinct, _KNOT_QUANTILES, weights=np.sqrt(counts), method="inverted_cdf"))
     if len(distinct) < 4:
         knots = distinct
-    knots = knots[np.diff(knots, prepend=-np.inf) > 1 / FARTHEST]
+    knots = knots[np.diff(knots, prepend=-np.inf) > 1 / MAX_MAGNITUDE]
     if len(knots) < 2:
-        return _line(x)
+        return _linear_pieces(x)
     steps = np.arange(len(knots) - 1)
     rises = np.linalg.cholesky(_SLOPE_PERSISTENCE ** np.abs(steps[:, None] - steps))
     heights = np.vstack((np.zeros(len(steps)), np.cumsum(rises, axis=0)))

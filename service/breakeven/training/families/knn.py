@@ -9,7 +9,7 @@ import numpy as np
 from breakeven.compiled import Floats
 from breakeven.datasets.rows import Rows
 from breakeven.model.provenance import FitSummary, Tuning
-from breakeven.scoring.additive import FARTHEST
+from breakeven.scoring.additive import MAX_MAGNITUDE
 from breakeven.scoring.neighbours import Neighbours, Space
 from breakeven.scoring.scorers import Votes, smoothed_log_odds
 from breakeven.training.families.contract import Candidate
@@ -22,7 +22,7 @@ class KnnFit:
     stored: Neighbours
 
     def margins(self, matrix: Floats) -> Floats:
-        """By exhaustive search in NumPy. scikit-learn's search settles ties differently from batch to batch."""
+        """Score rows by exhaustive search in NumPy. scikit-learn's search breaks ties differently in each batch."""
         stored = self.stored
         by_feature = np.ascontiguousarray(stored.points.T)
         shares = np.empty((len(matrix), stored.votes.shape[1]))
@@ -65,16 +65,16 @@ class Knn(Candidate):
 
 
 def store_rows(rows: Rows, k: int, seed: int) -> Neighbours:
-    """Shuffled, so that ties, which go to the row stored first, do not favour the top of a sorted file."""
+    """Standardise and store the rows, shuffled so that ties (won by the earlier row) do not favour a file's top."""
     centres, scales, caps = [], [], []
-    for at, (feature, x) in enumerate(zip(rows.schema.features, rows.matrix.T, strict=True)):
+    for index, (feature, x) in enumerate(zip(rows.schema.features, rows.matrix.T, strict=True)):
         if feature.kind == "number":
-            present = rows.ordinary(at)
-            varies = len(present) > 0 and np.ptp(present) > 1 / FARTHEST
+            present = rows.ordinary(index)
+            varies = len(present) > 0 and np.ptp(present) > 1 / MAX_MAGNITUDE
             centres.append(present.mean() if varies else 0.0)
             scales.append(1 / present.std() if varies else 0.0)
             # A special code is as far from every ordinary value as the least of those is from the greatest.
-            caps.append((np.ptp(present) * scales[-1]) ** 2 if varies and at in rows.codes else np.inf)
+            caps.append((np.ptp(present) * scales[-1]) ** 2 if varies and index in rows.codes else np.inf)
         else:
             # As for a standardised number, two rows at random are a squared distance of 2 apart on average.
             unlike = 1 - ((np.unique(x, return_counts=True)[1] / len(x)) ** 2).sum()
@@ -88,5 +88,5 @@ def store_rows(rows: Rows, k: int, seed: int) -> Neighbours:
 
 
 def _smoothing(k: int) -> float:
-    """Half a vote for each class."""
+    """Return the share to add to each class's vote: half of one neighbour's."""
     return 0.5 / k

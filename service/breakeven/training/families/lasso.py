@@ -1,7 +1,7 @@
 """The LASSO path, for the logistic model and for least squares on 0/1 targets."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -15,6 +15,11 @@ from breakeven.training.families.contract import Candidate
 from breakeven.training.families.design import linear_design
 
 PATH_TERMS_KEPT = 30
+
+
+class _PathSummary(NamedTuple):
+    non_zero: list[int]
+    coefficients: dict[str, list[float | None]]
 
 
 class Lasso(Candidate):
@@ -44,20 +49,18 @@ class Lasso(Candidate):
         coefficients, intercepts = self._path(columns, rows, self.settings[: setting + 1])
         return AdditiveFit(design, coefficients[-1], intercepts[-1], column_means(columns, rows), link=self.link)
 
-    def survey(self, rows: Rows) -> dict[str, Any]:
+    def survey(self, rows: Rows) -> _PathSummary:
         design = linear_design(rows)
         columns = design.expand(rows.matrix)
         path = self._path(columns, rows, self.settings)[0] * np.nan_to_num(_spreads(columns, rows), posinf=0)[:, None]
         sizes = path[..., 0] if rows.outputs == 1 else np.linalg.norm(path, axis=2)
         terms = [term for basis in design.bases for term in basis.terms]
         earliest = np.argsort(-np.count_nonzero(sizes, axis=0), kind="stable")[:PATH_TERMS_KEPT]
-        return {
-            "non_zero": (np.count_nonzero(path, axis=(1, 2)) + rows.outputs).tolist(),
-            "standardised_coefficients": {terms[at]: sizes[:, at].tolist() for at in earliest},
-        }
+        non_zero = (np.count_nonzero(path, axis=(1, 2)) + rows.outputs).tolist()
+        return _PathSummary(non_zero, {terms[column]: sizes[:, column].tolist() for column in earliest})
 
-    def describe(self, trace: Floats, scored: Rows, fold_losses: Floats, best: int, survey: Any) -> Tuning:
-        """Non-zero counts include the intercept. With one validation split there is no standard error."""
+    def describe(self, trace: Floats, scored: Rows, fold_losses: Floats, best: int, survey: _PathSummary) -> Tuning:
+        """Report the path and its best lambdas. Counts include the intercept; one fold gives no standard error."""
         scale = 2 if self.link == "logit" else 1
         means = scale * np.array([self.loss(margins, scored.classes, scored.weights) for margins in trace])
         folds = len(fold_losses)
@@ -69,15 +72,15 @@ class Lasso(Candidate):
                 "measure": "deviance" if self.link == "logit" else "squared error",
                 "loss": means.tolist(),
                 "standard_error": errors.tolist(),
-                "non_zero": survey["non_zero"],
-                "standardised_coefficients": survey["standardised_coefficients"],
+                "non_zero": survey.non_zero,
+                "standardised_coefficients": survey.coefficients,
             },
-            "lambda_min": {"lambda": self.settings[best], "non_zero": survey["non_zero"][best]},
-            "lambda_1se": {"lambda": self.settings[sparsest], "non_zero": survey["non_zero"][sparsest]},
+            "lambda_min": {"lambda": self.settings[best], "non_zero": survey.non_zero[best]},
+            "lambda_1se": {"lambda": self.settings[sparsest], "non_zero": survey.non_zero[sparsest]},
         }
 
     def _path(self, columns: Any, rows: Rows, lambdas: Sequence[float]) -> tuple[Floats, Floats]:
-        """Coefficients as lambdas by columns by outputs, and intercepts as lambdas by outputs."""
+        """Fit the path. Return coefficients (lambdas by columns by outputs) and intercepts (lambdas by outputs)."""
         scales = 1 / _spreads(columns, rows)
         scaled = (
             sparse.csc_matrix(columns * scales) if sparse.issparse(columns) else np.asfortranarray(columns * scales)
@@ -101,7 +104,7 @@ class Lasso(Candidate):
 
 
 class LinearLasso(Lasso):
-    """Its fitted values serve as margins, so calibration puts it on the same yardstick as the rest."""
+    """The least-squares LASSO on 0/1 targets. Its fitted values are calibrated like any other margins."""
 
     name = "lasso-linear"
     link = "identity"
@@ -122,6 +125,6 @@ def _multinomial_path(columns: Any, rows: Rows, lambdas: Sequence[float]) -> tup
 
 
 def _spreads(columns: Any, rows: Rows) -> Floats:
-    """Each column's standard deviation; infinite for a constant one, which drops it."""
+    """Return each column's standard deviation, or infinity for a constant column so that scaling drops it."""
     variances = column_means(columns * columns, rows) - column_means(columns, rows) ** 2
     return np.where(variances > 1e-12, np.sqrt(np.abs(variances)), np.inf)

@@ -1,4 +1,4 @@
-"""Terms that tell a class apart with no exception, so that the likelihood has no maximum."""
+"""Detect separation: terms that predict a class without exception, so that the likelihood has no maximum."""
 
 from collections.abc import Iterator, Sequence
 
@@ -15,39 +15,39 @@ _PERFECT_DEVIANCE = 0.01
 
 
 def separation_remarks(rows: Rows, fit: FitSummary) -> Iterator[str]:
-    """For a fit without a penalty."""
-    found = list(_separating(rows.take(np.flatnonzero(rows.weights))))
-    if not found and fit.get("deviance", np.inf) < _PERFECT_DEVIANCE:
-        found = ["the features together get every row right"]
-    if found:
-        more = f"; and {len(found) - _TERMS_NAMED:,} more" * (len(found) > _TERMS_NAMED)
+    """Yield a warning if an unpenalised fit suffers from separation, naming the terms that cause it."""
+    causes = list(_separation_causes(rows.take(np.flatnonzero(rows.weights))))
+    if not causes and fit.get("deviance", np.inf) < _PERFECT_DEVIANCE:
+        causes = ["the features together get every row right"]
+    if causes:
+        more = f"; and {len(causes) - _TERMS_NAMED:,} more" * (len(causes) > _TERMS_NAMED)
         yield (
-            f"the classes are separated in the training rows: {'; '.join(found[:_TERMS_NAMED])}{more}. With no "
+            f"the classes are separated in the training rows: {'; '.join(causes[:_TERMS_NAMED])}{more}. With no "
             "penalty such coefficients grow without end, so their size means nothing. Leave out --unpenalised, or "
             "merge or --ignore what separates"
         )
 
 
-def _separating(rows: Rows) -> Iterator[str]:
-    for at, (feature, x) in enumerate(zip(rows.schema.features, rows.matrix.T, strict=True)):
-        missing, codes = np.isnan(x), rows.codes.get(at, np.empty(0))
+def _separation_causes(rows: Rows) -> Iterator[str]:
+    for index, (feature, x) in enumerate(zip(rows.schema.features, rows.matrix.T, strict=True)):
+        missing, codes = np.isnan(x), rows.codes.get(index, np.empty(0))
         for value, text in (*enumerate(feature.levels), *zip(codes, map(written, codes), strict=True)):
-            yield from _lacking_a_class(f"{feature.name} = {text}", rows.classes[x == value], rows.labels)
-        yield from _lacking_a_class(f"{feature.name} is missing", rows.classes[missing], rows.labels)
+            yield from _absent_class_note(f"{feature.name} = {text}", rows.classes[x == value], rows.labels)
+        yield from _absent_class_note(f"{feature.name} is missing", rows.classes[missing], rows.labels)
         if feature.kind == "number":
             ordinary = ~missing & ~np.isin(x, codes)
             for label in range(len(rows.labels))[-rows.outputs :]:
-                if _apart(x[ordinary & (rows.classes == label)], x[ordinary & (rows.classes != label)]):
-                    yield f"a cut in {feature.name} parts class {rows.labels[label]} from the rest, ties aside"
+                if _are_separable(x[ordinary & (rows.classes == label)], x[ordinary & (rows.classes != label)]):
+                    yield f"a cut in {feature.name} separates class {rows.labels[label]} from the rest, ties aside"
 
 
-def _lacking_a_class(term: str, classes: Ints, labels: Sequence[str]) -> Iterator[str]:
+def _absent_class_note(term: str, classes: Ints, labels: Sequence[str]) -> Iterator[str]:
     if len(classes) and len(absent := np.setdiff1d(range(len(labels)), classes)):
-        yield f"no row where {term} is of class {' or '.join(labels[at] for at in absent)}"
+        yield f"no row where {term} is of class {' or '.join(labels[index] for index in absent)}"
 
 
-def _apart(first: Floats, second: Floats) -> bool:
-    """They may share the value at which they meet, as under a flag that only one class raises."""
+def _are_separable(first: Floats, second: Floats) -> bool:
+    """Whether one cut separates two samples. They may share the value at the cut, as with a flag of one class."""
     if not len(first) or not len(second) or not np.ptp(np.concatenate((first, second))):
         return False
     return bool(first.max() <= second.min() or second.max() <= first.min())

@@ -1,4 +1,4 @@
-"""Numbers that stand for something else, such as -9999999 for "no file", and would flatten a column's scale."""
+"""Detect special codes: numbers such as -9999999 for "no file", which would distort a column's scale."""
 
 import re
 from collections.abc import Iterator
@@ -12,19 +12,19 @@ from breakeven.datasets.rows import Rows
 MOST_CODES_AT_AN_END = 6
 
 _MANY_VALUES = 8
-# How far a code lies from the ordinary values, in multiples of their range, by how many other signs it shows.
+# How far a code lies from the ordinary values, in multiples of their range, indexed by its other signs of being one.
 _LEAST_GAP = (np.inf, 1000, 10, 1)
 _NINES = re.compile(r"9[6-9]|99+\d(\.9+)?")
 
 
 def special_codes(rows: Rows) -> dict[int, Floats]:
-    """By feature, for those that have any. The labels play no part, so every fold can share them."""
-    numbers = (at for at, feature in enumerate(rows.schema.features) if feature.kind == "number")
-    return {at: codes for at in numbers if len(codes := codes_among(rows.matrix[:, at]))}
+    """Find the special codes, keyed by feature index. The labels play no part, so every fold can share them."""
+    numbers = (index for index, feature in enumerate(rows.schema.features) if feature.kind == "number")
+    return {index: codes for index in numbers if len(codes := codes_among(rows.matrix[:, index]))}
 
 
 def codes_among(x: Floats) -> Floats:
-    """The most values at either end that are each too far from the rest to be its tail.
+    """Find a column's special codes: the most values at either end that are too far from the rest to be its tail.
 
     >>> codes_among(np.array([*range(600, 700), 5000.0])).tolist()
     []
@@ -55,8 +55,8 @@ def written(number: float) -> str:
 
 
 def code_remarks(rows: Rows) -> Iterator[str]:
-    for at, codes in rows.codes.items():
-        name, x, ordinary = rows.schema.names[at], rows.matrix[:, at], rows.ordinary(at)
+    for index, codes in rows.codes.items():
+        name, x, ordinary = rows.schema.names[index], rows.matrix[:, index], rows.ordinary(index)
         yield (
             f"{name} is {' or '.join(map(written, codes))} in {np.isin(x, codes).sum():,} of the training rows, far "
             f"from its other values ({ordinary.min():g} to {ordinary.max():g}). Such a value is taken as a code, "

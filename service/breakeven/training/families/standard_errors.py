@@ -13,9 +13,9 @@ _FEWEST_GROUPS = 30
 
 
 def standard_errors(columns: Floats, probabilities: Floats, rows: Rows, terms: Floats) -> list[float | None]:
-    """Of each linear combination in `terms`, whose columns are the intercept and then those of `columns`.
+    """Return the standard error of each row of `terms`, a linear combination of the intercept and coefficients.
 
-    They are from the inverse of the information, or where rows are weighted or grouped, from the sandwich estimator.
+    They come from the inverse information matrix or, if rows are weighted or grouped, from the sandwich estimator.
     A term is None if the rows do not determine it, as when it separates the classes or repeats other terms.
     """
     design = np.column_stack((np.ones(len(rows)), columns))
