@@ -1,1 +1,1 @@
-"""The live version's own spec on new cases, and then the comparison."""
+"""Retrain the live version with its own options on new cases, and compare the result with it."""

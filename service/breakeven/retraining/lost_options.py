@@ -11,7 +11,7 @@ _LOST = ("weight", "prevalence", "audit", "audit_bands", "audit_reference")
 
 
 def with_lost_options(live: Model, registry: Registry) -> tuple[Model, list[str]]:
-    """The version with the options of the one that it was retrained from, and remarks that say what was found."""
+    """Restore the lost options from the version that `live` was retrained from, with remarks on what was found."""
     source = registry.manifest(live.name, live.version)
     try:
         # Later releases record `retrained_from`, and lose nothing.
@@ -26,11 +26,8 @@ def with_lost_options(live: Model, registry: Registry) -> tuple[Model, list[str]
     lost = {name: getattr(original, name) for name in _LOST if getattr(original, name) and not getattr(spec, name)}
     if not lost:
         return live, []
-    audited = [
-        column
-        for column in source.training.columns
-        if column.use == "audit" and live.provenance.column(column.name) is None
-    ]
+    dropped = [column for column in source.training.columns if live.provenance.column(column.name) is None]
+    audited = [column for column in dropped if column.use == "audit"]
     record = replace(live.provenance, spec=replace(spec, **lost), columns=[*live.provenance.columns, *audited])
     flags = ", ".join(f"--{name.replace('_', '-')}" for name in lost)
     return replace(live, provenance=record), [f"restored from version {source.version}: {flags}"]

@@ -1,19 +1,23 @@
-"""The learner of `retrain --calibration-only`: the live version's scorer, with its probabilities fitted again."""
+"""The learner of `retrain --calibration-only`: it keeps the live version's scorer and refits its calibration."""
 
 from collections.abc import Mapping
 from dataclasses import fields, replace
 
 import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit
 
 from breakeven.datasets.dataset import Dataset
 from breakeven.datasets.levels import keys_of
 from breakeven.datasets.rows import Rows
 from breakeven.errors import InputError, option
 from breakeven.features.schema import Schema
+from breakeven.model.card import Card
 from breakeven.model.fingerprints import Fingerprints, hash_ids, hash_rows
 from breakeven.model.model import Model
+from breakeven.model.predictor import Predictor
 from breakeven.model.provenance import Choice, ColumnUse
-from breakeven.retraining.realign import realigned
+from breakeven.scoring.additive import Points
 from breakeven.training.calibrate import at_prevalence, fit_calibration
 from breakeven.training.fit import Learned
 
@@ -34,7 +38,7 @@ class Recalibration:
         predictor = replace(live.predictor, schema=rows.schema)
         choice = Choice(**{field.name: getattr(live.provenance, field.name) for field in fields(Choice)})
         if card := choice.fit.get("card"):
-            predictor, card = realigned(predictor, card, rows, prevalence)
+            predictor, card = _realigned(predictor, card, rows, prevalence)
             choice = replace(choice, fit={"card": card})
         else:
             calibration = fit_calibration(predictor.margins(rows.matrix), rows.classes, rows.weights)
@@ -43,17 +47,30 @@ class Recalibration:
         choice = replace(
             choice,
             imported=choice.imported and replace(choice.imported, calibrated=True),
-            remarks=[f"the scorer is that of version {live.version}; the rows to train only calibrate it"],
+            remarks=[f"the scorer is that of version {live.version}; the training rows only calibrate it"],
         )
         return Learned(predictor, dataset.train.scores(predictor.probabilities(rows.matrix), prevalence), choice)
 
-    def fingerprints(self, own: Fingerprints) -> Fingerprints:
-        """Of the cases that the scorer learned from, and of those that calibrated it, under one salt."""
+    def fingerprints(self, latest: Fingerprints) -> Fingerprints:
+        """Merge the fingerprints of the scorer's training cases and the calibration cases, under the earlier salt."""
         if (earlier := self._live.fingerprints) is None:
-            return own._replace(plain=own.plain + self._live.provenance.training_rows)
+            return latest._replace(plain=latest.plain + self._live.provenance.training_rows)
         train, rows, ids = self._dataset.train, self._rows, earlier.ids
-        detailed = hash_rows(earlier.salt, rows.matrix, rows.classes)[own.has_rows(rows.matrix, rows.classes)]
+        detailed = hash_rows(earlier.salt, rows.matrix, rows.classes)[latest.has_rows(rows.matrix, rows.classes)]
         if (name := self._dataset.spec.id) is not None:
             keys = keys_of(train.table.frame[train.table.find(name, option("id"))][train.rows]).drop_nulls()
             ids = np.union1d(ids, hash_ids(earlier.salt, keys))
-        return Fingerprints(earlier.salt, ids, np.union1d(earlier.rows, detailed), earlier.plain + own.plain)
+        return Fingerprints(earlier.salt, ids, np.union1d(earlier.rows, detailed), earlier.plain + latest.plain)
+
+
+def _realigned(predictor: Predictor, card: Card, rows: Rows, prevalence: float | None) -> tuple[Predictor, Card]:
+    """Shift a scorecard's base to match the rows' bad rate. The points fix the probability, so the slope stays."""
+    scorer, calibration = predictor.scorer, predictor.calibration
+    assert isinstance(scorer, Points)
+    logits, rate = calibration.slope * scorer.margins(rows.matrix)[:, 0], np.average(rows.classes, weights=rows.weights)
+    reach = np.abs(logits).max() + 100
+    intercept = brentq(lambda offset: np.average(expit(logits + offset), weights=rows.weights) - rate, -reach, reach)
+    wanted = at_prevalence(replace(calibration, intercepts=(intercept,)), rows.classes, rows.weights, prevalence)
+    shift = round((wanted.intercepts[0] - calibration.intercepts[0]) / calibration.slope)
+    shifted_card = replace(card, base=replace(card.base, points=card.base.points - shift))
+    return replace(predictor, scorer=replace(scorer, base=scorer.base + shift)), shifted_card

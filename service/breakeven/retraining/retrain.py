@@ -1,4 +1,4 @@
-"""The retraining job: gather, fit, publish, compare, and promote only on the evidence."""
+"""The retraining job: gather cases, fit, publish, compare, and promote only if the new version is cheaper."""
 
 from contextlib import ExitStack
 from dataclasses import dataclass, fields, replace
@@ -27,7 +27,7 @@ from breakeven.training.selection import Progress
 
 @dataclass(frozen=True)
 class Retrained:
-    """`model` is stored whatever the `comparison`, in which it is the candidate."""
+    """The result of `retrain`. `model` is the candidate in `comparison`, and is stored even if it loses."""
 
     model: Model
     comparison: Comparison
@@ -49,7 +49,7 @@ def retrain(
 ) -> Retrained:
     """Train as the live version was trained, on a table, on the cases of a `log`, or on both; and compare the two.
 
-    `promote` releases the new version only if it is the cheaper. `force` overrides the guard of a release, not that.
+    `promote` releases the new version only if it is cheaper. `force` overrides the release checks, but not that rule.
     """
     if data is None and log is None:
         raise InputError(f"give a table of new cases, or {option('log')}, or both")
@@ -68,13 +68,12 @@ def retrain(
         progress("Reading the cases", 0, 1)
         cases = None if log is None else stack.enter_context(open_cases(log, catalog, live))
         if cases is None:
-            material = from_table(data, live, unseen_only=calibration_only)
+            source = from_table(data, live, unseen_only=calibration_only)
         else:
-            material = from_log(cases, period, data, unseen_only=calibration_only)
-        learner = (
-            Recalibration(live) if calibration_only else Search(progress, live.schema.names if data is None else ())
-        )
-        model = _as_successor(live, fit(material.table, material.spec, learner), material, remarks)
+            source = from_log(cases, period, data, unseen_only=calibration_only)
+        known_in_time = live.schema.names if data is None else ()
+        learner = Recalibration(live) if calibration_only else Search(progress, known_in_time)
+        model = _as_successor(live, fit(source.table, source.spec, learner), source, remarks)
         if isinstance(learner, Recalibration) and model.fingerprints is not None:
             model = replace(model, fingerprints=learner.fingerprints(model.fingerprints))
         if calibration_only:
@@ -82,41 +81,36 @@ def retrain(
         estimator = with_policy(learner.estimator.dumped, model) if isinstance(learner, Search) else None
         pair = Pair(live, Destination(live.name, registry).publish(model, estimator))
         progress("Comparing the two", 0, 1)
-        comparison = (
-            compare_on(material.table, pair, Terms()) if cases is None else replay(cases, pair, period, Terms())
-        )
+        comparison = compare_on(source.table, pair, Terms()) if cases is None else replay(cases, pair, period, Terms())
     if promoted := promote and comparison["cheaper"] == "candidate":
         release(catalog, pair.candidate, f"retrained, and cheaper than version {live.version}", force=force)
     return Retrained(pair.candidate, comparison, promoted)
 
 
-def _as_successor(live: Model, model: Model, material: RetrainingData, remarks: list[str]) -> Model:
-    """The fitted model with the user's options, in place of those that were adapted to its rows."""
-    given, adapted, scale = live.provenance.spec, material.spec, model.policy.rating.scale
-    unset = [field.name for field in fields(given) if getattr(adapted, field.name) is None]
-    unaudited = [f"the rows lack {name}, so it is not audited" for name in given.audit if name not in adapted.audit]
-    # Requests may go on carrying these, even if no row did.
-    absent = [
-        column
-        for column in live.provenance.columns
-        if column.name in live.context.roles and model.provenance.column(column.name) is None
-    ]
+def _as_successor(live: Model, model: Model, source: RetrainingData, remarks: list[str]) -> Model:
+    """Record the model as retrained from `live`, restoring the user's options in place of the adapted ones."""
+    spec, adapted, scale = live.provenance.spec, source.spec, model.policy.rating.scale
+    unset = [field.name for field in fields(spec) if getattr(adapted, field.name) is None]
+    unaudited = [f"the rows lack {name}, so it is not audited" for name in spec.audit if name not in adapted.audit]
+    # Requests may go on carrying the context columns, even if no row did.
+    context = [column for column in live.provenance.columns if column.name in live.context.roles]
+    absent = [column for column in context if model.provenance.column(column.name) is None]
     record = replace(
         model.provenance,
         # As in `train`, a scorecard that wins adds its scale, so that later versions give points too.
-        spec=replace(given, **vars(scale)) if scale else given,
+        spec=replace(spec, **vars(scale)) if scale else spec,
         # The log applies the label delay itself.
-        skipped_options=tuple(name for name in unset if getattr(given, name) is not None and name != "label_delay"),
+        skipped_options=tuple(name for name in unset if getattr(spec, name) is not None and name != "label_delay"),
         retrained_from=live.version,
         columns=[*model.provenance.columns, *absent],
-        remarks=[*remarks, *material.remarks, *unaudited, *model.provenance.remarks],
+        remarks=[*remarks, *source.remarks, *unaudited, *model.provenance.remarks],
     )
-    if material.arrivals is None or (tested := model.evidence.test.positions) is None:
+    if source.arrivals is None or (tested := model.evidence.test.positions) is None:
         return replace(model, provenance=record)
     # The log's own types and order stood in for those of the time and the group.
     roles = [column for column in live.provenance.columns if column.name in (live.context.time, live.context.group)]
     replaced = {ORDER, WEIGHT, *(column.name for column in roles)}
     columns = [*(column for column in record.columns if column.name not in replaced), *roles]
-    tested_from = min(material.arrivals[tested].drop_nulls().rows(), default=None)
+    tested_from = min(source.arrivals[tested].drop_nulls().rows(), default=None)
     record = replace(record, columns=columns, tested_from=tested_from, timeline=None)
     return replace(model, provenance=record, policy=replace(model.policy, feedback=live.policy.feedback))

@@ -1,4 +1,4 @@
-"""What a version is retrained on: a table, the log's cases or both, with the live spec as it applies to them."""
+"""Gather retraining data from a table, the decision log or both, and adapt the live version's options to it."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -46,12 +46,12 @@ class RetrainingData:
 
 
 def from_table(data: Any, live: Model, *, unseen_only: bool) -> RetrainingData:
-    """`unseen_only` leaves out the rows that the live version learned from."""
+    """Read retraining data from a table. `unseen_only` leaves out the rows that the live version learned from."""
     spec = adapted_to_table(live.provenance.spec, data)
     precedent = Precedent.of_model(live)
     # Where the live version stored no century for two-digit years, the new one chooses it.
     precedent = replace(precedent, last_years={name: year for name, year in precedent.last_years.items() if year})
-    table = read_dataset(data, spec, codes=_categories(live), precedent=precedent)
+    table = read_dataset(data, spec, codes=_category_inputs(live), precedent=precedent)
     cases = read_cases(table, spec, live.classes)
     weights = read_labelled(cases, spec, live.classes, live.policy).weights
     with cases.table.naming_lines():
@@ -59,36 +59,38 @@ def from_table(data: Any, live: Model, *, unseen_only: bool) -> RetrainingData:
         actions = live.policy.decide(live.predictor.probabilities(batch.matrix), batch.values).actions
     selective = selective_rows(cases.table)
     if selective.all() or lacks_turned_away(live, actions, weights):
-        raise _only_approved("these rows lack the cases that were turned away")
+        raise _approved_only_error("these rows lack the declined cases")
     unwanted = selective
     if unseen_only:
         ids = None if spec.id is None else cases.column(spec.id, "id")
         unwanted = unwanted | learned_by(live, batch.matrix, cases.classes, ids)
     if not unwanted.any():
         return RetrainingData(table, spec)
-    remark = f"left out: {unwanted.sum():,} row(s) that the scorer learned from, or that lack the cases turned away"
+    remark = f"left out: {unwanted.sum():,} row(s) that the scorer learned from, or that lack the declined cases"
     kept = table.given[np.delete(np.arange(len(table.frame)), cases.rows[unwanted])]
     return RetrainingData(_read_frame(kept, spec, live), spec, remarks=[remark])
 
 
 def from_log(log: CaseLog, period: Period, data: Any, *, unseen_only: bool) -> RetrainingData:
-    """The rows of `data`, if there is any, come before the log's."""
-    live, given = log.model, log.model.provenance.spec
+    """Read retraining data from the log, dropping cases before any concept drift. Rows of `data` come first."""
+    live, live_spec = log.model, log.model.provenance.spec
     frame, remarks = _labelled_cases(log, period)
-    batch, classes = live.encode(frame), places_of(frame[given.target], {c: at for at, c in enumerate(live.classes)})
+    batch = live.encode(frame)
+    classes = places_of(frame[live_spec.target], {label: index for index, label in enumerate(live.classes)})
     kept = classes >= 0
     if unseen_only:
         ids = frame[live.schema.identifier] if live.schema.identifier else None
         kept &= ~learned_by(live, batch.matrix, classes, ids)
     if period.since is None:
         probabilities = live.predictor.probabilities(batch.matrix)
-        if start := latest_shift(live.schema, batch.matrix, probabilities, classes, given.test_share):
+        if start := latest_shift(live.schema, batch.matrix, probabilities, classes, live_spec.test_share):
             kept[:start] = False
             remarks.append(
-                f"the outcome's ties to the features changed at about {written(frame[_TIME][start])[:16]} UTC, so the "
-                f"{start:,} earlier cases are left out. --since sets the start by hand"
+                "the relationship between the features and the outcome changed at about "
+                f"{written(frame[_TIME][start])[:16]} UTC, so the {start:,} earlier cases are left out. "
+                "--since sets the start by hand"
             )
-    frame, share = frame.filter(kept), given.test_share
+    frame, share = frame.filter(kept), live_spec.test_share
     # The test rows are the log's, so a column that no request carried is of no use, even if the table has it.
     optional = set(live.context.roles) - set(live.encoder.inputs)
     frame = frame.drop(column.name for column in frame if column.name in optional and not column.count())
@@ -103,76 +105,73 @@ def from_log(log: CaseLog, period: Period, data: Any, *, unseen_only: bool) -> R
 
 
 def _adapted_to_log(live: Model, cases: pl.DataFrame) -> Spec:
-    """The options for logged cases, which are mature, are the whole population, and are split in order of arrival."""
-    given = live.provenance.spec
+    """Adapt the options to logged cases, which are mature, are the whole population, and split by arrival order."""
+    live_spec = live.provenance.spec
     used = {fold(variable.name) for variable in live.schema.variables if variable.formula}
-    formulas = zip(given.derive, definitions(given), strict=True)
-    grouped = given.group is not None and fold(given.group) in {*used, *map(fold, cases.columns)}
+    formulas = zip(live_spec.derive, definitions(live_spec), strict=True)
+    grouped = live_spec.group is not None and fold(live_spec.group) in {*used, *map(fold, cases.columns)}
     spec = replace(
-        given,
+        live_spec,
         derive=tuple(text for text, (name, _) in formulas if fold(name) in used),
         time=ORDER,
-        group=given.group if grouped else None,
-        ignore=(*given.ignore, *filter(None, [given.time])),
+        group=live_spec.group if grouped else None,
+        ignore=(*live_spec.ignore, *filter(None, [live_spec.time])),
         label_delay=None,
         where=None,
-        reading=ReadOptions(date_order=given.reading.date_order),
+        reading=ReadOptions(date_order=live_spec.reading.date_order),
     )
     return adapted_to_columns(spec, cases)
 
 
 def _labelled_cases(log: CaseLog, period: Period) -> tuple[pl.DataFrame, list[str]]:
-    """In order of time, of the versions whose labelled cases stand for those turned away too."""
+    """Read the log's cases with outcomes, in time order. Skip versions whose declined cases lack outcomes."""
     surveys = {version: survey(log, version, period) for version in log.versions()}
-    if not any(own.coverage.labelled.any() for own in surveys.values()):
+    if not any(summary.coverage.labelled.any() for summary in surveys.values()):
         raise NotFoundError(
             f"no case of {log.model.name} in the log has an outcome that counts; add some with `breakeven outcomes`"
         )
-    selective = [version for version, own in surveys.items() if own.coverage.selective]
-    grouped, frames, turned_away = any(own.grouped for own in surveys.values()), [], False
+    selective = [version for version, summary in surveys.items() if summary.coverage.selective]
+    grouped, frames, any_unapproved = any(summary.grouped for summary in surveys.values()), [], False
     for version in (version for version in surveys if version not in selective):
         favourable = str((decider := log.decider(version)).choices[decider.policy.favourable])
         for page in log.pages(version, period, inputs=True):
             table, cases = training_table(log.model, page, grouped=grouped)
-            turned_away |= (cases["chosen"] != favourable).any()
+            any_unapproved |= (cases["chosen"] != favourable).any()
             frames.append(table.hstack(cases.select(**{WEIGHT: "weight", _TIME: "time", _TIE: "tie"})))
-    if not turned_away:
-        raise _only_approved("in the log, the cases that were turned away lack the outcomes that the others have")
+    if not any_unapproved:
+        raise _approved_only_error("in the log, the declined cases lack the outcomes that the others have")
     frame = pl.concat(frames).sort(_TIME, _TIE, maintain_order=True)
-    remarks = [
-        f"the cases of version {version} are left out, as those that it turned away lack outcomes"
-        for version in selective
-    ]
+    remarks = [f"version {version}'s cases are left out, as its declined cases lack outcomes" for version in selective]
     return frame.with_columns(pl.struct(_TIME, _TIE).rle_id().cast(pl.Int64).alias(ORDER)), remarks
 
 
-def _only_approved(finding: str) -> InputError:
+def _approved_only_error(finding: str) -> InputError:
     return InputError(
-        f"{finding}. A model that learns from approved cases alone never sees what it should refuse, and tests as if "
+        f"{finding}. A model that learns from approved cases alone never sees what it should decline, and tests as if "
         f"that were free. {WAY_OUT}, and retrain once those have outcomes. If only bad outcomes are reported, give "
         "`policy` --label-delay and --assume too"
     )
 
 
 def _read_frame(frame: pl.DataFrame, spec: Spec, live: Model) -> Table:
-    """Each column means what it does to the live version, whatever its values look like."""
+    """Read a frame, giving each column the type that it has in the live version, whatever its values look like."""
     derived = [f.name for f in live.schema.features if f.kind == "category" and f.name not in live.encoder.inputs]
     reading = ReadOptions(
-        categorical=(*_categories(live), *derived),
+        categorical=(*_category_inputs(live), *derived),
         numeric=tuple(live.encoder.number_readers),
         date_order=spec.reading.date_order,
     )
     return read_dataset(frame, replace(spec, reading=reading))
 
 
-def _categories(live: Model) -> list[str]:
+def _category_inputs(live: Model) -> list[str]:
     return [name for name in live.encoder.codes if live.schema.variable(name).kind != "boolean"]
 
 
-def _as_logged(material: RetrainingData, live: Model, logged: pl.DataFrame) -> pl.DataFrame:
-    """A table's cases in the columns of the log's."""
-    spec = material.spec
-    cases = read_cases(material.table, spec, live.classes)
+def _as_logged(source: RetrainingData, live: Model, logged: pl.DataFrame) -> pl.DataFrame:
+    """Convert a table's cases to the columns and types of the logged cases, ordered before all of those."""
+    spec = source.spec
+    cases = read_cases(source.table, spec, live.classes)
     everyone = np.arange(len(cases.rows))
     weights = read_labelled(cases, spec, live.classes, live.policy).population_weights(everyone, spec.prevalence)
     order = everyone if spec.time is None else cases.table.times(cases.column(spec.time, "time").name).rank("dense")
