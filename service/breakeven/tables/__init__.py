@@ -1,4 +1,4 @@
-"""Users' files in and out. Every failure is an InputError that names the place, the rule and the way out."""
+"""Reading and writing users' tables. Every failure is an InputError that says where, what rule, and how to fix it."""
 
 from breakeven.options.reading import ReadOptions
 from breakeven.tables.precedent import Precedent

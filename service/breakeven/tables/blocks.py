@@ -1,6 +1,6 @@
-"""The body of a delimited file, as text cells with their line numbers.
+"""Reading the body of a delimited file in blocks, as text cells with their line numbers.
 
-Polars splits a block quickly, but it pads a short row without a word and cannot say on which line it failed. So
+Polars splits a block quickly, but it silently pads a short row and cannot say on which line it failed. So
 its answer is taken only when it accounts for every separator and line end in the block. Any other block goes to
 the standard library's reader, which finds the line at fault, or finds that there is none.
 """
@@ -17,7 +17,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from breakeven.tables.files import LONGEST_ROW, bounded_lines, long_row, open_text
+from breakeven.tables.files import LONGEST_ROW, bounded_lines, long_row_error, open_text
 from breakeven.tables.source import Chunk, Locator, quote
 
 BLOCK_CHARACTERS = 4_000_000
@@ -32,10 +32,10 @@ _Split = tuple[pl.DataFrame, NDArray[np.int64], int]
 @dataclass(frozen=True)
 class Layout:
     separator: str
-    header_end: int
-    named: int
+    header_last_line: int
+    named_columns: int
     width: int
-    # Any run of spaces and tabs is one separator.
+    # Whether any run of spaces and tabs counts as one separator.
     aligned: bool = False
 
     @property
@@ -45,16 +45,16 @@ class Layout:
 
 def read_blocks(path: Path, encoding: str | None, layout: Layout, origin: Locator) -> Iterator[Chunk]:
     with open_text(path, encoding) as text:
-        line = 1 + sum(1 for _ in islice(text, layout.header_end))
+        line = 1 + sum(1 for _ in islice(text, layout.header_last_line))
         while block := text.read(BLOCK_CHARACTERS) + text.readline(LONGEST_ROW + 1):
             block = single_spaced(block) if layout.aligned else block
-            frame, offsets, lines = _split_regular(block, layout) or _split_any(block, text, layout, origin, line)
+            frame, offsets, lines = _split_polars(block, layout) or _split_stdlib(block, text, layout, origin, line)
             yield Chunk(frame, line + offsets, origin)
             line += lines
 
 
 def single_spaced(text: str) -> str:
-    """Lines with one space between their cells and none at their ends. What is in quotes stays as it is.
+    """Collapse the spaces between cells to one, and strip each line. Quoted text is left as it is.
 
     >>> single_spaced(' 1   "a  b"  2 ')
     '1 "a  b" 2'
@@ -63,15 +63,16 @@ def single_spaced(text: str) -> str:
     return str(cells.str.replace_all(r"(?Rm)[ \t]+$", "").item())
 
 
-def _split_regular(block: str, layout: Layout) -> _Split | None:
+def _split_polars(block: str, layout: Layout) -> _Split | None:
+    """Split a block into cells with Polars. Return None unless the result accounts for every separator and line end."""
     if len(block) > LONGEST_ROW:
         return None
     data = (block if block.endswith("\n") else block + "\n").encode()
     codes = np.frombuffer(data, np.uint8)
     quoted = b'"' in data
-    if quoted and (_count(codes, '"') % 2 or _pairs(codes[1:], " ", '"', codes[:-1] == ord(layout.separator))):
+    if quoted and (_count(codes, '"') % 2 or _count_pairs(codes[1:], " ", '"', codes[:-1] == ord(layout.separator))):
         return None
-    if b"\r" in data and _count(codes, "\r") != _pairs(codes, "\r", "\n"):
+    if b"\r" in data and _count(codes, "\r") != _count_pairs(codes, "\r", "\n"):
         return None
     try:
         # The made-up header keeps Polars from taking the first row's bytes for a compressed file's signature.
@@ -79,12 +80,13 @@ def _split_regular(block: str, layout: Layout) -> _Split | None:
         frame = pl.read_csv(names + data, separator=layout.separator, infer_schema=False)
     except pl.exceptions.PolarsError:
         return None
-    spare = _count(codes, layout.separator) - frame.height * (layout.width - 1)
-    if spare != (_within_cells(frame, layout.separator).sum() if quoted and (spare or frame[:, -1].has_nulls()) else 0):
+    extra = _count(codes, layout.separator) - frame.height * (layout.width - 1)
+    may_be_in_cells = quoted and (extra or frame[:, -1].has_nulls())
+    if extra != (_count_per_row(frame, layout.separator).sum() if may_be_in_cells else 0):
         return None
     lines, offsets = _count(codes, "\n"), np.arange(frame.height)
     if lines != frame.height:
-        breaks = _within_cells(frame, "\n")
+        breaks = _count_per_row(frame, "\n")
         if lines != frame.height + breaks.sum():
             return None
         offsets += breaks.cumsum() - breaks
@@ -95,30 +97,30 @@ def _count(codes: NDArray[np.uint8], char: str) -> int:
     return int(np.count_nonzero(codes == ord(char)))
 
 
-def _pairs(codes: NDArray[np.uint8], first: str, second: str, where: NDArray[np.bool_] | None = None) -> int:
-    found = (codes[:-1] == ord(first)) & (codes[1:] == ord(second))
-    return int(np.count_nonzero(found if where is None else found & where[:-1]))
+def _count_pairs(codes: NDArray[np.uint8], first: str, second: str, where: NDArray[np.bool_] | None = None) -> int:
+    matches = (codes[:-1] == ord(first)) & (codes[1:] == ord(second))
+    return int(np.count_nonzero(matches if where is None else matches & where[:-1]))
 
 
-def _within_cells(frame: pl.DataFrame, char: str) -> NDArray[np.int64]:
+def _count_per_row(frame: pl.DataFrame, char: str) -> NDArray[np.int64]:
     counts = frame.select(pl.sum_horizontal(pl.all().str.count_matches(char, literal=True)))
     return counts.to_series().to_numpy().astype(np.int64)
 
 
-def _split_any(block: str, rest: TextIO, layout: Layout, origin: Locator, line: int) -> _Split:
+def _split_stdlib(block: str, rest: TextIO, layout: Layout, origin: Locator, line: int) -> _Split:
+    """Split a block with the `csv` module. If a quoted cell runs past the block's end, read on into `rest`."""
     lines = io.StringIO(block, newline="").readlines()
     start = 0
 
-    def drawn() -> Iterator[str]:
-        """A quoted cell may run past the end of the block, so the reader can draw on the rest of the file."""
+    def feed_lines() -> Iterator[str]:
         size = 0
         for offset, text in enumerate(chain(lines, bounded_lines(rest, origin, line + len(lines)))):
             if (size := len(text) + (size if offset > start else 0)) > LONGEST_ROW:
-                raise long_row(origin, line + start)
+                raise long_row_error(origin, line + start)
             yield text
 
     reader = csv.reader(
-        drawn(),
+        feed_lines(),
         delimiter=layout.separator,
         skipinitialspace=layout.separator != " " and f'{layout.separator} "' in block,
         strict=True,
@@ -133,8 +135,8 @@ def _split_any(block: str, rest: TextIO, layout: Layout, origin: Locator, line: 
                 line + start,
             ) from None
         if len(cells) != layout.width:
-            if not layout.named <= len(cells) < layout.width and any(cell.strip() for cell in cells):
-                raise origin.error(_ragged(cells, lines[start], layout), line + start)
+            if not layout.named_columns <= len(cells) < layout.width and any(cell.strip() for cell in cells):
+                raise origin.error(_ragged_row_message(cells, lines[start], layout), line + start)
             cells = (cells + [""] * layout.width)[: layout.width]
         rows.append(cells)
         offsets.append(start)
@@ -142,7 +144,7 @@ def _split_any(block: str, rest: TextIO, layout: Layout, origin: Locator, line: 
     return frame.select(pl.all().replace("", None)), np.array(offsets), reader.line_num
 
 
-def _ragged(cells: list[str], line: str, layout: Layout) -> str:
+def _ragged_row_message(cells: list[str], line: str, layout: Layout) -> str:
     advice = (
         f"Put quotes round any value that holds {layout.separator!r}"
         if len(cells) > layout.width

@@ -1,4 +1,4 @@
-"""Columns of words: trimmed, with the spellings of a missing value taken out."""
+"""Cleaning text columns: trimming cells, and turning the spellings of a missing value into nulls."""
 
 import polars as pl
 
@@ -12,31 +12,31 @@ def trimmed(text: pl.Series) -> pl.Series:
     return text.str.strip_chars(PADDING)
 
 
-def clean(text: pl.Series, levels: pl.Series) -> tuple[pl.Series, list[str]]:
-    """The column trimmed and with nulls for its gaps, and what to tell of that. `levels` are its distinct cells."""
-    bare = trimmed(levels)
-    if (bare != levels).any():
+def clean_text(text: pl.Series, levels: pl.Series) -> tuple[pl.Series, list[str]]:
+    """Trim a column and null its missing values. Also return notes for the user. `levels` are its distinct cells."""
+    stripped = trimmed(levels)
+    if (stripped != levels).any():
         text = trimmed(text)
-    keys = bare.str.to_lowercase()
+    keys = stripped.str.to_lowercase()
     missing = keys.is_in(list(MISSING))
     notes = []
     if (keys == "na").any() and _are_place_codes(keys.filter(~missing).unique()):
         missing &= keys != "na"
         notes.append("NA is kept as a code")
     if missing.any():
-        gaps = bare.filter(missing).unique()
-        text = text.set(text.is_in(gaps.implode()).fill_null(False), None)
-        notes += gap_note(gaps)
+        spellings = stripped.filter(missing).unique()
+        text = text.set(text.is_in(spellings.implode()).fill_null(False), None)
+        notes += read_as_missing_note(spellings)
     return text, notes
 
 
-def gap_note(spellings: pl.Series) -> list[str]:
+def read_as_missing_note(spellings: pl.Series) -> list[str]:
     words = sorted(set(trimmed(spellings)) - {""})
     return [f"{listing(map(quote, words), 3)} read as missing"] if words else []
 
 
 def _are_place_codes(keys: pl.Series) -> bool:
-    """Among such codes NA is Namibia or North America."""
+    """Whether the values look like country or region codes, among which NA is Namibia or North America."""
     pairs = keys.str.contains("^[a-z]{2}$").sum()
     return bool(pairs > 0 and pairs >= 0.8 * len(keys)) or keys.is_in(_REGIONS).any()
 

@@ -6,9 +6,9 @@ from itertools import pairwise
 
 from breakeven.tables.source import TypedColumn
 
-# Years ahead of today. An expiry date or a lease ends within the first, and the longest loans within the second.
+# In years from today: an expiry date or a lease ends within `_NEAR`, and the longest loans within `_FAR`.
 _NEAR, _FAR = 10, 50
-# Later rows have later dates. Twenty years outlast a version, and put no adult's birth far in the future.
+# Years allowed past a column's latest date. Twenty outlast a version, and put no adult's birth far in the future.
 _HEADROOM = 20
 _LATEST = 2099
 # The greatest age in a table, counted from today, as the table may be decades old.
@@ -20,7 +20,7 @@ def this_year() -> int:
 
 
 def infer_last_year(two_digits: Collection[int]) -> int | None:
-    """The last of the hundred years in which these fall, or None if they may be either in the past or in the future.
+    """Infer the last year of the 100-year window for these two-digit years. None if they may be past or future.
 
     In 2027, the years 38 to 77 may be births or maturities. They are births if the column goes on into the 1980s.
     """
@@ -38,7 +38,7 @@ def infer_last_year(two_digits: Collection[int]) -> int | None:
 
 
 def last_year_of(column: TypedColumn) -> int:
-    """The last year that two digits should stand for in later rows. The column's own keep their century."""
+    """The latest year that two digits may stand for in future rows, such that the column's dates keep their century."""
     years = column.values.dt.year()
     # A date such as 9999-12-31 stands for "never".
     latest = max(years.filter(years < _LATEST).unique(), default=this_year())

@@ -1,4 +1,4 @@
-"""Settling what each column of a whole table is: numbers, categories, booleans or dates."""
+"""Inferring the type of each column of a whole table: number, category, boolean or date."""
 
 from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -11,19 +11,19 @@ from breakeven.errors import InputError, option
 from breakeven.features.missing import MissingCodes
 from breakeven.features.text import MISSING_NUMBER
 from breakeven.options.reading import ReadOptions
-from breakeven.tables.categories import as_booleans, clean, gap_note, trimmed
-from breakeven.tables.dates import in_utc, read_dates
-from breakeven.tables.missing import emptied, finished
+from breakeven.tables.categories import as_booleans, clean_text, read_as_missing_note, trimmed
+from breakeven.tables.dates import as_naive_utc, read_dates
+from breakeven.tables.missing import codes_to_null, null_parsed_codes
 from breakeven.tables.numbers import NumberReader, Numerals, narrowed, too_long, try_numbers, typed_numbers
 from breakeven.tables.numeric_dates import numeric_dates
 from breakeven.tables.precedent import Precedent
 from breakeven.tables.source import Chunk, TypedColumn, fits_a_cell, quote
 
 # More distinct numbers than this are measurements, not codes or bands such as 0, 1, 2 and "3 or more".
-_MANY = 20
+_MOST_CODES = 20
 _LONGEST_CODE = 40
 _BAND = r"(?i)^\s*(?:[<>≤≥]=?\s*\d+|\d+\s*(?:\+|or more|(?:-|to)\s*\d+)|(?:more than|over|under) \d+)\s*$"
-# A necessary condition for `read_written`, which spares Python the cells that are plainly words or codes.
+# A necessary condition for `read_formatted`, which spares Python the cells that are plainly words or codes.
 _MAYBE_NUMBER = r"^\W*(?:\pL{2,3}\W*|\pL\$\W*)?\d[\d\W]*(?:[eE]\W?\d+\W*)?(?:\pL{2,3}\W*|\pL\$\W*)?$"
 _WITH_UNIT = r"^[-+]?[0-9][0-9.,]*(\s+[^0-9]{1,12}|[^0-9\s]{2,4})$"
 # The hidden end of a code, as in the postcode 946xx.
@@ -31,8 +31,8 @@ _MASK = r"^[xX*#_]+$"
 
 
 @dataclass(frozen=True)
-class Wishes:
-    """What the user said of the columns, by their names in the source."""
+class ColumnHints:
+    """What the user and the model say about how to read the columns, which are named as in the source."""
 
     categorical: Collection[str]
     numeric: Collection[str]
@@ -44,49 +44,50 @@ class Wishes:
     missing: Mapping[str, MissingCodes]
 
 
-def settle(table: Chunk, wishes: Wishes, reader: NumberReader) -> dict[str, TypedColumn]:
-    cells = table.frame.with_columns(emptied(table.frame[name], codes) for name, codes in wishes.missing.items())
-    columns = _settle(replace(table, frame=cells), wishes, reader)
-    for name, codes in wishes.missing.items():
-        columns[name] = finished(columns[name], codes, table.frame[name].count() - cells[name].count())
+def infer_types(table: Chunk, hints: ColumnHints, reader: NumberReader) -> dict[str, TypedColumn]:
+    """Infer each column's type and convert its cells, with the declared missing-value codes as nulls."""
+    cells = table.frame.with_columns(codes_to_null(table.frame[name], codes) for name, codes in hints.missing.items())
+    columns = _infer_types(replace(table, frame=cells), hints, reader)
+    for name, codes in hints.missing.items():
+        columns[name] = null_parsed_codes(columns[name], codes, table.frame[name].count() - cells[name].count())
     return columns
 
 
-def _settle(table: Chunk, wishes: Wishes, reader: NumberReader) -> dict[str, TypedColumn]:
-    texts = table.frame.select(pl.col(pl.String)).drop(wishes.categorical, strict=False)
+def _infer_types(table: Chunk, hints: ColumnHints, reader: NumberReader) -> dict[str, TypedColumn]:
+    texts = table.frame.select(pl.col(pl.String)).drop(hints.categorical, strict=False)
     tried = try_numbers(texts)
-    # What each column shows by itself is found side by side. The rest goes in order, as columns inform one another.
+    # Checks of a single column run in parallel. The rest runs in order, as one column can show another's decimal mark.
     with ThreadPoolExecutor(pl.thread_pool_size()) as threads:
         numeric = dict(zip(tried, threads.map(_mostly_numbers, tried.values()), strict=True))
-        numbers = {name: each for name, each in tried.items() if name in wishes.numeric or numeric[name]}
-        threads.map(attrgetter("narrow"), numbers.values())
+        numbers = {name: parsed for name, parsed in tried.items() if name in hints.numeric or numeric[name]}
+        threads.map(attrgetter("narrowed_plain"), numbers.values())
         padded = dict(zip(numbers, threads.map(_has_leading_zeros, numbers.values()), strict=True))
-    witnesses = {name: each for name, each in numbers.items() if each.is_plain or not each.words.any()}
+    evidence = {name: parsed for name, parsed in numbers.items() if parsed.is_plain or not parsed.non_numbers.any()}
     columns = {}
     for cells in table.frame:
         name = cells.name
         try:
-            if name in wishes.categorical:
-                column = _category(_as_text(table, cells))
-            elif padded.get(name) and name not in wishes.numeric:
-                column = _category(cells, "codes with leading zeros")
+            if name in hints.categorical:
+                column = _as_category(_as_text(table, cells))
+            elif padded.get(name) and name not in hints.numeric:
+                column = _as_category(cells, "codes with leading zeros")
             elif name in numbers:
-                column = _numbers(table, {**witnesses, name: numbers[name]}, name, wishes, reader)
+                column = _as_numbers(table, {**evidence, name: numbers[name]}, name, hints, reader)
             elif name in tried:
-                column = _words(table, tried[name], wishes)
+                column = _as_non_numeric(table, tried[name], hints)
             else:
-                column = _typed(table, cells, wishes, reader)
+                column = _from_native_dtype(table, cells, hints, reader)
         except InputError as error:
-            if name not in wishes.unused:
+            if name not in hints.unused:
                 raise
             text = pl.Series(name, [None if cell is None else str(cell) for cell in cells.to_list()], pl.String)
-            column = replace(_category(text), fault=error.message)
-        if name not in wishes.numeric and name not in wishes.categorical:
-            column = numeric_dates(table, column, wishes.options, wishes.precedent, name in wishes.time) or column
+            column = replace(_as_category(text), fault=error.message)
+        if name not in hints.numeric and name not in hints.categorical:
+            column = numeric_dates(table, column, hints.options, hints.precedent, name in hints.time) or column
         try:
             table.refuse_long_cells(name)
         except InputError as error:
-            if name in wishes.expected:
+            if name in hints.expected:
                 raise
             # Free text may yet be left out, so the fault waits until the column is used.
             column = replace(column, fault=error.message)
@@ -94,17 +95,18 @@ def _settle(table: Chunk, wishes: Wishes, reader: NumberReader) -> dict[str, Typ
     return columns
 
 
-def refuse_words(chunk: Chunk, numerals: Numerals, advice: str) -> None:
-    if not numerals.is_plain and numerals.words.any():
+def refuse_non_numbers(chunk: Chunk, numerals: Numerals, advice: str) -> None:
+    """Raise an InputError if a numeric column has cells that are neither numbers nor missing."""
+    if not numerals.is_plain and numerals.non_numbers.any():
         name = numerals.text.name
         raise chunk.origin.error(
-            f"column {name.strip()} must hold finite numbers, but has {chunk.cite(name, numerals.words)}. "
-            f"Correct or empty those cells{advice}{_if_no_value(numerals.text.filter(numerals.words))}"
+            f"column {name.strip()} must hold finite numbers, but has {chunk.cite(name, numerals.non_numbers)}. "
+            f"Correct or empty those cells{advice}{_missing_option_advice(numerals.text.filter(numerals.non_numbers))}"
         )
 
 
 def as_dates(chunk: Chunk, cells: pl.Series, options: ReadOptions, precedent: Precedent) -> pl.Series:
-    """A column that a model takes for dates. Where it cannot be read whole, it is left for the model's validator."""
+    """Parse a column that a model reads as dates. If it is not recognised, leave it for the model's validator."""
     column = None
     if cells.dtype == pl.String:
         text = trimmed(cells)
@@ -117,7 +119,7 @@ def as_dates(chunk: Chunk, cells: pl.Series, options: ReadOptions, precedent: Pr
     return column.values if column else cells
 
 
-def _if_no_value(words: pl.Series) -> str:
+def _missing_option_advice(words: pl.Series) -> str:
     word = trimmed(words).mode().sort()[0]
     if len(word) > _LONGEST_CODE or not word.isprintable():
         return ""
@@ -126,70 +128,71 @@ def _if_no_value(words: pl.Series) -> str:
 
 
 def _mostly_numbers(numerals: Numerals) -> bool:
+    """Whether a text column is numeric apart from a few stray words, rather than a column of codes or bands."""
     if numerals.is_plain:
         return True
     # Counted in Polars first, so that a million identifiers are never read one by one.
-    distinct = numerals.distinct_odd
+    distinct = numerals.distinct_not_plain
     if not numerals.plain.count() and not distinct.str.contains(_MAYBE_NUMBER).any():
         return False
-    odd = numerals.text.filter(numerals.odd)
+    odd = numerals.text.filter(numerals.not_plain)
     if len(distinct) > 1000 and numerals.plain.count() + odd.str.contains(_MAYBE_NUMBER).sum() < len(odd) / 2:
         return False
-    words = numerals.text.filter(numerals.words)
-    numbers = numerals.text.filter(~numerals.words & ~numerals.gaps)
+    words = numerals.text.filter(numerals.non_numbers)
+    numbers = numerals.text.filter(~numerals.non_numbers & ~numerals.missing)
     if numbers.is_empty():
         return False
-    if numbers.n_unique() <= _MANY and len(words) and words.str.contains(_BAND).all():
+    if numbers.n_unique() <= _MOST_CODES and len(words) and words.str.contains(_BAND).all():
         return False
     few_cells = len(words) <= max(0.1 * (len(words) + len(numbers)), min(2, len(numbers) - 1))
-    return few_cells or (numbers.n_unique() > _MANY and words.n_unique() <= numbers.n_unique() / 5)
+    return few_cells or (numbers.n_unique() > _MOST_CODES and words.n_unique() <= numbers.n_unique() / 5)
 
 
-def _numbers(
-    table: Chunk, columns: dict[str, Numerals], name: str, wishes: Wishes, reader: NumberReader
+def _as_numbers(
+    table: Chunk, columns: dict[str, Numerals], name: str, hints: ColumnHints, reader: NumberReader
 ) -> TypedColumn:
-    numerals, forced = columns[name], name in wishes.numeric
+    numerals, forced = columns[name], name in hints.numeric
     table.refuse_long_cells(name)
-    refuse_words(table, numerals, "" if forced else _if_codes(name))
+    refuse_non_numbers(table, numerals, "" if forced else _categorical_advice(name))
     values = reader.read(table, columns, name)
-    values = numerals.narrow if values is numerals.plain else narrowed(values)
+    values = numerals.narrowed_plain if values is numerals.plain else narrowed(values)
     if too_long(values):
-        digits = trimmed(numerals.text.set(numerals.gaps, None))
+        digits = trimmed(numerals.text.set(numerals.missing, None))
         if (exact := digits.cast(pl.Int64, strict=False)).count() == values.count():
             values = exact
         elif not forced and digits.str.contains("^[0-9]+$").all():
-            return _category(numerals.text, "codes too long to be numbers")
+            return _as_category(numerals.text, "codes too long to be numbers")
     notes = [] if values.count() else ["no values"]
-    return TypedColumn(
-        values, "number", notes + reader.note(numerals) + gap_note(numerals.spellings.filter("gap")["text"])
-    )
+    notes += reader.format_notes(numerals) + read_as_missing_note(numerals.spellings.filter("gap")["text"])
+    return TypedColumn(values, "number", notes)
 
 
 def _has_leading_zeros(numerals: Numerals) -> bool:
-    if numerals.fractions:
+    if numerals.has_fractions:
         return False
     text = numerals.text if numerals.is_plain else trimmed(numerals.text)
     padded = text.filter(text.str.starts_with("0") & (text != "0"))
     return padded.str.contains("^0[0-9]+$").any() and not text.str.contains("[.,][0-9]").any()
 
 
-def _words(table: Chunk, tried: Numerals, wishes: Wishes) -> TypedColumn:
+def _as_non_numeric(table: Chunk, tried: Numerals, hints: ColumnHints) -> TypedColumn:
+    """Read a text column that is not numeric as booleans, dates or categories. If all is missing, it is a number."""
     cells = tried.text
-    levels = cells.unique().drop_nulls() if tried.plain.count() else tried.distinct_odd
-    text, notes = clean(cells, levels)
+    levels = cells.unique().drop_nulls() if tried.plain.count() else tried.distinct_not_plain
+    text, notes = clean_text(cells, levels)
     if not text.count():
         return TypedColumn(text.cast(pl.Float64), "number", ["no values"])
     if (booleans := as_booleans(text, levels)) is not None:
         return TypedColumn(booleans, "boolean", notes)
-    if dates := read_dates(table, text, trimmed(levels), wishes.options.date_order, wishes.precedent):
+    if dates := read_dates(table, text, trimmed(levels), hints.options.date_order, hints.precedent):
         return replace(dates, notes=notes + dates.notes)
     _refuse_units(table, text, levels)
     return TypedColumn(text, "category", notes)
 
 
 def _refuse_units(table: Chunk, text: pl.Series, levels: pl.Series) -> None:
-    """As a category, "71.5 kg" would lose its size; as a number, it could be met by "158 lb" when scoring."""
-    if len(levels) <= _MANY or not (with_unit := trimmed(levels).str.contains(_WITH_UNIT)).any():
+    """Reject numbers with units. As a category "71.5 kg" loses its size; as a number, scoring may get "158 lb"."""
+    if len(levels) <= _MOST_CODES or not (with_unit := trimmed(levels).str.contains(_WITH_UNIT)).any():
         return
     units = trimmed(levels.filter(with_unit)).str.extract(_WITH_UNIT)
     if units.n_unique() > 2 or units.str.contains(_MASK).all():
@@ -198,27 +201,27 @@ def _refuse_units(table: Chunk, text: pl.Series, levels: pl.Series) -> None:
         cells = table.cite(text.name, text.str.contains(_WITH_UNIT))
         raise table.origin.error(
             f"column {text.name} has a unit beside its numbers: {cells}. "
-            f"Move the unit to the header{_if_codes(text.name)}"
+            f"Move the unit to the header{_categorical_advice(text.name)}"
         )
 
 
-def _if_codes(name: str) -> str:
+def _categorical_advice(name: str) -> str:
     return f", or pass {option('categorical', name)} if these are codes"
 
 
-def _typed(table: Chunk, cells: pl.Series, wishes: Wishes, reader: NumberReader) -> TypedColumn:
+def _from_native_dtype(table: Chunk, cells: pl.Series, hints: ColumnHints, reader: NumberReader) -> TypedColumn:
     name, dtype = cells.name, cells.dtype
     if dtype.is_integer() and (exact := cells.cast(pl.Int64, strict=False)).count() == cells.count():
         return TypedColumn(exact, "number")
     if dtype.is_numeric() or dtype == pl.Null:
         return TypedColumn(narrowed(typed_numbers(table, name)), "number")
-    if name in wishes.numeric:
-        return _numbers(table, try_numbers(_as_text(table, cells).to_frame()), name, wishes, reader)
+    if name in hints.numeric:
+        return _as_numbers(table, try_numbers(_as_text(table, cells).to_frame()), name, hints, reader)
     if dtype == pl.Boolean:
         return TypedColumn(cells, "boolean")
     if dtype in (pl.Date, pl.Datetime):
-        return TypedColumn(in_utc(cells), "date")
-    return _category(_as_text(table, cells))
+        return TypedColumn(as_naive_utc(cells), "date")
+    return _as_category(_as_text(table, cells))
 
 
 def _as_text(table: Chunk, cells: pl.Series) -> pl.Series:
@@ -230,6 +233,6 @@ def _as_text(table: Chunk, cells: pl.Series) -> pl.Series:
     return (narrowed(cells.cast(pl.Float64).fill_nan(None)) if cells.dtype.is_float() else cells).cast(pl.String)
 
 
-def _category(cells: pl.Series, *notes: str) -> TypedColumn:
-    text, more = clean(cells, cells.unique().drop_nulls())
-    return TypedColumn(text, "category", [*notes, *more])
+def _as_category(cells: pl.Series, *notes: str) -> TypedColumn:
+    text, cleaning_notes = clean_text(cells, cells.unique().drop_nulls())
+    return TypedColumn(text, "category", [*notes, *cleaning_notes])

@@ -1,6 +1,5 @@
-"""Columns of dates in their usual spellings."""
+"""Parsing text columns as dates, in the common formats."""
 
-import re
 from dataclasses import replace
 
 import polars as pl
@@ -12,9 +11,8 @@ from breakeven.features.date_forms import (
     PERIOD,
     SHORT_MONTH,
     SHORT_YEAR,
-    as_period,
+    detect_format,
     first_day,
-    form_of,
     with_century,
 )
 from breakeven.features.text import MISSING_NUMBER, fold
@@ -23,14 +21,10 @@ from breakeven.tables.precedent import Precedent
 from breakeven.tables.source import Chunk, TypedColumn
 
 
-def looks_like_date(text: str) -> bool:
-    return re.match(DATE, text.strip()) is not None
-
-
 def read_dates(
     chunk: Chunk, text: pl.Series, levels: pl.Series, order: str | None, precedent: Precedent
 ) -> TypedColumn | None:
-    """The trimmed text as dates, or None unless nine cells in ten are dates. `levels` are its distinct cells."""
+    """Parse trimmed text as dates. Return None unless 90% of the cells look like dates. `levels` are distinct cells."""
     short = levels.filter(levels.str.contains(SHORT_YEAR)).unique()
     if short.is_empty():
         return _read_full_dates(chunk, text, levels, order)
@@ -66,36 +60,36 @@ def _read_full_dates(chunk: Chunk, text: pl.Series, levels: pl.Series, order: st
     filled = shaped if shaped.all() else shaped | ~text.str.to_lowercase().is_in(list(MISSING_NUMBER)).fill_null(True)
     if shaped.sum() < 0.9 * int(filled.sum()):
         return None
-    formats = _formats(text, shaped)
-    open_order = any("{0}" in form for form, _ in formats)
-    orders = [order] if order else list(ORDERS) if open_order else ["dmy"]
-    readings = {each: _parse(text, formats, each) for each in orders}
+    formats = _detect_formats(text, shaped)
+    needs_order = any("{0}" in form for form, _ in formats)
+    orders = [order] if order else list(ORDERS) if needs_order else ["dmy"]
+    readings = {tried: _parse_dates(text, formats, tried) for tried in orders}
     values = max(readings.values(), key=pl.Series.count)
     if values.count() < 0.5 * int(filled.sum()) and not order:
         return None
     name = text.name.strip()
     if (unread := filled & values.is_null()).any():
         fault = f"column {name} holds dates, but also {chunk.cite(text.name, unread)}"
-        advice = "Correct those cells" + (f", or check {option('date_order')}" if open_order else "")
+        advice = "Correct those cells" + (f", or check {option('date_order')}" if needs_order else "")
         note = f"{unread.sum():,} not readable as dates"
         return TypedColumn(values, "date", [note], chunk.origin.error(f"{fault}. {advice}").message)
-    if not open_order:
+    if not needs_order:
         return TypedColumn(values, "date")
-    return one_reading(chunk, {each: dates for each, dates in readings.items() if dates.count() == values.count()}, [])
+    complete = {tried: dates for tried, dates in readings.items() if dates.count() == values.count()}
+    return resolve_date_order(chunk, complete, [])
 
 
 def first_days(levels: pl.Series) -> dict[str, str]:
-    """Those of a column's distinct cells that are months or quarters, each with its first day.
+    """Map each value that names a month or a quarter to its first day.
 
     >>> first_days(pl.Series(["Dec-2011", "03/2023", "2023Q2", "car"]))
     {'Dec-2011': '2011-12-01', '03/2023': '2023-03-01', '2023Q2': '2023-04-01'}
     """
-    matches = filter(None, map(as_period, levels.filter(levels.str.contains(PERIOD))))
-    return {match.string: first_day(match) for match in matches}
+    return {level: day for level in levels.filter(levels.str.contains(PERIOD)) if (day := first_day(level))}
 
 
-def one_reading(chunk: Chunk, readings: dict[str, pl.Series], notes: list[str]) -> TypedColumn:
-    """The dates, given their readings in each order of day and month that fits. Readings that differ are a fault."""
+def resolve_date_order(chunk: Chunk, readings: dict[str, pl.Series], notes: list[str]) -> TypedColumn:
+    """Pick the dates from `readings`, one for each day-month order that fits. If they disagree, set a fault."""
     (order, values), *others = readings.items()
     for _, other in others:
         if (differ := other != values).any():
@@ -107,12 +101,12 @@ def one_reading(chunk: Chunk, readings: dict[str, pl.Series], notes: list[str]) 
     return TypedColumn(values, "date", [*notes, {"dmy": "day first", "mdy": "month first"}[order]], date_order=order)
 
 
-def _formats(text: pl.Series, pending: pl.Series) -> list[tuple[str, pl.Series]]:
-    """Each format in use, with the cells that are written in it."""
+def _detect_formats(text: pl.Series, pending: pl.Series) -> list[tuple[str, pl.Series]]:
+    """List each date format that the `pending` cells use, with a mask of the cells in that format."""
     formats = []
     while pending.any():
         # Polars and Python fold a few non-ASCII letters differently.
-        if (form := form_of(text[pending.arg_max() or 0])) is None:
+        if (form := detect_format(text[pending.arg_max() or 0])) is None:
             break
         cells = pending & text.str.contains(form[0]).fill_null(False)
         formats.append((form[1], cells))
@@ -120,16 +114,16 @@ def _formats(text: pl.Series, pending: pl.Series) -> list[tuple[str, pl.Series]]
     return formats
 
 
-def _parse(text: pl.Series, formats: list[tuple[str, pl.Series]], order: str) -> pl.Series:
+def _parse_dates(text: pl.Series, formats: list[tuple[str, pl.Series]], order: str) -> pl.Series:
     values = pl.repeat(None, len(text), dtype=pl.Datetime("us"), eager=True)
     for form, cells in formats:
-        written = pl.select(pl.when(cells).then(text)).to_series()
-        read = written.str.to_datetime(form.format(*ORDERS[order]), time_unit="us", strict=False)
-        values = values.fill_null(in_utc(read))
+        matching = pl.select(pl.when(cells).then(text)).to_series()
+        parsed = matching.str.to_datetime(form.format(*ORDERS[order]), time_unit="us", strict=False)
+        values = values.fill_null(as_naive_utc(parsed))
     return values.alias(text.name)
 
 
-def in_utc(values: pl.Series) -> pl.Series:
+def as_naive_utc(values: pl.Series) -> pl.Series:
     if getattr(values.dtype, "time_zone", None):
         values = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     return values.cast(pl.Datetime("us"))

@@ -1,4 +1,4 @@
-"""CSV and its relatives. The first lines settle the separator and the header; the rest is read in blocks."""
+"""Opening CSV and other delimited files. The first lines give the separator and header; the rest is read in blocks."""
 
 import csv
 import re
@@ -10,8 +10,8 @@ from pathlib import Path
 from breakeven.options.reading import ReadOptions
 from breakeven.tables.blocks import Layout, read_blocks, single_spaced
 from breakeven.tables.files import LONGEST_ROW, bounded_lines, open_text
-from breakeven.tables.grid import tidy
-from breakeven.tables.header import MOST_COLUMNS, Row, find_header, names_found, sample_size
+from breakeven.tables.grid import tidy_chunks
+from breakeven.tables.header import MOST_COLUMNS, Row, find_header, names_found, rows_to_sample
 from breakeven.tables.source import Locator, Source
 
 _SEPARATORS = ",;\t|"
@@ -24,13 +24,13 @@ def open_delimited(path: Path, options: ReadOptions, expect: Sequence[str]) -> S
         lines[0] = lines[0].removeprefix("\ufeff")
         if re.fullmatch(r'"?sep=."?\s*', lines[0]):  # Excel's hint, which the lines below make plain anyway
             lines[0] = "\n"
-    samples = {separator: _sample(lines, separator) for separator in _SEPARATORS}
-    separator = max(samples, key=lambda candidate: _fit(samples[candidate], expect))
+    samples = {separator: _split_lines(lines, separator) for separator in _SEPARATORS}
+    separator = max(samples, key=lambda candidate: _separator_score(samples[candidate], expect))
     rows, aligned = samples[separator], False
     if not any(names_found(rows, expect)):
         aligned = _is_aligned(lines)
-        spaced = _sample(list(map(single_spaced, lines)) if aligned else lines, " ")
-        if _splits_better(spaced, rows, expect):
+        spaced = _split_lines(list(map(single_spaced, lines)) if aligned else lines, " ")
+        if _is_space_separated(spaced, rows, expect):
             separator, rows = " ", spaced
     header, body, remarks = find_header(rows, expect, options.header_row, origin)
     last_line = header.position + sum(len(re.findall("\r\n?|\n", cell)) for cell in header.cells)
@@ -42,21 +42,21 @@ def open_delimited(path: Path, options: ReadOptions, expect: Sequence[str]) -> S
     if width < named or any(len(row.cells) == width and max(row.filled) >= named for row in body):
         width = len(header.cells)
     layout = Layout(separator, last_line, named, width, aligned and separator == " ")
-    chunks = tidy(read_blocks(path, options.encoding, layout, origin), header, body)
+    chunks = tidy_chunks(read_blocks(path, options.encoding, layout, origin), header, body)
     return Source(origin, chunks, remarks, semicolons=separator == ";")
 
 
 def _first_lines(path: Path, options: ReadOptions, origin: Locator) -> list[str]:
     lines, size = [], 0
     with open_text(path, options.encoding) as text:
-        for line in islice(bounded_lines(text, origin), sample_size(options)):
+        for line in islice(bounded_lines(text, origin), rows_to_sample(options)):
             lines.append(line)
             if (size := size + len(line)) > LONGEST_ROW:
                 break
     return lines
 
 
-def _sample(lines: Sequence[str], separator: str) -> list[Row]:
+def _split_lines(lines: Sequence[str], separator: str) -> list[Row]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
     rows, start = [], 1
     try:
@@ -69,33 +69,34 @@ def _sample(lines: Sequence[str], separator: str) -> list[Row]:
 
 
 def _usual_width(rows: Sequence[Row]) -> tuple[int, int]:
+    """The commonest number of cells in a row, and how many rows have it."""
     return Counter(len(row.cells) for row in rows).most_common(1)[0] if rows else (0, 0)
 
 
-def _fit(rows: Sequence[Row], expect: Sequence[str]) -> tuple[int, int, int]:
-    """The right separator brings out the expected names, and splits the most rows into the same number of cells."""
+def _separator_score(rows: Sequence[Row], expect: Sequence[str]) -> tuple[int, int, int]:
+    """Score a separator by the expected names that it reveals, then by the rows of equal width, then by that width."""
     width, agreeing = _usual_width(rows)
     return max(names_found(rows, expect), default=0), agreeing if width > 1 else 0, width
 
 
 def _is_aligned(lines: Sequence[str]) -> bool:
-    """Whether a run of spaces is padding. If every space separates, as pandas writes them, it holds an empty cell."""
-    rows = _sample(lines, " ")
+    """Whether runs of spaces are padding that aligns columns, rather than empty cells as pandas writes them."""
+    rows = _split_lines(lines, " ")
     if len({len(row.cells) for row in rows}) != 1:
         return True
     return not all(rows[0].cells[1:]) or not any(row.cells[0] for row in rows)
 
 
-def _splits_better(spaced: Sequence[Row], rows: Sequence[Row], expect: Sequence[str]) -> bool:
-    """Names and values often hold spaces, so these separate only under a header that nothing else splits."""
-    named = [row for row, found in zip(spaced, names_found(spaced, expect), strict=True) if found]
+def _is_space_separated(spaced: Sequence[Row], rows: Sequence[Row], expect: Sequence[str]) -> bool:
+    """Whether spaces separate the cells. Values often hold spaces, so no other separator may split the header."""
+    named = [row for row, count in zip(spaced, names_found(spaced, expect), strict=True) if count]
     if named:
         return any(set(_SEPARATORS).isdisjoint("".join(row.cells)) and len(row.cells) > 1 for row in named)
     return _usual_width(rows)[0] == 1 and min(len(row.filled) for row in spaced or rows) > 2
 
 
 def _has_row_names(header: Row, body: Sequence[Row], lines: Sequence[str]) -> bool:
-    """R's `write.table` starts each row with its number in quotes, and gives that column no cell in the header."""
+    """Whether each row starts with a quoted number that has no header cell, as R's `write.table` writes it."""
     return bool(body) and all(
         len(row.cells) == len(header.cells) + 1
         and re.match(r'"\d+"', lines[row.position - 1])

@@ -1,4 +1,4 @@
-"""Opening a user's file, with the system's and the decoder's failures put in the user's terms."""
+"""Opening a user's file, and turning operating-system and decoding errors into InputErrors."""
 
 import gzip
 import zlib
@@ -18,7 +18,7 @@ def is_gzipped(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
 
 
-def bare(path: Path) -> Path:
+def without_gz(path: Path) -> Path:
     """The path without `.gz`, so that its suffix is the format and its stem the table's name."""
     return path.with_suffix("") if is_gzipped(path) else path
 
@@ -37,7 +37,7 @@ def check_readable(path: Path) -> None:
 
 @contextmanager
 def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
-    """Line ends are left as they are, since one inside a quoted cell is part of the cell."""
+    """Open a plain or gzipped file as text. Line ends are not translated, since a quoted cell may contain one."""
     opener = gzip.open if is_gzipped(path) else open
     try:
         with opener(path, "rt", encoding=encoding or "utf-8-sig", newline="") as text:
@@ -52,14 +52,14 @@ def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
 
 
 def bounded_lines(text: TextIO, origin: Locator, first: int = 1) -> Iterator[str]:
-    """The lines, of which the next is number `first`. One past the limit is refused before the rest of it is read."""
+    """Yield the lines, numbered from `first` in errors. An overlong line is rejected without being read in full."""
     for number, line in enumerate(iter(partial(text.readline, LONGEST_ROW + 1), ""), first):
         if len(line) > LONGEST_ROW:
-            raise long_row(origin, number)
+            raise long_row_error(origin, number)
         yield line
 
 
-def long_row(origin: Locator, line: int) -> InputError:
+def long_row_error(origin: Locator, line: int) -> InputError:
     return origin.error(
         f"a row may have at most {LONGEST_ROW:,} characters. Look here for a quote that never closes, "
         "or for rows with no line end between them",

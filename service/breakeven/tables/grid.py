@@ -1,44 +1,45 @@
-"""From the cells under a header to the rows of a table: no empty rows or columns, and no rows that are not data."""
+"""Turning the cells under a header into a table: empty rows and columns are dropped, and non-data rows rejected."""
 
 import re
 from collections.abc import Generator, Iterable, Sequence
 
 import polars as pl
 
-from breakeven.features.text import fold, read_written
+from breakeven.features.text import fold, read_formatted
 from breakeven.tables.header import Row
 from breakeven.tables.source import Chunk, quote
 
 _TOTAL = re.compile(r"(grand |sub-?)?(totals?|totale|totaal|sum|summe|gesamt|gesamtergebnis)( general| result)?:?")
 
 
-def tidy(chunks: Iterable[Chunk], header: Row, sample: Sequence[Row]) -> Generator[Chunk, None, None]:
-    """Name the columns as the header does. The first may stay nameless: R and pandas number the rows there."""
+def tidy_chunks(chunks: Iterable[Chunk], header: Row, sample: Sequence[Row]) -> Generator[Chunk, None, None]:
+    """Name the columns from the header, drop empty rows, and reject a repeated header or a labelled totals row."""
+    # The first column may stay nameless: R and pandas number the rows there.
     kept = header.filled | ({0} if any(row.key(0) for row in sample) else set())
     # One chunk is held back, since only the last can end in a totals row.
     held = None
     for raw in chunks:
         # In a table of one column, an empty row is that column's missing value.
-        chunk = _named(raw if len(kept) == 1 else _without_empty_rows(raw), header, kept)
+        chunk = _with_header_names(raw if len(kept) == 1 else _without_empty_rows(raw), header, kept)
         if chunk.frame.height:
             _refuse_repeated_header(chunk)
             if held is not None:
                 yield held
             held = chunk
     if held is not None and len(kept) == 1:
-        held = held.filter((~_blank(held.frame.to_series())).cum_sum(reverse=True) > 0)
+        held = held.filter((~_is_blank(held.frame.to_series())).cum_sum(reverse=True) > 0)
     if held is not None and held.frame.height:
         _refuse_labelled_total(held)
         yield held
 
 
-def _blank(cells: pl.Series) -> pl.Series:
+def _is_blank(cells: pl.Series) -> pl.Series:
     return (cells.str.strip_chars() == "").fill_null(True) if cells.dtype == pl.String else cells.is_null()
 
 
 def _without_empty_rows(chunk: Chunk) -> Chunk:
     first = chunk.frame.to_series()
-    # Text that starts with a visible ASCII character is not blank, and the least and greatest show if all does.
+    # Text that starts with a visible ASCII character is not blank, and min and max show if every cell does.
     if (
         first.dtype == pl.String
         and len(first)
@@ -49,18 +50,18 @@ def _without_empty_rows(chunk: Chunk) -> Chunk:
         return chunk
     empty = pl.repeat(True, chunk.frame.height, eager=True)
     for column in chunk.frame:
-        empty &= _blank(column)
+        empty &= _is_blank(column)
         if not empty.any():
             return chunk
     return chunk.filter(~empty)
 
 
-def _named(chunk: Chunk, header: Row, kept: set[int]) -> Chunk:
+def _with_header_names(chunk: Chunk, header: Row, kept: set[int]) -> Chunk:
     columns = {}  # from a list, Polars would make up a name for the nameless column
     for index, column in enumerate(chunk.frame):
         if index in kept:
             columns[header.cells[index]] = column
-        elif not (blank := _blank(column)).all():
+        elif not (blank := _is_blank(column)).all():
             raise chunk.origin.error(
                 f"column {index + 1} has no name on {chunk.origin.at(header.position)}, but holds "
                 f"{chunk.cite(column.name, ~blank)}. Name the column or empty it"
@@ -72,9 +73,9 @@ def _refuse_repeated_header(chunk: Chunk) -> None:
     last = chunk.frame.to_series(-1)
     if chunk.frame.width < 2 or last.dtype != pl.String:
         return
-    if not (alike := last == last.name).any():
+    if not (equals_name := last == last.name).any():
         return
-    suspects = chunk.filter(alike.fill_null(False))
+    suspects = chunk.filter(equals_name.fill_null(False))
     same = suspects.frame.select(
         pl.all_horizontal(
             pl.nth(i).cast(pl.String).fill_null("").str.strip_chars_start("\ufeff") == name
@@ -89,11 +90,11 @@ def _refuse_repeated_header(chunk: Chunk) -> None:
 
 
 def _refuse_labelled_total(chunk: Chunk) -> None:
-    cells = [(column, str(column[-1])) for column in chunk.frame if not _blank(column.tail(1))[0]]
-    words = [(column, cell) for column, cell in cells if column.name and read_written(cell) is None]
+    cells = [(column, str(column[-1])) for column in chunk.frame if not _is_blank(column.tail(1))[0]]
+    words = [(column, cell) for column, cell in cells if column.name and read_formatted(cell) is None]
     if chunk.frame.height < 3 or len(words) != 1 or len(cells) < 2:
         return
     column, word = words[0]
-    # "Total" is also a kind of damage: a level that other rows have is no label.
+    # "Total" can also be a real category, as of damage, so it marks a totals row only if no other row has it.
     if _TOTAL.fullmatch(fold(word)) and (column == word).sum() == 1:
         raise chunk.origin.error(f"this is a totals row ({quote(word)}), not a case. Delete it", chunk.positions[-1])

@@ -1,4 +1,4 @@
-"""Columns of numbers as people write them, and the question of which mark is the decimal one."""
+"""Parsing columns of formatted numbers, and deciding whether their decimal mark is the point or the comma."""
 
 import math
 from collections.abc import Mapping
@@ -9,25 +9,25 @@ import numpy as np
 import polars as pl
 
 from breakeven.errors import option
-from breakeven.features.text import MISSING_NUMBER, fold, read_written
+from breakeven.features.text import MISSING_NUMBER, fold, read_formatted
 from breakeven.tables.source import Chunk
 
-_SIDES = {".": "point", ",": "comma"}
-_READING = pl.Schema(
+_MARK_NAMES = {".": "point", ",": "comma"}
+_SPELLING_SCHEMA = pl.Schema(
     {"text": pl.String, "point": pl.Float64, "comma": pl.Float64, "unit": pl.String, "gap": pl.Boolean}
 )
-_NO_SPELLINGS = _READING.to_frame()
+_NO_SPELLINGS = _SPELLING_SCHEMA.to_frame()
 
 
 @dataclass(frozen=True)
 class Numerals:
-    """A text column tried as numbers. Polars reads the plain ones; each other spelling is read once, in Python."""
+    """A text column parsed as numbers. Polars parses the `plain` cells, and Python each distinct other spelling."""
 
     text: pl.Series
     plain: pl.Series
 
     @cached_property
-    def odd(self) -> pl.Series:
+    def not_plain(self) -> pl.Series:
         return self.text.is_not_null() & self.plain.is_null()
 
     @cached_property
@@ -35,32 +35,33 @@ class Numerals:
         return self.plain.null_count() == self.text.null_count()
 
     @cached_property
-    def distinct_odd(self) -> pl.Series:
-        return (self.text.filter(self.odd) if self.plain.count() else self.text).unique().drop_nulls()
+    def distinct_not_plain(self) -> pl.Series:
+        return (self.text.filter(self.not_plain) if self.plain.count() else self.text).unique().drop_nulls()
 
     @cached_property
     def spellings(self) -> pl.DataFrame:
-        return _NO_SPELLINGS if self.is_plain else _read(self.distinct_odd)
+        """A row for each distinct cell that is not plain: its value under each mark, its unit and a missing flag."""
+        return _NO_SPELLINGS if self.is_plain else _parse_spellings(self.distinct_not_plain)
 
     @cached_property
-    def gaps(self) -> pl.Series:
-        return self.text.is_null() | self._among(pl.col("gap"))
+    def missing(self) -> pl.Series:
+        return self.text.is_null() | self._cells_where(pl.col("gap"))
 
     @cached_property
-    def words(self) -> pl.Series:
-        return self._among(~pl.col("gap") & pl.col("unit").is_null())
+    def non_numbers(self) -> pl.Series:
+        return self._cells_where(~pl.col("gap") & pl.col("unit").is_null())
 
     @cached_property
-    def fractions(self) -> bool:
+    def has_fractions(self) -> bool:
         return _has_fractions(self.plain)
 
     @cached_property
-    def narrow(self) -> pl.Series:
-        return self.plain if self.fractions else _as_integers(self.plain)
+    def narrowed_plain(self) -> pl.Series:
+        return self.plain if self.has_fractions else _as_integers(self.plain)
 
     @cached_property
-    def doubtful(self) -> pl.Series:
-        """The plain cells that are a thousand times greater where the comma is the decimal mark."""
+    def maybe_thousands(self) -> pl.Series:
+        """A mask of the plain cells, such as 1.234, that are 1,000 times greater if the comma is the decimal mark."""
         return self.text.str.contains(r"^[+-]?[1-9]\d{0,2}\.\d{3}$").fill_null(False)
 
     @cached_property
@@ -70,33 +71,33 @@ class Numerals:
 
     @cached_property
     def marks_shown(self) -> set[str]:
-        return {mark for mark in _SIDES if self.only(mark).any()}
+        return {mark for mark in _MARK_NAMES if self.only_under(mark).any()}
 
-    def only(self, mark: str) -> pl.Series:
-        """The cells that are numbers under this decimal mark alone."""
+    def only_under(self, mark: str) -> pl.Series:
+        """A mask of the cells that are numbers only under this decimal mark."""
         other = "comma" if mark == "." else "point"
-        cells = self._among(pl.col(_SIDES[mark]).is_not_null() & pl.col(other).is_null())
+        cells = self._cells_where(pl.col(_MARK_NAMES[mark]).is_not_null() & pl.col(other).is_null())
         if mark == ".":
-            cells |= self.plain.is_not_null() & self.text.str.contains(".", literal=True) & ~self.doubtful
+            cells |= self.plain.is_not_null() & self.text.str.contains(".", literal=True) & ~self.maybe_thousands
         return cells.fill_null(False)
 
-    def two_ways(self) -> pl.Series:
-        return self._among(pl.col("point") != pl.col("comma")) | self.doubtful
+    def ambiguous_cells(self) -> pl.Series:
+        return self._cells_where(pl.col("point") != pl.col("comma")) | self.maybe_thousands
 
     def with_unit(self, unit: str) -> pl.Series:
-        return self._among(pl.col("unit") == unit)
+        return self._cells_where(pl.col("unit") == unit)
 
     def values(self, mark: str) -> pl.Series:
         values = self.plain
         if mark == ",":
             grouped = self.text.str.replace(".", "", literal=True).cast(pl.Float64, strict=False)
-            values = grouped.zip_with(self.doubtful, values)
+            values = grouped.zip_with(self.maybe_thousands, values)
         if self.spellings["unit"].count():
-            read = self.spellings[_SIDES[mark]]
+            read = self.spellings[_MARK_NAMES[mark]]
             values = values.fill_null(self.text.replace_strict(self.spellings["text"], read, default=None))
         return values
 
-    def _among(self, condition: pl.Expr) -> pl.Series:
+    def _cells_where(self, condition: pl.Expr) -> pl.Series:
         chosen = self.spellings.filter(condition)["text"] if not self.is_plain else self.text.clear()
         if chosen.is_empty():
             return pl.repeat(False, len(self.text), eager=True)
@@ -104,22 +105,23 @@ class Numerals:
 
 
 def try_numbers(frame: pl.DataFrame) -> dict[str, Numerals]:
+    """Parse the plain finite numbers in each text column, leaving other spellings for `Numerals` to parse on demand."""
     plain = frame.select(pl.all().cast(pl.Float64, strict=False))
     # A finite sum shows at little cost that no cell is NaN or infinite.
-    plain = pl.DataFrame([each if math.isfinite(each.sum()) else each.set(~each.is_finite(), None) for each in plain])
+    plain = pl.DataFrame([col if math.isfinite(col.sum()) else col.set(~col.is_finite(), None) for col in plain])
     return {text.name: Numerals(text, values) for text, values in zip(frame, plain, strict=True)}
 
 
-def _read(spellings: pl.Series) -> pl.DataFrame:
+def _parse_spellings(spellings: pl.Series) -> pl.DataFrame:
     rows = []
     for text in spellings:
-        point, comma, unit = read_written(text) or (None, None, None)
+        point, comma, unit = read_formatted(text) or (None, None, None)
         rows.append((text, point, comma, unit, unit is None and fold(text) in MISSING_NUMBER))
-    return pl.DataFrame(rows, _READING, orient="row")
+    return pl.DataFrame(rows, _SPELLING_SCHEMA, orient="row")
 
 
 def narrowed(values: pl.Series) -> pl.Series:
-    """Whole numbers as integers, so that a label is the same whether it was written 1 or 1.0."""
+    """Cast floats to integers if all are whole, so that a label is the same whether it was written 1 or 1.0."""
     return values if _has_fractions(values) else _as_integers(values)
 
 
@@ -138,6 +140,7 @@ def _has_fractions(values: pl.Series) -> bool:
 
 
 def typed_numbers(chunk: Chunk, column: str) -> pl.Series:
+    """Cast a column that is already numeric to floats. NaN becomes null, and infinity is an InputError."""
     values = chunk.frame[column].cast(pl.Float64).fill_nan(None)
     if (infinite := values.is_infinite()).any():
         raise chunk.origin.error(
@@ -148,7 +151,7 @@ def typed_numbers(chunk: Chunk, column: str) -> pl.Series:
 
 
 class NumberReader:
-    """Reads the number columns of one file, remembering from chunk to chunk how each is written."""
+    """Parses the numeric columns of one file, remembering each one's decimal mark and unit from chunk to chunk."""
 
     def __init__(self, decimal: str | None, semicolons: bool) -> None:
         self._decimal = decimal
@@ -157,13 +160,13 @@ class NumberReader:
         self._units: dict[str, str] = {}
 
     def read(self, chunk: Chunk, columns: Mapping[str, Numerals], name: str) -> pl.Series:
-        """The values of one of `columns`. The others only show which decimal mark the file uses."""
+        """Parse the column `name`. The other `columns` serve only as evidence of the file's decimal mark."""
         numerals = columns[name]
-        values = numerals.values(self._mark(chunk, columns, name))
+        values = numerals.values(self._decimal_mark(chunk, columns, name))
         self._check_units(chunk, numerals, values)
         return values
 
-    def note(self, numerals: Numerals) -> list[str]:
+    def format_notes(self, numerals: Numerals) -> list[str]:
         name, notes = numerals.text.name, []
         if self._marks.get(name) == ",":
             notes.append("decimal commas")
@@ -173,36 +176,36 @@ class NumberReader:
             notes.append("percentages: 12% is 0.12" if unit == "%" else f"amounts in {unit.upper()}")
         return notes
 
-    def _mark(self, chunk: Chunk, columns: Mapping[str, Numerals], name: str) -> str:
+    def _decimal_mark(self, chunk: Chunk, columns: Mapping[str, Numerals], name: str) -> str:
         numerals = columns[name]
         mark = self._decimal or self._marks.get(name)
         # The usual case costs no search: nothing in the chunk hints at a decimal comma.
         hinted = self._semicolons or "," in (mark, *self._marks.values())
         if not hinted and not any(other.fits_comma for other in columns.values()):
-            if mark is None and (numerals.fractions or numerals.spellings["point"].count()):
+            if mark is None and (numerals.has_fractions or numerals.spellings["point"].count()):
                 self._marks[name] = "."
             return "."
-        only = {candidate: numerals.only(candidate) for candidate in _SIDES}
+        only = {candidate: numerals.only_under(candidate) for candidate in _MARK_NAMES}
         mark = mark or max(only, key=lambda candidate: only[candidate].sum())
-        if (against := only["," if mark == "." else "."]).any():
-            given = f'{option("decimal")} is "{mark}"'
-            rule = given if self._decimal else f"its other cells have a decimal {_SIDES[mark]}"
+        if (conflicting := only["," if mark == "." else "."]).any():
+            declared = f'{option("decimal")} is "{mark}"'
+            rule = declared if self._decimal else f"its other cells have a decimal {_MARK_NAMES[mark]}"
             raise chunk.origin.error(
-                f"column {name.strip()} holds {chunk.cite(name, against)}, but {rule}. "
+                f"column {name.strip()} holds {chunk.cite(name, conflicting)}, but {rule}. "
                 "Write the whole column with one decimal mark"
             )
         if not (self._decimal or name in self._marks or only[mark].any()):
-            if not numerals.two_ways().any():
+            if not numerals.ambiguous_cells().any():
                 return "."
-            mark = self._mark_of_file(chunk, columns, name)
+            mark = self._file_decimal_mark(chunk, columns, name)
         self._marks[name] = mark
         return mark
 
-    def _mark_of_file(self, chunk: Chunk, columns: Mapping[str, Numerals], name: str) -> str:
+    def _file_decimal_mark(self, chunk: Chunk, columns: Mapping[str, Numerals], name: str) -> str:
         shown = {mark for other in columns.values() for mark in other.marks_shown} or set(self._marks.values())
         if len(shown) == 1:
             return shown.pop()
-        doubtful = columns[name].two_ways()
+        doubtful = columns[name].ambiguous_cells()
         commas = columns[name].text.filter(doubtful).str.contains(",", literal=True).any()
         if not (shown or commas or self._semicolons):
             return "."
@@ -224,7 +227,7 @@ class NumberReader:
         # A bare amount among dollars is in dollars, but a bare 12 among percentages is either 12% or 1200%.
         other = (values != 0).fill_null(False) & ~numerals.with_unit(unit)
         if unit != "%":
-            other &= numerals.odd & ~numerals.with_unit("")
+            other &= numerals.not_plain & ~numerals.with_unit("")
         if other.any():
             raise chunk.origin.error(
                 f"column {name.strip()} is in {unit.upper()} but also holds {chunk.cite(name, other)}. "

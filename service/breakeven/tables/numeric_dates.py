@@ -1,4 +1,4 @@
-"""Dates written as numbers: counts of days, or digits such as 20240131, 1312024 and 03.2023."""
+"""Recognising dates that are stored as numbers: counts of days, or digits such as 20240131, 1312024 and 03.2023."""
 
 import re
 from collections.abc import Sequence
@@ -11,13 +11,13 @@ from breakeven.errors import option
 from breakeven.features.date_forms import ORDERS
 from breakeven.features.text import fold
 from breakeven.options.reading import DATE_ORIGINS, ReadOptions
-from breakeven.tables.dates import one_reading
+from breakeven.tables.dates import resolve_date_order
 from breakeven.tables.precedent import Precedent, origin_note
 from breakeven.tables.source import Chunk, TypedColumn
 
-# "Paid to date" is an amount.
+# A header that names a date. "Paid to date" is excluded, as it is an amount.
 _DATE_HEADER = re.compile(r"(?i)(?:(?<!up)(?<!man)(?<!to)(?<!to[ _])date|(?<![a-z])(?<!to[ _])dt)$|^(?:date|dt)[ _]")
-# So is "balance at issue date", and SAS's day numbers are of the size of many amounts.
+# A header such as "balance at issue date" names an amount, and many amounts are the size of SAS's day numbers.
 _MEASURE_HEADER = re.compile(r"(?i)[ _](?:at|on|to|by|since|until|from|before|after)[ _]")
 _SPREADSHEET_1970, _SAS_1970 = 25_569, 3_653
 # As days since 1970.
@@ -28,7 +28,7 @@ _NOTE = "dates written as numbers"
 def numeric_dates(
     chunk: Chunk, column: TypedColumn, options: ReadOptions, precedent: Precedent, is_time: bool
 ) -> TypedColumn | None:
-    """The column as dates, if it is. One that orders the rows (`is_time`) or has a date's name is tried hardest."""
+    """Convert numbers to dates, or return None. Most forms need a date-like header or the time column (`is_time`)."""
     name, values, order = column.values.name, column.values, options.date_order
     has_date_name = _DATE_HEADER.search(name) is not None
     if column.kind == "category" and (has_date_name or is_time) and values.str.contains("^0?[0-9]{3,14}$").all():
@@ -43,14 +43,14 @@ def numeric_dates(
     if has_date_name and (days := _counted_days(chunk, values, origin, is_time)) is not None:
         return days
     for year_first in ("%Y%m%d", "%Y%m"):
-        if (dates := _read(values, year_first)) is not None:
+        if (dates := _parse_digits(values, year_first)) is not None:
             return TypedColumn(dates, "date", [_NOTE]) if has_date_name else None
-    if (dates := _read(values, "%m%Y")) is not None:
+    if (dates := _parse_digits(values, "%m%Y")) is not None:
         return TypedColumn(dates, "date", ["months written as numbers"])
     for clock in ("", "%H%M", "%H%M%S"):
-        tried = {each: _read(values, "{}{}%Y".format(*ORDERS[each]) + clock) for each in ORDERS}
-        if readings := {each: dates for each, dates in tried.items() if dates is not None}:
-            return one_reading(chunk, {order: readings[order]} if order in readings else readings, [_NOTE])
+        tried = {candidate: _parse_digits(values, "{}{}%Y".format(*ORDERS[candidate]) + clock) for candidate in ORDERS}
+        if readings := {candidate: dates for candidate, dates in tried.items() if dates is not None}:
+            return resolve_date_order(chunk, {order: readings[order]} if order in readings else readings, [_NOTE])
     if is_time and _may_be_disordered(values):
         fault = (
             f"column {name} seems to hold dates that are out of order as numbers: "
@@ -62,10 +62,10 @@ def numeric_dates(
 
 
 def _counted_days(chunk: Chunk, values: pl.Series, origin: str | None, is_time: bool) -> TypedColumn | None:
-    """Day numbers as dates. Without an `origin`, only a spreadsheet's from 1970 to 2064 can be told by their size.
+    """Convert day counts to dates. Without an `origin`, only a spreadsheet's (1970 to 2064) are known by their size.
 
     SAS's and Stata's from 1980 (births from 1900) to 2029 are dates too, but R writes the same numbers for dates ten
-    years later, so such a column has a fault. As the time it needs only its order and its gaps, and counts from 1960.
+    years later, so such a column gets a fault. The time column needs only order and intervals, so it counts from 1960.
     """
     name, fault = values.name, None
     may_be_days = values.dtype.is_integer() and not _MEASURE_HEADER.search(name)
@@ -91,17 +91,17 @@ def _counted_days(chunk: Chunk, values: pl.Series, origin: str | None, is_time: 
 
 
 def _dotted_months(values: pl.Series, fewest_months: int) -> pl.Series | None:
-    """03.2023, which is read as the number 3.2023. Neither 1.2, 2.2 and 3.2 nor a rate that stays near 1.2 is one."""
+    """Parse floats such as 3.2023 as months (03.2023). Return None for 1.2, 2.2 and 3.2, or a rate always near 1.2."""
     if not values.dtype.is_float() or not all(part.is_between(1.19, 12.21).all() for part in (values[:9], values)):
         return None
     digits = _shifted(values, 4)
     if (digits % 100 == 0).all() or (digits // 10_000).drop_nulls().n_unique() < fewest_months:
         return None
-    return _read(digits, "%m%Y")
+    return _parse_digits(digits, "%m%Y")
 
 
-def _read(values: pl.Series, form: str, share: float = 1) -> pl.Series | None:
-    """The dates, if this share of the numbers are dates in this form once their leading zero is put back."""
+def _parse_digits(values: pl.Series, form: str, share: float = 1) -> pl.Series | None:
+    """Parse integers as dates in the format `form`, restoring a leading zero. None unless `share` of them parse."""
     width, enough = len(form) + 2 * ("%Y" in form), share * values.count()
     if not values.dtype.is_integer() or (fits := values.is_between(10 ** (width - 2), 10**width - 1)).sum() < enough:
         return None
@@ -114,7 +114,7 @@ def _read(values: pl.Series, form: str, share: float = 1) -> pl.Series | None:
 
 
 def _may_be_disordered(values: pl.Series) -> bool:
-    """Whether these look like dates that cannot be read for sure: 013124, 03.23, 2023.9, or 1312024 beside a 0."""
+    """Whether the numbers look like dates that sort wrongly as numbers: 013124, 03.23, 2023.9, or 1312024 and a 0."""
     values = values.drop_nulls().unique().sort()
     if not values.dtype.is_float():
         return _out_of_order(values, ("%Y%m", "%y%m%d", "%y%m", "%m%d%Y", "%d%m%Y", "%m%Y", "%m%d%y", "%d%m%y", "%m%y"))
@@ -122,19 +122,20 @@ def _may_be_disordered(values: pl.Series) -> bool:
         months = set(np.round(values.to_numpy() % 1 * 100, 6).tolist())
         late, early = months & {11, 12}, months & set(range(20, 100, 10))
         return bool(late and early) and months <= {10, *late, *early}
-    return any(_out_of_order(_shifted(values, places), [form]) for places, form in ((2, "%m%y"), (4, "%m%Y")))
+    return any(_out_of_order(_shifted(values, decimals), [form]) for decimals, form in ((2, "%m%y"), (4, "%m%Y")))
 
 
 def _out_of_order(values: pl.Series, forms: Sequence[str]) -> bool:
-    readings = [dates.drop_nulls() for form in forms if (dates := _read(values, form, share=0.9)) is not None]
+    """Whether sorted numbers are out of date order, when read in the most plausible of these date formats."""
+    readings = [dates.drop_nulls() for form in forms if (dates := _parse_digits(values, form, share=0.9)) is not None]
     # A count can be read as dates too, but as ones that are scattered over a century or keep to a month or two.
     likely = [d for d in readings if _span(d) < timedelta(days=30 * 365) and d.dt.month().n_unique() > 2]
     return bool(likely) and not min(likely, key=_span).is_sorted()
 
 
-def _shifted(values: pl.Series, places: int) -> pl.Series:
-    """Without the decimal point, and 0 where more than these places follow it."""
-    scaled: pl.Series = values.clip(0, 10**6) * 10**places
+def _shifted(values: pl.Series, decimals: int) -> pl.Series:
+    """Move the decimal point `decimals` digits to the right. A value with more decimals than that becomes 0."""
+    scaled: pl.Series = values.clip(0, 10**6) * 10**decimals
     return (scaled.round() * ((scaled - scaled.round()).abs() < 0.01)).cast(pl.Int64)
 
 

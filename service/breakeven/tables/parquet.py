@@ -1,4 +1,4 @@
-"""Parquet files, read a slice at a time."""
+"""Reading Parquet files a slice at a time."""
 
 import json
 import os
@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from polars.datatypes import DataTypeClass
 
-from breakeven.tables.header import check_names
+from breakeven.tables.header import check_column_names
 from breakeven.tables.source import CHUNK_ROWS, Chunk, Locator, Source
 
 AnyType = pl.DataType | DataTypeClass
@@ -24,7 +24,7 @@ def open_parquet(path: Path) -> Source:
     def chunks() -> Generator[Chunk, None, None]:
         try:
             scan = scan_parquet(path)
-            check_names(scan.collect_schema().names(), origin)
+            check_column_names(scan.collect_schema().names(), origin)
             step = 4 * CHUNK_ROWS
             for start in range(0, scan.select(pl.len()).collect().item(), step):
                 frame = scan.slice(start, step).collect()
@@ -36,7 +36,7 @@ def open_parquet(path: Path) -> Source:
 
 
 def _pandas_index(path: Path) -> tuple[str, ...]:
-    """A plain count of the rows is described there too, but has no column."""
+    """The names of the columns in which pandas stored its index. A RangeIndex has no column, and is left out."""
     try:
         with path.open("rb") as file:
             stored = json.loads(pl.read_parquet_metadata(file)["pandas"])["index_columns"]
@@ -46,13 +46,13 @@ def _pandas_index(path: Path) -> tuple[str, ...]:
 
 
 def scan_parquet(path: Path) -> pl.LazyFrame:
-    """Times in a zone that has no name, such as +05:30, come as the same instants in UTC."""
+    """Scan a Parquet file lazily. Times in an unnamed zone, such as +05:30, become the same instants in UTC."""
     # Polars panics at such a zone unless this is set, and has no argument for it.
     os.environ["POLARS_IGNORE_TIMEZONE_PARSE_ERROR"] = "1"
     scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
     types = scan.collect_schema().items()
     return scan.with_columns(
-        _cast(pl.nth(at), named) for at, (_, dtype) in enumerate(types) if (named := _with_named_zones(dtype)) != dtype
+        _cast(pl.nth(i), new) for i, (_, dtype) in enumerate(types) if (new := _unknown_zones_as_utc(dtype)) != dtype
     )
 
 
@@ -62,7 +62,7 @@ def _cast(column: pl.Expr, dtype: AnyType) -> pl.Expr:
     return column.cast(dtype)
 
 
-def _with_named_zones(dtype: AnyType) -> AnyType:
+def _unknown_zones_as_utc(dtype: AnyType) -> AnyType:
     match dtype:
         case pl.Datetime(time_zone=str(zone)):
             try:
@@ -70,11 +70,11 @@ def _with_named_zones(dtype: AnyType) -> AnyType:
             except (KeyError, ValueError, OSError):
                 return pl.Datetime(dtype.time_unit, "UTC")
         case pl.List():
-            return pl.List(_with_named_zones(dtype.inner))
+            return pl.List(_unknown_zones_as_utc(dtype.inner))
         case pl.Array():
-            return pl.Array(_with_named_zones(dtype.inner), dtype.size)
+            return pl.Array(_unknown_zones_as_utc(dtype.inner), dtype.size)
         case pl.Struct():
-            return pl.Struct({field.name: _with_named_zones(field.dtype) for field in dtype.fields})
+            return pl.Struct({field.name: _unknown_zones_as_utc(field.dtype) for field in dtype.fields})
         case pl.Extension():
-            return pl.Extension(dtype.ext_name(), _with_named_zones(dtype.ext_storage()), dtype.ext_metadata())
+            return pl.Extension(dtype.ext_name(), _unknown_zones_as_utc(dtype.ext_storage()), dtype.ext_metadata())
     return dtype

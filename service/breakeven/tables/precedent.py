@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Precedent:
-    """Each field is keyed by the folded name of a column.
+    """How training read each column, so that later tables are read alike. Fields are keyed by folded column name.
 
     `levels` are the values that a category is known to take. `last_years` are as in `Variable`.
     `origins` are the days from which day numbers count.
@@ -27,7 +27,6 @@ class Precedent:
 
     @classmethod
     def of_fields(cls, kinds: Mapping[str, str]) -> Self:
-        """Where only the kind of each column is known."""
         numbers = frozenset(fold(name) for name, kind in kinds.items() if kind == "number")
         return cls(numbers, {fold(name): () for name, kind in kinds.items() if kind == "category"})
 
@@ -49,7 +48,7 @@ class Precedent:
         return cls(by_kind.numbers, levels, last_years, origins)
 
     def __or__(self, later: Self) -> "Precedent":
-        """For a table that two models read. Where both know a column, the later one decides."""
+        """Merge the precedents of two models that read one table. Where both know a column, `later` wins."""
         return Precedent(
             self.numbers | later.numbers,
             {**self.levels, **later.levels},
@@ -71,7 +70,7 @@ def _literals(formulas: Iterable[Formula]) -> Iterator[tuple[str, Iterable[Any]]
     for formula in formulas:
         for step in formula.steps:
             if step.operation in ("in", "==", "!="):
-                operands = [formula.steps[at] for at in step.operands]
+                operands = [formula.steps[index] for index in step.operands]
                 literals = [operand.value for operand in operands if operand.operation == "literal"]
                 values = step.value if isinstance(step.value, tuple) else literals
                 yield from ((str(operand.value), values) for operand in operands if operand.operation == "column")

@@ -1,4 +1,4 @@
-"""One stage of a pipeline on a thread of its own. Polars and the kernels let go of the interpreter as they work."""
+"""Running one stage of a pipeline on its own thread. Polars and the kernels release the GIL as they work."""
 
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 def prefetch(items: Generator[T, None, None]) -> Generator[T, None, None]:
-    """The same items and errors in the same order, each made while the one before is being used."""
+    """Yield the same items and errors in order, producing each in a thread while the previous one is being used."""
     take = partial(copy_context().run, lambda: next(items, None))
     with closing(items), ThreadPoolExecutor(1) as thread:
         coming = thread.submit(take)

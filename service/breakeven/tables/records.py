@@ -1,4 +1,4 @@
-"""Sources whose values carry their own types: JSON Lines and tables in memory."""
+"""Reading the sources whose values carry their own types: JSON Lines and tables in memory."""
 
 import json
 from collections import defaultdict
@@ -13,7 +13,7 @@ import polars as pl
 
 from breakeven.errors import InputError
 from breakeven.tables.files import bounded_lines, open_text
-from breakeven.tables.header import MOST_COLUMNS, check_names
+from breakeven.tables.header import MOST_COLUMNS, check_column_names
 from breakeven.tables.nesting import Nesting, parents
 from breakeven.tables.source import CHUNK_ROWS, Chunk, Locator, Source
 
@@ -24,16 +24,16 @@ def open_json_lines(path: Path, encoding: str | None, nesting: Nesting) -> Sourc
     origin = Locator(path.name, "line")
     # Any line may bring a new key or type, and all chunks need the same columns: hence a pass of its own.
     types: defaultdict[str, set[type]] = defaultdict(set)
-    for _, record in _objects(path, encoding, nesting, origin):
+    for _, record in _json_records(path, encoding, nesting, origin):
         for key, value in record.items():
             types[key].add(_type_of(value))
         if len(types) > MOST_COLUMNS:
             break
-    check_names(list(types), origin)
-    names = _without_hollow({name: kinds == {type(None)} for name, kinds in types.items()})
+    check_column_names(list(types), origin)
+    names = _column_names({name: kinds == {type(None)} for name, kinds in types.items()})
 
     def chunks() -> Generator[Chunk, None, None]:
-        objects = _objects(path, encoding, nesting, origin)
+        objects = _json_records(path, encoding, nesting, origin)
         while names and (batch := list(islice(objects, CHUNK_ROWS))):
             columns = [_series(key, [record.get(key) for _, record in batch], types[key]) for key in names]
             yield Chunk(pl.DataFrame(columns), np.array([line for line, _ in batch]), origin)
@@ -44,18 +44,18 @@ def open_json_lines(path: Path, encoding: str | None, nesting: Nesting) -> Sourc
 def open_memory(data: Any, nesting: Nesting) -> Source:
     frame = data.collect() if isinstance(data, pl.LazyFrame) else data
     if not isinstance(frame, pl.DataFrame):
-        columns = [column for name, values in _named_values(data) for column in _columns(str(name), values, nesting)]
-        check_names([column.name for column in columns], _MEMORY)
+        columns = [column for name, values in _column_items(data) for column in _columns(str(name), values, nesting)]
+        check_column_names([column.name for column in columns], _MEMORY)
         if len({len(column) for column in columns}) > 1:
             lengths = ", ".join(f"{column.name} has {len(column)}" for column in columns)
             raise _MEMORY.error(f"every column needs the same number of values, but {lengths}")
         frame = pl.DataFrame(columns)
-    check_names(frame.columns, _MEMORY)
+    check_column_names(frame.columns, _MEMORY)
     chunks = (Chunk(part, np.arange(part.height), _MEMORY) for part in [frame] if part.height)
     return Source(_MEMORY, chunks)
 
 
-def _objects(
+def _json_records(
     path: Path, encoding: str | None, nesting: Nesting, origin: Locator
 ) -> Iterator[tuple[int, Mapping[str, Any]]]:
     with open_text(path, encoding) as text:
@@ -72,16 +72,16 @@ def _objects(
                     "no trailing commas and no [ ] array round them",
                     number,
                 )
-            yield number, nesting.record(record, origin, number)
+            yield number, nesting.flatten_record(record, origin, number)
 
 
-def _without_hollow(is_empty: Mapping[str, bool]) -> list[str]:
-    """The columns' names. An object that is null in some rows has no column besides those of its fields."""
+def _column_names(is_empty: Mapping[str, bool]) -> list[str]:
+    """List the column names, without the all-null column left by an object that is null in some rows."""
     objects = {parent for name in is_empty for parent in parents(name)}
     return [name for name, empty in is_empty.items() if not (empty and name in objects)]
 
 
-def _named_values(data: Any) -> Iterable[tuple[Any, Any]]:
+def _column_items(data: Any) -> Iterable[tuple[Any, Any]]:
     if hasattr(data, "items"):  # a mapping or a pandas frame, without importing pandas
         return list(data.items())
     if isinstance(data, Sequence) and all(isinstance(record, Mapping) for record in data):
@@ -94,6 +94,7 @@ def _named_values(data: Any) -> Iterable[tuple[Any, Any]]:
 
 
 def _columns(name: str, values: Any, nesting: Nesting) -> list[pl.Series]:
+    """Convert one column's values to a Series, or to one for each field if they are objects to be flattened."""
     if isinstance(values, pl.Series):
         return [values.alias(name)]
     if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
@@ -101,23 +102,24 @@ def _columns(name: str, values: Any, nesting: Nesting) -> list[pl.Series]:
     dtype = getattr(values, "dtype", None)
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
         return [pl.Series(name, np.asarray(values))]
-    gaps = values.isna() if hasattr(values, "isna") else None
+    is_na = values.isna() if hasattr(values, "isna") else None
     plain = [value.item() if isinstance(value, np.generic) else value for value in values]
-    # A NaN among words is a gap, not the word "nan".
+    # A NaN among words is a missing value, not the word "nan".
     plain = [None if isinstance(value, float) and value != value else value for value in plain]
-    if gaps is not None:
-        plain = [None if gap else value for value, gap in zip(plain, gaps, strict=True)]
+    if is_na is not None:
+        plain = [None if missing else value for value, missing in zip(plain, is_na, strict=True)]
     types = set(map(_type_of, plain))
     if dict in types and nesting.splits(name):
-        return _fields([nesting.record({name: value}, _MEMORY, row) for row, value in enumerate(plain)], nesting)
+        records = [nesting.flatten_record({name: value}, _MEMORY, row) for row, value in enumerate(plain)]
+        return _records_to_columns(records, nesting)
     series = _series(name, plain, types)
     return [series.cast(pl.String).cast(pl.Categorical) if str(dtype) == "category" else series]
 
 
-def _fields(records: list[Mapping[str, Any]], nesting: Nesting) -> list[pl.Series]:
-    check_names(list({name for record in records for name in record}), _MEMORY)
-    columns = {name: _columns(name, values, nesting)[0] for name, values in _named_values(records)}
-    return [columns[name] for name in _without_hollow({name: not each.count() for name, each in columns.items()})]
+def _records_to_columns(records: list[Mapping[str, Any]], nesting: Nesting) -> list[pl.Series]:
+    check_column_names(list({name for record in records for name in record}), _MEMORY)
+    columns = {name: _columns(name, values, nesting)[0] for name, values in _column_items(records)}
+    return [columns[name] for name in _column_names({name: not column.count() for name, column in columns.items()})]
 
 
 def _type_of(value: object) -> type:
@@ -126,15 +128,15 @@ def _type_of(value: object) -> type:
 
 
 def _series(name: str, values: list[Any], types: set[type]) -> pl.Series:
-    """Values of one type keep it. Mixed ones become text, which is then read as a file's would be."""
+    """Build a Series of integers, floats or booleans. Other or mixed types become text, to be parsed like a file's."""
     types = types - {type(None)}
     for allowed, dtype in (({int}, pl.Int64), ({int, float}, pl.Float64), ({bool}, pl.Boolean)):
         if types <= allowed:
             return pl.Series(name, values, dtype, strict=False)
-    return pl.Series(name, [_text(value) for value in values], pl.String)
+    return pl.Series(name, [_as_text(value) for value in values], pl.String)
 
 
-def _text(value: object) -> str | None:
+def _as_text(value: object) -> str | None:
     if value is None:
         return None
     if isinstance(value, bool | list | dict):

@@ -1,4 +1,4 @@
-"""What every format is read into: rows as typed, in chunks, each row with its place in the source."""
+"""The types that every file format is read into: chunks of raw rows, each row with its position in the source."""
 
 from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ _EXAMPLES = 5
 
 @dataclass(frozen=True)
 class Locator:
-    """How to speak of places in a source: a text file has lines, everything else has rows."""
+    """Names positions in a source for error messages: lines in a text file, and rows in anything else."""
 
     label: str
     unit: str
@@ -30,6 +30,7 @@ class Locator:
         return InputError(f"{self.label}{place}: {message}")
 
     def find(self, columns: Sequence[str], name: str, option: str) -> str:
+        """The column that matches `name`, ignoring case and padding. If none does, the error names `option`."""
         for column in columns:
             if fold(column) == fold(name):
                 return column
@@ -38,6 +39,8 @@ class Locator:
 
 @dataclass(frozen=True)
 class Chunk:
+    """Consecutive rows of a source, with the line or row number of each."""
+
     frame: pl.DataFrame
     positions: NDArray[np.int64]
     origin: Locator
@@ -45,8 +48,12 @@ class Chunk:
     def filter(self, keep: pl.Series) -> "Chunk":
         return Chunk(self.frame.filter(keep), self.positions[keep.to_numpy()], self.origin)
 
+    def in_chunks(self) -> Generator["Chunk", None, None]:
+        for start in range(0, self.frame.height, CHUNK_ROWS):
+            yield Chunk(self.frame.slice(start, CHUNK_ROWS), self.positions[start : start + CHUNK_ROWS], self.origin)
+
     def cite(self, column: str, where: pl.Series) -> str:
-        """The first few of these cells, each with its place."""
+        """Quote the first few cells that `where` marks, each with its line or row, for an error message."""
         rows = where.arg_true()
         cells = [
             f"{quote(self.frame[column][row])} on {self.origin.at(self.positions[row])}" for row in rows.head(_EXAMPLES)
@@ -69,6 +76,8 @@ class Chunk:
 
 @dataclass(frozen=True)
 class Source:
+    """An opened table: its chunks of rows, and remarks for the user on how it was read."""
+
     origin: Locator
     chunks: Generator[Chunk, None, None]
     remarks: tuple[str, ...] = ()
@@ -80,7 +89,7 @@ class Source:
 
 @dataclass(frozen=True)
 class TypedColumn:
-    """A column once its type is settled. `fault` stops only a command that relies on the column.
+    """A column converted to its inferred type. `fault` is an error that is raised only if the column is used.
 
     `first_short_year` is the earliest of the years that were written with two digits.
     """
@@ -104,5 +113,6 @@ def quote(value: object) -> str:
 
 
 def listing(names: Iterable[str], limit: int = 40) -> str:
+    """Join names with commas for a message, ending in "and N more" if there are over `limit`."""
     named = [name.strip() for name in names if name.strip()]
     return ", ".join(named[:limit]) + (f" and {len(named) - limit:,} more" if len(named) > limit else "")

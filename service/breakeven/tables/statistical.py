@@ -1,4 +1,4 @@
-"""The files of SAS, Stata and SPSS."""
+"""Reading SAS, Stata and SPSS files."""
 
 import codecs
 from collections.abc import Mapping
@@ -11,13 +11,13 @@ import polars as pl
 from breakeven.errors import option
 from breakeven.features.text import category_key, fold
 from breakeven.options.reading import ReadOptions
-from breakeven.tables.header import check_names
+from breakeven.tables.header import check_column_names
 from breakeven.tables.numbers import narrowed
 from breakeven.tables.precedent import Precedent
-from breakeven.tables.source import CHUNK_ROWS, Chunk, Locator, Source, listing
+from breakeven.tables.source import Chunk, Locator, Source, listing
 from breakeven.tables.statistical_dates import formatted_as_dates
 
-# By suffix, the program and pyreadstat's function.
+# The program's name and pyreadstat's function for each suffix.
 READERS = {
     ".sas7bdat": ("SAS", "read_sas7bdat"),
     ".xpt": ("SAS transport", "read_xport"),
@@ -37,28 +37,24 @@ def open_statistical(path: Path, options: ReadOptions, precedent: Precedent) -> 
     # pyreadstat passes the name to iconv, which knows iso8859-1 but not latin-1.
     encoding = options.encoding and codecs.lookup(options.encoding).name.replace("_", "-")
     try:
-        frame, about = getattr(pyreadstat, reader)(path, encoding=encoding, output_format="polars")
+        frame, metadata = getattr(pyreadstat, reader)(path, encoding=encoding, output_format="polars")
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, OverflowError, ValueError) as error:
         raise origin.error(
             f"it cannot be read as a {program} file ({error}). Export it again, or if its text is at fault, "
             f"name its encoding with {option('encoding')}, such as cp1252"
         ) from None
-    check_names(frame.columns, origin)
+    check_column_names(frame.columns, origin)
     # These programs store every number as a float, identifiers and classes included.
     frame = frame.with_columns(narrowed(column) for column in frame if column.dtype.is_float())
     numbers = {*map(fold, options.numeric), *precedent.numbers}
     others = [name for name in frame.columns if fold(name) not in numbers]
-    formats, labels = about.original_variable_types, about.variable_value_labels
+    formats, labels = metadata.original_variable_types, metadata.variable_value_labels
     categories = {*map(fold, options.categorical), *precedent.levels}
     undeclared = [name for name in others if fold(name) not in categories]
     frame = frame.with_columns(formatted_as_dates(frame[name], program, formats.get(name) or "") for name in undeclared)
     labelled = [name for name in others if name in labels and _reads_as_labels(frame[name], labels[name], precedent)]
     frame = frame.with_columns(_as_labels(frame[name], labels[name]) for name in labelled)
-    positions = 1 + np.arange(frame.height)
-    chunks = (
-        Chunk(frame.slice(start, CHUNK_ROWS), positions[start : start + CHUNK_ROWS], origin)
-        for start in range(0, frame.height, CHUNK_ROWS)
-    )
+    chunks = Chunk(frame, 1 + np.arange(frame.height), origin).in_chunks()
     return Source(origin, chunks, (f"read the value labels of {listing(labelled)}",) if labelled else ())
 
 
@@ -78,6 +74,6 @@ def _reads_as_labels(codes: pl.Series, labels: Mapping[Any, str], precedent: Pre
 
 
 def _as_labels(codes: pl.Series, labels: Mapping[Any, str]) -> pl.Series:
-    """A code that has no label stands for itself."""
+    """Replace each code with its value label. A code that has no label is kept, as text."""
     names = {code: labels.get(code) or str(code).removesuffix(".0") for code in codes.drop_nulls().unique()}
     return codes.replace_strict(names, default=None, return_dtype=pl.String).cast(pl.String).cast(pl.Categorical)

@@ -1,4 +1,4 @@
-"""The dates of SAS, Stata and SPSS, which are numbers with a display format. pyreadstat converts only some formats."""
+"""Converting SAS, Stata and SPSS dates, which are numbers with a display format. pyreadstat converts only some."""
 
 import re
 
@@ -13,7 +13,7 @@ _SAS_DAYS = (
 )
 _WIDTH = r"[0-9]*\.?[0-9]*"
 _DAY = 86_400_000
-# By program, each pattern of formats with its unit in milliseconds, weeks or months. The first match counts.
+# Each program's date formats, as (pattern, length of one step, unit of that length). The first match counts.
 _UNITS: dict[str, list[tuple[str, float, str]]] = {
     "SAS": [(f"(?:{_SAS_SECONDS}){_WIDTH}", 1000, "ms"), (f"(?:{_SAS_DAYS}){_WIDTH}", _DAY, "ms")],
     "SPSS": [(f"(?:[AEJS]?DATE|DATETIME|YMDHMS|MOYR|QYR|WKYR){_WIDTH}", 1000, "ms")],
@@ -29,7 +29,7 @@ _UNITS: dict[str, list[tuple[str, float, str]]] = {
 
 
 def formatted_as_dates(values: pl.Series, program: str, display_format: str) -> pl.Series:
-    """The numbers as dates, if the format is a date's. A week, month or quarter is its first day."""
+    """Convert numbers to dates if they have a date display format. A week, month or quarter becomes its first day."""
     program = program.removesuffix(" transport")
     units = [(length, unit) for pattern, length, unit in _UNITS[program] if re.fullmatch(pattern, display_format)]
     if not (units and values.dtype.is_numeric()):

@@ -1,4 +1,4 @@
-"""Scoring a file of any length, a chunk at a time, by the model's own idea of each column."""
+"""Scoring a file of any length a chunk at a time, reading each column as the kind that the model expects."""
 
 import os
 from collections.abc import Callable, Generator, Mapping, Sequence
@@ -14,9 +14,9 @@ from breakeven.features.missing import MissingCode, by_column
 from breakeven.features.schema import Kind
 from breakeven.features.text import fold
 from breakeven.options.reading import ReadOptions
-from breakeven.tables.columns import as_dates, refuse_words
-from breakeven.tables.formats import no_rows, open_source, path_of
-from breakeven.tables.missing import emptied
+from breakeven.tables.columns import as_dates, refuse_non_numbers
+from breakeven.tables.formats import no_rows_error, open_source, path_of
+from breakeven.tables.missing import codes_to_null
 from breakeven.tables.nesting import Nesting, parents
 from breakeven.tables.numbers import NumberReader, try_numbers, typed_numbers
 from breakeven.tables.precedent import Precedent
@@ -30,22 +30,24 @@ Fields = Mapping[str, Kind]
 
 @dataclass(frozen=True)
 class Scored:
+    """The result of scoring a file: the rows written, the output columns that were renamed, and remarks on reading."""
+
     rows: int
     renamed: dict[str, str]
     remarks: tuple[str, ...] = ()
 
 
 def append_columns(frame: pl.DataFrame, extra: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, str]]:
-    """Both frames side by side. A new column whose name is taken gets another, and the old one keeps its own.
+    """Append `extra` to `frame`, renaming any of its columns whose name is taken. Also return those renames.
 
     >>> append_columns(pl.DataFrame({"Label": [1]}), pl.DataFrame({"label": [0]}))[1]
     {'label': 'label_2'}
     """
-    theirs = set(map(fold, frame.columns))
-    taken = theirs | set(map(fold, extra.columns))
+    existing = set(map(fold, frame.columns))
+    taken = existing | set(map(fold, extra.columns))
     renamed = {}
     for name in extra.columns:
-        if fold(name) in theirs:
+        if fold(name) in existing:
             renamed[name] = next(new for n in range(2, len(taken) + 3) if fold(new := f"{name}_{n}") not in taken)
             taken.add(fold(renamed[name]))
     return frame.hstack(extra.rename(renamed)), renamed
@@ -78,12 +80,12 @@ def score_file(
             try:
                 frame, clashes = append_columns(chunk.frame, decide(values))
             except RowError as error:
-                raise _located(error, chunk) from None
+                raise _with_source_positions(error, chunk) from None
             renamed.update(clashes)
             yield frame
         if chunk is None:
-            raise no_rows(opened.origin)
-        totals.check(chunk)
+            raise no_rows_error(opened.origin)
+        totals.refuse_totals_row(chunk)
 
     with closing(prefetch(opened.chunks)) as chunks, closing(prefetch(scored())) as frames:
         return Scored(write_table(frames, output), renamed, opened.remarks)
@@ -104,32 +106,32 @@ def _read_fields(
             f"the model needs the missing column{'s' * (len(absent) > 1)} {listing(absent)}; the table has: "
             f"{listing(chunk.frame.columns)}. Add or rename {'them' if len(absent) > 1 else 'it'}"
         )
-    cells = {name: _flat(chunk, chunk.frame[headers[fold(name)]], kind) for name, kind in fields.items()}
+    cells = {name: _scalar_cells(chunk, chunk.frame[headers[fold(name)]], kind) for name, kind in fields.items()}
     for name, codes in by_column(missing, fields).items():
         if fields[name] != "category":
-            cells[name] = emptied(cells[name], codes)
+            cells[name] = codes_to_null(cells[name], codes)
     texts = [cells[name] for name, kind in fields.items() if kind == "number" and cells[name].dtype == pl.String]
-    written = try_numbers(pl.DataFrame(texts))
-    for numerals in written.values():
-        refuse_words(chunk, numerals, "")
+    parsed = try_numbers(pl.DataFrame(texts))
+    for numerals in parsed.values():
+        refuse_non_numbers(chunk, numerals, "")
     for name, kind in fields.items():
         header = cells[name].name
         if kind == "number":
-            cells[name] = reader.read(chunk, written, header) if header in written else typed_numbers(chunk, header)
+            cells[name] = reader.read(chunk, parsed, header) if header in parsed else typed_numbers(chunk, header)
         elif kind == "date":
             cells[name] = as_dates(chunk, cells[name], options, precedent)
     return pl.DataFrame(cells)
 
 
 def _with_fields_of_null_objects(chunk: Chunk, fields: Fields) -> Chunk:
-    """Where `card` is null in every row, `card.country` is a missing value, as it would be among other rows."""
+    """Add null columns for the fields of an all-null object: if `card` is null, `card.country` is missing."""
     is_empty = {fold(column.name): not column.count() for column in chunk.frame}
     absent = [name for name in fields if fold(name) not in is_empty and any(map(is_empty.get, parents(fold(name))))]
     return replace(chunk, frame=chunk.frame.with_columns(pl.lit(None).alias(name) for name in absent))
 
 
-def _flat(chunk: Chunk, cells: pl.Series, kind: str) -> pl.Series:
-    """The cells as numbers or text, or as the booleans or dates that the model takes."""
+def _scalar_cells(chunk: Chunk, cells: pl.Series, kind: str) -> pl.Series:
+    """Cast cells to text, unless they are numbers, or booleans or dates that suit `kind`. Reject unusable cells."""
     chunk.refuse_long_cells(cells.name)
     dtype = cells.dtype
     if not fits_a_cell(dtype):
@@ -146,11 +148,11 @@ def _flat(chunk: Chunk, cells: pl.Series, kind: str) -> pl.Series:
     return cells.cast(pl.String)
 
 
-def _located(error: RowError, chunk: Chunk) -> InputError:
+def _with_source_positions(error: RowError, chunk: Chunk) -> InputError:
     faults = []
     for detail in error.details:
-        places = [] if detail.row is None else [chunk.origin.at(chunk.positions[detail.row])]
-        places += [f"column {detail.field}"] if detail.field else []
-        faults.append(f"{', '.join(places)}: {detail.message}")
+        location = [] if detail.row is None else [chunk.origin.at(chunk.positions[detail.row])]
+        location += [f"column {detail.field}"] if detail.field else []
+        faults.append(f"{', '.join(location)}: {detail.message}")
     more = f" (and at least {error.total - len(faults):,} more)" if error.total > len(faults) else ""
     return InputError(f"{chunk.origin.label}, {'; '.join(faults)}{more}")

@@ -1,4 +1,4 @@
-"""A whole table in memory, with the type of each column settled."""
+"""Reading a whole table into memory, with the type of each column inferred."""
 
 import hashlib
 import re
@@ -20,10 +20,10 @@ from breakeven.features.schema import ColumnKind
 from breakeven.features.text import fold
 from breakeven.options.reading import ReadOptions
 from breakeven.tables.centuries import last_year_of
-from breakeven.tables.columns import Wishes, settle
-from breakeven.tables.files import bare
-from breakeven.tables.formats import no_rows, open_source, path_of
-from breakeven.tables.missing import with_columns
+from breakeven.tables.columns import ColumnHints, infer_types
+from breakeven.tables.files import without_gz
+from breakeven.tables.formats import no_rows_error, open_source, path_of
+from breakeven.tables.missing import bind_codes
 from breakeven.tables.nesting import Nesting
 from breakeven.tables.numbers import NumberReader
 from breakeven.tables.precedent import NO_PRECEDENT, Precedent
@@ -38,6 +38,8 @@ _NAMELESS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 @dataclass(frozen=True, eq=False)
 class Table:
+    """A table in memory with typed columns, notes on how they were read, and each row's position in the source."""
+
     frame: pl.DataFrame
     kinds: dict[str, ColumnKind]
     notes: dict[str, str]
@@ -58,7 +60,7 @@ class Table:
 
     @property
     def name(self) -> str | None:
-        return bare(self._path).stem if self._path else None
+        return without_gz(self._path).stem if self._path else None
 
     @property
     def digest(self) -> str:
@@ -67,7 +69,7 @@ class Table:
 
     @property
     def given(self) -> pl.DataFrame:
-        """Without the derived columns."""
+        """The frame without its derived columns."""
         return self.frame.drop(self.derived)
 
     @property
@@ -86,11 +88,11 @@ class Table:
         return replace(self, frame=frame, kinds=kinds, derived=self.derived | {name: formula})
 
     def take(self, rows: NDArray[np.integer[Any]]) -> "Table":
-        """Some of the rows, which keep their places in the source."""
+        """Select rows by index. They keep their positions in the source, for error messages."""
         return replace(self, frame=self.frame[rows], _positions=self._positions[rows])
 
     def strictly(self, column: str) -> pl.Series:
-        """A column, or the fault that was passed over in reading it."""
+        """Return a column, or raise the error that was deferred when it was read."""
         if column in self._faults:
             raise InputError(self._faults[column])
         return self.frame[column]
@@ -100,29 +102,29 @@ class Table:
         return self._origin.find(self.frame.columns, name, option)
 
     def variable(self, name: str, option: str) -> tuple[str, ColumnKind]:
-        """As `find`, with what a formula takes the column for. Whole numbers too long for a float are codes."""
+        """Find a column's header, and its kind in formulas. Integers too long for a float count as categories."""
         values = self.strictly(column := self.find(name, option))
         too_long = values.dtype.is_integer() and not values.is_between(-EXACT, EXACT, "none").all()
         return column, "category" if too_long else self.kinds[column]
 
     @contextmanager
     def naming_lines(self, rows: NDArray[np.integer[Any]] | None = None) -> Iterator[None]:
-        """Report a fault in a row by its line in the file. `rows` are the places of the rows being handled."""
+        """Turn a RowError into an InputError that names the source's line. `rows` maps its rows to the table's."""
         try:
             yield
         except RowError as error:
             first = error.details[0]
             row = first.row or 0
             more = f" ({error.total:,} faults in all)" if error.total > 1 else ""
-            place = self.locate(row if rows is None else int(rows[row]))
-            raise InputError(f"{place}: {first.field} {first.message}{more}") from None
+            location = self.locate(row if rows is None else int(rows[row]))
+            raise InputError(f"{location}: {first.field} {first.message}{more}") from None
 
     def locate(self, row: int) -> str:
         """Where a row of `frame` is in the source, such as "line 14"."""
         return self._origin.at(self._positions[row])
 
     def times(self, column: str) -> pl.Series:
-        """A column of dates or numbers by which every row can be put in order."""
+        """Return a column as dates or numbers that order the rows in time. Raise if it cannot, or has a null."""
         values = self.strictly(column)
         if self.kinds[column] == "category" and _are_quarters_or_weeks(values):
             values = values.str.replace_all(r"\D", "").cast(pl.Int64)
@@ -159,52 +161,52 @@ def read_table(
     Any of `codes` that looks like numbers or dates, such as 00501, is kept as it was typed, and any of `numbers`
     that looks like dates, such as 20240131, stays a number.
     `time` names the column that will put the rows in order, where digits such as 1312024 must be read as dates.
-    A `missing` code that names no column holds for all but those of `roles`.
+    A `missing` code that names no column applies to all columns except those in `roles`.
     `precedent` says how training read the columns, if this table is for a model that exists.
     """
-    nesting = Nesting.keeping([*expect, *options.categorical, *(unused or ())])
+    nesting = Nesting(whole=frozenset(map(fold, [*expect, *options.categorical, *(unused or ())])))
     opened = open_source(source, options, [*expect, *options.categorical, *options.numeric], nesting, precedent)
     origin, remarks = opened.origin, opened.remarks
     if not (chunks := list(opened.chunks)):
-        raise no_rows(origin)
+        raise no_rows_error(origin)
     cells = nesting.frame(pl.concat(chunk.frame for chunk in chunks), origin)
     cells.columns = [name.strip() for name in cells.columns]
     if cells.width > 1 and _ROW_NUMBERS.fullmatch(first := fold(cells.columns[0])) and first not in map(fold, expect):
         cells = cells[:, 1:]
         remarks += ("left out the first column, which has no name, as row numbers",)
-    named = _headers(cells, [*expect, *(unused or ())])
+    named = _matching_headers(cells, [*expect, *(unused or ())])
     if (nameless := set(filter(_NAMELESS_INDEX.fullmatch, cells.columns)) - named) and len(nameless) < cells.width:
         cells = cells.drop(nameless)
         remarks += ("left out the index that pandas stored, as row numbers",)
     whole = Chunk(cells, np.concatenate([chunk.positions for chunk in chunks]), origin)
-    expected = _headers(cells, expect)
-    missing = with_columns(missing, whole, _headers(cells, roles))
-    wishes = Wishes(
+    expected = _matching_headers(cells, expect)
+    missing = bind_codes(missing, whole, _matching_headers(cells, roles))
+    hints = ColumnHints(
         categorical=[origin.find(cells.columns, name, option("categorical")) for name in options.categorical],
         numeric=[origin.find(cells.columns, name, option("numeric")) for name in options.numeric],
         expected=expected,
-        unused=_headers(cells, [*(set(cells.columns) - expected if unused is None else unused), *codes]),
+        unused=_matching_headers(cells, [*(set(cells.columns) - expected if unused is None else unused), *codes]),
         options=options,
         precedent=precedent,
-        time=_headers(cells, [time] if time else []),
+        time=_matching_headers(cells, [time] if time else []),
         missing=by_column(missing, cells.columns),
     )
-    columns = settle(whole, wishes, NumberReader(options.decimal, opened.semicolons))
-    misread = [name for name in _headers(cells, codes) if columns[name].kind in ("number", "date")]
-    dated = [name for name in _headers(cells, numbers) if columns[name].kind == "date"]
+    columns = infer_types(whole, hints, NumberReader(options.decimal, opened.semicolons))
+    misread = [name for name in _matching_headers(cells, codes) if columns[name].kind in ("number", "date")]
+    dated = [name for name in _matching_headers(cells, numbers) if columns[name].kind == "date"]
     if misread or dated:
-        wishes = replace(wishes, categorical=[*wishes.categorical, *misread], numeric=[*wishes.numeric, *dated])
-        columns = settle(whole, wishes, NumberReader(options.decimal, opened.semicolons))
+        hints = replace(hints, categorical=[*hints.categorical, *misread], numeric=[*hints.numeric, *dated])
+        columns = infer_types(whole, hints, NumberReader(options.decimal, opened.semicolons))
     frame = pl.DataFrame({name: column.values for name, column in columns.items()})
     totals = Totals()
     totals.add([frame[name] for name, column in columns.items() if column.kind == "number"])
-    totals.check(whole)
+    totals.refuse_totals_row(whole)
     return Table(
         frame=frame,
         kinds={name: column.kind for name, column in columns.items()},
         notes={name: "; ".join(column.notes) for name, column in columns.items() if column.notes},
         remarks=remarks,
-        index=frozenset(_headers(cells, opened.index)),
+        index=frozenset(_matching_headers(cells, opened.index)),
         _path=path_of(source),
         _origin=origin,
         _positions=whole.positions,
@@ -220,7 +222,7 @@ def _digest_of(path: Path | None, frame: pl.DataFrame) -> str:
     if path:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
-    # Of the text, since Polars' own hashes change from one release to the next.
+    # The CSV text is hashed, since Polars' own hashes change from one release to the next.
     digest = hashlib.sha256()
     for number, part in enumerate(frame.iter_slices(CHUNK_ROWS)):
         digest.update(part.write_csv(include_header=number == 0).encode())
@@ -228,11 +230,11 @@ def _digest_of(path: Path | None, frame: pl.DataFrame) -> str:
 
 
 def _are_quarters_or_weeks(text: pl.Series) -> bool:
-    """Such as 2024-Q1, which sort as text, but only if all have one shape."""
+    """Whether all values are quarters or weeks of one shape, such as 2024-Q1, and so sort correctly as text."""
     shapes = text.str.replace_all(r"\d", "0").drop_nulls()
     return text.str.contains(r"^\d{4}-[QW]\d\d?$").all() and shapes.n_unique() == 1
 
 
-def _headers(cells: pl.DataFrame, names: Sequence[str]) -> set[str]:
+def _matching_headers(cells: pl.DataFrame, names: Sequence[str]) -> set[str]:
     keys = set(map(fold, names))
     return {header for header in cells.columns if fold(header) in keys}

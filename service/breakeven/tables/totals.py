@@ -1,4 +1,4 @@
-"""Recognising a totals row that has no label, by its arithmetic."""
+"""Detecting an unlabelled totals row: a last row that holds the sums of the rows above."""
 
 import math
 from collections import defaultdict
@@ -10,11 +10,11 @@ import polars as pl
 from breakeven.tables.source import Chunk, listing
 
 # A sum of fewer terms than this can equal the last value by chance.
-_TERMS = 5
+_FEW_TERMS = 5
 
 
 class Totals:
-    """Running sums of the number columns, so that the check needs no second pass."""
+    """Detects a totals row from running sums of the numeric columns, so that no second pass is needed."""
 
     def __init__(self) -> None:
         self._sums: defaultdict[str, float] = defaultdict(float)
@@ -24,16 +24,16 @@ class Totals:
     def add(self, numbers: Sequence[pl.Series]) -> None:
         for column in numbers:
             self._sums[column.name] += cast(float, column.mean() or 0) * column.count()
-            if self._terms[column.name] <= _TERMS:
+            if self._terms[column.name] <= _FEW_TERMS:
                 self._terms[column.name] += int((column > 0).sum())
             self._last[column.name] = column[-1]
 
-    def check(self, last: Chunk) -> None:
+    def refuse_totals_row(self, last: Chunk) -> None:
         filled = {name: value for name, value in self._last.items() if value is not None}
         sums = [
             name
             for name, value in filled.items()
-            if value > 1 and self._terms[name] > _TERMS and math.isclose(self._sums[name], 2 * value, rel_tol=1e-6)
+            if value > 1 and self._terms[name] > _FEW_TERMS and math.isclose(self._sums[name], 2 * value, rel_tol=1e-6)
         ]
         if len(sums) > 2 or 2 * len(sums) > len(filled):
             raise last.origin.error(

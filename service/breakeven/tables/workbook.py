@@ -1,4 +1,4 @@
-"""Excel workbooks: choosing the sheet, and reading each cell as what it is."""
+"""Reading Excel workbooks: choosing the sheet, and recovering the type of each cell."""
 
 import zlib
 from collections.abc import Sequence
@@ -7,46 +7,37 @@ from typing import Literal
 from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile, ZipFile, is_zipfile
 
-import fastexcel
 import numpy as np
 import polars as pl
+from fastexcel import ExcelReader, FastExcelError, read_excel
 
 from breakeven.errors import InputError, option
 from breakeven.features.text import fold
 from breakeven.options.reading import ReadOptions
 from breakeven.tables import xlsx
-from breakeven.tables.grid import tidy
-from breakeven.tables.header import Row, find_header, first_full_row, names_found, sample_size
+from breakeven.tables.grid import tidy_chunks
+from breakeven.tables.header import Row, find_header, first_full_row, names_found, rows_to_sample
 from breakeven.tables.numbers import narrowed
-from breakeven.tables.source import CHUNK_ROWS, Chunk, Locator, Source, listing
+from breakeven.tables.source import Chunk, Locator, Source, listing
 
 # A sheet's XML packs to about a tenth of its size.
 _LARGE_BYTES, _TIGHTEST_PACKING = 100_000_000, 100
-_DAMAGE = (
-    fastexcel.FastExcelError,
-    BadZipFile,
-    zlib.error,
-    EOFError,
-    ParseError,
-    LookupError,
-    RuntimeError,
-    ValueError,
-)
+_READ_ERRORS = (FastExcelError, BadZipFile, zlib.error, EOFError, ParseError, LookupError, RuntimeError, ValueError)
 
 
 def open_workbook(path: Path, options: ReadOptions, expect: Sequence[str]) -> Source:
     try:
-        _refuse_inflated(path)
-        book = fastexcel.read_excel(path)
+        _refuse_zip_bomb(path)
+        book = read_excel(path)
         sheet = _choose_sheet(book, path, options, expect)
         several = len(book.sheet_names) > 1
         origin = Locator(f"{path.name}, sheet {sheet}" if several else path.name, "row")
         survey = xlsx.survey_sheet(path, sheet) if _is_xlsx(path) else xlsx.SheetSurvey()
         _refuse_stray_cells(survey, origin)
-        text, floats, flags = (_load(book, sheet, dtype) for dtype in ("string", "float", "boolean"))
+        text, floats, flags = (_load_sheet(book, sheet, dtype) for dtype in ("string", "float", "boolean"))
     except InputError:
         raise
-    except _DAMAGE:
+    except _READ_ERRORS:
         raise InputError(
             f"{path.name} is damaged, protected by a password or not a workbook. Save it again as xlsx or CSV"
         ) from None
@@ -54,22 +45,19 @@ def open_workbook(path: Path, options: ReadOptions, expect: Sequence[str]) -> So
     for (column, row), error in survey.errors.items():
         if column - first < text.width and row <= text.height:
             text[row - 1, column - first] = error
-    header, sample, remarks = find_header(_sample(text, options), expect, options.header_row, origin)
+    header, sample, remarks = find_header(_head_rows(text, options), expect, options.header_row, origin)
     below = (frame.slice(header.position) for frame in (text, floats, flags))
-    body = pl.DataFrame([_cells(*readings) for readings in zip(*below, strict=True)])
-    positions = header.position + 1 + np.arange(body.height)
-    chunks = (
-        Chunk(body.slice(start, CHUNK_ROWS), positions[start : start + CHUNK_ROWS], origin)
-        for start in range(0, body.height, CHUNK_ROWS)
-    )
-    return Source(origin, tidy(chunks, header, sample), (f"read sheet {sheet}", *remarks) if several else remarks)
+    body = pl.DataFrame([_merge_readings(*readings) for readings in zip(*below, strict=True)])
+    chunks = Chunk(body, header.position + 1 + np.arange(body.height), origin).in_chunks()
+    remarks = (f"read sheet {sheet}", *remarks) if several else remarks
+    return Source(origin, tidy_chunks(chunks, header, sample), remarks)
 
 
 def _is_xlsx(path: Path) -> bool:
     return path.suffix.lower() in (".xlsx", ".xlsm")
 
 
-def _refuse_inflated(path: Path) -> None:
+def _refuse_zip_bomb(path: Path) -> None:
     if not is_zipfile(path):
         return
     with ZipFile(path) as archive:
@@ -89,16 +77,16 @@ def _refuse_stray_cells(survey: xlsx.SheetSurvey, origin: Locator) -> None:
         )
 
 
-def _load(book: fastexcel.ExcelReader, sheet: str, dtype: Literal["string", "float", "boolean"]) -> pl.DataFrame:
+def _load_sheet(book: ExcelReader, sheet: str, dtype: Literal["string", "float", "boolean"]) -> pl.DataFrame:
     return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
 
 
-def _sample(text: pl.DataFrame, options: ReadOptions) -> list[Row]:
-    head = text.head(sample_size(options)).fill_null("")
+def _head_rows(text: pl.DataFrame, options: ReadOptions) -> list[Row]:
+    head = text.head(rows_to_sample(options)).fill_null("")
     return [row for position, cells in enumerate(head.rows(), 1) if (row := Row(position, cells)).filled]
 
 
-def _choose_sheet(book: fastexcel.ExcelReader, path: Path, options: ReadOptions, expect: Sequence[str]) -> str:
+def _choose_sheet(book: ExcelReader, path: Path, options: ReadOptions, expect: Sequence[str]) -> str:
     names = book.sheet_names
     if options.sheet is not None:
         for name in names:
@@ -108,8 +96,8 @@ def _choose_sheet(book: fastexcel.ExcelReader, path: Path, options: ReadOptions,
     if len(names) == 1:
         return names[0]
     if _is_xlsx(path):
-        book = fastexcel.read_excel(xlsx.first_rows(path, sample_size(options)))
-    fits = {name: _fit(_sample(_load(book, name, "string"), options), expect) for name in names}
+        book = read_excel(xlsx.first_rows(path, rows_to_sample(options)))
+    fits = {name: _sheet_score(_head_rows(_load_sheet(book, name, "string"), options), expect) for name in names}
     top = max(fits.values())
     best = [name for name, fit in fits.items() if fit == top]
     if len(best) > 1:
@@ -119,16 +107,16 @@ def _choose_sheet(book: fastexcel.ExcelReader, path: Path, options: ReadOptions,
     return best[0]
 
 
-def _fit(rows: Sequence[Row], expect: Sequence[str]) -> tuple[int, ...]:
-    """A sheet that describes the columns also holds their names, but not in its header."""
+def _sheet_score(rows: Sequence[Row], expect: Sequence[str]) -> tuple[int, ...]:
+    """Score how likely a sheet is to be the table. A data dictionary also has the names, but not in its header."""
     if len(rows) < 2:
         return (0, 0, 0, len(rows))
-    found, header = names_found(rows, expect), first_full_row(rows)
-    return max(found), found[header], len(rows[header].filled) > 1, 2
+    name_counts, header = names_found(rows, expect), first_full_row(rows)
+    return max(name_counts), name_counts[header], len(rows[header].filled) > 1, 2
 
 
-def _cells(text: pl.Series, floats: pl.Series, flags: pl.Series) -> pl.Series:
-    """A column of numbers if every cell is one, else text.
+def _merge_readings(text: pl.Series, floats: pl.Series, flags: pl.Series) -> pl.Series:
+    """Merge three readings of a column into numbers, if every cell is one, or else into text.
 
     fastexcel converts a whole column to one type: as text it rounds numbers, as floats it parses text, and as
     booleans it leaves text and dates empty. Together the three tell what each cell holds.

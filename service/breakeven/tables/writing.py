@@ -1,4 +1,4 @@
-"""Writing a table, in the format that its name asks for."""
+"""Writing a table in the format that the file's suffix names."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -9,12 +9,12 @@ import polars as pl
 
 from breakeven.drafts import drafting
 from breakeven.errors import InputError
-from breakeven.features.text import read_written
+from breakeven.features.text import read_formatted
 from breakeven.tables.extensions import without_extensions
 from breakeven.tables.nesting import Nesting
 from breakeven.tables.source import Locator, fits_a_cell
 
-# Signs alone, such as the dash that marks a gap, are not run.
+# Text that a spreadsheet runs as a formula. It does not run bare signs, such as a dash for a missing value.
 _FORMULA = r"^\s*(?:=|[-+@]+\s*[^-+@\s])"
 
 
@@ -31,12 +31,12 @@ def write_table(frames: Iterable[pl.DataFrame], output: str | os.PathLike[str]) 
 
 def _write_delimited(separator: str, frames: Iterable[pl.DataFrame], draft: Path) -> Iterator[int]:
     with draft.open("wb") as file:
-        for number, frame in enumerate(Nesting().frame(each, Locator("the output", "row")) for each in frames):
+        for number, frame in enumerate(Nesting().frame(nested, Locator("the output", "row")) for nested in frames):
             if number == 0:
                 _refuse_nested(frame)
-                names = _guarded(pl.DataFrame({"name": frame.columns})).transpose()
+                names = _escape_formulas(pl.DataFrame({"name": frame.columns})).transpose()
                 names.write_csv(file, separator=separator, include_header=False)
-            _guarded(frame).write_csv(file, separator=separator, include_header=False)
+            _escape_formulas(frame).write_csv(file, separator=separator, include_header=False)
             yield frame.height
 
 
@@ -46,24 +46,24 @@ def _refuse_nested(frame: pl.DataFrame) -> None:
             raise InputError(f"CSV cannot hold the {dtype.base_type()} values of column {name}. Write a .parquet file")
 
 
-def _guarded(frame: pl.DataFrame) -> pl.DataFrame:
-    """A leading ' on each cell that is no number and that a spreadsheet would run."""
+def _escape_formulas(frame: pl.DataFrame) -> pl.DataFrame:
+    """Prevent CSV injection: put ' before each cell that is not a number and that a spreadsheet would run."""
     texts = frame.select(pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String))
     ends = enumerate(zip(texts.select(pl.all().min()), texts.select(pl.all().max()), strict=True))
-    texts = texts.select(pl.nth(at) for at, (low, high) in ends if not _is_harmless(low[0], high[0]))
+    texts = texts.select(pl.nth(index) for index, (low, high) in ends if not _is_harmless(low[0], high[0]))
     suspects = texts.select(pl.all().str.contains(_FORMULA))
     for text, suspect in zip(texts, suspects, strict=True):
         if suspect.any():
             cells = text.filter(suspect)
-            odd = cells.filter(~cells.cast(pl.Float64, strict=False).is_finite().fill_null(False)).unique()
-            if formulas := [cell for cell in odd if read_written(cell) is None]:
+            unparsed = cells.filter(~cells.cast(pl.Float64, strict=False).is_finite().fill_null(False)).unique()
+            if formulas := [cell for cell in unparsed if read_formatted(cell) is None]:
                 guarded = ("'" + text).zip_with(text.is_in(formulas).fill_null(False), text)
                 frame = frame.with_columns(guarded.alias(text.name))
     return frame
 
 
 def _is_harmless(least: str | None, greatest: str | None) -> bool:
-    """Whether every cell between these starts with a digit, or every one with a letter: far quicker than a search."""
+    """Whether all text in this range starts with a digit, or all with a letter. That is far quicker than a search."""
     if least is None or greatest is None:
         return True
     return (least >= "0" and greatest < "=") or (least >= "A" and greatest < "~")

@@ -1,4 +1,4 @@
-"""What fastexcel cannot tell of an xlsx file, read from the XML inside it.
+"""Inspecting the XML inside an xlsx file, for what fastexcel does not report.
 
 fastexcel loads a sheet as one rectangle, however few of its cells are filled, and ends the process if that does not
 fit in memory. So no sheet goes to it before its extent is known.
@@ -34,8 +34,8 @@ class SheetSurvey:
 
 def survey_sheet(path: Path, sheet: str) -> SheetSurvey:
     with ZipFile(path) as archive:
-        xml = archive.read(_sheet_parts(archive)[sheet])
-    # Parsing takes longer than loading the sheet, and a search clears most: it overstates by the empty cells.
+        xml = archive.read(_xml_paths_by_sheet(archive)[sheet])
+    # Parsing takes longer than loading the sheet, so try a regex first. It gives an upper bound on the extent.
     columns, rows = re.findall(rb' r="([A-Z]++)', xml), re.findall(rb' r="([0-9]++)', xml)
     filled = xml.count(b"</v>") + xml.count(b"</is>")
     if rows and 0 < filled <= len(columns) and b't="e"' not in xml:
@@ -48,18 +48,19 @@ def survey_sheet(path: Path, sheet: str) -> SheetSurvey:
 
 
 def first_rows(path: Path, rows: int) -> bytes:
-    """A copy of the workbook in which each sheet ends after so many rows."""
+    """Copy the workbook in memory, keeping only the first `rows` rows of each sheet."""
     copy = io.BytesIO()
     with ZipFile(path) as archive, ZipFile(copy, "w") as short:
-        sheets = set(_sheet_parts(archive).values())
+        sheets = set(_xml_paths_by_sheet(archive).values())
         for part in set(archive.namelist()):
             with archive.open(part) as content:
-                short.writestr(part, _cut(content, rows) if part in sheets else content.read())
+                short.writestr(part, _truncate_sheet(content, rows) if part in sheets else content.read())
     return copy.getvalue()
 
 
 def column_letters(column: int) -> str:
-    """
+    """Convert a column number, counted from 1, to Excel's letters.
+
     >>> column_letters(16_384)
     'XFD'
     """
@@ -73,8 +74,7 @@ def _column_number(letters: str) -> int:
     return sum((ord(letter) - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters.upper())))
 
 
-def _sheet_parts(archive: ZipFile) -> dict[str, str]:
-    """By each sheet's name, its file in the archive."""
+def _xml_paths_by_sheet(archive: ZipFile) -> dict[str, str]:
     sheets, links = (fromstring(archive.read(f"xl/{part}")) for part in ("workbook.xml", "_rels/workbook.xml.rels"))
     targets = {link.attrib["Id"]: link.attrib["Target"] for link in links}
     return {
@@ -85,7 +85,7 @@ def _sheet_parts(archive: ZipFile) -> dict[str, str]:
     }
 
 
-def _cut(content: IO[bytes], rows: int) -> bytes:
+def _truncate_sheet(content: IO[bytes], rows: int) -> bytes:
     kept, number = Element("sheetData"), 0
     for _, element in iterparse(content):
         if element.tag.rpartition("}")[2] == "row":
@@ -96,7 +96,7 @@ def _cut(content: IO[bytes], rows: int) -> bytes:
 
 
 class _Surveyor:
-    """A target for `XMLParser`, which keeps nothing of a cell but its place. One that names no place is the next."""
+    """An `XMLParser` target that builds a `SheetSurvey`. A cell without a reference follows the previous cell."""
 
     def __init__(self) -> None:
         self.survey = SheetSurvey()
@@ -108,9 +108,9 @@ class _Surveyor:
         self._in_error = self._is_error and tag == "v"
         if tag == "c":
             self._is_error = attributes.get("t") == "e"
-            if place := attributes.get("r"):
-                letters = place.rstrip("0123456789")
-                self._column, self._row = _column_number(letters), int(place[len(letters) :])
+            if reference := attributes.get("r"):
+                letters = reference.rstrip("0123456789")
+                self._column, self._row = _column_number(letters), int(reference[len(letters) :])
             else:
                 self._column += 1
         elif tag in ("v", "is"):
@@ -124,5 +124,5 @@ class _Surveyor:
 
     def data(self, text: str) -> None:
         if self._in_error:
-            place = self._column, self._row
-            self.survey.errors[place] = (self.survey.errors.get(place, "") + text.strip())[:20]
+            cell = self._column, self._row
+            self.survey.errors[cell] = (self.survey.errors.get(cell, "") + text.strip())[:20]
