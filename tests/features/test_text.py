@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from breakeven.features.text import category_key, fold, parse_number, read_written
+from breakeven.features.text import category_key, fold, parse_number, read_formatted
 from breakeven.features.values import UNSEEN, Codes
 
 
@@ -40,7 +40,7 @@ LONG = 2_000_000
 def test_a_near_miss_takes_linear_time(start, run):
     text = start + run * LONG + "x"
     assert category_key(text) == text
-    assert read_written(text) is None
+    assert read_formatted(text) is None
     with pytest.raises(ValueError, match="not a finite number"):
         parse_number(text)
 

@@ -13,7 +13,7 @@ from breakeven import InputError
 from breakeven.features.encoder import Encoder
 from breakeven.features.frames import encode_frame
 from breakeven.features.schema import Feature, Schema
-from breakeven.features.text import category_key, fold, read_written
+from breakeven.features.text import category_key, fold, read_formatted
 from breakeven.features.values import UNSEEN, Codes, as_identifier, as_number
 from breakeven.tables import ReadOptions, score_file
 
@@ -64,7 +64,7 @@ def test_an_amount_as_a_person_writes_it(amount, thousands, dress):
     form, factor = dress
     text = form.format(f"{amount:,.2f}".replace(",", thousands))
     assert as_number(text) == float(amount * factor)
-    assert read_written(text.translate(str.maketrans(".,", ",."))).comma == float(amount * factor)
+    assert read_formatted(text.translate(str.maketrans(".,", ",."))).comma == float(amount * factor)
 
 
 @given(st.decimals(-(10**9), 10**9, places=3).filter(bool), st.integers(0, 5))
@@ -91,7 +91,7 @@ def test_a_number_means_the_same_in_a_request_a_frame_and_a_file(tmp_path_factor
     requested = outcome(lambda: ENCODER.encode_rows([{"x": text}]).matrix[0, 0])
     assert outcome(lambda: encode_frame(ENCODER, table).matrix[1, 0]) == requested
 
-    expected, written = requested, read_written(text)
+    expected, written = requested, read_formatted(text)
     if fold(text) == "nan":
         expected = "missing"
     elif written and written.unit == "%":

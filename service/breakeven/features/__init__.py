@@ -1,1 +1,1 @@
-"""Named values in, one float64 matrix out."""
+"""Validating a model's named input values, and encoding them as one float64 matrix."""

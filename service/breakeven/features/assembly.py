@@ -1,4 +1,4 @@
-"""The last step of encoding: from each field's number to the matrix, with notes on its doubtful cells."""
+"""The last step of encoding: building the feature matrix from the fields' numbers, and flagging suspect cells."""
 
 import math
 from collections.abc import Sequence
@@ -13,8 +13,9 @@ from breakeven.features.values import UNSEEN
 _LOW, _HIGH, _STAND_IN, _COMPLETE, _CATEGORY, _UNSEEN_AS, _REQUIRED, _CODES = range(8)
 
 
-def checks_of(schema: Schema, codes: Sequence[Sequence[float]], required: Sequence[bool]) -> Floats:
-    """A row of checks for each column, the features first. From `_CODES` on come the column's codes for no value."""
+def build_checks(schema: Schema, codes: Sequence[Sequence[float]], required: Sequence[bool]) -> Floats:
+    """Build the table of checks that `assemble` reads: a row for each column, the features first."""
+    # The constants above index a row. From `_CODES` on, it holds the column's missing-value codes.
     checks = np.full((len(codes), _CODES + max(map(len, codes), default=0)), np.nan)
     checks[:, _REQUIRED] = required
     for check, column_codes in zip(checks, codes, strict=True):
@@ -23,37 +24,34 @@ def checks_of(schema: Schema, codes: Sequence[Sequence[float]], required: Sequen
         span = (feature.high - feature.low) or max(abs(feature.high), 1.0)
         check[:_COMPLETE] = feature.low - span, feature.high + span, np.float32(feature.stand_in)
         unseen_as = len(feature.levels) - 1 if feature.other else math.nan
-        check[_COMPLETE:_REQUIRED] = (
-            feature.complete or not feature.missing_learned,
-            feature.kind == "category",
-            unseen_as,
-        )
+        warn_if_missing = feature.complete or not feature.missing_learned
+        check[_COMPLETE:_REQUIRED] = warn_if_missing, feature.kind == "category", unseen_as
     return checks
 
 
 @kernel
 def assemble(
-    values: Floats, rows: int, row_step: int, field_step: int, features: int, kept: int, places: Ints, checks: Floats
+    values: Floats, rows: int, row_step: int, field_step: int, features: int, kept: int, fields: Ints, checks: Floats
 ) -> tuple[Floats, Floats, Bytes, int, int]:
-    """The features' matrix, the other columns, the notes, their count, and the count of nulls in required columns.
+    """Build the feature matrix, the policy's columns and the cells' notes. Count the notes and the forbidden nulls.
 
-    `values` is flat, and runs row by row or field by field as the steps say. `places` holds each column's field.
+    `values` is flat, and runs row by row or field by field as the steps say. `fields` has each column's field index.
     Columns from `kept` on are only checked for nulls.
     """
     matrix = np.empty((rows, features))
     for_policy = np.empty((rows, kept - features))
     notes = np.zeros((rows, features), np.uint8)
-    noted = gaps = 0
+    noted = nulls = 0
     for first in range(0, rows, 256):
-        for column, place in enumerate(places):
+        for column, field in enumerate(fields):
             for row in range(first, min(first + 256, rows)):
-                value = values[np.uint64(row * row_step + place * field_step)]
+                value = values[np.uint64(row * row_step + field * field_step)]
                 for code in range(_CODES, checks.shape[1]):
                     if value == checks[column, code]:
                         value = math.nan
                 if missing := math.isnan(value) or np.float32(value) == checks[column, _STAND_IN]:
                     value = math.nan
-                    gaps += checks[column, _REQUIRED] != 0
+                    nulls += checks[column, _REQUIRED] != 0
                 if column >= features:
                     if column < kept:
                         for_policy[row, column - features] = value
@@ -71,4 +69,4 @@ def assemble(
                     notes[row, column] = OUT_OF_RANGE
                     noted += 1
                 matrix[row, column] = value
-    return matrix, for_policy, notes, noted, gaps
+    return matrix, for_policy, notes, noted, nulls

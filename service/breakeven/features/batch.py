@@ -1,4 +1,4 @@
-"""Encoded rows, and the faults of those that cannot be."""
+"""A batch of encoded rows, and the errors for rows that cannot be encoded."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -18,9 +18,9 @@ T = TypeVar("T")
 
 @dataclass(slots=True)
 class Batch:
-    """Encoded rows.
+    """Validated and encoded rows, ready for a model to score.
 
-    `matrix` holds numbers and category codes, and NaN for missing. Unseen is `Feature.other`'s code, or else NaN.
+    `matrix` holds numbers and category codes, and NaN for missing. An unseen level is `OTHER`'s code, or else NaN.
     `values` holds the policy's columns.
     `notes` marks the cells of `matrix` that deserve a warning, and `noted` counts them.
     `submitted(name)` gives a field's values as they came.
@@ -45,39 +45,39 @@ class Batch:
         return Batch(self.matrix[rows], self.values[rows], notes, int(np.count_nonzero(notes)), submitted, gaps)
 
     def read(self, name: str, read: Callable[[Any], T]) -> list[T]:
-        """A field's submitted values through a validator, whose ValueError is a fault of that row."""
+        """Pass a field's submitted values through the validator `read`. Its ValueErrors become one RowError."""
         values = self.submitted(name)
         try:
             return list(map(read, values))
         except ValueError:
-            refuse([(name, faults_of(values, read))])
+            refuse([(name, invalid_rows(values, read))])
             raise
 
 
 def refuse(faults: Sequence[tuple[str, list[tuple[int, str]]]]) -> None:
-    """Raise the earliest of the faults found in each field, if there are any."""
-    first = [Detail(row, name, message) for name, found in faults for row, message in found[:DETAILS_SHOWN]]
+    """Raise a RowError that shows the earliest faults, if there are any. Each field has a list of (row, message)."""
+    first = [Detail(row, name, message) for name, errors in faults for row, message in errors[:DETAILS_SHOWN]]
     if first:
-        raise RowError(sorted(first, key=attrgetter("row")), sum(len(found) for _, found in faults))
+        raise RowError(sorted(first, key=attrgetter("row")), sum(len(errors) for _, errors in faults))
 
 
 def with_near_misses(error: RowError, keys_of: Callable[[int], Iterable[Any]]) -> RowError:
-    """Looked for only in the faults that are shown, so that a row's other keys cost nothing until then."""
+    """Add hints about misspelt keys to "is required" errors. Only the rows shown are searched, to keep it cheap."""
     details = list(error.details)
-    for at, detail in enumerate(details):
+    for index, detail in enumerate(details):
         if detail.message == _REQUIRED and detail.field and detail.row is not None:
-            details[at] = replace(detail, message=near_miss(detail.field, keys_of(detail.row)) or _REQUIRED)
+            details[index] = replace(detail, message=near_miss(detail.field, keys_of(detail.row)) or _REQUIRED)
     return RowError(details, error.total)
 
 
-def faults_of(values: Sequence[Any], read: Callable[[Any], object]) -> list[tuple[int, str]]:
-    found = []
+def invalid_rows(values: Sequence[Any], read: Callable[[Any], object]) -> list[tuple[int, str]]:
+    faults = []
     for row, value in enumerate(values):
         if value is ABSENT or value is CONFLICT:
-            found.append((row, _REQUIRED if value is ABSENT else CONFLICTING))
+            faults.append((row, _REQUIRED if value is ABSENT else CONFLICTING))
             continue
         try:
             read(value)
         except ValueError as error:
-            found.append((row, str(error)))
-    return found
+            faults.append((row, str(error)))
+    return faults

@@ -1,4 +1,4 @@
-"""The usual spellings of a date, in a file and in a request alike."""
+"""The date formats that are recognised, in files and in requests alike."""
 
 import re
 
@@ -35,17 +35,17 @@ DATE = f"(?i)^({_ANY_DAY})({_ANY_TIME})$"
 ORDERS = {"dmy": ("%d", "%m"), "mdy": ("%m", "%d")}
 
 _MONTH_NAMES = "january|february|march|april|may|june|july|august|september|october|november|december".split("|")  # noqa: SIM905
-_NUMBERS = {name[:length]: at for at, name in enumerate(_MONTH_NAMES, 1) for length in (3, None)} | {"sept": 9}
-_OWN_YEAR, _MONTH = "(?P<year>(?:19|20)[0-9]{2})", "(?P<month>0?[1-9]|1[0-2])"
+_NUMBERS = {name[:length]: month for month, name in enumerate(_MONTH_NAMES, 1) for length in (3, None)} | {"sept": 9}
+_PERIOD_YEAR, _MONTH = "(?P<year>(?:19|20)[0-9]{2})", "(?P<month>0?[1-9]|1[0-2])"
 _NAME, _QUARTER, _BY = f"(?P<name>{'|'.join(_NUMBERS)})", "(?P<quarter>[1-4])", "[-/ ]?"
 _PERIODS = (
-    f"{_OWN_YEAR}[-/m]{_MONTH}",
-    f"{_MONTH}[-/]{_OWN_YEAR}",
-    f"{_NAME}{_BY}{_OWN_YEAR}",
-    f"{_OWN_YEAR}{_BY}{_NAME}",
-    f"{_OWN_YEAR}{_BY}q{_QUARTER}",
-    f"q{_QUARTER}{_BY}{_OWN_YEAR}",
-    f"{_QUARTER}q{_BY}{_OWN_YEAR}",
+    f"{_PERIOD_YEAR}[-/m]{_MONTH}",
+    f"{_MONTH}[-/]{_PERIOD_YEAR}",
+    f"{_NAME}{_BY}{_PERIOD_YEAR}",
+    f"{_PERIOD_YEAR}{_BY}{_NAME}",
+    f"{_PERIOD_YEAR}{_BY}q{_QUARTER}",
+    f"q{_QUARTER}{_BY}{_PERIOD_YEAR}",
+    f"{_QUARTER}q{_BY}{_PERIOD_YEAR}",
 )
 PERIOD = "(?i)^(?:" + re.sub(r"\?P<\w+>", "?:", "|".join(_PERIODS)) + ")$"
 
@@ -56,9 +56,9 @@ SHORT_YEAR = f"(?i)^({_SHORT_DAYS}|{SHORT_MONTH})({_ANY_TIME})$"
 
 
 def with_century(day: str, last_year: int | None) -> str:
-    """Write out the two-digit year that ends a day or a month, as the latest such year up to `last_year`.
+    """Expand the two-digit year that ends a date, to the latest such year up to `last_year`.
 
-    Versions of registry formats 1 and 2 have no last year, and keep the ones that they were trained with.
+    Versions of registry formats 1 and 2 have no last year, and keep the cutoffs that they were trained with.
 
     >>> with_century("15-Mar-55", 2030), with_century("Jan-30", 2030), with_century("1/1/31", 2030)
     ('15-Mar-1955', 'Jan-2030', '1/1/1931')
@@ -67,8 +67,8 @@ def with_century(day: str, last_year: int | None) -> str:
     return f"{day[:-2]}{last_year - (last_year - int(day[-2:])) % 100}"
 
 
-def form_of(text: str) -> tuple[str, str] | None:
-    """The pattern and the format of a date that is written so."""
+def detect_format(text: str) -> tuple[str, str] | None:
+    """Detect a date's format. Return a regex for dates in that format and its Polars format string, or None."""
     if (parts := re.match(DATE, text)) is None:
         return None
     (day, day_format), (time, time_format) = (
@@ -78,12 +78,11 @@ def form_of(text: str) -> tuple[str, str] | None:
     return f"(?i)^{day}{time}$", day_format + time_format
 
 
-def as_period(text: str) -> re.Match[str] | None:
-    """A month or a quarter, which stands for its first day."""
-    return next(filter(None, (re.fullmatch(form, text, re.I | re.ASCII) for form in _PERIODS)), None)
-
-
-def first_day(period: re.Match[str]) -> str:
+def first_day(text: str) -> str | None:
+    """The ISO date on which a month or a quarter starts, as 2023-04-01 for 2023Q2. None for any other text."""
+    period = next(filter(None, (re.fullmatch(form, text, re.I | re.ASCII) for form in _PERIODS)), None)
+    if period is None:
+        return None
     parts = period.groupdict()
     year = int(parts["year"])
     if "quarter" in parts:

@@ -1,4 +1,4 @@
-"""From a request's fields to the columns that a model reads, where formulas stand between them."""
+"""Computing a model's derived columns from a request's fields."""
 
 from collections.abc import Mapping, Sequence
 
@@ -11,7 +11,7 @@ from breakeven.features.values import UNSEEN
 
 
 class Derivation:
-    """What the features and the policy's columns need: the `derived` variables, in order, and `fields` to read."""
+    """The `derived` variables that a model and its policy need, in dependency order, and the `fields` they read."""
 
     def __init__(self, schema: Schema, policy_columns: Sequence[str]) -> None:
         self._schema, self._policy_columns = schema, policy_columns
@@ -25,23 +25,23 @@ class Derivation:
         self.fields: dict[str, Variable] = {name: schema.variable(name) for name in read if name not in self.derived}
 
     def program(
-        self, cells: Sequence[str], missing: Mapping[str, Sequence[float]], extra: Sequence[str]
+        self, inputs: Sequence[str], missing: Mapping[str, Sequence[float]], extra: Sequence[str]
     ) -> Program | None:
-        """Computes from `cells` the features, the policy's columns and the `extra` fields. None if nothing is derived.
+        """Compile a program from `inputs` to the features, policy columns and `extra` fields. None if none is needed.
 
-        A category that formulas read or make is carried as its text's value, and gets its code here.
+        A category that formulas read or make is carried as its `text_value`, and gets its level's code here.
         """
         categories = [f for f in self._schema.features if f.kind == "category"]
         coded = {f.name: f for f in categories if f.name in self.fields or f.name in self.derived}
         if not self.derived and not coded:
             return None
-        compiler = Compiler(cells)
+        compiler = Compiler(inputs)
         for name in filter(missing.get, self.fields):
-            compiler.define(name, compiler.without(compiler.column(name), missing[name]))
+            compiler.define(name, compiler.codes_to_nan(compiler.column(name), missing[name]))
         for name, formula in self.derived.items():
             compiler.define(name, compiler.formula(formula))
         features = [
-            compiler.look_up(compiler.column(name), _codes(coded[name]), UNSEEN)
+            compiler.look_up(compiler.column(name), _codes_by_text_value(coded[name]), UNSEEN)
             if name in coded
             else compiler.column(name)
             for name in self._schema.names
@@ -49,7 +49,7 @@ class Derivation:
         return compiler.program([*features, *map(compiler.column, (*self._policy_columns, *extra))])
 
 
-def _codes(feature: Feature) -> dict[float, float]:
+def _codes_by_text_value(feature: Feature) -> dict[float, float]:
     codes: dict[float, float] = {}
     for code, level in enumerate(feature.levels):
         if (first := codes.setdefault(text_value(level), code)) != code:

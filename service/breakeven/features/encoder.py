@@ -1,4 +1,4 @@
-"""Rows, columns or a frame in; the float64 matrix that scorers read out."""
+"""Encoding rows or columns of input values as the float64 matrix that scorers read."""
 
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Sized
@@ -11,8 +11,8 @@ from msgspec.structs import astuple
 
 from breakeven.compiled import Bools, Floats
 from breakeven.errors import DETAILS_SHOWN, Detail, InputError, RowError
-from breakeven.features.assembly import assemble, checks_of
-from breakeven.features.batch import Batch, faults_of, refuse, with_near_misses
+from breakeven.features.assembly import assemble, build_checks
+from breakeven.features.batch import Batch, invalid_rows, refuse, with_near_misses
 from breakeven.features.dates import Dates
 from breakeven.features.derivation import Derivation
 from breakeven.features.formulas.values import TextValues
@@ -32,7 +32,7 @@ class Encoder:
     """Validates the rows of a `request`, and turns them into the numbers that a model reads, without imputing.
 
     `inputs` are the values that it reads before any formula is applied. They are what the log stores, and what a
-    decision is replayed from. `lookups` read each input that is no number, and `codes` are those of the categories.
+    decision is replayed from. `lookups` encode the inputs that are not numbers, and `codes` the categories' levels.
     """
 
     def __init__(self, schema: Schema, policy_columns: Sequence[str] = (), carried: Iterable[str] = ()) -> None:
@@ -46,20 +46,20 @@ class Encoder:
         self.lookups: dict[str, Lookup] = {}
         self.number_readers: dict[str, Callable[[Any], float]] = {}
         for name, kind in self.inputs.items():
-            codes, read = missing.get(name, MissingCodes()), derivation.fields.get(name)
+            codes, variable = missing.get(name, MissingCodes()), derivation.fields.get(name)
             if kind == "number":
                 self.number_readers[name] = codes.as_number if name in missing else as_number
-            elif read and kind == "date":
-                self.lookups[name] = Dates(read.date_order, codes.keys, read.last_year)
+            elif variable and kind == "date":
+                self.lookups[name] = Dates(variable.date_order, codes.keys, variable.last_year)
             else:
                 levels = features[name].levels if name in features else derivation.fields[name].levels
                 self.codes[name] = Codes(levels, codes.keys)
-                self.lookups[name] = TextValues(levels, codes.keys, read.kind) if read else self.codes[name]
+                self.lookups[name] = TextValues(levels, codes.keys, variable.kind) if variable else self.codes[name]
 
-        # Typed rows carry each field as an attribute named by its place, since a column's name may be any text.
-        self.attributes = {name: f"f{place}" for place, name in enumerate(self.inputs)}
-        self.attributes |= {name: f"f{place}" for place, name in enumerate(self.request.carried, len(self.inputs))}
-        # They also carry the keys under which a dotted field may be nested, so that none is passed over unread.
+        # Typed rows carry each field as an attribute named by its index, since a column's name may be any text.
+        self.attributes = {name: f"f{index}" for index, name in enumerate(self.inputs)}
+        self.attributes |= {name: f"f{index}" for index, name in enumerate(self.request.carried, len(self.inputs))}
+        # They also carry the keys under which a dotted field may be nested, so that the parser does not skip them.
         self.dotted = [name for name in self.attributes if "." in name]
         for name in self.dotted:
             for parent in parents_of(name):
@@ -73,21 +73,21 @@ class Encoder:
         numbers = {name: codes.numbers for name, codes in missing.items() if name in self.number_readers}
         numbers |= {name: dates.codes() for name, dates in self.lookups.items() if isinstance(dates, Dates)}
         self._program = derivation.program(list(self.inputs), numbers, formula_inputs)
-        place_of = {name: place for place, name in enumerate(self.inputs)}
-        places = range(len(columns)) if self._program else [place_of[name] for name in columns]
+        index_of = {name: index for index, name in enumerate(self.inputs)}
+        sources = range(len(columns)) if self._program else [index_of[name] for name in columns]
         imputed = [*(feature.imputed for feature in schema.features), *[()] * (len(columns) - len(schema.features))]
-        no_value = [(*numbers.get(name, ()), *filled) for name, filled in zip(columns, imputed, strict=True)]
-        checks = checks_of(schema, no_value, [name in self.request.non_null for name in columns])
-        self._layout = len(schema.features), len(kept), np.array(places, np.int64), checks
+        missing_codes = [(*numbers.get(name, ()), *filled) for name, filled in zip(columns, imputed, strict=True)]
+        checks = build_checks(schema, missing_codes, [name in self.request.non_null for name in columns])
+        self._layout = len(schema.features), len(kept), np.array(sources, np.int64), checks
 
     def encode_rows(self, rows: Sequence[Any]) -> Batch:
         """Validate and encode mappings of field to value."""
         if len(rows) <= _FEW_ROWS and not self.dotted and (batch := self._encode_plain(rows)) is not None:
             return batch
-        strays = [row for row, record in enumerate(rows) if not isinstance(record, Mapping)]
-        if strays:
+        non_mappings = [row for row, record in enumerate(rows) if not isinstance(record, Mapping)]
+        if non_mappings:
             message = "must be an object of field names and values"
-            raise RowError([Detail(row, None, message) for row in strays[:DETAILS_SHOWN]], len(strays))
+            raise RowError([Detail(row, None, message) for row in non_mappings[:DETAILS_SHOWN]], len(non_mappings))
         rows = list(map(self.flat_row, rows)) if self.dotted else rows
         columns = {name: [record.get(name, ABSENT) for record in rows] for name in self.inputs}
         columns |= {name: [record.get(name) for record in rows] for name in self.request.carried}
@@ -97,7 +97,7 @@ class Encoder:
             raise with_near_misses(error, rows.__getitem__) from None
 
     def _encode_plain(self, rows: Sequence[Any]) -> Batch | None:
-        """None unless they are dictionaries of valid values, whose numbers need no conversion."""
+        """Encode a few rows by a fast path. Return None unless all are valid dicts whose numbers need no conversion."""
         cells: list[Any] = []
         try:
             for row in rows:
@@ -112,11 +112,11 @@ class Encoder:
         return self._batch(_floats(cells), len(rows), len(self.inputs), 1, lambda name: [row.get(name) for row in rows])
 
     def flat_row(self, record: Mapping[str, Any]) -> dict[str, Any]:
-        """With each nested field under its dotted name too."""
-        return {**record, **{name: own for name in self.dotted if (own := look_up(record, name)) is not ABSENT}}
+        """Copy a row, adding each nested field under its dotted name."""
+        return {**record, **{name: value for name in self.dotted if (value := look_up(record, name)) is not ABSENT}}
 
     def flat_columns(self, columns: Mapping[str, Any]) -> dict[str, Any]:
-        """The model's own columns, from lists that may be grouped in objects."""
+        """Pick out the model's columns by their dotted names, from lists that may be nested in objects."""
         flat = self.flat_row(columns)
         for name in self.dotted:
             if flat.get(name) is CONFLICT:
@@ -130,8 +130,8 @@ class Encoder:
         values = np.empty((len(self.inputs), rows))
         faults: list[tuple[str, list[tuple[int, str]]]] = []
         for target, name in zip(values, self.inputs, strict=True):
-            if found := self.fill(target, name, columns[name], typed=typed):
-                faults.append((name, found))
+            if errors := self.fill(target, name, columns[name], typed=typed):
+                faults.append((name, errors))
         refuse(faults)
         return self.assemble(values, lambda name: list(columns.get(name) or [None] * rows))
 
@@ -147,7 +147,7 @@ class Encoder:
         return list(map(attrgetter(self.attributes[name]), rows))
 
     def _cells(self, rows: Sequence[Any]) -> tuple[list[Any], int]:
-        """Numbers and codes, row after row, and how many there are to a row."""
+        """Flatten typed rows into one row-major list of numbers and codes. Also return the width of a row."""
         numbers, width = self._numbers, len(self.attributes)
         cells: list[Any] = []
         if len(rows) <= _FEW_ROWS:
@@ -157,14 +157,14 @@ class Encoder:
                 cells += map(_code_of, self._lookups, row[numbers:])
         else:
             reduce(iadd, map(astuple, rows), cells)
-            for at, codes in enumerate(self._lookups, numbers):
-                cells[at::width] = map(codes.__getitem__, cells[at::width])
-            for at in range(len(self.inputs), width):
-                cells[at::width] = [0.0] * len(rows)
+            for index, codes in enumerate(self._lookups, numbers):
+                cells[index::width] = map(codes.__getitem__, cells[index::width])
+            for index in range(len(self.inputs), width):
+                cells[index::width] = [0.0] * len(rows)
         return cells, width
 
     def count_rows(self, columns: Mapping[str, Sized]) -> int:
-        """The length that the columns share."""
+        """Return the columns' common length. Raise if a required column is absent or the lengths differ."""
         self.require(columns)
         rows = len(columns[next(iter(self.inputs))])
         for name in self.attributes:
@@ -174,6 +174,7 @@ class Encoder:
         return rows
 
     def require(self, present: Collection[str]) -> None:
+        """Raise an InputError if any field that the model needs is not among `present`."""
         if absent := [name for name in self.request.kinds if name not in present]:
             misses = {name: near_miss(name, present) for name in absent[:DETAILS_SHOWN]}
             shown = ", ".join(misses) + (", ..." if len(absent) > DETAILS_SHOWN else "")
@@ -189,7 +190,7 @@ class Encoder:
             plain = not codes and (typed or _are_finite_floats(values))
             target[:] = _floats(values if plain else [*map(codes.__getitem__ if codes else read, values)])
         except (ValueError, TypeError):
-            return faults_of(values, read)
+            return invalid_rows(values, read)
         return []
 
     def assemble(self, values: Floats, submitted: Callable[[str], list[Any]]) -> Batch:
@@ -200,11 +201,12 @@ class Encoder:
     def _batch(
         self, cells: Floats, rows: int, row_step: int, field_step: int, submitted: Callable[[str], list[Any]]
     ) -> Batch:
+        """Build a batch from a flat array of valid inputs: run the formulas, then apply the per-column checks."""
         if self._program:
             columns = self._program.run_flat(cells, rows, row_step, field_step)
             cells, row_step, field_step = columns.ravel(), columns.shape[1], 1
-        matrix, values, notes, noted, any_gaps = assemble(cells, rows, row_step, field_step, *self._layout)
-        if not any_gaps:
+        matrix, values, notes, noted, any_nulls = assemble(cells, rows, row_step, field_step, *self._layout)
+        if not any_nulls:
             return Batch(matrix, values, notes, noted, submitted)
         # Once more, keeping every column, to see where the nulls are.
         every_column = assemble(cells, rows, row_step, field_step, 0, len(self._columns), *self._layout[2:])[1]
@@ -220,7 +222,7 @@ class Encoder:
 
 
 def _are_finite_floats(values: Sequence[Any]) -> bool:
-    """Anything else goes through the validator value by value."""
+    """Whether all values are plain finite numbers or None, and so can skip the validator."""
     try:
         return set(map(type, values)) <= _PLAIN_NUMBERS and math.isfinite(sum(filter(None, values), 0.0))
     except OverflowError:
@@ -228,5 +230,5 @@ def _are_finite_floats(values: Sequence[Any]) -> bool:
 
 
 def _floats(values: Sequence[float | None]) -> Floats:
-    """None becomes NaN."""
+    """Convert values to a float64 array, with NaN for None."""
     return np.fromiter(values, np.float64, len(values))

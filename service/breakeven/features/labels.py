@@ -8,9 +8,9 @@ Label = bool | int | str
 
 
 def class_finder(classes: Sequence[Label], negative: Sequence[Label] = (), positive: Sequence[Label] = ()) -> Codes:
-    """Maps any spelling of a label to its class's index; other values give `UNSEEN`, and blanks NaN.
+    """Build a lookup from any spelling of a label to its class index. Other values give `UNSEEN`, and blanks NaN.
 
-    Two classes may each have further labels.
+    When there are two classes, `negative` and `positive` list further labels for each.
     """
     finder = Codes([str(label) for label in classes])
     for code, labels in enumerate((negative, positive) if len(classes) == 2 else ()):

@@ -1,4 +1,4 @@
-"""Codes that a user has declared to stand for no value, such as -999 or "NO HIT"."""
+"""Missing-value codes that a user has declared, such as -999 or "NO HIT"."""
 
 import math
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ from breakeven.features.values import as_number
 
 
 class MissingCode(NamedTuple):
-    """Without a `column`, it holds for them all."""
+    """A value that means "missing" in `column`, or in every column if `column` is empty."""
 
     column: str
     code: str
@@ -24,12 +24,12 @@ class MissingCode(NamedTuple):
 
 
 class MissingCodes:
-    """One column's. Text is matched by `keys`, as categories are, and in a column of numbers by value too."""
+    """One column's missing-value codes. Text is matched by `keys`, as categories are, and numbers by value too."""
 
     def __init__(self, codes: Iterable[MissingCode] = ()) -> None:
         self.declared = tuple(codes)
-        self.keys = frozenset(category_key(each.code) for each in self.declared)
-        exact = {number for each in self.declared if (number := each.number) is not None}
+        self.keys = frozenset(category_key(missing.code) for missing in self.declared)
+        exact = {number for missing in self.declared if (number := missing.number) is not None}
         # A float32 column holds -999.9 as -999.900024, which is nobody's real value. A rounded whole number may be.
         self.numbers = sorted(exact | {c_float(number).value for number in exact if not number.is_integer()})
 
@@ -40,7 +40,7 @@ class MissingCodes:
 
 
 def by_column(codes: Iterable[MissingCode], columns: Iterable[str]) -> dict[str, MissingCodes]:
-    """For those of `columns` that the codes name, whatever their letter case."""
+    """Group the codes by column, ignoring letter case. Columns that have no code are left out."""
     named: dict[str, list[MissingCode]] = {}
     for code in codes:
         named.setdefault(fold(code.column), []).append(code)

@@ -18,24 +18,24 @@ _MOST_PADDING = 10
 
 @cache
 def parents_of(name: str) -> tuple[str, ...]:
-    """The keys of the objects that may hold it.
+    """The keys of the objects that may enclose a dotted field.
 
     >>> parents_of("card.holder.age")
     ('card', 'card.holder')
     """
-    return tuple(name[:at] for at, char in enumerate(name) if char == ".")
+    return tuple(name[:index] for index, char in enumerate(name) if char == ".")
 
 
 def look_up(record: Mapping[str, Any], name: str) -> Any:
-    """Its value, `ABSENT` or `CONFLICT`. A null in place of an object makes all that it would hold missing."""
-    found = list(_spellings(record, name))
-    if not (values := [value for value in found if value is not _NULL_PARENT]):
-        return None if found else ABSENT
-    return values[0] if all(_same(values[0], other) for other in values[1:]) else CONFLICT
+    """Get a dotted or nested field's value, or `ABSENT` or `CONFLICT`. A null object makes its fields None."""
+    matches = list(_values_at_path(record, name))
+    if not (values := [value for value in matches if value is not _NULL_PARENT]):
+        return None if matches else ABSENT
+    return values[0] if all(_all_equal(values[0], other) for other in values[1:]) else CONFLICT
 
 
 def near_miss(name: str, keys: Iterable[Any]) -> str | None:
-    """What to say of an absent field if a key would match it as a file's header, as " b" from the line `a, b` does."""
+    """A hint for an absent field, if some key differs from its name only in case or padding, as " b" from "b"."""
     wanted, longest = fold(name), len(name) + _MOST_PADDING
     for key in keys:
         if isinstance(key, str) and key != name and len(key) <= longest and fold(key) == wanted:
@@ -43,7 +43,7 @@ def near_miss(name: str, keys: Iterable[Any]) -> str | None:
     return None
 
 
-def _spellings(record: Mapping[str, Any], name: str) -> Iterator[Any]:
+def _values_at_path(record: Mapping[str, Any], name: str) -> Iterator[Any]:
     if name in record:
         yield record[name]
     for parent in parents_of(name):
@@ -51,11 +51,10 @@ def _spellings(record: Mapping[str, Any], name: str) -> Iterator[Any]:
         if inner is None:
             yield _NULL_PARENT
         elif isinstance(inner, Mapping):
-            yield from _spellings(inner, name[len(parent) + 1 :])
+            yield from _values_at_path(inner, name[len(parent) + 1 :])
 
 
-def _same(first: Any, second: Any) -> bool:
-    """Of two values, or two columns."""
+def _all_equal(first: Any, second: Any) -> bool:
     try:
         return bool(np.all(first == second))
     except (ValueError, TypeError):

@@ -1,4 +1,4 @@
-"""The notes that the encoder leaves on doubtful cells, and the warnings that callers get for them."""
+"""The codes ("notes") with which the encoder flags suspect cells, and the warnings that callers get for them."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -38,33 +38,33 @@ class FieldWarning(TypedDict):
 def row_warnings(
     notes: Bytes, names: Sequence[str], texts: Mapping[int, tuple[str, str]] = WARNINGS
 ) -> list[RowWarning]:
-    """`notes` has a column for each of `names`. `texts` has each note's code and message."""
+    """List a warning per flagged cell, up to a limit. `names` label the columns; `texts` maps notes to wording."""
     running = np.count_nonzero(notes, axis=1).cumsum()
     shown = notes[: np.searchsorted(running, WARNINGS_SHOWN) + 1]
-    rows, columns = (places[:WARNINGS_SHOWN] for places in np.nonzero(shown))
-    found: list[RowWarning] = [
+    rows, columns = (indices[:WARNINGS_SHOWN] for indices in np.nonzero(shown))
+    warnings: list[RowWarning] = [
         {"code": texts[note][0], "row": row, "field": names[column], "message": texts[note][1]}
         for row, column, note in zip(rows.tolist(), columns.tolist(), notes[rows, columns].tolist(), strict=True)
     ]
-    if len(found) == WARNINGS_SHOWN < running[-1]:
+    if len(warnings) == WARNINGS_SHOWN < running[-1]:
         message = f"{running[-1] - WARNINGS_SHOWN:,} further warnings are left out"
-        found.append({"code": "more_warnings", "row": None, "field": None, "message": message})
-    return found
+        warnings.append({"code": "more_warnings", "row": None, "field": None, "message": message})
+    return warnings
 
 
 def count_notes(notes: Bytes, names: Sequence[str]) -> Noted:
-    """`notes` has a column for each of `names`."""
+    """Count the flagged rows for each field and kind of warning. `notes` has a column for each of `names`."""
     counted: Noted = Counter()
     for note in WARNINGS if notes.any() else ():
         counts = (notes == note).sum(axis=0)
-        counted.update({(names[at], *WARNINGS[note]): int(counts[at]) for at in np.flatnonzero(counts).tolist()})
+        counted.update({(names[i], *WARNINGS[note]): int(counts[i]) for i in np.flatnonzero(counts).tolist()})
     return counted
 
 
 def field_warnings(counted: Noted, names: Sequence[str]) -> list[FieldWarning]:
-    """In the order of `names`, with any other field last."""
-    places = {name: place for place, name in enumerate(names)}
-    in_order = sorted(counted, key=lambda key: (places.get(key[0], len(places)), key))
+    """Turn counts of flagged rows into warnings, in the order of `names`, with any other field last."""
+    order = {name: index for index, name in enumerate(names)}
+    in_order = sorted(counted, key=lambda key: (order.get(key[0], len(order)), key))
     return [
         {"code": code, "field": field, "rows": counted[field, code, message], "message": message}
         for field, code, message in in_order

@@ -24,7 +24,7 @@ class RequestFields:
 
     @classmethod
     def of(cls, schema: Schema, derivation: Derivation, carried: Iterable[str]) -> Self:
-        """The features that are not derived, and the columns that formulas read."""
+        """Collect the request's fields: the features that are not derived, and the columns that formulas read."""
         kinds: dict[str, Kind] = {f.name: f.kind for f in schema.features if f.name not in derivation.derived}
         for name, variable in derivation.fields.items():
             kinds.setdefault(name, "category" if variable.kind == "boolean" else variable.kind)

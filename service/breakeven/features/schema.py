@@ -16,7 +16,7 @@ FEWEST_WITH_A_LEVEL = 4
 # A row is scored once for each typical value, so this bounds what an unlearned value costs.
 MOST_TYPICAL = 32
 
-# Of a request's field, and of a column in a table or a formula.
+# `Kind` is the type of a request's field, and `ColumnKind` that of a column in a table or a formula.
 Kind = Literal["number", "category", "date"]
 ColumnKind = Literal["number", "category", "boolean", "date"]
 
@@ -57,11 +57,11 @@ class Feature:
     missing_learned: bool = True
 
     def bins(self, values: "Floats") -> "Ints":
-        """Each value's place in `shares`: its level's code or its number's bin. A missing value gets -1."""
+        """Each value's index in `shares`: its level's code or its number's bin. A missing value gets -1."""
         import numpy as np  # Reading a manifest, which holds a schema, must not wait for NumPy.
 
-        places = values if self.kind == "category" else np.searchsorted(self.edges, values)
-        return np.where(np.isnan(values), -1, places).astype(np.int64)
+        indices = values if self.kind == "category" else np.searchsorted(self.edges, values)
+        return np.where(np.isnan(values), -1, indices).astype(np.int64)
 
     @property
     def known_levels(self) -> tuple[str, ...]:
@@ -69,7 +69,7 @@ class Feature:
 
     @property
     def listed_levels(self) -> tuple[str, ...] | None:
-        """The levels that a route may show: no rare one, and None where so many could be customers' data."""
+        """The levels that the API may show, without rare ones. None if there are so many that they may be personal."""
         if len(self.known_levels) > MOST_LEVELS_LISTED:
             return None
         return tuple(level for code, level in enumerate(self.known_levels) if code not in self.rare)
@@ -79,7 +79,7 @@ class Feature:
 class Variable:
     """A column that formulas read, or with a `formula` one that is derived from others.
 
-    `levels` are those that would otherwise stand for a missing value, such as NA for Namibia.
+    `levels` lists the real values that would otherwise be read as missing, such as NA for Namibia.
     `last_year` is the latest year that a date's two-digit year can stand for.
     """
 
@@ -94,10 +94,10 @@ class Variable:
 
 @dataclass(frozen=True)
 class Schema:
-    """The features, in the order of the matrix's columns. A category's code is its place in `levels`.
+    """A model's inputs: its features in the matrix's column order. A category's code is its index in `levels`.
 
     `variables` come after those that they are derived from. A cost's column that is not among them is a number.
-    `missing_codes` are those of both.
+    `missing_codes` apply to both features and variables.
     `required` names the request fields that may not be null. It is None where every field is optional, even one that a
     later policy adds.
     """
@@ -114,9 +114,9 @@ class Schema:
 
     @property
     def date_order(self) -> str | None:
-        """That of day and month in training's dates, if they all had the same one."""
+        """The order of day and month in the training data's dates, if they all had the same one."""
         orders = {variable.date_order for variable in self.variables} - {None}
         return orders.pop() if len(orders) == 1 else None
 
     def variable(self, name: str) -> Variable:
-        return next((each for each in self.variables if each.name == name), Variable(name, "number"))
+        return next((known for known in self.variables if known.name == name), Variable(name, "number"))

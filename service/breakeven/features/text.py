@@ -1,4 +1,4 @@
-"""What a piece of text means, in a file and in a request alike. All of it takes time linear in the text."""
+"""Normalising text and parsing numbers from it, in files and requests alike. It all runs in linear time."""
 
 import math
 import re
@@ -8,7 +8,7 @@ from typing import NamedTuple
 LONGEST_VALUE = 10_000
 
 MISSING = frozenset({"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "null", "(null)", "\\n", "nan", "nat", "?"})
-# Among categories these can be real levels ("none" as a kind of cover), so they are gaps only among numbers.
+# Among categories these can be real levels ("none" as a kind of cover), so they are missing only among numbers.
 MISSING_NUMBER = MISSING | {"none", "missing", ".", "-", "--", "\u2013", "\u2014"}
 # Spaces of every kind, and what an editor does not show: zero-width spaces, a stray byte-order mark, NUL.
 PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\u2060\ufeff\0"
@@ -24,7 +24,7 @@ _PILED_MARKS = re.compile(f"{_MARK}(?<!{_MARK}{_MARK}){_MARK}{{30}}")
 _NUMBER = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:e[+-]?[0-9]++)?")
 _CODE = re.compile(r"(-?(?:0|[1-9][0-9]*+))\.([0-9]*+)")
 _GAP = " \u00a0\u2009\u202f"
-_DRESSED = re.compile(
+_FORMATTED = re.compile(
     rf"(?P<before>(?:[-+({_GAP}]|{CURRENCY}){{0,6}})"
     rf"(?P<digits>[.,]?[0-9](?>[0-9.,'\u2019{_GAP}]*(?<![{_GAP}])))(?P<exponent>e[+-]?[0-9]{{1,4}})?"
     rf"(?P<after>(?:[-)%{_GAP}]|{CURRENCY}){{0,6}})"
@@ -41,8 +41,8 @@ _GROUPED = {
 }
 
 
-class Written(NamedTuple):
-    """A number as a person writes it: its value under each decimal mark that fits, and its currency or `%`."""
+class FormattedNumber(NamedTuple):
+    """A number parsed from text such as "$1,234": its value under each decimal mark that fits, and its unit."""
 
     point: float | None
     comma: float | None
@@ -50,7 +50,7 @@ class Written(NamedTuple):
 
 
 def fold(text: str) -> str:
-    """The form in which headers are compared: no surrounding spaces, no letter case, one code for each accent."""
+    """Normalise text for comparison: strip padding, fold letter case, and unify accents and full-width characters."""
     if not text.isascii():
         if _WIDE.search(text):
             text = text.translate(_NARROW)
@@ -60,7 +60,7 @@ def fold(text: str) -> str:
 
 
 def level_key(value: str | int | float | bool) -> str:
-    """The form that tells one level from another. The zeros that end a fraction count, as in a version's number.
+    """Normalise a value to the key that identifies its level. A fraction's trailing zeros count, as in version 4.10.
 
     >>> [level_key(value) for value in ("4.1", "4.10", "4.0", 4, "Beta ")]
     ['4.1', '4.10', '4', '4', 'beta']
@@ -70,7 +70,7 @@ def level_key(value: str | int | float | bool) -> str:
 
 
 def category_key(value: str | int | float | bool) -> str:
-    """As `level_key`, but equal for all the ways to write a number.
+    """Normalise a value like `level_key`, but drop a fraction's trailing zeros, so that 4.10 matches 4.1.
 
     >>> [category_key(value) for value in (5411, 5411.0, " 5411.00", "00501", "Car ", True)]
     ['5411', '5411', '5411', '00501', 'car', 'true']
@@ -81,15 +81,15 @@ def category_key(value: str | int | float | bool) -> str:
     return text
 
 
-def read_written(text: str) -> Written | None:
-    """Every finite number that the text can mean, or None if it is no number.
+def read_formatted(text: str) -> FormattedNumber | None:
+    """Parse a number that may have separators, a currency or `%`, under both decimal marks. None if it is no number.
 
-    >>> read_written("($1,234.50)")
-    Written(point=-1234.5, comma=None, unit='$')
-    >>> read_written("1,250%")
-    Written(point=12.5, comma=0.0125, unit='%')
+    >>> read_formatted("($1,234.50)")
+    FormattedNumber(point=-1234.5, comma=None, unit='$')
+    >>> read_formatted("1,250%")
+    FormattedNumber(point=12.5, comma=0.0125, unit='%')
     """
-    if len(text) > LONGEST_VALUE or not (match := _DRESSED.fullmatch(fold(text))):
+    if len(text) > LONGEST_VALUE or not (match := _FORMATTED.fullmatch(fold(text))):
         return None
     before, digits, exponent, after = match.groups()
     sign, unit = "", ""
@@ -101,13 +101,13 @@ def read_written(text: str) -> Written | None:
         sign, unit = _SIGNS[marks], "".join(units)
     # Moving the exponent gives exactly the float of 0.071 for 7.1%, which dividing by 100 does not.
     power = (int(exponent[1:]) if exponent else 0) - 2 * (unit == "%")
-    point, comma = _value(sign, digits, power, "."), _value(sign, digits, power, ",")
+    point, comma = _parse_with_mark(sign, digits, power, "."), _parse_with_mark(sign, digits, power, ",")
     if point is not None and unit in ("$", "£") and "," in digits:
         comma = None
-    return None if point is None and comma is None else Written(point, comma, unit)
+    return None if point is None and comma is None else FormattedNumber(point, comma, unit)
 
 
-def _value(sign: str, digits: str, power: int, mark: str) -> float | None:
+def _parse_with_mark(sign: str, digits: str, power: int, mark: str) -> float | None:
     if not (match := _GROUPED[mark].fullmatch(digits)):
         return None
     whole = match["whole"].replace(match["by"] or ",", "")
@@ -116,7 +116,7 @@ def _value(sign: str, digits: str, power: int, mark: str) -> float | None:
 
 
 def parse_number(text: str) -> float:
-    """A number sent as a string in a request: NaN when it is missing, ValueError when it is no finite number.
+    """Parse a number sent as a string in a request. Return NaN if it is missing; raise ValueError unless finite.
 
     A request's decimal mark is the point. `1,234` is refused, since it is 1.234 to half the world.
     """
@@ -125,7 +125,7 @@ def parse_number(text: str) -> float:
         return math.nan
     if _NUMBER.fullmatch(text) and math.isfinite(number := float(text)):
         return number
-    written = read_written(text)
-    if written is None or written.point is None or ("," in text and written.comma is not None):
+    parsed = read_formatted(text)
+    if parsed is None or parsed.point is None or ("," in text and parsed.comma is not None):
         raise ValueError("not a finite number")
-    return written.point
+    return parsed.point

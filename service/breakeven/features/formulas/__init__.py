@@ -1,1 +1,1 @@
-"""The one formula language: of costs, derived features, the rows to keep and rules. It is parsed, and never run."""
+"""The formula language for costs, derived features, row filters and rules. Formulas are never run as Python."""

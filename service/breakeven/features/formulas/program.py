@@ -22,7 +22,7 @@ _DAY, _BLOCK = 86_400, 128
 
 @dataclass(frozen=True, slots=True)
 class Program:
-    """Each instruction is an operation, the register that it writes, and three arguments.
+    """Compiled formulas. Each instruction is an operation, the register that it writes, and three arguments.
 
     `registers` start with the constants. A look-up's arguments are a register, then where its sorted keys start in
     `tables` and how many there are; their results follow them, and then the result for any other key.
@@ -34,16 +34,17 @@ class Program:
     outputs: Ints
 
     def run(self, values: Floats) -> Floats:
-        """From rows by the compiler's columns, rows by outputs."""
+        """Evaluate the formulas on a (rows, input columns) matrix, giving a (rows, outputs) matrix."""
         return self.run_flat(values.ravel(), len(values), values.shape[1], 1)
 
     def run_flat(self, values: Floats, rows: int, row_step: int, column_step: int) -> Floats:
-        """`values` runs row by row or column by column, as the steps say."""
+        """Evaluate the formulas on a flat array, in which a cell is at `row * row_step + column * column_step`."""
         return _run(values, rows, row_step, column_step, self.instructions, self.registers, self.tables, self.outputs)
 
 
 def compile_formulas(formulas: Iterable[Formula], columns: Sequence[str]) -> Program:
-    """
+    """Compile formulas over these columns into one program, with an output for each.
+
     >>> from breakeven.features.formulas.syntax import parse
     >>> compile_formulas([parse("a / b"), parse("a > 1 or b > 1")], "ab").run(np.array([[3.0, 0.0]])).tolist()
     [[nan, 1.0]]
@@ -53,17 +54,17 @@ def compile_formulas(formulas: Iterable[Formula], columns: Sequence[str]) -> Pro
 
 
 class Compiler:
-    """Each method gives the register that will hold its result. What is asked for twice is computed once."""
+    """Builds a `Program`, computing repeated subexpressions once. Methods return the register of their result."""
 
     def __init__(self, columns: Sequence[str]) -> None:
-        self._places = {name: place for place, name in enumerate(columns)}
+        self._column_indices = {name: column_index for column_index, name in enumerate(columns)}
         self._named: dict[str, int] = {}
-        self._written: dict[tuple[int, ...], int] = {}
+        self._emitted: dict[tuple[int, ...], int] = {}
         self._registers: list[float] = []
         self._tables: list[float] = []
 
     def column(self, name: str) -> int:
-        return self._named[name] if name in self._named else self._instruction(_LOAD, self._places[name])
+        return self._named[name] if name in self._named else self._emit(_LOAD, self._column_indices[name])
 
     def define(self, name: str, register: int) -> None:
         self._named[name] = register
@@ -72,37 +73,36 @@ class Compiler:
         results: list[int] = []
         for step in formula.steps:
             operation, operands, value = step
-            registers = [results[at] for at in operands]
+            registers = [results[index] for index in operands]
             if operation == "column":
                 results.append(self.column(str(value)))
             elif isinstance(value, tuple):
                 results.append(self.look_up(registers[0], dict.fromkeys(map(_as_compared, value), 1.0), 0.0))
             elif value is not None:
-                results.append(self._register(text_value(value) if isinstance(value, str) else float(value)))
+                results.append(self._new_register(text_value(value) if isinstance(value, str) else float(value)))
             else:
                 if compares_two_results(step, formula.steps):
-                    registers = [self._instruction(_SUBTRACT, *registers), self._register(0.0)]
+                    registers = [self._emit(_SUBTRACT, *registers), self._new_register(0.0)]
                 elif operation in ("==", "!="):
-                    literals = (formula.steps[at].value for at in operands)
+                    literals = (formula.steps[index].value for index in operands)
                     registers = [
-                        self._register(_as_compared(literal)) if type(literal) is int else register
+                        self._new_register(_as_compared(literal)) if type(literal) is int else register
                         for literal, register in zip(literals, registers, strict=True)
                     ]
-                results.append(self._instruction(_OPERATIONS.index(operation), *registers))
+                results.append(self._emit(_OPERATIONS.index(operation), *registers))
         return results[-1]
 
     def look_up(self, register: int, results: Mapping[float, float], otherwise: float) -> int:
         start, keys = len(self._tables), sorted(results)
         self._tables += [*keys, *map(results.__getitem__, keys), otherwise]
-        return self._instruction(_LOOK_UP, register, start, len(keys))
+        return self._emit(_LOOK_UP, register, start, len(keys))
 
-    def without(self, register: int, codes: Iterable[float]) -> int:
-        """Missing where it is one of the codes."""
-        found = self.look_up(register, dict.fromkeys(codes, 1.0), 0.0)
-        return self._instruction(_IF, self._register(math.nan), found, register)
+    def codes_to_nan(self, register: int, codes: Iterable[float]) -> int:
+        is_code = self.look_up(register, dict.fromkeys(codes, 1.0), 0.0)
+        return self._emit(_IF, self._new_register(math.nan), is_code, register)
 
     def program(self, outputs: Sequence[int]) -> Program:
-        instructions = [(operation, target, *others) for (operation, *others), target in self._written.items()]
+        instructions = [(operation, target, *others) for (operation, *others), target in self._emitted.items()]
         return Program(
             np.array(instructions, np.int64).reshape(-1, 5),
             np.array(self._registers, np.float64),
@@ -110,20 +110,20 @@ class Compiler:
             np.array(outputs, np.int64),
         )
 
-    def _instruction(self, operation: int, *arguments: int) -> int:
+    def _emit(self, operation: int, *arguments: int) -> int:
         # An operation on one value gets it twice, so that the kernel can test both for a missing value.
         key = (operation, *arguments, *arguments[:1] * (3 - len(arguments)))
-        if key not in self._written:
-            self._written[key] = self._register(math.nan)
-        return self._written[key]
+        if key not in self._emitted:
+            self._emitted[key] = self._new_register(math.nan)
+        return self._emitted[key]
 
-    def _register(self, start: float) -> int:
+    def _new_register(self, start: float) -> int:
         self._registers.append(start)
         return len(self._registers) - 1
 
 
 def _as_compared(literal: Literal) -> float:
-    """A whole number too long for a float, such as a card's, can equal only text."""
+    """Encode a literal for an equality test. An integer too long for a float, such as a card number, counts as text."""
     return literal if isinstance(literal, float) else text_value(literal)
 
 
@@ -138,22 +138,22 @@ def _run(
     tables: Floats,
     outputs: Ints,
 ) -> Floats:
-    """Instruction by instruction on a block of rows, so that each loop is one operation on values in the cache."""
+    """Run a program one instruction at a time on each block of rows, so that each loop works on values in the cache."""
     block = max(min(rows, _BLOCK), 1)
     results, registers = np.empty((rows, len(outputs))), np.empty((len(constants), block))
-    for at, constant in enumerate(constants):
-        registers[at] = constant
+    for i, constant in enumerate(constants):
+        registers[i] = constant
     for start in range(0, rows, block):
         count = min(block, rows - start)
-        for at in range(len(instructions)):
-            operation, out = instructions[at, 0], np.uint64(instructions[at, 1])
-            a, b, c = np.uint64(instructions[at, 2]), np.uint64(instructions[at, 3]), np.uint64(instructions[at, 4])
+        for i in range(len(instructions)):
+            operation, out = instructions[i, 0], np.uint64(instructions[i, 1])
+            a, b, c = np.uint64(instructions[i, 2]), np.uint64(instructions[i, 3]), np.uint64(instructions[i, 4])
             if operation == _LOAD:
                 for row in range(count):
                     registers[out, row] = values[np.uint64((start + row) * row_step + np.int64(a) * column_step)]
             elif operation == _LOOK_UP:
                 for row in range(count):
-                    registers[out, row] = _look_up(registers[a, row], tables, instructions[at, 3], instructions[at, 4])
+                    registers[out, row] = _look_up(registers[a, row], tables, instructions[i, 3], instructions[i, 4])
             elif operation <= _NOT:
                 for row in range(count):
                     registers[out, row] = _logic(operation, registers[a, row], registers[b, row], registers[c, row])
@@ -165,7 +165,7 @@ def _run(
                     registers[out, row] = _comparison(operation, registers[a, row], registers[b, row])
             else:
                 for row in range(count):
-                    registers[out, row] = _function(operation, registers[a, row], registers[b, row])
+                    registers[out, row] = _apply_function(operation, registers[a, row], registers[b, row])
         for row in range(count):
             for output in range(len(outputs)):
                 results[start + row, output] = registers[np.uint64(outputs[output]), row]
@@ -174,6 +174,7 @@ def _run(
 
 @kernel
 def _look_up(key: float, tables: Floats, start: int, count: int) -> float:
+    """Binary-search a look-up table for `key`, and return its result or the table's default. NaN stays NaN."""
     low, high = start, start + count
     while low < high:
         middle = (low + high) >> 1
@@ -184,7 +185,7 @@ def _look_up(key: float, tables: Floats, start: int, count: int) -> float:
 
 @kernel
 def _logic(operation: int, a: float, b: float, c: float) -> float:
-    """Only these can make something of a missing value. `|` and `&` spare the branches that `or` and `and` take."""
+    """Apply and, or, not, if or missing, the only operations that can resolve a NaN. `|` and `&` avoid branches."""
     unknown = math.isnan(a) | math.isnan(b)
     if operation == _AND:
         return 0.0 if (a == 0) | (b == 0) else math.nan if unknown else 1.0
@@ -205,7 +206,7 @@ def _arithmetic(operation: int, a: float, b: float) -> float:
 
 @kernel
 def _as_decimal(result: float, size: float) -> float:
-    """The nearest short decimal, if the two differ only by rounding (see rounding.py). Infinity becomes missing."""
+    """Round a result to a short decimal, if the two differ only by rounding (see rounding.py). Infinity becomes NaN."""
     scale = math.nan
     for limit, steps_per_unit in GRIDS:
         scale = steps_per_unit if size < limit else scale
@@ -216,13 +217,13 @@ def _as_decimal(result: float, size: float) -> float:
 
 @kernel
 def _comparison(operation: int, a: float, b: float) -> float:
-    """The operations are in an order whose bits say whether less, equal and more make them true."""
+    """Compare two values, giving 1, 0 or NaN. Operations are numbered so that 3 bits mean less, equal and greater."""
     true = (operation - _LESS + 1) & ((a < b) + 2 * (a == b) + 4 * (a > b))
     return math.nan if math.isnan(a) | math.isnan(b) else 1.0 * (true != 0)
 
 
 @kernel
-def _function(operation: int, a: float, b: float) -> float:
+def _apply_function(operation: int, a: float, b: float) -> float:
     if math.isnan(a) | math.isnan(b):
         return math.nan
     if operation <= _MAX:
@@ -243,7 +244,8 @@ def _function(operation: int, a: float, b: float) -> float:
 
 @kernel
 def _month(day: int) -> int:
-    """Counted from 1 March of the year 0, so that a leap day ends its year, its four years and its 400."""
+    """The month, 1 to 12, of a day counted from 1970."""
+    # Count from 1 March of the year 0, so that a leap day ends its year, its four years and its 400.
     day = (day + 719_468) % 146_097
     day -= 36_524 * min(day // 36_524, 3)
     day %= 1461

@@ -13,7 +13,7 @@ from breakeven.features.formulas.syntax import Step
 
 # The error allowed is the size divided by this: eight roundings, for the operands and a few steps that made them.
 PRECISION = 2.0**50
-# Below each size, the steps per unit of a short decimal: 2, 4 or 8 places. The last that fits counts. A step is over
+# Pairs of (size limit, steps per unit), for 2, 4 or 8 decimal places. The last pair that fits counts. A step is over
 # ten times the error allowed, so no two decimals are confused. Results of greater size are left as they are.
 GRIDS = ((1e12, 1e2), (1e10, 1e4), (1e6, 1e8))
 
@@ -22,5 +22,5 @@ _COMPARISONS = frozenset({"<", "<=", ">", ">=", "==", "!="})
 
 
 def compares_two_results(step: Step, steps: Sequence[Step]) -> bool:
-    """Whether to compare the operands' difference with 0, since 0.1 / 3 and 0.3 / 9 are equal but no short decimals."""
-    return step.operation in _COMPARISONS and all(steps[at].operation in ROUNDED for at in step.operands)
+    """Whether a step compares two computed values. It then tests their difference, so that 0.1 / 3 equals 0.3 / 9."""
+    return step.operation in _COMPARISONS and all(steps[index].operation in ROUNDED for index in step.operands)

@@ -1,4 +1,4 @@
-"""From a formula's text to its steps. Python's parser reads it, and only what is listed here is taken."""
+"""Parsing a formula's text into steps. Python's parser reads it, and only the syntax listed here is accepted."""
 
 import ast
 import re
@@ -19,7 +19,7 @@ LISTED_VALUES_SHOWN = 10
 # Postcodes and merchant category codes have up to five digits, and a reader needs to see those.
 IDENTIFIER_DIGITS = 6
 
-# By the number of operands; min and max take two or more.
+# Each function's number of operands; min and max take two or more.
 FUNCTIONS = dict.fromkeys(("abs", "log", "sqrt", "missing", "hour", "weekday", "month"), 1)
 FUNCTIONS |= dict.fromkeys(("days", "min", "max"), 2)
 
@@ -64,7 +64,7 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Formula:
-    """The last step gives the result. `spans` say where each stands in the text's UTF-8 bytes."""
+    """A parsed formula. Its last step gives the result, and `spans` locate the steps in the text's UTF-8 bytes."""
 
     steps: tuple[Step, ...]
     text: str = field(compare=False)
@@ -75,7 +75,7 @@ class Formula:
         return tuple(dict.fromkeys(str(step.value) for step in self.steps if step.operation == "column"))
 
     def rewritten(self, change: Callable[[Step], str | None]) -> str:
-        """The text with what `change` gives in place of some columns, literals and lists."""
+        """Return the text with each column, literal or list replaced by what `change` gives for it, unless None."""
         source, end, parts = self.text.encode(), 0, []
         for span, step in sorted(zip(self.spans, self.steps, strict=True), key=lambda pair: pair[0].start):
             if (new := change(step)) is not None:
@@ -84,7 +84,7 @@ class Formula:
         return "".join(parts) + source[end:].decode()
 
     def shortened(self) -> str:
-        """The text for readers, without the values that could name a customer.
+        """Return the text for display, with the values that could identify a customer hidden.
 
         A list that is long, or holds such a value, is only counted. A number is judged only where it is matched
         exactly, since a threshold or a cost is no identifier however large it is.
@@ -92,7 +92,7 @@ class Formula:
         >>> parse('card in [4111111111111111, 7] or email == "al@example.com" or amount > 1234567').shortened()
         'card in [2 values] or email == [hidden] or amount > 1234567'
         """
-        matched = {self.steps[at] for step in self.steps if step.operation in ("==", "!=") for at in step.operands}
+        matched = {self.steps[i] for step in self.steps if step.operation in ("==", "!=") for i in step.operands}
 
         def replacement(step: Step) -> str | None:
             value = step.value
@@ -106,7 +106,7 @@ class Formula:
 
 
 def for_readers(setting: Setting) -> Setting:
-    """A setting that may be a formula, such as a cost, as `Formula.shortened` shows it. Numbers are unchanged."""
+    """Hide the identifiers in a setting that may be a formula, as `Formula.shortened` does. Numbers are unchanged."""
     return cast(Setting, parse(setting).shortened()) if isinstance(setting, str) else setting
 
 
@@ -125,65 +125,66 @@ def _is_code_or_address(word: str) -> bool:
 
 
 def quoted(name: str) -> str:
-    """A column's name as a formula must spell it."""
+    """Spell a column's name for use in a formula, in backticks if it needs them."""
     plain = name.isascii() and name.isidentifier() and not iskeyword(name) and name.lower() not in _NOT_NAMES
     return name if plain else f"`{name}`"
 
 
-def fault(asker: str, text: str, at: int, rule: str) -> InputError:
-    """`at` is a place in the text's bytes."""
-    place = len(text.encode(errors="replace")[:at].decode(errors="ignore"))
-    near = " ".join(text[place : place + 40].split())
-    where = f"character {place + 1:,} ({near}{'...' * (len(text) > place + 40)})" if near else "its end"
-    return InputError(f"{asker}, at {where}: {rule}")
+def formula_error(setting: str, text: str, offset: int, rule: str) -> InputError:
+    """Build an InputError that points at the byte `offset` in a formula's text and states the broken rule."""
+    position = len(text.encode(errors="replace")[:offset].decode(errors="ignore"))
+    near = " ".join(text[position : position + 40].split())
+    where = f"character {position + 1:,} ({near}{'...' * (len(text) > position + 40)})" if near else "its end"
+    return InputError(f"{setting}, at {where}: {rule}")
 
 
-def parse(text: str, asker: str = "a formula") -> Formula:
-    """`asker` names the option or rule in an error.
+def parse(text: str, setting: str = "a formula") -> Formula:
+    """Parse a formula, or raise an InputError that names `setting`, the option or rule that it came from.
 
     >>> [step.operation for step in parse("18 <= `age` < 25").steps]
     ['literal', 'column', 'literal', '<=', '<', 'and']
     """
     if len(text) > LONGEST:
-        raise InputError(f"{asker} is longer than {LONGEST:,} characters")
-    return _Parser(text.strip().encode(errors="replace").decode(), asker).formula()
+        raise InputError(f"{setting} is longer than {LONGEST:,} characters")
+    return _Parser(text.strip().encode(errors="replace").decode(), setting).formula()
 
 
 class _Parser:
-    def __init__(self, text: str, asker: str) -> None:
-        self._text, self._bytes, self._asker = text, text.encode(), asker
+    def __init__(self, text: str, setting: str) -> None:
+        self._text, self._bytes, self._setting = text, text.encode(), setting
         self._steps: list[Step] = []
         self._spans: list[slice] = []
 
     def formula(self) -> Formula:
-        """Without recursion, since a long sum is as deep as it is long."""
+        """Turn the syntax tree into steps. It does not recurse, since a long sum is as deep as it is long."""
         results: dict[ast.expr, int] = {}
-        pending = [self._tree()]
+        pending = [self._syntax_tree()]
         while pending:
             operands = self._operands(node := pending[-1])
             if operands and operands[0] not in results:
                 pending += reversed(operands)
             else:
-                results[pending.pop()] = self._step(node, [results[operand] for operand in operands])
+                results[pending.pop()] = self._add_steps(node, [results[operand] for operand in operands])
             if len(self._steps) + len(pending) > MOST_STEPS:
-                raise self._too_long()
+                raise self._too_long_error()
         return Formula(tuple(self._steps), self._text, tuple(self._spans))
 
-    def _tree(self) -> ast.expr:
+    def _syntax_tree(self) -> ast.expr:
         source = _MARKS.sub(self._as_python, self._bytes)
         try:
             with warnings.catch_warnings(action="ignore"):
                 return ast.parse(source.decode(), mode="eval").body
         except (RecursionError, MemoryError):
-            raise self._too_long() from None
+            raise self._too_long_error() from None
         except SyntaxError as error:
-            at = len(source.decode()[: error.offset - 1].encode()) if error.offset else len(source)
-            raise self._foreign(at, slice(None), f"this cannot be read ({(error.msg or '').split('. ')[0]})") from None
+            offset = len(source.decode()[: error.offset - 1].encode()) if error.offset else len(source)
+            reason = (error.msg or "").split(". ")[0]
+            raise self._unsupported(offset, slice(None), f"this cannot be read ({reason})") from None
 
     def _as_python(self, mark: re.Match[bytes]) -> bytes:
-        """One line of the same length, so that places hold."""
+        """Replace a backticked name or a line break with valid Python of the same length, so that offsets hold."""
         if mark["foreign"] or b"\0" in mark[0]:
-            raise fault(self._asker, self._text, mark.start(), _LANGUAGE)
+            raise formula_error(self._setting, self._text, mark.start(), _LANGUAGE)
         return b"_" * len(mark[0]) if mark[0].startswith(b"`") else re.sub(rb"[\r\n\f]", b" ", mark[0])
 
     def _operands(self, node: ast.expr) -> Sequence[ast.expr]:
@@ -200,43 +201,43 @@ class _Parser:
                 return [node.body, node.test, node.orelse]
             case ast.Compare(ops=[ast.In() | ast.NotIn()], comparators=[listed]):
                 if not isinstance(listed, ast.List | ast.Tuple | ast.Set):
-                    raise self._fault(listed, 'in takes a list of numbers or quoted texts, such as ["DE", "FR"]')
+                    raise self._error_at(listed, 'in takes a list of numbers or quoted texts, such as ["DE", "FR"]')
                 return [node.left]
-            case ast.Compare() if all(type(each) in _OPERATORS for each in node.ops):
+            case ast.Compare() if all(type(operator) in _OPERATORS for operator in node.ops):
                 return [node.left, *node.comparators]
             case ast.Call(func=ast.Name(id=name), keywords=[]) if name in FUNCTIONS:
                 more = name in ("min", "max")
                 if len(node.args) < FUNCTIONS[name] or (len(node.args) > FUNCTIONS[name] and not more):
                     count = "one value" if FUNCTIONS[name] == 1 else "two values" + " or more" * more
-                    raise self._fault(node, f"{name} takes {count}")
+                    raise self._error_at(node, f"{name} takes {count}")
                 return node.args
-        raise self._foreign(node.col_offset, _span(node), "this is not part of the language")
+        raise self._unsupported(node.col_offset, _span(node), "this is not part of the language")
 
-    def _step(self, node: ast.expr, operands: list[int]) -> int:
+    def _add_steps(self, node: ast.expr, operands: list[int]) -> int:
         match node:
             case ast.Name():
-                return self._add(node, Step("column", value=self._name(node)))
+                return self._add(node, Step("column", value=self._column_name(node)))
             case ast.Constant():
                 return self._add(node, Step("literal", value=self._literal(node)))
             case ast.UnaryOp():
                 return self._add(node, Step(_OPERATORS[type(node.op)], (operands[0],)))
             case ast.BinOp() | ast.BoolOp():
-                return self._folded(node, _OPERATORS[type(node.op)], operands)
+                return self._add_chain(node, _OPERATORS[type(node.op)], operands)
             case ast.Compare(ops=[ast.In() | ast.NotIn()], comparators=[ast.List() | ast.Tuple() | ast.Set() as items]):
-                found = self._add(items, Step("in", (operands[0],), tuple(map(self._literal, items.elts))))
-                return found if isinstance(node.ops[0], ast.In) else self._add(node, Step("not", (found,)))
+                is_in = self._add(items, Step("in", (operands[0],), tuple(map(self._literal, items.elts))))
+                return is_in if isinstance(node.ops[0], ast.In) else self._add(node, Step("not", (is_in,)))
             case ast.Compare():
-                return self._folded(node, "and", list(self._comparisons(node, operands)))
+                return self._add_chain(node, "and", list(self._add_comparisons(node, operands)))
             case ast.Call(func=ast.Name(id=name)):
                 many = len(operands) > 1
-                return self._folded(node, name, operands) if many else self._add(node, Step(name, (operands[0],)))
+                return self._add_chain(node, name, operands) if many else self._add(node, Step(name, (operands[0],)))
         return self._add(node, Step("if", tuple(operands)))
 
-    def _comparisons(self, node: ast.Compare, operands: list[int]) -> Iterator[int]:
-        for at, operator in enumerate(node.ops):
-            yield self._add(node, Step(_OPERATORS[type(operator)], (operands[at], operands[at + 1])))
+    def _add_comparisons(self, node: ast.Compare, operands: list[int]) -> Iterator[int]:
+        for i, operator in enumerate(node.ops):
+            yield self._add(node, Step(_OPERATORS[type(operator)], (operands[i], operands[i + 1])))
 
-    def _folded(self, node: ast.expr, operation: str, operands: list[int]) -> int:
+    def _add_chain(self, node: ast.expr, operation: str, operands: list[int]) -> int:
         result, *others = operands
         for other in others:
             result = self._add(node, Step(operation, (result, other)))
@@ -247,41 +248,42 @@ class _Parser:
         self._spans.append(_span(node))
         return len(self._steps) - 1
 
-    def _name(self, node: ast.Name) -> str:
+    def _column_name(self, node: ast.Name) -> str:
         # As it was typed: Python's parser respells some letters, such as the micro sign.
         name = self._bytes[_span(node)].decode()
         if name.lower() in _NOT_NAMES:
-            raise self._fault(node, "a number must be finite; if this is a column, put its name in backticks")
+            raise self._error_at(node, "a number must be finite; if this is a column, put its name in backticks")
         return name[1:-1] if name[0] == name[-1] == "`" else name
 
     def _literal(self, node: ast.expr) -> Literal:
         match node:
             case ast.Constant(value=str() | bool() as value):
                 if value == "":
-                    raise self._fault(node, "empty text is a missing value; write missing(COLUMN)")
+                    raise self._error_at(node, "empty text is a missing value; write missing(COLUMN)")
                 # Python would join "DE" "FR" into one text, and a list would silently lose both.
                 if isinstance(value, str) and not _ONE_TEXT.fullmatch(self._bytes[_span(node)]):
-                    raise self._fault(node, "write each text in one pair of quotes, with commas between them")
+                    raise self._error_at(node, "write each text in one pair of quotes, with commas between them")
                 return value
             case ast.Constant(value=int() | float() as number):
                 if not abs(number) <= LARGEST:
-                    raise self._fault(node, f"a number may be at most {LARGEST:g}")
+                    raise self._error_at(node, f"a number may be at most {LARGEST:g}")
                 # A card's number keeps all its digits.
                 return number if abs(number) >= EXACT else float(number)
             case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float()) as positive):
                 return -float(self._literal(positive))
-        raise self._foreign(node.col_offset, _span(node), "this must be a number or quoted text")
+        raise self._unsupported(node.col_offset, _span(node), "this must be a number or quoted text")
 
-    def _foreign(self, at: int, span: slice, what: str) -> InputError:
+    def _unsupported(self, offset: int, span: slice, what: str) -> InputError:
+        """Build the error for unsupported syntax, with advice if it looks like a habit from SQL, C or spreadsheets."""
         bare = re.sub(_QUOTED, b"_", self._bytes[span], flags=re.DOTALL)
         advice = next((advice for habit, advice in _HABITS.items() if re.search(habit, bare)), _LANGUAGE)
-        return fault(self._asker, self._text, at, f"{what}; {advice}")
+        return formula_error(self._setting, self._text, offset, f"{what}; {advice}")
 
-    def _fault(self, node: ast.expr, rule: str) -> InputError:
-        return fault(self._asker, self._text, node.col_offset, rule)
+    def _error_at(self, node: ast.expr, rule: str) -> InputError:
+        return formula_error(self._setting, self._text, node.col_offset, rule)
 
-    def _too_long(self) -> InputError:
-        return InputError(f"{self._asker} has too many parts: at most {MOST_STEPS:,}, of which a list is one")
+    def _too_long_error(self) -> InputError:
+        return InputError(f"{self._setting} has too many parts: at most {MOST_STEPS:,}, of which a list is one")
 
 
 def _span(node: ast.expr) -> slice:
