@@ -27,12 +27,12 @@ def test_a_public_function_names_and_types_all_that_it_takes(function):
 def test_help_shows_each_option_with_its_type_default_and_meaning():
     text = pydoc.render_doc(breakeven.train, renderer=pydoc.plaintext)
     assert "folds: int = 5" in text
-    assert "folds : int\n        1 is a single validation split." in text
+    assert "folds : int\n        Number of cross-validation folds;" in text
     parameters = inspect.signature(breakeven.train).parameters
     assert parameters["target"].default is inspect.Parameter.empty
     assert parameters["ignore"].annotation == str | Sequence[str]
     assert "calibrate" not in parameters
-    assert "weight : str | None\n    How many cases" in breakeven.threshold.__doc__
+    assert "weight : str | None\n    Column of weights" in breakeven.threshold.__doc__
     assert "label_delay : str | None\n    How long" in breakeven.policy.__doc__
     assert "train" in dir(breakeven)
 

@@ -1,4 +1,4 @@
-"""Lengths of time as people give them."""
+"""Parsing of durations such as 90d, 12h and 30min."""
 
 import re
 from datetime import timedelta
@@ -7,7 +7,7 @@ _UNITS = {"min": "minutes", "h": "hours", "d": "days"}
 
 
 def read_age(text: str) -> timedelta | None:
-    """None for anything else, such as `6m`, which could be minutes or months.
+    """Parse a duration. Return None for other text, such as `6m`, which could be minutes or months.
 
     >>> read_age("36h"), read_age("6m")
     (datetime.timedelta(days=1, seconds=43200), None)

@@ -1,4 +1,4 @@
-"""The options of `train` or `import` as a TOML file, each under its Python keyword."""
+"""The config file: the options of `train` or `import` in TOML, each under its Python keyword."""
 
 from collections.abc import Mapping
 from difflib import get_close_matches
@@ -17,35 +17,35 @@ _DESTINATION = {"name": str, "registry": str, "promote": bool, "force": bool}
 
 
 def read_config(path: str, command: str) -> Table:
-    """Checked keywords, with paths taken from the file's folder. Those of `ReadOptions` stand among the rest."""
-    kinds = {own.name: own.type for group in (Spec, ReadOptions) for own in declared(group, command)}
-    kinds |= {"missing": tuple[str | int | float, ...]} | _DESTINATION | ({"test": str} if command == "train" else {})
+    """Read a config file as flat, type-checked keywords. Relative paths are resolved against the file's folder."""
+    types = {field.name: field.type for group in (Spec, ReadOptions) for field in declared(group, command)}
+    types |= {"missing": tuple[str | int | float, ...]} | _DESTINATION | ({"test": str} if command == "train" else {})
     document = read_document(path, "config")
     if isinstance(document.get("reading"), dict):
         document = document.pop("reading") | document
     config = {}
     for key, value in document.items():
-        if key not in kinds:
-            hint = "".join(f"; did you mean {near}?" for near in get_close_matches(key, kinds, 1))
+        if key not in types:
+            hint = "".join(f"; did you mean {near}?" for near in get_close_matches(key, types, 1))
             raise InputError(f"{option('config', path)}: {key} is not an option of {command}{hint}")
         try:
-            config[key] = _converted(value, kinds[key])
+            config[key] = _convert_to_type(value, types[key])
         except msgspec.ValidationError as error:
             raise InputError(f"{option('config', path)}: {key} is of the wrong type. {error}") from None
-        is_path = key in ("test", "registry") or kinds[key] == Document | None
+        is_path = key in ("test", "registry") or types[key] == Document | None
         if is_path and isinstance(value, str) and "://" not in value:
             config[key] = str(Path(path).parent / value)
     return config
 
 
-def _converted(value: Any, kind: Any) -> Any:
+def _convert_to_type(value: Any, kind: Any) -> Any:
     if get_origin(kind) is tuple and not isinstance(value, list):
         return (msgspec.convert(value, get_args(kind)[0]),)
     return msgspec.convert(value, kind)
 
 
 def config_of(spec: Spec, command: str) -> Mapping[str, Any]:
-    """Defaults too, so that it means the same to a release that has others."""
+    """Return a spec's options as a config. Defaults are included, since another release may have different ones."""
     groups = (spec, spec.reading)
-    values = {own.name: getattr(group, own.name) for group in groups for own in declared(type(group), command)}
+    values = {field.name: getattr(group, field.name) for group in groups for field in declared(type(group), command)}
     return {name: value for name, value in values.items() if value not in (None, ())}

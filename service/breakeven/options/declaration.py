@@ -10,22 +10,20 @@ Names = tuple[str, ...]
 
 
 class Option(NamedTuple):
-    """`only` names the one command that takes it. `least` and `most` are held by the command line.
-
-    `topic` is a heading in the help, for this option and those declared after it, up to the next that has one.
-    `default_in` is a command that has a default of its own, and that default.
-    """
+    """An option's help text and command-line settings."""
 
     metavar: str | None
     help: str
-    only: str | None = None
-    least: float | None = None
+    only: str | None = None  # The one command that takes the option.
+    least: float | None = None  # Only the command line enforces `least` and `most`.
     most: float | None = None
-    topic: str | None = None
-    default_in: tuple[str, object] | None = None
+    topic: str | None = None  # A heading in the help. Later options share it, until one sets another.
+    default_in: tuple[str, object] | None = None  # A command with a different default, and that default.
 
 
 class Declared(NamedTuple):
+    """An option together with the name, type and default of the field that declares it."""
+
     name: str
     type: Any
     option: Option
@@ -33,30 +31,31 @@ class Declared(NamedTuple):
 
 
 def declared(group: type[Any], command: str | None = None) -> Iterator[Declared]:
+    """Yield the options that a dataclass declares, leaving out those that only another command takes."""
     topic = None
     for field in fields(group):
         if get_origin(kind := field.type) is Annotated:
-            own_type, option = get_args(kind)
+            value_type, option = get_args(kind)
             topic = option.topic or topic
             if option.only in (None, command):
-                own = option.default_in
-                default = own[1] if own and own[0] == command else field.default
-                yield Declared(field.name, own_type, option._replace(topic=topic), default)
+                override = option.default_in
+                default = override[1] if override and override[0] == command else field.default
+                yield Declared(field.name, value_type, option._replace(topic=topic), default)
 
 
 def in_order(group: Iterable[Declared]) -> list[Declared]:
-    """As help lists them: first what every job needs."""
+    """Sort options in the order of the help, with the topics that every job needs first."""
     first = ("Labels and rows", "Costs", "Limits")
-    return sorted(group, key=lambda own: [*first, own.option.topic].index(own.option.topic))
+    return sorted(group, key=lambda field: [*first, field.option.topic].index(field.option.topic))
 
 
 @dataclass(frozen=True)
 class Options:
-    """Holds plain values, whatever Python passes: one value or any sequence for a tuple, a path, a NumPy scalar."""
+    """Base class of option groups. It converts sequences, paths and NumPy scalars to the fields' plain types."""
 
     @classmethod
     def given(cls, keywords: Mapping[str, Any]) -> Self:
-        """From a caller's keywords, whose types are wider than those of the fields."""
+        """Build the group from a caller's keywords, whose types are wider than those of the fields."""
         return cls(**keywords)
 
     def __post_init__(self) -> None:
@@ -66,16 +65,16 @@ class Options:
 
 
 def _plain(value: Any, kind: Any) -> Any:
-    """As the declared type where it can be, since a version's options are read back strictly."""
+    """Convert a value to its declared type where possible, since stored options are read back strictly."""
     if kind is bool:
         return bool(value)
     if get_origin(kind) is tuple:
         many = isinstance(value, Iterable) and not isinstance(value, str)
-        return tuple(_plain(each, get_args(kind)[0]) for each in (value if many else () if value is None else [value]))
+        return tuple(_plain(item, get_args(kind)[0]) for item in (value if many else () if value is None else [value]))
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     value = value.item() if hasattr(value, "item") else value
-    for own in (str, float, int) if isinstance(value, Number) else ():
-        if kind in (own, own | None) and (own is not int or value % 1 == 0):
-            return own(value)
+    for scalar in (str, float, int) if isinstance(value, Number) else ():
+        if kind in (scalar, scalar | None) and (scalar is not int or value % 1 == 0):
+            return scalar(value)
     return value

@@ -1,6 +1,6 @@
-"""The columns in which `export` says what its rows stand for. They travel in any format, and need no option."""
+"""Columns that `export` adds to describe its sampling. They survive any file format and need no option."""
 
-# How many cases a row stands for, where some were explored.
+# How many cases a row represents: its inverse-propensity weight, where some cases were explored.
 WEIGHT = "breakeven_weight"
-# True where the version that decided the row turned cases away for which no row stands.
+# True where the version that decided the row also declined cases that no row represents.
 SELECTIVE = "breakeven_selective"

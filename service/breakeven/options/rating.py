@@ -1,4 +1,4 @@
-"""The scale of points and the grades, as a user gives them."""
+"""Options for the points scale and the risk grades."""
 
 import math
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ _RANGES = {"points": (-1e6, 1e6), "odds": (1e-6, 1e9), "pdo": (1, 1e5)}
 
 @dataclass(frozen=True)
 class Scale:
-    """`points` stand for `odds` negatives to one positive, and `pdo` more points double those odds."""
+    """A points scale: `points` means `odds` negatives to one positive, and `pdo` more points double the odds."""
 
     points: float = 600.0
     odds: float = 50.0
@@ -27,23 +27,24 @@ class Scale:
 
     @property
     def at_evens(self) -> float:
+        """The points at odds of one to one."""
         return self.points - self.factor * math.log(self.odds)
 
 
 @dataclass(frozen=True)
 class Grade:
     name: str
-    up_to: float
+    up_to: float  # The highest probability in the grade.
 
 
 @dataclass(frozen=True, kw_only=True)
 class RatingOptions(Options):
     points: Annotated[
-        float | None, Option("N", "Give each row points: this many at --odds; at first 600.", topic="Points and grades")
+        float | None, Option("N", "Give each row points, N at --odds; initially 600.", topic="Points and grades")
     ] = None
-    odds: Annotated[float | None, Option("N", "Good rows to each bad one at --points; at first 50.")] = None
-    pdo: Annotated[float | None, Option("N", "The points that double the odds; at first 20.")] = None
-    grades: Annotated[str | dict[str, float] | None, Option("A=0.01,B=1", "Each grade's highest probability.")] = None
+    odds: Annotated[float | None, Option("N", "Good-to-bad odds that --points represents; initially 50.")] = None
+    pdo: Annotated[float | None, Option("N", "Points that double the odds; initially 20.")] = None
+    grades: Annotated[str | dict[str, float] | None, Option("A=0.01,B=1", "Grades and their top probabilities.")] = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -58,17 +59,18 @@ class RatingOptions(Options):
             object.__setattr__(self, "grades", {grade.name: grade.up_to for grade in grades})
 
     def rated(self) -> dict[str, Any]:
-        """Those of these options that were given."""
+        """Return the points and grades options that were set."""
         return {f.name: getattr(self, f.name) for f in fields(RatingOptions) if getattr(self, f.name) is not None}
 
     def scaling(self) -> dict[str, float]:
+        """Return the options of the points scale that were set."""
         return {name: value for name, value in self.rated().items() if name in _RANGES}
 
     def read_grades(self) -> tuple[Grade, ...]:
-        if (given := self.grades) is None:
+        if (raw := self.grades) is None:
             return ()
         try:
-            pairs = given.items() if isinstance(given, Mapping) else (own.split("=") for own in given.split(","))
+            pairs = raw.items() if isinstance(raw, Mapping) else (pair.split("=") for pair in raw.split(","))
             grades = tuple(Grade(str(name).strip(), float(bound)) for name, bound in pairs)
         except (ValueError, TypeError, AttributeError):
             grades = ()

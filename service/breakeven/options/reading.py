@@ -1,4 +1,4 @@
-"""What a user can say about a table where the table itself is ambiguous."""
+"""Options that say how to read a table where the file itself is ambiguous."""
 
 import io
 from dataclasses import dataclass
@@ -15,12 +15,12 @@ DATE_ORIGINS = {"1960-01-01": "SAS and Stata", "1970-01-01": "R", "1899-12-30": 
 class ReadOptions(Options):
     """How to read a file. Functions that read one take it as `reading`."""
 
-    sheet: Annotated[str | None, Option("NAME", "The sheet of an xlsx workbook.", topic="Reading the file")] = None
+    sheet: Annotated[str | None, Option("NAME", "The xlsx sheet to read.", topic="Reading the file")] = None
     encoding: Annotated[str | None, Option("NAME", "The encoding of a file that is not UTF-8, such as cp1252.")] = None
     categorical: Annotated[Names, Option("COL", "Read this column as categories.")] = ()
     numeric: Annotated[Names, Option("COL", "Read this column as numbers.")] = ()
-    decimal: Annotated[str | None, Option("MARK", "The decimal mark, . or , where the file leaves it open.")] = None
-    date_order: Annotated[str | None, Option("ORDER", "dmy or mdy, where the file leaves it open.")] = None
+    decimal: Annotated[str | None, Option("MARK", "The decimal mark, . or , if the file is ambiguous.")] = None
+    date_order: Annotated[str | None, Option("ORDER", "The order of day and month, if ambiguous: dmy or mdy.")] = None
     header_row: Annotated[int | None, Option("N", "The line that holds the column names.")] = None
     date_origin: Annotated[
         str | None, Option("DATE", "Day 0 of dates saved as numbers: 1960-01-01 in SAS and Stata, 1970-01-01 in R.")

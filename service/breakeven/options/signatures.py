@@ -22,7 +22,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 HEADING = "Other Parameters\n----------------"
 
-_READING = Declared("reading", ReadOptions, Option(None, "What the file itself leaves open."), ReadOptions())
+_READING = Declared("reading", ReadOptions, Option(None, "How to read the file, where it is ambiguous."), ReadOptions())
 _TERMS = in_order(declared(Terms))
 
 GROUPS = {
@@ -30,57 +30,57 @@ GROUPS = {
     "ImportOptions": [*in_order(declared(Spec, "import")), _READING],
     "PolicyOptions": [
         *_TERMS,
-        *(own for own in declared(Spec) if own.name in REVISABLE),
+        *(field for field in declared(Spec) if field.name in REVISABLE),
         *(Declared(name, bool, Option(None, text), False) for name, text in DROPS.items()),
     ],
     "TermOptions": _TERMS,
-    "CutoffOptions": [own for own in _TERMS if own.name not in ("max_rate", "rules")],
-    "CostOptions": [own for own in _TERMS if own.name.startswith("cost")],
+    "CutoffOptions": [term for term in _TERMS if term.name not in ("max_rate", "rules")],
+    "CostOptions": [term for term in _TERMS if term.name.startswith("cost")],
 }
 
-# Forms that only Python has a way to write.
-_ALSO: dict[str, Any] = {
+# Further types that an option accepts only from Python.
+_PYTHON_ONLY: dict[str, Any] = {
     "derive": Mapping[str, str],
     "max_rate": Mapping[str, float],
     "missing": float | Sequence[str | float],
 }
 
 
-def accepted(own: Declared) -> Any:
-    """The type that a caller may give, which is wider than the one that is stored."""
-    kind = own.type
+def accepted(field: Declared) -> Any:
+    """Return the type that a caller may pass for an option, which is wider than the stored type."""
+    kind = field.type
     if get_origin(kind) is tuple:
         kind = get_args(kind)[0] | GenericAlias(Sequence, get_args(kind)[0])
     elif kind == Document | None:
         kind = str | PathLike[str] | Mapping[str, Any] | None
-    return kind | _ALSO[own.name] if own.name in _ALSO else kind
+    return kind | _PYTHON_ONLY[field.name] if field.name in _PYTHON_ONLY else kind
 
 
 def written(kind: Any) -> str:
-    """A type as source code has it, without the names of modules."""
+    """Format a type as source code, without module names."""
     return re.sub(r"(\w+\.)+(?=\w)", "", inspect.formatannotation(kind))
 
 
 def spelled_out(function: F) -> F:
-    """Show each option in place of `**options: Unpack[GROUP]`: in the signature, and with its help in the docstring."""
+    """Decorator that replaces `**options: Unpack[GROUP]` with each option, in the signature and the docstring."""
     signature = inspect.signature(function)
     *named, rest = signature.parameters.values()
     about, group = inspect.getdoc(function) or "", GROUPS[get_args(rest.annotation)[0].__name__]
     keywords = [
         rest.replace(
-            name=own.name,
+            name=field.name,
             kind=rest.KEYWORD_ONLY,
-            annotation=accepted(own),
-            default=rest.empty if own.default is MISSING else own.default,
+            annotation=accepted(field),
+            default=rest.empty if field.default is MISSING else field.default,
         )
-        for own in group
+        for field in group
     ]
-    # A parameter that the function names for itself has an option's help, unless the docstring speaks of it.
-    helps = {own.name: own.option.help for own in GROUPS["TrainOptions"] if f"`{own.name}`" not in about}
-    helps = {own.name: helps[own.name] for own in named if own.kind == own.KEYWORD_ONLY and own.name in helps}
-    helps |= {own.name: own.option.help for own in group}
-    whole = signature.replace(parameters=[*named, *keywords])
-    entries = (f"{name} : {written(whole.parameters[name].annotation)}\n    {text}" for name, text in helps.items())
-    function.__signature__ = whole  # type: ignore[attr-defined]
+    # A parameter that the function declares itself gets the option's help, unless the docstring mentions it.
+    helps = {field.name: field.option.help for field in GROUPS["TrainOptions"] if f"`{field.name}`" not in about}
+    helps = {arg.name: helps[arg.name] for arg in named if arg.kind == arg.KEYWORD_ONLY and arg.name in helps}
+    helps |= {field.name: field.option.help for field in group}
+    expanded = signature.replace(parameters=[*named, *keywords])
+    entries = (f"{name} : {written(expanded.parameters[name].annotation)}\n    {text}" for name, text in helps.items())
+    function.__signature__ = expanded  # type: ignore[attr-defined]
     function.__doc__ = "\n".join([about, "", HEADING, *entries])
     return function

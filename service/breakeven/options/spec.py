@@ -1,4 +1,4 @@
-"""How a version is made. To add an option of `train` or `import`, add its field here."""
+"""The options of `train` and `import`. To add one, add its field here."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -24,67 +24,67 @@ Labels = tuple[Label, ...]
 
 @dataclass(frozen=True, kw_only=True)
 class Spec(RatingOptions, Terms):
-    """Columns are named as the user typed them."""
+    """All the options that a version is trained or imported with. Columns are named as the user typed them."""
 
     target: Annotated[str, Option("COL", "The column to predict.", topic="Labels and rows")]
     positive: Annotated[Labels, Option("LABEL", "The label to flag, such as fraud. Several form one class.")] = ()
-    negative: Annotated[Labels, Option("LABEL", "A label of the other class. Rows of neither are left out.")] = ()
-    where: Annotated[str | None, Option("FORMULA", 'Keep only the rows where it is true, such as "term == 36".')] = None
-    weight: Annotated[str | None, Option("COL", "How many cases each row stands for.")] = None
+    negative: Annotated[Labels, Option("LABEL", "A negative label. Rows of neither class are left out.")] = ()
+    where: Annotated[str | None, Option("FORMULA", 'Keep only rows that match, such as "term == 36".')] = None
+    weight: Annotated[str | None, Option("COL", "Column of weights: how many cases each row represents.")] = None
     prevalence: Annotated[float | None, Option("P", "The true share of positives, if these were oversampled.")] = None
 
-    feature: Annotated[Names, Option("COL", "Use only the columns that are named so.", "train", topic="Columns")] = ()
-    derive: Annotated[Names, Option('"NAME = FORMULA"', 'A further column, such as "burden = debt / income".')] = ()
-    missing: Annotated[Names, Option("[COL=]VALUE", "A code that stands for no value, in files and requests.")] = ()
-    optional: Annotated[Names, Option("COL", "It may be null, although every row of the data had a value.")] = ()
-    ignore: Annotated[Names, Option("COL", "Not a feature; a formula may still use it.")] = ()
-    keep: Annotated[Names, Option("COL", "A feature, though it looks like an id or a leak.")] = ()
-    id: Annotated[str | None, Option("COL", "Not a feature; returned with each prediction.")] = None
-    audit: Annotated[Names, Option("COL", "Not a feature; report the figures by it.")] = ()
-    audit_bands: Annotated[Names, Option("COL=A,B", "Where an audited number's bands start; by default, fifths.")] = ()
-    audit_reference: Annotated[Names, Option("COL=VALUE", "The group that the others are compared with.")] = ()
-    favourable: Annotated[Label | None, Option("CHOICE", "The label or action that lets a case through.")] = None
-    reason_codes: Annotated[Document | None, Option("FILE.toml", "[reasons.CODE] tables of text and features.")] = None
+    feature: Annotated[Names, Option("COL", "Use only these columns as features.", "train", topic="Columns")] = ()
+    derive: Annotated[Names, Option('"NAME = FORMULA"', 'A computed column, such as "burden = debt / income".')] = ()
+    missing: Annotated[Names, Option("[COL=]VALUE", "A code for a missing value, in files and requests.")] = ()
+    optional: Annotated[Names, Option("COL", "A column that requests may leave null, though the data never did.")] = ()
+    ignore: Annotated[Names, Option("COL", "A column to leave out of the features. Formulas may still use it.")] = ()
+    keep: Annotated[Names, Option("COL", "A column to keep as a feature, though it looks like an id or a leak.")] = ()
+    id: Annotated[str | None, Option("COL", "Column of case ids, returned with each prediction. Not a feature.")] = None
+    audit: Annotated[Names, Option("COL", "A column to audit: figures are reported by its groups. Not a feature.")] = ()
+    audit_bands: Annotated[Names, Option("COL=A,B", "Band edges for a numeric audit; by default, quintiles.")] = ()
+    audit_reference: Annotated[Names, Option("COL=VALUE", "The group that an audit compares the others with.")] = ()
+    favourable: Annotated[Label | None, Option("CHOICE", "The label or action that approves a case.")] = None
+    reason_codes: Annotated[
+        Document | None, Option("FILE.toml", "Reason codes: [reasons.CODE] tables of text and features.")
+    ] = None
 
     label_delay: Annotated[
         str | None, Option("AGE", "How long an outcome takes to be known, such as 90d.", topic="Outcomes")
     ] = None
-    assume: Annotated[Label | None, Option("LABEL", "What a case counts as, once that old with no outcome.")] = None
+    assume: Annotated[Label | None, Option("LABEL", "Label assumed for mature approved cases with no outcome.")] = None
     explore: Annotated[
-        float | str | None, Option("SHARE", "Let through this share of the cases turned away; or a formula.")
+        float | str | None, Option("SHARE", "Share of declined cases to approve at random: a number or a formula.")
     ] = None
 
     test_share: Annotated[
-        float, Option("SHARE", "The share held out to test.", topic="Testing", default_in=("import", 0.5))
+        float, Option("SHARE", "Share of rows held out to test.", topic="Testing", default_in=("import", 0.5))
     ] = 0.25
-    time: Annotated[str | None, Option("COL", "Test on the latest rows, and validate only forward in time.")] = None
-    group: Annotated[str | None, Option("COL", "Keep each value, such as a customer, on one side of a split.")] = None
-    test_on_seen: Annotated[bool, Option(None, "Let the test file hold training rows, which flatters.", "train")] = (
-        False
-    )
-    seed: Annotated[int, Option("N", "The same seed and data give the same model.")] = 0
+    time: Annotated[str | None, Option("COL", "Time column: test on the latest rows, and validate forward.")] = None
+    group: Annotated[str | None, Option("COL", "Column whose groups, such as customers, are never split.")] = None
+    test_on_seen: Annotated[bool, Option(None, "Allow training rows in the test file (optimistic).", "train")] = False
+    seed: Annotated[int, Option("N", "Random seed. The same seed and data give the same model.")] = 0
 
-    model: Annotated[Names, Option("FAMILY", f"One of: {', '.join(FAMILIES)}.", "train", topic="The model")] = ()
-    unpenalised: Annotated[bool, Option(None, "Fit logistic by plain maximum likelihood.", "train")] = False
-    increasing: Annotated[Names, Option("COL", "The probability never falls as it rises.", "train")] = ()
-    decreasing: Annotated[Names, Option("COL", "The probability never rises as it rises.", "train")] = ()
-    select: Annotated[str, Option("BY", "log-loss, error (0-1 loss), cost or auc.", "train")] = "log-loss"
-    folds: Annotated[int, Option("K", "1 is a single validation split.", "train")] = 5
-    exhaustive: Annotated[bool, Option(None, "Take no sample, and skip no fold, on a large table.", "train")] = False
+    model: Annotated[Names, Option("FAMILY", f"Model to try: {', '.join(FAMILIES)}.", "train", topic="The model")] = ()
+    unpenalised: Annotated[bool, Option(None, "Fit logistic regression with no penalty.", "train")] = False
+    increasing: Annotated[Names, Option("COL", "A feature whose rise never lowers the probability.", "train")] = ()
+    decreasing: Annotated[Names, Option("COL", "A feature whose rise never raises the probability.", "train")] = ()
+    select: Annotated[str, Option("BY", "Model criterion: log-loss, error (0-1), cost, auc.", "train")] = "log-loss"
+    folds: Annotated[int, Option("K", "Number of cross-validation folds; 1 is a single validation split.", "train")] = 5
+    exhaustive: Annotated[bool, Option(None, "Fit on every row and fold, even of a large table.", "train")] = False
 
     score: Annotated[
-        str | None, Option("COL", "In place of a model file: any model's score, which requests then carry.", "import")
+        str | None, Option("COL", "Column of scores to use in place of a model file. Requests carry it.", "import")
     ] = None
-    calibrate: Annotated[bool, Option(None, "Without it, the probabilities are the library's own.", "import")] = True
+    calibrate: Annotated[bool, Option(None, "Calibrate the imported model's probabilities.", "import")] = True
 
     reading: ReadOptions = field(default_factory=ReadOptions)
 
     @classmethod
     def of(cls, command: str, **options: Any) -> Self:
-        """From a caller's keywords, with the content of any TOML file in place of its path."""
-        if stray := options.keys() - {"reading", *(own.name for own in declared(cls, command))}:
+        """Build a command's spec from a caller's keywords, replacing each TOML file's path with its content."""
+        if stray := options.keys() - {"reading", *(entry.name for entry in declared(cls, command))}:
             raise TypeError(f"{command} got an unexpected keyword argument {stray.pop()!r}")
-        defaults = {own.name: own.default for own in declared(cls, command) if own.option.default_in}
+        defaults = {entry.name: entry.default for entry in declared(cls, command) if entry.option.default_in}
         spec = with_documents(cls(**defaults | options))
         if command == "train" and spec.label_delay is not None and spec.time is None:
             raise InputError(f"{option('label_delay')} needs {option('time')}, to tell which rows are too young")
@@ -96,7 +96,7 @@ class Spec(RatingOptions, Terms):
         if isinstance(derived := self.derive, Mapping):
             object.__setattr__(self, "derive", [f"`{name}` = {formula}" for name, formula in derived.items()])
         super().__post_init__()
-        if not all(isinstance(each, str) and each.split("=", 1)[-1].strip() for each in self.missing):
+        if not all(isinstance(code, str) and code.split("=", 1)[-1].strip() for code in self.missing):
             raise InputError(f"{option('missing')} takes a number or a word, as VALUE or COL=VALUE")
         if unknown := [family for family in self.model if family not in FAMILIES]:
             raise InputError(f"{option('model', unknown[0])} is not a family; choose from: {', '.join(FAMILIES)}")
@@ -120,18 +120,19 @@ class Spec(RatingOptions, Terms):
 
     @property
     def delay(self) -> timedelta:
+        """The label delay, or zero if there is none."""
         return read_age(self.label_delay or "") or timedelta()
 
     @property
     def missing_codes(self) -> list[MissingCode]:
-        return [MissingCode(*each.split("=", 1)) if "=" in each else MissingCode("", each) for each in self.missing]
+        return [MissingCode(*code.split("=", 1)) if "=" in code else MissingCode("", code) for code in self.missing]
 
     @property
     def unused(self) -> list[str]:
-        """The columns whose values need not make sense."""
+        """The ignored, id and group columns, whose values need not be valid."""
         return [*self.ignore, *filter(None, (self.id, self.group))]
 
     def roles(self) -> list[tuple[str, str]]:
-        """Each column that has a part to play other than a feature's, with that part. The target is first."""
+        """List (column, role) for each column with a role other than feature. The target comes first."""
         single = [(getattr(self, role), role) for role in ("target", "weight", "time", "group", "id")]
         return [pair for pair in single if pair[0] is not None] + [(name, "audit") for name in self.audit]

@@ -16,7 +16,7 @@ T = TypeVar("T", bound=Options)
 
 
 def read_document(source: Any, name: str) -> Table:
-    """`name` is the option's."""
+    """Read a TOML file, or copy a mapping given in its place. Errors name the option `name`."""
     if hasattr(source, "items"):
         return deepcopy(dict(source))
     try:
@@ -30,6 +30,6 @@ def read_document(source: Any, name: str) -> Table:
 
 
 def with_documents(options: T) -> T:
-    """With the content of each file in place of its path."""
+    """Return the options with each TOML file's path replaced by its content."""
     names = (field.name for field in fields(options) if getattr(field.type, "__origin__", None) == Document | None)
-    return replace(options, **{n: read_document(given, n) for n in names if (given := getattr(options, n)) is not None})
+    return replace(options, **{n: read_document(path, n) for n in names if (path := getattr(options, n)) is not None})
