@@ -1,4 +1,4 @@
-"""The card's sum: a CASE for each feature."""
+"""A scorecard as an SQL expression: the sum of one CASE for each feature."""
 
 import math
 from collections.abc import Iterator
@@ -16,23 +16,24 @@ from breakeven.scorecards.sql_formulas import Sql, Translator
 
 
 class Expression(NamedTuple):
-    """`supplied` holds the formulas, by name, of the derived columns that the query must have itself."""
+    """A scorecard's SQL, and the formulas, by name, of the derived columns that the query must supply."""
 
     sql: str
     supplied: dict[str, str]
 
 
 def as_sql(model: Model, card: Card) -> Expression:
-    levels, translator = {feature.name: feature.levels for feature in model.schema.features}, Translator(model.schema)
+    levels, translator = {field.name: field.levels for field in model.schema.features}, Translator(model.schema)
     parts = [str(card.base.points)]
-    for own in card.characteristics:
-        column, derived, missing = name(own.feature), translator.derived(own.feature), translator.missing(own.feature)
-        if levels[own.feature]:
-            parts.append(_category(own, levels[own.feature], missing, derived))
+    for item in card.characteristics:
+        feature = item.feature
+        column, derived, missing = name(feature), translator.derived(feature), translator.missing(feature)
+        if levels[feature]:
+            parts.append(_category_points(item, levels[feature], missing, derived))
         else:
             number = derived.number if derived else number_in(column, missing)
-            parts.append(f"(SELECT {_number(own, 'x')}\n    FROM (SELECT {number} AS x {ONCE}) AS feature)")
-    parts += _refusals(model, translator, "".join(parts))
+            parts.append(f"(SELECT {_numeric_points(item, 'x')}\n    FROM (SELECT {number} AS x {ONCE}) AS feature)")
+    parts += _null_guards(model, translator, "".join(parts))
     notes = [f"The points of {model.name} version {model.version}. Higher is safer."]
     for column, formula in translator.supplied.items():
         notes.append(f"The query must supply the column {name(column)}, which is: {formula}")
@@ -42,35 +43,39 @@ def as_sql(model: Model, card: Card) -> Expression:
     return Expression(f"/* {comment} */\n(\n  {total}\n  {requiring(columns)}\n)\n", translator.supplied)
 
 
-def _refusals(model: Model, translator: Translator, points: str) -> Iterator[str]:
-    """Terms that make the sum NULL where the service refuses a null in a field that the `points` read."""
+def _null_guards(model: Model, translator: Translator, points: str) -> Iterator[str]:
+    """Yield terms that make the sum NULL when a field that `points` reads is null and the service would refuse it."""
     for field, kind in model.encoder.inputs.items():
         if field in model.request.non_null and kind != "date" and "\0" not in field and name(field) in points:
             yield f"CASE WHEN {translator.is_missing(field, kind)} THEN NULL ELSE 0 END"
 
 
-def _number(own: Characteristic, x: str) -> str:
-    binning, points = own.binning, [each.points for each in own.bins]
-    tests = {f"{x} = {written(code)}": points[at] for at, code in enumerate(binning.codes, binning.ordinary)}
-    tests |= {f"{x} < {written(edge)}": points[at] for at, edge in enumerate(binning.edges)}
+def _numeric_points(characteristic: Characteristic, x: str) -> str:
+    """Build the CASE that gives a numeric feature's points, where `x` is the SQL of its value."""
+    binning, points = characteristic.binning, [bin_.points for bin_ in characteristic.bins]
+    tests = {f"{x} = {written(code)}": points[index] for index, code in enumerate(binning.codes, binning.ordinary)}
+    tests |= {f"{x} < {written(edge)}": points[index] for index, edge in enumerate(binning.edges)}
     return case(tests | {f"{x} <= {LARGEST}": points[binning.ordinary - 1]}, points[-1])
 
 
-def _category(own: Characteristic, levels: tuple[str, ...], no_value: MissingCodes, derived: Sql | None) -> str:
-    codes, declared = Codes(levels, no_value.keys), [each.code for each in no_value.declared]
-    groups, missing = zip(own.binning.groups, own.bins, strict=False), str(own.bins[-1].points)
-    points: dict[float, str] = {code: str(each.points) for group, each in groups for code in group}
+def _category_points(
+    item: Characteristic, levels: tuple[str, ...], null_codes: MissingCodes, derived: Sql | None
+) -> str:
+    """Build the CASE that gives a categorical feature's points, including those of missing and unseen levels."""
+    codes, declared = Codes(levels, null_codes.keys), [entry.code for entry in null_codes.declared]
+    groups, missing = zip(item.binning.groups, item.bins, strict=False), str(item.bins[-1].points)
+    points: dict[float, str] = {code: str(bin_.points) for group, bin_ in groups for code in group}
     ordered = [levels[int(code)] for code in points]
-    # A feature with no known level has one group, which is that of every value.
-    unseen = points[0] if levels == (OTHER,) else str(own.bins[own.binning.ordinary].points)
+    # A feature with no known level has one group, and every value falls in it.
+    unseen = points[0] if levels == (OTHER,) else str(item.bins[item.binning.ordinary].points)
     if derived and derived.kind != "text":
         column = derived.number
         by_value = case({written(text_value(level)): points[codes[level]] for level in ordered}, unseen, column)
     else:
-        column = derived.text if derived else name(own.feature)
+        column = derived.text if derived else name(item.feature)
 
-        def meaning(spelling: str) -> str:
+        def points_of(spelling: str) -> str:
             return missing if math.isnan(code := codes[spelling]) else points.get(code, unseen)
 
-        by_value = by_text(column, [*ordered, *sorted(MISSING), *declared], meaning, unseen)
+        by_value = by_text(column, [*ordered, *sorted(MISSING), *declared], points_of, unseen)
     return by_value if missing == unseen else case({f"({column}) IS NULL": missing}, by_value)

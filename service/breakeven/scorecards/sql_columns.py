@@ -23,7 +23,7 @@ def as_double(value: str) -> str:
 
 
 def number_in(column: str, missing: MissingCodes) -> str:
-    """A column's number, or NULL if it has no value. Words are tested first, as a cast gives 0 for them or fails."""
+    """Build SQL for a column's number, or NULL if missing. Words are tested first: casting one gives 0 or fails."""
     words = MISSING_NUMBER.union(*(_spellings(code.code) for code in missing.declared if code.number is None))
     as_text = f"CAST({column} AS TEXT)"
     # PostgreSQL widens the `real` 0.7 to 0.699999988, but prints it as 0.7. SQLite prints too few digits, and its
@@ -36,9 +36,9 @@ def number_in(column: str, missing: MissingCodes) -> str:
 
 
 def requiring(columns: Iterable[str]) -> str:
-    """A term of 0 that makes SQLite fail if a column is absent, where it would read the name in quotes as text.
+    """Build a term of 0 that makes SQLite fail if a column is absent. It would otherwise read the quoted name as text.
 
-    It does look up a name in backticks. PostgreSQL has no backticks, but its comments nest, so it skips the term.
+    SQLite does look up a name in backticks. PostgreSQL has no backticks, but its comments nest, so it skips the term.
     """
     listed = ", ".join("`" + column.replace("`", "``") + "`" for column in columns)
     # The names' own comment marks must not end PostgreSQL's comment, or leave it open.
@@ -48,13 +48,13 @@ def requiring(columns: Iterable[str]) -> str:
 
 
 def by_text(column: str, texts: Iterable[str], meaning: Callable[[str], str], otherwise: str) -> str:
-    """Spellings of `texts` are only proposed here. `meaning` asks the service's own reader what each one gives."""
+    """Build a CASE that maps each likely spelling of `texts` to `meaning(spelling)`, the service's reading of it."""
 
     def meanings(spellings: Iterable[str], end: str = "") -> dict[str, str]:
-        return {text(own): result for own in spellings if (result := meaning(own + end)) != otherwise}
+        return {text(word): result for word in spellings if (result := meaning(word + end)) != otherwise}
 
     texts = [*texts, "true", "false", "1", "0"]
-    exact = meanings(spelling for own in texts for spelling in _spellings(own))
+    exact = meanings(spelling for value in texts for spelling in _spellings(value))
     # A number may end in any count of zeros, as a DECIMAL column's do.
     padded = meanings((key if "." in key else f"{key}." for key in map(category_key, texts)), "0" * 30)
     key = f"LOWER(TRIM(CAST({column} AS TEXT), {text(_PADDING)}))"
@@ -62,23 +62,27 @@ def by_text(column: str, texts: Iterable[str], meaning: Callable[[str], str], ot
 
 
 def case(results: Mapping[str, object], otherwise: object, subject: str = "") -> str:
+    """Build an SQL CASE from a mapping of tests to results. With a `subject`, the tests are its possible values."""
     branches = "".join(f"\n    WHEN {test} THEN {result}" for test, result in results.items())
     return f"{f'CASE {subject}'.strip()}{branches}\n    ELSE {otherwise} END" if results else str(otherwise)
 
 
 def name(column: str) -> str:
+    """Quote a column's name as an SQL identifier."""
     if "\0" in column:
         raise InputError(f"SQL cannot name the column {column!r}, which holds a NUL. Rename it and train again")
     return '"' + column.replace('"', '""') + '"'
 
 
 def text(value: str) -> str:
+    """Quote a value as an SQL string literal."""
     return "'" + value.replace("'", "''") + "'"
 
 
 def _spellings(value: str) -> Iterator[str]:
-    """As LOWER may give them: SQLite lowers only ASCII letters, and neither database composes accents."""
+    """Yield what LOWER may return for a value's variants. SQLite lowers only ASCII; no database composes accents."""
     forms = (value.strip(_PADDING), level_key(value), category_key(value))
-    for spelling in (unicodedata.normalize(n, own(form)) for form in forms for own in _CASES for n in ("NFC", "NFD")):
+    variants = (recase(form) for form in forms for recase in _CASES)
+    for spelling in (unicodedata.normalize(n, variant) for variant in variants for n in ("NFC", "NFD")):
         if "\0" not in spelling:
             yield from (spelling.encode().lower().decode(), spelling.lower())

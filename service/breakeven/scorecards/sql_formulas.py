@@ -1,4 +1,4 @@
-"""Derived features in SQL, for the formulas that both databases compute as the service does."""
+"""Translation of derived features to SQL, where SQLite and PostgreSQL both compute them as the service does."""
 
 import math
 from collections.abc import Sequence
@@ -34,11 +34,11 @@ _COMPARISONS = {sign: sign for sign in ("<", "<=", ">", ">=")} | {"==": "=", "!=
 
 
 class NotPortableError(Exception):
-    """Dates have no functions in common, and two columns of text are equal by rules that SQL lacks."""
+    """A formula has no portable SQL: the databases share no date functions, and lack our rules for equal text."""
 
 
 class Sql(NamedTuple):
-    """A `column` is one of the query's that holds text or dates, and is given by its bare name."""
+    """An SQL expression and its type. For the kind `column`, `text` is the bare name of a text or date column."""
 
     text: str
     kind: Literal["number", "condition", "text", "column"]
@@ -74,29 +74,27 @@ class Translator:
         return self._missing.get(column, MissingCodes())
 
     def is_missing(self, field: str, kind: str) -> str:
-        """A condition: the query's column has no value, as the service reads it."""
-        value = self._column(field) if kind == "number" else self._among(Sql(field, "column"), [])
+        """Build a condition that is true where the service would read the column's value as missing."""
+        value = self._read_column(field) if kind == "number" else self._among(Sql(field, "column"), [])
         return f"{value.text} IS NULL"
 
     def derived(self, column: str) -> Sql | None:
-        """The column as a whole expression, or None if it is read from the query."""
+        """Return a derived column as a self-contained expression, or None if the query must supply it."""
         self._tables = {}
         if (sql := self._derived(column)) is None or not self._tables:
             return sql
-        selections = (f"*, {values} FROM step_{at}" if at else values for at, values in enumerate(self._tables))
-        chain = ",\n    ".join(
-            f"step_{at} AS (SELECT {selection} {ONCE})" for at, selection in enumerate(selections, 1)
-        )
+        selections = (f"*, {values} FROM step_{n}" if n else values for n, values in enumerate(self._tables))
+        chain = ",\n    ".join(f"step_{n} AS (SELECT {selection} {ONCE})" for n, selection in enumerate(selections, 1))
         return Sql(f"(WITH {chain}\n    SELECT {sql.text} FROM step_{len(self._tables)})", sql.kind)
 
     def _derived(self, column: str) -> Sql | None:
-        """As `derived`, but in terms of the current chain, to which it adds the tables that it needs."""
+        """Translate a derived column as `derived` does, but add its tables to the current chain."""
         if (formula := self._schema.variable(column).formula) is None:
             return None
         if column not in self._known:
             outer, self.supplied, self._tables = (self.supplied, self._tables), {}, {}
             try:
-                self._known[column] = self._formula(parse(formula)), self.supplied, self._tables
+                self._known[column] = self._translate_formula(parse(formula)), self.supplied, self._tables
             except NotPortableError:
                 self._known[column] = None, {column: parse(formula).shortened()}, {}
             self.supplied, self._tables = outer
@@ -105,13 +103,13 @@ class Translator:
         self._tables |= tables
         return sql
 
-    def _formula(self, formula: Formula) -> Sql:
+    def _translate_formula(self, formula: Formula) -> Sql:
         results: list[Sql] = []
         for step in formula.steps:
-            operands = [results[at] for at in step.operands]
+            operands = [results[index] for index in step.operands]
             if compares_two_results(step, formula.steps):
                 operands = [self._rounded("-", operands), Sql("0", "number")]
-            results.append(self._step(step, operands, formula.steps))
+            results.append(self._translate_step(step, operands, formula.steps))
             if len(results[-1].text) + sum(map(len, self._tables)) > _LONGEST:
                 raise NotPortableError
         if results[-1].kind == "column":
@@ -119,7 +117,7 @@ class Translator:
         return results[-1]
 
     def _rounded(self, operation: str, operands: Sequence[Sql]) -> Sql:
-        """The result of arithmetic, with binary rounding allowed for as in the service."""
+        """Translate an arithmetic operation, correcting binary rounding error as the service does."""
         numbers = self._add_table(*(operand.number for operand in operands))
         raw = _ARITHMETIC[operation].format(*numbers)
         size = " + ".join(f"ABS({number})" for number in (numbers if operation in ("+", "-") else [raw]))
@@ -134,10 +132,10 @@ class Translator:
         self._tables[", ".join(f"{value} AS {alias}" for alias, value in named.items())] = None
         return list(named)
 
-    def _step(self, step: Step, operands: Sequence[Sql], steps: Sequence[Step]) -> Sql:
-        operation, value, kinds = step.operation, step.value, [own.kind for own in operands]
+    def _translate_step(self, step: Step, operands: Sequence[Sql], steps: Sequence[Step]) -> Sql:
+        operation, value, kinds = step.operation, step.value, [operand.kind for operand in operands]
         if operation == "column":
-            return self._column(str(value))
+            return self._read_column(str(value))
         if isinstance(value, tuple):
             return self._among(operands[0], value)
         if value is not None:
@@ -146,8 +144,8 @@ class Translator:
         if operation in ("==", "!="):
             for subject, other in zip(operands, reversed(step.operands), strict=True):
                 if isinstance(literal := steps[other].value, str | float | int) and steps[other].operation == "literal":
-                    found = self._among(subject, [literal])
-                    return found if operation == "==" else Sql(f"(NOT {found.text})", "condition")
+                    matches = self._among(subject, [literal])
+                    return matches if operation == "==" else Sql(f"(NOT {matches.text})", "condition")
         if operation == "missing":
             known = self._among(operands[0], []) if kinds == ["column"] else operands[0]
             return Sql(f"({known.text} IS NULL)", "condition")
@@ -157,27 +155,28 @@ class Translator:
             return Sql(f"({operands[0].condition} {operation.upper()} {operands[1].condition})", "condition")
         if operation == "if":
             texts = kinds[::2] == ["text", "text"]
-            then, otherwise = (own.text if texts else own.number for own in operands[::2])
+            then, otherwise = (operand.text if texts else operand.number for operand in operands[::2])
             choice = f"CASE CAST({operands[1].condition} AS INTEGER) WHEN 1 THEN {then} WHEN 0 THEN {otherwise} END"
             return Sql(choice, "text" if texts else "number")
         if operation in ROUNDED:
             return self._rounded(operation, operands)
-        numbers = [own.number for own in operands]
+        numbers = [operand.number for operand in operands]
         if operation in _COMPARISONS:
             return Sql(f"({numbers[0]} {_COMPARISONS[operation]} {numbers[1]})", "condition")
         return Sql(_ARITHMETIC[operation].format(*numbers), "number")
 
-    def _column(self, column: str) -> Sql:
+    def _read_column(self, column: str) -> Sql:
         kind = self._schema.variable(column).kind
         if kind == "number":
             if derived := self._derived(column):
                 return derived
             return Sql(number_in(name(column), self.missing(column)), "number")
-        own = self._derived(column) or Sql(column, "column")
-        return self._among(own, [True]) if kind == "boolean" else own
+        value = self._derived(column) or Sql(column, "column")
+        return self._among(value, [True]) if kind == "boolean" else value
 
     def _among(self, subject: Sql, literals: Sequence[str | float]) -> Sql:
-        values = {own if isinstance(own, float) else text_value(own) for own in literals}
+        """Build a condition that is true where `subject` equals one of the literals, and NULL where it is missing."""
+        values = {literal if isinstance(literal, float) else text_value(literal) for literal in literals}
         if subject.kind in ("number", "condition"):
             listed = ", ".join(map(written, sorted(values)))
             return Sql(
@@ -187,7 +186,7 @@ class Translator:
         if subject.kind == "column":
             if (variable := self._schema.variable(column)).kind == "date":
                 raise NotPortableError
-            feature = next((own for own in self._schema.features if own.name == column), variable)
+            feature = next((entry for entry in self._schema.features if entry.name == column), variable)
             column, levels, missing = name(column), feature.levels, self.missing(column)
         reader = TextValues(levels, missing.keys, "category")
 

@@ -17,17 +17,14 @@ from breakeven.tables.writing import write_table
 
 
 class Scorecard(Named):
-    """`points` stand for `odds` good rows to each bad one, and `pdo` more double those odds.
+    """A scorecard's scale, its bins and the SQL expression that computes its points."""
 
-    `supplied` holds the formulas, by name, of the derived columns that `sql` cannot compute and so reads.
-    """
-
-    points: float
-    odds: float
-    pdo: float
+    points: float  # The points at `odds`.
+    odds: float  # Good rows to each bad one.
+    pdo: float  # The points that double the odds.
     bins: list[Line]
     sql: str
-    supplied: dict[str, str]
+    supplied: dict[str, str]  # The formulas, by name, of derived columns that `sql` cannot compute and so reads.
 
 
 def scorecard(
@@ -37,7 +34,7 @@ def scorecard(
     registry: Location = DEFAULT_REGISTRY,
     version: int | None = None,
 ) -> Scorecard:
-    """The card's bins, and an SQL expression that gives `points`. `output` gets one or the other: .csv or .sql."""
+    """Return a scorecard's bins and its SQL. An `output` ending in .csv gets the bins, and one in .sql the SQL."""
     suffix = Path(output or "").suffix.lower()
     if output is not None and suffix not in (".csv", ".sql"):
         raise InputError(f"{option('output', os.fspath(output))} must end in .csv for the table, or .sql")
@@ -54,12 +51,5 @@ def scorecard(
     elif output is not None:
         with drafting(output) as draft:
             draft.write_bytes(sql.encode())
-    return {
-        **model.named(),
-        "points": scale.points,
-        "odds": scale.odds,
-        "pdo": scale.pdo,
-        "bins": bins,
-        "sql": sql,
-        "supplied": supplied,
-    }
+    points, odds, pdo = scale.points, scale.odds, scale.pdo
+    return {**model.named(), "points": points, "odds": odds, "pdo": pdo, "bins": bins, "sql": sql, "supplied": supplied}
