@@ -12,7 +12,7 @@ from breakeven.report.backtest import backtest
 from breakeven.report.page import render
 from breakeven.report.regions import regions
 from breakeven.report.standing import standing_in_words
-from breakeven.report.validation import by_period, direction_on_card, discrimination, information_on, points_at
+from breakeven.report.validation import by_period, direction_on_card, discrimination, information_values, points_cutoff
 from breakeven.stats.scores import Scores, prevalence_factors
 from support.samples import LOANS, loans
 from support.traffic import client_of
@@ -67,14 +67,14 @@ def test_the_page_has_the_sample_the_grades_and_the_constraints(card):
 
 def test_the_cutoff_in_points_and_the_cards_own_figures(card):
     scored = card.score(FRAME.drop("status"))
-    assert ((scored["points"] <= points_at(card, 0.2)) == (scored["label"] == "bad")).all()
+    assert ((scored["points"] <= points_cutoff(card, 0.2)) == (scored["label"] == "bad")).all()
     printed = card.provenance.fit["card"]
     amount = next(own for own in printed.characteristics if own.feature == "amount")
     bad, good = np.array(
         [(own.count * own.bad_rate, own.count * (1 - own.bad_rate)) for own in amount.bins if own.count]
     ).T
     bad, good = bad / bad.sum(), good / good.sum()
-    assert information_on(printed)["amount"] == pytest.approx((good - bad) @ np.log(good / bad))
+    assert information_values(printed)["amount"] == pytest.approx((good - bad) @ np.log(good / bad))
     assert direction_on_card(amount) == 1
 
 

@@ -19,7 +19,7 @@ _SAVING = Lock()
 
 
 class Chart(NamedTuple):
-    """`legend` holds each name with its colour and its mark: a line, dashes, a dot or a band."""
+    """A finished chart. Each legend entry is a name, a colour and a mark: line, dashes, dot or band."""
 
     svg: Markup
     legend: list[tuple[str, str, str]]
@@ -27,7 +27,7 @@ class Chart(NamedTuple):
 
 class Canvas:
     def __init__(self, x_label: str, y_label: str, *, shares: str = "") -> None:
-        """`shares` names the axes that are in percent."""
+        """Start an empty chart in the report's style. `shares` names the axes shown in percent, such as "xy"."""
         self._figure = Figure(figsize=(4.7, 3.3))
         self._figure.subplots_adjust(left=0.16, right=0.96, bottom=0.15, top=0.97)
         self._legend: list[tuple[str, str, str]] = []
@@ -42,23 +42,23 @@ class Canvas:
 
     def line(self, x: Any, y: Any, colour: str, name: str = "", **style: Any) -> None:
         self.axes.plot(x, y, color=colour, **{"linewidth": 1.7, **style})
-        self.key(name, colour, "line")
+        self.add_to_legend(name, colour, "line")
 
-    def guide(self, x: Any, y: Any, name: str = "", colour: str = GUIDE) -> None:
+    def dashed_line(self, x: Any, y: Any, name: str = "", colour: str = GUIDE) -> None:
         self.axes.plot(x, y, color=colour, linewidth=1.1, linestyle="--", zorder=1.8)
-        self.key(name, colour, "dashes")
+        self.add_to_legend(name, colour, "dashes")
 
     def dot(self, x: Any, y: Any, colour: str = ACCENT, name: str = "") -> None:
         self.axes.plot(x, y, "o", color=colour, markersize=8, markeredgecolor="white", clip_on=False, zorder=5)
-        self.key(name, colour, "dot")
+        self.add_to_legend(name, colour, "dot")
 
-    def key(self, name: str, colour: str, mark: str) -> None:
+    def add_to_legend(self, name: str, colour: str, mark: str) -> None:
         if name:
             self._legend.append((name, colour, mark))
 
     def chart(self) -> Chart:
         for name, axis in (("x", self.axes.xaxis), ("y", self.axes.yaxis)):
-            axis.set_major_formatter(FuncFormatter(_share if name in self._shares else lambda x, _: figure(x)))
+            axis.set_major_formatter(FuncFormatter(_percent_tick if name in self._shares else lambda x, _: figure(x)))
             axis.minorticks_off()
         text = StringIO()
         with _SAVING, matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "breakeven"}):
@@ -71,5 +71,5 @@ def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
 
 
-def _share(value: float, _: int) -> str:
+def _percent_tick(value: float, _: int) -> str:
     return f"{figure(100 * value)}%"

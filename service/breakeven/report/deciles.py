@@ -12,6 +12,8 @@ from breakeven.stats.sweep import Sweep
 
 
 class Decile(TypedDict):
+    """One band of the gains table. `share`, `caught`, `lift` and `ks` are cumulative from the top band."""
+
     high: float
     low: float
     rows: float
@@ -25,9 +27,9 @@ class Decile(TypedDict):
 
 
 def deciles(scores: Scores, output: int) -> list[Decile]:
-    """For one column of the probabilities. Equal scores stay together, so there may be fewer than ten bands."""
+    """Build the gains table for one column of probabilities. Ties stay together, so there may be under ten bands."""
     steps = scores.sweeps[output]
-    ends, bands = _ends(steps), decile_of_rows(steps)
+    ends, bands = _decile_boundaries(steps), decile_of_rows(steps)
     weights = np.bincount(bands, scores.weights)
     rates = steps.rates(ends[1:])
     columns = {
@@ -42,22 +44,22 @@ def deciles(scores: Scores, output: int) -> list[Decile]:
         "lift": ratio(rates["true_positive_rate"], rates["flag_rate"]),
         "ks": rates["true_positive_rate"] - rates["false_positive_rate"],
     }
-    return [cast(Decile, {name: defined(own[at]) for name, own in columns.items()}) for at in range(len(weights))]
+    return [cast(Decile, {name: defined(values[i]) for name, values in columns.items()}) for i in range(len(weights))]
 
 
 def decile_of_rows(steps: Sweep) -> Ints:
-    rows = np.diff(steps.flagged[_ends(steps)])
+    rows = np.diff(steps.flagged[_decile_boundaries(steps)])
     bands = np.empty(len(steps.order), dtype=np.int64)
     bands[steps.order] = np.repeat(np.arange(len(rows)), rows)
     return bands
 
 
 def ks(steps: Sweep) -> float | None:
-    """The widest gap, over all cutoffs, between the shares of positives and of negatives that are flagged."""
+    """Return the Kolmogorov-Smirnov statistic: the widest gap between the true and false positive rates."""
     return defined((ratio(steps.positives, steps.positives[-1]) - ratio(steps.negatives, steps.negatives[-1])).max())
 
 
-def _ends(steps: Sweep) -> Ints:
+def _decile_boundaries(steps: Sweep) -> Ints:
     weight = steps.positives + steps.negatives
     tenths = np.searchsorted(weight, weight[-1] * np.arange(1, 10) / 10 * (1 - 1e-12))
     return np.unique([0, *tenths[weight[tenths] < weight[-1]], len(weight) - 1])

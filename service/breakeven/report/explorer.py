@@ -29,7 +29,7 @@ MOST_LEVERS, FEW_LEVERS, MANY_CLASSES = 12, 3, 30
 MOST_STEPS = 10_000
 CELL_NAMES = {"fp": "false alarm", "fn": "miss", "tp": "catch", "tn": "right pass"}
 
-# Two digits each, from a millionth to a tenth.
+# Cutoffs of two significant digits, from a millionth to a tenth.
 _SMALL_CUTOFFS = np.concatenate([np.arange(10, 100) / 10**places for places in range(3, 8)])
 
 
@@ -39,29 +39,31 @@ class Scenario(TypedDict):
     counts: list[list[int]]
     cost: float
     unchanged_cost: float
-    blanket: float
+    blanket: float  # The cost of the best single choice.
     threshold_range: NotRequired[list[float]]
     weighted: NotRequired[list[list[float]]]
     by_cutoff: NotRequired[list[float]]
 
 
 class Lever(TypedDict):
+    """A cost that the reader can scale, with a scenario for each of `FACTORS`."""
+
     name: str
     outcomes: list[Scenario | None]
 
 
 class Tables(TypedDict, total=False):
-    """`counts`, `weighted`, `expected` and `broken` go by `cutoffs`. If `exact`, no score lies between two of those."""
+    """The data that explorer.js reads. `counts`, `weighted`, `expected` and `broken` are indexed like `cutoffs`."""
 
     costs: WrittenCosts
     stops: list[int]
-    exact: bool
+    exact: bool  # Whether no score lies between two of the cutoffs.
     expected: list[float]
-    broken: list[int]
+    broken: list[int]  # 1 where the cutoff breaks a limit.
     factors: tuple[float, ...]
     levers: list[Lever]
     cutoffs: list[float]
-    own: int | None
+    own: int | None  # The index of the policy's cutoff.
     counts: list[list[int]]
     weighted: list[list[float]]
 
@@ -69,33 +71,34 @@ class Tables(TypedDict, total=False):
 def explorer_tables(model: Model) -> Tables:
     costs = model.policy.costs
     if costs.two_way and not costs.columns:
-        return _by_cutoff(model)
+        return _constant_cost_tables(model)
     cutoffs = round_cutoffs(model) if costs.two_way else np.empty(0)
-    own, held = _outcome(model, model.policy, cutoffs), replace(terms_of(model.policy, model.classes), threshold=None)
+    base = _scenario(model, model.policy, cutoffs)
+    terms = replace(terms_of(model.policy, model.classes), threshold=None)
     levers: list[Lever] = [
-        {"name": name, "outcomes": [own if by == 1 else _scaled(model, cells, by, held, cutoffs) for by in FACTORS]}
+        {"name": name, "outcomes": [base if by == 1 else _rescale(model, cells, by, terms, cutoffs) for by in FACTORS]}
         for name, cells in list(_levers(model))[: MOST_LEVERS if len(model.classes) <= MANY_CLASSES else FEW_LEVERS]
     ]
     tables: Tables = {"factors": FACTORS, "levers": levers}
-    return tables | _flagged(model, cutoffs) if costs.two_way else tables
+    return tables | _flag_counts(model, cutoffs) if costs.two_way else tables
 
 
 def round_cutoffs(model: Model) -> Floats:
-    """Where the slider stops: each hundredth, and finer steps when the costs give a small cutoff."""
+    """Return the cutoffs at which the slider stops: each hundredth, and finer steps if the costs give a small one."""
     scores, policy = model.evidence.out_of_fold, model.policy
-    own = [] if policy.threshold is None else [policy.threshold]
+    current = [] if policy.threshold is None else [policy.threshold]
     typical = np.median(Policy(policy.costs).decide_on(scores).thresholds)
     fine = _SMALL_CUTOFFS if typical < 0.02 else np.empty(0)
-    return np.unique(np.concatenate((np.arange(101) / 100, fine[fine >= typical / 10], own)))
+    return np.unique(np.concatenate((np.arange(101) / 100, fine[fine >= typical / 10], current)))
 
 
 def single_cutoff_costs(model: Model, cutoffs: Floats) -> list[float]:
-    """The cost per row if every row had the same cutoff."""
+    """Return the cost per row at each cutoff, if every row had that same cutoff."""
     steps, weighted = one_cutoff(model.evidence.out_of_fold, model.policy)
-    return [_blurred(cost) for cost in step_costs(steps, weighted)[steps.step_of(cutoffs)]]
+    return [_four_digits(cost) for cost in step_costs(steps, weighted)[steps.step_of(cutoffs)]]
 
 
-def _by_cutoff(model: Model) -> Tables:
+def _constant_cost_tables(model: Model) -> Tables:
     scores, stops = model.evidence.out_of_fold, round_cutoffs(model)
     distinct = scores.sweeps[0].cutoffs
     cutoffs = np.unique(np.concatenate((stops, distinct[:: -(-len(distinct) // MOST_STEPS)])))
@@ -103,7 +106,7 @@ def _by_cutoff(model: Model) -> Tables:
         "costs": model.policy.costs.describe(model.classes),
         "stops": np.searchsorted(cutoffs, stops).tolist(),
         "exact": len(distinct) <= MOST_STEPS,
-        **_flagged(model, cutoffs),
+        **_flag_counts(model, cutoffs),
     }
     if "broken" in tables:
         free = scores.weights * (model.policy.ruled_actions(scores) < 0)
@@ -112,17 +115,18 @@ def _by_cutoff(model: Model) -> Tables:
     return tables
 
 
-def _flagged(model: Model, cutoffs: Floats) -> Tables:
-    """The negatives and the positives that are flagged at each cutoff, and last how many there are of each."""
+def _flag_counts(model: Model, cutoffs: Floats) -> Tables:
+    """Tabulate the negatives and the positives flagged at each cutoff. The last entry of each is its total."""
     scores, threshold = model.evidence.out_of_fold, model.policy.threshold
-    ruled, at, positive = model.policy.ruled_actions(scores), scores.sweeps[0].step_of(cutoffs), scores.classes == 1
+    ruled, positive = model.policy.ruled_actions(scores), scores.classes == 1
+    positions = scores.sweeps[0].step_of(cutoffs)
     counted, weighted = (
         sweep(scores.probabilities[:, 0], positive, weights).overruled(ruled, positive, weights)
         for weights in (np.ones(len(scores)), scores.weights)
     )
 
     def flagged(steps: Sweep) -> Floats:
-        return np.column_stack((np.stack((steps.negatives[at], steps.positives[at])), steps.totals))
+        return np.column_stack((np.stack((steps.negatives[positions], steps.positives[positions])), steps.totals))
 
     tables: Tables = {
         "cutoffs": cutoffs.tolist(),
@@ -132,18 +136,18 @@ def _flagged(model: Model, cutoffs: Floats) -> Tables:
     if np.ptp(scores.weights):
         tables["weighted"] = flagged(weighted).tolist()
     if limits := model.policy.limits.bounds():
-        held = np.all([holds(name, bound, weighted.rates(at)) for name, bound in limits.items()], axis=0)
-        tables["broken"] = (~held).astype(np.int64).tolist()
+        within = np.all([holds(name, bound, weighted.rates(positions)) for name, bound in limits.items()], axis=0)
+        tables["broken"] = (~within).astype(np.int64).tolist()
     return tables
 
 
 def _levers(model: Model) -> Iterator[tuple[str, list[tuple[int, int]]]]:
-    """What a reader can scale, with its cells: each cost, or with more than two classes each class's costs."""
+    """Yield the name and the cells of each cost that a reader can scale; past two classes, of each class's costs."""
     costs = model.policy.costs
     names = [label_in_words(label, model.provenance.spec.target) for label in model.classes]
     if len(model.classes) > 2:
         for actual in np.argsort(-np.bincount(model.evidence.out_of_fold.classes), kind="stable").tolist():
-            yield f"every cost when a case is {names[actual]}", [(actual, at) for at in range(len(model.choices))]
+            yield f"every cost when a case is {names[actual]}", [(actual, i) for i in range(len(model.choices))]
     elif costs.two_way:
         yield from ((f"the cost of a {CELL_NAMES[n]}", [(a, b)]) for n, (a, b) in CELLS.items() if costs.cells[a][b])
     else:
@@ -152,8 +156,10 @@ def _levers(model: Model) -> Iterator[tuple[str, list[tuple[int, int]]]]:
                 yield f"the cost of {model.choices[action]} when a case is {names[actual]}", [(actual, action)]
 
 
-def _scaled(model: Model, cells: list[tuple[int, int]], factor: float, held: Terms, cutoffs: Floats) -> Scenario | None:
-    """Under the limits and caps in `held`, and the rules. None where such costs would be refused."""
+def _rescale(
+    model: Model, cells: list[tuple[int, int]], factor: float, terms: Terms, cutoffs: Floats
+) -> Scenario | None:
+    """Re-optimise with the costs in `cells` scaled, under the rules and `terms`. None if such costs are refused."""
     costs = model.policy.costs
     rows = [list(row) for row in costs.cells]
     for actual, action in cells:
@@ -161,34 +167,34 @@ def _scaled(model: Model, cells: list[tuple[int, int]], factor: float, held: Ter
         rows[actual][action] = f"{factor} * ({cost})" if isinstance(cost, str) else factor * cost
     policy = replace(unlimited(model.policy), costs=replace(costs, cells=tuple(map(tuple, rows))))
     try:
-        policy = make_policy(policy, held, model.evidence.out_of_fold)
-        return _outcome(model, policy, cutoffs)
+        policy = make_policy(policy, terms, model.evidence.out_of_fold)
+        return _scenario(model, policy, cutoffs)
     except InputError:
         return None
 
 
-def _outcome(model: Model, policy: Policy, cutoffs: Floats) -> Scenario:
-    """The figures of `policy`, and what the model's current decisions would cost at that policy's costs."""
+def _scenario(model: Model, policy: Policy, cutoffs: Floats) -> Scenario:
+    """Evaluate `policy`, and cost the model's current decisions at that policy's costs."""
     scores, costs = model.evidence.out_of_fold, policy.costs
-    actions, unchanged_actions = (each.decide_on(scores).actions for each in (policy, model.policy))
+    actions, unchanged_actions = (rival.decide_on(scores).actions for rival in (policy, model.policy))
     shape = len(model.classes), len(model.choices)
     cost, unchanged_cost = (
         np.average(costs.paid(scores, taken), weights=scores.weights) for taken in (actions, unchanged_actions)
     )
-    blanket = np.average(costs.of_scores(scores), axis=0, weights=scores.weights).min()
-    outcome: Scenario = {
+    baseline = np.average(costs.of_scores(scores), axis=0, weights=scores.weights).min()
+    scenario: Scenario = {
         "counts": confusion(scores.classes, actions, shape).tolist(),
-        "cost": _blurred(cost),
-        "unchanged_cost": _blurred(unchanged_cost),
-        "blanket": _blurred(blanket),
+        "cost": _four_digits(cost),
+        "unchanged_cost": _four_digits(unchanged_cost),
+        "blanket": _four_digits(baseline),
     }
     if costs.two_way:
-        outcome["weighted"] = confusion(scores.classes, actions, shape, scores.weights).tolist()
-        outcome["threshold_range"] = threshold_range(scores, policy)
-        outcome["by_cutoff"] = single_cutoff_costs(replace(model, policy=policy), cutoffs)
-    return outcome
+        scenario["weighted"] = confusion(scores.classes, actions, shape, scores.weights).tolist()
+        scenario["threshold_range"] = threshold_range(scores, policy)
+        scenario["by_cutoff"] = single_cutoff_costs(replace(model, policy=policy), cutoffs)
+    return scenario
 
 
-def _blurred(cost: float) -> float:
-    """Four digits, as shown. Two exact sums that differ by one row would give away that row's amount."""
+def _four_digits(cost: float) -> float:
+    """Round a cost as it is shown. Two exact sums that differ by one row would give away that row's amount."""
     return float(f"{cost:.4g}")

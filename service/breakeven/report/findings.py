@@ -18,7 +18,7 @@ from breakeven.report.wording import counted, fixed, label_in_words, listed, per
 
 @dataclass(frozen=True)
 class Finding:
-    """`section` is the id of the section that has the details. `mark` is `alert` for a failed check."""
+    """The result of one check. `section` is the id of the section with the details. A failure is marked `alert`."""
 
     section: str
     title: str
@@ -27,17 +27,17 @@ class Finding:
 
 
 def findings(model: Model, backtests: Mapping[str, Sequence[Backtest]]) -> Iterator[Finding]:
-    """Everything that a later section marks is here too. `backtests` are by kind of band: grade or decile."""
-    yield _calibration(model, backtests)
-    yield _stability(model)
+    """Yield the first page's findings, which cover all that later sections mark. `backtests` has grades and deciles."""
+    yield _calibration_finding(model, backtests)
+    yield _stability_finding(model)
     for column, audit in model.evaluation.get("audit", {}).items():
-        yield _audit(model, column, audit)
+        yield _audit_finding(model, column, audit)
     for name, rule in model.evaluation.get("rules", {}).items():
         if remark := rule_remark(rule):
             yield Finding("rules", "Rules", f"The rule “{name}” {remark}.", "caution")
     if uncoded := features_without_codes(model):
         yield Finding("features", "Reasons", f"There is no reason code for {listed(uncoded)}.", "caution")
-    yield _test_cases(model)
+    yield _test_set_finding(model)
 
 
 def features_without_codes(model: Model) -> list[str]:
@@ -46,7 +46,7 @@ def features_without_codes(model: Model) -> list[str]:
     return [name for name in model.schema.names if coded and name not in coded]
 
 
-def _calibration(model: Model, backtests: Mapping[str, Sequence[Backtest]]) -> Finding:
+def _calibration_finding(model: Model, backtests: Mapping[str, Sequence[Backtest]]) -> Finding:
     tested = {kind: bands for kind, bands in backtests.items() if any(band["p_value"] is not None for band in bands)}
     if not tested:
         needed = "two classes" if len(model.classes) > 2 else f"{FEWEST_IN_BIN} cases in a decile"
@@ -64,7 +64,7 @@ def _calibration(model: Model, backtests: Mapping[str, Sequence[Backtest]]) -> F
     return Finding("calibration", "Calibration", f"{passed} between the predicted and the observed rate.")
 
 
-def _stability(model: Model) -> Finding:
+def _stability_finding(model: Model) -> Finding:
     sample, score = model.provenance.sample, score_stability(model)
     measured = [("the score", score)] if score else []
     measured += sample.stability.items() if sample else ()
@@ -82,8 +82,8 @@ def _stability(model: Model) -> Finding:
     return Finding("stability", "Stability", " ".join(sentences), "alert" if shifted else "")
 
 
-def _audit(model: Model, column: str, audit: Audit) -> Finding:
-    """The four-fifths test, and the gap in decisions, which can be wide even where that test is passed."""
+def _audit_finding(model: Model, column: str, audit: Audit) -> Finding:
+    """Report the four-fifths test, and the gap in decisions, which can be wide even where that test is passed."""
     by_name = {group["group"]: group for group in audit["groups"]}
     reference = by_name.pop(audit["reference"] or "", None)
     others = [group for group in by_name.values() if group["rows"] >= FEWEST_IN_BIN or group["adverse"]]
@@ -119,21 +119,21 @@ def _audit(model: Model, column: str, audit: Audit) -> Finding:
         for group in notable or [widest]
         if group["rows"] >= FEWEST_IN_BIN
     ]:
-        share = f"The share {_not_favoured(model)} is {unfavourable(reference)} for {name(reference)}"
+        share = f"The share {_unfavourable_in_words(model)} is {unfavourable(reference)} for {name(reference)}"
         sentences.append(f"{share}, against {listed(gaps)}.")
     if significant:
         sentences.append(f"Chance does not explain the gap for {listed(list(map(name, significant)))}.")
     return Finding("audit", "Audit", " ".join(sentences), "alert" if adverse else "caution" if notable else "")
 
 
-def _not_favoured(model: Model) -> str:
+def _unfavourable_in_words(model: Model) -> str:
     favourable = model.policy.favourable
     if model.policy.costs.two_way:
         return "not flagged" if favourable else "flagged"
     return f"not given “{model.choices[favourable]}”"
 
 
-def _test_cases(model: Model) -> Finding:
+def _test_set_finding(model: Model) -> Finding:
     spec, timeline, test = model.provenance.spec, model.provenance.timeline, model.evidence.test
     names = [label_in_words(label, spec.target) for label in model.classes]
     counts = np.bincount(test.classes, minlength=len(names))
@@ -146,7 +146,7 @@ def _test_cases(model: Model) -> Finding:
     rarest = f"The rarest class, {names[counts.argmin()]}, has {counted(int(counts.min()), 'case')}"
     sentences.append(f"{rarest}, too few to judge it by." if too_few else f"{rarest}.")
     ranked = ranked_classes(test)
-    if len(names) > 2 and (left_out := [name for at, name in enumerate(names) if at not in ranked]):
+    if len(names) > 2 and (left_out := [name for index, name in enumerate(names) if index not in ranked]):
         reason = f"a class needs {FEWEST_TO_RANK} cases, and as many of the others"
         sentences.append(
             f"The mean AUC leaves out {listed(left_out)}: {reason}." if ranked else f"There is no mean AUC: {reason}."

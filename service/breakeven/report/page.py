@@ -44,7 +44,7 @@ _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan
 
 
 def render(model: Model, history: Sequence[Release] = ()) -> str:
-    """`history` is the model's in its registry, and says whether this version is live."""
+    """Return the model report's HTML. The model's release `history` says whether this version is live."""
     assets = files(__package__) / "templates"
     script = "".join((assets / name).read_text(encoding="utf-8") for name in ("explorer.js", "layout.js"))
     sweeps, costs, target = model.evidence.test.sweeps, model.policy.costs, model.provenance.spec.target
@@ -82,7 +82,7 @@ def render(model: Model, history: Sequence[Release] = ()) -> str:
         uncapped_bands=unlimited(model.policy).bands(),
         bands=[deciles(test, output) for output in range(len(sweeps))],
         ranking={label: {"auc": steps.auc, "ks": ks(steps)} for label, steps in ranked_classes(test).items()},
-        features=[vars(own) | {"shape": _shape(own, features[own.name])} for own in model.provenance.profile.features],
+        features=[_with_bin_labels(profile, features[profile.name]) for profile in model.provenance.profile.features],
         tables=explorer_tables(model),
         charts=charts,
         style=(assets / "report.css").read_text(encoding="utf-8"),
@@ -91,17 +91,17 @@ def render(model: Model, history: Sequence[Release] = ()) -> str:
     )
 
 
-def _shape(profiled: FeatureProfile, feature: Feature) -> list[tuple[str, list[float]]]:
+def _with_bin_labels(profiled: FeatureProfile, feature: Feature) -> dict[str, object]:
     shape = sorted(profiled.shape, key=lambda point: point.bin is None)
-    return [(_label(feature, point.bin), point.contributions) for point in shape]
+    return vars(profiled) | {"shape": [(_bin_label(feature, point.bin), point.contributions) for point in shape]}
 
 
-def _label(feature: Feature, place: int | None) -> str:
-    if place is None:
+def _bin_label(feature: Feature, index: int | None) -> str:
+    if index is None:
         return "(missing)"
     if feature.kind == "category":
-        return feature.levels[place]
+        return feature.levels[index]
     edges = [wording.figure(edge) for edge in feature.edges]
-    if place == len(edges):
+    if index == len(edges):
         return f"over {edges[-1]}" if edges else "any value"
-    return f"over {edges[place - 1]} to {edges[place]}" if place else f"up to {edges[0]}"
+    return f"over {edges[index - 1]} to {edges[index]}" if index else f"up to {edges[0]}"

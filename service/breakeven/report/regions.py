@@ -1,4 +1,4 @@
-"""Where costs depend on one amount: the band of probability in which each choice is made, at each amount."""
+"""Decision regions for costs that depend on one amount: the probabilities at which each choice is made."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -16,7 +16,7 @@ DRAWN, LISTED = np.arange(1.0, 100), np.array([10.0, 50, 90])
 
 
 class Regions(NamedTuple):
-    """Rules aside. `bands` has an entry for each of `amounts`, and `listed` holds a few of those."""
+    """Each choice's band of probability at each of `amounts`, ignoring rules. `listed` holds a few for a table."""
 
     column: str
     amounts: Floats
@@ -25,7 +25,7 @@ class Regions(NamedTuple):
 
 
 def regions(model: Model) -> Regions | None:
-    """None unless there are two classes, and a single number sets the costs and moves the bands."""
+    """Compute the decision regions. None unless there are two classes, and one numeric column moves the bands."""
     policy, costs, scores = model.policy, model.policy.costs, model.evidence.out_of_fold
     if len(model.classes) > 2 or len(costs.columns) != 1 or policy.cutoff is not None:
         return None
@@ -33,9 +33,9 @@ def regions(model: Model) -> Regions | None:
         return None
 
     def amounts_at(percentiles: Floats) -> Floats:
-        found = np.percentile(scores.columns[column], percentiles, weights=scores.weights, method="inverted_cdf")
-        # To two digits, which are no customer's own amount.
-        return np.unique([float(f"{amount:.2g}") for amount in found])
+        amounts = np.percentile(scores.columns[column], percentiles, weights=scores.weights, method="inverted_cdf")
+        # Rounded to two digits, so as not to reveal a customer's amount.
+        return np.unique([float(f"{amount:.2g}") for amount in amounts])
 
     listed = amounts_at(LISTED)
     drawn = amounts_at(DRAWN)
@@ -46,12 +46,12 @@ def regions(model: Model) -> Regions | None:
     bands = {
         amount: [
             band
-            for band in replace(priced, costs=Costs(tuple(map(tuple, own.tolist())), names)).bands() or ()
+            for band in replace(priced, costs=Costs(tuple(map(tuple, matrix.tolist())), names)).bands() or ()
             if band["from"] < band["to"]
         ]
-        for amount, own in zip(drawn.tolist(), cells, strict=True)
-        if np.isfinite(own).all()
+        for amount, matrix in zip(drawn.tolist(), cells, strict=True)
+        if np.isfinite(matrix).all()
     }
-    if len({tuple(round(band["from"], 9) for band in own) for own in bands.values()}) < 2:
+    if len({tuple(round(band["from"], 9) for band in row) for row in bands.values()}) < 2:
         return None
     return Regions(column, np.array(list(bands)), list(bands.values()), {a: bands[a] for a in bands if a in listed})

@@ -7,7 +7,7 @@ from breakeven.report.wording import percent
 
 
 def standing_in_words(version: int | None, history: Sequence[Release]) -> tuple[bool, str]:
-    """Whether it answers requests, and a sentence that says so."""
+    """Return whether the version answers requests, and a sentence on its release status."""
     if version is None:
         return False, "This model is stored in no registry, and is not live."
     if not history:
@@ -15,18 +15,19 @@ def standing_in_words(version: int | None, history: Sequence[Release]) -> tuple[
     last = history[-1]
     if last.canary and last.canary.version == version:
         return True, (
-            f"This version is a canary, for {percent(last.canary.share)} of the requests, since {_signed(last)}. "
+            f"This version is a canary, for {percent(last.canary.share)} of the requests, since {_describe(last)}. "
             f"Version {last.version} answers the rest."
         )
     if last.version == version:
-        since = max((at + 1 for at, release in enumerate(history) if release.version != version), default=0)
+        since = max((i + 1 for i, release in enumerate(history) if release.version != version), default=0)
         beside = f" Version {last.canary.version} is a canary beside it." if last.canary else ""
-        return True, f"This version is live, since {_signed(history[since])}.{beside}"
-    own = [at for at, each in enumerate(history) if version in (each.version, each.canary and each.canary.version)]
-    past = f"It was last served until {history[own[-1] + 1].at[:10]}" if own else "It has never been released"
-    return False, f"This version is not live: version {last.version} is. {past}."
+        return True, f"This version is live, since {_describe(history[since])}.{beside}"
+    served = [i for i, past in enumerate(history) if version in (past.version, past.canary and past.canary.version)]
+    when = f"It was last served until {history[served[-1] + 1].at[:10]}" if served else "It has never been released"
+    return False, f"This version is not live: version {last.version} is. {when}."
 
 
-def _signed(release: Release) -> str:
+def _describe(release: Release) -> str:
+    """Say how, when, by whom and why a release was made."""
     how = "a rollback" if release.action == "rollback" else "a forced release" if release.forced else "its release"
     return f"{how} on {release.at[:10]} by {release.by}" + (f" (“{release.reason}”)" if release.reason else "")

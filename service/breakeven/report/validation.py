@@ -1,4 +1,4 @@
-"""What a validator asks of the stored scores: how well they rank in each part, and how they do in each period."""
+"""Model validation figures from the stored scores: discrimination, stability and performance by period."""
 
 import math
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ SHIFT, LARGE_SHIFT = 0.1, 0.25
 
 
 class Discrimination(TypedDict):
-    """Past two classes, Gini and KS are means over the classes that are large enough, each against the rest."""
+    """How well scores separate the classes. Past two, Gini and KS are one-vs-rest means over large enough classes."""
 
     rows: int
     gini: Figure
@@ -36,7 +36,7 @@ class Discrimination(TypedDict):
 
 
 class PeriodPerformance(TypedDict):
-    """`discrimination` is None where a class has too few rows. The rates are of two classes."""
+    """A model's figures in one period. The predicted and observed rates apply only with two classes."""
 
     period: str
     tested: bool
@@ -46,11 +46,11 @@ class PeriodPerformance(TypedDict):
     observed: float
     favourable_rate: float
     cost_per_row: float
-    discrimination: Discrimination | None
+    discrimination: Discrimination | None  # None where a class has too few rows.
 
 
 def discrimination(scores: Scores) -> Discrimination:
-    """The Gini coefficient is `2 * AUC - 1`."""
+    """Compute the Gini coefficient (`2 * AUC - 1`), KS, log loss and Brier score."""
     auc, ends = area_under_curve(scores)
     gaps = [gap for gap in map(ks, ranked_classes(scores).values()) if gap is not None]
     return {
@@ -64,7 +64,7 @@ def discrimination(scores: Scores) -> Discrimination:
 
 
 def by_period(model: Model) -> Iterator[PeriodPerformance]:
-    """Out of fold and then test, so the period in which the test begins may come twice. Tiny ones are left out."""
+    """Yield the out-of-fold periods, then the test periods, so one may come twice. Tiny periods are left out."""
     timeline, policy = model.provenance.timeline, model.policy
     for scores in model.evidence:
         if timeline is None or scores.periods is None:
@@ -72,8 +72,8 @@ def by_period(model: Model) -> Iterator[PeriodPerformance]:
         actions = policy.decide_on(scores).actions
         costs = policy.costs.paid(scores, actions)
         by_row = np.stack((scores.probabilities[:, 0], scores.classes, actions == policy.favourable, costs))
-        for at, name in enumerate(timeline.periods):
-            if len(rows := np.flatnonzero((scores.periods == at) & (scores.weights > 0))) < FEWEST_IN_BIN:
+        for index, name in enumerate(timeline.periods):
+            if len(rows := np.flatnonzero((scores.periods == index) & (scores.weights > 0))) < FEWEST_IN_BIN:
                 continue
             predicted, observed, favourable, cost = np.average(by_row[:, rows], axis=1, weights=scores.weights[rows])
             counts = np.bincount(scores.classes[rows], minlength=len(model.classes))
@@ -93,19 +93,20 @@ def by_period(model: Model) -> Iterator[PeriodPerformance]:
 
 
 def has_shifted(stability: Divergence) -> bool:
+    """Tell whether a population stability index is both significant and at least `SHIFT`."""
     return stability.significant and stability.index >= SHIFT
 
 
 def score_stability(model: Model) -> Divergence | None:
-    """None where it is not known. A shift from the fitted rows' scores is no evidence, as overfitting gives one too."""
+    """Return the score's PSI, or None if unknown. A shift from in-sample scores may be overfitting, so is unknown."""
     sample = model.provenance.sample
     if sample is None or sample.score_stability is None:
         return None
     return sample.score_stability if sample.out_of_fold_baseline or not has_shifted(sample.score_stability) else None
 
 
-def candidate_auc_holds(model: Model, stored_auc: Figure) -> bool:
-    """Whether the candidates' stored AUCs leave out the classes that are too small, which older versions' do not."""
+def candidate_auc_is_valid(model: Model, stored_auc: Figure) -> bool:
+    """Tell whether the candidates' stored AUCs leave out classes that are too small. Older versions' AUCs do not."""
     scores = model.evidence.out_of_fold
     if len(model.classes) == 2 or len(ranked_classes(scores)) == len(model.classes):
         return True
@@ -119,7 +120,7 @@ def split_at_random(model: Model) -> bool:
 
 
 def wald_p_value(coefficient: float, standard_error: float) -> float:
-    """Two-sided, of the coefficient being 0.
+    """Return the two-sided p-value of the Wald test that the coefficient is 0.
 
     >>> round(wald_p_value(1.96, 1), 3)
     0.05
@@ -127,28 +128,28 @@ def wald_p_value(coefficient: float, standard_error: float) -> float:
     return math.erfc(abs(coefficient) / standard_error / math.sqrt(2))
 
 
-def information_on(card: Card) -> dict[str, float]:
+def information_values(card: Card) -> dict[str, float]:
     """Each feature's information value over the card's own bins."""
     bad = card.base.bad_rate or 0
     return {
-        own.feature: sum(
-            (each.share * (bad - (each.bad_rate or 0)) / (bad * (1 - bad))) * (each.weight_of_evidence or 0)
-            for each in own.bins
+        characteristic.feature: sum(
+            (bin_.share * (bad - (bin_.bad_rate or 0)) / (bad * (1 - bad))) * (bin_.weight_of_evidence or 0)
+            for bin_ in characteristic.bins
         )
-        for own in card.characteristics
+        for characteristic in card.characteristics
     }
 
 
 def direction_on_card(characteristic: Characteristic) -> int:
-    """1 if the probability only rises with a number's ordinary values, -1 if it only falls, and otherwise 0."""
+    """Return 1 if the probability only rises across a number's ordinary bins, -1 if it only falls, and else 0."""
     binning = characteristic.binning
     ordinary = () if binning.groups else characteristic.bins[: binning.ordinary]
     steps = {int(np.sign(low.points - high.points)) for low, high in pairwise(ordinary)} - {0}
     return steps.pop() if len(steps) == 1 else 0
 
 
-def points_at(model: Model, cutoff: float) -> int | None:
-    """The most points at which a scorecard flags a case. Another model's points are rounded, and so give no cutoff."""
+def points_cutoff(model: Model, cutoff: float) -> int | None:
+    """Return the most points at which a scorecard flags a case. None for other models, whose points are rounded."""
     if not isinstance(model.predictor.scorer, Points) or model.policy.rating.scale is None or not 0 < cutoff < 1:
         return None
     nearest = int(whole_points(model.policy.rating.scale, np.array([cutoff]))[0])

@@ -1,4 +1,4 @@
-"""Numbers and figures as a reader wants them."""
+"""Formatting of numbers and phrases for the reports and the command line."""
 
 import ast
 import re
@@ -17,7 +17,7 @@ _BARE_LABEL = re.compile(r"[-+.\d]+|true|false|yes|no|y|n", re.IGNORECASE)
 
 
 def figure(value: float | None, digits: int = 4) -> str:
-    """`digits` significant ones, every digit of a large amount, and never an exponent.
+    """Format a number to `digits` significant digits, keeping every digit of a large amount, with no exponent.
 
     >>> [figure(value) for value in (0.25, 1234567.8, -0.000012345, None)][:3]
     ['0.25', '1,234,568', '-0.00001234']
@@ -27,12 +27,13 @@ def figure(value: float | None, digits: int = 4) -> str:
     return f"{value:,.0f}" if abs(value) >= 10**digits else f"{Decimal(f'{value + 0.0:.{digits}g}'):,f}"
 
 
-def fixed(value: float | None, places: int = 3) -> str:
-    return UNDEFINED if value is None else f"{value:z,.{places}f}"
+def fixed(value: float | None, decimals: int = 3) -> str:
+    """Format a number with a fixed count of decimals, or as a dash if it is None."""
+    return UNDEFINED if value is None else f"{value:z,.{decimals}f}"
 
 
 def percent(value: float | None) -> str:
-    """A share that is not quite none or all never reads as if it were.
+    """Format a share as a percentage. One that is close to 0 or 1 is never rounded to 0% or 100%.
 
     >>> [percent(value) for value in (0.2, 0.00173, 0.99984)]
     ['20.0%', '0.173%', '99.984%']
@@ -45,15 +46,15 @@ def percent(value: float | None) -> str:
 
 
 def between(interval: Sequence[float] | None, show: Callable[[float], str] = figure) -> str:
+    """Format an interval as "low to high"."""
     return UNDEFINED if interval is None else f"{show(interval[0])} to {show(interval[1])}"
 
 
-def cost(written: float | str) -> str:
-    if not isinstance(written, str):
-        return figure(written, 6)
-    return re.sub(
-        r"`[^`]*`|\*\*| *(\*) *", lambda found: " \N{MULTIPLICATION SIGN} " if found[1] else found[0], written
-    )
+def cost(value: float | str) -> str:
+    """Format a cost, which is a number or a formula, showing `*` as a multiplication sign."""
+    if not isinstance(value, str):
+        return figure(value, 6)
+    return re.sub(r"`[^`]*`|\*\*| *(\*) *", lambda match: " \N{MULTIPLICATION SIGN} " if match[1] else match[0], value)
 
 
 def counted(count: int, noun: str) -> str:
@@ -61,7 +62,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def listed(items: Sequence[str], conjunction: str = "and", most: int = MOST_LISTED) -> str:
-    """The items as a phrase.
+    """Join items into a phrase, naming at most `most` of them.
 
     >>> listed("abc"), listed("abc", "or"), listed("abcd", most=2)
     ('a, b and c', 'a, b or c', 'a, b and 2 more')
@@ -71,7 +72,7 @@ def listed(items: Sequence[str], conjunction: str = "and", most: int = MOST_LIST
 
 
 def label_in_words(label: Label, target: str) -> str:
-    """A class as a sentence names it.
+    """Name a class for use in a sentence.
 
     >>> [label_in_words(label, "default") for label in ("bad", 1, "Y")]
     ['bad', 'default=1', 'default=Y']
@@ -80,7 +81,7 @@ def label_in_words(label: Label, target: str) -> str:
 
 
 def bin_in_words(label: str) -> str:
-    """A scorecard's bin, from the label that its CSV file has.
+    """Turn a scorecard bin's label, as its CSV file has it, into a phrase.
 
     >>> bin_in_words("in ['car', 'home, new']"), bin_in_words("below 5")
     ('“car” or “home, new”', 'below 5')
@@ -92,14 +93,15 @@ def bin_in_words(label: str) -> str:
 
 
 def without_identifiers(reason: str, where: str | None) -> str:
-    """Why rows were left out. The stored reason quotes `--where`, and older versions kept its identifiers in it."""
+    """Hide the identifiers that older versions kept in the `--where` formula of a reason for dropping rows."""
     return re.sub(
         r"(?s)(?<=^where ).*(?= is false$| meets a missing value$)", lambda _: for_readers(where or ""), reason
     )
 
 
 def p_value(value: float | None) -> str:
-    """
+    """Format a p-value.
+
     >>> [p_value(value) for value in (0.25, 0.00123, 1e-9)]
     ['0.250', '0.0012', '<0.0001']
     """
@@ -107,7 +109,7 @@ def p_value(value: float | None) -> str:
 
 
 def shared_cutoff(policy: PolicyAnalysis) -> float | None:
-    """Costs that are all in proportion to one amount give every case the same cutoff, as constant costs do."""
+    """Return the cutoff if all cases share one, as with costs that are constant or proportional to an amount."""
     ends = policy.get("threshold_range")
     return ends[0] if ends and ends[0] == ends[1] else policy["threshold"]
 
@@ -119,6 +121,7 @@ def cap_in_words(action: str, cap: CapFigures) -> str:
 
 
 def rule_remark(rule: RulePrice) -> str | None:
+    """Return a caution about a rule that never decides or that overlaps a later rule, or else None."""
     if rule["never_true"]:
         return "never fires: it is true of no test case"
     if rule["hidden_by"]:
@@ -131,7 +134,7 @@ def rule_remark(rule: RulePrice) -> str | None:
 
 
 def audit_notes(column: str, audit: Audit, choices: Sequence[object]) -> Iterator[str]:
-    """The sentences that go under an audit's table. What a version's format did not store is left unsaid."""
+    """Yield the sentences under an audit's table, omitting what the version's format did not store."""
     if audit["reference"] is not None:
         yield (
             f"The favourable choice is taken to be “{choices[audit['favourable_choice']]}”; --favourable sets another. "

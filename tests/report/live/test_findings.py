@@ -42,7 +42,7 @@ def test_a_sound_model_needs_nothing_and_its_cost_is_that_of_a_count_by_hand(reg
     assert findings(found) == []
     by_hand = 6 * (bad & (answers == "repaid")).sum() + (~bad & (answers == "default")).sum()
     assert found.subject.figures["cost"]["total"] == by_hand
-    assert sum(step.figures["cost"]["total"] for step in found.steps) == by_hand
+    assert sum(step.figures["cost"]["total"] for step in found.periods) == by_hand
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_a_cost_that_outcomes_cannot_support_is_withheld_with_the_way_out(
     found = facts()
     assert (found.subject.withheld, to_do(found)) == (reason, titles)
     assert findings(found)
-    assert all(step.withheld for step in found.steps)
+    assert all(step.withheld for step in found.periods)
 
 
 def test_a_late_turn_for_the_worse_asks_for_retraining_until_a_new_version_is_live(registry, log, facts):

@@ -18,40 +18,40 @@ DAY = 86_400
 FEWEST_PERIODS, READABLE_PERIODS, MOST_PERIODS = 4, 45, 400
 
 
-class Busy(NamedTuple):
-    """A day on which a version decided, in days since 1970."""
+class DayCount(NamedTuple):
+    """The number of decisions that a version made on one day, counted in days since 1970."""
 
     day: int
     version: int
     decisions: int
 
 
-def busy_days(log: CaseLog, period: Period) -> list[Busy]:
-    """In order, from one query. Retries count and a day may be one out, so it only says where to look."""
-    own = DECISIONS.c
+def decisions_by_day(log: CaseLog, period: Period) -> list[DayCount]:
+    """Count decisions by day and version, in order. It is approximate: retries count, and a day may be off by one."""
+    columns = DECISIONS.c
     origins = filter(None, map(log.origin, {log.model.version or 0, *log.versions()}))
-    earliest = case({origin.version: origin.earliest for origin in origins}, value=own.version)
-    time = func.coalesce(case_time(earliest), own.decided_at)
-    wanted = [own.model == log.model.name, own.live.is_not(False)]
+    earliest = case({origin.version: origin.earliest for origin in origins}, value=columns.version)
+    time = func.coalesce(case_time(earliest), columns.decided_at)
+    wanted = [columns.model == log.model.name, columns.live.is_not(False)]
     wanted += [time >= period.since] if period.since is not None else []
     wanted += [time < period.until] if period.until is not None else []
-    days = select(cast(time / DAY, BigInteger).label("day"), own.version).where(*wanted).subquery()
+    days = select(cast(time / DAY, BigInteger).label("day"), columns.version).where(*wanted).subquery()
     with log.log.reading() as connection:
-        return sorted(Busy._make(row) for row in connection.execute(select(*days.c, func.count()).group_by(*days.c)))
+        return sorted(map(DayCount._make, connection.execute(select(*days.c, func.count()).group_by(*days.c))))
 
 
-def length_for(days: Collection[Busy], asked: Every | None) -> Every:
-    """Unless one is asked for, the shortest whose periods fit a chart, and have cases enough to tell drift."""
-    dates = {date_of(busy.day * DAY) for busy in days}
+def choose_period_length(days: Collection[DayCount], asked: Every | None) -> Every:
+    """Return `asked`, or else the shortest period that fits a chart and has enough cases to measure drift."""
+    dates = {date_of(entry.day * DAY) for entry in days}
 
     def count(by: Every) -> int:
-        return len({first_day(day, by) for day in dates})
+        return len({period_start(day, by) for day in dates})
 
-    def will_do(by: Every, longer: Every) -> bool:
-        full = sum(busy.decisions for busy in days) >= LEAST_ROWS * count(by)
+    def suffices(by: Every, longer: Every) -> bool:
+        full = sum(entry.decisions for entry in days) >= LEAST_ROWS * count(by)
         return count(by) <= READABLE_PERIODS and (full or count(longer) < FEWEST_PERIODS)
 
-    by = asked or ("day" if will_do("day", "week") else "week" if will_do("week", "month") else "month")
+    by = asked or ("day" if suffices("day", "week") else "week" if suffices("week", "month") else "month")
     if count(by) > MOST_PERIODS:
         raise InputError(
             f"the cases fall in {count(by):,} {by}s, and a report draws at most {MOST_PERIODS}; "
@@ -61,17 +61,18 @@ def length_for(days: Collection[Busy], asked: Every | None) -> Every:
 
 
 def date_of(seconds: float) -> date:
-    """In UTC. A case's time is the caller's word, and may be at either end of the calendar."""
+    """Convert a Unix time to a UTC date, clamped to the calendar, since a caller may send any time for a case."""
     return date.fromordinal(min(max(date(1970, 1, 1).toordinal() + int(seconds // DAY), 1), date.max.toordinal()))
 
 
-def seconds_of(day: date) -> float:
+def unix_time(day: date) -> float:
     return datetime(day.year, day.month, day.day, tzinfo=UTC).timestamp()
 
 
-def first_day(day: date, by: Every) -> date:
-    """
-    >>> [str(first_day(date(2026, 1, 31), by)) for by in ("day", "week", "month")]
+def period_start(day: date, by: Every) -> date:
+    """Return the first day of the day, week or month that contains `day`.
+
+    >>> [str(period_start(date(2026, 1, 31), by)) for by in ("day", "week", "month")]
     ['2026-01-31', '2026-01-26', '2026-01-01']
     """
     return day - timedelta({"day": 0, "week": day.weekday(), "month": day.day - 1}[by])

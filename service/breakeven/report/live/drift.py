@@ -13,35 +13,35 @@ from breakeven.log.periods import Period
 from breakeven.model.model import Model
 from breakeven.monitoring.drift import DriftFigures, Traffic, measure_drift
 from breakeven.monitoring.live.figures import Every
-from breakeven.report.live.calendar import DAY, date_of, first_day
+from breakeven.report.live.calendar import DAY, date_of, period_start
 
 CASES_A_PERIOD = 2000
 
 
 class PeriodDrift(NamedTuple):
-    """Of a version's latest cases in the period, against that version's own training."""
+    """The drift of a version's latest cases in one period, against that version's training data."""
 
     version: int
     figures: DriftFigures
 
 
 def drift_by_period(log: CaseLog, versions: list[int], period: Period, by: Every) -> dict[date, PeriodDrift]:
-    """By first day, in order. Of several versions, a period has the one with most cases, or else the newest."""
-    found: dict[date, PeriodDrift] = {}
+    """Measure each period's drift, by start date, for the version with the most cases (the newest, on a tie)."""
+    drifts: dict[date, PeriodDrift] = {}
     for version in sorted(versions):
         for start, cases in _samples(log, version, period, by):
-            if start not in found or len(cases) >= found[start].figures["rows"]:
-                found[start] = PeriodDrift(version, _measured(log.decider(version), cases))
-    return dict(sorted(found.items()))
+            if start not in drifts or len(cases) >= drifts[start].figures["rows"]:
+                drifts[start] = PeriodDrift(version, _measure_logged_drift(log.decider(version), cases))
+    return dict(sorted(drifts.items()))
 
 
 def _samples(log: CaseLog, version: int, period: Period, by: Every) -> Iterator[tuple[date, pl.DataFrame]]:
-    """A period's sample is given as soon as it is full, so that few are held at once."""
+    """Yield each period's start and latest cases as soon as the sample is full, so that few are held at once."""
     filling: defaultdict[date, list[pl.DataFrame]] = defaultdict(list)
     full: set[date] = set()
     for page in log.pages(version, period, inputs=True, latest_first=True):
         days = (page["time"] // DAY).cast(pl.Int64)
-        starts = days.replace_strict({day: first_day(date_of(day * DAY), by).toordinal() for day in days.unique()})
+        starts = days.replace_strict({day: period_start(date_of(day * DAY), by).toordinal() for day in days.unique()})
         for (ordinal,), cases in page.select("inputs", "prediction", "group_value", start=starts).group_by("start"):
             if (start := date.fromordinal(ordinal)) in full:
                 continue
@@ -52,6 +52,6 @@ def _samples(log: CaseLog, version: int, period: Period, by: Every) -> Iterator[
     yield from ((start, pl.concat(parts)) for start, parts in filling.items())
 
 
-def _measured(model: Model, cases: pl.DataFrame) -> DriftFigures:
+def _measure_logged_drift(model: Model, cases: pl.DataFrame) -> DriftFigures:
     batch = logged_batch(model, cases["inputs"].to_list())
     return measure_drift(model, [Traffic(batch, logged_probabilities(model, cases), logged_groups(cases))])

@@ -14,11 +14,11 @@ from breakeven.model.model import Model
 from breakeven.monitoring.live.figures import Departures, Every, LiveMetrics, PeriodFigures, ProbabilityBand
 from breakeven.monitoring.live.metrics import live_metrics
 from breakeven.registry.history import Canary, Release
-from breakeven.report.live.calendar import DAY, Busy, busy_days, date_of, length_for
+from breakeven.report.live.calendar import DAY, DayCount, choose_period_length, date_of, decisions_by_day
 from breakeven.report.live.drift import PeriodDrift, drift_by_period
-from breakeven.report.live.withholding import FEWEST_OUTCOMES, TOLERABLE_GAP, Withheld, awaited_share, withheld
+from breakeven.report.live.withholding import FEWEST_OUTCOMES, TOLERABLE_GAP, Withheld, awaited_share, why_withheld
 
-# A change is sought in this last part of a version's cases, since a long good past would hide it in the whole.
+# The latest share of a version's cases that is checked separately, since a long good past would hide a change.
 RECENT_SHARE = 1 / 3
 
 _INHERITED = (Withheld.BIASED, Withheld.ONE_CLASS, Withheld.ALL_ASSUMED)
@@ -26,7 +26,7 @@ _INHERITED = (Withheld.BIASED, Withheld.ONE_CLASS, Withheld.ALL_ASSUMED)
 
 @dataclass(frozen=True)
 class Account:
-    """One version's cases that are as old as the label delay, so that expected and realised are of the same ones."""
+    """A version's live figures on its mature cases, so that expected and realised figures cover the same cases."""
 
     model: Model
     figures: LiveMetrics
@@ -34,22 +34,23 @@ class Account:
 
     @property
     def withheld(self) -> Withheld | None:
-        """Silence is taken for good news only once some bad news has come, or a broken feed would look like success."""
+        """Why realised figures are withheld. If all outcomes are assumed, a broken feed would look like success."""
         silent = self.figures["cases"]["assumed"] == self.figures["rows"] >= FEWEST_OUTCOMES
-        return Withheld.ALL_ASSUMED if silent else withheld(self.figures)
+        return Withheld.ALL_ASSUMED if silent else why_withheld(self.figures)
 
     @property
     def cases(self) -> int:
-        """Those with an outcome, and those that the explored ones stand for."""
+        """The number of cases that have an outcome or are represented by explored cases."""
         return self.figures["rows"] + self.figures["cases"]["not_explored"]
 
     @property
     def expected(self) -> float | None:
-        return comparable_cost(self.figures)
+        """The expected cost per case. None if it covers cases that no realised cost can, such as a rule's declines."""
+        return None if self.figures["cases"]["never_let_through"] else self.figures["expected"]["cost"]["per_row"]
 
     @property
-    def lacks_let_through(self) -> bool:
-        """Whether outcomes are missing even among the cases that were let through."""
+    def lacks_approved_outcomes(self) -> bool:
+        """Whether outcomes are missing even among the approved cases."""
         if len(self.model.classes) > 2:
             return awaited_share(self.figures) > TOLERABLE_GAP
         share = self.figures["coverage"][str(self.model.choices[self.model.policy.favourable])]["share"]
@@ -57,14 +58,14 @@ class Account:
 
     @property
     def bands(self) -> list[ProbabilityBand]:
-        """Those with enough outcomes. Turning cases away biases none, but a choice of which to report biases all."""
-        if self.withheld is Withheld.ALL_ASSUMED or (self.withheld and self.lacks_let_through):
+        """The calibration bands with enough outcomes. Declines bias none, but selective reporting biases all."""
+        if self.withheld is Withheld.ALL_ASSUMED or (self.withheld and self.lacks_approved_outcomes):
             return []
         return [band for band in self.figures["bands"] if band["rows"] >= FEWEST_OUTCOMES]
 
 
 class PeriodFacts(NamedTuple):
-    """A period, from its first day."""
+    """One period's first day and figures, and why its realised figures are withheld, if they are."""
 
     start: date
     figures: PeriodFigures
@@ -72,7 +73,7 @@ class PeriodFacts(NamedTuple):
 
 
 class Event(NamedTuple):
-    """`before` is the release that it followed."""
+    """A release, with its Unix time and the release before it."""
 
     at: float
     release: Release
@@ -81,61 +82,61 @@ class Event(NamedTuple):
 
 @dataclass(frozen=True)
 class Facts:
-    """`current` has all the cases of `model`, the version asked for. `subject` is its account, unless it is the live
-    version and too new to have one: then the last that has one speaks for it. `recent` is the end of `subject`."""
+    """Everything that the live report shows about one model."""
 
-    model: Model
+    model: Model  # The version asked for.
     released: tuple[int, Canary | None]
     now: float
     period: Period
     by: Every
-    current: LiveMetrics
-    steps: list[PeriodFacts]
+    current: LiveMetrics  # All the cases of `model`.
+    periods: list[PeriodFacts]
     accounts: list[Account]
-    subject: Account
-    recent: Account | None
+    subject: Account  # That of `model`; if it is live and has too few outcomes, that of the last version with enough.
+    recent: Account | None  # The latest part of `subject`.
     drift: dict[date, PeriodDrift]
     events: list[Event]
 
-    def serves(self, version: int | None) -> bool:
+    def is_serving(self, version: int | None) -> bool:
         live, canary = self.released
         return version in (live, canary and canary.version)
 
     @property
     def audit(self) -> tuple[int | None, dict[str, Audit]]:
-        """With its version. Who is turned away needs no outcome, so even a new version has one."""
+        """The audited version and its audits. Approval rates need no outcomes, so even a new version has them."""
         figures = self.current if self.current["decisions"] else self.subject.figures
         return figures["version"], figures.get("audit", {})
 
     @cached_property
     def exploration(self) -> Departures:
-        return _added([step.figures["exploration"] for step in self.steps])
+        return _sum_departures([period.figures["exploration"] for period in self.periods])
 
     @cached_property
     def overrides(self) -> Departures:
-        return _added([step.figures["overrides"] for step in self.steps])
+        return _sum_departures([period.figures["overrides"] for period in self.periods])
 
 
 def gather(log: CaseLog, period: Period, by: Every | None) -> Facts:
+    """Read everything that the live report shows from the log and the registry."""
     model, registry = log.model, log.registry
     now, released = time.time(), registry.released(model.name)
-    by = length_for(days := busy_days(log, period), by)
+    by = choose_period_length(days := decisions_by_day(log, period), by)
     current = live_metrics(log, period, by)
     latest = {version: figures["start"] for figures in current["periods"] for version in figures["versions"]}
 
     def account(decider: Model, since: float | None = None) -> Account:
-        span = _old_enough(decider, replace(period, since=since or period.since), now)
+        span = _mature_part(decider, replace(period, since=since or period.since), now)
         figures = live_metrics(CaseLog(log.log, registry, decider), span)
         return Account(decider, figures, date_of(since) if since else None)
 
-    accounts = {version: account(_reported_as(model, log.decider(version))) for version in sorted(latest)}
+    accounts = {version: account(_with_feedback_of(model, log.decider(version))) for version in sorted(latest)}
     subject = accounts.get(model.version or 0) or Account(model, current)
-    known = [version for version, own in accounts.items() if own.figures["rows"] >= FEWEST_OUTCOMES]
+    known = [version for version, result in accounts.items() if result.figures["rows"] >= FEWEST_OUTCOMES]
     if known and model.version == released[0] and model.version not in known:
         subject = accounts[max(known, key=lambda version: (latest[version], accounts[version].cases))]
     start = _recent_start(days, subject.model, now) if subject.figures["rows"] else None
     # One period may have too few cases to show a bias that its version's do.
-    doubted = {version: own.withheld for version, own in accounts.items() if own.withheld in _INHERITED}
+    doubted = {version: result.withheld for version, result in accounts.items() if result.withheld in _INHERITED}
     return Facts(
         model=model,
         released=released,
@@ -143,59 +144,56 @@ def gather(log: CaseLog, period: Period, by: Every | None) -> Facts:
         period=period,
         by=by,
         current=current,
-        steps=[_step(figures, doubted) for figures in current["periods"]],
+        periods=[_period_facts(figures, doubted) for figures in current["periods"]],
         accounts=list(accounts.values()),
         subject=subject,
         recent=None if start is None else account(subject.model, start),
         drift=drift_by_period(log, list(latest), period, by),
-        events=_events(registry.history(model.name), period),
+        events=_releases_in(registry.history(model.name), period),
     )
 
 
-def comparable_cost(figures: LiveMetrics | PeriodFigures) -> float | None:
-    """The expected cost of a case, unless it covers cases that no realised figure does, such as a rule's declines."""
-    return None if figures["cases"]["never_let_through"] else figures["expected"]["cost"]["per_row"]
+def _with_feedback_of(model: Model, decider: Model) -> Model:
+    """Return `decider` with the label delay and assumed label that `CaseLog` applies when it reports on `model`."""
+    reporting, deciding = model.policy.feedback, decider.policy.feedback
+    assume = deciding.assume if reporting.assume is None else reporting.assume
+    feedback = replace(deciding, label_delay=reporting.label_delay or deciding.label_delay, assume=assume)
+    return decider if feedback == deciding else replace(decider, policy=replace(decider.policy, feedback=feedback))
 
 
-def _reported_as(model: Model, decider: Model) -> Model:
-    """With the label delay and the assumption that `CaseLog` applies to its cases in the periods of `model`."""
-    ours, own = model.policy.feedback, decider.policy.feedback
-    assume = own.assume if ours.assume is None else ours.assume
-    feedback = replace(own, label_delay=ours.label_delay or own.label_delay, assume=assume)
-    return decider if feedback == own else replace(decider, policy=replace(decider.policy, feedback=feedback))
-
-
-def _old_enough(model: Model, period: Period, now: float) -> Period:
+def _mature_part(model: Model, period: Period, now: float) -> Period:
     if not (delay := model.policy.feedback.delay.total_seconds()):
         return period
     return replace(period, until=min(now - delay, now if period.until is None else period.until))
 
 
-def _recent_start(days: list[Busy], model: Model, now: float) -> float | None:
-    """None if that would be all of the version's cases."""
+def _recent_start(days: list[DayCount], model: Model, now: float) -> float | None:
+    """Return the Unix time at which the latest third of a version's mature cases starts; None if that is all."""
     end = now - model.policy.feedback.delay.total_seconds()
-    own = [busy for busy in days if busy.version == model.version and busy.day * DAY <= end]
-    left = RECENT_SHARE * sum(busy.decisions for busy in own)
-    for busy in reversed(own[1:]):
-        if (left := left - busy.decisions) <= 0:
-            return busy.day * DAY
+    mature = [entry for entry in days if entry.version == model.version and entry.day * DAY <= end]
+    left = RECENT_SHARE * sum(entry.decisions for entry in mature)
+    for entry in reversed(mature[1:]):
+        if (left := left - entry.decisions) <= 0:
+            return entry.day * DAY
     return None
 
 
-def _step(figures: PeriodFigures, doubted: Mapping[int, Withheld | None]) -> PeriodFacts:
+def _period_facts(figures: PeriodFigures, doubted: Mapping[int, Withheld | None]) -> PeriodFacts:
+    """Decide whether to withhold a period's figures, for its own reason or for that of a version in `doubted`."""
     inherited = next((doubted[version] for version in figures["versions"] if version in doubted), None)
     whole = inherited is not Withheld.ALL_ASSUMED and not figures["cases"]["awaited"]
-    reason = withheld(figures) or (None if whole else inherited)
+    reason = why_withheld(figures) or (None if whole else inherited)
     return PeriodFacts(date.fromisoformat(figures["start"]), figures, reason)
 
 
-def _events(history: list[Release], period: Period) -> list[Event]:
+def _releases_in(history: list[Release], period: Period) -> list[Event]:
     times = (datetime.fromisoformat(release.at).timestamp() for release in history)
     events = map(Event, times, history, [None, *history])
-    return [own for own in events if own.at >= (period.since or 0) and (period.until is None or own.at < period.until)]
+    since, until = period.since or 0, period.until
+    return [event for event in events if event.at >= since and (until is None or event.at < until)]
 
 
-def _added(parts: list[Departures]) -> Departures:
+def _sum_departures(parts: list[Departures]) -> Departures:
     return {
         "cases": sum(part["cases"] for part in parts),
         "labelled": sum(part["labelled"] for part in parts),

@@ -1,4 +1,4 @@
-"""Whether anything needs doing, in plain words."""
+"""The live report's findings: what needs doing, in plain words."""
 
 import shlex
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ _RECORD_MISSING = "Record the missing outcomes."
 
 
 class LiveFinding(NamedTuple):
-    """One that is not `urgent` is only to be known."""
+    """A finding in the live report: a task if `urgent`, or else a note. `command` is a suggested next step."""
 
     urgent: bool
     title: str
@@ -34,18 +34,18 @@ class LiveFinding(NamedTuple):
 
 
 def findings(facts: Facts) -> list[LiveFinding]:
-    """The urgent ones first."""
-    if not facts.steps:
+    """Return the live report's findings, the urgent ones first."""
+    if not facts.periods:
         return []
-    found = [*_outcomes(facts), *_performance(facts), *_adverse(facts), *_drifted(facts)]
-    distinct = {finding.title: finding for finding in found}
+    checks = (_outcome_findings, _performance_findings, _adverse_impact_findings, _drift_findings)
+    distinct = {finding.title: finding for check in checks for finding in check(facts)}
     return sorted(distinct.values(), key=lambda finding: not finding.urgent)
 
 
-def _outcomes(facts: Facts) -> Iterator[LiveFinding]:
-    """Why the cost is withheld or in doubt, and the way out."""
+def _outcome_findings(facts: Facts) -> Iterator[LiveFinding]:
+    """Yield the finding, if any, that says why the realised cost is withheld or in doubt, and what to do."""
     account, model = facts.subject, facts.model
-    figures, delay, urgent = account.figures, model.policy.feedback.label_delay, facts.serves(model.version)
+    figures, delay, urgent = account.figures, model.policy.feedback.label_delay, facts.is_serving(model.version)
     record = f"breakeven outcomes FILE --log LOG --name {model.name}"
     if account.withheld is Withheld.YOUNG:
         if facts.current["decisions"]:
@@ -67,33 +67,31 @@ def _outcomes(facts: Facts) -> Iterator[LiveFinding]:
         text = f"{_coverage(account)} Those do not stand for the rest. Record every outcome, or a random sample's."
         yield LiveFinding(urgent, _RECORD_MISSING, text, record)
     elif account.withheld:
-        yield _selective(facts, record)
+        yield _selection_bias_finding(facts, record)
     elif (share := awaited_share(figures)) > TOLERABLE_GAP:
         text = (
             f"{percent(share)} of the cases that should have an outcome have none, and the cost leaves them out. "
             "It is wrong if one kind of outcome is reported sooner or more often."
         )
         yield LiveFinding(urgent, _RECORD_MISSING, text, record)
-    elif silent := _gone_silent(facts):
+    elif silent := _account_with_overdue_outcomes(facts):
         text = f"{when(silent)}, none has been for version {silent.model.version}, though cases are old enough."
         yield LiveFinding(urgent, _CHECK_REPORTS, text, record)
 
 
-def _gone_silent(facts: Facts) -> Account | None:
-    """Without a label delay, nothing says that an outcome is overdue."""
-    latest = [
-        *filter(None, [facts.recent]),
-        *(own for own in facts.accounts if own.model.version == facts.model.version),
-    ]
-    silent = (own for own in latest if own.withheld in (Withheld.NONE, Withheld.ALL_ASSUMED))
-    return next((own for own in silent if own.model.policy.feedback.label_delay), None)
+def _account_with_overdue_outcomes(facts: Facts) -> Account | None:
+    """Find a recent or current account with no reported outcome. Only a label delay can make outcomes overdue."""
+    current = [account for account in facts.accounts if account.model.version == facts.model.version]
+    latest = [facts.recent, *current] if facts.recent else current
+    silent = (account for account in latest if account.withheld in (Withheld.NONE, Withheld.ALL_ASSUMED))
+    return next((account for account in silent if account.model.policy.feedback.label_delay), None)
 
 
-def _selective(facts: Facts, record: str) -> LiveFinding:
+def _selection_bias_finding(facts: Facts, record: str) -> LiveFinding:
     account, model = facts.subject, facts.model
-    feedback, urgent = model.policy.feedback, facts.serves(model.version)
+    feedback, urgent = model.policy.feedback, facts.is_serving(model.version)
     policy = f"breakeven policy --name {model.name}"
-    if account.lacks_let_through:
+    if account.lacks_approved_outcomes:
         text = (
             f"{_coverage(account)} Those do not stand for the rest. Record the others; or, if no news is good news, "
             "say how long news takes and what silence means:"
@@ -113,65 +111,69 @@ def _selective(facts: Facts, record: str) -> LiveFinding:
 
 
 def _coverage(account: Account) -> str:
+    """Say what share of the cases have an outcome, for the choices with the highest and the lowest share."""
     model, coverage = account.model, account.figures["coverage"].values()
-    shares = [(own["share"], at) for at, own in enumerate(coverage) if own["share"] is not None]
+    shares = [(entry["share"], choice) for choice, entry in enumerate(coverage) if entry["share"] is not None]
 
-    def cases(at: int) -> str:
+    def cases(choice: int) -> str:
         if model.policy.costs.two_way:
-            return "let through" if at == model.policy.favourable else "turned away"
-        return f"decided {named(model, model.choices[at])}"
+            return "let through" if choice == model.policy.favourable else "turned away"
+        return f"decided {named(model, model.choices[choice])}"
 
-    parts = (f"{percent(share)} of the cases {cases(at)}" for share, at in dict.fromkeys((max(shares), min(shares))))
+    extremes = dict.fromkeys((max(shares), min(shares)))
+    parts = (f"{percent(share)} of the cases {cases(choice)}" for share, choice in extremes)
     return f"An outcome is known for {', and '.join(parts)}."
 
 
-def _performance(facts: Facts) -> Iterator[LiveFinding]:
+def _performance_findings(facts: Facts) -> Iterator[LiveFinding]:
     model, (_, canary) = facts.subject.model, facts.released
     if canary and canary.version != model.version:
         compare = f"breakeven compare --log LOG --name {model.name} --candidate {canary.version}"
-        if found := worst_symptom([own for own in facts.accounts if own.model.version == canary.version]):
-            yield LiveFinding(True, f"Check the canary, version {canary.version}: {found.title}.", found.text, compare)
-    if (found := worst_symptom([*filter(None, [facts.recent]), facts.subject])) is None:
+        if symptom := worst_symptom([entry for entry in facts.accounts if entry.model.version == canary.version]):
+            title = f"Check the canary, version {canary.version}: {symptom.title}."
+            yield LiveFinding(True, title, symptom.text, compare)
+    if (symptom := worst_symptom([*filter(None, [facts.recent]), facts.subject])) is None:
         return
-    if not facts.serves(model.version):
-        yield LiveFinding(False, f"Under version {model.version}, which is not live now, {found.title}.", found.text)
-    elif found.unreported:
-        yield LiveFinding(True, _CHECK_REPORTS, f"{found.text} If they all are, retrain.")
+    if not facts.is_serving(model.version):
+        title = f"Under version {model.version}, which is not live now, {symptom.title}."
+        yield LiveFinding(False, title, symptom.text)
+    elif symptom.unreported:
+        yield LiveFinding(True, _CHECK_REPORTS, f"{symptom.text} If they all are, retrain.")
     elif facts.subject.withheld:
-        # Retraining refuses such cases, and the way out of that is a finding already.
-        yield LiveFinding(True, f"{found.title.capitalize()}.", found.text)
+        # Retraining refuses such cases, and another finding already says how to fix that.
+        yield LiveFinding(True, f"{symptom.title.capitalize()}.", symptom.text)
     else:
         how = " --calibration-only" if model.provenance.imported else ""
         command = f"breakeven retrain --log LOG --name {model.name}{how}"
-        yield LiveFinding(True, f"Retrain: {found.title}.", found.text, command)
+        yield LiveFinding(True, f"Retrain: {symptom.title}.", symptom.text, command)
 
 
-def _adverse(facts: Facts) -> Iterator[LiveFinding]:
+def _adverse_impact_findings(facts: Facts) -> Iterator[LiveFinding]:
     version, audits = facts.audit
     for column, audit in audits.items():
-        groups = [own for own in audit["groups"] if own.get("adverse") and own["rows"] >= FEWEST_IN_BIN]
+        groups = [row["group"] for row in audit["groups"] if row.get("adverse") and row["rows"] >= FEWEST_IN_BIN]
         if groups:
             text = (
-                f"Under version {version}, cases of {_listed([own['group'] for own in groups])} are let through less "
+                f"Under version {version}, cases of {_quoted_list(groups)} are let through less "
                 f"than four fifths as often as those of “{audit['reference']}”, and chance does not explain it."
             )
-            yield LiveFinding(facts.serves(version), f"Review the impact by {column}.", text)
+            yield LiveFinding(facts.is_serving(version), f"Review the impact by {column}.", text)
 
 
-def _drifted(facts: Facts) -> Iterator[LiveFinding]:
-    """Drift alone costs nothing, so it is never urgent."""
+def _drift_findings(facts: Facts) -> Iterator[LiveFinding]:
+    """Yield a note if the latest periods have drifted. It is never urgent, since drift by itself costs nothing."""
     moved: list[tuple[date, PeriodDrift]] = []
-    for start, own in facts.drift.items():
-        if own.figures["enough_rows"]:
-            moved = [*moved, (start, own)] if own.figures["drifted"] or own.figures["score"]["drifted"] else []
-    if moved and facts.serves((last := moved[-1][1]).version):
+    for start, drift in facts.drift.items():
+        if drift.figures["enough_rows"]:
+            moved = [*moved, (start, drift)] if drift.figures["drifted"] or drift.figures["score"]["drifted"] else []
+    if moved and facts.is_serving((last := moved[-1][1]).version):
         text = (
             f"They have since about {in_words(moved[0][0])}, lately in "
-            f"{_listed(last.figures['drifted']) or 'the score'}. Expected figures may be off."
+            f"{_quoted_list(last.figures['drifted']) or 'the score'}. Expected figures may be off."
         )
         yield LiveFinding(False, "The cases differ from those of training.", text)
 
 
-def _listed(names: list[str]) -> str:
+def _quoted_list(names: list[str]) -> str:
     more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
     return ", ".join(f"“{name}”" for name in names[:NAMES_SHOWN]) + more

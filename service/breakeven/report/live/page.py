@@ -19,7 +19,7 @@ from breakeven.report.live.facts import Facts, gather
 from breakeven.report.live.findings import findings
 from breakeven.report.live.timeline import Axis
 from breakeven.report.live.withholding import FEWEST_OUTCOMES, Withheld
-from breakeven.report.live.wording import best_blanket, money, named
+from breakeven.report.live.wording import best_single_choice, money, named
 from breakeven.report.wording import audit_notes, between, cost, figure, fixed, percent
 
 _LOADER = ChoiceLoader([PackageLoader(__package__), PackageLoader("breakeven.report")])
@@ -39,7 +39,7 @@ def live_report(
     by: Every | None = None,
     registry: Location = DEFAULT_REGISTRY,
 ) -> str:
-    """The HTML of the live report, from the log at that path or URL. `by` is by default fitted to the log's span."""
+    """Return the live report's HTML for the log at that path or URL. By default, `by` suits the log's span."""
     check_length(by)
     model, period = load(name, registry=registry, version=version), read_period(since, until)
     with open_cases(log, Registry(registry), model) as cases:
@@ -47,7 +47,7 @@ def live_report(
 
 
 def render(facts: Facts) -> str:
-    axis = Axis(facts) if facts.steps else None
+    axis = Axis(facts) if facts.periods else None
     return _TEMPLATES.get_template("live.html").render(
         facts=facts,
         model=facts.model,
@@ -58,7 +58,7 @@ def render(facts: Facts) -> str:
         panels=list(charts.panels(facts, axis)) if axis else [],
         charts=charts,
         named=partial(named, facts.model),
-        best_blanket=best_blanket,
+        best_single_choice=best_single_choice,
         audit_notes=audit_notes,
         fewest=FEWEST_OUTCOMES,
         fewest_in_group=FEWEST_IN_BIN,

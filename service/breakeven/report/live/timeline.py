@@ -6,7 +6,7 @@ from datetime import date
 import numpy as np
 
 from breakeven.report.canvas import INK, Canvas
-from breakeven.report.live.calendar import DAY, date_of, first_day, seconds_of
+from breakeven.report.live.calendar import DAY, date_of, period_start, unix_time
 from breakeven.report.live.facts import Facts
 
 # A longer time without a case or a release is drawn as this many periods, so that one stray date squeezes nothing.
@@ -17,24 +17,24 @@ _FORMATS = {"day": "%d %b\n%Y", "week": "%d %b\n%Y", "month": "%b\n%Y"}
 
 
 class Axis:
-    """A period is one unit long."""
+    """The time axis that the live charts share, on which a period is one unit long."""
 
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
-        starts = {step.start for step in facts.steps}
+        starts = {period.start for period in facts.periods}
         self._events = [(number, event.at) for number, event in enumerate(facts.events, 1)]
-        self.starts = sorted(starts | {first_day(date_of(at), facts.by) for _, at in self._events})
-        self._seconds = np.array([*map(seconds_of, self.starts), seconds_of(self.starts[-1]) + _DAYS[facts.by] * DAY])
+        self.starts = sorted(starts | {period_start(date_of(time), facts.by) for _, time in self._events})
+        self._seconds = np.array([*map(unix_time, self.starts), unix_time(self.starts[-1]) + _DAYS[facts.by] * DAY])
         gaps = np.round(np.diff(self._seconds) / (_DAYS[facts.by] * DAY))
         self.shortened = bool((gaps > LONGEST_GAP).any())
-        self._places = np.append(0, np.minimum(gaps, LONGEST_GAP).cumsum())
-        self.length = float(self._places[-1])
+        self._positions = np.append(0, np.minimum(gaps, LONGEST_GAP).cumsum())
+        self.length = float(self._positions[-1])
 
     def middle(self, start: date) -> float:
-        return self.place(seconds_of(start)) + 0.5
+        return self.position(unix_time(start)) + 0.5
 
-    def place(self, seconds: float) -> float:
-        return float(np.interp(seconds, self._seconds, self._places))
+    def position(self, seconds: float) -> float:
+        return float(np.interp(seconds, self._seconds, self._positions))
 
     def ticks(self, most: int) -> dict[float, str]:
         ticks: dict[float, str] = {}
@@ -44,19 +44,20 @@ class Axis:
         return ticks
 
     def marks(self, most: int) -> dict[float, str]:
-        """Each release's number. Those too close to tell apart share a mark."""
+        """Return the releases' numbers as labels, by position. Releases too close to tell apart share a label."""
         runs: dict[float, list[int]] = {}
-        for number, at in self._events:
+        for number, time in self._events:
             last = max(runs, default=-math.inf)
-            runs.setdefault(last if self.place(at) - last < self.length / most else self.place(at), []).append(number)
+            x = self.position(time)
+            runs.setdefault(last if x - last < self.length / most else x, []).append(number)
         return {x: "\N{EN DASH}".join(map(str, sorted({run[0], run[-1]}))) for x, run in runs.items()}
 
     def releases(self) -> list[float]:
-        return [self.place(at) for _, at in self._events]
+        return [self.position(time) for _, time in self._events]
 
 
 class TimeChart(Canvas):
-    """A page is given each at two widths, since text that was scaled down to a phone's could not be read."""
+    """A chart on the time axis. Each is drawn wide and narrow, since text scaled down for a phone is unreadable."""
 
     def __init__(self, axis: Axis, y_label: str, *, wide: bool, height: float = 1.9, shares: str = "") -> None:
         super().__init__("", y_label, shares=shares)
@@ -72,8 +73,8 @@ class TimeChart(Canvas):
             self.axes.axvline(x, color=INK, linewidth=0.8, linestyle=":", clip_on=False)
         for x, numbers in axis.marks(30 if wide else 12).items():
             box = {"boxstyle": "round,pad=0.2", "facecolor": INK, "linewidth": 0}
-            place = self.axes.get_xaxis_transform()
-            self.axes.text(x, 1.03, numbers, transform=place, ha="center", fontsize=8, color="white", bbox=box)
+            transform = self.axes.get_xaxis_transform()
+            self.axes.text(x, 1.03, numbers, transform=transform, ha="center", fontsize=8, color="white", bbox=box)
         # `Canvas.chart` writes the ticks of both axes as numbers, so the dates are on one of their own.
         self.axes.set_xticks([])
         dates = self.axes.secondary_xaxis("bottom")

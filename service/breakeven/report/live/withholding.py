@@ -10,7 +10,7 @@ TOLERABLE_GAP = 0.1
 
 
 class Withheld(StrEnum):
-    """Each value is what a table shows in place of the figure."""
+    """The reason why a realised figure is withheld. A table shows the value in place of the figure."""
 
     YOUNG = "too early"
     NONE = "no outcomes"
@@ -22,7 +22,7 @@ class Withheld(StrEnum):
     FEW = "too few outcomes"
 
 
-def withheld(figures: VersionFigures | PeriodFigures) -> Withheld | None:
+def why_withheld(figures: VersionFigures | PeriodFigures) -> Withheld | None:
     if not figures["rows"]:
         return Withheld.YOUNG if figures["cases"]["young"] == figures["decisions"] else Withheld.NONE
     if "cost" in figures["biased"]:
@@ -34,6 +34,6 @@ def withheld(figures: VersionFigures | PeriodFigures) -> Withheld | None:
 
 
 def awaited_share(figures: VersionFigures | PeriodFigures) -> float:
-    """Of the cases that should have an outcome by now."""
+    """Return the share of the cases that should have an outcome by now but have none."""
     awaited = figures["cases"]["awaited"]
     return awaited / max(awaited + figures["rows"], 1)

@@ -12,15 +12,16 @@ def money(amount: float | None) -> str:
 
 
 def when(account: Account) -> str:
+    """Return the phrase that opens a sentence about an account's time span."""
     return f"Since {in_words(account.since)}" if account.since else "So far"
 
 
 def named(model: Model, label: Label) -> str:
-    """A bare 1 or true does not read as a class in a sentence."""
+    """Quote a label for a sentence, adding the target's name to a bare number or boolean."""
     return f"“{label}”" if isinstance(label, str) else f"“{model.provenance.spec.target}={label}”"
 
 
-def best_blanket(account: Account) -> str:
+def best_single_choice(account: Account) -> str:
     model, totals = account.model, [total or 0 for total in account.figures["cost"]["blankets"].values()]
     best = totals.index(min(totals))
     if model.policy.costs.two_way:

@@ -3,9 +3,9 @@
 const WHOLE = /(\d{4}-\d\d-\d\d|--[a-z][a-z-]*)/;
 const BETWEEN_WORDS = /(?<=[_/])|(?<=[a-z]{2})(?=[A-Z][a-z])/;
 
-function withLineBreaks(part, at) {
-  if (at % 2) return Object.assign(document.createElement("span"), { className: "whole", textContent: part });
-  return part.split(BETWEEN_WORDS).flatMap((word, place) => (place ? [document.createElement("wbr"), word] : word));
+function withLineBreaks(part, index) {
+  if (index % 2) return Object.assign(document.createElement("span"), { className: "whole", textContent: part });
+  return part.split(BETWEEN_WORDS).flatMap((word, position) => (position ? [document.createElement("wbr"), word] : word));
 }
 
 for (const element of document.body.querySelectorAll(":not(script, option, svg *)")) {
