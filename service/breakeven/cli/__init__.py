@@ -1,4 +1,4 @@
-"""The command line: parse, call, present. Commands import what they need when they run, so --help is quick."""
+"""The command line. Commands import what they need only when they run, so that --help is quick."""
 
 import sys
 from io import TextIOWrapper
@@ -40,7 +40,7 @@ def main() -> None:
     if isinstance(sys.stdout, TextIOWrapper):
         # A name that the terminal's encoding lacks must not stop a command that has done its work.
         sys.stdout.reconfigure(errors="backslashreplace")
-    spelling = on_command_line.set(True)
+    token = on_command_line.set(True)
     try:
         with unwinding_on_signals():
             app(prog_name="breakeven")
@@ -55,4 +55,4 @@ def main() -> None:
         )
         sys.exit(2)
     finally:
-        on_command_line.reset(spelling)
+        on_command_line.reset(token)

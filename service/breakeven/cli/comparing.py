@@ -18,14 +18,14 @@ if TYPE_CHECKING:
 
 app = Typer()
 
-Rows = Annotated[str | None, Argument(metavar="[DATA]", help="A table of labelled rows.", show_default=False)]
-Cases = Annotated[
+OptionalData = Annotated[str | None, Argument(metavar="[DATA]", help="A table of labelled rows.", show_default=False)]
+OptionalLog = Annotated[
     str | None, Option("--log", metavar="PATH_OR_URL", help="The decision log. Without DATA, also BREAKEVEN_LOG.")
 ]
 
 _EXAMPLES_SHOWN = 5
 # Each version keeps its own limits and rules.
-_BEYOND_COSTS = [own.name for own in declared(Terms) if not own.name.startswith("cost")]
+_BEYOND_COSTS = [term.name for term in declared(Terms) if not term.name.startswith("cost")]
 
 
 @app.command()
@@ -33,23 +33,25 @@ _BEYOND_COSTS = [own.name for own in declared(Terms) if not own.name.startswith(
 @options.with_reading
 def compare(
     *,
-    data: Rows = None,
-    log: Cases = None,
+    data: OptionalData = None,
+    log: OptionalLog = None,
     name: options.Name = None,
-    baseline: Annotated[int | None, Option(min=1, metavar="N", help="By default, the live version.")] = None,
-    candidate: Annotated[int | None, Option(min=1, metavar="N", help="By default, the newest version.")] = None,
+    baseline: Annotated[
+        int | None, Option(min=1, metavar="N", help="Version to beat; by default the live one.")
+    ] = None,
+    candidate: Annotated[int | None, Option(min=1, metavar="N", help="Version to try; by default the newest.")] = None,
     baseline_score: Annotated[
-        str | None, Option(metavar="COL", help="Your present score or grades, as the baseline at the same flag rate.")
+        str | None, Option(metavar="COL", help="Column of scores or grades to use as baseline, at equal flag rate.")
     ] = None,
-    baseline_order: Annotated[str | None, Option(metavar="A,B,C", help="Its grades, from the safest.")] = None,
+    baseline_order: Annotated[str | None, Option(metavar="A,B,C", help="The baseline's grades, safest first.")] = None,
     high_is_good: Annotated[
-        bool | None, Option("--high-is-good/--high-is-bad", help="Which way it points; by default, as it ranks.")
+        bool | None, Option("--high-is-good/--high-is-bad", help="The score's direction; inferred by default.")
     ] = None,
-    missing: Annotated[list[str] | None, Option(metavar="VALUE", help="Its code for no score. Repeatable.")] = None,
+    missing: Annotated[list[str] | None, Option(metavar="VALUE", help="Code for a missing score. Repeatable.")] = None,
     since: Since = None,
     until: Until = None,
-    target: Annotated[str | None, Option(metavar="COL", help="The labels; by default as in training.")] = None,
-    group: Annotated[str | None, Option(metavar="COL", help="Rows that share a value are not independent.")] = None,
+    target: Annotated[str | None, Option(metavar="COL", help="Column of labels; by default as in training.")] = None,
+    group: Annotated[str | None, Option(metavar="COL", help="Column of groups whose rows are not independent.")] = None,
     terms: options.Given,
     reading: Any,
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
@@ -61,7 +63,7 @@ def compare(
     result = compare(
         data,
         name,
-        log=log_unless(data, log),
+        log=chosen_log(data, log),
         since=since,
         until=until,
         baseline=baseline,
@@ -79,14 +81,14 @@ def compare(
     (print_json if as_json else show_comparison)(result)
 
 
-def log_unless(data: str | None, log: str | None) -> str | None:
-    """A variable that is set for a server must not change what a command on a table does."""
+def chosen_log(data: str | None, log: str | None) -> str | None:
+    """Return --log, or else BREAKEVEN_LOG if there is no table: a server's variable must not affect a table's run."""
     return log or (None if data else os.environ.get("BREAKEVEN_LOG"))
 
 
 def show_comparison(result: "Comparison") -> None:
     if "moves" in result:
-        _show_moves(cast("Replay", result))
+        _show_changed_decisions(cast("Replay", result))
     else:
         say(f"{result['model']} on {result['rows']:,} rows, of which {result['changed']:,} are decided differently", "")
     remarks = [f"Note: {remark}." for remark in result["remarks"]]
@@ -118,29 +120,27 @@ def show_comparison(result: "Comparison") -> None:
 
 
 def _show_swaps(result: "Comparison") -> None:
+    """Print the swap sets: the cases that only one of the two versions approves."""
     sets = {"candidate (swap-in)": result["swap_in"], "baseline (swap-out)": result["swap_out"]}
     rows = [
         (
-            *(name, f"{own['rows']:,}", percent(own["share"]), percent(own["bad_rate"])),
-            *(between(own["bad_rate_interval"], percent), f"{own['difference']:+z,.2f}"),
+            *(name, f"{swap['rows']:,}", percent(swap["share"]), percent(swap["bad_rate"])),
+            *(between(swap["bad_rate_interval"], percent), f"{swap['difference']:+z,.2f}"),
         )
-        for name, own in sets.items()
-        if own and result["changed"]
+        for name, swap in sets.items()
+        if swap and result["changed"]
     ]
     if rows:
         say("")
         print_table(("let through only by the", "rows", "share", "bad rate", "95% interval", "change in cost"), rows)
 
 
-def _show_moves(result: "Replay") -> None:
+def _show_changed_decisions(result: "Replay") -> None:
     say(f"{result['model']} on {result['cases']:,} cases, of which {result['changed']:,} are decided differently")
     for move in result["moves"]:
         ends = move["baseline"], move["candidate"]
-        ids = [
-            own["id"] or own["decision_id"] for own in result["examples"] if (own["baseline"], own["candidate"]) == ends
-        ]
-        say(
-            f"  {ends[0]} becomes {ends[1]}: {move['cases']:,}"
-            + f", such as {', '.join(ids[:_EXAMPLES_SHOWN])}" * bool(ids)
-        )
+        examples = [case for case in result["examples"] if (case["baseline"], case["candidate"]) == ends]
+        ids = [case["id"] or case["decision_id"] for case in examples]
+        such_as = f", such as {', '.join(ids[:_EXAMPLES_SHOWN])}" if ids else ""
+        say(f"  {ends[0]} becomes {ends[1]}: {move['cases']:,}{such_as}")
     say("", f"On the {result['rows']:,} that have an outcome and that neither learned from:")

@@ -6,7 +6,7 @@ from typer import Argument, Option, Typer
 
 from breakeven.cli import options
 from breakeven.cli.display import print_json, say
-from breakeven.cli.summary import show_outcome, show_version
+from breakeven.cli.summary import show_metrics, show_version
 from breakeven.options.revision import DROPS, REVISABLE
 from breakeven.registry.catalog import Registry
 from breakeven.report.wording import between, figure
@@ -34,7 +34,7 @@ def policy(
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
     as_json: options.AsJson = False,
 ) -> None:
-    """Store a new version with new costs, limits, rules or reason codes, without refitting. Those left out stay."""
+    """Store a new version with new costs, limits, rules or reason codes, without refitting. The rest are kept."""
     from breakeven.training.revise import policy
 
     model = policy(
@@ -63,7 +63,7 @@ def threshold(
     score: Annotated[str, Option(metavar="COL", help="The column of scores.")],
     terms: options.Given,
     high_is_good: Annotated[
-        bool | None, Option("--high-is-good/--high-is-bad", help="Which way the score points; by default, as it ranks.")
+        bool | None, Option("--high-is-good/--high-is-bad", help="The score's direction; inferred by default.")
     ] = None,
     reading: Any,
     registry: Annotated[str | None, Option(hidden=True)] = None,
@@ -77,12 +77,8 @@ def threshold(
         print_json(answer)
         return
     if answer["threshold"] is None:
-        say(
-            *(
-                f"{band['action']} when {score} is from {band['from']} through {band['through']}"
-                for band in answer["bands"]
-            )
-        )
+        bands = answer["bands"]
+        say(*(f"{band['action']} when {score} is from {band['from']} through {band['through']}" for band in bands))
     else:
         side = "at most" if "<=" in answer["flag_when"] else "at least"
         say(
@@ -95,4 +91,4 @@ def threshold(
     if answer["auc"] is not None and answer["auc"] < 0.5:
         say("  These scores rank worse than chance. Check --positive, and --high-is-good or --high-is-bad.")
     say("", f"On these {answer['rows']:,} rows, which flatter a cutoff that was chosen on them:")
-    show_outcome(answer)
+    show_metrics(answer)

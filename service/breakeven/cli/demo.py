@@ -53,7 +53,7 @@ def demo(
 
 @app.command()
 def simulate() -> None:
-    """Play months of made-up loans into a new folder, with its own registry and log, and write their live report."""
+    """Simulate months of loans in a new folder, with its own registry and log, and write their live report."""
     names = (f"simulation-{number}" if number > 1 else "simulation" for number in count(1))
     folder = next(path for path in map(Path, names) if not (path.exists() or path.is_symlink()))
     with progress_display() as progress, drafting(folder) as draft:
@@ -88,6 +88,6 @@ def simulate() -> None:
 
 
 def _command(*arguments: str) -> str:
-    """As this program was run, since `make demo` does not put it on the PATH."""
+    """Build a shell command that starts this program the way it was run: `make demo` leaves it off the PATH."""
     program = [sys.executable, "-m", "breakeven"] if sys.argv[0].endswith(".py") else sys.argv[:1]
     return shlex.join([*program, *arguments])

@@ -9,10 +9,12 @@ from typing import Any
 
 
 def plain(text: object) -> str:
+    """Escape the unprintable characters other than newlines."""
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
 
 
 def say(*lines: object) -> None:
+    """Print each argument on its own line, with control characters escaped."""
     print(*map(plain, lines), sep="\n")
 
 
@@ -21,15 +23,15 @@ def print_json(document: Any) -> None:
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
-    """The first `text_columns` are set left, and the figures after them right."""
+    """Print a table whose first `text_columns` columns are aligned left, and the rest right."""
     from rich.console import Console
     from rich.padding import Padding
     from rich.table import Table
     from rich.text import Text
 
     table = Table(box=None, pad_edge=False)
-    for at, header in enumerate(headers):
-        table.add_column(Text(plain(header)), justify="left" if at < text_columns else "right", overflow="fold")
+    for index, header in enumerate(headers):
+        table.add_column(Text(plain(header)), justify="left" if index < text_columns else "right", overflow="fold")
     for row in rows:
         table.add_row(*(Text(plain(cell)) for cell in row))
     # Whatever COLUMNS says, a file or a pipe is no terminal.
@@ -38,7 +40,7 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], text_c
 
 @contextmanager
 def progress_display() -> Iterator[Callable[[str, int, int], None]]:
-    """On standard error: a bar in a terminal, and elsewhere a line for each step."""
+    """Yield a callback that shows progress on standard error: a bar in a terminal, or else a line for each step."""
     from rich.console import Console
     from rich.progress import Progress
 

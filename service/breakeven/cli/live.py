@@ -27,7 +27,7 @@ def live(
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
     as_json: options.AsJson = False,
 ) -> None:
-    """Say what the logged decisions have cost, beside what was expected of them."""
+    """Show the realised cost of the logged decisions beside their expected cost."""
     from breakeven.monitoring.live.metrics import live
 
     figures = live(log, name, version=version, since=since, until=until, by=cast("Every", by), registry=registry)
@@ -49,37 +49,37 @@ def _show_live(figures: "LiveMetrics") -> None:
     for name in (name for name in ("recall", "precision", "false_positive_rate") if name in figures["rates"]):
         realised = figures["rates"][name], figures["rate_intervals"][name]
         rows.append((name.replace("_", " "), f"rates.{name}", percent, *realised, expected["rates"][name]))
-    print_table(
-        ("", "realised", "95% interval", "expected"),
-        ((row, *_shown(figures, key, show, value, spread), show(due)) for row, key, show, value, spread, due in rows),
+    cells = (
+        (row, *_figure_cells(figures, key, show, value, spread), show(forecast))
+        for row, key, show, value, spread, forecast in rows
     )
-    for verb, own in (("Exploring", figures["exploration"]), ("Overriding", figures["overrides"])):
-        if own["cases"]:
-            known = f"{figure(own['cost'])} on the {own['labelled']:,} with an outcome"
-            say(f"{verb} {own['cases']:,} cases has cost {known}; {figure(own['expected_cost'])} is expected of all.")
+    print_table(("", "realised", "95% interval", "expected"), cells)
+    for verb, totals in (("Exploring", figures["exploration"]), ("Overriding", figures["overrides"])):
+        if totals["cases"]:
+            known = f"{figure(totals['cost'])} on the {totals['labelled']:,} with an outcome"
+            forecast = figure(totals["expected_cost"])
+            say(f"{verb} {totals['cases']:,} cases has cost {known}; {forecast} is expected of all.")
     for column, audit in figures.get("audit", {}).items():
         adverse = [group["group"] for group in audit["groups"] if group.get("adverse")]
         say(f"Audit by {column}: adverse impact on {', '.join(adverse) or 'no group'}.")
     if periods := figures.get("periods"):
         say("")
-        print_table(
-            ("from", "versions", "cases", "counted", "cost per case", "95% interval", "expected"),
-            map(_line, periods),
-            2,
-        )
+        headers = ("from", "versions", "cases", "counted", "cost per case", "95% interval", "expected")
+        print_table(headers, map(_period_row, periods), text_columns=2)
     say(*(f"Note: {warning['message']}." for warning in figures["warnings"]))
     if figures["biased"] and "recall" in figures["rates"] and not figures["exploration"]["cases"]:
         say("If the cases turned away never get an outcome, `breakeven policy --explore` lets a few of them through.")
 
 
-def _line(period: "PeriodFigures") -> tuple[str, ...]:
-    cost = _shown(period, "cost", figure, period["cost"]["per_row"], period["cost"]["per_row_interval"])
+def _period_row(period: "PeriodFigures") -> tuple[str, ...]:
+    cost = _figure_cells(period, "cost", figure, period["cost"]["per_row"], period["cost"]["per_row_interval"])
     counts = f"{period['decisions']:,}", f"{period['rows']:,}"
     versions = ", ".join(map(str, period["versions"]))
     return period["start"], versions, *counts, *cost, figure(period["expected"]["cost"]["per_row"])
 
 
-def _shown(
+def _figure_cells(
     figures: "LiveMetrics | PeriodFigures", key: str, show: Any, value: float | None, spread: Interval
 ) -> tuple[str, str]:
+    """Format a realised figure and its interval, or withhold both if the figure named `key` is biased."""
     return ("withheld", UNDEFINED) if key in figures["biased"] else (show(value), between(spread, show))

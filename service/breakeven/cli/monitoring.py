@@ -19,8 +19,8 @@ Log = Annotated[
 ]
 
 _WHEN = "a date, a time, or an age such as 90d, 12h or 30min."
-Since = Annotated[str | None, Option(metavar="WHEN", help=f"The log's cases from then on: {_WHEN}")]
-Until = Annotated[str | None, Option(metavar="WHEN", help="The log's cases before then.")]
+Since = Annotated[str | None, Option(metavar="WHEN", help=f"Use the log's cases from this time on: {_WHEN}")]
+Until = Annotated[str | None, Option(metavar="WHEN", help="Use the log's cases before this date, time or age.")]
 
 
 @app.command()
@@ -31,9 +31,9 @@ def outcomes(
     log: Log,
     name: Annotated[str | None, Option("--name", metavar="NAME", help="Label only this model's decisions.")] = None,
     id: Annotated[str | None, Option(metavar="COL", help="A column of your own ids, in place of decision_id.")] = None,
-    label: Annotated[str | None, Option(metavar="COL", help="What really happened; by default, label.")] = None,
-    taken: Annotated[str | None, Option(metavar="COL", help="What you did in its place; by default, taken.")] = None,
-    skip_unknown: Annotated[bool, Option("--skip-unknown", help="Pass over ids that are not in the log.")] = False,
+    label: Annotated[str | None, Option(metavar="COL", help="Column of outcomes; by default, label.")] = None,
+    taken: Annotated[str | None, Option(metavar="COL", help="Column of override actions; by default, taken.")] = None,
+    skip_unknown: Annotated[bool, Option("--skip-unknown", help="Skip ids that are not in the log.")] = False,
     reading: Any,
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
     as_json: options.AsJson = False,
@@ -65,17 +65,17 @@ def export(
     output: Annotated[str, Option(metavar="FILE", help="A .csv, .parquet or .jsonl file to write.")],
     log: Log,
     name: options.Name = None,
-    version: Annotated[int | None, Option(min=1, metavar="N", help="Whose fields; by default the live one's.")] = None,
+    version: options.Version = None,
     since: Since = None,
     until: Until = None,
     details: Annotated[bool, Option("--details", help="Add each decision's ids, time and result.")] = False,
     include_removed: Annotated[
-        bool, Option("--include-removed", help="Also take the decisions of versions that have left the registry.")
+        bool, Option("--include-removed", help="Include the decisions of versions that have left the registry.")
     ] = False,
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
     as_json: options.AsJson = False,
 ) -> None:
-    """Write the cases that have an outcome as a table that `train` and `compare` take."""
+    """Write the cases that have an outcome, with one version's fields, as a table that `train` and `compare` take."""
     from breakeven.log import export as exporting
     from breakeven.log.cases import open_cases
     from breakeven.log.periods import read_period
@@ -106,12 +106,12 @@ def export(
 def purge(
     log: Log,
     before: Annotated[
-        str | None, Option(metavar="WHEN", help=f"Delete the decisions made before then: {_WHEN}")
+        str | None, Option(metavar="WHEN", help=f"Delete the decisions made before this time: {_WHEN}")
     ] = None,
     id: Annotated[list[str] | None, Option("--id", metavar="ID", help="Erase a case, by your id. Repeatable.")] = None,
-    group: Annotated[list[str] | None, Option(metavar="VALUE", help="Erase a customer. Repeatable.")] = None,
-    name: Annotated[str | None, Option("--name", metavar="NAME", help="Only this model's; by default all.")] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Count them, and delete nothing.")] = False,
+    group: Annotated[list[str] | None, Option(metavar="VALUE", help="Erase a customer or group. Repeatable.")] = None,
+    name: Annotated[str | None, Option("--name", metavar="NAME", help="Purge only this model's decisions.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Count the matching decisions, and delete nothing.")] = False,
     vacuum: Annotated[bool, Option(help="Also rewrite a SQLite file, to shrink it. Decisions stop meanwhile.")] = False,
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
     as_json: options.AsJson = False,

@@ -1,4 +1,4 @@
-"""Options that several commands share, and the way from a declared group of options to Typer."""
+"""Options that several commands share, and the conversion of declared options to Typer parameters."""
 
 import inspect
 from collections.abc import Callable, Collection
@@ -25,15 +25,15 @@ RegistryOption = Annotated[
     str, Option("--registry", envvar="BREAKEVEN_REGISTRY", metavar="DIR", help="Where models are kept.")
 ]
 Name = Annotated[str | None, Option("--name", metavar="NAME", help="The model; needed only if there are several.")]
-NewName = Annotated[str | None, Option("--name", metavar="NAME", help="By default, the file's stem.")]
-Version = Annotated[int | None, Option("--version", min=1, metavar="N", help="By default, the live one.")]
+NewName = Annotated[str | None, Option("--name", metavar="NAME", help="The model's name; by default the file's.")]
+Version = Annotated[int | None, Option("--version", min=1, metavar="N", help="The version; by default the live one.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Promote = Annotated[bool, Option("--promote", help="Make the new version live. A name's first version always is.")]
-Force = Annotated[bool | None, Option("--force", help="Release it though it breaks callers or drops a control.")]
+Force = Annotated[bool | None, Option("--force", help="Release even if that breaks callers or drops a control.")]
 
 
 class ByTopic(TyperCommand):
-    """Plain help under a heading for each topic. Typer itself groups options only in Rich's boxes."""
+    """A command whose plain-text help groups options by topic, which Typer itself does only in Rich's boxes."""
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         topics: dict[str, list[tuple[str, str]]] = {}
@@ -47,45 +47,47 @@ class ByTopic(TyperCommand):
 
 
 def expanded(
-    parameter: str, group: list[Declared], build: Any = dict, variables: str = ""
+    parameter: str, group: list[Declared], build: Any = dict, env_prefix: str = ""
 ) -> Callable[[Command], Command]:
-    """A decorator that shows Typer the group in place of one parameter, which gets `build` of those that are given.
+    """Make a decorator that replaces one parameter of a command with a group of command-line options.
 
-    With the prefix `variables`, each is also read from the environment.
+    The parameter receives `build(**options)` for the options given. With `env_prefix`, each is also a variable.
     """
 
     def decorate(command: Command) -> Command:
         signature, parameters = inspect.signature(command), []
-        for own in signature.parameters.values():
-            own = own.replace(kind=own.KEYWORD_ONLY)
-            parameters += [_parameter(each, variables) for each in group] if own.name == parameter else [own]
+        for original in signature.parameters.values():
+            original = original.replace(kind=original.KEYWORD_ONLY)
+            parameters += (
+                [_typer_parameter(field, env_prefix) for field in group] if original.name == parameter else [original]
+            )
 
         @wraps(command)
         def gathered(**arguments: Any) -> None:
-            given = {each.name: value for each in group if (value := arguments.pop(each.name)) is not None}
-            command(**arguments, **{parameter: build(**given)})
+            passed = {field.name: value for field in group if (value := arguments.pop(field.name)) is not None}
+            command(**arguments, **{parameter: build(**passed)})
 
         gathered.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-        gathered.__annotations__ = {own.name: own.annotation for own in parameters}
+        gathered.__annotations__ = {shown.name: shown.annotation for shown in parameters}
         return gathered
 
     return decorate
 
 
-def _parameter(own: Declared, variables: str) -> inspect.Parameter:
-    name, kind, option, default = own
+def _typer_parameter(field: Declared, env_prefix: str) -> inspect.Parameter:
+    name, kind, option, default = field
     flag, many, kinds = "--" + name.replace("_", "-"), get_origin(kind) is tuple, get_args(kind) or (kind,)
     shown = Option(
         f"{flag}/--no-{flag[2:]}" if kind is bool else flag,
         metavar=option.metavar,
         help=option.help + " Repeatable." * many,
         rich_help_panel=option.topic,
-        envvar=variables + name.upper() if variables else None,
+        envvar=env_prefix + name.upper() if env_prefix else None,
         min=option.least,
         max=option.most,
         show_default=bool(default) and default is not MISSING and str(default),
     )
-    # What may be text is read as text.
+    # An option that accepts text among other types, such as a cost, is parsed as text.
     annotation: Any = list[str] if many else str if str in kinds else kinds[0]
     empty = inspect.Parameter.empty if default is MISSING else None
     return inspect.Parameter(
@@ -94,22 +96,17 @@ def _parameter(own: Declared, variables: str) -> inspect.Parameter:
 
 
 def with_spec(command: str) -> Callable[[Command], Command]:
-    """The parameter `spec` gets the keywords of `train` or `import`, and those of `ReadOptions`."""
-    own = in_order(declared(Spec, command))
+    """Make a decorator that adds the options of `train` or `import`, reading included, as the parameter `spec`."""
+    group = in_order(declared(Spec, command))
     # Typer must not require what the config file may give.
-    own = [each._replace(default=None) if each.default is MISSING else each for each in own]
-    return expanded("spec", [*own, *declared(ReadOptions, command)])
+    group = [field._replace(default=None) if field.default is MISSING else field for field in group]
+    return expanded("spec", [*group, *declared(ReadOptions, command)])
 
 
 def with_terms(*others: str, without: Collection[str] = ("max_rate", "rules")) -> Callable[[Command], Command]:
-    """The parameter `terms` gets the keywords of the costs and limits, and of these others of `Spec`."""
-    return expanded(
-        "terms",
-        [
-            *(each for each in declared(Spec) if each.name in others),
-            *(each for each in declared(Terms) if each.name not in without),
-        ],
-    )
+    """Make a decorator that adds the costs, the limits and the named `Spec` options, as the parameter `terms`."""
+    from_spec = [field for field in declared(Spec) if field.name in others]
+    return expanded("terms", from_spec + [term for term in declared(Terms) if term.name not in without])
 
 
 with_reading = expanded("reading", [*declared(ReadOptions)], ReadOptions)

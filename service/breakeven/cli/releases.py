@@ -7,9 +7,8 @@ from msgspec import to_builtins
 from typer import Option, Typer
 
 from breakeven.cli import options
-from breakeven.cli.changes import show_changes
 from breakeven.cli.display import print_json, print_table, say
-from breakeven.cli.summary import canary_note, show_version
+from breakeven.cli.summary import canary_note, show_changes, show_version
 from breakeven.errors import DamagedError
 from breakeven.evaluation.figures import Figure
 from breakeven.options.config import config_of
@@ -23,11 +22,11 @@ if TYPE_CHECKING:
 
 app = Typer()
 
-Reason = Annotated[str, Option(metavar="TEXT", help="Why; kept in the release history.")]
+Reason = Annotated[str, Option(metavar="TEXT", help="The reason for the change, kept in the release history.")]
 
 
 class ListedVersion(TypedDict, total=False):
-    """One that cannot be read has only its `version` and the `error`."""
+    """A version as `list` shows it. A damaged one has only `version` and `error`."""
 
     version: int
     error: str
@@ -49,7 +48,7 @@ class ListedModel(TypedDict):
 def list_models(registry: options.RegistryOption = options.DEFAULT_REGISTRY, as_json: options.AsJson = False) -> None:
     """List the models and their versions."""
     catalog = Registry(registry)
-    models = [_listed(catalog, name) for name in catalog.names()]
+    models = [_listed_model(catalog, name) for name in catalog.names()]
     if as_json:
         print_json({"models": to_builtins(models)})
         return
@@ -77,7 +76,7 @@ def show(
     version: options.Version = None,
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
     as_json: options.AsJson = False,
-    config: Annotated[bool, Option("--config", help="Print its options, as a file for train --config.")] = False,
+    config: Annotated[bool, Option("--config", help="Print the version's options as a train --config file.")] = False,
 ) -> None:
     """Show a version: its columns, candidates, coefficients, policy, test figures and releases."""
     catalog = Registry(registry)
@@ -94,7 +93,7 @@ def promote(
     ] = None,
     name: options.Name = None,
     share: Annotated[
-        float, Option("--share", metavar="SHARE", help="Under 1, a canary: it answers this share of the requests.")
+        float, Option("--share", metavar="SHARE", help="Share of requests to answer. Under 1, the version is a canary.")
     ] = 1,
     force: options.Force = None,
     reason: Reason = "",
@@ -104,7 +103,8 @@ def promote(
     """Make a version live, and show what changes. Running servers follow within seconds."""
     from breakeven.registry.releases import promote
 
-    _announce(promote(name, version=version, share=share, force=bool(force), reason=reason, registry=registry), as_json)
+    released = promote(name, version=version, share=share, force=bool(force), reason=reason, registry=registry)
+    _show_release(released, as_json)
 
 
 @app.command()
@@ -114,10 +114,10 @@ def rollback(
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
     as_json: options.AsJson = False,
 ) -> None:
-    """End the canary, or else go back to the release before the live one. Each call goes one further."""
+    """End the canary, or else go back to the release before the live one. Each call goes one release further back."""
     from breakeven.registry.releases import rollback
 
-    _announce(rollback(name, reason=reason, registry=registry), as_json)
+    _show_release(rollback(name, reason=reason, registry=registry), as_json)
 
 
 def _show_config(manifest: Manifest, as_json: bool) -> None:
@@ -132,7 +132,7 @@ def _show_config(manifest: Manifest, as_json: bool) -> None:
         print(tomli_w.dumps(config), end="")
 
 
-def _announce(released: "Released", as_json: bool) -> None:
+def _show_release(released: "Released", as_json: bool) -> None:
     if as_json:
         print_json(to_builtins(released))
         return
@@ -142,13 +142,13 @@ def _announce(released: "Released", as_json: bool) -> None:
         say(canary_note(released.model, released.canary))
 
 
-def _listed(catalog: Registry, name: str) -> ListedModel:
+def _listed_model(catalog: Registry, name: str) -> ListedModel:
     live, canary = catalog.released(name)
-    versions = [_line(catalog, name, number) for number in catalog.versions(name)]
+    versions = [_listed_version(catalog, name, number) for number in catalog.versions(name)]
     return {"name": name, "live": live, "canary": canary, "versions": versions}
 
 
-def _line(catalog: Registry, name: str, version: int) -> ListedVersion:
+def _listed_version(catalog: Registry, name: str, version: int) -> ListedVersion:
     try:
         manifest = catalog.manifest(name, version)
     except DamagedError as error:

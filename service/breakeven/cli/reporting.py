@@ -21,7 +21,7 @@ app = Typer()
 @app.command()
 def report(
     *,
-    output: Annotated[str, Option(metavar="FILE.html", help="The file to write.")],
+    output: Annotated[str, Option(metavar="FILE.html", help="The HTML file to write.")],
     name: options.Name = None,
     version: options.Version = None,
     log: Annotated[
@@ -29,15 +29,15 @@ def report(
     ] = None,
     since: Since = None,
     until: Until = None,
-    by: Annotated[str | None, Option(metavar="day|week|month", help="By default, fitted to the log's span.")] = None,
+    by: Annotated[str | None, Option(metavar="day|week|month", help="Period length; by default, automatic.")] = None,
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
     as_json: options.AsJson = False,
 ) -> None:
     """Write a version's report, or with --log the live report: one HTML file that works offline and prints."""
     if Path(output).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--output {output} must end in .html. For a PDF, print that file from a browser")
-    for flag, given in (("--since", since), ("--until", until), ("--by", by)):
-        if given is not None and log is None:
+    for flag, value in (("--since", since), ("--until", until), ("--by", by)):
+        if value is not None and log is None:
             raise InputError(f"{flag} is for the live report; give --log too, or leave it out")
     from breakeven.registry.versions import load
 

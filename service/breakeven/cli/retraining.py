@@ -7,10 +7,10 @@ from msgspec import to_builtins
 from typer import Option, Typer
 
 from breakeven.cli import options
-from breakeven.cli.changes import changes_of_publishing, show_changes
-from breakeven.cli.comparing import Cases, Rows, log_unless, show_comparison
+from breakeven.cli.comparing import OptionalData, OptionalLog, chosen_log, show_comparison
 from breakeven.cli.display import print_json, progress_display, say
 from breakeven.cli.monitoring import Since, Until
+from breakeven.cli.summary import changes_of_publishing, show_changes
 from breakeven.registry.catalog import Registry
 
 app = Typer()
@@ -18,8 +18,8 @@ app = Typer()
 
 @app.command()
 def retrain(
-    data: Rows = None,
-    log: Cases = None,
+    data: OptionalData = None,
+    log: OptionalLog = None,
     name: options.Name = None,
     since: Since = None,
     until: Until = None,
@@ -39,7 +39,7 @@ def retrain(
         result = retrain(
             data,
             name,
-            log=log_unless(data, log),
+            log=chosen_log(data, log),
             since=since,
             until=until,
             calibration_only=calibration_only,
@@ -58,12 +58,12 @@ def retrain(
     say(f"Version {model.version} ({record.chosen}) learned from {record.training_rows:,} cases.")
     say(*(f"Note: {remark}." for remark in record.remarks), "")
     show_comparison(result.comparison)
-    standing = f"is stored, and version {result.comparison['baseline']['version']} stays live"
+    status = f"is stored, and version {result.comparison['baseline']['version']} stays live"
     if result.comparison["cheaper"] == "candidate":
-        standing += f". To release it: breakeven promote --name {model.name} --version {model.version}"
-        standing += f" --registry {shlex.quote(str(registry))}" * (registry != options.DEFAULT_REGISTRY)
+        status += f". To release it: breakeven promote --name {model.name} --version {model.version}"
+        status += f" --registry {shlex.quote(str(registry))}" * (registry != options.DEFAULT_REGISTRY)
     elif promote:
-        standing += ", since the comparison does not show the new one to be cheaper"
+        status += ", since the comparison does not show the new one to be cheaper"
     say("")
     show_changes(changes)
-    say(f"{model.name} version {model.version} {'is live' if result.promoted else standing}.")
+    say(f"{model.name} version {model.version} {'is live' if result.promoted else status}.")

@@ -19,7 +19,7 @@ app = Typer()
 def scorecard(
     *,
     output: Annotated[
-        str | None, Option(metavar="FILE", help=".csv for the table, or .sql for an expression that gives the points.")
+        str | None, Option(metavar="FILE", help="File to write: .csv for the table, .sql for the points' expression.")
     ] = None,
     name: options.Name = None,
     version: options.Version = None,
@@ -41,7 +41,8 @@ def scorecard(
             say(f"The query must supply the column {column}, which is: {formula}")
 
 
-def show_readability(manifest: Manifest) -> None:
+def show_scorecard_cost(manifest: Manifest) -> None:
+    """Print how much more or less the scorecard candidate costs than the chosen model."""
     training = manifest.training
     if price := training.readability:
         size = f"{figure(abs(price.per_row))} a row {'less' if price.per_row < 0 else 'more'}"
@@ -64,7 +65,7 @@ def show_card(manifest: Manifest) -> None:
     if card or spec.scaling():
         _print_scale(Scale(**spec.scaling()))
     if grades := spec.read_grades():
-        say(f"  Grades, by highest probability: {', '.join(f'{own.name} {figure(own.up_to, 6)}' for own in grades)}.")
+        say(f"  Grades, by highest probability: {', '.join(f'{g.name} {figure(g.up_to, 6)}' for g in grades)}.")
 
 
 def _print_card(lines: Iterable[Line]) -> None:

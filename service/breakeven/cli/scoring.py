@@ -25,7 +25,7 @@ def score(
     name: options.Name = None,
     version: options.Version = None,
     reasons: Annotated[int, Option(min=0, metavar="N", help="Add each row's N main reasons.")] = 0,
-    adverse_only: Annotated[bool, Option("--adverse-only", help="Reasons only for rows that are turned away.")] = False,
+    adverse_only: Annotated[bool, Option("--adverse-only", help="Give reasons only for declined rows.")] = False,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Score a folder on this Dask cluster.")] = None,
     reading: Any,
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,

@@ -18,6 +18,6 @@ def serve(settings: Settings, registry: options.RegistryOption = options.DEFAULT
     from breakeven.api import run
     from breakeven.api.server.keys import read_keys
 
-    full = read_keys("BREAKEVEN_API_KEYS", settings.api_keys_file, "--api-keys-file")
-    narrow = read_keys("BREAKEVEN_PREDICT_KEYS", settings.predict_keys_file, "--predict-keys-file")
-    run.serve(replace(settings, registry=registry, api_keys=full, predict_keys=narrow))
+    api_keys = read_keys("BREAKEVEN_API_KEYS", settings.api_keys_file, "--api-keys-file")
+    predict_keys = read_keys("BREAKEVEN_PREDICT_KEYS", settings.predict_keys_file, "--predict-keys-file")
+    run.serve(replace(settings, registry=registry, api_keys=api_keys, predict_keys=predict_keys))

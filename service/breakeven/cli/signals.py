@@ -1,4 +1,4 @@
-"""Stop a command by unwinding it, so that its drafts and workers go with it."""
+"""Stop a command by unwinding its stack, so that its temporary files and workers are cleaned up."""
 
 import os
 import signal
@@ -13,9 +13,9 @@ _STOPS = [stop for stop in signal.Signals if stop.name in ("SIGHUP", "SIGINT", "
 
 @contextmanager
 def unwinding_on_signals() -> Iterator[None]:
-    """Each signal acts as Ctrl-C does, and the status is 128 plus its number. `serve` sets its own handlers on top."""
+    """Treat SIGHUP and SIGTERM as Ctrl-C, and exit with 128 plus the signal's number. `serve` adds its own handlers."""
     received: list[int] = []
-    report = sys.unraisablehook
+    previous_hook = sys.unraisablehook
 
     def interrupt(number: int, _: object) -> None:
         received.append(number)
@@ -24,17 +24,17 @@ def unwinding_on_signals() -> Iterator[None]:
             raise KeyboardInterrupt
 
     def repeat_if_lost(lost: Any) -> None:
-        """Python prints and drops what is raised in a finaliser or a callback from C."""
+        """Resend the signal if its interrupt was raised in a finaliser or a C callback, where Python drops it."""
         if lost.exc_type is KeyboardInterrupt and received:
             Timer(0.01, os.kill, (os.getpid(), received[0])).start()
         else:
-            report(lost)
+            previous_hook(lost)
 
     with ExitStack() as restore:
         sys.unraisablehook = repeat_if_lost
-        restore.callback(setattr, sys, "unraisablehook", report)
+        restore.callback(setattr, sys, "unraisablehook", previous_hook)
         for stop in _STOPS:
-            # As under `nohup`.
+            # A signal that is ignored, as under `nohup`, stays ignored.
             if signal.getsignal(stop) != signal.SIG_IGN:
                 restore.callback(signal.signal, stop, signal.signal(stop, interrupt))
         try:

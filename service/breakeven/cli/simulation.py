@@ -1,4 +1,4 @@
-"""A made-up lender's last eight months, played into a registry and a log of their own.
+"""Simulation of a lender's last eight months, written to a new registry and decision log.
 
 Only defaults are reported, and late. Midway, brokers start to send more applicants, and far riskier ones.
 """
@@ -30,7 +30,7 @@ DELAY_DAYS, CASES_A_DAY, CANARY_SHARE = 30, 100, 0.2
 
 
 def simulate(registry: Path, log: Path) -> int:
-    """Neither may exist yet. Gives the number of cases decided."""
+    """Create the registry and the log, neither of which may exist yet, and return the number of cases decided."""
     from breakeven.training.revise import policy
     from breakeven.training.train import train
 
@@ -54,20 +54,20 @@ def simulate(registry: Path, log: Path) -> int:
     second = policy(NAME, registry=registry, threshold=0.18)
     promote(NAME, version=second.version, share=CANARY_SHARE, reason="try a higher cutoff", registry=registry)
     rollback(NAME, reason="the trial is over", registry=registry)
-    _backdate(registry, [now - days * DAY for days in (START, CANARY_START, CANARY_END)])
+    _backdate_releases(registry, [now - days * DAY for days in (START, CANARY_START, CANARY_END)])
 
     ages = np.linspace(START, 0, START * CASES_A_DAY, endpoint=False)
     reported = ages > random.uniform(5, DELAY_DAYS, len(ages))
     cases = applicants(random, now, ages, "loan").with_columns(reported=reported)
     canary = (ages < CANARY_START) & (ages > CANARY_END) & (random.random(len(ages)) < CANARY_SHARE)
     with closing(DecisionLog(str(log), create=True, timeout=600)) as decisions:
-        _play(first, cases.filter(~canary), decisions)
-        _play(second, cases.filter(canary), decisions)
+        _decide_and_log(first, cases.filter(~canary), decisions)
+        _decide_and_log(second, cases.filter(canary), decisions)
     return len(cases)
 
 
 def applicants(random: np.random.Generator, now: float, ages: Floats, prefix: str) -> pl.DataFrame:
-    """One for each age in days, with the outcome that a loan would have."""
+    """Generate an applicant for each of `ages`, in days before `now`, with the outcome that a loan would have."""
     count, shifted = len(ages), ages < SHIFT
     broker = random.random(count) < np.where(shifted, 0.35, 0.12)
     amount, income = random.lognormal(8, 0.4, count).round(-1), random.lognormal(10.6, 0.35, count).round(-2)
@@ -89,17 +89,17 @@ def applicants(random: np.random.Generator, now: float, ages: Floats, prefix: st
     )
 
 
-def _play(model: Model, cases: pl.DataFrame, log: DecisionLog) -> None:
-    """As a server decides and logs, but by a lottery with a fixed key, so that every run tells the same story."""
+def _decide_and_log(model: Model, cases: pl.DataFrame, log: DecisionLog) -> None:
+    """Decide and log cases as a server does, then record the reported defaults. A fixed key makes runs repeatable."""
     batch = model.encode(cases.drop("outcome", "reported").to_dicts())
     draw = partial(Lottery(b"simulated").draw, model.name, cases_of(model, batch))
-    made = model.predictions(batch, decision_ids=DecisionIds().take(len(batch)), draw=draw)
-    log.append(entries := entries_of(model, made, repeat((None, "simulated", None)), live=True))
-    heard = zip(entries, (cases["outcome"] == "default") & cases["reported"], strict=True)
-    log.label({entry.decision_id: "default" for entry, reported in heard if reported and entry.choice == "repaid"})
+    predictions = model.predictions(batch, decision_ids=DecisionIds().take(len(batch)), draw=draw)
+    log.append(entries := entries_of(model, predictions, repeat((None, "simulated", None)), live=True))
+    reports = zip(entries, (cases["outcome"] == "default") & cases["reported"], strict=True)
+    log.label({entry.decision_id: "default" for entry, reported in reports if reported and entry.choice == "repaid"})
 
 
-def _backdate(registry: Path, times: list[float]) -> None:
+def _backdate_releases(registry: Path, times: list[float]) -> None:
     for file, seconds in zip(sorted((registry / NAME / "history").iterdir()), times, strict=True):
-        at = datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
-        file.write_bytes(write_release(replace(read_release(file.read_bytes()), at=at, by="the simulation")))
+        moment = datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
+        file.write_bytes(write_release(replace(read_release(file.read_bytes()), at=moment, by="the simulation")))

@@ -1,13 +1,12 @@
-"""A version as a risk analyst reads it, from its manifest alone."""
+"""The printed summary of a version, and of what its release changes."""
 
 from collections.abc import Sequence
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 from msgspec import to_builtins
 
-from breakeven.cli.changes import changes_of_publishing, show_changes
 from breakeven.cli.display import print_json, print_table, say
-from breakeven.cli.scorecard import show_card, show_readability
+from breakeven.cli.scorecard import show_card, show_scorecard_cost
 from breakeven.evaluation.figures import ActionFigures, Evaluation, PolicyAnalysis
 from breakeven.features.formulas.syntax import for_readers
 from breakeven.features.labels import Label
@@ -26,38 +25,41 @@ from breakeven.report.wording import (
     shared_cutoff,
 )
 
+if TYPE_CHECKING:
+    from breakeven.registry.changes import Change
+
 _FEATURES_SHOWN = 10
 _RATES_SHOWN = ("accuracy", "flag_rate", "true_positive_rate", "false_positive_rate", "precision")
 _AUDITED: Final = ("flag_rate", "false_positive_rate", "false_negative_rate", "mean_probability", "prevalence")
 
 
 def show_version(registry: Registry, name: str, version: int | None, *, as_json: bool, full: bool = False) -> None:
-    """With `full`, also the coefficients and the release history. Without it, the version was just published."""
+    """Print a version's summary: with `full`, its coefficients and releases too; otherwise what publishing changed."""
     manifest = registry.manifest(name, version)
     (live, canary), history = registry.released(name), registry.history(name)
     is_live = manifest.version in (live, canary and canary.version)
     changes = [] if full else changes_of_publishing(registry, name, manifest.version)
     if as_json:
-        standing = {"model": name, "live": is_live, "canary": canary} | ({} if full else {"changes": changes})
-        print_json(to_builtins({**standing, **vars(manifest), "history": history}))
+        status = {"model": name, "live": is_live, "canary": canary} | ({} if full else {"changes": changes})
+        print_json(to_builtins({**status, **vars(manifest), "history": history}))
         return
     training, version = manifest.training, manifest.version
     if full or training.revised_from is None:
-        _columns(training)
-        _candidates(training)
-        show_readability(manifest)
+        _show_columns(training)
+        _show_candidates(training)
+        show_scorecard_cost(manifest)
     show_card(manifest)
     if full:
-        _coefficients(training.fit)
+        _show_coefficients(training.fit)
     show_policy(manifest.threshold, manifest.classes)
-    _feedback(training.spec)
+    _show_feedback_options(training.spec)
     say("", f"On the {manifest.metrics['rows']:,} test rows, which chose nothing:")
-    show_outcome(manifest.metrics)
-    _rules(manifest.metrics)
-    _audits(manifest.metrics)
+    show_metrics(manifest.metrics)
+    _show_rules(manifest.metrics)
+    _show_audits(manifest.metrics)
     if full:
         say("", "Releases:")
-        print_table(("when", "what", "live", "by", "why"), map(_release, history), text_columns=5)
+        print_table(("when", "what", "live", "by", "why"), map(_release_row, history), text_columns=5)
     if live == version:
         say("")
         show_changes(changes)
@@ -69,6 +71,18 @@ def show_version(registry: Registry, name: str, version: int | None, *, as_json:
         say("", canary_note(name, canary))
 
 
+def changes_of_publishing(registry: Registry, name: str, version: int | None) -> list["Change"]:
+    """Return what a newly published version changed: nothing, unless it was promoted over another."""
+    from breakeven.registry.versions import latest_changes
+
+    return latest_changes(registry, name) if registry.live(name) == version else []
+
+
+def show_changes(changes: Sequence["Change"]) -> None:
+    if changes:
+        say("What changes:", *(f"  {change}" + f" ({change.harm})" * bool(change.harm) for change in changes), "")
+
+
 def canary_note(name: str, canary: Canary) -> str:
     return (
         f"Version {canary.version} is a canary, for {percent(canary.share)} of the requests. "
@@ -76,7 +90,7 @@ def canary_note(name: str, canary: Canary) -> str:
     )
 
 
-def _release(release: Release) -> tuple[str, ...]:
+def _release_row(release: Release) -> tuple[str, ...]:
     beside = f", and {canary.version} for {percent(canary.share)}" if (canary := release.canary) else ""
     why = "\n".join(filter(None, (release.reason, *(f"despite {objection}" for objection in release.forced))))
     return release.at, release.action, f"version {release.version}{beside}", release.by, why
@@ -103,17 +117,17 @@ def show_policy(policy: PolicyAnalysis, classes: Sequence[Label]) -> None:
     limits = ", ".join(f"{name.replace('_', ' ')} {share:g}" for name, share in policy["limits"].items())
     source = {"bayes": "set by the costs", "limit": f"the cheapest that holds {limits}", "fixed": "fixed by hand"}
     names = {"fp": "a false alarm", "fn": "a miss", "tp": "a catch", "tn": "a right pass"}
-    written = {name: cost if isinstance(cost, str) else f"{cost:g}" for name, cost in costs.items() if cost}
+    cost_texts = {name: cost if isinstance(cost, str) else f"{cost:g}" for name, cost in costs.items() if cost}
     say(
         "",
         f"Decision: {classes[1]} when its probability is at least {cutoff} ({source[policy['method']]}).",
-        f"  Costs: {', '.join(f'{names[name]} {cost}' for name, cost in written.items())}.",
+        f"  Costs: {', '.join(f'{names[name]} {cost}' for name, cost in cost_texts.items())}.",
     )
     if policy["threshold"] is not None:
         say(f"  Out of fold, cutoffs from {between(policy['empirical']['range'])} cost about as little as the best.")
 
 
-def show_outcome(metrics: ActionFigures) -> None:
+def show_metrics(metrics: ActionFigures) -> None:
     matrix, cost = metrics["confusion_matrix"], metrics["cost"]
     choices = matrix.get("actions") or [f"predicted {label}" for label in matrix["labels"]]
     counts = zip(matrix["labels"], matrix["counts"], strict=True)
@@ -142,7 +156,7 @@ def show_outcome(metrics: ActionFigures) -> None:
         say("", f"  No saving is shown over the best single choice for everyone: the estimate is {savings}.")
 
 
-def _feedback(spec: Spec) -> None:
+def _show_feedback_options(spec: Spec) -> None:
     if spec.label_delay is not None:
         say(f"  Outcomes take {spec.label_delay} to be known.")
     if spec.assume is not None:
@@ -153,7 +167,7 @@ def _feedback(spec: Spec) -> None:
         say(f"  A server with a log lets a random share of the cases that the model turns away through: {share}.")
 
 
-def _columns(training: Provenance) -> None:
+def _show_columns(training: Provenance) -> None:
     say(f"Data: {training.training_rows:,} rows to train and {training.test_rows:,} to test.")
     for reason, rows in training.left_out.items():
         say(f"  Left out: {rows:,} {reason}.")
@@ -172,7 +186,7 @@ def _columns(training: Provenance) -> None:
             say(f"  The other {len(rest):,} are at most {rest[0][1]:.3f}.")
 
 
-def _candidates(training: Provenance) -> None:
+def _show_candidates(training: Provenance) -> None:
     if not training.candidates:
         return
     method = f"{training.folds} folds" if training.folds > 1 else "one validation split"
@@ -201,7 +215,7 @@ def _candidates(training: Provenance) -> None:
         say(f"  A kNN model holds its {stored:,} training rows: guard the registry as you guard the data.")
 
 
-def _coefficients(fit: FitSummary) -> None:
+def _show_coefficients(fit: FitSummary) -> None:
     if "coefficients" not in fit:
         return
     say("", "Coefficients, before calibration:")
@@ -216,18 +230,14 @@ def _coefficients(fit: FitSummary) -> None:
         say(f"  Deviance {fit['deviance']:,.2f}, {criteria}, with {fit['parameters']} parameters.")
 
 
-def _rules(metrics: Evaluation) -> None:
+def _show_rules(metrics: Evaluation) -> None:
     if not (rules := metrics.get("rules")):
         return
     say("", "Rules, which are in these figures. The first that is true decides; a saving below 0 is its price:")
     rows = (
         (
-            name,
-            rule["then"],
-            f"{rule['rows']:,}",
-            f"{rule['changed']:,}",
-            fixed(rule["saved"], 2),
-            between(rule["saved_interval"]),
+            *(name, rule["then"], f"{rule['rows']:,}", f"{rule['changed']:,}"),
+            *(fixed(rule["saved"], 2), between(rule["saved_interval"])),
         )
         for name, rule in rules.items()
     )
@@ -237,7 +247,7 @@ def _rules(metrics: Evaluation) -> None:
             say(f"  Note: {name} {remark}.")
 
 
-def _audits(metrics: Evaluation) -> None:
+def _show_audits(metrics: Evaluation) -> None:
     choices = metrics["confusion_matrix"].get("actions") or metrics["confusion_matrix"]["labels"]
     for column, audit in metrics.get("audit", {}).items():
         shown = [name for name in _AUDITED if name in audit["groups"][0]]

@@ -17,7 +17,7 @@ from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 app = Typer()
 
 # None stands for "not given", so that a default cannot override the config file.
-Config = Annotated[str | None, Option(metavar="FILE.toml", help="Options by Python keyword. The command line wins.")]
+Config = Annotated[str | None, Option(metavar="FILE.toml", help="File of options, by Python keyword. Flags win.")]
 Test = Annotated[
     str | None, Option(metavar="FILE", help="Test on this file, and train on all of DATA.", rich_help_panel="Testing")
 ]
@@ -44,7 +44,7 @@ def train(
 ) -> None:
     """Fit classifiers, take the cutoff from the costs, test once, and store a version."""
     keywords = _keywords("train", config, **spec, test=test, name=name, promote=promote, force=force, registry=registry)
-    # If this process is killed, one of joblib's outlives it to clean up, and would warn of what it removes.
+    # If this process is killed, joblib's resource tracker outlives it to clean up, and would warn of what it removes.
     os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
     with progress_display() as progress:
         progress("Loading the fitting libraries", 0, 1)
@@ -60,7 +60,7 @@ def import_(
     *,
     model_file: Annotated[
         str | None,
-        Argument(metavar="MODEL_FILE", help="From XGBoost's or LightGBM's save_model, or from joblib.dump."),
+        Argument(metavar="MODEL_FILE", help="A model saved by XGBoost's or LightGBM's save_model, or by joblib.dump."),
     ] = None,
     held_out: Annotated[
         str, Option(metavar="DATA", help="Labelled rows that the model never saw.", rich_help_panel="Labels and rows")
@@ -89,10 +89,10 @@ def import_(
 
 
 def _keywords(command: str, config: str | None, **typed: Any) -> options.Given:
-    """What was typed, over the config file, as the Python function takes it."""
+    """Merge the command line's options over the config file's, as keywords for the Python function."""
     keywords = {"registry": DEFAULT_REGISTRY, **({} if config is None else read_config(config, command))}
     keywords |= {name: value for name, value in typed.items() if value is not None}
     if "target" not in keywords:
         raise InputError(f"{option('target')} is required: the column to predict, here or in {option('config')}")
-    reading = {own.name: keywords.pop(own.name) for own in declared(ReadOptions, command) if own.name in keywords}
+    reading = {name: keywords.pop(name) for name, *_ in declared(ReadOptions, command) if name in keywords}
     return {**keywords, "reading": ReadOptions(**reading)}
