@@ -1,10 +1,10 @@
 """Writing a file or a folder so that it appears whole or not at all."""
 
 import os
+import secrets
 import shutil
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from breakeven.errors import InputError
@@ -16,8 +16,12 @@ def drafting(output: str | os.PathLike[str]) -> Iterator[Path]:
     try:
         target = Path(output).resolve()
         # Beside the target, because only a rename within one file system is atomic.
-        with tempfile.TemporaryDirectory(prefix=".breakeven-", dir=target.parent, ignore_cleanup_errors=True) as folder:
-            yield (draft := Path(folder, "draft"))
+        folder = target.parent / f".breakeven-{secrets.token_hex(8)}"
+        with ExitStack() as cleanup:
+            # Registered first, so that a signal which arrives just as the folder is made cannot leave it behind.
+            cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+            folder.mkdir(0o700)
+            yield (draft := folder / "draft")
             if draft.is_file():
                 with draft.open("rb+") as file:
                     os.fsync(file.fileno())
