@@ -39,7 +39,7 @@ def timed(tmp_path_factory):
 def stored(client, location):
     found = client.get("/decisions").json()["decisions"][::-1]
     with closing(DecisionLog(location)) as log:
-        rows = [log.stored(own["decision_id"]) for own in found]
+        rows = [log.fetch_row(own["decision_id"]) for own in found]
     extras = ({name: value for name, value in own["inputs"].items() if name not in ROW} for own in found)
     return [(row.case_time, row.group_value, extra) for row, extra in zip(rows, extras, strict=True)]
 

@@ -1,4 +1,4 @@
-"""Whether the cases that have an outcome can speak for those that do not."""
+"""Label coverage: whether the cases that have an outcome are representative of those that do not."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -12,29 +12,31 @@ from breakeven.stats.stability import differ
 
 @dataclass(frozen=True)
 class Coverage:
-    """By the policy's choice, among the cases old enough: how many `owe` an outcome, and how many are `labelled`.
+    """Counts of mature cases by the policy's choice: those whose outcome is `due`, and those that are `labelled`.
 
-    The cases that exploration passed over owe none, but are `waiting` for one that it drew to stand for them.
+    `sampled` counts the declines that exploration drew from. No outcome is due for those that it did not draw, but they
+    need an explored case to represent them.
     """
 
-    owe: Ints
+    due: Ints
     labelled: Ints
-    waiting: Ints
+    sampled: Ints
 
     @classmethod
-    def of(cls, actions: Ints, choices: int, owe: Bools, labelled: Bools, waiting: Bools) -> Self:
-        return cls(*(np.bincount(actions[mask], minlength=choices) for mask in (owe, labelled, waiting)))
+    def of(cls, actions: Ints, choices: int, due: Bools, labelled: Bools, sampled: Bools) -> Self:
+        return cls(*(np.bincount(actions[mask], minlength=choices) for mask in (due, labelled, sampled)))
 
     @property
     def shares(self) -> Floats:
-        return ratio(self.labelled, np.maximum(self.owe, self.waiting > 0))
+        """The labelled share of each choice's due cases. It is 0 if a choice was sampled but none was drawn."""
+        return ratio(self.labelled, np.maximum(self.due, self.sampled > 0))
 
     @property
     def uneven(self) -> bool:
-        """Whether some choice's cases have no outcome at all, or have one less often than chance explains."""
-        return bool((self.shares == 0).any()) or differ(self.labelled, self.owe - self.labelled, 0.05)
+        """Whether some choice has no outcomes at all, or the labelled shares differ by more than chance explains."""
+        return bool((self.shares == 0).any()) or differ(self.labelled, self.due - self.labelled, 0.05)
 
     @property
     def selective(self) -> bool:
-        """Whether it is uneven by enough to mislead a model that learns from the labelled cases."""
+        """Whether coverage is uneven enough to cause selection bias in a model trained on the labelled cases."""
         return self.uneven and bool(np.nanmin(self.shares) <= 0.9 * np.nanmax(self.shares))

@@ -1,4 +1,4 @@
-"""A page of cases as the arrays that a model works on."""
+"""Decode a page of logged cases into the arrays that a model works on."""
 
 from __future__ import annotations
 
@@ -23,76 +23,78 @@ from breakeven.model.model import Model
 if TYPE_CHECKING:
     import polars as pl
 
-_AT_ONCE = 1000
+_DOCUMENTS_PER_CALL = 1000
 
 
-class _Two(Struct, gc=False):
+class _BinaryPrediction(Struct, gc=False):
     probability: float
 
 
-class _Several(Struct, gc=False):
+class _MulticlassPrediction(Struct, gc=False):
     probabilities: dict[str, float]
 
 
 def logged_batch(model: Model, inputs: Sequence[str], encoder: Encoder | None = None) -> Batch:
-    """By the model's own encoder, unless one for fewer fields is given."""
+    """Encode logged JSON inputs as a batch, with the model's encoder unless one for fewer fields is given."""
     encoder = encoder or model.encoder
-    with made_by(model):
+    with reporting_version_mismatch(model):
         return encoder.encode_columns(logged_columns(inputs, encoder.inputs))
 
 
 def logged_columns(inputs: Sequence[str], names: Iterable[str], absent: object = ABSENT) -> dict[str, list[Any]]:
-    """The values as they were sent. A log of schema 0001 may hold text of any length, which is cut to the limit."""
+    """Decode logged JSON inputs into columns of the values sent. Overlong text, from schema 0001, is truncated."""
     columns: dict[str, list[Any]] = {name: [] for name in names}
-    for rows in _decoded(inputs, dict):
+    for rows in _decode_in_chunks(inputs, dict):
         for name, values in columns.items():
             values += map(dict.get, rows, repeat(name), repeat(absent))
-    for at in (at for at, text in enumerate(inputs) if len(text) > LONGEST_VALUE):
+    for row in (row for row, text in enumerate(inputs) if len(text) > LONGEST_VALUE):
         for values in columns.values():
-            values[at] = values[at].strip()[:LONGEST_VALUE] if isinstance(values[at], str) else values[at]
+            values[row] = values[row].strip()[:LONGEST_VALUE] if isinstance(values[row], str) else values[row]
     return columns
 
 
 def logged_probabilities(model: Model, page: pl.DataFrame) -> Floats:
+    """Return the logged probabilities: a column for each class, or with two classes only the positive one's."""
     predictions = page["prediction"].to_list()
-    with made_by(model):
+    with reporting_version_mismatch(model):
         if len(model.classes) == 2:
-            found = [each.probability for part in _decoded(predictions, _Two) for each in part]
-            return np.array(found).reshape(-1, 1)
-        names, parts = list(map(str, model.classes)), _decoded(predictions, _Several)
-        found = [each.probabilities[name] for part in parts for each in part for name in names]
-        return np.array(found).reshape(-1, len(names))
+            flat = [row.probability for part in _decode_in_chunks(predictions, _BinaryPrediction) for row in part]
+            return np.array(flat).reshape(-1, 1)
+        names, parts = list(map(str, model.classes)), _decode_in_chunks(predictions, _MulticlassPrediction)
+        flat = [row.probabilities[name] for part in parts for row in part for name in names]
+        return np.array(flat).reshape(-1, len(names))
 
 
 def logged_classes(model: Model, page: pl.DataFrame) -> Ints:
-    """Each label's place in the model's classes, and -1 for none of them."""
+    """Return each case's label as an index into the model's classes, or -1 if it is missing or unknown."""
     spec, labels = model.provenance.spec, page["label"].drop_nulls().unique().to_list()
     finder = class_finder(model.classes, spec.negative, spec.positive)
-    places = [int(np.nan_to_num(finder[decode(label)], nan=-1)) for label in labels]
-    return places_of(page["label"], dict(zip(labels, places, strict=True)))
+    indices = [int(np.nan_to_num(finder[decode(label)], nan=-1)) for label in labels]
+    return places_of(page["label"], dict(zip(labels, indices, strict=True)))
 
 
 def logged_actions(model: Model, choices: pl.Series) -> Ints:
-    """Each choice's place in the model's, and -1 for none of them."""
-    return places_of(choices, {str(choice): at for at, choice in enumerate(model.choices)})
+    """Return each logged choice as an index into the model's choices, or -1 if it is missing or unknown."""
+    return places_of(choices, {str(choice): index for index, choice in enumerate(model.choices)})
 
 
-def places_of(values: pl.Series, places: Mapping[Any, int]) -> Ints:
-    found = np.full(len(values), -1)
-    for value, place in places.items():
-        found[values.eq_missing(value).to_numpy()] = place
-    return found
+def places_of(values: pl.Series, index_of: Mapping[Any, int]) -> Ints:
+    """Map each value to its index, or to -1 if the mapping lacks it."""
+    indices = np.full(len(values), -1)
+    for value, index in index_of.items():
+        indices[values.eq_missing(value).to_numpy()] = index
+    return indices
 
 
 def logged_groups(page: pl.DataFrame) -> Ints:
-    """A code for each `--group` value, and 0 for none."""
+    """Return a hash of each case's `--group` value, or 0 if it has none."""
     groups = page["group_value"]
     return np.where(groups.is_null(), 0, groups.hash().to_numpy().view(np.int64))
 
 
 @contextmanager
-def made_by(model: Model) -> Iterator[None]:
-    """Decisions that were logged without a checksum are taken for the model's by their time alone."""
+def reporting_version_mismatch(model: Model) -> Iterator[None]:
+    """Raise `DamagedError` if decisions do not fit the model. Those with no checksum are matched to it only by time."""
     try:
         yield
     except (RowError, KeyError, ValidationError):
@@ -102,7 +104,7 @@ def made_by(model: Model) -> Iterator[None]:
         ) from None
 
 
-def _decoded(documents: Sequence[str], kind: Any) -> Iterator[list[Any]]:
-    """Many in a call, which takes longer than parsing one; but not so many that requests wait for it."""
-    for start in range(0, len(documents), _AT_ONCE):
-        yield decode(f"[{','.join(documents[start : start + _AT_ONCE])}]", type=list[kind])
+def _decode_in_chunks(documents: Sequence[str], kind: Any) -> Iterator[list[Any]]:
+    """Decode JSON documents in chunks: large enough to spread a call's overhead, too small to hold up requests."""
+    for start in range(0, len(documents), _DOCUMENTS_PER_CALL):
+        yield decode(f"[{','.join(documents[start : start + _DOCUMENTS_PER_CALL])}]", type=list[kind])

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, cast
 from breakeven.errors import NotFoundError
 from breakeven.log.decoded import logged_batch
 from breakeven.log.origins import origin_of
-from breakeven.log.replies import Decision
-from breakeven.log.storage.documents import as_decision
+from breakeven.log.replies import Decision, as_decision
 from breakeven.model.model import Model
 from breakeven.model.reasons import Asked
 
@@ -18,8 +17,8 @@ if TYPE_CHECKING:
 
 
 def explained(log: DecisionLog, decision_id: str, reasons: int, load: Callable[[str, int], Model]) -> Decision:
-    """With the reasons of the version that decided, which `load` finds by name and number, in place of any stored."""
-    row = log.stored(decision_id)
+    """Return a logged decision with its reasons recomputed by the version that decided, which `load` fetches."""
+    row = log.fetch_row(decision_id)
     try:
         model = load(row.model, row.version)
     except NotFoundError:

@@ -1,4 +1,4 @@
-"""Labelled cases as a table to train or compare on."""
+"""Export the log's labelled cases as a table to train or compare on."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,9 +17,9 @@ from breakeven.tables import append_columns, write_table
 
 @dataclass(frozen=True)
 class Exported:
-    """`rows` were written, of which the `selective` ones lack the cases that were turned away beside them.
+    """A summary of an export: the `rows` written, and counts of what was left out, by cause.
 
-    The other counts are of what was left out, by cause.
+    The `selective` rows come from versions whose declined cases lack outcomes, so they are a biased sample.
     """
 
     model: str
@@ -34,52 +34,50 @@ class Exported:
 
 
 def export(log: CaseLog, period: Period, output: str, *, details: bool = False) -> Exported:
-    """The model's fields and the outcome, from the cases of every version that was sent those fields.
-
-    What was decided is left out unless `details`, because `train` would take it for a feature.
-    """
+    """Write the model's fields and the outcome to a table, for the labelled cases of all versions with those fields."""
     model = log.model
     surveys = {version: survey(log, version, period) for version in log.versions()}
-    partial = {version for version, own in surveys.items() if own.coverage.selective or own.unexplorable}
-    weighted, grouped = (any(getattr(own, name) for own in surveys.values()) for name in ("weighted", "grouped"))
-    # The column also tells `retrain` that these options, which are for the user's own tables, do not apply.
+    biased = {version for version, summary in surveys.items() if summary.coverage.selective or summary.unexplorable}
+    weighted, grouped = any(s.weighted for s in surveys.values()), any(s.grouped for s in surveys.values())
+    # A weight column also tells `retrain` not to apply these two options, which describe the user's own tables.
     weighted |= bool(model.provenance.spec.weight or model.provenance.spec.prevalence)
     numbers = log.log.versions(model.name)
-    removed = sum(log.scanner.count_of_others(model.name, own, log.origin(own), period) for own in numbers)
+    removed = sum(log.scanner.count_removed(model.name, number, log.origin(number), period) for number in numbers)
     lacking = selective = 0
 
     def frames() -> Iterator[pl.DataFrame]:
         nonlocal lacking, selective
-        found = False
+        any_rows = False
         for version in surveys:
             for page in log.pages(version, period, inputs=True):
                 table, cases = training_table(model, page, grouped=grouped)
                 lacking += page["label"].count() - len(table)
-                selective += len(table) * (version in partial)
+                selective += len(table) * (version in biased)
                 table = table.with_columns(cases["weight"].alias(WEIGHT)) if weighted else table
-                table = table.with_columns(pl.lit(version in partial).alias(SELECTIVE)) if partial else table
+                table = table.with_columns(pl.lit(version in biased).alias(SELECTIVE)) if biased else table
                 if len(table):
-                    found = True
-                    yield append_columns(table, _details(model, cases))[0] if details else table
-        if lacking and not found:
+                    any_rows = True
+                    # The decisions are written only on request, because `train` would take them for features.
+                    yield append_columns(table, _decision_columns(model, cases))[0] if details else table
+        if lacking and not any_rows:
             raise InputError(f"no labelled decision has the fields of version {model.version}; give another --version")
-        if removed and not found:
+        if removed and not any_rows:
             raise NotFoundError(
                 f"no decision of the registry's versions of {model.name} has an outcome; "
                 f"--include-removed also takes the {removed:,} of versions that have left it"
             )
-        if not found:
+        if not any_rows:
             old = " that is as old as the label delay" if young else ""
             raise NotFoundError(f"no decision of {model.name}{old} has an outcome; add some with `breakeven outcomes`")
 
-    young = sum(own.young for own in surveys.values())
+    young = sum(summary.young for summary in surveys.values())
     rows = write_table(frames(), output)
-    unlabelled = max(sum(own.cases for own in surveys.values()) - young - rows - lacking, 0)
+    unlabelled = max(sum(summary.cases for summary in surveys.values()) - young - rows - lacking, 0)
     target = model.provenance.spec.target
     return Exported(model.name, rows, target, weighted, selective, young, unlabelled, lacking, removed)
 
 
-def _details(model: Model, cases: pl.DataFrame) -> pl.DataFrame:
+def _decision_columns(model: Model, cases: pl.DataFrame) -> pl.DataFrame:
     details = cases.select(
         "decision_id",
         pl.Series("decided_at", map(written, cases["decided_at"]), pl.String),

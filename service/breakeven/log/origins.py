@@ -1,4 +1,4 @@
-"""Which version made a decision. A registry that is made again reuses names and numbers, but never a checksum."""
+"""Identify the version that made a decision. A rebuilt registry reuses names and numbers, but never a checksum."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,10 +13,11 @@ from breakeven.registry.catalog import Registry
 
 @dataclass(frozen=True)
 class Origin:
-    """A version's decisions are those with its checksum, and those with none that are no older than it.
+    """What identifies one version's decisions in the log.
 
-    Without a checksum, this stands for every version that has had the name and number.
-    It is `timed` if its requests may carry their own time, which counts only from `earliest` on.
+    They are those with its checksum, and those with none that were made since it was `created`. An origin without a
+    checksum matches every version that has had the name and number. It is `timed` if its requests may carry their own
+    time, which is trusted only from `earliest` on.
     """
 
     model: str
@@ -27,12 +28,12 @@ class Origin:
     earliest: float = DEFAULT_EARLIEST
 
     def made(self, checksum: str | None, decided_at: float) -> bool:
-        """Of a decision that has this name and number."""
+        """Return whether this version made a decision that was logged under its name and number."""
         return decided_at >= self.created if checksum is None else self.checksum in (None, checksum)
 
 
 @dataclass(frozen=True)
-class StoredVersion:
+class VersionLabels:
     origin: Origin
     classes: tuple[Label, ...]
     finder: Codes
@@ -40,22 +41,23 @@ class StoredVersion:
 
 
 def origin_of(model: Model) -> Origin:
-    checksum, created = (stored.checksum, _seconds(stored.created)) if (stored := model.stored) else (None, 0.0)
+    """Return what identifies a loaded model's decisions in the log."""
+    checksum, created = (stored.checksum, _unix_seconds(stored.created)) if (stored := model.stored) else (None, 0.0)
     timed = model.provenance.spec.time is not None
     return Origin(model.name, model.version, checksum, created, timed, model.context.earliest)
 
 
-def stored_version(registry: Registry, name: str, version: int) -> StoredVersion | None:
-    """What the registry has under the name and number today, if anything."""
+def stored_version(registry: Registry, name: str, version: int) -> VersionLabels | None:
+    """Read a version's origin, classes and actions from its manifest. Return None if the registry lacks it."""
     try:
         manifest = registry.manifest(name, version)
     except NotFoundError:
         return None
     spec, earliest = manifest.training.spec, earliest_time(manifest.training)
-    origin = Origin(name, version, manifest.checksum, _seconds(manifest.created), spec.time is not None, earliest)
+    origin = Origin(name, version, manifest.checksum, _unix_seconds(manifest.created), spec.time is not None, earliest)
     finder = class_finder(manifest.classes, spec.negative, spec.positive)
-    return StoredVersion(origin, manifest.classes, finder, tuple(manifest.policy["costs"]["actions"] or ()))
+    return VersionLabels(origin, manifest.classes, finder, tuple(manifest.policy["costs"]["actions"] or ()))
 
 
-def _seconds(moment: str) -> float:
+def _unix_seconds(moment: str) -> float:
     return datetime.fromisoformat(moment).timestamp()

@@ -1,4 +1,4 @@
-"""Moments as people give them, and as replies show them."""
+"""Parse the dates, times and ages that users give, and format times for replies."""
 
 import re
 import time
@@ -13,7 +13,7 @@ from breakeven.options.ages import read_age
 
 @dataclass(frozen=True)
 class Period:
-    """`since <= time < until`, in Unix seconds."""
+    """A time range, `since <= time < until`, in Unix seconds. None leaves that end open."""
 
     since: float | None = None
     until: float | None = None
@@ -24,8 +24,8 @@ def read_period(since: str | None, until: str | None) -> Period:
     return Period(**{end: read_moment(text, option(end)) for end, text in ends.items() if text is not None})
 
 
-def read_moment(text: str, given_to: str) -> float:
-    """An ISO date or time, in UTC unless it says otherwise, or an age such as 90d.
+def read_moment(text: str, option_name: str) -> float:
+    """Parse an ISO date or time (UTC by default), or an age such as 90d, into Unix seconds.
 
     >>> read_moment("1970-01-02", "since"), read_moment("1970-01-02T01:00+01:00", "since")
     (86400.0, 86400.0)
@@ -34,13 +34,13 @@ def read_moment(text: str, given_to: str) -> float:
         return max(time.time() - span.total_seconds(), 0)
     if age := re.fullmatch(r"([0-9]{1,6})[mM]", text):
         raise InputError(
-            f"{given_to} {text} could be minutes or months; write {age[1]}min, or days such as {int(age[1]) * 30}d"
+            f"{option_name} {text} could be minutes or months; write {age[1]}min, or days such as {int(age[1]) * 30}d"
         )
     with suppress(ValueError, OverflowError):
-        # Through a datetime, which refuses a moment that no reply could show.
+        # Converting to a datetime rejects a time that is too large for a reply to show.
         return datetime.fromtimestamp(max(iso_seconds(text), 0), UTC).timestamp()
     raise InputError(
-        f"{given_to} must be a date such as 2026-01-31, a time such as 2026-01-31T09:00Z, or an age such as 90d, "
+        f"{option_name} must be a date such as 2026-01-31, a time such as 2026-01-31T09:00Z, or an age such as 90d, "
         "12h or 30min"
     )
 

@@ -1,19 +1,25 @@
-"""What the log and the figures on it answer with. Importing this loads no database library."""
+"""The log's JSON replies, and how a stored row becomes one. Importing this loads no database library."""
 
-from typing import NotRequired, TypedDict
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
+
+from msgspec.json import decode
 
 from breakeven.features.labels import Label
+from breakeven.log.periods import written
 
-Inputs = dict[str, str | float | bool | None]
+if TYPE_CHECKING:
+    from sqlalchemy import Row
 
 
 class Notice(TypedDict):
+    """A warning in a reply, with a code for programs and a message for people."""
+
     code: str
     message: str
 
 
 class KnownOutcome(TypedDict):
-    """`taken` is the choice that the caller took in place of the decision."""
+    """A decision's recorded outcome. `taken` is the label or action with which the caller overrode the decision."""
 
     label: Label | None
     taken: NotRequired[str]
@@ -21,11 +27,11 @@ class KnownOutcome(TypedDict):
 
 
 class Decision(TypedDict):
-    """With the fields of the prediction as it was answered. `id` is the caller's own.
+    """A logged decision, which also has the fields of the prediction as it was answered. `id` is the caller's own.
 
     `live` is false if the call named a version that was not live. Where the version explores, `propensity` is the
-    chance that the case had of being let through, and `turned_away` what the policy chose for an explored case.
-    `request_id` and `trace_id` are those of the request in the server's log.
+    probability that the case had of being approved, and `turned_away` is what the policy chose for an explored case.
+    `request_id` and `trace_id` identify the request in the server's log.
     """
 
     decision_id: str
@@ -38,5 +44,30 @@ class Decision(TypedDict):
     turned_away: str | None
     request_id: str | None
     trace_id: str | None
-    inputs: Inputs
+    inputs: dict[str, str | float | bool | None]
     outcome: KnownOutcome | None
+
+
+def as_decision(row: "Row[*tuple[Any, ...]]") -> Decision:
+    """Convert a log row to a `Decision`: the prediction as answered, the inputs as sent, and any outcome."""
+    prediction = decode(row.prediction)
+    return {
+        "decision_id": row.decision_id,
+        "decided_at": written(row.decided_at),
+        "model": row.model,
+        "version": row.version,
+        "id": prediction["id"],
+        **prediction,
+        "live": row.live is not False,
+        "propensity": row.propensity,
+        "turned_away": row.turned_away,
+        "request_id": row.request_id,
+        "trace_id": row.trace_id,
+        "inputs": decode(row.inputs),
+        "outcome": None if row.label is None and row.taken is None else _recorded_outcome(row),
+    }
+
+
+def _recorded_outcome(row: "Row[*tuple[Any, ...]]") -> KnownOutcome:
+    outcome: KnownOutcome = {"label": decode(row.label or "null"), "recorded_at": written(row.recorded_at)}
+    return outcome if row.taken is None else outcome | {"taken": row.taken}

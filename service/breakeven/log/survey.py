@@ -1,4 +1,4 @@
-"""A first pass over a version's cases, for what must be known before any is written or learned from."""
+"""A first pass that counts a version's cases, before any is exported or trained on."""
 
 from dataclasses import dataclass
 
@@ -13,18 +13,18 @@ _mature, _weight, _propensity = pl.col("mature"), pl.col("weight"), pl.col("prop
 _COUNTED = {
     "cases": pl.lit(True),
     "young": ~_mature,
-    "owe": _mature & (_weight > 0),
+    "due": _mature & (_weight > 0),
     "labelled": pl.col("label").is_not_null(),
-    "waiting": _mature & (_propensity > 0) & (_propensity < 1),
+    "sampled": _mature & (_propensity > 0) & (_propensity < 1),
     "weighted": pl.col("label").is_not_null() & (_weight != 1),
     "grouped": pl.col("group_value").is_not_null(),
-    "spared": _mature & (_propensity == 0),
+    "zero_propensity": _mature & (_propensity == 0),
 }
 
 
 @dataclass(frozen=True)
 class Survey:
-    """`unexplorable` says that the model, and no rule, turned away cases that had no chance of being let through."""
+    """A summary of a version's cases. It is `unexplorable` if the model, not a rule, declined any with propensity 0."""
 
     cases: int
     young: int
@@ -35,15 +35,16 @@ class Survey:
 
 
 def survey(log: CaseLog, version: int, period: Period) -> Survey:
-    counts, unexplorable = [_counts(NO_CASES)], False
+    """Count a version's cases, and find their label coverage and whether any has a weight or a group."""
+    counts, unexplorable = [_counts_by_choice(NO_CASES)], False
     for page in log.pages(version, period):
-        counts.append(_counts(page))
-        unexplorable |= page.filter(_COUNTED["spared"])["prediction"].str.json_path_match("$.rule").has_nulls()
+        counts.append(_counts_by_choice(page))
+        unexplorable |= page.filter(_COUNTED["zero_propensity"])["prediction"].str.json_path_match("$.rule").has_nulls()
     total = pl.concat(counts).group_by("chosen").sum()
-    coverage = Coverage(*(total[name].to_numpy().astype(np.int64) for name in ("owe", "labelled", "waiting")))
+    coverage = Coverage(*(total[name].to_numpy().astype(np.int64) for name in ("due", "labelled", "sampled")))
     cases, young, weighted, grouped = (int(total[name].sum()) for name in ("cases", "young", "weighted", "grouped"))
     return Survey(cases, young, coverage, bool(weighted), bool(grouped), unexplorable)
 
 
-def _counts(page: pl.DataFrame) -> pl.DataFrame:
+def _counts_by_choice(page: pl.DataFrame) -> pl.DataFrame:
     return page.with_columns(**_COUNTED).group_by("chosen").agg(pl.col(*_COUNTED).sum())

@@ -1,1 +1,1 @@
-"""The decision log in its database: its tables, and all that is written to them and read from them."""
+"""The decision log's storage in SQLite or PostgreSQL: its tables, writes and queries."""

@@ -1,4 +1,4 @@
-"""The stored replies to requests with an idempotency key, and what is left of one after an erasure."""
+"""The stored replies to requests with an idempotency key, and the tombstones that replace them after an erasure."""
 
 import time
 from collections.abc import Collection
@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, column, table
 
-from breakeven.log.storage.database import Database, in_parts
+from breakeven.log.storage.database import Database, in_chunks
 from breakeven.log.storage.entries import Answer, first_id_at
 from breakeven.log.storage.keys import spellings, tombstone_key
 
@@ -18,30 +18,28 @@ ModelKey = tuple[str, str]
 
 
 def stored_answers(database: Database, connection: Connection, keys: Collection[ModelKey]) -> dict[ModelKey, Answer]:
-    """The answer or tombstone that the log has for each key that has been used."""
+    """Fetch the stored answer or tombstone for each of the keys that has been used."""
     wanted = {(model, spelling): (model, key) for model, key in keys for spelling in spellings(key)}
     query = f"SELECT {', '.join(Answer._fields)} FROM answers"
-    rows = {row[:2]: Answer(*row) for row in _for_keys(database, connection, query, wanted)}
+    rows = {row[:2]: Answer(*row) for row in _execute_for_keys(database, connection, query, wanted)}
     return {key: rows[stored_as] for stored_as, key in wanted.items() if stored_as in rows}
 
 
 def store_first(database: Database, connection: Connection, answers: list[Answer]) -> list[Answer]:
-    """Store each answer whose key is new, and return the answer that stands for each key.
-
-    The primary key settles a race: the later insert waits for the earlier one's commit, and then sees it.
-    """
+    """Store each answer whose key is new, and return the first answer ever stored for each key."""
     keys = [answer[:2] for answer in answers]
     stored = stored_answers(database, connection, keys)
-    # In one order, so that two workers cannot each hold a key that the other waits for.
+    # Insert in sorted order, so that two workers cannot deadlock.
     new = sorted((answer for answer in answers if answer[:2] not in stored), key=lambda answer: answer[:2])
+    # The primary key settles a race: the later insert waits for the earlier one's commit, and then sees it.
     if database.insert(connection, ANSWERS, new, "ON CONFLICT DO NOTHING") < len(new):
         stored |= stored_answers(database, connection, keys)
     return [stored.get(key, answer) for key, answer in zip(keys, answers, strict=True)]
 
 
 def delete_answers(database: Database, connection: Connection, keys: Collection[ModelKey]) -> None:
-    """`keys` are spelled as they are stored."""
-    _for_keys(database, connection, "DELETE FROM answers", keys)
+    """Delete the answers with these keys, which must be spelled exactly as they are stored."""
+    _execute_for_keys(database, connection, "DELETE FROM answers", keys)
 
 
 def erase_answers(database: Database, connection: Connection, keys: Collection[ModelKey]) -> None:
@@ -52,7 +50,7 @@ def erase_answers(database: Database, connection: Connection, keys: Collection[M
     database.insert(connection, ANSWERS, tombstones, "ON CONFLICT DO NOTHING")
 
 
-def _for_keys(
+def _execute_for_keys(
     database: Database, connection: Connection, statement: str, keys: Collection[ModelKey]
 ) -> list[tuple[Any, ...]]:
     """Run a statement on the rows with these keys. It goes straight to the driver, since decisions wait for it."""
@@ -60,7 +58,7 @@ def _for_keys(
     mark = database.placeholder
     with closing(connection.connection.cursor()) as cursor:
         for model in {model for model, _ in keys}:
-            for part in in_parts([key for key_model, key in keys if key_model == model]):
+            for part in in_chunks([key for key_model, key in keys if key_model == model]):
                 condition = f"model = {mark} AND idempotency_key IN ({','.join([mark] * len(part))})"
                 cursor.execute(f"{statement} WHERE {condition}", [model, *part])
                 rows += cursor.fetchall() if cursor.description else ()

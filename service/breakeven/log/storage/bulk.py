@@ -1,6 +1,6 @@
-"""A query's rows as a frame, sent by the database as one text for each column.
+"""Fetch a query's rows as a Polars frame, with the database sending each column as a single string.
 
-Fetching row by row takes and drops the interpreter's lock for each, which is slow and keeps the server from answering.
+Fetching row by row takes and releases the GIL for each row, which is slow and keeps the server from answering.
 """
 
 from typing import Any
@@ -21,13 +21,13 @@ _NUMBERS = {"propensity": pl.Float64(), **dict.fromkeys(("version", "live", "dec
 _JSON_ARRAY = {"sqlite": func.json_group_array, "postgresql": func.json_agg}
 
 
-def frame_of(log: DecisionLog, query: Query) -> pl.DataFrame:
-    """Its columns are typed by their names in the log."""
+def fetch_frame(log: DecisionLog, query: Query) -> pl.DataFrame:
+    """Run a query and return its rows as a frame. Each column's type follows from its name in the log."""
     checkpoint()
     columns = query.subquery().c
     with log.reading() as connection:
-        texts = connection.execute(select(*(_as_text(own, connection.dialect.name) for own in columns))).one()
-    frame = pl.DataFrame([_from_text(own.name, text) for own, text in zip(columns, texts, strict=True)])
+        texts = connection.execute(select(*(_aggregate_as_text(c, connection.dialect.name) for c in columns))).one()
+    frame = pl.DataFrame([_parse_aggregated_column(c.name, text) for c, text in zip(columns, texts, strict=True)])
     return frame.with_columns(
         *(pl.col(name) / 1e6 for name in _TIMES if name in columns),
         pl.col("^live$").cast(pl.Boolean),
@@ -35,7 +35,7 @@ def frame_of(log: DecisionLog, query: Query) -> pl.DataFrame:
     )
 
 
-def _as_text(column: ColumnElement[Any], dialect: str) -> ColumnElement[Any]:
+def _aggregate_as_text(column: ColumnElement[Any], dialect: str) -> ColumnElement[Any]:
     if column.name in _LINES:
         return func.aggregate_strings(func.coalesce(column, ""), "\n")
     if column.name in _TIMES:
@@ -45,7 +45,7 @@ def _as_text(column: ColumnElement[Any], dialect: str) -> ColumnElement[Any]:
     return cast(_JSON_ARRAY[dialect](column), Text)
 
 
-def _from_text(name: str, text: str | None) -> pl.Series:
+def _parse_aggregated_column(name: str, text: str | None) -> pl.Series:
     kind, whole = _NUMBERS.get(name, pl.String()), pl.Series([text])
     if text is None:
         return pl.Series(name, dtype=kind)

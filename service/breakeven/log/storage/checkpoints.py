@@ -21,7 +21,7 @@ Connect = Callable[[], sqlite3.Connection]
 
 
 class Checkpointer:
-    """Holds two connections to the database until it is closed."""
+    """Checkpoints and shrinks a SQLite database's WAL. It holds two connections until it is closed."""
 
     def __init__(self, connect: Connect, wal: Path) -> None:
         with ExitStack() as stack:
@@ -50,7 +50,7 @@ class Checkpointer:
         return False
 
     def catch_up(self) -> bool:
-        """Copy what readers allow, with no lock. True if little is left, and no long reader is in the way."""
+        """Checkpoint without the write lock. Return whether little is left and no long reader is in the way."""
         copied_before = self._copied
         # The first pass may be long, and the second copies what was written meanwhile.
         for _ in range(2):
@@ -64,7 +64,7 @@ class Checkpointer:
         return backlog is not None and backlog <= (_SMALL_BACKLOG if self._copied != copied_before else 0)
 
     def checkpoint(self, mode: str) -> int | None:
-        """Run one, and return how many pages it left uncopied, or None if it could not get its locks."""
+        """Run a checkpoint, and return how many pages it left uncopied, or None if it could not get its locks."""
         busy, pages, copied = self._writer.execute(f"PRAGMA wal_checkpoint({mode})").fetchone()
         if busy:
             return None
@@ -79,7 +79,7 @@ def begin_reading(connection: sqlite3.Connection) -> None:
 
 
 def touch(connection: sqlite3.Connection) -> None:
-    """Write the database's header again, unchanged."""
+    """Commit a write that changes nothing, by storing the header's `user_version` again."""
     [(version,)] = connection.execute("PRAGMA user_version")
     connection.execute(f"PRAGMA user_version={version}")
 

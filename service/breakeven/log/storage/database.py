@@ -1,4 +1,4 @@
-"""What the log needs of a database, whichever it is."""
+"""The interface that the log needs of a database, and the code that SQLite and PostgreSQL share."""
 
 import time
 from abc import ABC, abstractmethod
@@ -23,7 +23,7 @@ Rows = Sequence[Sequence[Any]]
 
 
 class Database(ABC):
-    """`timeout` is how many seconds a transaction may wait in all: to connect, for locks and for answers."""
+    """A database connection pool. `timeout` is a transaction's total wait in seconds, connecting included."""
 
     placeholder: str
     # The collation that orders text by its bytes.
@@ -33,23 +33,23 @@ class Database(ABC):
 
     def __init__(self, url: URL | str, timeout: float, **options: Any) -> None:
         self._engine, self._timeout = create_engine(url, poolclass=NullPool, **options), timeout
-        # Not a pool's: taking a connection from one would cost a commit as much as its statements do.
+        # SQLAlchemy's pool is not used, since a checkout would cost a commit as much time as its statements do.
         self._idle: list[Connection] = []
 
     @contextmanager
     def transaction(self, deadline: float | None = None, *, urgent: bool = False) -> Iterator[Connection]:
-        """Commits at its end. An `urgent` one writes decisions, and goes ahead of other writers that are waiting."""
+        """Open a transaction that commits on exit. An `urgent` one writes decisions, ahead of other waiting writers."""
         deadline = deadline or time.monotonic() + self._timeout
         try:
-            with self._begin(deadline, urgent) as connection:
+            with self._begin_transaction(deadline, urgent) as connection:
                 yield connection
         except (SQLAlchemyError, OSError, self._engine.dialect.loaded_dbapi.Error) as error:
             # Only the driver's own error: SQLAlchemy adds the statement's values, which are customers' data.
-            cause = self._cause(getattr(error, "orig", None) or error)
+            cause = self._error_message(getattr(error, "orig", None) or error)
             cause = cause if seconds_until(deadline) else f"gave up after {self._timeout:g} seconds ({cause})"
             raise UnavailableError(f"the decision log cannot be used: {cause}") from None
 
-    def in_turns(self, parts: Iterable[T], write: Callable[[Connection, T], object]) -> None:
+    def write_in_turns(self, parts: Iterable[T], write: Callable[[Connection, T], object]) -> None:
         """Write the parts in order, in transactions so short that decisions hardly wait for them."""
         remaining = deque(parts)
         while remaining:
@@ -63,21 +63,22 @@ class Database(ABC):
                 time.sleep(TURN_SECONDS)
 
     def insert(self, connection: Connection, table: TableClause, rows: Rows, on_conflict: str = "") -> int:
-        """Says how many it wrote. Row by row, each would wait for the network or the interpreter's lock."""
+        """Insert rows and return how many were written. They go in chunks, to save round trips and GIL waits."""
         written = 0
         # Straight to the driver, since every decision waits for this.
         with closing(connection.connection.cursor()) as cursor:
-            for part in in_parts(rows):
-                cursor.execute(_insert(table, self.placeholder, len(part), on_conflict), [*chain.from_iterable(part)])
+            for part in in_chunks(rows):
+                statement = _insert_sql(table, self.placeholder, len(part), on_conflict)
+                cursor.execute(statement, [*chain.from_iterable(part)])
                 written += cursor.rowcount
         return written
 
     def append(self, connection: Connection, table: TableClause, rows: Rows) -> None:
-        """As `insert` for rows that are all new, by the quickest way that the database has."""
+        """Insert rows that are known to be new, by the database's fastest method."""
         self.insert(connection, table, rows)
 
     def scrub(self, *, vacuum: bool) -> None:  # noqa: B027
-        """Leave no copy of deleted rows in the files, where the log can write to them. `vacuum` rewrites them."""
+        """Remove the copies of deleted rows from the files, where that is possible. `vacuum` rewrites the files."""
 
     def close(self) -> None:
         with suppress(IndexError):
@@ -85,7 +86,7 @@ class Database(ABC):
                 self._idle.pop().close()
 
     @contextmanager
-    def _borrowed(self, deadline: float) -> Iterator[Connection]:
+    def _check_out(self, deadline: float) -> Iterator[Connection]:
         try:
             connection = self._idle.pop()
         except IndexError:
@@ -103,23 +104,23 @@ class Database(ABC):
         return self._engine.connect()
 
     @abstractmethod
-    def _begin(self, deadline: float, urgent: bool) -> AbstractContextManager[Connection]: ...
+    def _begin_transaction(self, deadline: float, urgent: bool) -> AbstractContextManager[Connection]: ...
 
-    def _cause(self, error: BaseException) -> str:
+    def _error_message(self, error: BaseException) -> str:
         return str(error)
 
 
 @lru_cache(256)
-def _insert(table: TableClause, placeholder: str, rows: int, on_conflict: str) -> str:
+def _insert_sql(table: TableClause, placeholder: str, rows: int, on_conflict: str) -> str:
     marks = f"({','.join([placeholder] * len(table.columns))})"
-    return f"INSERT INTO {with_columns(table)} VALUES {','.join([marks] * rows)} {on_conflict}"
+    return f"INSERT INTO {name_and_columns(table)} VALUES {','.join([marks] * rows)} {on_conflict}"
 
 
-def in_parts(values: Sequence[T], size: int = ROWS_AT_ONCE) -> Iterator[Sequence[T]]:
+def in_chunks(values: Sequence[T], size: int = ROWS_AT_ONCE) -> Iterator[Sequence[T]]:
     return (values[start : start + size] for start in range(0, len(values), size))
 
 
-def with_columns(table: TableClause) -> str:
+def name_and_columns(table: TableClause) -> str:
     return f"{table.name} ({', '.join(table.columns.keys())})"
 
 

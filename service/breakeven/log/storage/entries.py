@@ -1,4 +1,4 @@
-"""Decisions as the log stores them."""
+"""Build the rows that the log stores for decisions."""
 
 import math
 import secrets
@@ -18,13 +18,13 @@ from breakeven.policies.exploration import Exploration
 
 LONGEST_ID = 200
 
-# Plain tuples, since every request makes them. Its id and its trace's id; and those after its idempotency key.
+# (request id, trace id). A `Stamp` puts the idempotency key first. Plain tuples, since every request makes them.
 Trace = tuple[str, str | None]
 Stamp = tuple[str | None, str, str | None]
 
-# What a row carried, by column; its time; its group.
-_Context = tuple[dict[str, object], float | None, str | None]
-_NO_CONTEXT: _Context = {}, None, None
+# A row's values of the time, group and audit columns, by name; its parsed time; and its group.
+_RowContext = tuple[dict[str, object], float | None, str | None]
+_NO_CONTEXT: _RowContext = {}, None, None
 
 _any_category = Codes(()).code
 _encode = msgspec.json.Encoder(enc_hook=lambda scalar: scalar.item()).encode
@@ -33,8 +33,8 @@ _encode = msgspec.json.Encoder(enc_hook=lambda scalar: scalar.item()).encode
 class Entry(NamedTuple):
     """A row of the table `decisions`. Times are in Unix seconds, and `inputs` and `prediction` in JSON.
 
-    `live` is false for a call that named a version that was not live, and null in a log's rows from before it.
-    `propensity` is the chance that the case had of being let through, where the version explores.
+    `live` is false for a call that named a version that was not live, and null in rows of schemas 0001 and 0002.
+    `propensity` is the probability that the case had of being approved, where the version explores.
     `turned_away` is what the policy chose for an explored case, whose `choice` is what was answered.
     """
 
@@ -60,7 +60,7 @@ class Entry(NamedTuple):
 class Answer(NamedTuple):
     """A row of the table `answers`: the reply to a request with an idempotency key.
 
-    `decision_id` is its first decision's, or else the time as such an id starts. Answers are purged by it.
+    `decision_id` is that of its first decision, or else the time prefix of such an id. A purge uses it as the age.
     An erasure leaves a tombstone, whose `request_digest` and `body` are empty.
     """
 
@@ -72,36 +72,36 @@ class Answer(NamedTuple):
 
 
 class Keyed(NamedTuple):
-    """Entries that are stored only with their answer, and only if it is the first for its key."""
+    """The answer and entries of a request with an idempotency key. They are stored only if the key is new."""
 
     answer: Answer
     entries: list[Entry]
 
 
 class DecisionIds:
-    """UUIDs of version 7: the time, then bits drawn at random for this process, then its count."""
+    """A generator of version 7 UUIDs, made of the time, random bits for this process and a counter."""
 
     def __init__(self) -> None:
-        self._own = f"7{secrets.randbits(12):03x}-{0x8000 | secrets.randbits(14):04x}"
+        self._random_part = f"7{secrets.randbits(12):03x}-{0x8000 | secrets.randbits(14):04x}"
         self._numbers = count(secrets.randbits(47))
 
     def take(self, rows: int) -> list[str]:
-        prefix = f"{first_id_at(time.time())}-{self._own}-"
+        prefix = f"{first_id_at(time.time())}-{self._random_part}-"
         return [f"{prefix}{number:012x}" for number in islice(self._numbers, rows)]
 
 
 def entries_of(model: Model, predictions: Predictions, stamps: Iterable[Stamp], *, live: bool) -> list[Entry]:
-    """`stamps` has that of each row's request."""
+    """Build the log's row for each prediction. `stamps` identifies each row's request."""
     now, batch, fields = time.time(), predictions.batch, model.encoder.inputs
-    own, stored = _caller_ids(model, batch), dict(predictions.lists())
+    caller_ids, stored = _caller_ids(model, batch), dict(predictions.lists())
     checksum, choices = model.stored and model.stored.checksum, list(map(str, model.choices))
     rows = zip(
         stored.pop("decision_id"),
-        map(_as_text, own),
+        map(_text_or_none, caller_ids),
         predictions.decisions.actions.tolist(),
         zip(*map(batch.submitted, fields), strict=True),
-        as_records({"id": own, **stored}),
-        _contexts(model.context, batch) if model.context.roles else repeat(_NO_CONTEXT),
+        as_records({"id": caller_ids, **stored}),
+        _row_contexts(model.context, batch) if model.context.roles else repeat(_NO_CONTEXT),
         _explorations(predictions.exploration, choices) if predictions.exploration else repeat((None, None)),
         stamps,
         strict=False,
@@ -121,61 +121,62 @@ def entries_of(model: Model, predictions: Predictions, stamps: Iterable[Stamp], 
             live,
             moment,
             group,
-            chance,
+            propensity,
             chosen,
             *stamp,
         )
-        for decision_id, case, action, inputs, prediction, (carried, moment, group), (chance, chosen), stamp in rows
+        for decision_id, case, action, inputs, prediction, (carried, moment, group), (propensity, chosen), stamp in rows
     ]
 
 
 def cases_of(model: Model, batch: Batch) -> list[str | None]:
-    """Each row's id as the log has it."""
-    return list(map(_as_text, _caller_ids(model, batch)))
+    """Return each row's caller id as the log stores it: text, or None if the row has none."""
+    return list(map(_text_or_none, _caller_ids(model, batch)))
 
 
-def _contexts(context: Context, batch: Batch) -> Iterable[_Context]:
+def _row_contexts(context: Context, batch: Batch) -> Iterable[_RowContext]:
+    """Validate and read each row's time, group and audit columns."""
     times: Iterable[float] = repeat(math.nan)
     for name in context.roles:
         if name == context.time and context.dates is not None:
             times = batch.read(name, context.dates.code)
         elif name != context.group:
             batch.read(name, _any_category)
-    groups = repeat(None) if context.group is None else batch.read(context.group, _as_key)
+    groups = repeat(None) if context.group is None else batch.read(context.group, _checked_id)
     rows = zip(zip(*map(batch.submitted, context.roles), strict=True), times, groups, strict=False)
     return (
         (
             {name: value for name, value in zip(context.roles, values, strict=True) if value is not None},
             None if math.isnan(seconds) else seconds,
-            _as_text(group),
+            _text_or_none(group),
         )
         for values, seconds, group in rows
     )
 
 
 def _explorations(exploration: Exploration, choices: list[str]) -> Iterable[tuple[float | None, str | None]]:
-    """Each row's `propensity` and `turned_away`."""
+    """Return each row's propensity and, if it was explored, the choice that the policy had made."""
     rows = zip(*(column.tolist() for column in exploration), strict=True)
     return [(propensity, choices[chosen] if explored else None) for chosen, propensity, explored in rows]
 
 
 def first_id_at(seconds: float) -> str:
-    """Ids made from this millisecond on sort after this text, and earlier ones before it."""
+    """Return the decision id prefix for a time. Ids from that millisecond on sort after it, and earlier ones before."""
     milliseconds = max(int(seconds * 1000), 0)
     return f"{milliseconds >> 16:08x}-{milliseconds & 0xFFFF:04x}"
 
 
 def _caller_ids(model: Model, batch: Batch) -> list[str | int | None]:
     identifier = model.request.identifier
-    return [None] * len(batch) if identifier in model.schema.names else batch.read(identifier, _as_key)
+    return [None] * len(batch) if identifier in model.schema.names else batch.read(identifier, _checked_id)
 
 
-def _as_key(value: Any) -> str | int | None:
-    """PostgreSQL cannot index a long one, and would refuse the other requests' decisions along with it."""
+def _checked_id(value: Any) -> str | int | None:
+    """Validate an id or group. PostgreSQL cannot index a long one, and would fail the whole shared commit."""
     if len(str(key := as_identifier(value))) > LONGEST_ID:
         raise ValueError(f"must be at most {LONGEST_ID} characters")
     return key
 
 
-def _as_text(key: str | int | None) -> str | None:
+def _text_or_none(key: str | int | None) -> str | None:
     return None if key is None or key == "" else str(key)

@@ -8,7 +8,7 @@ _QUOTED = re.compile(r'"(?!\\")((?:[^"\\]|\\["\\])+)"')
 
 
 def unquoted(header: str) -> str:
-    r"""The key that a header holds, with or without the quotes.
+    r"""Return the idempotency key in a header, without any quotes and escapes.
 
     >>> print(*map(unquoted, ['k', '"k"', r'"a\\b\"c"', '"a"b"']))
     k k a\b"c "a"b"
@@ -17,14 +17,12 @@ def unquoted(header: str) -> str:
 
 
 def tombstone_key(header: str) -> str:
-    """What an erasure keeps of a key: only its digest, since callers may use a customer's id as the key.
-
-    No header can hold the tab, so no key is taken for a tombstone.
-    """
+    """Return the digest that replaces an erased key, since callers may use a customer's id as the key."""
+    # No header can hold a tab, so no key is mistaken for a tombstone.
     return f"erased\t{sha256(unquoted(header).encode()).hexdigest()}"
 
 
 def spellings(key: str) -> tuple[str, str, str]:
-    """All that a key may be stored as. A later one overrides an earlier. Release 0.2.0 stored the quotes too."""
+    """Return the forms in which a key may be stored, in rising priority. Release 0.2.0 stored the quotes too."""
     escaped = key.replace("\\", "\\\\").replace('"', '\\"')
     return f'"{escaped}"', key, tombstone_key(key)

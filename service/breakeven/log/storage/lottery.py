@@ -1,4 +1,4 @@
-"""The draw that settles which cases are explored."""
+"""The random draw that decides which declined cases are explored."""
 
 import secrets
 from collections.abc import Sequence
@@ -8,16 +8,16 @@ _BYTES = 6
 
 
 class Lottery:
-    """A case's number is a keyed hash of its id, so asking again buys no second draw, and only the key foretells it."""
+    """Draws for exploration. Each is a keyed hash of the case's id: unpredictable, but the same for a retry."""
 
     def __init__(self, key: bytes) -> None:
         self._key = key
 
     def draw(self, model: str, ids: Sequence[str | None], rows: list[int]) -> list[float]:
-        """From 0 up to 1. The version plays no part, and a row without an id is drawn at random."""
-        return [int.from_bytes(self._bits(model, ids[row])) / 256**_BYTES for row in rows]
+        """Return a number in [0, 1) for each of `rows`, the same for every version. A row with no id is random."""
+        return [int.from_bytes(self._random_bytes(model, ids[row])) / 256**_BYTES for row in rows]
 
-    def _bits(self, model: str, case: str | None) -> bytes:
+    def _random_bytes(self, model: str, case: str | None) -> bytes:
         if case is None:
             return secrets.token_bytes(_BYTES)
         return blake2b(f"{model}/{case}".encode(), digest_size=_BYTES, key=self._key).digest()

@@ -1,4 +1,4 @@
-"""Bring a database's tables up to this release."""
+"""Migrate the log's tables to this release's schema."""
 
 import time
 from pathlib import Path
@@ -20,7 +20,7 @@ RETRY_SECONDS = 45
 
 
 def migrate(connection: Connection) -> None:
-    """Run the scripts that are due in the caller's transaction, so that one cut short leaves nothing behind."""
+    """Apply pending migrations in the caller's transaction, so that an interrupted one leaves nothing behind."""
     folder = Path(__file__).parent / "migrations"
     scripts = ScriptDirectory(folder, version_locations=[folder])
     context = MigrationContext.configure(connection, opts={"version_table": "breakeven_migrations"})

@@ -14,18 +14,18 @@ from sqlalchemy import Connection, TableClause
 from sqlalchemy.exc import DBAPIError
 
 from breakeven.errors import InputError
-from breakeven.log.storage.database import Database, Rows, seconds_until, with_columns
-from breakeven.log.storage.watchdog import hanging_up_at
+from breakeven.log.storage.database import Database, Rows, seconds_until, name_and_columns
+from breakeven.log.storage.watchdog import socket_deadline
 
-_FORM = (
+_URL_HELP = (
     "--log must be a file's path, or postgresql://USER:PASSWORD@HOST:PORT/DATABASE with libpq's parameters as its "
     "query. In a password, write @ as %40, / as %2F and % as %25"
 )
 # libpq would take part of such a URL's password for a host, user or database, and quote that in its errors.
 _MISPLACED_AT = re.compile(r"\w+://(?:(?:[^@/]*@|[^@/?]*/)[^?]*@|[^@/]*password=[^/]*@)")
-# The server cancels a statement this far into the time that is left, so that its reason can still be heard.
-_SERVERS_SHARE = 0.95
-# For each transaction, since a pooler may change the session. A stricter `synchronous_commit` is left as it is.
+# The server cancels a statement after this share of the time left, so that its error arrives before the deadline.
+_STATEMENT_TIMEOUT_SHARE = 0.95
+# Set in each transaction, since a pooler may change the session. A stricter `synchronous_commit` is left as it is.
 _SETTINGS = (
     "SELECT set_config('statement_timeout', '{milliseconds}', true), "
     "set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)"
@@ -55,7 +55,7 @@ class Postgres(Database):
         super().__init__(
             "postgresql+psycopg://",
             timeout,
-            connect_args=defaults | _parameters(location) | fixed,
+            connect_args=defaults | _parse_connection_string(location) | fixed,
             # Whatever the database's default: a server that waited for another's migration has to see it.
             isolation_level="READ COMMITTED",
         )
@@ -65,7 +65,7 @@ class Postgres(Database):
                 self._check_database()
 
     def _check_database(self) -> None:
-        """Refuse one that could fail to store a decision, or lose it in a crash."""
+        """Refuse a database whose settings could fail to store a decision, or lose one in a crash."""
         with self.transaction() as connection:
             queries = "SHOW server_encoding", _UNSYNCED, _UNLOGGED
             encoding, unsynced, unlogged = (connection.exec_driver_sql(query).scalar() for query in queries)
@@ -87,17 +87,20 @@ class Postgres(Database):
             )
 
     def append(self, connection: Connection, table: TableClause, rows: Rows) -> None:
-        with _driver(connection).cursor() as cursor, cursor.copy(f"COPY {with_columns(table)} FROM STDIN") as copy:
+        with (
+            _psycopg_of(connection).cursor() as cursor,
+            cursor.copy(f"COPY {name_and_columns(table)} FROM STDIN") as copy,
+        ):
             for row in rows:
                 copy.write_row(row)
 
     @contextmanager
-    def _begin(self, deadline: float, urgent: bool) -> Iterator[Connection]:
+    def _begin_transaction(self, deadline: float, urgent: bool) -> Iterator[Connection]:
+        """Begin a transaction, and reconnect once if the idle connection has gone stale."""
         with ExitStack() as stack:
             try:
                 connection = stack.enter_context(self._begin_once(deadline))
             except DBAPIError as error:
-                # The server may have restarted since the idle connections were last used.
                 if not (error.connection_invalidated and seconds_until(deadline)):
                     raise
                 self.close()
@@ -106,42 +109,42 @@ class Postgres(Database):
 
     @contextmanager
     def _begin_once(self, deadline: float) -> Iterator[Connection]:
-        with self._borrowed(deadline) as connection, hanging_up_at(deadline, _driver(connection).fileno()):
-            milliseconds = max(int(seconds_until(deadline) * _SERVERS_SHARE * 1000), 1)
+        with self._check_out(deadline) as connection, socket_deadline(deadline, _psycopg_of(connection).fileno()):
+            milliseconds = max(int(seconds_until(deadline) * _STATEMENT_TIMEOUT_SHARE * 1000), 1)
             connection.exec_driver_sql(_SETTINGS.format(milliseconds=milliseconds))
             yield connection
             connection.commit()
 
     def _connect(self, deadline: float) -> Connection:
-        """In a thread, since libpq's own limit is in whole seconds, for each address, and after the name's look-up."""
+        """Connect in a thread, to meet the deadline. libpq's timeout is whole seconds per address and omits DNS."""
         attempt = self._connectors.submit(self._engine.connect)
         try:
             return attempt.result(seconds_until(deadline))
         except TimeoutError:
             if not attempt.cancel():
-                attempt.add_done_callback(_close_when_made)
+                attempt.add_done_callback(_close_late_connection)
             raise TimeoutError("the server accepted no connection") from None
         except UnicodeError:
-            raise InputError(_FORM) from None
+            raise InputError(_URL_HELP) from None
 
-    def _cause(self, error: BaseException) -> str:
-        """The main message only: PostgreSQL's details quote the failing row."""
+    def _error_message(self, error: BaseException) -> str:
+        """Return only the primary message, since PostgreSQL's details quote the failing row."""
         primary = error.diag.message_primary if isinstance(error, psycopg.Error) else None
         return " ".join((primary or str(error)).split())
 
 
-def _parameters(location: str) -> dict[str, Any]:
+def _parse_connection_string(location: str) -> dict[str, Any]:
     with suppress(psycopg.ProgrammingError, UnicodeError):
         parameters = conninfo_to_dict(location)
         if not _MISPLACED_AT.match(location) and re.fullmatch(r"[\d,]*", str(parameters.get("port", ""))):
             return parameters
-    raise InputError(_FORM)
+    raise InputError(_URL_HELP)
 
 
-def _driver(connection: Connection) -> psycopg.Connection[Any]:
+def _psycopg_of(connection: Connection) -> psycopg.Connection[Any]:
     return cast("psycopg.Connection[Any]", connection.connection.driver_connection)
 
 
-def _close_when_made(attempt: Future[Connection]) -> None:
+def _close_late_connection(attempt: Future[Connection]) -> None:
     if attempt.exception() is None:
         attempt.result().close()

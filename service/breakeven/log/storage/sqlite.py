@@ -63,33 +63,33 @@ class SQLite(Database):
         if not path.is_file():
             raise InputError(f"--log {path} is a folder or a device; name a file")
         self._inodes = _inodes_of(self._path)
-        self._upkeep: _Upkeep | None = None
+        self._checkpoints: _CheckpointThread | None = None
         self._starting = Lock()
-        super().__init__("sqlite://", timeout, creator=self._open)
+        super().__init__("sqlite://", timeout, creator=self._open_connection)
 
     def scrub(self, *, vacuum: bool) -> None:
         try:
-            with closing(Checkpointer(self._open, self._wal)) as checkpointer:
+            with closing(Checkpointer(self._open_connection, self._wal)) as checkpointer:
                 if vacuum:
                     self._vacuum()
                     empty_wal(checkpointer)
                 else:
-                    wipe(self._path, self._open, checkpointer)
+                    wipe(self._path, self._open_connection, checkpointer)
         except (UnavailableError, sqlite3.Error, OSError) as error:
             raise UnavailableError(
-                f"the rows are deleted, but the files may hold copies: {error}. Mend that, and run this again"
+                f"the rows are deleted, but the files may hold copies: {error}. Fix that, and run this again"
             ) from None
 
     def close(self) -> None:
-        if self._upkeep is not None:
-            self._upkeep.stop()
-            self._upkeep = None
+        if self._checkpoints is not None:
+            self._checkpoints.stop()
+            self._checkpoints = None
         super().close()
 
     def _vacuum(self) -> None:
         """Rewrite the file. The copy that VACUUM works on goes in the log's folder, and not the temporary one."""
         folder = str(self._path.parent).replace("'", "''")
-        with closing(self._open()) as connection:
+        with closing(self._open_connection()) as connection:
             connection.executescript(f"PRAGMA temp_store=FILE; PRAGMA temp_store_directory='{folder}'")
             try:
                 connection.execute("VACUUM")
@@ -98,10 +98,10 @@ class SQLite(Database):
                 connection.execute("PRAGMA temp_store_directory=''")
 
     @contextmanager
-    def _begin(self, deadline: float, urgent: bool) -> Iterator[Connection]:
-        with self._borrowed(deadline) as connection:
+    def _begin_transaction(self, deadline: float, urgent: bool) -> Iterator[Connection]:
+        with self._borrow(deadline) as connection:
             if urgent:
-                inodes = (self._upkeep or self._start_upkeep()).inodes
+                inodes = (self._checkpoints or self._start_checkpoints()).inodes
                 _set_pragmas(connection, "busy_timeout=0", "wal_autocheckpoint=0")
                 _take_write_lock(connection, deadline)
             else:
@@ -110,23 +110,24 @@ class SQLite(Database):
                 wait = 20 * math.ceil(seconds_until(deadline) * 50)
                 _set_pragmas(connection, f"busy_timeout={wait}", f"wal_autocheckpoint={_WAL_PAGES}")
             yield connection
-            _require_in_place(inodes)
+            _require_same_files(inodes)
             # SQLAlchemy knows of no transaction that only the driver has used.
             (connection if connection.in_transaction() else connection.connection).commit()
 
-    def _start_upkeep(self) -> "_Upkeep":
+    def _start_checkpoints(self) -> "_CheckpointThread":
         with self._starting:
-            if self._upkeep is None:
-                self._upkeep = _Upkeep(Checkpointer(self._open, self._wal), self._inodes | _inodes_of(self._wal))
-            return self._upkeep
+            if self._checkpoints is None:
+                checkpointer = Checkpointer(self._open_connection, self._wal)
+                self._checkpoints = _CheckpointThread(checkpointer, self._inodes | _inodes_of(self._wal))
+            return self._checkpoints
 
     def _connect(self, deadline: float) -> Connection:
         connection = super()._connect(deadline)
         connection.info["inodes"] = self._inodes | _inodes_of(self._wal)
         return connection
 
-    def _open(self) -> sqlite3.Connection:
-        _require_in_place(self._inodes if self._upkeep is None else self._upkeep.inodes)
+    def _open_connection(self) -> sqlite3.Connection:
+        _require_same_files(self._inodes if self._checkpoints is None else self._checkpoints.inodes)
         connection = sqlite3.connect(f"{self._path.as_uri()}?mode=rw", self._timeout, check_same_thread=False, uri=True)
         try:
             _use_write_ahead_log(connection)
@@ -139,8 +140,8 @@ class SQLite(Database):
         return connection
 
 
-class _Upkeep:
-    """A thread that makes the checkpoints of a process that logs decisions, so that no decision has to."""
+class _CheckpointThread:
+    """A background thread that checkpoints the WAL, so that no commit of decisions has to."""
 
     def __init__(self, checkpointer: Checkpointer, inodes: _Inodes) -> None:
         self.inodes, self._stopping = inodes, Event()
@@ -157,11 +158,11 @@ class _Upkeep:
             while not stopping:
                 stopping = self._stopping.wait(TURN_SECONDS)
                 try:
-                    if _are_in_place(self.inodes):
+                    if _inodes_unchanged(self.inodes):
                         checkpointer.shrink(WAL_BYTES)
                         rescued = False
                     elif not rescued:
-                        # The two files have been parted, but are still open here. The main one gets every decision.
+                        # A file was moved or deleted, but both are still open. Copy the whole WAL into the main one.
                         rescued = checkpointer.checkpoint("TRUNCATE") == 0
                     failing = False
                 except (sqlite3.Error, OSError) as error:
@@ -174,16 +175,16 @@ def _inodes_of(*paths: Path) -> _Inodes:
     return {path: path.stat().st_ino for path in paths}
 
 
-def _are_in_place(inodes: _Inodes) -> bool:
+def _inodes_unchanged(inodes: _Inodes) -> bool:
     try:
         return _inodes_of(*inodes) == inodes
     except FileNotFoundError:
         return False
 
 
-def _require_in_place(inodes: _Inodes) -> None:
-    """SQLite would go on writing to a file that has lost its name, and nobody would find those rows again."""
-    if not _are_in_place(inodes):
+def _require_same_files(inodes: _Inodes) -> None:
+    """Raise if a file was moved, replaced or deleted. SQLite would go on writing rows that nobody could find."""
+    if not _inodes_unchanged(inodes):
         raise OSError("its files were moved, replaced or deleted while in use; put them back")
 
 
@@ -206,7 +207,7 @@ def _take_write_lock(connection: Connection, deadline: float) -> None:
 
 
 def _use_write_ahead_log(connection: sqlite3.Connection, tries: int = 10) -> None:
-    """Of two that switch a new file at once, SQLite refuses one without waiting, as each holds a lock already."""
+    """Switch to WAL mode, with retries: if two connections switch a new file at once, SQLite fails one immediately."""
     started = time.monotonic()
     try:
         [(mode,)] = connection.execute("PRAGMA journal_mode=WAL")

@@ -1,4 +1,4 @@
-"""libpq waits for an answer for ever, and a frozen server's kernel goes on acknowledging keepalives."""
+"""Enforce deadlines on sockets. libpq waits for ever, and a frozen server's kernel still acknowledges keepalives."""
 
 import socket
 import time
@@ -13,27 +13,27 @@ _deadlines: dict[socket.socket, float] = {}
 
 
 @contextmanager
-def hanging_up_at(deadline: float, descriptor: int) -> Iterator[None]:
+def socket_deadline(deadline: float, descriptor: int) -> Iterator[None]:
     """Shut the socket down if the block outlasts `deadline`, by `time.monotonic`."""
     _start_watching()
-    with socket.fromfd(descriptor, socket.AF_INET, socket.SOCK_STREAM) as line:
-        _deadlines[line] = deadline
+    with socket.fromfd(descriptor, socket.AF_INET, socket.SOCK_STREAM) as duplicate:
+        _deadlines[duplicate] = deadline
         try:
             yield
         finally:
-            del _deadlines[line]
+            del _deadlines[duplicate]
 
 
 @cache
 def _start_watching() -> None:
-    """One thread for all, since starting a timer's takes as long as a commit."""
-    Thread(target=_watch, name="watchdog", daemon=True).start()
+    """Start the one shared watchdog thread. A timer thread for each transaction would take as long as a commit."""
+    Thread(target=_shut_down_overdue_sockets, name="watchdog", daemon=True).start()
 
 
-def _watch() -> None:
+def _shut_down_overdue_sockets() -> None:
     while True:
         time.sleep(_PERIOD_SECONDS)
-        for line, deadline in _deadlines.copy().items():
+        for watched, deadline in _deadlines.copy().items():
             if time.monotonic() >= deadline:
                 with suppress(OSError):
-                    line.shutdown(socket.SHUT_RDWR)
+                    watched.shutdown(socket.SHUT_RDWR)

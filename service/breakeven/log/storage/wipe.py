@@ -41,19 +41,19 @@ _logger = logging.getLogger(__name__)
 
 
 def wipe(path: Path, connect: Connect, checkpointer: Checkpointer) -> None:
-    """When this returns, neither the main file nor the WAL holds anything that had been deleted when it was called."""
+    """Zero the unused space, so that neither the main file nor the WAL holds anything deleted before this call."""
     empty_wal(checkpointer)
     with closing(connect()) as writer, closing(connect()) as reader:
-        _repeat(_Wiper(path, writer, reader, checkpointer).take_turn)
+        _repeat_until_done(_Wiper(path, writer, reader, checkpointer).take_turn)
     empty_wal(checkpointer)
 
 
 def empty_wal(checkpointer: Checkpointer) -> None:
     """Wait, with no lock held, until no reader needs the WAL, and cut it to nothing."""
-    _repeat(lambda: checkpointer.shrink(0) or None)
+    _repeat_until_done(lambda: checkpointer.shrink(0) or None)
 
 
-def _repeat(step: Callable[[], bool | None]) -> None:
+def _repeat_until_done(step: Callable[[], bool | None]) -> None:
     """Call `step` until it returns True. It returns False if it got further, and None if it has to wait."""
     last_progress, warned = time.monotonic(), False
     while not (done := step()):
@@ -71,7 +71,7 @@ def _repeat(step: Callable[[], bool | None]) -> None:
 
 
 class _Wiper:
-    """Keeps track of which pages are still to be wiped."""
+    """Zeroes the unused space of a database's pages in short turns, and tracks the pages that are left."""
 
     def __init__(self, path: Path, writer: sqlite3.Connection, reader: sqlite3.Connection, wal: Checkpointer) -> None:
         self._writer, self._reader, self._checkpointer = writer, reader, wal
@@ -82,7 +82,7 @@ class _Wiper:
         self._wal_salt, self._wal_offset = b"", _WAL_HEADER
 
     def take_turn(self) -> bool | None:
-        """True once all pages are wiped, False if some were, and None if a reader was in the way."""
+        """Wipe pages under the write lock. Return True if done, False if more remain, None if a reader blocks it."""
         ready, done = self._checkpointer.catch_up(), None
         with self._writer:
             self._writer.execute("BEGIN IMMEDIATE")
@@ -105,7 +105,7 @@ class _Wiper:
         return True
 
     def _pages_new_in_wal(self) -> Iterator[int]:
-        """The pages of the frames written since the last call. Frames left from before a restart have another salt."""
+        """Yield the numbers of the pages written to the WAL since the last call. Stale frames have another salt."""
         with self._checkpointer.wal.open("rb", buffering=0) as wal:
             if (salt := wal.read(_WAL_HEADER)[16:24]) != self._wal_salt:
                 self._wal_salt, self._wal_offset = salt, _WAL_HEADER
@@ -120,7 +120,7 @@ class _Wiper:
 
     def _wipe_some(self) -> bool:
         """Wipe pages for one turn, and say whether none is left."""
-        header, pages = self._read(1), os.fstat(self._file).st_size // self._page_size
+        header, pages = self._read_page(1), os.fstat(self._file).st_size // self._page_size
         # Auto-vacuum adds another kind of page, and an extension may reserve bytes of each page for a checksum.
         if pages >= _MOST_PAGES or any(header[52:56]) or header[20]:
             raise UnavailableError(
@@ -128,7 +128,7 @@ class _Wiper:
             )
         if self._unvisited is None:
             self._unvisited = iter(range(2, pages + 1))
-        free_from = self._free_pages(int.from_bytes(header[32:36]), pages)
+        free_from = self._freelist_offsets(int.from_bytes(header[32:36]), pages)
         deadline = time.monotonic() + TURN_SECONDS
         for number in chain(self._unvisited, (self._changed.pop() for _ in range(len(self._changed)))):
             # Page 1 holds only the schema.
@@ -138,28 +138,28 @@ class _Wiper:
                 return False
         return True
 
-    def _free_pages(self, trunk: int, pages: int) -> NDArray[np.int32]:
-        """By page number, the offset from which a page of the freelist is unused; -1 for a page in use."""
+    def _freelist_offsets(self, trunk: int, pages: int) -> NDArray[np.int32]:
+        """Return, by page number, the offset at which a freelist page's unused bytes start, or -1 for a page in use."""
         free_from = np.full(pages + 1, -1, np.int32)
         while trunk and free_from[trunk] < 0:
-            page = self._read(trunk)
+            page = self._read_page(trunk)
             following, leaves = struct.unpack_from(">II", page)
             free_from[np.frombuffer(page, ">u4", leaves, 8)] = 0
             free_from[trunk], trunk = 8 + 4 * leaves, following
         return free_from
 
     def _wipe_page(self, number: int, free_from: int) -> None:
-        page = self._read(number)
+        page = self._read_page(number)
         for start, end in [(free_from, len(page))] if free_from >= 0 else _unused_ranges(page):
             if page[start:end] != (zeros := bytes(end - start)):
                 os.pwrite(self._file, zeros, (number - 1) * self._page_size + start)
 
-    def _read(self, number: int) -> bytes:
+    def _read_page(self, number: int) -> bytes:
         return os.pread(self._file, self._page_size, (number - 1) * self._page_size)
 
 
 def _unused_ranges(page: bytes) -> list[tuple[int, int]]:
-    """A B-tree page's unused bytes: the gap between its cell pointers and its cells, and each freeblock's body."""
+    """Find a B-tree page's unused bytes: the gap between its cell pointers and its cells, and each freeblock's body."""
     if page[0] not in _HEADER_SIZES:
         return []
     freeblock, cells, first_cell = struct.unpack_from(">HHH", page, 1)
@@ -176,5 +176,5 @@ def _unused_ranges(page: bytes) -> list[tuple[int, int]]:
 
 @cache
 def _descriptor(path: Path, inode: int) -> int:
-    """Open the file for good: closing any descriptor of it would drop the locks of this process's connections."""
+    """Open the file once and never close it, since that would drop the locks of this process's connections."""
     return os.open(path, os.O_RDWR)
