@@ -1,4 +1,4 @@
-"""How far the latest inputs and scores are from those of training: the answer of `/drift`."""
+"""Measure how far recent inputs and scores have drifted from those of training, for `/drift`."""
 
 from __future__ import annotations
 
@@ -28,15 +28,17 @@ if TYPE_CHECKING:
 
 LEAST_ROWS, PAGE_ROWS = 100, 5000
 LEAST_PSI = 0.1
-# The chance that a look at rows from the training distribution flags anything at all.
+# The probability that one check flags anything at all when the rows come from the training distribution.
 FALSE_ALARMS = 0.001
 ROWS_IN_A_BIN, MOST_BINS = 5, 50
 
-# Relative to an edge, how far float32 can move a feature's value that is on it, and so a score.
+# The relative error that float32 rounding can cause in a feature's value on a bin edge, and in a score.
 _ROUNDING, _SCORE_ROUNDING = 2**-23, 1e-5
 
 
 class Stability(TypedDict):
+    """A population stability index, and whether it is both large and statistically significant."""
+
     psi: Figure
     drifted: bool
 
@@ -57,15 +59,15 @@ class DriftFigures(TypedDict):
     warnings: list[Notice]
 
 
-Span = TypedDict("Span", {"from": str | None, "to": str | None})
+TimeSpan = TypedDict("TimeSpan", {"from": str | None, "to": str | None})
 
 
-class Drift(Named, Span, DriftFigures):
-    """Of the cases that arrived between `from` and `to`."""
+class Drift(Named, TimeSpan, DriftFigures):
+    """The drift of the cases that arrived between `from` and `to`."""
 
 
 class Traffic(NamedTuple):
-    """Some cases. `groups` codes their `--group` values, with 0 for none."""
+    """A batch of scored cases to check for drift. `groups` codes their `--group` values, with 0 for none."""
 
     batch: Batch
     probabilities: Floats
@@ -73,19 +75,20 @@ class Traffic(NamedTuple):
 
 
 def logged_drift(cases: CaseLog, period: Period, limit: int) -> Drift:
+    """Measure drift on a version's latest `limit` logged cases in the period."""
     model, ends = cases.model, list[float]()
 
     def pages() -> Iterator[Traffic]:
         left = limit
-        for whole in cases.pages(model.version or 0, period, inputs=True, latest_first=True):
-            for page in whole.head(left).iter_slices(PAGE_ROWS):
+        for fetched in cases.pages(model.version or 0, period, inputs=True, latest_first=True):
+            for page in fetched.head(left).iter_slices(PAGE_ROWS):
                 ends.extend(page["time"].sort()[[0, -1]])
                 yield Traffic(
                     logged_batch(model, page["inputs"].to_list()),
                     logged_probabilities(model, page),
                     logged_groups(page),
                 )
-            if (left := left - len(whole)) <= 0:
+            if (left := left - len(fetched)) <= 0:
                 return
 
     figures = measure_drift(model, pages())
@@ -94,42 +97,40 @@ def logged_drift(cases: CaseLog, period: Period, limit: int) -> Drift:
 
 
 def measure_drift(model: Model, pages: Iterable[Traffic]) -> DriftFigures:
-    """Something has drifted when its PSI is large enough to matter, and too large to be chance.
-
-    Only each case's bins and its customer are kept from one page to the next.
-    """
+    """Compute the PSI of each feature and of the score, and flag those that are both large and significant."""
     out_of_fold, test = model.evidence
     score_bins = [_score_bins(test, column) for column in range(test.probabilities.shape[1])]
-    binned, keys, out_of_range = _binned(model, [edges for edges, _ in score_bins], pages)
+    # Only each case's bins and its customer are kept from one page to the next.
+    binned, keys, out_of_range = _bin_cases(model, [edges for edges, _ in score_bins], pages)
     rows, customers = len(binned), Customers(keys)
     trained = model.provenance.training_rows * effective_size(out_of_fold.weights) / len(out_of_fold.weights)
     level = FALSE_ALARMS / binned.shape[1]
 
-    def judged(expected: Counts, bins: Counts, reference: Scores) -> Stability:
+    def stability(expected: Counts, bins: Counts, reference: Scores) -> Stability:
         if not rows:
             return {"psi": None, "drifted": False}
         index = psi(expected, actual := np.bincount(bins, minlength=len(expected)))
         if rows < LEAST_ROWS or index < LEAST_PSI:
             return {"psi": index, "drifted": False}
-        then, now = customers.design_effects(bins, reference.groups)
-        return {"psi": index, "drifted": differ(expected / then, actual / now, level)}
+        reference_effect, live_effect = customers.design_effects(bins, reference.groups)
+        return {"psi": index, "drifted": differ(expected / reference_effect, actual / live_effect, level)}
 
     def rate(count: int) -> float | None:
         return float(count / rows) if rows else None
 
     features: dict[str, FeatureStability] = {}
-    for feature, bins, beyond in zip(model.schema.features, binned.T, out_of_range, strict=False):
-        expected, joined = _expected_counts(feature, trained, rows)
+    for feature, bins, outside in zip(model.schema.features, binned.T, out_of_range, strict=False):
+        expected, merged_bin = _expected_counts(feature, trained, rows)
         features[feature.name] = {
-            **judged(expected, joined[bins], out_of_fold),
+            **stability(expected, merged_bin[bins], out_of_fold),
             "missing_rate": rate((bins == len(feature.shares)).sum()),
             "training_missing_rate": feature.missing,
             "unseen_rate": rate((bins > len(feature.shares)).sum()),
-            "out_of_range_rate": rate(beyond),
+            "out_of_range_rate": rate(outside),
         }
     scores = zip(score_bins, binned.T[len(features) :], strict=True)
-    by_class = [judged(expected, bins, test) for (_, expected), bins in scores]
-    moved = [name for name, figures in features.items() if figures["drifted"]]
+    by_class = [stability(expected, bins, test) for (_, expected), bins in scores]
+    drifted = [name for name, figures in features.items() if figures["drifted"]]
     warnings: list[Notice] = []
     if rows < LEAST_ROWS:
         message = f"{rows} decisions are too few to tell; nothing is flagged before there are {LEAST_ROWS}"
@@ -137,15 +138,15 @@ def measure_drift(model: Model, pages: Iterable[Traffic]) -> DriftFigures:
     return {
         "rows": rows,
         "enough_rows": rows >= LEAST_ROWS,
-        "drifted": sorted(moved, key=lambda name: -(features[name]["psi"] or 0)),
+        "drifted": sorted(drifted, key=lambda name: -(features[name]["psi"] or 0)),
         "score": max(by_class, key=lambda figures: (figures["drifted"], figures["psi"] or 0)),
         "features": features,
         "warnings": warnings,
     }
 
 
-def _binned(model: Model, score_edges: Sequence[Floats], pages: Iterable[Traffic]) -> tuple[Counts, Ints, Ints]:
-    """Cases by (features, then scores); each case's customer; and how many values of each feature are out of range."""
+def _bin_cases(model: Model, score_edges: Sequence[Floats], pages: Iterable[Traffic]) -> tuple[Counts, Ints, Ints]:
+    """Return each case's bins (features, then scores) and customer, and each feature's out-of-range count."""
     features = model.schema.features
     kind = np.min_scalar_type(max(DECILES, *(len(feature.shares) + 1 for feature in features)))
     binned = [np.empty((0, len(features) + len(score_edges)), kind)]
@@ -165,35 +166,33 @@ def _binned(model: Model, score_edges: Sequence[Floats], pages: Iterable[Traffic
 
 
 def feature_bins(feature: Feature, values: Floats, unseen: Bools) -> Ints:
-    """A bin or a level, and after those one for missing and one for unseen."""
-    # An edge is one of training's values. Where those are few, most cases are on one, give or take rounding.
+    """Return each value's bin or level index. The two indices after the last mean missing and unseen."""
+    # An edge is a training value. If there are few distinct values, most cases lie on an edge, up to rounding.
     slack = np.minimum(np.abs(feature.edges) * _ROUNDING, (feature.high - feature.low) / 1000)
     bins = replace(feature, edges=tuple(feature.edges + slack)).bins(values)
     return np.where(np.isnan(values) | unseen, len(feature.shares) + unseen, bins).astype(np.int64)
 
 
 def _expected_counts(feature: Feature, trained: float, rows: int) -> tuple[Counts, Ints]:
-    """Training's counts by bin, then missing, then unseen; and which of them each of `feature_bins` goes to."""
+    """Return training's counts (merged bins, missing, unseen), and the index among them of each `feature_bins` bin."""
     expected, expected_unseen = np.array(feature.shares) * (1 - feature.missing) * trained, 0.0
     groups = np.arange(len(expected))
     if feature.kind == "category":
-        # New levels turn up about as often as those that one case fewer would leave unknown (Good and Turing).
-        once = (expected > 0) & (expected < (FEWEST_WITH_A_LEVEL if feature.typical else 1) + 0.5)
-        once[-1] |= feature.other
-        expected_unseen, expected[once] = expected[once].sum(), 0
-        groups = _grouped(expected, max(ROWS_IN_A_BIN / max(min(trained, rows), 1), 1 / MOST_BINS) * trained)
+        # Good-Turing estimate: unseen levels are about as common as those that one case fewer would leave unknown.
+        singletons = (expected > 0) & (expected < (FEWEST_WITH_A_LEVEL if feature.typical else 1) + 0.5)
+        singletons[-1] |= feature.other
+        expected_unseen, expected[singletons] = expected[singletons].sum(), 0
+        groups = _merge_rare_levels(expected, max(ROWS_IN_A_BIN / max(min(trained, rows), 1), 1 / MOST_BINS) * trained)
         expected = np.bincount(groups, expected)
-    joined = np.append(groups, [len(expected), len(expected) + 1])
-    return np.append(expected, [feature.missing * trained, expected_unseen]), joined
+    merged_bin = np.append(groups, [len(expected), len(expected) + 1])
+    return np.append(expected, [feature.missing * trained, expected_unseen]), merged_bin
 
 
-def _grouped(counts: Floats, least: float) -> Counts:
-    """A bin for each level. Rare levels share one, since chance alone gives many thin bins a high PSI.
-
-    They are joined in their stored order: to sort them by count would bin the training sample's own noise.
-    """
+def _merge_rare_levels(counts: Floats, least: float) -> Counts:
+    """Assign each level a bin. Rare levels share bins, since chance alone gives many thin bins a high PSI."""
     groups = np.empty(len(counts), np.int64)
     filling, filled, bins = 0, 0.0, 1
+    # Levels are merged in their stored order, since sorting them by count would fit the training sample's noise.
     for level, rows in enumerate(counts.tolist()):
         if rows >= least:
             groups[level], bins = bins, bins + 1
@@ -205,7 +204,7 @@ def _grouped(counts: Floats, least: float) -> Counts:
 
 
 def _score_bins(test: Scores, column: int) -> tuple[Floats, Counts]:
-    """Edges and counts of the test rows: theirs are the only stored scores that the served model gave to new rows."""
+    """Return the test scores' decile edges and counts. No other stored scores are the served model's on new rows."""
     reference, weights = test.probabilities[:, column], test.weights
     edges = np.unique(decile_edges(reference, weights))
     expected = np.bincount(np.searchsorted(edges, reference), weights, len(edges) + 1)

@@ -1,4 +1,4 @@
-"""The answer of `/metrics/live`. Importing this loads no library for tables or databases."""
+"""The types of the reply of `/metrics/live`. Importing this loads no library for tables or databases."""
 
 from typing import Annotated, Literal, NotRequired, TypedDict, get_args
 
@@ -14,6 +14,7 @@ Biased = Annotated[list[str], Meta(description="The figures that uneven coverage
 
 
 def check_length(by: str | None) -> None:
+    """Raise `InputError` unless `by` is day, week, month or None."""
     if by not in (None, *get_args(Every)):
         raise InputError(f"{option('by', by)} is not a length of period; choose from: {', '.join(get_args(Every))}")
 
@@ -25,11 +26,11 @@ class ChoiceCoverage(TypedDict):
 
 
 class CaseCounts(TypedDict):
-    young: Annotated[int, Meta(description="Under the label delay")]
-    awaited: Annotated[int, Meta(description="Old enough to count, but with no outcome")]
-    assumed: Annotated[int, Meta(description="Among `rows`, with the assumed label")]
-    not_explored: Annotated[int, Meta(description="Turned away; the explored cases stand for them")]
-    never_let_through: Annotated[int, Meta(description="Of propensity 0, so that no realised figure covers them")]
+    young: Annotated[int, Meta(description="Younger than the label delay")]
+    awaited: Annotated[int, Meta(description="Mature, but with no outcome yet")]
+    assumed: Annotated[int, Meta(description="Those among `rows` whose label is assumed")]
+    not_explored: Annotated[int, Meta(description="Declined; the explored cases represent them")]
+    never_let_through: Annotated[int, Meta(description="With propensity 0, so no realised figure covers them")]
 
 
 class ExpectedMoney(TypedDict):
@@ -40,7 +41,7 @@ class ExpectedMoney(TypedDict):
 
 
 class Expected(TypedDict):
-    """Of every case, young or old, from the probabilities alone. It is right only while they are."""
+    """Costs and rates of all cases, young ones included, from the probabilities. They assume good calibration."""
 
     rows: int
     cost: ExpectedMoney
@@ -48,19 +49,19 @@ class Expected(TypedDict):
 
 
 class Departures(TypedDict):
-    """Cases that did not get the policy's choice, and what that added to its cost."""
+    """The explored or overridden cases, which did not get the policy's choice, and the cost that this added."""
 
     cases: int
     labelled: int
-    cost: Annotated[float, Meta(description="Of those that have an outcome")]
-    expected_cost: Annotated[float, Meta(description="Of all of them, from their probabilities")]
+    cost: Annotated[float, Meta(description="The added cost of the cases that have an outcome")]
+    expected_cost: Annotated[float, Meta(description="The added cost of all, from their probabilities")]
 
 
-Edges = TypedDict("Edges", {"from": float, "to": float})
+BandEdges = TypedDict("BandEdges", {"from": float, "to": float})
 
 
-class ProbabilityBand(Edges):
-    """`predicted` and `observed` are both of the `rows` that have an outcome."""
+class ProbabilityBand(BandEdges):
+    """Calibration in one band of probability. `predicted` and `observed` both cover the `rows` with an outcome."""
 
     decisions: int
     rows: int
@@ -69,7 +70,7 @@ class ProbabilityBand(Edges):
     observed_interval: Interval
 
 
-class Common(TypedDict):
+class SharedFigures(TypedDict):
     decisions: Annotated[int, Meta(description="How many cases there are, each counted once")]
     cases: CaseCounts
     expected: Expected
@@ -78,8 +79,8 @@ class Common(TypedDict):
     biased: Biased
 
 
-class PeriodFigures(Common):
-    """Each case is charged the costs of the version that decided it."""
+class PeriodFigures(SharedFigures):
+    """The figures of one day, week or month. Each case is charged the costs of the version that decided it."""
 
     start: Annotated[str, Meta(description="The first day, in UTC. A week starts on Monday")]
     versions: list[int]
@@ -91,7 +92,7 @@ class PeriodFigures(Common):
     auc_interval: Interval
 
 
-class VersionFigures(Metrics, Common):
+class VersionFigures(Metrics, SharedFigures):
     unlabelled: int
     unlabelled_share: Figure
     coverage: dict[str, ChoiceCoverage]
@@ -100,6 +101,6 @@ class VersionFigures(Metrics, Common):
 
 
 class LiveMetrics(VersionFigures):
-    """`rows` counts the cases whose outcome counts. Until there is one, the realised figures are null."""
+    """A version's figures on live cases. `rows` counts those whose outcome counts; at 0, realised figures are null."""
 
     periods: NotRequired[list[PeriodFigures]]

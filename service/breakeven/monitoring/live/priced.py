@@ -1,4 +1,4 @@
-"""Cases with their money: all that the live figures need of each, and no document."""
+"""Logged cases as compact arrays with their costs: all that the live figures need, without the JSON documents."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -19,7 +19,7 @@ from breakeven.log.decoded import (
     logged_classes,
     logged_groups,
     logged_probabilities,
-    made_by,
+    reporting_version_mismatch,
 )
 from breakeven.model.model import Model
 from breakeven.monitoring.customers import units_of
@@ -27,19 +27,19 @@ from breakeven.policies.costs import Costs
 from breakeven.stats.rates import every_class
 from breakeven.stats.scores import Scores
 
-# In 16 bits, since one is kept for every case.
-Places = NDArray[Any]
+# Indices of classes or choices. They have 16 bits, since one is kept for every case.
+Indices = NDArray[Any]
 
-# Work on every case goes this many at a time, so that what it needs on the way does not grow with the log.
-_AT_ONCE = 100_000
+# Cases are processed this many at a time, so that temporary arrays do not grow with the log.
+_CASES_PER_CHUNK = 100_000
 
 
 @dataclass(frozen=True)
-class Priced:
-    """By case, as in `log/cases.py`. `classes` and `taken` are -1 where there is none.
+class PricedCases:
+    """Logged cases as parallel arrays (see `log/cases.py`), with the `costs` of each version that decided them.
 
-    `actions` are the policy's, and `answered` what the caller was told. `groups` are hashes, and 0 for none.
-    `values` start with the case's own in its version's `Policy.columns`. `costs` are by version.
+    `actions` are the policy's choices, and `answered` what the caller was told. `classes` and `taken` are -1 for none.
+    `groups` are hashes, or 0 for none. Each row of `values` starts with its version's `Policy.columns`.
     """
 
     costs: Mapping[int, Costs]
@@ -48,15 +48,15 @@ class Priced:
     groups: Ints
     probabilities: Floats
     values: Floats
-    classes: Places
-    actions: Places
-    answered: Places
-    taken: Places
+    classes: Indices
+    actions: Indices
+    answered: Indices
+    taken: Indices
     weights: Floats
     propensities: Floats
     mature: Bools
     assumed: Bools
-    let_through: Bools
+    approved: Bools
 
     def __len__(self) -> int:
         return len(self.days)
@@ -64,71 +64,72 @@ class Priced:
     def __getitem__(self, rows: NDArray[Any] | slice) -> Self:
         if not isinstance(rows, slice) and rows.dtype == bool and rows.all():
             return self
-        return replace(self, **{name: getattr(self, name)[rows] for name in _BY_CASE})
+        return replace(self, **{name: getattr(self, name)[rows] for name in _ARRAY_FIELDS})
 
-    def parts(self) -> Iterator[Self]:
-        return (self[start : start + _AT_ONCE] for start in range(0, max(len(self), 1), _AT_ONCE))
+    def chunks(self) -> Iterator[Self]:
+        return (self[start : start + _CASES_PER_CHUNK] for start in range(0, max(len(self), 1), _CASES_PER_CHUNK))
 
     @property
     def labelled(self) -> Bools:
         return self.classes >= 0
 
     @property
-    def owed(self) -> Bools:
-        """Those that should have an outcome by now."""
+    def outcome_due(self) -> Bools:
+        """A mask of the cases that should have an outcome by now."""
         return self.mature & (self.weights > 0)
 
     @property
     def sampled(self) -> Bools:
-        """Those of which exploration drew a share."""
+        """A mask of the mature declines that exploration drew from, whether or not they were drawn."""
         return self.mature & (self.propensities > 0) & (self.propensities < 1)
 
     def cost_if(self, actual: int | None = None) -> Floats:
-        """What each choice would cost each case, were that its class; by default, with its own label."""
+        """Return each choice's cost for each case if its class were `actual`, which defaults to its recorded label."""
         classes = self.classes.clip(0) if actual is None else np.full(len(self), actual)
-        found = np.empty((len(self), len(next(iter(self.costs.values())).cells[0])))
+        by_action = np.empty((len(self), len(next(iter(self.costs.values())).cells[0])))
         for version, costs in self.costs.items():
             rows = slice(None) if len(self.costs) == 1 else self.versions == version
-            found[rows] = costs.of_rows(classes[rows], np.ascontiguousarray(self.values[rows, : len(costs.columns)]))
-        return found
+            values = np.ascontiguousarray(self.values[rows, : len(costs.columns)])
+            by_action[rows] = costs.of_rows(classes[rows], values)
+        return by_action
 
     def expected(self) -> tuple[Floats, Floats]:
-        """From the probabilities: the cost of each choice, and that of the best choice for the class."""
+        """Return each case's expected cost for each choice, and its expected cost with perfect foresight."""
         by_action, foresight = np.zeros((len(self), 1)), np.zeros(len(self))
         for actual, chances in enumerate(every_class(self.probabilities).T):
-            own = self.cost_if(actual)
-            by_action = by_action + chances[:, None] * own
-            foresight += chances * reduce(np.minimum, own.T)
+            costs = self.cost_if(actual)
+            by_action = by_action + chances[:, None] * costs
+            foresight += chances * reduce(np.minimum, costs.T)
         return by_action, foresight
 
     def scores(self, columns: Sequence[str] = ()) -> Scores:
-        """`columns` name the `values`, for the cases of one version."""
+        """Convert to `Scores`. `columns` names the columns of `values`, for cases that are all of one version."""
         named, classes = dict(zip(columns, self.values.T, strict=False)), self.classes.astype(np.int64)
         return Scores(self.probabilities, classes, self.weights, groups=units_of(self.groups), columns=named)
 
 
-_BY_CASE = [field.name for field in fields(Priced) if field.name != "costs"]
+_ARRAY_FIELDS = [field.name for field in fields(PricedCases) if field.name != "costs"]
 
 
-def priced(model: Model, pages: Iterable[pl.DataFrame]) -> Priced:
-    """One version's cases. Of their inputs, only the fields that its policy needs are read."""
+def price_cases(model: Model, pages: Iterable[pl.DataFrame]) -> PricedCases:
+    """Collect one version's pages into `PricedCases`. Only the input fields that its policy needs are decoded."""
     encoder = Encoder(replace(model.schema, features=()), model.policy.columns) if model.policy.columns else None
-    return joined([_priced(model, encoder, page) for page in chain([NO_CASES], pages)])
+    return concatenate_cases([_price_page(model, encoder, page) for page in chain([NO_CASES], pages)])
 
 
-def joined(parts: Sequence[Priced]) -> Priced:
+def concatenate_cases(parts: Sequence[PricedCases]) -> PricedCases:
     width = max(part.values.shape[1] for part in parts)
     parts = [replace(part, values=np.pad(part.values, ((0, 0), (0, width - part.values.shape[1])))) for part in parts]
-    costs = {version: own for part in parts for version, own in part.costs.items()}
-    return Priced(costs, *(np.concatenate([getattr(part, name) for part in parts]) for name in _BY_CASE))
+    costs = {version: part.costs[version] for part in parts for version in part.costs}
+    return PricedCases(costs, *(np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAY_FIELDS))
 
 
-def _priced(model: Model, encoder: Encoder | None, page: pl.DataFrame) -> Priced:
+def _price_page(model: Model, encoder: Encoder | None, page: pl.DataFrame) -> PricedCases:
     actions, answered, taken = (logged_actions(model, page[name]) for name in ("chosen", "choice", "taken"))
-    with made_by(model):
+    with reporting_version_mismatch(model):
         if (actions < 0).any():
             raise KeyError
-    return Priced(
+    return PricedCases(
         costs={model.version or 0: model.policy.costs},
         days=(page["time"] // 86_400).cast(pl.Int32).to_numpy(),
         versions=page["version"].cast(pl.Int32).to_numpy(),
@@ -143,5 +144,5 @@ def _priced(model: Model, encoder: Encoder | None, page: pl.DataFrame) -> Priced
         propensities=page["propensity"].fill_null(1).to_numpy(),
         mature=page["mature"].to_numpy(),
         assumed=page["assumed"].to_numpy(),
-        let_through=page["let_through"].to_numpy(),
+        approved=page["approved"].to_numpy(),
     )
