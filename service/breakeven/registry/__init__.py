@@ -1,1 +1,1 @@
-"""Versions, their manifests and which is live, on any store that can list, read and create-if-absent."""
+"""The model registry: versions, manifests and releases, on any store that can list, read and create-if-absent."""

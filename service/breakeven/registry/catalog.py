@@ -19,6 +19,7 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 
 
 def check_name(name: str) -> str:
+    """Return a model's name if it is valid, and raise `InputError` otherwise."""
     if not _NAME.fullmatch(name):
         raise InputError(
             f"{option('name')} {name} must be up to 100 letters, digits, dots, dashes or underscores, "
@@ -28,20 +29,22 @@ def check_name(name: str) -> str:
 
 
 def name_from(stem: str | None) -> str:
-    """The nearest valid name to a file's stem."""
+    """Turn a file's stem into a valid model name."""
     return re.sub(r"[^A-Za-z0-9._-]+", "_", stem or "").strip("._-")[:100] or "model"
 
 
 class Registry:
+    """A store of named models, each with numbered, immutable versions and a history of releases."""
+
     def __init__(self, location: Location = DEFAULT_REGISTRY) -> None:
         self.store = Store(location)
 
     def names(self) -> list[str]:
-        return [name for name in self.store.children("") if _NAME.fullmatch(name) and self._first(name)]
+        return [name for name in self.store.children("") if _NAME.fullmatch(name) and self._first_version(name)]
 
     def resolve(self, name: str | None) -> str:
-        """The name given if it exists, or the only one if none is given."""
-        if name is not None and self._first(check_name(name)):
+        """Return `name` if the registry holds that model, or the only model's name if `name` is None."""
+        if name is not None and self._first_version(check_name(name)):
             return name
         names = self.names()
         if not names:
@@ -53,51 +56,53 @@ class Registry:
         return names[0]
 
     def versions(self, name: str) -> list[int]:
-        return [number for number in self._claimed(name) if self._is_whole(name, number)]
+        return [number for number in self._claimed_numbers(name) if self._has_manifest(name, number)]
 
     def history(self, name: str) -> list[Release]:
-        return [self._release(name, entry) for entry in self._entries(name)]
+        return [self._read_release(name, entry) for entry in self._history_numbers(name)]
 
     def live(self, name: str) -> int:
+        """Return the number of the live version."""
         return self.released(name)[0]
 
     def released(self, name: str) -> tuple[int, Canary | None]:
-        """The live version, and any canary beside it. A first version is live even before its entry is written."""
-        return self._released(name, self._entries(name))
+        """Return the live version and any canary. A first version is live even before its history entry is written."""
+        return self._live_and_canary(name, self._history_numbers(name))
 
     def manifest(self, name: str, version: int | None = None) -> Manifest:
-        """Of the live version unless one is named."""
+        """Read and verify a version's manifest, by default the live version's."""
         number = self.live(name) if version is None else version
-        key = _key(name, number, "manifest.json")
+        key = _version_key(name, number, "manifest.json")
         if (content := self.store.read(key)) is not None:
-            # The place is what names a version, so a model's folder can be copied under another name.
-            return replace(unseal(content, self._path(key)), name=name, version=number)
+            # The path decides a version's name and number, so a model's folder can be copied under another name.
+            return replace(unseal(content, self._display_path(key)), name=name, version=number)
         if version is None:
-            raise DamagedError(f"{self._path(key)} is missing, though that version is live")
+            raise DamagedError(f"{self._display_path(key)} is missing, though that version is live")
         raise NotFoundError(f"{name} has no such version; it has: {', '.join(map(str, self.versions(name)))}")
 
     def file(self, manifest: Manifest, file: str) -> bytes:
-        key = _key(manifest.name, manifest.version, file)
+        """Read one of a version's files, and verify its checksum."""
+        key = _version_key(manifest.name, manifest.version, file)
         content = self.store.read(key)
         if content is None or checksum(content) != manifest.files[file]:
             fault = "is missing" if content is None else "is damaged: it does not match its checksum"
-            raise DamagedError(f"{self._path(key)} {fault}. Restore it, or use another version")
+            raise DamagedError(f"{self._display_path(key)} {fault}. Restore it, or use another version")
         return content
 
     def add(self, name: str, contents: Contents, files: Mapping[str, bytes]) -> Manifest:
         """Publish a version. Its first file claims the number, and its manifest makes it exist."""
         (first, first_content), *others = files.items()
-        numbers = count(max(self._claimed(check_name(name)), default=0) + 1)
-        number = next(n for n in numbers if self.store.create(_key(name, n, first), first_content))
+        numbers = count(max(self._claimed_numbers(check_name(name)), default=0) + 1)
+        number = next(n for n in numbers if self.store.create(_version_key(name, n, first), first_content))
         checksums = {file: checksum(content) for file, content in files.items()}
-        sealed = seal(contents, name=name, version=number, created=_now(), files=checksums)
+        sealed = seal(contents, name=name, version=number, created=_now_iso(), files=checksums)
         # Nothing is published that could not be read back.
-        manifest = unseal(sealed, self._path(_key(name, number, "manifest.json")))
+        manifest = unseal(sealed, self._display_path(_version_key(name, number, "manifest.json")))
         for file, content in (*others, ("manifest.json", sealed)):
-            if not self.store.create(key := _key(name, number, file), content):
-                raise DamagedError(f"{self._path(key)} was written by something else; try again")
-        if not self._entries(name):
-            self._record(name, 0, Release(self.live(name), "promote", _now(), _user(), "first version"))
+            if not self.store.create(key := _version_key(name, number, file), content):
+                raise DamagedError(f"{self._display_path(key)} was written by something else; try again")
+        if not self._history_numbers(name):
+            self._try_append_release(name, 0, Release(self.live(name), "promote", _now_iso(), _user(), "first version"))
         return manifest
 
     def promote(
@@ -109,93 +114,93 @@ class Registry:
         share: float = 1,
         guard: Callable[[int], Sequence[str]] = lambda live: (),
     ) -> None:
-        """With a `share` under 1, as a canary. Any earlier canary ends.
+        """Make a version live, or a canary if `share` is under 1. Any earlier canary ends.
 
-        `guard` is given the live version, again if another release comes first. It raises, or says what was forced.
+        `guard` gets the live version, again if another release wins a race. It raises, or lists the objections forced.
         """
         if not 0 < share <= 1:
             raise InputError(f"{option('share')} must be above 0 and at most 1, such as 0.1 for 10% of the requests")
-        self._verify(name, version)
+        self._verify_checksums(name, version)
         canary = Canary(version, float(share)) if share < 1 else None
         while True:
-            entries = self._entries(name)
-            live, beside = self._released(name, entries)
+            entries = self._history_numbers(name)
+            live, live_canary = self._live_and_canary(name, entries)
             if canary and version == live:
                 raise InputError(f"{name} version {version} is live already, so it cannot be a canary; name another")
             serving = live if canary else version
-            if entries and (serving, canary) == (live, beside):
+            if entries and (serving, canary) == (live, live_canary):
                 return
             forced = tuple(guard(live))
-            release = Release(serving, "canary" if canary else "promote", _now(), _user(), reason, canary, forced)
-            if self._record(name, max(entries, default=0), release):
+            release = Release(serving, "canary" if canary else "promote", _now_iso(), _user(), reason, canary, forced)
+            if self._try_append_release(name, max(entries, default=0), release):
                 return
 
     def rollback(self, name: str, reason: str = "") -> int:
         """End the canary, or else undo the latest promotion that still stands. Returns the version that is live."""
         while True:
-            entries = self._entries(name)
-            history = [self._release(name, entry) for entry in entries]
+            entries = self._history_numbers(name)
+            history = [self._read_release(name, entry) for entry in entries]
             if history and history[-1].canary:
                 version = history[-1].version
             elif earlier := standing(history)[:-1]:
-                self._verify(name, version := earlier[-1])
+                self._verify_checksums(name, version := earlier[-1])
             else:
                 raise InputError(
                     f"{name} has no earlier release to roll back to; `breakeven promote` picks any version"
                 )
-            if self._record(name, entries[-1], Release(version, "rollback", _now(), _user(), reason)):
+            if self._try_append_release(name, entries[-1], Release(version, "rollback", _now_iso(), _user(), reason)):
                 return version
 
-    def _released(self, name: str, entries: Sequence[int]) -> tuple[int, Canary | None]:
+    def _live_and_canary(self, name: str, entries: Sequence[int]) -> tuple[int, Canary | None]:
         if entries:
-            last = self._release(name, entries[-1])
+            last = self._read_release(name, entries[-1])
             return last.version, last.canary
-        if first := self._first(name):
+        if first := self._first_version(name):
             return first, None
         raise NotFoundError(f"the registry holds no version of {name}")
 
-    def _verify(self, name: str, version: int) -> None:
+    def _verify_checksums(self, name: str, version: int) -> None:
         manifest = self.manifest(name, version)
         for file in manifest.files:
             self.file(manifest, file)
 
-    def _record(self, name: str, after: int, release: Release) -> bool:
-        return self.store.create(_entry_key(name, after + 1), write_release(release))
+    def _try_append_release(self, name: str, after: int, release: Release) -> bool:
+        return self.store.create(_history_key(name, after + 1), write_release(release))
 
-    def _release(self, name: str, entry: int) -> Release:
-        key = _entry_key(name, entry)
+    def _read_release(self, name: str, entry: int) -> Release:
+        key = _history_key(name, entry)
         with suppress(ValueError, LookupError, TypeError, RecursionError):
             return read_release(self.store.read(key) or b"")
-        raise DamagedError(f"{self._path(key)} is damaged; restore it")
+        raise DamagedError(f"{self._display_path(key)} is damaged; restore it")
 
-    def _entries(self, name: str) -> list[int]:
+    def _history_numbers(self, name: str) -> list[int]:
         files = self.store.children(f"{name}/history")
         return [int(file[:8]) for file in files if re.fullmatch(r"\d{8}\.json", file, re.ASCII)]
 
-    def _claimed(self, name: str) -> list[int]:
+    def _claimed_numbers(self, name: str) -> list[int]:
         # A stray file beside the models, such as a README, cannot be listed as if it were a folder.
         folders = self.store.children(f"{name}/versions") if "versions" in self.store.children(name) else []
         return sorted(int(folder) for folder in folders if folder.isascii() and folder.isdigit())
 
-    def _is_whole(self, name: str, version: int) -> bool:
+    def _has_manifest(self, name: str, version: int) -> bool:
         return "manifest.json" in self.store.children(f"{name}/versions/{version}")
 
-    def _first(self, name: str) -> int | None:
-        return next((number for number in self._claimed(name) if self._is_whole(name, number)), None)
+    def _first_version(self, name: str) -> int | None:
+        return next((number for number in self._claimed_numbers(name) if self._has_manifest(name, number)), None)
 
-    def _path(self, key: str) -> str:
+    def _display_path(self, key: str) -> str:
         return f"{self.store.location.rstrip('/')}/{key}"
 
 
-def _key(name: str, version: int, file: str) -> str:
+def _version_key(name: str, version: int, file: str) -> str:
     return f"{name}/versions/{version}/{file}"
 
 
-def _entry_key(name: str, entry: int) -> str:
+def _history_key(name: str, entry: int) -> str:
     return f"{name}/history/{entry:08}.json"
 
 
-def _now() -> str:
+def _now_iso() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 

@@ -1,4 +1,4 @@
-"""Earlier formats of the manifest. Each function gives the format after its own, and nothing else knows of them."""
+"""Upgrade manifests from earlier formats, one format at a time. No other module knows of those formats."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,8 +9,8 @@ from breakeven.options.reading import ReadOptions
 from breakeven.options.spec import Spec
 
 
-def _from_1(manifest: Any) -> None:
-    """The options were scattered through `training`, and those of the search were not kept."""
+def _upgrade_1_to_2(manifest: Any) -> None:
+    """Gather format 1's scattered options into `training.spec`, in place. Those of the search were not stored."""
     training, policy, analysis = manifest["training"], manifest["policy"], manifest["threshold"]
     policy["reason_codes"] = codes = training.pop("reason_codes", [])
     for audit in manifest["metrics"].get("audit", {}).values():
@@ -39,18 +39,16 @@ def _from_1(manifest: Any) -> None:
         "decreasing": [name for name, direction in monotone.items() if direction < 0],
         "select": training.pop("criterion", "log-loss"),
         "folds": training.get("folds", 5),
-        "missing": sorted(
-            {each["stand_in"] for each in manifest["schema"]["features"] if each.get("stand_in") is not None}
-        ),
+        "missing": sorted({feature.get("stand_in") for feature in manifest["schema"]["features"]} - {None}),
         "calibrate": training.get("imported", {}).get("calibrated", True),
     }
     # They were stored as Python callers passed them, such as a number for a sheet's name.
     training["spec"] = msgspec.to_builtins(Spec(**options, reading=ReadOptions(**training.pop("reading"))))
 
 
-def _from_2(manifest: Any) -> None:
-    """Every field could be null. Features had no typical values, so unseen categories still score as missing ones."""
+def _upgrade_2_to_3(manifest: Any) -> None:
+    """Make every field optional, as in format 2. With no typical values, unseen categories still score as missing."""
     manifest["schema"]["required"] = None
 
 
-UPGRADES: dict[int, Callable[[Any], None]] = {1: _from_1, 2: _from_2}
+UPGRADES: dict[int, Callable[[Any], None]] = {1: _upgrade_1_to_2, 2: _upgrade_2_to_3}

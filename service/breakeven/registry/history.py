@@ -1,4 +1,4 @@
-"""An entry of a model's release history. The last one says all that is live."""
+"""The entries of a model's release history. The last entry alone says what is live."""
 
 import json
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ class Canary:
 
 @dataclass(frozen=True)
 class Release:
-    """`version` answers all that the `canary` does not. `forced` lists the objections that were overridden."""
+    """A history entry. `version` answers what the `canary` does not, and `forced` lists the overridden objections."""
 
     version: int
     action: Literal["promote", "canary", "rollback"]
@@ -34,7 +34,7 @@ def write_release(release: Release) -> bytes:
 
 
 def read_release(content: bytes) -> Release:
-    """Raises ValueError, LookupError or TypeError if it is damaged."""
+    """Parse a history entry. Raise ValueError, LookupError or TypeError if it is damaged."""
     entry = json.loads(content)
     # Release 0.2.0 stored `canary` and `forced` inside `action`.
     flat = entry | (entry["action"] if isinstance(entry["action"], dict) else {})
@@ -42,7 +42,7 @@ def read_release(content: bytes) -> Release:
 
 
 def standing(history: Iterable[Release]) -> list[int]:
-    """The promotions that no rollback has undone, the latest last. To start or end a canary changes none."""
+    """List the promoted versions that no rollback has undone, the latest last. Canaries do not affect the list."""
     versions: list[int] = []
     for release in history:
         if versions[-1:] != [release.version]:

@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, kw_only=True)
 class Contents:
-    """`policy` and `calibration` are typed by `strictly` when a Model is loaded, since their classes need Numba."""
+    """The model's part of a manifest. `policy` and `calibration` are typed only on loading, as they need Numba."""
 
     classes: tuple[Label, ...]
     policy: Any
@@ -35,7 +35,7 @@ class Contents:
 
 @dataclass(frozen=True, kw_only=True)
 class Manifest(Contents):
-    """`format` is the one that it was stored in. `files` holds their checksums."""
+    """A stored version's description. `format` is the one it was stored in, and `files` maps names to checksums."""
 
     format: int
     name: str
@@ -49,47 +49,50 @@ def checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def seal(contents: Contents, **place: Any) -> bytes:
-    body = {"format": FORMAT, **place, **msgspec.json.decode(msgspec.json.encode(contents))}
-    return json.dumps(body | {"checksum": _checksum_of(body)}, indent=1, allow_nan=False).encode()
+def seal(contents: Contents, **header: Any) -> bytes:
+    """Serialise a manifest as JSON, with a checksum of its contents."""
+    body = {"format": FORMAT, **header, **msgspec.json.decode(msgspec.json.encode(contents))}
+    return json.dumps(body | {"checksum": _checksum_of_json(body)}, indent=1, allow_nan=False).encode()
 
 
 def unseal(content: bytes, path: str) -> Manifest:
+    """Parse a manifest, verify its checksum and upgrade it to the current format."""
     try:
         manifest = json.loads(content)
         if manifest["format"] > FORMAT:
             raise DamagedError(
                 f"{path} is in format {manifest['format']}, but this release reads up to {FORMAT}; upgrade breakeven"
             )
-        whole = (sealed := manifest.pop("checksum")) == _checksum_of(manifest)
+        intact = (sealed := manifest.pop("checksum")) == _checksum_of_json(manifest)
     except (ValueError, LookupError, TypeError, RecursionError):
-        whole = False
-    if not whole:
+        intact = False
+    if not intact:
         raise DamagedError(f"{path} is damaged: it does not match its checksum. Restore it, or use another version")
     for earlier in range(manifest["format"], FORMAT):
         UPGRADES[earlier](manifest)
-    return strictly(manifest | {"checksum": sealed}, Manifest, path)
+    return convert_strictly(manifest | {"checksum": sealed}, Manifest, path)
 
 
-def strictly(document: Any, kind: type[T], path: str) -> T:
-    """A field that this release does not know may be a rule, so it is refused and never skipped."""
+def convert_strictly(document: Any, kind: type[T], path: str) -> T:
+    """Convert a JSON document to `kind`. An unknown field is refused and never skipped, since it may be a rule."""
     try:
         value = msgspec.convert(document, kind)
     except msgspec.ValidationError as error:
         raise DamagedError(f"{path} holds what this release cannot read ({error}); upgrade breakeven") from None
-    if unknown := next(_lost(document, msgspec.to_builtins(value)), None):
+    if unknown := next(_dropped_fields(document, msgspec.to_builtins(value)), None):
         raise DamagedError(f"{path} holds the field {unknown}, which this release does not know; upgrade breakeven")
     return value
 
 
-def _lost(stored: Any, read: Any) -> Iterator[str]:
+def _dropped_fields(stored: Any, read: Any) -> Iterator[str]:
+    """Yield the dotted path of each field that is in `stored` but not in `read`."""
     if isinstance(stored, dict):
         for key, value in stored.items():
-            yield from (f"{key}.{inner}" for inner in _lost(value, read[key])) if key in read else [key]
+            yield from (f"{key}.{inner}" for inner in _dropped_fields(value, read[key])) if key in read else [key]
     elif isinstance(stored, list) and stored and isinstance(stored[0], dict):
         for pair in zip(stored, read, strict=True):
-            yield from _lost(*pair)
+            yield from _dropped_fields(*pair)
 
 
-def _checksum_of(body: Any) -> str:
+def _checksum_of_json(body: Any) -> str:
     return checksum(json.dumps(body, sort_keys=True).encode())

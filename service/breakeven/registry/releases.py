@@ -12,7 +12,7 @@ from breakeven.registry.versions import latest_changes, read_model, release
 
 @dataclass(frozen=True)
 class Released:
-    """What is live afterwards. `changes` are from the version that was answering to the one that takes its place."""
+    """The result of a promotion or rollback: what is now live, and the `changes` from the version that it replaced."""
 
     model: str
     version: int
@@ -31,7 +31,7 @@ def promote(
 ) -> Released:
     """Make a version live, by default the canary. With a `share` under 1, it answers that share of the requests.
 
-    Unless `force`, one that would break callers or drop a control is refused.
+    Unless `force` is true, a version that would break callers or drop a control is refused.
     """
     catalog = Registry(registry)
     name = catalog.resolve(name)
@@ -40,12 +40,12 @@ def promote(
             known = ", ".join(map(str, catalog.versions(name)))
             raise InputError(f"give {option('version')}, since {name} has no canary to finish; it has: {known}")
         version = canary.version
-    found = release(catalog, read_model(catalog, name, version), reason, share=share, force=force)
-    return Released(name, *catalog.released(name), found)
+    changes = release(catalog, read_model(catalog, name, version), reason, share=share, force=force)
+    return Released(name, *catalog.released(name), changes)
 
 
 def rollback(name: str | None = None, *, reason: str = "", registry: Location = DEFAULT_REGISTRY) -> Released:
-    """End the canary, or else go back one release. No guard stands in its way."""
+    """End the canary, or else go back one release. Unlike a promotion, it is never refused as harmful."""
     catalog = Registry(registry)
     name = catalog.resolve(name)
     version = catalog.rollback(name, reason)

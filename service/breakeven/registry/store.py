@@ -1,4 +1,4 @@
-"""The three things that the registry asks of a store: a folder, or a prefix of an S3 bucket."""
+"""The registry's storage: list, read and create-if-absent, on a folder or a prefix of an S3 bucket."""
 
 import errno
 import os
@@ -17,7 +17,7 @@ from breakeven.errors import InputError, UnavailableError, option
 
 Location = str | os.PathLike[str]
 
-# How long S3 may be silent. Nothing is heard during an upload, so that also gets time for its size.
+# S3's read timeout. Nothing is received during an upload, so an upload gets extra time for its size.
 SILENCE_SECONDS = 30.0
 SLOWEST_BYTES_PER_SECOND = 100_000
 RETRY_SECONDS = 10.0
@@ -30,28 +30,30 @@ _ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"
 
 
 class Store:
+    """Write-once objects by key, in a folder or an S3 bucket. A failure raises `UnavailableError`."""
+
     def __init__(self, location: Location) -> None:
         self.location = os.fspath(location)
-        with self._translated():
-            self._place = _Bucket(self.location) if "://" in self.location else _Folder(self.location)
+        with self._reporting_unavailable():
+            self._backend = _Bucket(self.location) if "://" in self.location else _Folder(self.location)
 
     def children(self, prefix: str) -> list[str]:
-        """The names directly under a prefix, of objects and of further prefixes."""
-        with self._translated():
-            return sorted(self._place.children(prefix))
+        """List the names of the objects and prefixes directly under a prefix."""
+        with self._reporting_unavailable():
+            return sorted(self._backend.children(prefix))
 
     def read(self, key: str) -> bytes | None:
-        with self._translated(), suppress(FileNotFoundError):
-            return self._place.read(key)
+        with self._reporting_unavailable(), suppress(FileNotFoundError):
+            return self._backend.read(key)
         return None
 
     def create(self, key: str, content: bytes) -> bool:
-        """Write an object whole or not at all. False if it already exists."""
-        with self._translated():
-            return self._place.create(key, content)
+        """Write a new object atomically. Return False if the key already exists."""
+        with self._reporting_unavailable():
+            return self._backend.create(key, content)
 
     @contextmanager
-    def _translated(self) -> Iterator[None]:
+    def _reporting_unavailable(self) -> Iterator[None]:
         try:
             yield
         except (BaseError, OSError) as error:
@@ -77,7 +79,7 @@ class _Folder:
         return (self._root / key).read_bytes()
 
     def create(self, key: str, content: bytes) -> bool:
-        """The content is on disk before it has its name, and the name before the next object is begun."""
+        """Create a file atomically and durably: sync its content, link it into place, then sync its folders."""
         path = self._root / key
         top = next(folder for folder in (self._root, *self._root.parents) if folder.exists())
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -87,7 +89,7 @@ class _Folder:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
-            created = _link(draft, path)
+            created = _link_if_absent(draft, path)
         finally:
             draft.unlink(missing_ok=True)
         # Not only the folders made here: another publisher may have made one, and not have synced it yet.
@@ -96,12 +98,12 @@ class _Folder:
         return created
 
 
-def _link(draft: Path, path: Path) -> bool:
-    """Unlike a rename, a link never replaces a file."""
+def _link_if_absent(draft: Path, path: Path) -> bool:
+    """Hard-link `draft` to `path`, or return False if that exists. Unlike a rename, a link never replaces a file."""
     try:
         os.link(draft, path)
     except FileExistsError:
-        # NFS repeats a call whose answer was lost, which then meets itself.
+        # NFS retries a call whose reply was lost, and the retry then finds the link that the first call made.
         return path.samefile(draft)
     except OSError as error:
         if error.errno in _NO_HARD_LINKS:
@@ -128,7 +130,7 @@ def _sync_folder(folder: Path) -> None:
 
 
 class _Bucket:
-    """Keys, region and endpoint come from the usual AWS variables, or from the machine's role."""
+    """A store in an S3 bucket. Keys, region and endpoint come from the usual AWS variables, or the machine's role."""
 
     def __init__(self, location: str) -> None:
         if not (match := _S3.fullmatch(location)):
@@ -142,7 +144,7 @@ class _Bucket:
         self._bucket, self._prefix = match["bucket"], match["prefix"].lstrip("/") or None
         self._allow_http = bool(variable and os.environ[variable].startswith("http://"))
         self._objects = self._client()
-        self._trusted = False
+        self._conditional_writes_checked = False
 
     def children(self, prefix: str) -> list[str]:
         listing = self._objects.list_with_delimiter(prefix or None)
@@ -153,17 +155,17 @@ class _Bucket:
         return bytes(self._objects.get(key).bytes())
 
     def create(self, key: str, content: bytes) -> bool:
-        if not self._trusted:
+        if not self._conditional_writes_checked:
             # Some S3-compatible servers accept the condition and overwrite all the same.
-            if self._put(".create-check", b"") and self._put(".create-check", b""):
+            if self._put_if_absent(".create-check", b"") and self._put_if_absent(".create-check", b""):
                 raise InputError(
                     "this S3 server ignores If-None-Match, so two publishers could overwrite each other. "
                     "Use one that supports conditional writes"
                 )
-            self._trusted = True
-        return self._put(key, content)
+            self._conditional_writes_checked = True
+        return self._put_if_absent(key, content)
 
-    def _put(self, key: str, content: bytes) -> bool:
+    def _put_if_absent(self, key: str, content: bytes) -> bool:
         writer = uuid.uuid4().hex
         uploads = self._client(sending_seconds=len(content) / SLOWEST_BYTES_PER_SECOND)
         for pause in (0, *CONFLICT_PAUSES):
@@ -171,7 +173,7 @@ class _Bucket:
             with suppress(AlreadyExistsError):
                 uploads.put(key, content, mode="create", attributes={"writer": writer})
                 return True
-            # A write that landed but was answered with an error is retried, and then meets itself.
+            # A write that succeeded but got an error is retried, and the retry finds our own object.
             # With no object there, the answer was a 409: another write was under way, and may yet fail.
             with suppress(FileNotFoundError):
                 return self._objects.get(key, options={"head": True}).attributes.get("writer") == writer

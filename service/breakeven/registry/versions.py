@@ -1,8 +1,9 @@
-"""A Model to and from the files of a version. Loading runs no stored code."""
+"""Save, load and release a model's versions. Loading runs no stored code."""
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from io import BytesIO
+from typing import Any
 
 import numpy as np
 
@@ -15,18 +16,19 @@ from breakeven.policies.policy import Policy
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry, check_name
 from breakeven.registry.changes import Change, changes, refuse_harm
 from breakeven.registry.history import Canary
-from breakeven.registry.manifest import Contents, strictly
+from breakeven.registry.manifest import Contents, convert_strictly
 from breakeven.registry.store import Location
 from breakeven.scoring.calibration import Calibration
 from breakeven.scoring.scorers import Arrays, from_arrays, to_arrays
 from breakeven.stats.scores import Scores
 
 ESTIMATOR, _FINGERPRINTS = "estimator.joblib", "fingerprints.npz"
+_SCORE_FIELDS = ("probabilities", "classes", "weights", "positions", "groups", "fixed_shares", "periods")
 _NOT_COMPARED = "nothing was compared"
 
 
 def load(name: str | None = None, *, registry: Location = DEFAULT_REGISTRY, version: int | None = None) -> Model:
-    """A stored model: the live version unless one is named, of the only model unless one is named."""
+    """Load a model from the registry. `version` defaults to the live one, and `name` to the registry's only model."""
     catalog = Registry(registry)
     return read_model(catalog, catalog.resolve(name), version)
 
@@ -38,13 +40,13 @@ def read_model(registry: Registry, name: str, version: int | None = None) -> Mod
         with np.load(BytesIO(registry.file(manifest, file)), allow_pickle=False) as stored:
             return dict(stored)
 
-    place = f"{name} version {manifest.version}"
-    calibration = strictly(manifest.calibration, Calibration, place)
+    source = f"{name} version {manifest.version}"
+    calibration = convert_strictly(manifest.calibration, Calibration, source)
     return Model(
         name=name,
         predictor=Predictor(manifest.classes, manifest.schema, from_arrays(arrays("scorer.npz")), calibration),
-        policy=strictly(manifest.policy, Policy, place),
-        evidence=Evidence(*(_scores_from(arrays(f"{part}.npz")) for part in Evidence._fields)),
+        policy=convert_strictly(manifest.policy, Policy, source),
+        evidence=Evidence(*(_rebuild_scores(arrays(f"{part}.npz")) for part in Evidence._fields)),
         provenance=manifest.training,
         fingerprints=Fingerprints(**arrays(_FINGERPRINTS)) if _FINGERPRINTS in manifest.files else None,
         stored=Stored(manifest.version, manifest.checksum, manifest.created),
@@ -54,22 +56,22 @@ def read_model(registry: Registry, name: str, version: int | None = None) -> Mod
 def release(
     registry: Registry, model: Model, reason: str, *, share: float = 1, force: bool = False, asked: Collection[str] = ()
 ) -> list[Change]:
-    """Make a stored model live, and say what changes. Every way to promote comes through this guard."""
-    found: list[Change] = []
+    """Promote a stored model and return the changes. Every promotion comes here, to be checked for harmful ones."""
+    differences: list[Change] = []
 
     def guard(live: int) -> list[str]:
-        found[:] = _changes_from(registry, live, model, registry.released(model.name)[1])
+        differences[:] = _changes_from(registry, live, model, registry.released(model.name)[1])
         if not force:
-            refuse_harm(found, model, live, share, asked)
-        return [str(change) for change in found if change.harm]
+            refuse_harm(differences, model, live, share, asked)
+        return [str(change) for change in differences if change.harm]
 
     assert model.version is not None
     registry.promote(model.name, model.version, reason, share=share, guard=guard)
-    return found
+    return differences
 
 
 def latest_changes(registry: Registry, name: str) -> list[Change]:
-    """What a model's latest promotion or rollback changed. A canary's rollback is compared with the canary."""
+    """List what the latest promotion or rollback changed. A canary's rollback is compared with the canary."""
     try:
         if len(history := registry.history(name)) < 2:
             return []
@@ -77,25 +79,25 @@ def latest_changes(registry: Registry, name: str) -> list[Change]:
         replaced = before.canary.version if before.canary and after.action == "rollback" else before.version
         return _changes_from(registry, replaced, read_model(registry, name, after.version), before.canary)
     except BreakevenError as error:
-        # The release has been made, and must not seem to have failed: to repeat a rollback goes one further back.
+        # The release succeeded and must not seem to have failed, since a repeated rollback goes one further back.
         return [Change(_NOT_COMPARED, error.message)]
 
 
 def _changes_from(registry: Registry, old: int, new: Model, canary: Canary | None) -> list[Change]:
-    """The changes from version `old` to `new`. Releasing any version but the canary's also ends the canary."""
+    """List the changes from version `old` to `new`. Releasing any version but the canary's also ends the canary."""
     try:
-        found = changes(read_model(registry, new.name, old), new)
+        diff = changes(read_model(registry, new.name, old), new)
     except (DamagedError, NotFoundError) as error:
-        # To release another version is the way out of that.
-        found = [Change(_NOT_COMPARED, error.message)]
+        # A damaged version must not block the release that replaces it.
+        diff = [Change(_NOT_COMPARED, error.message)]
     if canary and canary.version != new.version:
         share = f"{100 * canary.share:g}%"
-        found.append(Change("canary", f"it ends, and version {canary.version} loses its {share} of the requests"))
-    return found
+        diff.append(Change("canary", f"it ends, and version {canary.version} loses its {share} of the requests"))
+    return diff
 
 
 class Destination:
-    """Where a job's model is to go, checked before the job starts. Without a registry, it is only named."""
+    """The name and registry to publish a model to, checked before a job starts. With no registry, it is only named."""
 
     def __init__(self, name: str | None, registry: Location | None, promote: bool = False, force: bool = False) -> None:
         if force and not promote:
@@ -117,10 +119,10 @@ class Destination:
             training=model.provenance,
             schema=model.schema,
         )
-        files = {"scorer.npz": _packed(to_arrays(model.predictor.scorer))}
-        files |= {f"{part}.npz": _packed(_scores_to(scores)) for part, scores in model.evidence._asdict().items()}
+        files = {"scorer.npz": _as_npz(to_arrays(model.predictor.scorer))}
+        files |= {f"{part}.npz": _as_npz(_flatten_scores(scores)) for part, scores in model.evidence._asdict().items()}
         if model.fingerprints is not None:
-            files[_FINGERPRINTS] = _packed(model.fingerprints._asdict())
+            files[_FINGERPRINTS] = _as_npz(model.fingerprints._asdict())
         manifest = self._registry.add(model.name, contents, files | ({ESTIMATOR: estimator()} if estimator else {}))
         model = replace(model, stored=Stored(manifest.version, manifest.checksum, manifest.created))
         if self._promote:
@@ -128,35 +130,26 @@ class Destination:
         return model
 
 
-def _packed(arrays: Arrays) -> bytes:
+def _as_npz(arrays: Arrays) -> bytes:
     packed = BytesIO()
     np.savez(packed, allow_pickle=False, **arrays)
     return packed.getvalue()
 
 
-def _scores_to(scores: Scores) -> Arrays:
-    names = ("probabilities", "classes", "weights", "positions", "groups", "fixed_shares", "periods")
-    arrays = {name: getattr(scores, name) for name in names if getattr(scores, name) is not None}
+def _flatten_scores(scores: Scores) -> Arrays:
+    arrays = {name: getattr(scores, name) for name in _SCORE_FIELDS if getattr(scores, name) is not None}
     # Users' column names can be any text, so they are stored as values and never as an archive's keys.
     for part, columns in (("columns", scores.columns), ("audits", scores.audits)):
         arrays[f"{part}.names"] = np.array(list(columns), dtype=np.str_)
-        arrays |= {f"{part}.{at}": column for at, column in enumerate(columns.values())}
+        arrays |= {f"{part}.{index}": column for index, column in enumerate(columns.values())}
     return arrays
 
 
-def _scores_from(arrays: Arrays) -> Scores:
+def _rebuild_scores(arrays: Arrays) -> Scores:
     columns, audits = (
-        {name: arrays[f"{part}.{at}"] for at, name in enumerate(arrays[f"{part}.names"].tolist())}
+        {name: arrays[f"{part}.{index}"] for index, name in enumerate(arrays[f"{part}.names"].tolist())}
         for part in ("columns", "audits")
     )
-    return Scores(
-        arrays["probabilities"],
-        arrays["classes"],
-        arrays["weights"],
-        arrays.get("positions"),
-        arrays.get("groups"),
-        columns,
-        audits,
-        bool(arrays["fixed_shares"]),
-        arrays.get("periods"),
-    )
+    fields: dict[str, Any] = {name: arrays.get(name) for name in _SCORE_FIELDS}
+    fields["fixed_shares"] = bool(arrays["fixed_shares"])
+    return Scores(**fields, columns=columns, audits=audits)
