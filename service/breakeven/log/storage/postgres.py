@@ -14,7 +14,7 @@ from sqlalchemy import Connection, TableClause
 from sqlalchemy.exc import DBAPIError
 
 from breakeven.errors import InputError
-from breakeven.log.storage.database import Database, Rows, seconds_until, name_and_columns
+from breakeven.log.storage.database import Database, Rows, name_and_columns, seconds_until
 from breakeven.log.storage.watchdog import socket_deadline
 
 _URL_HELP = (

@@ -99,7 +99,7 @@ class SQLite(Database):
 
     @contextmanager
     def _begin_transaction(self, deadline: float, urgent: bool) -> Iterator[Connection]:
-        with self._borrow(deadline) as connection:
+        with self._check_out(deadline) as connection:
             if urgent:
                 inodes = (self._checkpoints or self._start_checkpoints()).inodes
                 _set_pragmas(connection, "busy_timeout=0", "wal_autocheckpoint=0")
