@@ -24,7 +24,7 @@ def test_a_stored_field_that_is_not_known_is_refused_by_name(registry, place):
         inner = inner[int(key) if key.isdigit() else key]
     inner["vetoes"] = ["age < 18"]
     del document["checksum"]
-    path.write_text(json.dumps(document | {"checksum": manifest._checksum_of(document)}))
+    path.write_text(json.dumps(document | {"checksum": manifest._checksum_of_json(document)}))
     with pytest.raises(breakeven.DamagedError, match=r"vetoes.*upgrade"):
         breakeven.load(registry=registry)
 
@@ -56,7 +56,7 @@ def test_a_version_of_format_1_opens_with_no_auc_and_with_options_of_loose_types
     document["training"]["candidates"][0]["auc"] = None
     document["training"]["reading"]["sheet"], document["training"]["seed"] = 2024, True
     del document["checksum"]
-    path.write_text(json.dumps(document | {"checksum": manifest._checksum_of(document)}))
+    path.write_text(json.dumps(document | {"checksum": manifest._checksum_of_json(document)}))
     spec = breakeven.load("votes", registry=registry).provenance.spec
     assert (spec.reading.sheet, spec.seed) == ("2024", 1)
     for command in (["show"], ["report", "--output", tmp_path / "report.html"]):
