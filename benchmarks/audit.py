@@ -24,7 +24,7 @@ CASES = {
 
 
 def audited(random, groups, rows, repeats, reference, first_ratio):
-    """The first group is let through `first_ratio` times as often as the others."""
+    """The first group is approved `first_ratio` times as often as the others."""
     customers = np.arange(groups * rows) // repeats
     group = np.arange(groups * rows) // rows
     chance = LET_THROUGH * np.where(group == 0, first_ratio, 1)

@@ -23,7 +23,7 @@ def costs(model):
 
 
 def served(registry, *, outcomes):
-    """Gives the log, and who was let through. With `outcomes`, only those have one."""
+    """Gives the log, and who was approved. With `outcomes`, only those have one."""
     with client_of(registry, log=(log := str(registry.parent / "log.db"))) as client:
         through = (labels_of(client, FRAME) == "good").to_numpy()
         if outcomes:

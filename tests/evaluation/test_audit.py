@@ -66,7 +66,7 @@ def test_more_classes_have_errors_and_calibration_but_no_ratio():
 
 
 def let_through(**groups):
-    """From each group's rows that were let through, and those that were not."""
+    """From each group's rows that were approved, and those that were not."""
     return [(name, 0, action, 0.2, 1, rows) for name, own in groups.items() for action, rows in enumerate(own)]
 
 

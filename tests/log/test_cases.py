@@ -89,7 +89,7 @@ def test_long_rows_shorten_a_page_and_none_is_lost(registry, location, monkeypat
 
 @pytest.fixture(scope="module")
 def months(tmp_path_factory):
-    """100 days of a version that explores and has a rule, of which only the bad loans let through were reported."""
+    """100 days of a version that explores and has a rule, of which only the bad loans approved were reported."""
     folder, today = tmp_path_factory.mktemp("months"), datetime.fromtimestamp(time.time(), UTC)
 
     def dated(frame, days):

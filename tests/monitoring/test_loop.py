@@ -55,7 +55,7 @@ def test_decide_retry_report_retrain_and_release(location, tmp_path):
         assert cli("compare", *stores, "--json").json() == result["comparison"]
         assert cli("promote", "--version", 3, "--registry", registry).status == 0
         eventually(lambda: client.get("/metrics/live").json()["version"] == 3)
-        # A new case each time: one that the slower worker's version 2 turned away would stay that version's.
+        # A new case each time: one that the slower worker's version 2 declined would stay that version's.
         fresh = (applicants(1, seed=seed) for seed in count(2))
         eventually(lambda: send(next(fresh)) and client.get("/metrics/live?version=3").json()["decisions"])
         assert client.get("/metrics/live?version=2").json()["confusion_matrix"]["tp"] == live["confusion_matrix"]["tp"]

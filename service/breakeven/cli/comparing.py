@@ -132,7 +132,7 @@ def _show_swaps(result: "Comparison") -> None:
     ]
     if rows:
         say("")
-        print_table(("let through only by the", "rows", "share", "bad rate", "95% interval", "change in cost"), rows)
+        print_table(("approved only by the", "rows", "share", "bad rate", "95% interval", "change in cost"), rows)
 
 
 def _show_changed_decisions(result: "Replay") -> None:

@@ -70,7 +70,7 @@ def simulate() -> None:
     say(
         "",
         f"Simulated {cases:,} loan applications over eight months. All of it is made up, and stays in {folder}/.",
-        "A tenth of those turned away were let through at random, and only defaults were reported, up to",
+        "A tenth of those declined were approved at random, and only defaults were reported, up to",
         f"{simulation.DELAY_DAYS} days late. Midway, brokers began to send riskier applicants.",
         "",
         "Open the live report, to see what that cost:",

@@ -68,7 +68,7 @@ def _show_live(figures: "LiveMetrics") -> None:
         print_table(headers, map(_period_row, periods), text_columns=2)
     say(*(f"Note: {warning['message']}." for warning in figures["warnings"]))
     if figures["biased"] and "recall" in figures["rates"] and not figures["exploration"]["cases"]:
-        say("If the cases turned away never get an outcome, `breakeven policy --explore` lets a few of them through.")
+        say("If the declined cases never get an outcome, `breakeven policy --explore` approves a few at random.")
 
 
 def _period_row(period: "PeriodFigures") -> tuple[str, ...]:

@@ -91,7 +91,7 @@ def export(
     if result.weighted:
         say(f"Column {WEIGHT} says how many cases each row stands for; `train` and `compare` weight by it.")
     if result.selective:
-        say(f"{result.selective:,} lack the cases turned away beside them, so `compare` names no winner on those.")
+        say(f"{result.selective:,} are from versions whose declined cases lack outcomes, so `compare` names no winner.")
     if result.young:
         say(f"{result.young:,} are left out, as they are younger than the label delay.")
     if result.unlabelled:

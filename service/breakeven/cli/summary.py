@@ -161,10 +161,10 @@ def _show_feedback_options(spec: Spec) -> None:
         say(f"  Outcomes take {spec.label_delay} to be known.")
     if spec.assume is not None:
         when = "once it is that old" if spec.label_delay else "however young it is"
-        say(f"  A case that was let through and has no outcome counts as {spec.assume}, {when}.")
+        say(f"  A case that was approved and has no outcome counts as {spec.assume}, {when}.")
     if spec.explore is not None:
         share = for_readers(spec.explore) if isinstance(spec.explore, str) else f"{100 * spec.explore:g}%"
-        say(f"  A server with a log lets a random share of the cases that the model turns away through: {share}.")
+        say(f"  A server with a log approves a random share of the cases that the model declines: {share}.")
 
 
 def _show_columns(training: Provenance) -> None:

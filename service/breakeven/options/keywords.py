@@ -62,7 +62,7 @@ class RevisableOptions(TermOptions, total=False):
     assume: bool | int | str | None
     """What a case counts as, once that old with no outcome."""
     explore: float | str | None
-    """Let through this share of the cases turned away; or a formula."""
+    """Approved this share of the declined cases; or a formula."""
 
 
 class PolicyOptions(RevisableOptions, total=False):

@@ -53,7 +53,7 @@ def panels(facts: Facts, axis: Axis) -> Iterator[Panel]:
 
     note = "Where realised stays above expected, the model's probabilities no longer hold."
     if any(period.figures["cases"]["never_let_through"] for period in facts.periods):
-        note = "Only expected includes the cases that had no chance of being let through, so the two may differ."
+        note = "Only expected includes the cases that had no chance of being approved, so the two may differ."
     yield panel("Cost per case", note, "Cost", lambda canvas: _draw_realised(canvas, axis, facts.periods, cost))
     if name := headline_rate(facts.subject):
         title = rate_title(facts.subject)
@@ -143,8 +143,8 @@ def _draw_cases(canvas: TimeChart, axis: Axis, periods: Sequence[PeriodFacts]) -
     kinds = (
         ("Outcome reported", colour(0), np.array([period.figures["rows"] for period in periods]) - assumed),
         ("Outcome assumed", "#7fa9d6", assumed),
-        ("Turned away; explored cases stand for them", "#9ccfc0", [count["not_explored"] for count in counts]),
-        ("No chance of being let through", GUIDE, [count["never_let_through"] for count in counts]),
+        ("Declined; explored cases stand for them", "#9ccfc0", [count["not_explored"] for count in counts]),
+        ("No chance of being approved", GUIDE, [count["never_let_through"] for count in counts]),
         ("Outcome missing", colour(1), [count["awaited"] for count in counts]),
         ("Too early", "#cfd5dc", [count["young"] for count in counts]),
     )

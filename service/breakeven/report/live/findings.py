@@ -56,7 +56,7 @@ def _outcome_findings(facts: Facts) -> Iterator[LiveFinding]:
         yield LiveFinding(False, "There are too few outcomes to tell.", text, record)
     elif account.withheld is Withheld.UNEXPLORED:
         text = "The cost can be told once some have been, and have their outcomes."
-        yield LiveFinding(False, "None of the cases turned away has been explored yet.", text)
+        yield LiveFinding(False, "None of the declined cases has been explored yet.", text)
     elif account.withheld is Withheld.NONE:
         text = "No case has one, so nothing shows whether the decisions were right."
         yield LiveFinding(urgent, "Record the outcomes.", text, record)
@@ -101,13 +101,13 @@ def _selection_bias_finding(facts: Facts, record: str) -> LiveFinding:
         return LiveFinding(urgent, "Account for the missing outcomes.", text, command)
     if feedback.explore is None:
         text = (
-            f"{_coverage(account)} A case that is turned away never shows what it would have done, so a cost from the "
-            "others would be wrong. Let a few of them through at random:"
+            f"{_coverage(account)} A case that is declined never shows what it would have done, so a cost from the "
+            "others would be wrong. Approve a few of them at random:"
         )
         return LiveFinding(urgent, "Start exploring.", text, f"{policy} --explore 0.05 --promote")
     text = f"{_coverage(account)} The cost can be told once the cases that are explored have theirs."
     overdue = bool(account.figures["exploration"]["cases"])
-    return LiveFinding(urgent and overdue, "The cases turned away lack outcomes.", text, record)
+    return LiveFinding(urgent and overdue, "The declined cases lack outcomes.", text, record)
 
 
 def _coverage(account: Account) -> str:
@@ -117,7 +117,7 @@ def _coverage(account: Account) -> str:
 
     def cases(choice: int) -> str:
         if model.policy.costs.two_way:
-            return "let through" if choice == model.policy.favourable else "turned away"
+            return "approved" if choice == model.policy.favourable else "declined"
         return f"decided {named(model, model.choices[choice])}"
 
     extremes = dict.fromkeys((max(shares), min(shares)))
@@ -154,7 +154,7 @@ def _adverse_impact_findings(facts: Facts) -> Iterator[LiveFinding]:
         groups = [row["group"] for row in audit["groups"] if row.get("adverse") and row["rows"] >= FEWEST_IN_BIN]
         if groups:
             text = (
-                f"Under version {version}, cases of {_quoted_list(groups)} are let through less "
+                f"Under version {version}, cases of {_quoted_list(groups)} are approved less "
                 f"than four fifths as often as those of “{audit['reference']}”, and chance does not explain it."
             )
             yield LiveFinding(facts.is_serving(version), f"Review the impact by {column}.", text)

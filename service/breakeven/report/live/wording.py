@@ -25,5 +25,5 @@ def best_single_choice(account: Account) -> str:
     model, totals = account.model, [total or 0 for total in account.figures["cost"]["blankets"].values()]
     best = totals.index(min(totals))
     if model.policy.costs.two_way:
-        return "letting every case through" if best == model.policy.favourable else "turning every case away"
+        return "approving every case" if best == model.policy.favourable else "declining every case"
     return f"deciding {named(model, model.choices[best])} for every case"
