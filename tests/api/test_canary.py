@@ -76,7 +76,7 @@ def test_batched_requests_get_their_own_versions_answers_and_are_counted_by_it(c
 
     decider, sizes = client.app.worker.decider, []
     decide = decider.decide
-    decider.decide = lambda model, batch, *rest: sizes.append(len(batch)) or decide(model, batch, *rest)
+    decider.decide = lambda *group: sizes.append(len(group[2])) or decide(*group)
     replies = [reply.json() for reply in asyncio.run(together())]
     assert max(sizes) > 10
     right = {version: breakeven.load(registry=canary, version=version).predict(ROW) for version in (1, 2)}

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pytest
 
 import breakeven
-from breakeven.api.serving import decide
+from breakeven.api.serving import dispatch
 from breakeven.model.model import Model
 from support.bodies import ARROW, arrow_stream, tensors
 from support.processes import serving
@@ -94,7 +94,7 @@ def test_a_compressed_body_is_limited_by_its_decoded_size(client):
 
 
 def test_rows_times_reasons_is_limited_and_counts_only_reasons_that_exist(client, monkeypatch):
-    monkeypatch.setattr(decide, "MAX_REASONS", 60)
+    monkeypatch.setattr(dispatch, "MAX_REASONS", 60)
     assert len(predictions(client, [ROW] * 10, "/predict?reasons=1000")) == 10
     assert client.post("/predict?reasons=6", json={"rows": [ROW] * 11}).status_code == 413
 

@@ -1,7 +1,9 @@
 """What every format gives the decider: rows that are parsed but not yet encoded, and a writer of the reply."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
+
+from msgspec import Struct
 
 from breakeven.features.batch import Batch
 from breakeven.features.encoder import Encoder
@@ -9,7 +11,7 @@ from breakeven.features.notes import RowWarning
 from breakeven.model.predictions import Predictions
 
 
-class ParsedRows(NamedTuple):
+class ParsedRows(Struct):
     """`encode` is called with consecutive slices, so a long request is never in memory as objects all at once.
 
     `widest` is the most bytes of text that a row can hold, where they are not yet objects.
@@ -25,12 +27,13 @@ class Reader(Protocol):
 
 
 class Writer(Protocol):
-    """One for each request."""
+    """Builds the replies to one group of requests."""
 
     def add(self, predictions: Predictions) -> int:
         """Take a slice's predictions, and say how many bytes they add."""
 
-    def finish(self, warnings: list[RowWarning]) -> bytes: ...
+    def finish(self, warnings: list[RowWarning]) -> bytes:
+        """Return the next request's reply. It is called once for each request, in order, after the last `add`."""
 
 
 def rows_of_columns(encoder: Encoder, columns: Mapping[str, Any], *, typed: bool = False) -> ParsedRows:

@@ -102,19 +102,32 @@ class JsonReader:
         return {name: [] if isinstance(value, list | dict | LongList) else value for name, value in own}
 
 
-class JsonWriter:
-    __slots__ = ("_model", "_parts")
+class JsonWriter(msgspec.Struct):
+    """Writes one request's JSON reply."""
 
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self._parts: list[bytes] = []
+    model: Model
+    parts: list[bytes] = msgspec.field(default_factory=list)
 
     def add(self, predictions: Predictions) -> int:
-        self._parts.append(part := encode_json(predictions.records())[1:-1])
+        self.parts.append(part := encode_json(predictions.records())[1:-1])
         return len(part)
 
     def finish(self, warnings: list[RowWarning]) -> bytes:
-        return encode_json(Reply(self._model.name, self._model.version, warnings, take_list(self._parts)))
+        return encode_json(Reply(self.model.name, self.model.version, warnings, take_list(self.parts)))
+
+
+class OneRowWriter(msgspec.Struct):
+    """Writes a JSON reply for each row, for a group of one-row requests."""
+
+    model: Model
+    records: list[Any] = msgspec.field(default_factory=list)
+
+    def add(self, predictions: Predictions) -> int:
+        self.records += predictions.records()
+        return 0
+
+    def finish(self, warnings: list[RowWarning]) -> bytes:
+        return encode_json(Reply(self.model.name, self.model.version, warnings, [self.records.pop(0)]))
 
 
 def take_list(parts: list[bytes]) -> list[Any]:

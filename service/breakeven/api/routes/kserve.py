@@ -9,7 +9,7 @@ from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from breakeven.api.codecs.kserve import InferenceCodec, InferenceReader, Tensor, input_metadata, output_metadata
 from breakeven.api.responses import JsonRoute
 from breakeven.api.routes.queries import PredictionExtras, worker_of
-from breakeven.api.serving.decide import Call
+from breakeven.api.serving.dispatch import Call
 from breakeven.api.serving.idempotency import read_key
 from breakeven.errors import NotFoundError
 from breakeven.model.reasons import asked_for
@@ -96,7 +96,7 @@ async def infer(request: Request, name: str, query: Annotated[PredictionExtras, 
     outputs = served.model.fields[query.reasons > 0, worker.log is not None]
     codec = InferenceCodec(served.model, outputs, json_length, worker.settings.max_rows)
     call = Call(served, body, encoding, codec, codec, reasons, key, request.scope["trace"])
-    return Response(await worker.decider.answer(call), media_type="application/json")
+    return Response(await worker.dispatcher.answer(call), media_type="application/json")
 
 
 async def _note_version(request: Request, version: Annotated[int, Path(ge=1, le=10**9)]) -> None:

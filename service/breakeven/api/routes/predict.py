@@ -9,9 +9,9 @@ from starlette.types import Receive, Scope, Send
 from breakeven.api.codecs.contract import Reader, Writer
 from breakeven.api.codecs.json import JsonReader, JsonWriter
 from breakeven.api.codecs.media import ARROW, JSON, formats_in
-from breakeven.api.serving.batching import Batcher, only_row
+from breakeven.api.serving.batching import Batcher, batchable_row
 from breakeven.api.serving.canary import ReaderFor
-from breakeven.api.serving.decide import Call
+from breakeven.api.serving.dispatch import Call
 from breakeven.api.serving.idempotency import read_key
 from breakeven.api.serving.models import Served
 from breakeven.api.serving.worker import Worker
@@ -51,16 +51,16 @@ class Predict:
 
         plain = served.live and sent == returned == JSON and not encoding
         reply = None
-        if plain and (row := only_row(served, reasons, body)) is not None:
+        if plain and (row := batchable_row(served, reasons, body)) is not None:
             try:
-                reply = await self._batcher.answer((served, reasons), (row, body, key, scope["trace"]))
+                reply = await self._batcher.answer((served, reasons), row, (body, key, scope["trace"]))
             except RowError:
-                # Another version may have answered this key, which the decider finds out.
+                # Another version may have answered this key, which the dispatcher finds out.
                 if key is None:
                     raise
         if reply is None:
             reader, writer = self._codec(served, sent, returned)
-            reply = await worker.decider.answer(
+            reply = await worker.dispatcher.answer(
                 Call(served, body, encoding, reader, writer, reasons, key, scope["trace"])
             )
         headers = (b"content-type", returned), (b"content-length", b"%d" % len(reply))

@@ -8,7 +8,7 @@ from hashlib import blake2b
 
 from breakeven.api.codecs.contract import Reader
 from breakeven.api.server.body import decompressed
-from breakeven.api.serving.decide import INLINE, Decider
+from breakeven.api.serving.dispatch import INLINE, Dispatcher
 from breakeven.api.serving.models import Served
 from breakeven.api.settings import Settings
 from breakeven.errors import InputError
@@ -28,8 +28,8 @@ def place_of(case: str, model: str, version: int) -> float:
 
 
 class Router:
-    def __init__(self, settings: Settings, decider: Decider) -> None:
-        self._most_bytes, self._queues = settings.max_body_bytes, decider.queues
+    def __init__(self, settings: Settings, dispatcher: Dispatcher) -> None:
+        self._most_bytes, self._queues = settings.max_body_bytes, dispatcher.queues
 
     async def route(self, served: Served, body: bytes, encoding: bytes | None, reader_for: ReaderFor) -> Served:
         """`reader_for` gives a reader of the request's format."""

@@ -34,10 +34,14 @@ def clear_implausible_times(model: Model, entries: list[Entry]) -> list[int]:
     return rows
 
 
-def reply_warnings(model: Model, notes: Bytes, cleared: list[int]) -> list[RowWarning]:
-    """The warnings for the encoder's `notes`, and for the rows whose times were `cleared`."""
+def reply_warnings(model: Model, notes: Bytes, cleared: list[int], first: int, end: int) -> list[RowWarning]:
+    """The warnings for one request, which has the rows from `first` up to `end` of its group.
+
+    `notes` are the encoder's for the whole group, and `cleared` lists the group's rows whose times were removed.
+    """
+    notes, cleared = notes[first:end], [row - first for row in cleared if first <= row < end]
     if not cleared or model.context.time is None:
-        return row_warnings(notes, model.schema.names)
+        return row_warnings(notes, model.schema.names) if notes.any() else []
     time_notes = np.zeros(len(notes), notes.dtype)
     time_notes[cleared] = _IMPLAUSIBLE_TIME
     return row_warnings(np.column_stack((notes, time_notes)), [*model.schema.names, model.context.time], _WARNINGS)

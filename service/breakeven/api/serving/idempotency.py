@@ -28,7 +28,7 @@ class Key(NamedTuple):
         return Answer(model, self.text, self._digest(body), first_id, reply)
 
     def replay(self, stored: Answer, body: bytes) -> bytes:
-        return reply_to(self._digest(body), stored)
+        return stored_reply(self._digest(body), stored)
 
     def _digest(self, body: bytes) -> bytes:
         digest = sha256(self.options)
@@ -36,7 +36,7 @@ class Key(NamedTuple):
         return digest.digest()
 
 
-def reply_to(request_digest: bytes, stored: Answer) -> bytes:
+def stored_reply(request_digest: bytes, stored: Answer) -> bytes:
     """The stored reply, if it was given to this very request and has not been erased."""
     if not stored.request_digest:
         raise _refusal(

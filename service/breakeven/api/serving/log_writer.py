@@ -88,7 +88,7 @@ class LogWriter:
         finally:
             self._writing -= 1
 
-    def check_whole(self, rows: int, size: int) -> None:
+    def check_fits_one_commit(self, rows: int, size: int) -> None:
         """Refuse a request whose one commit would hold up the others. `size` is the bytes of its reply and entries."""
         if self._log.single_writer and (rows > WHOLE_ROWS or size > WHOLE_BYTES):
             raise TooLargeError(
@@ -96,7 +96,7 @@ class LogWriter:
                 f"{WHOLE_BYTES:,} bytes of reply and log entries; split it, and give each part its own key"
             )
 
-    def answer(self, model: str, idempotency_key: str) -> Answer | None:
+    def stored_answer(self, model: str, idempotency_key: str) -> Answer | None:
         """The answer that is stored for a key. This blocks."""
         started = time.monotonic()
         try:
@@ -125,7 +125,7 @@ class _Outage:
         self._log, self.ongoing = log, False
         self._probing, self._stopping = Lock(), False
 
-    async def refuse_during(self) -> None:
+    async def refuse_if_ongoing(self) -> None:
         if self.ongoing:
             # The log may be back already, and the probe about to say so.
             await asyncio.sleep(_BRIEF_SECONDS)
@@ -167,7 +167,7 @@ class _Committer:
 
     async def in_next_commit(self, entries: list[Entry], keyed: Sequence[Keyed], timeout: float) -> list[Answer]:
         if self._outage.ongoing:
-            await self._outage.refuse_during()
+            await self._outage.refuse_if_ongoing()
         loop, started = asyncio.get_running_loop(), time.monotonic()
         if self._thread is None:
             self._thread = Thread(target=self._commit_groups, name="log", daemon=True)

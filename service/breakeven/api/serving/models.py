@@ -20,6 +20,7 @@ from breakeven.registry.history import Canary, standing
 from breakeven.registry.versions import read_model
 from breakeven.scoring.scorers import Votes, scoring_work
 
+MILLISECOND = 1_000_000
 OTHER_VERSIONS_KEPT = 8
 WARM_ROWS = 1024
 
@@ -30,14 +31,14 @@ _logger = logging.getLogger(__name__)
 class Served:
     """A model that has already answered, so its kernels are loaded.
 
-    `work` is roughly the nanoseconds that a row takes. Unless `explains`, its first reasons may take seconds.
+    `work` is roughly the nanoseconds that a row takes. Unless `explainer_ready`, its first reasons may take seconds.
     It is `live` if it was released, wholly or as a canary, when the request found it; if not, it counts nowhere.
     """
 
     model: Model
     reader: JsonReader
     work: int
-    explains: bool
+    explainer_ready: bool
     live: bool = False
     canary: "ServedCanary | None" = None
 
@@ -137,10 +138,13 @@ class LoadedModels:
         model.policy.bands()
         if formula := model.policy.feedback.formula:
             model.policy.feedback.shares(dict.fromkeys(formula.columns, model.evidence.test.probabilities[:1, 0]))
-        if explains := not isinstance(model.predictor.scorer, Votes):
+        if explainer_ready := not isinstance(model.predictor.scorer, Votes):
             model.predict(row, reasons=1)
         # Reading a value takes about 100 nanoseconds, and logging it several times that.
         values = len(row) * (500 if self.settings.log else 100)
         return Served(
-            model, reader, 1000 + values + 200 * len(model.classes) + scoring_work(model.predictor.scorer), explains
+            model,
+            reader,
+            1000 + values + 200 * len(model.classes) + scoring_work(model.predictor.scorer),
+            explainer_ready,
         )

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from breakeven.api.server.limits import Budget, WorkQueue
 from breakeven.api.serving.canary import Router
 from breakeven.api.serving.decide import Decider
+from breakeven.api.serving.dispatch import Dispatcher
 from breakeven.api.serving.log_writer import LogWriter
 from breakeven.api.serving.models import LoadedModels, Served
 from breakeven.api.settings import Settings
@@ -29,8 +30,9 @@ class Worker:
         self.counters = Counters(settings.counters)
         self.results = Budget(settings.max_result_bytes, "bytes of replies in flight")
         writer = None if self.log is None else LogWriter(self.log, settings)
-        self.decider = Decider(settings, self.counters, writer, self.results)
-        self.router = Router(settings, self.decider)
+        self.decider = Decider(self.counters, writer, settings.max_result_bytes)
+        self.dispatcher = Dispatcher(settings, self.decider, self.results)
+        self.router = Router(settings, self.dispatcher)
         self.queues = {kind: WorkQueue(kind, settings.max_in_flight, threads) for kind, threads in QUERIES.items()}
 
     def count_releases(self) -> None:
