@@ -11,7 +11,7 @@ import pytest
 from scipy.stats import binomtest
 
 import breakeven
-from breakeven.api.serving.canary import place_of
+from breakeven.api.serving.canary import canary_draw
 from breakeven.api.serving.reload import refresh
 from support.bodies import columns_of, tensors
 from support.samples import LOANS, loans
@@ -60,10 +60,10 @@ def test_an_id_goes_to_one_version_in_every_format_size_and_worker(canary):
 
 
 def test_the_draw_is_even_anew_for_each_canary_and_the_same_in_every_release():
-    second, third = ({case for case in range(20_000) if place_of(str(case), "loans", n) < 0.1} for n in (2, 3))
+    second, third = ({case for case in range(20_000) if canary_draw(str(case), "loans", n) < 0.1} for n in (2, 3))
     assert binomtest(len(second), 20_000, 0.1).pvalue > 0.001
     assert binomtest(len(second & third), len(second), 0.1).pvalue > 0.001
-    assert place_of("7", "loans", 2) == pytest.approx(0.26358013)
+    assert canary_draw("7", "loans", 2) == pytest.approx(0.26358013)
 
 
 def test_batched_requests_get_their_own_versions_answers_and_are_counted_by_it(canary):
@@ -82,7 +82,7 @@ def test_batched_requests_get_their_own_versions_answers_and_are_counted_by_it(c
     right = {version: breakeven.load(registry=canary, version=version).predict(ROW) for version in (1, 2)}
     assert all(reply == right[reply["version"]] for reply in replies)
     versions = [reply["version"] for reply in replies]
-    assert versions[:100] == [2 if place_of(str(case), "loans", 2) < 0.3 else 1 for case in range(100)]
+    assert versions[:100] == [2 if canary_draw(str(case), "loans", 2) < 0.3 else 1 for case in range(100)]
     assert binomtest(versions[100:].count(2), 200, 0.3).pvalue > 1e-9
     text = client.get("/prometheus").text
     assert samples(text, "breakeven_score_count") == {("loans", str(n)): versions.count(n) for n in (1, 2)}

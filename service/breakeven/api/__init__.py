@@ -1,1 +1,1 @@
-"""The HTTP edge: parse, call the Model, present."""
+"""The HTTP server: it parses requests, calls a `Model`, and formats the replies."""

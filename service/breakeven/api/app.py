@@ -11,11 +11,11 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from breakeven.api import openapi
-from breakeven.api.responses import handle_errors
+from breakeven.api.responses import add_error_handlers
 from breakeven.api.routes import kserve, models, monitoring, pages
-from breakeven.api.routes.predict import Predict
+from breakeven.api.routes.predict import PredictEndpoint
 from breakeven.api.server.middleware import Middleware
-from breakeven.api.serving.reload import POLL_SECONDS, follow
+from breakeven.api.serving.reload import POLL_SECONDS, follow_releases
 from breakeven.api.serving.worker import Worker
 from breakeven.api.settings import Settings
 from breakeven.api.telemetry import prometheus
@@ -23,7 +23,7 @@ from breakeven.api.telemetry.tracing import configured_spans
 
 
 class Service(FastAPI):
-    """FastAPI, with prediction requests taken off ahead of its middleware and router."""
+    """The FastAPI application. Requests to `/predict` bypass FastAPI's middleware and router, for speed."""
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(
@@ -32,23 +32,17 @@ class Service(FastAPI):
             version=version("breakeven"),
             openapi_url=None,
             redirect_slashes=False,
-            lifespan=Service._running,
+            lifespan=Service._lifespan,
             # FastAPI's own spans and events would hold paths, queries and the text of exceptions.
             telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         )
         self.worker = self.state.worker = Worker(settings)
-        predict = Predict(self.worker)
+        predict = PredictEndpoint(self.worker)
         self._middleware = Middleware(settings, self.worker.counters, predict.__call__, super().__call__)
         self.serve = self._middleware.serve
-        handle_errors(self)
-        for router in (
-            models.general,
-            monitoring.general,
-            prometheus.router,
-            pages.router,
-            kserve.router,
-            openapi.router,
-        ):
+        add_error_handlers(self)
+        routers = models.general, monitoring.general, prometheus.router, pages.router, kserve.router, openapi.router
+        for router in routers:
             self.include_router(router)
         for prefix in ("", "/models/{name}"):
             self.include_router(models.by_model, prefix=prefix)
@@ -59,10 +53,10 @@ class Service(FastAPI):
         await self.serve(scope, receive, send)
 
     @asynccontextmanager
-    async def _running(self) -> AsyncIterator[None]:
+    async def _lifespan(self) -> AsyncIterator[None]:
         stop, self._middleware.spans = Event(), configured_spans()
-        Thread(target=follow, args=(self.worker.models, stop), name="follow", daemon=True).start()
-        reporting = asyncio.create_task(self._report_releases())
+        Thread(target=follow_releases, args=(self.worker.models, stop), name="follow", daemon=True).start()
+        reporting = asyncio.create_task(self._keep_publishing_releases())
         try:
             yield
         finally:
@@ -73,7 +67,7 @@ class Service(FastAPI):
             if self._middleware.spans:
                 self._middleware.spans.close()
 
-    async def _report_releases(self) -> None:
+    async def _keep_publishing_releases(self) -> None:
         while True:
-            self.worker.count_releases()
+            self.worker.publish_releases()
             await asyncio.sleep(POLL_SECONDS)

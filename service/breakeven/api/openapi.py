@@ -1,4 +1,4 @@
-"""OpenAPI, from the types that the handlers return and from each live model's own fields."""
+"""Build the OpenAPI document from the types that the handlers return and from each live model's own fields."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -16,7 +16,7 @@ from breakeven.api.routes.kserve import infer
 from breakeven.api.routes.models import curve
 from breakeven.api.routes.monitoring import Outcomes, outcomes
 from breakeven.api.routes.queries import queued, worker_of
-from breakeven.api.server.auth import is_open, takes_any_key
+from breakeven.api.server.auth import accepts_predict_key, needs_no_key
 from breakeven.api.serving.idempotency import HEADER, LONGEST_KEY
 from breakeven.api.serving.models import LoadedModels, Served
 from breakeven.errors import Error
@@ -51,45 +51,49 @@ def openapi(request: Request) -> Response:
 
 
 class Schemas:
-    """Types as JSON Schema. `named` gathers those that the others refer to."""
+    """Converts Python types to JSON Schema. `named` gathers the component schemas that the others refer to."""
 
     def __init__(self) -> None:
         self.named: dict[str, dict[str, Any]] = {}
 
     def of(self, kind: Any) -> dict[str, Any]:
         (schema,), named = msgspec.json.schema_components([kind], ref_template="#/components/schemas/{name}")
-        self.named |= _typed(named)
-        return dict(_typed(schema))
+        self.named |= _with_enum_types(named)
+        return dict(_with_enum_types(schema))
 
-    def body(self, *kinds: Any, example: object) -> dict[str, Any]:
+    def request_body(self, *kinds: Any, example: object) -> dict[str, Any]:
         schema = {"oneOf": list(map(self.of, kinds))} if len(kinds) > 1 else self.of(*kinds)
         return {"required": True, "content": {"application/json": {"schema": schema, "example": example}}}
 
-    def reply(self, kind: Any, description: str = "Answered") -> dict[str, Any]:
+    def response(self, kind: Any, description: str = "Answered") -> dict[str, Any]:
         return {"description": description, "content": {"application/json": {"schema": self.of(kind)}}}
 
 
-def _typed(schema: Any) -> Any:
-    """With the type of each enumeration's values, without which generators of clients take them for any object."""
+def _with_enum_types(schema: Any) -> Any:
+    """Add the type of each enumeration's values, without which client generators take them for any object."""
     if isinstance(schema, list):
-        return list(map(_typed, schema))
+        return list(map(_with_enum_types, schema))
     if not isinstance(schema, dict):
         return schema
     kinds = {type(value) for value in schema["enum"]} if isinstance(schema.get("enum"), list) else None
     kind = {"type": "string"} if kinds == {str} else {"type": "integer"} if kinds == {int} else {}
-    return kind | {key: _typed(value) for key, value in schema.items()}
+    return kind | {key: _with_enum_types(value) for key, value in schema.items()}
 
 
 def describe_service(app: FastAPI, loaded: LoadedModels) -> dict[str, Any]:
-    """Built on each request, since a promotion can change a model's fields. All that it lists can be answered."""
-    schemas, logged, keyed = Schemas(), loaded.settings.log is not None, loaded.settings.keyed
+    """Build the OpenAPI document of the routes that can be answered now. A promotion can change a model's fields."""
+    schemas, logged, keyed = Schemas(), loaded.settings.log is not None, loaded.settings.requires_key
     live = dict(sorted(loaded.live.items(), key=lambda item: item[0] != loaded.default))
     routes = {(r.path, method): r.original_route for r in iter_route_contexts(app.routes) for method in r.methods or ()}
     document = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=app.routes)
     predicting = {"/predict": next(iter(live.values()))} | {f"/models/{name}/predict": live[name] for name in live}
-    described = {path: {"post": _predict(schemas, path, served, logged)} for path, served in predicting.items()}
+    described = {
+        path: {"post": _describe_predict(schemas, path, served, logged)} for path, served in predicting.items()
+    }
     if len(live) > 1:
-        described |= {f"/v2/models/{name}/infer": {"post": _infer(schemas, served)} for name, served in live.items()}
+        described |= {
+            f"/v2/models/{name}/infer": {"post": _describe_infer(schemas, served)} for name, served in live.items()
+        }
 
     paths: defaultdict[str, dict[str, object]] = defaultdict(dict)
     for path, operations in (described | document["paths"]).items():
@@ -105,16 +109,15 @@ def describe_service(app: FastAPI, loaded: LoadedModels) -> dict[str, Any]:
             if isinstance(route, JsonRoute):
                 _add_types(schemas, operation, route, live[names[0]])
             if "{name}" in path:
-                _add_names(operation, path, names, live[names[0]].model)
-            refused = schemas.reply(InferenceError if path.startswith("/v2") else Error, "Refused")
+                _add_name_parameter(operation, path, names, live[names[0]].model)
+            refused = schemas.response(InferenceError if path.startswith("/v2") else Error, "Refused")
             operation["responses"] = {"200": operation["responses"]["200"], "4XX": refused, "5XX": refused}
             if keyed:
-                _add_keys(operation, method.upper(), path)
+                _add_security(operation, method.upper(), path)
             paths[path][method] = operation
     if logged:
-        schemas.named["Decision"]["properties"] |= _logged_fields(
-            schemas, (own.model for served in live.values() for own in served.versions)
-        )
+        models = (version.model for served in live.values() for version in served.versions)
+        schemas.named["Decision"]["properties"] |= _logged_fields(schemas, models)
 
     keys = {"securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}} if keyed else {}
     # The server is relative to this document, so that it holds behind a proxy that adds a prefix.
@@ -122,21 +125,20 @@ def describe_service(app: FastAPI, loaded: LoadedModels) -> dict[str, Any]:
 
 
 def _add_types(schemas: Schemas, operation: dict[str, Any], route: JsonRoute, shown: Served) -> None:
-    """Each example is accepted as it stands, and that of an outcome labels no real decision."""
+    """Add a route's body and reply schemas. Each example is valid, and that of an outcome labels no real decision."""
     if route.endpoint is infer:
-        operation |= {
-            key: value for key, value in _infer(schemas, shown).items() if key in ("requestBody", "responses")
-        }
+        described = _describe_infer(schemas, shown)
+        operation |= {"requestBody": described["requestBody"], "responses": described["responses"]}
         return
-    operation["responses"]["200"] = schemas.reply(route.reply)
+    operation["responses"]["200"] = schemas.response(route.reply_type)
     if route.endpoint is outcomes:
         outcome = {"decision_id": "00000000-0000-7000-8000-000000000000", "label": shown.model.classes[-1]}
         example = {"outcomes": [outcome], "model": shown.model.name, "skip_unknown": True}
-        operation["requestBody"] = schemas.body(Outcomes, example=example)
+        operation["requestBody"] = schemas.request_body(Outcomes, example=example)
 
 
-def _add_names(operation: dict[str, Any], path: str, names: list[str], shown: Model) -> None:
-    """FastAPI misses a `name` that comes only from a router's prefix."""
+def _add_name_parameter(operation: dict[str, Any], path: str, names: list[str], shown: Model) -> None:
+    """Describe the path parameter `name`, which FastAPI misses when it comes only from a router's prefix."""
     others = [parameter for parameter in operation.get("parameters", ()) if parameter["name"] != "name"]
     for parameter in others:
         if parameter["in"] == "path" and parameter["name"] == "version":
@@ -147,48 +149,41 @@ def _add_names(operation: dict[str, Any], path: str, names: list[str], shown: Mo
     operation["parameters"] = [name | {"example": shown.name}, *others]
 
 
-def _add_keys(operation: dict[str, Any], method: str, path: str) -> None:
-    operation["security"] = [] if is_open(method, path) else [{"key": []}]
+def _add_security(operation: dict[str, Any], method: str, path: str) -> None:
+    operation["security"] = [] if needs_no_key(method, path) else [{"key": []}]
     if operation["security"]:
         responses = operation["responses"]
         responses["401"] = responses["4XX"] | {"description": "No valid API key was sent; give one under Authorize"}
-        if not takes_any_key(path):
+        if not accepts_predict_key(path):
             responses["403"] = responses["4XX"] | {"description": "The key may only predict; this needs a full one"}
 
 
-def _infer(schemas: Schemas, served: Served) -> dict[str, Any]:
-    inputs = {
-        tensor["name"]: tensor for own in served.versions[::-1] for tensor in example_request(own.model)["inputs"]
-    }
+def _describe_infer(schemas: Schemas, served: Served) -> dict[str, Any]:
+    examples = [example_request(version.model) for version in served.versions[::-1]]
+    inputs = {tensor["name"]: tensor for example in examples for tensor in example["inputs"]}
     return {
         "tags": ["Open Inference Protocol"],
         "summary": f"Infer with {served.model.name}",
         "operationId": f"v2_models_{served.model.name}_infer",
-        "requestBody": schemas.body(InferenceRequest, example={"inputs": list(inputs.values())}),
-        "responses": {"200": schemas.reply(InferenceReply)},
+        "requestBody": schemas.request_body(InferenceRequest, example={"inputs": list(inputs.values())}),
+        "responses": {"200": schemas.response(InferenceReply)},
     }
 
 
-def _predict(schemas: Schemas, path: str, served: Served, logged: bool) -> dict[str, Any]:
-    """`/predict` is a bare endpoint, of which FastAPI knows nothing. The example suits a canary too."""
+def _describe_predict(schemas: Schemas, path: str, served: Served, logged: bool) -> dict[str, Any]:
+    """The OpenAPI operation for a model's `/predict`, which FastAPI does not know. The example suits a canary too."""
     model = served.model
-    example = {field: value for own in served.versions[::-1] for field, value in own.model.example().items()}
-    name, fields = model.name, _request_fields(model)
-    optional = {own: _OPTIONAL[model.context.roles.get(own, "id")] for own in model.request.carried}
-    row = _object(f"{name}.Row", fields, optional)
-    columns = _object(
-        f"{name}.Columns", *({key: _list(kind) for key, kind in own.items()} for own in (fields, optional))
-    )
-    bodies = _object(f"{name}.ByRows", {"rows": _list(row)}), _object(f"{name}.ByColumns", {"columns": columns})
-    always, on_request = (
-        {
-            f.name: Annotated[f.type, Meta(description=f.about)]
-            for f in model.fields[True, logged]
-            if f.on_request == asked
-        }
-        for asked in (False, True)
-    )
-    predictions = _list(_object(f"{name}.Prediction", always, on_request))
+    example = {field: value for live in served.versions[::-1] for field, value in live.model.example().items()}
+    name, fields = model.name, _input_field_types(model)
+    optional = {field: _OPTIONAL[model.context.roles.get(field, "id")] for field in model.request.carried}
+    row = _typed_dict(f"{name}.Row", fields, optional)
+    as_lists = ({field: _list(kind) for field, kind in kinds.items()} for kinds in (fields, optional))
+    columns = _typed_dict(f"{name}.Columns", *as_lists)
+    bodies = _typed_dict(f"{name}.ByRows", {"rows": _list(row)}), _typed_dict(f"{name}.ByColumns", {"columns": columns})
+    outputs = model.fields[True, logged]
+    always = {f.name: Annotated[f.type, Meta(description=f.about)] for f in outputs if not f.on_request}
+    on_request = {f.name: Annotated[f.type, Meta(description=f.about)] for f in outputs if f.on_request}
+    predictions = _list(_typed_dict(f"{name}.Prediction", always, on_request))
     reply = msgspec.defstruct(f"{name}.Reply", [("version", int), ("predictions", predictions)], bases=(Reply,))
     return {
         "tags": ["decisions"],
@@ -200,12 +195,12 @@ def _predict(schemas: Schemas, path: str, served: Served, logged: bool) -> dict[
             {"name": "adverse_only", "in": "query", "schema": {"type": "boolean"}},
             *[_IDEMPOTENCY_KEY] * logged,
         ],
-        "requestBody": schemas.body(*bodies, example={"rows": [example]}),
-        "responses": {"200": schemas.reply(reply, "A prediction for each row")},
+        "requestBody": schemas.request_body(*bodies, example={"rows": [example]}),
+        "responses": {"200": schemas.response(reply, "A prediction for each row")},
     }
 
 
-def _request_fields(model: Model) -> dict[str, object]:
+def _input_field_types(model: Model) -> dict[str, object]:
     features, fields = {feature.name: feature for feature in model.schema.features}, dict[str, object]()
     # A rule may decide a row that has a null, and then the schema cannot rule one out.
     ruled = any(map(needs_no_model, model.policy.rules))
@@ -229,16 +224,16 @@ def _request_fields(model: Model) -> dict[str, object]:
 
 
 def _logged_fields(schemas: Schemas, models: Iterable[Model]) -> dict[str, object]:
-    """Those of any live model. The labels are left open, since the log also holds earlier versions' decisions."""
+    """The schemas of the models' prediction fields. Labels are left open, since the log holds older versions too."""
     kinds: dict[str, list[object]] = defaultdict(list)
     for model in models:
         for field in model.fields[True, False]:
             schema = schemas.of(Label if isinstance(field, OneOf) else field.type)
-            kinds[field.name] += [own for own in schema.get("anyOf", [schema]) if own not in kinds[field.name]]
-    return {name: {"anyOf": own} if len(own) > 1 else own[0] for name, own in kinds.items()}
+            kinds[field.name] += [option for option in schema.get("anyOf", [schema]) if option not in kinds[field.name]]
+    return {name: {"anyOf": options} if len(options) > 1 else options[0] for name, options in kinds.items()}
 
 
-def _object(name: str, required: Mapping[str, object], optional: Mapping[str, object] = {}) -> Any:
+def _typed_dict(name: str, required: Mapping[str, object], optional: Mapping[str, object] = {}) -> Any:
     fields = {**required, **{key: NotRequired[kind] for key, kind in optional.items()}}
     return TypedDict(name, fields)  # type: ignore[operator]
 

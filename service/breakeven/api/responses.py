@@ -1,4 +1,4 @@
-"""Replies in JSON, and errors as HTTP statuses in the one envelope."""
+"""JSON responses, and the HTTP status and body for each kind of error."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, TypedDict, get_type_hints
@@ -24,8 +24,8 @@ class StalledError(BreakevenError):
     code = "timeout"
 
 
-class GoneError(BreakevenError):
-    """Nobody reads this, but it is counted: 499 is what proxies log for a caller that left."""
+class DisconnectedError(BreakevenError):
+    """The caller disconnected. Nobody reads the reply, but it is counted as 499, which is what proxies log."""
 
 
 class BusyError(UnavailableError):
@@ -39,7 +39,7 @@ _STATUSES = {
     StalledError: 408,
     TooLargeError: 413,
     InputError: 422,
-    GoneError: 499,
+    DisconnectedError: 499,
 }
 
 encode_json = msgspec.json.Encoder().encode
@@ -53,12 +53,12 @@ class Json(Response):
 
 
 class JsonRoute(APIRoute):
-    """Its handler's return type is its schema in OpenAPI. mypy checks the reply, so FastAPI need not."""
+    """A route whose handler's return type is its OpenAPI schema. mypy checks the reply, so FastAPI need not."""
 
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
         options["response_model"] = None
         super().__init__(path, endpoint, **options)
-        self.reply = get_type_hints(endpoint)["return"]
+        self.reply_type = get_type_hints(endpoint)["return"]
 
 
 class InferenceError(TypedDict):
@@ -66,47 +66,46 @@ class InferenceError(TypedDict):
 
 
 def error_response(error: BreakevenError, path: str = "", method: str = "") -> Response:
-    """In the one envelope, or for a path under `/v2` in that protocol's."""
     status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503)
     headers = {503: {"Retry-After": "1"}, 401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}}
-    response = refusal(error, path, status, headers.get(status))
+    response = _error_json(error, path, status, headers.get(status))
     if status == 401 and method == "GET":
         # This makes a browser ask for the key, as a password.
         response.headers.append("WWW-Authenticate", 'Basic realm="breakeven: any name, and the API key as password"')
     return response
 
 
-def failure_response(path: str) -> Response:
+def internal_error_response(path: str) -> Response:
     error = BreakevenError("the server failed; its log has the details under this reply's X-Request-ID")
-    return refusal(error, path, 500, None)
+    return _error_json(error, path, 500, None)
 
 
-def refusal(error: BreakevenError, path: str, status: int, headers: Mapping[str, str] | None) -> Response:
-    return Json(
-        InferenceError(error=error.message) if f"{path}/".startswith("/v2/") else error.envelope(), status, headers
-    )
+def _error_json(error: BreakevenError, path: str, status: int, headers: Mapping[str, str] | None) -> Response:
+    """Wrap an error in breakeven's envelope, or in the Open Inference Protocol's for a path under `/v2`."""
+    body = InferenceError(error=error.message) if f"{path}/".startswith("/v2/") else error.envelope()
+    return Json(body, status, headers)
 
 
-def invalid_request(error: RequestValidationError) -> InputError:
+def as_input_error(error: RequestValidationError) -> InputError:
     details = [Detail(None, str(fault["loc"][-1])[:100], fault["msg"]) for fault in error.errors()]
     return InputError(f"{details[0].field}: {details[0].message}", details)
 
 
-def handle_errors(app: FastAPI) -> None:
+def add_error_handlers(app: FastAPI) -> None:
     @app.exception_handler(BreakevenError)
-    async def ours(request: Request, error: BreakevenError) -> Response:
+    async def on_known_error(request: Request, error: BreakevenError) -> Response:
         return error_response(error, request.scope["path"])
 
     @app.exception_handler(Exception)
-    async def unexpected(request: Request, _: Exception) -> Response:
-        return failure_response(request.scope["path"])
+    async def on_unexpected_error(request: Request, _: Exception) -> Response:
+        return internal_error_response(request.scope["path"])
 
     @app.exception_handler(RequestValidationError)
-    async def invalid(request: Request, error: RequestValidationError) -> Response:
-        return error_response(invalid_request(error), request.scope["path"])
+    async def on_invalid_request(request: Request, error: RequestValidationError) -> Response:
+        return error_response(as_input_error(error), request.scope["path"])
 
     @app.exception_handler(HTTPException)
-    async def routing(request: Request, error: HTTPException) -> Response:
+    async def on_routing_error(request: Request, error: HTTPException) -> Response:
         fault = BreakevenError(f"{error.detail}; /docs lists the routes")
         fault.code = error.detail.lower().replace(" ", "_")
-        return refusal(fault, request.scope["path"], error.status_code, error.headers)
+        return _error_json(fault, request.scope["path"], error.status_code, error.headers)

@@ -32,7 +32,7 @@ DRAIN_SECONDS = 20
 # A worker on a busy machine can take this long to import, and uvicorn kills one that is silent for longer.
 SILENCE_SECONDS = 60
 
-_HANDOVER = "_BREAKEVEN_WORKER_SETTINGS"
+_SETTINGS_VARIABLE = "_BREAKEVEN_WORKER_SETTINGS"
 
 
 def serve(settings: Settings) -> None:
@@ -42,29 +42,30 @@ def serve(settings: Settings) -> None:
     from breakeven.api.app import Service
 
     if settings.workers == 1:
-        _run(_prepare(settings), settings)
+        _run_uvicorn(_set_up_process(settings), settings)
         return
     # Loaded once here, so that a fault stops the start with its own message, and all workers share one default.
     default = Service(settings).worker.models.default
     gc.collect()
     with tempfile.TemporaryDirectory(prefix="breakeven-counters-") as counters:
-        handed = replace(settings, default_model=default, counters=counters)
-        os.environ[_HANDOVER] = msgspec.json.encode(handed).decode()
-        _run(f"{__name__}:{worker.__name__}", settings)
+        worker_settings = replace(settings, default_model=default, counters=counters)
+        os.environ[_SETTINGS_VARIABLE] = msgspec.json.encode(worker_settings).decode()
+        _run_uvicorn(f"{__name__}:{worker_app.__name__}", settings)
 
 
-def worker() -> ASGIApp:
-    settings = msgspec.json.decode(os.environ[_HANDOVER], type=Settings)
+def worker_app() -> ASGIApp:
+    """Build the application in a worker process, from the settings that its parent put in the environment."""
+    settings = msgspec.json.decode(os.environ[_SETTINGS_VARIABLE], type=Settings)
     Thread(target=_stop_with_parent, args=(settings.counters,), daemon=True).start()
     try:
-        return _prepare(settings)
+        return _set_up_process(settings)
     except BreakevenError as error:
         # Not uvicorn's own status for a failed start, which would stop the workers that are serving too.
         logging.getLogger(__name__).error("a worker cannot start", extra=logs.fields(cause=error.message))
         sys.exit(1)
 
 
-def _run(app: ASGIApp | str, settings: Settings) -> None:
+def _run_uvicorn(app: ASGIApp | str, settings: Settings) -> None:
     # uvicorn raises the signal again once it has drained. A stop that was asked for is no failure.
     previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     try:
@@ -90,11 +91,11 @@ def _run(app: ASGIApp | str, settings: Settings) -> None:
         signal.signal(signal.SIGTERM, previous)
 
 
-def _prepare(settings: Settings) -> ASGIApp:
+def _set_up_process(settings: Settings) -> ASGIApp:
     from breakeven.api.app import Service
 
     service = Service(settings)
-    Connection.timeout, Connection.most_open = settings.request_timeout, _room_for_connections()
+    Connection.timeout, Connection.max_open = settings.request_timeout, _raise_file_limit()
     # BLAS sizes its pool by the host's cores, whatever the container's limit.
     threadpool_limits(1)
     # While a thread works through a large batch, the event loop waits this long each time it needs the interpreter.
@@ -109,8 +110,8 @@ def _prepare(settings: Settings) -> ASGIApp:
     return service.serve
 
 
-def _room_for_connections() -> int:
-    """Raise this process's limit on open files as far as is needed and allowed, and say how many connections fit."""
+def _raise_file_limit() -> int:
+    """Raise this process's limit on open files as far as needed and allowed, and return how many connections fit."""
     if sys.platform == "win32":
         return MAX_CONNECTIONS
     import resource
@@ -123,7 +124,7 @@ def _room_for_connections() -> int:
 
 
 def _stop_with_parent(counters: str) -> None:
-    """A worker that outlived a killed parent would keep the port from the next server."""
+    """Stop this worker when its parent dies, or it would keep the port from the next server."""
     if parent := multiprocessing.parent_process():
         parent.join()
         shutil.rmtree(counters, ignore_errors=True)

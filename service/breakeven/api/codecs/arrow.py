@@ -1,4 +1,4 @@
-"""`/predict` in Arrow IPC streams. A few bytes of one can stand for gigabytes, so it is measured as it is read."""
+"""The Arrow IPC format of `/predict`. A few bytes can stand for gigabytes, so a stream is measured as it is read."""
 
 import io
 import json
@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from breakeven.api.codecs.contract import ParsedRows
-from breakeven.api.codecs.json_text import limit_rows
+from breakeven.api.codecs.json_text import check_row_count
 from breakeven.cancellation import checkpoint
 from breakeven.compiled import Ints
 from breakeven.errors import InputError, TooLargeError
@@ -25,7 +25,7 @@ from breakeven.model.predictions import Predictions, Text
 MAX_ARRAYS = 100_000
 MAX_SCHEMA_BYTES = 2**20
 
-# Places of fields in the format's Message, DictionaryBatch and RecordBatch tables.
+# Indices of fields in the format's Message, DictionaryBatch and RecordBatch tables.
 _HEADER, _DATA, _COMPRESSION = 2, 1, 3
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
 _OTHERS = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_null)
@@ -39,28 +39,27 @@ class ArrowReader:
     max_bytes: int
 
     def read(self, body: bytes) -> ParsedRows:
-        """The model's columns are checked in full before anything reads their buffers, and no others are touched."""
+        """Parse a stream, validating the model's columns before their buffers are read. No others are touched."""
         try:
             _check_messages(body)
             stream = pa.ipc.open_stream(body, options=pa.ipc.IpcReadOptions(use_threads=False))
-            places = find_headers(self.encoder, stream.schema.names)
-            columns = {name: _ArrowColumn(name, stream.schema.field(at).type) for name, at in places.items()}
+            indices = find_headers(self.encoder, stream.schema.names)
+            columns = {name: _ArrowColumn(name, stream.schema.field(index).type) for name, index in indices.items()}
             rows = text = 0
             for count, batch in enumerate(stream, start=1):
                 checkpoint()
-                limit_rows(rows := rows + batch.num_rows, self.max_rows)
-                _limit_arrays(count * batch.num_columns)
+                check_row_count(rows := rows + batch.num_rows, self.max_rows)
+                _check_array_count(count * batch.num_columns)
                 batch.validate()
-                for name, at in places.items():
-                    text += columns[name].add(batch.column(at), self.max_bytes - text)
-            table = pa.table({name: pa.chunked_array(own.chunks, own.kind) for name, own in columns.items()})
+                for name, index in indices.items():
+                    text += columns[name].add(batch.column(index), self.max_bytes - text)
+            table = pa.table({name: pa.chunked_array(column.chunks, column.kind) for name, column in columns.items()})
         except InputError:
             raise
         except (pa.ArrowException, OSError, ValueError, IndexError, struct.error):
             raise InputError("the body is not a valid Arrow IPC stream") from None
-        return ParsedRows(
-            rows, lambda part: encode_frame(self.encoder, table[part]), sum(own.widest for own in columns.values())
-        )
+        widest = sum(column.widest for column in columns.values())
+        return ParsedRows(rows, lambda part: encode_frame(self.encoder, table[part]), widest)
 
 
 class _ArrowColumn:
@@ -79,9 +78,9 @@ class _ArrowColumn:
         self._dictionary: tuple[Any, ...] = (None, None, None)
 
     def add(self, array: pa.Array, room: int) -> int:
-        """Says how many bytes of text the batch holds, which must fit in `room`."""
+        """Validate and keep one batch of the column, and return its bytes of text, which must fit in `room`."""
         if not self._coded:
-            size = self._measure(_lengths(array), room)
+            size = self._total_within(_lengths(array), room)
             array.validate(full=True)
             self.chunks.append(array)
             return size
@@ -89,18 +88,18 @@ class _ArrowColumn:
         # Batches share a dictionary until the stream sends another. Keeping it keeps its address from being reused.
         identity = len(values), [buffer and buffer.address for buffer in values.buffers()]
         if identity != self._dictionary[0]:
-            size = len(values) + self._measure(_lengths(values), room - len(values))
+            size = len(values) + self._total_within(_lengths(values), room - len(values))
             values.validate(full=True)
             self._dictionary = identity, values.cast(self.kind), _lengths(values), values
         _, plain, lengths, _ = self._dictionary
         array.indices.validate(full=True)
         if len(lengths):
             codes = np.from_dlpack(array.indices.drop_null())
-            size += self._measure(lengths.take(codes.astype(np.int64)), room - size)
+            size += self._total_within(lengths.take(codes.astype(np.int64)), room - size)
         self.chunks.append(plain.take(array.indices))
         return size
 
-    def _measure(self, lengths: Ints, room: int) -> int:
+    def _total_within(self, lengths: Ints, room: int) -> int:
         if (size := int(lengths.sum())) > room:
             raise TooLargeError("the Arrow stream holds more text, once decoded, than a body may; send fewer rows")
         self.widest = max(self.widest, int(lengths.max(initial=0)))
@@ -108,7 +107,7 @@ class _ArrowColumn:
 
 
 class ArrowWriter:
-    """Ids come last, as text. The rest of a reply is in the metadata."""
+    """Writes predictions as an Arrow stream, text columns last. The model, version and warnings are its metadata."""
 
     def __init__(self, model: Model) -> None:
         self._model = model
@@ -130,7 +129,7 @@ class ArrowWriter:
 
 
 def _lengths(array: pa.Array) -> Ints:
-    """Of each text, from buffers that are not yet validated: views can all point at one long string."""
+    """Each string's length in bytes, read before validation, since views can all point at one long string."""
     if array.type not in _TEXT or not len(array):
         return np.empty(0, np.uint32)
     if array.type == pa.string_view():
@@ -140,14 +139,15 @@ def _lengths(array: pa.Array) -> Ints:
     return np.diff(np.frombuffer(array.buffers()[1], kind, len(array) + 1))
 
 
-def _limit_arrays(count: int) -> None:
+def _check_array_count(count: int) -> None:
     if count > MAX_ARRAYS:
         raise TooLargeError(f"an Arrow stream's batches times its columns may be at most {MAX_ARRAYS:,}; join them")
 
 
 def _check_messages(body: bytes) -> None:
+    """Refuse a stream that is compressed, has too many messages, or has too large a schema."""
     for count, message in enumerate(pa.ipc.MessageReader.open_stream(body)):
-        _limit_arrays(count)
+        _check_array_count(count)
         if message.metadata.size > MAX_SCHEMA_BYTES:
             raise TooLargeError(f"an Arrow schema may be at most {MAX_SCHEMA_BYTES:,} bytes; send fewer columns")
         if _is_compressed(message):
@@ -160,11 +160,11 @@ def _is_compressed(message: pa.ipc.Message) -> bool:
     metadata = message.metadata.to_pybytes()
     table: int | None = struct.unpack_from("<I", metadata)[0]
     for field in (_HEADER, *([_DATA] if message.type == "dictionary" else []), _COMPRESSION):
-        table = table and _child(metadata, table, field)
+        table = table and _child_table(metadata, table, field)
     return table is not None
 
 
-def _child(flatbuffer: bytes, table: int, field: int) -> int | None:
+def _child_table(flatbuffer: bytes, table: int, field: int) -> int | None:
     """Where the table in one field of a FlatBuffers table starts, if it is there."""
     offsets = table - struct.unpack_from("<i", flatbuffer, table)[0]
     if 4 + 2 * field >= struct.unpack_from("<H", flatbuffer, offsets)[0]:

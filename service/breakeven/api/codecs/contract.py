@@ -1,4 +1,4 @@
-"""What every format gives the decider: rows that are parsed but not yet encoded, and a writer of the reply."""
+"""The interfaces that every format implements: a reader of request bodies and a writer of replies."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
@@ -12,8 +12,9 @@ from breakeven.model.predictions import Predictions
 
 
 class ParsedRows(Struct):
-    """`encode` is called with consecutive slices, so a long request is never in memory as objects all at once.
+    """Rows that are parsed but not yet encoded as a matrix.
 
+    `encode` is called with consecutive slices, so a long request is never in memory as objects all at once.
     `widest` is the most bytes of text that a row can hold, where they are not yet objects.
     """
 
@@ -30,14 +31,14 @@ class Writer(Protocol):
     """Builds the replies to one group of requests."""
 
     def add(self, predictions: Predictions) -> int:
-        """Take a slice's predictions, and say how many bytes they add."""
+        """Take a slice's predictions, and return how many bytes they add to a long reply."""
 
     def finish(self, warnings: list[RowWarning]) -> bytes:
         """Return the next request's reply. It is called once for each request, in order, after the last `add`."""
 
 
 def rows_of_columns(encoder: Encoder, columns: Mapping[str, Any], *, typed: bool = False) -> ParsedRows:
-    """Each column is anything with a length, whose slices are lists, and which may have a `widest`."""
+    """Wrap columns as rows. A column is anything with a length whose slices are lists, and may have a `widest`."""
     return ParsedRows(
         encoder.count_rows(columns),
         lambda part: encoder.encode_columns({name: values[part] for name, values in columns.items()}, typed=typed),

@@ -1,4 +1,4 @@
-"""`/predict` in JSON: by rows or by columns in, by rows out."""
+"""The JSON format of `/predict`. A request holds rows or columns, and a reply holds rows."""
 
 from functools import partial
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from breakeven.api.codecs.contract import ParsedRows, rows_of_columns
-from breakeven.api.codecs.json_text import MAX_DEPTH, LongList, count_openings, measure, parse_json
+from breakeven.api.codecs.json_text import MAX_DEPTH, LongList, check_json_limits, count_openings, parse_json
 from breakeven.api.responses import encode_json
 from breakeven.errors import InputError, RowError
 from breakeven.features.batch import Batch, with_near_misses
@@ -21,50 +21,53 @@ _TYPED_BYTES = 8 * 2**20
 _SHORT_BYTES = 4096
 _SHAPE = 'the body must be {"rows": [{FIELD: VALUE, ...}, ...]} or {"columns": {FIELD: [VALUE, ...], ...}}'
 _ANY_SCALAR = str | int | float | bool | None
-_DECLINED = (msgspec.DecodeError, ValueError, RecursionError)
+_TYPED_PARSE_ERRORS = (msgspec.DecodeError, ValueError, RecursionError)
 
 
 class JsonReader:
-    """A parser typed from the schema takes the usual request. Whatever it declines goes to the encoder's
-    validator, which alone converts odd values and reports faults."""
+    """Parses a JSON body, with a fast parser that is typed from the model's schema.
+
+    Whatever that rejects goes to the encoder's validator, the only place that converts odd values and reports faults.
+    """
 
     def __init__(self, encoder: Encoder, max_rows: int) -> None:
         self._encoder, self._max_rows = encoder, max_rows
         self._decode_body, self._decode_rows = _typed_decoders(encoder)
 
     def read(self, body: bytes) -> ParsedRows:
-        encoder, parsed = self._encoder, self._typed(body)
+        encoder, parsed = self._encoder, self._try_typed_parse(body)
         if parsed is None:
             return self._read_untyped(body)
         if (rows := parsed.rows) is not None and parsed.columns is None:
-            self._measure_unless_flat(body, len(rows), len(rows))
+            self._check_limits(body, len(rows), len(rows))
             return ParsedRows(len(rows), lambda part: encoder.encode_typed(rows[part]))
         if parsed.columns is None or rows is not None:
             raise InputError(_SHAPE)
         named = ((name, getattr(parsed.columns, key)) for name, key in encoder.attributes.items())
         columns = {name: values for name, values in named if values is not None}
-        self._measure_unless_flat(body, max(map(len, columns.values())), len(columns))
+        self._check_limits(body, max(map(len, columns.values())), len(columns))
         return rows_of_columns(encoder, columns, typed=True)
 
     def only_row(self, body: bytes) -> Any:
         """The typed row of a plain one-row request, or else None."""
-        parsed = self._typed(body)
+        parsed = self._try_typed_parse(body)
         if parsed is None or parsed.columns is not None or len(parsed.rows or ()) != 1:
             return None
-        self._measure_unless_flat(body, 1, 1)
+        self._check_limits(body, 1, 1)
         return parsed.rows[0]
 
-    def _typed(self, body: bytes) -> Any:
+    def _try_typed_parse(self, body: bytes) -> Any:
         try:
             return self._decode_body(body) if len(body) <= _TYPED_BYTES else None
-        except _DECLINED:
+        except _TYPED_PARSE_ERRORS:
             return None
 
-    def _measure_unless_flat(self, body: bytes, rows: int, siblings: int) -> None:
+    def _check_limits(self, body: bytes, rows: int, siblings: int) -> None:
+        """Check depth and row count, skipping the full scan if few brackets open besides the `siblings` expected."""
         # A kernel lets go of the interpreter's lock, which for a short body costs more than the count.
         openings = body.count(b"{") + body.count(b"[") if len(body) < _SHORT_BYTES else count_openings(body)
         if rows > self._max_rows or openings - siblings >= MAX_DEPTH:
-            measure(body, self._max_rows)
+            check_json_limits(body, self._max_rows)
 
     def _read_untyped(self, body: bytes) -> ParsedRows:
         encoder, document = self._encoder, parse_json(body, self._max_rows, long_lists=1)
@@ -72,39 +75,36 @@ class JsonReader:
             case {"rows": list(rows)} if document.get("columns") is None:
                 return ParsedRows(len(rows), lambda part: encoder.encode_rows(rows[part]))
             case {"rows": LongList() as long} if document.get("columns") is None:
-                return ParsedRows(
-                    len(long), partial(self._encode_long, long), min(long.widest, len(encoder.inputs) * LONGEST_VALUE)
-                )
+                widest = min(long.widest, len(encoder.inputs) * LONGEST_VALUE)
+                return ParsedRows(len(long), partial(self._encode_long_list, long), widest)
             case {"columns": dict(columns)} if document.get("rows") is None:
                 wanted = encoder.flat_columns(columns)
                 if all(isinstance(values, list | LongList) for values in wanted.values()):
                     return rows_of_columns(encoder, wanted)
         raise InputError(_SHAPE)
 
-    def _encode_long(self, rows: LongList, part: slice) -> Batch:
+    def _encode_long_list(self, rows: LongList, part: slice) -> Batch:
         try:
-            typed = self._decode_rows(rows.text(part))
-        except _DECLINED:
-            places = range(len(rows))[part]
+            typed = self._decode_rows(rows.slice_as_json(part))
+        except _TYPED_PARSE_ERRORS:
+            indices = range(len(rows))[part]
             try:
-                return self._encoder.encode_rows([self._wanted(rows.item(at)) for at in places])
+                return self._encoder.encode_rows([self._model_fields_of(rows.parse_item(row)) for row in indices])
             except RowError as error:
-                raise with_near_misses(error, lambda row: rows.item(places[row])) from None
-        rows.expect(typed, part)
+                raise with_near_misses(error, lambda row: rows.parse_item(indices[row])) from None
+        rows.check_length(typed, part)
         return self._encoder.encode_typed(typed)
 
-    def _wanted(self, row: Any) -> Any:
-        """All that the validator needs of a row. A list or an object as a value is a fault, whatever is in it."""
+    def _model_fields_of(self, row: Any) -> Any:
+        """Cut a row down to the model's fields. A list or object is emptied: it is a fault whatever it holds."""
         if not isinstance(row, dict):
             return None
         row = self._encoder.flat_row(row)
-        own = ((name, row[name]) for name in self._encoder.attributes if name in row)
-        return {name: [] if isinstance(value, list | dict | LongList) else value for name, value in own}
+        fields = ((name, row[name]) for name in self._encoder.attributes if name in row)
+        return {name: [] if isinstance(value, list | dict | LongList) else value for name, value in fields}
 
 
 class JsonWriter(msgspec.Struct):
-    """Writes one request's JSON reply."""
-
     model: Model
     parts: list[bytes] = msgspec.field(default_factory=list)
 
@@ -113,7 +113,7 @@ class JsonWriter(msgspec.Struct):
         return len(part)
 
     def finish(self, warnings: list[RowWarning]) -> bytes:
-        return encode_json(Reply(self.model.name, self.model.version, warnings, take_list(self.parts)))
+        return encode_json(Reply(self.model.name, self.model.version, warnings, join_encoded(self.parts)))
 
 
 class OneRowWriter(msgspec.Struct):
@@ -130,15 +130,15 @@ class OneRowWriter(msgspec.Struct):
         return encode_json(Reply(self.model.name, self.model.version, warnings, [self.records.pop(0)]))
 
 
-def take_list(parts: list[bytes]) -> list[Any]:
-    """The items of lists that were encoded without their brackets, as the items of one. Empties `parts`."""
+def join_encoded(parts: list[bytes]) -> list[Any]:
+    """Join JSON lists that were encoded without their brackets into one list for msgspec, and empty `parts`."""
     items = [msgspec.Raw(part) for part in parts if part]
     parts.clear()
     return items
 
 
 def _typed_decoders(encoder: Encoder) -> tuple[Any, Any]:
-    """For a body, and for a list of rows."""
+    """Build two JSON decoders that are typed from the model's fields: one for a body, and one for a list of rows."""
     kinds: dict[str, Any] = {
         encoder.attributes[name]: float | None if kind == "number" else _ANY_SCALAR
         for name, kind in encoder.inputs.items()
@@ -154,11 +154,11 @@ def _typed_decoders(encoder: Encoder) -> tuple[Any, Any]:
     try:
         rows, columns = list.__class_getitem__(struct(lambda kind: kind)), struct(list.__class_getitem__)
     except ValueError:
-        # msgspec takes no field name with a quote or a backslash; such a model always takes the other way.
-        return _decline, _decline
+        # msgspec takes no field name with a quote or a backslash; such a model always takes the untyped path.
+        return _always_fail, _always_fail
     body = msgspec.defstruct("Body", [("rows", rows | None, None), ("columns", columns | None, None)], gc=False)
     return msgspec.json.Decoder(body).decode, msgspec.json.Decoder(rows).decode
 
 
-def _decline(_: bytes) -> None:
+def _always_fail(_: bytes) -> None:
     raise ValueError

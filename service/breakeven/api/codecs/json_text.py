@@ -1,4 +1,4 @@
-"""JSON within limits. As Python objects it takes up to forty times its length, so a long body is never parsed whole."""
+"""Parse JSON within limits. As objects it takes up to forty times its length, so a long body is never parsed whole."""
 
 import json
 import secrets
@@ -22,7 +22,7 @@ _NO_MARKS = np.empty(0, np.uint32)
 
 @dataclass(frozen=True)
 class LongList:
-    """A list that is still text. `marks` are the places in `body` of its brackets, and of the commas between them."""
+    """A JSON list that is not yet parsed. `marks` are the offsets in `body` of its brackets and separating commas."""
 
     body: bytes
     marks: Ints
@@ -39,42 +39,42 @@ class LongList:
         return int(np.diff(self.marks).max())
 
     def __getitem__(self, part: slice) -> list[Any]:
-        """For a list of plain values, or of lists of one."""
+        """Parse a slice of the list, whose items must be plain values or lists of one."""
         start, stop, _ = part.indices(len(self))
-        text, most = self.text(part), max(2 * (stop - start) + 1, 1000)
+        text, most = self.slice_as_json(part), max(2 * (stop - start) + 1, 1000)
         if len(text) > most and _scan(text, 0, _NO_MARKS)[2] > most:
             raise InputError("a column must be a list of plain values")
         values: list[Any] = _loads(text)
-        self.expect(values, part)
+        self.check_length(values, part)
         return values
 
-    def text(self, part: slice) -> bytes:
+    def slice_as_json(self, part: slice) -> bytes:
         start, stop, _ = part.indices(len(self))
         return b"".join((b"[", memoryview(self.body)[self.marks[start] + 1 : self.marks[stop]], b"]"))
 
-    def item(self, at: int) -> Any:
-        text = self.body[self.marks[at] + 1 : self.marks[at + 1]]
+    def parse_item(self, index: int) -> Any:
+        text = self.body[self.marks[index] + 1 : self.marks[index + 1]]
         return _loads(text) if len(text) <= _SHORT_ITEM else parse_json(text, _LONGEST_LIST, long_lists=1)
 
-    def expect(self, values: list[Any], part: slice) -> None:
-        """A slice of one blank item would pass for an empty list."""
+    def check_length(self, values: list[Any], part: slice) -> None:
+        """Refuse a parsed slice that has too few values: one blank item would otherwise pass for an empty list."""
         if len(values) != len(range(len(self))[part]):
             raise InputError("the body is not JSON: a list has a comma too many")
 
 
 def parse_json(body: bytes, max_rows: int, *, long_lists: int = 0) -> Any:
-    """NaN and Infinity are let through, so that the validator can name their row and field.
+    """Parse a body within the limits. NaN and Infinity are accepted, so the validator can name their row and field.
 
     In a long body, each list at the level `long_lists` is a `LongList`. The outermost lists are at level 1.
     """
     if len(body) <= WHOLE_BYTES or not long_lists:
-        measure(body, max_rows)
-        return _loads(body, placed=True)
-    marks = np.empty(measure(body, max_rows, long_lists), np.uint32)
+        check_json_limits(body, max_rows)
+        return _loads(body, whole_body=True)
+    marks = np.empty(check_json_limits(body, max_rows, long_lists), np.uint32)
     _scan(body, long_lists, marks)
     kinds = np.frombuffer(body, np.uint8)[marks]
     if np.count_nonzero(kinds != ord(",")) > 2 * max_rows + 20_000:
-        raise _too_many()
+        raise _too_many_values()
     opens, closes = np.flatnonzero(kinds == ord("[")).tolist(), np.flatnonzero(kinds == ord("]")).tolist()
     if len(opens) != len(closes):
         raise InputError("the body is not JSON: a list is not closed")
@@ -91,36 +91,36 @@ def parse_json(body: bytes, max_rows: int, *, long_lists: int = 0) -> Any:
     return _loads(text, object_hook=lambda members: lists[members[key]] if key in members else members)
 
 
-def measure(body: bytes, max_rows: int, level: int = 0) -> int:
-    """Refuse JSON that is nested too deeply, or has a list longer than the limit on rows. Counts `level`'s marks."""
+def check_json_limits(body: bytes, max_rows: int, level: int = 0) -> int:
+    """Refuse JSON that is too deep or has a list over `max_rows`. Return how many marks the lists at `level` have."""
     depth, longest, _, marked = _scan(body, level, _NO_MARKS)
     if depth > MAX_DEPTH:
         raise InputError(f"the body is nested more than {MAX_DEPTH} levels deep")
-    limit_rows(longest, max_rows)
+    check_row_count(longest, max_rows)
     return marked
 
 
-def limit_rows(rows: int, max_rows: int) -> None:
+def check_row_count(rows: int, max_rows: int) -> None:
     if rows > max_rows:
         raise TooLargeError(f"a request may hold at most {max_rows:,} rows; send several smaller ones")
 
 
-def _loads(text: bytes, *, placed: bool = False, **options: Any) -> Any:
-    """`placed` says that the text is the whole body, so that a fault's place in it means something to the caller."""
+def _loads(text: bytes, *, whole_body: bool = False, **options: Any) -> Any:
+    """Parse JSON text, or raise an `InputError`, which gives the fault's position if the text is the `whole_body`."""
     if len(text) > MAX_BYTES or (len(text) > MAX_VALUES and _scan(text, 0, _NO_MARKS)[2] > MAX_VALUES):
-        raise _too_many()
+        raise _too_many_values()
     try:
         return json.loads(text.decode("utf-8-sig"), **options)
     except json.JSONDecodeError as error:
-        place = f" at line {error.lineno}, column {error.colno}" * placed
-        raise InputError(f"the body is not JSON: {error.msg}{place}") from None
+        position = f" at line {error.lineno}, column {error.colno}" * whole_body
+        raise InputError(f"the body is not JSON: {error.msg}{position}") from None
     except UnicodeDecodeError as error:
-        raise InputError("the body is not UTF-8" + f": see byte {error.start}" * placed) from None
+        raise InputError("the body is not UTF-8" + f": see byte {error.start}" * whole_body) from None
     except ValueError:
         raise InputError("the body holds a number too long to be read") from None
 
 
-def _too_many() -> TooLargeError:
+def _too_many_values() -> TooLargeError:
     return TooLargeError(
         f"a row, or all that is in a body beside its rows, may hold at most {MAX_VALUES:,} JSON values and "
         f"{MAX_BYTES:,} bytes; leave out what the model does not read"
@@ -132,19 +132,19 @@ def count_openings(body: bytes) -> int:
     """How many bytes are `[` or `{`, which differ in one bit."""
     count = 0
     data = np.frombuffer(body, np.uint8)
-    for at in range(len(data)):
-        count += np.uint8(data[at] | 0x20) == 0x7B
+    for index in range(len(data)):
+        count += np.uint8(data[index] | 0x20) == 0x7B
     return count
 
 
 @kernel
 def _scan(body: bytes, level: int, marks: Ints) -> tuple[int, int, int, int]:
-    """The depth, the longest list, the values, and the marks of the lists at `level`: kept if there is room."""
+    """Return (depth, longest list, values, marks at `level`) for JSON text. The marks fill `marks` if it has room."""
     # For each open bracket, the items of its list so far, or 0 for an object.
     items = np.zeros(MAX_DEPTH + 2, np.int64)
     depth = deepest = longest = values = marked = lists = 0
     in_string = escaped = False
-    for at, byte in enumerate(np.frombuffer(body, np.uint8)):
+    for index, byte in enumerate(np.frombuffer(body, np.uint8)):
         if in_string:
             in_string, escaped = escaped or byte != 0x22, not escaped and byte == 0x5C
             continue
@@ -161,7 +161,7 @@ def _scan(body: bytes, level: int, marks: Ints) -> tuple[int, int, int, int]:
             lists += items[depth]
         if lists == level and items[depth]:
             if marked < len(marks):
-                marks[marked] = at
+                marks[marked] = index
             marked += 1
         if closes:
             lists -= items[depth] > 0

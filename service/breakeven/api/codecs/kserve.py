@@ -1,4 +1,4 @@
-"""The Open Inference Protocol's tensors, in JSON or in its binary extension, to and from a model's columns."""
+"""Convert between a model's columns and the Open Inference Protocol's tensors, in JSON or in its binary extension."""
 
 import struct
 from collections.abc import Sequence
@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 
 from breakeven.api.codecs.contract import ParsedRows, rows_of_columns
-from breakeven.api.codecs.json import take_list
-from breakeven.api.codecs.json_text import LongList, limit_rows, parse_json
+from breakeven.api.codecs.json import join_encoded
+from breakeven.api.codecs.json_text import LongList, check_row_count, parse_json
 from breakeven.api.responses import encode_json
 from breakeven.errors import InputError
 from breakeven.features.encoder import Encoder
@@ -23,7 +23,7 @@ _DATATYPES = {"BOOL": "?", "BYTES": None} | {
     for bits in sizes
 }
 _LENGTH = struct.Struct("<I")
-_SIZES = "the inputs' binary_data_size values do not add up to the bytes after the JSON"
+_SIZE_MISMATCH = "the inputs' binary_data_size values do not add up to the bytes after the JSON"
 
 
 class InputParameters(msgspec.Struct):
@@ -65,7 +65,7 @@ class InferenceReply(msgspec.Struct, kw_only=True, omit_defaults=True):
 
 
 class InferenceReader:
-    """`json_length` is the header that says where binary tensors start."""
+    """Parses an inference request into rows. `json_length` is the header that says where binary tensors start."""
 
     def __init__(self, encoder: Encoder, json_length: bytes | None, max_rows: int) -> None:
         self._encoder, self._json_length, self._max_rows = encoder, json_length, max_rows
@@ -74,24 +74,24 @@ class InferenceReader:
         return self.parse(body)[1]
 
     def parse(self, body: bytes) -> tuple[InferenceRequest, ParsedRows]:
-        request, binary = self._split(body)
+        request, binary = self._parse_json_part(body)
         encoder, columns = self._encoder, {}
         for tensor in request.inputs:
             content = None
             if tensor.parameters is not None and (size := tensor.parameters.binary_data_size) is not None:
                 if not 0 <= size <= len(binary):
-                    raise InputError(_SIZES)
+                    raise InputError(_SIZE_MISMATCH)
                 content, binary = binary[:size], binary[size:]
             if tensor.name in columns:
                 raise InputError(f"input {tensor.name} is given twice")
             if tensor.name in encoder.attributes:
                 columns[tensor.name] = _TensorColumn(tensor, content, self._max_rows)
         if binary:
-            raise InputError(_SIZES)
+            raise InputError(_SIZE_MISMATCH)
         encoder.require({tensor.name for tensor in request.inputs})
         return request, rows_of_columns(encoder, columns)
 
-    def _split(self, body: bytes) -> tuple[InferenceRequest, memoryview]:
+    def _parse_json_part(self, body: bytes) -> tuple[InferenceRequest, memoryview]:
         end = len(body)
         if (length := self._json_length) is not None:
             if not (length.isdigit() and len(length) < 12 and int(length) <= end):
@@ -130,7 +130,7 @@ class InferenceCodec:
     def add(self, predictions: Predictions) -> int:
         self._rows += len(predictions.batch)
         for name, parts in self._parts.items():
-            parts.append(encode_json(_flat(self._outputs[name], predictions))[1:-1])
+            parts.append(encode_json(_tensor_data(self._outputs[name], predictions))[1:-1])
         return sum(len(parts[-1]) for parts in self._parts.values())
 
     def finish(self, warnings: list[RowWarning]) -> bytes:
@@ -140,18 +140,13 @@ class InferenceCodec:
         if len(model.classes) > 2:
             parameters["classes"] = encode_json(model.classes).decode()
         tensors = [
-            output_metadata(self._outputs[name], self._rows) | {"data": take_list(parts)}
+            output_metadata(self._outputs[name], self._rows) | {"data": join_encoded(parts)}
             for name, parts in self._parts.items()
         ]
-        return encode_json(
-            InferenceReply(
-                model_name=model.name,
-                model_version=str(model.version),
-                id=self._id,
-                parameters=parameters,
-                outputs=tensors,
-            )
+        reply = InferenceReply(
+            model_name=model.name, model_version=str(model.version), id=self._id, parameters=parameters, outputs=tensors
         )
+        return encode_json(reply)
 
 
 class _TensorColumn:
@@ -164,13 +159,13 @@ class _TensorColumn:
         shape = tensor.shape[:3] if isinstance(tensor.shape, list | LongList) else []
         if not shape or type(shape[0]) is not int or shape[0] < 0 or shape[1:] not in ([], [1]):
             raise InputError(f"the shape of input {tensor.name} must be [ROWS] or [ROWS, 1]")
-        limit_rows(shape[0], max_rows)
+        check_row_count(shape[0], max_rows)
         self._rows: int = shape[0]
         self._nested, self._dtype = len(shape) == 2, _DATATYPES[tensor.datatype]
         if content is None:
-            self._require(isinstance(tensor.data, list | LongList) and len(tensor.data) == self._rows)
+            self._require_shape(isinstance(tensor.data, list | LongList) and len(tensor.data) == self._rows)
         elif self._dtype:
-            self._require(len(content) == self._rows * np.dtype(self._dtype).itemsize)
+            self._require_shape(len(content) == self._rows * np.dtype(self._dtype).itemsize)
 
     @property
     def widest(self) -> int:
@@ -194,7 +189,7 @@ class _TensorColumn:
         return [None if value != value else value for value in values]
 
     def _next_texts(self, content: memoryview, rows: range) -> list[str]:
-        """Each has its length before it, so they can be read only in order."""
+        """Read the next strings of a binary tensor. Each follows its length, so they can be read only in order."""
         values, end = [], self._read
         try:
             for _ in rows:
@@ -202,15 +197,15 @@ class _TensorColumn:
                 end = start + _LENGTH.unpack_from(content, end)[0]
                 values.append(str(content[start:end], "utf-8"))
         except struct.error:
-            self._require(False)
+            self._require_shape(False)
         except UnicodeDecodeError:
             raise InputError(f"row {rows[len(values)]} of input {self._tensor.name} is not UTF-8 text") from None
         self._read = end
-        self._require(end == len(content) if rows.stop == self._rows else end < len(content))
+        self._require_shape(end == len(content) if rows.stop == self._rows else end < len(content))
         return values
 
-    def _require(self, whole: bool) -> None:
-        if not whole:
+    def _require_shape(self, matches: bool) -> None:
+        if not matches:
             raise InputError(f"the data of input {self._tensor.name} must be as many values as its shape says")
 
 
@@ -231,15 +226,12 @@ def output_metadata(field: Field, rows: int = -1) -> Tensor:
     number = int if field.type is int else float
     kind = type(field.options[0]) if isinstance(field, OneOf) else str if isinstance(field, Text | Ranked) else number
     shape = [rows, len(field.classes)] if isinstance(field, ByClass) else [rows]
-    return {
-        "name": field.name,
-        "datatype": {bool: "BOOL", int: "INT64", float: "FP64", str: "BYTES"}[kind],
-        "shape": shape,
-    }
+    datatype = {bool: "BOOL", int: "INT64", float: "FP64", str: "BYTES"}[kind]
+    return {"name": field.name, "datatype": datatype, "shape": shape}
 
 
-def _flat(field: Field, predictions: Predictions) -> Any:
-    """A tensor holds neither objects nor nulls."""
+def _tensor_data(field: Field, predictions: Predictions) -> Any:
+    """A field's values as a flat list, since a tensor holds neither objects nor nulls."""
     column = field.column(predictions)
     match field:
         case ByClass():

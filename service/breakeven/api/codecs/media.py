@@ -1,4 +1,4 @@
-"""Which format a request is in, and which it wants back. Whatever does not say Arrow is JSON: `curl -d` says a form."""
+"""Content negotiation. Whatever does not say Arrow is taken as JSON, since `curl -d` calls its body a form."""
 
 import re
 from functools import lru_cache
@@ -10,7 +10,7 @@ _QUALITY = re.compile(rb";\s*q=([01](?:\.[0-9]{0,3})?)")
 
 @lru_cache(64)
 def formats_in(header: bytes | None) -> tuple[bytes, ...]:
-    """Those of the two that a Content-Type or an Accept names, the most wanted first.
+    """The supported formats that a Content-Type or Accept header names, the most preferred first.
 
     >>> formats_in(b"*/*;q=0.1, Application/Vnd.Apache.Arrow.Stream; version=5") == (ARROW, JSON)
     True

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Path, Query, Request, Response
 
 from breakeven.api.codecs.kserve import InferenceCodec, InferenceReader, Tensor, input_metadata, output_metadata
 from breakeven.api.responses import JsonRoute
-from breakeven.api.routes.queries import PredictionExtras, worker_of
+from breakeven.api.routes.queries import PredictionQuery, worker_of
 from breakeven.api.serving.dispatch import Call
 from breakeven.api.serving.idempotency import read_key
 from breakeven.errors import NotFoundError
@@ -61,7 +61,7 @@ async def server_ready() -> ServerReady:
 
 
 async def model_ready(request: Request, name: str) -> ModelReady:
-    """Whether it is live."""
+    """Whether the model, or this version of it, is live."""
     # This needs no key, so it neither lists the models nor reads the registry.
     served = worker_of(request).models.live.get(name)
     if served is None or not served.of_version(request.scope.get("version")):
@@ -70,27 +70,27 @@ async def model_ready(request: Request, name: str) -> ModelReady:
 
 
 async def model_metadata(request: Request, name: str) -> ModelMetadata:
-    """One input for each column, and one output for each field of a prediction."""
+    """The model's tensors: one input for each column, and one output for each field of a prediction."""
     worker = worker_of(request)
-    served = await worker.find(name, request.scope.get("version"))
+    served = await worker.find_or_load(name, request.scope.get("version"))
     model = served.model
     return {
         "name": model.name,
-        "versions": [str(own.model.version) for own in served.versions],
+        "versions": [str(live.model.version) for live in served.versions],
         "platform": "breakeven",
         "inputs": input_metadata(model),
         "outputs": [output_metadata(field) for field in model.fields[False, worker.log is not None]],
     }
 
 
-async def infer(request: Request, name: str, query: Annotated[PredictionExtras, Query()]) -> Response:
-    """What `/predict` answers, as tensors."""
+async def infer(request: Request, name: str, query: Annotated[PredictionQuery, Query()]) -> Response:
+    """Decide rows as `/predict` does, with tensors in and out."""
     worker, header, body = worker_of(request), request.scope["header"], request.scope["body"]
     json_length, encoding = header.get(b"inference-header-content-length"), header.get(b"content-encoding")
-    served = await worker.find(name, version := request.scope.get("version"))
+    served = await worker.find_or_load(name, version := request.scope.get("version"))
     if version is None:
         reader_for = partial(InferenceReader, json_length=json_length, max_rows=worker.settings.max_rows)
-        served = await worker.router.route(served, body, encoding, reader_for)
+        served = await worker.canary_router.route(served, body, encoding, reader_for)
     reasons = asked_for(query.reasons, query.adverse_only)
     key = read_key(header, version, reasons, b"v2", logged=worker.log is not None)
     outputs = served.model.fields[query.reasons > 0, worker.log is not None]
@@ -99,11 +99,11 @@ async def infer(request: Request, name: str, query: Annotated[PredictionExtras, 
     return Response(await worker.dispatcher.answer(call), media_type="application/json")
 
 
-async def _note_version(request: Request, version: Annotated[int, Path(ge=1, le=10**9)]) -> None:
+async def _version_to_scope(request: Request, version: Annotated[int, Path(ge=1, le=10**9)]) -> None:
     request.scope["version"] = version
 
 
-for path, before in (("/models/{name}", []), ("/models/{name}/versions/{version}", [Depends(_note_version)])):
-    router.get(f"{path}/ready", dependencies=before)(model_ready)
-    router.get(path, dependencies=before)(model_metadata)
-    router.post(f"{path}/infer", dependencies=before)(infer)
+for path, dependencies in (("/models/{name}", []), ("/models/{name}/versions/{version}", [Depends(_version_to_scope)])):
+    router.get(f"{path}/ready", dependencies=dependencies)(model_ready)
+    router.get(path, dependencies=dependencies)(model_metadata)
+    router.post(f"{path}/infer", dependencies=dependencies)(infer)

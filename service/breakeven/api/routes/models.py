@@ -1,4 +1,4 @@
-"""What a model says about itself."""
+"""The routes that describe the models and their figures, and the health checks."""
 
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, NotRequired, TypedDict, TypeVar
@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request
 from pydantic import Field, create_model
 
 from breakeven.api.responses import JsonRoute
-from breakeven.api.routes.queries import Version, model_of, queued, worker_of
+from breakeven.api.routes.queries import VersionQuery, model_of, queued, worker_of
 from breakeven.errors import InputError, RowError
 from breakeven.features.formulas.syntax import for_readers
 from breakeven.features.labels import Label
@@ -25,17 +25,14 @@ Caps = Annotated[list[str], Field(description="ACTION=SHARE, with a costs file")
 T = TypeVar("T")
 
 
-class AtThreshold(Version):
+class ThresholdQuery(VersionQuery):
     threshold: Share = None
 
 
-# A term of any other type, such as a file's path, is not for a query to give.
+# A term of any other type, such as a file's path, may not be given in a query.
 _AS_QUERY: dict[object, Any] = {float | None: (Share, None), Cost | None: (Formula, None), Names: (Caps, [])}
-WhatIf: Any = create_model(
-    "WhatIf",
-    __base__=AtThreshold,
-    **{term.name: _AS_QUERY[term.type] for term in declared(Terms) if term.type in _AS_QUERY},
-)
+_WHAT_IF_FIELDS = {term.name: _AS_QUERY[term.type] for term in declared(Terms) if term.type in _AS_QUERY}
+WhatIfQuery: Any = create_model("WhatIfQuery", __base__=ThresholdQuery, **_WHAT_IF_FIELDS)
 
 
 class ModelSummary(TypedDict):
@@ -82,30 +79,30 @@ general = APIRouter(tags=["service"], route_class=JsonRoute)
 
 @by_model.get("/metrics")
 @queued("figures")
-def metrics(request: Request, query: Annotated[AtThreshold, Query()]) -> Metrics:
+def metrics(request: Request, query: Annotated[ThresholdQuery, Query()]) -> Metrics:
     """The confusion matrix, rates and cost on the test rows; with `threshold`, at that cutoff."""
-    return _asked(model_of(request, query).metrics, query)
+    return _call_with_query(model_of(request, query).metrics, query)
 
 
 @by_model.get("/metrics/roc")
 @queued("figures")
-def roc(request: Request, query: Annotated[Version, Query()]) -> Roc:
+def roc(request: Request, query: Annotated[VersionQuery, Query()]) -> Roc:
     """The ROC curve on the test rows."""
     return model_of(request, query).roc()
 
 
 @by_model.get("/threshold")
 @queued("figures")
-def threshold(request: Request, query: Annotated[WhatIf, Query()]) -> Threshold:
+def threshold(request: Request, query: Annotated[WhatIfQuery, Query()]) -> Threshold:
     """The policy on the out-of-fold scores; with a query, a what-if that changes nothing."""
-    return _asked(model_of(request, query).threshold, query)
+    return _call_with_query(model_of(request, query).threshold, query)
 
 
 @by_model.get("/threshold/curve")
 @queued("figures")
-def curve(request: Request, query: Annotated[WhatIf, Query()]) -> Curve:
+def curve(request: Request, query: Annotated[WhatIfQuery, Query()]) -> Curve:
     """Cost, flag rate and rates by cutoff, on the out-of-fold scores."""
-    return _asked(model_of(request, query).curve, query)
+    return _call_with_query(model_of(request, query).curve, query)
 
 
 @general.get("/models")
@@ -118,22 +115,22 @@ async def models(request: Request) -> Models:
 
 @general.get("/models/{name}")
 @queued("look-ups")
-def model(name: str, request: Request, query: Annotated[Version, Query()]) -> ModelDetails:
+def model(name: str, request: Request, query: Annotated[VersionQuery, Query()]) -> ModelDetails:
     """One model, with the fields that a row must hold."""
-    found = model_of(request, query)
+    shown = model_of(request, query)
     canary = worker_of(request).models.find(name).released[1]
-    levels = {feature.name: feature.listed_levels for feature in found.schema.features}
+    levels = {feature.name: listed for feature in shown.schema.features if (listed := feature.listed_levels)}
     fields: list[InputField] = [
-        {"name": field, "kind": kind, "levels": own} if (own := levels.get(field)) else {"name": field, "kind": kind}
-        for field, kind in found.request.kinds.items()
+        {"name": field, "kind": kind, "levels": levels[field]} if field in levels else {"name": field, "kind": kind}
+        for field, kind in shown.request.kinds.items()
     ]
-    roles, feedback = found.context.roles, options_of(found.policy.feedback, found.classes)
+    roles, feedback = shown.context.roles, options_of(shown.policy.feedback, shown.classes)
     feedback["explore"] = for_readers(feedback["explore"])
     return {
-        **_summary(found, canary),
+        **_summary(shown, canary),
         "fields": fields,
-        "optional_fields": [{"name": own, "role": roles[own]} for own in roles if own not in found.request.kinds],
-        "example": found.example(),
+        "optional_fields": [{"name": key, "role": roles[key]} for key in roles if key not in shown.request.kinds],
+        "example": shown.example(),
         "feedback": feedback,
     }
 
@@ -150,9 +147,9 @@ async def ready() -> Health:
     return {"status": "ready"}
 
 
-def _asked(answer: Callable[..., T], query: Version) -> T:
+def _call_with_query(method: Callable[..., T], query: VersionQuery) -> T:
     try:
-        return answer(**query.model_dump(exclude={"version"}))
+        return method(**query.model_dump(exclude={"version"}))
     except RowError as error:
         raise InputError(error.of_stored_rows()) from None
 

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, Annotated, TypedDict
 
 from fastapi import APIRouter, Query, Request
 from msgspec import Struct
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from breakeven.api.codecs.json_text import parse_json
 from breakeven.api.responses import JsonRoute
-from breakeven.api.routes.queries import Extras, Version, model_of, queued, worker_of
-from breakeven.api.server.body import decompressed, too_large
+from breakeven.api.routes.queries import ReasonsQuery, VersionQuery, model_of, queued, worker_of
+from breakeven.api.server.body import body_too_large, decompressed
 from breakeven.errors import InputError, NotFoundError
 from breakeven.log.explain import explained
 from breakeven.log.outcomes import Outcome, Recorded, record_outcomes
@@ -25,25 +25,23 @@ if TYPE_CHECKING:
 Moment = Annotated[str | None, Field(description="A date, a time (UTC unless it says), or an age such as 7d")]
 Text = Annotated[str | None, Field(pattern=r"^[^\x00]*$")]
 
-_SHAPE = 'the body must be {"outcomes": [{"decision_id": ID, "label": LABEL}, ...]}, with model or skip_unknown at most'
+_SHAPE = 'the body must be {"outcomes": [{"decision_id": ID, "label": LABEL}, ...]}, and may add model and skip_unknown'
 
 
-class During(Version):
+class PeriodQuery(VersionQuery):
     since: Moment = None
     until: Moment = None
 
 
-class Live(During):
+class LiveMetricsQuery(PeriodQuery):
     by: Annotated[Every | None, Field(description="Add `periods` of this length, across versions")] = None
 
 
-class Window(During):
+class DriftQuery(PeriodQuery):
     rows: Annotated[int, Field(ge=1, le=100_000, description="How many of the latest cases to look at")] = 5000
 
 
-class DecisionQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class DecisionQuery(BaseModel, extra="forbid"):
     id: Annotated[Text, Field(description="Your own id for a row")] = None
     model: Text = None
     before: Annotated[Text, Field(description="The last `decision_id` of the page before")] = None
@@ -55,7 +53,7 @@ class Decisions(TypedDict):
 
 
 class Outcomes(Struct, forbid_unknown_fields=True):
-    """`model` labels only that model's decisions. `skip_unknown` passes over ids that are not in the log."""
+    """`model` labels only that model's decisions. `skip_unknown` skips ids that are not in the log."""
 
     outcomes: list[Outcome]
     model: str | None = None
@@ -68,7 +66,7 @@ def log_of(request: Request) -> "DecisionLog":
     return log
 
 
-def cases_of(request: Request, query: Version) -> "CaseLog":
+def cases_of(request: Request, query: VersionQuery) -> "CaseLog":
     log = log_of(request)
     # Polars is loaded by the first query that needs it.
     from breakeven.log.cases import CaseLog
@@ -82,7 +80,7 @@ general = APIRouter(tags=["monitoring"], route_class=JsonRoute)
 
 @by_model.get("/metrics/live")
 @queued("scans of the log")
-def live(request: Request, query: Annotated[Live, Query()]) -> LiveMetrics:
+def live(request: Request, query: Annotated[LiveMetricsQuery, Query()]) -> LiveMetrics:
     """The figures of `/metrics` on one version's cases that have an outcome, and what was expected of them."""
     cases = cases_of(request, query)
     from breakeven.monitoring.live.metrics import live_metrics
@@ -92,7 +90,7 @@ def live(request: Request, query: Annotated[Live, Query()]) -> LiveMetrics:
 
 @by_model.get("/drift")
 @queued("scans of the log")
-def drift(request: Request, query: Annotated[Window, Query()]) -> Drift:
+def drift(request: Request, query: Annotated[DriftQuery, Query()]) -> Drift:
     """How far the latest cases' scores and features are from those of training."""
     period = read_period(query.since, query.until)
     return logged_drift(cases_of(request, query), period, query.rows)
@@ -102,13 +100,13 @@ def drift(request: Request, query: Annotated[Window, Query()]) -> Drift:
 @queued("look-ups")
 def decisions(request: Request, query: Annotated[DecisionQuery, Query()]) -> Decisions:
     """The latest decisions, or those for an id of your own."""
-    found = log_of(request).search(caller_id=query.id, model=query.model, before=query.before, limit=query.limit)
-    return {"decisions": found}
+    page = log_of(request).search(caller_id=query.id, model=query.model, before=query.before, limit=query.limit)
+    return {"decisions": page}
 
 
 @general.get("/decisions/{decision_id}")
 @queued("look-ups")
-def decision(request: Request, decision_id: str, query: Annotated[Extras, Query()]) -> Decision:
+def decision(request: Request, decision_id: str, query: Annotated[ReasonsQuery, Query()]) -> Decision:
     """A decision as it was answered, with its inputs and its outcome. Reasons come from the version that made it."""
     log, models = log_of(request), worker_of(request).models
     if not query.reasons:
@@ -123,12 +121,12 @@ def outcomes(request: Request) -> Recorded:
     log, worker, scope = log_of(request), worker_of(request), request.scope
     limit = worker.settings.max_body_bytes
     if (body := decompressed(scope["body"], scope["header"].get(b"content-encoding"), limit)) is None:
-        raise too_large(limit)
+        raise body_too_large(limit)
     match parse_json(body, worker.settings.max_rows):
-        case {"outcomes": list(given), **rest}:
+        case {"outcomes": list(reported), **rest}:
             model, skip_unknown = rest.pop("model", None), rest.pop("skip_unknown", False)
             if rest:
                 raise InputError(f"the body has the unknown field {str(next(iter(rest)))[:100]!a}; {_SHAPE}")
             if isinstance(model, str | None) and isinstance(skip_unknown, bool):
-                return record_outcomes(log, worker.models.registry, given, model=model, skip_unknown=skip_unknown)
+                return record_outcomes(log, worker.models.registry, reported, model=model, skip_unknown=skip_unknown)
     raise InputError(_SHAPE)

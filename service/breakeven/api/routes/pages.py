@@ -14,9 +14,9 @@ from fastapi.responses import FileResponse, HTMLResponse
 from fastapi.routing import APIRoute
 from pydantic import Field
 
-from breakeven.api.responses import error_response, invalid_request
-from breakeven.api.routes.monitoring import During, cases_of
-from breakeven.api.routes.queries import Version, model_of, queued, worker_of
+from breakeven.api.responses import as_input_error, error_response
+from breakeven.api.routes.monitoring import PeriodQuery, cases_of
+from breakeven.api.routes.queries import VersionQuery, model_of, queued, worker_of
 from breakeven.api.serving.models import Served
 from breakeven.errors import BreakevenError, NotFoundError
 from breakeven.log.periods import read_period
@@ -56,7 +56,7 @@ _REFUSAL = """<p><strong>This page cannot be shown:</strong> %s.</p>
 _KEY_NOTE = b"""<body><p style="font-family: sans-serif">This server answers 401 without an API key. When the browser
 asks, give any name, and the key as the password. To send a POST, also give the key under Authorize.</p>"""
 
-# Each page, with what else it was made from: the release history and the day.
+# Each model's cached report, with what else it was made from: the release history and the day.
 _reports: WeakKeyDictionary[Model, tuple[object, str]] = WeakKeyDictionary()
 
 
@@ -66,23 +66,23 @@ class PageRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         answer = super().get_route_handler()
 
-        async def answer_or_explain(request: Request) -> Response:
+        async def answer_or_error_page(request: Request) -> Response:
             try:
                 return await answer(request)
             except (BreakevenError, RequestValidationError) as raised:
                 if "text/html" not in request.headers.get("accept", ""):
                     raise
-                error = raised if isinstance(raised, BreakevenError) else invalid_request(raised)
-                body = _REFUSAL % (escape(error.message), _root(request) or "./")
+                error = raised if isinstance(raised, BreakevenError) else as_input_error(raised)
+                body = _REFUSAL % (escape(error.message), _relative_root(request) or "./")
                 return HTMLResponse(_PAGE % body, error_response(error).status_code)
 
-        return answer_or_explain
+        return answer_or_error_page
 
 
 router = APIRouter(default_response_class=HTMLResponse, route_class=PageRoute)
 
 
-class LiveReport(During):
+class LiveReportQuery(PeriodQuery):
     by: Annotated[Every | None, Field(description="The length of a period; by default, fitted to the log's")] = None
 
 
@@ -91,7 +91,7 @@ class LiveReport(During):
 def home(request: Request) -> HTMLResponse:
     models, logged = worker_of(request).models, worker_of(request).log is not None
     entries = (
-        _entry(served, models.registry.versions(name), name == models.default, logged)
+        _home_entry(served, models.registry.versions(name), name == models.default, logged)
         for name, served in models.live.items()
     )
     return HTMLResponse(_PAGE % (_HOME % "".join(entries)))
@@ -99,21 +99,21 @@ def home(request: Request) -> HTMLResponse:
 
 @router.get("/models/{name}/report", tags=["figures"])
 @queued("reports")
-def report(name: str, request: Request, query: Annotated[Version, Query()]) -> HTMLResponse:
+def report(name: str, request: Request, query: Annotated[VersionQuery, Query()]) -> HTMLResponse:
     """One self-contained HTML page, as `breakeven report` writes it."""
     model = model_of(request, query)
     history = worker_of(request).models.registry.history(model.name)
-    occasion = history, datetime.now(UTC).date()
-    if model not in _reports or _reports[model][0] != occasion:
+    made_from = history, datetime.now(UTC).date()
+    if model not in _reports or _reports[model][0] != made_from:
         from breakeven.report.page import render
 
-        _reports[model] = occasion, render(model, history)
+        _reports[model] = made_from, render(model, history)
     return HTMLResponse(_reports[model][1])
 
 
 @router.get("/models/{name}/report/live", tags=["monitoring"])
 @queued("scans of the log")
-def live_report(name: str, request: Request, query: Annotated[LiveReport, Query()]) -> HTMLResponse:
+def live_report(name: str, request: Request, query: Annotated[LiveReportQuery, Query()]) -> HTMLResponse:
     """What the logged decisions have cost and what needs doing, as `breakeven report --log` writes it."""
     cases, period = cases_of(request, query), read_period(query.since, query.until)
     from breakeven.report.live.facts import gather
@@ -124,7 +124,7 @@ def live_report(name: str, request: Request, query: Annotated[LiveReport, Query(
 
 @router.get("/docs", include_in_schema=False)
 async def docs(request: Request) -> HTMLResponse:
-    root = _root(request)
+    root = _relative_root(request)
     script, style, icon = (f"{root}docs/{file}" for file in _DOCS_FILES)
     page = get_swagger_ui_html(
         openapi_url=f"{root}openapi.json",
@@ -134,7 +134,8 @@ async def docs(request: Request) -> HTMLResponse:
         swagger_favicon_url=icon,
         swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
     )
-    return HTMLResponse(bytes(page.body).replace(b"<body>", _KEY_NOTE)) if worker_of(request).settings.keyed else page
+    requires_key = worker_of(request).settings.requires_key
+    return HTMLResponse(bytes(page.body).replace(b"<body>", _KEY_NOTE)) if requires_key else page
 
 
 @router.get("/docs/{file}", include_in_schema=False)
@@ -144,14 +145,14 @@ def docs_file(file: str) -> FileResponse:
     return FileResponse(str(files("fastapi_offline") / "static" / file))
 
 
-def _root(request: Request) -> str:
+def _relative_root(request: Request) -> str:
     """The relative address of the home page, from the page that was requested."""
     path: str = request.scope["path"]
     return "../" * (path.count("/") - 1 + bool(request.scope.get("closing_slash")))
 
 
-def _entry(served: Served, versions: Sequence[int], default: bool, logged: bool) -> str:
-    """One model on the home page: what it decides, its pages, and the reports of its other versions."""
+def _home_entry(served: Served, versions: Sequence[int], default: bool, logged: bool) -> str:
+    """The HTML for one model on the home page: what it decides, its pages, and the reports of its other versions."""
     model, canary = served.model, served.released[1]
     name = escape(model.name)
     choices = listed(list(map(str, model.choices)), "or", MOST_CHOICES_NAMED)

@@ -1,7 +1,6 @@
 """`/predict` as a bare ASGI endpoint: FastAPI's routing and models would cost more than the scoring does."""
 
 from functools import lru_cache, partial
-from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 from starlette.types import Receive, Scope, Send
@@ -20,15 +19,10 @@ from breakeven.errors import Detail, InputError, RowError
 from breakeven.features.encoder import Encoder
 from breakeven.model.reasons import Asked, asked_for
 
-_TRUTH = {"true": True, "1": True, "false": False, "0": False}
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
-class Query(NamedTuple):
-    version: int | None
-    reasons: Asked | None
-
-
-class Predict:
+class PredictEndpoint:
     def __init__(self, worker: Worker) -> None:
         self._worker, self._batcher = worker, Batcher(worker.decider)
         self._readers: dict[bytes, ReaderFor] = {
@@ -39,19 +33,19 @@ class Predict:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         worker, header, body = self._worker, scope["header"], scope["body"]
         name = scope["path_params"].get("name") if "path_params" in scope else None
-        version, reasons = _parse_query(scope["query_string"])
-        served = worker.models.find(name) if version is None else await worker.find(name, version)
+        version, reasons = _parse_version_and_reasons(scope["query_string"])
+        served = worker.models.find(name) if version is None else await worker.find_or_load(name, version)
         sent, wanted = formats_in(header.get(b"content-type"))[0], formats_in(header.get(b"accept"))
         if reasons and JSON not in wanted:
             raise InputError("reasons come only in JSON; leave out the header Accept")
         returned, encoding = JSON if reasons else wanted[0], header.get(b"content-encoding")
         if served.canary and version is None:
-            served = await worker.router.route(served, body, encoding, self._readers[sent])
+            served = await worker.canary_router.route(served, body, encoding, self._readers[sent])
         key = read_key(header, version, reasons, returned, logged=worker.log is not None)
 
-        plain = served.live and sent == returned == JSON and not encoding
+        batchable = served.live and sent == returned == JSON and not encoding
         reply = None
-        if plain and (row := batchable_row(served, reasons, body)) is not None:
+        if batchable and (row := batchable_row(served, reasons, body)) is not None:
             try:
                 reply = await self._batcher.answer((served, reasons), row, (body, key, scope["trace"]))
             except RowError:
@@ -59,15 +53,14 @@ class Predict:
                 if key is None:
                     raise
         if reply is None:
-            reader, writer = self._codec(served, sent, returned)
-            reply = await worker.dispatcher.answer(
-                Call(served, body, encoding, reader, writer, reasons, key, scope["trace"])
-            )
+            reader, writer = self._reader_and_writer(served, sent, returned)
+            call = Call(served, body, encoding, reader, writer, reasons, key, scope["trace"])
+            reply = await worker.dispatcher.answer(call)
         headers = (b"content-type", returned), (b"content-length", b"%d" % len(reply))
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         await send({"type": "http.response.body", "body": reply})
 
-    def _codec(self, served: Served, sent: bytes, returned: bytes) -> tuple[Reader, Writer]:
+    def _reader_and_writer(self, served: Served, sent: bytes, returned: bytes) -> tuple[Reader, Writer]:
         reader = served.reader if sent == JSON else self._readers[sent](served.model.encoder)
         if returned == JSON:
             return reader, JsonWriter(served.model)
@@ -84,18 +77,18 @@ def _arrow_reader(settings: Settings, encoder: Encoder) -> Reader:
 
 
 @lru_cache(64)
-def _parse_query(query: bytes) -> Query:
-    given = dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True))
-    if (adverse_only := _TRUTH.get(given.pop("adverse_only", "false").lower())) is None:
-        raise _refusal("adverse_only", "must be true or false")
-    for name, value in given.items():
-        if name not in Query._fields:
+def _parse_version_and_reasons(query: bytes) -> tuple[int | None, Asked | None]:
+    values = dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True))
+    if (adverse_only := _BOOLEANS.get(values.pop("adverse_only", "false").lower())) is None:
+        raise _query_error("adverse_only", "must be true or false")
+    for name, value in values.items():
+        if name not in ("version", "reasons"):
             raise InputError("this route takes only the queries version, reasons and adverse_only")
         if not (value.isascii() and value.isdigit() and len(value) < 10):
-            raise _refusal(name, "must be a whole number")
-    version = int(given["version"]) if "version" in given else None
-    return Query(version, asked_for(int(given.get("reasons", 0)), adverse_only))
+            raise _query_error(name, "must be a whole number")
+    version = int(values["version"]) if "version" in values else None
+    return version, asked_for(int(values.get("reasons", 0)), adverse_only)
 
 
-def _refusal(name: str, rule: str) -> InputError:
+def _query_error(name: str, rule: str) -> InputError:
     return InputError(f"{name} {rule}", [Detail(None, name, rule)])

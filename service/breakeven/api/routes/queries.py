@@ -5,29 +5,25 @@ from functools import partial, wraps
 from typing import Annotated, Any
 
 from fastapi import Request, Response
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from breakeven.api.responses import Json
 from breakeven.api.serving.worker import Worker
 from breakeven.model.model import Model
 
 
-class Version(BaseModel):
-    """A misspelt query is refused, or it would be answered as if it had not been asked."""
-
-    model_config = ConfigDict(extra="forbid")
+class VersionQuery(BaseModel, extra="forbid"):
+    """A query that may name a version. An unknown parameter is refused, or a misspelt one would be ignored."""
 
     version: Annotated[int | None, Field(ge=1, le=10**9, description="The live one if left out")] = None
 
 
-class Extras(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class ReasonsQuery(BaseModel, extra="forbid"):
     reasons: Annotated[int, Field(ge=0, le=10**9, description="Add each row's main reasons")] = 0
 
 
-class PredictionExtras(Extras):
-    adverse_only: Annotated[bool, Field(description="Give reasons only to rows that are turned away")] = False
+class PredictionQuery(ReasonsQuery):
+    adverse_only: Annotated[bool, Field(description="Give reasons only to rows that are not approved")] = False
 
 
 def worker_of(request: Request) -> Worker:
@@ -35,7 +31,7 @@ def worker_of(request: Request) -> Worker:
     return worker
 
 
-def model_of(request: Request, query: Version) -> Model:
+def model_of(request: Request, query: VersionQuery) -> Model:
     return worker_of(request).models.find(request.path_params.get("name"), query.version).model
 
 
@@ -48,12 +44,12 @@ def queued(kind: str) -> Callable[[Callable[..., object]], Callable[..., Awaitab
             return reply if isinstance(reply, Response) else Json(reply)
 
         @wraps(handler)
-        async def wait(**arguments: Any) -> Response:
+        async def run_in_queue(**arguments: Any) -> Response:
             worker = worker_of(arguments["request"])
             response = await worker.queues[kind].run(partial(respond, **arguments))
             worker.results.take(len(response.body))
             return response
 
-        return wait
+        return run_in_queue
 
     return decorate

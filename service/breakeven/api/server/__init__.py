@@ -1,1 +1,1 @@
-"""From a socket to a route: the connections, and what every request passes first."""
+"""Connections, authentication and limits: what a request passes on its way from a socket to a route."""

@@ -1,4 +1,4 @@
-"""When glibc's allocator hands freed memory back to the system. Other allocators are left as they are."""
+"""Control when glibc's allocator hands freed memory back to the system. Other allocators are left as they are."""
 
 import ctypes
 import platform
@@ -8,13 +8,13 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def keep_freed_memory() -> None:
-    """Or a batch's buffers would be handed back, and faulted in again for the next one."""
+    """Make malloc keep freed memory, so that one batch's buffers need not be faulted in again for the next."""
     if _GLIBC is not None:
         _GLIBC.mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
         _GLIBC.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
 
 
 def release_freed_memory() -> None:
-    """One small object that outlives a very large request can otherwise pin hundreds of megabytes."""
+    """Return freed memory to the system. One small object that outlives a huge request can pin hundreds of MB."""
     if _GLIBC is not None:
         _GLIBC.malloc_trim(0)

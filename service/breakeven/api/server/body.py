@@ -1,6 +1,7 @@
-"""A request's body, as it arrives and once it is decompressed."""
+"""Receive and decompress a request's body, within the limits on size."""
 
 import zlib
+from contextlib import suppress
 from io import BytesIO
 
 from starlette.requests import ClientDisconnect
@@ -15,7 +16,7 @@ _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
 
 async def receive_body(receive: Receive, declared: int, limit: int, budget: Budget) -> bytes:
-    """Room is taken for the bytes as they come, so a length that is only declared holds none."""
+    """Read the whole body. Bytes are charged to `budget` as they arrive, so a length only declared takes none."""
     body = BytesIO()
     while declared <= limit:
         message = await receive()
@@ -30,26 +31,24 @@ async def receive_body(receive: Receive, declared: int, limit: int, budget: Budg
         body.write(part)
         if not message.get("more_body"):
             return body.getvalue()
-    raise too_large(limit)
+    raise body_too_large(limit)
 
 
 def decompressed(body: bytes, encoding: bytes | None, limit: int) -> bytes | None:
-    """None if it is longer than `limit`."""
+    """The body with its Content-Encoding undone, or None if that is longer than `limit` bytes."""
     if encoding is None or len(body) > limit or (encoding := encoding.lower()) == b"identity":
         return body if len(body) <= limit else None
     if encoding not in (b"gzip", b"x-gzip", b"deflate"):
         raise InputError("a compressed body's Content-Encoding must be gzip or deflate")
     stream = zlib.decompressobj(_GZIP_OR_ZLIB)
-    try:
+    with suppress(zlib.error):
         content = stream.decompress(body, limit + 1)
         if len(content) > limit:
             return None
         if stream.eof and not stream.unused_data:
             return content
-    except zlib.error:
-        pass
     raise InputError("the body is not one whole compressed stream, as its Content-Encoding says")
 
 
-def too_large(limit: int) -> TooLargeError:
+def body_too_large(limit: int) -> TooLargeError:
     return TooLargeError(f"a body may be at most {limit:,} bytes, uncompressed; send several smaller requests")

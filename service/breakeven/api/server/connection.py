@@ -22,12 +22,12 @@ SLOWEST_UPLOAD = 10_000
 class Connection(asyncio.Protocol):
     """One TCP connection. If its caller goes, or stalls in the middle of a body, the request's task is cancelled.
 
-    Each worker sets `timeout`, in seconds, and `most_open` before it accepts a connection.
+    Each worker sets `timeout`, in seconds, and `max_open` before it accepts a connection.
     """
 
     timeout: ClassVar[float]
-    most_open: ClassVar[int]
-    # By the caller's host and port, and then the server's.
+    max_open: ClassVar[int]
+    # The open connections, keyed by the caller's host and port and then the server's.
     _open: ClassVar[dict[tuple[str | int, ...], "Connection"]] = {}
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
@@ -35,8 +35,8 @@ class Connection(asyncio.Protocol):
         self._loop = asyncio.get_running_loop()
         self._task: asyncio.Task[Any] | None = None
         self._idle = self._answering = self.stalled = False
-        self._heard = self._loop.time()
-        self._deadline, self._write_deadline = self._heard + self.timeout, math.inf
+        self._last_received = self._loop.time()
+        self._deadline, self._write_deadline = self._last_received + self.timeout, math.inf
 
     @classmethod
     def of(cls, scope: Scope) -> "Connection | None":
@@ -48,24 +48,23 @@ class Connection(asyncio.Protocol):
     def closing(self) -> bool:
         return self._transport.is_closing()
 
-    def begin(self) -> None:
-        """Note that the headers of the current task's request have arrived."""
+    def note_headers_received(self) -> None:
         self._task, self._idle, self._answering = asyncio.current_task(self._loop), False, False
         # A pipelined request was read during the previous one, so no data has started its clock.
         self._deadline = min(self._deadline, self._loop.time() + self.timeout)
 
-    def answer(self) -> None:
-        """Note that the body has arrived too, so that any further wait is the server's."""
+    def note_body_received(self) -> None:
+        """Lift the caller's deadline, since any further wait is the server's."""
         self._answering, self._deadline = True, math.inf
         # Only a transport that is reading notices that its caller has gone.
-        self._listen()
+        self._resume_reading()
 
-    def finish(self) -> None:
-        """Note that the current task's request is over. A pipelined request may have begun already."""
+    def note_request_finished(self) -> None:
+        """Mark the connection as idle, unless a pipelined request has begun already."""
         if self._task is asyncio.current_task(self._loop):
             self._task, self._idle, self._answering = None, True, False
             self._deadline = self._loop.time() + KEEP_ALIVE_SECONDS
-            self._listen()
+            self._resume_reading()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -74,13 +73,13 @@ class Connection(asyncio.Protocol):
         self._addresses = (*peer[:2], *local[:2])
         self._open[self._addresses] = self
         self._http.connection_made(transport)
-        self._watch()
-        if len(self._open) > self.most_open:
+        self._watch_deadlines()
+        if len(self._open) > self.max_open:
             # Refusing the newcomer would let silent sockets shut out the health checks.
-            min(self._open.values(), key=attrgetter("_answering", "_heard"))._drop()
+            min(self._open.values(), key=attrgetter("_answering", "_last_received"))._abort()
 
     def data_received(self, data: bytes) -> None:
-        self._heard = now = self._loop.time()
+        self._last_received = now = self._loop.time()
         if self._answering:
             # A pipelined request waits in the socket until this one is answered.
             self._transport.pause_reading()
@@ -92,7 +91,7 @@ class Connection(asyncio.Protocol):
             self._http.data_received(data)
         except zttp.ProtocolError:
             # A pipelined request cannot be refused in the middle of another's reply.
-            self._drop()
+            self._abort()
 
     def eof_received(self) -> bool | None:
         return self._http.eof_received()
@@ -106,33 +105,34 @@ class Connection(asyncio.Protocol):
         self._http.resume_writing()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._forget()
+        self._unregister()
         self._timer.cancel()
         self._http.connection_lost(exc)
         if self._task is not None:
             self._task.cancel()
 
-    def _listen(self) -> None:
+    def _resume_reading(self) -> None:
         if not self._transport.is_reading() and not self.closing:
             self._transport.resume_reading()
 
-    def _watch(self) -> None:
-        """Enforce the deadlines with one repeating timer, since setting and cancelling one for each request is slow."""
+    def _watch_deadlines(self) -> None:
+        """Cut off a stalled caller. One timer repeats, since setting and cancelling one for each request is slow."""
         left = min(self._deadline, self._write_deadline) - self._loop.time()
-        self._timer = self._loop.call_later(min(left, self.timeout) if left > 0 else self.timeout, self._watch)
+        delay = min(left, self.timeout) if left > 0 else self.timeout
+        self._timer = self._loop.call_later(delay, self._watch_deadlines)
         if left > 0:
             return
         if self._task is None or self._answering or self.stalled:
-            self._drop()
+            self._abort()
         else:
             self.stalled = True
             self._task.cancel()
 
-    def _drop(self) -> None:
-        self._forget()
+    def _abort(self) -> None:
+        self._unregister()
         self._transport.abort()
 
-    def _forget(self) -> None:
+    def _unregister(self) -> None:
         # A newer connection may have the same addresses by now.
         if self._open.get(self._addresses) is self:
             del self._open[self._addresses]

@@ -1,4 +1,4 @@
-"""Where a server's keys come from, and when it may do without. No message here repeats a key."""
+"""Read a server's API keys, and check that it is not exposed without any. No message here repeats a key."""
 
 import os
 import re
@@ -10,8 +10,8 @@ from breakeven.errors import InputError
 
 
 def read_keys(variable: str, file: str | None, option: str) -> tuple[str, ...]:
-    """Those in an environment variable and those in a file, if there is one."""
-    keys = _split(os.environ.get(variable, ""), variable)
+    """Read the API keys from an environment variable and from the file, if any, that was given to `option`."""
+    keys = _parse_keys(os.environ.get(variable, ""), variable)
     if file is None:
         return keys
     try:
@@ -20,24 +20,25 @@ def read_keys(variable: str, file: str | None, option: str) -> tuple[str, ...]:
         raise InputError(f"the file given to {option} cannot be read: {error.strerror}") from None
     except UnicodeDecodeError:
         raise InputError(f"{option} {file} is not UTF-8 text; save it as UTF-8") from None
-    listed = _split("\n".join(line for line in lines if not line.lstrip().startswith("#")), f"{option} {file}")
+    listed = _parse_keys("\n".join(line for line in lines if not line.lstrip().startswith("#")), f"{option} {file}")
     if not listed:
         raise InputError(f"{option} {file} holds no key; write one on each line")
     return keys + listed
 
 
 def check_exposure(settings: Settings) -> None:
+    """Refuse to listen beyond loopback with no key, unless that is allowed, or to give one key both roles."""
     if set(settings.api_keys) & set(settings.predict_keys):
         raise InputError("one key is both a full key and a predict key; take it out of one list")
-    if not (settings.keyed or settings.allow_unauthenticated or _is_loopback(settings.host)):
+    if not (settings.requires_key or settings.allow_unauthenticated or _is_loopback(settings.host)):
         raise InputError(
             f"--host {settings.host} can be reached from other machines, and there is no key. Set BREAKEVEN_API_KEYS "
             "or --api-keys-file, or give --allow-unauthenticated to let anyone in"
         )
 
 
-def _split(text: str, source: str) -> tuple[str, ...]:
-    # Spaces do not separate keys, or each word of a remark beside one would open the server.
+def _parse_keys(text: str, source: str) -> tuple[str, ...]:
+    # Spaces do not separate keys, or each word of a comment beside one would open the server.
     keys = tuple(key for part in re.split(r"[,\n]", text) if (key := part.strip()))
     for number, key in enumerate(keys, start=1):
         if not re.fullmatch(r"[!-~]+", key) or key[0] in "\"'#":

@@ -1,4 +1,4 @@
-"""What every HTTP request passes first: its id, its trace, its key, its body, the counters and the server's log."""
+"""The middleware that gives each request an id and a trace, checks its key, reads its body, and counts and logs it."""
 
 import asyncio
 import logging
@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from breakeven.api.responses import BusyError, GoneError, StalledError, error_response, failure_response
-from breakeven.api.server.auth import Access, is_open
+from breakeven.api.responses import BusyError, DisconnectedError, StalledError, error_response, internal_error_response
+from breakeven.api.server.auth import ApiKeyGuard, needs_no_key
 from breakeven.api.server.body import receive_body
 from breakeven.api.server.connection import Connection
 from breakeven.api.server.limits import Budget
-from breakeven.api.server.origins import Origins
+from breakeven.api.server.origins import OriginGuard
 from breakeven.api.settings import Settings
 from breakeven.api.telemetry.counters import Counters
 from breakeven.api.telemetry.logs import fields
@@ -37,18 +37,18 @@ _logger = logging.getLogger(__name__)
 
 
 class Middleware:
-    """One layer and not a stack, since each would cost a prediction about a microsecond.
+    """All the ASGI middleware in one layer, since each further layer would cost a prediction about a microsecond.
 
     It adds to the scope the `body` of a POST, the headers as the dictionary `header`, and the request's `trace`.
     """
 
     def __init__(self, settings: Settings, counters: Counters, predict: ASGIApp, routed: ASGIApp) -> None:
         self._settings, self._counters, self._predict, self._routed = settings, counters, predict, routed
-        self._access, self._origins = Access(settings) if settings.keyed else None, Origins(settings)
+        self._access, self._origins = ApiKeyGuard(settings) if settings.requires_key else None, OriginGuard(settings)
         self._prefix = "/" + settings.root_path.strip("/") + "/" if settings.root_path.strip("/") else None
-        self._logged_from = 0 if settings.access_log else 400
+        self._lowest_logged_status = 0 if settings.access_log else 400
         self._bodies = Budget(BODIES_HELD * settings.max_body_bytes, "bytes of bodies in flight")
-        self._ids = map((secrets.token_hex(6).encode() + b"-%x").__mod__, count())
+        self._request_ids = map((secrets.token_hex(6).encode() + b"-%x").__mod__, count())
         self.spans: Spans | None = None
 
     async def serve(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -65,7 +65,7 @@ class Middleware:
             path = scope["path"] = self._route_path(scope)
         request_id = headers.get(b"x-request-id", b"")
         if not (request_id and _REQUEST_ID.fullmatch(request_id)):
-            request_id = next(self._ids)
+            request_id = next(self._request_ids)
         if self.spans:
             span = scope["span"] = self.spans.start(headers, scope["scheme"])
             scope["trace"] = request_id.decode(), span.trace_id
@@ -74,12 +74,13 @@ class Middleware:
             scope["trace"] = request_id.decode(), trace_id_of(parent) if parent else None
 
         def reply(message: Message) -> Awaitable[None]:
+            """Send a part of the response. At its start, count the request and add the header with its id."""
             nonlocal status
             if status:
-                return send(message) if len(message.get("body", b"")) <= _PART_BYTES else _in_parts(send, message)
+                return send(message) if len(message.get("body", b"")) <= _PART_BYTES else _send_in_parts(send, message)
             # Counted before it is sent, so that whoever has a reply finds it in the counters.
             status = message["status"]
-            self._count(scope, route or _route_of(scope), status, perf_counter() - started)
+            self._record(scope, route or _route_of(scope), status, perf_counter() - started)
             message["headers"] = [*message["headers"], (b"x-request-id", request_id)]
             if scope["http_version"] == "1.0" or (b"expect" in headers and "body" not in scope):
                 # An HTTP/1.0 caller waits for the close. And a caller whose `Expect` is refused may never send the
@@ -94,68 +95,69 @@ class Middleware:
             elif len(parts := path.split("/")) == 4 and parts[1::2] == ["models", "predict"] and parts[2]:
                 app, route, scope["path_params"] = self._predict, "/predict", {"name": parts[2]}
         if connection := Connection.of(scope):
-            connection.begin()
+            connection.note_headers_received()
         try:
             if self._access is not None:
                 self._access.check(method, path, headers.get(b"authorization", b""))
-            elif not is_open(method, path):
+            elif not needs_no_key(method, path):
                 self._origins.check(headers.get(b"host", b""), headers.get(b"origin"))
             if method == "POST":
                 declared = int(headers.get(b"content-length", b"")[-20:] or 0)
                 scope["body"] = await receive_body(receive, declared, self._settings.max_body_bytes, self._bodies)
             if connection:
-                connection.answer()
+                connection.note_body_received()
             await app(scope, receive, reply)
         except (Exception, asyncio.CancelledError) as error:
-            response = self._refusal(error, scope, connection)
+            response = self._response_to(error, scope, connection)
             if connection and connection.closing and not status:
-                self._count(scope, route or _route_of(scope), 499, perf_counter() - started)
+                self._record(scope, route or _route_of(scope), 499, perf_counter() - started)
             elif not status:
                 await response(scope, receive, reply)
         finally:
             # The HTTP server may keep the scope for as long as the connection is idle.
             scope["body"] = None
             if connection:
-                connection.finish()
+                connection.note_request_finished()
 
     def _route_path(self, scope: Scope) -> str:
-        """Without the prefix or a closing slash. To redirect there, the server would have to know its public URL."""
+        """Strip --root-path and a closing slash from the path. A redirect would need the server's public URL."""
         path: str = scope["path"]
         scope["closing_slash"] = path.endswith("/")
         if self._prefix and f"{path}/".startswith(self._prefix):
             path = path[len(self._prefix) - 1 :]
         return path.removesuffix("/") or "/"
 
-    def _refusal(self, error: BaseException, scope: Scope, connection: Connection | None) -> ASGIApp:
+    def _response_to(self, error: BaseException, scope: Scope, connection: Connection | None) -> ASGIApp:
         if isinstance(error, ClientDisconnect) or (connection and connection.closing):
-            error = GoneError("the caller has gone")
+            error = DisconnectedError("the caller has gone")
         elif connection and connection.stalled:
             error = StalledError(f"the body came too slowly, or paused for {self._settings.request_timeout:g} seconds")
         elif isinstance(error, asyncio.CancelledError):
             error = BusyError("the server is stopping; try again shortly")
         if isinstance(error, BreakevenError):
             return error_response(error, scope["path"], scope["method"])
-        _logger.error("unexpected failure", exc_info=error, extra=fields(**_ids(scope)))
-        return failure_response(scope["path"])
+        _logger.error("unexpected failure", exc_info=error, extra=fields(**_ids_for_log(scope)))
+        return internal_error_response(scope["path"])
 
-    def _count(self, scope: Scope, route: str, status: int, seconds: float) -> None:
-        self._counters.request(route, status, seconds)
+    def _record(self, scope: Scope, route: str, status: int, seconds: float) -> None:
+        """Count a request by its reply's status, end its span, and log it if that status calls for it."""
+        self._counters.count_request(route, status, seconds)
         if self.spans:
             scope["span"].end(scope["method"], route, status)
-        if status >= self._logged_from:
+        if status >= self._lowest_logged_status:
             level = logging.ERROR if status >= 500 else logging.WARNING if status >= 400 else logging.INFO
-            named = {**_ids(scope), "method": scope["method"], "route": route}
-            _logger.log(level, "request", extra=fields(**named, status=status, seconds=round(seconds, 6)))
+            request = {**_ids_for_log(scope), "method": scope["method"], "route": route}
+            _logger.log(level, "request", extra=fields(**request, status=status, seconds=round(seconds, 6)))
 
 
-async def _in_parts(send: Send, message: Message) -> None:
+async def _send_in_parts(send: Send, message: Message) -> None:
     body = message["body"]
     for first in range(0, len(body), _PART_BYTES):
         more = first + _PART_BYTES < len(body) or message.get("more_body", False)
         await send({"type": "http.response.body", "body": body[first : first + _PART_BYTES], "more_body": more})
 
 
-def _ids(scope: Scope) -> dict[str, str]:
+def _ids_for_log(scope: Scope) -> dict[str, str]:
     request_id, trace_id = scope["trace"]
     return {"request_id": request_id} | ({"trace_id": trace_id} if trace_id else {})
 

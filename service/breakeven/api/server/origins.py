@@ -1,4 +1,4 @@
-"""Keeps web pages away from a server that has no key.
+"""Keep web pages away from a server that has no key.
 
 A page in the operator's browser can post to loopback, which its `Origin` gives away. It can also point its own
 name at loopback and then read the replies, which the `Host` gives away.
@@ -17,15 +17,16 @@ _LOOPBACK = re.compile(r"(.*\.)?localhost|")
 _PRIVATE = re.compile(r"[^.]+|.*\.(local|internal|svc)")
 
 
-class Origins:
+class OriginGuard:
     def __init__(self, settings: Settings) -> None:
         self._allowed = {_name_in(host) for host in ",".join((settings.host, *settings.allow_host)).split(",")}
         self._networked = settings.allow_unauthenticated
-        self.check = lru_cache(64)(self._check)
+        self.check = lru_cache(64)(self._refuse_other_sites)
 
-    def _check(self, host_header: bytes, origin_header: bytes | None) -> None:
+    def _refuse_other_sites(self, host_header: bytes, origin_header: bytes | None) -> None:
         host = host_header.decode("latin-1").lower()
-        if not self._is_own(_name_in(host)):
+        name = _name_in(host)
+        if not (name in self._allowed or _is_local(name) or (self._networked and _PRIVATE.fullmatch(name))):
             raise ForbiddenError(
                 "this server has no key, and the request's Host is not one of its names; give it a key, or start it "
                 "with --allow-host NAME"
@@ -40,12 +41,9 @@ class Origins:
                 "--allow-host NAME for that site"
             )
 
-    def _is_own(self, name: str) -> bool:
-        return name in self._allowed or _is_local(name) or bool(self._networked and _PRIVATE.fullmatch(name))
-
 
 def _name_in(authority: str) -> str:
-    """Without the port.
+    """The host name in a `host:port` authority, in lower case.
 
     >>> [_name_in(text) for text in ("Scoring.example.:443", "[::1]:8000", "::1")]
     ['scoring.example', '::1', '::1']
@@ -55,7 +53,7 @@ def _name_in(authority: str) -> str:
 
 
 def _is_local(name: str) -> bool:
-    """An address counts too: unlike a name, it cannot be pointed somewhere else."""
+    """Whether a host is localhost or any IP address. Unlike a name, an address cannot be pointed somewhere else."""
     try:
         ip_address(name)
     except ValueError:

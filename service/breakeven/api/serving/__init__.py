@@ -1,1 +1,1 @@
-"""From a request's body to its decisions: the loaded models, the queues and the log."""
+"""Turn a request's body into decisions: the loaded models, the queues and the log writer."""

@@ -1,4 +1,4 @@
-"""Which of two live versions answers a request: its first row's id settles it, before either version reads it."""
+"""Route a request to the live version or its canary by its first row's id, before either version reads it."""
 
 import random
 from collections.abc import Callable
@@ -18,8 +18,8 @@ from breakeven.features.schema import Feature, Schema
 ReaderFor = Callable[[Encoder], Reader]
 
 
-def place_of(case: str, model: str, version: int) -> float:
-    """From 0 to 1. A canary answers the ids below its share, so a larger share keeps them all.
+def canary_draw(case: str, model: str, version: int) -> float:
+    """Hash a case's id to a number from 0 to 1. A canary answers those below its share, so a larger share keeps them.
 
     Each canary draws anew, so the same customers do not try every version first.
     """
@@ -27,12 +27,12 @@ def place_of(case: str, model: str, version: int) -> float:
     return int.from_bytes(blake2b(text, digest_size=6, person=b"canary").digest()) / 2**48
 
 
-class Router:
+class CanaryRouter:
     def __init__(self, settings: Settings, dispatcher: Dispatcher) -> None:
-        self._most_bytes, self._queues = settings.max_body_bytes, dispatcher.queues
+        self._max_body_bytes, self._queues = settings.max_body_bytes, dispatcher.queues
 
     async def route(self, served: Served, body: bytes, encoding: bytes | None, reader_for: ReaderFor) -> Served:
-        """`reader_for` gives a reader of the request's format."""
+        """Pick `served` or its canary, at random if there is no id. `reader_for` gives a reader for the body."""
         if served.canary is None:
             return served
         candidate, canary = served.canary
@@ -42,12 +42,12 @@ class Router:
         for size, queue in self._queues.items():
             if case is None and len(body) <= size.body:
                 case = await queue.run(partial(attempt, size.body))
-        place = place_of(case, served.model.name, canary.version) if case else random.random()
-        return candidate if place < canary.share else served
+        draw = canary_draw(case, served.model.name, canary.version) if case else random.random()
+        return candidate if draw < canary.share else served
 
-    def _first_id(self, reader: Reader, field: str, body: bytes, encoding: bytes | None, most: int) -> str | None:
-        """None if the body is longer than `most`, and empty without an id. 7, 7.0 and "7" are one id, as in the log."""
-        if (content := decompressed(body, encoding, min(most, self._most_bytes))) is None:
+    def _first_id(self, reader: Reader, field: str, body: bytes, encoding: bytes | None, limit: int) -> str | None:
+        """The first row's id, "" if it has none, or None if the body is over `limit`. 7, 7.0 and "7" are one id."""
+        if (content := decompressed(body, encoding, min(limit, self._max_body_bytes))) is None:
             return None
         # Any other fault is for the version that gets the request to report.
         with suppress(InputError):
@@ -59,5 +59,5 @@ class Router:
 
 @lru_cache(64)
 def _id_encoder(field: str) -> Encoder:
-    """With the id as its only field, so that each format's own reader can find it."""
+    """An encoder whose only field is the id, so that each format's own reader can find it."""
     return Encoder(Schema((Feature(field, "category"),), field))

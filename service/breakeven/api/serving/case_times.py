@@ -1,4 +1,4 @@
-"""Case times that cannot be right: the server's clock is used in their place, and the caller is warned."""
+"""Replace case times that cannot be right with the server's clock, and warn the caller."""
 
 import numpy as np
 
@@ -10,35 +10,26 @@ from breakeven.model.model import Model
 
 # The encoder numbers its notes from 1 up.
 _IMPLAUSIBLE_TIME = 255
-_WARNINGS = WARNINGS | {
-    _IMPLAUSIBLE_TIME: (
-        "implausible_time",
-        "this time is before the training data or over a day ahead; the case is logged at the server's time",
-    )
-}
+_MESSAGE = "this time is before the training data or over a day ahead; the case is logged at the server's time"
+_WARNINGS = WARNINGS | {_IMPLAUSIBLE_TIME: ("implausible_time", _MESSAGE)}
 
 
 def clear_implausible_times(model: Model, entries: list[Entry]) -> list[int]:
-    """Remove such times from the entries, in place, and return their rows."""
+    """Remove, in place, case times before the training data or too far in the future, and return their rows."""
     context = model.context
     if context.dates is None:
         return []
-    rows = [
-        row
-        for row, entry in enumerate(entries)
-        if (time := entry.case_time) is not None
-        and not context.earliest <= time <= entry.decided_at + MOST_SECONDS_AHEAD
-    ]
-    for row in rows:
-        entries[row] = entries[row]._replace(case_time=None)
+    rows = []
+    for row, entry in enumerate(entries):
+        time = entry.case_time
+        if time is not None and not context.earliest <= time <= entry.decided_at + MOST_SECONDS_AHEAD:
+            entries[row] = entry._replace(case_time=None)
+            rows.append(row)
     return rows
 
 
 def reply_warnings(model: Model, notes: Bytes, cleared: list[int], first: int, end: int) -> list[RowWarning]:
-    """The warnings for one request, which has the rows from `first` up to `end` of its group.
-
-    `notes` are the encoder's for the whole group, and `cleared` lists the group's rows whose times were removed.
-    """
+    """The warnings for one request, rows `first:end` of a group, from the group's encoder notes and cleared times."""
     notes, cleared = notes[first:end], [row - first for row in cleared if first <= row < end]
     if not cleared or model.context.time is None:
         return row_warnings(notes, model.schema.names) if notes.any() else []

@@ -120,9 +120,9 @@ class Decider:
                 await self.log.write(decided.entries)
         model = decided.served.model
         for tally in decided.tallies if decided.served.live else ():
-            self._counters.decisions(model, tally.decisions, tally.notes, tally.noted)
+            self._counters.count_decisions(model, tally.decisions, tally.notes, tally.noted)
             if tally.exploration is not None:
-                self._counters.explored(model, int(np.count_nonzero(tally.exploration.explored)))
+                self._counters.count_explored(model, int(np.count_nonzero(tally.exploration.explored)))
         return decided.replies
 
     def _decide_slice(
@@ -158,7 +158,7 @@ def _slice_rows(row_work: int, row_bytes: int) -> int:
 
 async def _write_keyed(log: LogWriter, decided: Decided) -> None:
     """Log the group in one commit. A request whose key was already used gets the stored reply, and is not counted."""
-    stored_answers, replayed = await log.write_whole(decided.entries, [*decided.keyed.values()]), set()
+    stored_answers, replayed = await log.write_atomically(decided.entries, [*decided.keyed.values()]), set()
     for (index, (answer, _)), stored in zip(decided.keyed.items(), stored_answers, strict=True):
         if stored != answer:
             replayed.add(index)

@@ -7,15 +7,14 @@ import asyncio
 import math
 import sys
 from contextlib import nullcontext
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, cast
 
 from breakeven.api.codecs.contract import Reader, Writer
-from breakeven.api.server.body import decompressed, too_large
+from breakeven.api.server.body import body_too_large, decompressed
 from breakeven.api.server.limits import Budget, Capacity, WorkQueue
 from breakeven.api.serving.decide import Decided, Decider
-from breakeven.api.serving.idempotency import Key
+from breakeven.api.serving.idempotency import Key, stored_reply
 from breakeven.api.serving.models import MILLISECOND, Served
 from breakeven.api.settings import Settings
 from breakeven.errors import InputError, TooLargeError
@@ -37,8 +36,7 @@ INLINE = Size(16_384, MILLISECOND)
 SMALL, MEDIUM, LARGE = Size(2**18, 10 * MILLISECOND), Size(2**22, 500 * MILLISECOND), Size(sys.maxsize, math.inf)
 
 
-@dataclass(slots=True)
-class Call:
+class Call(NamedTuple):
     """A request for decisions, not yet parsed. `encoding` is its Content-Encoding."""
 
     served: Served
@@ -83,7 +81,7 @@ class Dispatcher:
             async with self._one_large:
                 if decided := await self._decide_in_queue(call, LARGE):
                     return await self._commit(decided)
-        raise too_large(self._max_body_bytes)
+        raise body_too_large(self._max_body_bytes)
 
     async def _commit(self, decided: Decided) -> bytes:
         with self._log.capacity if self._log else nullcontext():
@@ -96,19 +94,19 @@ class Dispatcher:
         await log.outage.refuse_if_ongoing()
 
         def look_up() -> bytes | None:
-            stored = log.stored_answer(call.served.model.name, key.text)
-            return stored and key.replay(stored, decompressed(call.body, call.encoding, self._max_body_bytes) or b"")
+            stored, limit = log.stored_answer(call.served.model.name, key.text), self._max_body_bytes
+            return stored and stored_reply(key.digest(decompressed(call.body, call.encoding, limit) or b""), stored)
 
         if reply := await self._stored_answers.run(look_up):
             self._results.take(len(reply))
         return reply
 
     async def _decide_in_queue(self, call: Call, size: Size) -> Decided | None:
-        work = partial(self._decide_within, call, size)
-        if len(call.body) <= size.body and (decided := await self.queues[size].run(work)):
+        if len(call.body) > size.body:
+            return None
+        if decided := await self.queues[size].run(partial(self._decide_within, call, size)):
             self._results.take(decided.size)
-            return decided
-        return None
+        return decided
 
     def _decide_within(self, call: Call, limit: Size) -> Decided | None:
         """Parse and decide the request, or return None if it proves to be larger than `limit`."""

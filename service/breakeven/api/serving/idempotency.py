@@ -17,48 +17,45 @@ _KEY = re.compile(f"[ -~]{{1,{LONGEST_KEY}}}")
 
 
 class Key(NamedTuple):
-    """`options` stands for all that shapes a request's reply besides its body."""
+    """A request's idempotency key. `options` encodes all that shapes its reply besides its body."""
 
     text: str
     options: bytes
 
     def answer(self, model: str, body: bytes, entries: list[Entry], reply: bytes) -> Answer:
-        """`body` is the request's, decompressed, since gzip writes the time into its output."""
+        """Build the record to store for this key. `body` is decompressed, since gzip puts the time in its output."""
         first_id = entries[0].decision_id if entries else first_id_at(time.time())
-        return Answer(model, self.text, self._digest(body), first_id, reply)
+        return Answer(model, self.text, self.digest(body), first_id, reply)
 
-    def replay(self, stored: Answer, body: bytes) -> bytes:
-        return stored_reply(self._digest(body), stored)
-
-    def _digest(self, body: bytes) -> bytes:
+    def digest(self, body: bytes) -> bytes:
         digest = sha256(self.options)
         digest.update(body)
         return digest.digest()
 
 
 def stored_reply(request_digest: bytes, stored: Answer) -> bytes:
-    """The stored reply, if it was given to this very request and has not been erased."""
+    """Return the stored reply, or refuse if it was given to a different request or has been erased."""
     if not stored.request_digest:
-        raise _refusal(
+        raise _header_error(
             "belongs to a request that was answered, and of which a case has since been erased; do not send it again"
         )
     if request_digest != stored.request_digest:
-        raise _refusal("was first used with another body, query or Accept; give each request a key of its own")
+        raise _header_error("was first used with another body, query or Accept; give each request a key of its own")
     return stored.body
 
 
 def read_key(
-    header: Mapping[bytes, bytes], version: int | None, reasons: Asked | None, form: bytes, *, logged: bool
+    header: Mapping[bytes, bytes], version: int | None, reasons: Asked | None, reply_format: bytes, *, logged: bool
 ) -> Key | None:
-    """`form` is that of the reply. These options go into stored digests, and so are part of the log's format."""
+    """Read and check the Idempotency-Key, if any. The options go into stored digests, and so into the log's format."""
     if (text := header.get(b"idempotency-key")) is None:
         return None
     if not logged:
-        raise _refusal("needs the decision log, which stores the answers; start the server with --log PATH_OR_URL")
+        raise _header_error("needs the decision log, which stores the answers; start the server with --log PATH_OR_URL")
     if not _KEY.fullmatch(key := unquoted(text.decode("latin-1"))):
-        raise _refusal(f"must be 1 to {LONGEST_KEY} printable ASCII characters, such as a UUID")
-    return Key(key, b"%d %d %d %s\n" % (version or 0, *(reasons or (0, False)), form))
+        raise _header_error(f"must be 1 to {LONGEST_KEY} printable ASCII characters, such as a UUID")
+    return Key(key, b"%d %d %d %s\n" % (version or 0, *(reasons or (0, False)), reply_format))
 
 
-def _refusal(message: str) -> InputError:
+def _header_error(message: str) -> InputError:
     return InputError(f"the header {HEADER} {message}", [Detail(None, HEADER, message)])

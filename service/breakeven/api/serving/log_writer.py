@@ -29,7 +29,7 @@ WHOLE_ROWS, WHOLE_BYTES = 5000, 32 * 2**20
 _GIVE_WAY_SECONDS = 0.02
 # A caller hardly notices a wait this long. A log that takes longer to fail is not tried for each request.
 _BRIEF_SECONDS = 0.1
-# The database holds the deadline. A caller is refused without its word only if it hangs, as a dead disk makes it.
+# The database enforces the deadline. This much later, a caller is refused anyway, in case it hangs on a dead disk.
 _GRACE_SECONDS = 0.5
 _REFUSAL = "the decision log cannot be written; try again shortly"
 
@@ -40,7 +40,7 @@ _logger = logging.getLogger(__name__)
 _Committed = asyncio.Future[list[Answer] | None]
 
 
-class _Part(NamedTuple):
+class _PendingWrite(NamedTuple):
     entries: list[Entry]
     keyed: Sequence[Keyed]
     deadline: float
@@ -48,7 +48,7 @@ class _Part(NamedTuple):
 
 
 class LogWriter:
-    """A request holds a place in `capacity` while it waits for the log.
+    """Writes decisions to the log in group commits. A request holds a slot in `capacity` while it waits.
 
     Each way to write returns once the entries are on disk, or raises `UnavailableError`.
     """
@@ -56,37 +56,38 @@ class LogWriter:
     def __init__(self, log: "DecisionLog", settings: Settings) -> None:
         self.capacity = Capacity(settings.max_in_flight, "requests waiting for the log")
         self._log, self._timeout = log, settings.log_timeout
-        self.lottery, self.outage = log.lottery, _Outage(log)
-        self._usual, self._long = _Committer(log, self.outage), _Committer(log, self.outage)
-        self._writing, self._one_long = 0, asyncio.Lock()
+        self.lottery, self.outage = log.lottery, _CircuitBreaker(log)
+        self._shared, self._long = _Committer(log, self.outage), _Committer(log, self.outage)
+        self._writers, self._one_long_commit = 0, asyncio.Lock()
 
     async def write(self, entries: list[Entry]) -> None:
-        written = 0
-        self._writing += 1
+        """Write the entries over as many commits as they need. A failure leaves the earlier parts in the log."""
+        done = 0
+        self._writers += 1
         try:
-            while part := entries[written : written + self._share()]:
-                await self._usual.in_next_commit(part, (), self._timeout)
-                written += len(part)
+            while part := entries[done : done + self._rows_per_request()]:
+                await self._shared.add_to_next_commit(part, (), self._timeout)
+                done += len(part)
         finally:
-            self._writing -= 1
+            self._writers -= 1
 
-    async def write_whole(self, entries: list[Entry], keyed: Sequence[Keyed]) -> list[Answer]:
+    async def write_atomically(self, entries: list[Entry], keyed: Sequence[Keyed]) -> list[Answer]:
         """Write in one commit, since a retry would log again whatever a failure left. See `DecisionLog.append`.
 
         A request that is longer than its share of a group has a commit to itself, on another connection, and more time.
         """
-        rows = len(entries) + sum(len(each.entries) for each in keyed)
-        self._writing += 1
+        rows = len(entries) + sum(len(request.entries) for request in keyed)
+        self._writers += 1
         try:
-            if rows <= self._share():
-                return await self._usual.in_next_commit(entries, keyed, self._timeout)
-            async with self._one_long:
+            if rows <= self._rows_per_request():
+                return await self._shared.add_to_next_commit(entries, keyed, self._timeout)
+            async with self._one_long_commit:
                 if self._log.single_writer:
                     await asyncio.sleep(_GIVE_WAY_SECONDS)
                 timeout = self._timeout * math.ceil(rows / _ROWS_IN_A_TIMEOUT)
-                return await self._long.in_next_commit(entries, keyed, timeout)
+                return await self._long.add_to_next_commit(entries, keyed, timeout)
         finally:
-            self._writing -= 1
+            self._writers -= 1
 
     def check_fits_one_commit(self, rows: int, size: int) -> None:
         """Refuse a request whose one commit would hold up the others. `size` is the bytes of its reply and entries."""
@@ -97,7 +98,7 @@ class LogWriter:
             )
 
     def stored_answer(self, model: str, idempotency_key: str) -> Answer | None:
-        """The answer that is stored for a key. This blocks."""
+        """Look up the answer that is stored for a key. This blocks."""
         started = time.monotonic()
         try:
             return self._log.answer(model, idempotency_key)
@@ -106,17 +107,17 @@ class LogWriter:
             raise
 
     async def close(self) -> None:
-        await self._usual.finish()
-        await self._long.finish()
+        await self._shared.stop()
+        await self._long.stop()
         await asyncio.to_thread(self.outage.stop_probing)
         self._log.close()
 
-    def _share(self) -> int:
-        return max(GROUP_ROWS // self._writing, _SMALLEST_SHARE)
+    def _rows_per_request(self) -> int:
+        return max(GROUP_ROWS // self._writers, _SMALLEST_SHARE)
 
 
-class _Outage:
-    """A circuit breaker. Once the log has been slow to fail, requests are refused until a probe gets an answer.
+class _CircuitBreaker:
+    """Refuses requests once the log has been slow to fail, until a probe gets an answer.
 
     A log that fails at once, as a stopped server or a full disk does, needs none: each request tries it.
     """
@@ -133,7 +134,7 @@ class _Outage:
             raise UnavailableError(_REFUSAL)
 
     def note_failure(self, started: float) -> None:
-        """`started` is when the attempt began, by `time.monotonic`. Any thread may call this."""
+        """Start an outage if an attempt, `started` at that `time.monotonic`, failed slowly. Any thread may call it."""
         if time.monotonic() - started > _BRIEF_SECONDS and self._probing.acquire(blocking=False):
             self.ongoing = True
             Thread(target=self._probe, name="log probe", daemon=True).start()
@@ -144,6 +145,7 @@ class _Outage:
             self._stopping = False
 
     def _probe(self) -> None:
+        """Keep trying the log until it answers or fails quickly, and then end the outage."""
         try:
             while not self._stopping:
                 started = time.monotonic()
@@ -158,23 +160,23 @@ class _Outage:
 
 
 class _Committer:
-    """Its thread goes from one commit straight to the next, without waiting for a turn of the event loop."""
+    """A thread that commits pending writes in groups, one straight after another, without waiting for the loop."""
 
-    def __init__(self, log: "DecisionLog", outage: _Outage) -> None:
+    def __init__(self, log: "DecisionLog", outage: _CircuitBreaker) -> None:
         self._log, self._outage, self._failing = log, outage, False
-        self._arrived: SimpleQueue[_Part | None] = SimpleQueue()
+        self._arrived: SimpleQueue[_PendingWrite | None] = SimpleQueue()
         self._thread: Thread | None = None
 
-    async def in_next_commit(self, entries: list[Entry], keyed: Sequence[Keyed], timeout: float) -> list[Answer]:
+    async def add_to_next_commit(self, entries: list[Entry], keyed: Sequence[Keyed], timeout: float) -> list[Answer]:
         if self._outage.ongoing:
             await self._outage.refuse_if_ongoing()
         loop, started = asyncio.get_running_loop(), time.monotonic()
         if self._thread is None:
-            self._thread = Thread(target=self._commit_groups, name="log", daemon=True)
+            self._thread = Thread(target=self._commit_until_stopped, name="log", daemon=True)
             self._thread.start()
         committed: _Committed = loop.create_future()
-        timer = loop.call_later(timeout + _GRACE_SECONDS, self._give_up, committed, started)
-        self._arrived.put(_Part(entries, keyed, started + timeout, committed))
+        timer = loop.call_later(timeout + _GRACE_SECONDS, self._time_out, committed, started)
+        self._arrived.put(_PendingWrite(entries, keyed, started + timeout, committed))
         try:
             answers = await committed
         finally:
@@ -183,18 +185,18 @@ class _Committer:
             raise UnavailableError(_REFUSAL)
         return answers
 
-    async def finish(self) -> None:
+    async def stop(self) -> None:
         if self._thread is not None:
             self._arrived.put(None)
             await asyncio.to_thread(self._thread.join)
             self._thread = None
 
-    def _give_up(self, committed: _Committed, started: float) -> None:
+    def _time_out(self, committed: _Committed, started: float) -> None:
         self._outage.note_failure(started)
-        _settle([(committed, None)])
+        _resolve_futures([(committed, None)])
 
-    def _commit_groups(self) -> None:
-        while (arrived := self._gather()) is not None:
+    def _commit_until_stopped(self) -> None:
+        while (arrived := self._take_arrived()) is not None:
             if group := [part for part in arrived if not part.committed.done()]:
                 # Those that arrived while the last commit was failing would only wait in turn.
                 answers = None if self._failing and self._outage.ongoing else self._commit(group)
@@ -202,24 +204,24 @@ class _Committer:
                     (part.committed, None if answers is None else list(islice(answers, len(part.keyed))))
                     for part in group
                 ]
-                group[0].committed.get_loop().call_soon_threadsafe(_settle, results)
+                group[0].committed.get_loop().call_soon_threadsafe(_resolve_futures, results)
 
-    def _gather(self) -> list[_Part] | None:
-        """All the parts that have arrived, or else the next one. None at the end, when no request is left to answer."""
-        parts: list[_Part] = []
+    def _take_arrived(self) -> list[_PendingWrite] | None:
+        """Take all the pending writes, waiting for one if there is none. Return None once told to stop."""
+        parts: list[_PendingWrite] = []
         while not parts or not self._arrived.empty():
             if (part := self._arrived.get()) is None:
                 return None
             parts.append(part)
         return parts
 
-    def _commit(self, group: list[_Part]) -> Iterator[Answer] | None:
-        """The cause of a failure is for the operator, once, and not for each caller."""
+    def _commit(self, group: list[_PendingWrite]) -> Iterator[Answer] | None:
+        """Commit a group, or return None on failure. Its cause is logged once, and is not told to the callers."""
         entries = [entry for part in group for entry in part.entries]
         # The earliest, so that no decision is committed after its caller was refused.
         started, deadline = time.monotonic(), min(part.deadline for part in group)
         try:
-            answers = self._log.append(entries, deadline, [each for part in group for each in part.keyed])
+            answers = self._log.append(entries, deadline, [keyed for part in group for keyed in part.keyed])
         except Exception as error:
             if not self._failing:
                 known = isinstance(error, UnavailableError)
@@ -234,7 +236,7 @@ class _Committer:
         return iter(answers)
 
 
-def _settle(results: Sequence[tuple[_Committed, list[Answer] | None]]) -> None:
+def _resolve_futures(results: Sequence[tuple[_Committed, list[Answer] | None]]) -> None:
     for committed, answers in results:
         if not committed.done():
             committed.set_result(answers)

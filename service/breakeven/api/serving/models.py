@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from breakeven.api.codecs.json import JsonReader
-from breakeven.api.codecs.json_text import measure
+from breakeven.api.codecs.json_text import check_json_limits
 from breakeven.api.settings import Settings
 from breakeven.api.telemetry.logs import fields
 from breakeven.errors import BreakevenError, DamagedError, NotFoundError, UnavailableError
@@ -20,6 +20,7 @@ from breakeven.registry.history import Canary, standing
 from breakeven.registry.versions import read_model
 from breakeven.scoring.scorers import Votes, scoring_work
 
+# Work is estimated in nanoseconds.
 MILLISECOND = 1_000_000
 OTHER_VERSIONS_KEPT = 8
 WARM_ROWS = 1024
@@ -29,7 +30,7 @@ _logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True, eq=False)
 class Served:
-    """A model that has already answered, so its kernels are loaded.
+    """A model version that is ready to serve: it has already made a prediction, so its kernels are loaded.
 
     `work` is roughly the nanoseconds that a row takes. Unless `explainer_ready`, its first reasons may take seconds.
     It is `live` if it was released, wholly or as a canary, when the request found it; if not, it counts nowhere.
@@ -44,24 +45,24 @@ class Served:
 
     @property
     def versions(self) -> tuple["Served", ...]:
-        """Itself, and any canary beside it."""
+        """This version, and any canary beside it."""
         return (self, self.canary.served) if self.canary else (self,)
 
     @property
     def released(self) -> tuple[int | None, Canary | None]:
-        """As `Registry.released` gives it."""
+        """The version number and any canary, as `Registry.released` gives them."""
         return self.model.version, self.canary and self.canary.release
 
     def work_with(self, reasons: Asked | None) -> int:
+        """Roughly the nanoseconds that a row takes with these reasons."""
         if reasons is None:
             return self.work
-        return (
-            self.work + self.model.predictor.explainer.work + 1500 * min(reasons.most, len(self.model.schema.features))
-        )
+        reasons_given = min(reasons.most, len(self.model.schema.features))
+        return self.work + self.model.predictor.explainer.work + 1500 * reasons_given
 
     def of_version(self, version: int | None) -> "Served | None":
-        """Itself unless one is named, and None for one that is neither it nor its canary."""
-        return self if version is None else next((own for own in self.versions if own.model.version == version), None)
+        """This version or its canary, whichever has that number, or else None. Without a number, this version."""
+        return self if version is None else next((s for s in self.versions if s.model.version == version), None)
 
 
 class ServedCanary(NamedTuple):
@@ -70,7 +71,7 @@ class ServedCanary(NamedTuple):
 
 
 class LoadedModels:
-    """`failing` says, by name, why a released version is not the one in `live`."""
+    """A worker's models, by name. `failing` says why a released version is not the one in `live`."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -81,7 +82,7 @@ class LoadedModels:
             self.default = self.registry.resolve(self.default)
         self.live: dict[str, Served] = {}
         self.failing: dict[str, str] = {}
-        self._other = lru_cache(OTHER_VERSIONS_KEPT)(self.load)
+        self._load_cached = lru_cache(OTHER_VERSIONS_KEPT)(self._load_warmed)
         for name in names:
             try:
                 self.release(name, *self.registry.released(name))
@@ -93,20 +94,21 @@ class LoadedModels:
                 self.note_failure(name, error)
 
     def find(self, name: str | None, version: int | None = None) -> Served:
-        """A version that is not live may have to be read from the registry, so ask for one off the event loop."""
+        """Find a model, or the default. Ask for a version that is not live off the event loop: it may need loading."""
         served = self.live.get(name or self.default or "")
         if served is None:
             if name in self.failing:
                 raise UnavailableError("no released version of this model can be loaded; GET /models says why")
             problem = "there is no such model" if name else "there are several models and no --default-model"
             raise NotFoundError(f"{problem}; use /models/NAME/... with one of: {', '.join(self.live)}")
-        return served.of_version(version) or self._other(served.model.name, version)
+        return served.of_version(version) or self._load_cached(served.model.name, version)
 
     def release(self, name: str, version: int, canary: Canary | None = None) -> None:
-        beside = ServedCanary(replace(self.load(name, canary.version), live=True), canary) if canary else None
+        """Load a version and any canary, and start serving them under `name`."""
+        beside = ServedCanary(replace(self._load_warmed(name, canary.version), live=True), canary) if canary else None
         # A new dictionary, as other threads may be going through the old one.
-        self.live = self.live | {name: replace(self.load(name, version), live=True, canary=beside)}
-        self._other.cache_clear()
+        self.live = self.live | {name: replace(self._load_warmed(name, version), live=True, canary=beside)}
+        self._load_cached.cache_clear()
 
     def note_failure(self, name: str, error: Exception) -> None:
         """Record why a model's release is not being served, and log it unless the cause is the same as last time."""
@@ -126,12 +128,12 @@ class LoadedModels:
                     self.release(name, version)
                     return
 
-    def load(self, name: str, version: int | None) -> Served:
+    def _load_warmed(self, name: str, version: int | None) -> Served:
         model = read_model(self.registry, name, version)
         reader = JsonReader(model.encoder, self.settings.max_rows)
         row = model.example()
         example = msgspec.json.encode({"rows": [row]})
-        measure(example, 1)
+        check_json_limits(example, 1)
         model.decide(reader.read(example).encode(slice(None)))
         # Columns and batches have kernels of their own.
         model.decide(model.encoder.encode_columns({field: [value] * WARM_ROWS for field, value in row.items()}))
@@ -142,9 +144,5 @@ class LoadedModels:
             model.predict(row, reasons=1)
         # Reading a value takes about 100 nanoseconds, and logging it several times that.
         values = len(row) * (500 if self.settings.log else 100)
-        return Served(
-            model,
-            reader,
-            1000 + values + 200 * len(model.classes) + scoring_work(model.predictor.scorer),
-            explainer_ready,
-        )
+        work = 1000 + values + 200 * len(model.classes) + scoring_work(model.predictor.scorer)
+        return Served(model, reader, work, explainer_ready)

@@ -1,9 +1,9 @@
-"""All that one process holds for its routes."""
+"""The state that one server process holds for its routes: models, queues, log and counters."""
 
 from typing import TYPE_CHECKING
 
 from breakeven.api.server.limits import Budget, WorkQueue
-from breakeven.api.serving.canary import Router
+from breakeven.api.serving.canary import CanaryRouter
 from breakeven.api.serving.decide import Decider
 from breakeven.api.serving.dispatch import Dispatcher
 from breakeven.api.serving.log_writer import LogWriter
@@ -14,8 +14,8 @@ from breakeven.api.telemetry.counters import Counters
 if TYPE_CHECKING:
     from breakeven.log.storage.decision_log import DecisionLog
 
-# By kind of query, its threads. The slow kinds have one, which also bounds the memory that they take.
-QUERIES = {"look-ups": 4, "figures": 1, "scans of the log": 1, "outcomes": 1, "reports": 1}
+# The number of threads for each kind of query. The slow kinds have one, which also bounds the memory that they take.
+QUERY_THREADS = {"look-ups": 4, "figures": 1, "scans of the log": 1, "outcomes": 1, "reports": 1}
 
 
 class Worker:
@@ -32,17 +32,18 @@ class Worker:
         writer = None if self.log is None else LogWriter(self.log, settings)
         self.decider = Decider(self.counters, writer, settings.max_result_bytes)
         self.dispatcher = Dispatcher(settings, self.decider, self.results)
-        self.router = Router(settings, self.dispatcher)
-        self.queues = {kind: WorkQueue(kind, settings.max_in_flight, threads) for kind, threads in QUERIES.items()}
+        self.canary_router = CanaryRouter(settings, self.dispatcher)
+        self.queues = {kind: WorkQueue(kind, settings.max_in_flight, count) for kind, count in QUERY_THREADS.items()}
 
-    def count_releases(self) -> None:
+    def publish_releases(self) -> None:
+        """Record in the Prometheus counters which versions this worker serves, and which fail to load."""
         live, failing = self.models.live, self.models.failing
         for name in {*live, *failing}:
             served = live.get(name)
-            models = [own.model for own in served.versions] if served else []
-            self.counters.release(name, models, served.released[1] if served else None, failing=name in failing)
+            models = [version.model for version in served.versions] if served else []
+            self.counters.publish_release(name, models, served.released[1] if served else None, failing=name in failing)
 
-    async def find(self, name: str | None, version: int | None) -> Served:
+    async def find_or_load(self, name: str | None, version: int | None) -> Served:
         if served := self.models.find(name).of_version(version):
             return served
         return await self.queues["look-ups"].run(lambda: self.models.find(name, version))

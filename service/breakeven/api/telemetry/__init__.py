@@ -1,1 +1,1 @@
-"""What a server says about itself: counters for Prometheus, and its own log."""
+"""The server's telemetry: Prometheus metrics, OpenTelemetry traces and its JSON log."""

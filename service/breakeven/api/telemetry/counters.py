@@ -14,6 +14,7 @@ from breakeven.model.model import Model, Stored
 from breakeven.policies.policy import DecisionArrays
 from breakeven.registry.history import Canary
 
+# The upper bounds of the buckets, for latency and for scores.
 SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0)
 SCORES = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
@@ -23,7 +24,7 @@ _NOTES = len(WARNINGS)
 
 
 class Counters:
-    """Only the event loop counts."""
+    """One worker's Prometheus counters, in shared memory. Only the event loop may update them."""
 
     def __init__(self, folder: str | None) -> None:
         self.shared = SharedNumbers(folder)
@@ -34,7 +35,7 @@ class Counters:
         # Loads the kernel, so that the first request does not wait for it.
         _tally(np.zeros(HISTOGRAM), np.empty((0, 1)), np.empty(0, np.int64), np.empty((0, 0), np.uint8))
 
-    def request(self, route: str, status: int, seconds: float) -> None:
+    def count_request(self, route: str, status: int, seconds: float) -> None:
         counts: Any = self._requests.get((route, status))
         if counts is None:
             # An item of a memoryview is quicker to add to than an array's.
@@ -43,7 +44,7 @@ class Counters:
         counts[bisect_left(SECONDS, seconds)] += 1.0
         counts[-1] += seconds
 
-    def decisions(self, model: Model, decisions: DecisionArrays, notes: Bytes, noted: int) -> None:
+    def count_decisions(self, model: Model, decisions: DecisionArrays, notes: Bytes, noted: int) -> None:
         if (counts := self._decisions.get((model.name, model.stored))) is None:
             counts = self._series_of(model)
         if model.policy.rules:
@@ -59,21 +60,21 @@ class Counters:
         else:
             _tally(counts.obj, decisions.probabilities, decisions.actions, notes)
 
-    def explored(self, model: Model, rows: int) -> None:
+    def count_explored(self, model: Model, rows: int) -> None:
         if (counts := self._explored.get((model.name, model.version))) is None:
             counts = self.shared.series(("explored", model.name, str(model.version)), 1).data
             self._explored[model.name, model.version] = counts
         counts[0] += rows
 
-    def release(self, name: str, live: Sequence[Model], canary: Canary | None, *, failing: bool) -> None:
-        """Say what this worker serves under a name, the canary last. The time lets others tell when it has gone."""
+    def publish_release(self, name: str, live: Sequence[Model], canary: Canary | None, *, failing: bool) -> None:
+        """Record the versions served under a name, the canary last. A timestamp shows when a worker has gone."""
         for model in live:
             self._series_of(model)
-        beside = (canary.version, canary.share) if canary else (0, 0)
-        self.shared.series(("release", name), 5)[:] = time.time(), live[0].version if live else 0, failing, *beside
+        trial = (canary.version, canary.share) if canary else (0, 0)
+        self.shared.series(("release", name), 5)[:] = time.time(), live[0].version if live else 0, failing, *trial
 
     def _series_of(self, model: Model) -> Any:
-        """The scores' histogram, the decisions by choice, then for each kind of warning its count by feature."""
+        """Create a version's counters: the score histogram, decisions by choice, then warnings by kind and feature."""
         key = ("decisions", model.name, str(model.version), list(map(str, model.choices)), model.schema.names)
         counts = self.shared.series(key, HISTOGRAM + len(model.choices) + _NOTES * len(model.schema.features)).data
         if names := [rule.name for rule in model.policy.rules]:
@@ -85,6 +86,7 @@ class Counters:
 
 @kernel
 def _tally(counts: Floats, probabilities: Floats, actions: Ints, notes: Bytes) -> None:
+    """Add each row's score, action and warnings to `counts`, which is laid out as in `Counters._series_of`."""
     features = notes.shape[1]
     warnings = len(counts) - _NOTES * features
     for row in range(len(actions)):

@@ -25,12 +25,12 @@ class JsonLines(logging.Formatter):
 
 
 def _without_upgrades(record: logging.LogRecord) -> bool:
-    """Java's client offers HTTP/2 with every request. To decline is no fault, but uvicorn warns twice each time."""
+    """Filter out uvicorn's two harmless warnings about the HTTP/2 upgrade that Java offers with every request."""
     return not str(record.msg).startswith(("Unsupported upgrade", "No supported WebSocket"))
 
 
 def fields(**values: Any) -> dict[str, Any]:
-    """For a logging call's `extra`."""
+    """Wrap values as a logging call's `extra`, so that they become fields of its JSON line."""
     return {"fields": values}
 
 

@@ -21,7 +21,8 @@ GONE_AFTER_SECONDS = 5
 
 router = APIRouter(tags=["service"])
 
-# In the order of the notes.
+_BY_VERSION = "model", "version"
+# In the order of the encoder's note codes.
 _WARNINGS = {
     "unseen_categories": "Values that were not in the training data.",
     "out_of_range": "Numbers far outside the training range.",
@@ -31,21 +32,17 @@ _COUNTERS = {
     "requests": ("Replies, by route and status.", ("route", "status")),
     "decisions": ("Rows answered, by label or action.", ("model", "version", "label")),
     "rule_decisions": ("Rows that a rule decided.", ("model", "version", "rule")),
-    "explored": ("Rows that exploration let through.", ("model", "version")),
+    "explored": ("Rows that exploration approved at random.", _BY_VERSION),
     **{name: (text, ("model", "version", "field")) for name, text in _WARNINGS.items()},
 }
 _HISTOGRAMS = {
     "request_duration_seconds": ("From a request's headers to the start of its reply.", ("route",), SECONDS),
-    "score": (
-        "The positive class's probability; with more than two classes, the highest.",
-        ("model", "version"),
-        SCORES,
-    ),
+    "score": ("The positive class's probability; with more than two classes, the highest.", _BY_VERSION, SCORES),
 }
 _GAUGES = {
     "live_version": ("The version being served; the lowest, while the workers differ.", ("model",)),
-    "workers": ("Workers that serve each version, canaries aside.", ("model", "version")),
-    "canary_share": ("The share of requests that a canary is to answer.", ("model", "version")),
+    "workers": ("Workers that serve each version, canaries aside.", _BY_VERSION),
+    "canary_share": ("The share of requests that a canary is to answer.", _BY_VERSION),
     "release_failures": ("Workers that cannot load the released version.", ("model",)),
 }
 
@@ -54,12 +51,12 @@ _GAUGES = {
 async def prometheus(request: Request) -> Response:
     """Requests, latency, decisions, scores, warnings and live versions, over all workers."""
     worker = request.app.state.worker
-    worker.count_releases()
-    return Response(generate_latest(_Totals(worker.counters.shared)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    worker.publish_releases()
+    return Response(generate_latest(_AllWorkersCollector(worker.counters.shared)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 @dataclass
-class _Totals(Collector):
+class _AllWorkersCollector(Collector):
     shared: SharedNumbers
 
     def collect(self) -> Iterator[Metric]:
@@ -79,7 +76,7 @@ class _Totals(Collector):
 
 
 def _sums(shared: SharedNumbers) -> dict[str, Any]:
-    """By metric, then by the values of its labels."""
+    """Sum every worker's series. The result is keyed by metric, then by the values of its labels."""
     sums: dict[str, Any] = defaultdict(Counter)
     for key, numbers in shared.of_all_workers():
         match key:
@@ -89,8 +86,8 @@ def _sums(shared: SharedNumbers) -> dict[str, Any]:
             case ["decisions", model, version, choices, features]:
                 sums["score"][model, version] += numbers[:HISTOGRAM]
                 parts = (("decisions", choices), *((name, features) for name in _WARNINGS))
-                places = [(name, label) for name, labels in parts for label in labels]
-                for (name, label), number in zip(places, numbers[HISTOGRAM:], strict=True):
+                series = [(name, label) for name, labels in parts for label in labels]
+                for (name, label), number in zip(series, numbers[HISTOGRAM:], strict=True):
                     sums[name][model, version, label] += number
             case ["rules", model, version, names]:
                 for name, rows in zip(names, numbers, strict=True):

@@ -20,7 +20,7 @@ SIZE = 4 * 2**20
 
 
 class SharedNumbers:
-    """Without a folder, it is this process's alone. Only one thread may add series."""
+    """One worker's memory-mapped counters, which are private if there is no folder. Only one thread may add series."""
 
     def __init__(self, folder: str | None) -> None:
         self._folder, self._start = folder, SIZE
@@ -35,7 +35,7 @@ class SharedNumbers:
             self._map = mmap.mmap(file.fileno(), SIZE)
 
     def series(self, key: Sequence[Any], length: int) -> Floats:
-        """The numbers kept under a key, which start at 0."""
+        """The writable array that is kept under a key. It is allocated, as zeros, on first use."""
         if (name := json.dumps(key)) not in self._series:
             start = self._start - 8 * length
             line = f"[{name}, {length}, {start}]\n".encode()
@@ -48,7 +48,7 @@ class SharedNumbers:
         return self._series[name]
 
     def of_all_workers(self) -> Iterator[tuple[list[Any], Floats]]:
-        """The series of a worker that died stay, so that no count goes back."""
+        """Yield each worker's (key, numbers) pairs. A dead worker's series stay, so that no count goes back."""
         if self._folder is None:
             yield from _series_in(self._map)
             return

@@ -1,4 +1,4 @@
-"""Requests as OpenTelemetry spans. The SDK reads the `OTEL_*` variables, and comes with the extra `otel`.
+"""Export requests as OpenTelemetry spans. The SDK reads the `OTEL_*` variables, and comes with the extra `otel`.
 
 The usual ASGI instrumentation records paths and queries, which here hold customers' ids.
 """
@@ -15,7 +15,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.trace import Span, SpanKind, StatusCode, format_trace_id
 
-# With the time to drain, within the 30 seconds that Kubernetes allows.
+# Together with the time to drain requests, this is within the 30 seconds that Kubernetes allows.
 FLUSH_SECONDS = 5
 
 
@@ -24,7 +24,7 @@ class RequestSpan:
         self._span, self.trace_id = span, format_trace_id(span.get_span_context().trace_id)
 
     def end(self, method: str, route: str, status: int) -> None:
-        """`route` is a pattern, or "other"."""
+        """Name the span, record the status, and end it. `route` is a pattern, or "other"."""
         known, routed = method in HTTPMethod.__members__, route.startswith("/")
         name = method if known else "HTTP"
         self._span.update_name(f"{name} {route}" if routed else name)
@@ -39,7 +39,7 @@ class RequestSpan:
 
 
 class Spans:
-    """One for each worker. A thread exports them, and drops them when its queue is full, so no request waits."""
+    """A worker's span exporter. It has a thread, and drops spans when its queue is full, so no request waits."""
 
     def __init__(self) -> None:
         service = {"service.name": "breakeven", "service.version": version("breakeven")}
@@ -53,7 +53,7 @@ class Spans:
         return RequestSpan(self._tracer.start_span("HTTP", parent, SpanKind.SERVER, {"url.scheme": scheme}))
 
     def close(self) -> None:
-        """Export those that wait. The SDK alone would try an absent collector for half a minute."""
+        """Flush the waiting spans, with a time limit: the SDK would try an absent collector for half a minute."""
         closing = Thread(target=self._provider.shutdown, daemon=True)
         closing.start()
         closing.join(FLUSH_SECONDS)

@@ -1,4 +1,4 @@
-"""Which trace a request belongs to, and whether it is also to be exported as a span."""
+"""Read a request's trace id, and set up the export of spans if the environment asks for it."""
 
 import logging
 import os
@@ -20,8 +20,8 @@ _logger = logging.getLogger(__name__)
 
 
 def trace_id_of(traceparent: bytes) -> str | None:
-    """None if the header is malformed, which the standard says to treat as absent."""
-    return found[1].decode() if (found := _TRACEPARENT.fullmatch(traceparent)) else None
+    """The trace id in a `traceparent` header, or None if it is malformed, which the standard treats as absent."""
+    return match[1].decode() if (match := _TRACEPARENT.fullmatch(traceparent)) else None
 
 
 def drop_missing_propagators() -> None:
@@ -39,14 +39,14 @@ def drop_missing_propagators() -> None:
 
 
 def configured_spans() -> "Spans | None":
-    """Only where the environment names an endpoint, since the exporter would otherwise pick one of its own.
+    """Start exporting spans, but only if the environment names an endpoint: the exporter would pick one otherwise.
 
     A platform may set these variables for all its programs, so one that cannot be followed stops no server.
     """
     exporter = os.environ.get("OTEL_TRACES_EXPORTER", "").lower() or "otlp"
-    if not _otlp("ENDPOINT") or exporter == "none" or os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true":
+    if not _otlp_setting("ENDPOINT") or exporter == "none" or os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true":
         return None
-    if exporter != "otlp" or _otlp("PROTOCOL") not in (None, "http/protobuf"):
+    if exporter != "otlp" or _otlp_setting("PROTOCOL") not in (None, "http/protobuf"):
         cause = "set OTEL_TRACES_EXPORTER to otlp, and OTEL_EXPORTER_OTLP_PROTOCOL to http/protobuf"
     else:
         try:
@@ -61,9 +61,5 @@ def configured_spans() -> "Spans | None":
     return None
 
 
-def _otlp(setting: str) -> str | None:
-    return (
-        os.environ.get(f"OTEL_EXPORTER_OTLP_TRACES_{setting}")
-        or os.environ.get(f"OTEL_EXPORTER_OTLP_{setting}")
-        or None
-    )
+def _otlp_setting(setting: str) -> str | None:
+    return os.getenv(f"OTEL_EXPORTER_OTLP_TRACES_{setting}") or os.getenv(f"OTEL_EXPORTER_OTLP_{setting}") or None
