@@ -11,7 +11,7 @@ from breakeven.features.notes import RowWarning
 from breakeven.model.predictions import Predictions
 
 
-class ParsedRows(Struct):
+class ParsedRows(Struct, gc=False):
     """Rows that are parsed but not yet encoded as a matrix.
 
     `encode` is called with consecutive slices, so a long request is never in memory as objects all at once.

@@ -116,11 +116,11 @@ class JsonWriter(msgspec.Struct):
         return encode_json(Reply(self.model.name, self.model.version, warnings, join_encoded(self.parts)))
 
 
-class OneRowWriter(msgspec.Struct):
+class OneRowWriter(msgspec.Struct, gc=False):
     """Writes a JSON reply for each row, for a group of one-row requests."""
 
     model: Model
-    records: list[Any] = msgspec.field(default_factory=list)
+    records: list[Any]
 
     def add(self, predictions: Predictions) -> int:
         self.records += predictions.records()

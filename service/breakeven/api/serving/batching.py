@@ -5,7 +5,7 @@ request is retried by itself, so one caller's fault is never another's.
 """
 
 import asyncio
-from collections.abc import Awaitable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,7 @@ from breakeven.api.codecs.contract import ParsedRows
 from breakeven.api.codecs.json import OneRowWriter
 from breakeven.api.server.limits import Capacity
 from breakeven.api.serving.decide import Decided, Decider, Member
-from breakeven.api.serving.dispatch import INLINE, only_reply
+from breakeven.api.serving.dispatch import INLINE
 from breakeven.api.serving.models import Served
 from breakeven.errors import RowError
 from breakeven.features.text import LONGEST_VALUE
@@ -49,22 +49,23 @@ class Batcher:
         with capacity:
             return await self._answer(kind, row, member)
 
-    def _answer(self, kind: Kind, row: Any, member: Member) -> Awaitable[bytes]:
-        """Add a request to the open batch of its kind, unless batching is being skipped, and give its reply."""
+    async def _answer(self, kind: Kind, row: Any, member: Member) -> bytes:
+        """Add a request to the open batch of its kind, unless batching is being skipped, and return its reply."""
         if self._left_to_skip:
             self._left_to_skip -= 1
-            return self._answer_unbatched(kind, row, member)
+            [reply] = await self._decider.commit(self._decide(kind, (row,), (member,)))
+            if isinstance(reply, bytes):
+                return reply
+            raise reply
         waiting = self._filling.get(kind)
         if waiting is None or len(waiting) == BATCH_ROWS or len(waiting) * kind[0].work_with(kind[1]) > BATCH_WORK:
             waiting = self._filling[kind] = []
             # The task starts after those that are ready now, which are the requests that came with this one.
             self._running.add(task := asyncio.create_task(self._close_batch(kind, waiting)))
             task.add_done_callback(self._running.discard)
-        waiting.append((row, member, reply := asyncio.get_running_loop().create_future()))
-        return reply
-
-    async def _answer_unbatched(self, kind: Kind, row: Any, member: Member) -> bytes:
-        return only_reply(await self._decider.commit(self._decide(kind, [row], [member])))
+        future: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
+        waiting.append((row, member, future))
+        return await future
 
     async def _close_batch(self, kind: Kind, waiting: _Waiting) -> None:
         """Stop adding requests to a batch, and answer it."""
@@ -95,4 +96,4 @@ class Batcher:
     def _decide(self, kind: Kind, rows: Sequence[Any], members: Sequence[Member]) -> Decided:
         served, reasons = kind
         parsed = ParsedRows(len(rows), lambda part: served.model.encoder.encode_typed(rows[part]))
-        return self._decider.decide(served, reasons, members, parsed, OneRowWriter(served.model))
+        return self._decider.decide(served, reasons, members, parsed, OneRowWriter(served.model, []))

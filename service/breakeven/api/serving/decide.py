@@ -36,7 +36,7 @@ SLICE_WORK, SLICE_BYTES = 40 * MILLISECOND, 8 * 2**20
 Member = tuple[bytes, Key | None, Trace]
 
 
-class Tally(Struct):
+class Tally(Struct, gc=False):
     """What the counters need from one slice of rows. A `Struct` is the quickest kind of record to build."""
 
     decisions: DecisionArrays

@@ -85,7 +85,11 @@ class Dispatcher:
 
     async def _commit(self, decided: Decided) -> bytes:
         with self._log.capacity if self._log else nullcontext():
-            return only_reply(await self._decider.commit(decided))
+            replies = await self._decider.commit(decided)
+        if isinstance(replies[0], bytes):
+            return replies[0]
+        # Popped, or the error's traceback would hold the error, and keep the request's data in a cycle.
+        raise cast(InputError, replies.pop())
 
     async def _look_up_reply(self, call: Call) -> bytes | None:
         """The stored reply, if the request has an idempotency key that has been used."""
@@ -123,11 +127,3 @@ class Dispatcher:
         if call.key and self._log:
             self._log.check_fits_one_commit(rows.length, decided.size)
         return decided
-
-
-def only_reply(replies: list[bytes | InputError]) -> bytes:
-    """Return the reply to a group of one request, or raise its refusal."""
-    if isinstance(replies[0], InputError):
-        # Popped, or the error's traceback would hold the error, and keep the request's data in a cycle.
-        raise cast(InputError, replies.pop())
-    return replies[0]
