@@ -13,7 +13,7 @@ from typer.main import get_command
 import breakeven
 from breakeven.cli import app
 from breakeven.options.declaration import declared
-from breakeven.options.signatures import GROUPS, HEADING, accepted, written
+from breakeven.options.signatures import GROUPS, HEADING, accepted_type, format_type
 
 ROOT = Path(__file__).parents[2]
 NOTICE = "Made from the code by `make reference`."
@@ -43,7 +43,7 @@ def keywords() -> str:
         lines += ["", "", f"class {name}({base}, total=False):"]
         for own in group:
             if (own.name, own.type) not in done[base]:
-                kind = written(accepted(own))
+                kind = format_type(accepted_type(own))
                 text = own.option.help
                 lines += [
                     f"    {own.name}: {f'Required[{kind}]' if own.default is MISSING else kind}",
@@ -112,7 +112,7 @@ def signature(name: str, function: Any, options: Iterable[str]) -> str:
         if own.name not in ("self", *options):
             parts += ["*"] * (own.kind == own.KEYWORD_ONLY and "*" not in parts)
             default = "" if own.default is own.empty else f" = {shown(own.default)}"
-            parts.append(f"{own.name}: {written(own.annotation)}{default}")
+            parts.append(f"{own.name}: {format_type(own.annotation)}{default}")
     returns = whole.return_annotation
     parts += [f"**{own}" for own, kind in function.__annotations__.items() if get_origin(kind) is Unpack]
     lines = [f"{name}("]
@@ -121,7 +121,7 @@ def signature(name: str, function: Any, options: Iterable[str]) -> str:
             lines.append("    ")
         lines[-1] += part
     text = "\n".join(line.rstrip() for line in lines).removesuffix(",")
-    return f"{text}) -> {returns if isinstance(returns, str) else written(returns)}"
+    return f"{text}) -> {returns if isinstance(returns, str) else format_type(returns)}"
 
 
 def entry(name: str, function: Any) -> list[str]:
@@ -158,7 +158,7 @@ def keyword_row(own: Any) -> tuple[str, ...]:
     default = "required" if own.default is MISSING else f"`{shown(own.default)}`"
     if own.option.default_in:
         default += "; to {}, `{}`".format(*own.option.default_in)
-    return f"`{own.name}`", f"`{written(accepted(own))}`", default, prose(own.option.help)
+    return f"`{own.name}`", f"`{format_type(accepted_type(own))}`", default, prose(own.option.help)
 
 
 FILES = {

@@ -79,7 +79,7 @@ class RowError(InputError):
         more = f" ({self.total:,} faults {'in all' if whole else 'or more'})" if self.total > 1 else ""
         super().__init__(f"{where}: {first.message}{more}", details)
 
-    def of_stored_rows(self) -> str:
+    def stored_rows_message(self) -> str:
         """The message for faults in a version's stored scores, whose row numbers would mean nothing to the user."""
         return f"in {self.total:,} of the stored rows, {self.details[0].field} {self.details[0].message}"
 

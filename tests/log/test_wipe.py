@@ -16,7 +16,7 @@ import breakeven
 from breakeven.errors import UnavailableError
 from breakeven.log.storage import wipe
 from breakeven.log.storage.decision_log import DecisionLog
-from breakeven.log.storage.entries import Answer, DecisionIds, Entry, Keyed
+from breakeven.log.storage.entries import Answer, DecisionIds, Entry, KeyedEntries
 from breakeven.log.storage.sqlite import WAL_BYTES
 from support.traffic import count_rows, eventually
 
@@ -38,7 +38,9 @@ def add_decisions(log, draw, names, count):
         )
         entry = Entry(decision_id, 0.0, "loans", 1, None, case, "good", inputs, "{}", True, None, name)
         keyed.append(
-            Keyed(Answer("loans", case, b"x", decision_id, inputs.encode()), [entry._replace(idempotency_key=case)])
+            KeyedEntries(
+                Answer("loans", case, b"x", decision_id, inputs.encode()), [entry._replace(idempotency_key=case)]
+            )
         )
     log.append([], keyed=keyed)
 

@@ -8,8 +8,8 @@ from scipy.stats import chi2_contingency
 
 import breakeven
 from breakeven.log.storage import scans
-from breakeven.monitoring.drift import Traffic, measure_drift
-from breakeven.stats.stability import differ
+from breakeven.monitoring.drift import ScoredBatch, measure_drift
+from breakeven.stats.stability import distributions_differ
 from support.samples import LOANS, grades, loans
 from support.traffic import ROW, predictions
 
@@ -21,7 +21,7 @@ def model(shared_registry):
 
 def drift(model, frame):
     batch = model.encode(frame)
-    return measure_drift(model, [Traffic(batch, model.decide(batch).probabilities, np.zeros(len(batch), np.int64))])
+    return measure_drift(model, [ScoredBatch(batch, model.decide(batch).probabilities, np.zeros(len(batch), np.int64))])
 
 
 @pytest.mark.parametrize("rows", [100, 300, 5000])
@@ -82,8 +82,8 @@ def test_the_g_test_agrees_with_scipy():
     for bins in (2, 5, 20):
         first, second = random.integers(20, 60, (2, bins))
         level = chi2_contingency([first, second], correction=False, lambda_="log-likelihood").pvalue
-        assert differ(first, second, min(level * 4, 0.999))
-        assert not differ(first, second, level / 4)
+        assert distributions_differ(first, second, min(level * 4, 0.999))
+        assert not distributions_differ(first, second, level / 4)
 
 
 def test_the_route_waits_for_enough_rows_and_looks_at_the_latest(client):
@@ -150,7 +150,7 @@ def test_rare_levels_are_expected_to_arrive_as_unseen():
 
     model = breakeven.train(shops(8000, 0), **LOANS, model="logistic", folds=2, registry=None)
     batch = model.encode(shops(3000, 1))
-    traffic = Traffic(batch, model.decide(batch).probabilities, np.zeros(len(batch), np.int64))
+    traffic = ScoredBatch(batch, model.decide(batch).probabilities, np.zeros(len(batch), np.int64))
     figures = measure_drift(model, [traffic])["features"]["shop"]
     assert figures["unseen_rate"] > 0.3
     assert not figures["drifted"]

@@ -6,7 +6,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from breakeven import InputError
-from breakeven.evaluation.thresholds import analyse, curve
+from breakeven.evaluation.thresholds import analyse_policy, curve
 from breakeven.options.terms import Terms
 from breakeven.policies.terms import make_policy, read_policy
 from support.scores import scores_of
@@ -70,7 +70,7 @@ def test_a_capped_policy_costs_what_a_linear_program_does(seed):
     # The program may divide a row for each cap, where the policy must leave its place empty.
     (least, worth), cost = least_cost(scores, caps, rules), scores.weights @ decisions.expected_costs
     assert least - 1e-6 <= cost <= least + 1e-6 + (seed % 2) * 2 * scores.weights.max() * worth.sum()
-    stated = analyse(scores, policy, (0, 1))["max_rate"]
+    stated = analyse_policy(scores, policy, (0, 1))["max_rate"]
     fewer = least_cost(scores, caps | {"review": caps["review"] - 0.01}, rules)[0] - least
     more = least - least_cost(scores, caps | {"review": caps["review"] + 0.01}, rules)[0]
     assert more <= stated["review"]["worth_of_one_more"] * 0.01 * scores.weights.sum() + 1e-6 <= fewer + 2e-6
@@ -142,5 +142,5 @@ def test_the_curve_includes_the_rules():
     scores = draw(1, weighted=True)
     for point in curve(scores, policy_of(scores, cost_fp=1, cost_fn=4, rules=TWO_WAY))["points"][::20]:
         fixed = policy_of(scores, cost_fp=1, cost_fn=4, rules=TWO_WAY, threshold=point["threshold"])
-        there = analyse(scores, fixed, (0, 1))
+        there = analyse_policy(scores, fixed, (0, 1))
         assert (point["cost_per_row"], point["flag_rate"]) == pytest.approx((there["cost_per_row"], there["flag_rate"]))

@@ -9,7 +9,7 @@ import numpy as np
 
 from breakeven.cli.simulation import SHIFT, applicants
 from breakeven.log.storage.decision_log import DecisionLog
-from breakeven.log.storage.entries import DecisionIds, cases_of, entries_of
+from breakeven.log.storage.entries import DecisionIds, log_entries, logged_ids
 from breakeven.log.storage.lottery import Lottery
 
 LENDER = {"target": "outcome", "positive": "default", "id": "loan", "time": "applied_at", "audit": "region"}
@@ -25,10 +25,10 @@ def play(model, cases, log, heard=lambda choice, outcome: True):
     """Gives what was answered. A case's outcome is recorded if it is `heard`."""
     target = model.provenance.spec.target
     batch = model.encode(cases.drop(target).to_dicts())
-    draw = partial(Lottery(b"tests").draw, model.name, cases_of(model, batch))
+    draw = partial(Lottery(b"tests").draw, model.name, logged_ids(model, batch))
     draw = draw if model.policy.feedback.explore else None
     made = model.predictions(batch, decision_ids=DecisionIds().take(len(batch)), draw=draw)
-    entries = entries_of(model, made, repeat((None, "test", None)), live=True)
+    entries = log_entries(model, made, repeat((None, "test", None)), live=True)
     with closing(DecisionLog(str(log), create=True)) as decisions:
         decisions.append(entries)
         pairs = zip(entries, cases[target], strict=True)

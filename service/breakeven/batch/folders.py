@@ -16,14 +16,14 @@ import polars as pl
 from breakeven.batch.scorer import FrameScorer, for_workers
 from breakeven.drafts import drafting
 from breakeven.errors import InputError, UnavailableError, on_command_line, option
-from breakeven.features.notes import FieldWarning, Noted
+from breakeven.features.notes import FieldWarning, WarningCounts
 from breakeven.model.model import Model
-from breakeven.model.reasons import Asked, asked_for
+from breakeven.model.reasons import ReasonRequest, reason_request
 from breakeven.options.reading import ReadOptions
 from breakeven.tables import Scored, append_columns, write_table
 from breakeven.tables.parquet import UNREADABLE, scan_parquet
 
-Result = tuple[Scored, Noted]
+Result = tuple[Scored, WarningCounts]
 _Task = Callable[[Model], Result]
 
 CONNECT_SECONDS = 10
@@ -40,7 +40,7 @@ def score_folder(
     reading: ReadOptions = ReadOptions(),
 ) -> tuple[Scored, list[FieldWarning]]:
     """Score a folder's Parquet files, on any Dask `scheduler` given. Returns the totals and warnings by field."""
-    source, target, asked = Path(folder).resolve(), Path(output).resolve(), asked_for(reasons, adverse_only)
+    source, target, asked = Path(folder).resolve(), Path(output).resolve(), reason_request(reasons, adverse_only)
     files = _parquet_files(source)
     if not files:
         raise InputError(f"{folder} is not a folder with .parquet files in it")
@@ -79,7 +79,9 @@ def _parquet_files(folder: Path) -> list[Path]:
     return sorted(files)
 
 
-def _score_file(source: Path, output: Path, reasons: Asked | None, reading: ReadOptions, model: Model) -> Result:
+def _score_file(
+    source: Path, output: Path, reasons: ReasonRequest | None, reading: ReadOptions, model: Model
+) -> Result:
     scorer = FrameScorer(model, reasons)
     try:
         if (empty := _frame_if_empty(source)) is not None:

@@ -7,9 +7,9 @@ from typing import Any
 
 import polars as pl
 
-from breakeven.features.notes import FieldWarning, Noted, field_warnings
+from breakeven.features.notes import FieldWarning, WarningCounts, field_warnings
 from breakeven.model.model import Evidence, Model
-from breakeven.model.reasons import Asked
+from breakeven.model.reasons import ReasonRequest
 from breakeven.options.reading import ReadOptions
 from breakeven.policies.typical import subsample
 from breakeven.tables.precedent import Precedent
@@ -25,9 +25,9 @@ def for_workers(model: Model) -> Model:
 class FrameScorer:
     """A callable that turns rows into the columns that `score` adds. `noted` counts all its warnings so far."""
 
-    def __init__(self, model: Model, reasons: Asked | None = None) -> None:
+    def __init__(self, model: Model, reasons: ReasonRequest | None = None) -> None:
         self._model, self._reasons = model, reasons
-        self.noted: Noted = Counter()
+        self.noted: WarningCounts = Counter()
 
     def __call__(self, rows: Any) -> pl.DataFrame:
         frame, noted = self._model.tabulate(self._model.encode(rows), self._reasons)

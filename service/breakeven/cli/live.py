@@ -11,7 +11,7 @@ from breakeven.evaluation.figures import Interval
 from breakeven.report.wording import UNDEFINED, between, figure, percent
 
 if TYPE_CHECKING:
-    from breakeven.monitoring.live.figures import Every, LiveMetrics, PeriodFigures
+    from breakeven.monitoring.live.figures import LiveMetrics, PeriodFigures, PeriodLength
 
 app = Typer()
 
@@ -30,7 +30,7 @@ def live(
     """Show the realised cost of the logged decisions beside their expected cost."""
     from breakeven.monitoring.live.metrics import live
 
-    figures = live(log, name, version=version, since=since, until=until, by=cast("Every", by), registry=registry)
+    figures = live(log, name, version=version, since=since, until=until, by=cast("PeriodLength", by), registry=registry)
     (print_json if as_json else _show_live)(figures)
 
 

@@ -52,7 +52,7 @@ def outcomes(
     if label or "label" in headers or "taken" not in columns:
         columns["label"] = table.find(label or "label", "--label")
     rows = table.frame.select(**{field: table.frame[name] for field, name in columns.items()}).to_dicts()
-    with closing(DecisionLog(log)) as decisions, table.naming_lines():
+    with closing(DecisionLog(log)) as decisions, table.locating_errors():
         counts = record_outcomes(decisions, catalog, rows, model=name, skip_unknown=skip_unknown)
     if as_json:
         print_json(counts)

@@ -13,7 +13,7 @@ from breakeven.errors import InputError
 from breakeven.registry.catalog import Registry
 
 if TYPE_CHECKING:
-    from breakeven.monitoring.live.figures import Every
+    from breakeven.monitoring.live.figures import PeriodLength
 
 app = Typer()
 
@@ -51,7 +51,7 @@ def report(
         else:
             from breakeven.report.live.page import live_report
 
-            every, subject = cast("Every | None", by), f"live report on {model.name}"
+            every, subject = cast("PeriodLength | None", by), f"live report on {model.name}"
             page = live_report(log, name, version=version, since=since, until=until, by=every, registry=registry)
         draft.write_text(page, encoding="utf-8")
     if as_json:

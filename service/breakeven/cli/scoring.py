@@ -34,7 +34,7 @@ def score(
     """Write the input's columns, then each row's probability, threshold and label, or why it is undecided."""
     from breakeven.batch import score_folder
     from breakeven.batch.scorer import FrameScorer
-    from breakeven.model.reasons import asked_for
+    from breakeven.model.reasons import reason_request
     from breakeven.registry.versions import load
 
     model = load(name, registry=registry, version=version)
@@ -43,7 +43,7 @@ def score(
             model, data, output, scheduler=scheduler, reasons=reasons, adverse_only=adverse_only, reading=reading
         )
     else:
-        scorer = FrameScorer(model, asked_for(reasons, adverse_only))
+        scorer = FrameScorer(model, reason_request(reasons, adverse_only))
         scored = scorer.score_file(data, output, reading)
         warnings = scorer.warnings()
     if as_json:

@@ -16,7 +16,7 @@ import polars as pl
 
 from breakeven.compiled import Floats
 from breakeven.log.storage.decision_log import DecisionLog
-from breakeven.log.storage.entries import DecisionIds, cases_of, entries_of
+from breakeven.log.storage.entries import DecisionIds, log_entries, logged_ids
 from breakeven.log.storage.lottery import Lottery
 from breakeven.model.model import Model
 from breakeven.registry.history import read_release, write_release
@@ -92,9 +92,9 @@ def applicants(random: np.random.Generator, now: float, ages: Floats, prefix: st
 def _decide_and_log(model: Model, cases: pl.DataFrame, log: DecisionLog) -> None:
     """Decide and log cases as a server does, then record the reported defaults. A fixed key makes runs repeatable."""
     batch = model.encode(cases.drop("outcome", "reported").to_dicts())
-    draw = partial(Lottery(b"simulated").draw, model.name, cases_of(model, batch))
+    draw = partial(Lottery(b"simulated").draw, model.name, logged_ids(model, batch))
     predictions = model.predictions(batch, decision_ids=DecisionIds().take(len(batch)), draw=draw)
-    log.append(entries := entries_of(model, predictions, repeat((None, "simulated", None)), live=True))
+    log.append(entries := log_entries(model, predictions, repeat((None, "simulated", None)), live=True))
     reports = zip(entries, (cases["outcome"] == "default") & cases["reported"], strict=True)
     log.label({entry.decision_id: "default" for entry, reported in reports if reported and entry.choice == "repaid"})
 

@@ -8,7 +8,7 @@ from msgspec import to_builtins
 from breakeven.cli.display import print_json, print_table, say
 from breakeven.cli.scorecard import show_card, show_scorecard_cost
 from breakeven.evaluation.figures import ActionFigures, Evaluation, PolicyAnalysis
-from breakeven.features.formulas.syntax import for_readers
+from breakeven.features.formulas.syntax import hide_identifiers
 from breakeven.features.labels import Label
 from breakeven.model.provenance import FitSummary, Provenance
 from breakeven.options.spec import Spec
@@ -163,7 +163,7 @@ def _show_feedback_options(spec: Spec) -> None:
         when = "once it is that old" if spec.label_delay else "however young it is"
         say(f"  A case that was approved and has no outcome counts as {spec.assume}, {when}.")
     if spec.explore is not None:
-        share = for_readers(spec.explore) if isinstance(spec.explore, str) else f"{100 * spec.explore:g}%"
+        share = hide_identifiers(spec.explore) if isinstance(spec.explore, str) else f"{100 * spec.explore:g}%"
         say(f"  A server with a log approves a random share of the cases that the model declines: {share}.")
 
 

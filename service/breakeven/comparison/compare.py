@@ -7,9 +7,9 @@ from typing import Any, Unpack
 import numpy as np
 
 from breakeven.comparison.incumbent import Incumbent, load_candidate, read_incumbent
-from breakeven.comparison.pairs import REFUSED, Comparison, Pair, Side, learned_by, read_pair, unrecognised_remarks
+from breakeven.comparison.pairs import REFUSED, Comparison, Pair, Side, read_pair, trained_on, unrecognised_remarks
 from breakeven.comparison.replay import replay
-from breakeven.comparison.selection_bias import WAY_OUT, lacks_turned_away
+from breakeven.comparison.selection_bias import EXPLORE_HINT, lacks_declined
 from breakeven.datasets.cases import identifiers_in, read_cases
 from breakeven.datasets.population import Cases, selective_rows
 from breakeven.datasets.roles import check_prevalence, read_labelled
@@ -23,7 +23,7 @@ from breakeven.log.cases import open_cases
 from breakeven.log.periods import read_period
 from breakeven.options.exported import WEIGHT
 from breakeven.options.keywords import CostOptions
-from breakeven.options.signatures import spelled_out
+from breakeven.options.signatures import expand_options
 from breakeven.options.spec import Spec
 from breakeven.options.terms import Terms
 from breakeven.policies.policy import Policy
@@ -34,7 +34,7 @@ from breakeven.tables import Precedent, ReadOptions, Table, read_table
 _DEFAULTS = ReadOptions()
 
 
-@spelled_out
+@expand_options
 def compare(
     data: Any = None,
     name: str | None = None,
@@ -96,10 +96,10 @@ def compare_on(table: Table, pair: Pair, terms: Terms, incumbent: Incumbent | No
     costs = pair.costs(terms, table.variable)
     cases, withheld = _without_training_rows(read_cases(table, roles, new.classes), pair, roles.id), None
     if (selective := selective_rows(cases.table)).all():
-        withheld = f"these rows lack cases that were declined. {WAY_OUT}"
+        withheld = f"these rows lack cases that were declined. {EXPLORE_HINT}"
     else:
         cases = cases.without(selective, "of versions whose declined cases have no outcomes")
-    with cases.table.naming_lines():
+    with cases.table.locating_errors():
         refused = pair.refused([model.encode(cases.table.frame) for model in pair])
     if refused.all():
         raise InputError("every row has a null that a version refuses; `breakeven score` names the field in each")
@@ -121,14 +121,14 @@ def compare_on(table: Table, pair: Pair, terms: Terms, incumbent: Incumbent | No
     sides: list[Side] = []
     actions = []
     for model in models:
-        with cases.table.naming_lines():
+        with cases.table.locating_errors():
             decisions = model.decide(model.encode(cases.table.frame))
         scores = labelled.scores(rows, decisions.probabilities, prevalence)
         figures = measure_model(scores, decisions.actions, costs, new.classes, model.policy.threshold)
         sides.append({"version": model.version, **figures})
         actions.append(decisions.actions)
-        if withheld is None and lacks_turned_away(model, decisions.actions, scores.weights):
-            withheld = f"these rows lack the cases that version {model.version} declines. {WAY_OUT}"
+        if withheld is None and lacks_declined(model, decisions.actions, scores.weights):
+            withheld = f"these rows lack the cases that version {model.version} declines. {EXPLORE_HINT}"
     typical_weight = explored_weight(scores.weights) if WEIGHT in table.kinds else None
     if incumbent:
         side, verdict, swaps, assumed = incumbent.compare(cases, scores, new, costs, actions[0], typical_weight)
@@ -225,9 +225,9 @@ def _without_training_rows(cases: Cases, models: Pair, id: str | None) -> Cases:
             held_out = None if model.provenance.test_data else model.evidence.test.positions
             learned |= True if held_out is None else ~np.isin(cases.rows, held_out)
         elif model.fingerprints is not None:
-            with cases.table.naming_lines():
+            with cases.table.locating_errors():
                 matrix = model.encode(cases.table.frame).matrix
-            learned |= learned_by(model, matrix, cases.classes, None if id is None else cases.column(id, "id"))
+            learned |= trained_on(model, matrix, cases.classes, None if id is None else cases.column(id, "id"))
     if learned.all():
         raise InputError("the versions were trained on these rows; give others, such as those of `breakeven export`")
     return cases.without(learned, "that a version learned from")

@@ -17,14 +17,14 @@ from breakeven.evaluation.metrics import measure_actions
 from breakeven.evaluation.thresholds import CurvePoint, curve_points, empirical_cutoff, percentile_cutoffs, step_costs
 from breakeven.features.labels import Label
 from breakeven.options.keywords import CutoffOptions
-from breakeven.options.signatures import spelled_out
+from breakeven.options.signatures import expand_options
 from breakeven.options.spec import Spec
-from breakeven.options.terms import Band, Limits, Terms, WrittenCosts
+from breakeven.options.terms import Band, CostTable, Limits, Terms
 from breakeven.policies.costs import Costs
 from breakeven.policies.limits import cheapest_within
 from breakeven.policies.policy import Policy
 from breakeven.policies.terms import read_costs, read_limits
-from breakeven.scoring.calibration import LEAST
+from breakeven.scoring.calibration import MIN_PROBABILITY
 from breakeven.stats.sweep import Sweep, cheapest_bands
 from breakeven.tables import ReadOptions, read_table
 
@@ -53,13 +53,13 @@ class Cutoff(TypedDict, total=False):
 
 
 class CutoffFigures(Cutoff, ActionFigures):
-    costs: WrittenCosts
+    costs: CostTable
     rows: int
     flag_rate: Figure
     bayes: BayesRule | None
 
 
-@spelled_out
+@expand_options
 def threshold(
     data: Any,
     *,
@@ -121,7 +121,7 @@ def threshold(
     bayes: BayesRule | None = None
     if probabilities:
         policy = Policy(costs)
-        chosen = policy.decide(np.clip(scores.probabilities, LEAST, 1 - LEAST), cost_values).actions
+        chosen = policy.decide(np.clip(scores.probabilities, MIN_PROBABILITY, 1 - MIN_PROBABILITY), cost_values).actions
         cost = np.take_along_axis(weighted, chosen[:, None], axis=1).sum() / scores.weights.sum()
         bayes = {"threshold": policy.threshold, "bands": policy.bands(), "cost_per_row": float(cost)}
     measured = measure_actions(scores, actions, costs, classes)

@@ -23,7 +23,7 @@ from breakeven.policies.costs import Costs
 from breakeven.registry.catalog import Registry
 from breakeven.registry.versions import read_model
 from breakeven.stats.scores import Scores
-from breakeven.training.families.special_codes import codes_among, written
+from breakeven.training.families.special_codes import codes_among, format_code
 
 MOST_GRADES = 100
 
@@ -62,7 +62,9 @@ class Incumbent:
         if column.dtype.is_numeric() and not self.order:
             # Among all the table's rows, since a code that is repeated is easier to tell.
             codes = codes_among(cases.source.frame[column.name].to_numpy().astype(np.float64))
-            reason = f"where {column.name} is {' or '.join(map(written, codes))}, which is taken as a code for no score"
+            reason = (
+                f"where {column.name} is {' or '.join(map(format_code, codes))}, which is taken as a code for no score"
+            )
             cases = cases.without(np.isin(column.drop_nulls().to_numpy(), codes), reason)
         return cases
 

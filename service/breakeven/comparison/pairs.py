@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from breakeven.compiled import Bools, Floats, Ints
-from breakeven.datasets.levels import keys_of
+from breakeven.datasets.levels import level_keys
 from breakeven.errors import InputError, option
 from breakeven.evaluation.difference import Swaps, Verdict
 from breakeven.evaluation.figures import ModelFigures
@@ -16,7 +16,7 @@ from breakeven.features.formulas.checking import Finder
 from breakeven.features.text import fold
 from breakeven.model.model import Model
 from breakeven.model.refusals import refused_rows
-from breakeven.options.terms import Terms, WrittenCosts
+from breakeven.options.terms import CostTable, Terms
 from breakeven.policies.costs import Costs
 from breakeven.policies.terms import read_costs
 from breakeven.registry.catalog import Registry
@@ -40,7 +40,7 @@ class Comparison(Verdict, Swaps):
 
     model: str
     rows: int
-    costs: WrittenCosts
+    costs: CostTable
     baseline: Side | IncumbentSide
     candidate: Side
     withheld: str | None
@@ -86,13 +86,13 @@ def read_pair(catalog: Registry, name: str | None, baseline: int | None, candida
     return Pair(old, new)
 
 
-def learned_by(model: Model, matrix: Floats, classes: Ints, ids: pl.Series | None) -> Bools:
+def trained_on(model: Model, matrix: Floats, classes: Ints, ids: pl.Series | None) -> Bools:
     """Flag the rows that the model was trained on, where overfitting would win. `ids` is named as its column."""
     if (known := model.fingerprints) is None:
         return np.zeros(len(classes), bool)
     learned = known.has_rows(matrix, classes)
     if ids is not None and fold(ids.name) == fold(model.provenance.spec.id or ""):
-        learned |= known.has_ids(keys_of(ids))
+        learned |= known.has_ids(level_keys(ids))
     return learned
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 from msgspec import Meta
 
-from breakeven.comparison.pairs import REFUSED, Comparison, Pair, Side, learned_by, unrecognised_remarks
-from breakeven.comparison.selection_bias import WAY_OUT
+from breakeven.comparison.pairs import REFUSED, Comparison, Pair, Side, trained_on, unrecognised_remarks
+from breakeven.comparison.selection_bias import EXPLORE_HINT
 from breakeven.compiled import Bools, Floats, Ints
 from breakeven.errors import InputError, NotFoundError, RowError, option
 from breakeven.evaluation.difference import (
@@ -19,8 +19,8 @@ from breakeven.evaluation.difference import (
     Verdict,
     cost_difference,
     explored_weight,
+    make_verdict,
     swap_sets,
-    verdict_on,
 )
 from breakeven.evaluation.figures import ModelFigures
 from breakeven.evaluation.metrics import measure_model
@@ -34,8 +34,8 @@ from breakeven.log.decoded import logged_classes, logged_columns, logged_groups
 from breakeven.log.periods import Period
 from breakeven.log.tabulate import field_table
 from breakeven.model.model import Model
-from breakeven.monitoring.customers import units_of
-from breakeven.monitoring.live.metrics import without_rows
+from breakeven.monitoring.customers import cluster_codes
+from breakeven.monitoring.live.metrics import empty_evaluation
 from breakeven.options.terms import Terms
 from breakeven.policies.costs import Costs
 from breakeven.stats.rates import confusion
@@ -206,13 +206,13 @@ def _replay_page(pair: Pair, costs: Costs, page: pl.DataFrame) -> tuple[pl.DataF
     try:
         decisions = [model.decide(batch) for model, batch in zip(pair, batches, strict=True)]
     except RowError as error:
-        raise InputError(error.of_stored_rows()) from None
+        raise InputError(error.stored_rows_message()) from None
     classes, index = logged_classes(pair.candidate, page), np.arange(len(page))
     before, after = (side.actions for side in decisions)
     gaps = np.array([cost[index, after] - cost[index, before] for cost in _costs_by_class(costs, rows)])
     learned = np.zeros(len(page), bool)
     for model, batch in zip(pair, batches, strict=True):
-        learned |= learned_by(model, batch.matrix, classes, page["caller_id"].alias(model.request.identifier))
+        learned |= trained_on(model, batch.matrix, classes, page["caller_id"].alias(model.request.identifier))
     part = Replayed(
         explores=page["propensity"].is_not_null().to_numpy(),
         groups=logged_groups(page),
@@ -240,7 +240,7 @@ def _ineligible(pair: Pair, page: pl.DataFrame, learned: Bools) -> Iterator[tupl
 def _scores(cases: Replayed, side: int, costs: Costs, weights: Floats) -> Scores:
     columns = dict(zip(costs.columns, cases.values.T, strict=True))
     probabilities, classes = np.ascontiguousarray(cases.probabilities[:, side]), cases.classes.clip(0)
-    return Scores(probabilities, classes, weights, groups=units_of(cases.groups), columns=columns)
+    return Scores(probabilities, classes, weights, groups=cluster_codes(cases.groups), columns=columns)
 
 
 def _verdict(cases: Replayed, costs: Costs) -> tuple[Verdict, str | None]:
@@ -250,7 +250,7 @@ def _verdict(cases: Replayed, costs: Costs) -> tuple[Verdict, str | None]:
     """
     weights = np.where(cases.propensities == 0, 1, cases.weights)
     if not weights.any():
-        return verdict_on(0, 0.0, [0.0, 0.0], 1.0), "no case is yet old enough, and new to both versions, to judge on"
+        return make_verdict(0, 0.0, [0.0, 0.0], 1.0), "no case is yet old enough, and new to both versions, to judge on"
     unknown, known = cases.unknown, cases.changed & (cases.classes >= 0)
     before, after = cases.actions.T
     typical = explored_weight(1 / cases.propensities[cases.changed & cases.sampled])
@@ -259,12 +259,12 @@ def _verdict(cases: Replayed, costs: Costs) -> tuple[Verdict, str | None]:
     unknown_weights = weights[unknown]
     low, high = seen["difference"]["total_interval"]
     spread = [low + unknown_weights @ cases.best[unknown], high + unknown_weights @ cases.worst[unknown]]
-    verdict = verdict_on(seen["changed"], seen["difference"]["total"], list(map(float, spread)), float(weights.sum()))
+    verdict = make_verdict(seen["changed"], seen["difference"]["total"], list(map(float, spread)), float(weights.sum()))
     if verdict["cheaper"] or not unknown.any():
         return verdict, None
     way_out = f"Record them, or say what no outcome means with {option('label_delay')} and {option('assume')}"
     if not cases.explores.any():
-        way_out += f". Declined cases never get one. {WAY_OUT}"
+        way_out += f". Declined cases never get one. {EXPLORE_HINT}"
     return verdict, f"{unknown.sum():,} of the cases that are decided differently have no outcome. {way_out}"
 
 
@@ -287,5 +287,5 @@ def _side(pair: Pair, side: int, cases: Replayed, costs: Costs) -> Side:
         scores, actions = _scores(known, side, costs, known.weights), np.ascontiguousarray(known.actions[:, side])
         measured = measure_model(scores, actions, costs, model.classes, model.policy.threshold)
         return cast(Side, {"version": model.version, **measured})
-    nulls = {name: value for name, value in without_rows(model).items() if name in ModelFigures.__annotations__}
+    nulls = {name: value for name, value in empty_evaluation(model).items() if name in ModelFigures.__annotations__}
     return cast(Side, {"version": model.version, **nulls})

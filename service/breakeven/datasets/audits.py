@@ -17,7 +17,7 @@ from breakeven.errors import InputError, option
 from breakeven.evaluation.figures import Proxy
 from breakeven.features.text import level_key
 from breakeven.policies.audited import NO_VALUE, OTHER, Audited
-from breakeven.policies.favourable import by_column, read_favourable, with_references
+from breakeven.policies.favourable import read_column_values, read_favourable, with_references
 from breakeven.tables import Table
 
 MOST_GROUPS = 50
@@ -27,12 +27,12 @@ BANDS = 5
 PROXIES_NAMED, WEAKEST_PROXY, SIGNIFICANCE = 5, 0.1, 0.05
 
 
-def with_groups(dataset: Dataset) -> tuple[Dataset, list[Audited]]:
+def with_audit_groups(dataset: Dataset) -> tuple[Dataset, list[Audited]]:
     """Assign each row its audit groups, and describe each audit. Bad audit options fail here, before any fitting."""
     spec, table = dataset.spec, dataset.train.table
     read_favourable(spec, dataset.classes, dataset.policy.costs)
     columns = dict.fromkeys(table.find(name, option("audit")) for name in spec.audit)
-    bands = by_column("audit_bands", spec.audit_bands, columns)
+    bands = read_column_values("audit_bands", spec.audit_bands, columns)
     audits = [Audited(name, edges=_band_edges(dataset.train, name, bands.get(name))) for name in columns]
     unbanded = (audited.column for audited in audits if not audited.edges)
     common = {name: _common_keys(dataset.train, name) | _common_keys(dataset.test, name) for name in unbanded}

@@ -7,7 +7,7 @@ import polars as pl
 
 from breakeven.compiled import Bools, Ints
 from breakeven.datasets.identifiers import Identifiers, find_identifiers
-from breakeven.datasets.levels import keys_of
+from breakeven.datasets.levels import level_keys
 from breakeven.datasets.population import Cases, labelled_rows
 from breakeven.datasets.variables import population
 from breakeven.errors import InputError, option
@@ -27,7 +27,7 @@ def read_cases(table: Table, spec: Spec, classes: Sequence[Label], latest: Table
     cases = Cases(table, rows[cases.rows], cases.classes, {**outside, **cases.left_out})
     if spec.id is None:
         return cases
-    ids = keys_of(cases.column(spec.id, "id"))
+    ids = level_keys(cases.column(spec.id, "id"))
     order: Ints = np.arange(len(ids))
     if spec.time is not None:
         order = np.argsort(cases.table.times(cases.table.find(spec.time, option("time"))).to_numpy(), kind="stable")
@@ -90,8 +90,8 @@ def _concat_comparably(first: pl.Series, second: pl.Series) -> pl.Series:
         # One file may have been saved with fewer digits than the other.
         kind = pl.Int64 if first.dtype.is_integer() and second.dtype.is_integer() else pl.Float32
         return first.cast(kind).append(second.cast(kind))
-    return keys_of(first).append(keys_of(second))
+    return level_keys(first).append(level_keys(second))
 
 
 def _is_among(values: pl.Series, known: pl.Series) -> Bools:
-    return keys_of(values).is_in(keys_of(known).drop_nulls().implode()).fill_null(False).to_numpy()
+    return level_keys(values).is_in(level_keys(known).drop_nulls().implode()).fill_null(False).to_numpy()

@@ -12,7 +12,7 @@ from breakeven.features.schema import Feature
 from breakeven.model.model import Evidence
 from breakeven.model.predictor import Predictor
 from breakeven.model.provenance import Divergence, Sample
-from breakeven.stats.stability import differ, psi
+from breakeven.stats.stability import distributions_differ, psi
 from breakeven.stats.weights import DECILES, decile_edges, effective_size
 
 # The significance level for a whole table, which is divided among its tests (Bonferroni).
@@ -83,7 +83,7 @@ def _score_stability(
     cumulative = np.cumsum([out_of_fold, fitted, test], axis=1)
     between = np.diff(np.median(cumulative / cumulative[:, -1:], axis=0), prepend=0) * out_of_fold.sum()
     baseline = min((out_of_fold, between, fitted), key=lambda candidate: psi(candidate, test))
-    return Divergence(psi(baseline, test), differ(baseline, test, alpha))
+    return Divergence(psi(baseline, test), distributions_differ(baseline, test, alpha))
 
 
 def _divergence(first: Binned, second: Binned, alpha: float) -> Divergence | None:
@@ -92,7 +92,7 @@ def _divergence(first: Binned, second: Binned, alpha: float) -> Divergence | Non
         return None
     size = int(max(first[0].max(), second[0].max())) + 1
     counts = _effective_counts(*first, size), _effective_counts(*second, size)
-    return Divergence(psi(*counts), differ(*counts, alpha))
+    return Divergence(psi(*counts), distributions_differ(*counts, alpha))
 
 
 def _effective_counts(bins: Ints, weights: Floats, groups: Ints | None, size: int) -> Floats:

@@ -12,7 +12,7 @@ from breakeven.compiled import Floats, Ints
 from breakeven.datasets.cases import identifiers_in, read_cases, without_training_cases
 from breakeven.datasets.histograms import with_histograms
 from breakeven.datasets.identifiers import Identifiers
-from breakeven.datasets.levels import keys_of
+from breakeven.datasets.levels import level_keys
 from breakeven.datasets.population import Cases, read_classes
 from breakeven.datasets.roles import Labelled, check_prevalence, read_labelled
 from breakeven.datasets.rows import Rows
@@ -22,10 +22,10 @@ from breakeven.errors import InputError, option
 from breakeven.features.encoder import Encoder
 from breakeven.features.frames import encode_frame
 from breakeven.features.labels import Label
-from breakeven.features.repeats import dense_codes, expected_twins
+from breakeven.features.repeats import dense_codes, expected_equal_rows
 from breakeven.features.schema import Schema
 from breakeven.features.text import fold
-from breakeven.model.fingerprints import Fingerprints, Hashes, coarse, hash_ids, hash_rows
+from breakeven.model.fingerprints import Fingerprints, Hashes, as_float32, hash_ids, hash_rows
 from breakeven.options.spec import Spec
 from breakeven.policies.feedback import read_feedback
 from breakeven.policies.policy import Policy
@@ -47,7 +47,7 @@ class Part:
     rows: Ints
 
     def matrix(self, schema: Schema) -> Floats:
-        with self.table.naming_lines(self.rows):
+        with self.table.locating_errors(self.rows):
             return encode_frame(Encoder(schema), self.table.frame[self.rows]).matrix
 
     def scores(self, probabilities: Floats, prevalence: float | None) -> Scores:
@@ -83,10 +83,12 @@ class Dataset:
         hashes = hash_rows(salt, rows.matrix, rows.classes)
         common = pl.Series(hashes).is_duplicated().to_numpy()
         if common.mean() > _MOST_FALSE_MATCHES:
-            common = common | (expected_twins(pl.DataFrame(coarse(rows.matrix), orient="row"))[1] > _MOST_FALSE_MATCHES)
+            common = common | (
+                expected_equal_rows(pl.DataFrame(as_float32(rows.matrix), orient="row"))[1] > _MOST_FALSE_MATCHES
+            )
         ids = pl.repeat(None, len(rows), dtype=pl.String, eager=True)
         if self.spec.id is not None:
-            ids = keys_of(self.train.table.frame[self.train.table.find(self.spec.id, option("id"))][self.train.rows])
+            ids = level_keys(self.train.table.frame[self.train.table.find(self.spec.id, option("id"))][self.train.rows])
         unknown = np.array((common & ids.is_null().to_numpy()).sum())
         id_hashes = _sorted_unique(hash_ids(salt, ids.drop_nulls()))
         return Fingerprints(salt, id_hashes, _sorted_unique(hashes[~common]), unknown)
@@ -118,7 +120,7 @@ def read_dataset(
     return with_derived(table, spec)
 
 
-def divide(table: Table, test_table: Table | None, spec: Spec) -> Dataset:
+def split_dataset(table: Table, test_table: Table | None, spec: Spec) -> Dataset:
     """Validate the options against the table, select its cases, and hold out test rows or take `test_table`'s."""
     target = table.find(spec.target, option("target"))
     for name, role in spec.roles()[1:]:
@@ -160,7 +162,7 @@ def _check_test(test: Cases, train: Cases, spec: Spec, classes: Sequence[Label])
     if len(classes) == 2 and len(np.unique(test.classes)) < 2:
         raise InputError("it holds a single class; both are needed")
     if spec.group is not None and spec.time is None:
-        ours, theirs = ({*keys_of(cases.column(spec.group, "group").unique())} for cases in (train, test))
+        ours, theirs = ({*level_keys(cases.column(spec.group, "group").unique())} for cases in (train, test))
         if shared := len(ours & theirs):
             raise InputError(f"{shared:,} of its values of {option('group', spec.group)} are in the training data too")
     if spec.time is not None:

@@ -15,11 +15,11 @@ FEWEST_IN_A_CLASS = 10
 ROWS_OF_A_CLASS = 5000
 
 
-def strengths(rows: Rows) -> dict[str, float]:
+def univariate_aucs(rows: Rows) -> dict[str, float]:
     """Compute each feature's AUC on its own; with several classes, its lowest for any one. Empty if a class is tiny."""
     if np.bincount(rows.classes).min() < FEWEST_IN_A_CLASS:
         return {}
-    sample = rows.take(some_of_each_class(rows.classes, ROWS_OF_A_CLASS))
+    sample = rows.take(sample_by_class(rows.classes, ROWS_OF_A_CLASS))
     labels, halves = [1] if rows.outputs == 1 else range(rows.outputs), sample.parts(2, seed=0)
     return {
         feature.name: min(_univariate_auc(feature, values, sample.classes == label, halves) for label in labels)
@@ -27,24 +27,24 @@ def strengths(rows: Rows) -> dict[str, float]:
     }
 
 
-def some_of_each_class(classes: Ints, most: int) -> Ints:
+def sample_by_class(classes: Ints, most: int) -> Ints:
     """Return the indices of a random sample with at most this many rows of each class."""
     order = np.random.default_rng(0).permutation(len(classes))
     return np.concatenate([order[classes[order] == label][:most] for label in range(classes.max() + 1)])
 
 
-def refuse_giveaways(rows: Rows, strength: Mapping[str, float], kept: Collection[str]) -> None:
+def refuse_leaks(rows: Rows, strength: Mapping[str, float], kept: Collection[str]) -> None:
     """Raise `InputError` for a feature that leaks the target by itself, unless the user has `kept` it."""
     columns = {name: values for name, values in zip(rows.schema.names, rows.matrix.T, strict=True) if name not in kept}
     if leaks := [name for name in columns if strength.get(name, 0) >= LEAK_AUC]:
         numbers = {feature.name for feature in rows.schema.features if feature.kind == "number"}
         weight = next((name for name in leaks if name in numbers and (columns[name] > 0).all()), None)
-        raise giveaway(leaks, "alone it separates the classes almost perfectly", weight)
+        raise leak_error(leaks, "alone it separates the classes almost perfectly", weight)
     # The commonest class is skipped: that all fraud uses one kind of payment is a finding, not a leak.
     counts = np.bincount(rows.classes)
     for label in np.flatnonzero(counts < counts.max()).tolist() or [1]:
         if leaks := [name for name, values in columns.items() if _is_set_only_for(values, rows.classes, label)]:
-            raise giveaway(leaks, f"it has one and the same value wherever the class is not {rows.labels[label]}")
+            raise leak_error(leaks, f"it has one and the same value wherever the class is not {rows.labels[label]}")
 
 
 def _is_set_only_for(values: Floats, classes: Ints, label: int) -> bool:
@@ -74,7 +74,7 @@ def _univariate_auc(feature: Feature, values: Floats, positive: Bools, half: Int
     return max(best, sweep(rates, positive, weights).auc)
 
 
-def giveaway(names: Sequence[str], evidence: str, weight: str | None = None) -> InputError:
+def leak_error(names: Sequence[str], evidence: str, weight: str | None = None) -> InputError:
     """The error for features that leak the target, with the ways out. `weight` could be a sampling weight."""
     ignore, keep = (" ".join(option(way, name) for name in names) for way in ("ignore", "keep"))
     subject = f"column {names[0]} gives" if len(names) == 1 else f"columns {' and '.join(names)} give"

@@ -44,7 +44,7 @@ def level_codes(column: pl.Series) -> tuple[list[str], Ints]:
     return levels.names, codes.fill_null(-1).to_numpy(writable=True)
 
 
-def keys_of(column: pl.Series) -> pl.Series:
+def level_keys(column: pl.Series) -> pl.Series:
     """Convert a column to text keys that are equal for the same level, whatever type or spelling a file gave it."""
     if column.dtype.is_integer() or not column.count():
         return column.cast(pl.String)

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from breakeven.compiled import Bools, Ints
-from breakeven.datasets.levels import count_levels, keys_of, level_codes
+from breakeven.datasets.levels import count_levels, level_codes, level_keys
 from breakeven.errors import InputError, option
 from breakeven.features.labels import Label, class_finder
 from breakeven.options.exported import SELECTIVE
@@ -142,7 +142,7 @@ def selective_rows(table: Table) -> Bools:
     """Flag the rows that `export` marked as selection-biased, because their version's declines have no outcomes."""
     if SELECTIVE not in table.kinds:
         return np.zeros(len(table.frame), bool)
-    return np.asarray(keys_of(table.frame[SELECTIVE]).is_in(["true", "1"]).fill_null(False))
+    return np.asarray(level_keys(table.frame[SELECTIVE]).is_in(["true", "1"]).fill_null(False))
 
 
 def refuse_rows(table: Table, faulty: Bools, fault: str, way_out: str = "") -> None:

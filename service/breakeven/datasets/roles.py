@@ -82,7 +82,7 @@ def read_labelled(cases: Cases, spec: Spec, classes: Sequence[Label], policy: Po
             raise InputError(f"{option('weight', spec.weight)} is 0 for every row of the class {label}")
     if policy.costs.columns:
         dummy_probabilities = np.full((rows, 1 if len(classes) == 2 else len(classes)), 0.5)
-        with table.naming_lines():
+        with table.locating_errors():
             policy.decide(dummy_probabilities, values)
     return labelled
 

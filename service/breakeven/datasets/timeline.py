@@ -8,7 +8,7 @@ import polars as pl
 from breakeven.compiled import Ints
 from breakeven.datasets.dataset import Dataset, Part
 from breakeven.errors import option
-from breakeven.model.card import written
+from breakeven.model.card import format_exact
 from breakeven.model.model import Evidence
 from breakeven.model.provenance import Timeline
 from breakeven.stats.scores import Scores
@@ -53,7 +53,7 @@ def _span(times: pl.DataFrame) -> tuple[str, str]:
     first, last = (times["shown"][int(row or 0)] for row in (times["time"].arg_min(), times["time"].arg_max()))
     if times["time"].dtype.is_temporal():
         return f"{first:%Y-%m-%d}", f"{last:%Y-%m-%d}"
-    return (first, last) if isinstance(first, str) else (written(first), written(last))
+    return (first, last) if isinstance(first, str) else (format_exact(first), format_exact(last))
 
 
 def _calendar_periods(times: pl.Series, most: int) -> tuple[Ints, list[str]]:

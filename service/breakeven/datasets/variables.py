@@ -108,7 +108,7 @@ def values_of(table: Table, names: Sequence[str]) -> Floats:
     if not names:
         return np.empty((len(table.frame), 0))
     schema = Schema((), variables=tuple(_variable(table, name) for name in names))
-    with table.naming_lines():
+    with table.locating_errors():
         return encode_frame(Encoder(schema, names), table.frame.select(table.frame[name] for name in names)).values
 
 

@@ -12,7 +12,7 @@ from breakeven.evaluation.resampling import resample_actions
 from breakeven.policies.costs import Costs
 from breakeven.policies.policy import Policy
 from breakeven.stats.bootstrap import Resampled, Sums, interval
-from breakeven.stats.rates import class_rates, confusion, defined, ratio
+from breakeven.stats.rates import class_rates, confusion, finite_or_none, ratio
 from breakeven.stats.scores import Scores
 from breakeven.stats.significance import effective_counts, fisher_less
 
@@ -84,7 +84,7 @@ def _cost_and_gap(scores: Scores, costs: Costs, actual: int | None, actions: Int
 
 
 def _group_entry(name: str, size: int, estimate: dict[str, Floats], spread: dict[str, Floats]) -> AuditedGroup:
-    values = {figure: defined(value) for figure, value in estimate.items()}
+    values = {figure: finite_or_none(value) for figure, value in estimate.items()}
     intervals = {figure: interval(spread[figure], value) for figure, value in values.items()}
     entry = {"group": name, "rows": size, "small": size < SMALL_GROUP, "adverse": False}
     return cast(AuditedGroup, entry | values | {"intervals": intervals})

@@ -61,10 +61,10 @@ def cost_difference(
     totals = resample(scores, gaps[:, None]).values.sum(axis=(1, 2))
     if changed or differ:
         totals += _prior_changes(scores, costs, scores.weights if weight is None else weight)
-    return verdict_on(changed, total, interval(totals, total) or [total, total], float(scores.weights.sum()))
+    return make_verdict(changed, total, interval(totals, total) or [total, total], float(scores.weights.sum()))
 
 
-def verdict_on(changed: int, total: float, ends: list[float], cases: float) -> Verdict:
+def make_verdict(changed: int, total: float, ends: list[float], cases: float) -> Verdict:
     return {
         "changed": changed,
         "difference": {

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NotRequired, TypedDict
 from msgspec import Meta
 
 from breakeven.features.labels import Label
-from breakeven.options.terms import Band, WrittenCosts
+from breakeven.options.terms import Band, CostTable
 
 # None where it is undefined, as a rate is with nothing to divide by.
 Figure = float | None
@@ -135,7 +135,7 @@ class EmpiricalCutoff(TypedDict):
 class PolicyAnalysis(TypedDict):
     threshold: Annotated[Figure, Meta(description="Null where each row has its own, or there are bands")]
     method: Literal["bayes", "limit", "fixed"]
-    costs: WrittenCosts
+    costs: CostTable
     limits: dict[str, float]
     rows: int
     cost_per_row: Figure

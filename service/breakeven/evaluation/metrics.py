@@ -24,7 +24,7 @@ from breakeven.features.labels import Label
 from breakeven.policies.costs import Costs
 from breakeven.policies.policy import Policy
 from breakeven.stats.bootstrap import interval, long_tailed_interval, resample
-from breakeven.stats.rates import brier, class_rates, confusion, defined, log_loss, ratio
+from breakeven.stats.rates import brier, class_rates, confusion, finite_or_none, log_loss, ratio
 from breakeven.stats.scores import Scores
 from breakeven.stats.sweep import Sweep
 
@@ -105,8 +105,8 @@ def measure_actions(
     totals = scores.weights @ money_terms(by_action(None), actions)
 
     weighted = confusion(scores.classes, actions, (len(classes), len(choices)), scores.weights)
-    rates = {name: defined(rate) for name, rate in rates_of(weighted, costs).items()}
-    total, per_row, saved, savings = amounts = list(map(defined, money_of(totals)))
+    rates = {name: finite_or_none(rate) for name, rate in rates_of(weighted, costs).items()}
+    total, per_row, saved, savings = amounts = list(map(finite_or_none, money_of(totals)))
     total_interval, per_row_interval, saved_interval, savings_interval = money_intervals(
         amounts, replicates.values.sum(axis=1), replicates.nudged.sum(axis=1), costs
     )
@@ -134,7 +134,7 @@ def measure_actions(
     }
     if not costs.two_way and not costs.actions:
         answer["by_class"] = {
-            str(label): {name: defined(rate) for name, rate in class_rates(weighted, index).items()}
+            str(label): {name: finite_or_none(rate) for name, rate in class_rates(weighted, index).items()}
             for index, label in enumerate(classes)
         }
     return answer
@@ -178,12 +178,12 @@ def roc(scores: Scores, classes: Sequence[Label]) -> RocCurves:
         kept = np.unique(np.linspace(0, len(steps.cutoffs) - 1, ROC_POINTS).round().astype(np.int64))
         rates = steps.rates(kept)
         points: list[RocPoint] = [
-            {"threshold": cutoff, "false_positive_rate": defined(x), "true_positive_rate": defined(y)}
+            {"threshold": cutoff, "false_positive_rate": finite_or_none(x), "true_positive_rate": finite_or_none(y)}
             for cutoff, x, y in zip(
                 steps.cutoffs[kept].tolist(), rates["false_positive_rate"], rates["true_positive_rate"], strict=True
             )
         ]
-        curves.append({"auc": defined(steps.auc), "points": points})
+        curves.append({"auc": finite_or_none(steps.auc), "points": points})
     if len(curves) == 1:
         return {"auc": curves[0]["auc"], "points": curves[0]["points"]}
     return {"by_class": dict(zip(map(str, classes), curves, strict=True))}

@@ -10,7 +10,7 @@ from breakeven.errors import InputError, option
 from breakeven.evaluation.figures import EmpiricalCutoff, Figure, PolicyAnalysis, Rates
 from breakeven.features.labels import Label
 from breakeven.policies.policy import Policy
-from breakeven.stats.rates import class_rates, confusion, defined
+from breakeven.stats.rates import class_rates, confusion, finite_or_none
 from breakeven.stats.scores import Scores
 from breakeven.stats.sweep import Sweep, cheapest, plateau
 
@@ -30,7 +30,7 @@ class CostCurve(TypedDict):
     points: list[CurvePoint]
 
 
-def analyse(scores: Scores, policy: Policy, classes: Sequence[Label]) -> PolicyAnalysis:
+def analyse_policy(scores: Scores, policy: Policy, classes: Sequence[Label]) -> PolicyAnalysis:
     """Describe a policy and its cost and rates on scored rows, as `/threshold` answers."""
     costs = policy.costs
     choices = costs.actions or classes
@@ -55,12 +55,12 @@ def analyse(scores: Scores, policy: Policy, classes: Sequence[Label]) -> PolicyA
                 str(choices[cap.action]): {"share": cap.share, "worth_of_one_more": cap.price} for cap in policy.caps
             }
         return answer
-    rates = {name: defined(rate) for name, rate in class_rates(matrix, 1).items()}
+    rates = {name: finite_or_none(rate) for name, rate in class_rates(matrix, 1).items()}
     if costs.columns and policy.method == "limit":
         answer["least_gain"] = policy.least_gain
     if policy.threshold is None:
         answer["threshold_range"] = threshold_range(scores, policy)
-    steps, weighted = one_cutoff(scores, policy)
+    steps, weighted = cutoff_sweep(scores, policy)
     empirical = empirical_cutoff(steps, weighted, step_costs(steps, weighted))
     return answer | {"flag_rate": rates["flag_rate"], "rates": rates, "empirical": empirical}
 
@@ -74,7 +74,7 @@ def threshold_range(scores: Scores, policy: Policy) -> list[float]:
     return [float(f"{end:.4g}") for end in (low, low if np.isclose(low, high, rtol=1e-9, atol=0) else high)]
 
 
-def one_cutoff(scores: Scores, policy: Policy) -> tuple[Sweep, Floats]:
+def cutoff_sweep(scores: Scores, policy: Policy) -> tuple[Sweep, Floats]:
     """The sweep over shared cutoffs, and each row's weighted cost if passed and if flagged. Rules still apply."""
     weighted = policy.costs.of_scores(scores) * scores.weights[:, None]
     ruled = policy.ruled_actions(scores)
@@ -106,7 +106,7 @@ def curve(scores: Scores, policy: Policy) -> CostCurve:
         raise InputError(
             f"cost by cutoff needs two classes and two labels; give {option('cost_fp')} and {option('cost_fn')} for one"
         )
-    steps, weighted = one_cutoff(scores, policy)
+    steps, weighted = cutoff_sweep(scores, policy)
     current = [] if policy.threshold is None else [policy.threshold]
     cutoffs = np.unique(np.concatenate((np.arange(101) / 100, percentile_cutoffs(steps), current)))
     return {"threshold": policy.threshold, "points": curve_points(steps, step_costs(steps, weighted), cutoffs)}
@@ -121,6 +121,6 @@ def curve_points(steps: Sweep, costs: Floats, cutoffs: Floats) -> list[CurvePoin
     indices = steps.step_of(cutoffs)
     columns = {"threshold": cutoffs, "cost_per_row": costs[indices], **steps.rates(indices)}
     return [
-        cast(CurvePoint, {name: defined(columns[name][point]) for name in CurvePoint.__annotations__})
+        cast(CurvePoint, {name: finite_or_none(columns[name][point]) for name in CurvePoint.__annotations__})
         for point in range(len(cutoffs))
     ]

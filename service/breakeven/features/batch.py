@@ -61,7 +61,7 @@ def refuse(faults: Sequence[tuple[str, list[tuple[int, str]]]]) -> None:
         raise RowError(sorted(first, key=attrgetter("row")), sum(len(errors) for _, errors in faults))
 
 
-def with_near_misses(error: RowError, keys_of: Callable[[int], Iterable[Any]]) -> RowError:
+def with_key_hints(error: RowError, keys_of: Callable[[int], Iterable[Any]]) -> RowError:
     """Add hints about misspelt keys to "is required" errors. Only the rows shown are searched, to keep it cheap."""
     details = list(error.details)
     for index, detail in enumerate(details):

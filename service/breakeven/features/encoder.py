@@ -12,7 +12,7 @@ from msgspec.structs import astuple
 from breakeven.compiled import Bools, Floats
 from breakeven.errors import DETAILS_SHOWN, Detail, InputError, RowError
 from breakeven.features.assembly import assemble, build_checks
-from breakeven.features.batch import Batch, invalid_rows, refuse, with_near_misses
+from breakeven.features.batch import Batch, invalid_rows, refuse, with_key_hints
 from breakeven.features.dates import Dates
 from breakeven.features.derivation import Derivation
 from breakeven.features.formulas.values import TextValues
@@ -94,7 +94,7 @@ class Encoder:
         try:
             return self.encode_columns(columns)
         except RowError as error:
-            raise with_near_misses(error, rows.__getitem__) from None
+            raise with_key_hints(error, rows.__getitem__) from None
 
     def _encode_plain(self, rows: Sequence[Any]) -> Batch | None:
         """Encode a few rows by a fast path. Return None unless all are valid dicts whose numbers need no conversion."""

@@ -18,7 +18,7 @@ WARNINGS = {
 }
 
 # Counts of rows, by a warning's field, code and message.
-Noted = Counter[tuple[str, str, str]]
+WarningCounts = Counter[tuple[str, str, str]]
 
 
 class RowWarning(TypedDict):
@@ -52,16 +52,16 @@ def row_warnings(
     return warnings
 
 
-def count_notes(notes: Bytes, names: Sequence[str]) -> Noted:
+def count_notes(notes: Bytes, names: Sequence[str]) -> WarningCounts:
     """Count the flagged rows for each field and kind of warning. `notes` has a column for each of `names`."""
-    counted: Noted = Counter()
+    counted: WarningCounts = Counter()
     for note in WARNINGS if notes.any() else ():
         counts = (notes == note).sum(axis=0)
         counted.update({(names[i], *WARNINGS[note]): int(counts[i]) for i in np.flatnonzero(counts).tolist()})
     return counted
 
 
-def field_warnings(counted: Noted, names: Sequence[str]) -> list[FieldWarning]:
+def field_warnings(counted: WarningCounts, names: Sequence[str]) -> list[FieldWarning]:
     """Turn counts of flagged rows into warnings, in the order of `names`, with any other field last."""
     order = {name: index for index, name in enumerate(names)}
     in_order = sorted(counted, key=lambda key: (order.get(key[0], len(order)), key))

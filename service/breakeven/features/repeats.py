@@ -23,7 +23,7 @@ def duplicate_sets(frame: pl.DataFrame, classes: Ints) -> Ints:
     """Number each set of duplicate rows from 1, and give every other row 0. `frame` must not hold the label."""
     if not frame.width or not frame.is_duplicated().any():
         return np.zeros(len(classes), np.int64)
-    groups, expected = expected_twins(frame)
+    groups, expected = expected_equal_rows(frame)
     sizes = np.bincount(groups)
     first = np.unique(groups, return_index=True)[1]
     p_values, suspects = np.ones(len(sizes)), (sizes > 1) & (expected[first] < _EXPECTED_BY_CHANCE)
@@ -39,7 +39,7 @@ def duplicate_sets(frame: pl.DataFrame, classes: Ints) -> Ints:
     return np.where(unlikely[groups], groups + 1, 0)
 
 
-def expected_twins(frame: pl.DataFrame) -> tuple[Ints, Floats]:
+def expected_equal_rows(frame: pl.DataFrame) -> tuple[Ints, Floats]:
     """Group equal rows. Return each row's group, and how many equal rows it is expected to have by chance.
 
     Columns are taken from the coarsest to the finest. The estimate is the number of other rows that agree on the

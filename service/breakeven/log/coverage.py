@@ -7,7 +7,7 @@ import numpy as np
 
 from breakeven.compiled import Bools, Floats, Ints
 from breakeven.stats.rates import ratio
-from breakeven.stats.stability import differ
+from breakeven.stats.stability import distributions_differ
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Coverage:
     @property
     def uneven(self) -> bool:
         """Whether some choice has no outcomes at all, or the labelled shares differ by more than chance explains."""
-        return bool((self.shares == 0).any()) or differ(self.labelled, self.due - self.labelled, 0.05)
+        return bool((self.shares == 0).any()) or distributions_differ(self.labelled, self.due - self.labelled, 0.05)
 
     @property
     def selective(self) -> bool:

@@ -70,15 +70,15 @@ def logged_classes(model: Model, page: pl.DataFrame) -> Ints:
     spec, labels = model.provenance.spec, page["label"].drop_nulls().unique().to_list()
     finder = class_finder(model.classes, spec.negative, spec.positive)
     indices = [int(np.nan_to_num(finder[decode(label)], nan=-1)) for label in labels]
-    return places_of(page["label"], dict(zip(labels, indices, strict=True)))
+    return indices_of(page["label"], dict(zip(labels, indices, strict=True)))
 
 
 def logged_actions(model: Model, choices: pl.Series) -> Ints:
     """Return each logged choice as an index into the model's choices, or -1 if it is missing or unknown."""
-    return places_of(choices, {str(choice): index for index, choice in enumerate(model.choices)})
+    return indices_of(choices, {str(choice): index for index, choice in enumerate(model.choices)})
 
 
-def places_of(values: pl.Series, index_of: Mapping[Any, int]) -> Ints:
+def indices_of(values: pl.Series, index_of: Mapping[Any, int]) -> Ints:
     """Map each value to its index, or to -1 if the mapping lacks it."""
     indices = np.full(len(values), -1)
     for value, index in index_of.items():

@@ -10,13 +10,13 @@ from breakeven.log.decoded import logged_batch
 from breakeven.log.origins import origin_of
 from breakeven.log.replies import Decision, as_decision
 from breakeven.model.model import Model
-from breakeven.model.reasons import Asked
+from breakeven.model.reasons import ReasonRequest
 
 if TYPE_CHECKING:
     from breakeven.log.storage.decision_log import DecisionLog
 
 
-def explained(log: DecisionLog, decision_id: str, reasons: int, load: Callable[[str, int], Model]) -> Decision:
+def explain_decision(log: DecisionLog, decision_id: str, reasons: int, load: Callable[[str, int], Model]) -> Decision:
     """Return a logged decision with its reasons recomputed by the version that decided, which `load` fetches."""
     row = log.fetch_row(decision_id)
     try:
@@ -28,7 +28,7 @@ def explained(log: DecisionLog, decision_id: str, reasons: int, load: Callable[[
             f"the {row.model} version {row.version} that made this decision has left the registry, and no other can "
             "explain it. Restore it, or ask without reasons"
         )
-    predictions = model.predictions(logged_batch(model, [row.inputs]), Asked(reasons))
+    predictions = model.predictions(logged_batch(model, [row.inputs]), ReasonRequest(reasons))
     values = predictions.lists()
     explanation = {field.name: values[field.name][0] for field in predictions.fields if field.on_request}
     return cast(Decision, as_decision(row) | explanation)

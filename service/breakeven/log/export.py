@@ -7,7 +7,7 @@ import polars as pl
 
 from breakeven.errors import InputError, NotFoundError
 from breakeven.log.cases import CaseLog
-from breakeven.log.periods import Period, written
+from breakeven.log.periods import Period, format_moment
 from breakeven.log.survey import survey
 from breakeven.log.tabulate import training_table
 from breakeven.model.model import Model
@@ -80,7 +80,7 @@ def export(log: CaseLog, period: Period, output: str, *, details: bool = False) 
 def _decision_columns(model: Model, cases: pl.DataFrame) -> pl.DataFrame:
     details = cases.select(
         "decision_id",
-        pl.Series("decided_at", map(written, cases["decided_at"]), pl.String),
+        pl.Series("decided_at", map(format_moment, cases["decided_at"]), pl.String),
         "version",
         probability=pl.col("prediction").str.json_decode(pl.Struct({"probability": pl.Float64})).struct[0],
         decided="chosen",

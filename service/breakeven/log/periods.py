@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from breakeven.errors import InputError, option
 from breakeven.features.dates import iso_seconds
-from breakeven.options.ages import read_age
+from breakeven.options.ages import parse_duration
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ def read_moment(text: str, option_name: str) -> float:
     >>> read_moment("1970-01-02", "since"), read_moment("1970-01-02T01:00+01:00", "since")
     (86400.0, 86400.0)
     """
-    if (span := read_age(text)) is not None:
+    if (span := parse_duration(text)) is not None:
         return max(time.time() - span.total_seconds(), 0)
     if age := re.fullmatch(r"([0-9]{1,6})[mM]", text):
         raise InputError(
@@ -45,5 +45,5 @@ def read_moment(text: str, option_name: str) -> float:
     )
 
 
-def written(seconds: float) -> str:
+def format_moment(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")

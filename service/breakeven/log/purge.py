@@ -11,7 +11,7 @@ from msgspec.json import decode
 from breakeven.errors import InputError, NotFoundError, option
 from breakeven.features.text import level_key
 from breakeven.features.values import as_identifier
-from breakeven.log.periods import read_moment, written
+from breakeven.log.periods import format_moment, read_moment
 from breakeven.log.storage.decision_log import DecisionLog, LogRow
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 from breakeven.registry.store import Location
@@ -49,14 +49,16 @@ def purge(
         raise InputError(f"give exactly one of {option('before')}, {option('id')} and {option('group')}")
     moment = None if before is None else read_moment(before, option("before"))
     if moment is not None and moment > time.time():
-        raise InputError(f"{option('before', written(moment))} is in the future, so it would delete every decision")
+        raise InputError(
+            f"{option('before', format_moment(moment))} is in the future, so it would delete every decision"
+        )
     with closing(DecisionLog(fspath(log))) as decisions:
         if name is not None and name not in (models := decisions.models()):
             held = f"those of: {', '.join(models)}" if models else "none at all"
             raise NotFoundError(f"{option('name', name)} has no decision in the log, which holds {held}")
         if moment is not None:
             result = _purge_result(decisions.purge(moment, name, dry_run=dry_run), dry_run)
-            result["before"] = written(moment)
+            result["before"] = format_moment(moment)
         else:
             result = _erase_ids_or_groups(decisions, ids, groups, name, registry, dry_run=dry_run)
         if not dry_run and (vacuum or moment is None):

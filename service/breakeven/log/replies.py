@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 from msgspec.json import decode
 
 from breakeven.features.labels import Label
-from breakeven.log.periods import written
+from breakeven.log.periods import format_moment
 
 if TYPE_CHECKING:
     from sqlalchemy import Row
@@ -53,7 +53,7 @@ def as_decision(row: "Row[*tuple[Any, ...]]") -> Decision:
     prediction = decode(row.prediction)
     return {
         "decision_id": row.decision_id,
-        "decided_at": written(row.decided_at),
+        "decided_at": format_moment(row.decided_at),
         "model": row.model,
         "version": row.version,
         "id": prediction["id"],
@@ -69,5 +69,5 @@ def as_decision(row: "Row[*tuple[Any, ...]]") -> Decision:
 
 
 def _recorded_outcome(row: "Row[*tuple[Any, ...]]") -> KnownOutcome:
-    outcome: KnownOutcome = {"label": decode(row.label or "null"), "recorded_at": written(row.recorded_at)}
+    outcome: KnownOutcome = {"label": decode(row.label or "null"), "recorded_at": format_moment(row.recorded_at)}
     return outcome if row.taken is None else outcome | {"taken": row.taken}

@@ -12,7 +12,7 @@ from breakeven.features.labels import Label, class_finder
 from breakeven.features.missing import by_column
 from breakeven.features.names import ABSENT
 from breakeven.features.values import Codes, as_number
-from breakeven.log.decoded import logged_columns, places_of
+from breakeven.log.decoded import indices_of, logged_columns
 from breakeven.model.model import Model
 
 
@@ -44,7 +44,7 @@ def training_table(model: Model, page: pl.DataFrame, *, grouped: bool) -> tuple[
     finder = class_finder(model.classes, spec.negative, spec.positive)
     outcomes = {text: _respell_label(decode(text), finder, model.classes) for text in page["label"].unique()}
     labels = pl.Series(spec.target, outcomes.values(), pl.Series(model.classes).dtype)
-    columns = [labels := labels.gather(places_of(page["label"], {text: i for i, text in enumerate(outcomes)}))]
+    columns = [labels := labels.gather(indices_of(page["label"], {text: i for i, text in enumerate(outcomes)}))]
     if model.schema.identifier:
         columns.append(page["caller_id"].alias(model.schema.identifier))
     numbers = {column.name for column in model.provenance.columns if column.kind == "number"}

@@ -86,7 +86,7 @@ class Card:
             yield from (_line(part.feature, *pair) for pair in zip(labels, part.bins, strict=True))
 
 
-def written(number: float) -> str:
+def format_exact(number: float) -> str:
     """Format a number in the shortest form that reads back exactly, with no trailing `.0`."""
     return repr(number + 0.0).removesuffix(".0")
 
@@ -102,7 +102,7 @@ def _bin_labels(binning: Binning, feature: Feature, every_level: bool) -> list[s
         groups = ([feature.levels[code] for code in group] for group in binning.groups)
         ordinary = [f"in {group}" if named else f"one of {len(group):,} levels" for group in groups]
         return [*ordinary, *["unseen"] * len(binning.codes), "missing" if feature.other else "missing or unseen"]
-    edges = list(map(written, binning.edges))
+    edges = list(map(format_exact, binning.edges))
     inner = [f"from {low} to below {high}" for low, high in pairwise(edges)]
     ordinary = [f"below {edges[0]}", *inner, f"from {edges[-1]}"] if edges else ["any number"]
-    return [*ordinary, *(f"code {written(code)}" for code in binning.codes), "missing"]
+    return [*ordinary, *(f"code {format_exact(code)}" for code in binning.codes), "missing"]

@@ -36,10 +36,10 @@ def hash_ids(salt: Bytes, ids: Iterable[str | None]) -> Hashes:
 
 def hash_rows(salt: Bytes, matrix: Floats, classes: Ints) -> Hashes:
     blocks = (slice(first, first + _ROWS_AT_ONCE) for first in range(0, len(matrix), _ROWS_AT_ONCE))
-    return _hashes(salt, (bytes(row) for b in blocks for row in coarse(np.column_stack((matrix[b], classes[b])))))
+    return _hashes(salt, (bytes(row) for b in blocks for row in as_float32(np.column_stack((matrix[b], classes[b])))))
 
 
-def coarse(matrix: Floats) -> NDArray[np.float32]:
+def as_float32(matrix: Floats) -> NDArray[np.float32]:
     """Round to float32, which every file format preserves, with one bit pattern for missing and one for zero."""
     with np.errstate(over="ignore"):
         return np.asarray(np.nan_to_num(matrix.astype("<f4"), nan=-np.inf) + np.float32(0))

@@ -9,7 +9,7 @@ import polars as pl
 
 from breakeven.errors import RowError
 from breakeven.features.batch import Batch
-from breakeven.features.notes import Noted, count_notes
+from breakeven.features.notes import WarningCounts, count_notes
 from breakeven.model.predictions import ByClass, Field, OneOf, Predictions, Ranked, Text
 from breakeven.model.reasons import Reasons
 from breakeven.model.refusals import Refusal, refused_rows
@@ -19,7 +19,7 @@ _UNDECIDED = "this field is missing, so the row is left undecided; the column er
 
 def results_frame(
     batch: Batch, refusals: Sequence[Refusal], predict: Callable[[Batch], Predictions]
-) -> tuple[pl.DataFrame, Noted]:
+) -> tuple[pl.DataFrame, WarningCounts]:
     """Score a batch into a frame that ends in `error`, and count its warnings. A refused row has only `error`."""
     decided = np.flatnonzero(~refused_rows(refusals, batch))
     try:

@@ -14,11 +14,11 @@ import numpy as np
 from breakeven.errors import InputError, InputWarning
 from breakeven.evaluation.figures import Evaluation, PolicyAnalysis
 from breakeven.evaluation.metrics import RocCurves, evaluate, roc
-from breakeven.evaluation.thresholds import CostCurve, analyse, curve
+from breakeven.evaluation.thresholds import CostCurve, analyse_policy, curve
 from breakeven.features.batch import Batch
 from breakeven.features.encoder import Encoder
 from breakeven.features.labels import Label
-from breakeven.features.notes import Noted, RowWarning, field_warnings
+from breakeven.features.notes import RowWarning, WarningCounts, field_warnings
 from breakeven.features.request import RequestFields
 from breakeven.features.schema import Schema
 from breakeven.model.context import Context, context_of
@@ -26,11 +26,11 @@ from breakeven.model.fingerprints import Fingerprints
 from breakeven.model.predictions import Field, Predictions, Reply, fields_of
 from breakeven.model.predictor import PickledByFields, Predictor
 from breakeven.model.provenance import Provenance
-from breakeven.model.reasons import Asked, Ranker, asked_for
+from breakeven.model.reasons import Ranker, ReasonRequest, reason_request
 from breakeven.model.refusals import Refusal, find_refusals, raise_refusals
 from breakeven.model.summary import Summary
 from breakeven.options.keywords import TermOptions
-from breakeven.options.signatures import spelled_out
+from breakeven.options.signatures import expand_options
 from breakeven.options.terms import Terms
 from breakeven.policies.exploration import Draw, explore
 from breakeven.policies.favourable import with_audits
@@ -99,7 +99,7 @@ class Model(PickledByFields):
 
     def predict(self, rows: Any, *, reasons: int = 0, adverse_only: bool = False) -> Predicted:
         """Decide rows as `/predict` does: a dict, a list of dicts, `{"rows": ...}`, or a pandas or Polars frame."""
-        result = self.predictions(self.encode(rows), asked_for(reasons, adverse_only))
+        result = self.predictions(self.encode(rows), reason_request(reasons, adverse_only))
         reply: Predicted = msgspec.to_builtins(Reply(self.name, self.version, result.warnings(), result.records()))
         return reply
 
@@ -109,7 +109,7 @@ class Model(PickledByFields):
         A row with a null that `predict` would refuse has empty results, and the cause in the column `error`.
         A frame has no place for warnings, so each field's are raised as an `InputWarning`.
         """
-        frame, noted = self.tabulate(self.encode(rows), asked_for(reasons, adverse_only))
+        frame, noted = self.tabulate(self.encode(rows), reason_request(reasons, adverse_only))
         for warning in field_warnings(noted, self.schema.names):
             text = "{code}: {field}, in {rows:,} row(s): {message}".format_map(warning)
             warnings.warn(text, InputWarning, stacklevel=2)
@@ -123,17 +123,20 @@ class Model(PickledByFields):
         """What `/metrics/roc` answers."""
         return {**self.named(), **roc(self.evidence.test, self.classes)}
 
-    @spelled_out
+    @expand_options
     def threshold(self, **options: Unpack[TermOptions]) -> Threshold:
         """What `/threshold` answers: the policy on the out-of-fold scores, or a what-if on other costs or limits."""
-        return {**self.named(), **analyse(self.evidence.out_of_fold, self.with_policy(**options).policy, self.classes)}
+        return {
+            **self.named(),
+            **analyse_policy(self.evidence.out_of_fold, self.with_policy(**options).policy, self.classes),
+        }
 
-    @spelled_out
+    @expand_options
     def curve(self, **options: Unpack[TermOptions]) -> Curve:
         """What `/threshold/curve` answers: cost and rates by cutoff, on the out-of-fold scores."""
         return {**self.named(), **curve(self.evidence.out_of_fold, self.with_policy(**options).policy)}
 
-    @spelled_out
+    @expand_options
     def with_policy(self, **options: Unpack[TermOptions]) -> "Model":
         """A copy of the model with other costs or limits. It is not stored, and so has no version."""
         if (terms := Terms.given(options)) == Terms():
@@ -238,7 +241,7 @@ class Model(PickledByFields):
     def predictions(
         self,
         batch: Batch,
-        reasons: Asked | None = None,
+        reasons: ReasonRequest | None = None,
         decision_ids: list[str] | None = None,
         draw: Draw | None = None,
     ) -> Predictions:
@@ -250,7 +253,7 @@ class Model(PickledByFields):
         fields = self.fields[ranked is not None, decision_ids is not None]
         return Predictions(fields, self.encoder, batch, decisions, ranked, decision_ids, exploration)
 
-    def tabulate(self, batch: Batch, reasons: Asked | None) -> tuple["pl.DataFrame", Noted]:
+    def tabulate(self, batch: Batch, reasons: ReasonRequest | None) -> tuple["pl.DataFrame", WarningCounts]:
         """Decide a batch into the columns that `score` adds, and count its warnings."""
         from breakeven.model.frames import results_frame
 

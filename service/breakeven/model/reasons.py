@@ -21,20 +21,20 @@ ROWS_AT_ONCE = 4096
 _NO_FEATURE = -1
 
 
-class Asked(NamedTuple):
+class ReasonRequest(NamedTuple):
     """A request for reasons: at most how many per row, and whether only for rows that were not approved."""
 
     most: int
     adverse_only: bool = False
 
 
-def asked_for(reasons: int, adverse_only: bool = False) -> Asked | None:
+def reason_request(reasons: int, adverse_only: bool = False) -> ReasonRequest | None:
     """Validate the options that ask for reasons. Returns None if they ask for none."""
     if isinstance(reasons, bool) or not isinstance(reasons, (int, np.integer)) or reasons < 0:
         raise InputError("reasons must be a whole number, 0 or more")
     if adverse_only and not reasons:
         raise InputError(f"{option('adverse_only')} says which rows get reasons; ask for some with {option('reasons')}")
-    return Asked(int(reasons), bool(adverse_only)) if reasons else None
+    return ReasonRequest(int(reasons), bool(adverse_only)) if reasons else None
 
 
 class Reason(msgspec.Struct, gc=False):
@@ -85,7 +85,7 @@ class Ranker:
             if feature.kind == "category"
         }
 
-    def rank(self, batch: Batch, decisions: DecisionArrays, asked: Asked) -> Reasons:
+    def rank(self, batch: Batch, decisions: DecisionArrays, asked: ReasonRequest) -> Reasons:
         """Each row's top reasons. With more than two classes, they explain the most probable class."""
         outputs, width = decisions.probabilities.argmax(axis=1), min(asked.most, self._most)
         wanted = np.arange(len(batch))

@@ -21,7 +21,7 @@ class Customers:
 
     @cached_property
     def _codes(self) -> Ints:
-        units = units_of(self._keys)
+        units = cluster_codes(self._keys)
         return np.arange(len(self._keys)) if units is None else np.unique(units, return_inverse=True)[1]
 
     def agreement(self, bins: Ints) -> float:
@@ -58,7 +58,7 @@ def customer_column(features: Sequence[Feature], matrix: Floats, bins: Sequence[
     return max(candidates)[1] if candidates else None
 
 
-def units_of(groups: Ints) -> Ints | None:
+def cluster_codes(groups: Ints) -> Ints | None:
     """Return a cluster code for each case, or None if none has a group. A case in group 0 is a cluster by itself."""
     return np.where(groups == 0, np.arange(len(groups)), groups) if groups.any() else None
 

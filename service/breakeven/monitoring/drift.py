@@ -15,12 +15,12 @@ from breakeven.features.batch import Batch
 from breakeven.features.notes import OUT_OF_RANGE, UNSEEN_CATEGORY
 from breakeven.features.schema import FEWEST_WITH_A_LEVEL, Feature
 from breakeven.log.decoded import logged_batch, logged_groups, logged_probabilities
-from breakeven.log.periods import Period, written
+from breakeven.log.periods import Period, format_moment
 from breakeven.log.replies import Notice
 from breakeven.model.model import Model, Named
 from breakeven.monitoring.customers import Customers, customer_column
 from breakeven.stats.scores import Scores
-from breakeven.stats.stability import Counts, differ, psi
+from breakeven.stats.stability import BinCounts, distributions_differ, psi
 from breakeven.stats.weights import DECILES, decile_edges, effective_size
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ class Drift(Named, TimeSpan, DriftFigures):
     """The drift of the cases that arrived between `from` and `to`."""
 
 
-class Traffic(NamedTuple):
+class ScoredBatch(NamedTuple):
     """A batch of scored cases to check for drift. `groups` codes their `--group` values, with 0 for none."""
 
     batch: Batch
@@ -78,12 +78,12 @@ def logged_drift(cases: CaseLog, period: Period, limit: int) -> Drift:
     """Measure drift on a version's latest `limit` logged cases in the period."""
     model, ends = cases.model, list[float]()
 
-    def pages() -> Iterator[Traffic]:
+    def pages() -> Iterator[ScoredBatch]:
         left = limit
         for fetched in cases.pages(model.version or 0, period, inputs=True, latest_first=True):
             for page in fetched.head(left).iter_slices(PAGE_ROWS):
                 ends.extend(page["time"].sort()[[0, -1]])
-                yield Traffic(
+                yield ScoredBatch(
                     logged_batch(model, page["inputs"].to_list()),
                     logged_probabilities(model, page),
                     logged_groups(page),
@@ -92,11 +92,11 @@ def logged_drift(cases: CaseLog, period: Period, limit: int) -> Drift:
                 return
 
     figures = measure_drift(model, pages())
-    first, last = (written(end(ends)) if ends else None for end in (min, max))
+    first, last = (format_moment(end(ends)) if ends else None for end in (min, max))
     return {**model.named(), "from": first, "to": last, **figures}
 
 
-def measure_drift(model: Model, pages: Iterable[Traffic]) -> DriftFigures:
+def measure_drift(model: Model, pages: Iterable[ScoredBatch]) -> DriftFigures:
     """Compute the PSI of each feature and of the score, and flag those that are both large and significant."""
     out_of_fold, test = model.evidence
     score_bins = [_score_bins(test, column) for column in range(test.probabilities.shape[1])]
@@ -106,14 +106,14 @@ def measure_drift(model: Model, pages: Iterable[Traffic]) -> DriftFigures:
     trained = model.provenance.training_rows * effective_size(out_of_fold.weights) / len(out_of_fold.weights)
     level = FALSE_ALARMS / binned.shape[1]
 
-    def stability(expected: Counts, bins: Counts, reference: Scores) -> Stability:
+    def stability(expected: BinCounts, bins: BinCounts, reference: Scores) -> Stability:
         if not rows:
             return {"psi": None, "drifted": False}
         index = psi(expected, actual := np.bincount(bins, minlength=len(expected)))
         if rows < LEAST_ROWS or index < LEAST_PSI:
             return {"psi": index, "drifted": False}
         reference_effect, live_effect = customers.design_effects(bins, reference.groups)
-        return {"psi": index, "drifted": differ(expected / reference_effect, actual / live_effect, level)}
+        return {"psi": index, "drifted": distributions_differ(expected / reference_effect, actual / live_effect, level)}
 
     def rate(count: int) -> float | None:
         return float(count / rows) if rows else None
@@ -145,7 +145,9 @@ def measure_drift(model: Model, pages: Iterable[Traffic]) -> DriftFigures:
     }
 
 
-def _bin_cases(model: Model, score_edges: Sequence[Floats], pages: Iterable[Traffic]) -> tuple[Counts, Ints, Ints]:
+def _bin_cases(
+    model: Model, score_edges: Sequence[Floats], pages: Iterable[ScoredBatch]
+) -> tuple[BinCounts, Ints, Ints]:
     """Return each case's bins (features, then scores) and customer, and each feature's out-of-range count."""
     features = model.schema.features
     kind = np.min_scalar_type(max(DECILES, *(len(feature.shares) + 1 for feature in features)))
@@ -173,7 +175,7 @@ def feature_bins(feature: Feature, values: Floats, unseen: Bools) -> Ints:
     return np.where(np.isnan(values) | unseen, len(feature.shares) + unseen, bins).astype(np.int64)
 
 
-def _expected_counts(feature: Feature, trained: float, rows: int) -> tuple[Counts, Ints]:
+def _expected_counts(feature: Feature, trained: float, rows: int) -> tuple[BinCounts, Ints]:
     """Return training's counts (merged bins, missing, unseen), and the index among them of each `feature_bins` bin."""
     expected, expected_unseen = np.array(feature.shares) * (1 - feature.missing) * trained, 0.0
     groups = np.arange(len(expected))
@@ -188,7 +190,7 @@ def _expected_counts(feature: Feature, trained: float, rows: int) -> tuple[Count
     return np.append(expected, [feature.missing * trained, expected_unseen]), merged_bin
 
 
-def _merge_rare_levels(counts: Floats, least: float) -> Counts:
+def _merge_rare_levels(counts: Floats, least: float) -> BinCounts:
     """Assign each level a bin. Rare levels share bins, since chance alone gives many thin bins a high PSI."""
     groups = np.empty(len(counts), np.int64)
     filling, filled, bins = 0, 0.0, 1
@@ -203,7 +205,7 @@ def _merge_rare_levels(counts: Floats, least: float) -> Counts:
     return groups
 
 
-def _score_bins(test: Scores, column: int) -> tuple[Floats, Counts]:
+def _score_bins(test: Scores, column: int) -> tuple[Floats, BinCounts]:
     """Return the test scores' decile edges and counts. No other stored scores are the served model's on new rows."""
     reference, weights = test.probabilities[:, column], test.weights
     edges = np.unique(decile_edges(reference, weights))

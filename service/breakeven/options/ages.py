@@ -6,10 +6,10 @@ from datetime import timedelta
 _UNITS = {"min": "minutes", "h": "hours", "d": "days"}
 
 
-def read_age(text: str) -> timedelta | None:
+def parse_duration(text: str) -> timedelta | None:
     """Parse a duration. Return None for other text, such as `6m`, which could be minutes or months.
 
-    >>> read_age("36h"), read_age("6m")
+    >>> parse_duration("36h"), parse_duration("6m")
     (datetime.timedelta(days=1, seconds=43200), None)
     """
     match = re.fullmatch(r"([0-9]{1,6})(min|h|d)", str(text))

@@ -9,71 +9,71 @@ from breakeven.options.reading import ReadOptions
 
 class CostOptions(TypedDict, total=False):
     cost_fp: float | str | None
-    """Of a false alarm: a number, or a formula such as "0.1*amount"."""
+    """Cost of a false alarm: a number, or a formula like "0.1*amount"."""
     cost_fn: float | str | None
-    """Of a miss."""
+    """Cost of a missed positive."""
     cost_tp: float | str | None
-    """Of rightly flagging a positive; at first 0."""
+    """Cost of a correctly flagged positive; initially 0."""
     cost_tn: float | str | None
-    """Of rightly passing a negative; at first 0. A gain is below 0."""
+    """Cost of a true negative; initially 0. A gain is below 0."""
     costs: str | PathLike[str] | Mapping[str, Any] | None
-    """[actions.NAME] tables of CLASS = COST, in their place."""
+    """Costs as [actions.NAME] tables of CLASS = COST, in place of the --cost options."""
 
 
 class CutoffOptions(CostOptions, total=False):
     threshold: float | None
-    """Fix the cutoff by hand."""
+    """A fixed probability from which a case is flagged."""
     max_flag_rate: float | None
     """Flag at most this share of all rows."""
     max_false_positive_rate: float | None
-    """Flag at most this share of the negatives."""
+    """Flag at most this share of negatives."""
     min_recall: float | None
     """Flag at least this share of the positives."""
     min_precision: float | None
-    """At least this share of the flagged must be positive."""
+    """Minimum share of positives among the flagged."""
 
 
 class TermOptions(CutoffOptions, total=False):
     rules: str | PathLike[str] | Mapping[str, Any] | None
-    """[rules.NAME] tables of when, then and text."""
+    """Rules: [rules.NAME] tables of when, then and text."""
     max_rate: str | Sequence[str] | Mapping[str, float]
-    """With a costs file, a cap on an action's share."""
+    """Cap on the share of cases given an action of --costs."""
 
 
 class RevisableOptions(TermOptions, total=False):
     points: float | None
-    """Give each row points: this many at --odds; at first 600."""
+    """Give each row points, N at --odds; initially 600."""
     odds: float | None
-    """Good rows to each bad one at --points; at first 50."""
+    """Good-to-bad odds that --points represents; initially 50."""
     pdo: float | None
-    """The points that double the odds; at first 20."""
+    """Points that double the odds; initially 20."""
     grades: str | dict[str, float] | None
-    """Each grade's highest probability."""
+    """Grades and their top probabilities."""
     optional: str | Sequence[str]
-    """It may be null, although every row of the data had a value."""
+    """A column that requests may leave null, though the data never did."""
     audit_reference: str | Sequence[str]
-    """The group that the others are compared with."""
+    """The group that an audit compares the others with."""
     favourable: bool | int | str | None
-    """The label or action that lets a case through."""
+    """The label or action that approves a case."""
     reason_codes: str | PathLike[str] | Mapping[str, Any] | None
-    """[reasons.CODE] tables of text and features."""
+    """Reason codes: [reasons.CODE] tables of text and features."""
     label_delay: str | None
     """How long an outcome takes to be known, such as 90d."""
     assume: bool | int | str | None
-    """What a case counts as, once that old with no outcome."""
+    """Label assumed for mature approved cases with no outcome."""
     explore: float | str | None
-    """Approved this share of the declined cases; or a formula."""
+    """Share of declined cases to approve at random: a number or a formula."""
 
 
 class PolicyOptions(RevisableOptions, total=False):
     no_limits: bool
     """Drop the stored limits, caps or fixed threshold."""
     no_label_delay: bool
-    """Take outcomes to be known at once."""
+    """Drop the stored label delay, so that every case is mature at once."""
     no_assume: bool
-    """Assume no outcome."""
+    """Stop assuming a label for approved cases that have no outcome."""
     no_explore: bool
-    """Stop exploring."""
+    """Stop approving a random share of the declined cases."""
 
 
 class SpecOptions(RevisableOptions, total=False):
@@ -82,64 +82,64 @@ class SpecOptions(RevisableOptions, total=False):
     positive: bool | int | str | Sequence[bool | int | str]
     """The label to flag, such as fraud. Several form one class."""
     negative: bool | int | str | Sequence[bool | int | str]
-    """A label of the other class. Rows of neither are left out."""
+    """A negative label. Rows of neither class are left out."""
     where: str | None
-    """Keep only the rows where it is true, such as "term == 36"."""
+    """Keep only rows that match, such as "term == 36"."""
     weight: str | None
-    """How many cases each row stands for."""
+    """Column of weights: how many cases each row represents."""
     prevalence: float | None
     """The true share of positives, if these were oversampled."""
     derive: str | Sequence[str] | Mapping[str, str]
-    """A further column, such as "burden = debt / income"."""
+    """A computed column, such as "burden = debt / income"."""
     missing: str | Sequence[str] | float | Sequence[str | float]
-    """A code that stands for no value, in files and requests."""
+    """A code for a missing value, in files and requests."""
     ignore: str | Sequence[str]
-    """Not a feature; a formula may still use it."""
+    """A column to leave out of the features. Formulas may still use it."""
     keep: str | Sequence[str]
-    """A feature, though it looks like an id or a leak."""
+    """A column to keep as a feature, though it looks like an id or a leak."""
     id: str | None
-    """Not a feature; returned with each prediction."""
+    """Column of case ids, returned with each prediction. Not a feature."""
     audit: str | Sequence[str]
-    """Not a feature; report the figures by it."""
+    """A column to audit: figures are reported by its groups. Not a feature."""
     audit_bands: str | Sequence[str]
-    """Where an audited number's bands start; by default, fifths."""
+    """Band edges for a numeric audit; by default, quintiles."""
     time: str | None
-    """Test on the latest rows, and validate only forward in time."""
+    """Time column: test on the latest rows, and validate forward."""
     group: str | None
-    """Keep each value, such as a customer, on one side of a split."""
+    """Column whose groups, such as customers, are never split."""
     seed: int
-    """The same seed and data give the same model."""
+    """Random seed. The same seed and data give the same model."""
     reading: ReadOptions
-    """What the file itself leaves open."""
+    """How to read the file, where it is ambiguous."""
 
 
 class ImportOptions(SpecOptions, total=False):
     test_share: float
-    """The share held out to test."""
+    """Share of rows held out to test."""
     score: str | None
-    """In place of a model file: any model's score, which requests then carry."""
+    """Column of scores to use in place of a model file. Requests carry it."""
     calibrate: bool
-    """Without it, the probabilities are the library's own."""
+    """Calibrate the imported model's probabilities."""
 
 
 class TrainOptions(SpecOptions, total=False):
     feature: str | Sequence[str]
-    """Use only the columns that are named so."""
+    """Use only these columns as features."""
     test_share: float
-    """The share held out to test."""
+    """Share of rows held out to test."""
     test_on_seen: bool
-    """Let the test file hold training rows, which flatters."""
+    """Allow training rows in the test file (optimistic)."""
     model: str | Sequence[str]
-    """One of: scorecard, logistic, lasso, spline, boosting, knn."""
+    """Model to try: scorecard, logistic, lasso, spline, boosting, knn."""
     unpenalised: bool
-    """Fit logistic by plain maximum likelihood."""
+    """Fit logistic regression with no penalty."""
     increasing: str | Sequence[str]
-    """The probability never falls as it rises."""
+    """A feature whose rise never lowers the probability."""
     decreasing: str | Sequence[str]
-    """The probability never rises as it rises."""
+    """A feature whose rise never raises the probability."""
     select: str
-    """log-loss, error (0-1 loss), cost or auc."""
+    """Model criterion: log-loss, error (0-1), cost, auc."""
     folds: int
-    """1 is a single validation split."""
+    """Number of cross-validation folds; 1 is a single validation split."""
     exhaustive: bool
-    """Take no sample, and skip no fold, on a large table."""
+    """Fit on every row and fold, even of a large table."""

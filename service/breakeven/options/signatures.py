@@ -46,7 +46,7 @@ _PYTHON_ONLY: dict[str, Any] = {
 }
 
 
-def accepted(field: Declared) -> Any:
+def accepted_type(field: Declared) -> Any:
     """Return the type that a caller may pass for an option, which is wider than the stored type."""
     kind = field.type
     if get_origin(kind) is tuple:
@@ -56,12 +56,12 @@ def accepted(field: Declared) -> Any:
     return kind | _PYTHON_ONLY[field.name] if field.name in _PYTHON_ONLY else kind
 
 
-def written(kind: Any) -> str:
+def format_type(kind: Any) -> str:
     """Format a type as source code, without module names."""
     return re.sub(r"(\w+\.)+(?=\w)", "", inspect.formatannotation(kind))
 
 
-def spelled_out(function: F) -> F:
+def expand_options(function: F) -> F:
     """Decorator that replaces `**options: Unpack[GROUP]` with each option, in the signature and the docstring."""
     signature = inspect.signature(function)
     *named, rest = signature.parameters.values()
@@ -70,7 +70,7 @@ def spelled_out(function: F) -> F:
         rest.replace(
             name=field.name,
             kind=rest.KEYWORD_ONLY,
-            annotation=accepted(field),
+            annotation=accepted_type(field),
             default=rest.empty if field.default is MISSING else field.default,
         )
         for field in group
@@ -80,7 +80,9 @@ def spelled_out(function: F) -> F:
     helps = {arg.name: helps[arg.name] for arg in named if arg.kind == arg.KEYWORD_ONLY and arg.name in helps}
     helps |= {field.name: field.option.help for field in group}
     expanded = signature.replace(parameters=[*named, *keywords])
-    entries = (f"{name} : {written(expanded.parameters[name].annotation)}\n    {text}" for name, text in helps.items())
+    entries = (
+        f"{name} : {format_type(expanded.parameters[name].annotation)}\n    {text}" for name, text in helps.items()
+    )
     function.__signature__ = expanded  # type: ignore[attr-defined]
     function.__doc__ = "\n".join([about, "", HEADING, *entries])
     return function

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 from breakeven.errors import InputError, option
 from breakeven.features.labels import Label
 from breakeven.features.missing import MissingCode
-from breakeven.options.ages import read_age
+from breakeven.options.ages import parse_duration
 from breakeven.options.declaration import Names, Option, declared
 from breakeven.options.rating import RatingOptions
 from breakeven.options.reading import ReadOptions
@@ -113,7 +113,7 @@ class Spec(RatingOptions, Terms):
             raise InputError(f"{option('folds')} must be from 2 to 50, or 1 for a single validation split")
         if not 0 < self.test_share < 1:
             raise InputError(f"{option('test_share')} must be between 0 and 1, such as 0.25")
-        if self.label_delay is not None and read_age(self.label_delay) is None:
+        if self.label_delay is not None and parse_duration(self.label_delay) is None:
             raise InputError(f"{option('label_delay')} must be an age such as 90d, 12h or 30min")
         if not 0 <= self.seed < 2**32:
             raise InputError(f"{option('seed')} must be a whole number from 0 to 4294967295")
@@ -121,7 +121,7 @@ class Spec(RatingOptions, Terms):
     @property
     def delay(self) -> timedelta:
         """The label delay, or zero if there is none."""
-        return read_age(self.label_delay or "") or timedelta()
+        return parse_duration(self.label_delay or "") or timedelta()
 
     @property
     def missing_codes(self) -> list[MissingCode]:

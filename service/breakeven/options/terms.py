@@ -10,7 +10,7 @@ from breakeven.options.toml import Document
 
 Cost = float | str
 # Costs keyed by `fp`, `fn`, `tp` and `tn`, or else by action and then by class.
-WrittenCosts = dict[str, Cost | dict[str, Cost]]
+CostTable = dict[str, Cost | dict[str, Cost]]
 # The range of probabilities in which an action is taken.
 Band = TypedDict("Band", {"action": str, "from": float, "to": float})
 

@@ -10,8 +10,8 @@ from breakeven.compiled import Floats, Ints
 from breakeven.errors import InputError, option
 from breakeven.features.formulas.checking import Finder, read_formula
 from breakeven.features.formulas.program import Program, compile_formulas
-from breakeven.features.formulas.syntax import LARGEST, Formula, for_readers, parse
-from breakeven.options.terms import Cost, Terms, WrittenCosts
+from breakeven.features.formulas.syntax import LARGEST, Formula, hide_identifiers, parse
+from breakeven.options.terms import Cost, CostTable, Terms
 from breakeven.options.toml import Table
 from breakeven.policies.rules import Chooser
 from breakeven.stats.scores import Scores
@@ -82,7 +82,7 @@ class Costs:
         ours, theirs = ([[c.formulas.get(str(cell), cell) for cell in row] for row in c.cells] for c in (self, other))
         return ours == theirs and self.actions == other.actions
 
-    def describe(self, labels: Sequence[object], show: Callable[[Cost], Cost] = for_readers) -> WrittenCosts:
+    def describe(self, labels: Sequence[object], show: Callable[[Cost], Cost] = hide_identifiers) -> CostTable:
         """The costs by name. By default their formulas are shortened, since those may name customers."""
         if self.two_way:
             return {name: show(self.cells[actual][chosen]) for name, (actual, chosen) in CELLS.items()}

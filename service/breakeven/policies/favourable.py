@@ -41,7 +41,7 @@ def read_favourable(spec: Spec, classes: Sequence[Label], costs: Costs) -> tuple
     raise InputError(f"{option('favourable', spec.favourable)} is not among the choices, which are: {known}")
 
 
-def by_column(name: str, arguments: Iterable[str], columns: Collection[str]) -> dict[str, str]:
+def read_column_values(name: str, arguments: Iterable[str], columns: Collection[str]) -> dict[str, str]:
     """Parse the COL=VALUE arguments of the option `name` into a value per audited column. Either may contain `=`."""
     values: dict[str, str] = {}
     for text in arguments:
@@ -61,7 +61,7 @@ def with_references(
 ) -> list[Audited]:
     """Set the audits' reference groups from COL=VALUE: a group of the `tested` rows, or a number in its band."""
     by_name = {audit.column: audit for audit in audits}
-    for column, value in by_column("audit_reference", arguments, by_name).items():
+    for column, value in read_column_values("audit_reference", arguments, by_name).items():
         groups = np.unique(tested[column]).tolist()
         name = value if value in groups else str(by_name[column].groups_of([value], groups)[0])
         if name not in groups or name == NO_VALUE != value:

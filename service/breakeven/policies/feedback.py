@@ -14,7 +14,7 @@ from breakeven.features.formulas.checking import Finder
 from breakeven.features.formulas.program import Program, compile_formulas
 from breakeven.features.formulas.syntax import Formula, parse
 from breakeven.features.labels import Label, class_finder
-from breakeven.options.ages import read_age
+from breakeven.options.ages import parse_duration
 from breakeven.options.spec import Spec
 from breakeven.policies.costs import read_cost
 from breakeven.policies.rules import or_probability
@@ -30,7 +30,7 @@ class Feedback:
 
     @property
     def delay(self) -> timedelta:
-        return read_age(self.label_delay or "") or timedelta()
+        return parse_duration(self.label_delay or "") or timedelta()
 
     @cached_property
     def formula(self) -> Formula | None:
@@ -69,7 +69,7 @@ def assumed_class(spec: Spec, classes: Sequence[Label]) -> int | None:
     return int(code)
 
 
-def options_of(feedback: Feedback, classes: Sequence[Label]) -> FeedbackOptions:
+def feedback_options(feedback: Feedback, classes: Sequence[Label]) -> FeedbackOptions:
     assumed = None if feedback.assume is None else classes[feedback.assume]
     return {"label_delay": feedback.label_delay, "assume": assumed, "explore": feedback.explore}
 

@@ -23,7 +23,7 @@ def limited_policy(policy: Policy, limits: Limits, scores: Scores) -> Policy:
     costs, policy = policy.costs, replace(policy, method="limit", limits=limits)
     ruled = policy.ruled_actions(scores)
     rates = class_rates(confusion(scores.classes, policy.decide_on(scores).actions, (2, 2), scores.weights), 1)
-    if all(holds(name, bound, rates) for name, bound in limits.bounds().items()):
+    if all(meets_limit(name, bound, rates) for name, bound in limits.bounds().items()):
         return policy
 
     negative, positive = (costs.of_scores(scores, actual) for actual in (0, 1))
@@ -51,7 +51,7 @@ def cheapest_within(limits: Limits, steps: Sweep, totals: Floats) -> int:
     met: list[str] = []
     for name, bound in bounds.items():
         limit = f"{option(name)} {bound:g}"
-        narrowed = allowed & holds(name, bound, rates)
+        narrowed = allowed & meets_limit(name, bound, rates)
         if not narrowed.any():
             side, rate = name.split("_", 1)
             # Maxima come first, and are met by flagging no row that a rule does not.
@@ -67,6 +67,6 @@ def cheapest_within(limits: Limits, steps: Sweep, totals: Floats) -> int:
     return cheapest(np.where(allowed, totals, np.inf))
 
 
-def holds(name: str, bound: float, rates: dict[str, Floats]) -> Bools:
+def meets_limit(name: str, bound: float, rates: dict[str, Floats]) -> Bools:
     side, rate = name.split("_", 1)
     return rates[rate] <= bound + _ROUNDING if side == "max" else rates[rate] >= bound - _ROUNDING

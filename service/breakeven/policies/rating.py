@@ -43,7 +43,7 @@ def whole_points(scale: Scale, probabilities: Floats) -> Ints:
     return np.rint(scale.at_evens + scale.factor * np.log((1 - probabilities) / probabilities)).astype(np.int64)
 
 
-def flags_the_good(spec: Spec) -> bool:
+def positive_is_favourable(spec: Spec) -> bool:
     """Whether the positive class is the one to approve. Points would then rise with risk."""
     return spec.favourable is not None and bool(class_finder(spec.positive)[spec.favourable] >= 0)
 
@@ -56,7 +56,7 @@ def check_rating(classes: Sequence[Label], spec: Spec, *, card: bool) -> None:
             f"{asked[0]} needs two classes, good and bad, but there are {len(classes)}. "
             f"Train with {option('positive')} and {option('negative')} to form two"
         )
-    if scaled and flags_the_good(spec):
+    if scaled and positive_is_favourable(spec):
         raise InputError(
             f"{scaled[0]} gives fewer points as {classes[1]} grows likelier, but {option('favourable')} says that it "
             f"is the good outcome. Train with {option('positive', classes[0])}, and swap the costs"

@@ -29,10 +29,10 @@ def read_policy(terms: Terms, classes: Sequence[Label], find: Finder, current: P
         rules = reindex_rules(current.rules if current else (), choices, choose)
     if PROBABILITY in costs.columns and any(PROBABILITY in rule.condition.columns for rule in rules):
         raise InputError(f"a rule reads the model's {PROBABILITY}, and a cost reads a column of that name; rename it")
-    return replace(unlimited(current or Policy(costs)), costs=costs, rules=rules)
+    return replace(without_limits(current or Policy(costs)), costs=costs, rules=rules)
 
 
-def unlimited(policy: Policy) -> Policy:
+def without_limits(policy: Policy) -> Policy:
     return replace(policy, method="bayes", limits=Limits(), cutoff=None, least_gain=0.0, caps=())
 
 
@@ -111,7 +111,10 @@ def make_policy(policy: Policy, terms: Terms, scores: Scores) -> Policy:
 
 def revised_policy(current: Policy, terms: Terms, classes: Sequence[Label], schema: Schema, scores: Scores) -> Policy:
     """Apply new terms to a policy, keeping what they omit. A fixed threshold survives only a change of rules."""
-    policy, before = read_policy(terms, classes, stored_columns(schema, scores), current), terms_of(current, classes)
+    policy, before = (
+        read_policy(terms, classes, stored_column_finder(schema, scores), current),
+        terms_of(current, classes),
+    )
     if current.limits.bounds() and not policy.costs.two_way:
         raise InputError(
             f"this version has limits, which a costs file cannot hold; drop them with {option('no_limits')}"
@@ -129,7 +132,7 @@ def revised_policy(current: Policy, terms: Terms, classes: Sequence[Label], sche
     return make_policy(policy, terms, scores)
 
 
-def stored_columns(schema: Schema, scores: Scores) -> Finder:
+def stored_column_finder(schema: Schema, scores: Scores) -> Finder:
     def find(name: str, asker: str) -> tuple[str, ColumnKind]:
         for stored in scores.columns:
             if fold(stored) == fold(name):

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from itertools import count
 
 from breakeven.errors import DamagedError, InputError, NotFoundError, option
-from breakeven.registry.history import Canary, Release, read_release, standing, write_release
+from breakeven.registry.history import Canary, Release, promotion_stack, read_release, write_release
 from breakeven.registry.manifest import Contents, Manifest, checksum, seal, unseal
 from breakeven.registry.store import Location, Store
 
@@ -28,7 +28,7 @@ def check_name(name: str) -> str:
     return name
 
 
-def name_from(stem: str | None) -> str:
+def valid_name_from(stem: str | None) -> str:
     """Turn a file's stem into a valid model name."""
     return re.sub(r"[^A-Za-z0-9._-]+", "_", stem or "").strip("._-")[:100] or "model"
 
@@ -142,7 +142,7 @@ class Registry:
             history = [self._read_release(name, entry) for entry in entries]
             if history and history[-1].canary:
                 version = history[-1].version
-            elif earlier := standing(history)[:-1]:
+            elif earlier := promotion_stack(history)[:-1]:
                 self._verify_checksums(name, version := earlier[-1])
             else:
                 raise InputError(

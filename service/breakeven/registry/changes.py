@@ -10,7 +10,7 @@ from breakeven.features.formulas.syntax import Formula, parse
 from breakeven.features.text import fold
 from breakeven.model.model import Model
 from breakeven.policies.audited import Audited
-from breakeven.policies.feedback import options_of
+from breakeven.policies.feedback import feedback_options
 from breakeven.policies.policy import ReasonCode
 from breakeven.policies.rules import Rule
 
@@ -153,7 +153,7 @@ def _controls_of(model: Model) -> dict[str, Mapping[str, object]]:
     for code in policy.reason_codes:
         for feature in code.features:
             codes.setdefault(feature, []).append(code)
-    feedback: dict[str, object] = dict(options_of(policy.feedback, model.classes))
+    feedback: dict[str, object] = dict(feedback_options(policy.feedback, model.classes))
     if isinstance(explore := feedback["explore"], str):
         feedback["explore"] = _FormulaSetting.of(explore, [explore])
     names = {fold(name): name for name in model.schema.names}

@@ -41,7 +41,7 @@ def read_release(content: bytes) -> Release:
     return msgspec.convert(vars(Release(**flat)), Release)
 
 
-def standing(history: Iterable[Release]) -> list[int]:
+def promotion_stack(history: Iterable[Release]) -> list[int]:
     """List the promoted versions that no rollback has undone, the latest last. Canaries do not affect the list."""
     versions: list[int] = []
     for release in history:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from breakeven.errors import BreakevenError, DamagedError, InputError, NotFoundError, option
-from breakeven.evaluation.thresholds import analyse
+from breakeven.evaluation.thresholds import analyse_policy
 from breakeven.model.fingerprints import Fingerprints
 from breakeven.model.model import Evidence, Model, Stored
 from breakeven.model.predictor import Predictor
@@ -114,7 +114,7 @@ class Destination:
             classes=model.classes,
             policy=model.policy,
             calibration=model.predictor.calibration,
-            threshold=analyse(model.evidence.out_of_fold, model.policy, model.classes),
+            threshold=analyse_policy(model.evidence.out_of_fold, model.policy, model.classes),
             metrics=model.evaluation,
             training=model.provenance,
             schema=model.schema,

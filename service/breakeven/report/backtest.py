@@ -7,7 +7,7 @@ import numpy as np
 from breakeven.compiled import Floats, Ints
 from breakeven.evaluation.figures import Figure, Interval
 from breakeven.model.profile import FEWEST_IN_BIN
-from breakeven.stats.rates import defined, ratio
+from breakeven.stats.rates import finite_or_none, ratio
 from breakeven.stats.scores import Scores
 from breakeven.stats.significance import binomial_test, effective_counts, wilson_interval
 
@@ -42,8 +42,8 @@ def backtest(scores: Scores, bands: Ints, count: int) -> list[Backtest]:
             "rows": int((bands == band).sum()),
             "positives": int(scores.classes[bands == band].sum()),
             "share": float(weights[band] / weights.sum()),
-            "predicted": defined(predicted[band]),
-            "observed": defined(observed[band]),
+            "predicted": finite_or_none(predicted[band]),
+            "observed": finite_or_none(observed[band]),
             "interval": interval,
             "p_value": p_value,
             "marked": p_value is not None and p_value < level,

@@ -6,7 +6,7 @@ import numpy as np
 
 from breakeven.compiled import Ints
 from breakeven.evaluation.figures import Figure
-from breakeven.stats.rates import defined, ratio
+from breakeven.stats.rates import finite_or_none, ratio
 from breakeven.stats.scores import Scores
 from breakeven.stats.sweep import Sweep
 
@@ -44,7 +44,9 @@ def deciles(scores: Scores, output: int) -> list[Decile]:
         "lift": ratio(rates["true_positive_rate"], rates["flag_rate"]),
         "ks": rates["true_positive_rate"] - rates["false_positive_rate"],
     }
-    return [cast(Decile, {name: defined(values[i]) for name, values in columns.items()}) for i in range(len(weights))]
+    return [
+        cast(Decile, {name: finite_or_none(values[i]) for name, values in columns.items()}) for i in range(len(weights))
+    ]
 
 
 def decile_of_rows(steps: Sweep) -> Ints:
@@ -56,7 +58,9 @@ def decile_of_rows(steps: Sweep) -> Ints:
 
 def ks(steps: Sweep) -> float | None:
     """Return the Kolmogorov-Smirnov statistic: the widest gap between the true and false positive rates."""
-    return defined((ratio(steps.positives, steps.positives[-1]) - ratio(steps.negatives, steps.negatives[-1])).max())
+    return finite_or_none(
+        (ratio(steps.positives, steps.positives[-1]) - ratio(steps.negatives, steps.negatives[-1])).max()
+    )
 
 
 def _decile_boundaries(steps: Sweep) -> Ints:

@@ -12,13 +12,13 @@ import numpy as np
 
 from breakeven.compiled import Floats
 from breakeven.errors import InputError
-from breakeven.evaluation.thresholds import one_cutoff, step_costs, threshold_range
+from breakeven.evaluation.thresholds import cutoff_sweep, step_costs, threshold_range
 from breakeven.model.model import Model
-from breakeven.options.terms import Terms, WrittenCosts
+from breakeven.options.terms import CostTable, Terms
 from breakeven.policies.costs import CELLS
-from breakeven.policies.limits import holds
+from breakeven.policies.limits import meets_limit
 from breakeven.policies.policy import Policy
-from breakeven.policies.terms import make_policy, terms_of, unlimited
+from breakeven.policies.terms import make_policy, terms_of, without_limits
 from breakeven.report.wording import label_in_words
 from breakeven.stats.rates import confusion
 from breakeven.stats.sweep import Sweep, sweep
@@ -55,7 +55,7 @@ class Lever(TypedDict):
 class Tables(TypedDict, total=False):
     """The data that explorer.js reads. `counts`, `weighted`, `expected` and `broken` are indexed like `cutoffs`."""
 
-    costs: WrittenCosts
+    costs: CostTable
     stops: list[int]
     exact: bool  # Whether no score lies between two of the cutoffs.
     expected: list[float]
@@ -94,7 +94,7 @@ def round_cutoffs(model: Model) -> Floats:
 
 def single_cutoff_costs(model: Model, cutoffs: Floats) -> list[float]:
     """Return the cost per row at each cutoff, if every row had that same cutoff."""
-    steps, weighted = one_cutoff(model.evidence.out_of_fold, model.policy)
+    steps, weighted = cutoff_sweep(model.evidence.out_of_fold, model.policy)
     return [_four_digits(cost) for cost in step_costs(steps, weighted)[steps.step_of(cutoffs)]]
 
 
@@ -136,7 +136,7 @@ def _flag_counts(model: Model, cutoffs: Floats) -> Tables:
     if np.ptp(scores.weights):
         tables["weighted"] = flagged(weighted).tolist()
     if limits := model.policy.limits.bounds():
-        within = np.all([holds(name, bound, weighted.rates(positions)) for name, bound in limits.items()], axis=0)
+        within = np.all([meets_limit(name, bound, weighted.rates(positions)) for name, bound in limits.items()], axis=0)
         tables["broken"] = (~within).astype(np.int64).tolist()
     return tables
 
@@ -165,7 +165,7 @@ def _rescale(
     for actual, action in cells:
         cost = rows[actual][action]
         rows[actual][action] = f"{factor} * ({cost})" if isinstance(cost, str) else factor * cost
-    policy = replace(unlimited(model.policy), costs=replace(costs, cells=tuple(map(tuple, rows))))
+    policy = replace(without_limits(model.policy), costs=replace(costs, cells=tuple(map(tuple, rows))))
     try:
         policy = make_policy(policy, terms, model.evidence.out_of_fold)
         return _scenario(model, policy, cutoffs)

@@ -10,13 +10,13 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from breakeven.evaluation.metrics import ranked_classes
-from breakeven.features.formulas.syntax import for_readers
+from breakeven.features.formulas.syntax import hide_identifiers
 from breakeven.features.schema import Feature
 from breakeven.model.model import Model
 from breakeven.model.profile import FEWEST_IN_BIN
 from breakeven.model.provenance import FeatureProfile
 from breakeven.policies.costs import zero_one_costs
-from breakeven.policies.terms import unlimited
+from breakeven.policies.terms import without_limits
 from breakeven.registry.history import Release
 from breakeven.report import charts, validation, wording
 from breakeven.report.backtest import backtest
@@ -35,7 +35,7 @@ _FORMATS = {
 }
 _TEMPLATES.filters.update(
     _FORMATS,
-    for_readers=for_readers,
+    hide_identifiers=hide_identifiers,
     bin_in_words=wording.bin_in_words,
     without_identifiers=wording.without_identifiers,
 )
@@ -79,7 +79,7 @@ def render(model: Model, history: Sequence[Release] = ()) -> str:
         tested_grades=tested_grades,
         findings=findings(model, {"grade": tested_grades, "decile": tested_deciles}),
         uncoded=features_without_codes(model),
-        uncapped_bands=unlimited(model.policy).bands(),
+        uncapped_bands=without_limits(model.policy).bands(),
         bands=[deciles(test, output) for output in range(len(sweeps))],
         ranking={label: {"auc": steps.auc, "ks": ks(steps)} for label, steps in ranked_classes(test).items()},
         features=[_with_bin_labels(profile, features[profile.name]) for profile in model.provenance.profile.features],

@@ -17,7 +17,7 @@ from breakeven.model.provenance import Divergence
 from breakeven.policies.rating import whole_points
 from breakeven.report.deciles import ks
 from breakeven.scoring.additive import Points
-from breakeven.stats.rates import brier, defined, log_loss
+from breakeven.stats.rates import brier, finite_or_none, log_loss
 from breakeven.stats.scores import Scores
 
 # The customary readings of the population stability index.
@@ -57,7 +57,7 @@ def discrimination(scores: Scores) -> Discrimination:
         "rows": len(scores),
         "gini": None if auc is None else 2 * auc - 1,
         "gini_interval": ends and [2 * end - 1 for end in ends],
-        "ks": defined(np.mean(gaps)) if gaps else None,
+        "ks": finite_or_none(np.mean(gaps)) if gaps else None,
         "log_loss": log_loss(scores.probabilities, scores.classes, scores.weights),
         "brier": brier(scores.probabilities, scores.classes, scores.weights),
     }

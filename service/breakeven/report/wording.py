@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 
 from breakeven.evaluation.figures import Audit, CapFigures, PolicyAnalysis, RulePrice
-from breakeven.features.formulas.syntax import for_readers
+from breakeven.features.formulas.syntax import hide_identifiers
 from breakeven.features.labels import Label
 
 UNDEFINED = "\N{EN DASH}"
@@ -95,7 +95,7 @@ def bin_in_words(label: str) -> str:
 def without_identifiers(reason: str, where: str | None) -> str:
     """Hide the identifiers that older versions kept in the `--where` formula of a reason for dropping rows."""
     return re.sub(
-        r"(?s)(?<=^where ).*(?= is false$| meets a missing value$)", lambda _: for_readers(where or ""), reason
+        r"(?s)(?<=^where ).*(?= is false$| meets a missing value$)", lambda _: hide_identifiers(where or ""), reason
     )
 
 

@@ -8,7 +8,7 @@ from scipy.optimize import brentq
 from scipy.special import expit
 
 from breakeven.datasets.dataset import Dataset
-from breakeven.datasets.levels import keys_of
+from breakeven.datasets.levels import level_keys
 from breakeven.datasets.rows import Rows
 from breakeven.errors import InputError, option
 from breakeven.features.schema import Schema
@@ -58,7 +58,7 @@ class Recalibration:
         train, rows, ids = self._dataset.train, self._rows, earlier.ids
         detailed = hash_rows(earlier.salt, rows.matrix, rows.classes)[latest.has_rows(rows.matrix, rows.classes)]
         if (name := self._dataset.spec.id) is not None:
-            keys = keys_of(train.table.frame[train.table.find(name, option("id"))][train.rows]).drop_nulls()
+            keys = level_keys(train.table.frame[train.table.find(name, option("id"))][train.rows]).drop_nulls()
             ids = np.union1d(ids, hash_ids(earlier.salt, keys))
         return Fingerprints(earlier.salt, ids, np.union1d(earlier.rows, detailed), earlier.plain + latest.plain)
 

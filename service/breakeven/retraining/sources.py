@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from breakeven.comparison.pairs import learned_by
-from breakeven.comparison.selection_bias import WAY_OUT, lacks_turned_away
+from breakeven.comparison.pairs import trained_on
+from breakeven.comparison.selection_bias import EXPLORE_HINT, lacks_declined
 from breakeven.datasets.adaptation import adapted_to_columns, adapted_to_table
 from breakeven.datasets.cases import read_cases
 from breakeven.datasets.dataset import read_dataset
-from breakeven.datasets.levels import keys_of
+from breakeven.datasets.levels import level_keys
 from breakeven.datasets.population import selective_rows
 from breakeven.datasets.roles import read_labelled
 from breakeven.datasets.variables import definitions
 from breakeven.errors import InputError, NotFoundError
 from breakeven.features.text import fold
 from breakeven.log.cases import CaseLog
-from breakeven.log.decoded import places_of
-from breakeven.log.periods import Period, written
+from breakeven.log.decoded import indices_of
+from breakeven.log.periods import Period, format_moment
 from breakeven.log.survey import survey
 from breakeven.log.tabulate import training_table
 from breakeven.model.model import Model
@@ -54,16 +54,16 @@ def from_table(data: Any, live: Model, *, unseen_only: bool) -> RetrainingData:
     table = read_dataset(data, spec, codes=_category_inputs(live), precedent=precedent)
     cases = read_cases(table, spec, live.classes)
     weights = read_labelled(cases, spec, live.classes, live.policy).weights
-    with cases.table.naming_lines():
+    with cases.table.locating_errors():
         batch = live.encode(cases.table.frame)
         actions = live.policy.decide(live.predictor.probabilities(batch.matrix), batch.values).actions
     selective = selective_rows(cases.table)
-    if selective.all() or lacks_turned_away(live, actions, weights):
+    if selective.all() or lacks_declined(live, actions, weights):
         raise _approved_only_error("these rows lack the declined cases")
     unwanted = selective
     if unseen_only:
         ids = None if spec.id is None else cases.column(spec.id, "id")
-        unwanted = unwanted | learned_by(live, batch.matrix, cases.classes, ids)
+        unwanted = unwanted | trained_on(live, batch.matrix, cases.classes, ids)
     if not unwanted.any():
         return RetrainingData(table, spec)
     remark = f"left out: {unwanted.sum():,} row(s) that the scorer learned from, or that lack the declined cases"
@@ -76,18 +76,18 @@ def from_log(log: CaseLog, period: Period, data: Any, *, unseen_only: bool) -> R
     live, live_spec = log.model, log.model.provenance.spec
     frame, remarks = _labelled_cases(log, period)
     batch = live.encode(frame)
-    classes = places_of(frame[live_spec.target], {label: index for index, label in enumerate(live.classes)})
+    classes = indices_of(frame[live_spec.target], {label: index for index, label in enumerate(live.classes)})
     kept = classes >= 0
     if unseen_only:
         ids = frame[live.schema.identifier] if live.schema.identifier else None
-        kept &= ~learned_by(live, batch.matrix, classes, ids)
+        kept &= ~trained_on(live, batch.matrix, classes, ids)
     if period.since is None:
         probabilities = live.predictor.probabilities(batch.matrix)
         if start := latest_shift(live.schema, batch.matrix, probabilities, classes, live_spec.test_share):
             kept[:start] = False
             remarks.append(
                 "the relationship between the features and the outcome changed at about "
-                f"{written(frame[_TIME][start])[:16]} UTC, so the {start:,} earlier cases are left out. "
+                f"{format_moment(frame[_TIME][start])[:16]} UTC, so the {start:,} earlier cases are left out. "
                 "--since sets the start by hand"
             )
     frame, share = frame.filter(kept), live_spec.test_share
@@ -148,8 +148,8 @@ def _labelled_cases(log: CaseLog, period: Period) -> tuple[pl.DataFrame, list[st
 def _approved_only_error(finding: str) -> InputError:
     return InputError(
         f"{finding}. A model that learns from approved cases alone never sees what it should decline, and tests as if "
-        f"that were free. {WAY_OUT}, and retrain once those have outcomes. If only bad outcomes are reported, give "
-        "`policy` --label-delay and --assume too"
+        f"that were free. {EXPLORE_HINT}, and retrain once those have outcomes. If only bad outcomes are reported, "
+        "give `policy` --label-delay and --assume too"
     )
 
 
@@ -180,7 +180,7 @@ def _as_logged(source: RetrainingData, live: Model, logged: pl.DataFrame) -> pl.
         if fold(name) in headers:
             column = cases.table.frame[headers[fold(name)]].alias(name)
             plain = kind == pl.String and (column.dtype.is_numeric() or column.dtype == pl.Boolean)
-            columns.append(keys_of(column) if plain else column.cast(kind, strict=False))
+            columns.append(level_keys(column) if plain else column.cast(kind, strict=False))
     return pl.DataFrame(columns).with_columns(
         pl.Series(spec.target, live.classes).gather(cases.classes),
         pl.Series(WEIGHT, weights),

@@ -9,7 +9,7 @@ from breakeven.features.missing import MissingCodes
 from breakeven.features.schema import OTHER
 from breakeven.features.text import MISSING
 from breakeven.features.values import Codes
-from breakeven.model.card import Card, Characteristic, written
+from breakeven.model.card import Card, Characteristic, format_exact
 from breakeven.model.model import Model
 from breakeven.scorecards.sql_columns import LARGEST, ONCE, by_text, case, name, number_in, requiring
 from breakeven.scorecards.sql_formulas import Sql, Translator
@@ -53,8 +53,8 @@ def _null_guards(model: Model, translator: Translator, points: str) -> Iterator[
 def _numeric_points(characteristic: Characteristic, x: str) -> str:
     """Build the CASE that gives a numeric feature's points, where `x` is the SQL of its value."""
     binning, points = characteristic.binning, [bin_.points for bin_ in characteristic.bins]
-    tests = {f"{x} = {written(code)}": points[index] for index, code in enumerate(binning.codes, binning.ordinary)}
-    tests |= {f"{x} < {written(edge)}": points[index] for index, edge in enumerate(binning.edges)}
+    tests = {f"{x} = {format_exact(code)}": points[index] for index, code in enumerate(binning.codes, binning.ordinary)}
+    tests |= {f"{x} < {format_exact(edge)}": points[index] for index, edge in enumerate(binning.edges)}
     return case(tests | {f"{x} <= {LARGEST}": points[binning.ordinary - 1]}, points[-1])
 
 
@@ -70,7 +70,7 @@ def _category_points(
     unseen = points[0] if levels == (OTHER,) else str(item.bins[item.binning.ordinary].points)
     if derived and derived.kind != "text":
         column = derived.number
-        by_value = case({written(text_value(level)): points[codes[level]] for level in ordered}, unseen, column)
+        by_value = case({format_exact(text_value(level)): points[codes[level]] for level in ordered}, unseen, column)
     else:
         column = derived.text if derived else name(item.feature)
 

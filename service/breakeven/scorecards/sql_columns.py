@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from breakeven.errors import InputError
 from breakeven.features.missing import MissingCodes
 from breakeven.features.text import MISSING_NUMBER, category_key, level_key
-from breakeven.model.card import written
+from breakeven.model.card import format_exact
 
 # NULL fails every comparison, and PostgreSQL's NaN is above every number, so neither is at most this.
 LARGEST = "1.7976931348623157e308"
@@ -31,7 +31,7 @@ def number_in(column: str, missing: MissingCodes) -> str:
     has_real = f"CAST(0.1 AS REAL) <> {as_double('0.1')}"
     number = f"CASE WHEN {has_real} THEN {as_double(as_text)} ELSE {as_double(column)} END"
     gaps = [f"LOWER(TRIM({as_text})) IN ({', '.join(map(text, sorted(words)))})"]
-    gaps += [f"{number} = {written(code)}" for code in missing.numbers]
+    gaps += [f"{number} = {format_exact(code)}" for code in missing.numbers]
     return case(dict.fromkeys(gaps, "NULL") | {f"{number} <= {LARGEST}": number}, "NULL")
 
 

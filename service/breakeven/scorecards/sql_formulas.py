@@ -11,7 +11,7 @@ from breakeven.features.formulas.values import TextValues, text_value
 from breakeven.features.missing import MissingCodes, by_column
 from breakeven.features.schema import Schema
 from breakeven.features.text import MISSING
-from breakeven.model.card import written
+from breakeven.model.card import format_exact
 from breakeven.scorecards.sql_columns import LARGEST, ONCE, as_double, by_text, case, name, number_in, text
 
 # `min` and `max` repeat their operands, so that nesting them multiplies the text.
@@ -140,7 +140,7 @@ class Translator:
             return self._among(operands[0], value)
         if value is not None:
             # As a float, or PostgreSQL would compute in decimals and SQLite in whole numbers.
-            return Sql(text(value), "text") if isinstance(value, str) else Sql(as_double(written(value)), "number")
+            return Sql(text(value), "text") if isinstance(value, str) else Sql(as_double(format_exact(value)), "number")
         if operation in ("==", "!="):
             for subject, other in zip(operands, reversed(step.operands), strict=True):
                 if isinstance(literal := steps[other].value, str | float | int) and steps[other].operation == "literal":
@@ -178,7 +178,7 @@ class Translator:
         """Build a condition that is true where `subject` equals one of the literals, and NULL where it is missing."""
         values = {literal if isinstance(literal, float) else text_value(literal) for literal in literals}
         if subject.kind in ("number", "condition"):
-            listed = ", ".join(map(written, sorted(values)))
+            listed = ", ".join(map(format_exact, sorted(values)))
             return Sql(
                 f"({subject.number} IN ({listed}))" if values else f"({subject.number} > {LARGEST})", "condition"
             )

@@ -8,7 +8,7 @@ import numpy as np
 
 from breakeven.compiled import Floats, kernel
 
-LEAST = 1e-15
+MIN_PROBABILITY = 1e-15
 
 
 @dataclass(frozen=True)
@@ -64,5 +64,5 @@ def _probabilities(margins: Floats, slope: float, intercepts: Floats, least_odds
             result[row, output] = math.exp(result[row, output] - top) + floor
             total += result[row, output]
         for output in range(outputs):
-            result[row, output] = min(max(result[row, output] / total, LEAST), 1 - LEAST)
+            result[row, output] = min(max(result[row, output] / total, MIN_PROBABILITY), 1 - MIN_PROBABILITY)
     return result

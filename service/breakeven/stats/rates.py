@@ -22,7 +22,7 @@ def ratio(part: ArrayLike, whole: ArrayLike) -> Floats:
         return np.where(np.equal(whole, 0), np.nan, np.divide(part, whole))
 
 
-def defined(number: Any) -> float | None:
+def finite_or_none(number: Any) -> float | None:
     """The number as a float for JSON, or None if it is NaN or infinite."""
     return float(number) if np.isfinite(number) else None
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Counts = NDArray[Any]
+BinCounts = NDArray[Any]
 
 
-def psi(expected: Counts, actual: Counts) -> float:
+def psi(expected: BinCounts, actual: BinCounts) -> float:
     """The population stability index, `sum((a - e) * log(a / e))` over the bins' shares.
 
     A bin that only one sample has is given half a row in the other, at most that one's share, so the sum is finite.
@@ -24,7 +24,7 @@ def psi(expected: Counts, actual: Counts) -> float:
     return float((after - before) @ np.log(after / before))
 
 
-def differ(first: Counts, second: Counts, level: float) -> bool:
+def distributions_differ(first: BinCounts, second: BinCounts, level: float) -> bool:
     """Whether a G-test, `G = 2 * sum(observed * log(observed / expected))`, rejects one distribution at `level`."""
     counts = np.stack((first, second))[:, first + second > 0]
     freedom = counts.shape[1] - 1

@@ -108,7 +108,7 @@ class Table:
         return column, "category" if too_long else self.kinds[column]
 
     @contextmanager
-    def naming_lines(self, rows: NDArray[np.integer[Any]] | None = None) -> Iterator[None]:
+    def locating_errors(self, rows: NDArray[np.integer[Any]] | None = None) -> Iterator[None]:
         """Turn a RowError into an InputError that names the source's line. `rows` maps its rows to the table's."""
         try:
             yield

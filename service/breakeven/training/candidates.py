@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from breakeven.datasets.rows import Rows
 from breakeven.options.rating import Scale
 from breakeven.options.spec import MONOTONE, Spec
-from breakeven.policies.rating import flags_the_good
+from breakeven.policies.rating import positive_is_favourable
 from breakeven.training.families.additive import Logistic, Spline
 from breakeven.training.families.boosting import Boosting
 from breakeven.training.families.contract import Candidate
@@ -32,7 +32,7 @@ def candidates_for(rows: Rows, spec: Spec, fewest_rows: int, monotone: Mapping[s
     """Build the candidates, simplest first so that it wins ties. `fewest_rows` is the smallest fold's training size."""
     wanted = spec.model or (MONOTONE if monotone else ["logistic"] if spec.unpenalised else default_families(rows))
     candidates: list[Candidate] = []
-    if "scorecard" in wanted and not flags_the_good(spec):
+    if "scorecard" in wanted and not positive_is_favourable(spec):
         candidates.append(ScorecardCandidate(monotone, Scale(**spec.scaling()), spec.prevalence))
     if "logistic" in wanted:
         candidates.append(Logistic(rows, penalised=not spec.unpenalised))

@@ -105,10 +105,10 @@ def join_trees(trees: Sequence[Tree], base: Floats, schema: Schema, columns: Seq
     return _softmax_to_log_odds(exported) if len(base) == 2 else exported
 
 
-def set_bits(words: ArrayLike) -> Ints:
+def bitset_members(words: ArrayLike) -> Ints:
     """List the members of a bitset that is stored in 32-bit words, lowest bit first.
 
-    >>> set_bits([0b101, 0b10]).tolist()
+    >>> bitset_members([0b101, 0b10]).tolist()
     [0, 2, 33]
     """
     return np.flatnonzero(np.unpackbits(np.array(words, "<u4").view(np.uint8), bitorder="little"))

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Protocol
 
-from breakeven.datasets.audits import proxies, with_groups
+from breakeven.datasets.audits import proxies, with_audit_groups
 from breakeven.datasets.cautions import cautions
 from breakeven.datasets.characteristics import sample_of
-from breakeven.datasets.dataset import Dataset, divide
-from breakeven.datasets.leaks import strengths
+from breakeven.datasets.dataset import Dataset, split_dataset
+from breakeven.datasets.leaks import univariate_aucs
 from breakeven.datasets.required import complete_fields
 from breakeven.datasets.rows import Rows
 from breakeven.datasets.timeline import with_periods
@@ -22,11 +22,11 @@ from breakeven.model.provenance import Choice, ColumnUse, Provenance, SourceTabl
 from breakeven.model.refusals import with_optional
 from breakeven.options.spec import Spec
 from breakeven.policies.favourable import with_audits
-from breakeven.policies.feedback import options_of
+from breakeven.policies.feedback import feedback_options
 from breakeven.policies.rating import check_rating, rating_for
 from breakeven.policies.reason_codes import read_reason_codes
 from breakeven.policies.terms import make_policy, terms_of
-from breakeven.registry.catalog import name_from
+from breakeven.registry.catalog import valid_name_from
 from breakeven.stats.scores import Scores
 from breakeven.tables import Table
 
@@ -51,7 +51,7 @@ class Learner(Protocol):
 
 def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -> Model:
     """Build a Model: split the data, run the learner, set the policy, and test on `test` or else on held-out rows."""
-    dataset, audits = with_groups(divide(table, test, spec))
+    dataset, audits = with_audit_groups(split_dataset(table, test, spec))
     check_rating(dataset.classes, spec, card="scorecard" in spec.model)
     schema, columns = learner.choose_features(dataset)
     # A request's time is read in the same form as the table's.
@@ -62,7 +62,7 @@ def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -
     frames = (part.table.frame[part.rows] for part in (dataset.train, dataset.test))
     schema = replace(rows.schema, required=complete_fields(schema, dataset.policy.columns, frames))
     rows = replace(rows, schema=with_optional(schema, spec.optional, table.frame.columns))
-    strength = strengths(rows)
+    strength = univariate_aucs(rows)
     learned = learner.learn(dataset, rows, strength)
     predictor, choice = learned.predictor, learned.choice
     policy = replace(make_policy(dataset.policy, spec, learned.scores), reason_codes=codes)
@@ -79,7 +79,7 @@ def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -
     tested = dataset.test.scores(predictor.probabilities(test_matrix), spec.prevalence)
     evidence, timeline = with_periods(Evidence(learned.scores, tested), dataset)
     return Model(
-        name=name_from(table.name),
+        name=valid_name_from(table.name),
         predictor=predictor,
         policy=policy,
         evidence=evidence,
@@ -90,7 +90,7 @@ def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -
             spec=replace(
                 spec,
                 **vars(terms_of(policy, predictor.classes)),
-                **options_of(policy.feedback, predictor.classes),
+                **feedback_options(policy.feedback, predictor.classes),
                 # Keep a scorecard's scale, so that a retrained version gives points whichever family wins.
                 **(vars(policy.rating.scale) if policy.rating.scale else {}),
                 positive=positive,

@@ -12,7 +12,7 @@ import pandas as pd
 
 from breakeven.features.schema import Schema
 from breakeven.scoring.trees import Trees
-from breakeven.training.export import Column, Tree, join_trees, set_bits
+from breakeven.training.export import Column, Tree, bitset_members, join_trees
 
 
 def known_categories(estimator: Any) -> dict[int, list[Any]]:
@@ -49,7 +49,7 @@ def _read_tree(predictor: Any, output: int) -> Tree:
         value=nodes["value"],
         weight=nodes["count"],
         left_categories={
-            node: set_bits(predictor.raw_left_cat_bitsets[nodes["bitset_idx"][node]])
+            node: bitset_members(predictor.raw_left_cat_bitsets[nodes["bitset_idx"][node]])
             for node in np.flatnonzero(nodes["is_categorical"]).tolist()
         },
     )

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from breakeven.compiled import Floats, Ints
-from breakeven.datasets.leaks import FEWEST_IN_A_CLASS, giveaway, some_of_each_class
+from breakeven.datasets.leaks import FEWEST_IN_A_CLASS, leak_error, sample_by_class
 from breakeven.datasets.rows import Rows
 from breakeven.scoring.calibration import uncalibrated
 from breakeven.stats.rates import brier, log_loss
@@ -67,7 +67,7 @@ def refuse_joint_leak(rows: Rows, kept: Collection[str]) -> None:
     if not set(names) & set(kept):
         them = "it" if len(names) == 1 else "them"
         evidence = f"a model has an AUC of {full.auc:.3f} with {them}, and {ordinary[names].auc:.2f} without"
-        raise giveaway(names, evidence)
+        raise leak_error(names, evidence)
 
 
 def _probe(rows: Rows, halves: Ints, without: Collection[str]) -> _Probe:
@@ -77,7 +77,7 @@ def _probe(rows: Rows, halves: Ints, without: Collection[str]) -> _Probe:
     sides = [np.flatnonzero(halves == half) for half in (0, 1)]
 
     def sample(side: Ints, size: int) -> Rows:
-        drawn = rows.take(side[some_of_each_class(rows.classes[side], size)])
+        drawn = rows.take(side[sample_by_class(rows.classes[side], size)])
         # Each row stands for those of its class that were not drawn.
         factors = np.bincount(rows.classes[side]) / np.bincount(drawn.classes)
         weights = drawn.weights * factors[drawn.classes]

@@ -11,16 +11,16 @@ from breakeven.model.provenance import SourceTable
 from breakeven.model.refusals import with_optional
 from breakeven.options.keywords import PolicyOptions
 from breakeven.options.revision import Revision, read_revision
-from breakeven.options.signatures import spelled_out
+from breakeven.options.signatures import expand_options
 from breakeven.options.spec import Spec
 from breakeven.options.terms import Terms
 from breakeven.options.toml import read_document, with_documents
 from breakeven.policies.favourable import with_audits, with_references
-from breakeven.policies.feedback import options_of, read_feedback
+from breakeven.policies.feedback import feedback_options, read_feedback
 from breakeven.policies.policy import Policy
 from breakeven.policies.rating import revised_rating
 from breakeven.policies.reason_codes import read_reason_codes
-from breakeven.policies.terms import read_policy, revised_policy, stored_columns, terms_of, unlimited
+from breakeven.policies.terms import read_policy, revised_policy, stored_column_finder, terms_of, without_limits
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 from breakeven.registry.store import Location
 from breakeven.registry.versions import ESTIMATOR, Destination, read_model
@@ -28,7 +28,7 @@ from breakeven.stats.scores import Scores
 from breakeven.training.estimator_file import with_policy
 
 
-@spelled_out
+@expand_options
 def policy(
     name: str | None = None,
     *,
@@ -62,15 +62,15 @@ def policy(
         model = replace(model, policy=revised, provenance=provenance)
         return destination.publish(model, with_policy(estimator, model) if estimator else None, revision.subjects)
     except RowError as error:
-        raise InputError(error.of_stored_rows()) from None
+        raise InputError(error.stored_rows_message()) from None
 
 
 def _apply_revision(model: Model, revision: Revision, spec: Spec) -> Policy:
     """Return the model's policy with the revision applied. `spec` must already hold the revision's changes."""
     scores, tested = model.evidence.out_of_fold, model.evidence.test.audits
     revised = replace(
-        unlimited(model.policy) if revision.no_limits else model.policy,
-        feedback=read_feedback(spec, model.classes, stored_columns(model.schema, scores)),
+        without_limits(model.policy) if revision.no_limits else model.policy,
+        feedback=read_feedback(spec, model.classes, stored_column_finder(model.schema, scores)),
         rating=revised_rating(model.policy.rating, spec, model.classes, card=model.predictor.is_scorecard),
     )
     if spec.reason_codes is not None and "reason_codes" in revision.changes:
@@ -88,7 +88,7 @@ def _apply_revision(model: Model, revision: Revision, spec: Spec) -> Policy:
 def _spec_for_policy(revised: Policy, spec: Spec, model: Model) -> Spec:
     """Return `spec` with the options that would train the model under the revised policy."""
     references = tuple(f"{audit.column}={audit.reference}" for audit in revised.audits if audit.reference is not None)
-    terms, feedback = terms_of(revised, model.classes), options_of(revised.feedback, model.classes)
+    terms, feedback = terms_of(revised, model.classes), feedback_options(revised.feedback, model.classes)
     return replace(spec, **vars(terms), **feedback, audit_reference=references + _dormant_references(model))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from breakeven.datasets.cautions import contradicted_constraints
 from breakeven.datasets.dataset import Dataset
-from breakeven.datasets.leaks import FEWEST_IN_A_CLASS, refuse_giveaways
+from breakeven.datasets.leaks import FEWEST_IN_A_CLASS, refuse_leaks
 from breakeven.datasets.rows import Rows
 from breakeven.datasets.screening import choose_features
 from breakeven.errors import InputError, option
@@ -45,7 +45,7 @@ class Search:
     def learn(self, dataset: Dataset, rows: Rows, strength: Mapping[str, float]) -> Learned:
         spec, positions, monotone = dataset.spec, dataset.train.rows, _monotone_directions(dataset, rows.schema)
         kept = [*self._known_in_time, *(dataset.train.table.find(column, option("keep")) for column in spec.keep)]
-        refuse_giveaways(rows, strength, kept)
+        refuse_leaks(rows, strength, kept)
         rows = replace(rows, codes=special_codes(rows))
         folds = [
             (np.searchsorted(positions, fit), np.searchsorted(positions, scored))

@@ -7,7 +7,7 @@ from breakeven.datasets.dataset import read_dataset
 from breakeven.errors import InputError, option
 from breakeven.model.model import Model
 from breakeven.options.keywords import TrainOptions
-from breakeven.options.signatures import spelled_out
+from breakeven.options.signatures import expand_options
 from breakeven.options.spec import Spec
 from breakeven.registry.catalog import DEFAULT_REGISTRY
 from breakeven.registry.store import Location
@@ -19,7 +19,7 @@ from breakeven.training.search import Search
 from breakeven.training.selection import Progress
 
 
-@spelled_out
+@expand_options
 def train(
     data: Any,
     *,

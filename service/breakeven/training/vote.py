@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from breakeven.compiled import Floats, Ints
-from breakeven.datasets.dataset import divide, read_dataset
+from breakeven.datasets.dataset import read_dataset, split_dataset
 from breakeven.datasets.screening import choose_features
 from breakeven.errors import InputError
 from breakeven.features.encoder import Encoder
 from breakeven.features.frames import encode_frame
 from breakeven.features.labels import Label
 from breakeven.options.spec import Spec
-from breakeven.stats.rates import defined
+from breakeven.stats.rates import finite_or_none
 from breakeven.stats.sweep import sweep
 from breakeven.training.families.knn import store_rows
 
@@ -33,7 +33,7 @@ class NeighbourVote:
         seed: int = 0,
     ) -> None:
         spec = Spec.of("train", target=target, positive=positive, ignore=ignore, test_share=test_share, seed=seed)
-        self._dataset = divide(read_dataset(data, spec), None, replace(spec, cost_fp=1, cost_fn=1))
+        self._dataset = split_dataset(read_dataset(data, spec), None, replace(spec, cost_fp=1, cost_fn=1))
         self._rows, self._seed = self._dataset.rows(choose_features(self._dataset)[0]), seed
 
     def votes(self, frame: Any, k: int) -> Ints:
@@ -54,7 +54,7 @@ class NeighbourVote:
             rates = steps.rates(steps.step_of(np.arange(k + 2.0)))
             shown = ("zero_one_loss", "false_positive_rate", "true_positive_rate")
             lines += [
-                {"k": k, "L": least, **{name: defined(rates[name][least]) for name in shown}, "auc": steps.auc}
+                {"k": k, "L": least, **{name: finite_or_none(rates[name][least]) for name in shown}, "auc": steps.auc}
                 for least in range(k + 2)
             ]
         return lines

@@ -34,7 +34,7 @@ from threadpoolctl import threadpool_limits
 
 import breakeven
 from breakeven import InputError
-from breakeven.monitoring.drift import Traffic, measure_drift
+from breakeven.monitoring.drift import ScoredBatch, measure_drift
 from breakeven.scoring.scorers import Binned
 from breakeven.training.importers.curves import InputCurve
 from support.foreign import NUMBERS, awkward, gap, imported, loan_frame
@@ -187,7 +187,7 @@ def test_unseen_levels_are_drift_only_if_the_held_out_rows_had_fewer():
     assert version.schema.features[version.schema.names.index("purpose")].listed_levels == ("Home", "car", "travel")
     for share, drifted in ((0.3, False), (0.9, True)):
         batch = version.encode(with_boats(X, share))
-        traffic = Traffic(batch, version.predictor.probabilities(batch.matrix), np.zeros(len(X), np.int64))
+        traffic = ScoredBatch(batch, version.predictor.probabilities(batch.matrix), np.zeros(len(X), np.int64))
         figures = measure_drift(version, [traffic])["features"]["purpose"]
         assert (figures["unseen_rate"], figures["drifted"]) == (share, drifted)
 

@@ -9,7 +9,7 @@ from breakeven.api.codecs.contract import ParsedRows, rows_of_columns
 from breakeven.api.codecs.json_text import MAX_DEPTH, LongList, check_json_limits, count_openings, parse_json
 from breakeven.api.responses import encode_json
 from breakeven.errors import InputError, RowError
-from breakeven.features.batch import Batch, with_near_misses
+from breakeven.features.batch import Batch, with_key_hints
 from breakeven.features.encoder import Encoder
 from breakeven.features.notes import RowWarning
 from breakeven.features.text import LONGEST_VALUE
@@ -91,7 +91,7 @@ class JsonReader:
             try:
                 return self._encoder.encode_rows([self._model_fields_of(rows.parse_item(row)) for row in indices])
             except RowError as error:
-                raise with_near_misses(error, lambda row: rows.parse_item(indices[row])) from None
+                raise with_key_hints(error, lambda row: rows.parse_item(indices[row])) from None
         rows.check_length(typed, part)
         return self._encoder.encode_typed(typed)
 

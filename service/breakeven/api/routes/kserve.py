@@ -12,7 +12,7 @@ from breakeven.api.routes.queries import PredictionQuery, worker_of
 from breakeven.api.serving.dispatch import Call
 from breakeven.api.serving.idempotency import read_key
 from breakeven.errors import NotFoundError
-from breakeven.model.reasons import asked_for
+from breakeven.model.reasons import reason_request
 
 
 class ServerMetadata(TypedDict):
@@ -91,7 +91,7 @@ async def infer(request: Request, name: str, query: Annotated[PredictionQuery, Q
     if version is None:
         reader_for = partial(InferenceReader, json_length=json_length, max_rows=worker.settings.max_rows)
         served = await worker.canary_router.route(served, body, encoding, reader_for)
-    reasons = asked_for(query.reasons, query.adverse_only)
+    reasons = reason_request(query.reasons, query.adverse_only)
     key = read_key(header, version, reasons, b"v2", logged=worker.log is not None)
     outputs = served.model.fields[query.reasons > 0, worker.log is not None]
     codec = InferenceCodec(served.model, outputs, json_length, worker.settings.max_rows)

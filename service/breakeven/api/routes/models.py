@@ -9,14 +9,14 @@ from pydantic import Field, create_model
 from breakeven.api.responses import JsonRoute
 from breakeven.api.routes.queries import VersionQuery, model_of, queued, worker_of
 from breakeven.errors import InputError, RowError
-from breakeven.features.formulas.syntax import for_readers
+from breakeven.features.formulas.syntax import hide_identifiers
 from breakeven.features.labels import Label
 from breakeven.features.schema import Kind
 from breakeven.model.context import Role
 from breakeven.model.model import Curve, Metrics, Model, Roc, Threshold
 from breakeven.options.declaration import Names, declared
 from breakeven.options.terms import Cost, Terms
-from breakeven.policies.feedback import FeedbackOptions, options_of
+from breakeven.policies.feedback import FeedbackOptions, feedback_options
 from breakeven.registry.history import Canary
 
 Share = Annotated[float | None, Field(ge=0, le=1)]
@@ -124,8 +124,8 @@ def model(name: str, request: Request, query: Annotated[VersionQuery, Query()]) 
         {"name": field, "kind": kind, "levels": levels[field]} if field in levels else {"name": field, "kind": kind}
         for field, kind in shown.request.kinds.items()
     ]
-    roles, feedback = shown.context.roles, options_of(shown.policy.feedback, shown.classes)
-    feedback["explore"] = for_readers(feedback["explore"])
+    roles, feedback = shown.context.roles, feedback_options(shown.policy.feedback, shown.classes)
+    feedback["explore"] = hide_identifiers(feedback["explore"])
     return {
         **_summary(shown, canary),
         "fields": fields,
@@ -151,7 +151,7 @@ def _call_with_query(method: Callable[..., T], query: VersionQuery) -> T:
     try:
         return method(**query.model_dump(exclude={"version"}))
     except RowError as error:
-        raise InputError(error.of_stored_rows()) from None
+        raise InputError(error.stored_rows_message()) from None
 
 
 def _summary(model: Model, canary: Canary | None) -> ModelSummary:

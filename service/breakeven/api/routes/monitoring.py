@@ -11,12 +11,12 @@ from breakeven.api.responses import JsonRoute
 from breakeven.api.routes.queries import ReasonsQuery, VersionQuery, model_of, queued, worker_of
 from breakeven.api.server.body import body_too_large, decompressed
 from breakeven.errors import InputError, NotFoundError
-from breakeven.log.explain import explained
+from breakeven.log.explain import explain_decision
 from breakeven.log.outcomes import Outcome, Recorded, record_outcomes
 from breakeven.log.periods import read_period
 from breakeven.log.replies import Decision
 from breakeven.monitoring.drift import Drift, logged_drift
-from breakeven.monitoring.live.figures import Every, LiveMetrics
+from breakeven.monitoring.live.figures import LiveMetrics, PeriodLength
 
 if TYPE_CHECKING:
     from breakeven.log.cases import CaseLog
@@ -34,7 +34,7 @@ class PeriodQuery(VersionQuery):
 
 
 class LiveMetricsQuery(PeriodQuery):
-    by: Annotated[Every | None, Field(description="Add `periods` of this length, across versions")] = None
+    by: Annotated[PeriodLength | None, Field(description="Add `periods` of this length, across versions")] = None
 
 
 class DriftQuery(PeriodQuery):
@@ -111,7 +111,7 @@ def decision(request: Request, decision_id: str, query: Annotated[ReasonsQuery, 
     log, models = log_of(request), worker_of(request).models
     if not query.reasons:
         return log.decision(decision_id)
-    return explained(log, decision_id, query.reasons, lambda name, version: models.find(name, version).model)
+    return explain_decision(log, decision_id, query.reasons, lambda name, version: models.find(name, version).model)
 
 
 @general.post("/outcomes")

@@ -21,7 +21,7 @@ from breakeven.api.serving.models import Served
 from breakeven.errors import BreakevenError, NotFoundError
 from breakeven.log.periods import read_period
 from breakeven.model.model import Model
-from breakeven.monitoring.live.figures import Every
+from breakeven.monitoring.live.figures import PeriodLength
 from breakeven.report.wording import listed
 
 MOST_CHOICES_NAMED = 12
@@ -83,7 +83,9 @@ router = APIRouter(default_response_class=HTMLResponse, route_class=PageRoute)
 
 
 class LiveReportQuery(PeriodQuery):
-    by: Annotated[Every | None, Field(description="The length of a period; by default, fitted to the log's")] = None
+    by: Annotated[PeriodLength | None, Field(description="The length of a period; by default, fitted to the log's")] = (
+        None
+    )
 
 
 @router.get("/", include_in_schema=False)

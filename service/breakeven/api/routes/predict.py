@@ -17,7 +17,7 @@ from breakeven.api.serving.worker import Worker
 from breakeven.api.settings import Settings
 from breakeven.errors import Detail, InputError, RowError
 from breakeven.features.encoder import Encoder
-from breakeven.model.reasons import Asked, asked_for
+from breakeven.model.reasons import ReasonRequest, reason_request
 
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
@@ -77,7 +77,7 @@ def _arrow_reader(settings: Settings, encoder: Encoder) -> Reader:
 
 
 @lru_cache(64)
-def _parse_version_and_reasons(query: bytes) -> tuple[int | None, Asked | None]:
+def _parse_version_and_reasons(query: bytes) -> tuple[int | None, ReasonRequest | None]:
     values = dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True))
     if (adverse_only := _BOOLEANS.get(values.pop("adverse_only", "false").lower())) is None:
         raise _query_error("adverse_only", "must be true or false")
@@ -87,7 +87,7 @@ def _parse_version_and_reasons(query: bytes) -> tuple[int | None, Asked | None]:
         if not (value.isascii() and value.isdigit() and len(value) < 10):
             raise _query_error(name, "must be a whole number")
     version = int(values["version"]) if "version" in values else None
-    return version, asked_for(int(values.get("reasons", 0)), adverse_only)
+    return version, reason_request(int(values.get("reasons", 0)), adverse_only)
 
 
 def _query_error(name: str, rule: str) -> InputError:

@@ -17,7 +17,7 @@ from breakeven.api.serving.dispatch import INLINE
 from breakeven.api.serving.models import Served
 from breakeven.errors import RowError
 from breakeven.features.text import LONGEST_VALUE
-from breakeven.model.reasons import Asked
+from breakeven.model.reasons import ReasonRequest
 
 BATCH_ROWS, BATCH_WORK = 32, 4 * INLINE.work
 # Gathering costs a turn of the event loop. So after 3 batches of one row, batching is skipped for 31 requests.
@@ -25,12 +25,12 @@ SINGLES_BEFORE_SKIPPING, REQUESTS_SKIPPED = 3, 31
 _LONGEST_BODY = min(INLINE.body, LONGEST_VALUE)
 
 # Requests can share a batch if they ask the same version for the same reasons.
-Kind = tuple[Served, Asked | None]
+Kind = tuple[Served, ReasonRequest | None]
 # Each request's typed row, the request, and its future reply.
 _Waiting = list[tuple[Any, Member, asyncio.Future[bytes]]]
 
 
-def batchable_row(served: Served, reasons: Asked | None, body: bytes) -> Any:
+def batchable_row(served: Served, reasons: ReasonRequest | None, body: bytes) -> Any:
     """The request's typed row, if it has just one and that is quick enough for the event loop; otherwise None."""
     if len(body) > _LONGEST_BODY or (reasons and not served.explainer_ready) or served.work_with(reasons) > INLINE.work:
         return None

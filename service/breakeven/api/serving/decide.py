@@ -23,9 +23,9 @@ from breakeven.cancellation import checkpoint
 from breakeven.compiled import Bytes
 from breakeven.errors import DETAILS_SHOWN, Detail, InputError, RowError, TooLargeError
 from breakeven.features.batch import Batch
-from breakeven.log.storage.entries import DecisionIds, Entry, Keyed, Stamp, Trace, cases_of, entries_of
+from breakeven.log.storage.entries import DecisionIds, Entry, KeyedEntries, Stamp, Trace, log_entries, logged_ids
 from breakeven.model.predictions import Predictions
-from breakeven.model.reasons import Asked
+from breakeven.model.reasons import ReasonRequest
 from breakeven.policies.exploration import Exploration
 from breakeven.policies.policy import DecisionArrays
 
@@ -58,7 +58,7 @@ class Decided(Struct):
 
     served: Served
     entries: list[Entry]
-    keyed: dict[int, Keyed]
+    keyed: dict[int, KeyedEntries]
     tallies: list[Tally]
     replies: list[bytes | InputError]
     size: int = 0
@@ -71,7 +71,7 @@ class Decider:
         self.log, self._counters, self._max_result_bytes, self._ids = log, counters, max_result_bytes, DecisionIds()
 
     def decide(
-        self, served: Served, reasons: Asked | None, members: Sequence[Member], rows: ParsedRows, writer: Writer
+        self, served: Served, reasons: ReasonRequest | None, members: Sequence[Member], rows: ParsedRows, writer: Writer
     ) -> Decided:
         """Encode and decide the rows, and build each request's reply and log entries. A bad row fails the group."""
         model, decided, rows_each = served.model, Decided(served, [], {}, [], []), rows.length // len(members)
@@ -105,7 +105,9 @@ class Decider:
             reply = writer.finish([] if notes is None else reply_warnings(model, notes, cleared, first, end))
             if key:
                 entries = decided.entries[first:end]
-                decided.keyed[len(decided.replies)] = Keyed(key.answer(model.name, body, entries, reply), entries)
+                decided.keyed[len(decided.replies)] = KeyedEntries(
+                    key.answer(model.name, body, entries, reply), entries
+                )
             decided.replies.append(reply)
         if decided.keyed:
             decided.entries = [entry for entry in decided.entries if not entry.idempotency_key]
@@ -126,7 +128,7 @@ class Decider:
         return decided.replies
 
     def _decide_slice(
-        self, decided: Decided, batch: Batch, stamps: Iterable[Stamp], reasons: Asked | None
+        self, decided: Decided, batch: Batch, stamps: Iterable[Stamp], reasons: ReasonRequest | None
     ) -> Predictions:
         """Predict one slice of rows, and add its log entries and its tally to `decided`."""
         model = decided.served.model
@@ -134,9 +136,9 @@ class Decider:
             predictions = model.predictions(batch, reasons)
         else:
             explores = model.policy.feedback.explore is not None
-            draw = partial(self.log.lottery.draw, model.name, cases_of(model, batch)) if explores else None
+            draw = partial(self.log.lottery.draw, model.name, logged_ids(model, batch)) if explores else None
             predictions = model.predictions(batch, reasons, self._ids.take(len(batch)), draw)
-            decided.entries += entries_of(model, predictions, stamps, live=decided.served.live)
+            decided.entries += log_entries(model, predictions, stamps, live=decided.served.live)
         decided.tallies.append(Tally(predictions.decisions, batch.notes, batch.noted, predictions.exploration))
         return predictions
 

@@ -19,7 +19,7 @@ from breakeven.api.serving.models import MILLISECOND, Served
 from breakeven.api.settings import Settings
 from breakeven.errors import InputError, TooLargeError
 from breakeven.log.storage.entries import Trace
-from breakeven.model.reasons import Asked
+from breakeven.model.reasons import ReasonRequest
 
 MAX_REASONS = 1_000_000
 
@@ -44,7 +44,7 @@ class Call(NamedTuple):
     encoding: bytes | None
     reader: Reader
     writer: Writer
-    reasons: Asked | None
+    reasons: ReasonRequest | None
     key: Key | None
     trace: Trace
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from breakeven.errors import Detail, InputError
 from breakeven.log.storage.entries import Answer, Entry, first_id_at
-from breakeven.log.storage.keys import unquoted
-from breakeven.model.reasons import Asked
+from breakeven.log.storage.keys import unquote_key
+from breakeven.model.reasons import ReasonRequest
 
 HEADER, LONGEST_KEY = "Idempotency-Key", 255
 
@@ -45,14 +45,19 @@ def stored_reply(request_digest: bytes, stored: Answer) -> bytes:
 
 
 def read_key(
-    header: Mapping[bytes, bytes], version: int | None, reasons: Asked | None, reply_format: bytes, *, logged: bool
+    header: Mapping[bytes, bytes],
+    version: int | None,
+    reasons: ReasonRequest | None,
+    reply_format: bytes,
+    *,
+    logged: bool,
 ) -> Key | None:
     """Read and check the Idempotency-Key, if any. The options go into stored digests, and so into the log's format."""
     if (text := header.get(b"idempotency-key")) is None:
         return None
     if not logged:
         raise _header_error("needs the decision log, which stores the answers; start the server with --log PATH_OR_URL")
-    if not _KEY.fullmatch(key := unquoted(text.decode("latin-1"))):
+    if not _KEY.fullmatch(key := unquote_key(text.decode("latin-1"))):
         raise _header_error(f"must be 1 to {LONGEST_KEY} printable ASCII characters, such as a UUID")
     return Key(key, b"%d %d %d %s\n" % (version or 0, *(reasons or (0, False)), reply_format))
 

@@ -14,7 +14,7 @@ from breakeven.api.server.limits import Capacity
 from breakeven.api.settings import Settings
 from breakeven.api.telemetry.logs import fields
 from breakeven.errors import TooLargeError, UnavailableError
-from breakeven.log.storage.entries import Answer, Entry, Keyed
+from breakeven.log.storage.entries import Answer, Entry, KeyedEntries
 
 if TYPE_CHECKING:
     from breakeven.log.storage.decision_log import DecisionLog
@@ -42,7 +42,7 @@ _Committed = asyncio.Future[list[Answer] | None]
 
 class _PendingWrite(NamedTuple):
     entries: list[Entry]
-    keyed: Sequence[Keyed]
+    keyed: Sequence[KeyedEntries]
     deadline: float
     committed: _Committed
 
@@ -71,7 +71,7 @@ class LogWriter:
         finally:
             self._writers -= 1
 
-    async def write_atomically(self, entries: list[Entry], keyed: Sequence[Keyed]) -> list[Answer]:
+    async def write_atomically(self, entries: list[Entry], keyed: Sequence[KeyedEntries]) -> list[Answer]:
         """Write in one commit, since a retry would log again whatever a failure left. See `DecisionLog.append`.
 
         A request that is longer than its share of a group has a commit to itself, on another connection, and more time.
@@ -167,7 +167,9 @@ class _Committer:
         self._arrived: SimpleQueue[_PendingWrite | None] = SimpleQueue()
         self._thread: Thread | None = None
 
-    async def add_to_next_commit(self, entries: list[Entry], keyed: Sequence[Keyed], timeout: float) -> list[Answer]:
+    async def add_to_next_commit(
+        self, entries: list[Entry], keyed: Sequence[KeyedEntries], timeout: float
+    ) -> list[Answer]:
         if self._outage.ongoing:
             await self._outage.refuse_if_ongoing()
         loop, started = asyncio.get_running_loop(), time.monotonic()

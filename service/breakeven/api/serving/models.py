@@ -14,9 +14,9 @@ from breakeven.api.settings import Settings
 from breakeven.api.telemetry.logs import fields
 from breakeven.errors import BreakevenError, DamagedError, NotFoundError, UnavailableError
 from breakeven.model.model import Model
-from breakeven.model.reasons import Asked
+from breakeven.model.reasons import ReasonRequest
 from breakeven.registry.catalog import Registry
-from breakeven.registry.history import Canary, standing
+from breakeven.registry.history import Canary, promotion_stack
 from breakeven.registry.versions import read_model
 from breakeven.scoring.scorers import Votes, scoring_work
 
@@ -53,7 +53,7 @@ class Served:
         """The version number and any canary, as `Registry.released` gives them."""
         return self.model.version, self.canary and self.canary.release
 
-    def work_with(self, reasons: Asked | None) -> int:
+    def work_with(self, reasons: ReasonRequest | None) -> int:
         """Roughly the nanoseconds that a row takes with these reasons."""
         if reasons is None:
             return self.work
@@ -123,7 +123,7 @@ class LoadedModels:
     def _release_latest_loadable(self, name: str) -> None:
         """Serve what the workers that were already running have kept, so that a restart causes no outage."""
         with suppress(DamagedError):
-            for version in reversed(standing(self.registry.history(name))):
+            for version in reversed(promotion_stack(self.registry.history(name))):
                 with suppress(DamagedError, NotFoundError):
                     self.release(name, version)
                     return

@@ -105,7 +105,7 @@ class Formula:
         return self.rewritten(replacement)
 
 
-def for_readers(setting: Setting) -> Setting:
+def hide_identifiers(setting: Setting) -> Setting:
     """Hide the identifiers in a setting that may be a formula, as `Formula.shortened` does. Numbers are unchanged."""
     return cast(Setting, parse(setting).shortened()) if isinstance(setting, str) else setting
 

@@ -19,7 +19,7 @@ from breakeven.features.labels import Label
 from breakeven.log.replies import Decision, as_decision
 from breakeven.log.storage.answers import ANSWERS, delete_answers, erase_answers, store_first, stored_answers
 from breakeven.log.storage.database import Database, in_chunks
-from breakeven.log.storage.entries import Answer, Entry, Keyed, first_id_at
+from breakeven.log.storage.entries import Answer, Entry, KeyedEntries, first_id_at
 from breakeven.log.storage.lottery import Lottery
 from breakeven.log.storage.migrate import migrate
 from breakeven.log.storage.sqlite import SQLite
@@ -74,7 +74,7 @@ class DecisionLog:
         self._queries.close()
 
     def append(
-        self, entries: Sequence[Entry], deadline: float | None = None, keyed: Sequence[Keyed] = ()
+        self, entries: Sequence[Entry], deadline: float | None = None, keyed: Sequence[KeyedEntries] = ()
     ) -> list[Answer]:
         """Write decisions atomically and durably, and return the first answer ever stored for each key in `keyed`.
 

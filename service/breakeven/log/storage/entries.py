@@ -71,7 +71,7 @@ class Answer(NamedTuple):
     body: bytes
 
 
-class Keyed(NamedTuple):
+class KeyedEntries(NamedTuple):
     """The answer and entries of a request with an idempotency key. They are stored only if the key is new."""
 
     answer: Answer
@@ -90,7 +90,7 @@ class DecisionIds:
         return [f"{prefix}{number:012x}" for number in islice(self._numbers, rows)]
 
 
-def entries_of(model: Model, predictions: Predictions, stamps: Iterable[Stamp], *, live: bool) -> list[Entry]:
+def log_entries(model: Model, predictions: Predictions, stamps: Iterable[Stamp], *, live: bool) -> list[Entry]:
     """Build the log's row for each prediction. `stamps` identifies each row's request."""
     now, batch, fields = time.time(), predictions.batch, model.encoder.inputs
     caller_ids, stored = _caller_ids(model, batch), dict(predictions.lists())
@@ -129,7 +129,7 @@ def entries_of(model: Model, predictions: Predictions, stamps: Iterable[Stamp], 
     ]
 
 
-def cases_of(model: Model, batch: Batch) -> list[str | None]:
+def logged_ids(model: Model, batch: Batch) -> list[str | None]:
     """Return each row's caller id as the log stores it: text, or None if the row has none."""
     return list(map(_text_or_none, _caller_ids(model, batch)))
 

@@ -7,10 +7,10 @@ from hashlib import sha256
 _QUOTED = re.compile(r'"(?!\\")((?:[^"\\]|\\["\\])+)"')
 
 
-def unquoted(header: str) -> str:
+def unquote_key(header: str) -> str:
     r"""Return the idempotency key in a header, without any quotes and escapes.
 
-    >>> print(*map(unquoted, ['k', '"k"', r'"a\\b\"c"', '"a"b"']))
+    >>> print(*map(unquote_key, ['k', '"k"', r'"a\\b\"c"', '"a"b"']))
     k k a\b"c "a"b"
     """
     return re.sub(r"\\(.)", r"\1", match[1]) if (match := _QUOTED.fullmatch(header)) else header
@@ -19,7 +19,7 @@ def unquoted(header: str) -> str:
 def tombstone_key(header: str) -> str:
     """Return the digest that replaces an erased key, since callers may use a customer's id as the key."""
     # No header can hold a tab, so no key is mistaken for a tombstone.
-    return f"erased\t{sha256(unquoted(header).encode()).hexdigest()}"
+    return f"erased\t{sha256(unquote_key(header).encode()).hexdigest()}"
 
 
 def spellings(key: str) -> tuple[str, str, str]:

@@ -9,14 +9,16 @@ from breakeven.evaluation.figures import Figure, Interval, Money, Rates
 from breakeven.log.replies import Notice
 from breakeven.model.model import Metrics
 
-Every = Literal["day", "week", "month"]
+PeriodLength = Literal["day", "week", "month"]
 Biased = Annotated[list[str], Meta(description="The figures that uneven coverage distorts")]
 
 
-def check_length(by: str | None) -> None:
+def check_period_length(by: str | None) -> None:
     """Raise `InputError` unless `by` is day, week, month or None."""
-    if by not in (None, *get_args(Every)):
-        raise InputError(f"{option('by', by)} is not a length of period; choose from: {', '.join(get_args(Every))}")
+    if by not in (None, *get_args(PeriodLength)):
+        raise InputError(
+            f"{option('by', by)} is not a length of period; choose from: {', '.join(get_args(PeriodLength))}"
+        )
 
 
 class ChoiceCoverage(TypedDict):

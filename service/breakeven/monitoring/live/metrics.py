@@ -18,20 +18,20 @@ from breakeven.monitoring.live.audits import Groups, audited_groups, live_audit
 from breakeven.monitoring.live.bands import probability_bands
 from breakeven.monitoring.live.figures import (
     Departures,
-    Every,
     Expected,
     LiveMetrics,
     PeriodFigures,
+    PeriodLength,
     SharedFigures,
     VersionFigures,
-    check_length,
+    check_period_length,
 )
 from breakeven.monitoring.live.priced import Indices, PricedCases, concatenate_cases, price_cases
 from breakeven.monitoring.live.sampling import bootstrap_with_exploration
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 from breakeven.registry.store import Location
 from breakeven.registry.versions import load
-from breakeven.stats.rates import confusion, defined, every_class, ratio
+from breakeven.stats.rates import confusion, every_class, finite_or_none, ratio
 
 # Each of these is a rate within one decided label, so it does not depend on how often that label gets an outcome.
 _WITHIN_A_LABEL = ("precision", "false_discovery_rate", "negative_predictive_value", "false_omission_rate")
@@ -46,21 +46,21 @@ def live(
     version: int | None = None,
     since: str | None = None,
     until: str | None = None,
-    by: Every | None = None,
+    by: PeriodLength | None = None,
     registry: Location = DEFAULT_REGISTRY,
 ) -> LiveMetrics:
     """Compute a version's live figures, as `/metrics/live` answers them, from the log at a path or URL."""
-    check_length(by)
+    check_period_length(by)
     model, period = load(name, registry=registry, version=version), read_period(since, until)
     with open_cases(log, Registry(registry), model) as cases:
         return live_metrics(cases, period, by)
 
 
-def live_metrics(log: CaseLog, period: Period, by: Every | None = None) -> LiveMetrics:
+def live_metrics(log: CaseLog, period: Period, by: PeriodLength | None = None) -> LiveMetrics:
     """Compute a version's live figures from the logged probabilities and choices. Nothing is scored again."""
     model = log.model
     cases, groups = _cases_and_audit_groups(log, period)
-    known, figures = cases[cases.labelled], without_rows(model)
+    known, figures = cases[cases.labelled], empty_evaluation(model)
     if len(known):
         figures = evaluate(
             known.scores(model.policy.columns), model.policy, model.classes, known.actions.astype(np.int64)
@@ -76,9 +76,9 @@ def live_metrics(log: CaseLog, period: Period, by: Every | None = None) -> LiveM
         **figures,
         **shared,
         "unlabelled": len(cases) - len(known),
-        "unlabelled_share": defined(ratio(len(cases) - len(known), len(cases))),
+        "unlabelled_share": finite_or_none(ratio(len(cases) - len(known), len(cases))),
         "coverage": {
-            str(choice): {"decisions": int(total), "labelled": int(count), "share": defined(ratio(count, total))}
+            str(choice): {"decisions": int(total), "labelled": int(count), "share": finite_or_none(ratio(count, total))}
             for choice, total, count in zip(model.choices, made, labelled, strict=True)
         },
         "bands": probability_bands(model, cases, cases.labelled & (cases.approved | (not _one_sided_labels(cases)))),
@@ -93,7 +93,7 @@ def live_metrics(log: CaseLog, period: Period, by: Every | None = None) -> LiveM
     return {**answer, "periods": list(_period_figures(model, everything, by))}
 
 
-def without_rows(model: Model) -> Evaluation:
+def empty_evaluation(model: Model) -> Evaluation:
     """Return an evaluation of no rows: the shape of `/metrics`, with every count 0 and every other figure null."""
     none = np.empty(0, np.int64)
     zeros = confusion(none, none, (len(model.classes), len(model.choices)))
@@ -133,9 +133,9 @@ def _cases_of_all_versions(log: CaseLog, period: Period, current: PricedCases) -
     return concatenate_cases(parts) if len(parts) > 1 else current, unlike
 
 
-def _period_figures(model: Model, cases: PricedCases, by: Every) -> Iterator[PeriodFigures]:
+def _period_figures(model: Model, cases: PricedCases, by: PeriodLength) -> Iterator[PeriodFigures]:
     days = pl.Series(cases.days).cast(pl.Date).dt.truncate(_LENGTHS[by])
-    costs, empty = model.policy.costs, without_rows(model)
+    costs, empty = model.policy.costs, empty_evaluation(model)
     for start in days.unique().sort():
         checkpoint()
         in_period = cases[(days == start).arg_true().to_numpy()]
@@ -203,11 +203,11 @@ def _expected_figures(model: Model, cases: PricedCases) -> Expected:
         sums += terms.sum(axis=0)
         matrix += [np.bincount(part.actions, p, len(model.choices)) for p in every_class(part.probabilities).T]
     with np.errstate(invalid="ignore"):
-        total, per_row, saved, savings = (defined(x) if len(cases) else None for x in money_of(sums))
+        total, per_row, saved, savings = (finite_or_none(x) if len(cases) else None for x in money_of(sums))
     return {
         "rows": len(cases),
         "cost": {"total": total, "per_row": per_row, "saved": saved, "savings": savings},
-        "rates": {name: defined(rate) for name, rate in rates_of(matrix, model.policy.costs).items()},
+        "rates": {name: finite_or_none(rate) for name, rate in rates_of(matrix, model.policy.costs).items()},
     }
 
 

@@ -22,7 +22,7 @@ from breakeven.log.decoded import (
     reporting_version_mismatch,
 )
 from breakeven.model.model import Model
-from breakeven.monitoring.customers import units_of
+from breakeven.monitoring.customers import cluster_codes
 from breakeven.policies.costs import Costs
 from breakeven.stats.rates import every_class
 from breakeven.stats.scores import Scores
@@ -105,7 +105,7 @@ class PricedCases:
     def scores(self, columns: Sequence[str] = ()) -> Scores:
         """Convert to `Scores`. `columns` names the columns of `values`, for cases that are all of one version."""
         named, classes = dict(zip(columns, self.values.T, strict=False)), self.classes.astype(np.int64)
-        return Scores(self.probabilities, classes, self.weights, groups=units_of(self.groups), columns=named)
+        return Scores(self.probabilities, classes, self.weights, groups=cluster_codes(self.groups), columns=named)
 
 
 _ARRAY_FIELDS = [field.name for field in fields(PricedCases) if field.name != "costs"]

@@ -11,7 +11,7 @@ import numpy as np
 from breakeven.compiled import Floats, Ints
 from breakeven.evaluation.figures import ActionFigures
 from breakeven.evaluation.metrics import money_intervals, money_terms, rates_of
-from breakeven.monitoring.customers import units_of
+from breakeven.monitoring.customers import cluster_codes
 from breakeven.monitoring.live.priced import PricedCases
 from breakeven.policies.costs import Costs
 from breakeven.stats.bootstrap import REPLICATES, interval, resample
@@ -24,7 +24,7 @@ def bootstrap_with_exploration(figures: ActionFigures, cases: PricedCases, costs
     choices = len(costs.cells[0])
     # Every case is drawn again, and one that was not explored adds nothing to the sums.
     ones = np.ones(len(cases))
-    draws = Scores(ones[:, None], np.zeros(len(cases), np.int64), ones, groups=units_of(cases.groups))
+    draws = Scores(ones[:, None], np.zeros(len(cases), np.int64), ones, groups=cluster_codes(cases.groups))
     sums = resample(draws, cases.weights[:, None] * _case_terms(cases.cost_if(), cases.classes.clip(0), cases.actions))
     unseen = np.array([*_prior_cases(cases)])
     # Jeffreys' prior: half a case more of each kind.

@@ -12,7 +12,7 @@ from breakeven.log.periods import Period
 from breakeven.log.storage.decision_log import DECISIONS
 from breakeven.log.storage.scans import case_time
 from breakeven.monitoring.drift import LEAST_ROWS
-from breakeven.monitoring.live.figures import Every
+from breakeven.monitoring.live.figures import PeriodLength
 
 DAY = 86_400
 FEWEST_PERIODS, READABLE_PERIODS, MOST_PERIODS = 4, 45, 400
@@ -40,14 +40,14 @@ def decisions_by_day(log: CaseLog, period: Period) -> list[DayCount]:
         return sorted(map(DayCount._make, connection.execute(select(*days.c, func.count()).group_by(*days.c))))
 
 
-def choose_period_length(days: Collection[DayCount], asked: Every | None) -> Every:
+def choose_period_length(days: Collection[DayCount], asked: PeriodLength | None) -> PeriodLength:
     """Return `asked`, or else the shortest period that fits a chart and has enough cases to measure drift."""
     dates = {date_of(entry.day * DAY) for entry in days}
 
-    def count(by: Every) -> int:
+    def count(by: PeriodLength) -> int:
         return len({period_start(day, by) for day in dates})
 
-    def suffices(by: Every, longer: Every) -> bool:
+    def suffices(by: PeriodLength, longer: PeriodLength) -> bool:
         full = sum(entry.decisions for entry in days) >= LEAST_ROWS * count(by)
         return count(by) <= READABLE_PERIODS and (full or count(longer) < FEWEST_PERIODS)
 
@@ -69,7 +69,7 @@ def unix_time(day: date) -> float:
     return datetime(day.year, day.month, day.day, tzinfo=UTC).timestamp()
 
 
-def period_start(day: date, by: Every) -> date:
+def period_start(day: date, by: PeriodLength) -> date:
     """Return the first day of the day, week or month that contains `day`.
 
     >>> [str(period_start(date(2026, 1, 31), by)) for by in ("day", "week", "month")]

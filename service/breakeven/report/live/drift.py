@@ -11,8 +11,8 @@ from breakeven.log.cases import CaseLog
 from breakeven.log.decoded import logged_batch, logged_groups, logged_probabilities
 from breakeven.log.periods import Period
 from breakeven.model.model import Model
-from breakeven.monitoring.drift import DriftFigures, Traffic, measure_drift
-from breakeven.monitoring.live.figures import Every
+from breakeven.monitoring.drift import DriftFigures, ScoredBatch, measure_drift
+from breakeven.monitoring.live.figures import PeriodLength
 from breakeven.report.live.calendar import DAY, date_of, period_start
 
 CASES_A_PERIOD = 2000
@@ -25,7 +25,7 @@ class PeriodDrift(NamedTuple):
     figures: DriftFigures
 
 
-def drift_by_period(log: CaseLog, versions: list[int], period: Period, by: Every) -> dict[date, PeriodDrift]:
+def drift_by_period(log: CaseLog, versions: list[int], period: Period, by: PeriodLength) -> dict[date, PeriodDrift]:
     """Measure each period's drift, by start date, for the version with the most cases (the newest, on a tie)."""
     drifts: dict[date, PeriodDrift] = {}
     for version in sorted(versions):
@@ -35,7 +35,7 @@ def drift_by_period(log: CaseLog, versions: list[int], period: Period, by: Every
     return dict(sorted(drifts.items()))
 
 
-def _samples(log: CaseLog, version: int, period: Period, by: Every) -> Iterator[tuple[date, pl.DataFrame]]:
+def _samples(log: CaseLog, version: int, period: Period, by: PeriodLength) -> Iterator[tuple[date, pl.DataFrame]]:
     """Yield each period's start and latest cases as soon as the sample is full, so that few are held at once."""
     filling: defaultdict[date, list[pl.DataFrame]] = defaultdict(list)
     full: set[date] = set()
@@ -54,4 +54,4 @@ def _samples(log: CaseLog, version: int, period: Period, by: Every) -> Iterator[
 
 def _measure_logged_drift(model: Model, cases: pl.DataFrame) -> DriftFigures:
     batch = logged_batch(model, cases["inputs"].to_list())
-    return measure_drift(model, [Traffic(batch, logged_probabilities(model, cases), logged_groups(cases))])
+    return measure_drift(model, [ScoredBatch(batch, logged_probabilities(model, cases), logged_groups(cases))])

@@ -11,7 +11,7 @@ from breakeven.evaluation.figures import Audit
 from breakeven.log.cases import CaseLog
 from breakeven.log.periods import Period
 from breakeven.model.model import Model
-from breakeven.monitoring.live.figures import Departures, Every, LiveMetrics, PeriodFigures, ProbabilityBand
+from breakeven.monitoring.live.figures import Departures, LiveMetrics, PeriodFigures, PeriodLength, ProbabilityBand
 from breakeven.monitoring.live.metrics import live_metrics
 from breakeven.registry.history import Canary, Release
 from breakeven.report.live.calendar import DAY, DayCount, choose_period_length, date_of, decisions_by_day
@@ -88,7 +88,7 @@ class Facts:
     released: tuple[int, Canary | None]
     now: float
     period: Period
-    by: Every
+    by: PeriodLength
     current: LiveMetrics  # All the cases of `model`.
     periods: list[PeriodFacts]
     accounts: list[Account]
@@ -116,7 +116,7 @@ class Facts:
         return _sum_departures([period.figures["overrides"] for period in self.periods])
 
 
-def gather(log: CaseLog, period: Period, by: Every | None) -> Facts:
+def gather(log: CaseLog, period: Period, by: PeriodLength | None) -> Facts:
     """Read everything that the live report shows from the log and the registry."""
     model, registry = log.model, log.registry
     now, released = time.time(), registry.released(model.name)

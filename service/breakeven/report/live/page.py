@@ -8,7 +8,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from breakeven.log.cases import open_cases
 from breakeven.log.periods import read_period
 from breakeven.model.profile import FEWEST_IN_BIN
-from breakeven.monitoring.live.figures import Every, check_length
+from breakeven.monitoring.live.figures import PeriodLength, check_period_length
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 from breakeven.registry.store import Location
 from breakeven.registry.versions import load
@@ -36,11 +36,11 @@ def live_report(
     version: int | None = None,
     since: str | None = None,
     until: str | None = None,
-    by: Every | None = None,
+    by: PeriodLength | None = None,
     registry: Location = DEFAULT_REGISTRY,
 ) -> str:
     """Return the live report's HTML for the log at that path or URL. By default, `by` suits the log's span."""
-    check_length(by)
+    check_period_length(by)
     model, period = load(name, registry=registry, version=version), read_period(since, until)
     with open_cases(log, Registry(registry), model) as cases:
         return render(gather(cases, period, by))

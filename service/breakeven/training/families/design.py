@@ -11,7 +11,7 @@ from breakeven.compiled import Floats, Ints
 from breakeven.datasets.rows import Rows
 from breakeven.features.schema import OTHER, Feature
 from breakeven.scoring.additive import MAX_MAGNITUDE, Additive
-from breakeven.training.families.special_codes import written
+from breakeven.training.families.special_codes import format_code
 
 DENSE_COLUMNS = 600
 
@@ -131,7 +131,7 @@ def _with_codes(basis: Basis, codes: Floats, x: Floats, ordinary: Floats) -> Bas
         np.concatenate((basis.knots[:2], cuts)),
         np.hstack((values, indicators)),
         np.hstack((slopes, np.zeros(indicators.shape))),
-        basis.terms + tuple(f"{basis.feature.name} = {written(code)}" for code in seen),
+        basis.terms + tuple(f"{basis.feature.name} = {format_code(code)}" for code in seen),
     )
 
 

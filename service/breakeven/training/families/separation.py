@@ -7,7 +7,7 @@ import numpy as np
 from breakeven.compiled import Floats, Ints
 from breakeven.datasets.rows import Rows
 from breakeven.model.provenance import FitSummary
-from breakeven.training.families.special_codes import written
+from breakeven.training.families.special_codes import format_code
 
 _TERMS_NAMED = 10
 # A row on the wrong side of even odds adds at least 2 ln 2 to the deviance.
@@ -31,7 +31,7 @@ def separation_remarks(rows: Rows, fit: FitSummary) -> Iterator[str]:
 def _separation_causes(rows: Rows) -> Iterator[str]:
     for index, (feature, x) in enumerate(zip(rows.schema.features, rows.matrix.T, strict=True)):
         missing, codes = np.isnan(x), rows.codes.get(index, np.empty(0))
-        for value, text in (*enumerate(feature.levels), *zip(codes, map(written, codes), strict=True)):
+        for value, text in (*enumerate(feature.levels), *zip(codes, map(format_code, codes), strict=True)):
             yield from _absent_class_note(f"{feature.name} = {text}", rows.classes[x == value], rows.labels)
         yield from _absent_class_note(f"{feature.name} is missing", rows.classes[missing], rows.labels)
         if feature.kind == "number":

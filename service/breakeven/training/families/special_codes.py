@@ -43,14 +43,14 @@ def codes_among(x: Floats) -> Floats:
 def _are_codes(values: Floats, counts: Ints, ordinary: Floats) -> bool:
     low, high = ordinary[[0, -1]].tolist()
     for value, count in zip(values.tolist(), counts.tolist(), strict=True):
-        customary = bool(_NINES.fullmatch(written(abs(value)))) or value <= 0 <= low
+        customary = bool(_NINES.fullmatch(format_code(abs(value)))) or value <= 0 <= low
         signs = customary + (count > 1) + (len(ordinary) >= _MANY_VALUES)
         if max(low - value, value - high) <= _LEAST_GAP[signs] * (high - low):
             return False
     return True
 
 
-def written(number: float) -> str:
+def format_code(number: float) -> str:
     return f"{number:.15g}"
 
 
@@ -58,7 +58,7 @@ def code_remarks(rows: Rows) -> Iterator[str]:
     for index, codes in rows.codes.items():
         name, x, ordinary = rows.schema.names[index], rows.matrix[:, index], rows.ordinary(index)
         yield (
-            f"{name} is {' or '.join(map(written, codes))} in {np.isin(x, codes).sum():,} of the training rows, far "
-            f"from its other values ({ordinary.min():g} to {ordinary.max():g}). Such a value is taken as a code, "
+            f"{name} is {' or '.join(map(format_code, codes))} in {np.isin(x, codes).sum():,} of the training rows, "
+            f"far from its other values ({ordinary.min():g} to {ordinary.max():g}). Such a value is taken as a code, "
             "not a quantity, and has a term of its own in an additive model"
         )

@@ -12,9 +12,9 @@ from breakeven.features.schema import Schema
 from breakeven.model.model import Model
 from breakeven.model.provenance import Choice, ColumnUse, Imported
 from breakeven.options.keywords import ImportOptions
-from breakeven.options.signatures import spelled_out
+from breakeven.options.signatures import expand_options
 from breakeven.options.spec import Spec
-from breakeven.registry.catalog import DEFAULT_REGISTRY, name_from
+from breakeven.registry.catalog import DEFAULT_REGISTRY, valid_name_from
 from breakeven.registry.store import Location
 from breakeven.registry.versions import Destination
 from breakeven.tables import Table
@@ -30,7 +30,7 @@ from breakeven.training.importers.readers import read_foreign
 from breakeven.training.importers.score import ScoreImporter
 
 
-@spelled_out
+@expand_options
 def import_model(
     model: Any = None,
     *,
@@ -50,7 +50,7 @@ def import_model(
     `name`, `promote` and `force` are as in `train`.
     """
     spec, path = Spec.of("import", **options), path_of(model)
-    destination = Destination(name_from(path.stem) if name is None and path else name, registry, promote, force)
+    destination = Destination(valid_name_from(path.stem) if name is None and path else name, registry, promote, force)
     if (model is None) == (spec.score is None):
         raise InputError(f"give either a model or {option('score', 'COL')}, the column of another model's score")
     if spec.score is not None:

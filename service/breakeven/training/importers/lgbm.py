@@ -12,7 +12,7 @@ from breakeven.compiled import Floats
 from breakeven.errors import InputError
 from breakeven.features.schema import Schema
 from breakeven.scoring.trees import Trees
-from breakeven.training.export import Column, Tree, join_trees, set_bits
+from breakeven.training.export import Column, Tree, bitset_members, join_trees
 from breakeven.training.importers.contract import Categories, Foreign
 
 OBJECTIVES = ("binary", "cross_entropy", "multiclass")
@@ -124,7 +124,7 @@ def _read_tree(block: str, output: int, scale: float, *, sparse: bool) -> Tree:
         missing_left=padded(missing_left),
         value=np.append(np.zeros(splits), scale * arrays["leaf_value"]),
         weight=np.append(arrays["internal_count"], arrays["leaf_count"]),
-        left_categories={i: set_bits(bitsets[int(threshold[i])]) for i in np.flatnonzero(categorical).tolist()},
+        left_categories={i: bitset_members(bitsets[int(threshold[i])]) for i in np.flatnonzero(categorical).tolist()},
     )
 
 
