@@ -27,7 +27,7 @@ def test_they_are_stored_shown_kept_by_later_policies_and_each_switched_off(tmp_
     summary = cli(
         "train", data, *where, *options.split(), "--label-delay", "30d", "--assume", "GOOD", "--explore", 0.05
     )
-    assert all(text in summary.out for text in ("take 30d", "counts as good", "through: 5%"))
+    assert all(text in summary.out for text in ("take 30d", "counts as good", "declines: 5%"))
     shown = {"label_delay": "30d", "assume": "good", "explore": 0.05}
     steps = [
         (("--cost-fn", 5, "--max-flag-rate", 0.3), {}),
