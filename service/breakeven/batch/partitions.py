@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def partition_scorer(
     model: Model, *, reasons: int = 0, adverse_only: bool = False
 ) -> Callable[["pd.DataFrame"], "pd.DataFrame"]:
-    """Make a function that returns a pandas frame, index included, plus the columns that `breakeven score` adds."""
+    """Make a function that takes a pandas frame and returns it, index kept, with the columns that `score` adds."""
     return partial(_score_partition, for_workers(model), reasons, adverse_only)
 
 

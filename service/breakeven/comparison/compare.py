@@ -153,7 +153,7 @@ def compare_on(table: Table, pair: Pair, terms: Terms, incumbent: Incumbent | No
 def _case_options(table: Table, pair: Pair, chosen: Mapping[str, Any]) -> tuple[Spec, list[str]]:
     """Return the options that turn the table's rows into cases, and remarks on them.
 
-    They are the candidate's training options, as far as the table has their columns, unless `chosen` sets them.
+    Labels, column roles and formulas are the candidate's, where the table has their columns, unless `chosen` sets them.
     """
     trained, headers, remarks = pair.candidate.provenance.spec, set(map(fold, table.frame.columns)), []
     sources = [model.provenance for model in pair if model.provenance.data.sha256 == table.digest]

@@ -22,7 +22,7 @@ def adapted_to_table(spec: Spec, data: Any) -> Spec:
 def adapted_to_columns(spec: Spec, frame: pl.DataFrame) -> Spec:
     """Drop the options that name absent columns, and the audits of empty ones.
 
-    Rows from the log carry their own weights and are not oversampled, so `weight` and `prevalence` do not apply.
+    If the frame has the log's `WEIGHT` column, `weight` and `prevalence` are cleared too: that column replaces them.
     """
     derived = [name for name, _ in definitions(spec)]
     present = {*map(fold, (*frame.columns, *derived))}

@@ -39,7 +39,7 @@ def purge(
     vacuum: bool = False,
     registry: Location = DEFAULT_REGISTRY,
 ) -> Purged:
-    """Delete decisions while servers run. Give one of `before`, `id` and `group`.
+    """Delete decisions while servers run. Give one of `before`, `id` and `group`; `name` limits it to one model.
 
     Deleting by `id` or `group` is an erasure: it leaves no copy in SQLite's files, and waits for open readers to end.
     `vacuum` also rewrites the file, which makes it smaller but stops decisions meanwhile.

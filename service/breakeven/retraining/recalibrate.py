@@ -27,6 +27,7 @@ class Recalibration:
         self._live = live
 
     def choose_features(self, dataset: Dataset) -> tuple[Schema, list[ColumnUse]]:
+        """Keep the live version's features."""
         return self._live.schema, self._live.provenance.columns
 
     def learn(self, dataset: Dataset, rows: Rows, strength: Mapping[str, float]) -> Learned:

@@ -38,7 +38,7 @@ class Additive:
 
 
 class Points(Additive):
-    """A scorecard. Its values are whole points, negated so that margins rise with risk, and so its sums are exact.
+    """A scorecard. Its values are whole points, so sums are exact. They are negated, so that margins rise with risk.
 
     Terms average zero only to the nearest point.
     """

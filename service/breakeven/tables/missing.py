@@ -41,7 +41,7 @@ def codes_to_null(cells: pl.Series, codes: MissingCodes) -> pl.Series:
 
 
 def null_parsed_codes(column: TypedColumn, codes: MissingCodes, nulled: int) -> TypedColumn:
-    """Null the codes that show only after parsing, such as -999,0. Note their count, plus the `nulled` earlier."""
+    """Null the missing-value codes that match only once parsed. The note also counts the `nulled` found earlier."""
     values = codes_to_null(column.values, codes) if column.kind == "number" else column.values
     if not (nulled := nulled + column.values.count() - values.count()):
         return column

@@ -36,6 +36,8 @@ WhatIfQuery: Any = create_model("WhatIfQuery", __base__=ThresholdQuery, **_WHAT_
 
 
 class ModelSummary(TypedDict):
+    """A served version: what it decides, its cutoff and any canary. `chosen` is the candidate that won training."""
+
     name: str
     version: int | None
     classes: tuple[Label, ...]

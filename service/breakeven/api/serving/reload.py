@@ -27,7 +27,7 @@ def follow_releases(models: LoadedModels, stop: Event) -> None:
 
 
 def refresh(models: LoadedModels, *, scan: bool = True) -> None:
-    """Load new releases, and keep the old on failure. A scan also finds new names and remade versions, and retries."""
+    """Load new releases, keeping the old on failure. A scan also tries new names, remade versions and past failures."""
     names = [name for name in models.live if scan or name not in models.failing]
     if scan:
         # Each model's own look at the registry is about to report the same fault.

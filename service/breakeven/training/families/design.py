@@ -89,24 +89,25 @@ class Design:
 
 def linear_design(rows: Rows, *, reference_levels: bool = False) -> Design:
     """Standardise the numbers and one-hot encode the categories. `reference_levels` drops each first level."""
-    return _design(rows, _linear_pieces, reference_levels)
+    return _build_design(rows, _linear_pieces, reference_levels)
 
 
 def spline_design(rows: Rows) -> Design:
     """Build linear splines, flat beyond the outer knots, in a basis on which a ridge penalty favours smoothness."""
-    return _design(rows, _spline_pieces, False)
+    return _build_design(rows, _spline_pieces, False)
 
 
-def _design(rows: Rows, shape: Callable[[Floats], tuple[Floats, Floats, Floats]], reference: bool) -> Design:
+def _build_design(rows: Rows, pieces_of: Callable[[Floats], tuple[Floats, Floats, Floats]], drop_first: bool) -> Design:
+    """Build each feature's basis: one-hot levels for a category, and the pieces from `pieces_of` for a number."""
     bases = []
     for index, (feature, x) in enumerate(zip(rows.schema.features, rows.matrix.T, strict=True)):
         any_missing = bool(np.isnan(x).any())
         if feature.kind == "category":
-            bases.append(_category_basis(feature, x, reference))
+            bases.append(_category_basis(feature, x, drop_first))
             continue
         ordinary = rows.ordinary(index)
         ordinary = ordinary if len(ordinary) else np.zeros(1)
-        knots, values, slopes = shape(ordinary)
+        knots, values, slopes = pieces_of(ordinary)
         # A missing number gets the average term, and a column of its own if training had any.
         pad = ((1, 0), (0, int(any_missing)))
         values, slopes = np.pad(values, pad), np.pad(slopes, pad)
@@ -135,11 +136,11 @@ def _with_codes(basis: Basis, codes: Floats, x: Floats, ordinary: Floats) -> Bas
     )
 
 
-def _category_basis(feature: Feature, x: Floats, reference: bool) -> Basis:
+def _category_basis(feature: Feature, x: Floats, drop_first: bool) -> Basis:
     """One-hot encode a category: a column for each known level, and for unseen and missing values if `x` has any."""
     pieces = len(feature.levels) + 1
     none_unseen = feature.other and not (x == pieces - 2).any()
-    columns = [*range(1 + reference, pieces - none_unseen), *([0] * bool(np.isnan(x).any()))]
+    columns = [*range(1 + drop_first, pieces - none_unseen), *([0] * bool(np.isnan(x).any()))]
     values = sparse.csr_array((np.ones(len(columns)), (columns, range(len(columns)))), shape=(pieces, len(columns)))
     terms = tuple(f"{feature.name} = {feature.levels[c - 1]}" if c else f"{feature.name} is missing" for c in columns)
     return Basis(feature, np.zeros(pieces), values, sparse.csr_array(values.shape), terms)

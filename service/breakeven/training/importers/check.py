@@ -18,7 +18,7 @@ _PLEASE_REPORT = "Please report this, with the model's parameters"
 
 
 def check_outputs(foreign: Foreign, margins: Floats) -> None:
-    """Require one output for two classes, else one per class. Two for two could be exact, yet be read backwards."""
+    """Require one output for two classes, or else one per class. With two outputs, two classes could be swapped."""
     classes, outputs = len(foreign.classes), margins.shape[1]
     if outputs != (1 if classes == 2 else classes):
         fault = f"the copy has {outputs} output(s) for {classes} classes, so nothing was published"
