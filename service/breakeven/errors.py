@@ -36,6 +36,8 @@ class Detail:
 
 
 class Problem(TypedDict):
+    """The code, message and faults by row inside an error reply."""
+
     code: str
     message: str
     details: list[Detail]

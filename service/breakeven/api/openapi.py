@@ -177,13 +177,16 @@ def _describe_predict(schemas: Schemas, path: str, served: Served, logged: bool)
     name, fields = model.name, _input_field_types(model)
     optional = {field: _OPTIONAL[model.context.roles.get(field, "id")] for field in model.request.carried}
     row = _typed_dict(f"{name}.Row", fields, optional)
-    as_lists = ({field: _list(kind) for field, kind in kinds.items()} for kinds in (fields, optional))
+    as_lists = ({field: _list_type(kind) for field, kind in kinds.items()} for kinds in (fields, optional))
     columns = _typed_dict(f"{name}.Columns", *as_lists)
-    bodies = _typed_dict(f"{name}.ByRows", {"rows": _list(row)}), _typed_dict(f"{name}.ByColumns", {"columns": columns})
+    bodies = (
+        _typed_dict(f"{name}.ByRows", {"rows": _list_type(row)}),
+        _typed_dict(f"{name}.ByColumns", {"columns": columns}),
+    )
     outputs = model.fields[True, logged]
     always = {f.name: Annotated[f.type, Meta(description=f.about)] for f in outputs if not f.on_request}
     on_request = {f.name: Annotated[f.type, Meta(description=f.about)] for f in outputs if f.on_request}
-    predictions = _list(_typed_dict(f"{name}.Prediction", always, on_request))
+    predictions = _list_type(_typed_dict(f"{name}.Prediction", always, on_request))
     reply = msgspec.defstruct(f"{name}.Reply", [("version", int), ("predictions", predictions)], bases=(Reply,))
     return {
         "tags": ["decisions"],
@@ -238,5 +241,5 @@ def _typed_dict(name: str, required: Mapping[str, object], optional: Mapping[str
     return TypedDict(name, fields)  # type: ignore[operator]
 
 
-def _list(kind: object) -> object:
+def _list_type(kind: object) -> object:
     return list.__class_getitem__(kind)

@@ -21,6 +21,8 @@ class ForbiddenError(BreakevenError):
 
 
 class StalledError(BreakevenError):
+    """The caller stopped sending its body for longer than the request timeout."""
+
     code = "timeout"
 
 

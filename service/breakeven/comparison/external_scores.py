@@ -113,7 +113,7 @@ def threshold(
         answer["cost_per_row"] = float(by_step[steps.step_of(cutoff)])
         if not figures:
             return answer
-        answer |= _empirical_and_curve(steps, weighted, by_step, sign)
+        answer |= _best_cutoff_and_cost_curve(steps, weighted, by_step, sign)
         actions: Ints = (scores.probabilities[:, 0] >= cutoff).astype(np.int64)
     else:
         bands, actions = _bands(steps, weighted, costs, cost_values, sign)
@@ -147,7 +147,7 @@ def _choose_cutoff(steps: Sweep, costs: Floats, limits: Limits, fixed: float | N
     return "fixed", sign * fixed
 
 
-def _empirical_and_curve(steps: Sweep, weighted: Floats, costs: Floats, sign: float) -> Cutoff:
+def _best_cutoff_and_cost_curve(steps: Sweep, weighted: Floats, costs: Floats, sign: float) -> Cutoff:
     best = empirical_cutoff(steps, weighted, costs)
     points = curve_points(steps, costs, percentile_cutoffs(steps))
     return {

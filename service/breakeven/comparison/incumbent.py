@@ -112,9 +112,9 @@ class Incumbent:
         else:
             names, codes = level_codes(column)
             if self.order:
-                return toward_positive * self._listed_ranks(names)[codes], []
+                return toward_positive * self._ranks_in_given_order(names)[codes], []
             if (ranks := _customary_ranks(names)) is None:
-                ranks = self._bad_rates(names, codes, scores, bad)
+                ranks = self._bad_rate_by_grade(names, codes, scores, bad)
                 listed = ", ".join(names[index] for index in np.argsort(ranks))
                 remark = (
                     f"the grades of {self.column} are ranked by their bad rates on these rows, which flatters it: "
@@ -130,13 +130,13 @@ class Incumbent:
             remarks.append(f"a {which} {self.column} is taken as {'safer' if high_is_good else 'riskier'}, as it ranks")
         return (-toward_positive if high_is_good else toward_positive) * values, remarks
 
-    def _listed_ranks(self, names: Sequence[str]) -> Floats:
+    def _ranks_in_given_order(self, names: Sequence[str]) -> Floats:
         codes = Codes(self.order)
         if strays := [name for name in names if not codes[name] >= 0]:
             raise InputError(f"{option('baseline_order')} must list every grade, but lacks: {', '.join(strays[:20])}")
         return np.array([codes[name] for name in names])
 
-    def _bad_rates(self, names: Sequence[str], codes: Ints, scores: Scores, bad: int) -> Floats:
+    def _bad_rate_by_grade(self, names: Sequence[str], codes: Ints, scores: Scores, bad: int) -> Floats:
         if len(names) > MOST_GRADES:
             raise InputError(
                 f"{option('baseline_score', self.column)} holds {len(names):,} different texts; it must hold numbers, "

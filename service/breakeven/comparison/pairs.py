@@ -26,6 +26,8 @@ REFUSED = "with a null that a version refuses"
 
 
 class Side(ModelFigures):
+    """One version's figures in a comparison."""
+
     version: int | None
 
 

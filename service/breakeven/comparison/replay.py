@@ -45,6 +45,8 @@ EXAMPLES = 100
 
 
 class Move(TypedDict):
+    """How many cases get one choice from the baseline and another from the candidate."""
+
     baseline: Label
     candidate: Label
     cases: int
@@ -237,7 +239,7 @@ def _ineligible(pair: Pair, page: pl.DataFrame, learned: Bools) -> Iterator[tupl
     yield "that a version learned from", learned
 
 
-def _scores(cases: Replayed, side: int, costs: Costs, weights: Floats) -> Scores:
+def _scores_of_side(cases: Replayed, side: int, costs: Costs, weights: Floats) -> Scores:
     columns = dict(zip(costs.columns, cases.values.T, strict=True))
     probabilities, classes = np.ascontiguousarray(cases.probabilities[:, side]), cases.classes.clip(0)
     return Scores(probabilities, classes, weights, groups=cluster_codes(cases.groups), columns=columns)
@@ -254,7 +256,7 @@ def _verdict(cases: Replayed, costs: Costs) -> tuple[Verdict, str | None]:
     unknown, known = cases.unknown, cases.changed & (cases.classes >= 0)
     before, after = cases.actions.T
     typical = explored_weight(1 / cases.propensities[cases.changed & cases.sampled])
-    scores = _scores(cases, 0, costs, weights)
+    scores = _scores_of_side(cases, 0, costs, weights)
     seen = cost_difference(scores, costs, before, np.where(known, after, before), typical, bool(cases.changed.any()))
     unknown_weights = weights[unknown]
     low, high = seen["difference"]["total_interval"]
@@ -273,7 +275,7 @@ def _swaps(cases: Replayed, costs: Costs, favourable: int) -> Swaps:
     if cases.unknown.any() or not cases.weights.any():
         return NO_SWAPS
     before, after = cases.actions.T
-    scores = _scores(cases, 0, costs, np.where(cases.propensities == 0, 1, cases.weights))
+    scores = _scores_of_side(cases, 0, costs, np.where(cases.propensities == 0, 1, cases.weights))
     return swap_sets(scores, costs, before, np.where(cases.classes >= 0, after, before), favourable)
 
 
@@ -284,7 +286,10 @@ def _side(pair: Pair, side: int, cases: Replayed, costs: Costs) -> Side:
     coverage = Coverage.of(cases.actions[:, 0], len(model.choices), cases.weights > 0, labelled, cases.sampled)
     if labelled.any() and not coverage.selective:
         known = cases[labelled]
-        scores, actions = _scores(known, side, costs, known.weights), np.ascontiguousarray(known.actions[:, side])
+        scores, actions = (
+            _scores_of_side(known, side, costs, known.weights),
+            np.ascontiguousarray(known.actions[:, side]),
+        )
         measured = measure_model(scores, actions, costs, model.classes, model.policy.threshold)
         return cast(Side, {"version": model.version, **measured})
     nulls = {name: value for name, value in empty_evaluation(model).items() if name in ModelFigures.__annotations__}

@@ -79,7 +79,7 @@ def _band_edges(train: Part, name: str, setting: str | None) -> tuple[float, ...
         return tuple(edges.tolist())
     if not (column := train.table.frame[name]).dtype.is_numeric() or column.drop_nulls().n_unique() <= MOST_CODES:
         return ()
-    numbers = _numbers(train.table, name)[train.rows]
+    numbers = _numeric_audit_column(train.table, name)[train.rows]
     distinct = np.unique(numbers := numbers[~np.isnan(numbers)])
     if len(distinct) < 2:
         return ()
@@ -99,7 +99,7 @@ def _row_groups(table: Table, audited: Audited, common: set[str]) -> NDArray[np.
     """Name each row's audit group: its band, or else its level, with levels that are not `common` pooled."""
     name = table.find(audited.column, option("audit"))
     if audited.edges:
-        return audited.banded(_numbers(table, name))
+        return audited.banded(_numeric_audit_column(table, name))
     levels, codes = level_codes(table.frame[name])
     if len(levels) > MOST_GROUPS:
         raise InputError(
@@ -108,7 +108,7 @@ def _row_groups(table: Table, audited: Audited, common: set[str]) -> NDArray[np.
     return np.array([*(level if level_key(level) in common else OTHER for level in levels), NO_VALUE])[codes]
 
 
-def _numbers(table: Table, name: str) -> Floats:
+def _numeric_audit_column(table: Table, name: str) -> Floats:
     if not (column := table.strictly(name)).dtype.is_numeric():
         raise InputError(f"{option('audit', name)} has bands, which need numbers, but it is a {table.kinds[name]}")
     return column.cast(pl.Float64).to_numpy()

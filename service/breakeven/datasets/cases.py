@@ -85,7 +85,7 @@ def _descriptive_columns(cases: Cases, spec: Spec) -> pl.DataFrame:
 
 
 def _concat_comparably(first: pl.Series, second: pl.Series) -> pl.Series:
-    """Join a column from two files into one, in a form in which equal values compare as equal."""
+    """Stack two files' columns for matching: integers exactly, other numbers as float32, and the rest as level keys."""
     if first.dtype.is_numeric() and second.dtype.is_numeric():
         # One file may have been saved with fewer digits than the other.
         kind = pl.Int64 if first.dtype.is_integer() and second.dtype.is_integer() else pl.Float32

@@ -36,7 +36,7 @@ def sample_of(dataset: Dataset, rows: Rows, predictor: Predictor, test_matrix: F
         trained = _bins(feature, before), weights, rows.groups
         stability[feature.name] = _divergence(trained, (_bins(feature, after), test.weights, test.groups), alpha)
         if sides:
-            information[feature.name] = _divergence(_take(trained, sides[0]), _take(trained, sides[1]), alpha)
+            information[feature.name] = _divergence(_take_rows(trained, sides[0]), _take_rows(trained, sides[1]), alpha)
     return Sample(
         classes=np.bincount(rows.classes, minlength=len(rows.labels)).tolist(),
         information=_largest_first(information),
@@ -113,7 +113,7 @@ def _effective_counts(bins: Ints, weights: Floats, groups: Ints | None, size: in
     return counts
 
 
-def _take(binned: Binned, rows: Ints) -> Binned:
+def _take_rows(binned: Binned, rows: Ints) -> Binned:
     bins, weights, groups = binned
     return bins[rows], weights[rows], None if groups is None else groups[rows]
 

@@ -59,10 +59,10 @@ def find_identifiers(frame: pl.DataFrame, classes: Ints, named: Collection[str],
     others = frame.drop(named, strict=False)
     id_columns = [column for column in others if _is_identifier(column, classes)]
     # The finest key is joined first, since a coarser one may tie too many rows together.
-    recurring = sorted((col for col in id_columns if not _is_unique(col)), key=pl.Series.n_unique, reverse=True)
+    recurring = sorted((col for col in id_columns if not _has_no_repeats(col)), key=pl.Series.n_unique, reverse=True)
     groups, customers = _merge_groups(np.arange(len(frame)), recurring)
     mostly_ungrouped = groups.max() > 0.75 * len(frame)
-    sets = duplicate_sets(frame.drop(column.name for column in id_columns if _is_unique(column)), classes)
+    sets = duplicate_sets(frame.drop(column.name for column in id_columns if _has_no_repeats(column)), classes)
     groups = _merge_groups(groups, [pl.Series(sets).replace(0, None)])[0]
     if guess and mostly_ungrouped:
         lookalikes = [column for column in others if _behaves_like_customers(column, others, classes)]
@@ -79,7 +79,7 @@ def _is_identifier(column: pl.Series, classes: Ints) -> bool:
     """Guess whether a column is an identifier, from its name, the form of its values and how many are distinct."""
     present = column.drop_nulls()
     text = column.dtype == pl.String
-    if not (text or _is_whole(present)) or (distinct := present.n_unique()) < FEWEST_VALUES:
+    if not (text or _all_whole_numbers(present)) or (distinct := present.n_unique()) < FEWEST_VALUES:
         return False
     personal, named_id, named_key = (
         bool(match(column.name)) for match in (_PERSONAL_NAME.fullmatch, _ID_NAME.search, _KEY_NAME.search)
@@ -96,11 +96,11 @@ def _is_identifier(column: pl.Series, classes: Ints) -> bool:
     return suspected and not _has_trend(column, classes)
 
 
-def _is_unique(column: pl.Series) -> bool:
+def _has_no_repeats(column: pl.Series) -> bool:
     return column.drop_nulls().n_unique() == column.count()
 
 
-def _is_whole(present: pl.Series) -> bool:
+def _all_whole_numbers(present: pl.Series) -> bool:
     return present.dtype.is_integer() or (present.dtype.is_float() and not (present % 1 != 0).any())
 
 
@@ -111,7 +111,7 @@ def _mostly_match(present: pl.Series, pattern: str) -> bool:
 def _is_row_number(present: pl.Series) -> bool:
     """Whether integers are all distinct in a range so narrow that real measurements would collide about ten times."""
     span = np.ptp(present.cast(pl.Float64).to_numpy())
-    return _is_unique(present) and bool(span < max(2 * len(present), len(present) ** 2 / 20))
+    return _has_no_repeats(present) and bool(span < max(2 * len(present), len(present) ** 2 / 20))
 
 
 def _is_long_code(present: pl.Series) -> bool:
@@ -144,7 +144,7 @@ def _behaves_like_customers(column: pl.Series, frame: pl.DataFrame, classes: Int
 def _is_only_a_code(column: pl.Series, classes: Ints) -> bool:
     """Whether a customer-like column says nothing about a new customer: it is text, or serial numbers with no trend."""
     present = column.drop_nulls()
-    serial = _is_whole(present) and np.ptp(present.cast(pl.Float64).to_numpy()) < 2 * present.n_unique()
+    serial = _all_whole_numbers(present) and np.ptp(present.cast(pl.Float64).to_numpy()) < 2 * present.n_unique()
     return column.dtype == pl.String or (bool(serial) and not _has_trend(column, classes))
 
 

@@ -39,6 +39,7 @@ class KnownValues:
         self._in_rarest_class = classes == np.bincount(classes).argmin()
 
     def number(self, column: pl.Series) -> Feature:
+        """Build a numeric column's feature, with the typical values that stand in for a missing one."""
         values = column.cast(pl.Float64).to_numpy()
         known = np.flatnonzero(~np.isnan(values) & (self._weights > 0))
         known = known[:: len(known) // _ROWS_FOR_STRATA + 1]

@@ -107,7 +107,7 @@ def values_of(table: Table, names: Sequence[str]) -> Floats:
     """Encode the named columns as a matrix of formula values, just as a request's fields are."""
     if not names:
         return np.empty((len(table.frame), 0))
-    schema = Schema((), variables=tuple(_variable(table, name) for name in names))
+    schema = Schema((), variables=tuple(_column_as_variable(table, name) for name in names))
     with table.locating_errors():
         return encode_frame(Encoder(schema, names), table.frame.select(table.frame[name] for name in names)).values
 
@@ -120,7 +120,9 @@ def with_variables(schema: Schema, table: Table, policy_columns: Iterable[str]) 
     known = {variable.name: variable for variable in schema.variables}
     variables = [
         known.get(name)
-        or replace(_variable(table, name), formula=table.derived.get(name), example=_example_value(table, name))
+        or replace(
+            _column_as_variable(table, name), formula=table.derived.get(name), example=_example_value(table, name)
+        )
         for name in table.frame.columns
         if name in read or name in known
     ]
@@ -129,7 +131,7 @@ def with_variables(schema: Schema, table: Table, policy_columns: Iterable[str]) 
     return replace(schema, variables=tuple(variables), missing_codes=tuple(dict.fromkeys(codes)))
 
 
-def _variable(table: Table, name: str) -> Variable:
+def _column_as_variable(table: Table, name: str) -> Variable:
     column, kind = table.variable(name, "a formula")
     cells = table.frame[column]
     words = cells.filter(cells.str.to_lowercase().is_in(list(MISSING))).unique() if cells.dtype == pl.String else ()

@@ -11,6 +11,8 @@ from breakeven.stats.scores import Scores
 
 
 class Difference(TypedDict):
+    """The difference between two policies' costs on the same cases, with its intervals."""
+
     total: float
     total_interval: list[float]
     per_row: float

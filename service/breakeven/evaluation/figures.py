@@ -99,6 +99,8 @@ class CapFigures(TypedDict):
 
 
 class ActionFigures(TypedDict):
+    """How a set of decisions fared against the outcomes: confusion matrix, rates, AUC and money."""
+
     confusion_matrix: ConfusionMatrix
     rates: Rates
     rate_intervals: dict[str, Interval]

@@ -26,7 +26,7 @@ def iso_seconds(text: str) -> float:
     """
     if not _ISO.fullmatch(text):
         raise ValueError(_RULE)
-    return _seconds(datetime.fromisoformat(text.upper()))
+    return _seconds_since_1970(datetime.fromisoformat(text.upper()))
 
 
 def is_iso_date(text: str) -> bool:
@@ -54,7 +54,9 @@ class Dates(Lookup):
             except ValueError:
                 pass
         if isinstance(value, date):
-            return _seconds(value if isinstance(value, datetime) else datetime(value.year, value.month, value.day))
+            return _seconds_since_1970(
+                value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
+            )
         if not isinstance(value, str | int | float) or len(text := str(value)) > _LONGEST:
             raise ValueError(_RULE)
         if self._missing and category_key(text) in self._missing:
@@ -84,10 +86,10 @@ class Dates(Lookup):
         fraction = ".%f" if re.search(r":[0-9]{2}\.[0-9]", text) else ""
         form = form.format(*ORDERS[self._order or "dmy"]).replace("%.f", fraction).replace("%#z", "%z")
         try:
-            return _seconds(datetime.strptime(text, form))
+            return _seconds_since_1970(datetime.strptime(text, form))
         except ValueError:
             raise ValueError(_RULE) from None
 
 
-def _seconds(moment: datetime) -> float:
+def _seconds_since_1970(moment: datetime) -> float:
     return (moment - (_EPOCH if moment.tzinfo is None else _ZONED_EPOCH)).total_seconds()

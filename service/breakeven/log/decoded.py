@@ -42,7 +42,7 @@ def logged_batch(model: Model, inputs: Sequence[str], encoder: Encoder | None = 
 
 
 def logged_columns(inputs: Sequence[str], names: Iterable[str], absent: object = ABSENT) -> dict[str, list[Any]]:
-    """Decode logged JSON inputs into columns of the values sent. Overlong text, from schema 0001, is truncated."""
+    """Decode logged JSON inputs into columns of the values sent. Overlong text, which only old logs hold, is cut."""
     columns: dict[str, list[Any]] = {name: [] for name in names}
     for rows in _decode_in_chunks(inputs, dict):
         for name, values in columns.items():

@@ -34,6 +34,8 @@ class Origin:
 
 @dataclass(frozen=True)
 class VersionLabels:
+    """The classes and actions that an outcome may name for one version, with a lookup for their spellings."""
+
     origin: Origin
     classes: tuple[Label, ...]
     finder: Codes

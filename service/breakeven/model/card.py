@@ -80,10 +80,10 @@ class Card:
     def lines(self, schema: Schema, *, every_level: bool = True) -> Iterator[Line]:
         """The printed lines, one per bin. Without `every_level`, levels that may be personal data are only counted."""
         features = {feature.name: feature for feature in schema.features}
-        yield _line("(base)", "every row", self.base)
+        yield _printed_line("(base)", "every row", self.base)
         for part in self.characteristics:
             labels = _bin_labels(part.binning, features[part.feature], every_level)
-            yield from (_line(part.feature, *pair) for pair in zip(labels, part.bins, strict=True))
+            yield from (_printed_line(part.feature, *pair) for pair in zip(labels, part.bins, strict=True))
 
 
 def format_exact(number: float) -> str:
@@ -91,7 +91,7 @@ def format_exact(number: float) -> str:
     return repr(number + 0.0).removesuffix(".0")
 
 
-def _line(feature: str, label: str, figures: Bin) -> Line:
+def _printed_line(feature: str, label: str, figures: Bin) -> Line:
     return cast(Line, {"feature": feature, "bin": label, **vars(figures)})
 
 

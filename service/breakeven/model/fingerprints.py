@@ -31,12 +31,14 @@ class Fingerprints(NamedTuple):
 
 
 def hash_ids(salt: Bytes, ids: Iterable[str | None]) -> Hashes:
-    return _hashes(salt, ((key or "").encode() for key in ids))
+    return _salted_hashes(salt, ((key or "").encode() for key in ids))
 
 
 def hash_rows(salt: Bytes, matrix: Floats, classes: Ints) -> Hashes:
     blocks = (slice(first, first + _ROWS_AT_ONCE) for first in range(0, len(matrix), _ROWS_AT_ONCE))
-    return _hashes(salt, (bytes(row) for b in blocks for row in as_float32(np.column_stack((matrix[b], classes[b])))))
+    return _salted_hashes(
+        salt, (bytes(row) for b in blocks for row in as_float32(np.column_stack((matrix[b], classes[b]))))
+    )
 
 
 def as_float32(matrix: Floats) -> NDArray[np.float32]:
@@ -45,6 +47,6 @@ def as_float32(matrix: Floats) -> NDArray[np.float32]:
         return np.asarray(np.nan_to_num(matrix.astype("<f4"), nan=-np.inf) + np.float32(0))
 
 
-def _hashes(salt: Bytes, items: Iterable[bytes]) -> Hashes:
+def _salted_hashes(salt: Bytes, items: Iterable[bytes]) -> Hashes:
     key = salt.tobytes()
     return np.frombuffer(b"".join([blake2b(item, digest_size=8, salt=key).digest() for item in items]), "<u8")

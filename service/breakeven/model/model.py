@@ -58,6 +58,8 @@ class Stored(NamedTuple):
 
 
 class Named(TypedDict):
+    """The model name and version with which a reply starts."""
+
     model: str
     version: int | None
 
@@ -138,7 +140,7 @@ class Model(PickledByFields):
 
     @expand_options
     def with_policy(self, **options: Unpack[TermOptions]) -> "Model":
-        """A copy of the model with other costs or limits. It is not stored, and so has no version."""
+        """An unversioned copy of the model with other costs or limits. With no options, it is this model itself."""
         if (terms := Terms.given(options)) == Terms():
             return self
         policy = revised_policy(self.policy, terms, self.classes, self.schema, self.evidence.out_of_fold)

@@ -34,7 +34,7 @@ class Field:
     tabular: bool = True  # Whether it is added to a scored table.
     on_request: bool = False  # Whether it comes only when reasons are asked for.
 
-    def listed(self, column: Any) -> list[Any]:
+    def as_list(self, column: Any) -> list[Any]:
         """Convert the column to a list of plain Python values."""
         return column.tolist()  # type: ignore[no-any-return]
 
@@ -42,7 +42,7 @@ class Field:
 class Text(Field):
     """A field whose column is already a list, usually of strings."""
 
-    def listed(self, column: list[Any]) -> list[Any]:
+    def as_list(self, column: list[Any]) -> list[Any]:
         return column
 
 
@@ -52,7 +52,7 @@ class OneOf(Field):
 
     options: Sequence[Label]
 
-    def listed(self, column: Any) -> list[Any]:
+    def as_list(self, column: Any) -> list[Any]:
         return list(map(self.options.__getitem__, column.tolist()))
 
 
@@ -63,14 +63,14 @@ class ByClass(Field):
     classes: Sequence[str]
     prefix: str
 
-    def listed(self, column: Any) -> list[Any]:
+    def as_list(self, column: Any) -> list[Any]:
         return [dict(zip(self.classes, row, strict=True)) for row in column.tolist()]
 
 
 class Ranked(Field):
     """The field that holds each row's reasons, the largest first."""
 
-    def listed(self, column: Reasons) -> list[Any]:
+    def as_list(self, column: Reasons) -> list[Any]:
         return column.records()
 
 
@@ -86,7 +86,9 @@ def fields_of(predictor: Predictor, policy: Policy, *, reasons: bool, logged: bo
         yield ByClass("probabilities", column, "One for each class", labels, "probability_", type=dict[str, float])
     if policy.costs.two_way:
         yield Field("threshold", attrgetter("decisions.thresholds"), "The probability from which this row is flagged")
-    yield _one_of("action" if actions else "label", "decisions.actions", "What was decided", actions or classes)
+    yield _enumerated_field(
+        "action" if actions else "label", "decisions.actions", "What was decided", actions or classes
+    )
     if rules := policy.rules:
         names, texts = [*(rule.name for rule in rules), None], [*(rule.text for rule in rules), None]
         yield Text("rule", _rule_lookup(names), "The rule that decided, if one did", type=str | None)
@@ -95,16 +97,18 @@ def fields_of(predictor: Predictor, policy: Policy, *, reasons: bool, logged: bo
     yield Field("expected_cost", attrgetter("decisions.expected_costs"), "The decision's expected cost", tabular=False)
     if reasons:
         if len(classes) > 2:
-            yield _one_of("reasons_for", "reasons.outputs", "The class that the reasons explain", classes, True)
+            yield _enumerated_field(
+                "reasons_for", "reasons.outputs", "The class that the reasons explain", classes, True
+            )
         yield Field("base", attrgetter("reasons.base"), "The log-odds to which contributions add", on_request=True)
         kind = list[CodedReason] if policy.reason_codes else list[Reason]
         yield Ranked("reasons", attrgetter("reasons"), "The largest contribution first", type=kind, on_request=True)
         if len(classes) == 2 and policy.costs.columns:
             about = "Whether its own costs kept it from approval: at this probability most cases are approved"
-            yield _one_of("costs_decided", "reasons.costs_decided", about, (False, True), True)
+            yield _enumerated_field("costs_decided", "reasons.costs_decided", about, (False, True), True)
     if logged and policy.feedback.explore is not None:
         about = "Whether it was approved at random, although the policy declined it"
-        yield _one_of("explored", "explored", about, (False, True))
+        yield _enumerated_field("explored", "explored", about, (False, True))
     if logged:
         yield Text("decision_id", attrgetter("decision_ids"), "Its key in the decision log", type=str, tabular=False)
 
@@ -127,7 +131,7 @@ def _rule_lookup(by_rule: Sequence[str | None]) -> Callable[["Predictions"], lis
     return lambda predictions: list(map(by_rule.__getitem__, predictions.decisions.rules.tolist()))
 
 
-def _one_of(name: str, column: str, about: str, options: Sequence[Label], on_request: bool = False) -> Field:
+def _enumerated_field(name: str, column: str, about: str, options: Sequence[Label], on_request: bool = False) -> Field:
     kind = bool if isinstance(options[0], bool) else Literal[tuple(options)]
     return OneOf(name, attrgetter(column), about, options, type=kind, on_request=on_request)
 
@@ -157,7 +161,7 @@ class Predictions:
     def lists(self) -> dict[str, list[Any]]:
         """Each field's values as plain objects."""
         if self._lists is None:
-            self._lists = {field.name: field.listed(field.column(self)) for field in self.fields}
+            self._lists = {field.name: field.as_list(field.column(self)) for field in self.fields}
         return self._lists
 
     def records(self) -> list[Any]:
@@ -178,9 +182,9 @@ class Reply(msgspec.Struct, gc=False):
 
 def as_records(columns: Mapping[str, list[Any]]) -> list[Any]:
     """One object for each row, with a field for each column: quick to build and to serialise."""
-    return list(map(_record_type(*columns), *columns.values()))
+    return list(map(_struct_with_fields(*columns), *columns.values()))
 
 
 @cache
-def _record_type(*names: str) -> Any:
+def _struct_with_fields(*names: str) -> Any:
     return msgspec.defstruct("Record", names, gc=False)

@@ -20,23 +20,23 @@ class Customers:
         self._keys = keys
 
     @cached_property
-    def _codes(self) -> Ints:
+    def _customer_indices(self) -> Ints:
         units = cluster_codes(self._keys)
         return np.arange(len(self._keys)) if units is None else np.unique(units, return_inverse=True)[1]
 
     def agreement(self, bins: Ints) -> float:
         """Measure how often two cases of one customer share a bin, from 0 (as often as any two do) to 1 (always)."""
-        pairs, by_chance = _equal_pairs(self._codes), _equal_pairs(bins) / (len(bins) * (len(bins) - 1))
+        pairs, by_chance = _equal_pairs(self._customer_indices), _equal_pairs(bins) / (len(bins) * (len(bins) - 1))
         if not pairs or by_chance == 1:
             return 0.0
-        observed = _equal_pairs(self._codes * (int(bins.max()) + 1) + bins) / pairs
+        observed = _equal_pairs(self._customer_indices * (int(bins.max()) + 1) + bins) / pairs
         return max((observed - by_chance) / (1 - by_chance), 0.0)
 
     def design_effects(self, bins: Ints, stored_groups: Ints | None) -> tuple[float, float]:
         """Return Kish's design effect (rows per independent row) for the stored reference rows and for these cases."""
         agreement = self.agreement(bins)
         others = 0 if stored_groups is None else _equal_pairs(stored_groups) / len(stored_groups)
-        return 1 + agreement * others, 1 + agreement * _equal_pairs(self._codes) / len(bins)
+        return 1 + agreement * others, 1 + agreement * _equal_pairs(self._customer_indices) / len(bins)
 
 
 def customer_column(features: Sequence[Feature], matrix: Floats, bins: Sequence[Ints]) -> int | None:

@@ -22,7 +22,7 @@ from breakeven.stats.scores import Scores
 def read_policy(terms: Terms, classes: Sequence[Label], find: Finder, current: Policy | None = None) -> Policy:
     """A policy with the costs and rules of `terms`, and no limits yet. What they omit is kept from `current`."""
     costs = read_costs(terms, classes, find, current.costs if current else None)
-    choices, choose = costs.actions or classes, _index_finder(costs.actions or classes)
+    choices, choose = costs.actions or classes, _choice_index_lookup(costs.actions or classes)
     if terms.rules is not None:
         rules = read_rules(read_document(terms.rules, "rules"), choices, choose, find)
     else:
@@ -43,7 +43,7 @@ def read_costs(terms: Terms, classes: Sequence[Label], find: Finder, current: Co
     if terms.costs is not None:
         if named:
             raise InputError(f"{option('costs')} already holds every cost; leave out {first}")
-        return action_costs(read_document(terms.costs, "costs"), classes, _index_finder(classes), find)
+        return action_costs(read_document(terms.costs, "costs"), classes, _choice_index_lookup(classes), find)
     if not named and (current or len(classes) > 2):
         return current or zero_one_costs(len(classes))
     if len(classes) > 2:
@@ -86,7 +86,7 @@ def read_caps(terms: Terms, costs: Costs) -> dict[int, float]:
                 f"{option('max_rate')} caps an action of a costs file; with two labels, use {option('max_flag_rate')}"
             )
         name, _, share = str(cap).rpartition("=")
-        if (action := _index_finder(actions)(name)) is None or not 0 <= _float_or_nan(share) <= 1:
+        if (action := _choice_index_lookup(actions)(name)) is None or not 0 <= _float_or_nan(share) <= 1:
             raise InputError(
                 f"{option('max_rate', cap)} must be ACTION=SHARE: one of {', '.join(actions)}, and a share from 0 "
                 "to 1, such as 0.02"
@@ -119,7 +119,7 @@ def revised_policy(current: Policy, terms: Terms, classes: Sequence[Label], sche
         raise InputError(
             f"this version has limits, which a costs file cannot hold; drop them with {option('no_limits')}"
         )
-    choose = _index_finder(policy.costs.actions or ())
+    choose = _choice_index_lookup(policy.costs.actions or ())
     recapped = {choose(str(cap).rpartition("=")[0]) for cap in terms.max_rate}
     for cap in before.max_rate:
         if (action := choose(cap.rpartition("=")[0])) is None:
@@ -157,7 +157,7 @@ def terms_of(policy: Policy, classes: Sequence[Label]) -> Terms:
     )
 
 
-def _index_finder(choices: Sequence[Label]) -> Chooser:
+def _choice_index_lookup(choices: Sequence[Label]) -> Chooser:
     finder = class_finder(choices)
     return lambda label: int(code) if (code := finder[label]) >= 0 else None
 

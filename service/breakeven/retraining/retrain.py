@@ -78,7 +78,7 @@ def retrain(
             model = replace(model, fingerprints=learner.fingerprints(model.fingerprints))
         if calibration_only:
             model = model.requiring(live.schema.required)
-        estimator = with_policy(learner.estimator.dumped, model) if isinstance(learner, Search) else None
+        estimator = with_policy(learner.estimator.to_joblib, model) if isinstance(learner, Search) else None
         pair = Pair(live, Destination(live.name, registry).publish(model, estimator))
         progress("Comparing the two", 0, 1)
         comparison = compare_on(source.table, pair, Terms()) if cases is None else replay(cases, pair, period, Terms())

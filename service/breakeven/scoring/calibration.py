@@ -42,6 +42,7 @@ class Calibration:
         return self.slope * margins + self._intercepts
 
     def floored(self, logits: Floats) -> Floats:
+        """Raise log-odds by adding the floor's odds to them."""
         return np.logaddexp(logits, math.log(self.least_odds)) if self.least_odds else logits
 
 

@@ -12,7 +12,7 @@ BinCounts = NDArray[Any]
 def psi(expected: BinCounts, actual: BinCounts) -> float:
     """The population stability index, `sum((a - e) * log(a / e))` over the bins' shares.
 
-    A bin that only one sample has is given half a row in the other, at most that one's share, so the sum is finite.
+    So that the sum is finite, an empty bin counts as half a row, capped at the other sample's share of that bin.
 
     >>> round(psi(np.array([50, 50]), np.array([30, 70])), 4)
     0.1695

@@ -31,6 +31,8 @@ _Split = tuple[pl.DataFrame, NDArray[np.int64], int]
 
 @dataclass(frozen=True)
 class Layout:
+    """How a delimited file is laid out: its separator, where its header ends, and how many cells a row has."""
+
     separator: str
     header_last_line: int
     named_columns: int
@@ -70,9 +72,11 @@ def _split_polars(block: str, layout: Layout) -> _Split | None:
     data = (block if block.endswith("\n") else block + "\n").encode()
     codes = np.frombuffer(data, np.uint8)
     quoted = b'"' in data
-    if quoted and (_count(codes, '"') % 2 or _count_pairs(codes[1:], " ", '"', codes[:-1] == ord(layout.separator))):
+    if quoted and (
+        _count_char(codes, '"') % 2 or _count_pairs(codes[1:], " ", '"', codes[:-1] == ord(layout.separator))
+    ):
         return None
-    if b"\r" in data and _count(codes, "\r") != _count_pairs(codes, "\r", "\n"):
+    if b"\r" in data and _count_char(codes, "\r") != _count_pairs(codes, "\r", "\n"):
         return None
     try:
         # The made-up header keeps Polars from taking the first row's bytes for a compressed file's signature.
@@ -80,11 +84,11 @@ def _split_polars(block: str, layout: Layout) -> _Split | None:
         frame = pl.read_csv(names + data, separator=layout.separator, infer_schema=False)
     except pl.exceptions.PolarsError:
         return None
-    extra = _count(codes, layout.separator) - frame.height * (layout.width - 1)
+    extra = _count_char(codes, layout.separator) - frame.height * (layout.width - 1)
     may_be_in_cells = quoted and (extra or frame[:, -1].has_nulls())
     if extra != (_count_per_row(frame, layout.separator).sum() if may_be_in_cells else 0):
         return None
-    lines, offsets = _count(codes, "\n"), np.arange(frame.height)
+    lines, offsets = _count_char(codes, "\n"), np.arange(frame.height)
     if lines != frame.height:
         breaks = _count_per_row(frame, "\n")
         if lines != frame.height + breaks.sum():
@@ -93,7 +97,7 @@ def _split_polars(block: str, layout: Layout) -> _Split | None:
     return frame, offsets, lines
 
 
-def _count(codes: NDArray[np.uint8], char: str) -> int:
+def _count_char(codes: NDArray[np.uint8], char: str) -> int:
     return int(np.count_nonzero(codes == ord(char)))
 
 

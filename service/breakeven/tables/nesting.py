@@ -29,6 +29,7 @@ class Nesting:
         return cls(only=frozenset(parent for name in names for parent in parents(fold(name))))
 
     def splits(self, name: str) -> bool:
+        """Whether the object with this name is flattened into dotted columns."""
         if len(name) > _LONGEST_PREFIX:
             return False
         return fold(name) not in self.whole if self.only is None else fold(name) in self.only

@@ -129,8 +129,8 @@ def _out_of_order(values: pl.Series, forms: Sequence[str]) -> bool:
     """Whether sorted numbers are out of date order, when read in the most plausible of these date formats."""
     readings = [dates.drop_nulls() for form in forms if (dates := _parse_digits(values, form, share=0.9)) is not None]
     # A count can be read as dates too, but as ones that are scattered over a century or keep to a month or two.
-    likely = [d for d in readings if _span(d) < timedelta(days=30 * 365) and d.dt.month().n_unique() > 2]
-    return bool(likely) and not min(likely, key=_span).is_sorted()
+    likely = [d for d in readings if _time_covered(d) < timedelta(days=30 * 365) and d.dt.month().n_unique() > 2]
+    return bool(likely) and not min(likely, key=_time_covered).is_sorted()
 
 
 def _shifted(values: pl.Series, decimals: int) -> pl.Series:
@@ -139,7 +139,7 @@ def _shifted(values: pl.Series, decimals: int) -> pl.Series:
     return (scaled.round() * ((scaled - scaled.round()).abs() < 0.01)).cast(pl.Int64)
 
 
-def _span(dates: pl.Series) -> timedelta:
+def _time_covered(dates: pl.Series) -> timedelta:
     ordered = dates.sort()
     span: timedelta = ordered[-1] - ordered[0]
     return span

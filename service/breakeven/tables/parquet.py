@@ -52,11 +52,13 @@ def scan_parquet(path: Path) -> pl.LazyFrame:
     scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
     types = scan.collect_schema().items()
     return scan.with_columns(
-        _cast(pl.nth(i), new) for i, (_, dtype) in enumerate(types) if (new := _unknown_zones_as_utc(dtype)) != dtype
+        _cast_keeping_extension(pl.nth(i), new)
+        for i, (_, dtype) in enumerate(types)
+        if (new := _unknown_zones_as_utc(dtype)) != dtype
     )
 
 
-def _cast(column: pl.Expr, dtype: AnyType) -> pl.Expr:
+def _cast_keeping_extension(column: pl.Expr, dtype: AnyType) -> pl.Expr:
     if isinstance(dtype, pl.BaseExtension):
         return column.ext.storage().cast(dtype.ext_storage()).ext.to(dtype)
     return column.cast(dtype)

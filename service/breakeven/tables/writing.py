@@ -50,7 +50,7 @@ def _escape_formulas(frame: pl.DataFrame) -> pl.DataFrame:
     """Prevent CSV injection: put ' before each cell that is not a number and that a spreadsheet would run."""
     texts = frame.select(pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String))
     ends = enumerate(zip(texts.select(pl.all().min()), texts.select(pl.all().max()), strict=True))
-    texts = texts.select(pl.nth(index) for index, (low, high) in ends if not _is_harmless(low[0], high[0]))
+    texts = texts.select(pl.nth(index) for index, (low, high) in ends if not _cannot_start_formula(low[0], high[0]))
     suspects = texts.select(pl.all().str.contains(_FORMULA))
     for text, suspect in zip(texts, suspects, strict=True):
         if suspect.any():
@@ -62,8 +62,8 @@ def _escape_formulas(frame: pl.DataFrame) -> pl.DataFrame:
     return frame
 
 
-def _is_harmless(least: str | None, greatest: str | None) -> bool:
-    """Whether all text in this range starts with a digit, or all with a letter. That is far quicker than a search."""
+def _cannot_start_formula(least: str | None, greatest: str | None) -> bool:
+    """Whether a column's least and greatest texts show, with no search, that none is a spreadsheet formula."""
     if least is None or greatest is None:
         return True
     return (least >= "0" and greatest < "=") or (least >= "A" and greatest < "~")

@@ -28,6 +28,7 @@ class SheetSurvey:
 
     @property
     def is_scattered(self) -> bool:
+        """Whether a few stray cells stretch the sheet over a huge, nearly empty area."""
         area = self.last_row * (max(self.columns) - min(self.columns) + 1) if self.columns else 0
         return area > max(_LARGE_AREA, _SPARSEST * self.filled)
 

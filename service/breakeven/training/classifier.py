@@ -120,7 +120,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError(
                 f"costs are never guessed: give {option('cost_fp')} and {option('cost_fn')}, and fit again"
             )
-        estimator = with_policy(self._estimator.dumped, self.model_)
+        estimator = with_policy(self._estimator.to_joblib, self.model_)
         return Destination(name, registry, promote, force).publish(self.model_, estimator)
 
     def __sklearn_tags__(self) -> Tags:

@@ -34,6 +34,7 @@ class Effort:
     sample: WeightedSample
 
     def runner(self, rows: Rows) -> Runner:
+        """Choose between fitting in parallel processes and in this one, by the size of the sample."""
         cells = len(self.sample.indices) * rows.matrix.shape[1]
         in_parallel = self.sample.has_all_rows or cells >= SAMPLE_CELLS_WORTH_A_PROCESS
         return partial(run_fits, cells=cells) if in_parallel else run_sequentially

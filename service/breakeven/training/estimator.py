@@ -79,7 +79,7 @@ class FittedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         logits = self.calibration.floored(self.calibration.linear(margins))
         return np.asarray(expit(np.hstack((-logits, logits))) if logits.shape[1] == 1 else softmax(logits, axis=1))
 
-    def dumped(self) -> bytes:
+    def to_joblib(self) -> bytes:
         buffer = BytesIO()
         joblib.dump(self, buffer)
         return buffer.getvalue()

@@ -96,8 +96,8 @@ def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -
                 positive=positive,
                 negative=tuple(map(str, spec.negative)),
             ),
-            data=_source_table(table),
-            test_data=None if test is None else _source_table(test),
+            data=_table_provenance(table),
+            test_data=None if test is None else _table_provenance(test),
             training_rows=len(dataset.train.rows),
             test_rows=len(dataset.test.rows),
             columns=[replace(column, auc=strength.get(column.name)) for column in columns],
@@ -110,5 +110,5 @@ def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -
     )
 
 
-def _source_table(table: Table) -> SourceTable:
+def _table_provenance(table: Table) -> SourceTable:
     return SourceTable(table.name, table.digest, len(table.frame))

@@ -40,6 +40,7 @@ class _Probe(NamedTuple):
 
     @property
     def is_ordinary(self) -> bool:
+        """Whether the model's AUC and skill are low enough to be believable without a leak."""
         return self.auc < ORDINARY_AUC and self.skill < ORDINARY_SKILL
 
 

@@ -64,7 +64,7 @@ def commonest_class(rows: Rows) -> int:
 
 
 def draw_sample(rows: Rows, size: int, seed: int) -> WeightedSample:
-    """Draw about `size` rows of the commonest class and keep all others. Keep every row if that would not halve it."""
+    """Keep the rare classes, and importance-sample about `size` rows of the commonest, unless that cannot halve it."""
     common = rows.classes == commonest_class(rows)
     indices = np.flatnonzero(common & (rows.weights > 0))
     if 2 * size > len(indices):

@@ -41,7 +41,7 @@ def train(
     progress("Reading the table", 0, 1)
     table, search = read_dataset(data, spec), Search(progress)
     model = fit(table, spec, search, None if test is None else _read_test(test, spec, table))
-    return destination.publish(model, with_policy(search.estimator.dumped, model))
+    return destination.publish(model, with_policy(search.estimator.to_joblib, model))
 
 
 def _read_test(test: Any, spec: Spec, training: Table) -> Table:

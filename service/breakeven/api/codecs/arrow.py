@@ -34,6 +34,8 @@ _DATES = (pa.types.is_timestamp, pa.types.is_date)
 
 @dataclass(frozen=True)
 class ArrowReader:
+    """Parses an Arrow IPC request body into a model's rows, within the limits on rows and bytes."""
+
     encoder: Encoder
     max_rows: int
     max_bytes: int
@@ -80,7 +82,7 @@ class _ArrowColumn:
     def add(self, array: pa.Array, room: int) -> int:
         """Validate and keep one batch of the column, and return its bytes of text, which must fit in `room`."""
         if not self._coded:
-            size = self._total_within(_lengths(array), room)
+            size = self._text_bytes_within_limit(_lengths(array), room)
             array.validate(full=True)
             self.chunks.append(array)
             return size
@@ -88,18 +90,18 @@ class _ArrowColumn:
         # Batches share a dictionary until the stream sends another. Keeping it keeps its address from being reused.
         identity = len(values), [buffer and buffer.address for buffer in values.buffers()]
         if identity != self._dictionary[0]:
-            size = len(values) + self._total_within(_lengths(values), room - len(values))
+            size = len(values) + self._text_bytes_within_limit(_lengths(values), room - len(values))
             values.validate(full=True)
             self._dictionary = identity, values.cast(self.kind), _lengths(values), values
         _, plain, lengths, _ = self._dictionary
         array.indices.validate(full=True)
         if len(lengths):
             codes = np.from_dlpack(array.indices.drop_null())
-            size += self._total_within(lengths.take(codes.astype(np.int64)), room - size)
+            size += self._text_bytes_within_limit(lengths.take(codes.astype(np.int64)), room - size)
         self.chunks.append(plain.take(array.indices))
         return size
 
-    def _total_within(self, lengths: Ints, room: int) -> int:
+    def _text_bytes_within_limit(self, lengths: Ints, room: int) -> int:
         if (size := int(lengths.sum())) > room:
             raise TooLargeError("the Arrow stream holds more text, once decoded, than a body may; send fewer rows")
         self.widest = max(self.widest, int(lengths.max(initial=0)))

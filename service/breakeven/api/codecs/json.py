@@ -155,10 +155,10 @@ def _typed_decoders(encoder: Encoder) -> tuple[Any, Any]:
         rows, columns = list.__class_getitem__(struct(lambda kind: kind)), struct(list.__class_getitem__)
     except ValueError:
         # msgspec takes no field name with a quote or a backslash; such a model always takes the untyped path.
-        return _always_fail, _always_fail
+        return _force_untyped_parse, _force_untyped_parse
     body = msgspec.defstruct("Body", [("rows", rows | None, None), ("columns", columns | None, None)], gc=False)
     return msgspec.json.Decoder(body).decode, msgspec.json.Decoder(rows).decode
 
 
-def _always_fail(_: bytes) -> None:
+def _force_untyped_parse(_: bytes) -> None:
     raise ValueError

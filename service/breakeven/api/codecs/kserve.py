@@ -237,7 +237,7 @@ def _tensor_data(field: Field, predictions: Predictions) -> Any:
         case ByClass():
             return column.ravel().tolist()
         case Ranked():
-            return [encode_json(row).decode() for row in field.listed(column)]
+            return [encode_json(row).decode() for row in field.as_list(column)]
         case Text():
             return ["" if value is None else str(value) for value in column]
-    return field.listed(column)
+    return field.as_list(column)

@@ -99,11 +99,14 @@ async def infer(request: Request, name: str, query: Annotated[PredictionQuery, Q
     return Response(await worker.dispatcher.answer(call), media_type="application/json")
 
 
-async def _version_to_scope(request: Request, version: Annotated[int, Path(ge=1, le=10**9)]) -> None:
+async def _remember_path_version(request: Request, version: Annotated[int, Path(ge=1, le=10**9)]) -> None:
     request.scope["version"] = version
 
 
-for path, dependencies in (("/models/{name}", []), ("/models/{name}/versions/{version}", [Depends(_version_to_scope)])):
+for path, dependencies in (
+    ("/models/{name}", []),
+    ("/models/{name}/versions/{version}", [Depends(_remember_path_version)]),
+):
     router.get(f"{path}/ready", dependencies=dependencies)(model_ready)
     router.get(path, dependencies=dependencies)(model_metadata)
     router.post(f"{path}/infer", dependencies=dependencies)(infer)

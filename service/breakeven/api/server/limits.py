@@ -45,6 +45,7 @@ class Budget:
         self._held: dict[Any, int] = {}
 
     def take(self, size: int) -> None:
+        """Charge `size` bytes to the current task until it ends, or raise `BusyError` if too few are free."""
         task: Any = asyncio.current_task()
         held = self._held.get(task, 0) + size
         if self._free - size < held // 8:

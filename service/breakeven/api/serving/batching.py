@@ -38,14 +38,18 @@ def batchable_row(served: Served, reasons: ReasonRequest | None, body: bytes) ->
 
 
 class Batcher:
+    """Gathers one-row requests into batches, has each batch decided at once, and hands out the replies."""
+
     def __init__(self, decider: Decider) -> None:
         self._decider = decider
         self._filling: dict[Kind, _Waiting] = {}
         self._running: set[asyncio.Task[None]] = set()
         self._singles = self._left_to_skip = 0
-        self.answer = self._answer if decider.log is None else partial(self._answer_within, decider.log.capacity)
+        self.answer = (
+            self._answer if decider.log is None else partial(self._answer_holding_log_slot, decider.log.capacity)
+        )
 
-    async def _answer_within(self, capacity: Capacity, kind: Kind, row: Any, member: Member) -> bytes:
+    async def _answer_holding_log_slot(self, capacity: Capacity, kind: Kind, row: Any, member: Member) -> bytes:
         with capacity:
             return await self._answer(kind, row, member)
 

@@ -50,6 +50,8 @@ class Call(NamedTuple):
 
 
 class Dispatcher:
+    """Runs a request on the event loop if it is small, or else in the queue for its size."""
+
     def __init__(self, settings: Settings, decider: Decider, results: Budget) -> None:
         self._decider, self._log, self._max_body_bytes = decider, decider.log, settings.max_body_bytes
         sizes = {"small": SMALL, "medium": MEDIUM, "large": LARGE}

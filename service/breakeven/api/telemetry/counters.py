@@ -46,7 +46,7 @@ class Counters:
 
     def count_decisions(self, model: Model, decisions: DecisionArrays, notes: Bytes, noted: int) -> None:
         if (counts := self._decisions.get((model.name, model.stored))) is None:
-            counts = self._series_of(model)
+            counts = self._create_counters(model)
         if model.policy.rules:
             by_rule = self._rules[model.name, model.stored]
             for rule in filter((-1).__ne__, decisions.rules.tolist()):
@@ -69,11 +69,11 @@ class Counters:
     def publish_release(self, name: str, live: Sequence[Model], canary: Canary | None, *, failing: bool) -> None:
         """Record the versions served under a name, the canary last. A timestamp shows when a worker has gone."""
         for model in live:
-            self._series_of(model)
+            self._create_counters(model)
         trial = (canary.version, canary.share) if canary else (0, 0)
         self.shared.series(("release", name), 5)[:] = time.time(), live[0].version if live else 0, failing, *trial
 
-    def _series_of(self, model: Model) -> Any:
+    def _create_counters(self, model: Model) -> Any:
         """Create a version's counters: the score histogram, decisions by choice, then warnings by kind and feature."""
         key = ("decisions", model.name, str(model.version), list(map(str, model.choices)), model.schema.names)
         counts = self.shared.series(key, HISTOGRAM + len(model.choices) + _NOTES * len(model.schema.features)).data
@@ -86,7 +86,7 @@ class Counters:
 
 @kernel
 def _tally(counts: Floats, probabilities: Floats, actions: Ints, notes: Bytes) -> None:
-    """Add each row's score, action and warnings to `counts`, which is laid out as in `Counters._series_of`."""
+    """Add each row's score, action and warnings to `counts`, which is laid out as in `Counters._create_counters`."""
     features = notes.shape[1]
     warnings = len(counts) - _NOTES * features
     for row in range(len(actions)):

@@ -50,15 +50,15 @@ class SharedNumbers:
     def of_all_workers(self) -> Iterator[tuple[list[Any], Floats]]:
         """Yield each worker's (key, numbers) pairs. A dead worker's series stay, so that no count goes back."""
         if self._folder is None:
-            yield from _series_in(self._map)
+            yield from _read_series(self._map)
             return
         for path in Path(self._folder).iterdir():
             # A shorter file is that of a worker that is starting.
             if path.stat().st_size == SIZE:
                 with path.open("rb") as file, mmap.mmap(file.fileno(), SIZE, access=mmap.ACCESS_READ) as mapped:
-                    yield from _series_in(mapped)
+                    yield from _read_series(mapped)
 
 
-def _series_in(mapped: mmap.mmap) -> Iterator[tuple[list[Any], Floats]]:
+def _read_series(mapped: mmap.mmap) -> Iterator[tuple[list[Any], Floats]]:
     for key, length, start in map(json.loads, mapped[: mapped.find(b"\0", 0)].split(b"\n")[:-1]):
         yield key, np.frombuffer(mapped, np.float64, length, start).copy()

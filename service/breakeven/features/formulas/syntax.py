@@ -211,7 +211,7 @@ class _Parser:
                     count = "one value" if FUNCTIONS[name] == 1 else "two values" + " or more" * more
                     raise self._error_at(node, f"{name} takes {count}")
                 return node.args
-        raise self._unsupported(node.col_offset, _span(node), "this is not part of the language")
+        raise self._unsupported(node.col_offset, _source_offsets(node), "this is not part of the language")
 
     def _add_steps(self, node: ast.expr, operands: list[int]) -> int:
         match node:
@@ -245,12 +245,12 @@ class _Parser:
 
     def _add(self, node: ast.expr, step: Step) -> int:
         self._steps.append(step)
-        self._spans.append(_span(node))
+        self._spans.append(_source_offsets(node))
         return len(self._steps) - 1
 
     def _column_name(self, node: ast.Name) -> str:
         # As it was typed: Python's parser respells some letters, such as the micro sign.
-        name = self._bytes[_span(node)].decode()
+        name = self._bytes[_source_offsets(node)].decode()
         if name.lower() in _NOT_NAMES:
             raise self._error_at(node, "a number must be finite; if this is a column, put its name in backticks")
         return name[1:-1] if name[0] == name[-1] == "`" else name
@@ -261,7 +261,7 @@ class _Parser:
                 if value == "":
                     raise self._error_at(node, "empty text is a missing value; write missing(COLUMN)")
                 # Python would join "DE" "FR" into one text, and a list would silently lose both.
-                if isinstance(value, str) and not _ONE_TEXT.fullmatch(self._bytes[_span(node)]):
+                if isinstance(value, str) and not _ONE_TEXT.fullmatch(self._bytes[_source_offsets(node)]):
                     raise self._error_at(node, "write each text in one pair of quotes, with commas between them")
                 return value
             case ast.Constant(value=int() | float() as number):
@@ -271,7 +271,7 @@ class _Parser:
                 return number if abs(number) >= EXACT else float(number)
             case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float()) as positive):
                 return -float(self._literal(positive))
-        raise self._unsupported(node.col_offset, _span(node), "this must be a number or quoted text")
+        raise self._unsupported(node.col_offset, _source_offsets(node), "this must be a number or quoted text")
 
     def _unsupported(self, offset: int, span: slice, what: str) -> InputError:
         """Build the error for unsupported syntax, with advice if it looks like a habit from SQL, C or spreadsheets."""
@@ -286,5 +286,5 @@ class _Parser:
         return InputError(f"{self._setting} has too many parts: at most {MOST_STEPS:,}, of which a list is one")
 
 
-def _span(node: ast.expr) -> slice:
+def _source_offsets(node: ast.expr) -> slice:
     return slice(node.col_offset, node.end_col_offset)

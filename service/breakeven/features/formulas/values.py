@@ -30,10 +30,10 @@ def text_value(text: str | float) -> float:
     >>> text_value(" DE") == text_value("de"), text_value("5411.0"), text_value("1970-01-02"), text_value("True")
     (True, 5411.0, 86400.0, 1.0)
     """
-    return _encode_key(level_key(text))
+    return _level_key_as_float(level_key(text))
 
 
-def _encode_key(key: str) -> float:
+def _level_key_as_float(key: str) -> float:
     if key < "a" and (match := _NUMBER_OR_DATE.fullmatch(key)):
         with suppress(ValueError):
             if not match[1]:
@@ -69,7 +69,7 @@ class TextValues(Lookup):
         if self._plain and short and value.isascii():
             # An id is new in each request, and would spend longer in the validator than all the rules take.
             key = value.lower().strip(PADDING) if value[:1].isalpha() else level_key(value)
-            encoded = math.nan if key in MISSING else _encode_key(key)
+            encoded = math.nan if key in MISSING else _level_key_as_float(key)
         else:
             encoded = self._validated(value)
         if short and len(self) < self._room:

@@ -73,6 +73,8 @@ class ProbabilityBand(BandEdges):
 
 
 class SharedFigures(TypedDict):
+    """The live figures that are reported both for a version and for each period."""
+
     decisions: Annotated[int, Meta(description="How many cases there are, each counted once")]
     cases: CaseCounts
     expected: Expected

@@ -125,7 +125,7 @@ def gather(log: CaseLog, period: Period, by: PeriodLength | None) -> Facts:
     latest = {version: figures["start"] for figures in current["periods"] for version in figures["versions"]}
 
     def account(decider: Model, since: float | None = None) -> Account:
-        span = _mature_part(decider, replace(period, since=since or period.since), now)
+        span = _mature_part_of_period(decider, replace(period, since=since or period.since), now)
         figures = live_metrics(CaseLog(log.log, registry, decider), span)
         return Account(decider, figures, date_of(since) if since else None)
 
@@ -161,14 +161,14 @@ def _with_feedback_of(model: Model, decider: Model) -> Model:
     return decider if feedback == deciding else replace(decider, policy=replace(decider.policy, feedback=feedback))
 
 
-def _mature_part(model: Model, period: Period, now: float) -> Period:
+def _mature_part_of_period(model: Model, period: Period, now: float) -> Period:
     if not (delay := model.policy.feedback.delay.total_seconds()):
         return period
     return replace(period, until=min(now - delay, now if period.until is None else period.until))
 
 
 def _recent_start(days: list[DayCount], model: Model, now: float) -> float | None:
-    """Return the Unix time at which the latest third of a version's mature cases starts; None if that is all."""
+    """Return the Unix time at which the latest third of a version's mature cases starts; None if none is earlier."""
     end = now - model.policy.feedback.delay.total_seconds()
     mature = [entry for entry in days if entry.version == model.version and entry.day * DAY <= end]
     left = RECENT_SHARE * sum(entry.decisions for entry in mature)

@@ -31,6 +31,7 @@ class Axis:
         self.length = float(self._positions[-1])
 
     def middle(self, start: date) -> float:
+        """The x position of the middle of the period that starts on this day."""
         return self.position(unix_time(start)) + 0.5
 
     def position(self, seconds: float) -> float:

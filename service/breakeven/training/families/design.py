@@ -43,6 +43,7 @@ class Basis:
         return {term for term in unlearned if unlearned[term]}
 
     def pieces(self, x: Floats) -> Ints:
+        """Return the index of the linear piece that each value falls in, or 0 for a missing value."""
         return np.where(np.isnan(x), 0, np.searchsorted(self.knots[2:], x, side="right") + 1)
 
     def expand(self, x: Floats) -> Any:

@@ -60,7 +60,7 @@ class Lasso(Candidate):
         return _PathSummary(non_zero, {terms[column]: sizes[:, column].tolist() for column in earliest})
 
     def describe(self, trace: Floats, scored: Rows, fold_losses: Floats, best: int, survey: _PathSummary) -> Tuning:
-        """Report the path and its best lambdas. Counts include the intercept; one fold gives no standard error."""
+        """Report the path and its best lambdas. Counts include the intercept; with one fold, standard errors are 0."""
         scale = 2 if self.link == "logit" else 1
         means = scale * np.array([self.loss(margins, scored.classes, scored.weights) for margins in trace])
         folds = len(fold_losses)

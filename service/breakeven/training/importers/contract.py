@@ -46,6 +46,7 @@ class Categories:
 
     @classmethod
     def named(cls, values: Sequence[Any]) -> "Categories":
+        """Build categories that the model codes by their position in `values`."""
         return cls(values, range(len(values)))
 
 

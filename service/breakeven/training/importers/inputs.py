@@ -103,7 +103,7 @@ def bare_features(
 ) -> list[Feature]:
     """Describe each input as a feature with just enough to encode rows, and no statistics yet."""
     return [
-        Feature(name, "category", _levels(categories[index]), other=categories[index].other)
+        Feature(name, "category", _level_names(categories[index]), other=categories[index].other)
         if index in categories
         else Feature(name, "number", stand_in=stand_in, imputed=foreign.imputed_codes(index))
         for index, name in enumerate(names)
@@ -127,13 +127,13 @@ def model_columns(width: int, categories: Mapping[int, Categories], stand_in: fl
     return [Column(i, np.append(numbers[i], np.nan) if i in numbers else None) for i in range(width)]
 
 
-def _levels(categories: Categories) -> tuple[str, ...]:
+def _level_names(categories: Categories) -> tuple[str, ...]:
     return tuple(value if isinstance(value, str) else category_key(value) for value in categories.values)
 
 
 def _check_levels(foreign: Foreign, categories: Categories, column: pl.Series) -> None:
     """Raise if two levels differ only in case or spaces, or if the column holds none of the model's levels."""
-    levels = _levels(categories)
+    levels = _level_names(categories)
     spellings: dict[str, str] = {}
     for level in levels:
         if (other := spellings.setdefault(level_key(level), level)) != level:

@@ -44,7 +44,7 @@ def _from_object(model: Any) -> Foreign:
             check_is_fitted(model)
         except NotFittedError:
             raise InputError(f"this {type(model).__name__} is not fitted; call fit first") from None
-    return _read_with_extra(extra, model) if extra else READERS[type(model)](model)
+    return _read_with_optional_library(extra, model) if extra else READERS[type(model)](model)
 
 
 def _from_file(path: Path, trust_pickle: bool) -> Foreign:
@@ -52,7 +52,7 @@ def _from_file(path: Path, trust_pickle: bool) -> Foreign:
     content, hint = path.read_bytes().removeprefix(b"\xef\xbb\xbf").lstrip(), score_import_hint()
     try:
         if content.startswith((b"{", b"tree")):
-            return _read_with_extra("xgboost" if content.startswith(b"{") else "lightgbm", content)
+            return _read_with_optional_library("xgboost" if content.startswith(b"{") else "lightgbm", content)
         if content.startswith(b"CBM1"):
             raise InputError(f"a CatBoost model cannot be copied. {hint}")
         if trust_pickle:
@@ -84,7 +84,7 @@ def _from_pickle(path: Path) -> Foreign:
     return foreign
 
 
-def _read_with_extra(extra: str, model: Any) -> Foreign:
+def _read_with_optional_library(extra: str, model: Any) -> Foreign:
     module, reader = _OPTIONAL[extra]
     try:
         read: Callable[[Any], Foreign] = getattr(import_module(f"{__package__}.{module}"), reader)

@@ -62,6 +62,7 @@ class Flow:
 
     @property
     def raw(self) -> bool:
+        """Whether no step has yet scaled or encoded the column."""
         return not self.scalings and not self.encoded
 
     def scaled(self, scaling: Scaling) -> "Flow":
