@@ -44,6 +44,8 @@ class Problem(TypedDict):
 
 
 class Error(TypedDict):
+    """The body of an error reply."""
+
     error: Problem
 
 

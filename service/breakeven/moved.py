@@ -29,6 +29,7 @@ class _MovedModules:
         """Python then makes an ordinary empty module."""
 
     def exec_module(self, module: ModuleType) -> None:
+        """Fill the stand-in module with the classes of the module that replaced it."""
         current = vars(import_module(_NEW_PATHS[module.__name__]))
         vars(module).update({name: value for name, value in current.items() if isinstance(value, type)})
 

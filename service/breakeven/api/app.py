@@ -54,6 +54,7 @@ class Service(FastAPI):
 
     @asynccontextmanager
     async def _lifespan(self) -> AsyncIterator[None]:
+        """Start following releases and exporting spans, and at shutdown stop both and close the log."""
         stop, self._middleware.spans = Event(), configured_spans()
         Thread(target=follow_releases, args=(self.worker.models, stop), name="follow", daemon=True).start()
         reporting = asyncio.create_task(self._keep_publishing_releases())

@@ -57,6 +57,7 @@ class Schemas:
         self.named: dict[str, dict[str, Any]] = {}
 
     def of(self, kind: Any) -> dict[str, Any]:
+        """Return a type's JSON Schema, and add the component schemas that it refers to to `named`."""
         (schema,), named = msgspec.json.schema_components([kind], ref_template="#/components/schemas/{name}")
         self.named |= _with_enum_types(named)
         return dict(_with_enum_types(schema))
@@ -204,6 +205,7 @@ def _describe_predict(schemas: Schemas, path: str, served: Served, logged: bool)
 
 
 def _input_field_types(model: Model) -> dict[str, object]:
+    """Return each request field's annotated type for OpenAPI, with its range or levels in training."""
     features, fields = {feature.name: feature for feature in model.schema.features}, dict[str, object]()
     # A rule may decide a row that has a null, and then the schema cannot rule one out.
     ruled = any(map(needs_no_model, model.policy.rules))

@@ -17,6 +17,8 @@ class UnauthorizedError(BreakevenError):
 
 
 class ForbiddenError(BreakevenError):
+    """The caller's key, host or origin may not use this route."""
+
     code = "forbidden"
 
 
@@ -31,6 +33,8 @@ class DisconnectedError(BreakevenError):
 
 
 class BusyError(UnavailableError):
+    """The server is at one of its limits, and the caller should retry."""
+
     code = "busy"
 
 
@@ -64,6 +68,8 @@ class JsonRoute(APIRoute):
 
 
 class InferenceError(TypedDict):
+    """An error reply in the Open Inference Protocol's shape."""
+
     error: str
 
 

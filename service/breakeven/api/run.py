@@ -92,6 +92,7 @@ def _run_uvicorn(app: ASGIApp | str, settings: Settings) -> None:
 
 
 def _set_up_process(settings: Settings) -> ASGIApp:
+    """Build the application, and tune this process's limits, threads, collector and signals for serving."""
     from breakeven.api.app import Service
 
     service = Service(settings)

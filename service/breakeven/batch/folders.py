@@ -109,6 +109,7 @@ def _frame_if_empty(path: Path) -> pl.DataFrame | None:
 
 
 def _run_on_dask(address: str, model: Model, tasks: Sequence[_Task]) -> list[Result]:
+    """Run the scoring tasks on the Dask cluster at `address`, sending the model once."""
     try:
         distributed = import_module("distributed")
     except ImportError:

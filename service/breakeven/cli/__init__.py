@@ -37,6 +37,7 @@ for commands in (*_BUILDING, *_RUNNING):
 
 
 def main() -> None:
+    """Run the command line, and turn a known error into a message and an exit status."""
     if isinstance(sys.stdout, TextIOWrapper):
         # A name that the terminal's encoding lacks must not stop a command that has done its work.
         sys.stdout.reconfigure(errors="backslashreplace")

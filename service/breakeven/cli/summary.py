@@ -84,6 +84,7 @@ def show_changes(changes: Sequence["Change"]) -> None:
 
 
 def canary_note(name: str, canary: Canary) -> str:
+    """Return a sentence that names the canary, and the commands that finish or end it."""
     return (
         f"Version {canary.version} is a canary, for {percent(canary.share)} of the requests. "
         f"`breakeven promote --name {name}` finishes it, and `breakeven rollback --name {name}` ends it."

@@ -53,6 +53,8 @@ class Cutoff(TypedDict, total=False):
 
 
 class CutoffFigures(Cutoff, ActionFigures):
+    """What `threshold` reports for an existing score: its best cutoff, and the figures at that cutoff."""
+
     costs: CostTable
     rows: int
     flag_rate: Figure

@@ -31,6 +31,8 @@ _GRADE = re.compile(r"(\D*?)\s*([0-9]{0,9})")
 
 
 class IncumbentResult(NamedTuple):
+    """A comparison with an existing score: that score's figures, the verdict, and the swap sets."""
+
     side: IncumbentSide
     verdict: Verdict
     swaps: Swaps
@@ -131,6 +133,7 @@ class Incumbent:
         return (-toward_positive if high_is_good else toward_positive) * values, remarks
 
     def _ranks_in_given_order(self, names: Sequence[str]) -> Floats:
+        """Return each grade's position in the order that the user gave. Raise if one is not listed."""
         codes = Codes(self.order)
         if strays := [name for name in names if not codes[name] >= 0]:
             raise InputError(f"{option('baseline_order')} must list every grade, but lacks: {', '.join(strays[:20])}")

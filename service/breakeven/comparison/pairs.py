@@ -50,6 +50,8 @@ class Comparison(Verdict, Swaps):
 
 
 class Pair(NamedTuple):
+    """The two versions that are compared."""
+
     baseline: Model
     candidate: Model
 
@@ -67,6 +69,7 @@ class Pair(NamedTuple):
         return before | after
 
     def remarks_on(self, costs: Costs) -> list[str]:
+        """Return a remark if either version was made for costs other than these."""
         if all(model.policy.costs.same_as(costs) for model in self):
             return []
         return ["a version was made for other costs than these, which both are charged"]

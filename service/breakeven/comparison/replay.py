@@ -53,6 +53,8 @@ class Move(TypedDict):
 
 
 class Example(TypedDict):
+    """One logged case that the two versions decide differently."""
+
     decision_id: str
     id: str | None
     baseline: Label
@@ -168,6 +170,7 @@ def replay(log: CaseLog, pair: Pair, period: Period, terms: Terms) -> Replay:
 
 
 def _find_cost_column(pair: Pair, name: str, asker: str) -> tuple[str, ColumnKind]:
+    """Find a logged column that a cost formula names, and return its real name and kind."""
     known = {column: "number" for model in pair for column in model.encoder.number_readers}
     known |= {column: model.schema.variable(column).kind for model in pair for column in model.policy.columns}
     for column, kind in known.items():
@@ -240,6 +243,7 @@ def _ineligible(pair: Pair, page: pl.DataFrame, learned: Bools) -> Iterator[tupl
 
 
 def _scores_of_side(cases: Replayed, side: int, costs: Costs, weights: Floats) -> Scores:
+    """Build `Scores` from the replayed probabilities of the baseline (0) or the candidate (1)."""
     columns = dict(zip(costs.columns, cases.values.T, strict=True))
     probabilities, classes = np.ascontiguousarray(cases.probabilities[:, side]), cases.classes.clip(0)
     return Scores(probabilities, classes, weights, groups=cluster_codes(cases.groups), columns=columns)

@@ -66,6 +66,7 @@ def contradicted_constraints(rows: Rows, directions: Mapping[str, int]) -> Itera
 
 
 def _grouping_cautions(dataset: Dataset) -> Iterator[str]:
+    """Yield notes on repeat customers and duplicate rows, which the splits keep together."""
     identifiers = dataset.identifiers
     if identifiers.customers and dataset.spec.time is None:
         yield f"rows that share a value of {' or '.join(identifiers.customers)} are kept on one side of every split"

@@ -19,6 +19,7 @@ def with_histograms(schema: Schema, matrix: Floats, weights: Floats) -> Schema:
 
 
 def _with_histogram(feature: Feature, values: Floats, weights: Floats) -> Feature:
+    """Add to a feature its training distribution: bins or levels with their shares, and the share missing."""
     is_missing = np.isnan(values)
     feature = replace(feature, complete=not is_missing.any())
     missing = float(weights[is_missing].sum() / weights.sum())

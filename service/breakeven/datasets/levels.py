@@ -20,6 +20,7 @@ class Levels(NamedTuple):
 
 
 def count_levels(column: pl.Series) -> Levels:
+    """Count a column's levels, merging the spellings of each under its commonest one."""
     counted = column.drop_nulls().rename("value").value_counts(name="rows")
     values = counted["value"].to_list()
     keys = [level_key(value) for value in values]

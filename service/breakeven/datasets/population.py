@@ -124,6 +124,7 @@ def labelled_rows(table: Table, spec: Spec, classes: Sequence[Label], latest: Ta
 
 
 def _immature_rows(table: Table, spec: Spec, latest: Table) -> Bools:
+    """Mark the rows that are within the label delay of the last time in `latest`."""
     if spec.label_delay is None or spec.time is None:
         return np.zeros(len(table.frame), bool)
     times, end = (source.times(source.find(spec.time, option("time"))) for source in (table, latest))
@@ -153,6 +154,7 @@ def refuse_rows(table: Table, faulty: Bools, fault: str, way_out: str = "") -> N
 
 
 def _refuse_empty(table: Table, name: str, empty: Bools) -> None:
+    """Raise an InputError if any row is marked as having no label."""
     way_out = (
         f"; fill it in, say what it counts as with {option('assume')}, or name the classes with {option('positive')} "
         f"and {option('negative')} to leave it out"

@@ -52,6 +52,7 @@ class Labelled:
         return weights * prevalence_factors(self.classes[rows], weights, prevalence).take(self.classes[rows])
 
     def scores(self, rows: Ints, probabilities: Floats, prevalence: float | None = None) -> Scores:
+        """Pair these rows' probabilities with their classes, weights, groups and columns as `Scores`."""
         return Scores(
             probabilities,
             self.classes[rows],
@@ -93,6 +94,7 @@ def check_prevalence(prevalence: float | None, classes: Sequence[Label]) -> None
 
 
 def required_numbers(table: Table, name: str, asker: str) -> Floats:
+    """Return a numeric column that may have no missing value. Errors name the option `asker`."""
     column = table.strictly(table.find(name, asker))
     if not column.dtype.is_numeric():
         raise InputError(f"{asker} {name} must hold numbers, but it was read as a {table.kinds[column.name]}")

@@ -57,6 +57,7 @@ class Splitter:
         return folds
 
     def _assign_parts(self, rows: Ints, cuts: Floats) -> Ints:
+        """Give each row its part of a split at the shares `cuts`: by time, or else stratified with groups whole."""
         if self.times is not None:
             return _split_by_time(self.times[rows], cuts)
         units = np.arange(len(rows)) if self.groups is None else np.unique(self.groups[rows], return_inverse=True)[1]

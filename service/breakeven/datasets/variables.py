@@ -132,6 +132,7 @@ def with_variables(schema: Schema, table: Table, policy_columns: Iterable[str]) 
 
 
 def _column_as_variable(table: Table, name: str) -> Variable:
+    """Describe a column for formulas: its kind, how its dates are read, and its levels that look missing."""
     column, kind = table.variable(name, "a formula")
     cells = table.frame[column]
     words = cells.filter(cells.str.to_lowercase().is_in(list(MISSING))).unique() if cells.dtype == pl.String else ()

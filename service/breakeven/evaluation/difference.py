@@ -67,6 +67,7 @@ def cost_difference(
 
 
 def make_verdict(changed: int, total: float, ends: list[float], cases: float) -> Verdict:
+    """Build a verdict from the cost difference and its interval. It names a version only if that excludes 0."""
     return {
         "changed": changed,
         "difference": {

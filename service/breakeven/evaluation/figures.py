@@ -14,6 +14,8 @@ Rates = dict[str, Figure]
 
 
 class ConfusionMatrix(TypedDict):
+    """Plain and weighted counts of actual class by predicted class or action. `tn` to `tp` are for two labels."""
+
     labels: list[Label]
     rows: Literal["actual"]
     columns: Literal["predicted", "action"]
@@ -43,6 +45,8 @@ class Money(TypedDict):
 
 
 class AuditedGroup(TypedDict):
+    """One group's size, cost and rates in the fairness audit, with their intervals."""
+
     group: str
     rows: int
     small: bool
@@ -69,6 +73,8 @@ class Proxy(TypedDict):
 
 
 class Audit(TypedDict):
+    """The fairness audit of one column: each group's figures, against those of a reference group."""
+
     reference: str | None
     favourable_choice: NotRequired[int]
     favourable: NotRequired[Label]
@@ -94,6 +100,8 @@ class RulePrice(TypedDict):
 
 
 class CapFigures(TypedDict):
+    """An action's share of the cases under a cap, and what raising the cap would be worth."""
+
     share: float
     worth_of_one_more: Annotated[float, Meta(description="What one more of this action is expected to save")]
 
@@ -111,18 +119,24 @@ class ActionFigures(TypedDict):
 
 
 class ModelFigures(ActionFigures):
+    """The figures of a model's decisions, plus its cutoff, log loss and Brier score."""
+
     threshold: Figure
     log_loss: Figure
     brier: Figure
 
 
 class OptionalFigures(TypedDict, total=False):
+    """The figures that only some evaluations have: the mean probability, the audits and what each rule costs."""
+
     mean_probability: Figure
     audit: dict[str, Audit]
     rules: dict[str, RulePrice]
 
 
 class Evaluation(ModelFigures, OptionalFigures):
+    """All the figures of `/metrics` for a policy on labelled rows."""
+
     rows: int
 
 
@@ -135,6 +149,8 @@ class EmpiricalCutoff(TypedDict):
 
 
 class PolicyAnalysis(TypedDict):
+    """What `/threshold` reports: the cutoff, how it was chosen, its cost, and the best cutoff in hindsight."""
+
     threshold: Annotated[Figure, Meta(description="Null where each row has its own, or there are bands")]
     method: Literal["bayes", "limit", "fixed"]
     costs: CostTable

@@ -47,6 +47,8 @@ class RocCurve(TypedDict, total=False):
 
 
 class RocCurves(RocCurve, total=False):
+    """The ROC curve of a model with two classes, or else one for each class against the rest."""
+
     by_class: dict[str, RocCurve]
 
 
@@ -192,6 +194,7 @@ def roc(scores: Scores, classes: Sequence[Label]) -> RocCurves:
 def confusion_matrix(
     actual: Ints, actions: Ints, weighted: Floats, costs: Costs, classes: Sequence[Label]
 ) -> ConfusionMatrix:
+    """Count the rows by actual class and decision, and put the counts beside the `weighted` ones."""
     counts = confusion(actual, actions, (len(weighted), weighted.shape[1]))
     matrix: ConfusionMatrix = {
         "labels": list(classes),

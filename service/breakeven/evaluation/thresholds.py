@@ -26,6 +26,8 @@ class CurvePoint(TypedDict):
 
 
 class CostCurve(TypedDict):
+    """The cost and rates at a range of cutoffs, with the policy's own cutoff."""
+
     threshold: Figure
     points: list[CurvePoint]
 

@@ -71,6 +71,7 @@ def with_key_hints(error: RowError, keys_of: Callable[[int], Iterable[Any]]) -> 
 
 
 def invalid_rows(values: Sequence[Any], read: Callable[[Any], object]) -> list[tuple[int, str]]:
+    """List (row, message) for each value that is absent, conflicting, or refused by the validator `read`."""
     faults = []
     for row, value in enumerate(values):
         if value is ABSENT or value is CONFLICT:

@@ -50,6 +50,7 @@ class Derivation:
 
 
 def _codes_by_text_value(feature: Feature) -> dict[float, float]:
+    """Map each level's `text_value` to its code. Raise if two levels look alike to formulas."""
     codes: dict[float, float] = {}
     for code, level in enumerate(feature.levels):
         if (first := codes.setdefault(text_value(level), code)) != code:

@@ -17,6 +17,7 @@ from breakeven.features.text import fold
 
 
 def encode_frame(encoder: Encoder, frame: Any) -> Batch:
+    """Validate and encode the model's columns of a pandas, Polars or Arrow table."""
     headers = frame.column_names if isinstance(frame, pa.Table) else list(frame.columns)
     columns = {name: _as_arrow(frame[headers[i]]) for name, i in find_headers(encoder, headers).items()}
     if encoder.dotted:

@@ -18,6 +18,7 @@ class MissingCode(NamedTuple):
 
     @property
     def number(self) -> float | None:
+        """The code as a number, or None if it is a word."""
         with suppress(ValueError):
             return None if math.isnan(number := parse_number(self.code)) else number
         return None
@@ -34,6 +35,7 @@ class MissingCodes:
         self.numbers = sorted(exact | {c_float(number).value for number in exact if not number.is_integer()})
 
     def as_number(self, value: Any) -> float:
+        """Validate a value as a number, giving NaN if it is one of the codes."""
         if isinstance(value, str) and len(value) <= LONGEST_VALUE and category_key(value) in self.keys:
             return math.nan
         return math.nan if (number := as_number(value)) in self.numbers else number

@@ -44,6 +44,7 @@ def near_miss(name: str, keys: Iterable[Any]) -> str | None:
 
 
 def _values_at_path(record: Mapping[str, Any], name: str) -> Iterator[Any]:
+    """Yield every value that a dotted name can mean in a record, whether its keys are flat or nested."""
     if name in record:
         yield record[name]
     for parent in parents_of(name):

@@ -108,6 +108,7 @@ def read_formatted(text: str) -> FormattedNumber | None:
 
 
 def _parse_with_mark(sign: str, digits: str, power: int, mark: str) -> float | None:
+    """Parse digits that may have thousands separators, with `mark` as the decimal mark. None if they do not fit."""
     if not (match := _GROUPED[mark].fullmatch(digits)):
         return None
     whole = match["whole"].replace(match["by"] or ",", "")

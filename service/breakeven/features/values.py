@@ -99,6 +99,7 @@ class Codes(Lookup):
 
 
 def as_identifier(value: Any) -> str | int | None:
+    """Validate an id as printable text, a whole number (7.0 becomes 7) or None. Anything else is a ValueError."""
     value = _precheck(value)
     if isinstance(value, float) and value.is_integer():
         value = int(value)

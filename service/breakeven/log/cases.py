@@ -87,6 +87,7 @@ class CaseLog:
                 yield self._weigh_and_label(page.sort("arrival", descending=latest_first), decider)
 
     def _find_origin(self, version: int) -> Origin | None:
+        """Return what identifies a version's decisions, or None if the registry lacks that version."""
         if version == self.model.version:
             return origin_of(self.model)
         stored = stored_version(self.registry, self.model.name, version)
@@ -128,6 +129,7 @@ class CaseLog:
         return cases
 
     def _keep_decisions_of_model(self, decisions: pl.DataFrame) -> pl.DataFrame:
+        """Keep the decisions of this model's known versions, and drop those of others that had the same number."""
         decisions = decisions.filter(pl.col("model") == self.model.name)
         checksum, conditions = pl.col("checksum"), [pl.lit(False)]
         for origin in filter(None, map(self.origin, decisions["version"].unique())):

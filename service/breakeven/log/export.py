@@ -78,6 +78,7 @@ def export(log: CaseLog, period: Period, output: str, *, details: bool = False) 
 
 
 def _decision_columns(model: Model, cases: pl.DataFrame) -> pl.DataFrame:
+    """Return the columns that `export` adds on request: each case's ids, time, version, probability and choice."""
     details = cases.select(
         "decision_id",
         pl.Series("decided_at", map(format_moment, cases["decided_at"]), pl.String),

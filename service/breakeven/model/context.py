@@ -27,6 +27,7 @@ class Context(NamedTuple):
 
 
 def context_of(provenance: Provenance, schema: Schema) -> Context:
+    """Work out which time, group and audit columns a request may carry, and how its dates are read."""
     spec = provenance.spec
     time, group = (provenance.column(name) if name else None for name in (spec.time, spec.group))
     roles: dict[str, Role] = {}

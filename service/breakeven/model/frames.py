@@ -45,6 +45,7 @@ def as_frame(predictions: Predictions, fields: Iterable[Field] | None = None) ->
 
 
 def _field_columns(field: Field, column: Any) -> Iterable[pl.Series]:
+    """Convert one field of the predictions to frame columns: one, or one for each class or reason."""
     match field:
         case OneOf():
             return [pl.Series(field.name, list(field.options)).gather(column)]
@@ -58,6 +59,7 @@ def _field_columns(field: Field, column: Any) -> Iterable[pl.Series]:
 
 
 def _reason_columns(reasons: Reasons) -> Iterator[pl.Series]:
+    """Yield a column for each rank and part of the reasons, such as `reason_1_feature`."""
     for rank in range(reasons.width):
         for field, values in reasons.fields.items():
             name, cells = f"reason_{rank + 1}_{field}", values[rank :: reasons.width]

@@ -236,6 +236,7 @@ class Model(PickledByFields):
         return find_refusals(self.policy, self.predictor.probabilities, batch)
 
     def decide(self, batch: Batch) -> DecisionArrays:
+        """Score an encoded batch and apply the policy. Raise if a row has a null that the model refuses."""
         if batch.gaps:
             raise_refusals(self.refusals(batch))
         return self.policy.decide(self.predictor.probabilities(batch.matrix), batch.values)
@@ -263,6 +264,7 @@ class Model(PickledByFields):
 
     @cached_property
     def evaluation(self) -> Evaluation:
+        """The policy's figures on the test rows."""
         figures = evaluate(self.evidence.test, self.policy, self.classes)
         for column, proxies in self.provenance.proxies.items():
             figures["audit"][column]["proxies"] = proxies

@@ -114,6 +114,7 @@ def fields_of(predictor: Predictor, policy: Policy, *, reasons: bool, logged: bo
 
 
 def _rating_fields(predictor: Predictor, rating: Rating) -> Iterator[Field]:
+    """Yield the `points` and `grade` fields of a prediction, for a model that has them."""
     scorer, scale, names = predictor.scorer, rating.scale, tuple(grade.name for grade in rating.grades)
     if isinstance(scorer, Points):
         # From the card itself: near 0 and 1, a probability has too few digits to give them back.
@@ -132,6 +133,7 @@ def _rule_lookup(by_rule: Sequence[str | None]) -> Callable[["Predictions"], lis
 
 
 def _enumerated_field(name: str, column: str, about: str, options: Sequence[Label], on_request: bool = False) -> Field:
+    """Build a field whose value is one of `options`, picked by the index in the attribute `column`."""
     kind = bool if isinstance(options[0], bool) else Literal[tuple(options)]
     return OneOf(name, attrgetter(column), about, options, type=kind, on_request=on_request)
 

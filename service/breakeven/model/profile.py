@@ -30,6 +30,7 @@ def profile_of(predictor: Predictor, matrix: Floats, weights: Floats) -> Profile
 
 
 def _mean_by_bin(feature: Feature, values: Floats, terms: Floats, weights: Floats) -> list[ShapePoint]:
+    """Average a feature's contributions within each of its commonest bins, leaving out small ones."""
     bins = feature.bins(values)
     present, counts = np.unique(bins[~np.isin(bins, feature.rare)], return_counts=True)
     commonest = np.argsort(-counts, kind="stable")[:LEVELS_KEPT]

@@ -11,6 +11,8 @@ from breakeven.options.spec import Spec
 
 @dataclass(frozen=True)
 class SourceTable:
+    """The name, hash and size of a table that a version was trained or tested on."""
+
     name: str | None
     sha256: str
     rows: int
@@ -105,6 +107,8 @@ class ShapePoint:
 
 @dataclass(frozen=True)
 class FeatureProfile:
+    """A feature's importance, and its mean contribution in each of its bins."""
+
     name: str
     importance: float
     shape: list[ShapePoint]

@@ -38,6 +38,8 @@ def reason_request(reasons: int, adverse_only: bool = False) -> ReasonRequest | 
 
 
 class Reason(msgspec.Struct, gc=False):
+    """One reason for a decision: a feature, the row's value of it, and its contribution to the log-odds."""
+
     feature: str
     value: str | float | bool | None
     contribution: float
@@ -59,6 +61,7 @@ class Reasons(NamedTuple):
     costs_decided: Ints | None
 
     def records(self) -> list[list[Reason]]:
+        """Return each row's list of reasons, without the empty places."""
         flat = list(map(self.kind, *self.fields.values()))
         rows = [flat[first : first + self.width] for first in range(0, len(flat), self.width)]
         return [row if row[-1].feature is not None else [r for r in row if r.feature is not None] for row in rows]

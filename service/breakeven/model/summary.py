@@ -20,6 +20,8 @@ Rows = Iterator[tuple[str, str]]
 
 @dataclass(frozen=True)
 class Summary:
+    """Renders a short description of a model, for `repr` and for notebooks."""
+
     name: str
     version: int | None
     classes: Sequence[Label]
@@ -47,6 +49,7 @@ class Summary:
         return "not stored" if self.version is None else f"version {self.version}"
 
     def _training_rows(self) -> Rows:
+        """Yield the summary's (title, text) lines on the target, the fields and the fit."""
         provenance = self.provenance
         yield "Predicts", f"{provenance.spec.target}: {_short_list(self.classes)}"
         yield "From", _short_list(self.fields)
@@ -54,6 +57,7 @@ class Summary:
         yield "Model", f"{provenance.chosen}, {fitted}"
 
     def _policy_rows(self, policy: PolicyAnalysis, test: Evaluation) -> Rows:
+        """Yield the summary's (title, text) lines on the cutoff, costs, limits and rules."""
         if policy["empirical"] is None:
             yield "Decision", f"the cheapest to expect of: {_short_list(list(policy['costs']))}"
         else:
@@ -69,6 +73,7 @@ class Summary:
 
 
 def _result_rows(test: Evaluation) -> Rows:
+    """Yield the summary's (title, text) lines on the test rows' cost, savings, rates and AUC."""
     money = test["cost"]
     yield "Tested on", f"{test['rows']:,} rows, which chose nothing; 95% intervals are in brackets"
     yield "Total cost", _with_interval(money["total"], money["total_interval"], "{:,.2f}".format)

@@ -44,6 +44,8 @@ class Stability(TypedDict):
 
 
 class FeatureStability(Stability):
+    """One feature's drift: its PSI, and its shares of missing, unseen and out-of-range values."""
+
     missing_rate: Figure
     training_missing_rate: float
     unseen_rate: Figure
@@ -51,6 +53,8 @@ class FeatureStability(Stability):
 
 
 class DriftFigures(TypedDict):
+    """The drift of some cases against training: the score's, each feature's, and which features moved."""
+
     rows: int
     enough_rows: bool
     drifted: Annotated[list[str], Meta(description="The features that moved, the furthest first")]

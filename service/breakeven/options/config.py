@@ -39,6 +39,7 @@ def read_config(path: str, command: str) -> Table:
 
 
 def _convert_to_type(value: Any, kind: Any) -> Any:
+    """Convert a config value to its option's type. A single value may stand for a list of one."""
     if get_origin(kind) is tuple and not isinstance(value, list):
         return (msgspec.convert(value, get_args(kind)[0]),)
     return msgspec.convert(value, kind)

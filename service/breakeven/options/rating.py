@@ -33,12 +33,16 @@ class Scale:
 
 @dataclass(frozen=True)
 class Grade:
+    """A risk grade: a name for the probabilities up to a bound."""
+
     name: str
     up_to: float  # The highest probability in the grade.
 
 
 @dataclass(frozen=True, kw_only=True)
 class RatingOptions(Options):
+    """The options that set a points scale and risk grades."""
+
     points: Annotated[
         float | None, Option("N", "Give each row points, N at --odds; initially 600.", topic="Points and grades")
     ] = None
@@ -67,6 +71,7 @@ class RatingOptions(Options):
         return {name: value for name, value in self.rated().items() if name in _RANGES}
 
     def read_grades(self) -> tuple[Grade, ...]:
+        """Parse the grades option. Raise unless the names are distinct and the bounds rise to 1."""
         if (raw := self.grades) is None:
             return ()
         try:

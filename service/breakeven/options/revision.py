@@ -30,7 +30,7 @@ _SUBJECTS = {
 
 @dataclass(frozen=True)
 class Revision:
-    """The parsed options of `policy`."""
+    """The changes that one run of the `policy` command asks for, parsed from its options."""
 
     terms: Terms
     changes: dict[str, Any]  # The `REVISABLE` options that were given, with None for a dropped one.

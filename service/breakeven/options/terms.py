@@ -17,6 +17,8 @@ Band = TypedDict("Band", {"action": str, "from": float, "to": float})
 
 @dataclass(frozen=True, kw_only=True)
 class Limits(Options):
+    """The options that bound a policy's flag rate, false positive rate, recall or precision."""
+
     max_flag_rate: Annotated[float | None, Option("SHARE", "Flag at most this share of all rows.", topic="Limits")] = (
         None
     )

@@ -22,7 +22,7 @@ from breakeven.policies.rules import or_probability
 
 @dataclass(frozen=True)
 class Feedback:
-    """A policy's settings for learning outcomes."""
+    """How a policy gets its outcomes: the label delay, the assumed label and the share of declines explored."""
 
     label_delay: str | None = None  # The age at which a case is mature.
     assume: int | None = None  # The class index of an approved, mature case that has no outcome.
@@ -49,12 +49,15 @@ class Feedback:
 
 
 class FeedbackOptions(TypedDict):
+    """The label delay, the assumed label and the exploration share, as a user gives them."""
+
     label_delay: str | None
     assume: Label | None
     explore: float | str | None
 
 
 def read_feedback(spec: Spec, classes: Sequence[Label], find: Finder) -> Feedback:
+    """Build and validate the label delay, the assumed class and the exploration share from the options."""
     for name in ("assume", "explore"):
         if getattr(spec, name) is not None and len(classes) > 2:
             raise InputError(f"{option(name)} needs two classes, but there are {len(classes)}")
@@ -75,6 +78,7 @@ def feedback_options(feedback: Feedback, classes: Sequence[Label]) -> FeedbackOp
 
 
 def _read_explore_share(value: float | str | None, find: Finder) -> float | str | None:
+    """Validate the exploration share, a number from 0 to 1 or a formula. Zero becomes None."""
     if value is None:
         return None
     share = read_cost(value, option("explore"), or_probability(find))

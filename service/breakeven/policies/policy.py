@@ -120,7 +120,7 @@ class Policy:
             return None
         cells = self.costs.constants + self._prices
         bands: list[Band] = []
-        action, start = _first_band(cells), 0.0
+        action, start = _action_at_zero(cells), 0.0
         while action >= 0:
             following, end = _next_band(cells, action)
             bands.append({"action": self.costs.actions[action], "from": start, "to": end})
@@ -181,7 +181,7 @@ def _break_even(false_alarm: float, miss: float, least_gain: float) -> float:
 
 
 @kernel
-def _first_band(cells: Floats) -> int:
+def _action_at_zero(cells: Floats) -> int:
     """The cheapest action at probability 0. A tie goes to the action that costs a positive least."""
     best = 0
     for action in range(1, cells.shape[1]):
@@ -249,7 +249,7 @@ def _decide_rows(
 @kernel
 def _band_of(cells: Floats, probability: float) -> int:
     """The cheapest action at this probability of the positive class, with two classes."""
-    action = _first_band(cells)
+    action = _action_at_zero(cells)
     following, start = _next_band(cells, action)
     while following >= 0 and probability >= start:
         action = following

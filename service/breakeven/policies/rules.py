@@ -34,6 +34,7 @@ class Rule:
 
 
 def read_rules(document: Table, choices: Sequence[Label], choose: Chooser, find: Finder) -> tuple[Rule, ...]:
+    """Parse and validate the rules of a TOML document, in their order."""
     tables = document.get("rules", {})
     if set(document) - {"rules"} or not isinstance(tables, Mapping):
         raise InputError(f"{option('rules')} must hold [rules.NAME] tables, and nothing else")

@@ -133,6 +133,8 @@ def revised_policy(current: Policy, terms: Terms, classes: Sequence[Label], sche
 
 
 def stored_column_finder(schema: Schema, scores: Scores) -> Finder:
+    """Make a look-up of formulas' columns among those stored with a version's scores."""
+
     def find(name: str, asker: str) -> tuple[str, ColumnKind]:
         for stored in scores.columns:
             if fold(stored) == fold(name):

@@ -152,6 +152,7 @@ class Registry:
                 return version
 
     def _live_and_canary(self, name: str, entries: Sequence[int]) -> tuple[int, Canary | None]:
+        """Read the live version and canary from the last history entry. With no history, the first version is live."""
         if entries:
             last = self._read_release(name, entries[-1])
             return last.version, last.canary
@@ -178,6 +179,7 @@ class Registry:
         return [int(file[:8]) for file in files if re.fullmatch(r"\d{8}\.json", file, re.ASCII)]
 
     def _claimed_numbers(self, name: str) -> list[int]:
+        """List the version numbers that have a folder, including any whose publishing has not finished."""
         # A stray file beside the models, such as a README, cannot be listed as if it were a folder.
         folders = self.store.children(f"{name}/versions") if "versions" in self.store.children(name) else []
         return sorted(int(folder) for folder in folders if folder.isascii() and folder.isdigit())
@@ -205,6 +207,7 @@ def _now_iso() -> str:
 
 
 def _user() -> str:
+    """Return the operating system's name for the current user, or "unknown"."""
     with suppress(KeyError, OSError):
         return getpass.getuser()
     return "unknown"

@@ -80,6 +80,7 @@ def refuse_harm(diff: Iterable[Change], model: Model, live: int, share: float, a
 
 
 def _request_changes(old: Model, new: Model) -> Iterator[Change]:
+    """Yield the changes to a request's fields, marking those that would break callers."""
     before, after = old.request.kinds, new.request.kinds
     for name, kind in after.items():
         if name not in before:
@@ -114,6 +115,7 @@ def _takes_null(model: Model, field: str) -> bool:
 
 
 def _reply_changes(old: Model, new: Model) -> Iterator[Change]:
+    """Yield the changes to a reply's labels and fields, marking those that would break callers."""
     # Compare by repr, since in Python True equals 1.
     before, after = ({repr(choice) for choice in model.choices} for model in (old, new))
     if before != after:
@@ -130,6 +132,7 @@ def _reply_changes(old: Model, new: Model) -> Iterator[Change]:
 
 
 def _control_changes(old: Model, new: Model) -> Iterator[Change]:
+    """Yield the changes to rules, limits, audits and other controls, marking those that drop one."""
     before, after = _controls_of(old), _controls_of(new)
     for subject in ("reason codes", "monotone"):
         # A feature that has gone needs neither.
@@ -189,6 +192,7 @@ def _decision_changes(old: Model, new: Model) -> Iterator[Change]:
 
 
 def _setting_changes(subject: str, before: Mapping[str, object], after: Mapping[str, object]) -> Iterator[Change]:
+    """Yield the settings of one control that are new or have changed."""
     for name, setting in after.items():
         if name not in before:
             yield Change(subject, f"{name} gains: {setting}")

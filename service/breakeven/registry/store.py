@@ -43,6 +43,7 @@ class Store:
             return sorted(self._backend.children(prefix))
 
     def read(self, key: str) -> bytes | None:
+        """Return an object's bytes, or None if there is no such key."""
         with self._reporting_unavailable(), suppress(FileNotFoundError):
             return self._backend.read(key)
         return None
@@ -54,6 +55,7 @@ class Store:
 
     @contextmanager
     def _reporting_unavailable(self) -> Iterator[None]:
+        """Turn a storage error into `UnavailableError`, with no credentials in its message."""
         try:
             yield
         except (BaseError, OSError) as error:
@@ -64,6 +66,8 @@ class Store:
 
 
 class _Folder:
+    """A store in a local folder."""
+
     def __init__(self, location: str) -> None:
         self._root = Path(location).resolve()
         if self._root.exists() and not self._root.is_dir():
@@ -155,6 +159,7 @@ class _Bucket:
         return bytes(self._objects.get(key).bytes())
 
     def create(self, key: str, content: bytes) -> bool:
+        """Write an object unless its key exists. The first call checks that the server honours that condition."""
         if not self._conditional_writes_checked:
             # Some S3-compatible servers accept the condition and overwrite all the same.
             if self._put_if_absent(".create-check", b"") and self._put_if_absent(".create-check", b""):
@@ -166,6 +171,7 @@ class _Bucket:
         return self._put_if_absent(key, content)
 
     def _put_if_absent(self, key: str, content: bytes) -> bool:
+        """Make a conditional write, and return whether the object is ours, allowing for retries and conflicts."""
         writer = uuid.uuid4().hex
         uploads = self._client(sending_seconds=len(content) / SLOWEST_BYTES_PER_SECOND)
         for pause in (0, *CONFLICT_PAUSES):

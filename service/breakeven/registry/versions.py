@@ -137,6 +137,7 @@ def _as_npz(arrays: Arrays) -> bytes:
 
 
 def _flatten_scores(scores: Scores) -> Arrays:
+    """Convert `Scores` to named arrays for an npz file."""
     arrays = {name: getattr(scores, name) for name in _SCORE_FIELDS if getattr(scores, name) is not None}
     # Users' column names can be any text, so they are stored as values and never as an archive's keys.
     for part, columns in (("columns", scores.columns), ("audits", scores.audits)):

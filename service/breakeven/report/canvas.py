@@ -26,6 +26,8 @@ class Chart(NamedTuple):
 
 
 class Canvas:
+    """A Matplotlib chart being drawn in the report's style, which collects its own legend."""
+
     def __init__(self, x_label: str, y_label: str, *, shares: str = "") -> None:
         """Start an empty chart in the report's style. `shares` names the axes shown in percent, such as "xy"."""
         self._figure = Figure(figsize=(4.7, 3.3))
@@ -57,6 +59,7 @@ class Canvas:
             self._legend.append((name, colour, mark))
 
     def chart(self) -> Chart:
+        """Render the drawing as inline SVG, with its legend."""
         for name, axis in (("x", self.axes.xaxis), ("y", self.axes.yaxis)):
             axis.set_major_formatter(FuncFormatter(_percent_tick if name in self._shares else lambda x, _: figure(x)))
             axis.minorticks_off()

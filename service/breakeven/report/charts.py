@@ -25,6 +25,7 @@ _APPROVE, _DECLINE, _MIDDLE = COLOURS[0], "#b3261e", ("#e8b100", "#6f4fb3", "#8b
 
 
 def cost_by_cutoff(model: Model, analysis: PolicyAnalysis) -> Chart:
+    """Chart the cost per case at each single cutoff, and mark the policy's."""
     canvas = Canvas("Cutoff on the probability", "Cost per case", shares="x")
     cutoffs = round_cutoffs(model)
     small = cutoffs[1] < 0.005
@@ -90,6 +91,7 @@ def precision_recall(model: Model) -> Chart:
 
 
 def gains(model: Model) -> Chart:
+    """Chart the cumulative gains curve: the share of a class caught against the share of cases flagged."""
     canvas = Canvas("Share of cases, highest probability first", "Share of the class caught", shares="xy")
     _draw_rate_curves(canvas, model, "flag_rate", "true_positive_rate")
     canvas.dashed_line([0, 1], [0, 1], "Chance")
@@ -114,6 +116,7 @@ def calibration(model: Model, bands: Sequence[Sequence[Decile]], tested: Sequenc
 
 
 def lasso_loss(candidate: Compared) -> Chart:
+    """Chart the lasso's held-out loss against its penalty, and mark lambda.min and lambda.1se."""
     path = candidate["path"]
     canvas = Canvas("Penalty (lambda)", f"Held-out {path['measure']}")
     loss, error = np.array(path["loss"]), np.array(path["standard_error"])

@@ -69,6 +69,7 @@ class Tables(TypedDict, total=False):
 
 
 def explorer_tables(model: Model) -> Tables:
+    """Precompute the data for the report's sliders, which vary the cutoff and the costs."""
     costs = model.policy.costs
     if costs.two_way and not costs.columns:
         return _constant_cost_tables(model)
@@ -99,6 +100,7 @@ def single_cutoff_costs(model: Model, cutoffs: Floats) -> list[float]:
 
 
 def _constant_cost_tables(model: Model) -> Tables:
+    """Precompute the explorer's data for fixed costs: the counts flagged at each cutoff."""
     scores, stops = model.evidence.out_of_fold, round_cutoffs(model)
     distinct = scores.sweeps[0].cutoffs
     cutoffs = np.unique(np.concatenate((stops, distinct[:: -(-len(distinct) // MOST_STEPS)])))

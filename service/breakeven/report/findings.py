@@ -127,6 +127,7 @@ def _audit_finding(model: Model, column: str, audit: Audit) -> Finding:
 
 
 def _unfavourable_in_words(model: Model) -> str:
+    """Return the phrase for a case that does not get the favourable choice, such as "flagged"."""
     favourable = model.policy.favourable
     if model.policy.costs.two_way:
         return "not flagged" if favourable else "flagged"
@@ -134,6 +135,7 @@ def _unfavourable_in_words(model: Model) -> str:
 
 
 def _test_set_finding(model: Model) -> Finding:
+    """Describe the test rows: their time span, and whether each class has enough of them."""
     spec, timeline, test = model.provenance.spec, model.provenance.timeline, model.evidence.test
     names = [label_in_words(label, spec.target) for label in model.classes]
     counts = np.bincount(test.classes, minlength=len(names))

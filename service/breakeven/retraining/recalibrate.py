@@ -23,6 +23,8 @@ from breakeven.training.fit import Learned
 
 
 class Recalibration:
+    """A learner that keeps the live version's scorer, and refits only its calibration."""
+
     def __init__(self, live: Model) -> None:
         self._live = live
 
@@ -31,6 +33,7 @@ class Recalibration:
         return self._live.schema, self._live.provenance.columns
 
     def learn(self, dataset: Dataset, rows: Rows, strength: Mapping[str, float]) -> Learned:
+        """Refit the live version's calibration on the rows or, for a scorecard, shift its base points."""
         live, prevalence = self._live, dataset.spec.prevalence
         if dataset.classes != live.classes:
             held = ", ".join(map(str, live.classes))

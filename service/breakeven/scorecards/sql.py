@@ -23,6 +23,7 @@ class Expression(NamedTuple):
 
 
 def as_sql(model: Model, card: Card) -> Expression:
+    """Build the SQL expression that adds up a scorecard's points for a row."""
     levels, translator = {field.name: field.levels for field in model.schema.features}, Translator(model.schema)
     parts = [str(card.base.points)]
     for item in card.characteristics:

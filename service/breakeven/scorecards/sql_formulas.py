@@ -45,6 +45,7 @@ class Sql(NamedTuple):
 
     @property
     def number(self) -> str:
+        """The expression as SQL of a number, where a condition is 0 or 1. Text raises `NotPortableError`."""
         if self.kind not in ("number", "condition"):
             raise NotPortableError
         return self.text if self.kind == "number" else as_double(f"CAST({self.text} AS INTEGER)")
@@ -166,6 +167,7 @@ class Translator:
         return Sql(_ARITHMETIC[operation].format(*numbers), "number")
 
     def _read_column(self, column: str) -> Sql:
+        """Translate a reference to a column, plain or derived, according to its kind."""
         kind = self._schema.variable(column).kind
         if kind == "number":
             if derived := self._derived(column):

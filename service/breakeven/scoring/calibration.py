@@ -52,6 +52,7 @@ def uncalibrated(outputs: int) -> Calibration:
 
 @kernel
 def _probabilities(margins: Floats, slope: float, intercepts: Floats, least_odds: float) -> Floats:
+    """Apply the calibration and then the logistic or softmax function, keeping results off 0 and 1."""
     rows, outputs = margins.shape
     result = np.empty((rows, outputs))
     for row in range(rows):

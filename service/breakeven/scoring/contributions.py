@@ -55,6 +55,7 @@ def _one_vs_rest(logits: Floats) -> Floats:
 
 
 def _margin_explainer(scorer: Scorer | Neighbours) -> Explainer:
+    """Build the explainer that splits this kind of scorer's margins into a term for each feature."""
     match scorer:
         case Additive():
             return Explainer(scorer.base, scorer.terms, len(scorer.values))

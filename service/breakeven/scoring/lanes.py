@@ -33,6 +33,7 @@ class Lanes(NamedTuple):
 
 
 def plan_lanes(trees: Ensemble) -> Lanes:
+    """Build the tables that encode rows as bytes, so that each of the trees' splits is one test of a byte."""
     nodes = len(trees.feature)
     lane, mask, cut = np.zeros(nodes, np.uint32), np.zeros(nodes, np.uint8), np.zeros(nodes, np.uint8)
     features, all_thresholds, all_tables = [], [np.empty(0)], [np.empty(0, np.uint8)]

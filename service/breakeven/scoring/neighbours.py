@@ -55,7 +55,7 @@ class Neighbours:
         return np.asarray(self.shares(matrix, [self.k])[0])
 
     def shares(self, matrix: Floats, sizes: list[int]) -> Floats:
-        """Return the vote of the nearest `size` rows for each size up to `k`, as sizes by rows by outputs."""
+        """Return the class shares among the nearest rows, for each of `sizes`, as sizes by rows by outputs."""
         shares = np.empty((len(sizes), len(matrix), self.votes.shape[1]))
         last = np.array(sizes) - 1
         for first in range(0, len(matrix), 4096):

@@ -91,6 +91,7 @@ def to_arrays(scorer: Any, prefix: str = "") -> Arrays:
 
 
 def from_arrays(arrays: Arrays, prefix: str = "") -> Scorer:
+    """Rebuild a scorer from the stored arrays that `to_arrays` made."""
     kind = _KINDS[str(arrays[f"{prefix}kind"])]
     values: dict[str, object] = {}
     for field in fields(kind):
@@ -106,6 +107,7 @@ def from_arrays(arrays: Arrays, prefix: str = "") -> Scorer:
 
 @kernel
 def smoothed_log_odds(shares: Floats, smoothing: float) -> Floats:
+    """Convert class shares to log-odds, or log shares past two classes, after adding `smoothing`."""
     margins = np.empty(shares.shape)
     for row, output in np.ndindex(shares.shape):
         rest = 1 - shares[row, output] + smoothing if shares.shape[1] == 1 else 1.0
@@ -115,6 +117,7 @@ def smoothed_log_odds(shares: Floats, smoothing: float) -> Floats:
 
 @kernel
 def _weighted_sum(first: Floats, second: Floats, first_weight: float, second_weight: float) -> Floats:
+    """Return the weighted sum of two matrices, written over the first."""
     for row, output in np.ndindex(first.shape):
         first[row, output] = first_weight * first[row, output] + second_weight * second[row, output]
     return first

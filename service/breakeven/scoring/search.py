@@ -40,6 +40,7 @@ class Index(NamedTuple):
 
 
 def build_index(points: Floats, caps: Floats) -> Index:
+    """Divide the points into small cells by k-d splits, for a nearest-neighbour search."""
     waiting, members = [np.arange(len(points))], []
     while waiting:
         rows = waiting.pop()

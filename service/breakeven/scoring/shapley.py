@@ -60,6 +60,7 @@ class Paths(NamedTuple):
 
 
 def plan_paths(trees: Trees) -> Paths:
+    """Lay out an ensemble's splits and quadrature rules for TreeSHAP."""
     lanes, outputs = trees.lanes, trees.outputs.astype(np.int64)
     nodes = np.column_stack((trees.feature, trees.left, trees.right, lanes.test)).astype(np.int64)
     roots, values, covers = trees.roots.astype(np.int64), trees.value.astype(float), trees.weight.astype(float)

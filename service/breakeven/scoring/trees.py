@@ -9,6 +9,8 @@ from breakeven.scoring.walks import Walks, plan_walks
 
 
 class Trees(Ensemble):
+    """A tree ensemble as a scorer, laid out for the kernels on first use."""
+
     @cached_property
     def lanes(self) -> Lanes:
         return plan_lanes(self)

@@ -43,6 +43,7 @@ class Walks(NamedTuple):
 
 
 def plan_walks(trees: Ensemble, lanes: Lanes) -> Walks:
+    """Lay out an ensemble's nodes and leaves in the arrays that the scoring kernels read."""
     roots, feature, left, right = (a.astype(np.int64) for a in (trees.roots, trees.feature, trees.left, trees.right))
     layout, nodes, splits, leaf_nodes = _lay_out(roots, feature, left, right, lanes.test)
     layout[:, _OUTPUT] = trees.outputs
@@ -84,6 +85,7 @@ def _lay_out(roots: Ints, feature: Ints, left: Ints, right: Ints, tests: Ints) -
 
 @kernel
 def _child(nodes: Ints, node: int, lanes: Bytes, row: int) -> int:
+    """Return the child of `node` that a row goes to. `lanes` holds the rows encoded as bytes."""
     child: int = nodes[node, _LEFT + goes_right(nodes[node, _TEST], lanes, row)]
     return child
 

@@ -21,6 +21,7 @@ def descending(scores: Floats) -> Ints:
 
 @kernel
 def _packed_sort_keys(bits: Ints, row_mask: np.uint64) -> Ints:
+    """Pack each float's bits and its row number into one integer, so that sorting puts the highest float first."""
     keys = np.empty(len(bits), np.uint64)
     sign = np.uint64(1 << 63)
     for row in range(len(bits)):

@@ -10,6 +10,8 @@ from breakeven.stats.weights import effective_size
 
 
 class Counts(NamedTuple):
+    """The successes and failures in a set of trials."""
+
     hits: int
     misses: int
 

@@ -43,6 +43,7 @@ class Sweep:
         return np.asarray(len(self.cutoffs) - 1 - np.searchsorted(self.cutoffs[:0:-1], cutoffs))
 
     def rates(self, steps: Ints | slice = slice(None)) -> dict[str, Floats]:
+        """Return the binary rates, such as recall and precision, at these steps of the sweep."""
         tp, fp = self.positives[steps], self.negatives[steps]
         return binary_rates(tn=self.totals[0] - fp, fp=fp, fn=self.totals[1] - tp, tp=tp)
 

@@ -46,6 +46,7 @@ class Layout:
 
 
 def read_blocks(path: Path, encoding: str | None, layout: Layout, origin: Locator) -> Iterator[Chunk]:
+    """Yield the rows below a delimited file's header, as chunks of text cells."""
     with open_text(path, encoding) as text:
         line = 1 + sum(1 for _ in islice(text, layout.header_last_line))
         while block := text.read(BLOCK_CHARACTERS) + text.readline(LONGEST_ROW + 1):
@@ -102,11 +103,13 @@ def _count_char(codes: NDArray[np.uint8], char: str) -> int:
 
 
 def _count_pairs(codes: NDArray[np.uint8], first: str, second: str, where: NDArray[np.bool_] | None = None) -> int:
+    """Count the places where the character `first` is directly followed by `second`."""
     matches = (codes[:-1] == ord(first)) & (codes[1:] == ord(second))
     return int(np.count_nonzero(matches if where is None else matches & where[:-1]))
 
 
 def _count_per_row(frame: pl.DataFrame, char: str) -> NDArray[np.int64]:
+    """Count a character's occurrences in each row's cells."""
     counts = frame.select(pl.sum_horizontal(pl.all().str.count_matches(char, literal=True)))
     return counts.to_series().to_numpy().astype(np.int64)
 

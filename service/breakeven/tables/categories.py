@@ -42,6 +42,7 @@ def _are_place_codes(keys: pl.Series) -> bool:
 
 
 def as_booleans(text: pl.Series, levels: pl.Series) -> pl.Series | None:
+    """Convert a column of true and false words to booleans, or return None if it holds anything else."""
     if len(levels) > 50 or not set(trimmed(levels).str.to_lowercase()) - MISSING <= {"true", "false"}:
         return None
     return text.str.to_lowercase() == "true" if text.str.contains("(?i)^(?:true|false)$").all() else None

@@ -120,6 +120,7 @@ def as_dates(chunk: Chunk, cells: pl.Series, options: ReadOptions, precedent: Pr
 
 
 def _missing_option_advice(words: pl.Series) -> str:
+    """Suggest declaring the commonest of these stray words as a missing-value code."""
     word = trimmed(words).mode().sort()[0]
     if len(word) > _LONGEST_CODE or not word.isprintable():
         return ""
@@ -151,6 +152,7 @@ def _mostly_numbers(numerals: Numerals) -> bool:
 def _as_numbers(
     table: Chunk, columns: dict[str, Numerals], name: str, hints: ColumnHints, reader: NumberReader
 ) -> TypedColumn:
+    """Parse a text column as numbers. Digits too long for an integer make it a category of codes."""
     numerals, forced = columns[name], name in hints.numeric
     table.refuse_long_cells(name)
     refuse_non_numbers(table, numerals, "" if forced else _categorical_advice(name))
@@ -168,6 +170,7 @@ def _as_numbers(
 
 
 def _has_leading_zeros(numerals: Numerals) -> bool:
+    """Whether the column holds whole numbers padded with zeros, such as 007, which are codes."""
     if numerals.has_fractions:
         return False
     text = numerals.text if numerals.is_plain else trimmed(numerals.text)
@@ -210,6 +213,7 @@ def _categorical_advice(name: str) -> str:
 
 
 def _from_native_dtype(table: Chunk, cells: pl.Series, hints: ColumnHints, reader: NumberReader) -> TypedColumn:
+    """Convert a column that its source has already typed to a number, boolean, date or category."""
     name, dtype = cells.name, cells.dtype
     if dtype.is_integer() and (exact := cells.cast(pl.Int64, strict=False)).count() == cells.count():
         return TypedColumn(exact, "number")

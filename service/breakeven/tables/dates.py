@@ -52,6 +52,7 @@ def read_dates(
 
 
 def _read_full_dates(chunk: Chunk, text: pl.Series, levels: pl.Series, order: str | None) -> TypedColumn | None:
+    """Parse a text column of dates with whole years. Return None if too few of its cells are dates."""
     if periods := first_days(levels):
         text = text.replace(periods)
     elif not levels.str.contains(DATE).any():

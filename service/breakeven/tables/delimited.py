@@ -57,6 +57,7 @@ def _first_lines(path: Path, options: ReadOptions, origin: Locator) -> list[str]
 
 
 def _split_lines(lines: Sequence[str], separator: str) -> list[Row]:
+    """Split sample lines into rows of cells, dropping blank rows and stopping at a malformed one."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
     rows, start = [], 1
     try:

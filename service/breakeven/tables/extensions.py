@@ -7,6 +7,7 @@ import polars as pl
 
 
 def without_extensions(frame: pl.DataFrame) -> pl.DataFrame:
+    """Replace each column of an Arrow extension type with its plain values."""
     return frame.with_columns(
         _plain_values(frame[name].ext.storage(), dtype).alias(name)
         for name, dtype in frame.schema.items()

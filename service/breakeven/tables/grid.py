@@ -38,6 +38,7 @@ def _is_blank(cells: pl.Series) -> pl.Series:
 
 
 def _without_empty_rows(chunk: Chunk) -> Chunk:
+    """Drop the rows in which every cell is blank."""
     first = chunk.frame.to_series()
     # Text that starts with a visible ASCII character is not blank, and min and max show if every cell does.
     if (
@@ -57,6 +58,7 @@ def _without_empty_rows(chunk: Chunk) -> Chunk:
 
 
 def _with_header_names(chunk: Chunk, header: Row, kept: set[int]) -> Chunk:
+    """Name the `kept` columns from the header and drop the rest. A nameless column with values is an error."""
     columns = {}  # from a list, Polars would make up a name for the nameless column
     for index, column in enumerate(chunk.frame):
         if index in kept:
@@ -90,6 +92,7 @@ def _refuse_repeated_header(chunk: Chunk) -> None:
 
 
 def _refuse_labelled_total(chunk: Chunk) -> None:
+    """Raise if the last row is a totals row with a label such as "Total"."""
     cells = [(column, str(column[-1])) for column in chunk.frame if not _is_blank(column.tail(1))[0]]
     words = [(column, cell) for column, cell in cells if column.name and read_formatted(cell) is None]
     if chunk.frame.height < 3 or len(words) != 1 or len(cells) < 2:

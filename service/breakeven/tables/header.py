@@ -82,6 +82,7 @@ def find_header(
 
 
 def _header_index(rows: Sequence[Row], expect: Sequence[str], header_row: int | None, origin: Locator) -> int:
+    """Find the header among the first rows: the one asked for, or else by its width and the expected names."""
     if not rows:
         raise origin.error(f"it is empty; a table needs a {origin.unit} of column names and then its rows", 1)
     if header_row is not None:
@@ -111,6 +112,7 @@ def _header_index(rows: Sequence[Row], expect: Sequence[str], header_row: int | 
 
 
 def check_column_names(names: Sequence[str], origin: Locator, position: int | None = None) -> None:
+    """Raise if there are too many columns, or if a name is repeated or unusable."""
     if len(names) > MOST_COLUMNS:
         raise origin.error(
             f"a table may have at most {MOST_COLUMNS:,} columns. Check its line ends, or export fewer", position
@@ -141,6 +143,7 @@ def _number_or_date_columns(width: int, body: Sequence[Row]) -> list[int]:
 
 
 def _looks_like_data(row: Row, body: Sequence[Row]) -> bool:
+    """Whether a supposed header resembles the rows below it, and so is really data."""
     cells = [key for i in _number_or_date_columns(len(row.cells), body) if (key := row.key(i)) not in MISSING_NUMBER]
     if cells:
         return all(map(_is_number_or_date, cells))
@@ -150,6 +153,7 @@ def _looks_like_data(row: Row, body: Sequence[Row]) -> bool:
 
 
 def _refuse_second_header(header: Row, body: Sequence[Row], origin: Locator) -> None:
+    """Raise if the row under the header has words above columns of numbers, as a row of units does."""
     if len(body) < 3:
         return
     keys = (body[0].key(index) for index in _number_or_date_columns(len(header.cells), body[1:]))

@@ -89,6 +89,7 @@ class Numerals:
         return self._cells_where(pl.col("unit") == unit)
 
     def values(self, mark: str) -> pl.Series:
+        """Parse the cells as floats, with `mark` as the decimal mark."""
         values = self.plain
         if mark == ",":
             grouped = self.text.str.replace(".", "", literal=True).cast(pl.Float64, strict=False)
@@ -99,6 +100,7 @@ class Numerals:
         return values
 
     def _cells_where(self, condition: pl.Expr) -> pl.Series:
+        """Return a mask of the cells whose entry in `spellings` meets the condition."""
         chosen = self.spellings.filter(condition)["text"] if not self.is_plain else self.text.clear()
         if chosen.is_empty():
             return pl.repeat(False, len(self.text), eager=True)
@@ -114,6 +116,7 @@ def try_numbers(frame: pl.DataFrame) -> dict[str, Numerals]:
 
 
 def _parse_spellings(spellings: pl.Series) -> pl.DataFrame:
+    """Parse each distinct text under both decimal marks, with its unit and whether it means missing."""
     rows = []
     for text in spellings:
         point, comma, unit = read_formatted(text) or (None, None, None)
@@ -168,6 +171,7 @@ class NumberReader:
         return values
 
     def format_notes(self, numerals: Numerals) -> list[str]:
+        """Return notes for the user on a column's decimal mark, thousands separators and unit."""
         name, notes = numerals.text.name, []
         if self._marks.get(name) == ",":
             notes.append("decimal commas")
@@ -178,6 +182,7 @@ class NumberReader:
         return notes
 
     def _decimal_mark(self, chunk: Chunk, columns: Mapping[str, Numerals], name: str) -> str:
+        """Decide a column's decimal mark from the option, its cells or the other columns. Raise on a conflict."""
         numerals = columns[name]
         mark = self._decimal or self._marks.get(name)
         # The usual case costs no search: nothing in the chunk hints at a decimal comma.
@@ -203,6 +208,7 @@ class NumberReader:
         return mark
 
     def _file_decimal_mark(self, chunk: Chunk, columns: Mapping[str, Numerals], name: str) -> str:
+        """Settle an ambiguous column's decimal mark by the rest of the file, or raise if that does not show it."""
         shown = {mark for other in columns.values() for mark in other.marks_shown} or set(self._marks.values())
         if len(shown) == 1:
             return shown.pop()
@@ -217,6 +223,7 @@ class NumberReader:
         )
 
     def _check_units(self, chunk: Chunk, numerals: Numerals, values: pl.Series) -> None:
+        """Raise if a column mixes currencies, or percentages with bare numbers."""
         name = numerals.text.name
         if numerals.is_plain and self._units.get(name) != "%":
             return

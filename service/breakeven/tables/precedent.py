@@ -27,11 +27,13 @@ class Precedent:
 
     @classmethod
     def of_fields(cls, kinds: Mapping[str, str]) -> Self:
+        """Build a precedent that says only which fields are numbers and which are categories."""
         numbers = frozenset(fold(name) for name, kind in kinds.items() if kind == "number")
         return cls(numbers, {fold(name): () for name, kind in kinds.items() if kind == "category"})
 
     @classmethod
     def of_model(cls, model: "Model") -> Self:
+        """Record how a model's columns were read: their kinds, levels, centuries and date origins."""
         schema, record, by_kind = model.schema, model.provenance, cls.of_fields(model.request.kinds)
         formulas = [parse(variable.formula) for variable in schema.variables if variable.formula]
         formulas += [*model.policy.costs.formulas.values(), *(rule.condition for rule in model.policy.rules)]

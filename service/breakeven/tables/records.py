@@ -58,6 +58,7 @@ def open_memory(data: Any, nesting: Nesting) -> Source:
 def _json_records(
     path: Path, encoding: str | None, nesting: Nesting, origin: Locator
 ) -> Iterator[tuple[int, Mapping[str, Any]]]:
+    """Yield each line's number and flattened object from a JSON Lines file."""
     with open_text(path, encoding) as text:
         for number, line in enumerate(bounded_lines(text, origin), 1):
             if line.isspace():
@@ -82,6 +83,7 @@ def _column_names(is_empty: Mapping[str, bool]) -> list[str]:
 
 
 def _column_items(data: Any) -> Iterable[tuple[Any, Any]]:
+    """Return (name, values) for each column of a mapping, a pandas frame or a list of dicts."""
     if hasattr(data, "items"):  # a mapping or a pandas frame, without importing pandas
         return list(data.items())
     if isinstance(data, Sequence) and all(isinstance(record, Mapping) for record in data):

@@ -108,6 +108,7 @@ def fits_a_cell(dtype: pl.DataType) -> bool:
 
 
 def quote(value: object) -> str:
+    """Quote a cell for a message, shortened and with unprintable characters blanked."""
     text = "".join(char if char.isprintable() else " " for char in str(value)[:41])
     return f'"{text[:37]}..."' if len(text) > 40 else f'"{text}"'
 

@@ -30,7 +30,7 @@ Fields = Mapping[str, Kind]
 
 @dataclass(frozen=True)
 class Scored:
-    """The result of scoring a file: the rows written, the output columns that were renamed, and remarks on reading."""
+    """The result of scoring a file: how many rows were written, any renamed columns, and remarks on reading."""
 
     rows: int
     renamed: dict[str, str]
@@ -99,6 +99,7 @@ def _read_fields(
     options: ReadOptions,
     precedent: Precedent,
 ) -> pl.DataFrame:
+    """Pick the model's fields out of a chunk, and convert each to the kind that the model expects."""
     chunk = _with_fields_of_null_objects(chunk, fields)
     headers = {fold(name): name for name in chunk.frame.columns}
     if absent := [name for name in fields if fold(name) not in headers]:
@@ -149,6 +150,7 @@ def _scalar_cells(chunk: Chunk, cells: pl.Series, kind: str) -> pl.Series:
 
 
 def _with_source_positions(error: RowError, chunk: Chunk) -> InputError:
+    """Restate a `RowError` with the file's line numbers and column names."""
     faults = []
     for detail in error.details:
         location = [] if detail.row is None else [chunk.origin.at(chunk.positions[detail.row])]

@@ -219,6 +219,7 @@ def read_table(
 
 
 def _digest_of(path: Path | None, frame: pl.DataFrame) -> str:
+    """Return the SHA-256 of the file or, for a table in memory, of its CSV text."""
     if path:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()

@@ -22,6 +22,7 @@ class Totals:
         self._last: dict[str, float | None] = {}
 
     def add(self, numbers: Sequence[pl.Series]) -> None:
+        """Add a chunk's numeric columns to the running sums, and remember its last row."""
         for column in numbers:
             self._sums[column.name] += cast(float, column.mean() or 0) * column.count()
             if self._terms[column.name] <= _FEW_TERMS:

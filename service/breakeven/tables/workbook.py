@@ -87,6 +87,7 @@ def _head_rows(text: pl.DataFrame, options: ReadOptions) -> list[Row]:
 
 
 def _choose_sheet(book: ExcelReader, path: Path, options: ReadOptions, expect: Sequence[str]) -> str:
+    """Pick the sheet that was asked for, or else the one most like the table. Raise if several tie."""
     names = book.sheet_names
     if options.sheet is not None:
         for name in names:

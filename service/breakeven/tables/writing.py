@@ -30,6 +30,7 @@ def write_table(frames: Iterable[pl.DataFrame], output: str | os.PathLike[str]) 
 
 
 def _write_delimited(separator: str, frames: Iterable[pl.DataFrame], draft: Path) -> Iterator[int]:
+    """Write the frames as one delimited file, escaping spreadsheet formulas, and yield each one's row count."""
     with draft.open("wb") as file:
         for number, frame in enumerate(Nesting().frame(nested, Locator("the output", "row")) for nested in frames):
             if number == 0:
@@ -41,6 +42,7 @@ def _write_delimited(separator: str, frames: Iterable[pl.DataFrame], draft: Path
 
 
 def _refuse_nested(frame: pl.DataFrame) -> None:
+    """Raise if a column holds values, such as lists, that a CSV cell cannot."""
     for name, dtype in frame.schema.items():
         if not fits_a_cell(dtype):
             raise InputError(f"CSV cannot hold the {dtype.base_type()} values of column {name}. Write a .parquet file")

@@ -34,6 +34,7 @@ class SheetSurvey:
 
 
 def survey_sheet(path: Path, sheet: str) -> SheetSurvey:
+    """Find how many of a sheet's cells are filled, how far they reach, and which hold errors."""
     with ZipFile(path) as archive:
         xml = archive.read(_xml_paths_by_sheet(archive)[sheet])
     # Parsing takes longer than loading the sheet, so try a regex first. It gives an upper bound on the extent.
@@ -87,6 +88,7 @@ def _xml_paths_by_sheet(archive: ZipFile) -> dict[str, str]:
 
 
 def _truncate_sheet(content: IO[bytes], rows: int) -> bytes:
+    """Return a sheet's XML with only its first `rows` rows."""
     kept, number = Element("sheetData"), 0
     for _, element in iterparse(content):
         if element.tag.rpartition("}")[2] == "row":
@@ -105,6 +107,7 @@ class _Surveyor:
         self._is_error = self._in_error = False
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
+        """Handle an opening XML tag: track the current cell, and count it if it has a value."""
         tag = tag.rpartition("}")[2]
         self._in_error = self._is_error and tag == "v"
         if tag == "c":
@@ -124,6 +127,7 @@ class _Surveyor:
             self._row, self._column = int(attributes.get("r", self._row + 1)), 0
 
     def data(self, text: str) -> None:
+        """Handle XML text: record it if it belongs to an error cell, such as #N/A."""
         if self._in_error:
             cell = self._column, self._row
             self.survey.errors[cell] = (self.survey.errors.get(cell, "") + text.strip())[:20]

@@ -17,6 +17,7 @@ _OLD_COUNT_SHARE = 1e-6
 
 
 def with_weighted_covers(scorer: Scorer, rows: Rows) -> Scorer:
+    """Recompute the training weight at each node of a scorer's trees. Other scorers are unchanged."""
     if isinstance(scorer, Blend):
         return replace(scorer, trees=_with_covers(scorer.trees, rows))
     return _with_covers(scorer, rows) if isinstance(scorer, Trees) else scorer

@@ -31,6 +31,7 @@ class CrossValidation:
         self.fitted_on = effort.sample.of(rows)
 
     def compare_candidates(self, candidates: Sequence[Candidate]) -> tuple[list[TunedCandidate], Judge]:
+        """Tune and measure each candidate out of fold. Also return the judge that measured them."""
         dataset, spec, sample = self._dataset, self._dataset.spec, self._sample
         folds = [self._fold_in_sample(*fold) for fold in self._folds[-self._compared :]]
         scored = np.concatenate([fold.scored for fold in folds])

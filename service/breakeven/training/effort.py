@@ -40,6 +40,7 @@ class Effort:
         return partial(run_fits, cells=cells) if in_parallel else run_sequentially
 
     def remarks(self, rows: Rows, folds: Folds) -> Iterator[str]:
+        """Yield notes for the user if training sampled the rows or compared on fewer folds."""
         if not self.sample.has_all_rows:
             common = rows.classes == commonest_class(rows)
             yield (

@@ -74,6 +74,7 @@ class FittedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return f"FittedClassifier(classes={self.classes})"
 
     def matrix_probabilities(self, matrix: Floats) -> Floats:
+        """Return calibrated probabilities for rows that are already encoded, with a column for each class."""
         score, is_scorecard = self.fitted.margins, isinstance(self.fitted, ScorecardFit)
         margins = score(matrix) if is_scorecard else Averaging(self.schema).apply(score, matrix)
         logits = self.calibration.floored(self.calibration.linear(margins))

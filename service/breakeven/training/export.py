@@ -20,6 +20,7 @@ class Column:
     numbers: Floats | None = None
 
     def read(self, matrix: Floats) -> Floats:
+        """Take this input's values from an encoded matrix, converting levels to their numbers."""
         values = matrix[:, self.feature]
         return values if self.numbers is None else self.numbers[np.nan_to_num(values, nan=-1).astype(np.int64)]
 

@@ -43,6 +43,8 @@ class Learned:
 
 
 class Learner(Protocol):
+    """The part of a job that chooses the features and produces a predictor, by training or by import."""
+
     def choose_features(self, dataset: Dataset) -> tuple[Schema, list[ColumnUse]]: ...
 
     def learn(self, dataset: Dataset, rows: Rows, strength: Mapping[str, float]) -> Learned:

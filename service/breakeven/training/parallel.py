@@ -47,6 +47,7 @@ def run_sequentially(tasks: Tasks) -> Generator[Any, None, None]:
 
 
 def single_threaded(task: Callable[[], Any]) -> Any:
+    """Run a task with native thread pools limited to one thread, and with warnings hidden."""
     # Warnings are hidden: a solver that fails to converge at the end of a path only makes that setting lose.
     with _thread_pools().limit(limits=1), warnings.catch_warnings(action="ignore"):
         return task()

@@ -43,6 +43,7 @@ class Search:
         return choose_features(dataset)
 
     def learn(self, dataset: Dataset, rows: Rows, strength: Mapping[str, float]) -> Learned:
+        """Check for leaks, cross-validate the candidates, and refit and calibrate the best."""
         spec, positions, monotone = dataset.spec, dataset.train.rows, _monotone_directions(dataset, rows.schema)
         kept = [*self._known_in_time, *(dataset.train.table.find(column, option("keep")) for column in spec.keep)]
         refuse_leaks(rows, strength, kept)
@@ -90,6 +91,7 @@ class Search:
 
 
 def _monotone_directions(dataset: Dataset, schema: Schema) -> dict[str, int]:
+    """Map each feature named in `increasing` or `decreasing` to 1 or -1, after validating it."""
     numbers = [feature.name for feature in schema.features if feature.kind == "number"]
     directions: dict[str, int] = {}
     for name, direction in (("increasing", 1), ("decreasing", -1)):

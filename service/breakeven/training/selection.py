@@ -53,6 +53,7 @@ class Judge:
     criterion: str
 
     def measure(self, margins: Floats, family: str) -> tuple[Calibration, Measures]:
+        """Calibrate held-out margins, and measure their log loss, error rate, cost and AUC."""
         classes, weights = self.rows.classes, self.rows.weights
         in_sample = calibration_for(family, margins, classes, weights)
         calibration = at_prevalence(in_sample, classes, weights, self.prevalence)
@@ -67,6 +68,7 @@ class Judge:
         }
 
     def _cost_per_row(self, scores: Scores) -> float | None:
+        """Return the mean cost of the policy made for these scores, or None if its limits cannot be met."""
         try:
             actions, costs = self._decide(scores)
         except InputError:
@@ -89,6 +91,7 @@ class Judge:
         return Readability(difference["per_row"], difference["per_row_interval"])
 
     def sort_key(self, measures: Measures) -> tuple[float, float]:
+        """Return a key that sorts the best candidate first: by the chosen criterion, then by log loss."""
         cost, auc = measures["cost_per_row"], measures["auc"] or 0
         losses = {"error": measures["zero_one_loss"], "cost": np.inf if cost is None else cost, "auc": -auc}
         return losses.get(self.criterion, measures["log_loss"]), measures["log_loss"]
@@ -107,6 +110,7 @@ class TunedCandidate:
     details: Tuning = field(default_factory=Tuning)
 
     def describe(self) -> Compared:
+        """Return the candidate's stored record: its name, best setting, measures and tuning details."""
         if len(self.parts) > 1:
             setting = {candidate.name: weight for candidate, _, weight in self.parts}
         else:
@@ -117,6 +121,8 @@ class TunedCandidate:
 
 @dataclass(frozen=True)
 class BlendFit:
+    """A weighted sum of an additive fit's margins and boosted trees' margins."""
+
     additive: Fit
     trees: Fit
     additive_weight: float

@@ -41,7 +41,7 @@ class NeighbourVote:
         return self._positive_votes(encode_frame(Encoder(self._rows.schema), frame).matrix, k)
 
     def predict(self, frame: Any, k: int, least: int) -> list[Label]:
-        """The labels that NN(k, L) gives, with `least` as L."""
+        """Label a row positive if at least `least` of its `k` nearest training rows are, and else negative."""
         return [self._dataset.classes[int(votes >= least)] for votes in self.votes(frame, k)]
 
     def errors(self, ks: Sequence[int]) -> list[dict[str, float | None]]:

@@ -102,6 +102,7 @@ class _ArrowColumn:
         return size
 
     def _text_bytes_within_limit(self, lengths: Ints, room: int) -> int:
+        """Add up the texts' lengths, refusing more than `room` bytes, and remember the longest."""
         if (size := int(lengths.sum())) > room:
             raise TooLargeError("the Arrow stream holds more text, once decoded, than a body may; send fewer rows")
         self.widest = max(self.widest, int(lengths.max(initial=0)))

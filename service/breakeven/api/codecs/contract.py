@@ -24,6 +24,8 @@ class ParsedRows(Struct, gc=False):
 
 
 class Reader(Protocol):
+    """Parses one format's request bodies into rows."""
+
     def read(self, body: bytes) -> ParsedRows: ...
 
 

@@ -70,6 +70,7 @@ class JsonReader:
             check_json_limits(body, self._max_rows)
 
     def _read_untyped(self, body: bytes) -> ParsedRows:
+        """Parse a body that the typed parser rejected, leaving its values for the encoder to convert or refuse."""
         encoder, document = self._encoder, parse_json(body, self._max_rows, long_lists=1)
         match document:
             case {"rows": list(rows)} if document.get("columns") is None:
@@ -84,6 +85,7 @@ class JsonReader:
         raise InputError(_SHAPE)
 
     def _encode_long_list(self, rows: LongList, part: slice) -> Batch:
+        """Parse and encode one slice of a long list of rows, by the typed parser if it can."""
         try:
             typed = self._decode_rows(rows.slice_as_json(part))
         except _TYPED_PARSE_ERRORS:
@@ -105,6 +107,8 @@ class JsonReader:
 
 
 class JsonWriter(msgspec.Struct):
+    """Builds one request's JSON reply, encoding its predictions slice by slice."""
+
     model: Model
     parts: list[bytes] = msgspec.field(default_factory=list)
 

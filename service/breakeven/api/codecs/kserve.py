@@ -27,6 +27,8 @@ _SIZE_MISMATCH = "the inputs' binary_data_size values do not add up to the bytes
 
 
 class InputParameters(msgspec.Struct):
+    """A tensor's parameters: its length in bytes, if its data follows the JSON in binary."""
+
     binary_data_size: int | None = None
 
 
@@ -74,6 +76,7 @@ class InferenceReader:
         return self.parse(body)[1]
 
     def parse(self, body: bytes) -> tuple[InferenceRequest, ParsedRows]:
+        """Parse a body into the request's envelope and the rows that its tensors hold."""
         request, binary = self._parse_json_part(body)
         encoder, columns = self._encoder, {}
         for tensor in request.inputs:
@@ -92,6 +95,7 @@ class InferenceReader:
         return request, rows_of_columns(encoder, columns)
 
     def _parse_json_part(self, body: bytes) -> tuple[InferenceRequest, memoryview]:
+        """Split a body into its parsed JSON request and the binary tensor data that follows."""
         end = len(body)
         if (length := self._json_length) is not None:
             if not (length.isdigit() and len(length) < 12 and int(length) <= end):
@@ -169,6 +173,7 @@ class _TensorColumn:
 
     @property
     def widest(self) -> int:
+        """Estimate the bytes of the column's longest text, which bound the size of a slice."""
         if self._content is None:
             return getattr(self._tensor.data, "widest", 0)
         # Nothing short of reading them tells the texts' lengths, so this allows for some far above the mean.

@@ -48,6 +48,8 @@ class ModelSummary(TypedDict):
 
 
 class Models(TypedDict):
+    """The served models, the default one, and why any release fails to load."""
+
     default: str | None
     models: list[ModelSummary]
     failing: dict[str, str]
@@ -60,6 +62,8 @@ class InputField(TypedDict):
 
 
 class OptionalField(TypedDict):
+    """A field that a request may carry and that is no feature, such as the case's time."""
+
     name: str
     role: Role
 
@@ -150,6 +154,7 @@ async def ready() -> Health:
 
 
 def _call_with_query(method: Callable[..., T], query: VersionQuery) -> T:
+    """Call a model's method with the query's parameters, other than `version`, as keywords."""
     try:
         return method(**query.model_dump(exclude={"version"}))
     except RowError as error:

@@ -67,6 +67,7 @@ def log_of(request: Request) -> "DecisionLog":
 
 
 def cases_of(request: Request, query: VersionQuery) -> "CaseLog":
+    """Return the log's cases for the model version that the request names."""
     log = log_of(request)
     # Polars is loaded by the first query that needs it.
     from breakeven.log.cases import CaseLog

@@ -64,6 +64,7 @@ class PageRoute(APIRoute):
     """A route that gives a browser its errors as a page. Other clients get the usual JSON."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        """Wrap the handler so that a browser gets an error as an HTML page."""
         answer = super().get_route_handler()
 
         async def answer_or_error_page(request: Request) -> Response:

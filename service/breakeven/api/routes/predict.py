@@ -23,6 +23,8 @@ _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
 class PredictEndpoint:
+    """The ASGI handler of `/predict`. It picks the version and formats, and batches or dispatches the request."""
+
     def __init__(self, worker: Worker) -> None:
         self._worker, self._batcher = worker, Batcher(worker.decider)
         self._readers: dict[bytes, ReaderFor] = {

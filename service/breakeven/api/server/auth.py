@@ -26,6 +26,7 @@ class ApiKeyGuard:
         self._keys = [(key.encode(), key in settings.api_keys) for key in settings.api_keys + settings.predict_keys]
 
     def check(self, method: str, path: str, authorization: bytes) -> None:
+        """Raise unless the Authorization header holds a key that may use this route, or the route needs none."""
         scheme, _, offered = authorization.partition(b" ")
         if scheme != b"Bearer":
             offered = _key_in_credentials(method, scheme.lower(), offered)
@@ -42,6 +43,7 @@ class ApiKeyGuard:
 
 
 def _key_in_credentials(method: str, scheme: bytes, credentials: bytes) -> bytes:
+    """Extract the key from a Bearer token or, for GET and HEAD only, a Basic password. Otherwise it is empty."""
     if scheme == b"bearer":
         return credentials
     # A browser sends a password again by itself, even for another site's form, so one is good only for reading.

@@ -49,6 +49,7 @@ class Connection(asyncio.Protocol):
         return self._transport.is_closing()
 
     def note_headers_received(self) -> None:
+        """Mark the connection as busy with the current task's request, and start the deadline for its body."""
         self._task, self._idle, self._answering = asyncio.current_task(self._loop), False, False
         # A pipelined request was read during the previous one, so no data has started its clock.
         self._deadline = min(self._deadline, self._loop.time() + self.timeout)
@@ -67,6 +68,7 @@ class Connection(asyncio.Protocol):
             self._resume_reading()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        """Register the connection and start its deadlines. If too many are open, drop the longest silent one."""
         self._transport = cast(asyncio.Transport, transport)
         # A socket that was reset before it was accepted has no peer.
         peer, local = (transport.get_extra_info(end) or () for end in ("peername", "sockname"))
@@ -79,6 +81,7 @@ class Connection(asyncio.Protocol):
             min(self._open.values(), key=attrgetter("_answering", "_last_received"))._abort()
 
     def data_received(self, data: bytes) -> None:
+        """Pass bytes to the HTTP parser, and extend the caller's deadline by how much arrived."""
         self._last_received = now = self._loop.time()
         if self._answering:
             # A pipelined request waits in the socket until this one is answered.
@@ -97,6 +100,7 @@ class Connection(asyncio.Protocol):
         return self._http.eof_received()
 
     def pause_writing(self) -> None:
+        """Start the deadline by which a caller that has stopped reading must resume."""
         self._write_deadline = self._loop.time() + self.timeout
         self._http.pause_writing()
 
@@ -105,6 +109,7 @@ class Connection(asyncio.Protocol):
         self._http.resume_writing()
 
     def connection_lost(self, exc: Exception | None) -> None:
+        """Unregister the connection, and cancel the request that it was waiting for."""
         self._unregister()
         self._timer.cancel()
         self._http.connection_lost(exc)

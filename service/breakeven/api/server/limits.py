@@ -85,6 +85,7 @@ class WorkQueue:
                 del running
 
     def _on_work_done(self, running: "asyncio.Future[Any]") -> None:
+        """Free the thread's slot when its work ends."""
         self._free_threads.release()
         # Marks a failure as seen, in case its caller has gone.
         running.exception()

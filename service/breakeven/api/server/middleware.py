@@ -52,6 +52,7 @@ class Middleware:
         self.spans: Spans | None = None
 
     async def serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Handle one ASGI call: identify, authorise and read the request, route it, and count its reply."""
         if scope["type"] != "http":
             return await self._routed(scope, receive, send)
         started, status, route = perf_counter(), 0, None
@@ -128,6 +129,7 @@ class Middleware:
         return path.removesuffix("/") or "/"
 
     def _response_to(self, error: BaseException, scope: Scope, connection: Connection | None) -> ASGIApp:
+        """Choose the error response for an exception, and log it if it was unexpected."""
         if isinstance(error, ClientDisconnect) or (connection and connection.closing):
             error = DisconnectedError("the caller has gone")
         elif connection and connection.stalled:

@@ -18,6 +18,8 @@ _PRIVATE = re.compile(r"[^.]+|.*\.(local|internal|svc)")
 
 
 class OriginGuard:
+    """Refuses requests from foreign hosts and other sites' pages, on a server that has no key."""
+
     def __init__(self, settings: Settings) -> None:
         self._allowed = {_name_in(host) for host in ",".join((settings.host, *settings.allow_host)).split(",")}
         self._networked = settings.allow_unauthenticated

@@ -81,6 +81,7 @@ class Batcher:
         await self._answer_batch(kind, waiting)
 
     async def _answer_batch(self, kind: Kind, waiting: _Waiting) -> None:
+        """Decide and commit a batch, and resolve its futures. After a bad row, each request is retried alone."""
         rows, members, futures = zip(*waiting, strict=True)
         try:
             replies: Sequence[bytes | Exception] = await self._decider.commit(self._decide(kind, rows, members))

@@ -28,6 +28,8 @@ def canary_draw(case: str, model: str, version: int) -> float:
 
 
 class CanaryRouter:
+    """Chooses whether the live version or its canary answers a request."""
+
     def __init__(self, settings: Settings, dispatcher: Dispatcher) -> None:
         self._max_body_bytes, self._queues = settings.max_body_bytes, dispatcher.queues
 

@@ -86,6 +86,7 @@ class Dispatcher:
         raise body_too_large(self._max_body_bytes)
 
     async def _commit(self, decided: Decided) -> bytes:
+        """Log and count one request's decisions, and return its reply or raise its refusal."""
         with self._log.capacity if self._log else nullcontext():
             replies = await self._decider.commit(decided)
         if isinstance(replies[0], bytes):
@@ -108,6 +109,7 @@ class Dispatcher:
         return reply
 
     async def _decide_in_queue(self, call: Call, size: Size) -> Decided | None:
+        """Decide the request on the thread for this size, or return None if it is larger."""
         if len(call.body) > size.body:
             return None
         if decided := await self.queues[size].run(partial(self._decide_within, call, size)):

@@ -28,6 +28,7 @@ class Key(NamedTuple):
         return Answer(model, self.text, self.digest(body), first_id, reply)
 
     def digest(self, body: bytes) -> bytes:
+        """Hash the request's options and body, to tell a retry from another request with the same key."""
         digest = sha256(self.options)
         digest.update(body)
         return digest.digest()

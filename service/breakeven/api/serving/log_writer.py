@@ -194,6 +194,7 @@ class _Committer:
             self._thread = None
 
     def _time_out(self, committed: _Committed, started: float) -> None:
+        """Fail a write that has waited too long, and count that towards an outage."""
         self._outage.note_failure(started)
         _resolve_futures([(committed, None)])
 

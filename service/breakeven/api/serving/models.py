@@ -66,6 +66,8 @@ class Served:
 
 
 class ServedCanary(NamedTuple):
+    """A loaded canary version, with its share of the requests."""
+
     served: Served
     release: Canary
 
@@ -129,6 +131,7 @@ class LoadedModels:
                     return
 
     def _load_warmed(self, name: str, version: int | None) -> Served:
+        """Load a version and run an example through it, so that no request waits for its kernels."""
         model = read_model(self.registry, name, version)
         reader = JsonReader(model.encoder, self.settings.max_rows)
         row = model.example()

@@ -19,6 +19,8 @@ QUERY_THREADS = {"look-ups": 4, "figures": 1, "scans of the log": 1, "outcomes":
 
 
 class Worker:
+    """One server process's state: its models, queues, decision log and counters."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings, self.models = settings, LoadedModels(settings)
         self.log: DecisionLog | None = None

@@ -36,6 +36,7 @@ class Counters:
         _tally(np.zeros(HISTOGRAM), np.empty((0, 1)), np.empty(0, np.int64), np.empty((0, 0), np.uint8))
 
     def count_request(self, route: str, status: int, seconds: float) -> None:
+        """Add a request to the latency histogram of its route and status."""
         counts: Any = self._requests.get((route, status))
         if counts is None:
             # An item of a memoryview is quicker to add to than an array's.
@@ -45,6 +46,7 @@ class Counters:
         counts[-1] += seconds
 
     def count_decisions(self, model: Model, decisions: DecisionArrays, notes: Bytes, noted: int) -> None:
+        """Count a batch's scores, choices, rules and warnings for the model's version."""
         if (counts := self._decisions.get((model.name, model.stored))) is None:
             counts = self._create_counters(model)
         if model.policy.rules:

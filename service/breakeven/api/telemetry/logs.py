@@ -8,6 +8,8 @@ from typing import Any
 
 
 class JsonLines(logging.Formatter):
+    """Formats each log record as one line of JSON. An exception gives its type and stack, but never its text."""
+
     def format(self, record: logging.LogRecord) -> str:
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),

@@ -57,6 +57,8 @@ async def prometheus(request: Request) -> Response:
 
 @dataclass
 class _AllWorkersCollector(Collector):
+    """A Prometheus collector that sums the counters of every worker process."""
+
     shared: SharedNumbers
 
     def collect(self) -> Iterator[Metric]:

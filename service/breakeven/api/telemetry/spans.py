@@ -20,6 +20,8 @@ FLUSH_SECONDS = 5
 
 
 class RequestSpan:
+    """The OpenTelemetry span of one request."""
+
     def __init__(self, span: Span) -> None:
         self._span, self.trace_id = span, format_trace_id(span.get_span_context().trace_id)
 

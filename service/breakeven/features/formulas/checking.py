@@ -45,6 +45,8 @@ def read_condition(source: object, setting: str, find: Finder) -> Formula:
 
 
 class _TypeChecker:
+    """Infers the kind of each step of a formula, and raises where an operand's kind does not fit."""
+
     def __init__(self, formula: Formula, setting: str, columns: dict[str, ColumnKind]) -> None:
         self._formula, self._setting, self._columns = formula, setting, columns
         self.kinds: list[ColumnKind] = []
@@ -97,6 +99,7 @@ class _TypeChecker:
         return "number"
 
     def _common_kind(self, left: int, right: int, rule: str) -> ColumnKind:
+        """Require two steps to be of compatible kinds, and return the kind that they share."""
         self.require(right, _NUMERIC if self.kinds[left] in _NUMERIC else [self.kinds[left]], rule)
         return self.kinds[left] if self.kinds[left] == self.kinds[right] else "number"
 

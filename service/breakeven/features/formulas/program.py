@@ -70,6 +70,7 @@ class Compiler:
         self._named[name] = register
 
     def formula(self, formula: Formula) -> int:
+        """Emit a formula's steps, and return the register of its result."""
         results: list[int] = []
         for step in formula.steps:
             operation, operands, value = step
@@ -93,6 +94,7 @@ class Compiler:
         return results[-1]
 
     def look_up(self, register: int, results: Mapping[float, float], otherwise: float) -> int:
+        """Emit a table look-up of a register's value, and return the register of the result."""
         start, keys = len(self._tables), sorted(results)
         self._tables += [*keys, *map(results.__getitem__, keys), otherwise]
         return self._emit(_LOOK_UP, register, start, len(keys))
@@ -102,6 +104,7 @@ class Compiler:
         return self._emit(_IF, self._new_register(math.nan), is_code, register)
 
     def program(self, outputs: Sequence[int]) -> Program:
+        """Pack what has been emitted into a `Program` whose outputs are these registers."""
         instructions = [(operation, target, *others) for (operation, *others), target in self._emitted.items()]
         return Program(
             np.array(instructions, np.int64).reshape(-1, 5),
@@ -111,6 +114,7 @@ class Compiler:
         )
 
     def _emit(self, operation: int, *arguments: int) -> int:
+        """Return the register for this operation's result. An identical earlier instruction is reused."""
         # An operation on one value gets it twice, so that the kernel can test both for a missing value.
         key = (operation, *arguments, *arguments[:1] * (3 - len(arguments)))
         if key not in self._emitted:
@@ -198,6 +202,7 @@ def _logic(operation: int, a: float, b: float, c: float) -> float:
 
 @kernel
 def _arithmetic(operation: int, a: float, b: float) -> float:
+    """Add, subtract, multiply or divide, and correct the binary rounding error."""
     if operation <= _SUBTRACT:
         return _as_decimal(a + b if operation == _ADD else a - b, abs(a) + abs(b))
     result = a * b if operation == _MULTIPLY else a / b
@@ -224,6 +229,7 @@ def _comparison(operation: int, a: float, b: float) -> float:
 
 @kernel
 def _apply_function(operation: int, a: float, b: float) -> float:
+    """Apply one of the language's numeric or date functions. A NaN argument gives NaN."""
     if math.isnan(a) | math.isnan(b):
         return math.nan
     if operation <= _MAX:

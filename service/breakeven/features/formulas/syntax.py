@@ -150,6 +150,8 @@ def parse(text: str, setting: str = "a formula") -> Formula:
 
 
 class _Parser:
+    """Turns a formula's text into steps by way of Python's syntax tree, refusing any other syntax."""
+
     def __init__(self, text: str, setting: str) -> None:
         self._text, self._bytes, self._setting = text, text.encode(), setting
         self._steps: list[Step] = []
@@ -170,6 +172,7 @@ class _Parser:
         return Formula(tuple(self._steps), self._text, tuple(self._spans))
 
     def _syntax_tree(self) -> ast.expr:
+        """Parse the text as a Python expression, and report a syntax error at its place in the formula."""
         source = _MARKS.sub(self._as_python, self._bytes)
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -188,6 +191,7 @@ class _Parser:
         return b"_" * len(mark[0]) if mark[0].startswith(b"`") else re.sub(rb"[\r\n\f]", b" ", mark[0])
 
     def _operands(self, node: ast.expr) -> Sequence[ast.expr]:
+        """Return the nodes that must be evaluated before this one. Raise for syntax outside the language."""
         match node:
             case ast.Name() | ast.Constant():
                 return ()
@@ -214,6 +218,7 @@ class _Parser:
         raise self._unsupported(node.col_offset, _source_offsets(node), "this is not part of the language")
 
     def _add_steps(self, node: ast.expr, operands: list[int]) -> int:
+        """Append the steps for a node whose operands are done, and return the index of its result."""
         match node:
             case ast.Name():
                 return self._add(node, Step("column", value=self._column_name(node)))
@@ -238,12 +243,14 @@ class _Parser:
             yield self._add(node, Step(_OPERATORS[type(operator)], (operands[i], operands[i + 1])))
 
     def _add_chain(self, node: ast.expr, operation: str, operands: list[int]) -> int:
+        """Fold a binary operation over the operands from the left, and return the index of the last step."""
         result, *others = operands
         for other in others:
             result = self._add(node, Step(operation, (result, other)))
         return result
 
     def _add(self, node: ast.expr, step: Step) -> int:
+        """Append a step with its position in the text, and return its index."""
         self._steps.append(step)
         self._spans.append(_source_offsets(node))
         return len(self._steps) - 1

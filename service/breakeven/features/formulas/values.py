@@ -34,6 +34,7 @@ def text_value(text: str | float) -> float:
 
 
 def _level_key_as_float(key: str) -> float:
+    """Encode a normalised level as its number, its date's seconds, 0 or 1 for a boolean, or else a hash."""
     if key < "a" and (match := _NUMBER_OR_DATE.fullmatch(key)):
         with suppress(ValueError):
             if not match[1]:
@@ -77,6 +78,7 @@ class TextValues(Lookup):
         return encoded
 
     def _validated(self, value: Any) -> float:
+        """Encode a submitted value for formulas. Raise ValueError if it does not suit the column's kind."""
         if math.isnan(code := self._codes.code(value)):
             return code
         encoded = text_value(value) if code == UNSEEN else self._by_code[int(code)]

@@ -36,6 +36,7 @@ def fetch_frame(log: DecisionLog, query: Query) -> pl.DataFrame:
 
 
 def _aggregate_as_text(column: ColumnElement[Any], dialect: str) -> ColumnElement[Any]:
+    """Build SQL that aggregates a whole column into one string: lines, or a JSON array."""
     if column.name in _LINES:
         return func.aggregate_strings(func.coalesce(column, ""), "\n")
     if column.name in _TIMES:

@@ -87,6 +87,7 @@ class Database(ABC):
 
     @contextmanager
     def _check_out(self, deadline: float) -> Iterator[Connection]:
+        """Lend an idle or new connection. It returns to the pool unless the block fails."""
         try:
             connection = self._idle.pop()
         except IndexError:

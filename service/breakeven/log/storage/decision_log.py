@@ -159,6 +159,7 @@ class DecisionLog:
         return self._delete_in_batches(decisions, _delete_decisions)
 
     def _delete_in_batches(self, query: Select[Any], delete_rows: Callable[[Connection, Any], None]) -> int:
+        """Delete the rows that a query selects, a batch at a time, and return how many there were."""
         total = 0
         while rows := self._fetch_all(query.limit(KEYS_AT_ONCE)):
             self._queries.write_in_turns(in_chunks(rows, DELETED_AT_ONCE), delete_rows)
@@ -209,6 +210,7 @@ class DecisionLog:
             last = page[-1].decision_id
 
     def count_ungrouped(self, model: str | None) -> int:
+        """Count the decisions that were logged with no `--group` value."""
         query = select(func.count()).where(DECISIONS.c.group_value.is_(None), *_model_filter(DECISIONS, model))
         return int(self._fetch_all(query)[0][0])
 

@@ -86,6 +86,7 @@ class DecisionIds:
         self._numbers = count(secrets.randbits(47))
 
     def take(self, rows: int) -> list[str]:
+        """Generate this many new decision ids, in ascending order."""
         prefix = f"{first_id_at(time.time())}-{self._random_part}-"
         return [f"{prefix}{number:012x}" for number in islice(self._numbers, rows)]
 
@@ -167,6 +168,7 @@ def first_id_at(seconds: float) -> str:
 
 
 def _caller_ids(model: Model, batch: Batch) -> list[str | int | None]:
+    """Read each row's caller id. It is None for all if the id column is also a feature."""
     identifier = model.request.identifier
     return [None] * len(batch) if identifier in model.schema.names else batch.read(identifier, _checked_id)
 

@@ -18,6 +18,7 @@ class Lottery:
         return [int.from_bytes(self._random_bytes(model, ids[row])) / 256**_BYTES for row in rows]
 
     def _random_bytes(self, model: str, case: str | None) -> bytes:
+        """Return a keyed hash of the model and case id, or random bytes if the case has no id."""
         if case is None:
             return secrets.token_bytes(_BYTES)
         return blake2b(f"{model}/{case}".encode(), digest_size=_BYTES, key=self._key).digest()

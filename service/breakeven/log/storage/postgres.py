@@ -41,6 +41,8 @@ _UNLOGGED = (
 
 
 class Postgres(Database):
+    """The log's database on PostgreSQL, with a deadline on every connection and statement."""
+
     placeholder, byte_order, single_writer = "%s", "C", False
 
     def __init__(self, location: str, timeout: float, *, create: bool) -> None:
@@ -109,6 +111,7 @@ class Postgres(Database):
 
     @contextmanager
     def _begin_once(self, deadline: float) -> Iterator[Connection]:
+        """Run one transaction with a statement timeout and a socket deadline, and commit it."""
         with self._check_out(deadline) as connection, socket_deadline(deadline, _psycopg_of(connection).fileno()):
             milliseconds = max(int(seconds_until(deadline) * _STATEMENT_TIMEOUT_SHARE * 1000), 1)
             connection.exec_driver_sql(_SETTINGS.format(milliseconds=milliseconds))

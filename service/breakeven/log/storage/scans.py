@@ -151,6 +151,7 @@ def case_time(earliest: float | ColumnElement[float]) -> ColumnElement[float]:
 
 
 def _checksum_filter(origin: Origin) -> ColumnElement[bool]:
+    """Match decisions with the version's checksum, and those with none that were made since it was created."""
     if origin.checksum is None:
         return true()
     unmarked = _decision.checksum.is_(None) & (_decision.decided_at >= origin.created)
@@ -158,6 +159,7 @@ def _checksum_filter(origin: Origin) -> ColumnElement[bool]:
 
 
 def _filters_for(origin: Origin, period: Period) -> list[ColumnElement[bool]]:
+    """Return the SQL conditions for one version's decisions and, if its cases carry times, for the period."""
     conditions = [_decision.model == origin.model, _decision.version == origin.version, _checksum_filter(origin)]
     time = func.coalesce(case_time(origin.earliest), _decision.decided_at)
     if origin.timed and period.since is not None:

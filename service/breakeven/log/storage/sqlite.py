@@ -41,6 +41,8 @@ _Inodes = dict[Path, int]
 
 
 class SQLite(Database):
+    """The log's database in a SQLite file, in WAL mode, guarded against the file being moved or replaced."""
+
     placeholder, byte_order, single_writer = "?", "BINARY", True
 
     def __init__(self, path: Path, timeout: float, *, create: bool) -> None:
@@ -122,6 +124,7 @@ class SQLite(Database):
             return self._checkpoints
 
     def _connect(self, deadline: float) -> Connection:
+        """Connect, and record the files' inodes so that a commit can tell whether they have been replaced."""
         connection = super()._connect(deadline)
         connection.info["inodes"] = self._inodes | _inodes_of(self._wal)
         return connection
@@ -153,6 +156,7 @@ class _CheckpointThread:
         self._thread.join()
 
     def _run(self, checkpointer: Checkpointer) -> None:
+        """Keep the WAL short until stopped, and flush it into the main file if either has been moved."""
         stopping = rescued = failing = False
         with closing(checkpointer):
             while not stopping:
@@ -189,6 +193,7 @@ def _require_same_files(inodes: _Inodes) -> None:
 
 
 def _set_pragmas(connection: Connection, *pragmas: str) -> None:
+    """Set the pragmas, unless they are the ones last set on this connection."""
     if connection.info.get("pragmas") != pragmas:
         for pragma in pragmas:
             connection.exec_driver_sql(f"PRAGMA {pragma}").close()

@@ -97,6 +97,7 @@ class _Wiper:
         return done
 
     def _copy_rest_of_wal(self) -> bool:
+        """Checkpoint until the whole WAL is in the main file. Return False if a reader blocks that for too long."""
         deadline = time.monotonic() + LOCK_SECONDS
         while self._checkpointer.checkpoint("PASSIVE") != 0:
             if time.monotonic() > deadline:
@@ -149,6 +150,7 @@ class _Wiper:
         return free_from
 
     def _wipe_page(self, number: int, free_from: int) -> None:
+        """Zero a page's unused bytes: all from `free_from` on a freelist page, or else the gaps between its cells."""
         page = self._read_page(number)
         for start, end in [(free_from, len(page))] if free_from >= 0 else _unused_ranges(page):
             if page[start:end] != (zeros := bytes(end - start)):

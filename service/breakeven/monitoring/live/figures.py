@@ -22,12 +22,16 @@ def check_period_length(by: str | None) -> None:
 
 
 class ChoiceCoverage(TypedDict):
+    """How many cases got a choice, and how many of them have an outcome."""
+
     decisions: int
     labelled: int
     share: Figure
 
 
 class CaseCounts(TypedDict):
+    """Counts of the cases that have no reported outcome, by the reason."""
+
     young: Annotated[int, Meta(description="Younger than the label delay")]
     awaited: Annotated[int, Meta(description="Mature, but with no outcome yet")]
     assumed: Annotated[int, Meta(description="Those among `rows` whose label is assumed")]
@@ -36,6 +40,8 @@ class CaseCounts(TypedDict):
 
 
 class ExpectedMoney(TypedDict):
+    """Costs and savings worked out from the probabilities rather than from outcomes."""
+
     total: Figure
     per_row: Figure
     saved: Figure
@@ -97,6 +103,8 @@ class PeriodFigures(SharedFigures):
 
 
 class VersionFigures(Metrics, SharedFigures):
+    """A version's live figures. `rows` counts the cases whose outcome counts; at 0, realised figures are null."""
+
     unlabelled: int
     unlabelled_share: Figure
     coverage: dict[str, ChoiceCoverage]

@@ -134,6 +134,7 @@ def _cases_of_all_versions(log: CaseLog, period: Period, current: PricedCases) -
 
 
 def _period_figures(model: Model, cases: PricedCases, by: PeriodLength) -> Iterator[PeriodFigures]:
+    """Yield the realised and expected figures of each day, week or month."""
     days = pl.Series(cases.days).cast(pl.Date).dt.truncate(_LENGTHS[by])
     costs, empty = model.policy.costs, empty_evaluation(model)
     for start in days.unique().sort():
@@ -161,7 +162,7 @@ def _period_figures(model: Model, cases: PricedCases, by: PeriodLength) -> Itera
 
 
 def _shared_figures(model: Model, cases: PricedCases, rates: Collection[str], others: Collection[str]) -> SharedFigures:
-    """Compute the figures common to a version and a period. `rates` and `others` name those to check for bias."""
+    """Compute case counts, expected figures and departures, and list which of `rates` and `others` are biased."""
     biased: list[str] = []
     if cases.labelled.any() and _label_coverage(model, cases).uneven:
         exempt = () if _one_sided_labels(cases) else _WITHIN_A_LABEL
@@ -195,6 +196,7 @@ def _one_sided_labels(cases: PricedCases) -> bool:
 
 
 def _expected_figures(model: Model, cases: PricedCases) -> Expected:
+    """Compute the cost and rates that the cases' probabilities predict, with no use of outcomes."""
     sums, matrix = np.zeros(3 + len(model.choices)), np.zeros((len(model.classes), len(model.choices)))
     for part in cases.chunks():
         by_action, foresight = part.expected()
@@ -224,6 +226,7 @@ def _departures(cases: PricedCases, before: Indices, after: Indices) -> Departur
 
 
 def _coverage_warnings(model: Model, cases: PricedCases) -> Iterator[Notice]:
+    """Yield warnings that outcomes are missing, or are missing unevenly between the choices."""
     coverage = _label_coverage(model, cases)
     if not cases.labelled.any():
         young = "" if cases.mature.all() else " that is old enough to count"

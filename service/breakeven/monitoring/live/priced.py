@@ -125,6 +125,7 @@ def concatenate_cases(parts: Sequence[PricedCases]) -> PricedCases:
 
 
 def _price_page(model: Model, encoder: Encoder | None, page: pl.DataFrame) -> PricedCases:
+    """Decode one page of logged cases into `PricedCases`."""
     actions, answered, taken = (logged_actions(model, page[name]) for name in ("chosen", "choice", "taken"))
     with reporting_version_mismatch(model):
         if (actions < 0).any():

@@ -34,6 +34,8 @@ class Panel(NamedTuple):
 
 
 def panels(facts: Facts, axis: Axis) -> Iterator[Panel]:
+    """Yield the live report's charts over time, such as cost, drift and cases."""
+
     def panel(title: str, note: str, label: str, draw: Callable[[TimeChart], None], shares: str = "") -> Panel:
         checkpoint()
         canvases = [TimeChart(axis, label, wide=wide, shares=shares) for wide in (True, False)]
@@ -72,11 +74,13 @@ def headline_rate(account: Account) -> str | None:
 
 
 def rate_title(account: Account) -> str:
+    """Return the title of the live report's main rate: recall with two labels, or else accuracy."""
     model = account.model
     return f"Share of {named(model, model.classes[1])} caught" if model.policy.costs.two_way else "Accuracy"
 
 
 def calibration(account: Account, recent: Account | None) -> Chart:
+    """Chart observed against predicted rates, for all of a version's cases and for its recent ones."""
     canvas, top = Canvas("Predicted probability", "Observed rate", shares="xy"), 0.0
     for source, name, shade in ((account, "All", colour(0)), (recent, "Recent", colour(1))):
         if source and source.bands:

@@ -162,6 +162,7 @@ def _with_feedback_of(model: Model, decider: Model) -> Model:
 
 
 def _mature_part_of_period(model: Model, period: Period, now: float) -> Period:
+    """Cut the period short, so that it holds only cases older than the label delay."""
     if not (delay := model.policy.feedback.delay.total_seconds()):
         return period
     return replace(period, until=min(now - delay, now if period.until is None else period.until))
@@ -194,6 +195,7 @@ def _releases_in(history: list[Release], period: Period) -> list[Event]:
 
 
 def _sum_departures(parts: list[Departures]) -> Departures:
+    """Add up the counts and costs of several periods' explored or overridden cases."""
     return {
         "cases": sum(part["cases"] for part in parts),
         "labelled": sum(part["labelled"] for part in parts),

@@ -88,6 +88,7 @@ def _account_with_overdue_outcomes(facts: Facts) -> Account | None:
 
 
 def _selection_bias_finding(facts: Facts, record: str) -> LiveFinding:
+    """Advise how to get the outcomes that are missing: record them, assume a label, or explore."""
     account, model = facts.subject, facts.model
     feedback, urgent = model.policy.feedback, facts.is_serving(model.version)
     policy = f"breakeven policy --name {model.name}"
@@ -126,6 +127,7 @@ def _coverage(account: Account) -> str:
 
 
 def _performance_findings(facts: Facts) -> Iterator[LiveFinding]:
+    """Yield a finding for the canary's and the reported version's worst symptom, with what to do."""
     model, (_, canary) = facts.subject.model, facts.released
     if canary and canary.version != model.version:
         compare = f"breakeven compare --log LOG --name {model.name} --candidate {canary.version}"
@@ -149,6 +151,7 @@ def _performance_findings(facts: Facts) -> Iterator[LiveFinding]:
 
 
 def _adverse_impact_findings(facts: Facts) -> Iterator[LiveFinding]:
+    """Yield a finding for each audited column in which a group fails the four-fifths rule."""
     version, audits = facts.audit
     for column, audit in audits.items():
         groups = [row["group"] for row in audit["groups"] if row.get("adverse") and row["rows"] >= FEWEST_IN_BIN]

@@ -47,6 +47,7 @@ def live_report(
 
 
 def render(facts: Facts) -> str:
+    """Render the live report's HTML."""
     axis = Axis(facts) if facts.periods else None
     return _TEMPLATES.get_template("live.html").render(
         facts=facts,

@@ -22,11 +22,13 @@ class Symptom(NamedTuple):
 
 
 def worst_symptom(accounts: Sequence[Account]) -> Symptom | None:
+    """Return the gravest sign of trouble in any account: a cost overrun, then a loss, then miscalibration."""
     worst_first = (_cost_overrun, _loss_against_baseline, _miscalibration)
     return next(filter(None, (check(account) for check in worst_first for account in accounts)), None)
 
 
 def _cost_overrun(account: Account) -> Symptom | None:
+    """Report a realised cost that is significantly and materially above the expected one."""
     cost, expected = account.figures["cost"], account.expected
     realised, spread = cost["per_row"], cost["per_row_interval"]
     if account.withheld or expected is None or realised is None or spread is None:
@@ -38,6 +40,7 @@ def _cost_overrun(account: Account) -> Symptom | None:
 
 
 def _loss_against_baseline(account: Account) -> Symptom | None:
+    """Report a cost that is significantly above that of the best single choice."""
     cost = account.figures["cost"]
     if account.withheld or (spread := cost["saved_interval"]) is None or spread[1] >= 0:
         return None

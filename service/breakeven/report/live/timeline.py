@@ -38,6 +38,7 @@ class Axis:
         return float(np.interp(seconds, self._seconds, self._positions))
 
     def ticks(self, most: int) -> dict[float, str]:
+        """Choose at most about `most` evenly spaced date labels, keyed by x position."""
         ticks: dict[float, str] = {}
         for start in self.starts:
             if self.middle(start) - max(ticks, default=-math.inf) >= self.length / most:

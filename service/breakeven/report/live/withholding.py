@@ -23,6 +23,7 @@ class Withheld(StrEnum):
 
 
 def why_withheld(figures: VersionFigures | PeriodFigures) -> Withheld | None:
+    """Return why the realised figures should not be shown, such as too few or biased outcomes, or else None."""
     if not figures["rows"]:
         return Withheld.YOUNG if figures["cases"]["young"] == figures["decisions"] else Withheld.NONE
     if "cost" in figures["biased"]:

@@ -22,6 +22,7 @@ def named(model: Model, label: Label) -> str:
 
 
 def best_single_choice(account: Account) -> str:
+    """Describe in words the cheapest way to treat every case alike, such as "approving every case"."""
     model, totals = account.model, [total or 0 for total in account.figures["cost"]["blankets"].values()]
     best = totals.index(min(totals))
     if model.policy.costs.two_way:

@@ -79,6 +79,7 @@ class AdditiveFit:
         return terms
 
     def _count_parameters(self) -> int:
+        """Count the fit's free parameters, intercept included and with one level of each category as reference."""
         free = 1
         for basis, part in zip(self.design.bases, self.design.split(self.coefficients), strict=True):
             used, feature = int(part.any(axis=1).sum()), basis.feature
@@ -105,6 +106,7 @@ class Logistic(Candidate):
         return linear_design(rows, reference_levels=math.isinf(self.settings[0]))
 
     def trace(self, fit: Rows, scored: Rows) -> Floats:
+        """Fit at each penalty on `fit`, and return the margins of `scored` for each."""
         design = self.design(fit)
         columns = design.expand(scored.matrix)
         path = _ridge_path(design.expand(fit.matrix), fit, self.settings, 1e-5)
@@ -118,6 +120,8 @@ class Logistic(Candidate):
 
 
 class Spline(Logistic):
+    """Ridge logistic regression on a linear spline of each numeric feature."""
+
     name = family = "spline"
 
     def design(self, rows: Rows) -> Design:
@@ -125,6 +129,7 @@ class Spline(Logistic):
 
 
 def _ridge_path(columns: Any, rows: Rows, settings: Sequence[float], tolerance: float) -> Iterator[LogisticRegression]:
+    """Yield the logistic model at each penalty in turn, each warm-started from the last."""
     if columns.shape[1] * rows.outputs <= DENSE_COLUMNS:
         model = LogisticRegression(solver="newton-cholesky", tol=tolerance, warm_start=True)
     else:

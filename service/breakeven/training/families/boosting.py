@@ -26,6 +26,8 @@ _BINS = 255
 
 @dataclass(frozen=True)
 class BoostingFit:
+    """A fitted gradient-boosting model, with the encoding of its input columns."""
+
     schema: Schema
     columns: list[Column]
     estimator: HistGradientBoostingClassifier
@@ -66,6 +68,7 @@ class Boosting(Candidate):
         }
 
     def trace(self, fit: Rows, scored: Rows) -> Floats:
+        """Fit once with early stopping, and return the margins of `scored` at each number of rounds."""
         columns, inputs = _encode(fit, self._seed)
         held_out = read_columns(columns, scored.matrix)
         stopping = {"max_iter": MOST_ROUNDS, "early_stopping": True, "n_iter_no_change": 30}

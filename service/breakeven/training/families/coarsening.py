@@ -70,6 +70,7 @@ class Term:
         return replace(whole, values=np.ceil(whole.values.round(9)) + 0.0)
 
     def _merged(self, starts: Sequence[int]) -> "Term":
+        """Merge adjacent bins into runs that begin at `starts`, averaging their values by information."""
         cuts = [*starts, *range(self.binning.ordinary, self.binning.size)]
         sums = np.add.reduceat([self.values * self.information, self.weights, self.information], cuts, axis=1)
         return Term(merge_bins(self.binning, starts), sums[0] / sums[2], sums[1], sums[2], self.unlearned)

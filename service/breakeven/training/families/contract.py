@@ -13,6 +13,8 @@ from breakeven.stats.rates import log_loss
 
 
 class Fit(Protocol):
+    """A fitted model of any family, which can be exported as a scorer."""
+
     def margins(self, matrix: Floats) -> Floats:
         """Score rows with the fitting library itself, so that the export can be checked against it."""
 

@@ -47,6 +47,7 @@ class Basis:
         return np.where(np.isnan(x), 0, np.searchsorted(self.knots[2:], x, side="right") + 1)
 
     def expand(self, x: Floats) -> Any:
+        """Return this feature's design columns for the values `x`."""
         missing = np.isnan(x)
         if self.feature.kind == "category":
             return self.values[np.where(missing, 0, x + 1).astype(np.int64)]
@@ -57,6 +58,8 @@ class Basis:
 
 @dataclass(frozen=True)
 class Design:
+    """A design matrix's recipe: one basis of columns for each feature."""
+
     bases: tuple[Basis, ...]
 
     @property
@@ -148,11 +151,13 @@ def _category_basis(feature: Feature, x: Floats, drop_first: bool) -> Basis:
 
 
 def _linear_pieces(x: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the knots, values and slopes of one straight line that standardises `x`."""
     spread = x.std() if np.ptp(x) > 1 / MAX_MAGNITUDE else np.inf
     return np.array([x.mean()]), np.zeros((1, 1)), np.array([[1 / spread]])
 
 
 def _spline_pieces(x: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the knots, values and slopes of a linear spline basis, with its knots at quantiles of `x`."""
     distinct, counts = np.unique(x, return_counts=True)
     # Counting a value by the square root of its row count keeps one common value, often 0, from taking every knot.
     knots = np.unique(np.quantile(distinct, _KNOT_QUANTILES, weights=np.sqrt(counts), method="inverted_cdf"))

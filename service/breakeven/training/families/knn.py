@@ -19,6 +19,8 @@ SIZES = (1, 3, 5, 7, 9, 11, 15, 21, 31, 45, 65, 95, 141)
 
 @dataclass(frozen=True)
 class KnnFit:
+    """A fitted k-nearest-neighbour model: the stored training rows."""
+
     stored: Neighbours
 
     def margins(self, matrix: Floats) -> Floats:
@@ -43,6 +45,8 @@ class KnnFit:
 
 
 class Knn(Candidate):
+    """The k-nearest-neighbour candidate, tuned on k."""
+
     name = family = "knn"
     setting = "k"
     settings: Sequence[int]
@@ -52,6 +56,7 @@ class Knn(Candidate):
         self._seed = seed
 
     def trace(self, fit: Rows, scored: Rows) -> Floats:
+        """Return the margins of `scored` for each k, from their neighbours in `fit`."""
         shares = store_rows(fit, max(self.settings), self._seed).shares(scored.matrix, list(self.settings))
         return np.stack([smoothed_log_odds(s, _smoothing(k)) for s, k in zip(shares, self.settings, strict=True)])
 
@@ -59,6 +64,7 @@ class Knn(Candidate):
         return KnnFit(store_rows(rows, self.settings[setting], self._seed))
 
     def describe(self, trace: Floats, scored: Rows, fold_losses: Floats, best: int, survey: Any) -> Tuning:
+        """Report the majority vote's held-out error for each k."""
         majority = trace[..., 0] >= 0 if scored.outputs == 1 else trace.argmax(axis=2)
         errors = np.average(majority != scored.classes, axis=1, weights=scored.weights)
         return {"by_k": {"k": list(self.settings)[::-1], "zero_one_loss": errors[::-1].tolist()}}

@@ -18,6 +18,8 @@ PATH_TERMS_KEPT = 30
 
 
 class _PathSummary(NamedTuple):
+    """The number of non-zero coefficients at each penalty, and the paths of the first terms to enter."""
+
     non_zero: list[int]
     coefficients: dict[str, list[float | None]]
 
@@ -38,6 +40,7 @@ class Lasso(Candidate):
         self.settings = (max(largest, 1e-9) * np.geomspace(1, depth, 40 if rows.outputs == 1 else 15)).tolist()
 
     def trace(self, fit: Rows, scored: Rows) -> Floats:
+        """Fit the path on `fit`, and return the margins of `scored` at each penalty."""
         design = linear_design(fit)
         coefficients, intercepts = self._path(design.expand(fit.matrix), fit, self.settings)
         columns = design.expand(scored.matrix)
@@ -50,6 +53,7 @@ class Lasso(Candidate):
         return AdditiveFit(design, coefficients[-1], intercepts[-1], column_means(columns, rows), link=self.link)
 
     def survey(self, rows: Rows) -> _PathSummary:
+        """Fit the whole path on all the rows, and summarise its standardised coefficients."""
         design = linear_design(rows)
         columns = design.expand(rows.matrix)
         path = self._path(columns, rows, self.settings)[0] * np.nan_to_num(_spreads(columns, rows), posinf=0)[:, None]
@@ -110,6 +114,7 @@ class LinearLasso(Lasso):
     link = "identity"
 
     def loss(self, margins: Floats, classes: Ints, weights: Floats) -> float:
+        """Return the weighted squared error against the 0/1 targets."""
         targets = np.eye(max(margins.shape[1], 2))[classes, -margins.shape[1] :]
         return float(np.average(((margins - targets) ** 2).sum(axis=1), weights=weights))
 

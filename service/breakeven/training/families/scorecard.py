@@ -103,6 +103,7 @@ class ScorecardCandidate(Candidate):
         return [*self._path(rows, self.settings[: setting + 1])][-1]
 
     def _path(self, rows: Rows, penalties: Sequence[float]) -> Iterator[ScorecardFit]:
+        """Yield a scorecard for each penalty, with its bins merged and its weak features dropped."""
         features = [fine_bins(rows, index, self._monotone.get(name)) for index, name in enumerate(rows.schema.names)]
         levels = tuple(len(feature.levels) for feature in rows.schema.features)
         for intercept, fine in step_path(rows, features, penalties):

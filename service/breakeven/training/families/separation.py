@@ -29,6 +29,7 @@ def separation_remarks(rows: Rows, fit: FitSummary) -> Iterator[str]:
 
 
 def _separation_causes(rows: Rows) -> Iterator[str]:
+    """Describe each level, code, missing value or cut that perfectly rules a class in or out."""
     for index, (feature, x) in enumerate(zip(rows.schema.features, rows.matrix.T, strict=True)):
         missing, codes = np.isnan(x), rows.codes.get(index, np.empty(0))
         for value, text in (*enumerate(feature.levels), *zip(codes, map(format_code, codes), strict=True)):
@@ -42,6 +43,7 @@ def _separation_causes(rows: Rows) -> Iterator[str]:
 
 
 def _absent_class_note(term: str, classes: Ints, labels: Sequence[str]) -> Iterator[str]:
+    """Yield a note if some class never occurs among the rows that have this term."""
     if len(classes) and len(absent := np.setdiff1d(range(len(labels)), classes)):
         yield f"no row where {term} is of class {' or '.join(labels[index] for index in absent)}"
 

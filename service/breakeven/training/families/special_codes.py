@@ -41,6 +41,7 @@ def codes_among(x: Floats) -> Floats:
 
 
 def _are_codes(values: Floats, counts: Ints, ordinary: Floats) -> bool:
+    """Whether all these values lie far enough outside the ordinary range to be special codes."""
     low, high = ordinary[[0, -1]].tolist()
     for value, count in zip(values.tolist(), counts.tolist(), strict=True):
         customary = bool(_NINES.fullmatch(format_code(abs(value)))) or value <= 0 <= low
@@ -55,6 +56,7 @@ def format_code(number: float) -> str:
 
 
 def code_remarks(rows: Rows) -> Iterator[str]:
+    """Yield a note for the user on each feature that has special codes."""
     for index, codes in rows.codes.items():
         name, x, ordinary = rows.schema.names[index], rows.matrix[:, index], rows.ordinary(index)
         yield (

@@ -36,6 +36,7 @@ class InputCurve(Column):
     absent: tuple[tuple[float, float], ...] = ()
 
     def scaled(self, numbers: Floats) -> Floats:
+        """Apply the Pipeline's scalers to raw values, in order."""
         with np.errstate(over="ignore"):
             for less, over, times, plus, low, high in self.scalings:
                 numbers = ((numbers - less) / over * times + plus).clip(low, high)

@@ -32,6 +32,7 @@ class Pieces(NamedTuple):
 
 
 def join_pieces(base: Floats, features: Sequence[Feature], terms: Sequence[Pieces]) -> Additive:
+    """Join the features' piecewise-linear terms into one additive scorer."""
     knots, values, slopes = (np.ascontiguousarray(np.concatenate(a), np.float64) for a in zip(*terms, strict=True))
     categorical = np.array([feature.kind == "category" for feature in features])
     return Additive(base, categorical, np.cumsum([0, *(len(term.knots) for term in terms)]), knots, values, slopes)
@@ -103,6 +104,7 @@ def _export_on_inputs(model: Foreign, schema: Schema, columns: Sequence[Column],
 
 
 def _split_on_raw_columns(trees: Trees, schema: Schema, columns: Sequence[Column]) -> Trees:
+    """Rewrite trees that split on a Pipeline's transformed inputs to split on the raw columns."""
     if len(trees.sets) * trees.levels.max() > MOST_CELLS:
         raise refusal(
             f"its splits make {len(trees.sets):,} sets of up to {trees.levels.max():,} levels, "

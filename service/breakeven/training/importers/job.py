@@ -96,6 +96,7 @@ class _Importer:
         self.categories = inputs.find_categories(foreign, [table.frame[column] for column in self.names])
 
     def choose_features(self, dataset: Dataset) -> tuple[Schema, list[ColumnUse]]:
+        """Take the imported model's inputs as the features, after checking the held-out columns against them."""
         foreign, frame = self._foreign, dataset.train.table.frame
         refuse_identifiers(dataset, self.names)
         inputs.check_inputs(foreign, [frame[column] for column in self.names], self.categories)
@@ -103,6 +104,7 @@ class _Importer:
         return inputs.schema_and_uses(dataset, features)
 
     def learn(self, dataset: Dataset, rows: Rows, strength: Mapping[str, float]) -> Learned:
+        """Copy the imported model, check the copy against its library, and calibrate it if asked."""
         foreign, spec = self._foreign, dataset.spec
         columns = inputs.model_columns(len(self.names), self.categories, self._stand_in)
         scorer = foreign.export(rows.schema, columns, rows.matrix)

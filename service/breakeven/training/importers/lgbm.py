@@ -25,6 +25,8 @@ _CHILDREN = ("left_child", "right_child")
 
 
 class LightGBM(Foreign):
+    """A LightGBM model to import."""
+
     library = kind = "LightGBM"
     version = lightgbm.__version__
 
@@ -53,6 +55,7 @@ class LightGBM(Foreign):
         self.classes = getattr(model, "classes_", range(max(self._booster.num_model_per_iteration(), 2)))
 
     def categories(self, held_out: Sequence[pl.Series]) -> dict[int, Categories]:
+        """Find the model's categorical inputs and their levels, by input index."""
         categories = {}
         declared = self._rest_of_line(r"\[categorical_feature: ").rstrip("]").split(",")
         for i, known in enumerate(self._rest_of_line("feature_infos=").split()):
@@ -85,11 +88,13 @@ class LightGBM(Foreign):
         return self._booster.predict(inputs)
 
     def _rest_of_line(self, start: str) -> str:
+        """Return what follows the regex `start` on a line of the model's text, or "" if no line has it."""
         match = re.search(f"(?m)^{start}(.*)", self._text)
         return match[1] if match else ""
 
 
 def _model_text(content: bytes) -> str:
+    """Decode a LightGBM model file, refuse one that is cut short, and make it safe to parse."""
     text = content.decode(errors="replace").replace("\r\n", "\n")
     if not re.search(r"\nend of parameters\n", text):
         raise InputError("this LightGBM model is cut short. Copy or save it again")

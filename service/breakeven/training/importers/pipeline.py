@@ -44,6 +44,7 @@ class Pipelined(Foreign):
         self._takes_nan = model.takes_missing and not (model.sparse and model.library == self.library)
 
     def categories(self, held_out: Sequence[pl.Series]) -> dict[int, Categories]:
+        """Find the levels of each categorical raw column, and what the Pipeline's steps make of each."""
         self._find_levels(held_out)
         counts = np.array([len(column.levels) for column in self._steps.features])
         if counts.max() * len(self._steps.flows) > MOST_CELLS:
@@ -107,6 +108,7 @@ class Pipelined(Foreign):
         return rows
 
     def probabilities(self, inputs: Floats) -> Any:
+        """Return the original Pipeline's probabilities for these inputs, to check the copy against."""
         try:
             with warnings.catch_warnings(action="ignore"):  # The libraries warn of the very values being probed.
                 return self._pipeline.predict_proba(self._steps.raw(inputs))

@@ -28,6 +28,7 @@ def read_foreign(model: Any, trust_pickle: bool = False) -> Foreign:
 
 
 def _from_object(model: Any) -> Foreign:
+    """Wrap a fitted model or Pipeline for import. Raise if its type is not supported."""
     if is_pipeline(model) and (steps := list(flat_steps(model))):
         last = _from_object(steps[-1][1])
         return Pipelined(model, last) if len(steps) > 1 else last
@@ -48,6 +49,7 @@ def _from_object(model: Any) -> Foreign:
 
 
 def _from_file(path: Path, trust_pickle: bool) -> Foreign:
+    """Load a model to import from XGBoost's or LightGBM's own format, or from a pickle if that is trusted."""
     check_readable(path)
     content, hint = path.read_bytes().removeprefix(b"\xef\xbb\xbf").lstrip(), score_import_hint()
     try:

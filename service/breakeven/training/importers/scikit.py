@@ -30,6 +30,8 @@ from breakeven.training.importers.folding import fold_linear
 
 
 class _ScikitModel(Foreign):
+    """The base of the scikit-learn estimators that can be imported."""
+
     library = "scikit-learn"
     version = sklearn.__version__
 
@@ -54,6 +56,8 @@ class _ScikitModel(Foreign):
 
 
 class ImportedForest(_ScikitModel):
+    """A scikit-learn forest to import."""
+
     def export(self, schema: Schema, columns: Sequence[Column], rows: Floats) -> Votes:
         """Copy each tree once for each class, with that class's leaf shares. Two classes need only the second's."""
         fitted = [estimator.tree_ for estimator in self._estimator.estimators_]
@@ -67,6 +71,8 @@ class ImportedForest(_ScikitModel):
 
 
 class ImportedBoosting(_ScikitModel):
+    """A scikit-learn `GradientBoostingClassifier` to import."""
+
     def __init__(self, estimator: Any) -> None:
         super().__init__(estimator)
         if estimator.init not in (None, "zero"):
@@ -93,6 +99,8 @@ class ImportedBoosting(_ScikitModel):
 
 
 class ImportedHistogramBoosting(_ScikitModel):
+    """A scikit-learn `HistGradientBoostingClassifier` to import."""
+
     def categories(self, held_out: Sequence[pl.Series]) -> dict[int, Categories]:
         return {index: Categories.named(known) for index, known in known_categories(self._estimator).items()}
 
@@ -101,6 +109,8 @@ class ImportedHistogramBoosting(_ScikitModel):
 
 
 class ImportedLogistic(_ScikitModel):
+    """A scikit-learn logistic regression to import."""
+
     missing_as = "counts as the mean of the calibration rows"
 
     def __init__(self, estimator: Any) -> None:

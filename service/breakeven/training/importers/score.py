@@ -34,6 +34,7 @@ class ScoreImporter:
         self._column = column
 
     def choose_features(self, dataset: Dataset) -> tuple[Schema, list[ColumnUse]]:
+        """Take the score column as the only feature. It must be numeric, with two classes."""
         table, spec = dataset.train.table, dataset.spec
         name = table.find(self._column, option("score"))
         if name == table.find(spec.target, option("target")):
@@ -49,6 +50,7 @@ class ScoreImporter:
         return schema_and_uses(dataset, [Feature(name, "number")])
 
     def learn(self, dataset: Dataset, rows: Rows, strength: Mapping[str, float]) -> Learned:
+        """Build a predictor that maps the existing score to a probability, with its own rate for a missing score."""
         name, missing = rows.schema.names[0], np.isnan(rows.matrix[:, 0])
         scored = rows.take(np.flatnonzero(~missing & (rows.weights > 0)))
         scores = scored.matrix[:, 0]

@@ -24,6 +24,8 @@ _MOST_CODES = 100_000
 
 
 class XGBoost(Foreign):
+    """An XGBoost model to import."""
+
     library = kind = "XGBoost"
     version = xgboost.__version__
 
@@ -58,6 +60,7 @@ class XGBoost(Foreign):
         self.tolerance = 1e-6 * max(1, math.sqrt(len(self._model["trees"]) / 200))
 
     def categories(self, held_out: Sequence[pl.Series]) -> dict[int, Categories]:
+        """Find the model's categorical inputs and their levels, by input index."""
         categories = {}
         for i in (i for i, kind in enumerate(self._types) if kind == "c"):
             stored = self._stored_levels[i] if self._stored_levels else {}
