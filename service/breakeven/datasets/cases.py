@@ -46,7 +46,10 @@ def identifiers_in(cases: Cases, spec: Spec) -> Identifiers:
 
 
 def without_training_cases(test: Cases, train: Cases, spec: Spec, identifiers: Identifiers) -> Cases:
-    """Drop test cases that duplicate a training row, or share its id or customer. With `time`, customers may recur."""
+    """Drop test cases that duplicate a training row, or share its id or customer, and raise if too few remain.
+
+    With `time`, customers may recur.
+    """
     before = len(test.rows)
     test = test.without(_are_duplicates(test, train, spec, identifiers.columns), "that are copies of a training row")
     for name in (*filter(None, [spec.id]), *(identifiers.customers if spec.time is None else ())):

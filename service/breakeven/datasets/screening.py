@@ -24,7 +24,7 @@ def choose_features(dataset: Dataset) -> tuple[Schema, list[ColumnUse]]:
             use = "left out: the pandas index"
         elif use is None:
             is_identifier = column.name in dataset.identifiers.columns
-            reason = "an identifier" if is_identifier else _empty_or_constant(column.gather(rows))
+            reason = "an identifier" if is_identifier else _why_uninformative(column.gather(rows))
             use = "left out: a date" if kind == "date" else f"left out: {reason}" if reason else "feature"
         if use == "feature":
             values = (column if kind == "number" else table.strictly(column.name)).gather(rows)
@@ -42,5 +42,5 @@ def choose_features(dataset: Dataset) -> tuple[Schema, list[ColumnUse]]:
     return Schema(tuple(features), identifier), columns
 
 
-def _empty_or_constant(values: pl.Series) -> str | None:
+def _why_uninformative(values: pl.Series) -> str | None:
     return "empty" if not values.count() else "constant" if values.n_unique() == 1 else None
