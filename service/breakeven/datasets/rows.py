@@ -8,6 +8,7 @@ import numpy as np
 
 from breakeven.compiled import Floats, Ints
 from breakeven.features.schema import Schema
+from breakeven.stats.weights import group_indices
 
 
 class Census(NamedTuple):
@@ -48,7 +49,7 @@ class Rows:
         """Assign each row to one of `count` parts: consecutive periods, or else at random with each group whole."""
         if self.times is not None:
             return np.searchsorted(np.quantile(self.times, np.arange(1, count) / count), self.times)
-        units = np.arange(len(self)) if self.groups is None else np.unique(self.groups, return_inverse=True)[1]
+        units = group_indices(self.groups, len(self))
         return np.asarray(np.random.default_rng(seed).permutation(units.max() + 1)[units] % count)
 
     def slots(self, index: int) -> Ints:

@@ -8,6 +8,7 @@ import numpy as np
 from breakeven.compiled import Floats, Ints
 from breakeven.errors import InputError, option
 from breakeven.features.labels import Label
+from breakeven.stats.weights import group_indices
 
 VALIDATION_SHARE = 0.25
 
@@ -60,7 +61,7 @@ class Splitter:
         """Give each row its part of a split at the shares `cuts`: by time, or else stratified with groups whole."""
         if self.times is not None:
             return _split_by_time(self.times[rows], cuts)
-        units = np.arange(len(rows)) if self.groups is None else np.unique(self.groups[rows], return_inverse=True)[1]
+        units = group_indices(None if self.groups is None else self.groups[rows], len(rows))
         return _split_stratified(units, self.classes[rows], cuts, np.random.default_rng([self.seed, len(rows)]))
 
     def _class_counts(self, rows: Ints) -> Ints:

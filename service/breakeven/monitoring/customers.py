@@ -7,6 +7,7 @@ import numpy as np
 
 from breakeven.compiled import Floats, Ints
 from breakeven.features.schema import Feature
+from breakeven.stats.weights import group_indices
 
 FEWEST_CUSTOMERS = 20
 # A column can stand in for a customer id if it determines some other feature's bin with this much agreement.
@@ -21,8 +22,7 @@ class Customers:
 
     @cached_property
     def _customer_indices(self) -> Ints:
-        units = cluster_codes(self._keys)
-        return np.arange(len(self._keys)) if units is None else np.unique(units, return_inverse=True)[1]
+        return group_indices(cluster_codes(self._keys), len(self._keys))
 
     def agreement(self, bins: Ints) -> float:
         """Measure how often two cases of one customer share a bin, from 0 (as often as any two do) to 1 (always)."""

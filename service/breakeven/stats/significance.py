@@ -6,7 +6,7 @@ import numpy as np
 
 from breakeven.compiled import Bools, Floats, Ints
 from breakeven.stats.sweep import Z_95
-from breakeven.stats.weights import effective_size
+from breakeven.stats.weights import effective_size, group_indices
 
 
 class Counts(NamedTuple):
@@ -22,7 +22,7 @@ def effective_counts(hit: Bools, weights: Floats, groups: Ints | None) -> Counts
     That is Kish's size. Where rows are grouped it is `p (1 - p) / variance`, with each group taken as one draw.
     """
     rate = weights[hit].sum() / weights.sum()
-    units = np.arange(len(hit)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    units = group_indices(groups, len(hit))
     shares = weights / weights.sum()
     # Kish's size holds where all the rows of a group are alike, and needs no variance.
     size = effective_size(np.bincount(units, shares).astype(np.float64))

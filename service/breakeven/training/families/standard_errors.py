@@ -5,6 +5,7 @@ from scipy import sparse
 
 from breakeven.compiled import Floats
 from breakeven.datasets.rows import Rows
+from breakeven.stats.weights import group_indices
 
 # On a standardised column, a standard error of this many log-odds means that the likelihood is flat.
 _FLAT = 30
@@ -24,7 +25,7 @@ def standard_errors(columns: Floats, probabilities: Floats, rows: Rows, terms: F
     spread = terms @ directions / np.sqrt(sizes := np.maximum(sizes, 1e-13 * sizes.max()))
     flat = np.square(directions) @ (1 / sizes) > _FLAT**2
     if rows.groups is not None or np.ptp(rows.weights):
-        units = np.arange(len(rows)) if rows.groups is None else np.unique(rows.groups, return_inverse=True)[1]
+        units = group_indices(rows.groups, len(rows))
         flat |= units.max() + 1 < _FEWEST_GROUPS
         residuals = sparse.csr_array((rows.weights * (rows.classes - probabilities), (units, np.arange(len(rows)))))
         spread = spread / np.sqrt(sizes) @ (residuals @ design @ directions).T
