@@ -33,6 +33,14 @@ def as_number(value: Any) -> float:
     raise ValueError("must be a finite number, or null when it is missing")
 
 
+def number_or_nan(value: Any) -> float:
+    """Read a value as `as_number` does, but give NaN where that would raise."""
+    try:
+        return as_number(value)
+    except ValueError:
+        return math.nan
+
+
 class Lookup(dict[Any, float]):
     """A cache from a field's submitted values to their encoded floats. Subclasses validate in `__missing__`."""
 

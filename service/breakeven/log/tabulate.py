@@ -11,7 +11,7 @@ from breakeven.compiled import Bools, Floats
 from breakeven.features.labels import Label, class_finder
 from breakeven.features.missing import by_column
 from breakeven.features.names import ABSENT
-from breakeven.features.values import Codes, as_number
+from breakeven.features.values import Codes, number_or_nan
 from breakeven.log.decoded import indices_of, logged_columns
 from breakeven.model.model import Model
 
@@ -52,7 +52,7 @@ def training_table(model: Model, page: pl.DataFrame, *, grouped: bool) -> tuple[
         if role == "time" and model.context.dates is not None:
             columns.append(_as_datetimes(page["time"]).alias(name))
         elif role != "group":
-            read, kind = (_number_or_none, pl.Float64) if name in numbers else (str, pl.String)
+            read, kind = (number_or_nan, pl.Float64) if name in numbers else (str, pl.String)
             columns.append(pl.Series(name, [None if v is None or v is ABSENT else read(v) for v in sent[name]], kind))
         elif grouped:
             columns.append(page["group_value"].fill_null(page["decision_id"]).alias(name))
@@ -74,13 +74,6 @@ def _category_column(model: Model, name: str, values: Sequence[Any], cells: Floa
     indices = pl.Series(np.where(cells >= 0, cells, np.nan), nan_to_null=True).cast(pl.Int64)
     known, new = pl.Series(name, levels or model.schema.variable(name).levels, pl.String), np.flatnonzero(cells < 0)
     return known.gather(indices).scatter(new, pl.Series([str(values[row]) for row in new.tolist()], dtype=pl.String))
-
-
-def _number_or_none(value: Any) -> float | None:
-    try:
-        return as_number(value)
-    except ValueError:
-        return None
 
 
 def _respell_label(label: Label, finder: Codes, classes: Sequence[Label]) -> Label | None:

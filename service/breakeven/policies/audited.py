@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from breakeven.compiled import Floats
-from breakeven.features.values import UNSEEN, Codes, as_number
+from breakeven.features.values import UNSEEN, Codes, number_or_nan
 
 NO_VALUE, OTHER = "(missing)", "(other)"
 
@@ -42,15 +42,8 @@ class Audited:
     def groups_of(self, values: Iterable[Any], known: Iterable[str]) -> NDArray[np.str_]:
         """The group of each value, as sent in a request. Any spelling of a `known` group counts as that group."""
         if self.edges:
-            return self.banded(np.array(list(map(_number_or_nan, values))))
+            return self.banded(np.array(list(map(number_or_nan, values))))
         codes = Codes(names := list(known))
         coded = ((value, codes.code(value)) for value in values)
         groups = [str(raw) if code == UNSEEN else names[int(code)] if code >= 0 else NO_VALUE for raw, code in coded]
         return np.array(groups, str)
-
-
-def _number_or_nan(value: Any) -> float:
-    try:
-        return as_number(value)
-    except ValueError:
-        return np.nan
