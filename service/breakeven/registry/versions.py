@@ -96,12 +96,17 @@ def _changes_from(registry: Registry, old: int, new: Model, canary: Canary | Non
     return diff
 
 
+def check_force(*, promote: bool, force: bool) -> None:
+    """Raise if `force` is given with no release for it to force."""
+    if force and not promote:
+        raise InputError(f"{option('force')} is for a release; give {option('promote')} too, or leave it out")
+
+
 class Destination:
     """The name and registry to publish a model to, checked before a job starts. With no registry, it is only named."""
 
     def __init__(self, name: str | None, registry: Location | None, promote: bool = False, force: bool = False) -> None:
-        if force and not promote:
-            raise InputError(f"{option('force')} is for a release; give {option('promote')} too, or leave it out")
+        check_force(promote=promote, force=force)
         self._name, self._promote, self._force = name if name is None else check_name(name), promote, force
         self._registry = None if registry is None else Registry(registry)
 

@@ -15,7 +15,7 @@ from breakeven.options.exported import WEIGHT
 from breakeven.options.terms import Terms
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 from breakeven.registry.store import Location
-from breakeven.registry.versions import Destination, load, release
+from breakeven.registry.versions import Destination, check_force, load, release
 from breakeven.retraining.lost_options import with_lost_options
 from breakeven.retraining.recalibrate import Recalibration
 from breakeven.retraining.sources import ORDER, RetrainingData, from_log, from_table
@@ -55,8 +55,7 @@ def retrain(
         raise InputError(f"give a table of new cases, or {option('log')}, or both")
     if log is None and (since or until):
         raise InputError(f"{option('since' if since else 'until')} is for {option('log')}; leave it out")
-    if force and not promote:
-        raise InputError(f"{option('force')} is for a release; give {option('promote')} too, or leave it out")
+    check_force(promote=promote, force=force)
     catalog, live, period = Registry(registry), load(name, registry=registry), read_period(since, until)
     if live.provenance.imported and not calibration_only:
         raise InputError(
