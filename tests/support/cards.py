@@ -1,6 +1,6 @@
 """Scorecards for tests, and a reader of the printed card that shares no code with the service."""
 
-import ast
+import csv
 import math
 import re
 
@@ -23,7 +23,7 @@ def line_for(lines, feature, value):
         if value is None or label.startswith(("missing", "unseen")):
             continue
         if label.startswith("in "):
-            inside = text in ast.literal_eval(label[3:])
+            inside = text in next(csv.reader([label[3:]], skipinitialspace=True))
         elif label.startswith("code "):
             inside = value == float(label[5:])
         else:

@@ -13,7 +13,8 @@ from breakeven.compiled import Floats, Ints
 from breakeven.datasets.rows import Rows
 from breakeven.model.card import Binning
 
-FEWEST_ROWS = 10
+# A bin's bad rate needs this many rows to mean something. In a large table it takes 1% of them, up to `_ENOUGH_ROWS`.
+FEWEST_ROWS, _ENOUGH_ROWS = 30, 100
 
 # Closer at the ends, where risk changes fastest.
 _QUANTILES = np.array([0, 0.01, 0.025, *np.arange(1, 20) / 20, 0.975, 0.99, 1])
@@ -27,7 +28,7 @@ class FineBins:
     """A feature's initial bins for a scorecard. Risk moves in `direction` along the ordinary ones.
 
     `precisions` is the prior precision of each bin's log-odds. `unlearned` holds the bins that get average points,
-    counted from the end: -1 is missing, and -2 unseen.
+    counted from the end: -1 is missing, and before it come unseen levels or special codes.
     """
 
     binning: Binning
@@ -64,7 +65,7 @@ def merge_bins(binning: Binning, starts: Sequence[int]) -> Binning:
 def fine_bins(rows: Rows, column: int, direction: int | None) -> FineBins:
     """Build a feature's initial bins. A number's `direction` defaults to the one that fits its bad rates better."""
     x, feature = np.ascontiguousarray(rows.matrix[:, column]), rows.schema.features[column]
-    unlearned = () if feature.missing_learned else (-1,)
+    unlearned: tuple[int, ...] = () if feature.missing_learned else (-1,)
     if feature.levels and feature.typical:
         binning, precisions = _group_levels_by_risk(rows, x, len(feature.known_levels))
         return FineBins(replace(binning, codes=(float(len(feature.known_levels)),)), 1, precisions, (-2, *unlearned))
@@ -75,13 +76,19 @@ def fine_bins(rows: Rows, column: int, direction: int | None) -> FineBins:
     codes = tuple(code for code in map(float, rows.codes.get(column, ())) if (x == code).any())
     binning = Binning(_round_edges(rows, np.where(np.isin(x, rows.codes.get(column, ())), np.nan, x)), codes=codes)
     counts, weights, bads = _bin_totals(rows, bin_indices(binning, x), binning.ordinary)
-    starts = _run_starts(counts * (weights > 0), FEWEST_ROWS)
+    rare_codes = [index for index, code in enumerate(codes, -len(codes) - 1) if (x == code).sum() < _fewest_rows(rows)]
+    starts = _run_starts(counts * (weights > 0), _fewest_rows(rows))
     weights, bads = np.add.reduceat(weights, starts) + 1e-12, np.add.reduceat(bads, starts)
     fits = {way: isotonic_regression(bads / weights, weights=weights, increasing=way > 0) for way in (1, -1)}
     direction = direction or max(fits, key=lambda way: weights @ fits[way].x ** 2)
     # Keep only edges where the bad rate moves that way, so that the weight of evidence never contradicts the points.
     binning = merge_bins(binning, starts[fits[direction].blocks[:-1]].tolist())
-    return FineBins(binning, direction, np.zeros(binning.ordinary), unlearned)
+    return FineBins(binning, direction, np.zeros(binning.ordinary), (*rare_codes, *unlearned))
+
+
+def _fewest_rows(rows: Rows) -> float:
+    """The fewest rows that a bin needs for points of its own. A tiny table must still have room for ten bins."""
+    return min(max(len(rows) / 100, FEWEST_ROWS), _ENOUGH_ROWS, len(rows) / 10)
 
 
 def roundest(low: float, high: float) -> float:
@@ -133,7 +140,7 @@ def _group_levels_by_risk(rows: Rows, x: Floats, levels: int) -> tuple[Binning, 
     scale = information.sum() - information @ information / (information.sum() or 1)
     precision = 1 / max(beyond_chance / scale if scale > 1e-9 else 0, _LEAST_SPREAD)
     order = np.argsort(excess / (information + precision), kind="stable")
-    starts = _run_starts(counts[order], max(FEWEST_ROWS, counts.sum() / _MOST_GROUPS * (levels > _MOST_GROUPS)))
+    starts = _run_starts(counts[order], max(_fewest_rows(rows), counts.sum() / _MOST_GROUPS * (levels > _MOST_GROUPS)))
     binning = merge_bins(Binning(groups=tuple((level,) for level in order.tolist())), starts.tolist())
     return binning, precision * np.add.reduceat(seen[order].astype(float), starts)
 

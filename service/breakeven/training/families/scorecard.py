@@ -1,12 +1,13 @@
 """A points scorecard: a fine monotone fit, coarsened to few bins and rounded to whole points."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from breakeven.compiled import Floats, Ints
 from breakeven.datasets.rows import Rows
+from breakeven.features.text import fold
 from breakeven.model.card import Bin, Binning, Card, Characteristic
 from breakeven.model.provenance import FitSummary
 from breakeven.options.rating import Scale
@@ -25,13 +26,17 @@ _LEAST_SHARE = 0.0005
 
 @dataclass(frozen=True)
 class ScorecardFit:
-    """A fitted scorecard. `terms` is keyed by feature index; `levels` holds every feature's number of levels."""
+    """A fitted scorecard. `terms` is keyed by feature index; `levels` holds every feature's number of levels.
+
+    The features whose indices are `kept` stay on the card even if they earn no points.
+    """
 
     base: float
     terms: Mapping[int, Term]
     levels: tuple[int, ...]
     scale: Scale
     prevalence: float | None
+    kept: Collection[int] = ()
 
     def margins(self, matrix: Floats) -> Floats:
         margins = np.full(len(matrix), self.base)
@@ -44,17 +49,21 @@ class ScorecardFit:
         factor, at_evens = self.scale.factor, self.scale.at_evens
         base, terms = factor * (calibration.slope * self.base + calibration.intercepts[0]) - at_evens, {}
         for column, term in self.terms.items():
-            if (whole := replace(term, values=factor * calibration.slope * term.values).rounded()).values.any():
+            whole = replace(term, values=factor * calibration.slope * term.values).rounded()
+            if whole.values.any() or column in self.kept:
                 terms[column] = whole
                 # The base makes up for what rounding does to the average row.
                 base -= whole.mean
-        return replace(self, base=float(round(base)), terms=terms), Calibration(1 / factor, (at_evens / factor,))
+        by_importance = dict(sorted(terms.items(), key=lambda pair: -pair[1].worth))
+        return replace(self, base=float(round(base)), terms=by_importance), calibration_of(self.scale)
 
     def export(self) -> Points:
-        pieces = (_pieces(self.terms.get(column), levels) for column, levels in enumerate(self.levels))
+        """Build the scorer. Each feature's average points move to its base, so that reasons compare with them."""
+        terms = {column: replace(term, values=term.values - round(term.mean)) for column, term in self.terms.items()}
+        pieces = (_pieces(terms.get(column), levels) for column, levels in enumerate(self.levels))
         knots, values = zip(*pieces, strict=True)
         return Points(
-            base=np.array([self.base]),
+            base=np.array([self.base + sum(round(term.mean) for term in self.terms.values())]),
             categorical=np.array(self.levels) > 0,
             starts=np.cumsum([0, *map(len, knots)]),
             knots=np.concatenate(knots),
@@ -63,9 +72,9 @@ class ScorecardFit:
         )
 
     def describe(self, rows: Rows) -> FitSummary:
-        """Build the printable card, with the most important feature first."""
+        """Build the printable card."""
         characteristics = []
-        for column, term in sorted(self.terms.items(), key=lambda pair: -pair[1].worth):
+        for column, term in self.terms.items():
             bins = self._describe_bins(rows, bin_indices(term.binning, rows.matrix[:, column]), term.values)
             characteristics.append(Characteristic(rows.schema.names[column], term.binning, tuple(bins)))
         (base,) = self._describe_bins(rows, np.zeros(len(rows), np.int64), np.array([self.base]))
@@ -85,14 +94,19 @@ class ScorecardFit:
 
 
 class ScorecardCandidate(Candidate):
-    """A points scorecard, tuned on its penalty. `monotone` maps a feature's name to 1 or -1."""
+    """A points scorecard, tuned on its penalty. `monotone` maps a feature's name to 1 or -1.
+
+    The features that are `named` stay on the card, however little they add.
+    """
 
     name = family = "scorecard"
     setting = "penalty"
     settings = (3.0, 1.7, 1.0, 0.6, 0.3, 0.1)
 
-    def __init__(self, monotone: Mapping[str, int], scale: Scale, prevalence: float | None) -> None:
-        self._monotone, self._scale, self._prevalence = monotone, scale, prevalence
+    def __init__(
+        self, monotone: Mapping[str, int], scale: Scale, prevalence: float | None, named: Collection[str] = ()
+    ) -> None:
+        self._monotone, self._scale, self._prevalence, self._named = monotone, scale, prevalence, set(map(fold, named))
 
     def trace(self, fit: Rows, scored: Rows) -> Floats:
         """Score with each penalty's card in whole points, so that the comparison includes the cost of rounding."""
@@ -106,12 +120,18 @@ class ScorecardCandidate(Candidate):
         """Yield a scorecard for each penalty, with its bins merged and its weak features dropped."""
         features = [fine_bins(rows, index, self._monotone.get(name)) for index, name in enumerate(rows.schema.names)]
         levels = tuple(len(feature.levels) for feature in rows.schema.features)
+        kept = tuple(index for index, name in enumerate(rows.schema.names) if fold(name) in self._named)
         for intercept, fine in step_path(rows, features, penalties):
             least = max(_LEAST_WORTH, _LEAST_SHARE * sum(term.worth for term in fine))
             coarse = [term.coarse(least).averaged() for term in fine]
-            terms = {index: term.centred() for index, term in enumerate(coarse) if term.worth > least}
+            terms = {index: term.centred() for index, term in enumerate(coarse) if term.worth > least or index in kept}
             base = intercept + sum(term.mean for term in coarse)
-            yield ScorecardFit(base, terms, levels, self._scale, self._prevalence)
+            yield ScorecardFit(base, terms, levels, self._scale, self._prevalence, kept)
+
+
+def calibration_of(scale: Scale) -> Calibration:
+    """The calibration that turns negated points on this scale into probabilities."""
+    return Calibration(1 / scale.factor, (scale.at_evens / scale.factor,))
 
 
 def _pieces(term: Term | None, levels: int) -> tuple[Floats, Floats]:
