@@ -155,6 +155,20 @@ def test_slow_queries_run_one_at_a_time_and_hold_up_nothing_else(registry, tmp_p
         assert {call.result().status_code for call in calls} == {200}
 
 
+def test_drift_does_not_wait_for_a_live_report(registry, tmp_path, monkeypatch):
+    release, running = threading.Event(), []
+    monkeypatch.setattr(
+        "breakeven.report.live.page.render", lambda *_: running.append(1) or (release.wait(60) and "done")
+    )
+    with client_of(registry, log=str(tmp_path / "log.db")) as client, ThreadPoolExecutor(1) as pool:
+        report = pool.submit(client.get, "/models/loans/report/live")
+        try:
+            eventually(lambda: running)
+            assert (client.get("/drift").status_code, report.done()) == (200, False)
+        finally:
+            release.set()
+
+
 def test_small_requests_pass_long_ones_whose_work_stops_when_their_callers_go(tmp_path):
     breakeven.train(loans(3000), **LOANS, model="knn", folds=2, registry=tmp_path)
     body = json.dumps({"columns": loans(100_000).to_dict(as_series=False)}).encode()

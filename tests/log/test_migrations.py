@@ -5,13 +5,21 @@ import pytest
 
 import breakeven
 from breakeven.log.storage.decision_log import DecisionLog
+from support.figures import assert_same_estimates
 from support.first_log import RELEASED, first_log
-from support.traffic import count_rows
+from support.traffic import client_of, count_rows
 
 OLD_COLUMNS = {
     "decisions": "decision_id, decided_at, model, version, caller_id, choice, inputs, prediction",
     "outcomes": "decision_id, label, recorded_at",
 }
+# One case, whose first decision was labelled last.
+CONFLICT = """
+UPDATE decisions SET caller_id = 'app-1';
+DELETE FROM outcomes;
+INSERT INTO outcomes SELECT min(decision_id), '"bad"', 2 FROM decisions;
+INSERT INTO outcomes SELECT max(decision_id), '"good"', 1 FROM decisions;
+"""
 
 
 def test_the_first_releases_log_is_migrated_whole_and_its_outcomes_go_with_their_decisions(location):
@@ -30,22 +38,32 @@ def test_blank_ids_of_the_first_release_are_not_one_case(location):
         assert not [*log.matching("caller_id", [""])]
 
 
-def leaves(value, path=()):
-    if not isinstance(value, dict | list):
-        return {path: value}
-    items = value.items() if isinstance(value, dict) else enumerate(value)
-    found = {own: leaf for key, inner in items for own, leaf in leaves(inner, (*path, key)).items()}
-    return found | ({(*path, "length"): len(value)} if isinstance(value, list) else {})
-
-
 def test_the_first_releases_live_figures_keep_their_values(location):
     first_log(location, dump="traffic.sql")
     for name, figures in json.loads((RELEASED / "live.json").read_text()).items():
-        then, now = leaves(figures), leaves(breakeven.live(location, name, registry=RELEASED / "models"))
-        # Since then, every interval of per-row costs allows for a long tail, and several classes are resampled pooled.
-        if name in ("blend", "classes"):
-            then = {path: leaf for path, leaf in then.items() if "interval" not in str(path)}
-        # The intervals on money and the AUC now allow for a mistake that the sample lacks.
-        then = {path: leaf for path, leaf in then.items() if not any(str(key).endswith("_interval") for key in path)}
-        close = {path: pytest.approx(leaf, rel=1e-12) for path, leaf in then.items() if isinstance(leaf, float)}
-        assert {path: now.get(path, "absent") for path in then} == then | close
+        now = breakeven.live(location, name, registry=RELEASED / "models")
+        assert_same_estimates(now, figures)
+        assert (now["actual"]["with_outcome"], now["actual"]["cost"]) == (
+            figures["rows"],
+            pytest.approx(figures["cost"]["total"]),
+        )
+
+
+def test_an_outcome_from_an_older_log_opens_its_history(location):
+    decision_id, label, _ = first_log(location)["outcomes"][0]
+    other = "good" if json.loads(label) == "bad" else "bad"
+    with client_of(RELEASED / "models", log=location, default_model="votes") as client:
+        before = client.get(f"/decisions/{decision_id}").json()
+        client.post("/outcomes", json={"outcomes": [{"decision_id": decision_id, "label": other}]}).raise_for_status()
+        after = client.get(f"/decisions/{decision_id}").json()
+    assert before["outcome_history"] == [before["outcome"]]
+    assert after["outcome_history"] == [before["outcome"], after["outcome"]]
+    assert after["outcome"]["label"] == other
+
+
+def test_labels_that_an_older_log_left_in_conflict_do_not_flip_when_taken_is_sent(location):
+    ids = [row[0] for row in first_log(location, CONFLICT)["decisions"]]
+    with client_of(RELEASED / "models", log=location, default_model="votes") as client:
+        for taken in ("good", "bad"):
+            client.post("/outcomes", json={"outcomes": [{"decision_id": ids[-1], "taken": taken}]}).raise_for_status()
+            assert client.get("/metrics/live").json()["actual"]["positives"] == 1

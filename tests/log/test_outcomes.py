@@ -1,10 +1,13 @@
+from datetime import date
+
 import polars as pl
 import pytest
 
 import breakeven
+from breakeven.log.storage.decision_log import DecisionLog
 from support.processes import cli
 from support.samples import LOANS, loans
-from support.traffic import ROW, client_of, predictions
+from support.traffic import ROW, client_of, count_rows, predictions
 
 
 def post(client, *outcomes, **more):
@@ -136,3 +139,74 @@ def test_a_trial_of_a_version_with_other_labels_does_not_keep_an_outcome_from_th
         assert post(client, {"id": 7, "label": "lost"}).status_code == 422
         assert post(client, {"id": 7, "label": "bad"}).json() == counts(recorded=1)
         assert [label_of(client, own) for own in ids] == ["bad", None]
+
+
+def test_a_label_that_is_corrected_back_counts_and_a_later_taken_does_not_flip_it(client):
+    first, second = (predictions(client, [ROW | {"id": "a"}])[0] for _ in range(2))
+    other = "bad" if first["label"] == "good" else "good"
+    steps = [
+        (first, {"label": "good"}, 0),
+        (second, {"label": "bad"}, 1),
+        (first, {"label": "good"}, 0),
+        (second, {"taken": other}, 0),
+    ]
+    for answer, outcome, positives in steps:
+        assert post(client, {"decision_id": answer["decision_id"], **outcome}).json()["unchanged"] == 0
+        assert client.get("/metrics/live").json()["actual"]["positives"] == positives
+
+
+def test_the_history_keeps_every_outcome_once_with_its_source(client):
+    own = predictions(client, [ROW | {"id": "a"}])[0]["decision_id"]
+    sent = [
+        {"label": "good", "source": "analyst"},
+        {"label": "bad", "source": "analyst"},
+        {"label": "bad", "source": "chargeback"},
+        {"withdrawn": True},
+    ]
+    replies = [post(client, {"id": "a", **outcome}).json() for outcome in (*sent[:3], sent[1], sent[3], sent[3])]
+    assert replies == [counts(1), counts(corrected=1), counts(1), counts(unchanged=1), counts(1), counts(unchanged=1)]
+    history = client.get(f"/decisions/{own}").json()["outcome_history"]
+    assert [{key: value for key, value in entry.items() if value and key != "recorded_at"} for entry in history] == sent
+    for outcome, field in (
+        ({"label": "bad", "withdrawn": True}, "withdrawn"),
+        ({"withdrawn": "soon"}, "withdrawn"),
+        ({"label": "bad", "source": "x" * 101}, "source"),
+    ):
+        assert post(client, {"id": "a", **outcome}).json()["error"]["details"][0]["field"] == field
+
+
+def test_a_file_can_withdraw_cases_and_name_its_source(quick_client, outcomes):
+    answers = predictions(quick_client, [ROW | {"id": own} for own in "abc"])
+    assert outcomes(
+        "ref,label,Withdrawn\na,bad,no\nb,,Yes\nc,good,\n", "--id", "ref", "--source", "bureau"
+    ).json() == counts(3)
+    found = [quick_client.get(f"/decisions/{answer['decision_id']}").json() for answer in answers]
+    assert [decision["outcome"].get("withdrawn") for decision in found] == [None, True, None]
+    assert {decision["outcome_history"][0]["source"] for decision in found} == {"bureau"}
+
+
+def test_outcomes_that_race_an_erasure_are_all_recorded_for_the_cases_that_remain(client, location, monkeypatch):
+    predictions(client, [ROW | {"id": number} for number in range(1200)])
+    record = DecisionLog.record
+    monkeypatch.setattr(
+        DecisionLog, "record", lambda log, entries: (breakeven.purge(location, id=700), record(log, entries))
+    )
+    assert post(client, *({"id": number, "label": "bad"} for number in range(1200))).status_code == 200
+    assert [count_rows(location, table) for table in ("decisions", "outcomes", "outcome_history")] == [1199] * 3
+
+
+def test_the_examples_of_the_api_docs_record_an_outcome_for_a_decision_dated_now(registry, sqlite):
+    dated = loans().with_columns(at=pl.date_range(date(2020, 1, 1), date(2021, 8, 22), eager=True))
+    options = {"time": "at", "derive": "day = weekday(at)", "model": "logistic", "folds": 2}
+    breakeven.train(dated, **LOANS, **options, name="dated", registry=registry)
+    with client_of(registry, log=sqlite, default_model="loans") as client:
+        paths = client.get("/openapi.json").json()["paths"]
+        row, outcome = (
+            paths[path]["post"]["requestBody"]["content"]["application/json"]["example"]
+            for path in ("/models/dated/predict", "/outcomes")
+        )
+        outcome["outcomes"][0]["decision_id"] = client.post("/models/dated/predict", json=row).json()["predictions"][0][
+            "decision_id"
+        ]
+        assert client.post("/outcomes", json=outcome).json() == counts(recorded=1)
+        assert client.get("/models/dated/metrics/live?since=1h").json()["actual"]["with_outcome"] == 1

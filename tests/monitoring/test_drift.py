@@ -103,6 +103,7 @@ def test_the_route_waits_for_enough_rows_and_looks_at_the_latest(client):
 
 def test_memory_does_not_grow_with_the_rows_looked_at(quick_client, monkeypatch):
     monkeypatch.setattr(scans, "PAGE_ROWS", 200)
+    monkeypatch.setattr("breakeven.monitoring.drift.PAGE_ROWS", 200)
     predictions(quick_client, loans(6000, seed=1).to_dicts())
 
     def peak(rows):

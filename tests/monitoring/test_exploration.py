@@ -99,13 +99,14 @@ def test_nothing_explores_without_a_log_or_unasked(registry, exploring, sqlite):
         assert logged(client)[0]["propensity"] is None
 
 
-def test_with_actions_any_but_the_favourable_one_is_turning_away(shared_registry, tmp_path, sqlite):
+def test_with_actions_only_the_declines_are_explored(shared_registry, tmp_path, sqlite):
     shutil.copytree(shared_registry / "review", tmp_path / "models" / "review")
     model = breakeven.policy(registry=tmp_path / "models", explore=1, promote=True)
+    chosen = [prediction["action"] for prediction in model.predict(ROWS[:300])["predictions"]]
     with client_of(tmp_path / "models", log=sqlite) as client:
-        assert {answer["action"] for answer in predictions(client, ROWS[:300])} == {"approve"}
-        chosen = [found["turned_away"] or "approve" for found in logged(client)]
-    assert chosen == [own["action"] for own in model.predict(ROWS[:300])["predictions"]]
+        answered = [answer["action"] for answer in predictions(client, ROWS[:300])]
+        assert [found["turned_away"] or found["action"] for found in logged(client)] == chosen
+    assert answered == [action.replace("decline", "approve") for action in chosen]
     assert set(chosen) == {"approve", "review", "decline"}
 
 

@@ -5,6 +5,7 @@ from sklearn.metrics import roc_auc_score
 
 import breakeven
 from breakeven.log.storage import scans
+from support.figures import assert_same_estimates
 from support.processes import cli
 from support.samples import LOAN_OPTIONS, LOANS, grades, loans
 from support.traffic import ROW, client_of, eventually, predictions
@@ -31,7 +32,13 @@ def test_the_test_rows_replayed_give_the_figures_of_metrics(client, shared_regis
             client, frame[breakeven.load(name, registry=shared_registry).evidence.test.positions], name, target
         )
         live = client.get(f"/models/{name}/metrics/live").json()
-        assert {figure: live[figure] for figure in stored} == stored
+        assert_same_estimates(live, stored)
+        for figure in ("per_row_interval", "savings_interval"):
+            assert live["cost"][figure] == pytest.approx(
+                stored["cost"][figure], abs=0.2 * np.ptp(stored["cost"][figure])
+            )
+        assert live["auc_interval"] == pytest.approx(stored["auc_interval"], abs=0.03)
+        assert live["actual"]["cost"] == pytest.approx(stored["cost"]["total"])
         assert (live["unlabelled_share"], live["biased"], live["warnings"]) == (0, [], [])
 
 
@@ -62,14 +69,21 @@ def test_even_coverage_is_not_called_biased_and_a_period_narrows_the_rows(quick_
     assert quick_client.get("/metrics/live?since=yesterday").status_code == 422
 
 
-def test_each_version_answers_for_its_own_decisions(registry, sqlite):
+def test_estimates_cover_the_versions_of_one_fitted_model_and_facts_cover_all(registry, sqlite):
     with client_of(registry, log=sqlite) as client:
         decide_and_label(client, loans(50, seed=1))
         before = client.get("/metrics/live").json()
         breakeven.policy(registry=registry, cost_fn=20, promote=True)
         eventually(lambda: client.get("/metrics/live").json()["version"] == 2)
-        assert client.get("/metrics/live").json()["rows"] == 0
+        decide_and_label(client, loans(30, seed=2))
+        breakeven.train(loans(seed=3), **LOANS, name="loans", model="logistic", folds=2, registry=registry)
+        shared = client.get("/metrics/live").json()
+        client.app.worker.models.release("loans", 3)
+        decide_and_label(client, loans(20, seed=4))
+        refitted = client.get("/metrics/live").json()
         assert client.get("/metrics/live?version=1").json() == before
+    assert (shared["versions"], shared["rows"], shared["actual"]["cases"]) == ([1, 2], 80, 80)
+    assert (refitted["versions"], refitted["rows"], refitted["actual"]["cases"]) == ([3], 20, 100)
 
 
 def test_an_export_is_the_table_that_was_sent_and_trains_and_compares(client, location, registry, tmp_path):

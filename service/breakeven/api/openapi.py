@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
 from typing import Annotated, Any, NotRequired, TypedDict
 
 import msgspec
@@ -126,7 +127,7 @@ def describe_service(app: FastAPI, loaded: LoadedModels) -> dict[str, Any]:
 
 
 def _add_types(schemas: Schemas, operation: dict[str, Any], route: JsonRoute, shown: Served) -> None:
-    """Add a route's body and reply schemas. Each example is valid, and that of an outcome labels no real decision."""
+    """Add a route's body and reply schemas. The example of an outcome needs only a real decision's id."""
     if route.endpoint is infer:
         described = _describe_infer(schemas, shown)
         operation |= {"requestBody": described["requestBody"], "responses": described["responses"]}
@@ -134,8 +135,7 @@ def _add_types(schemas: Schemas, operation: dict[str, Any], route: JsonRoute, sh
     operation["responses"]["200"] = schemas.response(route.reply_type)
     if route.endpoint is outcomes:
         outcome = {"decision_id": "00000000-0000-7000-8000-000000000000", "label": shown.model.classes[-1]}
-        example = {"outcomes": [outcome], "model": shown.model.name, "skip_unknown": True}
-        operation["requestBody"] = schemas.request_body(Outcomes, example=example)
+        operation["requestBody"] = schemas.request_body(Outcomes, example={"outcomes": [outcome]})
 
 
 def _add_name_parameter(operation: dict[str, Any], path: str, names: list[str], shown: Model) -> None:
@@ -175,6 +175,9 @@ def _describe_predict(schemas: Schemas, path: str, served: Served, logged: bool)
     """The OpenAPI operation for a model's `/predict`, which FastAPI does not know. The example suits a canary too."""
     model = served.model
     example = {field: value for live in served.versions[::-1] for field, value in live.model.example().items()}
+    if model.context.time in example and model.context.dates is not None:
+        # The log goes by a case's own time, and would file a trial among the months of training.
+        example[model.context.time] = datetime.now(UTC).isoformat(timespec="seconds")
     name, fields = model.name, _input_field_types(model)
     optional = {field: _OPTIONAL[model.context.roles.get(field, "id")] for field in model.request.carried}
     row = _typed_dict(f"{name}.Row", fields, optional)

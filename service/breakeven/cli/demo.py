@@ -56,16 +56,18 @@ def simulate() -> None:
     """Simulate months of loans in a new folder, with its own registry and log, and write their live report."""
     names = (f"simulation-{number}" if number > 1 else "simulation" for number in count(1))
     folder = next(path for path in map(Path, names) if not (path.exists() or path.is_symlink()))
-    with progress_display() as progress, drafting(folder) as draft:
+    with progress_display() as progress:
         progress("Training on simulated loans, and deciding more", 0, 2)
         from breakeven.cli import simulation
         from breakeven.report.live.page import live_report
 
-        draft.mkdir()
-        cases = simulation.simulate(draft / "models", draft / "decisions.db")
+        with drafting(folder) as draft:
+            draft.mkdir()
+            cases = simulation.simulate(draft / "models", draft / "decisions.db")
+        # From the finished folder, since the report prints commands that name it.
         progress("Writing the live report", 1, 2)
-        page = live_report(str(draft / "decisions.db"), by="month", registry=draft / "models")
-        (draft / "live.html").write_text(page, encoding="utf-8")
+        page = live_report(str(folder / "decisions.db"), by="month", registry=folder / "models")
+        (folder / "live.html").write_text(page, encoding="utf-8")
     where = "--log", str(folder / "decisions.db"), "--registry", str(folder / "models")
     say(
         "",

@@ -1,17 +1,18 @@
 """`breakeven live`."""
 
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Option, Typer
 
 from breakeven.cli import options
 from breakeven.cli.display import print_json, print_table, say
 from breakeven.cli.monitoring import Log, Since, Until
-from breakeven.evaluation.figures import Interval
-from breakeven.report.wording import UNDEFINED, between, figure, percent
+from breakeven.report.wording import between, figure, fixed, percent
 
 if TYPE_CHECKING:
-    from breakeven.monitoring.live.figures import LiveMetrics, PeriodFigures, PeriodLength
+    from breakeven.monitoring.live.calendar import PeriodLength
+    from breakeven.monitoring.live.figures import ActualTotals, LiveMetrics, PeriodFigures
 
 app = Typer()
 
@@ -20,66 +21,119 @@ app = Typer()
 def live(
     log: Log,
     name: options.Name = None,
-    version: options.Version = None,
+    version: Annotated[int | None, Option(min=1, metavar="N", help="Show only this version's cases.")] = None,
     since: Since = None,
     until: Until = None,
-    by: Annotated[str | None, Option(metavar="day|week|month", help="Add figures by period, across versions.")] = None,
+    by: Annotated[str | None, Option(metavar="hour|day|week|month", help="Add the figures of each period.")] = None,
+    segment: Annotated[
+        str | None, Option(metavar="COL", help="Add the commonest and the costliest values of a logged field.")
+    ] = None,
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
     as_json: options.AsJson = False,
 ) -> None:
-    """Show the realised cost of the logged decisions beside their expected cost."""
+    """Show what the logged decisions have cost, and what needs attention."""
     from breakeven.monitoring.live.metrics import live
 
-    figures = live(log, name, version=version, since=since, until=until, by=cast("PeriodLength", by), registry=registry)
-    (print_json if as_json else _show_live)(figures)
-
-
-def _show_live(figures: "LiveMetrics") -> None:
-    counts = ", ".join(f"{count:,} {kind.replace('_', ' ')}" for kind, count in figures["cases"].items() if count)
-    say(
-        f"{figures['model']} version {figures['version']}: {figures['decisions']:,} cases, of which "
-        f"{figures['rows']:,} have an outcome that counts{counts and f' ({counts})'}.",
-        "",
-    )
-    expected, cost = figures["expected"], figures["cost"]
-    rows = [
-        ("cost per case", "cost", figure, cost["per_row"], cost["per_row_interval"], expected["cost"]["per_row"]),
-        ("savings", "cost", percent, cost["savings"], cost["savings_interval"], expected["cost"]["savings"]),
-    ]
-    for name in (name for name in ("recall", "precision", "false_positive_rate") if name in figures["rates"]):
-        realised = figures["rates"][name], figures["rate_intervals"][name]
-        rows.append((name.replace("_", " "), f"rates.{name}", percent, *realised, expected["rates"][name]))
-    cells = (
-        (row, *_figure_cells(figures, key, show, value, spread), show(forecast))
-        for row, key, show, value, spread, forecast in rows
-    )
-    print_table(("", "realised", "95% interval", "expected"), cells)
-    for verb, totals in (("Exploring", figures["exploration"]), ("Overriding", figures["overrides"])):
-        if totals["cases"]:
-            known = f"{figure(totals['cost'])} on the {totals['labelled']:,} with an outcome"
-            forecast = figure(totals["expected_cost"])
-            say(f"{verb} {totals['cases']:,} cases has cost {known}; {forecast} is expected of all.")
-    for column, audit in figures.get("audit", {}).items():
-        adverse = [group["group"] for group in audit["groups"] if group.get("adverse")]
-        say(f"Audit by {column}: adverse impact on {', '.join(adverse) or 'no group'}.")
+    length = cast("PeriodLength", by)
+    figures = live(log, name, version=version, since=since, until=until, by=length, segment=segment, registry=registry)
+    if as_json:
+        print_json(figures)
+        return
+    _show_facts(figures)
+    _show_approved(figures)
+    if figures["decisions"]:
+        _show_estimates(figures)
     if periods := figures.get("periods"):
         say("")
-        headers = ("from", "versions", "cases", "counted", "cost per case", "95% interval", "expected")
+        headers = ("from", "", "cases", "with outcome", "cost", "expected", "approved: observed", "predicted")
         print_table(headers, map(_period_row, periods), text_columns=2)
-    say(*(f"Note: {warning['message']}." for warning in figures["warnings"]))
-    if figures["biased"] and "recall" in figures["rates"] and not figures["exploration"]["cases"]:
-        say("If the declined cases never get an outcome, `breakeven policy --explore` approves a few at random.")
+    if segments := figures.get("segments"):
+        say("")
+        _print_totals(segment or "", (("(missing)" if row["value"] is None else row["value"], row) for row in segments))
+    say(*(f"Note: {note['message']}." for note in figures["warnings"] if note["code"].endswith("_versions")))
+
+
+def _show_facts(figures: "LiveMetrics") -> None:
+    actual = figures["actual"]
+    assumed = f" ({actual['assumed']:,} of them assumed)" * bool(actual["assumed"])
+    withdrawn = f" {actual['withdrawn']:,} were withdrawn." * bool(actual["withdrawn"])
+    say(
+        f"{figures['model']}: {actual['cases']:,} cases. {actual['with_outcome']:,} have an outcome{assumed}, "
+        f"and have cost {figure(actual['cost'])}.{withdrawn}"
+    )
+    for finding in figures["findings"]:
+        say(
+            f"{'To do' if finding['urgent'] else 'Note'}: {finding['message']}",
+            *filter(None, [finding["command"] and f"  {finding['command']}"]),
+        )
+    if actual["cases"]:
+        say("")
+        _print_totals("action taken", actual["by_action"].items())
+
+
+def _print_totals(header: str, rows: Iterable[tuple[object, "ActualTotals"]]) -> None:
+    cells = (
+        (name, *(fixed(number, 0) for number in (row["cases"], row["with_outcome"], row["positives"])), *_costs(row))
+        for name, row in rows
+    )
+    print_table((header, "cases", "with outcome", "positives", "cost", "expected"), cells)
+
+
+def _costs(totals: "ActualTotals") -> tuple[str, str]:
+    return figure(totals["cost"]), figure(totals["expected_cost"])
+
+
+def _show_approved(figures: "LiveMetrics") -> None:
+    from breakeven.log.replies import WITHHELD_BECAUSE
+
+    if not (approved := figures["approved"]) or not approved["cases"]:
+        return
+    if approved["withheld"]:
+        say("", f"The rate among approved cases is withheld: {WITHHELD_BECAUSE[approved['withheld']]}.")
+        return
+    ranking = "" if approved["auc"] is None else f" Their AUC is {approved['auc']:.3f}."
+    say(
+        "",
+        f"Of {approved['rows']:,} mature approved cases, {percent(approved['observed_rate'])} were positive "
+        f"({between(approved['observed_rate_interval'], percent)}), against {percent(approved['predicted_rate'])} "
+        f"predicted.{ranking}",
+    )
+
+
+def _show_estimates(figures: "LiveMetrics") -> None:
+    """Print what the policy is estimated to cost, declines included, or why that is withheld."""
+    from breakeven.log.replies import WITHHELD_BECAUSE
+
+    say("")
+    expected, cost = figures["expected"], figures["cost"]
+    if figures["withheld"]:
+        say(f"The estimate of what the policy saves is withheld: {WITHHELD_BECAUSE[figures['withheld']]}.")
+    else:
+        say(f"Estimates for the fitted model of version {figures['version']}, from {figures['rows']:,} mature cases:")
+        rows = [
+            ("cost per case", figure, cost["per_row"], cost["per_row_interval"], figures["forecast_per_row"]),
+            ("savings", percent, cost["savings"], cost["savings_interval"], expected["cost"]["savings"]),
+        ]
+        for name in (name for name in ("recall", "precision", "false_positive_rate") if name in figures["rates"]):
+            estimate = figures["rates"][name], figures["rate_intervals"][name]
+            rows.append((name.replace("_", " "), percent, *estimate, expected["rates"][name]))
+        cells = (
+            (name, show(value), between(spread, show), show(forecast)) for name, show, value, spread, forecast in rows
+        )
+        print_table(("", "estimate", "95% interval", "expected"), cells)
+        if excluded := figures["cases"]["never_let_through"]:
+            say(f"They leave out {excluded:,} cases that had no chance of being approved.")
+    for verb, totals in (("Exploring", figures["exploration"]), ("Overriding", figures["overrides"])):
+        if totals["cases"]:
+            known = f" On the {totals['labelled']:,} mature ones with an outcome, it added {figure(totals['cost'])}."
+            forecast = (
+                f"{verb} {totals['cases']:,} cases is expected to add {figure(totals['expected_cost'])} to the cost."
+            )
+            say(forecast + known * bool(totals["labelled"]))
 
 
 def _period_row(period: "PeriodFigures") -> tuple[str, ...]:
-    cost = _figure_cells(period, "cost", figure, period["cost"]["per_row"], period["cost"]["per_row_interval"])
-    counts = f"{period['decisions']:,}", f"{period['rows']:,}"
-    versions = ", ".join(map(str, period["versions"]))
-    return period["start"], versions, *counts, *cost, figure(period["expected"]["cost"]["per_row"])
-
-
-def _figure_cells(
-    figures: "LiveMetrics | PeriodFigures", key: str, show: Any, value: float | None, spread: Interval
-) -> tuple[str, str]:
-    """Format a realised figure and its interval, or withhold both if the figure named `key` is biased."""
-    return ("withheld", UNDEFINED) if key in figures["biased"] else (show(value), between(spread, show))
+    actual, approved = period["actual"], period["approved"]
+    rates = (percent(approved[rate] if approved else None) for rate in ("observed_rate", "predicted_rate"))
+    counts = f"{actual['cases']:,}", f"{actual['with_outcome']:,}"
+    return period["start"], "partial" * period["partial"], *counts, *_costs(actual), *rates

@@ -32,13 +32,20 @@ def outcomes(
     name: Annotated[str | None, Option("--name", metavar="NAME", help="Label only this model's decisions.")] = None,
     id: Annotated[str | None, Option(metavar="COL", help="A column of your own ids, in place of decision_id.")] = None,
     label: Annotated[str | None, Option(metavar="COL", help="Column of outcomes; by default, label.")] = None,
-    taken: Annotated[str | None, Option(metavar="COL", help="Column of override actions; by default, taken.")] = None,
+    taken: Annotated[
+        str | None, Option(metavar="COL", help="Column of actions really taken; by default, taken.")
+    ] = None,
+    source: Annotated[
+        str | None, Option(metavar="TEXT", help="Who reports these, such as chargeback; by default, the column source.")
+    ] = None,
     skip_unknown: Annotated[bool, Option("--skip-unknown", help="Skip ids that are not in the log.")] = False,
     reading: Any,
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
     as_json: options.AsJson = False,
 ) -> None:
     """Record late labels from a table of decision_id and label. Safe to repeat; a new label corrects the old."""
+    import polars as pl
+
     from breakeven.log.outcomes import record_outcomes
     from breakeven.log.storage.decision_log import DecisionLog
     from breakeven.tables import read_table
@@ -47,11 +54,14 @@ def outcomes(
     table = read_table(data, reading, expect=[key, label or taken or "label"], codes=[key])
     key = table.find(key, "--id" if id else "give --id for a column of your own ids, since")
     columns, headers = {"id" if id else "decision_id": key}, set(map(fold, table.frame.columns))
-    if taken or "taken" in headers:
-        columns["taken"] = table.find(taken or "taken", "--taken")
-    if label or "label" in headers or "taken" not in columns:
+    for part, column in (("taken", taken), ("withdrawn", None), ("source", None)):
+        if column or part in headers:
+            columns[part] = table.find(column or part, f"--{part}")
+    if label or "label" in headers or not columns.keys() & {"taken", "withdrawn"}:
         columns["label"] = table.find(label or "label", "--label")
-    rows = table.frame.select(**{field: table.frame[name] for field, name in columns.items()}).to_dicts()
+    frame = table.frame.select(**{field: table.frame[name] for field, name in columns.items()})
+    frame = frame.with_columns(pl.col("^source$").cast(pl.String) if source is None else pl.lit(source).alias("source"))
+    rows = frame.to_dicts()
     with closing(DecisionLog(log)) as decisions, table.locating_errors():
         counts = record_outcomes(decisions, catalog, rows, model=name, skip_unknown=skip_unknown)
     if as_json:

@@ -13,7 +13,7 @@ from breakeven.errors import InputError
 from breakeven.registry.catalog import Registry
 
 if TYPE_CHECKING:
-    from breakeven.monitoring.live.figures import PeriodLength
+    from breakeven.monitoring.live.calendar import PeriodLength
 
 app = Typer()
 
@@ -29,7 +29,9 @@ def report(
     ] = None,
     since: Since = None,
     until: Until = None,
-    by: Annotated[str | None, Option(metavar="day|week|month", help="Period length; by default, automatic.")] = None,
+    by: Annotated[
+        str | None, Option(metavar="hour|day|week|month", help="Period length; by default, automatic.")
+    ] = None,
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
     as_json: options.AsJson = False,
 ) -> None:

@@ -16,7 +16,7 @@ import polars as pl
 
 from breakeven.compiled import Floats
 from breakeven.log.storage.decision_log import DecisionLog
-from breakeven.log.storage.entries import DecisionIds, log_entries, logged_ids
+from breakeven.log.storage.entries import DecisionIds, OutcomeEntry, log_entries, logged_ids
 from breakeven.log.storage.lottery import Lottery
 from breakeven.model.model import Model
 from breakeven.registry.history import read_release, write_release
@@ -96,7 +96,8 @@ def _decide_and_log(model: Model, cases: pl.DataFrame, log: DecisionLog) -> None
     predictions = model.predictions(batch, decision_ids=DecisionIds().take(len(batch)), draw=draw)
     log.append(entries := log_entries(model, predictions, repeat((None, "simulated", None)), live=True))
     reports = zip(entries, (cases["outcome"] == "default") & cases["reported"], strict=True)
-    log.label({entry.decision_id: "default" for entry, reported in reports if reported and entry.choice == "repaid"})
+    defaults = (entry for entry, reported in reports if reported and entry.choice == "repaid")
+    log.record([OutcomeEntry(entry.decision_id, '"default"') for entry in defaults])
 
 
 def _backdate_releases(registry: Path, times: list[float]) -> None:

@@ -87,10 +87,9 @@ class Incumbent:
         # The confusion matrix counts whole rows, so tied rows are spread over their actions.
         whole = np.zeros((2, len(model.choices)))
         np.add.at(whole, (divided.classes, assigned), shares)
-        cells = np.diff(whole.cumsum(axis=1).round(), prepend=0).astype(np.int64).ravel()
-        classes, counted = np.divmod(np.repeat(np.arange(whole.size), cells), len(model.choices))
+        counts = np.diff(whole.cumsum(axis=1).round(), prepend=0).astype(np.int64)
         weighted = np.array(figures["confusion_matrix"]["weighted_counts"])
-        figures["confusion_matrix"] = confusion_matrix(classes, counted, weighted, costs, model.classes)
+        figures["confusion_matrix"] = confusion_matrix(counts, weighted, costs, model.classes)
         if (tied := int((np.bincount(rows) > 1).sum())) >= len(model.choices):
             remarks.append(f"{tied:,} rows tie at a cutoff of {self.column}, and are shared out in proportion")
         verdict = cost_difference(divided, costs, assigned, actions[rows], typical_weight)

@@ -2,46 +2,36 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
-from typing import Annotated, Self, TypedDict, cast
+from typing import Annotated, TypedDict, cast
 
 import numpy as np
 import polars as pl
 from msgspec import Meta
 
 from breakeven.comparison.pairs import REFUSED, Comparison, Pair, Side, trained_on, unrecognised_remarks
+from breakeven.comparison.replayed_costs import difference_terms, replayed_swaps, replayed_verdict
 from breakeven.comparison.selection_bias import EXPLORE_HINT
-from breakeven.compiled import Bools, Floats, Ints
+from breakeven.compiled import Floats
 from breakeven.errors import InputError, NotFoundError, RowError, option
-from breakeven.evaluation.difference import (
-    NO_SWAPS,
-    Swaps,
-    Verdict,
-    cost_difference,
-    explored_weight,
-    make_verdict,
-    swap_sets,
-)
-from breakeven.evaluation.figures import ModelFigures
-from breakeven.evaluation.metrics import measure_model
+from breakeven.evaluation.difference import NO_SWAPS, bad_class
 from breakeven.features.batch import Batch
 from breakeven.features.labels import Label
 from breakeven.features.schema import ColumnKind
 from breakeven.features.text import fold
 from breakeven.log.cases import CaseLog
-from breakeven.log.coverage import Coverage
-from breakeven.log.decoded import logged_classes, logged_columns, logged_groups
+from breakeven.log.decoded import logged_classes, logged_columns
 from breakeven.log.periods import Period
 from breakeven.log.tabulate import field_table
-from breakeven.model.model import Model
-from breakeven.monitoring.customers import cluster_codes
-from breakeven.monitoring.live.metrics import empty_evaluation
+from breakeven.monitoring.live.estimates import coverage_in, estimate_terms, estimated_figures
+from breakeven.monitoring.live.ledger import Ledger, add_to_all, count
+from breakeven.monitoring.live.pricing import PricedPage, with_keys
 from breakeven.options.terms import Terms
 from breakeven.policies.costs import Costs
-from breakeven.stats.rates import confusion
 from breakeven.stats.scores import Scores
 
 EXAMPLES = 100
+# The labels of the sums, by whether the version that decided a case explored.
+NOT_EXPLORING, EXPLORING = 0, 1
 
 
 class Move(TypedDict):
@@ -73,100 +63,127 @@ class Replay(Comparison):
     unknown: Annotated[int, Meta(description="Decided differently and old enough, with no outcome that stands for it")]
 
 
-@dataclass(frozen=True)
-class Replayed:
-    """Both versions' decisions on logged cases. `actions` and `probabilities` have the two sides in their second axis.
-
-    `best` and `worst` are the least and the most that the candidate's choice could add to the cost.
-    """
-
-    explores: Bools
-    groups: Ints
-    classes: Ints
-    weights: Floats
-    propensities: Floats
-    actions: Ints
-    probabilities: Floats
-    values: Floats
-    best: Floats
-    worst: Floats
-
-    def __getitem__(self, rows: Bools) -> Self:
-        if rows.all():
-            return self
-        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
-
-    @property
-    def changed(self) -> Bools:
-        return np.asarray(self.actions[:, 0] != self.actions[:, 1])
-
-    @property
-    def sampled(self) -> Bools:
-        """Which cases the policy declined with some chance of being explored."""
-        return (self.propensities > 0) & (self.propensities < 1)
-
-    @property
-    def unknown(self) -> Bools:
-        """Which cases are decided differently, with no outcome and no explored case to stand for them."""
-        return np.asarray(self.changed & (self.classes < 0) & ~(self.sampled & (self.weights == 0)))
-
-
 def replay(log: CaseLog, pair: Pair, period: Period, terms: Terms) -> Replay:
     """Run both versions on the logged cases of a period, and compare their decisions and costs."""
     costs = pair.costs(terms, lambda name, asker: _find_cost_column(pair, name, asker))
-    choices, left_out, moves = pair.candidate.choices, Counter[str](), Counter[tuple[int, int]]()
-    parts, examples = [], list[Example]()
-    for version in log.versions():
-        for whole in log.pages(version, period, inputs=True):
-            page, part, learned, refused = _replay_page(pair, costs, whole)
-            unreadable = len(whole) - len(page) - refused
-            left_out["that lack a field of either version, or a value that it can read"] += unreadable
-            left_out[REFUSED] += refused
-            counts = confusion(part.actions[:, 0], part.actions[:, 1], (len(choices), len(choices)))
-            for before, after in np.argwhere(counts).tolist():
-                moves[before, after] += int(counts[before, after])
-            for row in np.flatnonzero(part.changed)[: EXAMPLES - len(examples)].tolist():
-                before, after = (choices[action] for action in part.actions[row])
-                key, caller_id = page["decision_id"][row], page["caller_id"][row]
-                examples.append({"decision_id": key, "id": caller_id, "baseline": before, "candidate": after})
-            eligible = np.ones(len(page), bool)
-            for reason, excluded in _ineligible(pair, page, learned):
-                left_out[reason] += int((excluded & eligible).sum())
-                eligible &= ~excluded
-            parts.append(part[eligible])
+    replayer = _Replayer(pair, costs)
+    for version in log.versions:
+        for page in log.pages(version, period, inputs=True):
+            replayer.add(page)
+    moves, left_out, new = replayer.moves, replayer.left_out, pair.candidate
     if not moves:
         raise NotFoundError(f"the log holds no case of {log.model.name} with the fields of both versions")
-    cases = Replayed(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Replayed)))
-    parts.clear()
-    if cases.explores.any() and (cases.unknown & ~cases.explores).any():
-        left_out["of versions that did not explore"] = int((~cases.explores).sum())
-        cases = cases[cases.explores]
-    verdict, withheld = _verdict(cases, costs)
-    unmarked = [model for model in pair if model.provenance.tested_from is None]
+    labels, explores = replayer.differences.labels, EXPLORING in replayer.differences.labels
+    unexplored = replayer.differences.select([NOT_EXPLORING])["differences"]
+    if explores and count(unexplored, "unknown"):
+        labels, left_out["of versions that did not explore"] = {EXPLORING}, count(unexplored, "cases")
+    table, sums = replayer.differences.select(labels)["differences"], [side.select(labels) for side in replayer.sides]
+    coverage, verdict, unknown = coverage_in(sums[0], new), replayed_verdict(table), count(table, "unknown")
+    # A version's own figures are null unless the labelled cases represent all the cases.
+    sums = [side.select([]) for side in replayer.sides] if coverage.selective else sums
+    baseline, candidate = (
+        cast(Side, {"version": model.version, **estimated_figures(side, model, costs)})
+        for model, side in zip(pair, sums, strict=True)
+    )
+    swaps, withheld = NO_SWAPS, None
+    if len(new.classes) == 2:
+        swaps = replayed_swaps(table, bad_class(new.evidence.test, new.policy.costs, new.policy.favourable))
+    if not table["weight"].sum():
+        withheld = "no case is yet old enough, and new to both versions, to judge on"
+    elif unknown and not verdict["cheaper"]:
+        withheld = (
+            f"{unknown:,} of the cases that are decided differently have no outcome. Record them, or say what no "
+            f"outcome means with {option('label_delay')} and {option('assume')}"
+        ) + ("" if explores else f". Declined cases never get one. {EXPLORE_HINT}")
+    changes = {move: cases for move, cases in sorted(moves.items()) if move[0] != move[1]}
     return {
         "model": log.model.name,
         "cases": moves.total(),
-        "rows": int((cases.classes >= 0).sum()),
-        "costs": costs.describe(pair.candidate.classes),
-        "baseline": _side(pair, 0, cases, costs),
-        "candidate": _side(pair, 1, cases, costs),
+        "rows": coverage["labelled"],
+        "costs": costs.describe(new.classes),
+        "baseline": baseline,
+        "candidate": candidate,
         **verdict,
-        **_swaps(cases, costs, pair.candidate.policy.favourable),
-        "changed": sum(count for (before, after), count in moves.items() if before != after),
+        **swaps,
+        "changed": sum(changes.values()),
         "moves": [
-            {"baseline": choices[before], "candidate": choices[after], "cases": count}
-            for (before, after), count in sorted(moves.items())
-            if before != after
+            {"baseline": new.choices[before], "candidate": new.choices[after], "cases": cases}
+            for (before, after), cases in changes.items()
         ],
-        "examples": examples,
-        "unknown": int(cases.unknown.sum()),
+        "examples": replayer.examples,
+        "unknown": unknown,
         "withheld": withheld,
         "remarks": [
-            *(f"left out: {count:,} case(s) {reason}" for reason, count in left_out.items() if count),
-            *unrecognised_remarks(unmarked),
+            *(f"left out: {cases:,} case(s) {reason}" for reason, cases in left_out.items() if cases),
+            *unrecognised_remarks([model for model in pair if model.provenance.tested_from is None]),
             *pair.remarks_on(costs),
         ],
     }
+
+
+class _Replayer:
+    """Decides pages of cases with both versions, and keeps their sums."""
+
+    def __init__(self, pair: Pair, costs: Costs) -> None:
+        self._pair, self._costs = pair, costs
+        self.sides, self.differences = (Ledger(), Ledger()), Ledger()
+        self.moves, self.left_out, self.examples = Counter[tuple[int, int]](), Counter[str](), list[Example]()
+
+    def add(self, cases: pl.DataFrame) -> None:
+        sides = self._decide(with_keys(cases))
+        before, after = (side.choice_indices("chosen") for side in sides)
+        moves = pl.DataFrame({"before": before, "after": after}).group_by("before", "after").len()
+        self.moves.update({(old, new): cases for old, new, cases in moves.rows()})
+        for row in np.flatnonzero(before != after)[: EXAMPLES - len(self.examples)].tolist():
+            case, (old, new) = (
+                sides[0].cases.row(row, named=True),
+                (self._pair.candidate.choices[c[row]] for c in (before, after)),
+            )
+            self.examples.append(
+                {"decision_id": case["decision_id"], "id": case["caller_id"], "baseline": old, "candidate": new}
+            )
+        for reason, excluded in _ineligible(self._pair):
+            self.left_out[reason] += len(sides[0])
+            sides = [side.where(~excluded) for side in sides]
+            self.left_out[reason] -= len(sides[0])
+        explores = cases["propensity"].is_not_null()
+        self.differences.add(difference_terms(*sides), explores)
+        for side, ledger in zip(sides, self.sides, strict=True):
+            add_to_all(estimate_terms(side), [(ledger, explores)])
+
+    def _decide(self, cases: pl.DataFrame) -> list[PricedPage]:
+        """Return the cases that both versions can decide, as each decides them. `learned` marks those trained on."""
+        pair, costs = self._pair, self._costs
+        inputs = logged_columns(cases["inputs"].to_list(), {name for model in pair for name in model.encoder.inputs})
+        tables, fitting = zip(*(field_table(model, inputs) for model in pair), strict=True)
+        batches, rows = _encoded(pair, tables)
+        charged = (*(model.policy.costs for model in pair), costs)
+        priced = (prices.of_scores(rows, actual) for prices in charged for actual in range(len(costs.cells)))
+        readable = np.logical_and.reduce([*fitting, *(np.isfinite(cost).all(axis=1) for cost in priced)])
+        refused = readable & pair.refused(batches)
+        self.left_out["that lack a field of either version, or a value that it can read"] += int((~readable).sum())
+        self.left_out[REFUSED] += int(refused.sum())
+        if not (usable := readable & ~refused).all():
+            cases, (batches, rows) = cases.filter(usable), _encoded(pair, [table.filter(usable) for table in tables])
+        try:
+            decisions = [model.decide(batch) for model, batch in zip(pair, batches, strict=True)]
+        except RowError as error:
+            raise InputError(error.stored_rows_message()) from None
+        classes, learned = logged_classes(pair.candidate, cases["label"]), np.zeros(len(cases), bool)
+        for model, batch in zip(pair, batches, strict=True):
+            learned |= trained_on(model, batch.matrix, classes, cases["caller_id"].alias(model.request.identifier))
+        choices, values = pl.Series(map(str, pair.candidate.choices)), rows.values(costs.columns)
+        return [
+            PricedPage(
+                cases.with_columns(chosen=choices.gather(decided.actions), learned=learned),
+                model,
+                costs,
+                decided.probabilities,
+                values,
+                classes,
+            )
+            for model, decided in zip(pair, decisions, strict=True)
+        ]
 
 
 def _find_cost_column(pair: Pair, name: str, asker: str) -> tuple[str, ColumnKind]:
@@ -190,111 +207,11 @@ def _encoded(pair: Pair, tables: Sequence[pl.DataFrame]) -> tuple[list[Batch], S
     return batches, Scores(np.empty((rows, 0)), np.zeros(rows, np.int64), np.ones(rows), columns=columns)
 
 
-def _costs_by_class(costs: Costs, rows: Scores) -> Iterator[Floats]:
-    return (costs.of_scores(rows, actual) for actual in range(len(costs.cells)))
-
-
-def _replay_page(pair: Pair, costs: Costs, page: pl.DataFrame) -> tuple[pl.DataFrame, Replayed, Bools, int]:
-    """Run both versions on one page of logged cases.
-
-    Returns the cases that both can decide, the decisions, which cases either was trained on, and the number refused.
-    """
-    inputs = logged_columns(page["inputs"].to_list(), {name for model in pair for name in model.encoder.inputs})
-    tables, fitting = zip(*(field_table(model, inputs) for model in pair), strict=True)
-    batches, rows = _encoded(pair, tables)
-    charged = (*(model.policy.costs for model in pair), costs)
-    priced = [np.isfinite(cost).all(axis=1) for prices in charged for cost in _costs_by_class(prices, rows)]
-    readable = np.logical_and.reduce([*fitting, *priced])
-    refused = readable & pair.refused(batches)
-    if not (usable := readable & ~refused).all():
-        page, (batches, rows) = page.filter(usable), _encoded(pair, [table.filter(usable) for table in tables])
-    try:
-        decisions = [model.decide(batch) for model, batch in zip(pair, batches, strict=True)]
-    except RowError as error:
-        raise InputError(error.stored_rows_message()) from None
-    classes, index = logged_classes(pair.candidate, page), np.arange(len(page))
-    before, after = (side.actions for side in decisions)
-    gaps = np.array([cost[index, after] - cost[index, before] for cost in _costs_by_class(costs, rows)])
-    learned = np.zeros(len(page), bool)
-    for model, batch in zip(pair, batches, strict=True):
-        learned |= trained_on(model, batch.matrix, classes, page["caller_id"].alias(model.request.identifier))
-    part = Replayed(
-        explores=page["propensity"].is_not_null().to_numpy(),
-        groups=logged_groups(page),
-        classes=classes,
-        weights=page["weight"].to_numpy(),
-        propensities=page["propensity"].fill_null(1).to_numpy(),
-        actions=np.stack([side.actions for side in decisions], axis=1),
-        probabilities=np.stack([side.probabilities for side in decisions], axis=1),
-        values=rows.values(costs.columns),
-        best=gaps.min(axis=0),
-        worst=gaps.max(axis=0),
-    )
-    return page, part, learned, int(refused.sum())
-
-
-def _ineligible(pair: Pair, page: pl.DataFrame, learned: Bools) -> Iterator[tuple[str, Bools]]:
-    """Yield each reason for which a case's outcome must not count in the comparison, with the cases that it flags."""
-    yield "too young to have an outcome", ~page["mature"].to_numpy()
+def _ineligible(pair: Pair) -> Iterator[tuple[str, pl.Expr]]:
+    """Yield each reason for which a case's outcome must not count in the comparison, with its condition."""
+    yield "too young to have an outcome", ~pl.col("mature")
+    yield "that were withdrawn", pl.col("withdrawn")
     start, tie = max(model.provenance.tested_from or (-np.inf, "") for model in pair)
-    earlier = (page["time"] < start) | ((page["time"] == start) & (page["tie"] < tie))
-    yield "from before the test cases of a retrained version", earlier.to_numpy()
-    yield "that a version learned from", learned
-
-
-def _scores_of_side(cases: Replayed, side: int, costs: Costs, weights: Floats) -> Scores:
-    """Build `Scores` from the replayed probabilities of the baseline (0) or the candidate (1)."""
-    columns = dict(zip(costs.columns, cases.values.T, strict=True))
-    probabilities, classes = np.ascontiguousarray(cases.probabilities[:, side]), cases.classes.clip(0)
-    return Scores(probabilities, classes, weights, groups=cluster_codes(cases.groups), columns=columns)
-
-
-def _verdict(cases: Replayed, costs: Costs) -> tuple[Verdict, str | None]:
-    """Estimate the cost difference, and give the reason if no winner can be named.
-
-    Only cases that are decided differently need an outcome. The interval allows any outcome for those that lack one.
-    """
-    weights = np.where(cases.propensities == 0, 1, cases.weights)
-    if not weights.any():
-        return make_verdict(0, 0.0, [0.0, 0.0], 1.0), "no case is yet old enough, and new to both versions, to judge on"
-    unknown, known = cases.unknown, cases.changed & (cases.classes >= 0)
-    before, after = cases.actions.T
-    typical = explored_weight(1 / cases.propensities[cases.changed & cases.sampled])
-    scores = _scores_of_side(cases, 0, costs, weights)
-    seen = cost_difference(scores, costs, before, np.where(known, after, before), typical, bool(cases.changed.any()))
-    unknown_weights = weights[unknown]
-    low, high = seen["difference"]["total_interval"]
-    spread = [low + unknown_weights @ cases.best[unknown], high + unknown_weights @ cases.worst[unknown]]
-    verdict = make_verdict(seen["changed"], seen["difference"]["total"], list(map(float, spread)), float(weights.sum()))
-    if verdict["cheaper"] or not unknown.any():
-        return verdict, None
-    way_out = f"Record them, or say what no outcome means with {option('label_delay')} and {option('assume')}"
-    if not cases.explores.any():
-        way_out += f". Declined cases never get one. {EXPLORE_HINT}"
-    return verdict, f"{unknown.sum():,} of the cases that are decided differently have no outcome. {way_out}"
-
-
-def _swaps(cases: Replayed, costs: Costs, favourable: int) -> Swaps:
-    """Compute the swap sets, unless an outcome that they need is unknown."""
-    if cases.unknown.any() or not cases.weights.any():
-        return NO_SWAPS
-    before, after = cases.actions.T
-    scores = _scores_of_side(cases, 0, costs, np.where(cases.propensities == 0, 1, cases.weights))
-    return swap_sets(scores, costs, before, np.where(cases.classes >= 0, after, before), favourable)
-
-
-def _side(pair: Pair, side: int, cases: Replayed, costs: Costs) -> Side:
-    """Measure one version (0 is the baseline). Its figures are null unless the labelled cases represent all cases."""
-    model: Model = pair[side]
-    labelled = cases.classes >= 0
-    coverage = Coverage.of(cases.actions[:, 0], len(model.choices), cases.weights > 0, labelled, cases.sampled)
-    if labelled.any() and not coverage.selective:
-        known = cases[labelled]
-        scores, actions = (
-            _scores_of_side(known, side, costs, known.weights),
-            np.ascontiguousarray(known.actions[:, side]),
-        )
-        measured = measure_model(scores, actions, costs, model.classes, model.policy.threshold)
-        return cast(Side, {"version": model.version, **measured})
-    nulls = {name: value for name, value in empty_evaluation(model).items() if name in ModelFigures.__annotations__}
-    return cast(Side, {"version": model.version, **nulls})
+    earlier = (pl.col("time") < start) | ((pl.col("time") == start) & (pl.col("tie") < tie))
+    yield "from before the test cases of a retrained version", earlier
+    yield "that a version learned from", pl.col("learned")

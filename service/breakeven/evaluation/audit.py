@@ -1,20 +1,22 @@
 """The fairness audit: decision rates, errors, costs and adverse impact for each group of a column."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from breakeven.compiled import Floats, Ints
 from breakeven.evaluation.figures import Audit, AuditedGroup
 from breakeven.evaluation.resampling import resample_actions
+from breakeven.policies.audited import Audited
 from breakeven.policies.costs import Costs
 from breakeven.policies.policy import Policy
 from breakeven.stats.bootstrap import Resampled, Sums, interval
 from breakeven.stats.rates import class_rates, confusion, finite_or_none, ratio
 from breakeven.stats.scores import Scores
-from breakeven.stats.significance import effective_counts, fisher_less
+from breakeven.stats.significance import Counts, effective_counts, fisher_less
 
 SMALL_GROUP = 30
 # A ratio of exactly four fifths passes, however its division rounds.
@@ -25,31 +27,46 @@ FAMILYWISE_ERROR = 0.05
 _RATES = ("flag_rate", "false_positive_rate", "false_negative_rate", "zero_one_loss")
 
 
+class GroupFigures(NamedTuple):
+    """One group's rows, its effective counts of approvals and others, and its `group_rates` with their replicates."""
+
+    size: int
+    approvals: Counts
+    estimate: dict[str, Floats]
+    spread: dict[str, Floats]
+
+
 def audit(scores: Scores, column: str, actions: Ints, policy: Policy) -> Audit:
     """Audit one column: each group's figures with their intervals, and its test for adverse impact.
 
-    The adverse impact ratio is a group's share of the policy's favourable choice over that of the reference group.
     With more than two classes, calibration is that of each row's most probable class.
     """
     costs, favourable = policy.costs, policy.favourable
-    audited = policy.audited(column)
     # A row of no weight stands for no case, and a group of only such rows has no figures.
     counted = np.flatnonzero(scores.weights > 0)
-    values = scores.audits[column][counted]
-    present = np.unique(values).tolist()
-    names = [name for name in dict.fromkeys((*audited.bands, *present)) if name in present]
-    classes, choices = costs.constants.shape
-
-    estimates, spreads, counts, sizes = [], [], [], []
-    for seed, name in enumerate(names):
+    values, groups = scores.audits[column][counted], {}
+    for seed, name in enumerate(_in_order(np.unique(values).tolist(), policy.audited(column))):
         rows = counted[values == name]
         part = replace(scores.take(rows), fixed_shares=False)
-        matrix = confusion(part.classes, actions[rows], (classes, choices), part.weights)
+        matrix = confusion(part.classes, actions[rows], (len(costs.cells), len(costs.cells[0])), part.weights)
         values_if = partial(_cost_and_gap, part, costs)
-        estimates.append(_figures(Sums(matrix, part.weights[None] @ values_if(None, actions[rows])), costs, favourable))
-        spreads.append(_figures(resample_actions(part, values_if, actions[rows], costs, seed), costs, favourable))
-        counts.append(effective_counts(actions[rows] == favourable, part.weights, part.groups))
-        sizes.append(len(rows))
+        groups[name] = GroupFigures(
+            len(rows),
+            effective_counts(actions[rows] == favourable, part.weights, part.groups),
+            group_rates(Sums(matrix, part.weights[None] @ values_if(None, actions[rows])), costs, favourable),
+            group_rates(resample_actions(part, values_if, actions[rows], costs, seed), costs, favourable),
+        )
+    return compare_groups(groups, column, policy)
+
+
+def compare_groups(groups: Mapping[str, GroupFigures], column: str, policy: Policy) -> Audit:
+    """Describe a column's groups, and test each for adverse impact.
+
+    The adverse impact ratio is a group's share of the policy's favourable choice over that of the reference group.
+    """
+    audited, favourable, classes = policy.audited(column), policy.favourable, len(policy.costs.cells)
+    names = _in_order(groups, audited)
+    sizes, counts, estimates, spreads = zip(*map(groups.__getitem__, names), strict=True)
     if classes > 2:
         return {"reference": None, "groups": list(map(_group_entry, names, sizes, estimates, spreads))}
 
@@ -76,6 +93,11 @@ def audit(scores: Scores, column: str, actions: Ints, policy: Policy) -> Audit:
     }
 
 
+def _in_order(groups: Collection[str], audited: Audited) -> list[str]:
+    """Sort groups: a number's bands from the lowest, and then the others by name."""
+    return [name for name in dict.fromkeys((*audited.bands, *sorted(groups))) if name in groups]
+
+
 def _cost_and_gap(scores: Scores, costs: Costs, actual: int | None, actions: Ints) -> Floats:
     """Each row's cost and calibration gap (probability minus outcome), for its true class or the class `actual`."""
     judged = 1 if scores.probabilities.shape[1] == 1 else scores.probabilities.argmax(axis=1)
@@ -90,7 +112,7 @@ def _group_entry(name: str, size: int, estimate: dict[str, Floats], spread: dict
     return cast(AuditedGroup, entry | values | {"intervals": intervals})
 
 
-def _figures(sums: Sums | Resampled, costs: Costs, favourable: int) -> dict[str, Floats]:
+def group_rates(sums: Sums | Resampled, costs: Costs, favourable: int) -> dict[str, Floats]:
     """A group's rates, cost per row and calibration gap, from its confusion matrices and `_cost_and_gap` sums."""
     matrix, totals = sums.weights, sums.values.sum(axis=-2)
     weight = matrix.sum(axis=(-1, -2))

@@ -50,19 +50,17 @@ class Swaps(TypedDict):
 NO_SWAPS: Swaps = {"swap_in": None, "swap_out": None}
 
 
-def cost_difference(
-    scores: Scores, costs: Costs, before: Ints, after: Ints, weight: float | None = None, differ: bool = False
-) -> Verdict:
+def cost_difference(scores: Scores, costs: Costs, before: Ints, after: Ints, weight: float | None = None) -> Verdict:
     """The cost of the actions `after` minus that of `before`, with a paired 95% interval from the rows that differ.
 
-    If only a sample of cases has outcomes, `weight` is the inverse-propensity weight of a typical one, and `differ`
-    says that the decisions differ on some cases, even if on none of these rows.
+    If only a sample of cases has outcomes, `weight` is the inverse-propensity weight of a typical one.
     """
     gaps = costs.paid(scores, after) - costs.paid(scores, before)
     total, changed = float(scores.weights @ gaps), int((before != after).sum())
     totals = resample(scores, gaps[:, None]).values.sum(axis=(1, 2))
-    if changed or differ:
-        totals += _prior_changes(scores, costs, scores.weights if weight is None else weight)
+    if changed:
+        stakes = np.ptp(costs.of_scores(scores), axis=1) * (scores.weights if weight is None else weight)
+        totals += prior_changes(np.bincount(scores.classes, stakes) / np.maximum(np.bincount(scores.classes), 1))
     return make_verdict(changed, total, interval(totals, total) or [total, total], float(scores.weights.sum()))
 
 
@@ -86,15 +84,19 @@ def explored_weight(weights: Floats) -> float:
     return float(np.average(explored, weights=explored)) if len(explored) else 1.0
 
 
-def _prior_changes(scores: Scores, costs: Costs, weights: Floats | float) -> Floats:
+def prior_changes(stakes: Floats) -> Floats:
     """Each replicate's cost from Jeffreys' prior: per class, half a row that improves and half a row that worsens.
 
-    Without them, a few changes that all happen to go one way would look like a certain gain.
+    `stakes` has the typical weighted cost of a changed decision in each class. Without the prior, a few changes that
+    all happen to go one way would look like a certain gain.
     """
-    stakes = np.ptp(costs.of_scores(scores), axis=1) * weights
-    typical = np.bincount(scores.classes, stakes) / np.maximum(np.bincount(scores.classes), 1)
-    better, worse = np.random.default_rng(1).standard_gamma(0.5, (2, REPLICATES, len(typical)))
-    return np.asarray((worse - better) @ typical)
+    better, worse = np.random.default_rng(1).standard_gamma(0.5, (2, REPLICATES, len(stakes)))
+    return np.asarray((worse - better) @ stakes)
+
+
+def swap_cells(before: Ints, after: Ints, favourable: int) -> Ints:
+    """1 for a row that only `after` approves, 2 for one that only `before` does, and 0 for the rest."""
+    return np.where(before == after, 0, (after == favourable) + 2 * (before == favourable))
 
 
 def swap_sets(
@@ -103,7 +105,7 @@ def swap_sets(
     """The rows that only `after` approves, and only `before`. `parts` is each row's fraction, if rows were split."""
     if scores.probabilities.shape[1] > 1:
         return NO_SWAPS
-    cells = np.where(before == after, 0, (after == favourable) + 2 * (before == favourable))
+    cells = swap_cells(before, after, favourable)
     gaps = costs.paid(scores, after) - costs.paid(scores, before)
     bad, drawn = bad_class(scores, costs, favourable), resample(scores, cells=cells, width=3).weights
 

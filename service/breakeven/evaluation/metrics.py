@@ -1,6 +1,6 @@
 """How a policy does on labelled rows: the answer of `/metrics`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache, partial, reduce
 from typing import TypedDict
 
@@ -23,7 +23,7 @@ from breakeven.evaluation.rule_prices import rule_prices
 from breakeven.features.labels import Label
 from breakeven.policies.costs import Costs
 from breakeven.policies.policy import Policy
-from breakeven.stats.bootstrap import interval, long_tailed_interval, resample
+from breakeven.stats.bootstrap import Resampled, interval, long_tailed_interval, resample
 from breakeven.stats.rates import brier, class_rates, confusion, finite_or_none, log_loss, ratio
 from breakeven.stats.scores import Scores
 from breakeven.stats.sweep import Sweep
@@ -52,17 +52,14 @@ class RocCurves(RocCurve, total=False):
     by_class: dict[str, RocCurve]
 
 
-def evaluate(scores: Scores, policy: Policy, classes: Sequence[Label], actions: Ints | None = None) -> Evaluation:
-    """All the figures of a policy on labelled rows, for its own decisions or for the `actions` actually taken.
+def evaluate(scores: Scores, policy: Policy, classes: Sequence[Label]) -> Evaluation:
+    """All the figures of a policy on labelled rows.
 
     `scores` must not be empty. Rates and costs are weighted. Every interval is a 95% bootstrap interval.
     """
-    costs, ruled = policy.costs, policy.ruled_actions(scores)
-    extras: OptionalFigures = {"rules": rule_prices(scores, policy)} if policy.rules and actions is None else {}
-    # For logged decisions, every class counts: there, no AUC means that all the outcomes are of one class.
-    fewest_to_rank = FEWEST_TO_RANK if actions is None else 1
-    actions = policy.decide_on(scores).actions if actions is None else actions
-    figures = measure_model(scores, actions, costs, classes, policy.threshold, fewest_to_rank)
+    costs, ruled, actions = policy.costs, policy.ruled_actions(scores), policy.decide_on(scores).actions
+    extras: OptionalFigures = {"rules": rule_prices(scores, policy)} if policy.rules else {}
+    figures = measure_model(scores, actions, costs, classes, policy.threshold)
     if len(classes) == 2:
         extras["mean_probability"] = float(np.average(scores.probabilities[:, 0], weights=scores.weights))
     if costs.two_way:
@@ -76,51 +73,54 @@ def evaluate(scores: Scores, policy: Policy, classes: Sequence[Label], actions: 
 
 
 def measure_model(
-    scores: Scores,
-    actions: Ints,
-    costs: Costs,
-    classes: Sequence[Label],
-    threshold: float | None,
-    fewest_to_rank: int = FEWEST_TO_RANK,
+    scores: Scores, actions: Ints, costs: Costs, classes: Sequence[Label], threshold: float | None
 ) -> ModelFigures:
     """The figures of `measure_actions`, plus the threshold, log loss and Brier score."""
     return {
         "threshold": threshold,
-        **measure_actions(scores, actions, costs, classes, fewest_to_rank=fewest_to_rank),
+        **measure_actions(scores, actions, costs, classes, FEWEST_TO_RANK),
         "log_loss": log_loss(scores.probabilities, scores.classes, scores.weights),
         "brier": brier(scores.probabilities, scores.classes, scores.weights),
     }
 
 
 def measure_actions(
-    scores: Scores,
-    actions: Ints,
-    costs: Costs,
-    classes: Sequence[Label],
-    costs_if: Callable[[int | None], Floats] | None = None,  # Replaces `Costs.of_scores`, if rows had other costs.
-    fewest_to_rank: int = 1,
+    scores: Scores, actions: Ints, costs: Costs, classes: Sequence[Label], fewest_to_rank: int = 1
 ) -> ActionFigures:
     """The confusion matrix, rates, AUC and money of some actions. The scores need not be probabilities."""
-    choices = costs.actions or classes
-    by_action = cache(costs_if or partial(costs.of_scores, scores))
+    by_action, shape = cache(partial(costs.of_scores, scores)), (len(classes), len(costs.actions or classes))
     replicates = resample_actions(scores, lambda actual, taken: money_terms(by_action(actual), taken), actions, costs)
     totals = scores.weights @ money_terms(by_action(None), actions)
+    counts, weighted = (confusion(scores.classes, actions, shape, weights) for weights in (None, scores.weights))
+    return action_figures(
+        counts, weighted, totals, replicates, area_under_curve(scores, fewest_to_rank), costs, classes
+    )
 
-    weighted = confusion(scores.classes, actions, (len(classes), len(choices)), scores.weights)
+
+def action_figures(
+    counts: Ints,
+    weighted: Floats,
+    totals: Floats,
+    replicates: Resampled,
+    auc: tuple[Figure, Interval],
+    costs: Costs,
+    classes: Sequence[Label],
+) -> ActionFigures:
+    """The figures of some actions, from their confusion matrices, their summed `money_terms` and their replicates."""
+    choices, width = costs.actions or classes, len(totals)
     rates = {name: finite_or_none(rate) for name, rate in rates_of(weighted, costs).items()}
     total, per_row, saved, savings = amounts = list(map(finite_or_none, money_of(totals)))
     total_interval, per_row_interval, saved_interval, savings_interval = money_intervals(
-        amounts, replicates.values.sum(axis=1), replicates.nudged.sum(axis=1), costs
+        amounts, replicates.values[..., :width].sum(axis=1), replicates.nudged[..., :width].sum(axis=1), costs
     )
-    auc, auc_interval = area_under_curve(scores, fewest_to_rank)
     answer: ActionFigures = {
-        "confusion_matrix": confusion_matrix(scores.classes, actions, weighted, costs, classes),
+        "confusion_matrix": confusion_matrix(counts, weighted, costs, classes),
         "rates": rates,
         "rate_intervals": {
             name: interval(spread, rates[name]) for name, spread in rates_of(replicates.weights, costs).items()
         },
-        "auc": auc,
-        "auc_interval": auc_interval,
+        "auc": auc[0],
+        "auc_interval": auc[1],
         "cost": Money(
             total=total,
             per_row=per_row,
@@ -191,11 +191,8 @@ def roc(scores: Scores, classes: Sequence[Label]) -> RocCurves:
     return {"by_class": dict(zip(map(str, classes), curves, strict=True))}
 
 
-def confusion_matrix(
-    actual: Ints, actions: Ints, weighted: Floats, costs: Costs, classes: Sequence[Label]
-) -> ConfusionMatrix:
-    """Count the rows by actual class and decision, and put the counts beside the `weighted` ones."""
-    counts = confusion(actual, actions, (len(weighted), weighted.shape[1]))
+def confusion_matrix(counts: Ints, weighted: Floats, costs: Costs, classes: Sequence[Label]) -> ConfusionMatrix:
+    """Label the plain and `weighted` counts of rows by actual class and decision."""
     matrix: ConfusionMatrix = {
         "labels": list(classes),
         "rows": "actual",

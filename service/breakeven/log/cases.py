@@ -1,35 +1,45 @@
 """Group logged decisions into cases, page by page. Live figures, drift, export, compare and retrain all start here.
 
-A page is a frame with a row for each case, in the order of their arrival:
+A page is a frame of one version's cases, in the order of their arrival. `log/merging.py` says how several decisions
+become one case, and which of them represents it.
 
-    decision_id, decided_at, version, caller_id, case_time, group_value, inputs, prediction, choice, propensity
-                these come from the one decision that represents the case
+    decision_id, decided_at, version, caller_id, case_time, group_value, inputs, prediction, choice
+                these come from the decision that represents the case
+    in_actual   whether this row stands for the case in the facts: what was really done, and what it cost
+    in_estimates  whether it does in everything else. A case has two rows if these need different decisions
     time        its `--time` value, or else when its version first made this choice for it
+    arrival     the id of that first decision
     tie         orders the cases of one request, which share the server's clock. Empty where a case has its own time
     chosen      what the policy chose, before exploration
-    explored    whether exploration approved it
-    taken       the caller's override, if one was recorded
-    approved    whether it was approved in the end, by the policy, by exploration or by the caller
+    declined    whether that choice declines
+    propensity  its chance of not being declined, where the version explores
+    action      what was really done
+    override    the choice with which the caller overrode this decision, if one was recorded
+    approved    whether it was approved in the end: by the policy, by exploration, by the caller or after a review
+    withdrawn   whether it never went ahead
     mature      whether it is as old as the label delay
+    outcome     its label in JSON: the one recorded, or else the assumed one (`--assume`), or null
+    assumed     whether the outcome is assumed
     weight      its inverse-propensity weight: 1 / propensity if explored, 0 if declined by an exploring version, else 1
-    label       its outcome in JSON. Null unless it is mature and its weight is positive, so every label counts
-    assumed     whether that label was assumed (`--assume`) and not reported
+    label       the outcome, if the case is mature and its weight is positive. Only these count in estimates
 """
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 import polars as pl
 from msgspec.json import encode
 
+from breakeven.log.merging import DECLINED_WHILE_EXPLORING, deduplicate_pages, merge_decisions, single_decisions
 from breakeven.log.origins import Origin, origin_of, stored_version
 from breakeven.log.periods import Period
 from breakeven.log.storage.decision_log import DecisionLog
 from breakeven.log.storage.scans import Scanner
+from breakeven.log.versions import VersionTerms, terms_of
 from breakeven.model.model import Model
 from breakeven.registry.catalog import Registry
 from breakeven.registry.versions import read_model
@@ -38,53 +48,91 @@ from breakeven.registry.versions import read_model
 RELOAD_SECONDS = 60
 # A case with this many decisions, as in a load test, is cached in `large_cases` and looked up only once.
 MANY_DECISIONS = 1000
-# With fewer distinct rows than this, duplicates cannot be told from rows that are equal by chance.
-FEWEST_DISTINCT_ROWS = 20
 
 NO_CASES = pl.DataFrame(
     schema=dict.fromkeys(("decision_id", "caller_id", "group_value", "inputs", "prediction"), pl.String())
-    | dict.fromkeys(("choice", "chosen", "taken", "label", "tie"), pl.String())
+    | dict.fromkeys(("choice", "chosen", "action", "override", "outcome", "label", "arrival", "tie"), pl.String())
     | dict.fromkeys(("decided_at", "case_time", "time", "propensity", "weight"), pl.Float64())
-    | dict.fromkeys(("explored", "approved", "mature", "assumed"), pl.Boolean())
-    | {"version": pl.Int64()}
+    | dict.fromkeys(("in_actual", "in_estimates", "declined", "approved", "withdrawn"), pl.Boolean())
+    | {"mature": pl.Boolean(), "assumed": pl.Boolean(), "version": pl.Int64()}
 )
 
-_propensity = pl.col("propensity")
-# Whether the policy declined the case. Only a version that explores logs this, so it is false for the others.
-_DECLINED = ((_propensity < 1) | pl.col("turned_away").is_not_null()).fill_null(False)
+# A version never changes, so a server loads each only once to learn its terms. The key is its checksum.
+_terms_by_checksum: dict[str, VersionTerms] = {}
 
 
 class CaseLog:
-    """A view of the decision log as the cases of one model's versions.
+    """A view of the decision log as the cases of one model's versions, or with `only_version`, of `model` alone.
 
     The label delay and the assumed label describe how outcomes are reported, so those of `model` apply to every
     version's cases. Where `model` has none, those of the version that decided apply.
     """
 
-    def __init__(self, log: DecisionLog, registry: Registry, model: Model, *, include_removed: bool = False) -> None:
-        self.log, self.model, self.scanner = log, model, Scanner(log)
-        self.registry, self._include_removed, self._now = registry, include_removed, time.time()
-        self._stored_origin, self.decider = cache(self._find_origin), cache(self._load_deciding_model)
+    def __init__(
+        self,
+        log: DecisionLog,
+        registry: Registry,
+        model: Model,
+        *,
+        only_version: bool = False,
+        include_removed: bool = False,
+    ) -> None:
+        self.log, self.registry, self.model, self.scanner = log, registry, model, Scanner(log)
+        self.only_version, self.now, self._include_removed = only_version, time.time(), include_removed
+        # Versions are read one after another, and each may be large.
+        self._stored_origin, self.decider = cache(self._find_origin), lru_cache(1)(self._load_deciding_model)
 
+    @cached_property
     def versions(self) -> list[int]:
-        """List the model's logged versions. Those that have left the registry need `include_removed`."""
-        return [version for version in self.log.versions(self.model.name) if self.origin(version)]
+        """The versions that have decisions. Those that have left the registry need `include_removed`."""
+        wanted = (n for n in self.log.versions(self.model.name) if not self.only_version or n == self.model.version)
+        return [version for version in wanted if self.origin(version)]
+
+    @cached_property
+    def sharing_versions(self) -> list[int]:
+        """Those of the `versions` that share `model`'s fitted model."""
+        return [version for version in self.versions if self.terms(version).fitted == self.terms().fitted]
 
     def origin(self, version: int) -> Origin | None:
         """Return what identifies a version's decisions, or None if the version is left out as removed."""
         return Origin(self.model.name, version, timed=True) if self._include_removed else self._stored_origin(version)
 
+    def terms(self, version: int | None = None) -> VersionTerms:
+        """Return the terms of a version, by default `model`. A version that has left the registry has `model`'s."""
+        origin = self._stored_origin(version or self.model.version or 0)
+        if origin is None or origin.checksum is None:
+            return terms_of(self.model)
+        if origin.checksum not in _terms_by_checksum:
+            _terms_by_checksum[origin.checksum] = terms_of(self.decider(origin.version))
+        return _terms_by_checksum[origin.checksum]
+
     def pages(
-        self, version: int, period: Period, *, inputs: bool = False, latest_first: bool = False
+        self, version: int, period: Period, *, inputs: bool = False, facts: bool = False, latest_first: bool = False
     ) -> Iterator[pl.DataFrame]:
-        """Yield one version's cases in pages. The column `inputs` is complete only if `inputs` is true."""
+        """Yield one version's cases in pages, with the rows that are only `in_actual` if `facts` is true.
+
+        The column `inputs` is complete only if `inputs` is true.
+        """
         if (origin := self.origin(version)) is None:
             return
         decisions = self.scanner.decisions_of(origin, period, inputs=inputs, latest_first=latest_first)
-        decider = self.decider(version)
-        for page in _deduplicate_pages(self._merge_by_id(decisions, origin, inputs), list(decider.encoder.inputs)):
-            if len(page):
-                yield self._weigh_and_label(page.sort("arrival", descending=latest_first), decider)
+        fields = list(self.decider(version).encoder.inputs)
+        for cases in deduplicate_pages(self._merge_by_id(decisions, origin, inputs), fields):
+            if len(page := cases if facts else cases.filter("in_estimates")):
+                yield self._weigh_and_label(page.sort("arrival", descending=latest_first), self.terms(version))
+
+    def latest(self, versions: Iterable[int], period: Period, limit: int) -> pl.DataFrame:
+        """Return the latest `limit` cases of these versions, the latest first, without their inputs or predictions."""
+        found = NO_CASES.drop("inputs", "prediction")
+        ends = sorted(((self.scanner.last_id(Origin(self.model.name, n)), n) for n in versions), reverse=True)
+        for last_id, version in ends:
+            if len(found) == limit and last_id < found["arrival"][-1]:
+                break
+            for page in self.pages(version, period, latest_first=True):
+                found = pl.concat([found, page.select(found.columns)]).sort("arrival", descending=True).head(limit)
+                if len(found) == limit and page["arrival"][-1] <= found["arrival"][-1]:
+                    break
+        return found
 
     def _find_origin(self, version: int) -> Origin | None:
         """Return what identifies a version's decisions, or None if the registry lacks that version."""
@@ -105,24 +153,23 @@ class CaseLog:
         for page in pages:
             page = self._fill_in_columns(page.with_columns(version=pl.lit(origin.version, pl.Int64)))
             is_single = pl.col("decisions").eq_missing(1)
-            repeats, singles = page.filter(~is_single), page.filter(is_single, "live").drop("decisions")
+            repeats, cases = page.filter(~is_single), [single_decisions(page.filter(is_single, "live"))]
             # Most retries follow at once, so that the page has all of the case's decisions.
             all_in_page = pl.col("decisions").eq_missing(pl.len().over("caller_id"))
-            cases = [singles]
-            if len(repeats):
-                cases.append(_collapse_to_cases(repeats.filter(all_in_page).drop("decisions"), "caller_id"))
+            if len(together := repeats.filter(all_in_page)):
+                cases.append(merge_decisions(together, "caller_id"))
             if len(scattered := repeats.filter(~all_in_page, "live")):
                 fetched = self._look_up_cases(scattered, origin, large_cases)
                 documents = self.scanner.documents_of(fetched["decision_id"].to_list(), inputs=inputs)
-                cases.append(fetched.join(documents, "decision_id").select(singles.columns))
-            yield pl.concat(cases)
+                cases.append(fetched.join(documents, "decision_id"))
+            yield pl.concat(part.select(cases[0].drop("decisions").columns) for part in cases)
 
     def _look_up_cases(self, decisions: pl.DataFrame, origin: Origin, large_cases: list[pl.DataFrame]) -> pl.DataFrame:
         """Query the log for the cases that arrived with these decisions, without inputs or predictions."""
         cached_ids = {caller_id for cases in large_cases for caller_id in cases["caller_id"]}
         ids = sorted(set(decisions["caller_id"]) - cached_ids)
         others = self._fill_in_columns(self._keep_decisions_of_model(self.scanner.decisions_with(ids, origin)))
-        fetched = _collapse_to_cases(others, "caller_id")
+        fetched = merge_decisions(others, "caller_id")
         cases = pl.concat([fetched, *large_cases]).filter(pl.col("arrival").is_in(decisions["decision_id"].implode()))
         if len(large := fetched.join(others.filter(pl.len().over("caller_id") >= MANY_DECISIONS), "caller_id", "semi")):
             large_cases.append(large)
@@ -140,12 +187,26 @@ class CaseLog:
         return decisions.filter(pl.any_horizontal(conditions))
 
     def _fill_in_columns(self, decisions: pl.DataFrame) -> pl.DataFrame:
-        """Add `arrival`, `time` and `chosen`, and infer `live` for old rows that lack it."""
+        """Add the columns that `log/merging.py` reads, and infer `live` for old rows that lack it."""
+        terms = {version: self.terms(version) for version in decisions["version"].unique()}
+
+        def is_among(choice: pl.Expr, choices_of: dict[int, list[str | None]]) -> pl.Expr:
+            matches = ((pl.col("version") == n) & (choice == name) for n in terms for name in choices_of[n] if name)
+            return pl.any_horizontal(pl.lit(False), *matches)
+
+        approving = {version: [terms[version].approving] for version in terms}
+        middle: dict[int, list[str | None]] = {version: [*terms[version].middle] for version in terms}
+        choice, chosen, propensity = pl.col("choice"), pl.coalesce("turned_away", "choice"), pl.col("propensity")
         return decisions.with_columns(
             live=pl.col("live").fill_null(self._was_live) if decisions["live"].has_nulls() else "live",
             arrival="decision_id",
             time=pl.coalesce("case_time", "decided_at"),
-            chosen=pl.coalesce("turned_away", "choice"),
+            chosen=chosen,
+            approves=is_among(choice, approving),
+            taken_approves=is_among(pl.col("taken"), approving),
+            is_middle=is_among(choice, middle),
+            # Release 0.2.0 explored middle actions too. Such a case shows its outcome whether it was drawn or not.
+            propensity=pl.when(is_among(chosen, middle) & propensity.is_not_null()).then(1.0).otherwise(propensity),
         )
 
     @cached_property
@@ -161,80 +222,33 @@ class CaseLog:
         # The history says nothing of an earlier registry's versions.
         return pl.any_horizontal(live) | (decided_at < datetime.fromisoformat(history[0].at).timestamp())
 
-    def _weigh_and_label(self, cases: pl.DataFrame, decider: Model) -> pl.DataFrame:
-        """Add each case's weight, maturity and final approval, and keep or assume its label where it counts."""
-        models = (self.model, decider)
-        delay = next((m.policy.feedback.delay.total_seconds() for m in models if m.policy.feedback.label_delay), None)
-        assumption = next((m.classes[i] for m in models if (i := m.policy.feedback.assume) is not None), None)
-        explored, label = pl.col("turned_away").is_not_null(), pl.col("label")
+    def _weigh_and_label(self, cases: pl.DataFrame, decider: VersionTerms) -> pl.DataFrame:
+        """Add each case's maturity, outcome and weight."""
+        both = (self.terms(), decider)
+        delay = next((terms.feedback.delay.total_seconds() for terms in both if terms.feedback.label_delay), None)
+        assumption = next((t.classes[t.feedback.assume] for t in both if t.feedback.assume is not None), None)
+        mature = pl.lit(True) if delay is None else pl.col("time") <= self.now - delay
+        withdrawn, explored = pl.col("withdrawn").fill_null(False), pl.col("turned_away").is_not_null()
+        assumed = mature & pl.col("approved") & pl.col("label").is_null() & ~withdrawn & (assumption is not None)
+        weight = (
+            pl.when(explored).then(1 / pl.col("propensity")).when(DECLINED_WHILE_EXPLORING).then(0.0).otherwise(1.0)
+        )
         cases = cases.with_columns(
             tie=pl.when(pl.col("case_time").is_null()).then("arrival").otherwise(pl.lit("")),
-            explored=explored,
-            taken=pl.when(pl.col("taken") != pl.col("choice")).then("taken"),
-            approved=pl.coalesce("taken", "choice") == str(decider.choices[decider.policy.favourable]),
-            mature=pl.lit(True) if delay is None else pl.col("time") <= self._now - delay,
-            weight=pl.when(explored).then(1 / _propensity).when(_DECLINED).then(0.0).otherwise(1.0),
+            declined=pl.col("chosen").eq_missing(decider.declining),
+            withdrawn=withdrawn,
+            mature=mature,
+            assumed=assumed,
+            outcome=pl.when(assumed).then(pl.lit(encode(assumption).decode())).when(~withdrawn).then("label"),
+            weight=weight * ~withdrawn,
         )
         # Bad outcomes are known sooner than good ones, so counting young cases would overstate the bad rate.
         counts = pl.col("mature") & (pl.col("weight") > 0)
-        assumed = counts & label.is_null() & pl.col("approved") & (assumption is not None)
-        counted = pl.when(assumed).then(pl.lit(encode(assumption).decode())).when(counts).then(label)
-        return cases.with_columns(label=counted, assumed=assumed).select(NO_CASES.columns)
+        return cases.with_columns(label=pl.when(counts).then("outcome")).select(NO_CASES.columns)
 
 
 @contextmanager
-def open_cases(log: str, registry: Registry, model: Model, *, include_removed: bool = False) -> Iterator[CaseLog]:
-    """Open the log at a path or URL as a `CaseLog`, and close it when the block ends."""
+def open_cases(log: str, registry: Registry, model: Model, **options: bool) -> Iterator[CaseLog]:
+    """Open the log at a path or URL as a `CaseLog` with these options, and close it when the block ends."""
     with closing(DecisionLog(str(log))) as decisions:
-        yield CaseLog(decisions, registry, model, include_removed=include_removed)
-
-
-def _collapse_to_cases(decisions: pl.DataFrame, key: str) -> pl.DataFrame:
-    """Reduce the decisions that share a `key` to one row, which gets the latest outcome of any of them."""
-    outcomes = (
-        decisions.sort("recorded_at", "decision_id")
-        .group_by(key)
-        .agg(pl.col("label", "taken", "recorded_at").drop_nulls().last())
-    )
-    live = decisions.filter("live").sort("decision_id")
-    # Keep the first decline by an exploring version, or each retry would be another chance to be explored.
-    # Without such a decline, keep the last live decision.
-    counted = pl.concat([live.filter(_DECLINED), live.reverse()]).unique(key, keep="first")
-    # A retry that gets the same choice from the same version keeps the first one's time.
-    same_answer = [key, "version", "chosen"]
-    arrivals = live.sort("arrival").group_by(same_answer).agg(pl.col("arrival", "time").first())
-    rest = counted.drop("label", "taken", "recorded_at", "arrival", "time")
-    return rest.join(outcomes, key).join(arrivals, same_answer).select(decisions.columns)
-
-
-def _deduplicate_pages(pages: Iterable[pl.DataFrame], fields: Sequence[str]) -> Iterator[pl.DataFrame]:
-    """Merge duplicate rows that have no id. Each page waits for the next, which may hold retries of its last rows."""
-    held = None
-    for page in pages:
-        if held is None and not page["caller_id"].has_nulls():
-            yield page
-            continue
-        both = _merge_duplicates(page if held is None else pl.concat([held, page]), fields)
-        is_new = pl.col("arrival").is_in(page["arrival"].implode())
-        yield both.filter(~is_new)
-        held = both.filter(is_new)
-    if held is not None:
-        yield held
-
-
-def _merge_duplicates(cases: pl.DataFrame, fields: Sequence[str]) -> pl.DataFrame:
-    """Merge rows without an id into one case if they are equal, and too detailed to be equal by chance."""
-    no_id = cases.filter(pl.col("caller_id").is_null())
-    if not FEWEST_DISTINCT_ROWS <= no_id["inputs"].n_unique() < len(no_id):
-        return cases
-    from breakeven.features.repeats import duplicate_sets
-
-    values = no_id["inputs"].str.json_decode(pl.Struct(dict.fromkeys(fields, pl.String))).struct.unnest()
-    columns = [*values, no_id["case_time"], no_id["group_value"]]
-    label = pl.col("label").fill_null(pl.col("label").min().over("inputs")).rank("dense").fill_null(1) - 1
-    classes = no_id.select(label.cast(pl.Int64)).to_series()
-    hashes = pl.DataFrame({str(index): column.hash() for index, column in enumerate(columns)})
-    copies = no_id.with_columns(duplicates=duplicate_sets(hashes, classes.to_numpy()), kind=classes)
-    copies = copies.filter(pl.col("duplicates") > 0)
-    copies = copies.with_columns(case=pl.col("arrival").min().over("duplicates", "kind"))
-    return pl.concat([cases.join(copies, "arrival", "anti"), _collapse_to_cases(copies, "case").select(cases.columns)])
+        yield CaseLog(decisions, registry, model, **options)

@@ -65,17 +65,12 @@ def logged_probabilities(model: Model, page: pl.DataFrame) -> Floats:
         return np.array(flat).reshape(-1, len(names))
 
 
-def logged_classes(model: Model, page: pl.DataFrame) -> Ints:
-    """Return each case's label as an index into the model's classes, or -1 if it is missing or unknown."""
-    spec, labels = model.provenance.spec, page["label"].drop_nulls().unique().to_list()
+def logged_classes(model: Model, labels: pl.Series) -> Ints:
+    """Return each logged label as an index into the model's classes, or -1 if it is missing or unknown."""
+    spec = model.provenance.spec
     finder = class_finder(model.classes, spec.negative, spec.positive)
-    indices = [int(np.nan_to_num(finder[decode(label)], nan=-1)) for label in labels]
-    return indices_of(page["label"], dict(zip(labels, indices, strict=True)))
-
-
-def logged_actions(model: Model, choices: pl.Series) -> Ints:
-    """Return each logged choice as an index into the model's choices, or -1 if it is missing or unknown."""
-    return indices_of(choices, {str(choice): index for index, choice in enumerate(model.choices)})
+    indices = {label: int(np.nan_to_num(finder[decode(label)], nan=-1)) for label in labels.drop_nulls().unique()}
+    return indices_of(labels, indices)
 
 
 def indices_of(values: pl.Series, index_of: Mapping[Any, int]) -> Ints:

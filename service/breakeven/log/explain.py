@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, cast
 from breakeven.errors import NotFoundError
 from breakeven.log.decoded import logged_batch
 from breakeven.log.origins import origin_of
-from breakeven.log.replies import Decision, as_decision
+from breakeven.log.replies import Decision
 from breakeven.model.model import Model
 from breakeven.model.reasons import ReasonRequest
 
@@ -31,4 +31,4 @@ def explain_decision(log: DecisionLog, decision_id: str, reasons: int, load: Cal
     predictions = model.predictions(logged_batch(model, [row.inputs]), ReasonRequest(reasons))
     values = predictions.lists()
     explanation = {field.name: values[field.name][0] for field in predictions.fields if field.on_request}
-    return cast(Decision, as_decision(row) | explanation)
+    return cast(Decision, log.as_decisions([row])[0] | explanation)

@@ -7,8 +7,8 @@ import polars as pl
 
 from breakeven.errors import InputError, NotFoundError
 from breakeven.log.cases import CaseLog
+from breakeven.log.coverage import coverage_of
 from breakeven.log.periods import Period, format_moment
-from breakeven.log.survey import survey
 from breakeven.log.tabulate import training_table
 from breakeven.model.model import Model
 from breakeven.options.exported import SELECTIVE, WEIGHT
@@ -36,9 +36,9 @@ class Exported:
 def export(log: CaseLog, period: Period, output: str, *, details: bool = False) -> Exported:
     """Write the model's fields and the outcome to a table, for the labelled cases of all versions with those fields."""
     model = log.model
-    surveys = {version: survey(log, version, period) for version in log.versions()}
-    biased = {version for version, summary in surveys.items() if summary.coverage.selective or summary.unexplorable}
-    weighted, grouped = any(s.weighted for s in surveys.values()), any(s.grouped for s in surveys.values())
+    surveys = {version: coverage_of(log, version, period) for version in log.versions}
+    biased = {version for version, coverage in surveys.items() if coverage.selective or coverage["unexplorable"]}
+    weighted, grouped = (any(coverage[count] for coverage in surveys.values()) for count in ("weighted", "grouped"))
     # A weight column also tells `retrain` not to apply these two options, which describe the user's own tables.
     weighted |= bool(model.provenance.spec.weight or model.provenance.spec.prevalence)
     numbers = log.log.versions(model.name)
@@ -70,9 +70,9 @@ def export(log: CaseLog, period: Period, output: str, *, details: bool = False) 
             old = " that is as old as the label delay" if young else ""
             raise NotFoundError(f"no decision of {model.name}{old} has an outcome; add some with `breakeven outcomes`")
 
-    young = sum(summary.young for summary in surveys.values())
+    young = sum(coverage["young"] for coverage in surveys.values())
     rows = write_table(frames(), output)
-    unlabelled = max(sum(summary.cases for summary in surveys.values()) - young - rows - lacking, 0)
+    unlabelled = max(sum(coverage["cases"] for coverage in surveys.values()) - young - rows - lacking, 0)
     target = model.provenance.spec.target
     return Exported(model.name, rows, target, weighted, selective, young, unlabelled, lacking, removed)
 

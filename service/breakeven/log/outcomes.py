@@ -3,40 +3,45 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from functools import cache, lru_cache, partial
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from msgspec import Struct
-from msgspec.json import decode
 
 from breakeven.errors import DETAILS_SHOWN, Detail, InputError, RowError, option
-from breakeven.features.labels import Label, class_finder
-from breakeven.features.values import Codes, as_identifier
+from breakeven.features.labels import Label
+from breakeven.features.values import as_identifier
+from breakeven.log.corrections import Corrections, Match, Reported
 from breakeven.log.origins import VersionLabels, stored_version
 from breakeven.registry.catalog import Registry
 
 if TYPE_CHECKING:
-    from breakeven.log.storage.decision_log import DecisionLog, LogRow
+    from breakeven.log.storage.decision_log import DecisionLog
+    from breakeven.log.storage.tables import LogRow
+
+LONGEST_SOURCE = 100
 
 _COLUMN_OF_ID_FIELD = {"decision_id": "decision_id", "id": "caller_id"}
-_PARTS = ("label", "taken")
 _LONGEST_QUOTED = 100
 
-_OldAndNew = tuple[Any, Any]
-_action_finder = lru_cache(64)(class_finder)
+# The name and the value of an outcome's id field.
+_Key = tuple[str, str]
 
 
 class Outcome(Struct, kw_only=True, forbid_unknown_fields=True):
-    """The outcome of a decision, or an override of it. Give `label`, `taken` or both; one left out stays as it was.
+    """What became of a decision. Give `label`, `taken` or `withdrawn`; a part that is left out stays as it was.
 
-    `id` is your own, in place of `decision_id`. `taken` is the label or action with which you overrode the decision.
+    `id` is your own, in place of `decision_id`. `taken` is the label or action with which you overrode the decision, or
+    with which its review ended. `withdrawn` says that the case never went ahead. `source` says who reports this.
     """
 
     decision_id: str | None = None
     id: str | int | None = None
     label: Label | None = None
     taken: Label | None = None
+    withdrawn: bool | None = None
+    source: str | None = None
 
 
 class Recorded(TypedDict):
@@ -61,71 +66,74 @@ def record_outcomes(
         _require_model_in_registry(registry, model)
     faults: list[Detail] = []
     keys = {row: key for row, outcome in enumerate(outcomes) if (key := _read_lookup_key(row, outcome, faults))}
-    version_of = cache(partial(stored_version, registry))
-    matches: dict[tuple[str, str], list[tuple[LogRow, VersionLabels]]] = defaultdict(list)
-    # Without the version that made a decision, there are no classes to check its label against.
-    removed: dict[tuple[str, str], LogRow] = {}
-    # A caller's own `id` applies to all of a model's decisions that have it, and so reaches the one that counts.
-    for field, column in _COLUMN_OF_ID_FIELD.items():
-        for decision in log.matching(column, list({value for kind, value in keys.values() if kind == field})):
-            if model in (None, decision.model):
-                key, stored = (field, getattr(decision, column)), version_of(decision.model, decision.version)
-                if stored and stored.origin.made(decision.checksum, decision.decided_at):
-                    matches[key].append((decision, stored))
-                else:
-                    removed[key] = decision
-
-    changes: dict[str, dict[str, _OldAndNew]] = {part: {} for part in _PARTS}
+    decisions = _Decisions(log, cache(partial(stored_version, registry)), model, keys.values())
+    sourced = [
+        match.decision.decision_id
+        for row, key in keys.items()
+        if outcomes[row].get("source")
+        for match in decisions.of(key)
+    ]
+    corrections = Corrections(decisions.of_case, log.outcome_histories(sourced))
     for row, key in keys.items():
-        decisions = matches[key]
-        if not decisions and not skip_unknown:
+        matches = decisions.of(key)
+        if not matches and not skip_unknown:
             way_out = f"to skip such rows, give {option('skip_unknown')}"
-            faults.append(Detail(row, key[0], f"{_explain_unmatched_id(removed.get(key))}; {way_out}"))
-        elif len({decision.model for decision, _ in decisions}) > 1:
+            faults.append(Detail(row, key[0], f"{_explain_unmatched_id(decisions.removed.get(key))}; {way_out}"))
+        elif len({match.decision.model for match in matches}) > 1:
             faults.append(Detail(row, key[0], "matches decisions of several models; name the model"))
-            continue
-        supplied = {part: value for part in _PARTS if (value := outcomes[row].get(part)) not in (None, "")}
-        for part, value in (supplied or {"label": None}).items():
-            if fault := _add_change(changes[part], part, value, decisions):
-                faults.append(Detail(row, part, fault))
+        elif matches:
+            reported = {
+                part: value for part in Reported._fields if (value := outcomes[row].get(part)) not in (None, "")
+            }
+            problems = [*_source_faults(reported.get("source"))] or corrections.add(Reported(**reported), matches)
+            faults += (Detail(row, field, message) for field, message in problems)
     if faults:
         raise RowError(sorted(faults, key=lambda fault: fault.row or 0)[:DETAILS_SHOWN], len(faults))
-
-    labels, overrides = ({id_: new for id_, (old, new) in changes[part].items() if new != old} for part in _PARTS)
-    log.label(labels)
-    log.override(overrides)
-    changed = labels.keys() | overrides.keys()
-    corrected = {id_ for part in changes.values() for id_, (old, new) in part.items() if old not in (None, new)}
-    return {
-        "recorded": len(changed - corrected),
-        "corrected": len(corrected),
-        "unchanged": len({id_ for part in changes.values() for id_ in part} - changed),
-        "skipped": sum(not matches[key] for key in keys.values()),
-    }
+    log.record(corrections.entries)
+    recorded, corrected, unchanged = corrections.counts()
+    skipped = sum(not decisions.of(key) for key in keys.values())
+    return {"recorded": recorded, "corrected": corrected, "unchanged": unchanged, "skipped": skipped}
 
 
-def _add_change(
-    changes: dict[str, _OldAndNew], part: str, value: Any, decisions: list[tuple[LogRow, VersionLabels]]
-) -> str | None:
-    """Add an outcome's label or override to `changes` for each matching decision, or return an error message.
+class _Decisions:
+    """The logged decisions that some outcomes name, and the other decisions of the same cases."""
 
-    The value must be valid for the last live decision. Others are skipped if their versions do not know the value.
-    """
-    latest_first = sorted(decisions, key=lambda pair: (pair[0].live is not False, pair[0].decision_id), reverse=True)
-    for rank, (decision, version) in enumerate(latest_first):
-        is_action = part == "taken" and version.actions
-        options = version.actions if is_action else version.classes
-        if (matched := _match_option(value, _action_finder(options) if is_action else version.finder, options)) is None:
-            if rank == 0:
-                return f"must be one of: {', '.join(map(str, options))}"
-            continue
-        if part == "label":
-            change: _OldAndNew = decode(decision.label or "null"), matched
-        else:
-            change = decision.taken, None if str(matched) == decision.choice else str(matched)
-        if changes.setdefault(decision.decision_id, change) != change:
-            return "differs from an earlier row's for the same decision; keep one"
-    return None
+    def __init__(
+        self,
+        log: DecisionLog,
+        version_of: Callable[[str, int], VersionLabels | None],
+        model: str | None,
+        keys: Iterable[_Key],
+    ) -> None:
+        self._matches: dict[_Key, list[Match]] = defaultdict(list)
+        # Without the version that made a decision, there are no classes to check its label against.
+        self.removed: dict[_Key, LogRow] = {}
+        wanted: dict[str, set[str]] = {field: set() for field in _COLUMN_OF_ID_FIELD}
+        for field, value in keys:
+            wanted[field].add(value)
+        for field, column in _COLUMN_OF_ID_FIELD.items():
+            for decision in log.matching(column, sorted(wanted[field])):
+                if model not in (None, decision.model):
+                    continue
+                key, stored = (field, getattr(decision, column)), version_of(decision.model, decision.version)
+                if stored and stored.origin.made(decision.checksum, decision.decided_at):
+                    self._matches[key].append(Match(decision, stored))
+                    wanted["id"].update(filter(None, [decision.caller_id]))
+                else:
+                    self.removed[key] = decision
+
+    def of(self, key: _Key) -> list[Match]:
+        """Return the decision with this id, or all the decisions that have this id of the caller's."""
+        return self._matches.get(key, [])
+
+    def of_case(self, decision: LogRow) -> list[Match]:
+        """Return all the decisions of this one's case, or none if it has no id."""
+        return [match for match in self.of(("id", decision.caller_id)) if match.decision.model == decision.model]
+
+
+def _source_faults(source: Any) -> Iterator[tuple[str, str]]:
+    if source is not None and not (isinstance(source, str) and source.isprintable() and len(source) <= LONGEST_SOURCE):
+        yield "source", f"must be printable text of at most {LONGEST_SOURCE} characters, such as analyst or chargeback"
 
 
 def _require_model_in_registry(registry: Registry, model: str) -> None:
@@ -147,7 +155,7 @@ def _explain_unmatched_id(removed: LogRow | None) -> str:
     )
 
 
-def _read_lookup_key(row: int, outcome: Any, faults: list[Detail]) -> tuple[str, str] | None:
+def _read_lookup_key(row: int, outcome: Any, faults: list[Detail]) -> _Key | None:
     """Return the name and value of an outcome's id field. If the outcome is malformed, add a fault and return None."""
     if not isinstance(outcome, Mapping):
         faults.append(Detail(row, None, "must be an object with a decision_id and a label"))
@@ -167,12 +175,3 @@ def _read_lookup_key(row: int, outcome: Any, faults: list[Detail]) -> tuple[str,
             return field, str(value).lower() if field == "decision_id" else str(value)
     faults.append(Detail(row, "decision_id", "is required, unless the row has your own id"))
     return None
-
-
-def _match_option(value: Any, finder: Codes, options: Sequence[Label]) -> Label | None:
-    """Return the label or action that `value` is a spelling of, or None."""
-    try:
-        code = finder.code(value)
-    except ValueError:
-        return None
-    return options[int(code)] if code >= 0 else None

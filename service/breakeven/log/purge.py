@@ -12,7 +12,8 @@ from breakeven.errors import InputError, NotFoundError, option
 from breakeven.features.text import level_key
 from breakeven.features.values import as_identifier
 from breakeven.log.periods import format_moment, read_moment
-from breakeven.log.storage.decision_log import DecisionLog, LogRow
+from breakeven.log.storage.decision_log import DecisionLog
+from breakeven.log.storage.tables import LogRow
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 from breakeven.registry.store import Location
 

@@ -33,7 +33,7 @@ from breakeven.options.keywords import TermOptions
 from breakeven.options.signatures import expand_options
 from breakeven.options.terms import Terms
 from breakeven.policies.exploration import Draw, explore
-from breakeven.policies.favourable import with_audits
+from breakeven.policies.favourable import declining_choice, with_audits
 from breakeven.policies.policy import DecisionArrays, Policy
 from breakeven.policies.terms import revised_policy
 from breakeven.stats.scores import Scores
@@ -198,6 +198,11 @@ class Model(PickledByFields):
         return self.policy.costs.actions or self.classes
 
     @cached_property
+    def declining(self) -> int:
+        """With two classes, the index of the choice that declines."""
+        return declining_choice(self.policy, self.evidence.out_of_fold)
+
+    @cached_property
     def encoder(self) -> Encoder:
         return Encoder(self.schema, self.policy.columns, self.context.roles)
 
@@ -251,7 +256,7 @@ class Model(PickledByFields):
         """Decide a batch, with any reasons. A server with a log gives `decision_ids`, and `draw` to explore."""
         decisions, exploration = self.decide(batch), None
         if draw is not None:
-            decisions, exploration = explore(self.policy, decisions, batch.values, draw)
+            decisions, exploration = explore(self.policy, self.declining, decisions, batch.values, draw)
         ranked = self._ranker.rank(batch, decisions, reasons) if reasons else None
         fields = self.fields[ranked is not None, decision_ids is not None]
         return Predictions(fields, self.encoder, batch, decisions, ranked, decision_ids, exploration)

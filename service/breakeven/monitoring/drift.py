@@ -12,6 +12,7 @@ from msgspec import Meta
 from breakeven.compiled import Bools, Floats, Ints
 from breakeven.evaluation.figures import Figure
 from breakeven.features.batch import Batch
+from breakeven.features.encoder import Encoder
 from breakeven.features.notes import OUT_OF_RANGE, UNSEEN_CATEGORY
 from breakeven.features.schema import FEWEST_WITH_A_LEVEL, Feature
 from breakeven.log.decoded import logged_batch, logged_groups, logged_probabilities
@@ -24,9 +25,11 @@ from breakeven.stats.stability import BinCounts, distributions_differ, psi
 from breakeven.stats.weights import DECILES, decile_edges, effective_size
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from breakeven.log.cases import CaseLog
 
-LEAST_ROWS, PAGE_ROWS = 100, 5000
+LEAST_ROWS, LATEST_ROWS, PAGE_ROWS = 100, 5000, 5000
 LEAST_PSI = 0.1
 # The probability that one check flags anything at all when the rows come from the training distribution.
 FALSE_ALARMS = 0.001
@@ -78,26 +81,22 @@ class ScoredBatch(NamedTuple):
     groups: Ints
 
 
-def logged_drift(cases: CaseLog, period: Period, limit: int) -> Drift:
-    """Measure drift on a version's latest `limit` logged cases in the period."""
-    model, ends = cases.model, list[float]()
+def logged_drift(log: CaseLog, period: Period, limit: int) -> Drift:
+    """Measure drift on the latest `limit` cases in the period, of the versions that share the fitted model."""
+    cases = log.latest(log.sharing_versions, period, limit)
+    first, last = map(format_moment, cases["time"].sort()[[0, -1]]) if len(cases) else (None, None)
+    return {**log.model.named(), "from": first, "to": last, **measure_drift(log.model, scored_batches(log, cases))}
 
-    def pages() -> Iterator[ScoredBatch]:
-        left = limit
-        for fetched in cases.pages(model.version or 0, period, inputs=True, latest_first=True):
-            for page in fetched.head(left).iter_slices(PAGE_ROWS):
-                ends.extend(page["time"].sort()[[0, -1]])
-                yield ScoredBatch(
-                    logged_batch(model, page["inputs"].to_list()),
-                    logged_probabilities(model, page),
-                    logged_groups(page),
-                )
-            if (left := left - len(fetched)) <= 0:
-                return
 
-    figures = measure_drift(model, pages())
-    first, last = (format_moment(end(ends)) if ends else None for end in (min, max))
-    return {**model.named(), "from": first, "to": last, **figures}
+def scored_batches(log: CaseLog, cases: pl.DataFrame) -> Iterator[ScoredBatch]:
+    """Fetch and encode the logged features of some cases of the fitted model, in their order."""
+    # Without the policy's columns, which differ between versions.
+    model, encoder = log.model, Encoder(log.model.schema)
+    for part in cases.select("decision_id", "group_value").iter_slices(PAGE_ROWS):
+        documents = log.scanner.documents_of(part["decision_id"].to_list(), inputs=True)
+        page = part.join(documents, "decision_id", maintain_order="left")
+        batch = logged_batch(model, page["inputs"].to_list(), encoder)
+        yield ScoredBatch(batch, logged_probabilities(model, page), logged_groups(page))
 
 
 def measure_drift(model: Model, pages: Iterable[ScoredBatch]) -> DriftFigures:
@@ -124,7 +123,7 @@ def measure_drift(model: Model, pages: Iterable[ScoredBatch]) -> DriftFigures:
 
     features: dict[str, FeatureStability] = {}
     for feature, bins, outside in zip(model.schema.features, binned.T, out_of_range, strict=False):
-        expected, merged_bin = _expected_counts(feature, trained, rows)
+        expected, merged_bin = expected_counts(feature, trained, rows)
         features[feature.name] = {
             **stability(expected, merged_bin[bins], out_of_fold),
             "missing_rate": rate((bins == len(feature.shares)).sum()),
@@ -179,7 +178,7 @@ def feature_bins(feature: Feature, values: Floats, unseen: Bools) -> Ints:
     return np.where(np.isnan(values) | unseen, len(feature.shares) + unseen, bins).astype(np.int64)
 
 
-def _expected_counts(feature: Feature, trained: float, rows: int) -> tuple[BinCounts, Ints]:
+def expected_counts(feature: Feature, trained: float, rows: int) -> tuple[BinCounts, Ints]:
     """Return training's counts (merged bins, missing, unseen), and the index among them of each `feature_bins` bin."""
     expected, expected_unseen = np.array(feature.shares) * (1 - feature.missing) * trained, 0.0
     groups = np.arange(len(expected))

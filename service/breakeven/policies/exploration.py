@@ -14,7 +14,7 @@ Draw = Callable[[list[int]], list[float]]
 
 
 class Exploration(NamedTuple):
-    """By row: the policy's own action, the probability of being approved, and whether exploration approved it."""
+    """By row: the policy's own action, the probability of not being declined, and whether exploration approved it."""
 
     chosen: Ints
     propensities: Floats
@@ -22,10 +22,13 @@ class Exploration(NamedTuple):
 
 
 def explore(
-    policy: Policy, decisions: DecisionArrays, values: Floats, draw: Draw
+    policy: Policy, declining: int, decisions: DecisionArrays, values: Floats, draw: Draw
 ) -> tuple[DecisionArrays, Exploration]:
-    """Approve a random share of the declines, and record which. `values` holds each row's `Policy.columns`."""
-    declined = decisions.actions != policy.favourable
+    """Approve a random share of the rows given the choice `declining`. `values` holds each row's `Policy.columns`.
+
+    A middle action such as review is never explored, since it shows the outcome by itself.
+    """
+    declined = decisions.actions == declining
     propensities, explored = np.where(declined, 0.0, 1.0), np.zeros(len(declined), bool)
     exploration = Exploration(decisions.actions, propensities, explored)
     if len(rows := (declined & (decisions.rules < 0) if policy.rules else declined).nonzero()[0]):

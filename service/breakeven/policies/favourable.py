@@ -28,6 +28,15 @@ def with_audits(
     return replace(policy, favourable=favourable, audits=tuple(audits))
 
 
+def declining_choice(policy: Policy, scores: Scores) -> int:
+    """The choice that declines: apart from the favourable one, the cheapest for the class not to be approved."""
+    by_class = np.array([scores.weights @ policy.costs.of_scores(scores, actual) for actual in (0, 1)])
+    approval_costs = by_class[:, policy.favourable] - by_class.min(axis=1)
+    bad = int(approval_costs[1] >= approval_costs[0])
+    others = (choice for choice in range(by_class.shape[1]) if choice != policy.favourable)
+    return min(others, key=lambda choice: (by_class[bad, choice], -by_class[1 - bad, choice]))
+
+
 def read_favourable(spec: Spec, classes: Sequence[Label], costs: Costs) -> tuple[int, bool]:
     """Resolve `favourable` to (index, True) for a choice or (index, False) for a class. The default is class 0."""
     if spec.favourable is None:

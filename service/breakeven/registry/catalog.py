@@ -151,6 +151,19 @@ class Registry:
             if self._try_append_release(name, entries[-1], Release(version, "rollback", _now_iso(), _user(), reason)):
                 return version
 
+    def record_win(self, name: str, version: int, over: int) -> None:
+        """Note that a version has proved cheaper than another."""
+        self.store.create(f"{name}/cheaper/than-{over}/{version}", b"")
+
+    def cheaper_version(self, name: str) -> int | None:
+        """Return the newest version that has proved cheaper than the live one, and has never been released."""
+        winners = {
+            int(file) for file in self.store.children(f"{name}/cheaper/than-{self.live(name)}") if file.isdecimal()
+        }
+        for release in self.history(name) if winners else ():
+            winners -= {release.version, release.canary and release.canary.version}
+        return max((version for version in winners if self._has_manifest(name, version)), default=None)
+
     def _live_and_canary(self, name: str, entries: Sequence[int]) -> tuple[int, Canary | None]:
         """Read the live version and canary from the last history entry. With no history, the first version is live."""
         if entries:

@@ -64,7 +64,7 @@ def _test_band(scores: Scores, rows: Ints) -> tuple[Figure, Interval]:
     positive, weights = scores.classes[rows] == 1, scores.weights[rows] / means[scores.classes[rows]]
     counts = effective_counts(positive, weights, None if scores.groups is None else scores.groups[rows])
     predicted = np.average(_scale_odds(scores.probabilities[rows, 0], means[0] / means[1]), weights=weights)
-    ends = wilson_interval(float(np.average(positive, weights=weights)), np.ones(max(sum(counts), 1)))
+    ends = wilson_interval(float(np.average(positive, weights=weights)), max(sum(counts), 1))
     return binomial_test(counts, float(predicted)), _scale_odds(np.array(ends), means[1] / means[0]).tolist()
 
 

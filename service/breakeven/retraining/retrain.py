@@ -81,6 +81,8 @@ def retrain(
         pair = Pair(live, Destination(live.name, registry).publish(model, estimator))
         progress("Comparing the two", 0, 1)
         comparison = compare_on(source.table, pair, Terms()) if cases is None else replay(cases, pair, period, Terms())
+    if comparison["cheaper"] == "candidate":
+        catalog.record_win(live.name, pair.candidate.version or 0, live.version or 0)
     if promoted := promote and comparison["cheaper"] == "candidate":
         release(catalog, pair.candidate, f"retrained, and cheaper than version {live.version}", force=force)
     return Retrained(pair.candidate, comparison, promoted)

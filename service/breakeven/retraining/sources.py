@@ -18,9 +18,9 @@ from breakeven.datasets.variables import definitions
 from breakeven.errors import InputError, NotFoundError
 from breakeven.features.text import fold
 from breakeven.log.cases import CaseLog
+from breakeven.log.coverage import coverage_of
 from breakeven.log.decoded import indices_of
 from breakeven.log.periods import Period, format_moment
-from breakeven.log.survey import survey
 from breakeven.log.tabulate import training_table
 from breakeven.model.model import Model
 from breakeven.options.exported import WEIGHT
@@ -125,18 +125,17 @@ def _adapted_to_log(live: Model, cases: pl.DataFrame) -> Spec:
 
 def _labelled_cases(log: CaseLog, period: Period) -> tuple[pl.DataFrame, list[str]]:
     """Read the log's cases with outcomes, in time order. Skip versions whose declined cases lack outcomes."""
-    surveys = {version: survey(log, version, period) for version in log.versions()}
-    if not any(summary.coverage.labelled.any() for summary in surveys.values()):
+    surveys = {version: coverage_of(log, version, period) for version in log.versions}
+    if not any(coverage["labelled"] for coverage in surveys.values()):
         raise NotFoundError(
             f"no case of {log.model.name} in the log has an outcome that counts; add some with `breakeven outcomes`"
         )
-    selective = [version for version, summary in surveys.items() if summary.coverage.selective]
-    grouped, frames, any_unapproved = any(summary.grouped for summary in surveys.values()), [], False
+    selective = [version for version, coverage in surveys.items() if coverage.selective]
+    grouped, frames, any_unapproved = any(coverage["grouped"] for coverage in surveys.values()), [], False
     for version in (version for version in surveys if version not in selective):
-        favourable = str((decider := log.decider(version)).choices[decider.policy.favourable])
         for page in log.pages(version, period, inputs=True):
             table, cases = training_table(log.model, page, grouped=grouped)
-            any_unapproved |= (cases["chosen"] != favourable).any()
+            any_unapproved |= cases["chosen"].ne_missing(log.terms(version).approving).any()
             frames.append(table.hstack(cases.select(**{WEIGHT: "weight", _TIME: "time", _TIE: "tie"})))
     if not any_unapproved:
         raise _approved_only_error("in the log, the declined cases lack the outcomes that the others have")

@@ -88,6 +88,17 @@ def resample(
     return Resampled(*drawn, nudged[..., width:])
 
 
+def resample_blocks(blocks: Ints, sizes: Floats, sums: Floats, seed: int = 0) -> tuple[Floats, Floats]:
+    """Bootstrap columns that are already summed by block, and return their replicates and their `nudged` sums.
+
+    Each row of `sums` adds up `sizes` rows of the block `blocks`. Every replicate has as many rows as the sample.
+    """
+    kept = sizes > 0
+    pooled = Scores(np.empty((kept.sum(), 0)), np.zeros(kept.sum(), np.int64), sizes[kept], groups=blocks[kept])
+    drawn = resample(pooled, sums[kept] / sizes[kept, None], seed=seed)
+    return drawn.values[:, 0], drawn.nudged[:, 0]
+
+
 def interval(replicates: Floats, estimate: float | None) -> list[float] | None:
     """The middle 95% of the replicates, widened if need be to hold the estimate."""
     usable = np.sort(replicates[np.isfinite(replicates)])

@@ -75,13 +75,23 @@ def every_class(probabilities: Floats) -> Floats:
 
 
 def log_loss(probabilities: Floats, classes: Ints, weights: Floats) -> float:
-    """The weighted mean of `-log p(actual class)`."""
+    """The weighted mean of the `log_loss_terms`."""
+    return float(np.average(log_loss_terms(probabilities, classes), weights=weights))
+
+
+def log_loss_terms(probabilities: Floats, classes: Ints) -> Floats:
+    """Each row's `-log p(actual class)`."""
     actual = every_class(probabilities)[np.arange(len(classes)), classes]
-    return float(np.average(-np.log(np.maximum(actual, 1e-300)), weights=weights))
+    return np.asarray(-np.log(np.maximum(actual, 1e-300)))
 
 
 def brier(probabilities: Floats, classes: Ints, weights: Floats) -> float:
-    """The weighted mean of `(p - y)^2`, summed over the classes where there are more than two."""
+    """The weighted mean of the `brier_terms`."""
+    return float(np.average(brier_terms(probabilities, classes), weights=weights))
+
+
+def brier_terms(probabilities: Floats, classes: Ints) -> Floats:
+    """Each row's `(p - y)^2`, summed over the classes where there are more than two."""
     outputs = probabilities.shape[1]
     actual = classes[:, None] == (1 if outputs == 1 else np.arange(outputs))
-    return float(np.average(((probabilities - actual) ** 2).sum(axis=1), weights=weights))
+    return np.asarray(((probabilities - actual) ** 2).sum(axis=1))

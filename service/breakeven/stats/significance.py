@@ -1,5 +1,6 @@
 """Significance tests and intervals for rates: between two groups, or between a rate and its prediction."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -41,12 +42,38 @@ def fisher_less(group: Counts, other: Counts) -> float:
     0.2429
     """
     rows, others, hits = sum(group), sum(other), group.hits + other.hits
-    least = max(0, hits - others)
+    # Terms further than this from the mean are too small for a float, and millions of them would only take memory.
+    mean, reach = rows * hits // max(rows + others, 1), 100 + 20 * math.isqrt(min(rows, hits))
+    least, most = max(0, hits - others, mean - reach), min(rows, hits, mean + reach)
     # From the ratio of each hypergeometric term to the one before it.
-    k = np.arange(least, min(rows, hits), dtype=np.float64)
+    k = np.arange(least, most, dtype=np.float64)
     logs = np.concatenate(([0], np.cumsum(np.log((rows - k) * (hits - k) / ((k + 1) * (others - hits + k + 1))))))
     terms = np.exp(logs - logs.max())
-    return float(terms[: group.hits - least + 1].sum() / terms.sum())
+    return float(terms[: max(group.hits - least + 1, 0)].sum() / terms.sum())
+
+
+def standard_score(hits: float, trials: float, rate: float) -> float:
+    """How far the hits are above (or below) a rate, in standard errors: the signed root of the G statistic.
+
+    Unlike `(hits - mean) / deviation`, it stays close to normal where only a few hits are expected.
+
+    >>> round(standard_score(60, 100, 0.5), 2), round(standard_score(0, 100, 0.02), 2)
+    (2.01, -2.01)
+    """
+    rate = min(max(rate, 1e-15), 1 - 1e-15)
+    cells = ((hits, trials * rate), (trials - hits, trials * (1 - rate)))
+    statistic = 2 * sum(seen * math.log(seen / expected) for seen, expected in cells if seen > 0)
+    return math.copysign(math.sqrt(max(statistic, 0)), hits - trials * rate)
+
+
+def design_effect(hits: Floats, trials: Floats, size: float) -> float:
+    """How many times more a rate varies between blocks of whole groups than it would for `size` independent rows.
+
+    `hits` and `trials` are the blocks' sums. It is never under 1, since grouping adds no information.
+    """
+    rate = hits.sum() / trials.sum()
+    variance = np.square(hits - rate * trials).sum() / trials.sum() ** 2
+    return max(float(variance * size / (rate * (1 - rate))), 1.0) if 0 < rate < 1 else 1.0
 
 
 def binomial_test(counts: Counts, rate: float) -> float:
@@ -61,13 +88,13 @@ def binomial_test(counts: Counts, rate: float) -> float:
     return min(float(2 * min(terms[: counts.hits + 1].sum(), terms[counts.hits :].sum()) / terms.sum()), 1.0)
 
 
-def wilson_interval(share: float, weights: Floats) -> list[float]:
-    """Wilson's 95% interval, `(p + k/2 ± sqrt(k p (1 - p) + k^2/4)) / (1 + k)`, with `k = z^2 / effective size`.
+def wilson_interval(share: float, size: float) -> list[float]:
+    """Wilson's 95% interval, `(p + k/2 ± sqrt(k p (1 - p) + k^2/4)) / (1 + k)`, with `k = z^2 / size`.
 
-    >>> [round(end, 4) for end in wilson_interval(81 / 263, np.ones(263))]  # Newcombe (1998), table II.
+    >>> [round(end, 4) for end in wilson_interval(81 / 263, 263)]  # Newcombe (1998), table II.
     [0.2553, 0.3662]
     """
-    k = Z_95**2 / effective_size(weights)
+    k = Z_95**2 / size
     margin = (k * share * (1 - share) + k**2 / 4) ** 0.5
     low, high = ((share + k / 2 + side * margin) / (1 + k) for side in (-1, 1))
     return [min(max(low, 0.0), share), max(min(high, 1.0), share)]

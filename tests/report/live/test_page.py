@@ -1,22 +1,36 @@
 import re
-from html import unescape
+import time
+from contextlib import closing
+from datetime import UTC, datetime
 
+import numpy as np
 import polars as pl
 import pytest
 
 import breakeven
+from breakeven.log.cases import CaseLog
+from breakeven.log.periods import Period
+from breakeven.log.storage.decision_log import DecisionLog
+from breakeven.registry.catalog import Registry
+from breakeven.report.live.facts import gather
 from breakeven.report.live.timeline import Axis
 from breakeven.report.wording import figure
-from support.lender import LENDER, loans_between, play
-from support.processes import cli
+from support.browser import chromium, visit
+from support.lender import LENDER, loans_between, play, words
+from support.processes import cli, serving
 from support.samples import grades, loans
 from support.traffic import client_of
 
 HOSTILE = '</style><script>alert("x")</script>{{ 7 * 7 }}$\\frac$'
 
 
-def words(page):
-    return " ".join(unescape(re.sub(r"<style.*?</style>|<svg.*?</svg>|<[^>]*>", " ", page, flags=re.DOTALL)).split())
+def facts_of(registry, log, by=None):
+    with closing(DecisionLog(log)) as decisions:
+        return gather(CaseLog(decisions, Registry(registry), breakeven.load(registry=registry)), Period(), by)
+
+
+def richer(cases):
+    return cases.with_columns(pl.col("income") * 2)
 
 
 def test_an_empty_log_says_so_in_a_file_and_over_http(registry, log, tmp_path):
@@ -37,8 +51,20 @@ def test_an_empty_log_says_so_in_a_file_and_over_http(registry, log, tmp_path):
 @pytest.mark.parametrize(("name", "cases"), [("grades", grades(300, 5)), ("review", loans(300, 5))])
 def test_several_classes_or_actions_give_the_live_figures(shared_registry, log, name, cases):
     play(breakeven.load(name, registry=shared_registry), cases, log)
-    cost = breakeven.live(log, name, registry=shared_registry)["cost"]["per_row"]
-    assert f"have cost {figure(cost, 3)} a case" in words(breakeven.live_report(log, name, registry=shared_registry))
+    cost, page = (
+        breakeven.live(log, name, registry=shared_registry)["cost"],
+        breakeven.live_report(log, name, registry=shared_registry),
+    )
+    assert f"at a known cost of {figure(cost['total'], 3)} ." in words(page)
+    assert f"Cost per case {figure(cost['per_row'], 3)}" in words(page)
+
+
+def test_the_first_few_outcomes_are_too_few_whatever_their_class(shared_registry, log):
+    first = iter(range(5))
+    model = breakeven.load("grades", registry=shared_registry)
+    play(model, grades(300, 5), log, lambda _, outcome: outcome == "A" and next(first, -1) >= 0)
+    page = words(breakeven.live_report(log, "grades", registry=shared_registry))
+    assert ("too few outcomes" in page, "--assume" in page, "one outcome" in page.lower()) == (True, False, False)
 
 
 def test_a_biased_cost_is_nowhere_on_the_page_and_users_text_stays_text(log, tmp_path):
@@ -55,17 +81,110 @@ def test_a_biased_cost_is_nowhere_on_the_page_and_users_text_stays_text(log, tmp
     play(model, cases, log, lambda choice, outcome: choice == "repaid")
     page, figures = breakeven.live_report(log, by="month", registry=registry), breakeven.live(log, registry=registry)
     assert "<script" not in page
-    assert all(f"{start}{HOSTILE}" in words(page) for start in ("By r", "north", "“i", ": "))
-    assert "really cost is not known" in words(page)
-    assert "Realised, with its 95% interval" not in page
-    assert not {figure(figures["cost"][key], 3) for key in ("total", "per_row")} & set(words(page).split())
+    assert all(f"{start}{HOSTILE}" in words(page) for start in ("By r", "north", "in i", ": "))
+    assert "No estimate can be given" in words(page)
+    assert "Estimated, with its 95% interval" not in page
+    assert figure(figures["cost"]["per_row"], 3) not in words(page).split()
 
 
-def test_a_stray_date_does_not_squeeze_the_axis(registry, log, facts):
+@pytest.mark.slow
+def test_each_month_has_its_total_and_one_with_young_cases_is_partial(registry, log):
+    model, cases = breakeven.policy(registry=registry, label_delay="30d", promote=True), loans_between(125, 1, 1200)
+    cases = cases.with_columns(
+        answer=play(model, cases, log), month=pl.col("applied_at").str.to_datetime(time_zone="UTC").dt.truncate("1mo")
+    )
+    bad, declined = pl.col("outcome") == "default", pl.col("answer") == "default"
+    page = words(breakeven.live_report(log, by="month", registry=registry))
+    mature_until = datetime.fromtimestamp(time.time() - 30 * 86_400, UTC).strftime("%Y-%m-%dT%H:%M")
+    for (month,), part in cases.group_by("month"):
+        cost = part.select((6 * (bad & ~declined) + (~bad & declined)).sum()).item()
+        partial = " partial" * (part["applied_at"].max() > mature_until)
+        assert re.search(rf"{month:%b %Y}({partial}| partial) {len(part)} {len(part)} {cost} \d", page)
+        assert not partial or f"{month:%b %Y} partial" in page
+    assert f"{cases['month'].min():%b %Y} partial" not in page
+
+
+@pytest.mark.slow
+def test_drift_has_one_onset_whatever_the_period_and_the_range(registry, log):
+    model = breakeven.load(registry=registry)
+    play(model, loans_between(200, 120, 1600), log)
+    play(model, richer(loans_between(120, 1, 2400, seed=2)), log)
+    pages = [
+        words(breakeven.live_report(log, registry=registry, **asked))
+        for asked in ({"by": "day"}, {"by": "month"}, {"since": "150d"})
+    ]
+    [onset] = {re.search(r"For income, that has been so since about (\d+ \w+ \d+)", page)[1] for page in pages}
+    assert (
+        abs(datetime.strptime(onset, "%d %b %Y").replace(tzinfo=UTC).timestamp() - (time.time() - 120 * 86_400))
+        < 2 * 86_400
+    )
+    assert "since before this range" in words(breakeven.live_report(log, since="90d", registry=registry))
+    drifted = [
+        drift["drifted"] for drift in facts_of(registry, log, "month").drift_by_period.values() if drift["enough_rows"]
+    ]
+    assert (drifted[0], drifted[-1]) == ([], ["income"])
+
+
+@pytest.mark.slow
+def test_a_rolled_back_canary_neither_hides_the_live_versions_drift_nor_borrows_it(registry, log):
+    live = breakeven.load(registry=registry)
+    options = {"cost_fp": 1, "cost_fn": 6, "model": "logistic", "folds": 2, "name": "lender", "registry": registry}
+    canary = breakeven.train(richer(loans_between(900, 400, 2000, seed=7)), **LENDER, **options)
+    breakeven.promote(registry=registry, version=2, share=0.1)
+    breakeven.rollback(registry=registry)
+    play(live, richer(loans_between(9, 1, 2100)), log)
+    play(canary, richer(loans_between(9, 1, 2100, seed=2)), log)
+    assert "differ from those of training in income" in words(breakeven.live_report(log, by="month", registry=registry))
+    page = words(breakeven.live_report(log, version=2, registry=registry))
+    assert "Only the cases of version 2. 2,100 cases decided" in page
+    assert not re.search("differ from those|too early", page, re.IGNORECASE)
+
+
+def test_an_audit_whose_groups_are_all_tiny_says_so(registry, log):
+    play(breakeven.load(registry=registry), loans_between(3, 1, 4), log)
+    assert "Every group has fewer than 5 cases" in words(breakeven.live_report(log, registry=registry))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("width", [1200, 360])
+def test_the_controls_work_in_a_browser_and_the_saved_file_loads_nothing(registry, log, tmp_path, width):
+    play(breakeven.load(registry=registry), loans_between(100, 1, 500), log)
+    (saved := tmp_path / "live.html").write_text(breakeven.live_report(log, registry=registry), encoding="utf-8")
+    with chromium() as browser, serving(registry, "--log", log) as server:
+        page, requests, errors = visit(browser, saved.as_uri())
+        assert (requests, errors, page.locator("form").count()) == ([saved.as_uri()], [], 0)
+        page, _, errors = visit(
+            browser, f"{server.url}/models/lender/report/live", viewport={"width": width, "height": 800}
+        )
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        page.select_option("[name=by]", "month")
+        page.click("button")
+        page.get_by_role("heading", name="What each month cost").wait_for()
+        page.fill("[name=since]", "1210h")
+        page.select_option("[name=version]", "1")
+        page.click("button")
+        page.get_by_text("Only the cases of version 1.").wait_for()
+        assert (
+            page.input_value("[name=by]"),
+            f"{(np.linspace(100, 1, 500) < 1210 / 24).sum()} cases decided" in page.inner_text("#summary"),
+            errors,
+        ) == (
+            "month",
+            True,
+            [],
+        )
+        page.goto(f"{server.url}/models/lender/report/live?by=quarter")
+        assert "This page cannot be shown" in page.inner_text("body")
+        page.go_back()
+        page.get_by_text("All models").click()
+        page.wait_for_url(f"{server.url}/")
+
+
+def test_a_stray_date_does_not_squeeze_the_axis(registry, log):
     cases = loans_between(3, 1, 40)
     cases[0, "applied_at"] = loans_between(800, 800, 1)[0, "applied_at"]
     play(breakeven.load(registry=registry), cases, log)
-    found = facts(None)
+    found = facts_of(registry, log)
     assert (found.by, Axis(found).shortened) == ("day", True)
     assert Axis(found).length < 10
 

@@ -13,10 +13,11 @@ from breakeven.api.server.body import body_too_large, decompressed
 from breakeven.errors import InputError, NotFoundError
 from breakeven.log.explain import explain_decision
 from breakeven.log.outcomes import Outcome, Recorded, record_outcomes
-from breakeven.log.periods import read_period
+from breakeven.log.periods import read_moment, read_period
 from breakeven.log.replies import Decision
-from breakeven.monitoring.drift import Drift, logged_drift
-from breakeven.monitoring.live.figures import LiveMetrics, PeriodLength
+from breakeven.monitoring.drift import LATEST_ROWS, Drift, logged_drift
+from breakeven.monitoring.live.calendar import PeriodLength
+from breakeven.monitoring.live.figures import LiveMetrics
 
 if TYPE_CHECKING:
     from breakeven.log.cases import CaseLog
@@ -35,15 +36,21 @@ class PeriodQuery(VersionQuery):
 
 class LiveMetricsQuery(PeriodQuery):
     by: Annotated[PeriodLength | None, Field(description="Add `periods` of this length, across versions")] = None
+    segment: Annotated[Text, Field(description="Add `segments`: what happened by the values of this field")] = None
 
 
 class DriftQuery(PeriodQuery):
-    rows: Annotated[int, Field(ge=1, le=100_000, description="How many of the latest cases to look at")] = 5000
+    rows: Annotated[int, Field(ge=1, le=100_000, description="How many of the latest cases to look at")] = LATEST_ROWS
 
 
 class DecisionQuery(BaseModel, extra="forbid"):
     id: Annotated[Text, Field(description="Your own id for a row")] = None
     model: Text = None
+    action: Annotated[Text, Field(description="Only the decisions that were answered with this action or label")] = None
+    open: Annotated[bool, Field(description="Only the last decision of each case with no outcome and no `taken`")] = (
+        False
+    )
+    since: Moment = None
     before: Annotated[Text, Field(description="The last `decision_id` of the page before")] = None
     limit: Annotated[int, Field(ge=1, le=1000)] = 100
 
@@ -72,7 +79,9 @@ def cases_of(request: Request, query: VersionQuery) -> "CaseLog":
     # Polars is loaded by the first query that needs it.
     from breakeven.log.cases import CaseLog
 
-    return CaseLog(log, worker_of(request).models.registry, model_of(request, query))
+    return CaseLog(
+        log, worker_of(request).models.registry, model_of(request, query), only_version=query.version is not None
+    )
 
 
 by_model = APIRouter(tags=["monitoring"], route_class=JsonRoute)
@@ -82,15 +91,15 @@ general = APIRouter(tags=["monitoring"], route_class=JsonRoute)
 @by_model.get("/metrics/live")
 @queued("scans of the log")
 def live(request: Request, query: Annotated[LiveMetricsQuery, Query()]) -> LiveMetrics:
-    """The figures of `/metrics` on one version's cases that have an outcome, and what was expected of them."""
+    """What happened to the logged cases, what needs attention, and the figures of `/metrics` estimated on them."""
     cases = cases_of(request, query)
     from breakeven.monitoring.live.metrics import live_metrics
 
-    return live_metrics(cases, read_period(query.since, query.until), query.by)
+    return live_metrics(cases, read_period(query.since, query.until), query.by, query.segment)
 
 
 @by_model.get("/drift")
-@queued("scans of the log")
+@queued("drift checks")
 def drift(request: Request, query: Annotated[DriftQuery, Query()]) -> Drift:
     """How far the latest cases' scores and features are from those of training."""
     period = read_period(query.since, query.until)
@@ -100,9 +109,13 @@ def drift(request: Request, query: Annotated[DriftQuery, Query()]) -> Drift:
 @general.get("/decisions")
 @queued("look-ups")
 def decisions(request: Request, query: Annotated[DecisionQuery, Query()]) -> Decisions:
-    """The latest decisions, or those for an id of your own."""
-    page = log_of(request).search(caller_id=query.id, model=query.model, before=query.before, limit=query.limit)
-    return {"decisions": page}
+    """The latest decisions, those for an id of your own, or the open reviews."""
+    log = log_of(request)
+    from breakeven.log.storage.search import Search
+
+    since = None if query.since is None else read_moment(query.since, "since")
+    search = Search(query.id, query.model, query.action, query.open, query.before, since)
+    return {"decisions": log.search(search, query.limit)}
 
 
 @general.get("/decisions/{decision_id}")

@@ -12,7 +12,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import FileResponse, HTMLResponse
 from fastapi.routing import APIRoute
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from breakeven.api.responses import as_input_error, error_response
 from breakeven.api.routes.monitoring import PeriodQuery, cases_of
@@ -21,7 +21,7 @@ from breakeven.api.serving.models import Served
 from breakeven.errors import BreakevenError, NotFoundError
 from breakeven.log.periods import read_period
 from breakeven.model.model import Model
-from breakeven.monitoring.live.figures import PeriodLength
+from breakeven.monitoring.live.calendar import PeriodLength
 from breakeven.report.wording import listed
 
 MOST_CHOICES_NAMED = 12
@@ -88,6 +88,12 @@ class LiveReportQuery(PeriodQuery):
         None
     )
 
+    @field_validator("*", mode="before")
+    @classmethod
+    def _blank_is_absent(cls, value: object) -> object:
+        """The page's form sends its empty fields too."""
+        return None if value == "" else value
+
 
 @router.get("/", include_in_schema=False)
 @queued("look-ups")
@@ -122,7 +128,7 @@ def live_report(name: str, request: Request, query: Annotated[LiveReportQuery, Q
     from breakeven.report.live.facts import gather
     from breakeven.report.live.page import render
 
-    return HTMLResponse(render(gather(cases, period, query.by)))
+    return HTMLResponse(render(gather(cases, period, query.by), query.model_dump(), _relative_root(request)))
 
 
 @router.get("/docs", include_in_schema=False)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from breakeven.log.storage.decision_log import DecisionLog
 
 # The number of threads for each kind of query. The slow kinds have one, which also bounds the memory that they take.
-QUERY_THREADS = {"look-ups": 4, "figures": 1, "scans of the log": 1, "outcomes": 1, "reports": 1}
+QUERY_THREADS = {"look-ups": 4, "figures": 1, "scans of the log": 1, "drift checks": 1, "outcomes": 1, "reports": 1}
 
 
 class Worker:

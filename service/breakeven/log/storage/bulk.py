@@ -17,7 +17,8 @@ Query = Select[*tuple[Any, ...]]
 _LINES = ("decision_id", "inputs", "prediction")
 # SQLite writes only 15 digits of a float, so these are sent in microseconds.
 _TIMES = ("decided_at", "case_time", "recorded_at")
-_NUMBERS = {"propensity": pl.Float64(), **dict.fromkeys(("version", "live", "decisions", *_TIMES), pl.Int64())}
+_FLAGS = ("live", "withdrawn")
+_NUMBERS = {"propensity": pl.Float64(), **dict.fromkeys(("version", "decisions", *_FLAGS, *_TIMES), pl.Int64())}
 _JSON_ARRAY = {"sqlite": func.json_group_array, "postgresql": func.json_agg}
 
 
@@ -30,7 +31,7 @@ def fetch_frame(log: DecisionLog, query: Query) -> pl.DataFrame:
     frame = pl.DataFrame([_parse_aggregated_column(c.name, text) for c, text in zip(columns, texts, strict=True)])
     return frame.with_columns(
         *(pl.col(name) / 1e6 for name in _TIMES if name in columns),
-        pl.col("^live$").cast(pl.Boolean),
+        *(pl.col(name).cast(pl.Boolean) for name in _FLAGS if name in columns),
         *(pl.when(pl.col(name) != "").then(name) for name in _LINES if name in columns),
     )
 
@@ -41,7 +42,7 @@ def _aggregate_as_text(column: ColumnElement[Any], dialect: str) -> ColumnElemen
         return func.aggregate_strings(func.coalesce(column, ""), "\n")
     if column.name in _TIMES:
         column = cast(column * 1e6 + 0.5 * (dialect == "sqlite"), BigInteger)  # SQLite's cast does not round.
-    elif column.name == "live":
+    elif column.name in _FLAGS:
         column = cast(column, Integer)
     return cast(_JSON_ARRAY[dialect](column), Text)
 

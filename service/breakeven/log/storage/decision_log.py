@@ -1,8 +1,8 @@
-"""The decision log's tables, and the operations on them."""
+"""The operations on the decision log."""
 
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing
 from functools import cached_property, partial
 from importlib.util import find_spec
@@ -11,36 +11,35 @@ from pathlib import Path
 from typing import Any
 
 from msgspec.json import encode
-from sqlalchemy import Boolean, ColumnElement, Connection, Row, Select, TableClause, column, func, select, table
+from sqlalchemy import ColumnElement, Connection, Select, TableClause, func, literal_column, select
 
 from breakeven.cancellation import checkpoint
 from breakeven.errors import InputError, NotFoundError
-from breakeven.features.labels import Label
 from breakeven.log.replies import Decision, as_decision
 from breakeven.log.storage.answers import ANSWERS, delete_answers, erase_answers, store_first, stored_answers
 from breakeven.log.storage.database import Database, in_chunks
-from breakeven.log.storage.entries import Answer, Entry, KeyedEntries, first_id_at
+from breakeven.log.storage.entries import Answer, Entry, KeyedEntries, OutcomeEntry, first_id_at
 from breakeven.log.storage.lottery import Lottery
 from breakeven.log.storage.migrate import migrate
+from breakeven.log.storage.outcomes import append_outcomes
+from breakeven.log.storage.search import Search
 from breakeven.log.storage.sqlite import SQLite
+from breakeven.log.storage.tables import DECISIONS, OUTCOME_COLUMNS, OUTCOME_HISTORY, SECRETS, WITH_OUTCOMES, LogRow
 
-DECISIONS = table("decisions", *(column(name, Boolean if name == "live" else None) for name in Entry._fields))
-# `label` is in JSON. `taken` is the caller's override, spelled as `choice` is.
-OUTCOMES = table("outcomes", *map(column, ("decision_id", "label", "recorded_at", "taken")))
-SECRETS = table("secrets", column("name"), column("value"))
-
-# A report may have to go through millions of decisions.
 QUERY_SECONDS = 60
 # A purge reads the keys of this many rows at once, and deletes a few at a time, since any row may be long.
 KEYS_AT_ONCE, DELETED_AT_ONCE = 20_000, 50
 # A page ends at whichever comes first, and is fetched a few rows at a time, since any row may be long.
 PAGE_ROWS, PAGE_CHARACTERS, FETCHED_ROWS = 2000, 8_000_000, 50
 
-LogRow = Row[*tuple[Any, ...]]
+# A search goes through this many decisions in each statement, so that none needs the whole log.
+SEARCHED_AT_ONCE = 100_000
+
+# The lowest decision id of a range, and the one that it stops before.
+IdRange = tuple[str, str]
 
 _key = DECISIONS.c.decision_id
-WITH_OUTCOMES = DECISIONS.outerjoin(OUTCOMES, _key == OUTCOMES.c.decision_id)
-_FULL_ROWS = select(DECISIONS, *OUTCOMES.c["label", "recorded_at", "taken"]).select_from(WITH_OUTCOMES)
+_FULL_ROWS = select(DECISIONS, *OUTCOME_COLUMNS).select_from(WITH_OUTCOMES)
 _EXPLORATION_KEY = select(SECRETS.c.value).where(SECRETS.c.name == "exploration")
 _SHORT_COLUMNS = [field for field in DECISIONS.c if field.name not in ("inputs", "prediction")]
 _DECISION_ID = re.compile(rb"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}")
@@ -59,6 +58,8 @@ class DecisionLog:
         self._queries = _open_database(location, QUERY_SECONDS, create=create)
         self._appends = _open_database(location, timeout, create=False)
         self.single_writer = self._appends.single_writer
+        # A URL is not kept, since it may hold a password.
+        self.path = Path(location).resolve() if isinstance(self._queries, SQLite) else None
         with closing(self), self._queries.transaction() as connection:
             migrate(connection)
 
@@ -99,52 +100,72 @@ class DecisionLog:
             return stored_answers(self._appends, connection, [key := (model, idempotency_key)]).get(key)
 
     def decision(self, decision_id: str) -> Decision:
-        return as_decision(self.fetch_row(decision_id))
+        return self.as_decisions([self.fetch_row(decision_id)])[0]
 
     def fetch_row(self, decision_id: str) -> LogRow:
         if decision_id.isprintable() and (rows := self._fetch_all(_FULL_ROWS.where(_key == decision_id.lower()))):
             return rows[0]
         raise NotFoundError("the log holds no such decision; /decisions?id=... looks up an id of your own")
 
-    def search(self, *, caller_id: str | None, model: str | None, before: str | None, limit: int) -> list[Decision]:
+    def search(self, search: Search, limit: int) -> list[Decision]:
         """Find decisions, the latest first. Fewer than `limit` are returned if they would exceed `PAGE_CHARACTERS`."""
-        filters = {DECISIONS.c.caller_id: caller_id, DECISIONS.c.model: model}
-        query = _FULL_ROWS.where(*(key == value for key, value in filters.items() if value is not None))
-        query = query if before is None else query.where(_key < before)
-        return list(map(as_decision, self._fetch_page(query.order_by(_key.desc()).limit(limit))))
+        query, ends = _FULL_ROWS.where(*search.conditions()).order_by(_key.desc()), search.id_range()
+        # Only the caller's id has an index of its own.
+        ranges = [ends] if search.caller_id else self.split_range([], ends, SEARCHED_AT_ONCE, latest_first=True)
+        rows: list[LogRow] = []
+        for part in ranges:
+            rows += self._fetch_page(query.where(in_range(part)).limit(limit - len(rows)))
+            if len(rows) == limit or sum(len(row.inputs) + len(row.prediction) for row in rows) >= PAGE_CHARACTERS:
+                break
+        return self.as_decisions(rows)
+
+    def as_decisions(self, rows: Sequence[LogRow]) -> list[Decision]:
+        """Convert full rows to replies, each with the history of its outcome."""
+        histories = self.outcome_histories([row.decision_id for row in rows if row.recorded_at is not None])
+        return [as_decision(row, histories.get(row.decision_id, [])) for row in rows]
+
+    def split_range(
+        self, indexed: Sequence[ColumnElement[bool]], ends: IdRange, rows: int, *, latest_first: bool = False
+    ) -> Iterator[IdRange]:
+        """Yield consecutive ranges that each hold this many of the decisions that meet the `indexed` conditions."""
+        query = select(_key).where(*indexed).order_by(_key.desc() if latest_first else _key).limit(1)
+        while found := self._fetch_all(query.where(in_range(ends)).offset(rows - latest_first)):
+            earlier, later = (ends[0], found[0].decision_id), (found[0].decision_id, ends[1])
+            yield later if latest_first else earlier
+            ends = earlier if latest_first else later
+        yield ends
 
     def matching(self, key: str, values: Sequence[str]) -> Iterator[LogRow]:
         """Yield the decisions whose indexed column `key` has one of the values, without inputs or predictions."""
-        query = select(*_SHORT_COLUMNS, *OUTCOMES.c["label", "taken"]).select_from(WITH_OUTCOMES)
+        query = select(*_SHORT_COLUMNS, *OUTCOME_COLUMNS).select_from(WITH_OUTCOMES)
         for part in in_chunks(values):
             yield from self._fetch_all(query.where(DECISIONS.c[key].in_(part)))
 
-    def label(self, labels: Mapping[str, Label]) -> None:
-        """Store the outcome label for each decision id."""
-        self._upsert_outcomes("label", {decision_id: encode(label).decode() for decision_id, label in labels.items()})
+    def record(self, outcomes: Sequence[OutcomeEntry]) -> None:
+        """Append outcomes to their decisions' histories, and update the current ones."""
+        # Write in the order of the ids, so that two callers cannot deadlock.
+        ordered = sorted(outcomes, key=lambda entry: entry.decision_id)
+        self._queries.write_in_turns(in_chunks(ordered), partial(append_outcomes, self._queries, time.time()))
 
-    def override(self, taken: Mapping[str, str | None]) -> None:
-        """Store the action taken for each decision id. None means that the decision was followed after all."""
-        self._upsert_outcomes("taken", taken)
-
-    def _upsert_outcomes(self, part: str, values: Mapping[str, str | None]) -> None:
-        """Set one column of the outcomes table for each decision id, and leave the other as it is."""
-        target, now = table(OUTCOMES.name, *map(column, ("decision_id", part, "recorded_at"))), time.time()
-        on_conflict = (
-            f"ON CONFLICT (decision_id) DO UPDATE SET {part} = excluded.{part}, recorded_at = excluded.recorded_at"
-        )
-        # Write in sorted order, so that two callers cannot deadlock.
-        rows = [(decision_id, values[decision_id], now) for decision_id in sorted(values)]
-        self._queries.write_in_turns(
-            in_chunks(rows), lambda connection, part: self._queries.insert(connection, target, part, on_conflict)
-        )
+    def outcome_histories(self, decision_ids: Sequence[str]) -> dict[str, list[LogRow]]:
+        """Fetch the outcomes that were recorded for each decision, the oldest first."""
+        histories: dict[str, list[LogRow]] = {}
+        for part in in_chunks(decision_ids):
+            query = select(OUTCOME_HISTORY).where(OUTCOME_HISTORY.c.decision_id.in_(part))
+            for row in self._fetch_all(query.order_by(literal_column("entry"))):
+                histories.setdefault(row.decision_id, []).append(row)
+        return histories
 
     def models(self) -> list[str]:
-        return sorted(row.model for row in self._fetch_all(select(DECISIONS.c.model).distinct()))
+        return list(self._distinct(DECISIONS.c.model, "", []))
 
     def versions(self, model: str) -> list[int]:
-        query = select(DECISIONS.c.version).where(DECISIONS.c.model == model).distinct()
-        return sorted(row.version for row in self._fetch_all(query))
+        return list(self._distinct(DECISIONS.c.version, 0, _model_filter(DECISIONS, model)))
+
+    def _distinct(self, column: ColumnElement[Any], last: Any, conditions: list[ColumnElement[bool]]) -> Iterator[Any]:
+        """Yield a column's distinct values above `last`, in order, by skipping from one to the next in its index."""
+        while (last := self._fetch_all(select(func.min(column)).where(column > last, *conditions))[0][0]) is not None:
+            yield last
 
     def purge(self, before: float, model: str | None = None, *, dry_run: bool = False) -> int:
         """Delete earlier decisions, answers and tombstones, and count the decisions. `dry_run` only counts."""
@@ -230,6 +251,11 @@ class DecisionLog:
                 if (characters := characters + len(row.inputs) + len(row.prediction)) >= PAGE_CHARACTERS:
                     break
         return page
+
+
+def in_range(ends: IdRange, key: ColumnElement[str] = _key) -> ColumnElement[bool]:
+    """Filter ids with one bound at each end. Given two, SQLite may seek by the looser and reread earlier pages."""
+    return (key >= ends[0]) & (key < ends[1])
 
 
 def _open_database(location: str, timeout: float, *, create: bool) -> Database:

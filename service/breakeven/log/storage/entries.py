@@ -34,7 +34,7 @@ class Entry(NamedTuple):
     """A row of the table `decisions`. Times are in Unix seconds, and `inputs` and `prediction` in JSON.
 
     `live` is false for a call that named a version that was not live, and null in rows of schemas 0001 and 0002.
-    `propensity` is the probability that the case had of being approved, where the version explores.
+    `propensity` is the probability that the case had of not being declined, where the version explores.
     `turned_away` is what the policy chose for an explored case, whose `choice` is what was answered.
     """
 
@@ -55,6 +55,27 @@ class Entry(NamedTuple):
     idempotency_key: str | None = None
     request_id: str | None = None
     trace_id: str | None = None
+
+
+class OutcomeEntry(NamedTuple):
+    """What was reported of one decision. `label` is in JSON, and `taken` is spelled as `choice` is."""
+
+    decision_id: str
+    label: str | None = None
+    taken: str | None = None
+    withdrawn: bool | None = None
+    source: str | None = None
+
+    def changes(self, choice: str) -> dict[str, object]:
+        """Return the parts of the current outcome that this sets. A label shows that the case did go ahead."""
+        values: dict[str, object] = {}
+        if self.label is not None:
+            values["label"] = self.label
+        if self.label is not None or self.withdrawn is not None:
+            values["withdrawn"] = self.withdrawn or None
+        if self.taken is not None:
+            values["taken"] = None if self.taken == choice else self.taken
+        return values
 
 
 class Answer(NamedTuple):
@@ -165,6 +186,11 @@ def first_id_at(seconds: float) -> str:
     """Return the decision id prefix for a time. Ids from that millisecond on sort after it, and earlier ones before."""
     milliseconds = max(int(seconds * 1000), 0)
     return f"{milliseconds >> 16:08x}-{milliseconds & 0xFFFF:04x}"
+
+
+def seconds_of_id(decision_id: str) -> float:
+    """Return the Unix time at which a decision id, or its prefix, was made."""
+    return int(decision_id[:8] + decision_id[9:13], 16) / 1000
 
 
 def _caller_ids(model: Model, batch: Batch) -> list[str | int | None]:

@@ -36,7 +36,8 @@ _KEEPALIVES = {"keepalives_idle": 30, "keepalives_interval": 10, "keepalives_cou
 _UNSYNCED = "SELECT current_setting('fsync') = 'off' AND current_setting('synchronous_standby_names') = ''"
 _UNLOGGED = (
     "SELECT string_agg(relname, ', ' ORDER BY relname) FROM pg_class WHERE relpersistence = 'u' AND oid IN "
-    "(to_regclass('decisions'), to_regclass('outcomes'), to_regclass('answers'), to_regclass('secrets'))"
+    "(to_regclass('decisions'), to_regclass('outcomes'), to_regclass('outcome_history'), to_regclass('answers'), "
+    "to_regclass('secrets'))"
 )
 
 

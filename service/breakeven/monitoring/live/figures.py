@@ -1,24 +1,79 @@
 """The types of the reply of `/metrics/live`. Importing this loads no library for tables or databases."""
 
-from typing import Annotated, Literal, NotRequired, TypedDict, get_args
+from typing import Annotated, TypedDict
 
 from msgspec import Meta
 
-from breakeven.errors import InputError, option
-from breakeven.evaluation.figures import Figure, Interval, Money, Rates
-from breakeven.log.replies import Notice
-from breakeven.model.model import Metrics
+from breakeven.evaluation.figures import Audit, Figure, Interval, ModelFigures, Money, Rates
+from breakeven.log.replies import Notice, Withheld
+from breakeven.model.model import Named
 
-PeriodLength = Literal["day", "week", "month"]
-Biased = Annotated[list[str], Meta(description="The figures that uneven coverage distorts")]
+BandEdges = TypedDict("BandEdges", {"from": float, "to": float})
 
 
-def check_period_length(by: str | None) -> None:
-    """Raise `InputError` unless `by` is day, week, month or None."""
-    if by not in (None, *get_args(PeriodLength)):
-        raise InputError(
-            f"{option('by', by)} is not a length of period; choose from: {', '.join(get_args(PeriodLength))}"
-        )
+class Finding(Notice):
+    """Something that needs attention. It is `urgent` if it concerns what is being served; `command` is a next step."""
+
+    urgent: bool
+    command: str | None
+
+
+class ActualTotals(TypedDict):
+    """What happened to some cases, at the action really taken. Young cases count, and nothing is weighted."""
+
+    cases: int
+    with_outcome: Annotated[int, Meta(description="Those with a recorded or an assumed outcome")]
+    assumed: int
+    positives: Annotated[int | None, Meta(description="Those of the positive class; null with more than two classes")]
+    cost: Annotated[float, Meta(description="The cost of those with an outcome")]
+    expected_cost: Annotated[float, Meta(description="What `cost` should come to once every outcome is in")]
+    unobserved_cost: Annotated[float, Meta(description="The expected cost of the declines that have no outcome")]
+    young: Annotated[int, Meta(description="Not declined, and younger than the label delay")]
+    awaited: Annotated[int, Meta(description="Not declined, mature, and with no outcome")]
+    withdrawn: int
+
+
+class Actual(ActualTotals):
+    """What happened, in total and by the label or action really taken."""
+
+    by_action: dict[str, ActualTotals]
+
+
+class ActualByVersion(Actual):
+    """What happened under every version, and under each."""
+
+    by_version: dict[str, ActualTotals]
+
+
+class Segment(Actual):
+    """What happened to the cases with one value of a field."""
+
+    value: str | float | bool | None
+
+
+class ApprovedRates(TypedDict):
+    """The mature `cases` that the policy itself approved. The rates are those of the `rows` that have an outcome."""
+
+    cases: int
+    rows: int
+    predicted_rate: Figure
+    observed_rate: Figure
+    observed_rate_interval: Interval
+    auc: Figure
+    auc_interval: Interval
+    withheld: Annotated[Withheld | None, Meta(description="Why the rates are null, if too many outcomes are missing")]
+
+
+class ApprovedBand(BandEdges, ApprovedRates):
+    """The approved cases in one range of probability."""
+
+
+class Approved(ApprovedRates):
+    """Predicted against observed on approved cases: by version, and by grade or else by the test rows' deciles."""
+
+    by_version: dict[str, ApprovedRates]
+    by_grade: dict[str, ApprovedBand] | None
+    by_decile: list[ApprovedBand] | None
 
 
 class ChoiceCoverage(TypedDict):
@@ -65,9 +120,6 @@ class Departures(TypedDict):
     expected_cost: Annotated[float, Meta(description="The added cost of all, from their probabilities")]
 
 
-BandEdges = TypedDict("BandEdges", {"from": float, "to": float})
-
-
 class ProbabilityBand(BandEdges):
     """Calibration in one band of probability. `predicted` and `observed` both cover the `rows` with an outcome."""
 
@@ -79,22 +131,27 @@ class ProbabilityBand(BandEdges):
 
 
 class SharedFigures(TypedDict):
-    """The live figures that are reported both for a version and for each period."""
+    """What accompanies the estimates, both of the whole range and of each period."""
 
     decisions: Annotated[int, Meta(description="How many cases there are, each counted once")]
+    rows: Annotated[int, Meta(description="The cases whose outcome counts in the estimates; at 0, those are null")]
     cases: CaseCounts
     expected: Expected
+    forecast_per_row: Annotated[Figure, Meta(description="What was expected of `cost.per_row`, on the same cases")]
     exploration: Departures
     overrides: Departures
-    biased: Biased
+    biased: Annotated[list[str], Meta(description="The figures that uneven coverage distorts")]
+    withheld: Annotated[Withheld | None, Meta(description="Why the command and the report show no estimate")]
 
 
 class PeriodFigures(SharedFigures):
-    """The figures of one day, week or month. Each case is charged the costs of the version that decided it."""
+    """The figures of one hour, day, week or month. Each case is charged the costs of the version that decided it."""
 
-    start: Annotated[str, Meta(description="The first day, in UTC. A week starts on Monday")]
+    start: Annotated[str, Meta(description="The first day or the hour, in UTC. A week starts on Monday")]
     versions: list[int]
-    rows: int
+    partial: Annotated[bool, Meta(description="Whether cases or outcomes are still to come, or lie outside the range")]
+    actual: Actual
+    approved: ApprovedRates | None
     cost: Money
     rates: Rates
     rate_intervals: dict[str, Interval]
@@ -102,9 +159,13 @@ class PeriodFigures(SharedFigures):
     auc_interval: Interval
 
 
-class VersionFigures(Metrics, SharedFigures):
-    """A version's live figures. `rows` counts the cases whose outcome counts; at 0, realised figures are null."""
+class RequiredLiveMetrics(Named, ModelFigures, SharedFigures):
+    """The live figures that every answer has."""
 
+    findings: list[Finding]
+    actual: ActualByVersion
+    approved: Annotated[Approved | None, Meta(description="Null with more than two classes")]
+    versions: Annotated[list[int], Meta(description="The versions whose cases the estimates cover")]
     unlabelled: int
     unlabelled_share: Figure
     coverage: dict[str, ChoiceCoverage]
@@ -112,7 +173,10 @@ class VersionFigures(Metrics, SharedFigures):
     warnings: list[Notice]
 
 
-class LiveMetrics(VersionFigures):
-    """A version's figures on live cases. `rows` counts those whose outcome counts; at 0, realised figures are null."""
+class LiveMetrics(RequiredLiveMetrics, total=False):
+    """A model's live figures: the findings, the facts of every version, and estimates for one fitted model."""
 
-    periods: NotRequired[list[PeriodFigures]]
+    mean_probability: Figure
+    audit: dict[str, Audit]
+    periods: list[PeriodFigures]
+    segments: list[Segment]

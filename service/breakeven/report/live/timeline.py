@@ -1,38 +1,35 @@
 """A chart on the report's one time axis, with the releases marked on it."""
 
 import math
-from datetime import date
 
 import numpy as np
 
+from breakeven.monitoring.live.calendar import moment_of, period_end, period_start
 from breakeven.report.canvas import INK, Canvas
-from breakeven.report.live.calendar import DAY, date_of, period_start, unix_time
-from breakeven.report.live.facts import Facts
+from breakeven.report.live.facts import MOST_LISTED, Facts
 
 # A longer time without a case or a release is drawn as this many periods, so that one stray date squeezes nothing.
 LONGEST_GAP = 4
 
-_DAYS = {"day": 1, "week": 7, "month": 31}
-_FORMATS = {"day": "%d %b\n%Y", "week": "%d %b\n%Y", "month": "%b\n%Y"}
+_FORMATS = {"hour": "%H:%M\n%d %b", "day": "%d %b\n%Y", "week": "%d %b\n%Y", "month": "%b\n%Y"}
 
 
 class Axis:
     """The time axis that the live charts share, on which a period is one unit long."""
 
     def __init__(self, facts: Facts) -> None:
-        self._facts = facts
-        starts = {period.start for period in facts.periods}
-        self._events = [(number, event.at) for number, event in enumerate(facts.events, 1)]
-        self.starts = sorted(starts | {period_start(date_of(time), facts.by) for _, time in self._events})
-        self._seconds = np.array([*map(unix_time, self.starts), unix_time(self.starts[-1]) + _DAYS[facts.by] * DAY])
-        gaps = np.round(np.diff(self._seconds) / (_DAYS[facts.by] * DAY))
+        self._by = facts.by
+        self._events = [(number, event.at) for number, event in enumerate(facts.events[-MOST_LISTED:], 1)]
+        self.starts = sorted({*facts.periods, *(period_start(time, facts.by) for _, time in self._events)})
+        self._seconds = np.array([*self.starts, period_end(self.starts[-1], facts.by)])
+        gaps = np.round(np.diff(self._seconds) / (self._seconds[-1] - self._seconds[-2]))
         self.shortened = bool((gaps > LONGEST_GAP).any())
         self._positions = np.append(0, np.minimum(gaps, LONGEST_GAP).cumsum())
         self.length = float(self._positions[-1])
 
-    def middle(self, start: date) -> float:
-        """The x position of the middle of the period that starts on this day."""
-        return self.position(unix_time(start)) + 0.5
+    def middle(self, start: int) -> float:
+        """The x position of the middle of the period that starts at this Unix time."""
+        return self.position(start) + 0.5
 
     def position(self, seconds: float) -> float:
         return float(np.interp(seconds, self._seconds, self._positions))
@@ -42,7 +39,7 @@ class Axis:
         ticks: dict[float, str] = {}
         for start in self.starts:
             if self.middle(start) - max(ticks, default=-math.inf) >= self.length / most:
-                ticks[self.middle(start)] = start.strftime(_FORMATS[self._facts.by]).lstrip("0")
+                ticks[self.middle(start)] = moment_of(start).strftime(_FORMATS[self._by]).removeprefix("0")
         return ticks
 
     def marks(self, most: int) -> dict[float, str]:

@@ -1,30 +1,43 @@
-"""Phrases that the findings, the charts and the page share."""
+"""Phrases that the charts and the page share."""
 
-from breakeven.features.labels import Label
+from breakeven.evaluation.figures import Money
 from breakeven.model.model import Model
-from breakeven.report.live.calendar import in_words
-from breakeven.report.live.facts import Account
-from breakeven.report.wording import figure
+from breakeven.monitoring.live.calendar import PeriodLength, in_words, moment_of
+from breakeven.report.wording import figure, label_in_words
 
 
 def money(amount: float | None) -> str:
     return figure(amount, 3)
 
 
-def when(account: Account) -> str:
-    """Return the phrase that opens a sentence about an account's time span."""
-    return f"Since {in_words(account.since)}" if account.since else "So far"
+def positive_class(model: Model) -> str:
+    return f"“{label_in_words(model.classes[1], model.provenance.spec.target)}”"
 
 
-def named(model: Model, label: Label) -> str:
-    """Quote a label for a sentence, adding the target's name to a bare number or boolean."""
-    return f"“{label}”" if isinstance(label, str) else f"“{model.provenance.spec.target}={label}”"
+def action_name(model: Model, action: str) -> str:
+    """Name an action for a table. A label says what was done only by what it means."""
+    if model.policy.costs.two_way and action in map(str, model.choices):
+        return "Approved" if action == str(model.choices[model.policy.favourable]) else "Declined"
+    return action
 
 
-def best_single_choice(account: Account) -> str:
+def period_name(start: int, by: PeriodLength) -> str:
+    """Name a period in a table.
+
+    >>> [period_name(1769850000, by) for by in ("hour", "week", "month")]
+    ['31 Jan 2026, 09:00', '31 Jan 2026', 'Jan 2026']
+    """
+    return f"{moment_of(start):%b %Y}" if by == "month" else moment_in_words(start) if by == "hour" else in_words(start)
+
+
+def moment_in_words(seconds: float) -> str:
+    return f"{in_words(seconds)}, {moment_of(seconds):%H:%M}"
+
+
+def best_single_choice(model: Model, cost: Money) -> str:
     """Describe in words the cheapest way to treat every case alike, such as "approving every case"."""
-    model, totals = account.model, [total or 0 for total in account.figures["cost"]["blankets"].values()]
+    totals = [total or 0 for total in cost["blankets"].values()]
     best = totals.index(min(totals))
     if model.policy.costs.two_way:
         return "approving every case" if best == model.policy.favourable else "declining every case"
-    return f"deciding {named(model, model.choices[best])} for every case"
+    return f"deciding “{model.choices[best]}” for every case"

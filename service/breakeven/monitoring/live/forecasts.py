@@ -1,0 +1,84 @@
+"""What the probabilities predict of the logged cases, and how the outcomes and the actions departed from that."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from breakeven.compiled import Floats
+from breakeven.evaluation.metrics import money_of, money_terms, rates_of
+from breakeven.model.model import Model
+from breakeven.monitoring.live.estimates import Counted, by_choice, matrix_of, numbered
+from breakeven.monitoring.live.figures import Departures, Expected, ProbabilityBand
+from breakeven.monitoring.live.ledger import Sums, Terms, count, total
+from breakeven.monitoring.live.pricing import PricedPage, of_choice
+from breakeven.stats.rates import every_class, finite_or_none
+from breakeven.stats.significance import wilson_interval
+
+
+def forecast_terms(page: PricedPage, deciles: Floats) -> Iterator[Terms]:
+    """Yield what a page's cases add to the tables `forecasts` and `bands`."""
+    counted, (by_action, foresight) = Counted.of(page), page.expected
+    (predicted, came_true), went_ahead = page.calibration, ~page.cases["withdrawn"].to_numpy()
+    money = money_terms(by_action, counted.choices)
+    money[:, 2] = foresight
+    sums = {"choice": counted.choices, **numbered("money", money * went_ahead[:, None])}
+    sums |= numbered("chance", every_class(page.probabilities) * went_ahead[:, None])
+    if page.costs.two_way:
+        ruled = page.cases["prediction"].str.contains('"rule":"', literal=True).to_numpy()
+        sums["at_half"] = counted.weights * of_choice(page.realised, np.where(ruled, counted.choices, predicted >= 0.5))
+    answered, overrides = page.choice_indices("choice"), page.choice_indices("override")
+    known = (page.classes >= 0) & page.cases["mature"].to_numpy()
+    for kind, before, after in (("exploration", counted.choices, answered), ("overrides", answered, overrides)):
+        # These are not weighted, since the money was really spent.
+        departs = (after >= 0) & (after != before)
+        realised, expected = (of_choice(cost, after) - of_choice(cost, before) for cost in (page.realised, by_action))
+        terms = (departs, departs & known, realised * (departs & known), expected * (departs & went_ahead))
+        sums |= numbered(kind, np.column_stack(terms))
+    yield Terms("forecasts", page.cases.select("row").hstack(pl.DataFrame(sums)), ("choice",))
+
+    sums = {"band": deciles.searchsorted(predicted, side="right"), "decisions": np.ones(len(page))}
+    sums |= {"rows": counted.labelled * 1.0, "weight": counted.weights, "weight_squared": counted.weights**2}
+    sums |= {"predicted": counted.weights * predicted, "observed": counted.weights * came_true}
+    yield Terms("bands", page.cases.select("row", "approved").hstack(pl.DataFrame(sums)), ("band", "approved"))
+
+
+def expected_figures(sums: Sums, model: Model) -> Expected:
+    """Compute the cost and rates that the cases' probabilities predict, with no use of outcomes."""
+    table = by_choice(sums["forecasts"], len(model.choices))
+    money = matrix_of(table, "money").sum(axis=0)
+    with np.errstate(invalid="ignore"):
+        cost, per_row, saved, savings = (finite_or_none(amount) if money[0] else None for amount in money_of(money))
+    rates = rates_of(matrix_of(table, "chance").T, model.policy.costs)
+    return {
+        "rows": round(money[0]),
+        "cost": {"total": cost, "per_row": per_row, "saved": saved, "savings": savings},
+        "rates": {name: finite_or_none(rate) for name, rate in rates.items()},
+    }
+
+
+def departures(sums: Sums, kind: str) -> Departures:
+    """Sum the explored cases (`exploration`) or the overridden ones (`overrides`), and the cost that they added."""
+    cases, labelled, cost, expected_cost = matrix_of(sums["forecasts"], kind).sum(axis=0).tolist()
+    return {"cases": round(cases), "labelled": round(labelled), "cost": cost, "expected_cost": expected_cost}
+
+
+def probability_bands(sums: Sums, deciles: Floats, *, approved_only: bool) -> Iterator[ProbabilityBand]:
+    """Compare predicted and observed rates by decile. Both cover the same cases, so few outcomes bias neither."""
+    for band, (low, high) in enumerate(pairwise([0.0, *deciles.tolist(), 1.0])):
+        cases = sums["bands"].filter(band=band)
+        known = cases.filter("approved") if approved_only else cases
+        weight = total(known, "weight")
+        predicted, observed = (total(known, name) / weight if weight else None for name in ("predicted", "observed"))
+        yield {
+            "from": low,
+            "to": high,
+            "decisions": count(cases, "decisions"),
+            "rows": count(known, "rows"),
+            "predicted": predicted,
+            "observed": observed,
+            "observed_interval": None
+            if observed is None
+            else wilson_interval(observed, weight**2 / total(known, "weight_squared")),
+        }

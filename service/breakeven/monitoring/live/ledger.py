@@ -1,0 +1,59 @@
+"""Tables of sums over logged cases, kept apart by a label such as the version, the week or an audited group.
+
+Every live figure is a function of such sums. So the log is read once, a page at a time, and no case is kept.
+"""
+
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+import polars as pl
+
+from breakeven.stats.running_sums import RunningSums
+
+# Each table's rows for some of the labels, by the table's name.
+Sums = dict[str, pl.DataFrame]
+
+
+class Terms(NamedTuple):
+    """What some cases add to one table. Its column `row` says which case of the page each term is of."""
+
+    table: str
+    terms: pl.DataFrame
+    keys: tuple[str, ...] = ()
+    detail: str | None = None  # See `RunningSums`.
+
+
+class Ledger:
+    """The running sums of several tables, by label."""
+
+    def __init__(self) -> None:
+        self._tables: dict[str, RunningSums] = {}
+        self.labels: set[int] = set()
+
+    def add(self, added: Terms, labels: pl.Series) -> None:
+        """Add terms to their table. `labels` has a whole number for each case of their page."""
+        if added.table not in self._tables:
+            self._tables[added.table] = RunningSums("label", *added.keys, detail=added.detail)
+        labels = labels.gather(added.terms["row"]).cast(pl.Int64)
+        self._tables[added.table].add(added.terms.drop("row").with_columns(label=labels))
+        self.labels.update(labels.unique())
+
+    def select(self, labels: Collection[int]) -> Sums:
+        """Return every table's rows for these labels."""
+        wanted = pl.col("label").is_in(list(labels))
+        return {name: sums.table.filter(wanted) for name, sums in self._tables.items()}
+
+
+def add_to_all(all_terms: Iterable[Terms], ledgers: Collection[tuple[Ledger, pl.Series]]) -> None:
+    """Add each of a page's terms to several ledgers, each with its own labels."""
+    for terms in all_terms:
+        for ledger, labels in ledgers:
+            ledger.add(terms, labels)
+
+
+def total(table: pl.DataFrame, column: str) -> float:
+    return float(table[column].to_numpy().sum())
+
+
+def count(table: pl.DataFrame, column: str) -> int:
+    return round(total(table, column))
