@@ -95,6 +95,10 @@ class InputWarning(UserWarning):
     """A warning that rows were scored, but hold values unlike any in training."""
 
 
+class OverrunError(InputError):
+    """A cap or a limit that the rules alone exceed."""
+
+
 class TooLargeError(InputError):
     """Input past a stated limit on its size."""
 

@@ -249,8 +249,6 @@ def test_rules_change_without_a_refit(tmp_path):
     (rules := tmp_path / "rules.toml").write_text(
         '[rules.poor]\nwhen = "missing(income) or home == \'FR\'"\nthen = "bad"'
     )
-    with pytest.raises(InputError, match="--data"):
-        breakeven.policy(rules=rules, registry=tmp_path / "models")
     second = breakeven.policy(rules=rules, data=data, registry=tmp_path / "models")
     before, after = first.score(TABLE), second.score(TABLE)
     assert after["probability"].equals(before["probability"])
@@ -266,6 +264,10 @@ def test_rules_change_without_a_refit(tmp_path):
     assert breakeven.train(data, **config, registry=None).score(TABLE).equals(third.score(TABLE))
     result = breakeven.compare(data, baseline=1, candidate=3, registry=tmp_path / "models")
     assert result["candidate"]["cost"]["total"] == pytest.approx(third.metrics()["cost"]["total"])
+
+    without_data = breakeven.policy(rules=rules, registry=tmp_path / "models")
+    assert without_data.score(TABLE).equals(after)
+    assert (list(second.metrics()["rules"]), without_data.metrics()["rules"]) == (["poor"], {})
 
 
 def test_where_keeps_rows_before_the_labels_are_read():

@@ -10,13 +10,16 @@ from contextvars import copy_context
 from functools import partial
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
+from breakeven.batch.history import ListReader, fetch_for_files
 from breakeven.batch.scorer import FrameScorer, for_workers
 from breakeven.drafts import drafting
 from breakeven.errors import InputError, UnavailableError, on_command_line, option
 from breakeven.features.notes import FieldWarning, WarningCounts
+from breakeven.history.tables import Computed
 from breakeven.model.model import Model
 from breakeven.model.reasons import ReasonRequest, reason_request
 from breakeven.options.reading import ReadOptions
@@ -38,8 +41,13 @@ def score_folder(
     reasons: int = 0,
     adverse_only: bool = False,
     reading: ReadOptions = ReadOptions(),
+    earlier: Any = None,
+    listed: ListReader | None = None,
 ) -> tuple[Scored, list[FieldWarning]]:
-    """Score a folder's Parquet files, on any Dask `scheduler` given. Returns the totals and warnings by field."""
+    """Score a folder's Parquet files, on any Dask `scheduler` given. Returns the totals and warnings by field.
+
+    Windows are computed here first, from all the files and the table `earlier`. `listed` reads any lists.
+    """
     source, target, asked = Path(folder).resolve(), Path(output).resolve(), reason_request(reasons, adverse_only)
     files = _parquet_files(source)
     if not files:
@@ -51,7 +59,12 @@ def score_folder(
             raise InputError(f"{option('output')} {output} exists, and is never replaced. Name a new or empty folder")
         # Tasks write outside the draft, since a worker that is killed leaves its unfinished file behind.
         parts = [draft.with_name(f"{index}.parquet") for index in range(len(files))]
-        tasks = [partial(_score_file, source / f, part, asked, reading) for f, part in zip(files, parts, strict=True)]
+        filled = [source / file for file in files if model.fetched and _frame_if_empty(source / file) is None]
+        fetched = dict(zip(filled, fetch_for_files(model, filled, reading, earlier, listed), strict=True))
+        tasks = [
+            partial(_score_file, source / file, part, asked, reading, fetched.get(source / file))
+            for file, part in zip(files, parts, strict=True)
+        ]
         results = _run_on_dask(scheduler, model, tasks) if scheduler else [task(model) for task in tasks]
         for file, part in zip(files, parts, strict=True):
             (draft / file).parent.mkdir(parents=True, exist_ok=True)
@@ -80,9 +93,14 @@ def _parquet_files(folder: Path) -> list[Path]:
 
 
 def _score_file(
-    source: Path, output: Path, reasons: ReasonRequest | None, reading: ReadOptions, model: Model
+    source: Path,
+    output: Path,
+    reasons: ReasonRequest | None,
+    reading: ReadOptions,
+    fetched: Computed | None,
+    model: Model,
 ) -> Result:
-    scorer = FrameScorer(model, reasons)
+    scorer = FrameScorer(model, reasons, fetched)
     try:
         if (empty := _frame_if_empty(source)) is not None:
             frame, renamed = append_columns(empty, scorer([]))

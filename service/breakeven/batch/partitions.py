@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 
 from breakeven.batch.scorer import for_workers
+from breakeven.errors import InputError
 from breakeven.model.model import Model
 from breakeven.tables import append_columns
 
@@ -19,6 +20,11 @@ def partition_scorer(
     model: Model, *, reasons: int = 0, adverse_only: bool = False
 ) -> Callable[["pd.DataFrame"], "pd.DataFrame"]:
     """Make a function that takes a pandas frame and returns it, index kept, with the columns that `score` adds."""
+    if model.windows:
+        raise InputError(
+            "this model has windows, which need the earlier cases of other partitions too. Write the table as a "
+            "folder of Parquet files, and use `score_folder`"
+        )
     return partial(_score_partition, for_workers(model), reasons, adverse_only)
 
 

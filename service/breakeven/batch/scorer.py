@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from breakeven.features.notes import FieldWarning, WarningCounts, field_warnings
+from breakeven.history.tables import Computed
 from breakeven.model.model import Evidence, Model
 from breakeven.model.reasons import ReasonRequest
 from breakeven.options.reading import ReadOptions
@@ -23,14 +24,19 @@ def for_workers(model: Model) -> Model:
 
 
 class FrameScorer:
-    """A callable that turns rows into the columns that `score` adds. `noted` counts all its warnings so far."""
+    """A callable that turns rows into the columns that `score` adds. `noted` counts all its warnings so far.
 
-    def __init__(self, model: Model, reasons: ReasonRequest | None = None) -> None:
-        self._model, self._reasons = model, reasons
+    `fetched` has the windows and lists' answers of all the rows that it will be given, in their order.
+    """
+
+    def __init__(self, model: Model, reasons: ReasonRequest | None = None, fetched: Computed | None = None) -> None:
+        self._model, self._reasons, self._fetched, self._done = model, reasons, fetched, 0
         self.noted: WarningCounts = Counter()
 
     def __call__(self, rows: Any) -> pl.DataFrame:
-        frame, noted = self._model.tabulate(self._model.encode(rows), self._reasons)
+        fetched = self._fetched and self._fetched.take(slice(self._done, self._done + len(rows)))
+        self._done += len(rows)
+        frame, noted = self._model.tabulate(*self._model.encode_table(rows, fetched), self._reasons)
         self.noted.update(noted)
         return frame
 
@@ -39,7 +45,9 @@ class FrameScorer:
         model = self._model
         reading = replace(reading, date_order=reading.date_order or model.schema.date_order)
         fields, missing = model.request.kinds, model.schema.missing_codes
-        return score_file(source, output, fields, self, reading, missing, Precedent.of_model(model))
+        return score_file(
+            source, output, fields, self, reading, missing, Precedent.of_model(model), model.request.omissible
+        )
 
     def warnings(self) -> list[FieldWarning]:
         return field_warnings(self.noted, self._model.schema.names)

@@ -26,9 +26,10 @@ def policy(
     no_assume: Annotated[bool, Option("--no-assume", help=DROPS["no_assume"])] = False,
     no_explore: Annotated[bool, Option("--no-explore", help=DROPS["no_explore"])] = False,
     data: Annotated[
-        str | None, Option(metavar="FILE", help="The training file, for a formula on a new column.")
+        str | None, Option(metavar="FILE", help="The training file, to price a formula on a new column.")
     ] = None,
     test: Annotated[str | None, Option(metavar="FILE", help="With --data, the test file, if one was used.")] = None,
+    earlier: options.Earlier = None,
     promote: options.Promote = False,
     force: options.Force = None,
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
@@ -49,6 +50,7 @@ def policy(
         no_explore=no_explore,
         data=data,
         test=test,
+        earlier=earlier,
         **terms,
     )
     show_version(Registry(registry), model.name, model.version, as_json=as_json)

@@ -27,6 +27,9 @@ RegistryOption = Annotated[
 Name = Annotated[str | None, Option("--name", metavar="NAME", help="The model; needed only if there are several.")]
 NewName = Annotated[str | None, Option("--name", metavar="NAME", help="The model's name; by default the file's.")]
 Version = Annotated[int | None, Option("--version", min=1, metavar="N", help="The version; by default the live one.")]
+Earlier = Annotated[
+    str | None, Option("--earlier", metavar="FILE", help="A table whose rows serve only as history, for windows.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Promote = Annotated[bool, Option("--promote", help="Make the new version live. A name's first version always is.")]
 Force = Annotated[bool | None, Option("--force", help="Release even if that breaks callers or drops a control.")]

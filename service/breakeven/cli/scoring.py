@@ -27,12 +27,14 @@ def score(
     reasons: Annotated[int, Option(min=0, metavar="N", help="Add each row's N main reasons.")] = 0,
     adverse_only: Annotated[bool, Option("--adverse-only", help="Give reasons only for declined rows.")] = False,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Score a folder on this Dask cluster.")] = None,
+    earlier: options.Earlier = None,
     reading: Any,
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
     as_json: options.AsJson = False,
 ) -> None:
     """Write the input's columns, then each row's probability, threshold and label, or why it is undecided."""
     from breakeven.batch import score_folder
+    from breakeven.batch.history import fetch_for_files
     from breakeven.batch.scorer import FrameScorer
     from breakeven.model.reasons import reason_request
     from breakeven.registry.versions import load
@@ -40,10 +42,19 @@ def score(
     model = load(name, registry=registry, version=version)
     if scheduler is not None or Path(data).is_dir():
         scored, warnings = score_folder(
-            model, data, output, scheduler=scheduler, reasons=reasons, adverse_only=adverse_only, reading=reading
+            model,
+            data,
+            output,
+            scheduler=scheduler,
+            reasons=reasons,
+            adverse_only=adverse_only,
+            reading=reading,
+            earlier=earlier,
         )
     else:
-        scorer = FrameScorer(model, reason_request(reasons, adverse_only))
+        scorer = FrameScorer(
+            model, reason_request(reasons, adverse_only), *fetch_for_files(model, [data], reading, earlier)
+        )
         scored = scorer.score_file(data, output, reading)
         warnings = scorer.warnings()
     if as_json:

@@ -1,14 +1,15 @@
 """The printed summary of a version, and of what its release changes."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Final
 
 from msgspec import to_builtins
 
 from breakeven.cli.display import print_json, print_table, say
 from breakeven.cli.scorecard import show_card, show_scorecard_cost
-from breakeven.evaluation.figures import ActionFigures, Evaluation, PolicyAnalysis
-from breakeven.features.formulas.syntax import hide_identifiers
+from breakeven.evaluation.figures import ActionFigures, Evaluation, PolicyAnalysis, RulePrice
+from breakeven.features.formulas.syntax import Formula, hide_identifiers, parse, quoted
 from breakeven.features.labels import Label
 from breakeven.model.provenance import FitSummary, Provenance
 from breakeven.options.spec import Spec
@@ -21,7 +22,7 @@ from breakeven.report.wording import (
     figure,
     fixed,
     percent,
-    rule_remark,
+    rule_remarks,
     shared_cutoff,
 )
 
@@ -46,6 +47,7 @@ def show_version(registry: Registry, name: str, version: int | None, *, as_json:
     training, version = manifest.training, manifest.version
     if full or training.revised_from is None:
         _show_columns(training)
+        _show_windows(training.spec)
         _show_candidates(training)
         show_scorecard_cost(manifest)
     show_card(manifest)
@@ -55,7 +57,7 @@ def show_version(registry: Registry, name: str, version: int | None, *, as_json:
     _show_feedback_options(training.spec)
     say("", f"On the {manifest.metrics['rows']:,} test rows, which chose nothing:")
     show_metrics(manifest.metrics)
-    _show_rules(manifest.metrics)
+    _show_rules(manifest.metrics, training)
     _show_audits(manifest.metrics)
     if full:
         say("", "Releases:")
@@ -175,9 +177,10 @@ def _show_columns(training: Provenance) -> None:
     for remark in training.remarks:
         say(f"  Note: {remark}.")
     groups: dict[str, list[str]] = {}
+    windowed = _windowed(training.spec)
     for column in training.columns:
         use = {"number": "numbers", "category": "categories", "boolean": "booleans"}.get(column.kind, "dates")
-        name = column.name + (f" ({column.note})" if column.note else "")
+        name = column.name + (f" ({column.note})" if column.note and column.name not in windowed else "")
         groups.setdefault(use if column.use == "feature" else column.use, []).append(name)
     print_table(("read as", "columns"), ((use, ", ".join(names)) for use, names in groups.items()), text_columns=2)
     if strongest := training.strongest():
@@ -185,6 +188,17 @@ def _show_columns(training: Provenance) -> None:
         print_table(("feature", "AUC"), ((name, f"{auc:.3f}") for name, auc in strongest[:_FEATURES_SHOWN]))
         if rest := strongest[_FEATURES_SHOWN:]:
             say(f"  The other {len(rest):,} are at most {rest[0][1]:.3f}.")
+
+
+def _windowed(spec: Spec) -> dict[str, Formula]:
+    """The derived columns whose formulas hold a window."""
+    return {name: formula for name, text in spec.definitions if (formula := parse(text)).fetched}
+
+
+def _show_windows(spec: Spec) -> None:
+    if formulas := _windowed(spec):
+        options = (shlex.quote(f"{quoted(name)} = {formula.shortened()}") for name, formula in formulas.items())
+        say("", "Windows, as options that you can copy and edit:", *(f"  --derive {text}" for text in options))
 
 
 def _show_candidates(training: Provenance) -> None:
@@ -231,9 +245,18 @@ def _show_coefficients(fit: FitSummary) -> None:
         say(f"  Deviance {fit['deviance']:,.2f}, {criteria}, with {fit['parameters']} parameters.")
 
 
-def _show_rules(metrics: Evaluation) -> None:
-    if not (rules := metrics.get("rules")):
-        return
+def _show_rules(metrics: Evaluation, training: Provenance) -> None:
+    if rules := metrics.get("rules", {}):
+        _show_rule_prices(rules)
+    elif training.rule_notes:
+        say("", "Rules:")
+    for name, remark in rule_remarks(rules, training.rule_notes).items():
+        say(f"  Note: {name} {remark}.")
+    if training.overrun:
+        say(f"  Note: the rules overrun a cap, so a release needs --force. {training.overrun}.")
+
+
+def _show_rule_prices(rules: Mapping[str, RulePrice]) -> None:
     say("", "Rules, which are in these figures. The first that is true decides; a saving below 0 is its price:")
     rows = (
         (
@@ -243,9 +266,6 @@ def _show_rules(metrics: Evaluation) -> None:
         for name, rule in rules.items()
     )
     print_table(("rule", "then", "decides", "overrules the model", "saves", "95% interval"), rows, text_columns=2)
-    for name, rule in rules.items():
-        if remark := rule_remark(rule):
-            say(f"  Note: {name} {remark}.")
 
 
 def _show_audits(metrics: Evaluation) -> None:

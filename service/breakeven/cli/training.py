@@ -35,6 +35,7 @@ def train(
     data: options.Data,
     spec: options.Given,
     test: Test = None,
+    earlier: options.Earlier = None,
     config: Config = None,
     name: options.NewName = None,
     promote: Promote = None,
@@ -43,7 +44,9 @@ def train(
     as_json: options.AsJson = False,
 ) -> None:
     """Fit classifiers, take the cutoff from the costs, test once, and store a version."""
-    keywords = _keywords("train", config, **spec, test=test, name=name, promote=promote, force=force, registry=registry)
+    keywords = _keywords(
+        "train", config, **spec, test=test, earlier=earlier, name=name, promote=promote, force=force, registry=registry
+    )
     # If this process is killed, joblib's resource tracker outlives it to clean up, and would warn of what it removes.
     os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
     with progress_display() as progress:

@@ -1,6 +1,6 @@
 """Compare two versions on the same labelled rows, at the same costs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -11,16 +11,22 @@ from breakeven.comparison.pairs import REFUSED, Comparison, Pair, Side, read_pai
 from breakeven.comparison.replay import replay
 from breakeven.comparison.selection_bias import EXPLORE_HINT, lacks_declined
 from breakeven.datasets.cases import identifiers_in, read_cases
+from breakeven.datasets.formulas import with_formulas
 from breakeven.datasets.population import Cases, selective_rows
 from breakeven.datasets.roles import check_prevalence, read_labelled
-from breakeven.datasets.variables import with_derived, with_training_formulas
+from breakeven.datasets.variables import with_training_formulas
 from breakeven.errors import InputError, option
 from breakeven.evaluation.difference import cost_difference, explored_weight, swap_sets
 from breakeven.evaluation.metrics import measure_model
+from breakeven.features.batch import Batch
+from breakeven.features.formulas.syntax import Window
 from breakeven.features.missing import MissingCode
 from breakeven.features.text import fold
+from breakeven.history.tables import Computed, compute_windows, read_history
 from breakeven.log.cases import open_cases
 from breakeven.log.periods import read_period
+from breakeven.model.history import EARLY
+from breakeven.model.model import Model
 from breakeven.options.exported import WEIGHT
 from breakeven.options.keywords import CostOptions
 from breakeven.options.signatures import expand_options
@@ -30,6 +36,7 @@ from breakeven.policies.policy import Policy
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 from breakeven.registry.store import Location
 from breakeven.tables import Precedent, ReadOptions, Table, read_table
+from breakeven.tables.history import read_earlier
 
 _DEFAULTS = ReadOptions()
 
@@ -39,6 +46,7 @@ def compare(
     data: Any = None,
     name: str | None = None,
     *,
+    earlier: Any = None,
     log: str | None = None,
     since: str | None = None,
     until: str | None = None,
@@ -61,7 +69,7 @@ def compare(
 
     Each decides by its own policy, and both are charged the candidate's costs, or any that are given here.
     A negative difference means the candidate costs less. A table is read as the candidate's own was, unless `target`,
-    `weight`, `group`, `prevalence` or `label_delay` says otherwise.
+    `weight`, `group`, `prevalence` or `label_delay` says otherwise. The table `earlier` serves only as history.
 
     With `baseline_score`, the baseline is that column, at the candidate's flag rate. `baseline_order` lists its
     grades from the safest, `high_is_good` says which way it points, and `missing` gives its codes for no score.
@@ -72,7 +80,11 @@ def compare(
     if (data is None) == (log is None):
         raise InputError(f"give either a table of labelled rows, or {option('log')} to replay the logged cases")
     roles = {"target": target, "weight": weight, "group": group, "prevalence": prevalence, "label_delay": label_delay}
-    misplaced = {"since": since, "until": until} if log is None else roles | {"baseline_score": baseline_score}
+    misplaced = (
+        {"since": since, "until": until}
+        if log is None
+        else roles | {"baseline_score": baseline_score, "earlier": earlier}
+    )
     if stray := [name for name, value in misplaced.items() if value is not None]:
         raise InputError(f"{option(stray[0])} is for {option('log') if log is None else 'a table'}; leave it out")
     incumbent = read_incumbent(baseline_score, baseline_order, high_is_good, missing, baseline)
@@ -80,27 +92,44 @@ def compare(
     pair = load_candidate(catalog, name, candidate) if incumbent else read_pair(catalog, name, baseline, candidate)
     if log is None:
         table = _read_for_pair(data, pair, target or pair.candidate.provenance.spec.target, reading, incumbent)
-        return compare_on(table, pair, terms, incumbent, **roles)
+        return compare_on(table, pair, terms, incumbent, earlier, **roles)
     with open_cases(log, catalog, pair.baseline) as cases:
         return replay(cases, pair, read_period(since, until), terms)
 
 
-def compare_on(table: Table, pair: Pair, terms: Terms, incumbent: Incumbent | None = None, **chosen: Any) -> Comparison:
+def compare_on(
+    table: Table, pair: Pair, terms: Terms, incumbent: Incumbent | None = None, earlier: Any = None, **chosen: Any
+) -> Comparison:
     """Compare a pair on a table that is already read. `chosen` overrides the candidate's options, such as `target`.
 
     If an `incumbent` score is given, it is the baseline, and `pair` holds the candidate twice.
     """
     models, new = list(dict.fromkeys(pair)), pair.candidate
     roles, remarks = _case_options(table, pair, chosen)
-    table = with_derived(table, roles)
+    windows = _windows_by_version(table, pair, roles, earlier)
+    fields = table.frame
+
+    def encode(model: Model, cases: Cases) -> Batch:
+        with cases.table.locating_errors():
+            return model.encode_table(fields[cases.rows], (own := windows.get(model)) and own.take(cases.rows))[0]
+
+    table = with_formulas(table, _needed_formulas(roles, pair, terms), [] if earlier is None else [earlier])
     costs = pair.costs(terms, table.variable)
-    cases, withheld = _without_training_rows(read_cases(table, roles, new.classes), pair, roles.id), None
+    cases, withheld = _without_training_rows(read_cases(table, roles, new.classes), pair, roles.id, encode), None
     if (selective := selective_rows(cases.table)).all():
         withheld = f"these rows lack cases that were declined. {EXPLORE_HINT}"
     else:
         cases = cases.without(selective, "of versions whose declined cases have no outcomes")
-    with cases.table.locating_errors():
-        refused = pair.refused([model.encode(cases.table.frame) for model in pair])
+    early = np.zeros(len(cases.rows), bool)
+    for model, own in windows.items():
+        if model.fetched and own.start is not None:
+            early |= own.times[cases.rows] - model.fetched.feature_reach < own.start
+    if early.all():
+        raise InputError(
+            f"every row's windows reach back before the first row; give the cases before it with {option('earlier')}"
+        )
+    cases = cases.without(early, EARLY)
+    refused = pair.refused([encode(model, cases) for model in pair])
     if refused.all():
         raise InputError("every row has a null that a version refuses; `breakeven score` names the field in each")
     cases = cases.without(refused, REFUSED)
@@ -111,6 +140,8 @@ def compare_on(table: Table, pair: Pair, terms: Terms, incumbent: Incumbent | No
     if empty := cases.column(roles.target, "target").null_count():
         remarks.append(f"{empty:,} row(s) with no label count as {roles.assume}, as the candidate assumes")
     remarks += unrecognised_remarks([model for model in models if model.provenance.data.sha256 != table.digest])
+    if any(model.fetched and model.fetched.lists for model in pair):
+        remarks.append("lists count as empty here")
     check_prevalence(prevalence := roles.prevalence, new.classes)
     labelled = read_labelled(cases, roles, new.classes, Policy(costs))
     if roles.group is None:
@@ -122,7 +153,7 @@ def compare_on(table: Table, pair: Pair, terms: Terms, incumbent: Incumbent | No
     actions = []
     for model in models:
         with cases.table.locating_errors():
-            decisions = model.decide(model.encode(cases.table.frame))
+            decisions = model.decide(encode(model, cases))
         scores = labelled.scores(rows, decisions.probabilities, prevalence)
         figures = measure_model(scores, decisions.actions, costs, new.classes, model.policy.threshold)
         sides.append({"version": model.version, **figures})
@@ -150,6 +181,42 @@ def compare_on(table: Table, pair: Pair, terms: Terms, incumbent: Incumbent | No
     }
 
 
+def _windows_by_version(table: Table, pair: Pair, roles: Spec, earlier: Any) -> dict[Model, Computed]:
+    """Compute each version's windows, since the two may give one name to different ones."""
+    computed, meanings = {}, dict[str, Window]()
+    for model in pair:
+        if (windows := model.windows) is None or model in computed:
+            continue
+        with table.locating_errors():
+            own = read_history(
+                windows,
+                table.frame.with_columns(
+                    table.frame[table.find(roles.target, option("target"))].alias(windows.spec.target)
+                ),
+            )
+        for name, window in windows.by_name.items():
+            if meanings.setdefault(name, window) != window and own.logged is not None:
+                raise InputError(
+                    f"the versions define {name} differently, but an export has one value; use {option('log')}"
+                )
+        reading = ReadOptions(date_order=model.schema.date_order)
+        before = [] if earlier is None else read_earlier(earlier, windows, reading, Precedent.of_model(model))
+        computed[model] = compute_windows(
+            windows, replace(own, sampled=own.sampled or roles.prevalence is not None), before
+        )
+    return computed
+
+
+def _needed_formulas(roles: Spec, pair: Pair, terms: Terms) -> Spec:
+    """Keep the derived columns that a cost, `where` or a role may read. Each version computes its own features."""
+    costs = [*(formula.text for formula in pair.candidate.policy.costs.formulas.values()), str(vars(terms))]
+    wanted, kept = " ".join([*costs, roles.where or "", *(name for name, _ in roles.roles())]), list[str]()
+    for text, (name, formula) in reversed(list(zip(roles.derive, roles.definitions, strict=True))):
+        if fold(name) in fold(wanted):
+            wanted, kept = f"{wanted} {formula}", [text, *kept]
+    return replace(roles, derive=tuple(kept))
+
+
 def _case_options(table: Table, pair: Pair, chosen: Mapping[str, Any]) -> tuple[Spec, list[str]]:
     """Return the options that turn the table's rows into cases, and remarks on them.
 
@@ -159,7 +226,7 @@ def _case_options(table: Table, pair: Pair, chosen: Mapping[str, Any]) -> tuple[
     sources = [model.provenance for model in pair if model.provenance.data.sha256 == table.digest]
     skipped: dict[str, Any] = {name: None for source in sources for name in source.skipped_options}
     trained = replace(trained, **skipped)
-    options = {name: getattr(trained, name) for name in ("target", "positive", "negative", "assume")}
+    options = {name: getattr(trained, name) for name in ("target", "positive", "negative", "assume", "field")}
     for role in ("weight", "group", "id", "time"):
         if (column := getattr(trained, role)) and fold(column) in headers:
             options[role] = column
@@ -218,15 +285,16 @@ def _missing_codes(models: Pair) -> set[MissingCode]:
     return codes
 
 
-def _without_training_rows(cases: Cases, models: Pair, id: str | None) -> Cases:
+def _without_training_rows(
+    cases: Cases, models: Pair, id: str | None, encode: Callable[[Model, Cases], Batch]
+) -> Cases:
     learned = np.zeros(len(cases.rows), bool)
     for model in models:
         if model.provenance.data.sha256 == cases.source.digest:
             held_out = None if model.provenance.test_data else model.evidence.test.positions
             learned |= True if held_out is None else ~np.isin(cases.rows, held_out)
         elif model.fingerprints is not None:
-            with cases.table.locating_errors():
-                matrix = model.encode(cases.table.frame).matrix
+            matrix = encode(model, cases).matrix
             learned |= trained_on(model, matrix, cases.classes, None if id is None else cases.column(id, "id"))
     if learned.all():
         raise InputError("the versions were trained on these rows; give others, such as those of `breakeven export`")

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from breakeven.datasets.variables import definitions, with_training_formulas
+from breakeven.datasets.variables import with_training_formulas
 from breakeven.features.text import fold
 from breakeven.options.exported import WEIGHT
 from breakeven.options.spec import Spec
@@ -24,7 +24,7 @@ def adapted_to_columns(spec: Spec, frame: pl.DataFrame) -> Spec:
 
     If the frame has the log's `WEIGHT` column, `weight` and `prevalence` are cleared too: that column replaces them.
     """
-    derived = [name for name, _ in definitions(spec)]
+    derived = [name for name, _ in spec.definitions]
     present = {*map(fold, (*frame.columns, *derived))}
     empty = {fold(column.name) for column in frame if not column.count()}
 

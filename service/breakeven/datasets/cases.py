@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 from breakeven.compiled import Bools, Ints
-from breakeven.datasets.identifiers import Identifiers, find_identifiers
+from breakeven.datasets.formulas import windows_in
+from breakeven.datasets.identifiers import MANY_VALUES, Identifiers, find_identifiers
 from breakeven.datasets.levels import level_keys
 from breakeven.datasets.population import Cases, labelled_rows
 from breakeven.datasets.variables import population
@@ -42,6 +43,11 @@ def identifiers_in(cases: Cases, spec: Spec) -> Identifiers:
     named = {cases.column(name, role).name for name, role in roles}
     columns, guess = _descriptive_columns(cases, spec), spec.time is None and not spec.group
     identifiers = find_identifiers(columns, cases.classes, named, guess=guess)
+    # A model must not memorise a window's keys, however many rows each of them has.
+    windows = windows_in(cases.table, cases.table.derived).values()
+    keys = {w.by[0].columns[0] for w in windows if len(w.by) == len(w.by[0].steps) == 1}.union(spec.history)
+    many = {key.name for name in keys if (key := cases.column(name, "history")).n_unique() >= MANY_VALUES}
+    identifiers = identifiers._replace(columns=identifiers.columns | (many - named))
     return identifiers if spec.group is None else identifiers._replace(customers=(), groups=None)
 
 

@@ -10,6 +10,7 @@ import polars as pl
 
 from breakeven.compiled import Floats, Ints
 from breakeven.datasets.cases import identifiers_in, read_cases, without_training_cases
+from breakeven.datasets.formulas import early_rows, with_formulas
 from breakeven.datasets.histograms import with_histograms
 from breakeven.datasets.identifiers import Identifiers
 from breakeven.datasets.levels import level_keys
@@ -17,7 +18,7 @@ from breakeven.datasets.population import Cases, read_classes
 from breakeven.datasets.roles import Labelled, check_prevalence, read_labelled
 from breakeven.datasets.rows import Rows
 from breakeven.datasets.splits import Splitter
-from breakeven.datasets.variables import definitions, population, predictors, with_derived
+from breakeven.datasets.variables import population, predictors
 from breakeven.errors import InputError, option
 from breakeven.features.encoder import Encoder
 from breakeven.features.frames import encode_frame
@@ -26,6 +27,7 @@ from breakeven.features.repeats import dense_codes, expected_equal_rows
 from breakeven.features.schema import Schema
 from breakeven.features.text import fold
 from breakeven.model.fingerprints import Fingerprints, Hashes, as_float32, hash_ids, hash_rows
+from breakeven.model.history import EARLY
 from breakeven.options.spec import Spec
 from breakeven.policies.feedback import read_feedback
 from breakeven.policies.policy import Policy
@@ -95,10 +97,22 @@ class Dataset:
 
 
 def read_dataset(
+    data: Any,
+    spec: Spec,
+    unused: Sequence[str] = (),
+    codes: Sequence[str] = (),
+    precedent: Precedent = NO_PRECEDENT,
+    earlier: Sequence[Any] = (),
+) -> Table:
+    """Read a table and add its derived columns. The `earlier` tables serve only as history for its windows."""
+    return with_formulas(read_given(data, spec, unused, codes, precedent), spec, earlier)
+
+
+def read_given(
     data: Any, spec: Spec, unused: Sequence[str] = (), codes: Sequence[str] = (), precedent: Precedent = NO_PRECEDENT
 ) -> Table:
-    """Read a table and add its derived columns. With `spec.feature`, a fault in another column fails only on use."""
-    derived = {fold(name) for name, _ in definitions(spec)}
+    """Read a table's own columns. With `spec.feature`, a fault in another column fails only on use."""
+    derived = {fold(name) for name, _ in spec.definitions}
     roles, feature, categorical = (
         tuple(name for name in names if fold(name) not in derived)
         for names in ([column for column, _ in spec.roles()], spec.feature, spec.reading.categorical)
@@ -117,7 +131,7 @@ def read_dataset(
     )
     # Hashed now, in case the file is replaced while the model is fitted.
     _ = table.digest
-    return with_derived(table, spec)
+    return table
 
 
 def split_dataset(table: Table, test_table: Table | None, spec: Spec) -> Dataset:
@@ -143,7 +157,11 @@ def split_dataset(table: Table, test_table: Table | None, spec: Spec) -> Dataset
     splitter = Splitter(classes, cases.classes, labelled.weights, labelled.groups, times, spec.seed, grouped_by)
     left_out = dict(cases.left_out)
     if test_table is None:
-        train, test = (Part(cases.table, labelled, rows) for rows in splitter.hold_out(spec.test_share))
+        train_rows, test_rows = splitter.hold_out(spec.test_share)
+        train, test = (
+            Part(cases.table, labelled, _with_history(train_rows, cases, spec, left_out)),
+            Part(cases.table, labelled, test_rows),
+        )
         return Dataset(spec, classes, policy, splitter, train, test, identifiers, left_out)
     try:
         tested = read_cases(test_table, spec, classes)
@@ -153,8 +171,24 @@ def split_dataset(table: Table, test_table: Table | None, spec: Spec) -> Dataset
     except InputError as error:
         raise InputError(f"{option('test')}: {error}") from None
     left_out |= {f"of the test file {reason}": count for reason, count in tested.left_out.items()}
-    train = Part(cases.table, labelled, np.arange(len(cases.rows)))
+    train = Part(cases.table, labelled, _with_history(np.arange(len(cases.rows)), cases, spec, left_out))
     return Dataset(spec, classes, policy, splitter, train, test, identifiers, left_out)
+
+
+def _with_history(train: Ints, cases: Cases, spec: Spec, left_out: dict[str, int]) -> Ints:
+    """Keep the training rows whose windows are complete, and count the others in `left_out`.
+
+    This follows the split, so that the test rows are the same whichever windows `history` chooses.
+    """
+    early = early_rows(cases.table, spec)[train]
+    if early.all():
+        raise InputError(
+            "every training row has a window that reaches back before the first row. Give the cases that came before "
+            f"with {option('earlier')}, or shorten the windows"
+        )
+    if early.any():
+        left_out[EARLY] = int(early.sum())
+    return train[~early]
 
 
 def _check_test(test: Cases, train: Cases, spec: Spec, classes: Sequence[Label]) -> None:

@@ -25,7 +25,12 @@ def column_uses(table: Table, spec: Spec) -> dict[str, str]:
     """Map each column that has a role, or is ignored, to that use, such as "target" or "weight"."""
     ignored = {table.find(column, option("ignore")): "ignored" for column in spec.ignore}
     exported = {name: use for name, use in ((WEIGHT, "weight"), (SELECTIVE, "ignored")) if name in table.kinds}
-    return exported | ignored | {table.find(column, option(role)): role for column, role in spec.roles()}
+    return (
+        dict.fromkeys(table.inline, "inline")
+        | exported
+        | ignored
+        | {table.find(column, option(role)): role for column, role in spec.roles()}
+    )
 
 
 def note_on(table: Table, column: str) -> str | None:
@@ -77,7 +82,8 @@ def read_labelled(cases: Cases, spec: Spec, classes: Sequence[Label], policy: Po
         groups = level_codes(table.frame[table.find(spec.group, option("group"))])[1]
         refuse_rows(table, groups < 0, f"{option('group', spec.group)} is missing")
     values = values_of(table, policy.columns)
-    labelled = Labelled(cases.rows, cases.classes, weights, groups, dict(zip(policy.columns, values.T, strict=True)))
+    columns = {name: column for name, column in zip(policy.columns, values.T, strict=True) if name not in table.absent}
+    labelled = Labelled(cases.rows, cases.classes, weights, groups, columns)
     for label, weight in zip(classes, np.bincount(cases.classes, weights), strict=False):
         if weight == 0 and spec.weight is not None:
             raise InputError(f"{option('weight', spec.weight)} is 0 for every row of the class {label}")

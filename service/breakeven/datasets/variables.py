@@ -1,6 +1,5 @@
 """Apply formulas to a table (`--derive` and `--where`), and record the columns that a version's formulas read."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -17,58 +16,42 @@ from breakeven.features.formulas.values import text_value
 from breakeven.features.frames import encode_frame
 from breakeven.features.schema import MOST_LEVELS_LISTED, ColumnKind, Schema, Variable
 from breakeven.features.text import MISSING, fold
+from breakeven.history.definitions import columns_read
 from breakeven.options.spec import Spec
 from breakeven.tables import Table
 from breakeven.tables.numbers import narrowed
 
-MOST_DERIVED = 200
-
-_DEFINITION = re.compile(r"\s*+(?:`([^`]+)`|([^`=<>!]+))\s*=(?!=)(.+)", re.DOTALL)
 # An example value must be too common to be one customer's.
 _FEWEST_WITH_THE_EXAMPLE = 10
 
 
 def definitions(spec: Spec) -> list[tuple[str, str]]:
-    """Parse the `derive` options into (name, formula) pairs."""
-    if len(spec.derive) > MOST_DERIVED:
-        raise InputError(f"{option('derive')} can add at most {MOST_DERIVED} columns")
-    pairs = []
-    for text in spec.derive:
-        if not (match := _DEFINITION.fullmatch(str(text))) or not (name := (match[1] or match[2]).strip()):
-            shown = option("derive", str(text)[:60])
-            raise InputError(f'{shown} must be NAME = FORMULA, as in "ratio = debt / income"')
-        pairs.append((name, match[3]))
-    return pairs
+    return spec.definitions
 
 
-def with_derived(table: Table, spec: Spec) -> Table:
-    """Add the derived columns to the table. Each may read those before it, and a condition becomes 1 or 0."""
-    for name, text in definitions(spec):
-        asker = option("derive", name)
-        if fold(name) in map(fold, table.frame.columns):
-            raise InputError(f"{asker}: there is already a column of that name; choose another")
-        formula, kind = read_formula(text, asker, predictors(table, spec), ["number", "boolean", "category"])
-        if not formula.columns:
-            raise InputError(f"{asker} reads no column, so it is the same for every row")
-        numbers = narrowed(pl.Series(name, evaluate(table, formula)).fill_nan(None))
-        if kind == "category":
-            table = table.with_derived(_as_text(numbers.cast(pl.Float64), table, formula), "category", formula.text)
-        elif fold(name) in map(fold, spec.reading.categorical):
-            table = table.with_derived(numbers.cast(pl.String), "category", formula.text)
-        else:
-            table = table.with_derived(numbers, "number", formula.text)
-    return table
+def with_derived(table: Table, variable: Variable) -> Table:
+    """Compute a derived column from those that the table already has. A condition becomes 1 or 0."""
+    formula = parse(str(variable.formula))
+    column = narrowed(pl.Series(variable.name, evaluate(table, formula)).fill_nan(None))
+    if variable.kind == "category":
+        is_text = (
+            read_formula(formula.text, "", table.variable, ["number", "boolean", "category"], fetching=True).kind
+            == "category"
+        )
+        column = _as_text(column.cast(pl.Float64), table, formula) if is_text else column.cast(pl.String)
+    return table.with_derived(column, variable.kind, formula.text)
 
 
 def with_training_formulas(table: Table, spec: Spec, trained: Spec) -> Spec:
     """Give `spec` the `derive` and `where` of `trained` that the table has columns for. A log export may lack some."""
-    present, derive = set(map(fold, table.frame.columns)), []
+    present, derive = set(map(fold, (*table.frame.columns, *trained.field))), []
 
     def can_read(formula: str) -> bool:
-        return present.issuperset(map(fold, parse(formula).columns))
+        return present.issuperset(map(fold, parse(formula).sources))
 
-    for text, (name, formula) in zip(trained.derive, definitions(trained), strict=True):
-        if fold(name) not in present and can_read(formula):
+    for text, (name, formula) in zip(trained.derive, trained.definitions, strict=True):
+        is_logged = name not in table.derived and parse(formula).only_fetch
+        if (fold(name) not in present or is_logged) and can_read(formula):
             derive.append(text)
             present.add(fold(name))
     where = trained.where if trained.where and can_read(trained.where) else None
@@ -103,41 +86,43 @@ def evaluate(table: Table, formula: Formula) -> Floats:
     return compile_formulas([formula], formula.columns).run(values_of(table, formula.columns))[:, 0]
 
 
-def values_of(table: Table, names: Sequence[str]) -> Floats:
-    """Encode the named columns as a matrix of formula values, just as a request's fields are."""
+def values_of(table: Table, names: Sequence[str], schema: Schema | None = None) -> Floats:
+    """Encode the named columns as formula values, as a request's fields are. `schema` overrides their kinds."""
     if not names:
         return np.empty((len(table.frame), 0))
-    schema = Schema((), variables=tuple(_column_as_variable(table, name) for name in names))
+    schema = schema or Schema((), variables=tuple(column_as_variable(table, name) for name in names))
     with table.locating_errors():
         return encode_frame(Encoder(schema, names), table.frame.select(table.frame[name] for name in names)).values
 
 
-def with_variables(schema: Schema, table: Table, policy_columns: Iterable[str]) -> Schema:
+def with_variables(schema: Schema, table: Table, policy_columns: Iterable[str], target: str) -> Schema:
     """Add to the schema a `Variable` for each column that its derived features or the policy read."""
-    read = {*policy_columns, *(name for name in schema.names if name in table.derived)}
-    for name, formula in reversed(table.derived.items()):
-        read.update(parse(formula).columns if name in read else ())
+    read = columns_read((*policy_columns, *(name for name in schema.names if name in table.derived)), table.derived)
+    if target in read:
+        schema, read = replace(schema, target=target), read - {target}
     known = {variable.name: variable for variable in schema.variables}
     variables = [
         known.get(name)
         or replace(
-            _column_as_variable(table, name), formula=table.derived.get(name), example=_example_value(table, name)
+            column_as_variable(table, name), formula=table.derived.get(name), example=_example_value(table, name)
         )
         for name in table.frame.columns
         if name in read or name in known
     ]
     fields = {*schema.names, *read}
     codes = (*schema.missing_codes, *(code for code in table.missing_codes if code.column in fields))
+    variables = [variable for variable in schema.variables if variable.name not in table.kinds] + variables
     return replace(schema, variables=tuple(variables), missing_codes=tuple(dict.fromkeys(codes)))
 
 
-def _column_as_variable(table: Table, name: str) -> Variable:
+def column_as_variable(table: Table, name: str) -> Variable:
     """Describe a column for formulas: its kind, how its dates are read, and its levels that look missing."""
     column, kind = table.variable(name, "a formula")
     cells = table.frame[column]
     words = cells.filter(cells.str.to_lowercase().is_in(list(MISSING))).unique() if cells.dtype == pl.String else ()
     order, last_year = table.date_orders.get(column), table.last_years.get(column)
-    return Variable(name, kind, levels=tuple(sorted(words)), date_order=order, last_year=last_year)
+    omissible = column in table.omissible
+    return Variable(name, kind, levels=tuple(sorted(words)), date_order=order, last_year=last_year, omissible=omissible)
 
 
 def _example_value(table: Table, name: str) -> float | str | None:
@@ -156,7 +141,12 @@ def _example_value(table: Table, name: str) -> float | str | None:
 
 def _as_text(values: pl.Series, table: Table, formula: Formula) -> pl.Series:
     """Decode a formula's numeric results to text, which can only be one of its literals or its columns' values."""
+    texts = {text_value(text): text for text in texts_in(table, formula)}
+    return values.replace_strict(texts, default=None, return_dtype=pl.String)
+
+
+def texts_in(table: Table, formula: Formula) -> list[str]:
+    """List the texts that a formula can give: the values of its columns of text, and its literals."""
     columns = (table.frame[name] for name in formula.columns if table.variable(name, "a formula")[1] == "category")
     texts = [str(text) for column in columns for text in column.drop_nulls().unique().sort()]
-    texts += [step.value for step in formula.steps if step.operation == "literal" and isinstance(step.value, str)]
-    return values.replace_strict({text_value(text): text for text in texts}, default=None, return_dtype=pl.String)
+    return texts + [step.value for step in formula.steps if step.operation == "literal" and isinstance(step.value, str)]

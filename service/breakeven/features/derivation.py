@@ -4,24 +4,32 @@ from collections.abc import Mapping, Sequence
 
 from breakeven.errors import InputError
 from breakeven.features.formulas.program import Compiler, Program
-from breakeven.features.formulas.syntax import Formula, parse
+from breakeven.features.formulas.syntax import Formula, Listed, Window, parse
 from breakeven.features.formulas.values import text_value
 from breakeven.features.schema import Feature, Schema, Variable
 from breakeven.features.values import UNSEEN
 
 
 class Derivation:
-    """The `derived` variables that a model and its policy need, in dependency order, and the `fields` they read."""
+    """The `derived` variables that a model and its policy need, in dependency order, and the `fields` they read.
+
+    Some of those fields are `fetched`: windows and lists' tests. The columns that these read are fields too.
+    """
 
     def __init__(self, schema: Schema, policy_columns: Sequence[str]) -> None:
         self._schema, self._policy_columns = schema, policy_columns
         read, features = dict.fromkeys(policy_columns), set(schema.names)
         self.derived: dict[str, Formula] = {}
+        self.fetched: dict[str, Window | Listed] = {}
         for variable in reversed(schema.variables):
             if variable.formula is not None and (variable.name in read or variable.name in features):
                 formula = parse(variable.formula)
-                self.derived = {variable.name: formula} | self.derived
-                read = dict.fromkeys(formula.columns) | read
+                if fetch := formula.only_fetch:
+                    self.fetched = {variable.name: fetch} | self.fetched
+                    read |= dict.fromkeys(name for name in (*fetch.columns, variable.name) if name != schema.target)
+                else:
+                    self.derived = {variable.name: formula} | self.derived
+                    read = dict.fromkeys(formula.columns) | read
         self.fields: dict[str, Variable] = {name: schema.variable(name) for name in read if name not in self.derived}
 
     def program(
@@ -37,7 +45,7 @@ class Derivation:
             return None
         compiler = Compiler(inputs)
         for name in filter(missing.get, self.fields):
-            compiler.define(name, compiler.codes_to_nan(compiler.column(name), missing[name]))
+            compiler.define(name, compiler.replace_codes(compiler.column(name), missing[name]))
         for name, formula in self.derived.items():
             compiler.define(name, compiler.formula(formula))
         features = [

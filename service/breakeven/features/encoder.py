@@ -33,14 +33,18 @@ class Encoder:
 
     `inputs` are the values that it reads before any formula is applied. They are what the log stores, and what a
     decision is replayed from. `lookups` encode the inputs that are not numbers, and `codes` the categories' levels.
+    Unlike a server's callers, this encoder's rows must hold the values of the `fetched` windows.
     """
+
+    _takes_fetched = True
 
     def __init__(self, schema: Schema, policy_columns: Sequence[str] = (), carried: Iterable[str] = ()) -> None:
         self.schema = schema
         derivation = Derivation(schema, policy_columns)
         features = {feature.name: feature for feature in schema.features if feature.name not in derivation.derived}
-        self.request = RequestFields.of(schema, derivation, carried)
-        self.inputs = dict(self.request.kinds)
+        self.request = request = RequestFields.of(schema, derivation, carried, fetched=self._takes_fetched)
+        self.fetched = derivation.fetched
+        self.inputs = dict(sorted((request.kinds | request.omissible).items(), key=lambda item: item[1] != "number"))
         missing = by_column(schema.missing_codes, self.inputs)
         self.codes: dict[str, Codes] = {}
         self.lookups: dict[str, Lookup] = {}
@@ -57,15 +61,21 @@ class Encoder:
                 self.lookups[name] = TextValues(levels, codes.keys, variable.kind) if variable else self.codes[name]
 
         # Typed rows carry each field as an attribute named by its index, since a column's name may be any text.
-        self.attributes = {name: f"f{index}" for index, name in enumerate(self.inputs)}
-        self.attributes |= {name: f"f{index}" for index, name in enumerate(self.request.carried, len(self.inputs))}
+        names = dict.fromkeys((*self.inputs, *request.carried))
+        self.attributes = {name: f"f{index}" for index, name in enumerate(names)}
         # They also carry the keys under which a dotted field may be nested, so that the parser does not skip them.
         self.dotted = [name for name in self.attributes if "." in name]
         for name in self.dotted:
             for parent in parents_of(name):
                 self.attributes.setdefault(parent, f"f{len(self.attributes)}")
         self._lookups, self._numbers = tuple(self.lookups.values()), len(self.number_readers)
+        self._prepare_assembly(derivation, policy_columns, missing)
 
+    def _prepare_assembly(
+        self, derivation: Derivation, policy_columns: Sequence[str], missing: Mapping[str, MissingCodes]
+    ) -> None:
+        """Compile the formulas, and lay out the checks that turn valid inputs into a batch."""
+        schema = self.schema
         kept = (*schema.names, *policy_columns)
         # A required field that only formulas read gets a column too, so that one pass finds every null.
         formula_inputs = sorted(self.request.non_null.difference(kept))
@@ -127,6 +137,7 @@ class Encoder:
     def encode_columns(self, columns: Mapping[str, Sequence[Any]], *, typed: bool = False) -> Batch:
         """Validate and encode lists by field. With `typed`, numbers are known to be finite floats or None."""
         rows = self.count_rows(columns)
+        columns = {name: [None] * rows for name in self.request.omissible} | dict(columns)
         values = np.empty((len(self.inputs), rows))
         faults: list[tuple[str, list[tuple[int, str]]]] = []
         for target, name in zip(values, self.inputs, strict=True):
@@ -166,7 +177,7 @@ class Encoder:
     def count_rows(self, columns: Mapping[str, Sized]) -> int:
         """Return the columns' common length. Raise if a required column is absent or the lengths differ."""
         self.require(columns)
-        rows = len(columns[next(iter(self.inputs))])
+        rows = next((len(columns[name]) for name in self.attributes if name in columns), 0)
         for name in self.attributes:
             if name in columns and len(columns[name]) != rows:
                 message = f"has {len(columns[name]):,} values where the others have {rows:,}"
@@ -179,11 +190,15 @@ class Encoder:
             misses = {name: near_miss(name, present) for name in absent[:DETAILS_SHOWN]}
             shown = ", ".join(misses) + (", ..." if len(absent) > DETAILS_SHOWN else "")
             shown += next((f". Column {name} {miss}" for name, miss in misses.items() if miss), "")
+            if not self.fetched.keys().isdisjoint(absent):
+                shown += ". There is no history here to compute windows from: give their values, or use `score`"
             details = [Detail(None, name, miss or "is required") for name, miss in misses.items()]
             raise InputError(f"the model needs {len(absent)} column(s) that are not there: {shown}", details)
 
     def fill(self, target: Floats, name: str, values: Sequence[Any], *, typed: bool = False) -> list[tuple[int, str]]:
         """Write one field's numbers or codes into `target`, and return its faults by row."""
+        if name in self.request.omissible:
+            values = [None if value is ABSENT else value for value in values]
         codes = self.lookups.get(name)
         read = codes.code if codes else self.number_readers[name]
         try:
@@ -219,6 +234,26 @@ class Encoder:
     def identifiers(self, batch: Batch) -> list[str | int | None]:
         """The caller's own id for each row: the model's id column, or else a field named `id`."""
         return batch.read(self.request.identifier, as_identifier)
+
+
+class FieldEncoder(Encoder):
+    """Validates a request to a model that has windows or lists, and stops before they are needed.
+
+    A batch's `matrix` holds only the `inputs`. The model's own encoder finishes it once the rest have been fetched.
+    """
+
+    _takes_fetched = False
+
+    def _prepare_assembly(self, *_: Any) -> None:
+        pass
+
+    def _batch(
+        self, cells: Floats, rows: int, row_step: int, field_step: int, submitted: Callable[[str], list[Any]]
+    ) -> Batch:
+        width = len(self.inputs)
+        by_row = field_step == 1 and row_step >= width
+        matrix = cells.reshape(rows, row_step)[:, :width] if by_row else cells.reshape(width, rows).T
+        return Batch(matrix, np.empty((rows, 0)), np.empty((rows, 0), np.uint8), 0, submitted)
 
 
 def _are_finite_floats(values: Sequence[Any]) -> bool:

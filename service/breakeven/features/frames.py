@@ -23,6 +23,7 @@ def encode_frame(encoder: Encoder, frame: Any) -> Batch:
     if encoder.dotted:
         columns |= _unnested(encoder, columns)
         encoder.require(columns)
+    columns = {name: pa.nulls(len(frame)) for name in encoder.request.omissible} | columns
     values = np.empty((len(encoder.inputs), len(frame)))
     refuse([(name, _fill(encoder, values[i], name, columns[name])) for i, name in enumerate(encoder.inputs)])
     return encoder.assemble(values, lambda name: _as_list(columns[name]) if name in columns else [None] * len(frame))
@@ -96,7 +97,10 @@ def _as_numpy(array: Any, null: float) -> Any:
 
 def _fill(encoder: Encoder, target: Floats, name: str, column: Any) -> list[tuple[int, str]]:
     """Encode one Arrow array or list into `target`, and return its faults by row."""
-    if isinstance(column, list) or not len(column) or pa.types.is_nested(column.type) or pa.types.is_null(column.type):
+    if not isinstance(column, list) and pa.types.is_null(column.type):
+        target[:] = math.nan
+        return []
+    if isinstance(column, list) or not len(column) or pa.types.is_nested(column.type):
         return encoder.fill(target, name, _as_list(column))
     if name in encoder.number_readers and (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
         target[:] = _as_numpy(column, math.nan)

@@ -14,24 +14,31 @@ class RequestFields:
 
     Every row must hold each field of `kinds`, with the numbers first, and those in `non_null` may not be null.
     `carried` fields may be left out, and are only passed on to the reply or the log. The `identifier` is one of them,
-    unless the model reads it.
+    unless the model reads it. `omissible` ones may be left out too, but formulas read them, as null if they are.
     """
 
     kinds: dict[str, Kind]
     non_null: frozenset[str]
     identifier: str
     carried: tuple[str, ...]
+    omissible: dict[str, Kind]
 
     @classmethod
-    def of(cls, schema: Schema, derivation: Derivation, carried: Iterable[str]) -> Self:
-        """Collect the request's fields: the features that are not derived, and the columns that formulas read."""
+    def of(cls, schema: Schema, derivation: Derivation, carried: Iterable[str], *, fetched: bool = True) -> Self:
+        """Collect the request's fields: the features that are not derived, and the columns that formulas read.
+
+        Without `fetched`, the windows and lists' tests are left out, as a server fetches them itself.
+        """
         kinds: dict[str, Kind] = {f.name: f.kind for f in schema.features if f.name not in derivation.derived}
         for name, variable in derivation.fields.items():
             kinds.setdefault(name, "category" if variable.kind == "boolean" else variable.kind)
+        kinds = {name: kind for name, kind in kinds.items() if fetched or name not in derivation.fetched}
+        omissible = {name: kinds.pop(name) for name in list(kinds) if schema.variable(name).omissible}
         identifier = schema.identifier or "id"
         return cls(
             dict(sorted(kinds.items(), key=lambda item: item[1] != "number")),
             frozenset(schema.required or ()).intersection(kinds),
             identifier,
             tuple(name for name in dict.fromkeys((identifier, *carried)) if name not in kinds),
+            omissible,
         )

@@ -81,6 +81,7 @@ class Variable:
 
     `levels` lists the real values that would otherwise be read as missing, such as NA for Namibia.
     `last_year` is the latest year that a date's two-digit year can stand for.
+    Requests may leave out an `omissible` one. A formula that is only a window or a list's test is fetched from the log.
     """
 
     name: str
@@ -90,6 +91,7 @@ class Variable:
     levels: tuple[str, ...] = ()
     date_order: str | None = None
     last_year: int | None = None
+    omissible: bool = False
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ class Schema:
     `variables` come after those that they are derived from. A cost's column that is not among them is a number.
     `missing_codes` apply to both features and variables.
     `required` names the request fields that may not be null. It is None where every field is optional, even one that a
-    later policy adds.
+    later policy adds. `target` is set if a window reads that column, which is no request's field.
     """
 
     features: tuple[Feature, ...]
@@ -107,6 +109,7 @@ class Schema:
     missing_codes: tuple[MissingCode, ...] = ()
     variables: tuple[Variable, ...] = ()
     required: tuple[str, ...] | None = None
+    target: str | None = None
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""The context columns, which a request may carry only for the log: a case's time, group and audited values."""
+"""The columns that a request may carry for the log: a case's time, group, audited values and extra fields."""
 
 from contextlib import suppress
 from typing import Literal, NamedTuple
@@ -8,7 +8,7 @@ from breakeven.features.missing import MissingCodes, by_column
 from breakeven.features.schema import Schema
 from breakeven.model.provenance import Provenance
 
-Role = Literal["time", "group", "audit"]
+Role = Literal["time", "group", "audit", "field"]
 
 # A day allows for a caller's clock that is wrong, or a local time that is sent without its zone.
 MOST_SECONDS_AHEAD = 86_400
@@ -37,6 +37,8 @@ def context_of(provenance: Provenance, schema: Schema) -> Context:
         roles.setdefault(group.name, "group")
     for audited in filter(None, map(provenance.column, spec.audit)):
         roles.setdefault(audited.name, "audit")
+    for extra in filter(None, map(provenance.column, spec.field)):
+        roles.setdefault(extra.name, "field")
     dates = None
     if time and time.kind == "date":
         codes = by_column(schema.missing_codes, [time.name]).get(time.name, MissingCodes())
@@ -47,6 +49,8 @@ def context_of(provenance: Provenance, schema: Schema) -> Context:
 
 def earliest_time(provenance: Provenance) -> float:
     """The start of the training table's first day, or a default if the version does not record it."""
+    if provenance.history_start is not None and provenance.history_start >= 0:
+        return provenance.history_start - provenance.history_start % 86_400
     if provenance.timeline is not None:
         with suppress(ValueError):
             # A table's own stand-ins for an unknown date say nothing of when it starts.

@@ -34,7 +34,7 @@ def results_frame(
     # Backwards, so that a row's error names the first field that it lacks.
     for field, message, rows in reversed(refusals):
         errors.scatter(np.flatnonzero(rows), f"{field} {message}")
-        noted[field, "undecided", _UNDECIDED] = int(rows.sum())
+        noted[field, "undecided", _UNDECIDED if message.startswith("is missing") else message] = int(rows.sum())
     return frame.hstack([errors]), noted
 
 

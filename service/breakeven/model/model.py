@@ -1,7 +1,7 @@
 """A trained model with its policy. The Python API, the command line and HTTP all decide through this."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,18 +11,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack
 import msgspec
 import numpy as np
 
-from breakeven.errors import InputError, InputWarning
+from breakeven.errors import InputWarning
 from breakeven.evaluation.figures import Evaluation, PolicyAnalysis
 from breakeven.evaluation.metrics import RocCurves, evaluate, roc
 from breakeven.evaluation.thresholds import CostCurve, analyse_policy, curve
 from breakeven.features.batch import Batch
-from breakeven.features.encoder import Encoder
+from breakeven.features.encoder import Encoder, FieldEncoder
 from breakeven.features.labels import Label
 from breakeven.features.notes import RowWarning, WarningCounts, field_warnings
 from breakeven.features.request import RequestFields
+from breakeven.features.rows import encode_any
 from breakeven.features.schema import Schema
+from breakeven.history.windows import Windows
 from breakeven.model.context import Context, context_of
 from breakeven.model.fingerprints import Fingerprints
+from breakeven.model.history import Fetched
 from breakeven.model.predictions import Field, Predictions, Reply, fields_of
 from breakeven.model.predictor import PickledByFields, Predictor
 from breakeven.model.provenance import Provenance
@@ -40,6 +43,8 @@ from breakeven.stats.scores import Scores
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from breakeven.history.tables import Computed
 
 
 class Evidence(NamedTuple):
@@ -100,18 +105,28 @@ class Model(PickledByFields):
     stored: Stored | None = None
 
     def predict(self, rows: Any, *, reasons: int = 0, adverse_only: bool = False) -> Predicted:
-        """Decide rows as `/predict` does: a dict, a list of dicts, `{"rows": ...}`, or a pandas or Polars frame."""
+        """Decide rows as `/predict` does: a dict, a list of dicts, `{"rows": ...}`, or a pandas or Polars frame.
+
+        It has no history, so each row must hold the values of any windows. Lists count as empty.
+        """
         result = self.predictions(self.encode(rows), reason_request(reasons, adverse_only))
         reply: Predicted = msgspec.to_builtins(Reply(self.name, self.version, result.warnings(), result.records()))
         return reply
 
-    def score(self, rows: Any, *, reasons: int = 0, adverse_only: bool = False) -> "pl.DataFrame":
+    def score(self, rows: Any, *, reasons: int = 0, adverse_only: bool = False, earlier: Any = None) -> "pl.DataFrame":
         """Decide rows as `predict` does, but return a Polars frame with a row for each. This is faster for many rows.
 
         A row with a null that `predict` would refuse has empty results, and the cause in the column `error`.
         A frame has no place for warnings, so each field's are raised as an `InputWarning`.
+        Windows are computed from the rows themselves and from the `earlier` ones, which take the same forms.
         """
-        frame, noted = self.tabulate(self.encode(rows), reason_request(reasons, adverse_only))
+        computed = None
+        if windows := self.windows:
+            from breakeven.history.tables import compute_windows, read_history
+
+            before = [] if earlier is None else [read_history(windows, earlier)]
+            computed = compute_windows(windows, read_history(windows, rows), before)
+        frame, noted = self.tabulate(*self.encode_table(rows, computed), reason_request(reasons, adverse_only))
         for warning in field_warnings(noted, self.schema.names):
             text = "{code}: {field}, in {rows:,} row(s): {message}".format_map(warning)
             warnings.warn(text, InputWarning, stacklevel=2)
@@ -143,8 +158,9 @@ class Model(PickledByFields):
         """An unversioned copy of the model with other costs or limits. With no options, it is this model itself."""
         if (terms := Terms.given(options)) == Terms():
             return self
-        policy = revised_policy(self.policy, terms, self.classes, self.schema, self.evidence.out_of_fold)
-        policy = with_audits(policy, self.policy.audits, self.provenance.spec, self.classes, self.evidence.out_of_fold)
+        scores, overruns = self.evidence.out_of_fold, self.provenance.overrun is not None
+        policy = revised_policy(self.policy, terms, self.classes, self.schema, scores, may_overrun=overruns)
+        policy = with_audits(policy, self.policy.audits, self.provenance.spec, self.classes, scores)
         return replace(self, policy=policy, stored=None)
 
     def __repr__(self) -> str:
@@ -165,15 +181,17 @@ class Model(PickledByFields):
         """The model's name and version, with which every answer starts."""
         return {"model": self.name, "version": self.version}
 
-    def example(self) -> dict[str, float | str | None]:
-        """A request row that succeeds. Its values are typical ones, not any one customer's."""
+    def example(self, *, windows: bool = False) -> dict[str, float | str | None]:
+        """A request row that succeeds. Its values are typical, and no one customer's. `predict` needs `windows` too."""
         # The first format kept no example of a cost's column.
         typical = {
             name: float(np.median(self.evidence.out_of_fold.columns[name])) for name in self.policy.costs.columns
         }
         examples = {feature.name: feature.example for feature in self.schema.features} | typical
         examples |= {variable.name: variable.example for variable in self.schema.variables}
-        return {name: value for name, value in examples.items() if name in self.request.kinds}
+        return {
+            name: value for name, value in examples.items() if name in (self.encoder if windows else self).request.kinds
+        }
 
     @property
     def training(self) -> Any:
@@ -202,8 +220,25 @@ class Model(PickledByFields):
         return Encoder(self.schema, self.policy.columns, self.context.roles)
 
     @cached_property
+    def request_encoder(self) -> Encoder:
+        """The encoder of what callers send. If the model has windows or lists, `fetched` finishes its batches."""
+        return (
+            FieldEncoder(self.schema, self.policy.columns, self.context.roles) if self.encoder.fetched else self.encoder
+        )
+
+    @cached_property
     def request(self) -> RequestFields:
-        return self.encoder.request
+        return self.request_encoder.request
+
+    @cached_property
+    def fetched(self) -> Fetched | None:
+        return (
+            Fetched(self.encoder, self.request_encoder, self.provenance, self.classes) if self.encoder.fetched else None
+        )
+
+    @property
+    def windows(self) -> Windows | None:
+        return self.fetched.windows if self.fetched and self.fetched.windows.by_name else None
 
     @cached_property
     def context(self) -> Context:
@@ -217,19 +252,21 @@ class Model(PickledByFields):
 
     def encode(self, rows: Any) -> Batch:
         """Convert rows, in any form that `predict` takes, to a numeric batch."""
-        if isinstance(rows, (list, tuple)):
-            return self.encoder.encode_rows(rows)
-        if isinstance(rows, (dict, Mapping)):
-            if isinstance(rows.get("rows"), list):
-                return self.encoder.encode_rows(rows["rows"])
-            if "columns" in rows and isinstance(rows["columns"], Mapping):
-                return self.encoder.encode_columns(self.encoder.flat_columns(rows["columns"]))
-            return self.encoder.encode_rows([rows])
-        if not hasattr(rows, "columns"):
-            raise InputError("rows must be a dict, a list of dicts, or a pandas or Polars frame")
-        from breakeven.features.frames import encode_frame
+        return encode_any(self.encoder, rows)
 
-        return encode_frame(self.encoder, rows)
+    def encode_table(self, rows: Any, computed: "Computed | None") -> tuple[Batch, list[Refusal]]:
+        """Encode a table's rows with their windows, and find those that cannot be decided.
+
+        Any lists' answers follow the windows in `computed`. Without them, the lists are empty.
+        """
+        if (fetched := self.fetched) is None:
+            return (batch := self.encode(rows)), self.refusals(batch)
+        fields = encode_any(self.request_encoder, rows)
+        values = np.zeros((len(fields), len(fetched.names)))
+        if computed:
+            values[:, : computed.values.shape[1]] = computed.values
+        batch = fetched.complete(fields, values)
+        return batch, [*self.refusals(batch), *(fetched.refusals(computed.times, computed.start) if computed else ())]
 
     def refusals(self, batch: Batch) -> list[Refusal]:
         """The nulls for which `decide` would raise a `RowError`."""
@@ -256,11 +293,13 @@ class Model(PickledByFields):
         fields = self.fields[ranked is not None, decision_ids is not None]
         return Predictions(fields, self.encoder, batch, decisions, ranked, decision_ids, exploration)
 
-    def tabulate(self, batch: Batch, reasons: ReasonRequest | None) -> tuple["pl.DataFrame", WarningCounts]:
+    def tabulate(
+        self, batch: Batch, refusals: Sequence[Refusal], reasons: ReasonRequest | None
+    ) -> tuple["pl.DataFrame", WarningCounts]:
         """Decide a batch into the columns that `score` adds, and count its warnings."""
         from breakeven.model.frames import results_frame
 
-        return results_frame(batch, self.refusals(batch), lambda decided: self.predictions(decided, reasons))
+        return results_frame(batch, refusals, lambda decided: self.predictions(decided, reasons))
 
     @cached_property
     def evaluation(self) -> Evaluation:
@@ -268,6 +307,8 @@ class Model(PickledByFields):
         figures = evaluate(self.evidence.test, self.policy, self.classes)
         for column, proxies in self.provenance.proxies.items():
             figures["audit"][column]["proxies"] = proxies
+        for rule in self.policy.untested_rules(self.evidence.test):
+            del figures["rules"][rule.name]
         return figures
 
     @cached_property

@@ -8,6 +8,9 @@ from breakeven.features.text import fold
 from breakeven.model.card import Card, Readability
 from breakeven.options.spec import Spec
 
+# The note on a `--field` that the training table lacked.
+NOT_IN_THE_DATA = "not in the data"
+
 
 @dataclass(frozen=True)
 class SourceTable:
@@ -186,6 +189,9 @@ class Provenance(Choice):
     proxies: dict[str, list[Proxy]] = field(default_factory=dict)  # By audited column.
     sample: Sample | None = None  # Format 1 kept neither this nor `timeline`.
     timeline: Timeline | None = None
+    history_start: float | None = None  # The time of the first case that training's windows read, in Unix seconds.
+    rule_notes: dict[str, str] = field(default_factory=dict)  # By rule, what the test figures cannot say of it.
+    overrun: str | None = None  # The cap or limit that the rules alone exceed.
 
     @property
     def applied_spec(self) -> Spec:

@@ -19,7 +19,11 @@ _DESTINATION = {"name": str, "registry": str, "promote": bool, "force": bool}
 def read_config(path: str, command: str) -> Table:
     """Read a config file as flat, type-checked keywords. Relative paths are resolved against the file's folder."""
     types = {field.name: field.type for group in (Spec, ReadOptions) for field in declared(group, command)}
-    types |= {"missing": tuple[str | int | float, ...]} | _DESTINATION | ({"test": str} if command == "train" else {})
+    types |= (
+        {"missing": tuple[str | int | float, ...]}
+        | _DESTINATION
+        | ({"test": str, "earlier": str} if command == "train" else {})
+    )
     document = read_document(path, "config")
     if isinstance(document.get("reading"), dict):
         document = document.pop("reading") | document
@@ -32,7 +36,7 @@ def read_config(path: str, command: str) -> Table:
             config[key] = _convert_to_type(value, types[key])
         except msgspec.ValidationError as error:
             raise InputError(f"{option('config', path)}: {key} is of the wrong type. {error}") from None
-        is_path = key in ("test", "registry") or types[key] == Document | None
+        is_path = key in ("test", "earlier", "registry") or types[key] == Document | None
         if is_path and isinstance(value, str) and "://" not in value:
             config[key] = str(Path(path).parent / value)
     return config

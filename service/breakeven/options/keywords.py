@@ -49,6 +49,8 @@ class RevisableOptions(TermOptions, total=False):
     """Points that double the odds; initially 20."""
     grades: str | dict[str, float] | None
     """Grades and their top probabilities."""
+    field: str | Sequence[str]
+    """A field for rules and the log, which requests and data may lack."""
     optional: str | Sequence[str]
     """A column that requests may leave null, though the data never did."""
     audit_reference: str | Sequence[str]
@@ -125,6 +127,8 @@ class ImportOptions(SpecOptions, total=False):
 class TrainOptions(SpecOptions, total=False):
     feature: str | Sequence[str]
     """Use only these columns as features."""
+    history: str | Sequence[str]
+    """Choose useful windows over this column, such as card."""
     test_share: float
     """Share of rows held out to test."""
     test_on_seen: bool

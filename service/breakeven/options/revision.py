@@ -9,7 +9,18 @@ from breakeven.options.terms import Terms
 
 _FEEDBACK = ("label_delay", "assume", "explore")
 # The options of a `Spec`, other than its `Terms`, that can change without refitting.
-REVISABLE = ("reason_codes", "favourable", "audit_reference", *_FEEDBACK, "points", "odds", "pdo", "grades", "optional")
+REVISABLE: tuple[str, ...] = (
+    "reason_codes",
+    "favourable",
+    "audit_reference",
+    *_FEEDBACK,
+    "points",
+    "odds",
+    "pdo",
+    "grades",
+    "optional",
+)
+REVISABLE += ("field",)
 # The switches that drop a stored option, with their help.
 DROPS = {
     "no_limits": "Drop the stored limits, caps or fixed threshold.",

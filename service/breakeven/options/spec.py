@@ -1,14 +1,15 @@
 """The options of `train` and `import`. To add one, add its field here."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Annotated, Any, Self
 
 from breakeven.errors import InputError, option
+from breakeven.features.durations import parse_duration
 from breakeven.features.labels import Label
 from breakeven.features.missing import MissingCode
-from breakeven.options.ages import parse_duration
 from breakeven.options.declaration import Names, Option, declared
 from breakeven.options.rating import RatingOptions
 from breakeven.options.reading import ReadOptions
@@ -19,7 +20,11 @@ FAMILIES = ("scorecard", "logistic", "lasso", "spline", "boosting", "knn")
 MONOTONE = ("scorecard", "boosting")
 CRITERIA = ("log-loss", "error", "cost", "auc")
 
+MOST_DERIVED = 200
+
 Labels = tuple[Label, ...]
+
+_DEFINITION = re.compile(r"\s*+(?:`([^`]+)`|([^`=<>!]+))\s*=(?!=)(.+)", re.DOTALL)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +40,8 @@ class Spec(RatingOptions, Terms):
 
     feature: Annotated[Names, Option("COL", "Use only these columns as features.", "train", topic="Columns")] = ()
     derive: Annotated[Names, Option('"NAME = FORMULA"', 'A computed column, such as "burden = debt / income".')] = ()
+    history: Annotated[Names, Option("KEY", "Choose useful windows over this column, such as card.", "train")] = ()
+    field: Annotated[Names, Option("COL", "A field for rules and the log, which requests and data may lack.")] = ()
     missing: Annotated[Names, Option("[COL=]VALUE", "A code for a missing value, in files and requests.")] = ()
     optional: Annotated[Names, Option("COL", "A column that requests may leave null, though the data never did.")] = ()
     ignore: Annotated[Names, Option("COL", "A column to leave out of the features. Formulas may still use it.")] = ()
@@ -77,7 +84,7 @@ class Spec(RatingOptions, Terms):
     ] = None
     calibrate: Annotated[bool, Option(None, "Calibrate the imported model's probabilities.", "import")] = True
 
-    reading: ReadOptions = field(default_factory=ReadOptions)
+    reading: ReadOptions = ReadOptions()
 
     @classmethod
     def of(cls, command: str, **options: Any) -> Self:
@@ -88,6 +95,8 @@ class Spec(RatingOptions, Terms):
         spec = with_documents(cls(**defaults | options))
         if command == "train" and spec.label_delay is not None and spec.time is None:
             raise InputError(f"{option('label_delay')} needs {option('time')}, to tell which rows are too young")
+        if spec.history and spec.time is None:
+            raise InputError(f"{option('history')} needs {option('time')}, to tell which cases came earlier")
         return spec
 
     def __post_init__(self) -> None:
@@ -115,6 +124,8 @@ class Spec(RatingOptions, Terms):
             raise InputError(f"{option('test_share')} must be between 0 and 1, such as 0.25")
         if self.label_delay is not None and parse_duration(self.label_delay) is None:
             raise InputError(f"{option('label_delay')} must be an age such as 90d, 12h or 30min")
+        if not all(isinstance(name, str) and name.strip() and name.isprintable() for name in self.field):
+            raise InputError(f"{option('field')} takes a column's name, which must be printable text")
         if not 0 <= self.seed < 2**32:
             raise InputError(f"{option('seed')} must be a whole number from 0 to 4294967295")
 
@@ -122,6 +133,19 @@ class Spec(RatingOptions, Terms):
     def delay(self) -> timedelta:
         """The label delay, or zero if there is none."""
         return parse_duration(self.label_delay or "") or timedelta()
+
+    @property
+    def definitions(self) -> list[tuple[str, str]]:
+        """The `derive` options as (name, formula) pairs."""
+        if len(self.derive) > MOST_DERIVED:
+            raise InputError(f"{option('derive')} can add at most {MOST_DERIVED} columns")
+        pairs = []
+        for text in self.derive:
+            if not (match := _DEFINITION.fullmatch(str(text))) or not (name := (match[1] or match[2]).strip()):
+                shown = option("derive", str(text)[:60])
+                raise InputError(f'{shown} must be NAME = FORMULA, as in "ratio = debt / income"')
+            pairs.append((name, match[3]))
+        return pairs
 
     @property
     def missing_codes(self) -> list[MissingCode]:
@@ -134,5 +158,6 @@ class Spec(RatingOptions, Terms):
 
     def roles(self) -> list[tuple[str, str]]:
         """List (column, role) for each column with a role other than feature. The target comes first."""
-        single = [(getattr(self, role), role) for role in ("target", "weight", "time", "group", "id")]
-        return [pair for pair in single if pair[0] is not None] + [(name, "audit") for name in self.audit]
+        single = [(name, role) for role in ("weight", "time", "group", "id") if (name := getattr(self, role))]
+        fields, audited = ([(name, role) for name in getattr(self, role)] for role in ("field", "audit"))
+        return [(self.target, "target"), *fields, *single, *audited]

@@ -12,7 +12,7 @@ from itertools import combinations
 import numpy as np
 
 from breakeven.compiled import Floats
-from breakeven.errors import InputError, option
+from breakeven.errors import OverrunError, option
 from breakeven.policies.policy import Cap, Policy
 from breakeven.stats.ordering import descending
 from breakeven.stats.rates import every_class
@@ -30,7 +30,7 @@ def capped_policy(policy: Policy, shares: Mapping[int, float], scores: Scores) -
     room = np.full(len(actions), np.inf)
     for action, share in shares.items():
         if (taken := scores.weights[ruled == action].sum() / total) > share + _ROUNDING:
-            raise InputError(
+            raise OverrunError(
                 f"{option('max_rate', f'{actions[action]}={share:g}')} cannot be met: the rules alone give "
                 f"{actions[action]} to a share of {taken:.4g}"
             )

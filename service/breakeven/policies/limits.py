@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from breakeven.compiled import Bools, Floats
-from breakeven.errors import InputError, option
+from breakeven.errors import InputError, OverrunError, option
 from breakeven.options.terms import Limits
 from breakeven.policies.policy import Policy
 from breakeven.stats.rates import class_rates, confusion
@@ -56,7 +56,7 @@ def cheapest_within(limits: Limits, steps: Sweep, totals: Floats) -> int:
             side, rate = name.split("_", 1)
             # Maxima come first, and are met by flagging no row that a rule does not.
             if side == "max":
-                raise InputError(f"{limit} cannot be met: the rules alone give a {rate} of {rates[rate][0]:.4g}")
+                raise OverrunError(f"{limit} cannot be met: the rules alone give a {rate} of {rates[rate][0]:.4g}")
             best = np.nan_to_num(rates[rate][allowed]).max()
             beside = f" together with {' and '.join(met)}" if met else ""
             raise InputError(

@@ -10,6 +10,7 @@ import numpy as np
 from breakeven.compiled import Bools, Floats, Ints, kernel
 from breakeven.errors import DETAILS_SHOWN, Detail, RowError
 from breakeven.features.formulas.program import Program, compile_formulas
+from breakeven.features.formulas.syntax import Formula
 from breakeven.options.terms import Band, Limits
 from breakeven.policies.audited import Audited
 from breakeven.policies.costs import Costs
@@ -72,9 +73,18 @@ class Policy:
     @cached_property
     def columns(self) -> tuple[str, ...]:
         """The columns that the policy reads, cost columns first. Their values are stored with the evidence."""
-        formulas = filter(None, (*(rule.condition for rule in self.rules), self.feedback.formula))
-        others = (name for formula in formulas for name in formula.columns if name != PROBABILITY)
+        others = (name for formula in self.formulas for name in formula.columns if name != PROBABILITY)
         return tuple(dict.fromkeys((*self.costs.columns, *others)))
+
+    @property
+    def formulas(self) -> list[Formula]:
+        """The formulas of the costs, the rules and the exploration."""
+        conditions = (rule.condition for rule in self.rules)
+        return [*self.costs.formulas.values(), *conditions, *filter(None, [self.feedback.formula])]
+
+    def untested_rules(self, scores: Scores) -> list[Rule]:
+        """The rules that read a column which these scores lack. They decide none of those rows."""
+        return [rule for rule in self.rules if not {*rule.condition.columns} <= {*scores.columns, PROBABILITY}]
 
     def decide(self, probabilities: Floats, values: Floats) -> DecisionArrays:
         """Choose each row's action, or raise `RowError` for unusable costs. `values` holds the rows' `columns`."""
@@ -86,11 +96,13 @@ class Policy:
         return DecisionArrays(probabilities, actions, thresholds, expected, rules)
 
     def decide_on(self, scores: Scores) -> DecisionArrays:
-        return self.decide(scores.probabilities, scores.values(self.columns))
+        policy = self._as_tested_on(scores)
+        return policy.decide(scores.probabilities, scores.values(policy.columns))
 
     def conditions(self, scores: Scores) -> Bools:
         """Whether each rule's condition is true, as rows by rules, even where an earlier rule decides."""
-        results = self._run_formulas(scores.probabilities, scores.values(self.columns))
+        policy = self._as_tested_on(scores)
+        results = policy._run_formulas(scores.probabilities, scores.values(policy.columns))
         return np.abs(results[:, results.shape[1] - len(self.rules) :]) > 0
 
     def ruled_actions(self, scores: Scores) -> Ints:
@@ -126,6 +138,11 @@ class Policy:
             bands.append({"action": self.costs.actions[action], "from": start, "to": end})
             action, start = following, end
         return bands
+
+    def _as_tested_on(self, scores: Scores) -> "Policy":
+        if not (untested := self.untested_rules(scores)):
+            return self
+        return replace(self, rules=tuple(replace(r, when="False") if r in untested else r for r in self.rules))
 
     @cached_property
     def _program(self) -> Program | None:

@@ -9,7 +9,7 @@ from breakeven.features.formulas.checking import Finder, read_condition
 from breakeven.features.formulas.syntax import Formula, parse
 from breakeven.features.labels import Label
 from breakeven.features.text import fold
-from breakeven.options.toml import Table
+from breakeven.options.toml import Document, Table, read_document
 
 MOST_RULES, LONGEST_NAME = 200, 100
 PROBABILITY = "probability"
@@ -47,13 +47,23 @@ def read_rules(document: Table, choices: Sequence[Label], choose: Chooser, find:
             raise InputError(f"{option('rules')}: a rule's name must be 1 to {LONGEST_NAME} printable characters")
         match table:
             case {"when": str(when), "then": str() | int() as then, **rest} if only_text(rest, "text"):
-                condition = read_condition(when, f"{_section(name)} when", or_probability(find))
+                condition = read_condition(when, f"{_section(name)} when", or_probability(find), fetching=True)
                 rules.append(_with_action(Rule(name, condition.text, "", 0, table.get("text")), then, choices, choose))
             case _:
                 raise InputError(
                     f'{_section(name)} must hold when = "CONDITION" and then = "CHOICE", and may hold text = "WORDING"'
                 )
     return tuple(rules)
+
+
+def conditions_in(rules: Document | None) -> list[tuple[str, str]]:
+    """Each rule's condition, and how errors name it. Faults in the document are left for `read_rules` to report."""
+    tables = {} if rules is None else read_document(rules, "rules").get("rules")
+    whens = (
+        (name, isinstance(t, Mapping) and t.get("when"))
+        for name, t in (tables.items() if isinstance(tables, Mapping) else ())
+    )
+    return [(when, f"{_section(name)} when") for name, when in whens if isinstance(when, str)][:MOST_RULES]
 
 
 def or_probability(find: Finder) -> Finder:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from breakeven.errors import InputError, option
+from breakeven.errors import InputError, OverrunError, option
 from breakeven.features.formulas.checking import Finder
 from breakeven.features.labels import Label, class_finder
 from breakeven.features.schema import ColumnKind, Schema
@@ -19,12 +19,14 @@ from breakeven.policies.rules import PROBABILITY, Chooser, read_rules, reindex_r
 from breakeven.stats.scores import Scores
 
 
-def read_policy(terms: Terms, classes: Sequence[Label], find: Finder, current: Policy | None = None) -> Policy:
+def read_policy(
+    terms: Terms, classes: Sequence[Label], find: Finder, current: Policy | None = None, in_rules: Finder | None = None
+) -> Policy:
     """A policy with the costs and rules of `terms`, and no limits yet. What they omit is kept from `current`."""
     costs = read_costs(terms, classes, find, current.costs if current else None)
     choices, choose = costs.actions or classes, _choice_index_lookup(costs.actions or classes)
     if terms.rules is not None:
-        rules = read_rules(read_document(terms.rules, "rules"), choices, choose, find)
+        rules = read_rules(read_document(terms.rules, "rules"), choices, choose, in_rules or find)
     else:
         rules = reindex_rules(current.rules if current else (), choices, choose)
     if PROBABILITY in costs.columns and any(PROBABILITY in rule.condition.columns for rule in rules):
@@ -109,12 +111,23 @@ def make_policy(policy: Policy, terms: Terms, scores: Scores) -> Policy:
     return limited_policy(policy, limits, scores) if terms.bounds() else policy
 
 
-def revised_policy(current: Policy, terms: Terms, classes: Sequence[Label], schema: Schema, scores: Scores) -> Policy:
-    """Apply new terms to a policy, keeping what they omit. A fixed threshold survives only a change of rules."""
-    policy, before = (
-        read_policy(terms, classes, stored_column_finder(schema, scores), current),
-        terms_of(current, classes),
-    )
+def revised_policy(
+    current: Policy,
+    terms: Terms,
+    classes: Sequence[Label],
+    schema: Schema,
+    scores: Scores,
+    *,
+    in_rules: Finder | None = None,
+    may_overrun: bool = False,
+) -> Policy:
+    """Apply new terms to a policy, keeping what they omit. A fixed threshold survives only a change of rules.
+
+    `in_rules` finds the rules' columns, which are otherwise the stored ones. With `may_overrun`, if the rules alone
+    exceed a cap or a limit, the model is held to it as if there were no rules.
+    """
+    policy = read_policy(terms, classes, stored_column_finder(schema, scores), current, in_rules)
+    before = terms_of(current, classes)
     if current.limits.bounds() and not policy.costs.two_way:
         raise InputError(
             f"this version has limits, which a costs file cannot hold; drop them with {option('no_limits')}"
@@ -129,7 +142,19 @@ def revised_policy(current: Policy, terms: Terms, classes: Sequence[Label], sche
         terms = replace(terms, threshold=before.threshold)
     if terms.threshold is None:
         terms = replace(terms, **current.limits.bounds() | terms.bounds())
+    if may_overrun and overrun(policy, terms, scores):
+        return replace(make_policy(policy.without_rules(), terms, scores), rules=policy.rules)
     return make_policy(policy, terms, scores)
+
+
+def overrun(policy: Policy, terms: Terms, scores: Scores) -> str | None:
+    """Say which cap or limit of `terms` the policy's rules alone exceed, if any."""
+    try:
+        if policy.rules:
+            make_policy(without_limits(policy), terms, scores)
+    except OverrunError as error:
+        return error.message
+    return None
 
 
 def stored_column_finder(schema: Schema, scores: Scores) -> Finder:

@@ -94,7 +94,12 @@ def _request_changes(old: Model, new: Model) -> Iterator[Change]:
             yield Change("fields", f"{name} {why}, so it may not be null", BREAKS)
     if nullable := [name for name in after if name in old.request.non_null and name not in new.request.non_null]:
         yield Change("fields", f"these may now be null: {_join(nullable)}")
-    if unread := [name for name in before if name not in after]:
+    extra = (name for name in new.request.omissible if name not in (*before, *old.request.omissible))
+    if added := [name for name in extra if name not in old.context.roles]:
+        yield Change("fields", f"requests may hold {_join(added)}; where one is left out, formulas read it as missing")
+    if new.fetched and not old.fetched:
+        yield Change("history", "it reads windows or lists, so only a server with --log serves it")
+    if unread := [name for name in before if name not in (*after, *new.request.omissible)]:
         yield Change("fields", f"these are not read: {_join(unread)}")
     if (id_field := new.request.identifier) != old.request.identifier:
         harm = BREAKS if old.schema.identifier else None
@@ -108,7 +113,8 @@ def _takes_null(model: Model, field: str) -> bool:
         return not required
     try:
         # The example may match a rule anyway, so compare it with and without the null.
-        usual, with_null = model.decide(model.encode([model.example(), model.example() | {field: None}])).rules
+        example = model.example(windows=True)
+        usual, with_null = model.decide(model.encode([example, example | {field: None}])).rules
     except RowError:
         return False
     return not required or usual != with_null
@@ -143,6 +149,8 @@ def _control_changes(old: Model, new: Model) -> Iterator[Change]:
         yield from _setting_changes(subject, settings, after[subject])
     if old.policy.reason_codes and not new.policy.reason_codes and not before["reason codes"]:
         yield Change("reason codes", "it has none", DROPS)
+    if (overrun := new.provenance.overrun) and overrun != old.provenance.overrun:
+        yield Change("caps", f"the rules overrun a cap: {overrun}", DROPS)
     old_order = [name for name in before["rules"] if name in after["rules"]]
     new_order = [name for name in after["rules"] if name in before["rules"]]
     if old_order != new_order:

@@ -13,7 +13,7 @@ from breakeven.model.model import Model
 from breakeven.model.profile import FEWEST_IN_BIN
 from breakeven.report.backtest import Backtest
 from breakeven.report.validation import has_shifted, score_stability, split_at_random
-from breakeven.report.wording import counted, fixed, label_in_words, listed, percent, rule_remark
+from breakeven.report.wording import counted, fixed, label_in_words, listed, percent, rule_remarks
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,10 @@ def findings(model: Model, backtests: Mapping[str, Sequence[Backtest]]) -> Itera
     yield _stability_finding(model)
     for column, audit in model.evaluation.get("audit", {}).items():
         yield _audit_finding(model, column, audit)
-    for name, rule in model.evaluation.get("rules", {}).items():
-        if remark := rule_remark(rule):
-            yield Finding("rules", "Rules", f"The rule “{name}” {remark}.", "caution")
+    for name, remark in rule_remarks(model.evaluation.get("rules", {}), model.provenance.rule_notes).items():
+        yield Finding("rules", "Rules", f"The rule “{name}” {remark}.", "caution")
+    if overrun := model.provenance.overrun:
+        yield Finding("rules", "Rules", f"The rules overrun a cap. {overrun}.", "alert")
     if uncoded := features_without_codes(model):
         yield Finding("features", "Reasons", f"There is no reason code for {listed(uncoded)}.", "caution")
     yield _test_set_finding(model)

@@ -39,7 +39,7 @@ _TEMPLATES.filters.update(
     bin_in_words=wording.bin_in_words,
     without_identifiers=wording.without_identifiers,
 )
-_TEMPLATES.globals.update(_FORMATS, audit_notes=wording.audit_notes, rule_remark=wording.rule_remark)
+_TEMPLATES.globals.update(_FORMATS, audit_notes=wording.audit_notes, rule_remarks=wording.rule_remarks)
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
 
 

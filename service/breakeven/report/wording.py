@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
 
 from breakeven.evaluation.figures import Audit, CapFigures, PolicyAnalysis, RulePrice
@@ -120,7 +120,12 @@ def cap_in_words(action: str, cap: CapFigures) -> str:
     return f"At most {percent(cap['share'])} of cases get {action}: those where it saves most. {more}."
 
 
-def rule_remark(rule: RulePrice) -> str | None:
+def rule_remarks(prices: Mapping[str, RulePrice], notes: Mapping[str, str]) -> dict[str, str]:
+    """Return the caution about each rule that has one. `notes` are for the rules that could not be tested."""
+    return {name: remark for name, price in prices.items() if (remark := _rule_remark(price))} | dict(notes)
+
+
+def _rule_remark(rule: RulePrice) -> str | None:
     """Return a caution about a rule that never decides or that overlaps a later rule, or else None."""
     if rule["never_true"]:
         return "never fires: it is true of no test case"

@@ -34,7 +34,7 @@ _COMPARISONS = {sign: sign for sign in ("<", "<=", ">", ">=")} | {"==": "=", "!=
 
 
 class NotPortableError(Exception):
-    """A formula has no portable SQL: the databases share no date functions, and lack our rules for equal text."""
+    """A formula has no portable SQL: it is a window, or needs date functions or our rules for equal text."""
 
 
 class Sql(NamedTuple):
@@ -105,6 +105,8 @@ class Translator:
         return sql
 
     def _translate_formula(self, formula: Formula) -> Sql:
+        if formula.only_fetch:
+            raise NotPortableError
         results: list[Sql] = []
         for step in formula.steps:
             operands = [results[index] for index in step.operands]

@@ -34,7 +34,7 @@ class Precedent:
     @classmethod
     def of_model(cls, model: "Model") -> Self:
         """Record how a model's columns were read: their kinds, levels, centuries and date origins."""
-        schema, record, by_kind = model.schema, model.provenance, cls.of_fields(model.request.kinds)
+        schema, record, by_kind = model.schema, model.provenance, cls.of_fields(model.encoder.inputs)
         formulas = [parse(variable.formula) for variable in schema.variables if variable.formula]
         formulas += [*model.policy.costs.formulas.values(), *(rule.condition for rule in model.policy.rules)]
         levels: dict[str, list[Any]] = {name: [] for name in by_kind.levels}

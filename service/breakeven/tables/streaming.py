@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
@@ -21,11 +21,12 @@ from breakeven.tables.nesting import Nesting, parents
 from breakeven.tables.numbers import NumberReader, try_numbers, typed_numbers
 from breakeven.tables.precedent import Precedent
 from breakeven.tables.prefetch import prefetch
-from breakeven.tables.source import Chunk, fits_a_cell, listing
+from breakeven.tables.source import Chunk, Source, fits_a_cell, listing
 from breakeven.tables.totals import Totals
 from breakeven.tables.writing import write_table
 
 Fields = Mapping[str, Kind]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -61,21 +62,18 @@ def score_file(
     options: ReadOptions = ReadOptions(),
     missing: Sequence[MissingCode] = (),
     precedent: Precedent | None = None,
+    omissible: Fields | None = None,
 ) -> Scored:
     """Write each row of `source` as it was typed, followed by the columns that `decide` gives for its `fields`."""
-    nesting = Nesting.reaching(fields)
-    precedent = precedent or Precedent.of_fields(fields)
-    opened = open_source(source, options, list(fields), nesting, precedent)
+    opened, read = _open_for_fields(source, fields, options, missing, precedent, omissible or {})
     if (path := path_of(source)) and Path(output).exists() and path.samefile(output):
         raise InputError(f"{option('output')} {output} is the input file, which is never replaced. Choose another name")
-    reader, totals = NumberReader(options.decimal, opened.semicolons), Totals()
-    renamed: dict[str, str] = {}
+    totals, renamed = Totals(), dict[str, str]()
 
     def scored() -> Generator[pl.DataFrame, None, None]:
         chunk = None
         for chunk in chunks:
-            flat = replace(chunk, frame=nesting.frame(chunk.frame, chunk.origin))
-            values = _read_fields(flat, fields, reader, missing, options, precedent)
+            values = read(chunk)
             totals.add([values[name] for name, kind in fields.items() if kind == "number"])
             try:
                 frame, clashes = append_columns(chunk.frame, decide(values))
@@ -89,6 +87,50 @@ def score_file(
 
     with closing(prefetch(opened.chunks)) as chunks, closing(prefetch(scored())) as frames:
         return Scored(write_table(frames, output), renamed, opened.remarks)
+
+
+def read_in_chunks(
+    source: Any,
+    convert: Callable[[pl.DataFrame], T],
+    fields: Fields,
+    options: ReadOptions,
+    missing: Sequence[MissingCode],
+    precedent: Precedent | None,
+    omissible: Fields,
+) -> list[T]:
+    """Read the fields of `source` as `score_file` does, and return what `convert` makes of each chunk."""
+    opened, read = _open_for_fields(source, fields, options, missing, precedent, omissible)
+    parts = []
+    with closing(prefetch(opened.chunks)) as chunks:
+        for chunk in chunks:
+            try:
+                parts.append(convert(read(chunk)))
+            except RowError as error:
+                raise _with_source_positions(error, chunk) from None
+    return parts
+
+
+def _open_for_fields(
+    source: Any,
+    fields: Fields,
+    options: ReadOptions,
+    missing: Sequence[MissingCode],
+    precedent: Precedent | None,
+    omissible: Fields,
+) -> tuple[Source, Callable[[Chunk], pl.DataFrame]]:
+    """Open a source, with a function that reads a chunk's `fields`, and those of the `omissible` that it has."""
+    nesting = Nesting.reaching({**fields, **omissible})
+    precedent = precedent or Precedent.of_fields(fields)
+    opened = open_source(source, options, list(fields), nesting, precedent)
+    reader = NumberReader(options.decimal, opened.semicolons)
+
+    def read(chunk: Chunk) -> pl.DataFrame:
+        flat = replace(chunk, frame=nesting.frame(chunk.frame, chunk.origin))
+        headers = set(map(fold, flat.frame.columns))
+        present = {name: kind for name, kind in omissible.items() if fold(name) in headers}
+        return _read_fields(flat, {**fields, **present}, reader, missing, options, precedent)
+
+    return opened, read
 
 
 def _read_fields(

@@ -57,6 +57,13 @@ class Table:
     last_years: dict[str, int] = field(default_factory=dict)
     # The formula of each column that the source does not have.
     derived: dict[str, str] = field(default_factory=dict)
+    # The derived columns that the user did not name: the windows and lists' tests inside other formulas.
+    inline: frozenset[str] = frozenset()
+    # The `--field` columns, and the columns that are empty because the source lacks one of those.
+    omissible: frozenset[str] = frozenset()
+    absent: frozenset[str] = frozenset()
+    # In Unix seconds, the time of the first case that its windows could read. None if they were not computed here.
+    history_start: float | None = None
 
     @property
     def name(self) -> str | None:
@@ -99,7 +106,7 @@ class Table:
 
     def find(self, name: str, option: str) -> str:
         """The header that the user meant by `name`, which was given to `option`."""
-        return self._origin.find(self.frame.columns, name, option)
+        return name if name in self.kinds else self._origin.find(self.frame.columns, name, option)
 
     def variable(self, name: str, option: str) -> tuple[str, ColumnKind]:
         """Find a column's header, and its kind in formulas. Integers too long for a float count as categories."""

@@ -30,7 +30,8 @@ from breakeven.training.estimator_file import with_policy
 from breakeven.training.fit import fit
 from breakeven.training.search import Search
 
-_DEFAULTS = {opt.name: opt.default for opt in declared(Spec, "train") if opt.name != "target"} | {"reading": None}
+_DEFAULTS = {opt.name: opt.default for opt in declared(Spec, "train") if opt.name not in ("target", "history")}
+_DEFAULTS["reading"] = None
 _COSTS = ("cost_fp", "cost_fn", "cost_tp", "cost_tn", "costs")
 _CROSS_VAL_PREDICT = "sklearn.model_selection._validation._fit_and_predict"
 

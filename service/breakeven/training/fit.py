@@ -14,12 +14,15 @@ from breakeven.datasets.required import complete_fields
 from breakeven.datasets.rows import Rows
 from breakeven.datasets.timeline import with_periods
 from breakeven.datasets.variables import with_variables
+from breakeven.errors import option
 from breakeven.features.schema import Schema
+from breakeven.history.definitions import with_text_keys
 from breakeven.model.model import Evidence, Model
 from breakeven.model.predictor import Predictor
 from breakeven.model.profile import profile_of
 from breakeven.model.provenance import Choice, ColumnUse, Provenance, SourceTable
 from breakeven.model.refusals import with_optional
+from breakeven.model.rule_notes import with_rule_notes
 from breakeven.options.spec import Spec
 from breakeven.policies.favourable import with_audits
 from breakeven.policies.feedback import feedback_options
@@ -58,7 +61,9 @@ def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -
     schema, columns = learner.choose_features(dataset)
     # A request's time is read in the same form as the table's.
     dated = [column.name for column in columns if column.use == "time" and column.kind == "date"]
-    schema = with_variables(schema, dataset.train.table.take(dataset.train.rows), (*dataset.policy.columns, *dated))
+    trained_on, target = dataset.train.table.take(dataset.train.rows), table.find(spec.target, option("target"))
+    schema = with_variables(schema, trained_on, (*dataset.policy.columns, *dated), target)
+    schema = with_text_keys(schema, dataset.policy.formulas)
     codes = () if spec.reason_codes is None else read_reason_codes(spec.reason_codes, schema, table.frame.columns)
     rows, test_matrix = dataset.rows(schema), dataset.test.matrix(schema)
     frames = (part.table.frame[part.rows] for part in (dataset.train, dataset.test))
@@ -80,7 +85,7 @@ def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -
     libraries = {name: version(name) for name in _LIBRARIES} | choice.libraries
     tested = dataset.test.scores(predictor.probabilities(test_matrix), spec.prevalence)
     evidence, timeline = with_periods(Evidence(learned.scores, tested), dataset)
-    return Model(
+    model = Model(
         name=valid_name_from(table.name),
         predictor=predictor,
         policy=policy,
@@ -102,14 +107,18 @@ def fit(table: Table, spec: Spec, learner: Learner, test: Table | None = None) -
             test_data=None if test is None else _table_provenance(test),
             training_rows=len(dataset.train.rows),
             test_rows=len(dataset.test.rows),
-            columns=[replace(column, auc=strength.get(column.name)) for column in columns],
+            columns=[
+                replace(column, auc=strength.get(column.name)) for column in columns if column.name not in table.inline
+            ],
             proxies=proxies(dataset, rows),
             left_out=dataset.left_out,
             profile=profile_of(predictor, rows.matrix, rows.weights),
             sample=sample_of(dataset, rows, predictor, test_matrix, evidence),
             timeline=timeline,
+            history_start=table.history_start,
         ),
     )
+    return with_rule_notes(model)
 
 
 def _table_provenance(table: Table) -> SourceTable:

@@ -5,10 +5,13 @@ from functools import partial
 from typing import Any, Unpack
 
 from breakeven.errors import InputError, RowError, option
+from breakeven.features.formulas.checking import Finder
 from breakeven.features.text import fold
+from breakeven.history.definitions import with_text_keys
 from breakeven.model.model import Evidence, Model
 from breakeven.model.provenance import SourceTable
 from breakeven.model.refusals import with_optional
+from breakeven.model.rule_notes import with_rule_notes
 from breakeven.options.keywords import PolicyOptions
 from breakeven.options.revision import Revision, read_revision
 from breakeven.options.signatures import expand_options
@@ -20,12 +23,21 @@ from breakeven.policies.feedback import feedback_options, read_feedback
 from breakeven.policies.policy import Policy
 from breakeven.policies.rating import revised_rating
 from breakeven.policies.reason_codes import read_reason_codes
-from breakeven.policies.terms import read_policy, revised_policy, stored_column_finder, terms_of, without_limits
+from breakeven.policies.rules import conditions_in
+from breakeven.policies.terms import (
+    overrun,
+    read_policy,
+    revised_policy,
+    stored_column_finder,
+    terms_of,
+    without_limits,
+)
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 from breakeven.registry.store import Location
 from breakeven.registry.versions import ESTIMATOR, Destination, read_model
 from breakeven.stats.scores import Scores
 from breakeven.training.estimator_file import with_policy
+from breakeven.training.unstored import with_fields, with_rule_columns
 
 
 @expand_options
@@ -38,12 +50,14 @@ def policy(
     force: bool = False,
     data: Any = None,
     test: Any = None,
+    earlier: Any = None,
     **options: Unpack[PolicyOptions],
 ) -> Model:
     """Publish a stored model under new `options`: any of `train`'s that need no refit.
 
-    Those that are left out stay, unless a `no_` option drops them. `optional` adds to the optional fields.
-    `data` (and `test`, if one was used) is the training table, needed only for a formula on a new column.
+    Those that are left out stay, unless a `no_` option drops them. `optional` and `field` add to the stored ones.
+    `data` is the training table, with `test` and `earlier` if they were used. A cost on a new column needs it. A rule
+    on one does not, but then has no test price.
     """
     revision, destination = read_revision(options), Destination(None, registry, promote, force)
     catalog = Registry(registry)
@@ -51,21 +65,44 @@ def policy(
     manifest = catalog.manifest(model.name, model.version)
     estimator = partial(catalog.file, manifest, ESTIMATOR) if ESTIMATOR in manifest.files else None
     spec = with_documents(replace(model.provenance.spec, **revision.changes))
-    spec = replace(spec, optional=tuple(dict.fromkeys((*model.provenance.spec.optional, *spec.optional))))
+    stored, in_rules = model.provenance.spec, None
+    optional, fields = (
+        tuple(dict.fromkeys(getattr(stored, name) + getattr(spec, name))) for name in ("optional", "field")
+    )
+    spec = replace(spec, optional=optional, field=fields)
+    _check_label_delay(model, spec, revision)
+    model = with_fields(model, spec.field)
     if data is not None:
-        model = _with_formula_columns(model, data, test, revision.terms, spec)
+        model, in_rules = _with_formula_columns(model, (data, test, earlier), revision.terms, spec)
+    elif conditions := conditions_in(revision.terms.rules):
+        model, in_rules = with_rule_columns(model, spec, conditions)
     columns = [*model.provenance.spec.optional, *(column.name for column in model.provenance.columns)]
     model = model.requiring(with_optional(model.schema, spec.optional, columns).required)
     try:
-        revised = _apply_revision(model, revision, spec)
-        provenance = replace(model.provenance, spec=_spec_for_policy(revised, spec, model), revised_from=model.version)
-        model = replace(model, policy=revised, provenance=provenance)
+        revised = _apply_revision(model, revision, spec, in_rules)
+        spec = _spec_for_policy(revised, spec, model)
+        excess = overrun(revised, spec, model.evidence.out_of_fold)
+        provenance = replace(model.provenance, spec=spec, revised_from=model.version, overrun=excess)
+        model = with_rule_notes(replace(model, policy=revised, provenance=provenance))
         return destination.publish(model, with_policy(estimator, model) if estimator else None, revision.subjects)
     except RowError as error:
         raise InputError(error.stored_rows_message()) from None
 
 
-def _apply_revision(model: Model, revision: Revision, spec: Spec) -> Policy:
+def _check_label_delay(model: Model, spec: Spec, revision: Revision) -> None:
+    """Refuse a change of the label delay that would move the features' windows on outcomes, or leave a rule's none."""
+    if model.fetched is None or (spec.label_delay and spec.delay == model.provenance.spec.delay):
+        return
+    windows = model.fetched.windows
+    if any(windows.spec.target in window.columns for window in model.fetched.of_features):
+        raise InputError(
+            f"the features' windows on outcomes depend on {option('label_delay')}; to change it, train again"
+        )
+    if windows.reads_outcomes and spec.label_delay is None and revision.terms.rules is None:
+        raise InputError(f"a rule has a window on the target, which needs {option('label_delay')}; drop that rule too")
+
+
+def _apply_revision(model: Model, revision: Revision, spec: Spec, in_rules: Finder | None) -> Policy:
     """Return the model's policy with the revision applied. `spec` must already hold the revision's changes."""
     scores, tested = model.evidence.out_of_fold, model.evidence.test.audits
     revised = replace(
@@ -78,7 +115,12 @@ def _apply_revision(model: Model, revision: Revision, spec: Spec) -> Policy:
         columns = [column.name for column in model.provenance.columns]
         revised = replace(revised, reason_codes=read_reason_codes(document, model.schema, columns))
     if revision.terms != Terms():
-        revised = revised_policy(revised, revision.terms, model.classes, model.schema, scores)
+        # New rules may overrun a stored cap, which the release check then objects to. A new cap must hold.
+        terms = revision.terms
+        may_overrun = not (terms.max_rate or terms.bounds())
+        revised = revised_policy(
+            revised, terms, model.classes, model.schema, scores, in_rules=in_rules, may_overrun=may_overrun
+        )
     dormant = _dormant_references(model)
     references = [reference for reference in spec.audit_reference if reference not in dormant]
     audits = with_references(map(model.policy.audited, tested), references, tested)
@@ -98,39 +140,48 @@ def _dormant_references(model: Model) -> tuple[str, ...]:
     return tuple(text for text in model.provenance.spec.audit_reference if fold(text.split("=")[0]) not in audited)
 
 
-def _with_formula_columns(model: Model, data: Any, test: Any, terms: Terms, spec: Spec) -> Model:
-    """Reread the training data, and add the columns that the new policy reads to the model's schema and scores."""
+def _with_formula_columns(
+    model: Model, sources: tuple[Any, Any, Any], terms: Terms, spec: Spec
+) -> tuple[Model, Finder]:
+    """Reread the training data, add the columns that the new policy reads, and return a finder of the data's too."""
     from breakeven.datasets.adaptation import adapted_to_table
     from breakeven.datasets.dataset import read_dataset
     from breakeven.datasets.required import complete_fields
     from breakeven.datasets.variables import population, predictors, values_of, with_variables
     from breakeven.tables import Table
 
-    record = model.provenance
+    record, (data, test, earlier) = model.provenance, sources
+    history = [] if earlier is None else [earlier]
     others = [column.name for column in record.columns if column.use != "feature"]
 
     def reopen(source: Any, stored: SourceTable, name: str) -> Table:
         if source is None:
             raise InputError(f"give {option(name)} too: this version was tested on a file of its own")
         options = adapted_to_table(record.spec, source) if record.retrained_from else record.spec
-        if (table := read_dataset(source, options, others)).digest != stored.sha256:
+        rules = options.rules if terms.rules is None else terms.rules
+        options = replace(options, rules=rules, field=spec.field, label_delay=spec.label_delay, assume=spec.assume)
+        if (table := read_dataset(source, options, others, earlier=history)).digest != stored.sha256:
             raise InputError(f"{option(name)} is not the table that this version was made from: its hash differs")
         return table
 
     table = reopen(data, record.data, "data")
+    history.append(table)
     test_table = reopen(test, record.test_data, "test") if record.test_data else table
     find = predictors(table, record.spec)
     current = replace(model.policy, feedback=read_feedback(spec, model.classes, find))
-    names = read_policy(terms, model.classes, find, current).columns
+    names = (revised := read_policy(terms, model.classes, find, current)).columns
 
     def extended(scores: Scores, source: Table) -> Scores:
-        values = values_of(source if scores.positions is None else source.take(scores.positions), names)
-        return replace(scores, columns={**scores.columns, **dict(zip(names, values.T, strict=True))})
+        new = [name for name in names if name not in (*scores.columns, *table.absent, *test_table.absent)]
+        values = values_of(source if scores.positions is None else source.take(scores.positions), new)
+        return replace(scores, columns={**scores.columns, **dict(zip(new, values.T, strict=True))})
 
-    schema = with_variables(model.schema, table, names)
+    schema = with_variables(model.schema, table, names, table.find(spec.target, option("target")))
+    schema = with_text_keys(schema, revised.formulas, model.request.kinds)
     if schema.required is not None:
         frames = (source.frame[population(source, record.spec)[0]] for source in (table, test_table))
         added = (name for name in complete_fields(schema, names, frames) if name not in model.request.kinds)
         schema = replace(schema, required=tuple(dict.fromkeys((*schema.required, *added))))
     predictor = replace(model.predictor, schema=schema)
-    return replace(model, predictor=predictor, evidence=Evidence(*map(extended, model.evidence, (table, test_table))))
+    evidence = Evidence(*map(extended, model.evidence, (table, test_table)))
+    return replace(model, predictor=predictor, evidence=evidence), find

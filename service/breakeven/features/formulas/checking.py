@@ -1,11 +1,11 @@
 """Type-checking a user's formula against the columns: each must exist, and be of a kind that suits its use."""
 
 from collections.abc import Callable, Collection
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from breakeven.errors import InputError
+from breakeven.errors import InputError, option
 from breakeven.features.dates import is_iso_date
-from breakeven.features.formulas.syntax import Formula, Literal, Step, formula_error, parse, quoted
+from breakeven.features.formulas.syntax import Formula, Listed, Literal, Step, formula_error, parse, quoted
 from breakeven.features.formulas.values import EXACT, is_word, text_value
 from breakeven.features.schema import ColumnKind
 
@@ -23,10 +23,23 @@ class Checked(NamedTuple):
     kind: ColumnKind
 
 
-def read_formula(source: object, setting: str, find: Finder, result_kinds: Collection[ColumnKind]) -> Checked:
-    """Parse and type-check a formula whose result must be one of `result_kinds`. Errors name the option `setting`."""
+def read_formula(
+    source: object, setting: str, find: Finder, result_kinds: Collection[ColumnKind], *, fetching: bool = False
+) -> Checked:
+    """Parse and type-check a formula whose result must be one of `result_kinds`. Errors name the option `setting`.
+
+    Windows and lists need `fetching`, and a `find` that knows each window by its text.
+    """
     formula = parse(str(source), setting)
-    columns = {name: find(name, setting) for name in formula.columns}
+    if formula.fetched and not fetching:
+        raise InputError(
+            f"{setting} cannot hold {parse(next(iter(formula.fetched))).shortened()}: lists are for rules, and "
+            f"windows for rules and {option('derive')}, whose columns other formulas can read"
+        )
+    columns: dict[str, tuple[str, ColumnKind]] = {}
+    for name in formula.columns:
+        real, kind = (name, "boolean") if isinstance(formula.fetched.get(name), Listed) else find(name, setting)
+        columns[name] = name if name in formula.fetched else real, cast(ColumnKind, kind)
     checker = _TypeChecker(formula, setting, {name: kind for name, (_, kind) in columns.items()})
     last = len(formula.steps) - 1
     if "number" in result_kinds:
@@ -40,8 +53,8 @@ def read_formula(source: object, setting: str, find: Finder, result_kinds: Colle
     return Checked(formula, checker.kinds[last])
 
 
-def read_condition(source: object, setting: str, find: Finder) -> Formula:
-    return read_formula(source, setting, find, ["boolean"]).formula
+def read_condition(source: object, setting: str, find: Finder, *, fetching: bool = False) -> Formula:
+    return read_formula(source, setting, find, ["boolean"], fetching=fetching).formula
 
 
 class _TypeChecker:
@@ -69,7 +82,7 @@ class _TypeChecker:
                 return self._columns[str(value)]
             case "literal":
                 return _kind_of(value)
-            case "missing":
+            case "missing" | "listed":
                 return "boolean"
             case "and" | "or" | "not":
                 for operand in operands:

@@ -53,6 +53,12 @@ def compile_formulas(formulas: Iterable[Formula], columns: Sequence[str]) -> Pro
     return compiler.program([compiler.formula(formula) for formula in formulas])
 
 
+def evaluate(formula: Formula, columns: Mapping[str, Floats]) -> Floats:
+    """Evaluate one formula on encoded columns."""
+    values = np.column_stack([columns[name] for name in formula.columns])
+    return compile_formulas([formula], formula.columns).run(values)[:, 0]
+
+
 class Compiler:
     """Builds a `Program`, computing repeated subexpressions once. Methods return the register of their result."""
 
@@ -77,6 +83,8 @@ class Compiler:
             registers = [results[index] for index in operands]
             if operation == "column":
                 results.append(self.column(str(value)))
+            elif operation == "listed":
+                results.append(self._listed(*registers))
             elif isinstance(value, tuple):
                 results.append(self.look_up(registers[0], dict.fromkeys(map(_as_compared, value), 1.0), 0.0))
             elif value is not None:
@@ -99,9 +107,9 @@ class Compiler:
         self._tables += [*keys, *map(results.__getitem__, keys), otherwise]
         return self._emit(_LOOK_UP, register, start, len(keys))
 
-    def codes_to_nan(self, register: int, codes: Iterable[float]) -> int:
+    def replace_codes(self, register: int, codes: Iterable[float], replacement: float = math.nan) -> int:
         is_code = self.look_up(register, dict.fromkeys(codes, 1.0), 0.0)
-        return self._emit(_IF, self._new_register(math.nan), is_code, register)
+        return self._emit(_IF, self._new_register(replacement), is_code, register)
 
     def program(self, outputs: Sequence[int]) -> Program:
         """Pack what has been emitted into a `Program` whose outputs are these registers."""
@@ -112,6 +120,11 @@ class Compiler:
             np.array(self._tables, np.float64),
             np.array(outputs, np.int64),
         )
+
+    def _listed(self, subject: int, answer: int) -> int:
+        """Emit a list's test: missing if its subject is, and false if no answer was fetched, as for an empty list."""
+        found = self._emit(_IF, self._new_register(0.0), self._emit(_MISSING, answer), answer)
+        return self._emit(_IF, subject, self._emit(_MISSING, subject), found)
 
     def _emit(self, operation: int, *arguments: int) -> int:
         """Return the register for this operation's result. An identical earlier instruction is reused."""

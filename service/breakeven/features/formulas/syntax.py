@@ -6,10 +6,13 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from keyword import iskeyword
+from operator import attrgetter
 from typing import NamedTuple, TypeVar, cast
 
 from breakeven.errors import InputError
+from breakeven.features.durations import parse_duration
 from breakeven.features.formulas.values import EXACT
 
 # A list of ten thousand emails fits.
@@ -22,6 +25,11 @@ IDENTIFIER_DIGITS = 6
 # Each function's number of operands; min and max take two or more.
 FUNCTIONS = dict.fromkeys(("abs", "log", "sqrt", "missing", "hour", "weekday", "month"), 1)
 FUNCTIONS |= dict.fromkeys(("days", "min", "max"), 2)
+# The functions over a window of earlier cases, with the number of values that each takes.
+WINDOW_FUNCTIONS = dict.fromkeys(("count", "seconds_since_last"), 0)
+WINDOW_FUNCTIONS |= dict.fromkeys(("sum", "mean", "min", "max", "last", "distinct"), 1)
+LIST_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
+LIST_NAME_RULE = "a list's name is 1 to 100 letters, digits, dots, hyphens or underscores"
 
 _OPERATORS: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
 _OPERATORS |= {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
@@ -42,7 +50,8 @@ _HABITS = {
 }
 _LANGUAGE = (
     "a formula holds numbers, quoted text, columns (backticks quote a name), + - * / **, comparisons, "
-    f"and, or, not, in [...], A if C else B, and the functions {', '.join(FUNCTIONS)}"
+    f"and, or, not, in [...], A if C else B, the functions {', '.join(FUNCTIONS)}, "
+    'and windows such as count(by=card, over="1h")'
 )
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:[\d:.+Z-]+)?")
 _IP_ADDRESS = re.compile(r"\d+(?:\.\d+){3}")
@@ -64,15 +73,32 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Formula:
-    """A parsed formula. Its last step gives the result, and `spans` locate the steps in the text's UTF-8 bytes."""
+    """A parsed formula. Its last step gives the result, and `spans` locate the steps in the text's UTF-8 bytes.
+
+    A window or a list's answer is not computed from the row but fetched for it. The steps read it as a column that is
+    named by its own text, and `fetched` says what each such name stands for.
+    """
 
     steps: tuple[Step, ...]
     text: str = field(compare=False)
     spans: tuple[slice, ...] = field(compare=False)
+    fetched: dict[str, "Window | Listed"] = field(compare=False)
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(str(step.value) for step in self.steps if step.operation == "column"))
+
+    @cached_property
+    def sources(self) -> tuple[str, ...]:
+        """The real columns that the formula reads, itself or through its windows."""
+        names = (self.fetched[name].columns if name in self.fetched else [name] for name in self.columns)
+        return tuple(dict.fromkeys(chain.from_iterable(names)))
+
+    @property
+    def only_fetch(self) -> "Window | Listed | None":
+        """The window or the test of a list, if the formula is nothing else."""
+        is_bare = len(self.steps) == 1 or self.steps[-1].operation == "listed"
+        return next(iter(self.fetched.values()), None) if is_bare else None
 
     def rewritten(self, change: Callable[[Step], str | None]) -> str:
         """Return the text with each column, literal or list replaced by what `change` gives for it, unless None."""
@@ -96,6 +122,8 @@ class Formula:
 
         def replacement(step: Step) -> str | None:
             value = step.value
+            if step.operation == "column" and isinstance(window := self.fetched.get(str(value)), Window):
+                return window.spelled(Formula.shortened)
             if isinstance(value, tuple):
                 private = len(value) > LISTED_VALUES_SHOWN or any(map(_looks_like_identifier, value))
                 return f"[{len(value):,} value{'s' * (len(value) > 1)}]" if private else None
@@ -103,6 +131,45 @@ class Formula:
             return "[hidden]" if judged and _looks_like_identifier(value) else None
 
         return self.rewritten(replacement)
+
+
+@dataclass(frozen=True)
+class Window:
+    """A function of the earlier cases that have the same key `by`, within the last `seconds`."""
+
+    function: str
+    value: Formula | None
+    by: tuple[Formula, ...]
+    seconds: float
+    over: str = field(compare=False)
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for part in (*self.by, self.value) if part for name in part.columns))
+
+    def spelled(self, spell: Callable[[Formula], str] = attrgetter("text")) -> str:
+        """The window as text, in which `spell` writes its value and its keys.
+
+        >>> parse("sum( amount<5, over='1h', by=(card, shop) )").only_fetch.spelled()
+        'sum(amount<5, by=[card, shop], over="1h")'
+        """
+        value, keys = f"{spell(self.value)}, " if self.value else "", ", ".join(map(spell, self.by))
+        return f'{self.function}({value}by={keys if len(self.by) == 1 else f"[{keys}]"}, over="{self.over}")'
+
+
+@dataclass(frozen=True)
+class Listed:
+    """The test of whether a column's value is in the list `name`."""
+
+    column: str
+    name: str
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column,)
+
+    def spelled(self) -> str:
+        return f'{quoted(self.column)} in list("{self.name}")'
 
 
 def hide_identifiers(setting: Setting) -> Setting:
@@ -156,6 +223,7 @@ class _Parser:
         self._text, self._bytes, self._setting = text, text.encode(), setting
         self._steps: list[Step] = []
         self._spans: list[slice] = []
+        self._fetched: dict[str, Window | Listed] = {}
 
     def formula(self) -> Formula:
         """Turn the syntax tree into steps. It does not recurse, since a long sum is as deep as it is long."""
@@ -169,7 +237,7 @@ class _Parser:
                 results[pending.pop()] = self._add_steps(node, [results[operand] for operand in operands])
             if len(self._steps) + len(pending) > MOST_STEPS:
                 raise self._too_long_error()
-        return Formula(tuple(self._steps), self._text, tuple(self._spans))
+        return Formula(tuple(self._steps), self._text, tuple(self._spans), self._fetched)
 
     def _syntax_tree(self) -> ast.expr:
         """Parse the text as a Python expression, and report a syntax error at its place in the formula."""
@@ -203,6 +271,10 @@ class _Parser:
                 return node.values
             case ast.IfExp():
                 return [node.body, node.test, node.orelse]
+            case ast.Call() if _is_window(node):
+                return ()
+            case ast.Compare(ops=[ast.In() | ast.NotIn()], comparators=[ast.Call(func=ast.Name(id="list"))]):
+                return [node.left]
             case ast.Compare(ops=[ast.In() | ast.NotIn()], comparators=[listed]):
                 if not isinstance(listed, ast.List | ast.Tuple | ast.Set):
                     raise self._error_at(listed, 'in takes a list of numbers or quoted texts, such as ["DE", "FR"]')
@@ -231,12 +303,49 @@ class _Parser:
             case ast.Compare(ops=[ast.In() | ast.NotIn()], comparators=[ast.List() | ast.Tuple() | ast.Set() as items]):
                 is_in = self._add(items, Step("in", (operands[0],), tuple(map(self._literal, items.elts))))
                 return is_in if isinstance(node.ops[0], ast.In) else self._add(node, Step("not", (is_in,)))
+            case ast.Compare(ops=[ast.In() | ast.NotIn()], comparators=[ast.Call() as call]):
+                answer = self._add_fetched(call, self._listed(node.left, call))
+                is_in = self._add(node, Step("listed", (operands[0], answer)))
+                return is_in if isinstance(node.ops[0], ast.In) else self._add(node, Step("not", (is_in,)))
+            case ast.Call(func=ast.Name(id=name)) if _is_window(node):
+                return self._add_fetched(node, self._window(node, name))
             case ast.Compare():
                 return self._add_chain(node, "and", list(self._add_comparisons(node, operands)))
             case ast.Call(func=ast.Name(id=name)):
                 many = len(operands) > 1
                 return self._add_chain(node, name, operands) if many else self._add(node, Step(name, (operands[0],)))
         return self._add(node, Step("if", tuple(operands)))
+
+    def _add_fetched(self, node: ast.expr, fetch: Window | Listed) -> int:
+        self._fetched[name := fetch.spelled()] = fetch
+        return self._add(node, Step("column", value=name))
+
+    def _window(self, node: ast.Call, function: str) -> Window:
+        """Read a window's call. Its value and its keys are formulas of their own."""
+        arguments, takes = {keyword.arg: keyword.value for keyword in node.keywords}, WINDOW_FUNCTIONS[function]
+        if len(node.args) != takes or len(node.keywords) != 2 or set(arguments) != {"by", "over"}:
+            raise self._error_at(node, f'write a window as {function}({"VALUE, " * takes}by=COLUMN, over="1h")')
+        by, over = arguments["by"], arguments["over"]
+        length = str(over.value) if isinstance(over, ast.Constant) else ""
+        if not (duration := parse_duration(length)):
+            raise self._error_at(over, 'over takes a length of time above 0 in quotes, such as "10min", "12h" or "30d"')
+        keys = by.elts if isinstance(by, ast.List | ast.Tuple) and by.elts else [by]
+        parts = []
+        for part in (*node.args, *keys):
+            if any(map(_is_window, ast.walk(part))):
+                raise self._error_at(part, "a window cannot hold another window")
+            parts.append(formula := parse(self._bytes[_source_offsets(part)].decode(), self._setting))
+            if formula.fetched or not formula.columns:
+                raise self._error_at(part, "a window's value and keys are columns, without quotes, or formulas of them")
+        return Window(function, parts[0] if takes else None, tuple(parts[takes:]), duration.total_seconds(), length)
+
+    def _listed(self, subject: ast.expr, call: ast.Call) -> Listed:
+        match subject, call:
+            case ast.Name(), ast.Call(args=[ast.Constant(value=str(name))], keywords=[]):
+                if not LIST_NAME.fullmatch(name):
+                    raise self._error_at(call, LIST_NAME_RULE)
+                return Listed(self._column_name(subject), name)
+        raise self._error_at(subject, 'write the test of a list as COLUMN in list("NAME")')
 
     def _add_comparisons(self, node: ast.Compare, operands: list[int]) -> Iterator[int]:
         for i, operator in enumerate(node.ops):
@@ -291,6 +400,14 @@ class _Parser:
 
     def _too_long_error(self) -> InputError:
         return InputError(f"{self._setting} has too many parts: at most {MOST_STEPS:,}, of which a list is one")
+
+
+def _is_window(node: ast.AST) -> bool:
+    """Whether a node calls a window function. `min` and `max` are windows only if they have keywords."""
+    match node:
+        case ast.Call(func=ast.Name(id=name)):
+            return name in WINDOW_FUNCTIONS and (bool(node.keywords) or name not in FUNCTIONS)
+    return False
 
 
 def _source_offsets(node: ast.expr) -> slice:

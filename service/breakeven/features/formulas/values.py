@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from hashlib import blake2s
 from typing import Any
 
@@ -22,6 +23,8 @@ _HASHED = 2.0**200
 _TRUTH = {"true": 1.0, "false": 0.0}
 # Only a number's shortest spelling is that number, since 00501 and 4.10 are codes.
 _NUMBER_OR_DATE = re.compile(r"(-?(?:0|[1-9][0-9]{0,15})(?:\.[0-9]{0,20}[1-9])?)|[0-9]{4}-[0-9]{2}-[0-9]{2}.*")
+# How `as_text` writes a hash whose text is not known.
+_HASH = re.compile(r"#0x1\.[0-9a-f]{13}p\+[2-7][0-9]{2}")
 
 
 def text_value(text: str | float) -> float:
@@ -43,6 +46,8 @@ def _level_key_as_float(key: str) -> float:
                 return number
     elif key in _TRUTH:
         return _TRUTH[key]
+    elif key < "$" and _HASH.fullmatch(key):
+        return float.fromhex(key[1:])
     bits = int.from_bytes(blake2s(key.encode()).digest()[:8])
     return math.ldexp(bits >> 12 | 1 << 52, 149 + (bits & 511))
 
@@ -50,6 +55,15 @@ def _level_key_as_float(key: str) -> float:
 def is_word(value: float) -> bool:
     """Whether an encoded value is the hash of text, rather than a number or a date."""
     return value > _HASHED
+
+
+def as_text(value: float) -> str:
+    """Write an encoded value whose own text is not known, so that `text_value` gives it back.
+
+    >>> as_text(5411.0), text_value(as_text(text_value("DE"))) == text_value("DE")
+    ('5411', True)
+    """
+    return f"#{value.hex()}" if is_word(value) else f"{Decimal(repr(value)):f}".removesuffix(".0")
 
 
 class TextValues(Lookup):
@@ -66,6 +80,8 @@ class TextValues(Lookup):
         super().__init__({None: math.nan})
 
     def __missing__(self, value: Any) -> float:
+        if self._plain and type(value) is int and abs(value) < EXACT:
+            return float(value)
         short = type(value) is str and len(value) < LONGEST_CACHED
         if self._plain and short and value.isascii():
             # An id is new in each request, and would spend longer in the validator than all the rules take.
