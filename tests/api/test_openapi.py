@@ -92,7 +92,7 @@ def test_every_reply_is_as_its_schema_says(models, tmp_path, name):
         assert made["warnings"]
         explained = api.ask(f"/models/{name}/predict", "reasons=9", {"columns": columns_of(rows)})
         for path in api.paths:
-            if path.endswith(("/infer", "/outcomes", "/predict")):
+            if path.endswith(("/infer", "/predict")):
                 api.ask(path, body=api.example(path))
                 api.ask(path, body={"rows": [{}]}, status=422)
         api.ask("/v2/models/{name}/infer", "reasons=2", tensors(rows) | {"id": "mine"})

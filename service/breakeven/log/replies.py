@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import TYPE_CHECKING, NotRequired, TypedDict, cast
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict, cast
 
 from msgspec.json import decode
 
@@ -10,7 +10,9 @@ from breakeven.features.labels import Label
 from breakeven.log.periods import format_moment
 
 if TYPE_CHECKING:
-    from breakeven.log.storage.tables import LogRow
+    from sqlalchemy import Row
+
+    LogRow = Row[*tuple[Any, ...]]
 
 
 class Notice(TypedDict):
