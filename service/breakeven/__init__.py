@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from breakeven.registry.releases import rollback as rollback
     from breakeven.registry.versions import load as load
     from breakeven.report.live.page import live_report as live_report
+    from breakeven.retraining.alternatives import alternatives as alternatives
     from breakeven.retraining.retrain import retrain as retrain
     from breakeven.scorecards.table import scorecard as scorecard
     from breakeven.training.classifier import Classifier as Classifier
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Classifier": "training.classifier",
     "Model": "model.model",
+    "alternatives": "retraining.alternatives",
     "compare": "comparison.compare",
     "import_model": "training.importers",
     "live": "monitoring.live.metrics",

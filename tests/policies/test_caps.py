@@ -31,7 +31,7 @@ def draw(seed, rows=400, weighted=False):
 
 def policy_of(scores, classes=(0, 1), **terms):
     given = Terms(**terms)
-    return make_policy(read_policy(given, classes, lambda name, _: (name, "number")), given, scores)
+    return make_policy(read_policy(given, classes, lambda name, _: (name, "number"), ()), given, scores)
 
 
 def expected_costs(scores):

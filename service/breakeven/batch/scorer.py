@@ -19,8 +19,8 @@ from breakeven.tables.streaming import Scored, score_file
 
 def for_workers(model: Model) -> Model:
     """A small copy of the model to send to workers, without the fingerprints and most of the stored scores."""
-    few = subsample(model.evidence.out_of_fold)
-    return replace(model, evidence=Evidence(few, few), fingerprints=None)
+    few = subsample(model.applicants)
+    return replace(model, evidence=Evidence(few, few), declined=None, fingerprints=None)
 
 
 class FrameScorer:

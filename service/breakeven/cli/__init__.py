@@ -6,6 +6,7 @@ from io import TextIOWrapper
 import typer
 
 from breakeven.cli import (
+    alternatives,
     comparing,
     costs,
     demo,
@@ -30,7 +31,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_BUILDING = (demo, training, serving, scoring, costs, reporting, scorecard)
+_BUILDING = (demo, training, serving, scoring, costs, reporting, scorecard, alternatives)
 _RUNNING = (releases, monitoring, live, comparing, retraining)
 for commands in (*_BUILDING, *_RUNNING):
     app.add_typer(commands.app)

@@ -10,7 +10,7 @@ from breakeven.cli.display import print_json, print_table, say
 from breakeven.cli.monitoring import Since, Until
 from breakeven.options.declaration import declared
 from breakeven.options.terms import Terms
-from breakeven.report.wording import between, figure, percent
+from breakeven.report.wording import between, figure, fixed, p_value, percent
 
 if TYPE_CHECKING:
     from breakeven.comparison.pairs import Comparison
@@ -50,6 +50,8 @@ def compare(
     missing: Annotated[list[str] | None, Option(metavar="VALUE", help="Code for a missing score. Repeatable.")] = None,
     since: Since = None,
     until: Until = None,
+    as_of: options.AsOf = None,
+    earlier: options.Earlier = None,
     target: Annotated[str | None, Option(metavar="COL", help="Column of labels; by default as in training.")] = None,
     group: Annotated[str | None, Option(metavar="COL", help="Column of groups whose rows are not independent.")] = None,
     terms: options.Given,
@@ -66,6 +68,8 @@ def compare(
         log=chosen_log(data, log),
         since=since,
         until=until,
+        as_of=as_of,
+        earlier=earlier,
         baseline=baseline,
         candidate=candidate,
         baseline_score=baseline_score,
@@ -92,7 +96,8 @@ def show_comparison(result: "Comparison") -> None:
     else:
         say(f"{result['model']} on {result['rows']:,} rows, of which {result['changed']:,} are decided differently", "")
     remarks = [f"Note: {remark}." for remark in result["remarks"]]
-    if result["withheld"]:
+    # On booked loans the figures are facts, even where they name no winner.
+    if result["withheld"] and ("moves" in result or "unknown" not in result):
         say(f"No winner can be named: {result['withheld']}.", *remarks)
         return
     rows = [
@@ -110,13 +115,22 @@ def show_comparison(result: "Comparison") -> None:
     _show_swaps(result)
     difference, cheaper = result["difference"], result["cheaper"]
     winner = cheaper and result[cheaper].get("score", f"Version {result[cheaper]['version']}")
+    verdict = f"{winner} is cheaper." if cheaper else "These rows cannot tell the two apart in cost."
     say(
         "",
         f"Candidate less baseline: {figure(difference['per_row'])} per row "
         f"(95% interval {between(difference['per_row_interval'])}).",
-        f"{winner} is cheaper." if cheaper else "These rows cannot tell the two apart.",
-        *remarks,
+        f"No winner can be named: {result['withheld']}." if result["withheld"] else verdict,
     )
+    if (ranking := result["auc_difference"]) and ranking["difference"]:
+        better = "candidate" if ranking["difference"] > 0 else "baseline"
+        finding = f"the {better} ranks these rows better" if ranking["p_value"] < 0.05 else "chance could explain that"
+        say(
+            f"In AUC, candidate less baseline: {fixed(ranking['difference'])} (95% interval "
+            f"{between(ranking['interval'], fixed)}). By DeLong's test (p: {p_value(ranking['p_value'])}), {finding}."
+        )
+    for remark in remarks:
+        say(remark)
 
 
 def _show_swaps(result: "Comparison") -> None:

@@ -30,9 +30,14 @@ Version = Annotated[int | None, Option("--version", min=1, metavar="N", help="Th
 Earlier = Annotated[
     str | None, Option("--earlier", metavar="FILE", help="A table whose rows serve only as history, for windows.")
 ]
+AsOf = Annotated[
+    str | None, Option("--as-of", metavar="DATE", help="When the outcomes were read. --label-delay runs back from it.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Promote = Annotated[bool, Option("--promote", help="Make the new version live. A name's first version always is.")]
-Force = Annotated[bool | None, Option("--force", help="Release even if that breaks callers or drops a control.")]
+Force = Annotated[
+    bool | None, Option("--force", help="Release despite broken callers, a dropped control or adverse impact.")
+]
 
 
 class ByTopic(TyperCommand):

@@ -23,6 +23,7 @@ def retrain(
     name: options.Name = None,
     since: Since = None,
     until: Until = None,
+    as_of: options.AsOf = None,
     calibration_only: Annotated[
         bool, Option("--calibration-only", help="Keep the fitted model, and calibrate it again.")
     ] = False,
@@ -42,6 +43,7 @@ def retrain(
             log=chosen_log(data, log),
             since=since,
             until=until,
+            as_of=as_of,
             calibration_only=calibration_only,
             promote=promote,
             force=bool(force),
@@ -51,19 +53,28 @@ def retrain(
     model, record = result.model, result.model.provenance
     changes = changes_of_publishing(Registry(registry), model.name, model.version)
     if as_json:
-        rows = {"training_rows": record.training_rows, "test_rows": record.test_rows, "remarks": record.remarks}
+        rows = {
+            "training_rows": record.training_rows,
+            "imputed_rows": record.imputed_rows,
+            "test_rows": record.test_rows,
+            "remarks": record.remarks,
+        }
         released = {"promoted": result.promoted, "changes": to_builtins(changes)}
         print_json({**model.named(), **released, **rows, "comparison": result.comparison})
         return
-    say(f"Version {model.version} ({record.chosen}) learned from {record.training_rows:,} cases.")
+    inferred = f", and {record.imputed_rows:,} declined ones with inferred outcomes" * bool(record.imputed_rows)
+    say(f"Version {model.version} ({record.chosen}) learned from {record.training_rows:,} cases{inferred}.")
     say(*(f"Note: {remark}." for remark in record.remarks), "")
     show_comparison(result.comparison)
     status = f"is stored, and version {result.comparison['baseline']['version']} stays live"
-    if result.comparison["cheaper"] == "candidate":
-        status += f". To release it: breakeven promote --name {model.name} --version {model.version}"
-        status += f" --registry {shlex.quote(str(registry))}" * (registry != options.DEFAULT_REGISTRY)
-    elif promote:
+    cheaper = result.comparison["cheaper"]
+    if promote and cheaper != "candidate":
         status += ", since the comparison does not show the new one to be cheaper"
+    # A version that was retrained on booked loans may be better in ways that no outcome can show.
+    if cheaper == "candidate" or (cheaper is None and model.declined is not None):
+        status += ". To release it" + " by hand" * (cheaper is None)
+        status += f": breakeven promote --name {model.name} --version {model.version}"
+        status += f" --registry {shlex.quote(str(registry))}" * (registry != options.DEFAULT_REGISTRY)
     say("")
     show_changes(changes)
     say(f"{model.name} version {model.version} {'is live' if result.promoted else status}.")

@@ -57,13 +57,14 @@ def show_scorecard_cost(manifest: Manifest) -> None:
 
 def show_card(manifest: Manifest) -> None:
     spec, card = manifest.training.spec, manifest.training.fit.get("card")
+    scale = manifest.policy.get("rating", {}).get("scale")
     if card:
         say("", f"The card, with {len(card.characteristics)} of the {len(manifest.schema.features)} features:")
         _print_card(card.lines(manifest.schema, every_level=False))
-    elif spec.scaling() or spec.grades:
+    elif scale or spec.grades:
         say("")
-    if card or spec.scaling():
-        _print_scale(Scale(**spec.scaling()))
+    if scale:
+        _print_scale(Scale(**scale))
     if grades := spec.read_grades():
         say(f"  Grades, by highest probability: {', '.join(f'{g.name} {figure(g.up_to, 6)}' for g in grades)}.")
 

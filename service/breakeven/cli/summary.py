@@ -21,9 +21,11 @@ from breakeven.report.wording import (
     cap_in_words,
     figure,
     fixed,
+    inferred_note,
     percent,
     rule_remarks,
     shared_cutoff,
+    unworded_declines,
 )
 
 if TYPE_CHECKING:
@@ -56,9 +58,13 @@ def show_version(registry: Registry, name: str, version: int | None, *, as_json:
     show_policy(manifest.threshold, manifest.classes)
     _show_feedback_options(training.spec)
     say("", f"On the {manifest.metrics['rows']:,} test rows, which chose nothing:")
+    if note := inferred_note(manifest.threshold):
+        say(f"  {note}")
     show_metrics(manifest.metrics)
     _show_rules(manifest.metrics, training)
     _show_audits(manifest.metrics)
+    if training.spec.reason_codes and (unworded := unworded_declines(training.main_reasons)):
+        say("", unworded)
     if full:
         say("", "Releases:")
         print_table(("when", "what", "live", "by", "why"), map(_release_row, history), text_columns=5)

@@ -24,7 +24,7 @@ from breakeven.features.missing import MissingCode
 from breakeven.features.text import fold
 from breakeven.history.tables import Computed, compute_windows, read_history
 from breakeven.log.cases import open_cases
-from breakeven.log.periods import read_period
+from breakeven.log.periods import read_moment, read_period
 from breakeven.model.history import EARLY
 from breakeven.model.model import Model
 from breakeven.options.exported import WEIGHT
@@ -35,6 +35,7 @@ from breakeven.options.terms import Terms
 from breakeven.policies.policy import Policy
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 from breakeven.registry.store import Location
+from breakeven.stats.delong import auc_difference
 from breakeven.tables import Precedent, ReadOptions, Table, read_table
 from breakeven.tables.history import read_earlier
 
@@ -61,6 +62,7 @@ def compare(
     group: str | None = None,
     prevalence: float | None = None,
     label_delay: str | None = None,
+    as_of: str | None = None,
     reading: ReadOptions = _DEFAULTS,
     registry: Location = DEFAULT_REGISTRY,
     **costs: Unpack[CostOptions],
@@ -70,6 +72,7 @@ def compare(
     Each decides by its own policy, and both are charged the candidate's costs, or any that are given here.
     A negative difference means the candidate costs less. A table is read as the candidate's own was, unless `target`,
     `weight`, `group`, `prevalence` or `label_delay` says otherwise. The table `earlier` serves only as history.
+    `as_of` is when the outcomes were read, from which the label delay runs back.
 
     With `baseline_score`, the baseline is that column, at the candidate's flag rate. `baseline_order` lists its
     grades from the safest, `high_is_good` says which way it points, and `missing` gives its codes for no score.
@@ -92,9 +95,18 @@ def compare(
     pair = load_candidate(catalog, name, candidate) if incumbent else read_pair(catalog, name, baseline, candidate)
     if log is None:
         table = _read_for_pair(data, pair, target or pair.candidate.provenance.spec.target, reading, incumbent)
-        return compare_on(table, pair, terms, incumbent, earlier, **roles)
+        return compare_on(table, pair, terms, incumbent, earlier, **roles, as_of=as_of)
     with open_cases(log, catalog, pair.baseline) as cases:
+        if as_of is not None:
+            cases.now = time_of_reading(pair.baseline, as_of)
         return replay(cases, pair, read_period(since, until), terms)
+
+
+def time_of_reading(model: Model, as_of: str) -> float:
+    """Check `as_of` against a version's options, and return it in Unix seconds."""
+    spec = replace(model.provenance.spec, as_of=as_of)
+    spec.check_as_of()
+    return read_moment(str(spec.as_of), option("as_of"))
 
 
 def compare_on(
@@ -150,7 +162,7 @@ def compare_on(
         raise InputError(f"{option('prevalence')} needs rows of both classes")
 
     sides: list[Side] = []
-    actions = []
+    actions, scored = [], []
     for model in models:
         with cases.table.locating_errors():
             decisions = model.decide(encode(model, cases))
@@ -158,15 +170,19 @@ def compare_on(
         figures = measure_model(scores, decisions.actions, costs, new.classes, model.policy.threshold)
         sides.append({"version": model.version, **figures})
         actions.append(decisions.actions)
+        scored.append(scores)
         if withheld is None and lacks_declined(model, decisions.actions, scores.weights):
             withheld = f"these rows lack the cases that version {model.version} declines. {EXPLORE_HINT}"
     typical_weight = explored_weight(scores.weights) if WEIGHT in table.kinds else None
     if incumbent:
-        side, verdict, swaps, assumed = incumbent.compare(cases, scores, new, costs, actions[0], typical_weight)
+        side, verdict, swaps, ranking, assumed = incumbent.compare(
+            cases, scores, new, costs, actions[0], typical_weight
+        )
         sides, remarks = [side, *sides], remarks + assumed
     else:
         verdict = cost_difference(scores, costs, actions[0], actions[1], typical_weight)
         swaps = swap_sets(scores, costs, actions[0], actions[1], new.policy.favourable)
+        ranking = auc_difference(*scored)
     return {
         "model": new.name,
         "rows": len(rows),
@@ -175,6 +191,7 @@ def compare_on(
         "candidate": sides[1],
         **verdict,
         **swaps,
+        "auc_difference": None if withheld else ranking,
         "cheaper": None if withheld else verdict["cheaper"],
         "withheld": withheld,
         "remarks": remarks + pair.remarks_on(costs),
@@ -232,8 +249,10 @@ def _case_options(table: Table, pair: Pair, chosen: Mapping[str, Any]) -> tuple[
             options[role] = column
     if "time" in options and table.kinds[table.find(options["time"], option("time"))] == "date":
         options["label_delay"] = trained.label_delay
-    elif chosen.get("label_delay"):
-        raise InputError(f"{option('label_delay')} needs the dates of the candidate's {option('time')} column")
+        # The date on which the outcomes were read belongs to one table.
+        options["as_of"] = next((source.spec.as_of for source in sources[::-1] if trained.label_delay), None)
+    elif dated := [name for name in ("label_delay", "as_of") if chosen.get(name)]:
+        raise InputError(f"{option(dated[0])} needs the dates of the candidate's {option('time')} column")
     elif trained.label_delay and trained.time:
         remarks.append(f"with no dates in {trained.time}, every row is taken to be over {trained.label_delay} old")
     if sources:

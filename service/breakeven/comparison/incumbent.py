@@ -22,6 +22,7 @@ from breakeven.options.spec import Spec
 from breakeven.policies.costs import Costs
 from breakeven.registry.catalog import Registry
 from breakeven.registry.versions import read_model
+from breakeven.stats.delong import AucDifference, auc_difference
 from breakeven.stats.scores import Scores
 from breakeven.training.families.special_codes import codes_among, format_code
 
@@ -31,11 +32,12 @@ _GRADE = re.compile(r"(\D*?)\s*([0-9]{0,9})")
 
 
 class IncumbentResult(NamedTuple):
-    """A comparison with an existing score: that score's figures, the verdict, and the swap sets."""
+    """A comparison with an existing score: that score's figures, the verdicts on cost and AUC, and the swap sets."""
 
     side: IncumbentSide
     verdict: Verdict
     swaps: Swaps
+    auc_difference: AucDifference | None
     remarks: list[str]
 
 
@@ -103,7 +105,9 @@ class Incumbent:
             **figures,
         }
         swaps = swap_sets(divided, costs, assigned, actions[rows], favourable, shares)
-        return IncumbentResult(side, verdict, swaps, remarks)
+        return IncumbentResult(
+            side, verdict, swaps, auc_difference(replace(scores, probabilities=risk[:, None]), scores), remarks
+        )
 
     def _risk(self, cases: Cases, scores: Scores, bad: int) -> tuple[Floats, list[str]]:
         """Convert the column to numbers that rise toward the positive class, with remarks on what was assumed."""

@@ -21,6 +21,7 @@ from breakeven.policies.costs import Costs
 from breakeven.policies.terms import read_costs
 from breakeven.registry.catalog import Registry
 from breakeven.registry.versions import read_model
+from breakeven.stats.delong import AucDifference
 
 REFUSED = "with a null that a version refuses"
 
@@ -45,6 +46,7 @@ class Comparison(Verdict, Swaps):
     costs: CostTable
     baseline: Side | IncumbentSide
     candidate: Side
+    auc_difference: AucDifference | None  # None in a replay of the log, which keeps sums and not rows.
     withheld: str | None
     remarks: list[str]
 

@@ -112,6 +112,7 @@ def replay(log: CaseLog, pair: Pair, period: Period, terms: Terms) -> Replay:
         ],
         "examples": replayer.examples,
         "unknown": unknown,
+        "auc_difference": None,
         "withheld": withheld,
         "remarks": [
             *(f"left out: {cases:,} case(s) {reason}" for reason, cases in left_out.items() if cases),

@@ -15,7 +15,7 @@ def lacks_declined(model: Model, actions: Ints, weights: Floats) -> bool:
     """Whether the model approves so many more of these rows than of its test rows that it must have picked them."""
     if len(model.classes) > 2:
         return False
-    test = model.evidence.test
+    test = model.population
     then, now = (chosen != model.policy.favourable for chosen in (model.policy.decide_on(test).actions, actions))
     usual, share = np.average(then, weights=test.weights), np.average(now, weights=weights)
     tested, observed = (np.array([part, 1 - part]) * len(rows) for part, rows in ((usual, then), (share, now)))

@@ -1,18 +1,20 @@
 """Read a scorecard that a modeller wrote or edited, and check its bins against one another and against the data."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
 from breakeven.datasets.levels import count_levels
+from breakeven.datasets.roles import column_uses
 from breakeven.errors import InputError, option
 from breakeven.features.text import fold, level_key, read_formatted
 from breakeven.features.values import Codes
 from breakeven.model.card import Binning, format_exact, read_label
 from breakeven.options.card import BASE, CardRow, card_error
 from breakeven.options.reading import ReadOptions
+from breakeven.options.spec import Spec
 from breakeven.tables import Table
 from breakeven.tables.formats import open_source
 from breakeven.tables.source import listing, quote
@@ -36,7 +38,29 @@ class CardFeature:
         return next(filter(None, self.rows))
 
 
-def read_card(source: Any) -> list[CardRow]:
+def with_card(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Replace the `card` among training's keywords with its rows, so that a version stores those and not a path."""
+    return {**options} if options.get("card") is None else {**options, "card": _read_card(options["card"])}
+
+
+def bound_to_card(spec: Spec, table: Table) -> Spec:
+    """Check any card against the table, and set the options that it implies: its features, and the family."""
+    if spec.card is None:
+        return spec
+    rows = _matched_to_table(spec.card_rows, table)
+    features = {name: feature.first_row for name, feature in card_features(rows).items()}
+    if set(spec.model) - {"scorecard"} or spec.unpenalised or spec.history:
+        others = f"{option('model')}, {option('unpenalised')} and {option('history')}"
+        raise InputError(f"{option('card')} gives the model and its features; leave out {others}")
+    if absent := [name for name in spec.feature if fold(name) not in features]:
+        raise InputError(f"{option('feature', absent[0])} is not on the card; add its rows, or leave the option out")
+    for name, use in column_uses(table, spec).items():
+        if row := features.get(fold(name)):
+            raise card_error(row, f"{name} cannot be a feature ({use}). Delete its rows, or the option that names it")
+    return replace(spec, card=rows, model=("scorecard",), feature=tuple(row["feature"] for row in features.values()))
+
+
+def _read_card(source: Any) -> list[CardRow]:
     """Read a card's rows from a file, a frame or a list of dicts. Columns other than its three are skipped."""
     if isinstance(source, list | tuple) and all(isinstance(row, dict) for row in source):
         source = [{"points": None} | row for row in source]
@@ -140,7 +164,7 @@ def _check_ranges(ranges: Sequence[tuple[float, float, CardRow]]) -> None:
             raise card_error(row, f'{gap}. Add a bin "{side} {format_exact(edge)}", or write this one as "{form}"')
 
 
-def matched_to_table(rows: Sequence[CardRow], table: Table) -> list[CardRow]:
+def _matched_to_table(rows: Sequence[CardRow], table: Table) -> list[CardRow]:
     """Name a card's features as the table does. Raise for a column or a level that the table lacks."""
     headers, matched = {fold(name): name for name in table.frame.columns} | {BASE: BASE}, list[CardRow]()
     for row in rows:

@@ -17,6 +17,10 @@ _PROTECTED = re.compile(
     r"(?:^|_)(?:race|racial|sex|gender|ethnic|ethnicity|religion|nationality|national_origin|disability|pregnant"
     r"|marital|sexual_orientation)(?:$|_|\d)"
 )
+_PROXY = re.compile(
+    r"(?:^|_)(?:zip|zipcode|post_?code|postal|plz|census|tract|neighbou?rhood|surname|(?:first|last|family)_?name"
+    r"|language|birth_?place|(?:place|country)_of_birth|citizenship|foreign)(?:$|_|\d)"
+)
 _STANDS_OUT_FROM, _STANDS_OUT_BY = 0.85, 0.1
 _SIGNIFICANCE = 0.001
 # Fewer duplicates than this, or than a hundredth of the rarest class, cannot move its share enough to matter.
@@ -38,10 +42,15 @@ def cautions(dataset: Dataset, schema: Schema, strength: Mapping[str, float]) ->
     yield from _cost_column_cautions(dataset, schema)
     yield from _audited_input_cautions(dataset, schema)
     for name in schema.names:
-        if _PROTECTED.search(re.sub(r"\W|(?<=[a-z])(?=[A-Z])", "_", name).lower()):
+        if _PROTECTED.search(words := re.sub(r"\W|(?<=[a-z])(?=[A-Z])", "_", name).lower()):
             yield (
                 f"{name} is a feature, and by its name may be a protected attribute that a decision must not rest on. "
                 "--audit leaves it out, and reports the figures by it"
+            )
+        elif _PROXY.search(words):
+            yield (
+                f"{name} is a feature, and by its name may be a proxy for a protected attribute such as race. "
+                "--ignore leaves it out, and `breakeven alternatives` says what that would cost"
             )
     first, second = [*sorted(strength.values(), reverse=True), 0.5, 0.5][:2]
     if len(strength) > 1 and first >= max(_STANDS_OUT_FROM, second + _STANDS_OUT_BY):

@@ -31,6 +31,8 @@ from breakeven.model.history import EARLY
 from breakeven.options.spec import Spec
 from breakeven.policies.feedback import read_feedback
 from breakeven.policies.policy import Policy
+from breakeven.policies.rating import rating_for
+from breakeven.policies.rules import check_ratings
 from breakeven.policies.terms import read_caps, read_limits, read_policy
 from breakeven.stats.scores import Scores
 from breakeven.tables import Table, read_table
@@ -141,8 +143,10 @@ def split_dataset(table: Table, test_table: Table | None, spec: Spec) -> Dataset
         if table.find(name, option(role)) == target:
             raise InputError(f"{option(role, name)} is the target; name another column")
     classes = read_classes(table if spec.where is None else table.take(population(table, spec)[0]), spec)
-    policy = read_policy(spec, classes, predictors(table, spec))
-    policy = replace(policy, feedback=read_feedback(spec, classes, predictors(table, spec)))
+    policy = read_policy(spec, classes, predictors(table, spec), table.frame.columns)
+    rating = rating_for(spec, card=spec.model == ("scorecard",))
+    policy = replace(policy, feedback=read_feedback(spec, classes, predictors(table, spec)), rating=rating)
+    check_ratings(policy.rules, rating)
     read_limits(spec, policy.costs)
     read_caps(spec, policy.costs)
     check_prevalence(spec.prevalence, classes)

@@ -20,7 +20,7 @@ from breakeven.history.windows import Windows
 from breakeven.model.provenance import NOT_IN_THE_DATA
 from breakeven.options.exported import WEIGHT
 from breakeven.options.spec import Spec
-from breakeven.policies.rules import conditions_in, or_probability
+from breakeven.policies.rules import conditions_in, or_outputs
 from breakeven.tables import Table
 from breakeven.tables.history import read_earlier
 
@@ -38,7 +38,9 @@ def with_formulas(table: Table, spec: Spec, earlier: Sequence[Any] = ()) -> Tabl
             raise InputError(f"{option('derive', name)}: there is already a column of that name; choose another")
         definitions.derive(name, text)
     for text, asker in conditions:
-        definitions.read(text, asker, ["boolean"], or_probability(definitions.find))
+        definitions.read(
+            text, asker, ["boolean"], or_outputs(definitions.find, [*table.frame.columns, *definitions.variables])
+        )
     if definitions.windows:
         table = _with_windows(table, spec, definitions, earlier)
     for name, variable in definitions.variables.items():

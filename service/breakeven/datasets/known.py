@@ -1,6 +1,7 @@
 """Decide which values training sees often enough to learn from, and the typical values that replace the rest."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from breakeven.datasets.dataset import Dataset
 from breakeven.datasets.levels import level_codes
 from breakeven.features.schema import FEWEST_WITH_A_LEVEL, MOST_TYPICAL, OTHER, Feature
 from breakeven.features.text import MISSING, category_key
+from breakeven.features.values import Codes
 
 # A boosted tree's leaf holds this many rows, so with fewer, missing values only share whichever branch they fall in.
 FEWEST_MISSING = 20
@@ -47,15 +49,18 @@ class KnownValues:
         weights = np.bincount(which, self._weights[known]).astype(np.float64)
         return self._with_typical(Feature(column.name, "number"), column, distinct, distinct, weights)
 
-    def category(self, column: pl.Series) -> Feature:
-        """Build a categorical feature whose levels are the column's common ones, and then `OTHER` for the rest."""
+    def category(self, column: pl.Series, listed: Sequence[str] | None = None) -> Feature:
+        """Build a categorical feature whose levels are the `listed` or else the common ones, and then `OTHER`."""
         names, codes = level_codes(column)
+        if listed is not None:
+            recoded = np.nan_to_num([*map(Codes(listed).code, names), -1], nan=-1).astype(np.int64)
+            names, codes = list(listed), recoded[codes]
         keys = list(map(category_key, names))
         # "4.10" stays beside a common "4.1", or it would be read as that.
         kept_keys = (_ALWAYS_KEPT | {keys[code] for code in common_levels(codes, self._units)}) - {OTHER}
-        kept = np.flatnonzero([key in kept_keys for key in keys])
-        weights = np.bincount(codes + 1, self._weights)[1:][kept].astype(np.float64)
-        hits = np.bincount(codes + 1, self._weights * self._in_rarest_class)[1:][kept]
+        kept = np.flatnonzero([key in kept_keys or listed is not None for key in keys])
+        weights = np.bincount(codes + 1, self._weights, len(names) + 1)[1:][kept].astype(np.float64)
+        hits = np.bincount(codes + 1, self._weights * self._in_rarest_class, len(names) + 1)[1:][kept]
         feature = Feature(column.name, "category", (*(names[code] for code in kept), OTHER), other=True)
         weighed = np.flatnonzero(weights)
         rates = hits[weighed] / weights[weighed]

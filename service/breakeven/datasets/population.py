@@ -10,6 +10,7 @@ import polars as pl
 from breakeven.compiled import Bools, Ints
 from breakeven.datasets.levels import count_levels, level_codes, level_keys
 from breakeven.errors import InputError, option
+from breakeven.features.dates import iso_seconds
 from breakeven.features.labels import Label, class_finder
 from breakeven.options.exported import SELECTIVE
 from breakeven.options.spec import Spec
@@ -100,7 +101,7 @@ def _assumed_level(levels: list[str], spec: Spec, boolean: bool) -> str | None:
 
 
 def labelled_rows(table: Table, spec: Spec, classes: Sequence[Label], latest: Table | None = None) -> Cases:
-    """Select the mature rows that have a class. Their age counts back from the last time in `latest`.
+    """Select the mature rows that have a class. Age counts back from `as_of`, or the last time in `latest`.
 
     An empty label is the assumed one. Rows of no class are refused, unless `negative` is given to leave them out.
     """
@@ -110,8 +111,8 @@ def labelled_rows(table: Table, spec: Spec, classes: Sequence[Label], latest: Ta
     empty = -1 if (assumed := assumed_class(spec, classes)) is None else assumed
     level_classes = np.nan_to_num([*(finder[level] for level in levels), empty], nan=-1).astype(np.int64)
     row_classes = level_classes.take(codes)
-    young = _immature_rows(table, spec, latest or table)
-    cases = Cases(table, np.arange(len(row_classes)), row_classes).without(young, f"under {spec.label_delay} old")
+    young, reason = _immature_rows(table, spec, latest or table)
+    cases = Cases(table, np.arange(len(row_classes)), row_classes).without(young, reason)
     unknown = (row_classes < 0) & ~young
     if not spec.negative:
         _refuse_empty(table, name, unknown & (codes < 0))
@@ -123,20 +124,25 @@ def labelled_rows(table: Table, spec: Spec, classes: Sequence[Label], latest: Ta
     return cases
 
 
-def _immature_rows(table: Table, spec: Spec, latest: Table) -> Bools:
-    """Mark the rows that are within the label delay of the last time in `latest`."""
+def _immature_rows(table: Table, spec: Spec, latest: Table) -> tuple[Bools, str]:
+    """Mark the rows that are within the label delay of `as_of` or of the last time in `latest`, and say which."""
     if spec.label_delay is None or spec.time is None:
-        return np.zeros(len(table.frame), bool)
+        return np.zeros(len(table.frame), bool), ""
     times, end = (source.times(source.find(spec.time, option("time"))) for source in (table, latest))
     if not (times.dtype.is_temporal() and end.dtype.is_temporal()):
         raise InputError(f"{option('label_delay')} needs dates, but {option('time', spec.time)} holds numbers")
-    young: Bools = (end.sort()[-1] - times < spec.delay).to_numpy()
+    if spec.as_of is None:
+        last, way_out = end.dt.epoch("us").sort()[-1], "--as-of says when the outcomes were read"
+        reason = f"within {spec.label_delay} of the last row ({end.sort()[-1]:%Y-%m-%d}); {way_out}"
+    else:
+        last, reason = round(iso_seconds(spec.as_of.strip()) * 1e6), f"under {spec.label_delay} old on {spec.as_of}"
+    young: Bools = (last - times.dt.epoch("us") < spec.delay.total_seconds() * 1e6).to_numpy()
     if young.all():
         raise InputError(
-            f"every row is younger than {option('label_delay', spec.label_delay)}; give older ones, or "
+            f"every row is younger than {option('label_delay', spec.label_delay)}, being {reason}. Give older ones, or "
             f"{option('label_delay', '0d')} if every outcome is known"
         )
-    return young
+    return young, reason
 
 
 def selective_rows(table: Table) -> Bools:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,7 @@ class Rows:
     `codes` holds the special codes of each numeric feature that has any, by its index in the matrix.
     A sample has a `census`, and its weights are those of the rows that it stands for.
     Rows that share a code in `groups` are not independent. `times` orders the rows of a table that is split by time.
+    `imputed` holds declined cases with soft labels. Models are fitted on them too, but never judged on them.
     """
 
     schema: Schema
@@ -36,6 +37,7 @@ class Rows:
     census: Census | None = None
     groups: Ints | None = None
     times: Ints | None = None
+    imputed: "Rows | None" = None
 
     def __len__(self) -> int:
         return len(self.classes)
@@ -44,6 +46,17 @@ class Rows:
         matrix, classes, weights = self.matrix[rows], self.classes[rows], self.weights[rows]
         groups, times = (None if codes is None else codes[rows] for codes in (self.groups, self.times))
         return replace(self, matrix=matrix, classes=classes, weights=weights, groups=groups, times=times, census=census)
+
+    def with_imputed(self) -> "Rows":
+        """Return the rows to fit a model on: these, and the `imputed` ones that are no later than the last of them."""
+        if self.imputed is None or self.imputed.times is None or self.times is None:
+            return self
+        extra = self.imputed.take(np.flatnonzero(self.imputed.times <= self.times.max()))
+        names = (
+            name for name in ("matrix", "classes", "weights", "groups", "times") if getattr(self, name) is not None
+        )
+        joined: dict[str, Any] = {name: np.concatenate((getattr(self, name), getattr(extra, name))) for name in names}
+        return replace(self, **joined, imputed=None)
 
     def parts(self, count: int, seed: int) -> Ints:
         """Assign each row to one of `count` parts: consecutive periods, or else at random with each group whole."""

@@ -2,11 +2,13 @@
 
 import polars as pl
 
+from breakeven.datasets.card_file import card_features
 from breakeven.datasets.dataset import Dataset
 from breakeven.datasets.known import KnownValues
 from breakeven.datasets.roles import column_uses, note_on
 from breakeven.errors import InputError, option
 from breakeven.features.schema import Schema
+from breakeven.features.text import fold
 from breakeven.model.provenance import ColumnUse
 
 
@@ -16,9 +18,12 @@ def choose_features(dataset: Dataset) -> tuple[Schema, list[ColumnUse]]:
     uses, named = column_uses(table, spec), {table.find(column, option("feature")) for column in spec.feature}
     kept = named | {table.find(column, option("keep")) for column in spec.keep}
     features, columns, known = [], [], KnownValues(dataset)
+    card = card_features(spec.card_rows)
     for column in table.frame.iter_columns():
         kind, use = table.kinds[column.name], uses.get(column.name)
-        if use is None and named and column.name not in named and column.name not in table.derived:
+        if use is None and card:
+            use = "feature" if fold(column.name) in card else "not on the card"
+        elif use is None and named and column.name not in named and column.name not in table.derived:
             use = "not named"
         elif use is None and column.name in table.index - named:
             use = "left out: the pandas index"
@@ -28,7 +33,8 @@ def choose_features(dataset: Dataset) -> tuple[Schema, list[ColumnUse]]:
             use = "left out: a date" if kind == "date" else f"left out: {reason}" if reason else "feature"
         if use == "feature":
             values = (column if kind == "number" else table.strictly(column.name)).gather(rows)
-            feature = known.number(values) if kind == "number" else known.category(values)
+            listed = card[fold(column.name)].levels if card else None
+            feature = known.number(values) if kind == "number" else known.category(values, listed)
             if feature.typical or values.has_nulls() or column.name in kept:
                 features.append(feature)
             else:

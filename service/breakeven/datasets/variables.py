@@ -25,10 +25,6 @@ from breakeven.tables.numbers import narrowed
 _FEWEST_WITH_THE_EXAMPLE = 10
 
 
-def definitions(spec: Spec) -> list[tuple[str, str]]:
-    return spec.definitions
-
-
 def with_derived(table: Table, variable: Variable) -> Table:
     """Compute a derived column from those that the table already has. A condition becomes 1 or 0."""
     formula = parse(str(variable.formula))

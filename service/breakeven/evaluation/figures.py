@@ -159,6 +159,7 @@ class PolicyAnalysis(TypedDict):
     cost_per_row: Figure
     flag_rate: Figure
     empirical: EmpiricalCutoff | None
+    inferred_rows: NotRequired[Annotated[int, Meta(description="The rows that are declines, with inferred outcomes")]]
     rates: NotRequired[Rates]
     least_gain: NotRequired[Figure]
     threshold_range: NotRequired[Annotated[list[float], Meta(description="The lowest and highest row threshold")]]

@@ -1,15 +1,17 @@
 """A policy's cutoffs and what they cost on scored rows: the answers of `/threshold` and its curve."""
 
 from collections.abc import Sequence
-from typing import TypedDict, cast
+from typing import Annotated, NotRequired, TypedDict, cast
 
 import numpy as np
+from msgspec import Meta
 
 from breakeven.compiled import Floats
 from breakeven.errors import InputError, option
 from breakeven.evaluation.figures import EmpiricalCutoff, Figure, PolicyAnalysis, Rates
 from breakeven.features.labels import Label
 from breakeven.policies.policy import Policy
+from breakeven.policies.rating import points_at_cutoff
 from breakeven.stats.rates import class_rates, confusion, finite_or_none
 from breakeven.stats.scores import Scores
 from breakeven.stats.sweep import Sweep, cheapest, plateau
@@ -23,6 +25,9 @@ class CurvePoint(TypedDict):
     false_positive_rate: Figure
     precision: Figure
     accuracy: Figure
+    approval_rate: Figure
+    bad_rate: Annotated[Figure, Meta(description="The share of the approved rows that are of the other class")]
+    points: NotRequired[Annotated[int | None, Meta(description="The most points at which a row is flagged")]]
 
 
 class CostCurve(TypedDict):
@@ -30,6 +35,7 @@ class CostCurve(TypedDict):
 
     threshold: Figure
     points: list[CurvePoint]
+    inferred_rows: NotRequired[int]
 
 
 def analyse_policy(scores: Scores, policy: Policy, classes: Sequence[Label]) -> PolicyAnalysis:
@@ -49,6 +55,8 @@ def analyse_policy(scores: Scores, policy: Policy, classes: Sequence[Label]) -> 
         "flag_rate": None,
         "empirical": None,
     }
+    if scores.inferred:
+        answer["inferred_rows"] = scores.inferred
     if not costs.two_way:
         shares: Rates = dict(zip(map(str, choices), (matrix.sum(axis=0) / weight).tolist(), strict=True))
         answer["bands"], answer["action_rates"] = policy.bands(), shares
@@ -102,16 +110,22 @@ def empirical_cutoff(steps: Sweep, weighted: Floats, costs: Floats) -> Empirical
     }
 
 
-def curve(scores: Scores, policy: Policy) -> CostCurve:
-    """Cost and rates by cutoff: at every hundredth, every percentile of the scores, and the policy's threshold."""
+def curve(scores: Scores, policy: Policy, cutoffs: Floats | None = None) -> CostCurve:
+    """Cost and rates at `cutoffs`: by default every hundredth, every percentile of the scores and the policy's own."""
     if not policy.costs.two_way:
         raise InputError(
             f"cost by cutoff needs two classes and two labels; give {option('cost_fp')} and {option('cost_fn')} for one"
         )
     steps, weighted = cutoff_sweep(scores, policy)
-    current = [] if policy.threshold is None else [policy.threshold]
-    cutoffs = np.unique(np.concatenate((np.arange(101) / 100, percentile_cutoffs(steps), current)))
-    return {"threshold": policy.threshold, "points": curve_points(steps, step_costs(steps, weighted), cutoffs)}
+    if cutoffs is None:
+        current = [] if policy.threshold is None else [policy.threshold]
+        cutoffs = np.unique(np.concatenate((np.arange(101) / 100, percentile_cutoffs(steps), current)))
+    points = curve_points(steps, step_costs(steps, weighted), cutoffs, policy.favourable)
+    if scale := policy.rating.scale:
+        for point in points:
+            point["points"] = points_at_cutoff(scale, point["threshold"])
+    answer: CostCurve = {"threshold": policy.threshold, "points": points}
+    return answer | {"inferred_rows": scores.inferred} if scores.inferred else answer
 
 
 def percentile_cutoffs(steps: Sweep) -> Floats:
@@ -119,10 +133,13 @@ def percentile_cutoffs(steps: Sweep) -> Floats:
     return steps.cutoffs[np.unique(np.searchsorted(steps.flagged, np.linspace(0, steps.flagged[-1], 101)))]
 
 
-def curve_points(steps: Sweep, costs: Floats, cutoffs: Floats) -> list[CurvePoint]:
+def curve_points(steps: Sweep, costs: Floats, cutoffs: Floats, favourable: int = 0) -> list[CurvePoint]:
     indices = steps.step_of(cutoffs)
     columns = {"threshold": cutoffs, "cost_per_row": costs[indices], **steps.rates(indices)}
+    columns["approval_rate"] = columns["flag_rate"] if favourable else 1 - columns["flag_rate"]
+    columns["bad_rate"] = columns["false_discovery_rate" if favourable else "false_omission_rate"]
+    names = [name for name in CurvePoint.__annotations__ if name in columns]
     return [
-        cast(CurvePoint, {name: finite_or_none(columns[name][point]) for name in CurvePoint.__annotations__})
+        cast(CurvePoint, {name: finite_or_none(columns[name][point]) for name in names})
         for point in range(len(cutoffs))
     ]

@@ -101,6 +101,8 @@ class Model(PickledByFields):
     policy: Policy
     evidence: Evidence
     provenance: Provenance
+    # After retraining on booked loans: the declined cases that go with the out-of-fold rows, with inferred classes.
+    declined: Scores | None = None
     fingerprints: Fingerprints | None = None
     stored: Stored | None = None
 
@@ -143,23 +145,22 @@ class Model(PickledByFields):
     @expand_options
     def threshold(self, **options: Unpack[TermOptions]) -> Threshold:
         """What `/threshold` answers: the policy on the out-of-fold scores, or a what-if on other costs or limits."""
-        return {
-            **self.named(),
-            **analyse_policy(self.evidence.out_of_fold, self.with_policy(**options).policy, self.classes),
-        }
+        return {**self.named(), **analyse_policy(self.applicants, self.with_policy(**options).policy, self.classes)}
 
     @expand_options
     def curve(self, **options: Unpack[TermOptions]) -> Curve:
         """What `/threshold/curve` answers: cost and rates by cutoff, on the out-of-fold scores."""
-        return {**self.named(), **curve(self.evidence.out_of_fold, self.with_policy(**options).policy)}
+        return {**self.named(), **curve(self.applicants, self.with_policy(**options).policy)}
 
     @expand_options
     def with_policy(self, **options: Unpack[TermOptions]) -> "Model":
         """An unversioned copy of the model with other costs or limits. With no options, it is this model itself."""
         if (terms := Terms.given(options)) == Terms():
             return self
-        scores, overruns = self.evidence.out_of_fold, self.provenance.overrun is not None
-        policy = revised_policy(self.policy, terms, self.classes, self.schema, scores, may_overrun=overruns)
+        scores, overruns = self.applicants, self.provenance.overrun is not None
+        policy = revised_policy(
+            self.policy, terms, self.classes, self.schema, scores, self.provenance.column_names, may_overrun=overruns
+        )
         policy = with_audits(policy, self.policy.audits, self.provenance.spec, self.classes, scores)
         return replace(self, policy=policy, stored=None)
 
@@ -209,6 +210,16 @@ class Model(PickledByFields):
     @cached_property
     def schema(self) -> Schema:
         return self.predictor.schema
+
+    @cached_property
+    def applicants(self) -> Scores:
+        """The scores on which a policy is set: the out-of-fold ones, with any `declined`."""
+        return self.evidence.out_of_fold.joined(self.declined)
+
+    @property
+    def population(self) -> Scores:
+        """Scores that stand for all who apply: the test rows', unless those are only of booked loans."""
+        return self.evidence.test if self.declined is None else self.applicants
 
     @cached_property
     def choices(self) -> Sequence[Label]:
@@ -318,4 +329,4 @@ class Model(PickledByFields):
 
     @cached_property
     def _ranker(self) -> Ranker:
-        return Ranker(self.predictor.explainer, self.schema, self.policy, self.evidence.out_of_fold)
+        return Ranker(self.predictor.explainer, self.schema, self.policy, self.applicants)

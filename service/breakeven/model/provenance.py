@@ -154,6 +154,25 @@ class Timeline:
     periods: list[str]
 
 
+@dataclass(frozen=True)
+class MainReason:
+    """How many test declines had this main reason. `feature` is None where none counted against the row."""
+
+    feature: str | None
+    missing: bool
+    worded: bool
+    declines: int
+
+
+@dataclass(frozen=True)
+class MainReasons:
+    """The main reasons of the test rows' `declines`, or of a sample. Not `exact` once the policy has changed."""
+
+    reasons: list[MainReason]
+    declines: int
+    exact: bool = True
+
+
 @dataclass(frozen=True, kw_only=True)
 class Choice:
     """The result of model selection: the chosen classifier and its rivals. `folds` counts the folds scored."""
@@ -180,6 +199,8 @@ class Provenance(Choice):
     columns: list[ColumnUse]
     profile: Profile
     left_out: dict[str, int] = field(default_factory=dict)  # The number of rows excluded, by reason.
+    imputed_rows: int = 0  # The declined cases that were learned from besides, with inferred labels.
+    main_reasons: MainReasons | None = None
     revised_from: int | None = None  # The version whose fitted model this one shares.
     retrained_from: int | None = None
     # The options of `spec` that did not apply to the rows it was retrained on, as `prevalence` does not to a log's.
@@ -197,6 +218,10 @@ class Provenance(Choice):
     def applied_spec(self) -> Spec:
         """The options that describe this version's own rows."""
         return replace(self.spec, **dict.fromkeys(self.skipped_options))  # type: ignore[arg-type]
+
+    @property
+    def column_names(self) -> list[str]:
+        return [column.name for column in self.columns]
 
     def column(self, name: str) -> ColumnUse | None:
         """Find a column by name, preferring an exact match to one in another letter case."""

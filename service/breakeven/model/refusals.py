@@ -13,7 +13,7 @@ from breakeven.features.derivation import Derivation
 from breakeven.features.schema import Schema
 from breakeven.features.text import fold
 from breakeven.policies.policy import Policy
-from breakeven.policies.rules import PROBABILITY, Rule
+from breakeven.policies.rules import Rule
 from breakeven.stats.scores import Scores
 
 _ALWAYS_HAD = "is missing, but the model's data always had it. Send a value, or allow nulls with `policy --optional`"
@@ -30,7 +30,7 @@ class Refusal(NamedTuple):
 
 def needs_no_model(rule: Rule) -> bool:
     """Whether the rule can decide a row whose probability is not to be trusted."""
-    return PROBABILITY not in rule.condition.columns
+    return not rule.outputs
 
 
 def find_refusals(policy: Policy, probabilities: Callable[[Floats], Floats], batch: Batch) -> list[Refusal]:

@@ -101,7 +101,7 @@ def scored_batches(log: CaseLog, cases: pl.DataFrame) -> Iterator[ScoredBatch]:
 
 def measure_drift(model: Model, pages: Iterable[ScoredBatch]) -> DriftFigures:
     """Compute the PSI of each feature and of the score, and flag those that are both large and significant."""
-    out_of_fold, test = model.evidence
+    out_of_fold, test = model.evidence.out_of_fold, model.population
     score_bins = [_score_bins(test, column) for column in range(test.probabilities.shape[1])]
     # Only each case's bins and its customer are kept from one page to the next.
     binned, keys, out_of_range = _bin_cases(model, [edges for edges, _ in score_bins], pages)

@@ -1,6 +1,7 @@
 """The config file: the options of `train` or `import` in TOML, each under its Python keyword."""
 
 from collections.abc import Mapping
+from datetime import date
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args, get_origin
@@ -36,7 +37,7 @@ def read_config(path: str, command: str) -> Table:
             config[key] = _convert_to_type(value, types[key])
         except msgspec.ValidationError as error:
             raise InputError(f"{option('config', path)}: {key} is of the wrong type. {error}") from None
-        is_path = key in ("test", "earlier", "registry") or types[key] == Document | None
+        is_path = key in ("test", "earlier", "registry", "card") or types[key] == Document | None
         if is_path and isinstance(value, str) and "://" not in value:
             config[key] = str(Path(path).parent / value)
     return config
@@ -46,7 +47,7 @@ def _convert_to_type(value: Any, kind: Any) -> Any:
     """Convert a config value to its option's type. A single value may stand for a list of one."""
     if get_origin(kind) is tuple and not isinstance(value, list):
         return (msgspec.convert(value, get_args(kind)[0]),)
-    return msgspec.convert(value, kind)
+    return msgspec.convert(value.isoformat() if isinstance(value, date) else value, kind)
 
 
 def config_of(spec: Spec, command: str) -> Mapping[str, Any]:

@@ -31,6 +31,8 @@ class CutoffOptions(CostOptions, total=False):
     """Flag at least this share of the positives."""
     min_precision: float | None
     """Minimum share of positives among the flagged."""
+    max_bad_rate: float | None
+    """Highest share of positives among the approved."""
 
 
 class TermOptions(CutoffOptions, total=False):
@@ -129,12 +131,16 @@ class TrainOptions(SpecOptions, total=False):
     """Use only these columns as features."""
     history: str | Sequence[str]
     """Choose useful windows over this column, such as card."""
+    as_of: str | None
+    """When the outcomes were read. --label-delay runs back from it."""
     test_share: float
     """Share of rows held out to test."""
     test_on_seen: bool
     """Allow training rows in the test file (optimistic)."""
     model: str | Sequence[str]
     """Model to try: scorecard, logistic, lasso, spline, boosting, knn."""
+    card: str | PathLike[str] | Sequence[Mapping[str, Any]] | None
+    """A scorecard's bins and points. Empty points are fitted."""
     unpenalised: bool
     """Fit logistic regression with no penalty."""
     increasing: str | Sequence[str]

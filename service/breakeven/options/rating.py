@@ -20,6 +20,11 @@ class Scale:
     odds: float = 50.0
     pdo: float = 20.0
 
+    @classmethod
+    def of(cls, slope: float, intercept: float, odds: float) -> "Scale":
+        """The scale on which the log-odds of a positive are `intercept - slope * points`, stated at these `odds`."""
+        return cls((intercept + math.log(odds)) / slope, odds, math.log(2) / slope)
+
     @property
     def factor(self) -> float:
         """The points in one unit of log-odds."""
@@ -66,7 +71,7 @@ class RatingOptions(Options):
         """Return the points and grades options that were set."""
         return {f.name: getattr(self, f.name) for f in fields(RatingOptions) if getattr(self, f.name) is not None}
 
-    def scaling(self) -> dict[str, float]:
+    def scaling(self) -> dict[str, Any]:
         """Return the options of the points scale that were set."""
         return {name: value for name, value in self.rated().items() if name in _RANGES}
 

@@ -51,6 +51,8 @@ def accepted_type(field: Declared) -> Any:
     kind = field.type
     if get_origin(kind) is tuple:
         kind = get_args(kind)[0] | GenericAlias(Sequence, get_args(kind)[0])
+    elif field.name == "card":
+        kind = str | PathLike[str] | Sequence[Mapping[str, Any]] | None
     elif kind == Document | None:
         kind = str | PathLike[str] | Mapping[str, Any] | None
     return kind | _PYTHON_ONLY[field.name] if field.name in _PYTHON_ONLY else kind

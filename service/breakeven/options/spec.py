@@ -3,13 +3,15 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import date, timedelta
 from typing import Annotated, Any, Self
 
 from breakeven.errors import InputError, option
+from breakeven.features.dates import is_iso_date
 from breakeven.features.durations import parse_duration
 from breakeven.features.labels import Label
 from breakeven.features.missing import MissingCode
+from breakeven.options.card import CardRow
 from breakeven.options.declaration import Names, Option, declared
 from breakeven.options.rating import RatingOptions
 from breakeven.options.reading import ReadOptions
@@ -58,6 +60,9 @@ class Spec(RatingOptions, Terms):
     label_delay: Annotated[
         str | None, Option("AGE", "How long an outcome takes to be known, such as 90d.", topic="Outcomes")
     ] = None
+    as_of: Annotated[
+        str | None, Option("DATE", "When the outcomes were read. --label-delay runs back from it.", "train")
+    ] = None
     assume: Annotated[Label | None, Option("LABEL", "Label assumed for mature approved cases with no outcome.")] = None
     explore: Annotated[
         float | str | None, Option("SHARE", "Share of declined cases to approve at random: a number or a formula.")
@@ -72,6 +77,10 @@ class Spec(RatingOptions, Terms):
     seed: Annotated[int, Option("N", "Random seed. The same seed and data give the same model.")] = 0
 
     model: Annotated[Names, Option("FAMILY", f"Model to try: {', '.join(FAMILIES)}.", "train", topic="The model")] = ()
+    card: Annotated[
+        str | list[CardRow] | None,
+        Option("FILE.csv", "A scorecard's bins and points. Empty points are fitted.", "train"),
+    ] = None
     unpenalised: Annotated[bool, Option(None, "Fit logistic regression with no penalty.", "train")] = False
     increasing: Annotated[Names, Option("COL", "A feature whose rise never lowers the probability.", "train")] = ()
     decreasing: Annotated[Names, Option("COL", "A feature whose rise never raises the probability.", "train")] = ()
@@ -95,6 +104,7 @@ class Spec(RatingOptions, Terms):
         spec = with_documents(cls(**defaults | options))
         if command == "train" and spec.label_delay is not None and spec.time is None:
             raise InputError(f"{option('label_delay')} needs {option('time')}, to tell which rows are too young")
+        spec.check_as_of()
         if spec.history and spec.time is None:
             raise InputError(f"{option('history')} needs {option('time')}, to tell which cases came earlier")
         return spec
@@ -104,7 +114,13 @@ class Spec(RatingOptions, Terms):
             raise InputError(f'{option("missing")} takes a code or a list of them, such as [-999, "bureau=NO HIT"]')
         if isinstance(derived := self.derive, Mapping):
             object.__setattr__(self, "derive", [f"`{name}` = {formula}" for name, formula in derived.items()])
+        if isinstance(self.as_of, date):
+            object.__setattr__(self, "as_of", self.as_of.isoformat())
         super().__post_init__()
+        if self.as_of is not None and not is_iso_date(self.as_of):
+            raise InputError(
+                f"{option('as_of')} must be a date such as 2026-01-31, or a time such as 2026-01-31T09:00Z"
+            )
         if not all(isinstance(code, str) and code.split("=", 1)[-1].strip() for code in self.missing):
             raise InputError(f"{option('missing')} takes a number or a word, as VALUE or COL=VALUE")
         if unknown := [family for family in self.model if family not in FAMILIES]:
@@ -128,6 +144,15 @@ class Spec(RatingOptions, Terms):
             raise InputError(f"{option('field')} takes a column's name, which must be printable text")
         if not 0 <= self.seed < 2**32:
             raise InputError(f"{option('seed')} must be a whole number from 0 to 4294967295")
+
+    def check_as_of(self) -> None:
+        if self.as_of is not None and self.label_delay is None:
+            raise InputError(f"{option('as_of')} needs {option('label_delay')}, which runs back from it")
+
+    @property
+    def card_rows(self) -> list[CardRow]:
+        """The rows of `card`, once its file has been read, or none."""
+        return self.card if isinstance(self.card, list) else []
 
     @property
     def delay(self) -> timedelta:

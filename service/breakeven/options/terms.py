@@ -17,7 +17,7 @@ Band = TypedDict("Band", {"action": str, "from": float, "to": float})
 
 @dataclass(frozen=True, kw_only=True)
 class Limits(Options):
-    """The options that bound a policy's flag rate, false positive rate, recall or precision."""
+    """The options that bound a policy's flag rate, false positive rate, recall, precision or bad rate."""
 
     max_flag_rate: Annotated[float | None, Option("SHARE", "Flag at most this share of all rows.", topic="Limits")] = (
         None
@@ -25,6 +25,7 @@ class Limits(Options):
     max_false_positive_rate: Annotated[float | None, Option("SHARE", "Flag at most this share of negatives.")] = None
     min_recall: Annotated[float | None, Option("SHARE", "Flag at least this share of the positives.")] = None
     min_precision: Annotated[float | None, Option("SHARE", "Minimum share of positives among the flagged.")] = None
+    max_bad_rate: Annotated[float | None, Option("SHARE", "Highest share of positives among the approved.")] = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

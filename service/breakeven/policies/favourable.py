@@ -25,6 +25,11 @@ def with_audits(
     if not is_choice:
         by_action = costs.of_scores(scores, favourable)
         favourable = int((scores.weights @ by_action).argmin())
+    if favourable and policy.limits.max_bad_rate is not None:
+        raise InputError(
+            f"{option('max_bad_rate')} limits the positives among the approved, but {option('favourable')} approves "
+            f"the positives. Use {option('min_precision')}"
+        )
     return replace(policy, favourable=favourable, audits=tuple(audits))
 
 

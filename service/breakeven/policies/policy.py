@@ -73,7 +73,9 @@ class Policy:
     @cached_property
     def columns(self) -> tuple[str, ...]:
         """The columns that the policy reads, cost columns first. Their values are stored with the evidence."""
-        others = (name for formula in self.formulas for name in formula.columns if name != PROBABILITY)
+        others = (
+            name for formula in self.formulas for name in formula.columns if name not in (PROBABILITY, *self.outputs)
+        )
         return tuple(dict.fromkeys((*self.costs.columns, *others)))
 
     @property
@@ -84,7 +86,7 @@ class Policy:
 
     def untested_rules(self, scores: Scores) -> list[Rule]:
         """The rules that read a column which these scores lack. They decide none of those rows."""
-        return [rule for rule in self.rules if not {*rule.condition.columns} <= {*scores.columns, PROBABILITY}]
+        return [rule for rule in self.rules if not {*rule.condition.columns} <= {*scores.columns, *rule.outputs}]
 
     def decide(self, probabilities: Floats, values: Floats) -> DecisionArrays:
         """Choose each row's action, or raise `RowError` for unusable costs. `values` holds the rows' `columns`."""
@@ -142,23 +144,29 @@ class Policy:
     def _as_tested_on(self, scores: Scores) -> "Policy":
         if not (untested := self.untested_rules(scores)):
             return self
-        return replace(self, rules=tuple(replace(r, when="False") if r in untested else r for r in self.rules))
+        return replace(
+            self, rules=tuple(replace(r, when="False", ratings=()) if r in untested else r for r in self.rules)
+        )
 
     @cached_property
     def _program(self) -> Program | None:
-        """The compiled cost formulas and then rule conditions, which read the columns and the probability."""
+        """The compiled cost formulas and then rule conditions, which read the columns and the `outputs`."""
         formulas = [*self.costs.formulas.values(), *(rule.condition for rule in self.rules)]
-        return compile_formulas(formulas, self.columns + (PROBABILITY,) * self._reads_probability) if formulas else None
+        return compile_formulas(formulas, self.columns + self.outputs) if formulas else None
 
     @cached_property
-    def _reads_probability(self) -> bool:
-        return any(PROBABILITY in rule.condition.columns for rule in self.rules)
+    def outputs(self) -> tuple[str, ...]:
+        """The model's results that the rules read: any of the probability, the points and the grade."""
+        return tuple(dict.fromkeys(name for rule in self.rules for name in rule.outputs))
 
     def _run_formulas(self, probabilities: Floats, values: Floats) -> Floats:
         """Evaluate `_program`. With more than two classes, a rule's `probability` is the highest class's."""
-        if self._reads_probability:
-            highest = probabilities if probabilities.shape[1] == 1 else probabilities.max(axis=1, keepdims=True)
-            values = np.concatenate((values, highest), axis=1)
+        if self.outputs:
+            highest = probabilities[:, 0] if probabilities.shape[1] == 1 else probabilities.max(axis=1)
+            read = (
+                highest if name == PROBABILITY else self.rating.formula_values(name, highest) for name in self.outputs
+            )
+            values = np.column_stack((values, *read))
         return self._program.run(values) if self._program else values
 
     @cached_property
@@ -180,7 +188,7 @@ class Policy:
         columns = self.costs.columns
         if code == _BACKWARDS:
             return Detail(row, ", ".join(columns), "makes both mistakes cheaper than the right answers")
-        amounts = self._run_formulas(np.zeros((1, 1)), values[None])[0]
+        amounts = self._run_formulas(np.full((1, 1), 0.5), values[None])[0]
         priced = zip(self.costs.formulas.values(), amounts, strict=False)
         formula = next(formula for formula, cost in priced if not abs(cost) < _HUGE)
         read = {name: values[columns.index(name)] for name in formula.columns}

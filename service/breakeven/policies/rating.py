@@ -1,5 +1,6 @@
 """Credit ratings: converts a probability to points and a grade, and checks the options that ask for them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,6 +9,7 @@ import numpy as np
 
 from breakeven.compiled import Floats, Ints
 from breakeven.errors import InputError, option
+from breakeven.features.formulas.values import text_value
 from breakeven.features.labels import Label, class_finder
 from breakeven.options.rating import Grade, RatingOptions, Scale
 from breakeven.options.spec import Spec
@@ -29,6 +31,16 @@ class Rating:
         """Each probability's index in `grades`: the first grade whose upper bound it does not exceed."""
         return self._bounds.searchsorted(probabilities)
 
+    def formula_values(self, name: str, probabilities: Floats) -> Floats:
+        """Each probability's `points` or `grade`, as a rule reads it."""
+        if name == "points" and self.scale:
+            return whole_points(self.scale, probabilities).astype(np.float64)
+        return self._grade_values[self.grades_of(probabilities)]
+
+    @cached_property
+    def _grade_values(self) -> Floats:
+        return np.array([text_value(grade.name) for grade in self.grades])
+
     @cached_property
     def _bounds(self) -> Floats:
         return np.array([grade.up_to for grade in self.grades])
@@ -41,6 +53,15 @@ def whole_points(scale: Scale, probabilities: Floats) -> Ints:
     [600, 620, 487]
     """
     return np.rint(scale.at_evens + scale.factor * np.log((1 - probabilities) / probabilities)).astype(np.int64)
+
+
+def points_at_cutoff(scale: Scale, cutoff: float) -> int | None:
+    """The most whole points whose probability reaches a cutoff. None for a cutoff of 0 or 1.
+
+    >>> points_at_cutoff(Scale(), 1 / 51), points_at_cutoff(Scale(), 0.02)
+    (600, 599)
+    """
+    return math.floor(scale.at_evens + scale.factor * math.log(1 / cutoff - 1) + 1e-6) if 0 < cutoff < 1 else None
 
 
 def positive_is_favourable(spec: Spec) -> bool:

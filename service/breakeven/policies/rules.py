@@ -1,6 +1,6 @@
 """Rules, which decide a row before the costs do: `[rules.NAME]` tables, of which the first that is true decides."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,11 +8,15 @@ from breakeven.errors import InputError, option
 from breakeven.features.formulas.checking import Finder, read_condition
 from breakeven.features.formulas.syntax import Formula, parse
 from breakeven.features.labels import Label
+from breakeven.features.schema import ColumnKind
 from breakeven.features.text import fold
 from breakeven.options.toml import Document, Table, read_document
+from breakeven.policies.rating import Rating
 
 MOST_RULES, LONGEST_NAME = 200, 100
 PROBABILITY = "probability"
+# What a rule can read of the rating, unless the data has a column of that name.
+RATINGS: dict[str, ColumnKind] = {"points": "number", "grade": "category"}
 
 # Finds the index of a label or an action as the user typed it, or None.
 Chooser = Callable[[Label], int | None]
@@ -27,14 +31,22 @@ class Rule:
     then: str
     action: int
     text: str | None = None
+    ratings: tuple[str, ...] = ()  # The `RATINGS` that `when` reads from the model, and not from the data.
 
     @cached_property
     def condition(self) -> Formula:
         return parse(self.when)
 
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The model's results that the condition reads."""
+        return (PROBABILITY,) * (PROBABILITY in self.condition.columns) + self.ratings
 
-def read_rules(document: Table, choices: Sequence[Label], choose: Chooser, find: Finder) -> tuple[Rule, ...]:
-    """Parse and validate the rules of a TOML document, in their order."""
+
+def read_rules(
+    document: Table, choices: Sequence[Label], choose: Chooser, find: Finder, columns: Collection[str]
+) -> tuple[Rule, ...]:
+    """Parse and validate the rules of a TOML document, in their order. `columns` are all those of the data."""
     tables = document.get("rules", {})
     if set(document) - {"rules"} or not isinstance(tables, Mapping):
         raise InputError(f"{option('rules')} must hold [rules.NAME] tables, and nothing else")
@@ -47,8 +59,10 @@ def read_rules(document: Table, choices: Sequence[Label], choose: Chooser, find:
             raise InputError(f"{option('rules')}: a rule's name must be 1 to {LONGEST_NAME} printable characters")
         match table:
             case {"when": str(when), "then": str() | int() as then, **rest} if only_text(rest, "text"):
-                condition = read_condition(when, f"{_section(name)} when", or_probability(find), fetching=True)
-                rules.append(_with_action(Rule(name, condition.text, "", 0, table.get("text")), then, choices, choose))
+                condition = read_condition(when, f"{_section(name)} when", or_outputs(find, columns), fetching=True)
+                ratings = tuple(read for read in condition.columns if read in ratings_beside(columns))
+                rule = Rule(name, condition.text, "", 0, table.get("text"), ratings)
+                rules.append(_with_action(rule, then, choices, choose))
             case _:
                 raise InputError(
                     f'{_section(name)} must hold when = "CONDITION" and then = "CHOICE", and may hold text = "WORDING"'
@@ -69,6 +83,30 @@ def conditions_in(rules: Document | None) -> list[tuple[str, str]]:
 def or_probability(find: Finder) -> Finder:
     """Extend a column finder, so that a formula may also read the model's `probability`."""
     return lambda name, asker: (PROBABILITY, "number") if fold(name) == PROBABILITY else find(name, asker)
+
+
+def or_outputs(find: Finder, columns: Collection[str]) -> Finder:
+    """Extend a column finder for a rule, which may read `probability`, and any rating that is not among `columns`."""
+    ratings, other = ratings_beside(columns), or_probability(find)
+    return lambda name, asker: (fold(name), RATINGS[fold(name)]) if fold(name) in ratings else other(name, asker)
+
+
+def ratings_beside(columns: Collection[str]) -> set[str]:
+    """The ratings that rules can read, which are those that no column of the data is named for."""
+    return RATINGS.keys() - map(fold, columns)
+
+
+def check_ratings(rules: Sequence[Rule], rating: Rating) -> None:
+    """Raise if a rule reads points or a grade that the model does not give."""
+    lacking = {
+        "points": rating.scale is None and option("points", 600),
+        "grade": not rating.grades and option("grades"),
+    }
+    for rule in rules:
+        for name in filter(lacking.get, rule.ratings):
+            raise InputError(
+                f"{_section(rule.name)} reads {name}, which neither the data nor the model has. Give {lacking[name]}"
+            )
 
 
 def reindex_rules(rules: Sequence[Rule], choices: Sequence[Label], choose: Chooser) -> tuple[Rule, ...]:

@@ -1,7 +1,7 @@
 """Builds or revises a policy from its terms: the user's options for costs, rules, limits, caps and threshold."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from breakeven.errors import InputError, OverrunError, option
@@ -15,18 +15,26 @@ from breakeven.policies.caps import MOST_CAPS, capped_policy
 from breakeven.policies.costs import CELLS, Costs, action_costs, read_cost, two_way_costs, zero_one_costs
 from breakeven.policies.limits import limited_policy
 from breakeven.policies.policy import Policy
-from breakeven.policies.rules import PROBABILITY, Chooser, read_rules, reindex_rules, rules_document
+from breakeven.policies.rules import PROBABILITY, Chooser, check_ratings, read_rules, reindex_rules, rules_document
 from breakeven.stats.scores import Scores
 
 
 def read_policy(
-    terms: Terms, classes: Sequence[Label], find: Finder, current: Policy | None = None, in_rules: Finder | None = None
+    terms: Terms,
+    classes: Sequence[Label],
+    find: Finder,
+    columns: Collection[str],
+    current: Policy | None = None,
+    in_rules: Finder | None = None,
 ) -> Policy:
-    """A policy with the costs and rules of `terms`, and no limits yet. What they omit is kept from `current`."""
+    """A policy with the costs and rules of `terms`, and no limits yet. What they omit is kept from `current`.
+
+    `columns` are all those of the data, whose names come before the model's `points` and `grade`.
+    """
     costs = read_costs(terms, classes, find, current.costs if current else None)
     choices, choose = costs.actions or classes, _choice_index_lookup(costs.actions or classes)
     if terms.rules is not None:
-        rules = read_rules(read_document(terms.rules, "rules"), choices, choose, in_rules or find)
+        rules = read_rules(read_document(terms.rules, "rules"), choices, choose, in_rules or find, columns)
     else:
         rules = reindex_rules(current.rules if current else (), choices, choose)
     if PROBABILITY in costs.columns and any(PROBABILITY in rule.condition.columns for rule in rules):
@@ -117,6 +125,7 @@ def revised_policy(
     classes: Sequence[Label],
     schema: Schema,
     scores: Scores,
+    columns: Collection[str],
     *,
     in_rules: Finder | None = None,
     may_overrun: bool = False,
@@ -126,7 +135,8 @@ def revised_policy(
     `in_rules` finds the rules' columns, which are otherwise the stored ones. With `may_overrun`, if the rules alone
     exceed a cap or a limit, the model is held to it as if there were no rules.
     """
-    policy = read_policy(terms, classes, stored_column_finder(schema, scores), current, in_rules)
+    policy = read_policy(terms, classes, stored_column_finder(schema, scores), columns, current, in_rules)
+    check_ratings(policy.rules, policy.rating)
     before = terms_of(current, classes)
     if current.limits.bounds() and not policy.costs.two_way:
         raise InputError(

@@ -1,4 +1,4 @@
-"""Compare two versions, and find the changes that would break callers or drop a control."""
+"""Compare two versions, and find the changes that would break callers, drop a control or harm a group."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Literal
 
 from breakeven.errors import InputError, RowError, option
+from breakeven.evaluation.audit import audit
 from breakeven.features.formulas.syntax import Formula, parse
 from breakeven.features.text import fold
 from breakeven.model.model import Model
@@ -14,7 +15,7 @@ from breakeven.policies.feedback import feedback_options
 from breakeven.policies.policy import ReasonCode
 from breakeven.policies.rules import Rule
 
-Harm = Literal["breaks callers", "drops a control"]
+Harm = Literal["breaks callers", "drops a control", "adverse impact"]
 BREAKS: Harm = "breaks callers"
 DROPS: Harm = "drops a control"
 # The subject that each reply field reports on. A request to drop the subject also allows dropping the field.
@@ -65,7 +66,7 @@ class _FormulaSetting:
 
 def changes(old: Model, new: Model) -> list[Change]:
     """List the differences between two versions, the harmful ones first."""
-    finders = _request_changes, _reply_changes, _control_changes, _decision_changes
+    finders = _request_changes, _reply_changes, _control_changes, _impact_changes, _decision_changes
     return sorted((change for find in finders for change in find(old, new)), key=lambda change: change.harm is None)
 
 
@@ -155,6 +156,24 @@ def _control_changes(old: Model, new: Model) -> Iterator[Change]:
     new_order = [name for name in after["rules"] if name in before["rules"]]
     if old_order != new_order:
         yield Change("rules", f"they are tried in the order {_join(new_order)}, in place of {_join(old_order)}")
+
+
+def _impact_changes(old: Model, new: Model) -> Iterator[Change]:
+    """Yield each group that the new version's audit marks as adverse, and the old one's did not."""
+    before = _adverse_groups(old)
+    for (column, group), ratio in _adverse_groups(new).items():
+        if (column, group) not in before:
+            text = f"{column} {group} is newly marked adverse, with an impact ratio of {ratio:.2f}"
+            yield Change("audit", text, "adverse impact")
+
+
+def _adverse_groups(model: Model) -> dict[tuple[str, str], float | None]:
+    """The impact ratio of each adverse group, by column and group, among all the applicants."""
+    if not (scores := model.population).audits:
+        return {}
+    actions = model.policy.decide_on(scores).actions
+    groups = ((name, group) for name in scores.audits for group in audit(scores, name, actions, model.policy)["groups"])
+    return {(name, group["group"]): group["adverse_impact_ratio"] for name, group in groups if group["adverse"]}
 
 
 def _controls_of(model: Model) -> dict[str, Mapping[str, object]]:

@@ -22,7 +22,7 @@ from breakeven.scoring.calibration import Calibration
 from breakeven.scoring.scorers import Arrays, from_arrays, to_arrays
 from breakeven.stats.scores import Scores
 
-ESTIMATOR, _FINGERPRINTS = "estimator.joblib", "fingerprints.npz"
+ESTIMATOR, _FINGERPRINTS, _DECLINED = "estimator.joblib", "fingerprints.npz", "declined.npz"
 _SCORE_FIELDS = ("probabilities", "classes", "weights", "positions", "groups", "fixed_shares", "periods")
 _NOT_COMPARED = "nothing was compared"
 
@@ -48,6 +48,7 @@ def read_model(registry: Registry, name: str, version: int | None = None) -> Mod
         policy=convert_strictly(manifest.policy, Policy, source),
         evidence=Evidence(*(_rebuild_scores(arrays(f"{part}.npz")) for part in Evidence._fields)),
         provenance=manifest.training,
+        declined=_rebuild_scores(arrays(_DECLINED)) if _DECLINED in manifest.files else None,
         fingerprints=Fingerprints(**arrays(_FINGERPRINTS)) if _FINGERPRINTS in manifest.files else None,
         stored=Stored(manifest.version, manifest.checksum, manifest.created),
     )
@@ -119,13 +120,15 @@ class Destination:
             classes=model.classes,
             policy=model.policy,
             calibration=model.predictor.calibration,
-            threshold=analyse_policy(model.evidence.out_of_fold, model.policy, model.classes),
+            threshold=analyse_policy(model.applicants, model.policy, model.classes),
             metrics=model.evaluation,
             training=model.provenance,
             schema=model.schema,
         )
         files = {"scorer.npz": _as_npz(to_arrays(model.predictor.scorer))}
         files |= {f"{part}.npz": _as_npz(_flatten_scores(scores)) for part, scores in model.evidence._asdict().items()}
+        if model.declined is not None:
+            files[_DECLINED] = _as_npz(_flatten_scores(model.declined))
         if model.fingerprints is not None:
             files[_FINGERPRINTS] = _as_npz(model.fingerprints._asdict())
         manifest = self._registry.add(model.name, contents, files | ({ESTIMATOR: estimator()} if estimator else {}))

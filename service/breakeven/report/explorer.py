@@ -86,7 +86,7 @@ def explorer_tables(model: Model) -> Tables:
 
 def round_cutoffs(model: Model) -> Floats:
     """Return the cutoffs at which the slider stops: each hundredth, and finer steps if the costs give a small one."""
-    scores, policy = model.evidence.out_of_fold, model.policy
+    scores, policy = model.applicants, model.policy
     current = [] if policy.threshold is None else [policy.threshold]
     typical = np.median(Policy(policy.costs).decide_on(scores).thresholds)
     fine = _SMALL_CUTOFFS if typical < 0.02 else np.empty(0)
@@ -95,13 +95,13 @@ def round_cutoffs(model: Model) -> Floats:
 
 def single_cutoff_costs(model: Model, cutoffs: Floats) -> list[float]:
     """Return the cost per row at each cutoff, if every row had that same cutoff."""
-    steps, weighted = cutoff_sweep(model.evidence.out_of_fold, model.policy)
+    steps, weighted = cutoff_sweep(model.applicants, model.policy)
     return [_four_digits(cost) for cost in step_costs(steps, weighted)[steps.step_of(cutoffs)]]
 
 
 def _constant_cost_tables(model: Model) -> Tables:
     """Precompute the explorer's data for fixed costs: the counts flagged at each cutoff."""
-    scores, stops = model.evidence.out_of_fold, round_cutoffs(model)
+    scores, stops = model.applicants, round_cutoffs(model)
     distinct = scores.sweeps[0].cutoffs
     cutoffs = np.unique(np.concatenate((stops, distinct[:: -(-len(distinct) // MOST_STEPS)])))
     tables: Tables = {
@@ -119,7 +119,7 @@ def _constant_cost_tables(model: Model) -> Tables:
 
 def _flag_counts(model: Model, cutoffs: Floats) -> Tables:
     """Tabulate the negatives and the positives flagged at each cutoff. The last entry of each is its total."""
-    scores, threshold = model.evidence.out_of_fold, model.policy.threshold
+    scores, threshold = model.applicants, model.policy.threshold
     ruled, positive = model.policy.ruled_actions(scores), scores.classes == 1
     positions = scores.sweeps[0].step_of(cutoffs)
     counted, weighted = (
@@ -148,7 +148,7 @@ def _levers(model: Model) -> Iterator[tuple[str, list[tuple[int, int]]]]:
     costs = model.policy.costs
     names = [label_in_words(label, model.provenance.spec.target) for label in model.classes]
     if len(model.classes) > 2:
-        for actual in np.argsort(-np.bincount(model.evidence.out_of_fold.classes), kind="stable").tolist():
+        for actual in np.argsort(-np.bincount(model.applicants.classes), kind="stable").tolist():
             yield f"every cost when a case is {names[actual]}", [(actual, i) for i in range(len(model.choices))]
     elif costs.two_way:
         yield from ((f"the cost of a {CELL_NAMES[n]}", [(a, b)]) for n, (a, b) in CELLS.items() if costs.cells[a][b])
@@ -169,7 +169,7 @@ def _rescale(
         rows[actual][action] = f"{factor} * ({cost})" if isinstance(cost, str) else factor * cost
     policy = replace(without_limits(model.policy), costs=replace(costs, cells=tuple(map(tuple, rows))))
     try:
-        policy = make_policy(policy, terms, model.evidence.out_of_fold)
+        policy = make_policy(policy, terms, model.applicants)
         return _scenario(model, policy, cutoffs)
     except InputError:
         return None
@@ -177,7 +177,7 @@ def _rescale(
 
 def _scenario(model: Model, policy: Policy, cutoffs: Floats) -> Scenario:
     """Evaluate `policy`, and cost the model's current decisions at that policy's costs."""
-    scores, costs = model.evidence.out_of_fold, policy.costs
+    scores, costs = model.applicants, policy.costs
     actions, unchanged_actions = (rival.decide_on(scores).actions for rival in (policy, model.policy))
     shape = len(model.classes), len(model.choices)
     cost, unchanged_cost = (

@@ -13,7 +13,7 @@ from breakeven.model.model import Model
 from breakeven.model.profile import FEWEST_IN_BIN
 from breakeven.report.backtest import Backtest
 from breakeven.report.validation import has_shifted, score_stability, split_at_random
-from breakeven.report.wording import counted, fixed, label_in_words, listed, percent, rule_remarks
+from breakeven.report.wording import counted, fixed, label_in_words, listed, percent, rule_remarks, unworded_declines
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,8 @@ def findings(model: Model, backtests: Mapping[str, Sequence[Backtest]]) -> Itera
         yield Finding("rules", "Rules", f"The rule “{name}” {remark}.", "caution")
     if overrun := model.provenance.overrun:
         yield Finding("rules", "Rules", f"The rules overrun a cap. {overrun}.", "alert")
+    if model.policy.reason_codes and (unworded := unworded_declines(model.provenance.main_reasons)):
+        yield Finding("features", "Wording", unworded, "caution")
     if uncoded := features_without_codes(model):
         yield Finding("features", "Reasons", f"There is no reason code for {listed(uncoded)}.", "caution")
     yield _test_set_finding(model)

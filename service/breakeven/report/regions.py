@@ -26,7 +26,7 @@ class Regions(NamedTuple):
 
 def regions(model: Model) -> Regions | None:
     """Compute the decision regions. None unless there are two classes, and one numeric column moves the bands."""
-    policy, costs, scores = model.policy, model.policy.costs, model.evidence.out_of_fold
+    policy, costs, scores = model.policy, model.policy.costs, model.applicants
     if len(model.classes) > 2 or len(costs.columns) != 1 or policy.cutoff is not None:
         return None
     if model.schema.variable(column := costs.columns[0]).kind != "number":

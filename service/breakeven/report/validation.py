@@ -10,13 +10,13 @@ import numpy as np
 
 from breakeven.evaluation.figures import Figure, Interval
 from breakeven.evaluation.metrics import FEWEST_TO_RANK, area_under_curve, mean_auc, ranked_classes
+from breakeven.evaluation.thresholds import CurvePoint, curve
 from breakeven.model.card import Card, Characteristic
 from breakeven.model.model import Model
 from breakeven.model.profile import FEWEST_IN_BIN
 from breakeven.model.provenance import Divergence
-from breakeven.policies.rating import whole_points
+from breakeven.policies.rating import points_at_cutoff
 from breakeven.report.deciles import ks
-from breakeven.scoring.additive import Points
 from breakeven.stats.rates import brier, finite_or_none, log_loss
 from breakeven.stats.scores import Scores
 
@@ -150,7 +150,14 @@ def direction_on_card(characteristic: Characteristic) -> int:
 
 def points_cutoff(model: Model, cutoff: float) -> int | None:
     """Return the most points at which a scorecard flags a case. None for other models, whose points are rounded."""
-    if not isinstance(model.predictor.scorer, Points) or model.policy.rating.scale is None or not 0 < cutoff < 1:
-        return None
-    nearest = int(whole_points(model.policy.rating.scale, np.array([cutoff]))[0])
-    return nearest - int(model.predictor.calibration.probabilities(np.array([[-float(nearest)]]))[0, 0] < cutoff)
+    scale = model.policy.rating.scale
+    return points_at_cutoff(scale, cutoff) if model.predictor.is_scorecard and scale else None
+
+
+def cutoff_table(model: Model, cutoff: float | None) -> list[CurvePoint]:
+    """Tabulate the cutoffs that approve about each twentieth of the cases, and the policy's shared `cutoff`."""
+    if not model.policy.costs.two_way:
+        return []
+    scores, shares = model.applicants, np.arange(1, 20) / 20
+    cutoffs = np.quantile(scores.probabilities[:, 0], shares, weights=scores.weights, method="inverted_cdf")
+    return curve(scores, model.policy, np.unique([*cutoffs, *filter(None, [cutoff]), 1]))["points"]

@@ -1,13 +1,15 @@
 """Formatting of numbers and phrases for the reports and the command line."""
 
-import ast
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
 
 from breakeven.evaluation.figures import Audit, CapFigures, PolicyAnalysis, RulePrice
-from breakeven.features.formulas.syntax import hide_identifiers
+from breakeven.features.formulas.syntax import hide_identifiers, quoted
 from breakeven.features.labels import Label
+from breakeven.model.card import read_label
+from breakeven.model.provenance import MainReasons
 
 UNDEFINED = "\N{EN DASH}"
 MOST_LISTED = 5
@@ -83,12 +85,11 @@ def label_in_words(label: Label, target: str) -> str:
 def bin_in_words(label: str) -> str:
     """Turn a scorecard bin's label, as its CSV file has it, into a phrase.
 
-    >>> bin_in_words("in ['car', 'home, new']"), bin_in_words("below 5")
+    >>> bin_in_words('in car, "home, new"'), bin_in_words("below 5")
     ('“car” or “home, new”', 'below 5')
     """
-    if not label.startswith("in ["):
+    if not label.startswith("in ") or not (levels := read_label(label).levels):
         return label
-    levels = ast.literal_eval(label.removeprefix("in "))
     return listed([f"“{level}”" for level in levels], "or", len(levels))
 
 
@@ -136,6 +137,39 @@ def _rule_remark(rule: RulePrice) -> str | None:
         amount = figure(abs(rule["against_model"]))
         return f"{verb} {amount} against the model alone; a later rule covers some of its cases"
     return None
+
+
+def unworded_declines(found: MainReasons | None) -> str | None:
+    """Say how many test declines have no wording for their main reason, and which codes to add. None if all have."""
+    lacking = Counter[tuple[str | None, bool]]()
+    for reason in found.reasons if found else ():
+        lacking[reason.feature, reason.missing] += reason.declines * (not reason.worded)
+    if found is None or not lacking.total():
+        return None
+    counted_declines = sum(reason.declines for reason in found.reasons)
+    scale, about = found.declines / counted_declines, "about " * (not found.exact or counted_declines != found.declines)
+    codes = [
+        name + f' with when = "missing({quoted(name)})"' * missing + f" ({count * scale:,.0f})"
+        for (name, missing), count in (+lacking).most_common()
+        if name is not None
+    ]
+    return (
+        f"Of {found.declines:,} test declines, {about}{lacking.total() * scale:,.0f} "
+        f"({percent(lacking.total() / counted_declines)}) have no wording for their main reason. "
+        + (f"Add a code for {listed(codes, most=10)}." if codes else "No feature counted against those.")
+        + " `policy --data FILE` counts them exactly." * (not found.exact)
+    )
+
+
+def inferred_note(analysis: PolicyAnalysis) -> str | None:
+    """Say what rests on real outcomes in a version that was retrained on booked loans. None for any other."""
+    if "inferred_rows" not in analysis:
+        return None
+    return (
+        "The test figures, the audit among them, are of booked loans only, and rest on real outcomes. The limits and "
+        f"the costs by cutoff are estimates for all applicants: {analysis['inferred_rows']:,} of their "
+        f"{analysis['rows']:,} rows are declined cases with inferred outcomes."
+    )
 
 
 def audit_notes(column: str, audit: Audit, choices: Sequence[object]) -> Iterator[str]:

@@ -24,6 +24,7 @@ class Scores:
     audits: Mapping[str, NDArray[np.str_]] = field(default_factory=dict)  # Each row's group, by audited column.
     fixed_shares: bool = False  # Whether the weights restore a known prevalence, which has no sampling error.
     periods: Ints | None = None  # Indices into the periods of the version's timeline.
+    inferred: int = 0  # How many of the rows are declined cases, whose classes are inferred.
 
     def __len__(self) -> int:
         return len(self.classes)
@@ -50,6 +51,27 @@ class Scores:
             {name: column[rows] for name, column in self.audits.items()},
             self.fixed_shares,
             periods,
+        )
+
+    def joined(self, declined: "Scores | None") -> "Scores":
+        """These rows and then any `declined` ones. Where those lack a column it is missing, and an audit goes."""
+        if declined is None:
+            return self
+        absent, groups = np.full(len(declined), np.nan), self.groups
+        return Scores(
+            np.concatenate((self.probabilities, declined.probabilities)),
+            np.append(self.classes, declined.classes),
+            np.append(self.weights, declined.weights),
+            groups=None if groups is None else np.append(groups, groups.max() + 1 + np.arange(len(declined))),
+            columns={
+                name: np.append(column, declined.columns.get(name, absent)) for name, column in self.columns.items()
+            },
+            audits={
+                name: np.append(self.audits[name], declined.audits[name])
+                for name in self.audits
+                if name in declined.audits
+            },
+            inferred=len(declined),
         )
 
     @cached_property

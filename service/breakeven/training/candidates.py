@@ -33,7 +33,7 @@ def candidates_for(rows: Rows, spec: Spec, fewest_rows: int, monotone: Mapping[s
     wanted = spec.model or (MONOTONE if monotone else ["logistic"] if spec.unpenalised else default_families(rows))
     candidates: list[Candidate] = []
     if "scorecard" in wanted and not positive_is_favourable(spec):
-        candidates.append(ScorecardCandidate(monotone, Scale(**spec.scaling()), spec.prevalence))
+        candidates.append(ScorecardCandidate(monotone, Scale(**spec.scaling()), spec.prevalence, spec.feature))
     if "logistic" in wanted:
         candidates.append(Logistic(rows, penalised=not spec.unpenalised))
     if "lasso" in wanted:

@@ -15,6 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from breakeven.compiled import Floats, Ints
+from breakeven.datasets.card_file import bound_to_card, with_card
 from breakeven.datasets.dataset import read_dataset
 from breakeven.errors import InputError, option
 from breakeven.features.batch import Batch
@@ -76,7 +77,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 raise InputError("sample_weight is zero for every row")
             options["weight"] = _unused_name("sample_weight", columns)
             columns[options["weight"]] = weights
-        spec = Spec.of("train", **options)
+        spec = Spec.of("train", **with_card(options))
         _refuse_renumbered(spec, labels)
         if len(labels) == 2 and not spec.positive:
             others = [label for label in labels.tolist() if not class_finder(spec.negative)[label] >= 0]
@@ -84,7 +85,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._has_costs = not spec.positive or any(cost in options for cost in _COSTS)
         spec = spec if self._has_costs else replace(spec, cost_fp=1, cost_fn=1)
         search = Search(lambda step, done, total: None)
-        self.model_ = fit(read_dataset(columns, spec), spec, search).requiring(None)
+        table = read_dataset(columns, spec)
+        self.model_ = fit(table, bound_to_card(spec, table), search).requiring(None)
         self._estimator = search.estimator
         # scikit-learn wants the labels as they were given, and sorted. The model has the positive one last.
         named = np.array([class_finder(labels.tolist())[label] for label in self.model_.classes], np.int64)

@@ -58,7 +58,8 @@ class Effort:
 
 def effort_for(rows: Rows, folds: Folds, spec: Spec) -> Effort:
     """Choose the sample and folds. A user who names a family other than boosting gets every row and fold."""
-    if len(rows) < LARGE_TABLE or spec.exhaustive or spec.unpenalised or set(spec.model) - {"boosting"}:
+    in_full = spec.exhaustive or spec.unpenalised or rows.imputed is not None
+    if len(rows) < LARGE_TABLE or in_full or set(spec.model) - {"boosting"}:
         return Effort(len(folds), full_sample(rows))
     # Count from the last fold: in a split by time, it has the most rows to fit on and the latest rows to score.
     scored = [np.bincount(rows.classes[test], rows.weights[test] > 0, len(rows.labels)) for _, test in reversed(folds)]

@@ -12,6 +12,7 @@ from breakeven.model.model import Evidence, Model
 from breakeven.model.provenance import SourceTable
 from breakeven.model.refusals import with_optional
 from breakeven.model.rule_notes import with_rule_notes
+from breakeven.model.unworded import with_main_reasons, with_restated_reasons
 from breakeven.options.keywords import PolicyOptions
 from breakeven.options.revision import Revision, read_revision
 from breakeven.options.signatures import expand_options
@@ -65,7 +66,7 @@ def policy(
     manifest = catalog.manifest(model.name, model.version)
     estimator = partial(catalog.file, manifest, ESTIMATOR) if ESTIMATOR in manifest.files else None
     spec = with_documents(replace(model.provenance.spec, **revision.changes))
-    stored, in_rules = model.provenance.spec, None
+    stored, in_rules, test_rows = model.provenance.spec, None, None
     optional, fields = (
         tuple(dict.fromkeys(getattr(stored, name) + getattr(spec, name))) for name in ("optional", "field")
     )
@@ -73,17 +74,18 @@ def policy(
     _check_label_delay(model, spec, revision)
     model = with_fields(model, spec.field)
     if data is not None:
-        model, in_rules = _with_formula_columns(model, (data, test, earlier), revision.terms, spec)
+        model, in_rules, test_rows = _with_formula_columns(model, (data, test, earlier), revision.terms, spec)
     elif conditions := conditions_in(revision.terms.rules):
         model, in_rules = with_rule_columns(model, spec, conditions)
-    columns = [*model.provenance.spec.optional, *(column.name for column in model.provenance.columns)]
+    columns = [*model.provenance.spec.optional, *model.provenance.column_names]
     model = model.requiring(with_optional(model.schema, spec.optional, columns).required)
     try:
         revised = _apply_revision(model, revision, spec, in_rules)
         spec = _spec_for_policy(revised, spec, model)
-        excess = overrun(revised, spec, model.evidence.out_of_fold)
+        excess = overrun(revised, spec, model.applicants)
         provenance = replace(model.provenance, spec=spec, revised_from=model.version, overrun=excess)
-        model = with_rule_notes(replace(model, policy=revised, provenance=provenance))
+        model, before = with_rule_notes(replace(model, policy=revised, provenance=provenance)), model
+        model = with_restated_reasons(model, before) if test_rows is None else with_main_reasons(model, test_rows)
         return destination.publish(model, with_policy(estimator, model) if estimator else None, revision.subjects)
     except RowError as error:
         raise InputError(error.stored_rows_message()) from None
@@ -104,7 +106,8 @@ def _check_label_delay(model: Model, spec: Spec, revision: Revision) -> None:
 
 def _apply_revision(model: Model, revision: Revision, spec: Spec, in_rules: Finder | None) -> Policy:
     """Return the model's policy with the revision applied. `spec` must already hold the revision's changes."""
-    scores, tested = model.evidence.out_of_fold, model.evidence.test.audits
+    scores, tested = model.applicants, model.evidence.test.audits
+    columns = model.provenance.column_names
     revised = replace(
         without_limits(model.policy) if revision.no_limits else model.policy,
         feedback=read_feedback(spec, model.classes, stored_column_finder(model.schema, scores)),
@@ -112,14 +115,15 @@ def _apply_revision(model: Model, revision: Revision, spec: Spec, in_rules: Find
     )
     if spec.reason_codes is not None and "reason_codes" in revision.changes:
         document = read_document(spec.reason_codes, "reason_codes")
-        columns = [column.name for column in model.provenance.columns]
         revised = replace(revised, reason_codes=read_reason_codes(document, model.schema, columns))
-    if revision.terms != Terms():
+    # Another scale or other grades change what the rules decide, and so what a limit leaves to the model.
+    rerated = revised.rating != model.policy.rating and any(rule.ratings for rule in revised.rules)
+    if revision.terms != Terms() or rerated:
         # New rules may overrun a stored cap, which the release check then objects to. A new cap must hold.
         terms = revision.terms
         may_overrun = not (terms.max_rate or terms.bounds())
         revised = revised_policy(
-            revised, terms, model.classes, model.schema, scores, in_rules=in_rules, may_overrun=may_overrun
+            revised, terms, model.classes, model.schema, scores, columns, in_rules=in_rules, may_overrun=may_overrun
         )
     dormant = _dormant_references(model)
     references = [reference for reference in spec.audit_reference if reference not in dormant]
@@ -142,8 +146,8 @@ def _dormant_references(model: Model) -> tuple[str, ...]:
 
 def _with_formula_columns(
     model: Model, sources: tuple[Any, Any, Any], terms: Terms, spec: Spec
-) -> tuple[Model, Finder]:
-    """Reread the training data, add the columns that the new policy reads, and return a finder of the data's too."""
+) -> tuple[Model, Finder, Any]:
+    """Reread the training data and add the new policy's columns. Also return a finder of columns, and the test rows."""
     from breakeven.datasets.adaptation import adapted_to_table
     from breakeven.datasets.dataset import read_dataset
     from breakeven.datasets.required import complete_fields
@@ -169,7 +173,7 @@ def _with_formula_columns(
     test_table = reopen(test, record.test_data, "test") if record.test_data else table
     find = predictors(table, record.spec)
     current = replace(model.policy, feedback=read_feedback(spec, model.classes, find))
-    names = (revised := read_policy(terms, model.classes, find, current)).columns
+    names = (revised := read_policy(terms, model.classes, find, model.provenance.column_names, current)).columns
 
     def extended(scores: Scores, source: Table) -> Scores:
         new = [name for name in names if name not in (*scores.columns, *table.absent, *test_table.absent)]
@@ -184,4 +188,5 @@ def _with_formula_columns(
         schema = replace(schema, required=tuple(dict.fromkeys((*schema.required, *added))))
     predictor = replace(model.predictor, schema=schema)
     evidence = Evidence(*map(extended, model.evidence, (table, test_table)))
-    return replace(model, predictor=predictor, evidence=evidence), find
+    test_rows = None if (tested := evidence.test.positions) is None else test_table.frame[tested]
+    return replace(model, predictor=predictor, evidence=evidence), find, test_rows

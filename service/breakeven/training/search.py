@@ -12,11 +12,13 @@ from breakeven.datasets.formulas import windows_in
 from breakeven.datasets.leaks import FEWEST_IN_A_CLASS, refuse_leaks
 from breakeven.datasets.rows import Rows
 from breakeven.datasets.screening import choose_features
+from breakeven.datasets.splits import Folds
 from breakeven.errors import InputError, option
 from breakeven.features.schema import Schema
 from breakeven.history.definitions import columns_read
 from breakeven.model.predictor import Predictor
 from breakeven.model.provenance import Choice, ColumnUse
+from breakeven.options.card import is_imported
 from breakeven.training.candidates import candidates_for
 from breakeven.training.covers import with_weighted_covers
 from breakeven.training.cross_validation import CrossValidation
@@ -25,6 +27,7 @@ from breakeven.training.estimator import FittedClassifier, check_export
 from breakeven.training.families.separation import separation_remarks
 from breakeven.training.families.special_codes import code_remarks, special_codes
 from breakeven.training.fit import Learned
+from breakeven.training.given_card import fit_card
 from breakeven.training.joint_leaks import ORDINARY_AUC, refuse_joint_leak
 from breakeven.training.parallel import single_threaded
 from breakeven.training.selection import Progress, refit
@@ -52,11 +55,13 @@ class Search:
         table = dataset.train.table
         kept += [name for name in table.derived if windows_in(table, columns_read([name], table.derived))]
         refuse_leaks(rows, strength, kept)
-        rows = replace(rows, codes=special_codes(rows))
+        rows = replace(rows, codes=special_codes(rows.with_imputed()))
         folds = [
             (np.searchsorted(positions, fit), np.searchsorted(positions, scored))
             for fit, scored in dataset.splitter.folds(positions, spec.folds)
         ]
+        if spec.card is not None:
+            return self._learn_card(dataset, rows, folds, monotone)
         effort = single_threaded(partial(effort_for, rows, folds, spec))
         comparison = CrossValidation(dataset, rows, folds, effort, self._progress)
         candidates = candidates_for(rows, spec, min(len(fit) for fit, _ in folds), monotone)
@@ -93,6 +98,17 @@ class Search:
             remarks=remarks,
         )
         return Learned(Predictor(dataset.classes, rows.schema, scorer, calibration), out_of_fold, choice)
+
+    def _learn_card(self, dataset: Dataset, rows: Rows, folds: Folds, monotone: Mapping[str, int]) -> Learned:
+        """Fit the card that the options give, which leaves nothing to select."""
+        self._progress("Fitting the card", 0, 1)
+        fit, calibration, scores, remarks = single_threaded(partial(fit_card, dataset, rows, folds, monotone))
+        self.estimator, scorer = FittedClassifier(rows.schema, dataset.classes, fit, calibration), fit.export()
+        check_export(scorer, self.estimator, dataset.test.matrix(rows.schema))
+        remarks += contradicted_constraints(rows, monotone)
+        scored_folds = 0 if is_imported(dataset.spec.card_rows) else len(folds)
+        choice = Choice(chosen="scorecard", fit=fit.describe(rows), folds=scored_folds, remarks=remarks)
+        return Learned(Predictor(dataset.classes, rows.schema, scorer, calibration), scores, choice)
 
 
 def _monotone_directions(dataset: Dataset, schema: Schema) -> dict[str, int]:

@@ -163,13 +163,14 @@ def compare(
 
 def refit(entry: TunedCandidate, rows: Rows, run: Runner) -> tuple[Fit, Calibration]:
     """Fit a tuned candidate on all of `rows`, and return the fit with the calibration for its margins."""
-    fits: list[Fit] = list(run([partial(candidate.fit, rows, setting) for candidate, setting, _ in entry.parts]))
+    training = rows.with_imputed()
+    fits: list[Fit] = list(run([partial(candidate.fit, training, setting) for candidate, setting, _ in entry.parts]))
     return _combine_fits(entry, fits, entry.calibration)
 
 
 def fold_scorer(entry: TunedCandidate, rows: Rows, fold: Fold) -> tuple[Scorer, Calibration]:
     """Fit a tuned candidate on one fold. Return its scorer, and the map from its margins to the scale of `entry`'s."""
-    training = rows.take(fold.fit, fold.census)
+    training = rows.take(fold.fit, fold.census).with_imputed()
     fits = [candidate.fit(training, setting) for candidate, setting, _ in entry.parts]
     fit, rescaling = _combine_fits(entry, fits, uncalibrated(rows.outputs))
     return fit.export(), rescaling
@@ -192,7 +193,7 @@ def _trace_fold(candidate: Candidate, rows: Rows, fold: Fold) -> tuple[Floats, l
     copies = Averaging(held_out.schema).copies(held_out.matrix)
     repeated = held_out.take(np.repeat(np.arange(len(held_out)), np.diff(copies.starts)))
     repeated = replace(repeated, matrix=copies.matrix, weights=repeated.weights * copies.weights)
-    by_copy = candidate.trace(rows.take(fold.fit, fold.census), repeated)
+    by_copy = candidate.trace(rows.take(fold.fit, fold.census).with_imputed(), repeated)
     trace = np.ascontiguousarray(np.stack([copies.mean(margins) for margins in by_copy]))
     return trace, [candidate.loss(margins, held_out.classes, held_out.weights) for margins in trace]
 

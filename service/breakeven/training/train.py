@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any, Unpack
 
+from breakeven.datasets.card_file import bound_to_card, with_card
 from breakeven.datasets.dataset import read_dataset, read_given
 from breakeven.datasets.formulas import with_formulas
 from breakeven.errors import InputError, option
@@ -41,14 +42,15 @@ def train(
     `earlier` is a table whose rows serve only as history, for windows.
     `progress` is called with a step's name, how much of it is done, and out of how much.
     """
-    spec, destination = Spec.of("train", **options), Destination(name, registry, promote, force)
+    spec, destination = Spec.of("train", **with_card(options)), Destination(name, registry, promote, force)
     progress("Reading the table", 0, 1)
     given, history, search = read_given(data, spec), [] if earlier is None else [earlier], Search(progress)
-    if spec.history:
+    if spec.history and spec.card is None:
         given, spec = with_useful_windows(given, spec, history, progress, all_rows=test is not None)
     table = with_formulas(given, spec, history)
     if history and table.history_start is None:
         raise InputError(f"{option('earlier')} is for windows, but none is computed here; leave it out")
+    spec = bound_to_card(spec, table)
     model = fit(table, spec, search, None if test is None else _read_test(test, spec, table, history))
     return destination.publish(model, with_policy(search.estimator.to_joblib, model))
 

@@ -12,7 +12,7 @@ from breakeven.model.history import recorded_column, recorded_definitions
 from breakeven.model.model import Model
 from breakeven.model.provenance import NOT_IN_THE_DATA, ColumnUse
 from breakeven.options.spec import Spec
-from breakeven.policies.rules import PROBABILITY, or_probability
+from breakeven.policies.rules import PROBABILITY, or_outputs, ratings_beside
 
 
 def with_fields(model: Model, fields: Sequence[str]) -> Model:
@@ -35,10 +35,13 @@ def with_rule_columns(model: Model, spec: Spec, conditions: Sequence[tuple[str, 
     schema, record = model.schema, model.provenance
     texts = [*(text for text, _ in conditions), *(text for _, text in spec.definitions)]
     definitions = recorded_definitions(schema, record, spec, texts)
-    find = or_probability(definitions.find)
+    find, outputs = (
+        or_outputs(definitions.find, record.column_names),
+        {PROBABILITY, *ratings_beside(record.column_names)},
+    )
     formulas = [definitions.read(text, asker, ["boolean"], find).formula for text, asker in conditions]
     derived = {name: str(variable.formula) for name, variable in definitions.variables.items()}
-    read = columns_read((name for formula in formulas for name in formula.columns if name != PROBABILITY), derived)
+    read = columns_read((name for formula in formulas for name in formula.columns if name not in outputs), derived)
     variables, codes = {variable.name: variable for variable in schema.variables}, list(schema.missing_codes)
     with_values = {*model.request.kinds, *model.evidence.test.columns}
     for name in sorted(read - derived.keys()):

@@ -194,7 +194,9 @@ class _Checks:
         model = self._log.model
         alike = [version for version in versions if version not in self._books.unlike]
         coverages = (coverage_in(self._books.by_version.select([version]), model) for version in alike)
-        if self._cheaper is not None or all(coverage.selective for coverage in coverages):
+        # With two classes and nothing explored, `retrain` learns from the booked cases.
+        unusable = (each.selective and (len(model.classes) > 2 or each["weighted"]) for each in coverages)
+        if self._cheaper is not None or all(unusable):
             return None
         # A URL may hold a password, so it is left to the variable that the commands read.
         log = '"$BREAKEVEN_LOG"' if self._log.log.path is None else shlex.quote(str(self._log.log.path))

@@ -1,0 +1,136 @@
+"""Retraining where declined cases never get an outcome."""
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+
+import breakeven
+from breakeven.errors import InputError
+from breakeven.report.page import render
+from support.lender import play
+from support.processes import cli
+from support.samples import LOANS, REVIEW_COSTS
+from support.traffic import client_of
+
+
+def applicants(rows, seed, shift=0.0):
+    """Those in arrears are so risky that none is booked."""
+    random = np.random.default_rng(seed)
+    (bureau, debt), arrears = random.normal(size=(2, rows)).round(3), random.random(rows) < 0.06
+    bad = random.random(rows) < expit(-2.4 - 0.9 * bureau + 0.6 * debt + 6 * arrears + shift)
+    columns = {"bureau": bureau, "debt": debt, "history": np.where(arrears, "arrears", "clean")}
+    return pl.DataFrame(columns | {"status": np.where(bad, "bad", "good")})
+
+
+def lender(folder, shift=0.0, heard=lambda choice, outcome: choice == "good", **options):
+    """The live model, its logged applicants with its choices, and the keywords that name the registry and the log."""
+    stores = {"registry": folder / "models", "log": str(folder / "log.db")}
+    options = LOANS | {"model": "logistic", "folds": 2, "name": "loans"} | options
+    live, frame = (
+        breakeven.train(applicants(2000, 0), **options, registry=stores["registry"]),
+        applicants(4000, 1, shift),
+    )
+    return live, frame, play(live, frame, stores["log"], heard), stores
+
+
+def test_the_refit_is_that_of_recalibrated_soft_labels(tmp_path):
+    live, frame, choices, stores = lender(tmp_path, 0.8, unpenalised=True)
+    model = breakeven.retrain(**stores, since="1d").model
+    training, booked, bad = frame.head(3000), choices[:3000] == "good", (frame["status"] == "bad").to_numpy()[:3000]
+    margins = live.predictor.margins(live.encode(training).matrix)
+    recalibrated = LogisticRegression(C=1e9).fit(margins[booked], bad[booked]).predict_proba(margins)[:, 1]
+    labels, design = (
+        np.where(booked, bad, recalibrated),
+        training.select("bureau", "debt", pl.col("history") == "arrears"),
+    )
+    reference = LogisticRegression(C=1e9, tol=1e-8).fit(
+        np.tile(design.to_numpy(), (2, 1)), np.repeat([1, 0], 3000), np.concatenate((labels, 1 - labels))
+    )
+    served = model.predictor.margins(model.encode(training).matrix)[:, 0]
+    assert served == pytest.approx(reference.decision_function(design.to_numpy()), rel=0.03, abs=0.03)
+    assert (model.provenance.training_rows, model.provenance.imputed_rows) == (booked.sum(), (~booked).sum())
+
+
+@pytest.mark.parametrize("family", ["logistic", "scorecard", "boosting"])
+def test_after_a_recession_real_outcomes_release_a_model_that_still_knows_the_sharp_risk(family, tmp_path):
+    live, frame, choices, stores = lender(tmp_path, 1.3, model=family)
+    result = breakeven.retrain(**stores, promote=True)
+    model, tested = breakeven.load(registry=stores["registry"]), frame[3000:].filter(choices[3000:] == "good")
+    bad, declined = (tested["status"] == "bad").to_numpy(), (model.score(tested)["label"] == "bad").to_numpy()
+    assert (result.promoted, model.version) == (True, 2)
+    assert model.evidence.test.classes.tolist() == bad.tolist()
+    assert model.metrics()["cost"]["total"] == pytest.approx(np.where(declined, 0.25 * ~bad, bad).sum())
+    assert result.comparison["difference"]["total"] == pytest.approx((declined * np.where(bad, -1, 0.25)).sum())
+    assert (choices[model.evidence.out_of_fold.positions] == "good").all()
+    assert model.score(frame.filter(history="arrears"))["probability"].mean() > 0.8
+    assert model.provenance.spec == live.provenance.spec
+    assert "inferred" in render(model)
+
+
+@pytest.mark.parametrize("calibration_only", [False, True])
+def test_a_laxer_model_is_left_to_be_promoted_by_hand(calibration_only, tmp_path):
+    # Underwriters override a few declines, and pick only good ones.
+    random = np.random.default_rng(0)
+    live, _, _, stores = lender(
+        tmp_path, -1, lambda choice, outcome: "good" in (choice, random.random() < 0.5 and outcome)
+    )
+    flags = ["--log", stores["log"], "--registry", stores["registry"], *["--calibration-only"] * calibration_only]
+    shown = " ".join(cli("retrain", *flags, "--promote").out.split())
+    assert "version 1 stays live" in shown
+    assert "breakeven promote --name loans --version 2" in shown
+    # Taken as evidence, the overrides would make the declined cases look far safer than they are.
+    declined = (fresh := applicants(5000, 2, -1)).filter(live.score(fresh)["label"] == "bad")
+    served = breakeven.load(registry=stores["registry"], version=2).score(declined)["probability"]
+    assert (declined["status"] == "bad").mean() - 0.05 < served.mean() < live.score(declined)["probability"].mean()
+
+
+def test_limits_and_drift_are_judged_on_all_the_applicants(tmp_path):
+    rules = {"rules": {"debt": {"when": "debt > 2", "then": "bad"}}}
+    _, frame, _, stores = lender(tmp_path, 0.8, max_flag_rate=0.3, rules=rules)
+    retrained = breakeven.retrain(**stores).model
+    revised = breakeven.policy(registry=stores["registry"], version=2, max_flag_rate=0.35, promote=True, force=True)
+    for model, limit in ((retrained, 0.3), (revised, 0.35)):
+        assert (model.score(frame)["label"] == "bad").mean() == pytest.approx(limit, abs=0.035)
+        assert model.threshold()["flag_rate"] == pytest.approx(limit, abs=0.002)
+        assert model.curve()["inferred_rows"] == model.threshold()["inferred_rows"] > 0
+    play(revised, applicants(2000, 3), stores["log"], lambda *_: False)
+    with client_of(stores["registry"], log=stores["log"]) as client:
+        drift = client.get("/drift").json()
+    assert (drift["rows"], drift["score"]["drifted"]) == (2000, False)
+
+
+def test_reviewed_cases_count_with_the_outcomes_that_they_get(tmp_path):
+    random, terms = np.random.default_rng(0), {"cost_fp": None, "cost_fn": None, "costs": REVIEW_COSTS}
+    heard = []
+
+    def hears(choice, outcome):
+        heard.append(choice == "approve" or (choice == "review" and random.random() < 0.5))
+        return heard[-1]
+
+    _, _, _, stores = lender(tmp_path, 0.8, hears, **terms)
+    record = breakeven.retrain(**stores).model.provenance
+    assert (record.training_rows, record.test_rows) == (sum(heard[:3000]), sum(heard[3000:]))
+    assert record.imputed_rows == 3000 - record.training_rows
+
+
+def test_only_bad_outcomes_are_too_little(tmp_path):
+    _, _, _, stores = lender(tmp_path, heard=lambda choice, outcome: (choice, outcome) == ("good", "bad"))
+    with pytest.raises(InputError, match="assume"):
+        breakeven.retrain(**stores)
+
+
+@pytest.mark.parametrize("family", ["logistic", "scorecard"])
+def test_a_table_of_booked_loans_can_recalibrate_but_not_refit(family, tmp_path):
+    live = breakeven.train(applicants(3000, 0), **LOANS, model=family, folds=2, max_flag_rate=0.4, registry=tmp_path)
+    frame = applicants(6000, 1, 1.2)
+    booked = frame.filter(live.score(frame)["label"] == "good")
+    with pytest.raises(InputError, match=r"approved cases alone.*calibration_only"):
+        breakeven.retrain(booked, registry=tmp_path)
+    result = breakeven.retrain(booked, calibration_only=True, promote=True, registry=tmp_path)
+    served = result.model.score(frame)
+    assert result.promoted
+    assert served["probability"].mean() == pytest.approx((frame["status"] == "bad").mean(), abs=0.025)
+    assert (served["label"] == "bad").mean() == pytest.approx(0.4, abs=0.03)
+    assert result.model.schema.features == live.schema.features
