@@ -18,7 +18,7 @@ from scipy.special import expit
 
 import breakeven
 from breakeven.log.storage.decision_log import DecisionLog
-from breakeven.log.storage.entries import DecisionIds, log_entries
+from breakeven.log.storage.entries import DecisionIds, OutcomeEntry, log_entries
 from harness.results import markdown
 
 PAST, LOGGED, FRESH = 4000, 10_000, 50_000
@@ -53,7 +53,9 @@ def log_booked(model, frame, path):
     with closing(DecisionLog(str(path), create=True)) as log:
         log.append(entries)
         pairs = zip(entries, frame["status"], strict=True)
-        log.label({entry.decision_id: status for entry, status in pairs if entry.choice == "good"})
+        log.record(
+            [OutcomeEntry(entry.decision_id, f'"{status}"') for entry, status in pairs if entry.choice == "good"]
+        )
 
 
 def retraining_run(seed, family, folder):
