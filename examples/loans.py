@@ -14,7 +14,10 @@ import polars as pl
 random = np.random.default_rng(0)
 
 
-def applicants(rows, first_id, start, days):
+def applicants(rows, first_id, start, days, downturn=0.0):
+    age = random.integers(19, 70, rows)
+    # It says more about a person's age than about the risk.
+    years_at_address = random.binomial(age - 18, 0.3)
     income = random.lognormal(10.6, 0.45, rows).round(-2)
     burden = random.beta(2, 5, rows)
     bureau = random.normal(680, 55, rows).round()
@@ -22,11 +25,13 @@ def applicants(rows, first_id, start, days):
     no_file = random.random(rows) < 0.06
     # Debt is far more dangerous in a borrower who refinances, which a scorecard cannot express.
     log_odds = -2.6 - (bureau - 680) / 55 + 0.6 * no_file + (burden - 0.25) * np.where(purpose == "refinance", 14, 2)
+    log_odds += downturn - 0.06 * (years_at_address - 8)
     return pl.DataFrame(
         {
             "id": [f"L{first_id + row}" for row in range(rows)],
             "applied": np.datetime64(start) + np.sort(random.integers(0, days, rows)),
-            "age": random.integers(19, 70, rows),
+            "age": age,
+            "years_at_address": years_at_address,
             "amount": random.lognormal(8.5, 0.5, rows).round(-2),
             "purpose": purpose,
             "income": income,
@@ -45,6 +50,7 @@ def as_exported(loans):
         pl.col("applied").dt.strftime("%d/%m/%Y"),
         product=pl.Series(random.choice(["personal", "staff"], len(loans), p=[0.95, 0.05])),
         age="age",
+        years_at_address="years_at_address",
         amount=pl.Series([f"${amount:,.2f}" for amount in loans["amount"]]),
         purpose=pl.Series([word.upper() if random.random() < 0.2 else word for word in loans["purpose"]]),
         income="income",
@@ -60,7 +66,7 @@ def as_exported(loans):
 
 
 history = as_exported(applicants(8000, 10_000, "2021-01-01", 4 * 365))
-new = applicants(12_000, 20_000, "2025-01-01", 181)
+new = applicants(12_000, 20_000, "2025-01-01", 181, downturn=0.8)
 
 if len(sys.argv) == 1:
     pl.concat([history, history.sample(40, seed=0)]).write_csv("loans.csv", null_value="N/A")

@@ -93,6 +93,20 @@ def test_the_bad_rate_among_the_approved_is_held_by_the_laxest_cutoff_that_can(c
     assert "5.0% of the approved" in render(model)
 
 
+def test_with_a_cutoff_for_each_row_the_bad_rate_costs_no_more_than_by_a_shared_one():
+    model = logistic(max_bad_rate=0.07, cost_fp=300, cost_fn="amount")
+    scores = model.evidence.out_of_fold
+    risk, amount = scores.probabilities[:, 0], scores.columns["amount"]
+
+    def expected(approved):
+        return np.where(approved, risk * amount, (1 - risk) * 300).sum()
+
+    approved = model.policy.decide_on(scores).actions == 0
+    shared = [expected(risk <= cutoff) for cutoff in risk if scores.classes[risk <= cutoff].mean() <= 0.07]
+    assert scores.classes[approved].mean() <= 0.07
+    assert expected(approved) <= min(shared) + 1e-6
+
+
 def test_a_bad_rate_that_the_rules_rule_out_is_refused():
     with pytest.raises(InputError, match=r"max_bad_rate 0.02 cannot be met: the lowest possible"):
         logistic(max_bad_rate=0.02, rules=rules("good", young="age < 30"))

@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 import breakeven
 from breakeven.errors import InputError
 from breakeven.report.page import render
+from support.cards import lines_of
 from support.lender import play
 from support.processes import cli
 from support.samples import LOANS, REVIEW_COSTS
@@ -113,6 +114,34 @@ def test_reviewed_cases_count_with_the_outcomes_that_they_get(tmp_path):
     record = breakeven.retrain(**stores).model.provenance
     assert (record.training_rows, record.test_rows) == (sum(heard[:3000]), sum(heard[3000:]))
     assert record.imputed_rows == 3000 - record.training_rows
+
+
+def test_an_edited_card_keeps_its_bins_and_codes_through_a_chain_of_retraining(tmp_path):
+    bins = {"bureau": ("below -1", "from -1 to below 0", "from 0"), "history": ("in clean", "in arrears")}
+    card = [{"feature": name, "bin": label} for name in bins for label in bins[name]]
+    card[-1]["points"] = -150
+    codes = {"reasons": {name: {"text": name, "features": [name]} for name in ("bureau", "debt", "history")}}
+    live, _, _, stores = lender(tmp_path, 0.8, model="scorecard", card=card, reason_codes=codes)
+    breakeven.promote(version=breakeven.retrain(**stores).model.version, registry=stores["registry"])
+    second = breakeven.policy(registry=stores["registry"], reason_codes=codes, promote=True)
+    play(second, applicants(3000, 2, 0.8), stores["log"], lambda choice, outcome: choice == "good")
+    last, fresh = breakeven.retrain(**stores).model, applicants(5000, 3, 0.8)
+    assert [(line["bin"], line["count"] > 0) for line in lines_of(last)[4:7]] == [
+        ("missing", False),
+        ("in clean", True),
+        ("in arrears", False),
+    ]
+    assert (lines_of(last)[6]["points"], last.provenance.spec) == (-150, live.provenance.spec)
+    assert last.score(fresh)["probability"].mean() == pytest.approx((fresh["status"] == "bad").mean(), abs=0.03)
+
+
+def test_a_class_of_several_labels_is_learned_from_a_log_that_has_one(tmp_path):
+    stores = {"registry": tmp_path / "models", "log": str(tmp_path / "log.db")}
+    past = applicants(2000, 0).with_columns(status=pl.when(pl.row_index() < 20).then(pl.lit("lost")).otherwise("status"))
+    options = LOANS | {"positive": ["bad", "lost"], "negative": "good", "model": "logistic", "folds": 2}
+    live = breakeven.train(past, **options, registry=stores["registry"])
+    play(live, applicants(2000, 1), stores["log"], lambda choice, outcome: choice == "good")
+    assert breakeven.retrain(**stores).model.provenance.spec.positive == ("bad", "lost")
 
 
 def test_only_bad_outcomes_are_too_little(tmp_path):

@@ -59,9 +59,9 @@ def compare_booked(pair: Pair, frame: pl.DataFrame, *, has_declines: bool) -> Bo
     if unknown.any() and (verdict["cheaper"] != "candidate" or verdict["difference"]["total"] + expected >= 0):
         withheld = f"{unknown.sum():,} cases on which the new version is laxer have no outcome to judge by. {_BY_HAND}"
     remark = "these figures rest on real outcomes alone: those of the booked test cases that the live version approves"
-    if not withheld and unknown.any():
+    if unknown.any() and not withheld:
         remark += f". They leave out {unknown.sum():,} other cases on which the new version is laxer"
-    elif not withheld and not verdict["cheaper"]:
+    elif not withheld and not verdict["changed"]:
         remark += f". {_BY_HAND}"
     old_figures, new_figures = (
         measure_model(side, taken, costs, new.classes, model.policy.threshold)

@@ -7,9 +7,11 @@ from typing import Any
 import polars as pl
 
 from breakeven.datasets.variables import with_training_formulas
+from breakeven.features.labels import class_finder
 from breakeven.features.text import fold
 from breakeven.options.exported import WEIGHT
-from breakeven.options.spec import Spec
+from breakeven.options.spec import Labels, Spec
+from breakeven.policies.reason_codes import with_codes_for
 from breakeven.tables import read_table
 
 
@@ -20,7 +22,7 @@ def adapted_to_table(spec: Spec, data: Any) -> Spec:
 
 
 def adapted_to_columns(spec: Spec, frame: pl.DataFrame) -> Spec:
-    """Drop the options that name absent columns, and the audits of empty ones.
+    """Drop the options that name absent columns or labels, and the audits of empty ones.
 
     If the frame has the log's `WEIGHT` column, `weight` and `prevalence` are cleared too: that column replaces them.
     """
@@ -31,6 +33,11 @@ def adapted_to_columns(spec: Spec, frame: pl.DataFrame) -> Spec:
     def existing(names: Iterable[str]) -> tuple[str, ...]:
         return tuple(name for name in names if fold(name) in present)
 
+    def occurring(labels: Labels) -> Labels:
+        # The first label names the class. The log and its exports spell every case of the class that way.
+        values = [value for column in frame if fold(column.name) == fold(spec.target) for value in column.unique()]
+        return labels[:1] + tuple(label for label in labels[1:] if 0 in map(class_finder([label]).code, values))
+
     if WEIGHT in frame.columns:
         spec = replace(spec, weight=None, prevalence=None, ignore=(*spec.ignore, *filter(None, [spec.weight])))
     audit = tuple(name for name in existing(spec.audit) if fold(name) not in empty)
@@ -38,11 +45,14 @@ def adapted_to_columns(spec: Spec, frame: pl.DataFrame) -> Spec:
     categorical, numeric = existing(spec.reading.categorical), existing(spec.reading.numeric)
     return replace(
         spec,
+        positive=occurring(spec.positive),
+        negative=occurring(spec.negative),
         ignore=existing(spec.ignore),
         keep=existing(spec.keep),
         optional=existing(spec.optional),
         missing=tuple(text for text, code in codes if not code.column or fold(code.column) in present),
         reading=replace(spec.reading, categorical=categorical, numeric=numeric),
+        reason_codes=with_codes_for(spec.reason_codes, present),
         audit=audit,
         audit_bands=_settings_of(audit, spec.audit_bands),
         audit_reference=_settings_of(audit, spec.audit_reference),

@@ -126,7 +126,7 @@ def _cost_column_cautions(dataset: Dataset, schema: Schema) -> Iterator[str]:
     """Warn of each cost column that is also a feature, and so may reveal an ignored or audited column."""
     table, spec = dataset.train.table, dataset.spec
     named = (table.find(name, "--ignore") for name in (*spec.ignore, *spec.audit))
-    withheld = [name for name in named if name not in Derivation(schema, ()).fields]
+    withheld = [name for name in dict.fromkeys(named) if name not in Derivation(schema, ()).fields]
     for name in (name for name in dataset.policy.costs.columns if name in schema.names and withheld):
         numbers = [other for other in withheld if table.kinds[other] == "number"]
         rhos = table.frame.select(pl.corr(name, other, method="spearman").abs().alias(other) for other in numbers)

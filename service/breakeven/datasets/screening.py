@@ -9,7 +9,7 @@ from breakeven.datasets.roles import column_uses, note_on
 from breakeven.errors import InputError, option
 from breakeven.features.schema import Schema
 from breakeven.features.text import fold
-from breakeven.model.provenance import ColumnUse
+from breakeven.model.provenance import NOT_ON_THE_CARD, ColumnUse
 
 
 def choose_features(dataset: Dataset) -> tuple[Schema, list[ColumnUse]]:
@@ -22,7 +22,7 @@ def choose_features(dataset: Dataset) -> tuple[Schema, list[ColumnUse]]:
     for column in table.frame.iter_columns():
         kind, use = table.kinds[column.name], uses.get(column.name)
         if use is None and card:
-            use = "feature" if fold(column.name) in card else "not on the card"
+            use = "feature" if fold(column.name) in card else NOT_ON_THE_CARD
         elif use is None and named and column.name not in named and column.name not in table.derived:
             use = "not named"
         elif use is None and column.name in table.index - named:

@@ -10,6 +10,8 @@ from breakeven.options.spec import Spec
 
 # The note on a `--field` that the training table lacked.
 NOT_IN_THE_DATA = "not in the data"
+# The use of a column that `--card` leaves out.
+NOT_ON_THE_CARD = "not on the card"
 
 
 @dataclass(frozen=True)

@@ -25,12 +25,17 @@ def limited_policy(policy: Policy, limits: Limits, scores: Scores) -> Policy:
     The cost-optimal cutoff is kept if it already meets them. Rows that a rule decides count towards the limits.
     """
     costs, policy = policy.costs, replace(policy, method="limit", limits=limits)
-    rates = class_rates(confusion(scores.classes, policy.decide_on(scores).actions, (2, 2), scores.weights), 1)
+    decisions = policy.decide_on(scores)
+    rates = class_rates(confusion(scores.classes, decisions.actions, (2, 2), scores.weights), 1)
     if all(meets_limit(name, bound, rates) for name, bound in limits.bounds().items()):
         return policy
     if not costs.columns or limits.max_bad_rate is None:
         return _cheapest_cutoff(policy, scores, shared=not costs.columns)[1]
-    # A cutoff on the gain declines small loans first, however safe, so one on the probability may hold it for less.
+    # A cutoff on the gain declines small loans first, however safe. So cases that share a cutoff go on sharing one, and
+    # others get whichever kind costs less.
+    thresholds = decisions.thresholds[decisions.thresholds < 1]
+    if np.allclose(thresholds, thresholds[:1]):
+        return _cheapest_cutoff(policy, scores, shared=True)[1]
     found = [_cheapest_cutoff(policy, scores, shared=True)]
     with suppress(InputError):
         found.append(_cheapest_cutoff(policy, scores, shared=False))

@@ -1,6 +1,6 @@
 """A lender's reason codes: `[reasons.CODE]` tables, each with its `text`, its `features` and any `when`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -61,6 +61,15 @@ def read_reason_codes(source: Document, schema: Schema, columns: Iterable[str]) 
             condition = None if when is None else read_condition(when, f"{where} when", find).text
             codes.append(ReasonCode(str(code), text, tuple(features), condition))
     return tuple(codes)
+
+
+def with_codes_for(document: Document | None, present: Collection[str]) -> Document | None:
+    """Narrow a version's stored reason codes to the columns whose folded names are `present`."""
+    if not isinstance(document, dict):
+        return document
+    tables = document["reasons"].items()
+    named = ((code, table, [name for name in table["features"] if fold(str(name)) in present]) for code, table in tables)
+    return {"reasons": {code: table | {"features": names} for code, table, names in named if names}}
 
 
 def _when_inputs(schema: Schema) -> dict[str, Variable]:

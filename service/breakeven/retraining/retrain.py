@@ -12,6 +12,7 @@ from breakeven.errors import InputError, option
 from breakeven.log.cases import open_cases
 from breakeven.log.periods import read_period
 from breakeven.model.model import Model
+from breakeven.model.provenance import NOT_ON_THE_CARD
 from breakeven.options.card import is_imported, with_base_to_fit
 from breakeven.options.exported import ORDER, WEIGHT
 from breakeven.options.terms import Terms
@@ -119,9 +120,9 @@ def _as_successor(live: Model, model: Model, source: RetrainingData, remarks: li
             raise InputError(f"the rule {before.name} reads the column {lacking.pop()}, which these rows lack; add it")
     unset = [field.name for field in fields(spec) if getattr(adapted, field.name) is None and field.name not in _KEPT]
     unaudited = [f"the rows lack {name}, so it is not audited" for name in spec.audit if name not in adapted.audit]
-    # Requests may go on carrying the context columns, even if no row did.
-    context = [column for column in live.provenance.columns if column.name in live.context.roles]
-    absent = [column for column in context if model.provenance.column(column.name) is None]
+    # Even if no row had them, requests may go on carrying the context columns, and options naming those off a card.
+    known = [c for c in live.provenance.columns if c.name in live.context.roles or c.use == NOT_ON_THE_CARD]
+    absent = [column for column in known if model.provenance.column(column.name) is None]
     record = replace(
         model.provenance,
         # As in `train`, a scorecard that wins adds its scale, so that later versions give points too.

@@ -51,7 +51,7 @@ def fit_card(dataset: Dataset, rows: Rows, folds: Folds, monotone: Mapping[str, 
         calibration = calibration_of_points(margins, rows.classes, rows.weights, prevalence)
         remarks.append(
             "the card gives every point, so only their relation to the probability was fitted. If it was developed on "
-            "the test rows, the test figures are too good"
+            "these rows, the figures flatter it"
         )
     else:
         scored, calibration = np.concatenate([held_out for _, held_out in folds]), calibration_of(scale)
