@@ -1,4 +1,4 @@
-"""Live figures, `compare --log` and `export` on a long SQLite log: time, memory, and what a scan does to /predict."""
+"""Each reader of a long SQLite log: its time and memory, and what a scan does to /predict."""
 
 import sqlite3
 from contextlib import closing
@@ -20,7 +20,7 @@ from harness.servers import breakeven_server
 from harness.workloads import NARROW_NUMBERS, TARGET
 
 SERVED, RETRIED = 20_000, 0.02
-SHORT, LONG = 500_000, 5_000_000
+SHORT, LONG = 500_000, 10_000_000
 
 
 def served(workload, registry, log):
@@ -63,6 +63,7 @@ def measure(plan):
     breakeven.policy(registry=registry, cost_fn=2 * COSTS["cost_fn"])
     served(workload, registry, log)
     commands = {"`live`": ["live"], "`compare --log`": ["compare"]}
+    commands["`report --log`"] = ["report", "--output", plan.folder / "live.html"]
     commands["`export`"] = ["export", "--output", plan.folder / "cases.parquet"]
     table = Table(
         f"A SQLite log of {workload.name}, with random ids, {RETRIED:.0%} retries and every outcome. "
