@@ -1,4 +1,7 @@
-"""The live loop on simulated payments whose truth is known: retries, late chargebacks only, and a shift midway."""
+"""The live loop on simulated cases whose truth is known.
+
+A payments team has retries, late chargebacks only, and a shift midway. Another also reviews. A lender never explores.
+"""
 
 import argparse
 import shutil
@@ -32,6 +35,12 @@ BEFORE_THE_SHIFT = datetime.fromtimestamp(SHIFT, UTC).isoformat()
 # As the released manual has it typed: no word of weights or of time.
 TRAIN = {"target": "fraud", "positive": 1, "cost_fp": "2 + 0.1 * amount", "cost_fn": "amount", "name": "cards"}
 QUICK = {"model": "logistic", "folds": 2, "id": "id"}
+ACTIONS = {
+    "approve": {0: 0, 1: "amount"},
+    "review": {0: 3, 1: "3 + 0.05 * amount"},
+    "decline": {0: "2 + 0.1 * amount", 1: 0},
+}
+BOOKED, WORSENING = 10_000, 1.5
 FIGURES = ("Cost per case", "Recall", "Savings")
 
 
@@ -67,6 +76,14 @@ class Truth:
         flagged = declined < passed if model is None else model.score(frame.drop("id"))["label"].to_numpy() == 1
         return np.mean([np.where(flagged, declined, passed), chances * flagged, chances, passed, declined], axis=1)
 
+    def action_figures(self, model):
+        """With three actions, before the shift: the cost per case, the share reviewed, and the savings."""
+        frame, chances = self._eras[0]
+        amount, actions = frame["amount"].to_numpy(), model.score(frame.drop("id"))["action"].to_numpy()
+        costs = [chances * amount, 3 + 0.05 * chances * amount, (1 - chances) * (2 + 0.1 * amount)]
+        paid = np.select([actions == action for action in ACTIONS], costs).mean()
+        return np.array([paid, (actions == "review").mean(), 1 - paid / min(cost.mean() for cost in costs)])
+
     def cost(self, model, era):
         return self.sums(model, era)[0]
 
@@ -78,30 +95,66 @@ def true_figures(by_era, times):
     return np.array([cost, caught / frauds, 1 - cost / min(blankets)])
 
 
+def client_of(registry, log):
+    return TestClient(Service(Settings(registry=str(registry), log=str(log))), base_url="http://localhost")
+
+
+def decide(client, rows):
+    """Each row's label or action."""
+    columns = rows.drop("fraud").with_columns(pl.col("at").dt.to_string("iso:strict")).to_dict(as_series=False)
+    reply = client.post("/predict", json={"columns": columns}).raise_for_status().json()
+    return np.array([each.get("action", each.get("label")) for each in reply["predictions"]])
+
+
+def record(client, rows):
+    client.post("/outcomes", json={"outcomes": rows.select("id", label="fraud").to_dicts()}).raise_for_status()
+
+
 def play(registry, log, frame, random):
-    """A tenth of the payments are sent twice, and a third of those declined again. Only chargebacks are reported."""
-    with TestClient(Service(Settings(registry=str(registry), log=log)), base_url="http://localhost") as client:
-
-        def send(rows):
-            columns = rows.drop("fraud").with_columns(pl.col("at").dt.to_string("iso:strict")).to_dict(as_series=False)
-            reply = client.post("/predict", json={"columns": columns}).raise_for_status().json()
-            return np.array([each["label"] for each in reply["predictions"]]) == 0
-
-        passed = send(frame)
-        send(frame.filter(random.random(len(frame)) < 0.1))
-        send(frame.filter(~passed & (random.random(len(frame)) < 1 / 3)))
+    """A tenth are sent twice, and a third of those not approved again. Of the approved, only frauds are reported."""
+    with client_of(registry, log) as client:
+        answers = decide(client, frame)
+        passed = np.array([answer in (0, "approve") for answer in answers.tolist()])
+        decide(client, frame.filter(random.random(len(frame)) < 0.1))
+        decide(client, frame.filter(~passed & (random.random(len(frame)) < 1 / 3)))
         reported = frame["at"].dt.epoch("s").to_numpy() + random.uniform(0, DELAY * DAY, len(frame)) < NOW
-        outcomes = frame.filter(passed & reported, fraud=1).select("id", label="fraud").to_dicts()
-        client.post("/outcomes", json={"outcomes": outcomes}).raise_for_status()
+        record(client, frame.filter(passed & reported, fraud=1))
+        record(client, frame.filter(answers.astype(str) == "review"))
         return client.get("/metrics/live?by=month").raise_for_status().json()
 
 
-def measured(figures, truth):
+def measured(figures, truth, rate="recall"):
     """For each figure, its error and whether its interval holds the truth."""
     cost = figures["cost"]
-    values = np.array([cost["per_row"], figures["rates"]["recall"], cost["savings"]], float)
-    spreads = np.array([cost["per_row_interval"], figures["rate_intervals"]["recall"], cost["savings_interval"]])
+    values = np.array([cost["per_row"], figures["rates"][rate], cost["savings"]], float)
+    spreads = np.array([cost["per_row_interval"], figures["rate_intervals"][rate], cost["savings_interval"]])
     return values, truth, (spreads[:, 0] <= truth) & (truth <= spreads[:, 1])
+
+
+def applicants(random, rows, prefix, worsening=1):
+    """Loans of the last years, with their true chances. A cutoff of 0.1 books them at about 3% bad."""
+    frame = payments(random, NOW - random.uniform(400, 1000, rows) * DAY, prefix)[0].drop("device", "channel")
+    chances = np.minimum(worsening / (1 + np.exp(3.45 - frame["velocity"] - 0.6 * frame["distance"])).to_numpy(), 1)
+    return frame.with_columns(fraud=(random.random(rows) < chances).astype(np.int64)), chances
+
+
+def lend(folder, random):
+    """A healthy book and a failing one: each one's rates, whether its interval holds the truth, and its findings."""
+    options = TRAIN | QUICK | {"cost_fp": 1, "cost_fn": 9, "time": "at", "label_delay": "365d"}
+    history = applicants(random, 20_000, "h")[0].with_columns(pl.col("at") - pl.duration(days=1000))
+    model = breakeven.train(history, **options, registry=folder / "lender")
+    for name, worsening in (("A healthy book", 1), ("A failing book", WORSENING)):
+        frame, chances = applicants(random, 2 * BOOKED, "p", worsening)
+        booked = model.score(frame)["label"].to_numpy() == 0
+        kept = booked.cumsum() <= BOOKED
+        with client_of(folder / "lender", folder / f"{worsening}.db") as client:
+            decide(client, frame.filter(kept))
+            record(client, frame.filter(kept & booked))
+            live = client.get("/metrics/live").raise_for_status().json()
+        truth, approved = chances[kept & booked].mean(), live["approved"]
+        low, high = approved["observed_rate_interval"]
+        codes = [finding["code"] for finding in live["findings"]]
+        yield name, (approved["predicted_rate"], truth, low <= truth <= high, "miscalibrated" in codes, bool(codes))
 
 
 def old_route(registry, log, file):
@@ -153,6 +206,19 @@ def run(seed, folder, truth):
     model, comparison = old_route(registry, log, folder / "plain.csv")
     judge("The same without exploration", model, comparison, 0)
     judge("`compare --log` of that version", model, breakeven.compare(log=log, registry=registry), 0)
+
+    registry, reviewing = (
+        folder / "reviewing",
+        TRAIN | {"cost_fp": None, "cost_fn": None, "costs": {"actions": ACTIONS}},
+    )
+    model = breakeven.train(history, **reviewing, **QUICK, **options, explore=EXPLORE, registry=registry)
+    live = play(registry, folder / "reviewing.db", traffic.filter(times < SHIFT), random)
+    found["figures", "Three actions, with the share reviewed for recall"].append(
+        measured(live, truth.action_figures(model), "review_rate")
+    )
+    found["listed", "With three actions"].append(bool(live["biased"]))
+    for name, results in lend(folder, random):
+        found["books", name].append(results)
     return found
 
 
@@ -178,6 +244,21 @@ def report(runs):
     print(markdown(["Bias; coverage, with standard errors", "Samples", *FIGURES], rows), end="\n\n")
     for name, listed in found["listed"].items():
         print(f"{name}, they are listed as biased in {sum(listed)} of {len(listed)} runs.")
+    rows = []
+    for name, results in found["books"].items():
+        predicted, truth, *counts = np.array(results, float).T
+        rows.append(
+            [name, f"{predicted.mean():.2%}", f"{truth.mean():.2%}", *(f"{c.sum():.0f} of {len(c)}" for c in counts)]
+        )
+    headers = [
+        f"{BOOKED:,} booked loans",
+        "Predicted",
+        "True",
+        "The interval holds it",
+        "`miscalibrated`",
+        "Any finding",
+    ]
+    print("", markdown(headers, rows), "", sep="\n")
     won = np.array(found["won"][""])
     print(
         f"`retrain` wins back {won.mean():.0%} of the loss: at least 85% in {(won >= 0.85).sum()} of {len(won)} runs,"
