@@ -137,7 +137,9 @@ def test_an_edited_card_keeps_its_bins_and_codes_through_a_chain_of_retraining(t
 
 def test_a_class_of_several_labels_is_learned_from_a_log_that_has_one(tmp_path):
     stores = {"registry": tmp_path / "models", "log": str(tmp_path / "log.db")}
-    past = applicants(2000, 0).with_columns(status=pl.when(pl.row_index() < 20).then(pl.lit("lost")).otherwise("status"))
+    past = applicants(2000, 0).with_columns(
+        status=pl.when(pl.row_index() < 20).then(pl.lit("lost")).otherwise("status")
+    )
     options = LOANS | {"positive": ["bad", "lost"], "negative": "good", "model": "logistic", "folds": 2}
     live = breakeven.train(past, **options, registry=stores["registry"])
     play(live, applicants(2000, 1), stores["log"], lambda choice, outcome: choice == "good")

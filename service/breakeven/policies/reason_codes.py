@@ -68,7 +68,9 @@ def with_codes_for(document: Document | None, present: Collection[str]) -> Docum
     if not isinstance(document, dict):
         return document
     tables = document["reasons"].items()
-    named = ((code, table, [name for name in table["features"] if fold(str(name)) in present]) for code, table in tables)
+    named = (
+        (code, table, [name for name in table["features"] if fold(str(name)) in present]) for code, table in tables
+    )
     return {"reasons": {code: table | {"features": names} for code, table, names in named if names}}
 
 

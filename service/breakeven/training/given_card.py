@@ -98,7 +98,8 @@ def _bin_remarks(fit: ScorecardFit, rows: Rows, card: Sequence[CardRow]) -> Iter
         feature, binning = rows.schema.features[column], term.binning
         counts = np.bincount(bin_indices(binning, rows.matrix[:, column]), minlength=binning.size)
         if fold(feature.name) in to_fit and (fewest := counts[: binning.ordinary].min()) < FEWEST_ROWS:
-            yield f"a bin of {feature.name} has only {fewest} training rows, too few to trust points fitted on them"
+            basis = "very little" if rows.imputed is None else "inferred outcomes"
+            yield f"a bin of {feature.name} has {fewest} training rows with outcomes, so its points rest on {basis}"
         if feature.known_levels and counts[-2] >= FEWEST_ROWS:
             yield f"{counts[-2]:,} training rows have a level of {feature.name} that no bin lists, and count as unseen"
         if codes := [f"{code:.15g}" for code in rows.codes.get(column, ()) if code not in binning.codes]:
