@@ -97,6 +97,8 @@ def test_a_file_of_outcomes(quick_client, outcomes):
     assert outcomes(table[:1].write_csv()).json() == counts(recorded=1)
     assert outcomes("ref;result\n007;bad\n", "--id", "ref", "--label", "result").json() == counts(corrected=1)
     assert [label_of(quick_client, one) for one in ids] == ["bad", None]
+    assert outcomes("ref,label\n7.0,good\n", "--id", "ref").json() == counts(recorded=1)
+    assert [label_of(quick_client, one) for one in ids] == ["bad", "good"]
 
 
 def outcome_of(client, decision_id):

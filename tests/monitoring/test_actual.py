@@ -160,3 +160,32 @@ def test_approved_cases_by_grade_match_a_count_by_hand_even_in_small_tables(copy
     for (grade,), cases in answers.group_by("grade"):
         found = [approved["by_grade"][grade][name] for name in ("rows", "predicted_rate", "observed_rate")]
         assert found == pytest.approx([len(cases), cases["probability"].mean(), (cases["status"] == "bad").mean()])
+
+
+def test_a_later_decline_hides_neither_an_approved_review_nor_an_overrides_amount(copy, sqlite):
+    costs = {
+        "approve": {"good": 0, "bad": "amount"},
+        "review": {"good": 50, "bad": 200},
+        "decline": {"good": 300, "bad": 0},
+    }
+    frame = applicants(200)
+    with client_of(copy("amounts", costs={"actions": costs}), log=sqlite) as client:
+        answers = labels_of(client, frame)
+        review, decline = (frame.filter(answers == action).head(1) for action in ("review", "decline"))
+        for case in (review, decline):
+            post(client, case, taken="approve")
+            assert labels_of(client, decline.with_columns(id=case["id"], amount=9000.0)).item() == "decline"
+            post(client, case, label="bad")
+        figures = live(client)
+    paid = {action: totals["cost"] for action, totals in figures["actual"]["by_action"].items()}
+    assert paid == {"approve": decline["amount"].item(), "review": 200, "decline": 0}
+    assert (figures["overrides"]["cases"], figures["overrides"]["cost"]) == (1, decline["amount"].item())
+
+
+def test_no_assume_stops_assuming_for_the_earlier_cases_too(copy, sqlite):
+    registry = copy("loans", label_delay="0min", assume="bad")
+    with client_of(registry, log=sqlite) as client:
+        labels_of(client, applicants(50))
+    assert breakeven.live(sqlite, registry=registry)["actual"]["assumed"] > 0
+    breakeven.policy(registry=registry, no_assume=True, promote=True, force=True)
+    assert breakeven.live(sqlite, registry=registry)["actual"]["assumed"] == 0

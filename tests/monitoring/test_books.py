@@ -34,18 +34,19 @@ def cost_of(decision, action, label):
 def settle(case):
     """The reference: a case's action, its outcome, and the decisions that stand for it in facts and in estimates."""
     live = [decision for decision in case["decisions"] if decision["live"]]
-    last, taken = live[-1], [decision for decision in live if decision["taken"]]
-    overrides = [d["taken"] for d in taken if "review" not in (d["answer"], last["answer"])]
-    verdicts = [d["taken"] for d in taken if d["answer"] == last["answer"] == "review"]
-    approvals = [d["answer"] for d in live if d["answer"] == "approve"]
-    action = (overrides or approvals or [last["answer"]])[-1]
-    approved = action == "approve" or (not overrides and verdicts[-1:] == ["approve"])
+    last = live[-1]
+    overridden = [d for d in live if d["taken"] and "review" not in (d["answer"], last["answer"])]
+    approvals = [d for d in live if d["answer"] == "approve"]
+    passed_review = [d for d in live if (d["answer"], d["taken"]) == ("review", "approve")]
+    fact = (overridden or approvals or passed_review or live)[-1]
+    action = fact["taken"] if overridden else fact["answer"]
+    approved = action == "approve" or fact in passed_review
     assumed = approved and case["mature"] and not case["label"] and not case["withdrawn"]
     return {
         "action": action,
         "assumed": assumed,
         "outcome": None if case["withdrawn"] else "good" if assumed else case["label"],
-        "fact": ([d for d in live if d["answer"] == action] or live)[-1],
+        "fact": fact,
         "counted": next((d for d in live if d["version"] == EXPLORING and d["chosen"] == "decline"), last),
         "open": last["answer"] == "review"
         and not (case["label"] or case["withdrawn"] or any(d["taken"] for d in case["decisions"])),

@@ -45,7 +45,7 @@ def live(
         _show_estimates(figures)
     if periods := figures.get("periods"):
         say("")
-        headers = ("from", "", "cases", "with outcome", "cost", "expected", "approved: observed", "predicted")
+        headers = ("from", "", "cases", "with outcome", "cost", "forecast", "approved: observed", "predicted")
         print_table(headers, map(_period_row, periods), text_columns=2)
     if segments := figures.get("segments"):
         say("")
@@ -68,7 +68,13 @@ def _show_facts(figures: "LiveMetrics") -> None:
         )
     if actual["cases"]:
         say("")
-        _print_totals("action taken", actual["by_action"].items())
+        names = {action: action for action in actual["by_action"]}
+        if "tp" in figures["confusion_matrix"]:
+            approving, labels = str(figures["favourable"]), map(str, figures["confusion_matrix"]["labels"])
+            names |= {label: f"{'approved' if label == approving else 'declined'} ({label})" for label in labels}
+        _print_totals("action taken", ((names[action], totals) for action, totals in actual["by_action"].items()))
+    if unobserved := actual["unobserved_cost"]:
+        say(f"Declines with no outcome are in neither column. The model expects them to cost {figure(unobserved)}.")
 
 
 def _print_totals(header: str, rows: Iterable[tuple[object, "ActualTotals"]]) -> None:
@@ -76,7 +82,7 @@ def _print_totals(header: str, rows: Iterable[tuple[object, "ActualTotals"]]) ->
         (name, *(fixed(number, 0) for number in (row["cases"], row["with_outcome"], row["positives"])), *_costs(row))
         for name, row in rows
     )
-    print_table((header, "cases", "with outcome", "positives", "cost", "expected"), cells)
+    print_table((header, "cases", "with outcome", "positives", "cost", "forecast"), cells)
 
 
 def _costs(totals: "ActualTotals") -> tuple[str, str]:

@@ -14,7 +14,8 @@ become one case, and which of them represents it.
     declined    whether that choice declines
     propensity  its chance of not being declined, where the version explores
     action      what was really done
-    override    the choice with which the caller overrode this decision, if one was recorded
+    override    where the row is `in_actual`, the choice with which the caller overrode its decision, if any
+    reviewed    whether its action is a middle one, and `taken` says how that ended
     approved    whether it was approved in the end: by the policy, by exploration, by the caller or after a review
     withdrawn   whether it never went ahead
     mature      whether it is as old as the label delay
@@ -53,7 +54,7 @@ NO_CASES = pl.DataFrame(
     schema=dict.fromkeys(("decision_id", "caller_id", "group_value", "inputs", "prediction"), pl.String())
     | dict.fromkeys(("choice", "chosen", "action", "override", "outcome", "label", "arrival", "tie"), pl.String())
     | dict.fromkeys(("decided_at", "case_time", "time", "propensity", "weight"), pl.Float64())
-    | dict.fromkeys(("in_actual", "in_estimates", "declined", "approved", "withdrawn"), pl.Boolean())
+    | dict.fromkeys(("in_actual", "in_estimates", "declined", "approved", "reviewed", "withdrawn"), pl.Boolean())
     | {"mature": pl.Boolean(), "assumed": pl.Boolean(), "version": pl.Int64()}
 )
 
@@ -65,7 +66,7 @@ class CaseLog:
     """A view of the decision log as the cases of one model's versions, or with `only_version`, of `model` alone.
 
     The label delay and the assumed label describe how outcomes are reported, so those of `model` apply to every
-    version's cases. Where `model` has none, those of the version that decided apply.
+    version's cases. Where `model` has none, those of the version that decided apply, unless `model` is its revision.
     """
 
     def __init__(
@@ -119,7 +120,7 @@ class CaseLog:
         fields = list(self.decider(version).encoder.inputs)
         for cases in deduplicate_pages(self._merge_by_id(decisions, origin, inputs), fields):
             if len(page := cases if facts else cases.filter("in_estimates")):
-                yield self._weigh_and_label(page.sort("arrival", descending=latest_first), self.terms(version))
+                yield self._weigh_and_label(page.sort("arrival", descending=latest_first), version)
 
     def latest(self, versions: Iterable[int], period: Period, limit: int) -> pl.DataFrame:
         """Return the latest `limit` cases of these versions, the latest first, without their inputs or predictions."""
@@ -222,9 +223,12 @@ class CaseLog:
         # The history says nothing of an earlier registry's versions.
         return pl.any_horizontal(live) | (decided_at < datetime.fromisoformat(history[0].at).timestamp())
 
-    def _weigh_and_label(self, cases: pl.DataFrame, decider: VersionTerms) -> pl.DataFrame:
+    def _weigh_and_label(self, cases: pl.DataFrame, version: int) -> pl.DataFrame:
         """Add each case's maturity, outcome and weight."""
-        both = (self.terms(), decider)
+        subject, decider = self.terms(), self.terms(version)
+        # A later policy of the same fitted model has only dropped an option if the user asked for that.
+        is_revised = subject.fitted == decider.fitted and version < (self.model.version or 0)
+        both = [subject] if is_revised else [subject, decider]
         delay = next((terms.feedback.delay.total_seconds() for terms in both if terms.feedback.label_delay), None)
         assumption = next((t.classes[t.feedback.assume] for t in both if t.feedback.assume is not None), None)
         mature = pl.lit(True) if delay is None else pl.col("time") <= self.now - delay

@@ -13,11 +13,11 @@ import polars as pl
 # With fewer distinct rows than this, duplicates cannot be told from rows that are equal by chance.
 FEWEST_DISTINCT_ROWS = 20
 
-_choice, _taken, _is_middle = pl.col("choice"), pl.col("taken"), pl.col("is_middle")
+_decision, _choice, _taken, _is_middle = map(pl.col, ("decision_id", "choice", "taken", "is_middle"))
 # Whether the policy declined the case. Only a version that explores logs this, so it is false for the others.
 DECLINED_WHILE_EXPLORING = ((pl.col("propensity") < 1) | pl.col("turned_away").is_not_null()).fill_null(False)
 # On a middle action, `taken` records how the review ended, and overrides nothing.
-_OVERRIDE = pl.when(~_is_middle).then(_taken)
+_OVERRIDE, _IS_VERDICT = pl.when(~_is_middle).then(_taken), _is_middle & _taken.is_not_null()
 
 
 def single_decisions(decisions: pl.DataFrame) -> pl.DataFrame:
@@ -26,6 +26,7 @@ def single_decisions(decisions: pl.DataFrame) -> pl.DataFrame:
         action=pl.coalesce(_OVERRIDE, _choice),
         override=_OVERRIDE,
         approved=pl.when(_taken.is_null()).then("approves").otherwise("taken_approves"),
+        reviewed=_IS_VERDICT,
         in_actual=True,
         in_estimates=True,
     )
@@ -33,57 +34,45 @@ def single_decisions(decisions: pl.DataFrame) -> pl.DataFrame:
 
 def merge_decisions(decisions: pl.DataFrame, key: str) -> pl.DataFrame:
     """Reduce the decisions that share a `key` to their case's one or two rows, with the latest outcome of any."""
-    outcomes = (
-        decisions.sort("recorded_at", "decision_id").group_by(key).agg(pl.col("label", "withdrawn").drop_nulls().last())
-    )
+    latest = pl.col("label", "withdrawn").drop_nulls().last()
+    outcomes = decisions.sort("recorded_at", "decision_id").group_by(key).agg(latest)
     live = decisions.filter("live").sort("decision_id")
-    live = live.drop("label", "withdrawn", "action", "approved", strict=False).join(
+    live = live.drop("label", "withdrawn", "action", "approved", "reviewed", strict=False).join(
         _actions(live, key), key, maintain_order="left"
     )
-
-    def last_of(condition: pl.Expr) -> pl.Expr:
-        return pl.col("decision_id").filter(condition).last().over(key)
-
-    last = pl.col("decision_id").last().over(key)
     # Estimates keep the first decline by an exploring version, or each retry would be another chance to be explored.
-    first_decline = pl.col("decision_id").filter(DECLINED_WHILE_EXPLORING).first().over(key)
-    # A retry that gets the same choice from the same version keeps the first one's time.
-    same_answer = [key, "version", "chosen"]
+    first_decline = _decision.filter(DECLINED_WHILE_EXPLORING).first().over(key)
     cases = live.with_columns(
-        pl.col("arrival", "time").first().over(same_answer),
-        in_estimates=pl.col("decision_id") == pl.coalesce(first_decline, last),
-        in_actual=pl.col("decision_id") == pl.coalesce(last_of(_choice == pl.col("action")), last),
-        override=pl.when(~_is_middle & (pl.col("case_override") != _choice)).then("case_override"),
+        # A retry that gets the same choice from the same version keeps the first one's time.
+        pl.col("arrival", "time").first().over(key, "version", "chosen"),
+        in_estimates=_decision == pl.coalesce(first_decline, _decision.last().over(key)),
+        in_actual=_decision == pl.col("acted_on"),
+        override=pl.when(pl.col("action") != _choice).then("action"),
     )
-    return cases.filter(pl.col("in_estimates") | pl.col("in_actual")).drop("case_override").join(outcomes, key)
+    return cases.filter(pl.col("in_estimates") | pl.col("in_actual")).drop("acted_on").join(outcomes, key)
 
 
 def _actions(live: pl.DataFrame, key: str) -> pl.DataFrame:
-    """Find what was done with each case: its override, or else any approval that it got, or else its last answer."""
+    """Find what was done with each case, and the decision that was `acted_on`.
 
-    def latest(column: str, condition: pl.Expr) -> pl.Expr:
-        return (
-            pl.col(column)
-            .filter(condition)
-            .sort_by(pl.col("recorded_at").filter(condition), maintain_order=True)
-            .last()
-        )
-
+    That is its last override, or else its last approval, or else a review that ended in one, or else its last answer.
+    """
     # A `taken` sent by the case's id reaches all its decisions. If the last is a review, it says how that ended.
-    is_override, is_verdict = _OVERRIDE.is_not_null() & ~_is_middle.last(), _is_middle & _taken.is_not_null()
-    cases = live.group_by(key).agg(
-        case_override=latest("taken", is_override),
-        override_approves=latest("taken_approves", is_override),
-        verdict_approves=latest("taken_approves", is_verdict) & _is_middle.last(),
-        approval=_choice.filter("approves").last(),
-        last_answer=_choice.last(),
+    is_override = _OVERRIDE.is_not_null() & ~_is_middle.last().over(key)
+    is_approval = pl.col("approves") | (_IS_VERDICT & pl.col("taken_approves"))
+    ranked = live.with_columns(is_override=is_override).sort(
+        "is_override",
+        pl.col("approves") & ~pl.col("is_override"),
+        is_approval & ~pl.col("is_override"),
+        "decision_id",
     )
-    was_approved = pl.col("approval").is_not_null() | pl.col("verdict_approves").fill_null(False)
+    cases = ranked.with_columns(reviewed=_IS_VERDICT.any().over(key), is_approval=is_approval).unique(key, keep="last")
     return cases.select(
         key,
-        "case_override",
-        action=pl.coalesce("case_override", "approval", "last_answer"),
-        approved=pl.coalesce("override_approves", was_approved),
+        acted_on="decision_id",
+        action=pl.when("is_override").then(_taken).otherwise(_choice),
+        approved=pl.when("is_override").then("taken_approves").otherwise("is_approval"),
+        reviewed=pl.col("reviewed") & _is_middle,
     )
 
 

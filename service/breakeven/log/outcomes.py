@@ -110,7 +110,7 @@ class _Decisions:
         self.removed: dict[_Key, LogRow] = {}
         wanted: dict[str, set[str]] = {field: set() for field in _COLUMN_OF_ID_FIELD}
         for field, value in keys:
-            wanted[field].add(value)
+            wanted[field] |= {value, _without_zero_fraction(value)}
         for field, column in _COLUMN_OF_ID_FIELD.items():
             for decision in log.matching(column, sorted(wanted[field])):
                 if model not in (None, decision.model):
@@ -124,11 +124,20 @@ class _Decisions:
 
     def of(self, key: _Key) -> list[Match]:
         """Return the decision with this id, or all the decisions that have this id of the caller's."""
-        return self._matches.get(key, [])
+        return self._matches.get(key) or self._matches.get((key[0], _without_zero_fraction(key[1])), [])
 
     def of_case(self, decision: LogRow) -> list[Match]:
         """Return all the decisions of this one's case, or none if it has no id."""
-        return [match for match in self.of(("id", decision.caller_id)) if match.decision.model == decision.model]
+        return [
+            match
+            for match in self._matches.get(("id", decision.caller_id), [])
+            if match.decision.model == decision.model
+        ]
+
+
+def _without_zero_fraction(identifier: str) -> str:
+    """Undo what pandas does to whole numbers in a column that has gaps, which it saves as 3500.0."""
+    return whole if (whole := identifier.removesuffix(".0")).isdecimal() else identifier
 
 
 def _source_faults(source: Any) -> Iterator[tuple[str, str]]:

@@ -21,7 +21,10 @@ class Period:
 
 def read_period(since: str | None, until: str | None) -> Period:
     ends = {"since": since, "until": until}
-    return Period(**{end: read_moment(text, option(end)) for end, text in ends.items() if text is not None})
+    period = Period(**{end: read_moment(text, option(end)) for end, text in ends.items() if text is not None})
+    if period.since is not None and period.until is not None and period.since > period.until:
+        raise InputError(f"{option('since', since)} is later than {option('until', until)}; swap them")
+    return period
 
 
 def read_moment(text: str, option_name: str) -> float:

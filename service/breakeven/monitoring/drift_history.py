@@ -10,10 +10,11 @@ from breakeven.features.schema import Feature
 from breakeven.log.cases import CaseLog
 from breakeven.monitoring.drift import DriftFigures, expected_counts, feature_bins, measure_drift, scored_batches
 from breakeven.monitoring.live.calendar import DAY, PeriodLength, period_starts
+from breakeven.stats.running_sums import with_own_text
 
 CASES_A_PERIOD = 2000
 # The sample is about this large in all, but never has fewer of a day's cases than the search for the onset reads.
-SAMPLED_CASES, CASES_A_DAY = 100_000, 100
+SAMPLED_CASES, CASES_A_DAY = 50_000, 100
 # The drifted distribution is that of this many of the latest sampled cases.
 LATEST_CASES = 1000
 # The log-likelihood ratio that shows the cases before the onset to have been like those of training.
@@ -80,4 +81,5 @@ class DriftSample:
 
 def _lowest(cases: pl.DataFrame, by: PeriodLength, most: int) -> pl.DataFrame:
     """Keep the cases of lowest `rank` in each period."""
-    return cases.filter(pl.col("rank").rank("ordinal").over(pl.lit(period_starts(cases["time"], by))) <= most)
+    starts = pl.lit(period_starts(cases["time"], by))
+    return with_own_text(cases.filter(pl.col("rank").rank("ordinal").over(starts) <= most))

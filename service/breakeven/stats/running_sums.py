@@ -54,9 +54,15 @@ def sum_by(rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
     first_rows = numbered.select(pl.col("first_row").first().over(keys)).to_series().to_numpy()
     is_first = first_rows == np.arange(len(rows))
     groups, starts = (is_first.cumsum() - 1)[first_rows], np.flatnonzero(is_first)
-    return pl.DataFrame(
+    sums = pl.DataFrame(
         column.gather(starts)
         if column.name in keys or column.dtype == pl.String
         else pl.Series(column.name, np.bincount(groups, column.to_numpy(), len(starts)), pl.Float64)
         for column in rows.get_columns()
     )
+    return with_own_text(sums)
+
+
+def with_own_text(rows: pl.DataFrame) -> pl.DataFrame:
+    """Copy the text of some rows of a page. Otherwise they keep all of that page's text in memory."""
+    return rows.with_columns(pl.col(pl.String) + "") if pl.String in rows.dtypes else rows

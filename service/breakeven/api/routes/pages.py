@@ -92,7 +92,7 @@ class LiveReportQuery(PeriodQuery):
     @classmethod
     def _blank_is_absent(cls, value: object) -> object:
         """The page's form sends its empty fields too."""
-        return None if value == "" else value
+        return (value.strip() or None) if isinstance(value, str) else value
 
 
 @router.get("/", include_in_schema=False)

@@ -17,7 +17,7 @@ from breakeven.log.storage.tables import DECISIONS, OUTCOME_COLUMNS, OUTCOMES, W
 from breakeven.model.context import MOST_SECONDS_AHEAD
 
 # A page ends at whichever comes first. The first one is short, since nothing yet says how long the rows are.
-PAGE_ROWS, PAGE_CHARACTERS, FIRST_ROWS = 25_000, 24_000_000, 5000
+PAGE_ROWS, PAGE_CHARACTERS, FIRST_ROWS = 20_000, 4_000_000, 2000
 IDS_AT_ONCE = 2000
 # Looking one id up takes as long as reading this many in the index's order.
 _LOOK_UP = 10

@@ -15,8 +15,9 @@ def actual_terms(page: PricedPage, version: VersionTerms) -> Terms:
     # Only an override from another version's decision of the case can be unknown to this one.
     actions[actions < 0] = chosen[actions < 0]
     known, went_ahead = page.classes >= 0, ~page.cases["withdrawn"].to_numpy()
-    # A decline shows its outcome only by exception, so none is waited for.
-    revealing = went_ahead & page.cases["action"].ne_missing(version.declining).to_numpy()
+    # A decline shows its outcome only by exception, so none is waited for. The same goes for one after a review.
+    declined = pl.col("action").eq_missing(version.declining) | (pl.col("reviewed") & ~pl.col("approved"))
+    revealing = went_ahead & ~page.cases.select(declined).to_series().to_numpy()
     mature, expected = page.cases["mature"].to_numpy(), of_choice(page.expected[0], actions)
     sums = {
         "cases": actions >= 0,
@@ -24,7 +25,7 @@ def actual_terms(page: PricedPage, version: VersionTerms) -> Terms:
         "assumed": known & page.cases["assumed"].to_numpy(),
         "positives": (page.classes == 1) & (len(version.classes) == 2),
         "withdrawn": ~went_ahead,
-        "young": revealing & ~mature,
+        "young": revealing & ~mature & ~known,
         "due": revealing & mature,
         "awaited": revealing & mature & ~known,
         "cost": of_choice(page.realised, actions),

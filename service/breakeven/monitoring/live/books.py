@@ -13,7 +13,7 @@ from breakeven.monitoring.live.approved import approved_terms, deciles_of_test_r
 from breakeven.monitoring.live.audits import LiveAudit
 from breakeven.monitoring.live.calendar import PeriodLength, period_starts
 from breakeven.monitoring.live.estimates import estimate_terms
-from breakeven.monitoring.live.forecasts import forecast_terms
+from breakeven.monitoring.live.forecasts import departure_terms, forecast_terms
 from breakeven.monitoring.live.ledger import Ledger, add_to_all
 from breakeven.monitoring.live.pricing import PricedPage, Pricer
 from breakeven.monitoring.live.segments import Segments
@@ -79,7 +79,7 @@ class Books:
             )
         if terms.has_choices_of(self.log.terms()):
             counted = page.where(pl.col("in_estimates"))
-            add_to_all(forecast_terms(counted, self.deciles), ledgers)
+            add_to_all(chain(forecast_terms(counted, self.deciles), departure_terms(page)), ledgers)
             if self._is_pooled(version):
                 ledgers += [(audit.ledger, audit.labels(page.cases)) for audit in self.audits.values()]
             add_to_all(estimate_terms(counted), ledgers)

@@ -5,6 +5,7 @@ from typing import Annotated, TypedDict
 from msgspec import Meta
 
 from breakeven.evaluation.figures import Audit, Figure, Interval, ModelFigures, Money, Rates
+from breakeven.features.labels import Label
 from breakeven.log.replies import Notice, Withheld
 from breakeven.model.model import Named
 
@@ -26,9 +27,11 @@ class ActualTotals(TypedDict):
     assumed: int
     positives: Annotated[int | None, Meta(description="Those of the positive class; null with more than two classes")]
     cost: Annotated[float, Meta(description="The cost of those with an outcome")]
-    expected_cost: Annotated[float, Meta(description="What `cost` should come to once every outcome is in")]
+    expected_cost: Annotated[
+        float, Meta(description="The forecast, when they were decided, of those with an outcome and those due one")
+    ]
     unobserved_cost: Annotated[float, Meta(description="The expected cost of the declines that have no outcome")]
-    young: Annotated[int, Meta(description="Not declined, and younger than the label delay")]
+    young: Annotated[int, Meta(description="Not declined, younger than the label delay, and with no outcome")]
     awaited: Annotated[int, Meta(description="Not declined, mature, and with no outcome")]
     withdrawn: int
 
@@ -162,6 +165,7 @@ class PeriodFigures(SharedFigures):
 class RequiredLiveMetrics(Named, ModelFigures, SharedFigures):
     """The live figures that every answer has."""
 
+    favourable: Annotated[Label | None, Meta(description="The label or action that approves")]
     findings: list[Finding]
     actual: ActualByVersion
     approved: Annotated[Approved | None, Meta(description="Null with more than two classes")]

@@ -52,7 +52,7 @@ class _Checks:
             message = (
                 f"No outcome has been reported for any approved case since {in_words(since)}, where about "
                 f"{self._verdict.expected_reports:,.0f} were expected. Their outcomes are only assumed, so the cost "
-                "may be too low. Check that outcomes are still being sent."
+                "may be wrong. Check that outcomes are still being sent."
             )
             yield _finding("outcomes_stopped", message)
         table, subject = self._sums["actual"], self._log.terms()
@@ -135,16 +135,17 @@ class _Checks:
                 "over_forecast",
                 f"The decisions of {name} cost an estimated {paid:,.2f}, against {forecast:,.2f} forecast.",
             )
-        if saved and saved[1] < 0:
-            excess = -(cost["saved"] or 0.0)
-            return (
-                "losing_money",
-                f"The decisions of {name} cost an estimated {excess:,.2f} more than one choice for every case.",
+        best = min(cost["blankets"], key=lambda choice: cost["blankets"][choice] or 0.0)
+        # A capped action cannot be given to every case.
+        if saved and saved[1] < 0 and best not in self._log.terms().caps:
+            message = (
+                f"The decisions of {name} cost an estimated {-(cost['saved'] or 0.0):,.2f} more than “{best}” for all."
             )
+            return "losing_money", message
         return None
 
     def caps(self) -> Iterator[Finding]:
-        """Check each capped action's share of the cases: on each day, and then over all the days."""
+        """Check each capped action's share of the cases: on the latest days, over all the days, and on the others."""
         table, log = self._sums["actual"], self._log
         caps = {version: log.terms(version).caps for version in table["version"].unique()}
         for action in sorted({action for capped in caps.values() for action in capped}):
@@ -156,17 +157,18 @@ class _Checks:
                 allowed=pl.col("cases") * pl.col("version").replace_strict(shares, return_dtype=pl.Float64),
             )
             days = sum_by(days, ["day"]).sort("day", descending=True)
-            for day, cases, given, allowed in [*days.rows(), (None, *days.drop("day").sum().row(0))]:
-                if given > LEAST_FACTOR * allowed and standard_score(given, cases, allowed / cases) > _least_score(
-                    len(days) + 1
-                ):
-                    when = "So far" if day is None else f"On {in_words(day * DAY)}"
+            is_recent = pl.col("day") > max(table["day"]) - RECENT_DAYS
+            recent, older = days.filter(is_recent).rows(), days.filter(~is_recent).rows()
+            for day, cases, given, allowed in [*recent, (None, *days.drop("day").sum().row(0)), *older]:
+                score = standard_score(given, cases, allowed / cases)
+                if given > LEAST_FACTOR * allowed and score > _least_score(len(days) + 1):
+                    when = "Over all the days" if day is None else f"On {in_words(day * DAY)}"
                     message = (
                         f"{when}, {given:,.0f} of {cases:,.0f} cases got “{action}”, where its cap of "
                         f"{allowed / cases:.1%} allows {allowed:,.0f}. A cap holds only for cases like those of "
                         "training, so see what has changed."
                     )
-                    yield _finding("over_cap", message, urgent=day is None or day > max(table["day"]) - RECENT_DAYS)
+                    yield _finding("over_cap", message, urgent=(day, cases, given, allowed) not in older)
                     break
 
     def impact(self, audits: Mapping[str, Audit]) -> Iterator[Finding]:

@@ -28,20 +28,36 @@ def forecast_terms(page: PricedPage, deciles: Floats) -> Iterator[Terms]:
     if page.costs.two_way:
         ruled = page.cases["prediction"].str.contains('"rule":"', literal=True).to_numpy()
         sums["at_half"] = counted.weights * of_choice(page.realised, np.where(ruled, counted.choices, predicted >= 0.5))
-    answered, overrides = page.choice_indices("choice"), page.choice_indices("override")
-    known = (page.classes >= 0) & page.cases["mature"].to_numpy()
-    for kind, before, after in (("exploration", counted.choices, answered), ("overrides", answered, overrides)):
-        # These are not weighted, since the money was really spent.
-        departs = (after >= 0) & (after != before)
-        realised, expected = (of_choice(cost, after) - of_choice(cost, before) for cost in (page.realised, by_action))
-        terms = (departs, departs & known, realised * (departs & known), expected * (departs & went_ahead))
-        sums |= numbered(kind, np.column_stack(terms))
     yield Terms("forecasts", page.cases.select("row").hstack(pl.DataFrame(sums)), ("choice",))
 
     sums = {"band": deciles.searchsorted(predicted, side="right"), "decisions": np.ones(len(page))}
     sums |= {"rows": counted.labelled * 1.0, "weight": counted.weights, "weight_squared": counted.weights**2}
     sums |= {"predicted": counted.weights * predicted, "observed": counted.weights * came_true}
     yield Terms("bands", page.cases.select("row", "approved").hstack(pl.DataFrame(sums)), ("band", "approved"))
+
+
+def departure_terms(page: PricedPage) -> Iterator[Terms]:
+    """Yield what a page adds to the tables `exploration` and `overrides`. Nothing here is weighted."""
+    for table, role, columns in (
+        ("exploration", "in_estimates", ("chosen", "choice")),
+        ("overrides", "in_actual", ("choice", "override")),
+    ):
+        departed = page.where(pl.col(role) & (pl.col(columns[0]) != pl.col(columns[1])).fill_null(False))
+        before, after = map(departed.choice_indices, columns)
+        realised, expected = (
+            of_choice(cost, after) - of_choice(cost, before) for cost in (departed.realised, departed.expected[0])
+        )
+        known, went_ahead = (
+            (departed.classes >= 0) & departed.cases["mature"].to_numpy(),
+            ~departed.cases["withdrawn"].to_numpy(),
+        )
+        sums = {
+            "cases": after >= 0,
+            "labelled": known,
+            "cost": realised * known,
+            "expected_cost": expected * went_ahead,
+        }
+        yield Terms(table, departed.cases.select("row").hstack(pl.DataFrame(sums)))
 
 
 def expected_figures(sums: Sums, model: Model) -> Expected:
@@ -58,10 +74,14 @@ def expected_figures(sums: Sums, model: Model) -> Expected:
     }
 
 
-def departures(sums: Sums, kind: str) -> Departures:
-    """Sum the explored cases (`exploration`) or the overridden ones (`overrides`), and the cost that they added."""
-    cases, labelled, cost, expected_cost = matrix_of(sums["forecasts"], kind).sum(axis=0).tolist()
-    return {"cases": round(cases), "labelled": round(labelled), "cost": cost, "expected_cost": expected_cost}
+def departures(table: pl.DataFrame) -> Departures:
+    """Sum the explored cases or the overridden ones, and the cost that they added."""
+    return {
+        "cases": count(table, "cases"),
+        "labelled": count(table, "labelled"),
+        "cost": total(table, "cost"),
+        "expected_cost": total(table, "expected_cost"),
+    }
 
 
 def probability_bands(sums: Sums, deciles: Floats, *, approved_only: bool) -> Iterator[ProbabilityBand]:

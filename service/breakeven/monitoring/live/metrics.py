@@ -68,6 +68,7 @@ def figures_of(books: Books, by: PeriodLength | None) -> LiveMetrics:
     by_version = {str(n): actual_totals(facts.filter(version=n), subject) for n in sorted(facts["version"].unique())}
     required: RequiredLiveMetrics = {
         **model.named(),
+        "favourable": model.choices[model.policy.favourable] if two_classes else None,
         "findings": [],
         "actual": {**actual_figures(facts, subject), "by_version": by_version},
         "approved": approved_figures(everything, model, books.deciles) if two_classes else None,
@@ -157,8 +158,8 @@ def _shared_figures(sums: Sums, model: Model, estimates: ModelFigures, withheld:
         },
         "expected": expected_figures(sums, model),
         "forecast_per_row": forecast_per_row(sums),
-        "exploration": departures(sums, "exploration"),
-        "overrides": departures(sums, "overrides"),
+        "exploration": departures(sums["exploration"]),
+        "overrides": departures(sums["overrides"]),
         "biased": biased,
         "withheld": withheld,
     }

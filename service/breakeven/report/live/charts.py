@@ -134,7 +134,7 @@ def _draw_cost(canvas: TimeChart, axis: Axis, facts: Facts) -> None:
         }
         _draw_bars(canvas, axis, costs, shade, name)
     expected = {axis.middle(start): period["actual"]["expected_cost"] for start, period in facts.periods.items()}
-    _draw_series(canvas, expected, colour(1), "Expected once every outcome is in")
+    _draw_series(canvas, expected, colour(1), "Forecast, with the outcomes still to come")
 
 
 def _draw_readings(canvas: TimeChart, readings: Mapping[float, Reading], name: str) -> None:

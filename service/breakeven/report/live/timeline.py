@@ -63,7 +63,7 @@ class TimeChart(Canvas):
         width = 10 if wide else 4.2
         self._figure.set_size_inches(width, height)
         self._figure.subplots_adjust(
-            left=0.75 / width, right=1 - 0.2 / width, bottom=0.4 / height, top=1 - 0.25 / height
+            left=0.95 / width, right=1 - 0.2 / width, bottom=0.4 / height, top=1 - 0.25 / height
         )
         ticks = axis.ticks(12 if wide else 5)
         self.axes.set_xlim(0, axis.length)
