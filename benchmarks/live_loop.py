@@ -131,21 +131,22 @@ def measured(figures, truth, rate="recall"):
     return values, truth, (spreads[:, 0] <= truth) & (truth <= spreads[:, 1])
 
 
-def applicants(random, rows, prefix, worsening=1):
-    """Loans of the last years, with their true chances. A cutoff of 0.1 books them at about 3% bad."""
+def applicants(random, rows, prefix):
+    """Loans of the last years. A cutoff of 0.1 books them at about 3% bad."""
     frame = payments(random, NOW - random.uniform(400, 1000, rows) * DAY, prefix)[0].drop("device", "channel")
-    chances = np.minimum(worsening / (1 + np.exp(3.45 - frame["velocity"] - 0.6 * frame["distance"])).to_numpy(), 1)
-    return frame.with_columns(fraud=(random.random(rows) < chances).astype(np.int64)), chances
+    chances = 1 / (1 + np.exp(3.55 - frame["velocity"] - 0.6 * frame["distance"])).to_numpy()
+    return frame.with_columns(fraud=(random.random(rows) < chances).astype(np.int64))
 
 
 def lend(folder, random):
-    """A healthy book and a failing one: each one's rates, whether its interval holds the truth, and its findings."""
+    """A book that defaults as predicted, and one that does worse: its rates, its interval's luck and its findings."""
     options = TRAIN | QUICK | {"cost_fp": 1, "cost_fn": 9, "time": "at", "label_delay": "365d"}
-    history = applicants(random, 20_000, "h")[0].with_columns(pl.col("at") - pl.duration(days=1000))
+    history = applicants(random, 20_000, "h").with_columns(pl.col("at") - pl.duration(days=1000))
     model = breakeven.train(history, **options, registry=folder / "lender")
     for name, worsening in (("A healthy book", 1), ("A failing book", WORSENING)):
-        frame, chances = applicants(random, 2 * BOOKED, "p", worsening)
-        booked = model.score(frame)["label"].to_numpy() == 0
+        scored = model.score(frame := applicants(random, 2 * BOOKED, "p"))
+        chances, booked = worsening * scored["probability"].to_numpy(), scored["label"].to_numpy() == 0
+        frame = frame.with_columns(fraud=(random.random(len(frame)) < chances).astype(np.int64))
         kept = booked.cumsum() <= BOOKED
         with client_of(folder / "lender", folder / f"{worsening}.db") as client:
             decide(client, frame.filter(kept))

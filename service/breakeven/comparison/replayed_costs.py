@@ -8,14 +8,14 @@ import polars as pl
 
 from breakeven.evaluation.difference import NO_SWAPS, Swap, Swaps, Verdict, make_verdict, prior_changes, swap_cells
 from breakeven.monitoring.live.estimates import Counted
-from breakeven.monitoring.live.ledger import Terms, count, total
+from breakeven.monitoring.live.ledger import Addition, block_effect, count, total
 from breakeven.monitoring.live.pricing import PricedPage, of_choice
 from breakeven.stats.bootstrap import interval, resample_blocks
 from breakeven.stats.running_sums import sum_by
-from breakeven.stats.significance import design_effect, wilson_interval
+from breakeven.stats.significance import wilson_interval
 
 
-def difference_terms(baseline: PricedPage, candidate: PricedPage) -> Terms:
+def difference_terms(baseline: PricedPage, candidate: PricedPage) -> Addition:
     """Return what one page, as each version decides it, adds to the table `differences`."""
     (before, known, _), after = Counted.of(baseline), candidate.choice_indices("chosen")
     propensities, changed = baseline.cases["propensity"].fill_null(1).to_numpy(), before != after
@@ -43,7 +43,7 @@ def difference_terms(baseline: PricedPage, candidate: PricedPage) -> Terms:
         "grouped": baseline.cases["group_value"].is_not_null(),
     }
     terms = baseline.cases.select("row", "block").hstack(pl.DataFrame(sums))
-    return Terms("differences", terms, ("actual", "swap"), "block")
+    return Addition("differences", terms, ("actual", "swap"), "block")
 
 
 def replayed_verdict(table: pl.DataFrame) -> Verdict:
@@ -68,20 +68,11 @@ def replayed_swaps(table: pl.DataFrame, bad: int) -> Swaps:
         return NO_SWAPS
 
     def swap(cell: int) -> Swap:
-        rows = table.filter(swap=cell).with_columns(bad=pl.col("weight") * (pl.col("actual") == bad))
+        rows = table.filter(swap=cell).with_columns(hits=pl.col("weight") * (pl.col("actual") == bad), trials="weight")
         weight, rate, spread = total(rows, "weight"), None, None
         if weight:
-            rate, size, blocks = (
-                total(rows, "bad") / weight,
-                weight**2 / total(rows, "weight_squared"),
-                sum_by(rows, ["block"]),
-            )
-            effect = (
-                design_effect(blocks["bad"].to_numpy(), blocks["weight"].to_numpy(), size)
-                if total(rows, "grouped")
-                else 1
-            )
-            spread = wilson_interval(rate, size / effect)
+            rate, size = total(rows, "hits") / weight, weight**2 / total(rows, "weight_squared")
+            spread = wilson_interval(rate, size / (block_effect(rows, size) if total(rows, "grouped") else 1))
         return {
             "rows": count(rows, "cases"),
             "share": weight / total(table, "weight"),

@@ -4,11 +4,11 @@ import polars as pl
 
 from breakeven.log.versions import VersionTerms
 from breakeven.monitoring.live.figures import Actual, ActualTotals
-from breakeven.monitoring.live.ledger import Terms, count, total
+from breakeven.monitoring.live.ledger import Addition, count, total
 from breakeven.monitoring.live.pricing import PricedPage, of_choice
 
 
-def actual_terms(page: PricedPage, version: VersionTerms) -> Terms:
+def actual_terms(page: PricedPage, version: VersionTerms) -> Addition:
     """Return what a page's cases add to the table `actual`."""
     page = page.where(pl.col("in_actual"))
     actions, chosen = page.choice_indices("action"), page.choice_indices("chosen")
@@ -33,7 +33,7 @@ def actual_terms(page: PricedPage, version: VersionTerms) -> Terms:
         "unobserved_cost": expected * (went_ahead & ~known & ~revealing),
     }
     keys = ("version", "day", "action")
-    return Terms("actual", page.cases.select("row", *keys).hstack(pl.DataFrame(sums)), keys)
+    return Addition("actual", page.cases.select("row", *keys).hstack(pl.DataFrame(sums)), keys)
 
 
 def actual_figures(table: pl.DataFrame, subject: VersionTerms) -> Actual:

@@ -16,11 +16,11 @@ from breakeven.log.replies import Withheld
 from breakeven.log.versions import VersionTerms
 from breakeven.model.model import Model
 from breakeven.monitoring.live.figures import Approved, ApprovedBand, ApprovedRates
-from breakeven.monitoring.live.ledger import Sums, Terms, count, total
+from breakeven.monitoring.live.ledger import Addition, Tables, block_effect, count, total
 from breakeven.monitoring.live.pricing import PricedPage
 from breakeven.stats.binned_auc import auc_with_interval, histogram_terms, ranking_of
 from breakeven.stats.running_sums import sum_by
-from breakeven.stats.significance import design_effect, wilson_interval
+from breakeven.stats.significance import wilson_interval
 from breakeven.stats.weights import decile_edges
 
 _TABLES = ("approved", "approved_blocks", "approved_ranks")
@@ -32,7 +32,7 @@ def deciles_of_test_rows(model: Model) -> Floats:
     return np.unique(decile_edges(test.probabilities.max(axis=1), test.weights))
 
 
-def approved_terms(page: PricedPage, version: VersionTerms, subject: Model, deciles: Floats) -> Iterator[Terms]:
+def approved_terms(page: PricedPage, version: VersionTerms, subject: Model, deciles: Floats) -> Iterator[Addition]:
     """Yield what a page adds to this module's tables. The bands are the grades of `subject`, or else `deciles`."""
     eligible = pl.col("in_actual") & pl.col("mature") & ~pl.col("withdrawn")
     if version.approving is not None:
@@ -50,14 +50,14 @@ def approved_terms(page: PricedPage, version: VersionTerms, subject: Model, deci
         # The chance that a case whose outcome is assumed was really of the other class, and should have been reported.
         "unreported_chance": np.abs(predicted - positive) * assumed,
     }
-    yield Terms("approved", cases.drop("block").hstack(pl.DataFrame(rates | sums)), ("version", "day", "band"))
+    yield Addition("approved", cases.drop("block").hstack(pl.DataFrame(rates | sums)), ("version", "day", "band"))
     blocks = cases.select("row", "band", "block").hstack(pl.DataFrame(rates))
-    yield Terms("approved_blocks", blocks.filter(page.cases["group_value"].is_not_null()), ("band",), "block")
+    yield Addition("approved_blocks", blocks.filter(page.cases["group_value"].is_not_null()), ("band",), "block")
     ranks = cases.select("row", "band").hstack(histogram_terms(predicted, positive, np.ones(len(page))))
-    yield Terms("approved_ranks", ranks.filter(known), ("band",), "bin")
+    yield Addition("approved_ranks", ranks.filter(known), ("band",), "bin")
 
 
-def approved_figures(sums: Sums, subject: Model, deciles: Floats) -> Approved:
+def approved_figures(sums: Tables, subject: Model, deciles: Floats) -> Approved:
     """Compute `approved` from sums that are labelled by version."""
     sums = {name: sums[name] for name in _TABLES}
     versions = sorted(sums["approved"]["version"].unique())
@@ -79,7 +79,7 @@ def approved_figures(sums: Sums, subject: Model, deciles: Floats) -> Approved:
     }
 
 
-def approved_rates(sums: Sums) -> ApprovedRates:
+def approved_rates(sums: Tables) -> ApprovedRates:
     """Compare the predicted and observed rates, unless too many of the cases lack an outcome."""
     table = sums["approved"]
     due, rows = count(table, "due"), count(table, "rows")
@@ -102,12 +102,11 @@ def approved_rates(sums: Sums) -> ApprovedRates:
     return figures
 
 
-def customer_effect(sums: Sums) -> float:
+def customer_effect(sums: Tables) -> float:
     """Return how many approved cases are worth one independent case, given that customers come back."""
-    blocks = sum_by(sums["approved_blocks"], ["block"])
-    rows = blocks["rows"].to_numpy()
-    return design_effect(blocks["positives"].to_numpy(), rows, rows.sum()) if rows.any() else 1.0
+    blocks = sums["approved_blocks"].select("block", hits="positives", trials="rows")
+    return block_effect(blocks, total(blocks, "trials"))
 
 
-def _where(sums: Mapping[str, pl.DataFrame], condition: pl.Expr) -> Sums:
+def _where(sums: Mapping[str, pl.DataFrame], condition: pl.Expr) -> Tables:
     return {name: table.filter(condition) for name, table in sums.items()}

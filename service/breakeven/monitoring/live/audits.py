@@ -8,12 +8,11 @@ from breakeven.evaluation.audit import GroupFigures, compare_groups, group_rates
 from breakeven.evaluation.figures import Audit
 from breakeven.log.decoded import indices_of, logged_columns
 from breakeven.model.model import Model
-from breakeven.monitoring.live.estimates import bootstrap, bootstrap_shape, cells_of
-from breakeven.monitoring.live.ledger import Ledger, Sums, count, total
+from breakeven.monitoring.live.estimates import bootstrap, bootstrap_shape, cells_of, matrix_of
+from breakeven.monitoring.live.ledger import Ledger, Tables, block_effect, count, total
 from breakeven.policies.audited import NO_VALUE, OTHER
-from breakeven.stats import bootstrap as stats
-from breakeven.stats.running_sums import sum_by
-from breakeven.stats.significance import Counts, design_effect
+from breakeven.stats.bootstrap import Sums, resample_blocks
+from breakeven.stats.significance import Counts
 
 _NEED_NO_OUTCOME = ("flag_rate", "favourable_rate", "mean_probability")
 
@@ -45,41 +44,53 @@ class LiveAudit:
         return result | {"favourable": model.choices[model.policy.favourable]} if len(model.classes) == 2 else result
 
 
-def _group_figures(sums: Sums, model: Model, seed: int, realised: bool) -> GroupFigures:
+def _group_figures(sums: Tables, model: Model, seed: int, realised: bool) -> GroupFigures:
     """Compute one group's figures and their replicates: decision rates on all its cases, and the rest on outcomes."""
-    table, costs, favourable = sums["blocks"], model.policy.costs, model.policy.favourable
-    shape, cases, cells = bootstrap_shape(model, costs), table["cases"].to_numpy(), table["cell"].to_numpy()
-
-    def rates(matrices: Floats, cost: Floats, gap: Floats) -> dict[str, Floats]:
-        return group_rates(stats.Sums(matrices, np.stack((cost, gap), axis=-1)[..., None, :]), costs, favourable)
-
-    # Taken as all negative, the cases' calibration gap is their mean probability.
-    terms = np.column_stack((np.eye(shape[0] * shape[1])[cells] * cases[:, None], table["predicted"].to_numpy()))
-    replicates = stats.resample_blocks(table["block"].to_numpy(), cases, terms, seed)[0]
-    replicates[:, : shape[1]] += np.random.default_rng(seed).standard_gamma(0.5, (len(replicates), shape[1]))
-    everyone = [
-        rates(x[..., :-1].reshape(*x.shape[:-1], *shape), x[..., -1], x[..., -1])
-        for x in (terms.sum(axis=0), replicates)
-    ]
-    outcomes = [{name: np.full_like(value, np.nan) for name, value in figures.items()} for figures in everyone]
+    of_all = _rates_of_all_cases(sums["blocks"], model, seed)
+    of_outcomes = [{name: np.full_like(value, np.nan) for name, value in rates.items()} for rates in of_all]
     if realised and count(sums["matrix"], "rows"):
-        drawn, observed = (
-            bootstrap(sums, model, costs, seed),
-            cells_of(table, "side", "cell", shape, table["money 0"].to_numpy()),
-        )
-        outcomes[0] = rates(observed, *(np.array(total(table, name)) for name in ("money 1", "gap")))
-        outcomes[1] = rates(drawn.weights, drawn.values[:, 0, 1], drawn.values[:, 0, -1])
+        of_outcomes = _rates_of_outcomes(sums, model, seed)
     estimate, spread = (
-        known | {name: all_cases[name] for name in _NEED_NO_OUTCOME if name in all_cases}
-        for known, all_cases in zip(outcomes, everyone, strict=True)
+        known | {name: everyone[name] for name in _NEED_NO_OUTCOME if name in everyone}
+        for known, everyone in zip(of_outcomes, of_all, strict=True)
     )
-    size, approvals = cases.sum(), cases @ (cells == favourable)
-    effect = 1.0
-    if total(sums["choices"], "grouped"):
-        blocks = sum_by(
-            table.select("block", "cases", hits=pl.col("cases") * (pl.col("cell") == favourable)), ["block"]
-        )
-        effect = design_effect(blocks["hits"].to_numpy(), blocks["cases"].to_numpy(), size)
-    return GroupFigures(
-        round(size), Counts(round(approvals / effect), round((size - approvals) / effect)), estimate, spread
+    approvals = pl.col("cases") * (pl.col("cell") == model.policy.favourable)
+    blocks = sums["blocks"].select("block", hits=approvals, trials="cases")
+    size, hits = total(blocks, "trials"), total(blocks, "hits")
+    effect = block_effect(blocks, size) if total(sums["choices"], "grouped") else 1.0
+    return GroupFigures(round(size), Counts(round(hits / effect), round((size - hits) / effect)), estimate, spread)
+
+
+def _rates_of_all_cases(table: pl.DataFrame, model: Model, seed: int) -> list[dict[str, Floats]]:
+    """Return a group's rates and their replicates as if every case were negative, which leaves decision rates true.
+
+    The calibration gap is then the mean probability.
+    """
+    sides, cells = bootstrap_shape(model, model.policy.costs)
+    cases = table["cases"].to_numpy()
+    terms = np.column_stack((np.eye(sides * cells)[table["cell"].to_numpy()] * cases[:, None], table["predicted"]))
+    replicates = resample_blocks(table["block"].to_numpy(), cases, terms, seed)[0]
+    replicates[:, :cells] += np.random.default_rng(seed).standard_gamma(0.5, (len(replicates), cells))
+    return [
+        _rates(model, sums[..., :-1].reshape(*sums.shape[:-1], sides, cells), 0 * sums[..., -1], sums[..., -1])
+        for sums in (terms.sum(axis=0), replicates)
+    ]
+
+
+def _rates_of_outcomes(sums: Tables, model: Model, seed: int) -> list[dict[str, Floats]]:
+    """Return a group's rates and their replicates, on the weighted cases that have an outcome."""
+    table, costs = sums["blocks"], model.policy.costs
+    weights, cost = matrix_of(table, "money").T[:2]
+    matrix, drawn = (
+        cells_of(table, "side", "cell", bootstrap_shape(model, costs), weights),
+        bootstrap(sums, model, costs, seed),
     )
+    return [
+        _rates(model, matrix, cost.sum(), table["gap"].to_numpy().sum()),
+        _rates(model, drawn.weights, drawn.values[:, 0, 1], drawn.values[:, 0, -1]),
+    ]
+
+
+def _rates(model: Model, matrices: Floats, cost: Floats, gap: Floats) -> dict[str, Floats]:
+    values = np.stack((cost, gap), axis=-1)[..., None, :]
+    return group_rates(Sums(matrices, values), model.policy.costs, model.policy.favourable)

@@ -14,14 +14,13 @@ from breakeven.evaluation.figures import Figure, ModelFigures
 from breakeven.evaluation.metrics import action_figures, confusion_matrix, money_terms
 from breakeven.log.coverage import COUNTS, Coverage
 from breakeven.model.model import Model
-from breakeven.monitoring.live.ledger import Sums, Terms, count, total
+from breakeven.monitoring.live.ledger import Addition, Tables, block_effect, count, total
 from breakeven.monitoring.live.pricing import PricedPage, of_choice
 from breakeven.policies.costs import Costs
 from breakeven.stats.binned_auc import auc_with_interval, histogram_terms, ranking_of
 from breakeven.stats.bootstrap import REPLICATES, Resampled, resample_blocks
 from breakeven.stats.rates import brier_terms, finite_or_none, log_loss_terms, ratio
 from breakeven.stats.running_sums import sum_by
-from breakeven.stats.significance import design_effect
 
 
 class Counted(NamedTuple):
@@ -37,7 +36,7 @@ class Counted(NamedTuple):
         return cls(page.choice_indices("chosen"), labelled, page["weight"] * labelled)
 
 
-def estimate_terms(page: PricedPage) -> Iterator[Terms]:
+def estimate_terms(page: PricedPage) -> Iterator[Addition]:
     """Yield what a page's cases add to the tables `choices`, `blocks`, `matrix` and `ranks`."""
     counted, classes, costs = Counted.of(page), page.classes.clip(0), page.costs
     (predicted, came_true), weights = page.calibration, counted.weights
@@ -50,7 +49,7 @@ def estimate_terms(page: PricedPage) -> Iterator[Terms]:
         scale = drawn / page.cases["propensity"].replace(0, 1).fill_null(1).to_numpy()
         sums["prior_weight"] = scale
         sums |= numbered("prior_cost", scale[:, None] * np.hstack((page.cost_if(0), page.cost_if(1))))
-    yield Terms("choices", cases.select("row", "choice").hstack(counts).hstack(pl.DataFrame(sums)), ("choice",))
+    yield Addition("choices", cases.select("row", "choice").hstack(counts).hstack(pl.DataFrame(sums)), ("choice",))
 
     # As in `resample_actions`, several classes are pooled, and their labels are only right or wrong.
     side = classes * (len(page.model.classes) == 2)
@@ -58,7 +57,7 @@ def estimate_terms(page: PricedPage) -> Iterator[Terms]:
     sums = {"side": side, "cell": cell, "drawn": drawn, "cases": np.ones(len(page)), "predicted": predicted}
     sums["gap"] = weights * (predicted - came_true)
     sums |= numbered("money", weights[:, None] * money_terms(page.realised, counted.choices))
-    yield Terms("blocks", cases.select("row", "block").hstack(pl.DataFrame(sums)), ("side", "cell"), "block")
+    yield Addition("blocks", cases.select("row", "block").hstack(pl.DataFrame(sums)), ("side", "cell"), "block")
 
     sums = {
         "rows": counted.labelled,
@@ -70,14 +69,14 @@ def estimate_terms(page: PricedPage) -> Iterator[Terms]:
         "brier": weights * brier_terms(page.probabilities, classes),
     }
     matrix = cases.drop("block").hstack(pl.DataFrame(sums))
-    yield Terms("matrix", matrix.filter(counted.labelled), ("actual", "choice"))
+    yield Addition("matrix", matrix.filter(counted.labelled), ("actual", "choice"))
 
     outputs = page.probabilities.T
     for output, probabilities in enumerate(outputs, len(outputs) == 1):
         ranks = cases.select("row", output=pl.lit(int(output))).hstack(
             histogram_terms(probabilities, classes == output, weights)
         )
-        yield Terms("ranks", ranks.filter(counted.labelled), ("output",), "bin")
+        yield Addition("ranks", ranks.filter(counted.labelled), ("output",), "bin")
 
 
 def numbered(name: str, matrix: Floats) -> dict[str, Floats]:
@@ -99,15 +98,15 @@ def by_choice(table: pl.DataFrame, choices: int) -> pl.DataFrame:
     )
 
 
-def coverage_in(sums: Sums, model: Model) -> Coverage:
+def coverage_in(sums: Tables, model: Model) -> Coverage:
     return Coverage(by_choice(sums["choices"], len(model.choices)))
 
 
-def classes_seen(sums: Sums) -> int:
+def classes_seen(sums: Tables) -> int:
     return sums["matrix"]["actual"].n_unique()
 
 
-def estimated_figures(sums: Sums, model: Model, costs: Costs) -> ModelFigures:
+def estimated_figures(sums: Tables, model: Model, costs: Costs) -> ModelFigures:
     """Compute the confusion matrix, rates, AUC and money. With no outcome that counts, every figure is null."""
     table, shape = sums["matrix"], (len(model.classes), len(model.choices))
     if not (rows := count(table, "rows")):
@@ -117,12 +116,8 @@ def estimated_figures(sums: Sums, model: Model, costs: Costs) -> ModelFigures:
     )
     weight, effect = total(table, "weight"), 1.0
     if rows > 1 and total(sums["choices"], "grouped") and len(model.classes) == 2:
-        blocks = sum_by(
-            sums["blocks"].select("block", trials="money 0", hits=pl.col("money 0") * pl.col("side")), ["block"]
-        )
-        effect = design_effect(
-            blocks["hits"].to_numpy(), blocks["trials"].to_numpy(), weight**2 / total(table, "weight_squared")
-        )
+        blocks = sums["blocks"].select("block", trials="money 0", hits=pl.col("money 0") * pl.col("side"))
+        effect = block_effect(blocks, weight**2 / total(table, "weight_squared"))
     histograms = sum_by(sums["ranks"], ["output", "bin"]).partition_by("output")
     auc = auc_with_interval(list(map(ranking_of, histograms)), effect)
     money, replicates = matrix_of(sums["blocks"], "money").sum(axis=0), bootstrap(sums, model, costs)
@@ -134,7 +129,7 @@ def estimated_figures(sums: Sums, model: Model, costs: Costs) -> ModelFigures:
     }
 
 
-def forecast_per_row(sums: Sums) -> Figure:
+def forecast_per_row(sums: Tables) -> Figure:
     """Return the cost per case that the probabilities predict, on the same weighted cases as the estimate."""
     return finite_or_none(ratio(total(sums["matrix"], "forecast"), total(sums["matrix"], "weight")))
 
@@ -150,7 +145,7 @@ def bootstrap_shape(model: Model, costs: Costs) -> tuple[int, int]:
     return 2 if len(model.classes) == 2 else 1, len(model.choices) if costs.two_way or costs.actions else 2
 
 
-def bootstrap(sums: Sums, model: Model, costs: Costs, seed: int = 0) -> Resampled:
+def bootstrap(sums: Tables, model: Model, costs: Costs, seed: int = 0) -> Resampled:
     """Resample the blocks. The `weights` are confusion matrices, and `values` the `money_terms` and then the gap.
 
     Each replicate gains about half a case of each class and choice (Jeffreys' prior). Without that, a sample in which
@@ -167,7 +162,7 @@ def bootstrap(sums: Sums, model: Model, costs: Costs, seed: int = 0) -> Resample
     return Resampled(matrices, (replicates[:, cells:] + halves @ prior)[:, None], nudged[:, None, cells:])
 
 
-def _prior_cases(sums: Sums, model: Model, costs: Costs, money: Floats) -> Floats:
+def _prior_cases(sums: Tables, model: Model, costs: Costs, money: Floats) -> Floats:
     """Return the weighted money terms and gap of a typical case on each side and in each cell."""
     choices = len(model.choices)
     if len(model.classes) > 2:

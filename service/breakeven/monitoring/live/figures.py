@@ -12,7 +12,7 @@ from breakeven.model.model import Named
 BandEdges = TypedDict("BandEdges", {"from": float, "to": float})
 
 
-class Finding(Notice):
+class LiveFinding(Notice):
     """Something that needs attention. It is `urgent` if it concerns what is being served; `command` is a next step."""
 
     urgent: bool
@@ -166,7 +166,7 @@ class RequiredLiveMetrics(Named, ModelFigures, SharedFigures):
     """The live figures that every answer has."""
 
     favourable: Annotated[Label | None, Meta(description="The label or action that approves")]
-    findings: list[Finding]
+    findings: list[LiveFinding]
     actual: ActualByVersion
     approved: Annotated[Approved | None, Meta(description="Null with more than two classes")]
     versions: Annotated[list[int], Meta(description="The versions whose cases the estimates cover")]

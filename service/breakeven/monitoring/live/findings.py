@@ -15,9 +15,9 @@ from breakeven.monitoring.live.approved import customer_effect
 from breakeven.monitoring.live.books import Books
 from breakeven.monitoring.live.calendar import DAY, in_words
 from breakeven.monitoring.live.estimates import coverage_in, estimated_figures
-from breakeven.monitoring.live.figures import Finding
-from breakeven.monitoring.live.ledger import Sums, count, total
-from breakeven.monitoring.live.verdict import Verdict
+from breakeven.monitoring.live.figures import LiveFinding
+from breakeven.monitoring.live.ledger import Tables, count, total
+from breakeven.monitoring.live.trust import Trust
 from breakeven.stats.running_sums import sum_by
 from breakeven.stats.significance import standard_score
 
@@ -29,9 +29,9 @@ RECENT_SHARE = 1 / 3
 RECENT_DAYS = 7
 
 
-def findings(books: Books, verdict: Verdict, audits: Mapping[str, Audit]) -> list[Finding]:
+def findings(books: Books, trust: Trust, audits: Mapping[str, Audit]) -> list[LiveFinding]:
     """Return the findings, the urgent ones first."""
-    checks = _Checks(books, verdict)
+    checks = _Checks(books, trust)
     found = [*checks.outcomes(), *checks.fitted_models(), *checks.caps(), *checks.impact(audits), *checks.releases()]
     return sorted(found, key=lambda finding: not finding["urgent"])
 
@@ -39,19 +39,19 @@ def findings(books: Books, verdict: Verdict, audits: Mapping[str, Audit]) -> lis
 class _Checks:
     """The checks of one model's books. A finding is urgent if it concerns a version that is being served."""
 
-    def __init__(self, books: Books, verdict: Verdict) -> None:
-        self._books, self._verdict, self._log = books, verdict, books.log
+    def __init__(self, books: Books, trust: Trust) -> None:
+        self._books, self._trust, self._log = books, trust, books.log
         self._sums = books.by_version.select(books.by_version.labels)
         self._live, canary = self._log.registry.released(self._log.model.name)
         self._canary = canary.version if canary else None
         self._cheaper = self._log.registry.cheaper_version(self._log.model.name)
 
-    def outcomes(self) -> Iterator[Finding]:
+    def outcomes(self) -> Iterator[LiveFinding]:
         """Check that the outcomes that are due have come. None is due for a decline."""
-        if (since := self._verdict.silent_since) is not None:
+        if (since := self._trust.silent_since) is not None:
             message = (
                 f"No outcome has been reported for any approved case since {in_words(since)}, where about "
-                f"{self._verdict.expected_reports:,.0f} were expected. Their outcomes are only assumed, so the cost "
+                f"{self._trust.expected_reports:,.0f} were expected. Their outcomes are only assumed, so the cost "
                 "may be wrong. Check that outcomes are still being sent."
             )
             yield _finding("outcomes_stopped", message)
@@ -74,7 +74,7 @@ class _Checks:
                 message += " Record them, or mark those that never went ahead as withdrawn."
             yield _finding("missing_outcomes", message)
 
-    def fitted_models(self) -> Iterator[Finding]:
+    def fitted_models(self) -> Iterator[LiveFinding]:
         """Check each fitted model's probabilities, and then its cost."""
         log, groups = self._log, defaultdict[str, list[int]](list)
         for version in sorted(self._books.by_version.labels):
@@ -93,10 +93,10 @@ class _Checks:
             else:
                 yield _finding(code, f"{message} That model is no longer served.", urgent=False)
 
-    def _miscalibration(self, sums: Sums, name: str) -> tuple[str, str] | None:
+    def _miscalibration(self, sums: Tables, name: str) -> tuple[str, str] | None:
         """Compare predicted and observed on all the approved cases and on the latest, and describe the clearer gap."""
         days = sum_by(sums["approved"], ["day"]).sort("day")
-        days = days.filter(pl.col("day") * DAY < (self._verdict.silent_since or float("inf")))
+        days = days.filter(pl.col("day") * DAY < (self._trust.silent_since or float("inf")))
         recent = days.filter(pl.col("due").cum_sum() > (1 - RECENT_SHARE) * pl.col("due").sum())
         gaps, effect = [], customer_effect(sums)
         for part in (days, recent):
@@ -122,9 +122,9 @@ class _Checks:
             message += " Outcomes that are not being reported would look the same, so rule that out first."
         return "miscalibrated", message
 
-    def _overrun(self, sums: Sums, name: str) -> tuple[str, str] | None:
+    def _overrun(self, sums: Tables, name: str) -> tuple[str, str] | None:
         """Check the estimated cost against the model's own forecast, and against the best single choice."""
-        if self._verdict.withheld(sums):
+        if self._trust.withheld(sums):
             return None
         model = self._log.model
         cost, forecast = estimated_figures(sums, model, model.policy.costs)["cost"], total(sums["matrix"], "forecast")
@@ -144,7 +144,7 @@ class _Checks:
             return "losing_money", message
         return None
 
-    def caps(self) -> Iterator[Finding]:
+    def caps(self) -> Iterator[LiveFinding]:
         """Check each capped action's share of the cases: on the latest days, over all the days, and on the others."""
         table, log = self._sums["actual"], self._log
         caps = {version: log.terms(version).caps for version in table["version"].unique()}
@@ -171,7 +171,7 @@ class _Checks:
                     yield _finding("over_cap", message, urgent=(day, cases, given, allowed) not in older)
                     break
 
-    def impact(self, audits: Mapping[str, Audit]) -> Iterator[Finding]:
+    def impact(self, audits: Mapping[str, Audit]) -> Iterator[LiveFinding]:
         """Yield a finding for each audited column in which a group fails the four-fifths rule."""
         is_served = self._log.model.version in (self._live, self._canary)
         for column, audit in audits.items():
@@ -184,7 +184,7 @@ class _Checks:
                 )
                 yield _finding("adverse_impact", message, urgent=is_served)
 
-    def releases(self) -> Iterator[Finding]:
+    def releases(self) -> Iterator[LiveFinding]:
         if self._cheaper is not None:
             message = f"Version {self._cheaper} has proved cheaper than version {self._live}, and awaits release."
             yield _finding(
@@ -210,7 +210,7 @@ class _Checks:
         return shlex.join(["breakeven", *words, "--name", self._log.model.name, "--registry", registry])
 
 
-def _finding(code: str, message: str, *, urgent: bool = True, command: str | None = None) -> Finding:
+def _finding(code: str, message: str, *, urgent: bool = True, command: str | None = None) -> LiveFinding:
     return {"code": code, "message": message, "urgent": urgent, "command": command}
 
 

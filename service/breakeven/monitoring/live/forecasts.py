@@ -11,13 +11,13 @@ from breakeven.evaluation.metrics import money_of, money_terms, rates_of
 from breakeven.model.model import Model
 from breakeven.monitoring.live.estimates import Counted, by_choice, matrix_of, numbered
 from breakeven.monitoring.live.figures import Departures, Expected, ProbabilityBand
-from breakeven.monitoring.live.ledger import Sums, Terms, count, total
+from breakeven.monitoring.live.ledger import Addition, Tables, count, total
 from breakeven.monitoring.live.pricing import PricedPage, of_choice
 from breakeven.stats.rates import every_class, finite_or_none
 from breakeven.stats.significance import wilson_interval
 
 
-def forecast_terms(page: PricedPage, deciles: Floats) -> Iterator[Terms]:
+def forecast_terms(page: PricedPage, deciles: Floats) -> Iterator[Addition]:
     """Yield what a page's cases add to the tables `forecasts` and `bands`."""
     counted, (by_action, foresight) = Counted.of(page), page.expected
     (predicted, came_true), went_ahead = page.calibration, ~page.cases["withdrawn"].to_numpy()
@@ -28,15 +28,15 @@ def forecast_terms(page: PricedPage, deciles: Floats) -> Iterator[Terms]:
     if page.costs.two_way:
         ruled = page.cases["prediction"].str.contains('"rule":"', literal=True).to_numpy()
         sums["at_half"] = counted.weights * of_choice(page.realised, np.where(ruled, counted.choices, predicted >= 0.5))
-    yield Terms("forecasts", page.cases.select("row").hstack(pl.DataFrame(sums)), ("choice",))
+    yield Addition("forecasts", page.cases.select("row").hstack(pl.DataFrame(sums)), ("choice",))
 
     sums = {"band": deciles.searchsorted(predicted, side="right"), "decisions": np.ones(len(page))}
     sums |= {"rows": counted.labelled * 1.0, "weight": counted.weights, "weight_squared": counted.weights**2}
     sums |= {"predicted": counted.weights * predicted, "observed": counted.weights * came_true}
-    yield Terms("bands", page.cases.select("row", "approved").hstack(pl.DataFrame(sums)), ("band", "approved"))
+    yield Addition("bands", page.cases.select("row", "approved").hstack(pl.DataFrame(sums)), ("band", "approved"))
 
 
-def departure_terms(page: PricedPage) -> Iterator[Terms]:
+def departure_terms(page: PricedPage) -> Iterator[Addition]:
     """Yield what a page adds to the tables `exploration` and `overrides`. Nothing here is weighted."""
     for table, role, columns in (
         ("exploration", "in_estimates", ("chosen", "choice")),
@@ -57,10 +57,10 @@ def departure_terms(page: PricedPage) -> Iterator[Terms]:
             "cost": realised * known,
             "expected_cost": expected * went_ahead,
         }
-        yield Terms(table, departed.cases.select("row").hstack(pl.DataFrame(sums)))
+        yield Addition(table, departed.cases.select("row").hstack(pl.DataFrame(sums)))
 
 
-def expected_figures(sums: Sums, model: Model) -> Expected:
+def expected_figures(sums: Tables, model: Model) -> Expected:
     """Compute the cost and rates that the cases' probabilities predict, with no use of outcomes."""
     table = by_choice(sums["forecasts"], len(model.choices))
     money = matrix_of(table, "money").sum(axis=0)
@@ -84,7 +84,7 @@ def departures(table: pl.DataFrame) -> Departures:
     }
 
 
-def probability_bands(sums: Sums, deciles: Floats, *, approved_only: bool) -> Iterator[ProbabilityBand]:
+def probability_bands(sums: Tables, deciles: Floats, *, approved_only: bool) -> Iterator[ProbabilityBand]:
     """Compare predicted and observed rates by decile. Both cover the same cases, so few outcomes bias neither."""
     for band, (low, high) in enumerate(pairwise([0.0, *deciles.tolist(), 1.0])):
         cases = sums["bands"].filter(band=band)

@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import polars as pl
 
-from breakeven.stats.running_sums import RunningSums
+from breakeven.stats.running_sums import RunningSums, sum_by
+from breakeven.stats.significance import design_effect
 
 # Each table's rows for some of the labels, by the table's name.
-Sums = dict[str, pl.DataFrame]
+Tables = dict[str, pl.DataFrame]
 
 
-class Terms(NamedTuple):
+class Addition(NamedTuple):
     """What some cases add to one table. Its column `row` says which case of the page each term is of."""
 
     table: str
@@ -30,7 +31,7 @@ class Ledger:
         self._tables: dict[str, RunningSums] = {}
         self.labels: set[int] = set()
 
-    def add(self, added: Terms, labels: pl.Series) -> None:
+    def add(self, added: Addition, labels: pl.Series) -> None:
         """Add terms to their table. `labels` has a whole number for each case of their page."""
         if added.table not in self._tables:
             self._tables[added.table] = RunningSums("label", *added.keys, detail=added.detail)
@@ -38,13 +39,13 @@ class Ledger:
         self._tables[added.table].add(added.terms.drop("row").with_columns(label=labels))
         self.labels.update(labels.unique())
 
-    def select(self, labels: Collection[int]) -> Sums:
+    def select(self, labels: Collection[int]) -> Tables:
         """Return every table's rows for these labels."""
         wanted = pl.col("label").is_in(list(labels))
         return {name: sums.table.filter(wanted) for name, sums in self._tables.items()}
 
 
-def add_to_all(all_terms: Iterable[Terms], ledgers: Collection[tuple[Ledger, pl.Series]]) -> None:
+def add_to_all(all_terms: Iterable[Addition], ledgers: Collection[tuple[Ledger, pl.Series]]) -> None:
     """Add each of a page's terms to several ledgers, each with its own labels."""
     for terms in all_terms:
         for ledger, labels in ledgers:
@@ -57,3 +58,9 @@ def total(table: pl.DataFrame, column: str) -> float:
 
 def count(table: pl.DataFrame, column: str) -> int:
     return round(total(table, column))
+
+
+def block_effect(blocks: pl.DataFrame, size: float) -> float:
+    """Return the design effect of customers who come back, from a rate's `hits` and `trials` by `block`."""
+    blocks = sum_by(blocks.select("block", "hits", "trials"), ["block"])
+    return design_effect(blocks["hits"].to_numpy(), blocks["trials"].to_numpy(), size) if size else 1.0

@@ -21,8 +21,8 @@ from breakeven.monitoring.live.estimates import classes_seen, coverage_in, estim
 from breakeven.monitoring.live.figures import LiveMetrics, PeriodFigures, RequiredLiveMetrics, SharedFigures
 from breakeven.monitoring.live.findings import findings
 from breakeven.monitoring.live.forecasts import departures, expected_figures, probability_bands
-from breakeven.monitoring.live.ledger import Sums, count, total
-from breakeven.monitoring.live.verdict import Verdict
+from breakeven.monitoring.live.ledger import Tables, count, total
+from breakeven.monitoring.live.trust import Trust
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 from breakeven.registry.store import Location
 from breakeven.registry.versions import load
@@ -60,7 +60,7 @@ def live_metrics(
 
 def figures_of(books: Books, by: PeriodLength | None) -> LiveMetrics:
     """Compute the live figures from the sums. `by` may be longer than the periods that they were kept by."""
-    model, subject, verdict = books.log.model, books.log.terms(), Verdict(books)
+    model, subject, trust = books.log.model, books.log.terms(), Trust(books)
     everything, pooled = (books.by_version.select(versions) for versions in (books.by_version.labels, books.pooled))
     coverage, estimates = coverage_in(pooled, model), estimated_figures(pooled, model, model.policy.costs)
     cases, rows, weight = coverage["cases"], coverage["labelled"], total(pooled["matrix"], "weight")
@@ -73,7 +73,7 @@ def figures_of(books: Books, by: PeriodLength | None) -> LiveMetrics:
         "actual": {**actual_figures(facts, subject), "by_version": by_version},
         "approved": approved_figures(everything, model, books.deciles) if two_classes else None,
         **estimates,
-        **_shared_figures(pooled, model, estimates, verdict.withheld(pooled)),
+        **_shared_figures(pooled, model, estimates, trust.withheld(pooled)),
         "versions": books.pooled,
         "unlabelled": cases - rows,
         "unlabelled_share": finite_or_none(ratio(cases - rows, cases)),
@@ -95,17 +95,15 @@ def figures_of(books: Books, by: PeriodLength | None) -> LiveMetrics:
     audits = {column: audit.figures(realised=not figures["biased"]) for column, audit in books.audits.items()}
     if carried := {column: audit for column, audit in audits.items() if audit}:
         figures["audit"] = carried
-    figures["findings"] = findings(books, verdict, carried)
+    figures["findings"] = findings(books, trust, carried)
     if by:
-        figures["periods"] = list(_period_figures(books, by, verdict, figures["withheld"]))
+        figures["periods"] = list(_period_figures(books, by, trust, figures["withheld"]))
     if books.segments:
         figures["segments"] = books.segments.figures(subject)
     return figures
 
 
-def _period_figures(
-    books: Books, by: PeriodLength, verdict: Verdict, whole: Withheld | None
-) -> Iterator[PeriodFigures]:
+def _period_figures(books: Books, by: PeriodLength, trust: Trust, whole: Withheld | None) -> Iterator[PeriodFigures]:
     """Yield each period's figures, across versions. `whole` is the verdict on the estimates of all the periods."""
     model, asked, labels = books.log.model, books.period, defaultdict[int, list[int]](list)
     for label in sorted(books.by_period.labels):
@@ -113,21 +111,17 @@ def _period_figures(
     for start in labels:
         checkpoint()
         sums, end = books.by_period.select(labels[start]), period_end(start, by)
-        estimates, actual = (
-            estimated_figures(sums, model, model.policy.costs),
-            actual_figures(sums["actual"], books.log.terms()),
-        )
-        shared = _shared_figures(sums, model, estimates, verdict.withheld(sums, end, whole))
+        estimates = estimated_figures(sums, model, model.policy.costs)
+        actual = actual_figures(sums["actual"], books.log.terms())
+        shared = _shared_figures(sums, model, estimates, trust.withheld(sums, end, whole))
         shared["biased"] += ["auc", "cost"] if shared["biased"] else []
         is_cut = start < (asked.since or start) or end > min(asked.until or end, books.log.now)
         due = count(sums["actual"], "due")
+        lacks_outcomes = actual["young"] > 0 or not few_missing(due - actual["awaited"], due) or trust.is_silent(end)
         yield {
             "start": moment_of(start).isoformat() if by == "hour" else moment_of(start).date().isoformat(),
             "versions": sorted(sums["actual"]["version"].unique()),
-            "partial": is_cut
-            or actual["young"] > 0
-            or not few_missing(due - actual["awaited"], due)
-            or verdict.is_silent(end),
+            "partial": is_cut or lacks_outcomes,
             "actual": actual,
             "approved": approved_rates(sums) if len(model.classes) == 2 else None,
             "cost": estimates["cost"],
@@ -139,7 +133,7 @@ def _period_figures(
         }
 
 
-def _shared_figures(sums: Sums, model: Model, estimates: ModelFigures, withheld: Withheld | None) -> SharedFigures:
+def _shared_figures(sums: Tables, model: Model, estimates: ModelFigures, withheld: Withheld | None) -> SharedFigures:
     """Compute the case counts, expected figures and departures, and list the rates that are biased."""
     coverage, biased = coverage_in(sums, model), []
     lacks_a_class = coverage.lacks_a_class(classes_seen(sums))

@@ -12,7 +12,7 @@ from breakeven.log.decoded import logged_columns
 from breakeven.log.versions import VersionTerms
 from breakeven.monitoring.live.actual import actual_figures
 from breakeven.monitoring.live.figures import Segment
-from breakeven.monitoring.live.ledger import Terms
+from breakeven.monitoring.live.ledger import Addition
 from breakeven.stats.running_sums import RunningSums, sum_by
 
 # How many of the commonest values are listed, and as many of the costliest.
@@ -35,7 +35,7 @@ class Segments:
         self._only, self._sums, self.pruned = only, RunningSums("key", "action"), False
         self._added = 0
 
-    def add(self, cases: pl.DataFrame, actual: Terms) -> None:
+    def add(self, cases: pl.DataFrame, actual: Addition) -> None:
         """Add the terms that a page's `cases` give the table `actual`."""
         values = logged_columns(cases[self._document].gather(actual.terms["row"]).to_list(), [self._field], None)
         sent = pl.Series([encode(value).decode() for value in values[self._field]], dtype=pl.String)

@@ -19,7 +19,7 @@ from breakeven.monitoring.live.estimates import estimated_figures, forecast_per_
 from breakeven.monitoring.live.figures import LiveMetrics, PeriodFigures
 from breakeven.monitoring.live.ledger import count
 from breakeven.monitoring.live.metrics import figures_of
-from breakeven.monitoring.live.verdict import Verdict
+from breakeven.monitoring.live.trust import Trust
 from breakeven.registry.history import Canary, Release
 
 FEWEST_PERIODS, READABLE_PERIODS, MOST_PERIODS = 4, 45, 400
@@ -69,15 +69,13 @@ def gather(log: CaseLog, period: Period, by: PeriodLength | None) -> Facts:
     books = Books(log, period, by or "day", on_page=sample.add)
     cases = count(books.by_version.select(books.by_version.labels)["actual"], "cases")
     by = _choose_period_length(books.by_period.labels, cases, by)
-    figures, verdict, drift = figures_of(books, by), Verdict(books), logged_drift(log, period, LATEST_ROWS)
+    figures, trust, drift = figures_of(books, by), Trust(books), logged_drift(log, period, LATEST_ROWS)
     moved = [feature for feature in model.schema.features if [feature.name] == drift["drifted"][:1]]
 
     def estimate(version: int) -> VersionEstimate | None:
         sums = books.by_version.select([version])
         cost = estimated_figures(sums, model, model.policy.costs)["cost"]
-        return (
-            None if version in books.unlike else VersionEstimate(cost, forecast_per_row(sums), verdict.withheld(sums))
-        )
+        return None if version in books.unlike else VersionEstimate(cost, forecast_per_row(sums), trust.withheld(sums))
 
     return Facts(
         model=model,

@@ -6,14 +6,14 @@ from breakeven.log.replies import Withheld
 from breakeven.monitoring.live.books import Books
 from breakeven.monitoring.live.calendar import DAY
 from breakeven.monitoring.live.estimates import classes_seen, coverage_in
-from breakeven.monitoring.live.ledger import Sums
+from breakeven.monitoring.live.ledger import Tables
 from breakeven.stats.running_sums import sum_by
 
 # With this many reports expected, a working feed would send none about once in a thousand times.
 EXPECTED_REPORTS = 7
 
 
-class Verdict:
+class Trust:
     """Adds to each sample's `Coverage` what only the whole log can show.
 
     Where silence means a good outcome (`--assume`), a broken feed looks like success. `silent_since` is the Unix time
@@ -32,7 +32,7 @@ class Verdict:
         """Return whether reports had stopped before a Unix time."""
         return self.silent_since is not None and self.silent_since < until
 
-    def withheld(self, sums: Sums, until: float = math.inf, whole: Withheld | None = None) -> Withheld | None:
+    def withheld(self, sums: Tables, until: float = math.inf, whole: Withheld | None = None) -> Withheld | None:
         """Return why the estimates of some cases, which end at `until`, are withheld; or None if they are not.
 
         `whole` is the verdict on a larger sample. A part of it may be too small to show the same bias.
