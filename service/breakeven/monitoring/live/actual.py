@@ -4,19 +4,20 @@ import polars as pl
 
 from breakeven.log.versions import VersionTerms
 from breakeven.monitoring.live.figures import Actual, ActualTotals
-from breakeven.monitoring.live.ledger import Terms, count, total
+from breakeven.monitoring.live.ledger import Addition, count, total
 from breakeven.monitoring.live.pricing import PricedPage, of_choice
 
 
-def actual_terms(page: PricedPage, version: VersionTerms) -> Terms:
+def actual_terms(page: PricedPage, version: VersionTerms) -> Addition:
     """Return what a page's cases add to the table `actual`."""
     page = page.where(pl.col("in_actual"))
     actions, chosen = page.choice_indices("action"), page.choice_indices("chosen")
     # Only an override from another version's decision of the case can be unknown to this one.
     actions[actions < 0] = chosen[actions < 0]
     known, went_ahead = page.classes >= 0, ~page.cases["withdrawn"].to_numpy()
-    # A decline shows its outcome only by exception, so none is waited for.
-    revealing = went_ahead & page.cases["action"].ne_missing(version.declining).to_numpy()
+    # A decline shows its outcome only by exception, so none is waited for. The same goes for one after a review.
+    declined = pl.col("action").eq_missing(version.declining) | (pl.col("reviewed") & ~pl.col("approved"))
+    revealing = went_ahead & ~page.cases.select(declined).to_series().to_numpy()
     mature, expected = page.cases["mature"].to_numpy(), of_choice(page.expected[0], actions)
     sums = {
         "cases": actions >= 0,
@@ -24,7 +25,7 @@ def actual_terms(page: PricedPage, version: VersionTerms) -> Terms:
         "assumed": known & page.cases["assumed"].to_numpy(),
         "positives": (page.classes == 1) & (len(version.classes) == 2),
         "withdrawn": ~went_ahead,
-        "young": revealing & ~mature,
+        "young": revealing & ~mature & ~known,
         "due": revealing & mature,
         "awaited": revealing & mature & ~known,
         "cost": of_choice(page.realised, actions),
@@ -32,7 +33,7 @@ def actual_terms(page: PricedPage, version: VersionTerms) -> Terms:
         "unobserved_cost": expected * (went_ahead & ~known & ~revealing),
     }
     keys = ("version", "day", "action")
-    return Terms("actual", page.cases.select("row", *keys).hstack(pl.DataFrame(sums)), keys)
+    return Addition("actual", page.cases.select("row", *keys).hstack(pl.DataFrame(sums)), keys)
 
 
 def actual_figures(table: pl.DataFrame, subject: VersionTerms) -> Actual:

@@ -15,9 +15,9 @@ from breakeven.monitoring.live.approved import customer_effect
 from breakeven.monitoring.live.books import Books
 from breakeven.monitoring.live.calendar import DAY, in_words
 from breakeven.monitoring.live.estimates import coverage_in, estimated_figures
-from breakeven.monitoring.live.figures import Finding
-from breakeven.monitoring.live.ledger import Sums, count, total
-from breakeven.monitoring.live.verdict import Verdict
+from breakeven.monitoring.live.figures import LiveFinding
+from breakeven.monitoring.live.ledger import Tables, count, total
+from breakeven.monitoring.live.trust import Trust
 from breakeven.stats.running_sums import sum_by
 from breakeven.stats.significance import standard_score
 
@@ -29,9 +29,9 @@ RECENT_SHARE = 1 / 3
 RECENT_DAYS = 7
 
 
-def findings(books: Books, verdict: Verdict, audits: Mapping[str, Audit]) -> list[Finding]:
+def findings(books: Books, trust: Trust, audits: Mapping[str, Audit]) -> list[LiveFinding]:
     """Return the findings, the urgent ones first."""
-    checks = _Checks(books, verdict)
+    checks = _Checks(books, trust)
     found = [*checks.outcomes(), *checks.fitted_models(), *checks.caps(), *checks.impact(audits), *checks.releases()]
     return sorted(found, key=lambda finding: not finding["urgent"])
 
@@ -39,20 +39,20 @@ def findings(books: Books, verdict: Verdict, audits: Mapping[str, Audit]) -> lis
 class _Checks:
     """The checks of one model's books. A finding is urgent if it concerns a version that is being served."""
 
-    def __init__(self, books: Books, verdict: Verdict) -> None:
-        self._books, self._verdict, self._log = books, verdict, books.log
+    def __init__(self, books: Books, trust: Trust) -> None:
+        self._books, self._trust, self._log = books, trust, books.log
         self._sums = books.by_version.select(books.by_version.labels)
         self._live, canary = self._log.registry.released(self._log.model.name)
         self._canary = canary.version if canary else None
         self._cheaper = self._log.registry.cheaper_version(self._log.model.name)
 
-    def outcomes(self) -> Iterator[Finding]:
+    def outcomes(self) -> Iterator[LiveFinding]:
         """Check that the outcomes that are due have come. None is due for a decline."""
-        if (since := self._verdict.silent_since) is not None:
+        if (since := self._trust.silent_since) is not None:
             message = (
                 f"No outcome has been reported for any approved case since {in_words(since)}, where about "
-                f"{self._verdict.expected_reports:,.0f} were expected. Their outcomes are only assumed, so the cost "
-                "may be too low. Check that outcomes are still being sent."
+                f"{self._trust.expected_reports:,.0f} were expected. Their outcomes are only assumed, so the cost "
+                "may be wrong. Check that outcomes are still being sent."
             )
             yield _finding("outcomes_stopped", message)
         table, subject = self._sums["actual"], self._log.terms()
@@ -74,7 +74,7 @@ class _Checks:
                 message += " Record them, or mark those that never went ahead as withdrawn."
             yield _finding("missing_outcomes", message)
 
-    def fitted_models(self) -> Iterator[Finding]:
+    def fitted_models(self) -> Iterator[LiveFinding]:
         """Check each fitted model's probabilities, and then its cost."""
         log, groups = self._log, defaultdict[str, list[int]](list)
         for version in sorted(self._books.by_version.labels):
@@ -93,10 +93,10 @@ class _Checks:
             else:
                 yield _finding(code, f"{message} That model is no longer served.", urgent=False)
 
-    def _miscalibration(self, sums: Sums, name: str) -> tuple[str, str] | None:
+    def _miscalibration(self, sums: Tables, name: str) -> tuple[str, str] | None:
         """Compare predicted and observed on all the approved cases and on the latest, and describe the clearer gap."""
         days = sum_by(sums["approved"], ["day"]).sort("day")
-        days = days.filter(pl.col("day") * DAY < (self._verdict.silent_since or float("inf")))
+        days = days.filter(pl.col("day") * DAY < (self._trust.silent_since or float("inf")))
         recent = days.filter(pl.col("due").cum_sum() > (1 - RECENT_SHARE) * pl.col("due").sum())
         gaps, effect = [], customer_effect(sums)
         for part in (days, recent):
@@ -122,9 +122,9 @@ class _Checks:
             message += " Outcomes that are not being reported would look the same, so rule that out first."
         return "miscalibrated", message
 
-    def _overrun(self, sums: Sums, name: str) -> tuple[str, str] | None:
+    def _overrun(self, sums: Tables, name: str) -> tuple[str, str] | None:
         """Check the estimated cost against the model's own forecast, and against the best single choice."""
-        if self._verdict.withheld(sums):
+        if self._trust.withheld(sums):
             return None
         model = self._log.model
         cost, forecast = estimated_figures(sums, model, model.policy.costs)["cost"], total(sums["matrix"], "forecast")
@@ -135,16 +135,17 @@ class _Checks:
                 "over_forecast",
                 f"The decisions of {name} cost an estimated {paid:,.2f}, against {forecast:,.2f} forecast.",
             )
-        if saved and saved[1] < 0:
-            excess = -(cost["saved"] or 0.0)
-            return (
-                "losing_money",
-                f"The decisions of {name} cost an estimated {excess:,.2f} more than one choice for every case.",
+        best = min(cost["blankets"], key=lambda choice: cost["blankets"][choice] or 0.0)
+        # A capped action cannot be given to every case.
+        if saved and saved[1] < 0 and best not in self._log.terms().caps:
+            message = (
+                f"The decisions of {name} cost an estimated {-(cost['saved'] or 0.0):,.2f} more than “{best}” for all."
             )
+            return "losing_money", message
         return None
 
-    def caps(self) -> Iterator[Finding]:
-        """Check each capped action's share of the cases: on each day, and then over all the days."""
+    def caps(self) -> Iterator[LiveFinding]:
+        """Check each capped action's share of the cases: on the latest days, over all the days, and on the others."""
         table, log = self._sums["actual"], self._log
         caps = {version: log.terms(version).caps for version in table["version"].unique()}
         for action in sorted({action for capped in caps.values() for action in capped}):
@@ -156,20 +157,21 @@ class _Checks:
                 allowed=pl.col("cases") * pl.col("version").replace_strict(shares, return_dtype=pl.Float64),
             )
             days = sum_by(days, ["day"]).sort("day", descending=True)
-            for day, cases, given, allowed in [*days.rows(), (None, *days.drop("day").sum().row(0))]:
-                if given > LEAST_FACTOR * allowed and standard_score(given, cases, allowed / cases) > _least_score(
-                    len(days) + 1
-                ):
-                    when = "So far" if day is None else f"On {in_words(day * DAY)}"
+            is_recent = pl.col("day") > max(table["day"]) - RECENT_DAYS
+            recent, older = days.filter(is_recent).rows(), days.filter(~is_recent).rows()
+            for day, cases, given, allowed in [*recent, (None, *days.drop("day").sum().row(0)), *older]:
+                score = standard_score(given, cases, allowed / cases)
+                if given > LEAST_FACTOR * allowed and score > _least_score(len(days) + 1):
+                    when = "Over all the days" if day is None else f"On {in_words(day * DAY)}"
                     message = (
                         f"{when}, {given:,.0f} of {cases:,.0f} cases got “{action}”, where its cap of "
                         f"{allowed / cases:.1%} allows {allowed:,.0f}. A cap holds only for cases like those of "
                         "training, so see what has changed."
                     )
-                    yield _finding("over_cap", message, urgent=day is None or day > max(table["day"]) - RECENT_DAYS)
+                    yield _finding("over_cap", message, urgent=(day, cases, given, allowed) not in older)
                     break
 
-    def impact(self, audits: Mapping[str, Audit]) -> Iterator[Finding]:
+    def impact(self, audits: Mapping[str, Audit]) -> Iterator[LiveFinding]:
         """Yield a finding for each audited column in which a group fails the four-fifths rule."""
         is_served = self._log.model.version in (self._live, self._canary)
         for column, audit in audits.items():
@@ -182,7 +184,7 @@ class _Checks:
                 )
                 yield _finding("adverse_impact", message, urgent=is_served)
 
-    def releases(self) -> Iterator[Finding]:
+    def releases(self) -> Iterator[LiveFinding]:
         if self._cheaper is not None:
             message = f"Version {self._cheaper} has proved cheaper than version {self._live}, and awaits release."
             yield _finding(
@@ -210,7 +212,7 @@ class _Checks:
         return shlex.join(["breakeven", *words, "--name", self._log.model.name, "--registry", registry])
 
 
-def _finding(code: str, message: str, *, urgent: bool = True, command: str | None = None) -> Finding:
+def _finding(code: str, message: str, *, urgent: bool = True, command: str | None = None) -> LiveFinding:
     return {"code": code, "message": message, "urgent": urgent, "command": command}
 
 
