@@ -59,7 +59,7 @@ def test_approved_cases_alone_judge_a_stricter_version_but_not_a_laxer_one(regis
     breakeven.train(table, **LOANS, name="loans", model="logistic", folds=2, registry=registry)
     result = breakeven.compare(table, registry=registry)
     assert (result["cheaper"], "were declined" in result["withheld"]) == (None, True)
-    for source in ({"log": log}, {"data": table}, {"data": FRAME.filter(~flags(old))}):
+    for source in ({"data": table}, {"data": FRAME.filter(~flags(old))}):
         with pytest.raises(breakeven.InputError, match=r"approved cases alone.*--explore"):
             breakeven.retrain(**source, registry=registry)
 

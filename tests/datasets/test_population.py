@@ -92,7 +92,8 @@ def test_late_labels_are_pointed_out_and_a_delay_leaves_their_rows_out():
     assert "--label-delay" in remark
     assert f"against {(frame[:6000]['status'] == 'bad').mean():.1%} of the training rows" in remark
     waited = breakeven.train(frame, **LOANS | QUICK, time="on", label_delay="90d", registry=None).provenance
-    assert (waited.left_out, waited.remarks) == ({"under 90d old": 1800}, [])
+    ((reason, rows),) = waited.left_out.items()
+    assert (reason.startswith("within 90d of the last row"), rows, waited.remarks) == (True, 1800, [])
 
 
 @pytest.mark.parametrize(("start", "end", "part"), [(100, 299, "validation"), (300, 399, "test"), (0, 299, "training")])

@@ -14,6 +14,7 @@ from support.traffic import client_of
 
 QUICK = {"model": "logistic", "folds": 2}
 BAD = pl.col("status") == "bad"
+YOUNG = "within 30d of the last row (2025-10-27); --as-of says when the outcomes were read"
 
 
 def dated():
@@ -74,7 +75,7 @@ def test_an_old_row_with_no_label_is_the_assumed_one_and_a_young_one_is_left_out
     assumed = breakeven.train(partial, **given)
     assert list(map(repr, assumed.classes)) == list(map(repr, whole.classes))
     assert assumed.metrics() == whole.metrics()
-    assert assumed.provenance.left_out == {"under 30d old": 60}
+    assert assumed.provenance.left_out == {YOUNG: 60}
     assert any(
         f"{partial[:540]['status'].null_count()} rows with no label" in own for own in assumed.provenance.remarks
     )
@@ -85,7 +86,7 @@ def test_a_young_row_needs_no_label_but_an_old_one_does():
     blank_from = {
         row: dated().with_columns(status=pl.when(pl.int_range(600) < row).then("status")) for row in (539, 540)
     }
-    assert breakeven.train(blank_from[540], **given).provenance.left_out == {"under 30d old": 60}
+    assert breakeven.train(blank_from[540], **given).provenance.left_out == {YOUNG: 60}
     with pytest.raises(breakeven.InputError, match=r"missing in row 539; .* assume"):
         breakeven.train(blank_from[539], **given)
 

@@ -1,5 +1,7 @@
 """Retraining where declined cases never get an outcome."""
 
+from datetime import UTC, datetime, timedelta
+
 import numpy as np
 import polars as pl
 import pytest
@@ -144,6 +146,17 @@ def test_a_class_of_several_labels_is_learned_from_a_log_that_has_one(tmp_path):
     live = breakeven.train(past, **options, registry=stores["registry"])
     play(live, applicants(2000, 1), stores["log"], lambda choice, outcome: choice == "good")
     assert breakeven.retrain(**stores).model.provenance.spec.positive == ("bad", "lost")
+
+
+def test_the_logs_label_delay_runs_back_from_as_of(tmp_path):
+    _, _, choices, stores = lender(tmp_path)
+    breakeven.policy(registry=stores["registry"], label_delay="365d", promote=True)
+    with pytest.raises(breakeven.NotFoundError, match="has an outcome that counts"):
+        breakeven.retrain(**stores)
+    later = (datetime.now(UTC) + timedelta(days=367)).date()
+    record = breakeven.retrain(**stores, as_of=later).model.provenance
+    assert record.training_rows + record.test_rows == (choices == "good").sum()
+    assert [breakeven.compare(**stores, as_of=day)["rows"] for day in (None, later)] == [0, record.test_rows]
 
 
 def test_only_bad_outcomes_are_too_little(tmp_path):

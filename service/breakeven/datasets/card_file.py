@@ -23,6 +23,8 @@ from breakeven.tables.source import listing, quote
 MOST_NUMERIC_BINS, MOST_POINTS = 250, 10**9
 
 _COLUMNS = ("feature", "bin", "points")
+# R and pandas write an empty cell in these ways. A spreadsheet's #N/A is a formula that failed, and is refused.
+_EMPTY = ("", "na", "nan")
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ def _read_card(source: Any) -> list[CardRow]:
                 feature=BASE if fold(feature) == BASE else feature, bin=label, place=chunk.origin.at(position)
             )
             if feature and (label or row["feature"] == BASE):
-                rows.append(row | {"points": _whole_points(points, row)} if points else row)
+                rows.append(row if fold(points) in _EMPTY else row | {"points": _whole_points(points, row)})
             elif feature or label or points:
                 raise card_error(row, "each row needs a feature and a bin. Fill them in, or delete the row")
     if len(bases := [row for row in rows if row["feature"] == BASE]) > 1:
