@@ -111,7 +111,10 @@ def show_comparison(result: "Comparison") -> None:
         ]
         for name, side in (("baseline", result["baseline"]), ("candidate", result["candidate"]))
     ]
-    print_table(("version", "threshold", "cost per row", "savings", "AUC", "log loss"), rows)
+    if result["baseline"]["cost"]["per_row"] is None:
+        say("  The cases with an outcome do not represent the rest, so only the difference in cost can be given.")
+    else:
+        print_table(("version", "threshold", "cost per row", "savings", "AUC", "log loss"), rows)
     _show_swaps(result)
     difference, cheaper = result["difference"], result["cheaper"]
     winner = cheaper and result[cheaper].get("score", f"Version {result[cheaper]['version']}")
@@ -157,4 +160,4 @@ def _show_changed_decisions(result: "Replay") -> None:
         ids = [case["id"] or case["decision_id"] for case in examples]
         such_as = f", such as {', '.join(ids[:_EXAMPLES_SHOWN])}" if ids else ""
         say(f"  {ends[0]} becomes {ends[1]}: {move['cases']:,}{such_as}")
-    say("", f"On the {result['rows']:,} that have an outcome and that neither learned from:")
+    say("", f"On the {result['eligible']:,} that are mature and new to both ({result['rows']:,} with an outcome):")

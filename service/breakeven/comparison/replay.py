@@ -54,10 +54,11 @@ class Example(TypedDict):
 class Replay(Comparison):
     """The result of comparing two versions on logged cases. `changed` counts all `cases` that they decide differently.
 
-    Costs cover the eligible cases, of which `rows` have an outcome. Intervals allow any outcome of `unknown` ones.
+    Costs cover the `eligible` cases, of which `rows` have an outcome. Intervals allow any outcome of `unknown` ones.
     """
 
     cases: int
+    eligible: Annotated[int, Meta(description="Old enough to judge on, and learned from by neither version")]
     moves: list[Move]
     examples: list[Example]
     unknown: Annotated[int, Meta(description="Decided differently and old enough, with no outcome that stands for it")]
@@ -99,6 +100,7 @@ def replay(log: CaseLog, pair: Pair, period: Period, terms: Terms) -> Replay:
     return {
         "model": log.model.name,
         "cases": moves.total(),
+        "eligible": count(table, "cases"),
         "rows": coverage["labelled"],
         "costs": costs.describe(new.classes),
         "baseline": baseline,
