@@ -56,6 +56,7 @@ class Service(FastAPI):
     async def _lifespan(self) -> AsyncIterator[None]:
         """Start following releases and exporting spans, and at shutdown stop both and close the log."""
         stop, self._middleware.spans = Event(), configured_spans()
+        Thread(target=self.worker.follow_erasures, args=(stop,), name="erasures", daemon=True).start()
         Thread(target=follow_releases, args=(self.worker.models, stop), name="follow", daemon=True).start()
         reporting = asyncio.create_task(self._keep_publishing_releases())
         try:

@@ -38,8 +38,8 @@ from msgspec.json import encode
 from breakeven.log.merging import DECLINED_WHILE_EXPLORING, deduplicate_pages, merge_decisions, single_decisions
 from breakeven.log.origins import Origin, origin_of, stored_version
 from breakeven.log.periods import Period
-from breakeven.log.storage.decision_log import DecisionLog
-from breakeven.log.storage.scans import Scanner
+from breakeven.log.storage.decision_log import DecisionLog, IdRange
+from breakeven.log.storage.scans import ALL_IDS, Scanner
 from breakeven.log.versions import VersionTerms, terms_of
 from breakeven.model.model import Model
 from breakeven.registry.catalog import Registry
@@ -107,16 +107,28 @@ class CaseLog:
             _terms_by_checksum[origin.checksum] = terms_of(self.decider(origin.version))
         return _terms_by_checksum[origin.checksum]
 
+    def mature_until(self, version: int) -> float:
+        """Return the latest time of a version's cases that is mature now. With no label delay, every time is."""
+        delays = (terms.feedback for terms in self._reporting_terms(version) if terms.feedback.label_delay)
+        return next((self.now - feedback.delay.total_seconds() for feedback in delays), np.inf)
+
     def pages(
-        self, version: int, period: Period, *, inputs: bool = False, facts: bool = False, latest_first: bool = False
+        self,
+        version: int,
+        period: Period,
+        *,
+        inputs: bool = False,
+        facts: bool = False,
+        latest_first: bool = False,
+        within: IdRange = ALL_IDS,
     ) -> Iterator[pl.DataFrame]:
         """Yield one version's cases in pages, with the rows that are only `in_actual` if `facts` is true.
 
-        The column `inputs` is complete only if `inputs` is true.
+        The column `inputs` is complete only if `inputs` is true. `within` limits the cases by their `arrival`.
         """
         if (origin := self.origin(version)) is None:
             return
-        decisions = self.scanner.decisions_of(origin, period, inputs=inputs, latest_first=latest_first)
+        decisions = self.scanner.decisions_of(origin, period, inputs=inputs, latest_first=latest_first, within=within)
         fields = list(self.decider(version).encoder.inputs)
         for cases in deduplicate_pages(self._merge_by_id(decisions, origin, inputs), fields):
             if len(page := cases if facts else cases.filter("in_estimates")):
@@ -223,15 +235,18 @@ class CaseLog:
         # The history says nothing of an earlier registry's versions.
         return pl.any_horizontal(live) | (decided_at < datetime.fromisoformat(history[0].at).timestamp())
 
-    def _weigh_and_label(self, cases: pl.DataFrame, version: int) -> pl.DataFrame:
-        """Add each case's maturity, outcome and weight."""
+    def _reporting_terms(self, version: int) -> list[VersionTerms]:
+        """Return the terms that say how a version's outcomes are reported. The first to have an option decides it."""
         subject, decider = self.terms(), self.terms(version)
         # A later policy of the same fitted model has only dropped an option if the user asked for that.
         is_revised = subject.fitted == decider.fitted and version < (self.model.version or 0)
-        both = [subject] if is_revised else [subject, decider]
-        delay = next((terms.feedback.delay.total_seconds() for terms in both if terms.feedback.label_delay), None)
+        return [subject] if is_revised else [subject, decider]
+
+    def _weigh_and_label(self, cases: pl.DataFrame, version: int) -> pl.DataFrame:
+        """Add each case's maturity, outcome and weight."""
+        both, decider = self._reporting_terms(version), self.terms(version)
         assumption = next((t.classes[t.feedback.assume] for t in both if t.feedback.assume is not None), None)
-        mature = pl.lit(True) if delay is None else pl.col("time") <= self.now - delay
+        mature = pl.col("time") <= self.mature_until(version)
         withdrawn, explored = pl.col("withdrawn").fill_null(False), pl.col("turned_away").is_not_null()
         assumed = mature & pl.col("approved") & pl.col("label").is_null() & ~withdrawn & (assumption is not None)
         weight = (

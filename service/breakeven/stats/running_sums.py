@@ -22,9 +22,34 @@ class RunningSums:
         self._divisor = 1
 
     def add(self, rows: pl.DataFrame) -> None:
-        if self._detail and self._divisor > 1:
-            rows = rows.with_columns(pl.col(self._detail) // self._divisor)
-        self._parts.append(sum_by(rows, self._keys))
+        self._append(sum_by(self._divided(rows, self._divisor), self._keys))
+
+    def empty_copy(self) -> "RunningSums":
+        return RunningSums(*(key for key in self._keys if key != self._detail), detail=self._detail)
+
+    def merge(self, other: "RunningSums") -> None:
+        """Add the sums of a table with the same keys, at the coarser of the two resolutions."""
+        table = other.table
+        if other._divisor > self._divisor:
+            self._parts = [self._divided(part, other._divisor // self._divisor) for part in self._parts]
+            self._divisor = other._divisor
+        self._append(self._divided(table, self._divisor // other._divisor))
+
+    def coarsen(self, most_details: int) -> None:
+        """Merge neighbouring values of the `detail` key until at most this many are left."""
+        table, factor = self.table, 1
+        if self._detail:
+            details = table[self._detail].unique().sort().to_numpy()
+            while np.count_nonzero(np.diff(details // factor)) >= most_details:
+                factor *= 2
+        if factor > 1:
+            self._parts, self._divisor = [sum_by(self._divided(table, factor), self._keys)], factor * self._divisor
+
+    def _divided(self, rows: pl.DataFrame, divisor: int) -> pl.DataFrame:
+        return rows.with_columns(pl.col(self._detail) // divisor) if self._detail and divisor > 1 else rows
+
+    def _append(self, sums: pl.DataFrame) -> None:
+        self._parts.append(sums)
         if sum(map(len, self._parts[1:])) > max(len(self._parts[0]), MOST_ROWS) or len(self._parts) > 100:
             self._compact()
 
@@ -38,7 +63,7 @@ class RunningSums:
     def _compact(self) -> None:
         table = sum_by(pl.concat(self._parts), self._keys)
         while self._detail and len(table) > MOST_ROWS and table[self._detail].n_unique() > FEWEST_DETAILS:
-            table, self._divisor = sum_by(table.with_columns(pl.col(self._detail) // 2), self._keys), 2 * self._divisor
+            table, self._divisor = sum_by(self._divided(table, 2), self._keys), 2 * self._divisor
         self._parts = [table]
 
 

@@ -93,9 +93,16 @@ general = APIRouter(tags=["monitoring"], route_class=JsonRoute)
 def live(request: Request, query: Annotated[LiveMetricsQuery, Query()]) -> LiveMetrics:
     """What happened to the logged cases, what needs attention, and the figures of `/metrics` estimated on them."""
     cases = cases_of(request, query)
+    from breakeven.monitoring.live.kept import KeptSums
     from breakeven.monitoring.live.metrics import live_metrics
 
-    return live_metrics(cases, read_period(query.since, query.until), query.by, query.segment)
+    worker, period = worker_of(request), read_period(query.since, query.until)
+    if query.segment is not None:
+        return live_metrics(cases, period, query.by, query.segment)
+    kept = worker.kept_sums = worker.kept_sums or KeptSums()
+    # By the query's own words, so that `since=7d` finds its sums again as the days go by.
+    kept.begin(cases, (query.since, query.until, query.by))
+    return live_metrics(cases, period, query.by, kept=kept)
 
 
 @by_model.get("/drift")

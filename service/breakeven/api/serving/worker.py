@@ -1,5 +1,6 @@
 """The state that one server process holds for its routes: models, queues, log and counters."""
 
+from threading import Event
 from typing import TYPE_CHECKING
 
 from breakeven.api.server.limits import Budget, WorkQueue
@@ -13,6 +14,10 @@ from breakeven.api.telemetry.counters import Counters
 
 if TYPE_CHECKING:
     from breakeven.log.storage.decision_log import DecisionLog
+    from breakeven.monitoring.live.kept import KeptSums
+
+# How often a worker that keeps sums asks the log whether decisions were erased.
+ERASURE_POLL_SECONDS = 5
 
 # The number of threads for each kind of query. The slow kinds have one, which also bounds the memory that they take.
 QUERY_THREADS = {"look-ups": 4, "figures": 1, "scans of the log": 1, "drift checks": 1, "outcomes": 1, "reports": 1}
@@ -36,6 +41,14 @@ class Worker:
         self.dispatcher = Dispatcher(settings, self.decider, self.results)
         self.canary_router = CanaryRouter(settings, self.dispatcher)
         self.queues = {kind: WorkQueue(kind, settings.max_in_flight, count) for kind, count in QUERY_THREADS.items()}
+        # Made by the first query of live figures, which loads Polars.
+        self.kept_sums: KeptSums | None = None
+
+    def follow_erasures(self, stop: Event) -> None:
+        """Until `stop`, drop the kept sums soon after any erasure, even if nobody asks for figures again."""
+        while not stop.wait(ERASURE_POLL_SECONDS):
+            if self.kept_sums:
+                self.kept_sums.forget_if_erased()
 
     def publish_releases(self) -> None:
         """Record in the Prometheus counters which versions this worker serves, and which fail to load."""

@@ -3,22 +3,28 @@
 Fetching row by row takes and releases the GIL for each row, which is slow and keeps the server from answering.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
-from sqlalchemy import BigInteger, ColumnElement, Integer, Select, Text, cast, func, select
+from sqlalchemy import BigInteger, ColumnElement, Integer, Select, Text, bindparam, cast, func, select
 
 from breakeven.cancellation import checkpoint
 from breakeven.log.storage.decision_log import DecisionLog
 
 Query = Select[*tuple[Any, ...]]
 
+IDS_AT_ONCE = 2000
+
 # These hold no line break and are never empty, so they need no quoting.
 _LINES = ("decision_id", "inputs", "prediction")
 # SQLite writes only 15 digits of a float, so these are sent in microseconds.
 _TIMES = ("decided_at", "case_time", "recorded_at")
 _FLAGS = ("live", "withdrawn")
-_NUMBERS = {"propensity": pl.Float64(), **dict.fromkeys(("version", "decisions", *_FLAGS, *_TIMES), pl.Int64())}
+_NUMBERS = {
+    "propensity": pl.Float64(),
+    **dict.fromkeys(("version", "decisions", "entry", *_FLAGS, *_TIMES), pl.Int64()),
+}
 _JSON_ARRAY = {"sqlite": func.json_group_array, "postgresql": func.json_agg}
 
 
@@ -34,6 +40,18 @@ def fetch_frame(log: DecisionLog, query: Query) -> pl.DataFrame:
         *(pl.col(name).cast(pl.Boolean) for name in _FLAGS if name in columns),
         *(pl.when(pl.col(name) != "").then(name) for name in _LINES if name in columns),
     )
+
+
+def fetch_matching(log: DecisionLog, query: Query, column: ColumnElement[Any], values: Sequence[str]) -> pl.DataFrame:
+    """Fetch the rows whose indexed `column` has one of the values."""
+    parts = (values[start : start + IDS_AT_ONCE] for start in range(0, max(len(values), 1), IDS_AT_ONCE))
+    conditions = (column.in_(bindparam("among", part, expanding=True)) for part in parts)
+    return pl.concat(fetch_frame(log, query.where(condition)) for condition in conditions)
+
+
+def fetch_scalar(log: DecisionLog, query: Query) -> Any:
+    with log.reading() as connection:
+        return connection.scalar(query)
 
 
 def _aggregate_as_text(column: ColumnElement[Any], dialect: str) -> ColumnElement[Any]:

@@ -18,6 +18,7 @@ from breakeven.errors import InputError, NotFoundError
 from breakeven.log.replies import Decision, as_decision
 from breakeven.log.storage.answers import ANSWERS, delete_answers, erase_answers, store_first, stored_answers
 from breakeven.log.storage.database import Database, in_chunks
+from breakeven.log.storage.deletions import mark_deletion
 from breakeven.log.storage.entries import Answer, Entry, KeyedEntries, OutcomeEntry, first_id_at
 from breakeven.log.storage.lottery import Lottery
 from breakeven.log.storage.migrate import migrate
@@ -270,6 +271,7 @@ def _open_database(location: str, timeout: float, *, create: bool) -> Database:
 
 def _delete_decisions(connection: Connection, decisions: Sequence[LogRow]) -> None:
     """Delete decisions. The foreign key deletes their outcomes too."""
+    mark_deletion(connection)
     connection.execute(DECISIONS.delete().where(_key.in_([row.decision_id for row in decisions])))
 
 

@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import Any
 
 import polars as pl
-from sqlalchemy import ColumnElement, bindparam, case, false, func, literal_column, null, select, true
+from sqlalchemy import ColumnElement, case, false, func, literal_column, null, select, true
 
 from breakeven.log.origins import Origin
 from breakeven.log.periods import Period
-from breakeven.log.storage.bulk import Query, fetch_frame
+from breakeven.log.storage.bulk import Query, fetch_frame, fetch_matching, fetch_scalar
 from breakeven.log.storage.decision_log import SEARCHED_AT_ONCE, DecisionLog, IdRange, in_range
 from breakeven.log.storage.entries import first_id_at, seconds_of_id
 from breakeven.log.storage.tables import DECISIONS, OUTCOME_COLUMNS, OUTCOMES, WITH_OUTCOMES
@@ -18,10 +18,10 @@ from breakeven.model.context import MOST_SECONDS_AHEAD
 
 # A page ends at whichever comes first. The first one is short, since nothing yet says how long the rows are.
 PAGE_ROWS, PAGE_CHARACTERS, FIRST_ROWS = 20_000, 4_000_000, 2000
-IDS_AT_ONCE = 2000
 # Looking one id up takes as long as reading this many in the index's order.
 _LOOK_UP = 10
 _TOO_LONG = "-"
+ALL_IDS: IdRange = "", "~"
 
 _decision, _key, _id = DECISIONS.c, DECISIONS.c.decision_id, DECISIONS.c.caller_id
 _COLUMNS = (
@@ -42,11 +42,14 @@ class Scanner:
         self._log = log
 
     def decisions_of(
-        self, origin: Origin, period: Period, *, inputs: bool, latest_first: bool = False
+        self, origin: Origin, period: Period, *, inputs: bool, latest_first: bool = False, within: IdRange = ALL_IDS
     ) -> Iterator[pl.DataFrame]:
         """Yield one version's decisions in pages. `decisions` counts those with the same id, or is null for several."""
         query = select(*_COLUMNS, _case_time(origin.earliest)).where(*_filters_for(origin, period))
-        ends = self._id_range(origin, period)
+        first, end = self._id_range(origin, period)
+        ends = max(first, within[0]), min(end, within[1])
+        if ends[0] >= ends[1]:
+            return
         # Decisions with no id always need their inputs, since nothing else tells them apart.
         wanted = _decision.inputs if inputs else case((_id.is_(None), _decision.inputs))
         if latest_first or not self._is_much_of_the_log(ends):
@@ -64,17 +67,17 @@ class Scanner:
     def decisions_with(self, caller_ids: Sequence[str], origin: Origin) -> pl.DataFrame:
         """Fetch these ids' decisions by any model, without inputs or predictions. `origin` bounds the case times."""
         query = select(*_COLUMNS, _case_time(origin.earliest), *_decision["model", "version", "checksum"])
-        decisions = self._fetch_matching(query.select_from(WITH_OUTCOMES), _id, caller_ids)
+        decisions = fetch_matching(self._log, query.select_from(WITH_OUTCOMES), _id, caller_ids)
         return decisions.filter(pl.col("decision_id") < self._ends[1])
 
     def documents_of(self, decision_ids: Sequence[str], *, inputs: bool) -> pl.DataFrame:
         """Fetch the JSON predictions of these decisions, and their inputs if asked."""
         wanted = _decision.inputs if inputs else null()
-        return self._fetch_matching(select(_key, wanted.label("inputs"), _decision.prediction), _key, decision_ids)
+        return fetch_matching(self._log, select(_key, wanted.label("inputs"), _decision.prediction), _key, decision_ids)
 
     def last_id(self, origin: Origin) -> str:
         """Return the id of the latest decision that was logged under a version's name and number."""
-        return self._fetch_scalar(select(func.max(_key)).where(*_indexed_filters(origin))) or ""
+        return fetch_scalar(self._log, select(func.max(_key)).where(*_indexed_filters(origin))) or ""
 
     def count_removed(self, model: str, version: int, current: Origin | None, period: Period) -> int:
         """Count the decisions made by removed versions that had this name and number."""
@@ -82,7 +85,7 @@ class Scanner:
         made = func.coalesce(_checksum_filter(current), False) if current else false()
         query = select(func.count()).where(*_filters_for(numbered, period), ~made)
         ranges = self._log.split_range(_indexed_filters(numbered), self._id_range(numbered, period), SEARCHED_AT_ONCE)
-        return sum(self._fetch_scalar(query.where(in_range(part))) for part in ranges)
+        return sum(fetch_scalar(self._log, query.where(in_range(part))) for part in ranges)
 
     def _pages(
         self, origin: Origin, query: Query, inputs: ColumnElement[Any], ends: IdRange, latest_first: bool
@@ -116,7 +119,7 @@ class Scanner:
     @cached_property
     def _ends(self) -> IdRange:
         """The range of the whole log's decision ids, fixed when it is first read."""
-        first, last = (self._fetch_scalar(select(end(_key))) or first_id_at(0) for end in (func.min, func.max))
+        first, last = (fetch_scalar(self._log, select(end(_key))) or first_id_at(0) for end in (func.min, func.max))
         return first, f"{last}~"
 
     def _id_range(self, origin: Origin, period: Period) -> IdRange:
@@ -139,7 +142,7 @@ class Scanner:
         # The highest hash comes last, so that a search never runs off the end.
         parts, last = [pl.select(decisions=pl.lit(0, pl.Int32), hash=pl.UInt64.max())], ""
         while last is not None:
-            end = self._fetch_scalar(part_end.where(_id > last))
+            end = fetch_scalar(self._log, part_end.where(_id > last))
             part = fetch_frame(self._log, repeated.where(_id > last, true() if end is None else _id <= end))
             parts.append(part.select(pl.col("decisions").cast(pl.Int32), hash=pl.col("caller_id").hash()))
             last = end
@@ -147,15 +150,6 @@ class Scanner:
         # Where two ids collide, neither count can be trusted.
         collides = pl.col("hash").eq_missing(pl.col("hash").shift(-1))
         return table["hash"], table.select(pl.when(~collides).then("decisions")).to_series()
-
-    def _fetch_matching(self, query: Query, column: ColumnElement[Any], values: Sequence[str]) -> pl.DataFrame:
-        parts = (values[start : start + IDS_AT_ONCE] for start in range(0, max(len(values), 1), IDS_AT_ONCE))
-        conditions = (column.in_(bindparam("among", part, expanding=True)) for part in parts)
-        return pl.concat(fetch_frame(self._log, query.where(condition)) for condition in conditions)
-
-    def _fetch_scalar(self, query: Query) -> Any:
-        with self._log.reading() as connection:
-            return connection.scalar(query)
 
 
 def _case_time(earliest: float) -> ColumnElement[float]:

@@ -39,6 +39,19 @@ class Ledger:
         self._tables[added.table].add(added.terms.drop("row").with_columns(label=labels))
         self.labels.update(labels.unique())
 
+    def merge(self, other: "Ledger") -> None:
+        """Add another ledger's sums, which stay as they are."""
+        for name, sums in other._tables.items():
+            self._tables.setdefault(name, sums.empty_copy()).merge(sums)
+        self.labels |= other.labels
+
+    def coarsen(self, most_details: int) -> None:
+        for sums in self._tables.values():
+            sums.coarsen(most_details)
+
+    def size_in_bytes(self) -> int:
+        return sum(int(sums.table.estimated_size()) for sums in self._tables.values())
+
     def select(self, labels: Collection[int]) -> Tables:
         """Return every table's rows for these labels."""
         wanted = pl.col("label").is_in(list(labels))

@@ -21,6 +21,7 @@ from breakeven.monitoring.live.estimates import classes_seen, coverage_in, estim
 from breakeven.monitoring.live.figures import LiveMetrics, PeriodFigures, RequiredLiveMetrics, SharedFigures
 from breakeven.monitoring.live.findings import findings
 from breakeven.monitoring.live.forecasts import departures, expected_figures, probability_bands
+from breakeven.monitoring.live.kept import KeptSums
 from breakeven.monitoring.live.ledger import Tables, count, total
 from breakeven.monitoring.live.trust import Trust
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
@@ -52,10 +53,14 @@ def live(
 
 
 def live_metrics(
-    log: CaseLog, period: Period, by: PeriodLength | None = None, segment: str | None = None
+    log: CaseLog,
+    period: Period,
+    by: PeriodLength | None = None,
+    segment: str | None = None,
+    kept: KeptSums | None = None,
 ) -> LiveMetrics:
     """Compute the live figures from the logged probabilities and choices. Nothing is scored again."""
-    return figures_of(Books(log, period, by, segment), by)
+    return figures_of(Books(log, period, by, segment, kept=kept), by)
 
 
 def figures_of(books: Books, by: PeriodLength | None) -> LiveMetrics:

@@ -1,0 +1,107 @@
+"""Find out what has changed in the log since a reader last looked. Writing a decision does nothing to help with this.
+
+Rows do not commit in the order of their keys: several servers make decision ids, each by its own clock, and PostgreSQL
+numbers an outcome before its transaction ends. So the highest key is not enough. The latest keys are remembered one by
+one, and the earlier rows are counted.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+from sqlalchemy import BigInteger, ColumnClause, TableClause, column, func, select
+
+from breakeven.log.storage.bulk import fetch_frame, fetch_matching, fetch_scalar
+from breakeven.log.storage.decision_log import SEARCHED_AT_ONCE, DecisionLog, in_range
+from breakeven.log.storage.deletions import DELETION_MARK
+from breakeven.log.storage.scans import ALL_IDS
+from breakeven.log.storage.tables import DECISIONS, OUTCOME_HISTORY
+
+# A row that commits behind more than this many later ones is noticed by the counts, which cannot say which row it is.
+REMEMBERED_KEYS = 20_000
+
+
+class UntracedChangeError(Exception):
+    """Any case may have changed: rows were deleted, or one came too late to be told from the others."""
+
+
+class Changes:
+    """Follows a log from the moment of its own creation. After any error, it must be replaced."""
+
+    def __init__(self, log: DecisionLog) -> None:
+        self._log, self._deletion_mark = log, fetch_scalar(log, DELETION_MARK)
+        self._tables = (
+            _NewRows(log, DECISIONS, DECISIONS.c.decision_id, *ALL_IDS),
+            _NewRows(log, OUTCOME_HISTORY, column("entry", BigInteger), 0, 2**63 - 1),
+        )
+
+    def any_deleted(self) -> bool:
+        return bool(fetch_scalar(self._log, DELETION_MARK) != self._deletion_mark)
+
+    def touched(self) -> Iterator[pl.DataFrame]:
+        """Yield, in pages, all the decisions of each case that has had a decision or an outcome since the last call."""
+        if self.any_deleted():
+            raise UntracedChangeError
+        query = select(*DECISIONS.c["decision_id", "model", "version", "caller_id"])
+        for table in self._tables:
+            for decision_ids in table.since_last_call():
+                yield (new := fetch_matching(self._log, query, DECISIONS.c.decision_id, decision_ids))
+                caller_ids = new["caller_id"].drop_nulls().unique().to_list()
+                yield fetch_matching(self._log, query, DECISIONS.c.caller_id, caller_ids)
+
+
+class _NewRows:
+    """Follows one table by its `key`, whose values lie between `lowest` and `highest`."""
+
+    def __init__(self, log: DecisionLog, table: TableClause, key: ColumnClause[Any], lowest: Any, highest: Any) -> None:
+        self._log, self._key, self._highest = log, key, highest
+        self._keys, self._rows = select(key).select_from(table), select(*{key, table.c.decision_id})
+        # Consecutive ranges of keys with their numbers of rows. The keys from their end on are in `_latest`.
+        self._counts = [((lowest, lowest), 0)]
+        self._count_up_to_latest()
+        self._latest = pl.concat(self._pages_from(self._counts[-1][0][1]))[key.name]
+
+    def since_last_call(self) -> Iterator[list[str]]:
+        """Yield the decision ids of the new rows, in pages."""
+        if any(self._count(ends) != rows for ends, rows in self._counts):
+            raise UntracedChangeError
+        start, latest, found_again = self._counts[-1][0][1], [], 0
+        # Counting comes first, so that a row which commits meanwhile is never counted without being yielded.
+        self._count_up_to_latest()
+        for page in self._pages_from(start):
+            keys = page[self._key.name]
+            is_known = keys.is_in(self._latest.implode())
+            found_again += int(is_known.sum())
+            latest.append(keys.filter(keys >= self._counts[-1][0][1]))
+            yield page["decision_id"].filter(~is_known).unique().sort().to_list()
+        if found_again < len(self._latest):
+            raise UntracedChangeError
+        self._latest = pl.concat(latest)
+
+    def _count_up_to_latest(self) -> None:
+        """Extend the counts to all the rows but the latest."""
+        (_, start), _ = self._counts[-1]
+        latest = self._keys.where(self._key >= start).order_by(self._key.desc()).offset(REMEMBERED_KEYS - 1).limit(1)
+        if (end := fetch_scalar(self._log, latest)) is None:
+            return
+        for ends in self._split(start, end):
+            (last_start, _), last_rows = self._counts[-1]
+            if last_rows + (rows := self._count(ends)) <= SEARCHED_AT_ONCE:
+                self._counts[-1] = (last_start, ends[1]), last_rows + rows
+            else:
+                self._counts.append((ends, rows))
+
+    def _count(self, ends: tuple[Any, Any]) -> int:
+        return int(fetch_scalar(self._log, self._keys.with_only_columns(func.count()).where(in_range(ends, self._key))))
+
+    def _pages_from(self, start: Any) -> Iterator[pl.DataFrame]:
+        for ends in self._split(start, self._highest):
+            yield fetch_frame(self._log, self._rows.where(in_range(ends, self._key)))
+
+    def _split(self, start: Any, end: Any) -> Iterator[tuple[Any, Any]]:
+        """Yield consecutive ranges of keys, each small enough for one statement."""
+        query = self._keys.order_by(self._key).offset(SEARCHED_AT_ONCE).limit(1)
+        while (middle := fetch_scalar(self._log, query.where(in_range((start, end), self._key)))) is not None:
+            yield start, middle
+            start = middle
+        yield start, end
