@@ -1,9 +1,14 @@
-"""Random sequences of all that can happen to cases, checked against books that are kept in a dict."""
+"""Random sequences of all that can happen to cases, checked against books that are kept in a dict.
+
+One server answers every reading, so all but the first use the sums that it has kept.
+"""
 
 import shutil
+import time
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import count
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
@@ -12,7 +17,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 
 import breakeven
-from breakeven.log.storage import scans
+from breakeven.log import cases as log_cases
+from breakeven.log.storage import changes, entries, scans
+from breakeven.monitoring.live import stretches
 from support.samples import loans
 from support.traffic import client_of, predictions
 
@@ -22,6 +29,7 @@ EXPLORING, SHARE = 3, 0.5
 FITTED = {1: "first", 2: "first", 3: "first", 4: "second"}
 ACTIONS = ("approve", "review", "decline")
 NOW = datetime.now(UTC)
+DELAY = 30
 APPLICANTS = loans(30, seed=9).drop("status").to_dicts()
 
 
@@ -77,8 +85,11 @@ def books_of(cases, versions, fitted):
 
 
 class Operation(RuleBasedStateMachine):
-    def __init__(self, registry, location):
+    def __init__(self, registry, location, monkeypatch):
         super().__init__()
+        self.days_passed = self.seconds_behind = 0
+        monkeypatch.setattr(log_cases, "time", SimpleNamespace(time=lambda: time.time() + 86_400 * self.days_passed))
+        monkeypatch.setattr(entries, "time", SimpleNamespace(time=lambda: time.time() - self.seconds_behind))
         self.registry, self.location, self.cases, self.ids = registry, location, {}, count()
         self.client = client_of(registry, log=location).__enter__()
 
@@ -112,16 +123,27 @@ class Operation(RuleBasedStateMachine):
     @initialize(version=st.sampled_from([1, 3]))
     def start(self, version):
         self.release(version, 1)
-        self.decide([(applicant, applicant % 3 > 0) for applicant in range(6)])
+        self.decide([(applicant, applicant % 3 > 0) for applicant in range(6)], 0)
+        self.check(None)
 
-    @rule(arrivals=st.lists(st.tuples(st.integers(0, 29), st.booleans()), min_size=1, max_size=4))
-    def decide(self, arrivals):
+    @rule(
+        arrivals=st.lists(st.tuples(st.integers(0, 29), st.booleans()), min_size=1, max_size=4),
+        seconds_behind=st.sampled_from([0, 0, 3600]),
+    )
+    def decide(self, arrivals, seconds_behind):
+        """A server whose clock is behind logs its decisions among those that were already read."""
         rows = []
         for applicant, mature in arrivals:
-            key, at = f"case-{next(self.ids)}", NOW - timedelta(days=40 + applicant if mature else 1)
-            self.cases[key] = {"decisions": [], "mature": mature, "label": None, "withdrawn": False}
-            rows.append(APPLICANTS[applicant] | {"id": key, "at": at.isoformat()})
+            key, age = f"case-{next(self.ids)}", applicant + (40.5 if mature else 0.5)
+            self.cases[key] = {"decisions": [], "age": age, "label": None, "withdrawn": False}
+            rows.append(APPLICANTS[applicant] | {"id": key, "at": (NOW - timedelta(days=age)).isoformat()})
+        self.seconds_behind = seconds_behind
         self.send(rows)
+        self.seconds_behind = 0
+
+    @rule(days=st.sampled_from([1, 10, 26]))
+    def let_time_pass(self, days):
+        self.days_passed += days
 
     @precondition(lambda self: self.cases)
     @rule(case=st.integers(0, 7), applicant=st.none() | st.integers(0, 29), version=st.sampled_from([None, None, 2, 4]))
@@ -162,6 +184,8 @@ class Operation(RuleBasedStateMachine):
         models.release("loans", *models.registry.released("loans"))
 
     def check(self, version):
+        for case in self.cases.values():
+            case["mature"] = case["age"] + self.days_passed >= DELAY
         figures = self.client.get(
             "/metrics/live", params={"by": "month"} | ({"version": version} if version else {})
         ).json()
@@ -185,9 +209,13 @@ class Operation(RuleBasedStateMachine):
             key for key, case in self.cases.items() if settle(case)["open"]
         )
 
-    @rule(version=st.sampled_from([None, *PRICES]))
-    def read(self, version):
+    @rule(version=st.sampled_from([*PRICES]))
+    def read_a_version(self, version):
         self.check(version)
+
+    @rule()
+    def read(self):
+        self.check(None)
 
 
 @pytest.fixture(scope="module")
@@ -203,7 +231,7 @@ def versions(tmp_path_factory):
 
     def train(version):
         table = loans(seed=version).with_columns(at=pl.Series([NOW - timedelta(days=800 - day) for day in range(600)]))
-        options = {"time": "at", "label_delay": "30d", "assume": "good", "model": "logistic", "folds": 2}
+        options = {"time": "at", "label_delay": f"{DELAY}d", "assume": "good", "model": "logistic", "folds": 2}
         breakeven.train(
             table, target="status", positive="bad", costs=costs(version), **options, name="loans", registry=folder
         )
@@ -220,15 +248,18 @@ def versions(tmp_path_factory):
 
 def test_the_live_figures_match_books_kept_by_hand(versions, location, request, tmp_path, monkeypatch):
     # Short pages, so that a case's decisions are sometimes in one page and sometimes in several.
-    monkeypatch.setattr(scans, "PAGE_ROWS", 9)
+    monkeypatch.setattr(scans, "PAGE_ROWS", 5)
+    monkeypatch.setattr(stretches, "STRETCH_CASES", 3)
+    # Few remembered keys, so that a late decision is sometimes found among them and sometimes by the counts.
+    monkeypatch.setattr(changes, "REMEMBERED_KEYS", 8)
+    monkeypatch.setattr(changes, "SEARCHED_AT_ONCE", 6)
     runs = count()
 
     def start():
         folder = shutil.copytree(versions, tmp_path / f"run-{next(runs)}")
         is_file = location.endswith(".db")
-        return Operation(
-            folder, str(folder / "log.db") if is_file else request.getfixturevalue("postgres").new_database()
-        )
+        log = str(folder / "log.db") if is_file else request.getfixturevalue("postgres").new_database()
+        return Operation(folder, log, monkeypatch)
 
     sequences = settings.default.max_examples // 12
     run_state_machine_as_test(start, settings=settings(max_examples=sequences, stateful_step_count=40))
