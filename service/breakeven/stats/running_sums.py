@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from breakeven.compiled import Ints, kernel
+
 # A table is kept to about this many rows, by merging neighbouring values of its `detail` key while it has many.
 MOST_ROWS, FEWEST_DETAILS = 40_000, 64
 
@@ -39,7 +41,7 @@ class RunningSums:
         """Merge neighbouring values of the `detail` key until at most this many are left."""
         table, factor = self.table, 1
         if self._detail:
-            details = table[self._detail].unique().sort().to_numpy()
+            details = np.sort(table[self._detail].to_numpy())
             while np.count_nonzero(np.diff(details // factor)) >= most_details:
                 factor *= 2
         if factor > 1:
@@ -75,17 +77,56 @@ def sum_by(rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
     >>> sum_by(pl.DataFrame({"key": ["a", "b", "a"], "flag": [True, False, True]}), ["key"]).rows()
     [('a', 2.0), ('b', 0.0)]
     """
-    numbered = rows.select(keys).with_row_index("first_row")
-    first_rows = numbered.select(pl.col("first_row").first().over(keys)).to_series().to_numpy()
-    is_first = first_rows == np.arange(len(rows))
-    groups, starts = (is_first.cumsum() - 1)[first_rows], np.flatnonzero(is_first)
+    groups, starts = _number_groups(np.array([_as_whole_numbers(rows[key]) for key in keys], np.int64))
     sums = pl.DataFrame(
-        column.gather(starts)
+        _first_values(column, starts)
         if column.name in keys or column.dtype == pl.String
         else pl.Series(column.name, np.bincount(groups, column.to_numpy(), len(starts)), pl.Float64)
         for column in rows.get_columns()
     )
     return with_own_text(sums)
+
+
+def _as_whole_numbers(key: pl.Series) -> Ints:
+    """Return numbers that are equal where a key's values are."""
+    is_whole = (key.dtype.is_integer() or key.dtype == pl.Boolean) and not key.has_nulls()
+    return (key if is_whole else key.rank("dense").fill_null(0)).to_numpy()
+
+
+def _first_values(column: pl.Series, starts: Ints) -> pl.Series:
+    # NumPy is quicker, since each of Polars' operations is handed to another thread.
+    if column.dtype.is_integer() and not column.has_nulls():
+        return pl.Series(column.name, column.to_numpy()[starts])
+    return column.gather(starts)
+
+
+@kernel
+def _number_groups(keys: Ints) -> tuple[Ints, Ints]:
+    """Return each row's group, numbered in the order of first appearance, and each group's first row.
+
+    `keys` has a line for each key. `slots` is a hash table of group numbers, with linear probing, at most half full.
+    """
+    rows, bits, found = keys.shape[1], 1, 0
+    while 1 << bits < 2 * rows:
+        bits += 1
+    slots, groups, starts = np.full(1 << bits, -1), np.empty(rows, np.int64), np.empty(rows, np.int64)
+    for row in range(rows):
+        hashed = np.uint64(0)
+        for key in range(len(keys)):
+            hashed = (hashed + np.uint64(keys[key, row])) * np.uint64(0x9E3779B97F4A7C15)
+        slot = np.int64(hashed >> np.uint64(64 - bits))
+        while slots[slot] >= 0:
+            first, key = starts[slots[slot]], 0
+            while key < len(keys) and keys[key, first] == keys[key, row]:
+                key += 1
+            if key == len(keys):
+                break
+            slot = (slot + 1) & (len(slots) - 1)
+        if slots[slot] < 0:
+            slots[slot], starts[found] = found, row
+            found += 1
+        groups[row] = slots[slot]
+    return groups, starts[:found]
 
 
 def with_own_text(rows: pl.DataFrame) -> pl.DataFrame:

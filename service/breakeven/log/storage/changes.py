@@ -56,31 +56,44 @@ class _NewRows:
     def __init__(self, log: DecisionLog, table: TableClause, key: ColumnClause[Any], lowest: Any, highest: Any) -> None:
         self._log, self._key, self._highest = log, key, highest
         self._keys, self._rows = select(key).select_from(table), select(*{key, table.c.decision_id})
+        self._counting = select(func.count()).select_from(table)
         # Consecutive ranges of keys with their numbers of rows. The keys from their end on are in `_latest`.
         self._counts = [((lowest, lowest), 0)]
         self._count_up_to_latest()
-        self._latest = pl.concat(self._pages_from(self._counts[-1][0][1]))[key.name]
+        self._latest = pl.concat(self._pages_from(self._counted_to))[key.name]
 
     def since_last_call(self) -> Iterator[list[str]]:
         """Yield the decision ids of the new rows, in pages."""
-        if any(self._count(ends) != rows for ends, rows in self._counts):
+        if not self._counts_hold():
             raise UntracedChangeError
-        start, latest, found_again = self._counts[-1][0][1], [], 0
+        start, latest, found_again = self._counted_to, [], 0
         # Counting comes first, so that a row which commits meanwhile is never counted without being yielded.
         self._count_up_to_latest()
         for page in self._pages_from(start):
             keys = page[self._key.name]
             is_known = keys.is_in(self._latest.implode())
             found_again += int(is_known.sum())
-            latest.append(keys.filter(keys >= self._counts[-1][0][1]))
+            latest.append(keys.filter(keys >= self._counted_to))
             yield page["decision_id"].filter(~is_known).unique().sort().to_list()
         if found_again < len(self._latest):
             raise UntracedChangeError
         self._latest = pl.concat(latest)
 
+    def _counts_hold(self) -> bool:
+        if not self._log.single_writer:
+            return all(self._count(ends) == rows for ends, rows in self._counts)
+        # SQLite counts a whole table several times as fast as a range, since it then decodes no row.
+        total, later = self._counting.scalar_subquery(), self._counting.where(self._key >= self._counted_to)
+        earlier: int = fetch_scalar(self._log, select(total - later.scalar_subquery()))
+        return earlier == sum(rows for _, rows in self._counts)
+
+    @property
+    def _counted_to(self) -> Any:
+        return self._counts[-1][0][1]
+
     def _count_up_to_latest(self) -> None:
         """Extend the counts to all the rows but the latest."""
-        (_, start), _ = self._counts[-1]
+        start = self._counted_to
         latest = self._keys.where(self._key >= start).order_by(self._key.desc()).offset(REMEMBERED_KEYS - 1).limit(1)
         if (end := fetch_scalar(self._log, latest)) is None:
             return
@@ -92,7 +105,7 @@ class _NewRows:
                 self._counts.append((ends, rows))
 
     def _count(self, ends: tuple[Any, Any]) -> int:
-        return int(fetch_scalar(self._log, self._keys.with_only_columns(func.count()).where(in_range(ends, self._key))))
+        return int(fetch_scalar(self._log, self._counting.where(in_range(ends, self._key))))
 
     def _pages_from(self, start: Any) -> Iterator[pl.DataFrame]:
         for ends in self._split(start, self._highest):

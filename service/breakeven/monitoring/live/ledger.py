@@ -35,9 +35,10 @@ class Ledger:
         """Add terms to their table. `labels` has a whole number for each case of their page."""
         if added.table not in self._tables:
             self._tables[added.table] = RunningSums("label", *added.keys, detail=added.detail)
-        labels = labels.gather(added.terms["row"]).cast(pl.Int64)
-        self._tables[added.table].add(added.terms.drop("row").with_columns(label=labels))
-        self.labels.update(labels.unique())
+        label = pl.Series("label", labels.to_numpy()[added.terms["row"].to_numpy()], pl.Int64)
+        columns = [column for column in added.terms.get_columns() if column.name != "row"]
+        self._tables[added.table].add(pl.DataFrame([*columns, label]))
+        self.labels.update(label.unique())
 
     def merge(self, other: "Ledger") -> None:
         """Add another ledger's sums, which stay as they are."""
