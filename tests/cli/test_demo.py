@@ -16,7 +16,7 @@ def test_the_simulation_keeps_to_a_new_folder_and_its_printed_next_step_works(tm
 
     page = tmp_path / "simulation-2/live.html"
     assert page.as_uri() in printed
-    assert "Retrain: the decisions cost more" in page.read_text(encoding="utf-8")
+    assert "The probabilities of versions 1 and 2 are off" in page.read_text(encoding="utf-8")
     assert "the canary, version 2, was rolled back" in page.read_text(encoding="utf-8")
     (step,) = (shlex.split(line) for line in printed.splitlines() if " retrain " in line)
     assert "simulated_loans version 3 is live" in cli(*step[step.index("retrain") :]).out

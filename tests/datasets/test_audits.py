@@ -71,13 +71,13 @@ def test_a_real_gap_and_the_feature_behind_it_are_named_everywhere(stored):
 def test_the_favourable_choice_and_the_reference_can_be_set_and_they_stay(tmp_path):
     good = LOANS | QUICK | {"positive": "good", "cost_fp": 1, "cost_fn": 0.25, "audit": "tenure", "registry": tmp_path}
     assert breakeven.train(TABLE, **good).metrics()["audit"]["tenure"]["favourable"] == "bad"
-    breakeven.policy(registry=tmp_path, favourable="GOOD", promote=True)
+    breakeven.policy(registry=tmp_path, favourable="GOOD", promote=True, force=True)
     model = breakeven.policy(registry=tmp_path, cost_fn=0.3, no_limits=True, promote=True)
     rent, own = by_group(model, "tenure")["Rent"], by_group(model, "tenure")["Own"]
     assert rent["adverse"]
     assert rent["adverse_impact_ratio"] == pytest.approx(rent["flag_rate"] / own["flag_rate"])
 
-    breakeven.policy(registry=tmp_path, audit_reference="tenure=rent", promote=True)
+    breakeven.policy(registry=tmp_path, audit_reference="tenure=rent", promote=True, force=True)
     audit = breakeven.load(registry=tmp_path).with_policy(costs=REVIEW_COSTS).metrics()["audit"]["tenure"]
     assert (audit["reference"], audit["favourable"]) == ("Rent", "approve")
 

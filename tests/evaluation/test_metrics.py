@@ -127,7 +127,7 @@ def test_a_handful_of_rows_claims_no_saving_and_no_interval_has_zero_width(proba
 
 def test_a_sample_without_a_mistake_allows_for_the_share_that_jeffreys_does():
     scores = scores_of([0.05] * 200 + [0.9] * 20, [0] * 200 + [1] * 20)
-    cost = evaluate(scores, Policy(costs_of(cost_fp=1e-9, cost_fn=1)), (0, 1), scores.classes)["cost"]
+    cost = evaluate(scores, Policy(costs_of(cost_fp=1e-9, cost_fn=1)), (0, 1))["cost"]
     assert cost["total_interval"][1] == pytest.approx(20 * beta.ppf(0.975, 0.5, 20.5), rel=0.15)
 
 

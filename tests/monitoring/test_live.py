@@ -78,7 +78,8 @@ def test_estimates_cover_the_versions_of_one_fitted_model_and_facts_cover_all(re
         decide_and_label(client, loans(30, seed=2))
         breakeven.train(loans(seed=3), **LOANS, name="loans", model="logistic", folds=2, registry=registry)
         shared = client.get("/metrics/live").json()
-        client.app.worker.models.release("loans", 3)
+        breakeven.promote("loans", version=3, registry=registry, force=True)
+        eventually(lambda: client.get("/metrics/live").json()["version"] == 3)
         decide_and_label(client, loans(20, seed=4))
         refitted = client.get("/metrics/live").json()
         assert client.get("/metrics/live?version=1").json() == before

@@ -127,7 +127,7 @@ def test_an_edited_card_keeps_its_bins_and_codes_through_a_chain_of_retraining(t
     breakeven.promote(version=breakeven.retrain(**stores).model.version, registry=stores["registry"])
     second = breakeven.policy(registry=stores["registry"], reason_codes=codes, promote=True)
     play(second, applicants(3000, 2, 0.8), stores["log"], lambda choice, outcome: choice == "good")
-    last, fresh = breakeven.retrain(**stores).model, applicants(5000, 3, 0.8)
+    last, fresh = breakeven.retrain(**stores).model, applicants(50_000, 3, 0.8)
     assert [(line["bin"], line["count"] > 0) for line in lines_of(last)[4:7]] == [
         ("missing", False),
         ("in clean", True),
