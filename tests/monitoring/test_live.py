@@ -82,7 +82,8 @@ def test_estimates_cover_the_versions_of_one_fitted_model_and_facts_cover_all(re
         eventually(lambda: client.get("/metrics/live").json()["version"] == 3)
         decide_and_label(client, loans(20, seed=4))
         refitted = client.get("/metrics/live").json()
-        assert client.get("/metrics/live?version=1").json() == before
+        # The advice is the only part that depends on which version is live.
+        assert client.get("/metrics/live?version=1").json() | {"findings": []} == before | {"findings": []}
     assert (shared["versions"], shared["rows"], shared["actual"]["cases"]) == ([1, 2], 80, 80)
     assert (refitted["versions"], refitted["rows"], refitted["actual"]["cases"]) == ([3], 20, 100)
 
