@@ -9,6 +9,7 @@ from breakeven.errors import BreakevenError, DamagedError, InputError, InputWarn
 if TYPE_CHECKING:
     from breakeven.comparison.compare import compare as compare
     from breakeven.comparison.external_scores import threshold as threshold
+    from breakeven.log.history.backfill import backfill as backfill
     from breakeven.log.purge import purge as purge
     from breakeven.model.model import Model as Model
     from breakeven.monitoring.live.metrics import live as live
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Classifier": "training.classifier",
     "Model": "model.model",
+    "backfill": "log.history.backfill",
     "compare": "comparison.compare",
     "import_model": "training.importers",
     "live": "monitoring.live.metrics",

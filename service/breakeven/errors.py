@@ -8,6 +8,8 @@ from os import PathLike
 from typing import Any, TypedDict
 
 DETAILS_SHOWN = 10
+# The words in the message of every `NotServedError`.
+NOT_SERVED = "is not served"
 
 on_command_line = ContextVar("on_command_line", default=False)
 
@@ -121,3 +123,7 @@ class UnavailableError(BreakevenError):
     """A store or resource is out of reach for now; the same call may succeed later."""
 
     code = "unavailable"
+
+
+class NotServedError(UnavailableError):
+    """A version cannot decide yet, since the log lacks history or a list that it reads."""

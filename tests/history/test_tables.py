@@ -15,17 +15,13 @@ from breakeven.datasets.dataset import read_dataset
 from breakeven.errors import InputError
 from breakeven.options.spec import Spec
 from breakeven.report.page import render
-from support.payments import DERIVE, PAYMENTS, QUICK, START, WINDOWS, payments, table_by_hand
+from support.payments import DERIVE, PAYMENTS, QUICK, START, WINDOWS, approximately, payments, table_by_hand
 from support.processes import cli
 
 
 def computed(frame, earlier=(), **options):
     spec = Spec.of("train", **QUICK | {"derive": DERIVE} | options)
     return read_dataset(frame, spec, earlier=earlier).frame.select(name for name, _ in spec.definitions).to_dicts()
-
-
-def approximately(rows):
-    return [{name: pytest.approx(v, rel=1e-12) if type(v) is float else v for name, v in row.items()} for row in rows]
 
 
 @pytest.fixture(scope="module")

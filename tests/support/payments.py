@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 import polars as pl
+import pytest
 
 START, HOUR, DAY = datetime(2025, 1, 1), 3600, 86_400
 PAYMENTS = {"target": "outcome", "positive": "fraud", "time": "at", "cost_fp": 5, "cost_fn": "amount"}
@@ -92,3 +93,7 @@ def table_by_hand(frame, names=tuple(WINDOWS)):
         first = entries.get(case, row)
         entries[case] = row | {"at": first["at"], "outcome": row["outcome"] or first["outcome"]}
     return [results[index] for index in range(len(rows))]
+
+
+def approximately(rows):
+    return [{name: pytest.approx(v, rel=1e-12) if type(v) is float else v for name, v in row.items()} for row in rows]

@@ -12,7 +12,7 @@ from starlette.types import Receive, Scope, Send
 
 from breakeven.api import openapi
 from breakeven.api.responses import add_error_handlers
-from breakeven.api.routes import kserve, models, monitoring, pages
+from breakeven.api.routes import kserve, lists, models, monitoring, pages
 from breakeven.api.routes.predict import PredictEndpoint
 from breakeven.api.server.middleware import Middleware
 from breakeven.api.serving.reload import POLL_SECONDS, follow_releases
@@ -41,7 +41,15 @@ class Service(FastAPI):
         self._middleware = Middleware(settings, self.worker.counters, predict.__call__, super().__call__)
         self.serve = self._middleware.serve
         add_error_handlers(self)
-        routers = models.general, monitoring.general, prometheus.router, pages.router, kserve.router, openapi.router
+        routers = (
+            models.general,
+            monitoring.general,
+            lists.router,
+            prometheus.router,
+            pages.router,
+            kserve.router,
+            openapi.router,
+        )
         for router in routers:
             self.include_router(router)
         for prefix in ("", "/models/{name}"):
@@ -57,6 +65,9 @@ class Service(FastAPI):
         """Start following releases and exporting spans, and at shutdown stop both and close the log."""
         stop, self._middleware.spans = Event(), configured_spans()
         Thread(target=follow_releases, args=(self.worker.models, stop), name="follow", daemon=True).start()
+        histories = self.worker.models.histories
+        upkeep = Thread(target=histories.keep_up if histories else None, args=(stop,), name="history", daemon=True)
+        upkeep.start()
         reporting = asyncio.create_task(self._keep_publishing_releases())
         try:
             yield
@@ -64,6 +75,7 @@ class Service(FastAPI):
             stop.set()
             reporting.cancel()
             if self.worker.decider.log is not None:
+                await asyncio.to_thread(upkeep.join, POLL_SECONDS)
                 await self.worker.decider.log.close()
             if self._middleware.spans:
                 self._middleware.spans.close()

@@ -14,6 +14,7 @@ from msgspec import Meta
 from breakeven.api.codecs.kserve import InferenceReply, InferenceRequest, example_request
 from breakeven.api.responses import InferenceError, Json, JsonRoute
 from breakeven.api.routes.kserve import infer
+from breakeven.api.routes.lists import ListChanges, change
 from breakeven.api.routes.models import curve
 from breakeven.api.routes.monitoring import Outcomes, outcomes
 from breakeven.api.routes.queries import queued, worker_of
@@ -34,6 +35,7 @@ _OPTIONAL: dict[str, object] = {
     "time": Annotated[str | float | None, Meta(description="For the log: when the case arose, in place of the clock")],
     "group": Annotated[str | int | None, Meta(description="For the log: whose case it is")],
     "audit": Annotated[str | float | bool | None, Meta(description="For the log: the live audit reports by it")],
+    "field": Annotated[str | float | bool | None, Meta(description="For the rules and the log")],
 }
 _IDEMPOTENCY_KEY = {
     "name": HEADER,
@@ -88,7 +90,8 @@ def describe_service(app: FastAPI, loaded: LoadedModels) -> dict[str, Any]:
     live = dict(sorted(loaded.live.items(), key=lambda item: item[0] != loaded.default))
     routes = {(r.path, method): r.original_route for r in iter_route_contexts(app.routes) for method in r.methods or ()}
     document = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=app.routes)
-    predicting = {"/predict": next(iter(live.values()))} | {f"/models/{name}/predict": live[name] for name in live}
+    predicting = {"/predict": next(iter(live.values()))} if live else {}
+    predicting |= {f"/models/{name}/predict": live[name] for name in live}
     described = {
         path: {"post": _describe_predict(schemas, path, served, logged)} for path, served in predicting.items()
     }
@@ -106,7 +109,7 @@ def describe_service(app: FastAPI, loaded: LoadedModels) -> dict[str, Any]:
             names = [name for name, served in live.items() if served.model.policy.costs.two_way or not is_curve]
             if (f"/models/{{name}}{path}", method.upper()) in routes:
                 names = [name for name in names if name == loaded.default]
-            if not names or ("monitoring" in operation.get("tags", ()) and not logged):
+            if not names or (not logged and {"monitoring", "lists"} & set(operation.get("tags", ()))):
                 continue
             if isinstance(route, JsonRoute):
                 _add_types(schemas, operation, route, live[names[0]])
@@ -117,7 +120,7 @@ def describe_service(app: FastAPI, loaded: LoadedModels) -> dict[str, Any]:
             if keyed:
                 _add_security(operation, method.upper(), path)
             paths[path][method] = operation
-    if logged:
+    if logged and live:
         models = (version.model for served in live.values() for version in served.versions)
         schemas.named["Decision"]["properties"] |= _logged_fields(schemas, models)
 
@@ -133,6 +136,8 @@ def _add_types(schemas: Schemas, operation: dict[str, Any], route: JsonRoute, sh
         operation |= {"requestBody": described["requestBody"], "responses": described["responses"]}
         return
     operation["responses"]["200"] = schemas.response(route.reply_type)
+    if route.endpoint is change:
+        operation["requestBody"] = schemas.request_body(ListChanges, example={"add": ["4111"], "expires": "7d"})
     if route.endpoint is outcomes:
         outcome = {"decision_id": "00000000-0000-7000-8000-000000000000", "label": shown.model.classes[-1]}
         operation["requestBody"] = schemas.request_body(Outcomes, example={"outcomes": [outcome]})

@@ -9,6 +9,7 @@ from breakeven.cli import (
     comparing,
     costs,
     demo,
+    history,
     live,
     monitoring,
     releases,
@@ -31,7 +32,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 _BUILDING = (demo, training, serving, scoring, costs, reporting, scorecard)
-_RUNNING = (releases, monitoring, live, comparing, retraining)
+_RUNNING = (releases, history, monitoring, live, comparing, retraining)
 for commands in (*_BUILDING, *_RUNNING):
     app.add_typer(commands.app)
 

@@ -126,7 +126,7 @@ def purge(
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
     as_json: options.AsJson = False,
 ) -> None:
-    """Delete decisions, with their outcomes and stored answers, while servers run.
+    """Delete decisions, with their outcomes, stored answers and history, while servers run.
 
     On SQLite, --id and --group leave no copy in the files, and wait for open readers to end.
     """
@@ -140,5 +140,7 @@ def purge(
         return
     done = f"Would delete {result['would_delete']:,}" if dry_run else f"Deleted {result['deleted']:,}"
     say(f"{done} decisions made before {result['before']}." if before else f"{done} decisions.")
+    if cases := result.get("history"):
+        say(f"{cases:,} cases {'would leave' if dry_run else 'have left'} the history that windows read.")
     if others := result.get("without_group"):
         say(f"{others:,} others were logged with no group. If any of them is this customer's, erase it by --id.")

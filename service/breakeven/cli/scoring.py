@@ -28,6 +28,9 @@ def score(
     adverse_only: Annotated[bool, Option("--adverse-only", help="Give reasons only for declined rows.")] = False,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Score a folder on this Dask cluster.")] = None,
     earlier: options.Earlier = None,
+    log: Annotated[
+        str | None, Option(metavar="PATH_OR_URL", help="The decision log, for the lists that rules read.")
+    ] = None,
     reading: Any,
     registry: options.RegistryOption = options.DEFAULT_REGISTRY,
     as_json: options.AsJson = False,
@@ -40,6 +43,12 @@ def score(
     from breakeven.registry.versions import load
 
     model = load(name, registry=registry, version=version)
+    lists = {test.name for test in model.fetched.lists.values()} if model.fetched else set()
+    listed = None
+    if lists and log is not None:
+        from breakeven.log.lists import list_reader
+
+        listed = list_reader(log, lists)
     if scheduler is not None or Path(data).is_dir():
         scored, warnings = score_folder(
             model,
@@ -50,10 +59,11 @@ def score(
             adverse_only=adverse_only,
             reading=reading,
             earlier=earlier,
+            listed=listed,
         )
     else:
         scorer = FrameScorer(
-            model, reason_request(reasons, adverse_only), *fetch_for_files(model, [data], reading, earlier)
+            model, reason_request(reasons, adverse_only), *fetch_for_files(model, [data], reading, earlier, listed)
         )
         scored = scorer.score_file(data, output, reading)
         warnings = scorer.warnings()
@@ -64,6 +74,8 @@ def score(
     say(f"Scored {scored.rows:,} rows with {model.name} version {model.version} into {output}.")
     for remark in scored.remarks:
         say(f"Note: {remark}.")
+    if lists and log is None:
+        say(f"Note: the lists {', '.join(sorted(lists))} count as empty here; --log reads them.")
     for old, new in scored.renamed.items():
         say(f"The input has its own column {old}, so the new one is named {new}.")
     for warning in warnings:

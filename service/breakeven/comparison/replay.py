@@ -19,7 +19,8 @@ from breakeven.features.labels import Label
 from breakeven.features.schema import ColumnKind
 from breakeven.features.text import fold
 from breakeven.log.cases import CaseLog
-from breakeven.log.decoded import logged_classes, logged_columns
+from breakeven.log.decoded import logged_classes
+from breakeven.log.history.recompute import inputs_for
 from breakeven.log.periods import Period
 from breakeven.log.tabulate import field_table
 from breakeven.monitoring.live.estimates import coverage_in, estimate_terms, estimated_figures
@@ -66,7 +67,7 @@ class Replay(Comparison):
 def replay(log: CaseLog, pair: Pair, period: Period, terms: Terms) -> Replay:
     """Run both versions on the logged cases of a period, and compare their decisions and costs."""
     costs = pair.costs(terms, lambda name, asker: _find_cost_column(pair, name, asker))
-    replayer = _Replayer(pair, costs)
+    replayer = _Replayer(log, pair, costs)
     for version in log.versions:
         for page in log.pages(version, period, inputs=True):
             replayer.add(page)
@@ -117,6 +118,8 @@ def replay(log: CaseLog, pair: Pair, period: Period, terms: Terms) -> Replay:
             *(f"left out: {cases:,} case(s) {reason}" for reason, cases in left_out.items() if cases),
             *unrecognised_remarks([model for model in pair if model.provenance.tested_from is None]),
             *pair.remarks_on(costs),
+            *["a list counts as empty for the cases of versions that did not read it"]
+            * any(model.fetched.lists != {} for model in pair if model.fetched),
         ],
     }
 
@@ -124,8 +127,8 @@ def replay(log: CaseLog, pair: Pair, period: Period, terms: Terms) -> Replay:
 class _Replayer:
     """Decides pages of cases with both versions, and keeps their sums."""
 
-    def __init__(self, pair: Pair, costs: Costs) -> None:
-        self._pair, self._costs = pair, costs
+    def __init__(self, log: CaseLog, pair: Pair, costs: Costs) -> None:
+        self._log, self._pair, self._costs = log, pair, costs
         self.sides, self.differences = (Ledger(), Ledger()), Ledger()
         self.moves, self.left_out, self.examples = Counter[tuple[int, int]](), Counter[str](), list[Example]()
 
@@ -154,8 +157,11 @@ class _Replayer:
     def _decide(self, cases: pl.DataFrame) -> list[PricedPage]:
         """Return the cases that both versions can decide, as each decides them. `learned` marks those trained on."""
         pair, costs = self._pair, self._costs
-        inputs = logged_columns(cases["inputs"].to_list(), {name for model in pair for name in model.encoder.inputs})
-        tables, fitting = zip(*(field_table(model, inputs) for model in pair), strict=True)
+        if any(model.windows for model in pair):
+            inputs = [inputs_for(self._log, model, cases) for model in pair]
+        else:
+            inputs = [inputs_for(self._log, pair.baseline, cases, pair.candidate.encoder.inputs)] * 2
+        tables, fitting = zip(*map(field_table, pair, inputs), strict=True)
         batches, rows = _encoded(pair, tables)
         charged = (*(model.policy.costs for model in pair), costs)
         priced = (prices.of_scores(rows, actual) for prices in charged for actual in range(len(costs.cells)))

@@ -161,6 +161,20 @@ def aggregate(
 
 
 @kernel
+def surviving(entries: Floats, order: Ints, starts: Ints, replaced_by: Ints, horizon: float) -> tuple[Floats, Ints]:
+    """Return the sorted entries to store, and where each key starts among them. A `CASE` below 0 marks a summary."""
+    kept, bounds, count = np.empty((len(order), entries.shape[1])), np.zeros(len(starts), np.int64), 0
+    for key in range(len(starts) - 1):
+        for entry in order[starts[key] : starts[key + 1]]:
+            if replaced_by[entry] == len(entries) and entries[entry, TIME] > horizon and entries[entry, CASE] >= 0:
+                for column in range(entries.shape[1]):
+                    kept[count, column] = entries[entry, column]
+                count += 1
+        bounds[key + 1] = count
+    return kept, bounds
+
+
+@kernel
 def summarise(values: Floats, ends: Ints) -> Floats:
     """Return a `Summary` of each column, for each of the consecutive runs of rows that stop at `ends`."""
     summaries = np.empty((len(ends), values.shape[1], 6))

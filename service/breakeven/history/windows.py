@@ -18,6 +18,8 @@ from breakeven.options.spec import Spec
 
 # An entry's outcome if it has none but was approved, so that `--assume` applies.
 APPROVED = math.inf
+# Its outcome if it has none, and the caller has said that it did not go ahead. Otherwise it is NaN.
+STOPPED = -math.inf
 
 Key = tuple[Formula, ...]
 
@@ -79,7 +81,8 @@ class KeyWindows:
         compiler, target = Compiler([*own, *columns]), windows.spec.target
         if target in columns:
             assumed = windows.outcome(windows.spec.assume)
-            compiler.define(target, compiler.replace_codes(compiler.column(target), [APPROVED], assumed))
+            known = compiler.replace_codes(compiler.column(target), [STOPPED])
+            compiler.define(target, compiler.replace_codes(known, [APPROVED], assumed))
         values = list(dict.fromkeys([None, *(window.value for window in chosen)]))
         registers = [compiler.formula(value) if value else compiler.column(own[TIME]) for value in values]
         self.values = compiler.program(registers).run

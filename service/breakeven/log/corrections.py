@@ -136,22 +136,27 @@ def _faults_of(reported: Reported, match: Match) -> list[tuple[str, str]]:
 def _entry_for(reported: Reported, match: Match) -> OutcomeEntry:
     """Spell an outcome as a decision's version does. A value that the version does not know is left out."""
     version = match.version
-    label = _match_option(reported.label, version.finder, version.classes)
+    label = match_option(reported.label, version.finder, version.classes)
     finder = _action_finder(version.actions) if version.actions else version.finder
-    taken = _match_option(reported.taken, finder, version.actions or version.classes)
+    taken = match_option(reported.taken, finder, version.actions or version.classes)
     return OutcomeEntry(
         match.decision.decision_id,
         None if label is None else encode(label).decode(),
         None if taken is None else str(taken),
-        None if reported.withdrawn is None else _TRUTH.get(level_key(reported.withdrawn)),
+        is_true(reported.withdrawn),
         reported.source,
     )
 
 
-def _match_option(value: Any, finder: Codes, options: Sequence[Label]) -> Label | None:
+def match_option(value: Any, finder: Codes, options: Sequence[Label]) -> Label | None:
     """Return the label or action that `value` is a spelling of, or None."""
     try:
         code = -1 if value is None else finder.code(value)
     except ValueError:
         return None
     return options[int(code)] if code >= 0 else None
+
+
+def is_true(value: Any) -> bool | None:
+    """Read a reported yes or no. Give None for any other value."""
+    return None if value is None else _TRUTH.get(level_key(value))

@@ -40,7 +40,8 @@ def export(log: CaseLog, period: Period, output: str, *, details: bool = False) 
     biased = {version for version, coverage in surveys.items() if coverage.selective or coverage["unexplorable"]}
     weighted, grouped = (any(coverage[count] for coverage in surveys.values()) for count in ("weighted", "grouped"))
     # A weight column also tells `retrain` not to apply these two options, which describe the user's own tables.
-    weighted |= bool(model.provenance.spec.weight or model.provenance.spec.prevalence)
+    # And it says that the windows' values are the logged ones, which these rows alone could not give.
+    weighted |= bool(model.provenance.spec.weight or model.provenance.spec.prevalence or model.windows)
     numbers = log.log.versions(model.name)
     removed = sum(log.scanner.count_removed(model.name, number, log.origin(number), period) for number in numbers)
     lacking = selective = 0
@@ -50,7 +51,7 @@ def export(log: CaseLog, period: Period, output: str, *, details: bool = False) 
         any_rows = False
         for version in surveys:
             for page in log.pages(version, period, inputs=True):
-                table, cases = training_table(model, page, grouped=grouped)
+                table, cases = training_table(log, page, grouped=grouped)
                 lacking += page["label"].count() - len(table)
                 selective += len(table) * (version in biased)
                 table = table.with_columns(cases["weight"].alias(WEIGHT)) if weighted else table

@@ -1,5 +1,6 @@
 """Identify the version that made a decision. A rebuilt registry reuses names and numbers, but never a checksum."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -40,6 +41,7 @@ class VersionLabels:
     classes: tuple[Label, ...]
     finder: Codes
     actions: tuple[str, ...]
+    approving: str
 
 
 def origin_of(model: Model) -> Origin:
@@ -58,7 +60,14 @@ def stored_version(registry: Registry, name: str, version: int) -> VersionLabels
     spec, earliest = manifest.training.spec, earliest_time(manifest.training)
     origin = Origin(name, version, manifest.checksum, _unix_seconds(manifest.created), spec.time is not None, earliest)
     finder = class_finder(manifest.classes, spec.negative, spec.positive)
-    return VersionLabels(origin, manifest.classes, finder, tuple(manifest.policy["costs"]["actions"] or ()))
+    actions = tuple(manifest.policy["costs"]["actions"] or ())
+    approving = str((actions or manifest.classes)[manifest.policy.get("favourable", 0)])
+    return VersionLabels(origin, manifest.classes, finder, actions, approving)
+
+
+def approving_choices(registry: Registry, name: str, versions: Iterable[int]) -> set[str]:
+    """The choices with which these versions approve a case, as the log spells them."""
+    return {stored.approving for version in versions if (stored := stored_version(registry, name, version))}
 
 
 def _unix_seconds(moment: str) -> float:

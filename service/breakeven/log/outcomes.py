@@ -12,7 +12,7 @@ from msgspec import Struct
 from breakeven.errors import DETAILS_SHOWN, Detail, InputError, RowError, option
 from breakeven.features.labels import Label
 from breakeven.features.values import as_identifier
-from breakeven.log.corrections import Corrections, Match, Reported
+from breakeven.log.corrections import Corrections, Match, Reported, is_true, match_option
 from breakeven.log.origins import VersionLabels, stored_version
 from breakeven.registry.catalog import Registry
 
@@ -62,6 +62,9 @@ def record_outcomes(
     skip_unknown: bool = False,
 ) -> Recorded:
     """Validate outcomes and write them to the log. If any is invalid, none is recorded."""
+    # Only a caller that has a log needs the database's libraries.
+    from breakeven.log.history.outcomes import HistoryOutcomes
+
     if model is not None:
         _require_model_in_registry(registry, model)
     faults: list[Detail] = []
@@ -74,24 +77,41 @@ def record_outcomes(
         for match in decisions.of(key)
     ]
     corrections = Corrections(decisions.of_case, log.outcome_histories(sourced))
+    history = HistoryOutcomes(log, registry, model)
+    backfilled = history.backfilled(key[1] for key in keys.values() if key[0] == "id" and not decisions.of(key))
+    live_labels = cache(lambda name: stored_version(registry, name, registry.live(name)))
+    skipped = 0
     for row, key in keys.items():
-        matches = decisions.of(key)
-        if not matches and not skip_unknown:
+        matches, models = decisions.of(key), backfilled.get(key[1], []) if key[0] == "id" else []
+        reported = Reported(
+            **{part: v for part in Reported._fields if (v := outcomes[row].get(part)) not in (None, "")}
+        )
+        if not (matches or models) and not skip_unknown:
             way_out = f"to skip such rows, give {option('skip_unknown')}"
             faults.append(Detail(row, key[0], f"{_explain_unmatched_id(decisions.removed.get(key))}; {way_out}"))
-        elif len({match.decision.model for match in matches}) > 1:
+        elif len({*models, *(match.decision.model for match in matches)}) > 1:
             faults.append(Detail(row, key[0], "matches decisions of several models; name the model"))
         elif matches:
-            reported = {
-                part: value for part in Reported._fields if (value := outcomes[row].get(part)) not in (None, "")
-            }
-            problems = [*_source_faults(reported.get("source"))] or corrections.add(Reported(**reported), matches)
+            problems = [*_source_faults(reported.source)] or corrections.add(reported, matches)
             faults += (Detail(row, field, message) for field, message in problems)
+        elif models and (version := live_labels(models[0])):
+            if (label := match_option(reported.label, version.finder, version.classes)) is None and (
+                reported.label is not None or not is_true(reported.withdrawn)
+            ):
+                classes = ", ".join(map(str, version.classes))
+                faults.append(
+                    Detail(row, "label", f"must be one of: {classes}. A backfilled case takes a label, or withdrawn")
+                )
+            history.report(models[0], key[1], label)
+        else:
+            skipped += 1
     if faults:
         raise RowError(sorted(faults, key=lambda fault: fault.row or 0)[:DETAILS_SHOWN], len(faults))
-    log.record(corrections.entries)
-    recorded, corrected, unchanged = corrections.counts()
-    skipped = sum(not decisions.of(key) for key in keys.values())
+    log.record(corrections.entries, partial(history.settle, decisions.by_id))
+    logged, others = corrections.counts(), history.write_reported()
+    recorded, corrected, unchanged = (
+        n + others[what] for n, what in zip(logged, ("recorded", "corrected", "unchanged"), strict=True)
+    )
     return {"recorded": recorded, "corrected": corrected, "unchanged": unchanged, "skipped": skipped}
 
 
@@ -108,6 +128,7 @@ class _Decisions:
         self._matches: dict[_Key, list[Match]] = defaultdict(list)
         # Without the version that made a decision, there are no classes to check its label against.
         self.removed: dict[_Key, LogRow] = {}
+        self.by_id: dict[str, LogRow] = {}
         wanted: dict[str, set[str]] = {field: set() for field in _COLUMN_OF_ID_FIELD}
         for field, value in keys:
             wanted[field].add(value)
@@ -118,6 +139,7 @@ class _Decisions:
                 key, stored = (field, getattr(decision, column)), version_of(decision.model, decision.version)
                 if stored and stored.origin.made(decision.checksum, decision.decided_at):
                     self._matches[key].append(Match(decision, stored))
+                    self.by_id[decision.decision_id] = decision
                     wanted["id"].update(filter(None, [decision.caller_id]))
                 else:
                     self.removed[key] = decision

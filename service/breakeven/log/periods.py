@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from breakeven.errors import InputError, option
 from breakeven.features.dates import iso_seconds
-from breakeven.options.ages import parse_duration
+from breakeven.features.durations import parse_duration
 
 
 @dataclass(frozen=True)

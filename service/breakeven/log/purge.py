@@ -11,6 +11,8 @@ from msgspec.json import decode
 from breakeven.errors import InputError, NotFoundError, option
 from breakeven.features.text import level_key
 from breakeven.features.values import as_identifier
+from breakeven.log.history.catalog import models_with_history
+from breakeven.log.history.erasure import erase_history
 from breakeven.log.periods import format_moment, read_moment
 from breakeven.log.storage.decision_log import DecisionLog
 from breakeven.log.storage.tables import LogRow
@@ -21,12 +23,16 @@ Ids = str | int | Sequence[str | int]
 
 
 class Purged(TypedDict):
-    """Counts of the decisions that a purge deleted. Those `without_group` stay, and can be erased only by id."""
+    """Counts of the decisions that a purge deleted. Those `without_group` stay, and can be erased only by id.
+
+    `history` counts the cases that leave the history too, if any do.
+    """
 
     deleted: int
     would_delete: NotRequired[int]
     before: NotRequired[str]
     without_group: NotRequired[int]
+    history: NotRequired[int]
 
 
 def purge(
@@ -54,11 +60,12 @@ def purge(
             f"{option('before', format_moment(moment))} is in the future, so it would delete every decision"
         )
     with closing(DecisionLog(fspath(log))) as decisions:
-        if name is not None and name not in (models := decisions.models()):
+        if name is not None and name not in (models := sorted({*decisions.models(), *models_with_history(decisions)})):
             held = f"those of: {', '.join(models)}" if models else "none at all"
             raise NotFoundError(f"{option('name', name)} has no decision in the log, which holds {held}")
         if moment is not None:
-            result = _purge_result(decisions.purge(moment, name, dry_run=dry_run), dry_run)
+            cases = erase_history(decisions, name, before=moment, dry_run=dry_run)
+            result = _purge_result(decisions.purge(moment, name, dry_run=dry_run), cases, dry_run)
             result["before"] = format_moment(moment)
         else:
             result = _erase_ids_or_groups(decisions, ids, groups, name, registry, dry_run=dry_run)
@@ -72,11 +79,14 @@ def _erase_ids_or_groups(
 ) -> Purged:
     matches = _decisions_of_groups(log, groups, Registry(registry)) if groups else log.matching("caller_id", ids)
     erased = [*{row.decision_id: row for row in matches if name in (None, row.model)}.values()]
-    result = _purge_result(len(erased), dry_run)
+    cases = erase_history(log, name, ids=ids, groups=groups, decisions=erased, dry_run=dry_run)
+    result = _purge_result(len(erased), cases, dry_run)
     if groups:
         result["without_group"] = log.count_ungrouped(name) - sum(row.group_value is None for row in erased)
     if not dry_run:
         log.erase(erased)
+        # A server that was filling a new window may have entered some again before their decisions went.
+        erase_history(log, name, decisions=erased)
     return result
 
 
@@ -115,5 +125,6 @@ def _ids_as_text(ids: Ids, name: str) -> list[str]:
         raise InputError(f"{option(name)} {error}") from None
 
 
-def _purge_result(count: int, dry_run: bool) -> Purged:
-    return {"deleted": 0, "would_delete": count} if dry_run else {"deleted": count}
+def _purge_result(count: int, cases: int, dry_run: bool) -> Purged:
+    result: Purged = {"deleted": 0, "would_delete": count} if dry_run else {"deleted": count}
+    return {**result, "history": cases} if cases else result

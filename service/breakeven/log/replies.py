@@ -15,6 +15,31 @@ if TYPE_CHECKING:
     LogRow = Row[*tuple[Any, ...]]
 
 
+class ListSize(TypedDict):
+    """A list's name, and its number of entries that have not expired."""
+
+    name: str
+    entries: int
+
+
+class ListChange(ListSize):
+    """How many values were new to a list and how many left it, and its size now."""
+
+    added: int
+    removed: int
+
+
+class ListEntry(TypedDict):
+    value: str
+    expires: str | None
+
+
+class ListPage(ListSize):
+    """A list's size, and some of its entries in the order of their values."""
+
+    values: list[ListEntry]
+
+
 class Notice(TypedDict):
     """A warning in a reply, with a code for programs and a message for people."""
 

@@ -12,17 +12,21 @@ from breakeven.features.labels import Label, class_finder
 from breakeven.features.missing import by_column
 from breakeven.features.names import ABSENT
 from breakeven.features.values import Codes, number_or_nan
-from breakeven.log.decoded import indices_of, logged_columns
+from breakeven.log.cases import CaseLog
+from breakeven.log.decoded import indices_of
+from breakeven.log.history.recompute import inputs_for
 from breakeven.model.model import Model
 
 
 def field_table(model: Model, sent: Mapping[str, list[Any]]) -> tuple[pl.DataFrame, Bools]:
-    """Build a table of the model's fields from `logged_columns`, and a mask of the rows whose fields are all valid."""
+    """Build a table of the model's fields from `inputs_for`, and a mask of the rows whose fields are all valid."""
     encoder, columns = model.encoder, []
     valid = np.ones(encoder.count_rows(sent), bool)
     missing = by_column(model.schema.missing_codes, encoder.inputs)
     for name in sorted(encoder.inputs, key=[*model.schema.names, *encoder.inputs].index):
         values, cells = sent[name], np.empty(len(valid))
+        if name in encoder.request.omissible:
+            values = [None if value is ABSENT else value for value in values]
         if faults := {row for row, _ in encoder.fill(cells, name, values)}:
             valid[list(faults)] = False
             encoder.fill(cells, name, values := [None if row in faults else value for row, value in enumerate(values)])
@@ -36,10 +40,10 @@ def field_table(model: Model, sent: Mapping[str, list[Any]]) -> tuple[pl.DataFra
     return pl.DataFrame(columns), valid
 
 
-def training_table(model: Model, page: pl.DataFrame, *, grouped: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
+def training_table(log: CaseLog, page: pl.DataFrame, *, grouped: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Return a training table of a page's valid labelled cases (fields, outcome, role columns), and those cases."""
-    spec, page = model.provenance.spec, page.filter(pl.col("label").is_not_null())
-    sent = logged_columns(page["inputs"].to_list(), [*model.encoder.inputs, *model.context.roles])
+    model, spec, page = log.model, log.model.provenance.spec, page.filter(pl.col("label").is_not_null())
+    sent = inputs_for(log, model, page, model.context.roles)
     table, valid = field_table(model, sent)
     finder = class_finder(model.classes, spec.negative, spec.positive)
     outcomes = {text: _respell_label(decode(text), finder, model.classes) for text in page["label"].unique()}
@@ -56,7 +60,11 @@ def training_table(model: Model, page: pl.DataFrame, *, grouped: bool) -> tuple[
             columns.append(pl.Series(name, [None if v is None or v is ABSENT else read(v) for v in sent[name]], kind))
         elif grouped:
             columns.append(page["group_value"].fill_null(page["decision_id"]).alias(name))
-    table = table.with_columns(column for column in columns if column.name not in table.columns)
+    # A time that only a rule reads may have been left out, and the case's own is never missing.
+    replaced = {model.context.time} & set(model.request.omissible)
+    table = table.with_columns(
+        column for column in columns if column.name not in table.columns or column.name in replaced
+    )
     valid &= labels.is_not_null().to_numpy()
     return table.fill_nan(None).filter(valid), page.filter(valid)
 

@@ -36,7 +36,7 @@ class Fetched:
 
     def __init__(self, encoder: Encoder, fields: Encoder, provenance: Provenance, labels: Iterable[Label]) -> None:
         schema, self._encoder = encoder.schema, encoder
-        self.windows = _windows_of(encoder, provenance)
+        self.windows = windows_of(encoder, provenance)
         self.lists = {name: fetch for name, fetch in encoder.fetched.items() if isinstance(fetch, Listed)}
         self.names = [*self.windows.by_name, *self.lists]
         self.of_features = [w for w in Derivation(schema, ()).fetched.values() if isinstance(w, Window)]
@@ -98,7 +98,8 @@ def recorded_definitions(
     return definitions
 
 
-def _windows_of(encoder: Encoder, provenance: Provenance) -> Windows:
+def windows_of(encoder: Encoder, provenance: Provenance) -> Windows:
+    """A version's windows, which may be none, with the columns and options that history needs."""
     schema, spec, where = encoder.schema, provenance.spec, None
     time, target = (provenance.column(name or "") for name in (spec.time, spec.target))
     with suppress(InputError):

@@ -10,11 +10,11 @@ import numpy as np
 
 from breakeven.compiled import Floats
 from breakeven.errors import InputError, option
+from breakeven.features.durations import parse_duration
 from breakeven.features.formulas.checking import Finder
 from breakeven.features.formulas.program import Program, compile_formulas
 from breakeven.features.formulas.syntax import Formula, parse
 from breakeven.features.labels import Label, class_finder
-from breakeven.options.ages import parse_duration
 from breakeven.options.spec import Spec
 from breakeven.policies.costs import read_cost
 from breakeven.policies.rules import or_probability

@@ -134,7 +134,7 @@ def _labelled_cases(log: CaseLog, period: Period) -> tuple[pl.DataFrame, list[st
     grouped, frames, any_unapproved = any(coverage["grouped"] for coverage in surveys.values()), [], False
     for version in (version for version in surveys if version not in selective):
         for page in log.pages(version, period, inputs=True):
-            table, cases = training_table(log.model, page, grouped=grouped)
+            table, cases = training_table(log, page, grouped=grouped)
             any_unapproved |= cases["chosen"].ne_missing(log.terms(version).approving).any()
             frames.append(table.hstack(cases.select(**{WEIGHT: "weight", _TIME: "time", _TIE: "tie"})))
     if not any_unapproved:

@@ -76,6 +76,9 @@ def policy(
         model, in_rules = _with_formula_columns(model, (data, test, earlier), revision.terms, spec)
     elif conditions := conditions_in(revision.terms.rules):
         model, in_rules = with_rule_columns(model, spec, conditions)
+        # So that they are still optional after retraining.
+        added = (variable.name for variable in model.schema.variables if variable.omissible and not variable.formula)
+        spec = replace(spec, field=tuple({fold(name): name for name in (*spec.field, *added)}.values()))
     columns = [*model.provenance.spec.optional, *(column.name for column in model.provenance.columns)]
     model = model.requiring(with_optional(model.schema, spec.optional, columns).required)
     try:

@@ -147,13 +147,13 @@ def _typed_decoders(encoder: Encoder) -> tuple[Any, Any]:
         encoder.attributes[name]: float | None if kind == "number" else _ANY_SCALAR
         for name, kind in encoder.inputs.items()
     }
-    optional = [key for key in encoder.attributes.values() if key not in kinds]
+    required = {encoder.attributes[name] for name in encoder.request.kinds}
     names = {key: name for name, key in encoder.attributes.items()}
 
     def struct(wrap: Any) -> Any:
-        fields = [(key, wrap(kind)) for key, kind in kinds.items()]
-        extras = [(key, wrap(_ANY_SCALAR) | None, None) for key in optional]
-        return msgspec.defstruct("Fields", [*fields, *extras], rename=names, gc=False)
+        types = {key: wrap(kinds.get(key, _ANY_SCALAR)) for key in names}
+        fields = [(key, kind) if key in required else (key, kind | None, None) for key, kind in types.items()]
+        return msgspec.defstruct("Fields", fields, rename=names, kw_only=True, gc=False)
 
     try:
         rows, columns = list.__class_getitem__(struct(lambda kind: kind)), struct(list.__class_getitem__)

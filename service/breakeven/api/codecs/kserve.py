@@ -115,7 +115,7 @@ class InferenceCodec:
     """Reads one request and writes its reply."""
 
     def __init__(self, model: Model, fields: Sequence[Field], json_length: bytes | None, max_rows: int):
-        self._model, self._inputs = model, InferenceReader(model.encoder, json_length, max_rows)
+        self._model, self._inputs = model, InferenceReader(model.request_encoder, json_length, max_rows)
         self._outputs = {field.name: field for field in fields}
         self._id: str | None = None
         self._parts: dict[str, list[bytes]] = {}

@@ -72,7 +72,7 @@ async def model_ready(request: Request, name: str) -> ModelReady:
 async def model_metadata(request: Request, name: str) -> ModelMetadata:
     """The model's tensors: one input for each column, and one output for each field of a prediction."""
     worker = worker_of(request)
-    served = await worker.find_or_load(name, request.scope.get("version"))
+    served = await worker.find_or_load(name, request.scope.get("version"), deciding=False)
     model = served.model
     return {
         "name": model.name,

@@ -8,8 +8,7 @@ from pydantic import BaseModel, Field
 
 from breakeven.api.codecs.json_text import parse_json
 from breakeven.api.responses import JsonRoute
-from breakeven.api.routes.queries import ReasonsQuery, VersionQuery, model_of, queued, worker_of
-from breakeven.api.server.body import body_too_large, decompressed
+from breakeven.api.routes.queries import ReasonsQuery, VersionQuery, body_of, model_of, queued, worker_of
 from breakeven.errors import InputError, NotFoundError
 from breakeven.log.explain import explain_decision
 from breakeven.log.outcomes import Outcome, Recorded, record_outcomes
@@ -132,11 +131,8 @@ def decision(request: Request, decision_id: str, query: Annotated[ReasonsQuery, 
 @queued("outcomes")
 def outcomes(request: Request) -> Recorded:
     """Record what really happened, or an override. Safe to repeat; another label for the same decision corrects it."""
-    log, worker, scope = log_of(request), worker_of(request), request.scope
-    limit = worker.settings.max_body_bytes
-    if (body := decompressed(scope["body"], scope["header"].get(b"content-encoding"), limit)) is None:
-        raise body_too_large(limit)
-    match parse_json(body, worker.settings.max_rows):
+    log, worker = log_of(request), worker_of(request)
+    match parse_json(body_of(request), worker.settings.max_rows):
         case {"outcomes": list(reported), **rest}:
             model, skip_unknown = rest.pop("model", None), rest.pop("skip_unknown", False)
             if rest:

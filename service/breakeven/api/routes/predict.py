@@ -63,7 +63,7 @@ class PredictEndpoint:
         await send({"type": "http.response.body", "body": reply})
 
     def _reader_and_writer(self, served: Served, sent: bytes, returned: bytes) -> tuple[Reader, Writer]:
-        reader = served.reader if sent == JSON else self._readers[sent](served.model.encoder)
+        reader = served.reader if sent == JSON else self._readers[sent](served.model.request_encoder)
         if returned == JSON:
             return reader, JsonWriter(served.model)
         from breakeven.api.codecs.arrow import ArrowWriter

@@ -8,6 +8,7 @@ from fastapi import Request, Response
 from pydantic import BaseModel, Field
 
 from breakeven.api.responses import Json
+from breakeven.api.server.body import body_too_large, decompressed
 from breakeven.api.serving.worker import Worker
 from breakeven.model.model import Model
 
@@ -29,6 +30,14 @@ class PredictionQuery(ReasonsQuery):
 def worker_of(request: Request) -> Worker:
     worker: Worker = request.app.state.worker
     return worker
+
+
+def body_of(request: Request) -> bytes:
+    """The request's body, decompressed."""
+    limit = worker_of(request).settings.max_body_bytes
+    if (body := decompressed(request.scope["body"], request.scope["header"].get(b"content-encoding"), limit)) is None:
+        raise body_too_large(limit)
+    return body
 
 
 def model_of(request: Request, query: VersionQuery) -> Model:

@@ -7,7 +7,7 @@ request is retried by itself, so one caller's fault is never another's.
 import asyncio
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from breakeven.api.codecs.contract import ParsedRows
 from breakeven.api.codecs.json import OneRowWriter
@@ -16,8 +16,12 @@ from breakeven.api.serving.decide import Decided, Decider, Member
 from breakeven.api.serving.dispatch import INLINE
 from breakeven.api.serving.models import Served
 from breakeven.errors import RowError
+from breakeven.features.batch import Batch
 from breakeven.features.text import LONGEST_VALUE
 from breakeven.model.reasons import ReasonRequest
+
+if TYPE_CHECKING:
+    from breakeven.log.history.fetching import Arrivals
 
 BATCH_ROWS, BATCH_WORK = 32, 4 * INLINE.work
 # Gathering costs a turn of the event loop. So after 3 batches of one row, batching is skipped for 31 requests.
@@ -28,6 +32,8 @@ _LONGEST_BODY = min(INLINE.body, LONGEST_VALUE)
 Kind = tuple[Served, ReasonRequest | None]
 # Each request's typed row, the request, and its future reply.
 _Waiting = list[tuple[Any, Member, asyncio.Future[bytes]]]
+# Rows that have been to the history: their batch, if it is at hand, and what they fetched.
+_Visit = tuple[Batch | None, "Arrivals"]
 
 
 def batchable_row(served: Served, reasons: ReasonRequest | None, body: bytes) -> Any:
@@ -57,7 +63,8 @@ class Batcher:
         """Add a request to the open batch of its kind, unless batching is being skipped, and return its reply."""
         if self._left_to_skip:
             self._left_to_skip -= 1
-            [reply] = await self._decider.commit(self._decide(kind, (row,), (member,)))
+            visit = await self._fetch(kind[0], (row,), (member,)) if kind[0].fetches else None
+            [reply] = await self._decider.commit(self._decide(kind, (row,), (member,), visit))
             if isinstance(reply, bytes):
                 return reply
             raise reply
@@ -80,14 +87,22 @@ class Batcher:
             self._left_to_skip = REQUESTS_SKIPPED
         await self._answer_batch(kind, waiting)
 
-    async def _answer_batch(self, kind: Kind, waiting: _Waiting) -> None:
-        """Decide and commit a batch, and resolve its futures. After a bad row, each request is retried alone."""
+    async def _answer_batch(self, kind: Kind, waiting: _Waiting, visit: _Visit | None = None) -> None:
+        """Decide and commit a batch, and resolve its futures. After a bad row, each request is retried alone.
+
+        One that has been to the history keeps its `visit`, so that it neither enters twice nor sees later requests.
+        """
         rows, members, futures = zip(*waiting, strict=True)
         try:
-            replies: Sequence[bytes | Exception] = await self._decider.commit(self._decide(kind, rows, members))
+            if visit is None and kind[0].fetches:
+                visit = await self._fetch(kind[0], rows, members)
+            replies: Sequence[bytes | Exception] = await self._decider.commit(self._decide(kind, rows, members, visit))
         except Exception as error:
             if isinstance(error, RowError) and len(waiting) > 1:
-                await asyncio.gather(*(self._answer_batch(kind, [request]) for request in waiting))
+                visits = [visit and (None, visit[1].take(slice(row, row + 1))) for row in range(len(waiting))]
+                await asyncio.gather(
+                    *(self._answer_batch(kind, [r], own) for r, own in zip(waiting, visits, strict=True))
+                )
                 return
             replies = [error] * len(waiting)
         for future, reply in zip(futures, replies, strict=True):
@@ -98,7 +113,15 @@ class Batcher:
             else:
                 future.set_result(reply)
 
-    def _decide(self, kind: Kind, rows: Sequence[Any], members: Sequence[Member]) -> Decided:
-        served, reasons = kind
-        parsed = ParsedRows(len(rows), lambda part: served.model.encoder.encode_typed(rows[part]))
-        return self._decider.decide(served, reasons, members, parsed, OneRowWriter(served.model, []))
+    async def _fetch(self, served: Served, rows: Sequence[Any], members: Sequence[Member]) -> _Visit:
+        assert served.fetcher is not None
+        assert self._decider.log is not None
+        batch, keyed = served.model.request_encoder.encode_typed(rows), [key and (key.text, 0) for _, key, _ in members]
+        await self._decider.log.fetch(arrivals := served.fetcher.prepare(batch, keyed, live=served.live))
+        return batch, arrivals
+
+    def _decide(self, kind: Kind, rows: Sequence[Any], members: Sequence[Member], visit: _Visit | None) -> Decided:
+        (served, reasons), encoded = kind, visit and visit[0]
+        parsed = ParsedRows(len(rows), lambda part: encoded or served.model.request_encoder.encode_typed(rows[part]))
+        fetch = None if visit is None else lambda batch, first: visit[1]
+        return self._decider.decide(served, reasons, members, parsed, OneRowWriter(served.model, []), fetch)

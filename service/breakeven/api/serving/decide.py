@@ -5,10 +5,11 @@ slice by slice, which keeps its memory level, lets other threads run, and lets i
 """
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, cycle
+from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec import Struct
@@ -29,11 +30,17 @@ from breakeven.model.reasons import ReasonRequest
 from breakeven.policies.exploration import Exploration
 from breakeven.policies.policy import DecisionArrays
 
+if TYPE_CHECKING:
+    from breakeven.log.history.fetching import Arrivals
+    from breakeven.log.history.upkeep import ModelHistory
+
 FAULTS_COUNTED = 100_000
 SLICE_WORK, SLICE_BYTES = 40 * MILLISECOND, 8 * 2**20
 
 # One request of a group: (decompressed body, idempotency key, trace). A plain tuple, since every request makes one.
 Member = tuple[bytes, Key | None, Trace]
+# Takes a slice's batch and the index of its first row, and returns those rows once they have visited the history.
+Fetch = Callable[[Batch, int], "Arrivals"]
 
 
 class Tally(Struct, gc=False):
@@ -54,6 +61,7 @@ class Decided(Struct):
     """A group's results, none of which may be sent until `Decider.commit` has logged and counted them.
 
     Requests with an idempotency key have their log entries in `keyed`, by index in the group; the rest, in `entries`.
+    `arrivals` are the rows that have entered the history, which must hear of the `unsettled` decisions, by their ids.
     """
 
     served: Served
@@ -62,6 +70,12 @@ class Decided(Struct):
     tallies: list[Tally]
     replies: list[bytes | InputError]
     size: int = 0
+    arrivals: tuple["Arrivals", ...] = ()
+    unsettled: dict[str, "ModelHistory"] | None = None
+
+    def note_failure(self) -> None:
+        for arrivals in self.arrivals:
+            arrivals.note_failure()
 
 
 class Decider:
@@ -71,10 +85,38 @@ class Decider:
         self.log, self._counters, self._max_result_bytes, self._ids = log, counters, max_result_bytes, DecisionIds()
 
     def decide(
-        self, served: Served, reasons: ReasonRequest | None, members: Sequence[Member], rows: ParsedRows, writer: Writer
+        self,
+        served: Served,
+        reasons: ReasonRequest | None,
+        members: Sequence[Member],
+        rows: ParsedRows,
+        writer: Writer,
+        fetch: Fetch | None = None,
     ) -> Decided:
-        """Encode and decide the rows, and build each request's reply and log entries. A bad row fails the group."""
-        model, decided, rows_each = served.model, Decided(served, [], {}, [], []), rows.length // len(members)
+        """Encode and decide the rows, and build each request's reply and log entries. A bad row fails the group.
+
+        A version that `fetches` needs `fetch`.
+        """
+        decided = Decided(served, [], {}, [], [])
+        try:
+            self._decide_rows(decided, reasons, members, rows, writer, fetch)
+        except Exception as error:
+            # After a bad row, each request of a group is tried again by itself.
+            if len(members) == 1 or not isinstance(error, RowError):
+                decided.note_failure()
+            raise
+        return decided
+
+    def _decide_rows(
+        self,
+        decided: Decided,
+        reasons: ReasonRequest | None,
+        members: Sequence[Member],
+        rows: ParsedRows,
+        writer: Writer,
+        fetch: Fetch | None,
+    ) -> None:
+        served, model, rows_each = decided.served, decided.served.model, rows.length // len(members)
         stamps = () if self.log is None else cycle([(key and key.text, *trace) for _, key, trace in members])
         step = _slice_rows(served.work_with(reasons), rows.widest) if rows_each > 1 else len(members)
         faults: list[Detail] = []
@@ -84,8 +126,9 @@ class Decider:
                 batch = rows.encode(slice(first, first + step))
                 # After a fault the other rows are only read, so that the error can say how many faults there are.
                 if not fault_count:
-                    decided.size += writer.add(self._decide_slice(decided, batch, stamps, reasons))
-                    noted += batch.noted
+                    predictions = self._decide_slice(decided, batch, stamps, reasons, fetch and fetch(batch, first))
+                    decided.size += writer.add(predictions)
+                    noted += predictions.batch.noted
             except RowError as error:
                 faults += [replace(fault, row=first + (fault.row or 0)) for fault in error.details]
                 fault_count += error.total
@@ -111,15 +154,19 @@ class Decider:
             decided.replies.append(reply)
         if decided.keyed:
             decided.entries = [entry for entry in decided.entries if not entry.idempotency_key]
-        return decided
 
     async def commit(self, decided: Decided) -> list[bytes | InputError]:
         """Log and count the decisions, and return each request's reply, or its refusal for misusing a key."""
         if self.log is not None:
-            if decided.keyed:
-                await _write_keyed(self.log, decided)
-            else:
-                await self.log.write(decided.entries)
+            try:
+                await (
+                    _write_keyed(self.log, decided)
+                    if decided.keyed
+                    else self.log.write(decided.entries, decided.unsettled)
+                )
+            except BaseException:
+                decided.note_failure()
+                raise
         model = decided.served.model
         for tally in decided.tallies if decided.served.live else ():
             self._counters.count_decisions(model, tally.decisions, tally.notes, tally.noted)
@@ -128,17 +175,28 @@ class Decider:
         return decided.replies
 
     def _decide_slice(
-        self, decided: Decided, batch: Batch, stamps: Iterable[Stamp], reasons: ReasonRequest | None
+        self,
+        decided: Decided,
+        batch: Batch,
+        stamps: Iterable[Stamp],
+        reasons: ReasonRequest | None,
+        arrivals: "Arrivals | None",
     ) -> Predictions:
         """Predict one slice of rows, and add its log entries and its tally to `decided`."""
         model = decided.served.model
+        if arrivals is not None:
+            decided.arrivals += (arrivals,)
+            batch = model.fetched.complete(batch, arrivals.values) if model.fetched else batch
         if self.log is None:
             predictions = model.predictions(batch, reasons)
         else:
             explores = model.policy.feedback.explore is not None
             draw = partial(self.log.lottery.draw, model.name, logged_ids(model, batch)) if explores else None
             predictions = model.predictions(batch, reasons, self._ids.take(len(batch)), draw)
-            decided.entries += log_entries(model, predictions, stamps, live=decided.served.live)
+            entries = log_entries(model, predictions, stamps, live=decided.served.live)
+            if arrivals is not None and arrivals.live and arrivals.cases:
+                _link_to_history(decided, arrivals, entries)
+            decided.entries += entries
         decided.tallies.append(Tally(predictions.decisions, batch.notes, batch.noted, predictions.exploration))
         return predictions
 
@@ -153,6 +211,16 @@ class Decider:
             )
 
 
+def _link_to_history(decided: Decided, arrivals: "Arrivals", entries: list[Entry]) -> None:
+    """Name the case of each entry that has no id, in place, and note the answers that the history must hear of."""
+    for row, (entry, case) in enumerate(zip(entries, arrivals.cases, strict=True)):
+        if entry.caller_id is None:
+            entries[row] = entry._replace(case_key=case.id)
+    history = arrivals.fetcher.history
+    if rows := arrivals.unsettled([entry.choice in history.approving for entry in entries]):
+        decided.unsettled = (decided.unsettled or {}) | {entries[row].decision_id: history for row in rows}
+
+
 def _slice_rows(row_work: int, row_bytes: int) -> int:
     """How many rows go in a slice. Long values take little time, but up to four times their bytes as Python text."""
     return max(min(SLICE_WORK // row_work, SLICE_BYTES // (row_bytes or 1)), 1)
@@ -160,7 +228,8 @@ def _slice_rows(row_work: int, row_bytes: int) -> int:
 
 async def _write_keyed(log: LogWriter, decided: Decided) -> None:
     """Log the group in one commit. A request whose key was already used gets the stored reply, and is not counted."""
-    stored_answers, replayed = await log.write_atomically(decided.entries, [*decided.keyed.values()]), set()
+    stored_answers = await log.write_atomically(decided.entries, [*decided.keyed.values()], decided.unsettled)
+    replayed = set()
     for (index, (answer, _)), stored in zip(decided.keyed.items(), stored_answers, strict=True):
         if stored != answer:
             replayed.add(index)

@@ -8,18 +8,22 @@ import math
 import sys
 from contextlib import nullcontext
 from functools import partial
-from typing import NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from breakeven.api.codecs.contract import Reader, Writer
 from breakeven.api.server.body import body_too_large, decompressed
 from breakeven.api.server.limits import Budget, Capacity, WorkQueue
-from breakeven.api.serving.decide import Decided, Decider
+from breakeven.api.serving.decide import Decided, Decider, Fetch
 from breakeven.api.serving.idempotency import Key, stored_reply
 from breakeven.api.serving.models import MILLISECOND, Served
 from breakeven.api.settings import Settings
 from breakeven.errors import InputError, TooLargeError
+from breakeven.features.batch import Batch
 from breakeven.log.storage.entries import Trace
 from breakeven.model.reasons import ReasonRequest
+
+if TYPE_CHECKING:
+    from breakeven.log.history.fetching import Arrivals
 
 MAX_REASONS = 1_000_000
 
@@ -64,8 +68,11 @@ class Dispatcher:
 
         Most idempotency keys are new, so a small request is decided first, and its commit finds out if the key is used.
         """
+        # One that visits the history waits for the database, which the event loop must never do.
+        fetch = partial(self._fetch, call, asyncio.get_running_loop()) if call.served.fetches else None
         try:
-            decided = self._decide_within(call, INLINE) if call.served.explainer_ready or not call.reasons else None
+            is_quick = fetch is None and (call.served.explainer_ready or not call.reasons)
+            decided = self._decide_within(call, INLINE) if is_quick else None
         except InputError:
             # The version that first answered this key may have accepted what the live one refuses.
             if reply := await self._look_up_reply(call):
@@ -76,12 +83,12 @@ class Dispatcher:
         if reply := await self._look_up_reply(call):
             return reply
         for size in (SMALL, MEDIUM):
-            if decided := await self._decide_in_queue(call, size):
+            if decided := await self._decide_in_queue(call, size, fetch):
                 return await self._commit(decided)
         # One at a time until it is logged, or results would pile up in memory in front of the log.
         with self._large:
             async with self._one_large:
-                if decided := await self._decide_in_queue(call, LARGE):
+                if decided := await self._decide_in_queue(call, LARGE, fetch):
                     return await self._commit(decided)
         raise body_too_large(self._max_body_bytes)
 
@@ -108,15 +115,24 @@ class Dispatcher:
             self._results.take(len(reply))
         return reply
 
-    async def _decide_in_queue(self, call: Call, size: Size) -> Decided | None:
+    async def _decide_in_queue(self, call: Call, size: Size, fetch: Fetch | None) -> Decided | None:
         """Decide the request on the thread for this size, or return None if it is larger."""
         if len(call.body) > size.body:
             return None
-        if decided := await self.queues[size].run(partial(self._decide_within, call, size)):
+        if decided := await self.queues[size].run(partial(self._decide_within, call, size, fetch)):
             self._results.take(decided.size)
         return decided
 
-    def _decide_within(self, call: Call, limit: Size) -> Decided | None:
+    def _fetch(self, call: Call, loop: asyncio.AbstractEventLoop, batch: Batch, first: int) -> "Arrivals":
+        """Take a slice of rows to the history, and block this thread until they are back."""
+        assert call.served.fetcher is not None
+        assert self._log is not None
+        keyed = [call.key and (call.key.text, row) for row in range(first, first + len(batch))]
+        arrivals = call.served.fetcher.prepare(batch, keyed, live=call.served.live)
+        asyncio.run_coroutine_threadsafe(self._log.fetch(arrivals), loop).result()
+        return arrivals
+
+    def _decide_within(self, call: Call, limit: Size, fetch: Fetch | None = None) -> Decided | None:
         """Parse and decide the request, or return None if it proves to be larger than `limit`."""
         if (body := decompressed(call.body, call.encoding, min(limit.body, self._max_body_bytes))) is None:
             return None
@@ -127,7 +143,7 @@ class Dispatcher:
             self._log.check_fits_one_commit(rows.length, 0)
         if rows.length * served.work_with(reasons) > limit.work:
             return None
-        decided = self._decider.decide(served, reasons, [(body, call.key, call.trace)], rows, call.writer)
+        decided = self._decider.decide(served, reasons, [(body, call.key, call.trace)], rows, call.writer, fetch)
         if call.key and self._log:
             self._log.check_fits_one_commit(rows.length, decided.size)
         return decided

@@ -4,7 +4,8 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import islice
 from queue import SimpleQueue
 from threading import Lock, Thread
@@ -17,11 +18,16 @@ from breakeven.errors import TooLargeError, UnavailableError
 from breakeven.log.storage.entries import Answer, Entry, KeyedEntries
 
 if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+    from breakeven.log.history.fetching import Arrivals
+    from breakeven.log.history.upkeep import ModelHistory
     from breakeven.log.storage.decision_log import DecisionLog
 
 # The requests that are writing share this many rows of each commit, so that a long one holds up no other.
 GROUP_ROWS = 1024
 _SMALLEST_SHARE = 32
+_ENTERED_AT_ONCE = 500
 _ROWS_IN_A_TIMEOUT = 10_000
 # On SQLite every other decision waits for a request that is committed whole. This much takes well under a second.
 WHOLE_ROWS, WHOLE_BYTES = 5000, 32 * 2**20
@@ -40,9 +46,17 @@ _logger = logging.getLogger(__name__)
 _Committed = asyncio.Future[list[Answer] | None]
 
 
+# By decision id, the history that must be told of that decision's answer.
+Unsettled = Mapping[str, "ModelHistory"]
+
+
 class _PendingWrite(NamedTuple):
+    """Decisions to commit, or else `arrivals` that wait to enter the history."""
+
     entries: list[Entry]
     keyed: Sequence[KeyedEntries]
+    unsettled: Unsettled | None
+    arrivals: "Arrivals | None"
     deadline: float
     committed: _Committed
 
@@ -60,18 +74,29 @@ class LogWriter:
         self._shared, self._long = _Committer(log, self.outage), _Committer(log, self.outage)
         self._writers, self._one_long_commit = 0, asyncio.Lock()
 
-    async def write(self, entries: list[Entry]) -> None:
+    async def fetch(self, arrivals: "Arrivals") -> None:
+        """Enter rows into the history, and give them the values that they fetch. Long requests take turns."""
+        rows = len(arrivals.values)
+        # Rows that are not stored can see one another only within one transaction.
+        step = _ENTERED_AT_ONCE if arrivals.live else rows or 1
+        for first in range(0, rows, step):
+            part = arrivals if rows <= step else arrivals.take(slice(first, first + step))
+            await self._shared.add_to_next_commit([], (), self._timeout, arrivals=part)
+
+    async def write(self, entries: list[Entry], unsettled: Unsettled | None = None) -> None:
         """Write the entries over as many commits as they need. A failure leaves the earlier parts in the log."""
         done = 0
         self._writers += 1
         try:
             while part := entries[done : done + self._rows_per_request()]:
-                await self._shared.add_to_next_commit(part, (), self._timeout)
+                await self._shared.add_to_next_commit(part, (), self._timeout, unsettled)
                 done += len(part)
         finally:
             self._writers -= 1
 
-    async def write_atomically(self, entries: list[Entry], keyed: Sequence[KeyedEntries]) -> list[Answer]:
+    async def write_atomically(
+        self, entries: list[Entry], keyed: Sequence[KeyedEntries], unsettled: Unsettled | None = None
+    ) -> list[Answer]:
         """Write in one commit, since a retry would log again whatever a failure left. See `DecisionLog.append`.
 
         A request that is longer than its share of a group has a commit to itself, on another connection, and more time.
@@ -80,12 +105,12 @@ class LogWriter:
         self._writers += 1
         try:
             if rows <= self._rows_per_request():
-                return await self._shared.add_to_next_commit(entries, keyed, self._timeout)
+                return await self._shared.add_to_next_commit(entries, keyed, self._timeout, unsettled)
             async with self._one_long_commit:
                 if self._log.single_writer:
                     await asyncio.sleep(_GIVE_WAY_SECONDS)
                 timeout = self._timeout * math.ceil(rows / _ROWS_IN_A_TIMEOUT)
-                return await self._long.add_to_next_commit(entries, keyed, timeout)
+                return await self._long.add_to_next_commit(entries, keyed, timeout, unsettled)
         finally:
             self._writers -= 1
 
@@ -168,7 +193,12 @@ class _Committer:
         self._thread: Thread | None = None
 
     async def add_to_next_commit(
-        self, entries: list[Entry], keyed: Sequence[KeyedEntries], timeout: float
+        self,
+        entries: list[Entry],
+        keyed: Sequence[KeyedEntries],
+        timeout: float,
+        unsettled: Unsettled | None = None,
+        arrivals: "Arrivals | None" = None,
     ) -> list[Answer]:
         if self._outage.ongoing:
             await self._outage.refuse_if_ongoing()
@@ -178,7 +208,7 @@ class _Committer:
             self._thread.start()
         committed: _Committed = loop.create_future()
         timer = loop.call_later(timeout + _GRACE_SECONDS, self._time_out, committed, started)
-        self._arrived.put(_PendingWrite(entries, keyed, started + timeout, committed))
+        self._arrived.put(_PendingWrite(entries, keyed, unsettled, arrivals, started + timeout, committed))
         try:
             answers = await committed
         finally:
@@ -200,7 +230,11 @@ class _Committer:
 
     def _commit_until_stopped(self) -> None:
         while (arrived := self._take_arrived()) is not None:
-            if group := [part for part in arrived if not part.committed.done()]:
+            # Requests that read the history in the same way share a transaction. The decisions' commit comes last.
+            groups: dict[object, list[_PendingWrite]] = {}
+            for part in (part for part in arrived if not part.committed.done()):
+                groups.setdefault(part.arrivals and part.arrivals.kind, []).append(part)
+            for group in sorted(groups.values(), key=lambda group: group[0].arrivals is None):
                 # Those that arrived while the last commit was failing would only wait in turn.
                 answers = None if self._failing and self._outage.ongoing else self._commit(group)
                 results = [
@@ -220,11 +254,10 @@ class _Committer:
 
     def _commit(self, group: list[_PendingWrite]) -> Iterator[Answer] | None:
         """Commit a group, or return None on failure. Its cause is logged once, and is not told to the callers."""
-        entries = [entry for part in group for entry in part.entries]
         # The earliest, so that no decision is committed after its caller was refused.
         started, deadline = time.monotonic(), min(part.deadline for part in group)
         try:
-            answers = self._log.append(entries, deadline, [keyed for part in group for keyed in part.keyed])
+            answers = self._write(group, deadline)
         except Exception as error:
             if not self._failing:
                 known = isinstance(error, UnavailableError)
@@ -237,6 +270,21 @@ class _Committer:
             _logger.info("the decision log can be written again")
         self._failing = False
         return iter(answers)
+
+    def _write(self, group: list[_PendingWrite], deadline: float) -> list[Answer]:
+        if arrivals := [part.arrivals for part in group if part.arrivals]:
+            with self._log.entering(deadline) as connection:
+                arrivals[0].fetcher.run(connection, arrivals)
+            return []
+        entries, keyed = [e for part in group for e in part.entries], [k for part in group for k in part.keyed]
+        unsettled = {key: history for part in group if part.unsettled for key, history in part.unsettled.items()}
+        return self._log.append(entries, deadline, keyed, partial(_settle, unsettled) if unsettled else None)
+
+
+def _settle(unsettled: Unsettled, connection: "Connection", written: list[Entry]) -> None:
+    """Tell each history of its decisions, in the order of the models' names so that no two servers deadlock."""
+    for history in sorted(set(unsettled.values()), key=lambda history: history.store.model):
+        history.settle(connection, [entry for entry in written if unsettled.get(entry.decision_id) is history])
 
 
 def _resolve_futures(results: Sequence[tuple[_Committed, list[Answer] | None]]) -> None:

@@ -3,16 +3,17 @@
 import logging
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import NamedTuple
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
+import numpy as np
 
 from breakeven.api.codecs.json import JsonReader
 from breakeven.api.codecs.json_text import check_json_limits
 from breakeven.api.settings import Settings
 from breakeven.api.telemetry.logs import fields
-from breakeven.errors import BreakevenError, DamagedError, NotFoundError, UnavailableError
+from breakeven.errors import NOT_SERVED, BreakevenError, DamagedError, NotFoundError, NotServedError, UnavailableError
 from breakeven.model.model import Model
 from breakeven.model.reasons import ReasonRequest
 from breakeven.registry.catalog import Registry
@@ -20,10 +21,16 @@ from breakeven.registry.history import Canary, promotion_stack
 from breakeven.registry.versions import read_model
 from breakeven.scoring.scorers import Votes, scoring_work
 
+if TYPE_CHECKING:
+    from breakeven.api.serving.histories import Histories
+    from breakeven.log.history.fetching import Fetcher
+
 # Work is estimated in nanoseconds.
 MILLISECOND = 1_000_000
 OTHER_VERSIONS_KEPT = 8
 WARM_ROWS = 1024
+# How long a release waits for its new windows to be filled. Rules then start on what is there.
+FILL_SECONDS = 2
 
 _logger = logging.getLogger(__name__)
 
@@ -34,6 +41,7 @@ class Served:
 
     `work` is roughly the nanoseconds that a row takes. Unless `explainer_ready`, its first reasons may take seconds.
     It is `live` if it was released, wholly or as a canary, when the request found it; if not, it counts nowhere.
+    With a log, the `fetcher` takes its requests to the model's history.
     """
 
     model: Model
@@ -42,6 +50,12 @@ class Served:
     explainer_ready: bool
     live: bool = False
     canary: "ServedCanary | None" = None
+    fetcher: "Fetcher | None" = None
+
+    @property
+    def fetches(self) -> bool:
+        """Whether a request must visit the history before it is scored."""
+        return self.fetcher is not None and self.fetcher.is_needed(self.live)
 
     @property
     def versions(self) -> tuple["Served", ...]:
@@ -85,32 +99,69 @@ class LoadedModels:
         self.live: dict[str, Served] = {}
         self.failing: dict[str, str] = {}
         self._load_cached = lru_cache(OTHER_VERSIONS_KEPT)(self._load_warmed)
+        self._connect_cached = lru_cache(OTHER_VERSIONS_KEPT)(self._connected)
+        # A server that is starting waits for new windows to be filled. Later, other releases must not queue behind one.
+        self._patience: float | None = None
         for name in names:
             try:
                 self.release(name, *self.registry.released(name))
+            except NotServedError as error:
+                self._release_latest_loadable(name)
+                self.note_failure(name, error)
             except (DamagedError, NotFoundError) as error:
                 self._release_latest_loadable(name)
                 nothing_loads = name == names[-1] and not self.live
                 if nothing_loads or (name == self.default and name not in self.live):
                     raise
                 self.note_failure(name, error)
+        self._patience = FILL_SECONDS
+
+    @cached_property
+    def histories(self) -> "Histories | None":
+        """The log and its histories. A server without one starts sooner, and stays smaller, without their libraries."""
+        if self.settings.log is None:
+            return None
+        from breakeven.api.serving.histories import Histories
+        from breakeven.log.storage.decision_log import DecisionLog
+
+        return Histories(DecisionLog(self.settings.log, create=True, timeout=self.settings.log_timeout), self.registry)
 
     def find(self, name: str | None, version: int | None = None) -> Served:
         """Find a model, or the default. Ask for a version that is not live off the event loop: it may need loading."""
         served = self.live.get(name or self.default or "")
         if served is None:
-            if name in self.failing:
-                raise UnavailableError("no released version of this model can be loaded; GET /models says why")
+            if cause := self.failing.get(name or self.default or ""):
+                unloaded = "no released version of this model can be loaded; GET /models says why"
+                raise UnavailableError(cause if NOT_SERVED in cause else unloaded)
             problem = "there is no such model" if name else "there are several models and no --default-model"
             raise NotFoundError(f"{problem}; use /models/NAME/... with one of: {', '.join(self.live)}")
         return served.of_version(version) or self._load_cached(served.model.name, version)
 
+    def find_to_decide(self, name: str | None, version: int | None) -> Served:
+        """Find a version as `find` does, and check that it has the history and lists that it reads."""
+        served = self.find(name, version)
+        return served if served.live else self._connect_cached(served)
+
     def release(self, name: str, version: int, canary: Canary | None = None) -> None:
         """Load a version and any canary, and start serving them under `name`."""
-        beside = ServedCanary(replace(self._load_warmed(name, canary.version), live=True), canary) if canary else None
-        # A new dictionary, as other threads may be going through the old one.
-        self.live = self.live | {name: replace(self._load_warmed(name, version), live=True, canary=beside)}
+        main = self._load_warmed(name, version)
+        # History is what it is after a rollback, which must not wait.
+        rolled_back = bool(main.model.windows) and any(
+            last.action == "rollback" for last in self.registry.history(name)[-1:]
+        )
+        if self._patience is None and self.histories:
+            self.histories.of(name).refresh()
+        main = self._connected(main, rolled_back=rolled_back)
+        beside = ServedCanary(self._connected(self._load_warmed(name, canary.version)), canary) if canary else None
+        self._serve(main, beside)
         self._load_cached.cache_clear()
+        self._connect_cached.cache_clear()
+
+    def take_new_fields(self) -> None:
+        """Have the live versions take from requests the columns that any other version's windows have begun to read."""
+        for served in self.live.values() if (histories := self.histories) else ():
+            if histories and any(histories.unlogged_fields(version.model) for version in served.versions):
+                self._serve(served, served.canary)
 
     def note_failure(self, name: str, error: Exception) -> None:
         """Record why a model's release is not being served, and log it unless the cause is the same as last time."""
@@ -122,22 +173,50 @@ class LoadedModels:
             _logger.error("the released version failed to load", extra=line, exc_info=None if known else error)
         self.failing = self.failing | {name: cause}
 
+    def _serve(self, main: Served, canary: ServedCanary | None) -> None:
+        def as_live(served: Served) -> Served:
+            if (histories := self.histories) and histories.unlogged_fields(served.model):
+                model = histories.with_all_fields(served.model)
+                served = replace(self._warmed(model), fetcher=histories.fetcher(model))
+            return replace(served, live=True)
+
+        beside = canary and canary._replace(served=as_live(canary.served))
+        # A new dictionary, as other threads may be going through the old one.
+        self.live = self.live | {main.model.name: replace(as_live(main), canary=beside)}
+
+    def _connected(self, served: Served, *, rolled_back: bool = False) -> Served:
+        """Connect a version to its model's history, or raise `NotServedError` if that cannot serve it yet."""
+        model = served.model
+        if self.histories is None:
+            if model.fetched:
+                raise NotFoundError(
+                    f"{model.name} version {model.version} reads windows or lists, which live in the decision log; "
+                    "start the server with --log PATH_OR_URL"
+                )
+            return served
+        fetcher = self.histories.fetcher(model)
+        fetcher.check_ready(self._patience, rolled_back=rolled_back)
+        return replace(served, fetcher=fetcher)
+
     def _release_latest_loadable(self, name: str) -> None:
         """Serve what the workers that were already running have kept, so that a restart causes no outage."""
         with suppress(DamagedError):
             for version in reversed(promotion_stack(self.registry.history(name))):
-                with suppress(DamagedError, NotFoundError):
+                with suppress(DamagedError, NotFoundError, NotServedError):
                     self.release(name, version)
                     return
 
     def _load_warmed(self, name: str, version: int | None) -> Served:
-        """Load a version and run an example through it, so that no request waits for its kernels."""
-        model = read_model(self.registry, name, version)
-        reader = JsonReader(model.encoder, self.settings.max_rows)
-        row = model.example()
+        return self._warmed(read_model(self.registry, name, version))
+
+    def _warmed(self, model: Model) -> Served:
+        """Run an example through a version, so that no request waits for its kernels."""
+        reader = JsonReader(model.request_encoder, self.settings.max_rows)
+        row = model.example(windows=True)
         example = msgspec.json.encode({"rows": [row]})
         check_json_limits(example, 1)
-        model.decide(reader.read(example).encode(slice(None)))
+        batch, fetched = reader.read(example).encode(slice(None)), model.fetched
+        model.decide(fetched.complete(batch, np.zeros((1, len(fetched.names)))) if fetched else batch)
         # Columns and batches have kernels of their own.
         model.decide(model.encoder.encode_columns({field: [value] * WARM_ROWS for field, value in row.items()}))
         model.policy.bands()

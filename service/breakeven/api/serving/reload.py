@@ -6,6 +6,7 @@ from threading import Event
 
 from breakeven.api.serving.models import LoadedModels, Served
 from breakeven.api.telemetry.logs import fields
+from breakeven.errors import UnavailableError
 from breakeven.registry.catalog import Registry
 
 POLL_SECONDS = 0.5
@@ -40,6 +41,11 @@ def refresh(models: LoadedModels, *, scan: bool = True) -> None:
             models.note_failure(name, error)
         else:
             models.failing = {other: cause for other, cause in models.failing.items() if other != name}
+    try:
+        models.take_new_fields()
+    except UnavailableError:
+        # The log is out of reach, which the decisions that it refuses report.
+        return
 
 
 def _load_release_if_changed(models: LoadedModels, name: str, scan: bool) -> None:

@@ -15,7 +15,15 @@ if TYPE_CHECKING:
     from breakeven.log.storage.decision_log import DecisionLog
 
 # The number of threads for each kind of query. The slow kinds have one, which also bounds the memory that they take.
-QUERY_THREADS = {"look-ups": 4, "figures": 1, "scans of the log": 1, "drift checks": 1, "outcomes": 1, "reports": 1}
+QUERY_THREADS = {
+    "look-ups": 4,
+    "figures": 1,
+    "scans of the log": 1,
+    "drift checks": 1,
+    "outcomes": 1,
+    "lists": 1,
+    "reports": 1,
+}
 
 
 class Worker:
@@ -23,12 +31,7 @@ class Worker:
 
     def __init__(self, settings: Settings) -> None:
         self.settings, self.models = settings, LoadedModels(settings)
-        self.log: DecisionLog | None = None
-        if settings.log is not None:
-            # A server without a log starts sooner, and stays smaller, without the database libraries.
-            from breakeven.log.storage import decision_log as log
-
-            self.log = log.DecisionLog(settings.log, create=True, timeout=settings.log_timeout)
+        self.log: DecisionLog | None = histories.log if (histories := self.models.histories) else None
         self.counters = Counters(settings.counters)
         self.results = Budget(settings.max_result_bytes, "bytes of replies in flight")
         writer = None if self.log is None else LogWriter(self.log, settings)
@@ -45,7 +48,8 @@ class Worker:
             models = [version.model for version in served.versions] if served else []
             self.counters.publish_release(name, models, served.released[1] if served else None, failing=name in failing)
 
-    async def find_or_load(self, name: str | None, version: int | None) -> Served:
+    async def find_or_load(self, name: str | None, version: int | None, *, deciding: bool = True) -> Served:
         if served := self.models.find(name).of_version(version):
             return served
-        return await self.queues["look-ups"].run(lambda: self.models.find(name, version))
+        find = self.models.find_to_decide if deciding else self.models.find
+        return await self.queues["look-ups"].run(lambda: find(name, version))

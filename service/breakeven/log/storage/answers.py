@@ -2,12 +2,11 @@
 
 import time
 from collections.abc import Collection
-from contextlib import closing
 from typing import Any
 
 from sqlalchemy import Connection, column, table
 
-from breakeven.log.storage.database import Database, in_chunks
+from breakeven.log.storage.database import Database
 from breakeven.log.storage.entries import Answer, first_id_at
 from breakeven.log.storage.keys import spellings, tombstone_key
 
@@ -55,11 +54,9 @@ def _execute_for_keys(
 ) -> list[tuple[Any, ...]]:
     """Run a statement on the rows with these keys. It goes straight to the driver, since decisions wait for it."""
     rows: list[tuple[Any, ...]] = []
-    mark = database.placeholder
-    with closing(connection.connection.cursor()) as cursor:
-        for model in {model for model, _ in keys}:
-            for part in in_chunks([key for key_model, key in keys if key_model == model]):
-                condition = f"model = {mark} AND idempotency_key IN ({','.join([mark] * len(part))})"
-                cursor.execute(f"{statement} WHERE {condition}", [model, *part])
-                rows += cursor.fetchall() if cursor.description else ()
+    for model in {model for model, _ in keys}:
+        own = [key for key_model, key in keys if key_model == model]
+        rows += database.execute_in(
+            connection, f"{statement} WHERE model = ? AND idempotency_key IN ({{}})", own, model
+        )
     return rows

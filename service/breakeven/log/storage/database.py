@@ -37,11 +37,16 @@ class Database(ABC):
         self._idle: list[Connection] = []
 
     @contextmanager
-    def transaction(self, deadline: float | None = None, *, urgent: bool = False) -> Iterator[Connection]:
-        """Open a transaction that commits on exit. An `urgent` one writes decisions, ahead of other waiting writers."""
+    def transaction(
+        self, deadline: float | None = None, *, urgent: bool = False, synced: bool = True
+    ) -> Iterator[Connection]:
+        """Open a transaction that commits on exit. An `urgent` one serves decisions, ahead of other waiting writers.
+
+        One that is not `synced` may reach the disk only with the next that is.
+        """
         deadline = deadline or time.monotonic() + self._timeout
         try:
-            with self._begin_transaction(deadline, urgent) as connection:
+            with self._begin_transaction(deadline, urgent, synced) as connection:
                 yield connection
         except (SQLAlchemyError, OSError, self._engine.dialect.loaded_dbapi.Error) as error:
             # Only the driver's own error: SQLAlchemy adds the statement's values, which are customers' data.
@@ -49,15 +54,20 @@ class Database(ABC):
             cause = cause if seconds_until(deadline) else f"gave up after {self._timeout:g} seconds ({cause})"
             raise UnavailableError(f"the decision log cannot be used: {cause}") from None
 
-    def write_in_turns(self, parts: Iterable[T], write: Callable[[Connection, T], object]) -> None:
-        """Write the parts in order, in transactions so short that decisions hardly wait for them."""
+    def write_in_turns(
+        self, parts: Iterable[T], write: Callable[[Connection, T], object], *, locking: bool = False
+    ) -> None:
+        """Write the parts in order, in transactions so short that decisions hardly wait for them.
+
+        Where writers run side by side, a `locking` one has a transaction for each part, or two could deadlock.
+        """
         remaining = deque(parts)
         while remaining:
             with self.transaction() as connection:
                 write(connection, remaining.popleft())
                 # The first part may have waited for the lock.
                 deadline = time.monotonic() + TURN_SECONDS
-                while remaining and seconds_until(deadline):
+                while remaining and seconds_until(deadline) and (self.single_writer or not locking):
                     write(connection, remaining.popleft())
             if remaining and self.single_writer:
                 time.sleep(TURN_SECONDS)
@@ -72,6 +82,23 @@ class Database(ABC):
                 cursor.execute(statement, [*chain.from_iterable(part)])
                 written += cursor.rowcount
         return written
+
+    def execute(self, connection: Connection, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        """Run a statement that marks its parameters with `?`, straight on the driver, and return any rows."""
+        with closing(connection.connection.cursor()) as cursor:
+            cursor.execute(statement.replace("?", self.placeholder), parameters)
+            return list(cursor.fetchall()) if cursor.description else []
+
+    def execute_in(self, connection: Connection, statement: str, values: Sequence[Any], *before: Any) -> list[Any]:
+        """Run a statement whose last parameters are an `IN ({})`, on a chunk of the values at a time."""
+        rows = []
+        for part in in_chunks(values):
+            rows += self.execute(connection, statement.format(",".join("?" * len(part))), (*before, *part))
+        return rows
+
+    @abstractmethod
+    def lock(self, connection: Connection, scope: str, names: Iterable[int]) -> float:
+        """Lock some names until the transaction ends, and then return the database's clock in Unix seconds."""
 
     def append(self, connection: Connection, table: TableClause, rows: Rows) -> None:
         """Insert rows that are known to be new, by the database's fastest method."""
@@ -105,7 +132,7 @@ class Database(ABC):
         return self._engine.connect()
 
     @abstractmethod
-    def _begin_transaction(self, deadline: float, urgent: bool) -> AbstractContextManager[Connection]: ...
+    def _begin_transaction(self, deadline: float, urgent: bool, synced: bool) -> AbstractContextManager[Connection]: ...
 
     def _error_message(self, error: BaseException) -> str:
         return str(error)

@@ -40,7 +40,6 @@ IdRange = tuple[str, str]
 
 _key = DECISIONS.c.decision_id
 _FULL_ROWS = select(DECISIONS, *OUTCOME_COLUMNS).select_from(WITH_OUTCOMES)
-_EXPLORATION_KEY = select(SECRETS.c.value).where(SECRETS.c.name == "exploration")
 _SHORT_COLUMNS = [field for field in DECISIONS.c if field.name not in ("inputs", "prediction")]
 _DECISION_ID = re.compile(rb"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}")
 # Matches URLs and libpq settings, even malformed ones. Taken for a path, one would be quoted in error messages.
@@ -55,7 +54,7 @@ class DecisionLog:
     """
 
     def __init__(self, location: str, *, create: bool = False, timeout: float = 5) -> None:
-        self._queries = _open_database(location, QUERY_SECONDS, create=create)
+        self.database = self._queries = _open_database(location, QUERY_SECONDS, create=create)
         self._appends = _open_database(location, timeout, create=False)
         self.single_writer = self._appends.single_writer
         # A URL is not kept, since it may hold a password.
@@ -67,7 +66,20 @@ class DecisionLog:
     def lottery(self) -> Lottery:
         """The exploration draw, keyed by the log's secret. It is lazy, so only a server's role needs `secrets`."""
         with closing(self._queries):
-            return Lottery(bytes.fromhex(self._fetch_all(_EXPLORATION_KEY)[0].value))
+            return Lottery(self.secret("exploration"))
+
+    def secret(self, name: str) -> bytes:
+        return bytes.fromhex(self._fetch_all(select(SECRETS.c.value).where(SECRETS.c.name == name))[0].value)
+
+    def query(self, statement: str, *parameters: Any) -> list[Any]:
+        """Run one statement, which marks its parameters with `?`, in a transaction of its own."""
+        checkpoint()
+        with self._queries.transaction() as connection:
+            return self._queries.execute(connection, statement, parameters)
+
+    def entering(self, deadline: float) -> AbstractContextManager[Connection]:
+        """Open a transaction for cases to enter the history. The `append` of their decisions makes it durable."""
+        return self._appends.transaction(deadline, urgent=True, synced=False)
 
     def close(self) -> None:
         """Drop the connections. A later call opens new ones."""
@@ -75,16 +87,23 @@ class DecisionLog:
         self._queries.close()
 
     def append(
-        self, entries: Sequence[Entry], deadline: float | None = None, keyed: Sequence[KeyedEntries] = ()
+        self,
+        entries: Sequence[Entry],
+        deadline: float | None = None,
+        keyed: Sequence[KeyedEntries] = (),
+        then: Callable[[Connection, list[Entry]], None] | None = None,
     ) -> list[Answer]:
         """Write decisions atomically and durably, and return the first answer ever stored for each key in `keyed`.
 
         A request whose key was already used stores nothing. `deadline`, by `time.monotonic`, replaces the timeout.
+        `then` is given the entries that were written, in the same transaction.
         """
         with self._appends.transaction(deadline, urgent=True) as connection:
             answers = store_first(self._appends, connection, [request.answer for request in keyed]) if keyed else []
             new = (request.entries for request, first in zip(keyed, answers, strict=True) if request.answer == first)
-            self._appends.append(connection, DECISIONS, [*entries, *chain.from_iterable(new)])
+            self._appends.append(connection, DECISIONS, written := [*entries, *chain.from_iterable(new)])
+            if then is not None:
+                then(connection, written)
         return answers
 
     def probe(self) -> None:
@@ -141,11 +160,22 @@ class DecisionLog:
         for part in in_chunks(values):
             yield from self._fetch_all(query.where(DECISIONS.c[key].in_(part)))
 
-    def record(self, outcomes: Sequence[OutcomeEntry]) -> None:
-        """Append outcomes to their decisions' histories, and update the current ones."""
+    def record(
+        self, outcomes: Sequence[OutcomeEntry], then: Callable[[Connection, Sequence[OutcomeEntry]], None] | None = None
+    ) -> None:
+        """Append outcomes to their decisions' histories, and update the current ones.
+
+        `then` is given each part of them, in the same transaction.
+        """
+
+        def write(connection: Connection, part: Sequence[OutcomeEntry]) -> None:
+            append_outcomes(self._queries, now, connection, part)
+            if then is not None:
+                then(connection, part)
+
         # Write in the order of the ids, so that two callers cannot deadlock.
-        ordered = sorted(outcomes, key=lambda entry: entry.decision_id)
-        self._queries.write_in_turns(in_chunks(ordered), partial(append_outcomes, self._queries, time.time()))
+        ordered, now = sorted(outcomes, key=lambda entry: entry.decision_id), time.time()
+        self._queries.write_in_turns(in_chunks(ordered), write, locking=True)
 
     def outcome_histories(self, decision_ids: Sequence[str]) -> dict[str, list[LogRow]]:
         """Fetch the outcomes that were recorded for each decision, the oldest first."""
@@ -188,7 +218,7 @@ class DecisionLog:
         return total
 
     def reading(self) -> AbstractContextManager[Connection]:
-        """Open a transaction for the bulk queries of `scans.py` and `bulk.py`."""
+        """Open a transaction for work that no decision waits for, such as the bulk queries of `scans.py`."""
         return self._queries.transaction()
 
     def erase(self, decisions: Sequence[LogRow]) -> None:

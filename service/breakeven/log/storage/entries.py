@@ -36,6 +36,7 @@ class Entry(NamedTuple):
     `live` is false for a call that named a version that was not live, and null in rows of schemas 0001 and 0002.
     `propensity` is the probability that the case had of not being declined, where the version explores.
     `turned_away` is what the policy chose for an explored case, whose `choice` is what was answered.
+    `case_key` is the history's id of a case that entered it with no id of the caller's.
     """
 
     decision_id: str
@@ -55,6 +56,7 @@ class Entry(NamedTuple):
     idempotency_key: str | None = None
     request_id: str | None = None
     trace_id: str | None = None
+    case_key: int | None = None
 
 
 class OutcomeEntry(NamedTuple):

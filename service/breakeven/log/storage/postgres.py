@@ -3,10 +3,11 @@
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any, cast
+from zlib import crc32
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
@@ -34,10 +35,13 @@ _SETTINGS = (
 _KEEPALIVES = {"keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
 # With a synchronous standby, a commit is safe on that server's disk.
 _UNSYNCED = "SELECT current_setting('fsync') = 'off' AND current_setting('synchronous_standby_names') = ''"
+# Names share this many locks in each scope, since the server's table of locks holds only a few thousand.
+_LOCK_STRIPES = 512
+_LOCK = "SELECT extract(epoch FROM clock_timestamp()), count(pg_advisory_xact_lock(?::int, s)) FROM unnest(?::int[]) s"
 _UNLOGGED = (
     "SELECT string_agg(relname, ', ' ORDER BY relname) FROM pg_class WHERE relpersistence = 'u' AND oid IN "
     "(to_regclass('decisions'), to_regclass('outcomes'), to_regclass('outcome_history'), to_regclass('answers'), "
-    "to_regclass('secrets'))"
+    "to_regclass('secrets'), to_regclass('history_cases'), to_regclass('history_pages'), to_regclass('list_entries'))"
 )
 
 
@@ -89,6 +93,11 @@ class Postgres(Database):
                 "Run ALTER TABLE ... SET LOGGED on each"
             )
 
+    def lock(self, connection: Connection, scope: str, names: Iterable[int]) -> float:
+        """Take advisory locks, in order so that no two transactions deadlock."""
+        stripes = sorted({name % _LOCK_STRIPES for name in names})
+        return float(self.execute(connection, _LOCK, (crc32(scope.encode()) >> 1, stripes))[0][0])
+
     def append(self, connection: Connection, table: TableClause, rows: Rows) -> None:
         with (
             _psycopg_of(connection).cursor() as cursor,
@@ -98,8 +107,11 @@ class Postgres(Database):
                 copy.write_row(row)
 
     @contextmanager
-    def _begin_transaction(self, deadline: float, urgent: bool) -> Iterator[Connection]:
-        """Begin a transaction, and reconnect once if the idle connection has gone stale."""
+    def _begin_transaction(self, deadline: float, urgent: bool, synced: bool) -> Iterator[Connection]:
+        """Begin a transaction, and reconnect once if the idle connection has gone stale.
+
+        Each is synced, since after a failover the next one may commit on a server that never got this one.
+        """
         with ExitStack() as stack:
             try:
                 connection = stack.enter_context(self._begin_once(deadline))

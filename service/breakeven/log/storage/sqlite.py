@@ -5,7 +5,7 @@ import math
 import os
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from threading import Event, Lock, Thread
@@ -82,6 +82,12 @@ class SQLite(Database):
                 f"the rows are deleted, but the files may hold copies: {error}. Fix that, and run this again"
             ) from None
 
+    def lock(self, connection: Connection, scope: str, names: Iterable[int]) -> float:
+        """Take the one write lock, which covers every name."""
+        if not (driver := connection.connection).in_transaction:
+            driver.execute("BEGIN IMMEDIATE")
+        return time.time()
+
     def close(self) -> None:
         if self._checkpoints is not None:
             self._checkpoints.stop()
@@ -100,8 +106,12 @@ class SQLite(Database):
                 connection.execute("PRAGMA temp_store_directory=''")
 
     @contextmanager
-    def _begin_transaction(self, deadline: float, urgent: bool) -> Iterator[Connection]:
+    def _begin_transaction(self, deadline: float, urgent: bool, synced: bool) -> Iterator[Connection]:
         with self._check_out(deadline) as connection:
+            # The write-ahead log is one file, so a commit that syncs it also syncs all those before.
+            if connection.info.get("synced", True) != synced:
+                connection.connection.execute(f"PRAGMA synchronous={'FULL' if synced else 'NORMAL'}")
+                connection.info["synced"] = synced
             if urgent:
                 inodes = (self._checkpoints or self._start_checkpoints()).inodes
                 _set_pragmas(connection, "busy_timeout=0", "wal_autocheckpoint=0")

@@ -1,0 +1,1 @@
+"""The history that windows read at serving, in the log's own database."""

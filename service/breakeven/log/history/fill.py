@@ -1,0 +1,129 @@
+"""Fill new streams from the logged and backfilled cases, while servers write to them too."""
+
+import math
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from msgspec import msgpack
+from sqlalchemy import Connection
+
+from breakeven.history.streams import Hasher, Stream
+from breakeven.log.history.catalog import ANY_FIELD, Span, horizon_of, read_spans, scan, widen_spans
+from breakeven.log.history.decided import Decided, case_of, decisions_by_case, decisions_of, outcome_of, sent_values
+from breakeven.log.history.store import Case, Store, Stored
+from breakeven.log.storage.database import in_chunks
+from breakeven.model.context import MOST_SECONDS_AHEAD
+
+# In a backfilled case's fields, this starts the name of one that is stored only as a keyed hash.
+HASHED = "\t"
+
+_Known = dict[int, Stored]
+_CaseReader = Callable[[Connection, Sequence[int], _Known], list[Case]]
+
+
+def fill(store: Store, streams: Sequence[Stream], approving: Collection[str], since: float | None) -> None:
+    """Enter the cases that the streams lack: those decided `since`, or with None all that have not expired.
+
+    The latest come first, since they matter most to a rule that is already live.
+    """
+    spans = read_spans(store)
+    latest = spans.get(ANY_FIELD, Span()).last
+    for version in reversed(store.log.versions(store.model)):
+        for page in decisions_of(store, version):
+            latest = max(latest, _note_span(store, page).last)
+            horizon = horizon_of(streams, latest)
+            wanted = {case_of(store, d): d for d in page if d.time > horizon and d.decided_at >= (since or 0)}
+            _enter_lacking(store, streams, list(wanted), partial(_logged_cases, store, streams, wanted, approving))
+            if page[-1].decided_at < max(since or 0, horizon - MOST_SECONDS_AHEAD):
+                break
+    for rows in backfilled(store, horizon_of(streams, latest)) if since is None else ():
+        by_id = {row[0]: row for row in rows}
+        _enter_lacking(store, streams, list(by_id), partial(_backfilled_cases, store, streams, by_id))
+
+
+def backfilled(store: Store, after: float = -math.inf) -> Iterator[list[Any]]:
+    """Yield the id, time, outcome, fields and arrival of the backfilled cases after a time, a part at once."""
+    query = "SELECT id, time, outcome, fields, arrival FROM history_cases "
+    query += "WHERE model = ? AND time > ? AND fields IS NOT NULL"
+    return scan(store.log, query, store.model, after)
+
+
+def encode_backfilled(stream: Stream, fields: Sequence[bytes], hasher: Hasher) -> dict[str, list[float]]:
+    """Return a stream's variables as `Stream.encode` does, but from backfilled cases' fields."""
+    rows, columns = [msgpack.decode(packed) for packed in fields], {}
+    for name in (variable.name for variable in stream.variables):
+        columns[name] = [row.get(name, math.nan) for row in rows]
+        if name in stream.hashed:
+            columns[name] = [row.get(HASHED + name) or hasher.value(row.get(name, math.nan)) for row in rows]
+    return columns
+
+
+def encode_logged(stream: Stream, sent: Sequence[dict[str, Any]], hasher: Hasher) -> dict[str, list[float]]:
+    return stream.encode(lambda name: [row.get(name) for row in sent], hasher)
+
+
+def _enter_lacking(store: Store, streams: Sequence[Stream], ids: list[int], read: _CaseReader) -> None:
+    """Enter those cases that a stream lacks. `read` builds them under their locks, so none is stale or erased."""
+
+    def lacking(known: _Known, among: Sequence[int]) -> list[int]:
+        return [case for case in among if case not in known or any(s.id not in known[case].keys for s in streams)]
+
+    def enter(connection: Connection, part: Sequence[int]) -> None:
+        if cases := read(connection, lacking(known := store.lock(connection, part), part), known):
+            store.enter(connection, streams, cases, -math.inf)
+
+    with store.log.reading() as connection:
+        ids = lacking(store.find(connection, ids), ids)
+    store.log.database.write_in_turns(in_chunks(ids), enter, locking=True)
+
+
+def _logged_cases(
+    store: Store,
+    streams: Sequence[Stream],
+    seen: dict[int, Decided],
+    approving: Collection[str],
+    connection: Connection,
+    ids: Sequence[int],
+    known: _Known,
+) -> list[Case]:
+    """Build cases from all their decisions: the first one's time, and the last one's values."""
+    decided = decisions_by_case(store, connection, [seen[case] for case in ids], inputs=True)
+    live = {case: own for case, decisions in decided.items() if (own := [d for d in decisions if d.is_live])}
+    sent, hasher = sent_values(own[-1] for own in live.values()), store.hasher
+    groups = [hasher.group(own[-1].group_value) for own in live.values()]
+    columns = (encode_logged(stream, sent, hasher) for stream in streams)
+    cases = store.cases(streams, columns, live, [own[0].time for own in live.values()], groups) if live else []
+    for case in cases:
+        case.outcome, case.arrival = outcome_of(decided[case.id], approving), arrival_of(live[case.id][0])
+        case.settled = case.id not in known or not math.isfinite(known[case.id].outcome)
+    return cases
+
+
+def _backfilled_cases(
+    store: Store,
+    streams: Sequence[Stream],
+    rows: dict[int, Any],
+    connection: Connection,
+    ids: Sequence[int],
+    known: _Known,
+) -> list[Case]:
+    if not (ids := [case for case in ids if case in known]):
+        return []
+    columns = (encode_backfilled(stream, [rows[case][3] for case in ids], store.hasher) for stream in streams)
+    return store.cases(streams, columns, ids, [known[case].time for case in ids], [None] * len(ids))
+
+
+def arrival_of(decided: Decided) -> float:
+    """About when a decision's case arrived, in microseconds. A request's rows share a time, but their ids count up."""
+    return decided.decided_at * 1e6 + int(decided.decision_id[-4:], 16) % 2**14
+
+
+def _note_span(store: Store, page: Sequence[Decided]) -> Span:
+    """Record the span of a page of one version's decisions, for the fields that its earliest case holds."""
+    span, first = Span.of((decided.time for decided in page), time.time()), min(page, key=lambda decided: decided.time)
+    rows = store.log.query("SELECT inputs FROM decisions WHERE decision_id = ?", first.decision_id)
+    fields = [name for (inputs,) in rows for name in sent_values([first._replace(inputs=inputs)])[0]]
+    widen_spans(store, dict.fromkeys((ANY_FIELD, *fields), span))
+    return span

@@ -1,0 +1,1 @@
+from support.log_fixtures import location, postgres, sqlite  # noqa: F401
