@@ -32,7 +32,9 @@ def ruled(client, *rows):
     return [prediction.get("rule") for prediction in predictions(client, [ROW | row for row in rows])]
 
 
-def test_a_version_is_served_once_its_lists_exist_and_sees_each_change_at_once(trained, location, tmp_path, monkeypatch):
+def test_a_version_is_served_once_its_lists_exist_and_sees_each_change_at_once(
+    trained, location, tmp_path, monkeypatch
+):
     registry = shutil.copytree(trained, tmp_path / "models")
     assert cli("lists", "add", "stolen", "Card-1", "--log", location).status == 0
     with client_of(registry, log=location) as client:
@@ -51,12 +53,15 @@ def test_a_version_is_served_once_its_lists_exist_and_sees_each_change_at_once(t
         later = time.time() + 3601
         monkeypatch.setattr(lists.time, "time", lambda: later)
         assert ruled(client, {"shop": 101}) == [None]
-        assert client.get("/lists").json() == {"lists": [{"name": "shops", "entries": 0}, {"name": "stolen", "entries": 0}]}
+        assert client.get("/lists").json() == {
+            "lists": [{"name": "shops", "entries": 0}, {"name": "stolen", "entries": 0}]
+        }
 
 
 def test_score_reads_lists_from_the_log(trained, sqlite, tmp_path):
     (frame := payments(200)).write_csv(file := tmp_path / "payments.csv")
-    score = "score", file, "--output", output := tmp_path / "scored.csv", "--registry", trained
+    output = tmp_path / "scored.csv"
+    score = "score", file, "--output", output, "--registry", trained
     assert "count as empty" in cli(*score).out
     assert pl.read_csv(output)["rule"].count() == 0
     cli("lists", "add", "stolen", frame["card"][0], "--log", sqlite)
