@@ -20,6 +20,7 @@ import breakeven
 from breakeven.api.app import Service
 from breakeven.api.settings import Settings
 from breakeven.datasets.rows import Rows
+from breakeven.log.history.pages import warm_kernels
 from breakeven.options.spec import FAMILIES
 from breakeven.scoring.scorers import Blend
 from breakeven.training.covers import with_weighted_covers
@@ -78,6 +79,14 @@ def reweigh_trees(rows: pl.DataFrame) -> None:
     with_weighted_covers(model.predictor.scorer, training)
 
 
+def compute_windows(rows: pl.DataFrame) -> None:
+    """The server's calls have types of their own, which it warms when it first meets a window."""
+    timed = rows.with_columns(at=pl.from_epoch(1_700_000_000 + 600 * pl.int_range(pl.len())))
+    windows = {"total": 'sum(amount, by=kind, over="1h")', "ages": 'distinct(age, by=kind, over="1h")'}
+    breakeven.train(timed, time="at", derive=windows, model="logistic", folds=2, registry=None, **TWO_CLASSES, **COSTS)
+    warm_kernels()
+
+
 def uncompiled() -> list[str]:
     names = []
     for found in pkgutil.walk_packages(breakeven.__path__, "breakeven."):
@@ -94,5 +103,6 @@ if __name__ == "__main__":
         publish_every_kind(table(), folder)
         serve_every_kind(table(), folder)
     reweigh_trees(table())
+    compute_windows(table())
     if names := uncompiled():
         sys.exit(f"{__file__} does not reach these kernels: {', '.join(names)}")

@@ -76,7 +76,7 @@ def release(registry, version, client=None, **options):
 def test_a_version_waits_for_backfill_and_then_serves_what_training_computes(registry, location, tmp_path):
     release(registry, 2)
     with client_of(registry, log=location) as client:
-        assert client.post("/predict", json={"rows": [ROW]}).json()["version"] == 1
+        assert client.post("/predict", json={"rows": [ROW | {"at": as_rows(PAST)[-1]["at"]}]}).json()["version"] == 1
         assert "breakeven backfill" in client.get("/models").json()["failing"]["cards"]
         breakeven.purge(location, group=ROW["card"], registry=registry)
         PAST.write_csv(file := tmp_path / "past.csv")
@@ -227,7 +227,7 @@ def test_a_backfilled_case_takes_a_late_outcome_and_fills_a_later_window(registr
     ("change", "message"),
     [
         (lambda frame: frame.drop("outcome"), '"outcome" is not a column'),
-        (lambda frame: frame.with_columns(outcome=pl.lit("frad")), "row 1: outcome is none of genuine, fraud"),
+        (lambda frame: frame.with_columns(outcome=pl.lit("frad")), "row 0: outcome is none of genuine, fraud"),
         (lambda frame: frame.with_columns(pl.col("at") + timedelta(days=40_000)), "at is over a day in the future"),
     ],
 )
@@ -235,6 +235,23 @@ def test_backfill_refuses_a_table_that_would_mislead(change, message, trained, s
     with pytest.raises(InputError, match=message):
         breakeven.backfill(change(PAST[:50]), log=sqlite, registry=trained, version=2)
     assert not Path(sqlite).exists()
+
+
+def test_backfill_says_when_no_window_can_reach_its_cases(registry, sqlite):
+    release(registry, 3)
+    assert breakeven.backfill(PAST[:50], log=sqlite, registry=registry)["remarks"] == []
+    breakeven.backfill(LATER[-50:], log=sqlite, registry=registry)
+    assert "too long before" in breakeven.backfill(PAST[:50], log=sqlite, registry=registry)["remarks"][0]
+
+
+def test_the_openapi_schema_has_the_extra_fields_and_no_window(registry, sqlite):
+    when = f"{BURST} > 9 or risk > 0.9"
+    breakeven.policy(registry=registry, rules=rule(when), field=["risk", "device"], promote=True)
+    with client_of(registry, log=sqlite) as client:
+        row = client.get("/openapi.json").json()["components"]["schemas"]["cards.Row"]
+    assert set(row["properties"]) - set(row["required"]) == {"at", "card", "device", "id", "risk"}
+    assert set(row["required"]) == {"amount", "country", "shop"}
+    assert row["properties"]["risk"]["anyOf"] == [{"type": "number"}, {"type": "null"}]
 
 
 def test_history_holds_no_key_and_erasing_a_customer_empties_their_windows(registry, sqlite):
@@ -277,6 +294,7 @@ def test_a_busy_keys_windows_equal_trainings(registry, sqlite):
     assert served == breakeven.load(registry=registry).score(busy)["probability"][5400:].to_list()
 
 
+@pytest.mark.slow
 def test_export_compare_retrain_drift_and_reasons_use_logged_or_computed_windows(registry, sqlite, tmp_path):
     breakeven.backfill(PAST, log=sqlite, registry=registry)
     common = "--log", sqlite, "--registry", registry
@@ -302,6 +320,11 @@ def test_export_compare_retrain_drift_and_reasons_use_logged_or_computed_windows
     retrained = breakeven.retrain(log=sqlite, since="2025-01-01", registry=registry).model
     live = breakeven.load(registry=registry)
     assert (retrained.windows.by_name, retrained.request) == (live.windows.by_name, live.request)
+    # The table's first five days have incomplete windows, and its last two have no mature outcomes.
+    both = breakeven.retrain(PAST, log=sqlite, since="2025-01-01", registry=registry).model.provenance
+    whole = PAST["at"].is_between(PAST["at"].min() + timedelta(days=5), PAST["at"].max() - timedelta(days=2)).sum()
+    alone = retrained.provenance
+    assert both.training_rows + both.test_rows - alone.training_rows - alone.test_rows == whole
     release(registry, retrained.version)
     with client_of(registry, log=sqlite) as client:
         assert client.post("/predict", json={"rows": [ROW]}).json()["version"] == retrained.version

@@ -123,7 +123,8 @@ class Served(RuleBasedStateMachine):
         return {name: inputs[name] for name in WINDOWS}
 
 
-@pytest.mark.parametrize("database", ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
 def test_served_windows_equal_brute_force_and_trainings_own(database, registry, tmp_path, request, monkeypatch):
     # So that a key with a few cases has pages, summaries and a directory.
     monkeypatch.setattr(pages, "PAGE_ENTRIES", 2)

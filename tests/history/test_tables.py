@@ -155,6 +155,38 @@ def test_compare_computes_each_versions_own_windows(tmp_path):
     assert any("reach back" in remark for remark in breakeven.compare(frame, registry=tmp_path)["remarks"])
 
 
+def test_compare_charges_a_costs_file_that_reads_a_derived_column(tmp_path):
+    for formula in ('count(by=card, over="1h")', 'count(by=shop, over="2h")'):
+        derive = {"n": formula, "loss": "2 * amount"}
+        breakeven.train(payments(), **QUICK, derive=derive, name="cards", registry=tmp_path)
+    payments(seed=2).with_columns(pl.col("id") + "x").write_csv(file := tmp_path / "later.csv")
+    payments(50, days=1).with_columns(pl.col("at") - timedelta(days=1)).write_csv(earlier := tmp_path / "earlier.csv")
+    (costs := tmp_path / "costs.toml").write_text(
+        '[actions.genuine]\ngenuine = 0\nfraud = "loss"\n[actions.fraud]\ngenuine = 5\nfraud = 0'
+    )
+    compare = "compare", file, "--earlier", earlier, "--registry", tmp_path, "--json"
+    by_file, by_formula = cli(*compare, "--costs", costs).json(), cli(*compare, "--cost-fn", "2*amount").json()
+    assert by_file["candidate"]["cost"] == by_formula["candidate"]["cost"]
+    assert not any("reach back" in remark for remark in by_file["remarks"])
+
+
+def test_retraining_on_a_table_computes_its_windows(tmp_path):
+    live = breakeven.train(payments(), **QUICK, derive=DERIVE, name="cards", registry=tmp_path)
+    later = payments(seed=3).with_columns(pl.col("id") + "x")
+    retrained = breakeven.retrain(later, registry=tmp_path).model
+    fresh = breakeven.train(later, **QUICK, derive=DERIVE, registry=None)
+    assert retrained.request == live.request
+    assert retrained.evidence.test.probabilities.tolist() == fresh.evidence.test.probabilities.tolist()
+
+
+def test_a_window_in_a_formula_hides_no_leak():
+    frame = payments().with_columns(refunded=pl.col("amount") * (pl.col("outcome") == "fraud"))
+    with pytest.raises(InputError, match="column share gives the target away"):
+        breakeven.train(
+            frame, **QUICK, derive=f"share = refunded / (1 + {DERIVE['spent']})", ignore="refunded", registry=None
+        )
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -191,7 +191,7 @@ def test_outcomes_that_race_an_erasure_are_all_recorded_for_the_cases_that_remai
     predictions(client, [ROW | {"id": number} for number in range(1200)])
     record = DecisionLog.record
     monkeypatch.setattr(
-        DecisionLog, "record", lambda log, entries: (breakeven.purge(location, id=700), record(log, entries))
+        DecisionLog, "record", lambda *arguments: (breakeven.purge(location, id=700), record(*arguments))
     )
     assert post(client, *({"id": number, "label": "bad"} for number in range(1200))).status_code == 200
     assert [count_rows(location, table) for table in ("decisions", "outcomes", "outcome_history")] == [1199] * 3

@@ -35,7 +35,7 @@ _OPTIONAL: dict[str, object] = {
     "time": Annotated[str | float | None, Meta(description="For the log: when the case arose, in place of the clock")],
     "group": Annotated[str | int | None, Meta(description="For the log: whose case it is")],
     "audit": Annotated[str | float | bool | None, Meta(description="For the log: the live audit reports by it")],
-    "field": Annotated[str | float | bool | None, Meta(description="For the rules and the log")],
+    "field": Annotated[str | float | bool | None, Meta(description="For the log: an extra field")],
 }
 _IDEMPOTENCY_KEY = {
     "name": HEADER,
@@ -185,6 +185,8 @@ def _describe_predict(schemas: Schemas, path: str, served: Served, logged: bool)
         example[model.context.time] = datetime.now(UTC).isoformat(timespec="seconds")
     name, fields = model.name, _input_field_types(model)
     optional = {field: _OPTIONAL[model.context.roles.get(field, "id")] for field in model.request.carried}
+    for field, kind in model.request.omissible.items():
+        optional[field] = Annotated[_VALUES[kind] | None, Meta(description="Formulas read it as missing if left out")]
     row = _typed_dict(f"{name}.Row", fields, optional)
     as_lists = ({field: _list_type(kind) for field, kind in kinds.items()} for kinds in (fields, optional))
     columns = _typed_dict(f"{name}.Columns", *as_lists)

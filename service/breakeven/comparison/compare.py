@@ -19,13 +19,14 @@ from breakeven.errors import InputError, option
 from breakeven.evaluation.difference import cost_difference, explored_weight, swap_sets
 from breakeven.evaluation.metrics import measure_model
 from breakeven.features.batch import Batch
-from breakeven.features.formulas.syntax import Window
+from breakeven.features.formulas.syntax import Window, parse
 from breakeven.features.missing import MissingCode
+from breakeven.features.schema import ColumnKind
 from breakeven.features.text import fold
 from breakeven.history.tables import Computed, compute_windows, read_history
 from breakeven.log.cases import open_cases
 from breakeven.log.periods import read_moment, read_period
-from breakeven.model.history import EARLY
+from breakeven.model.history import EARLY, recorded_definitions
 from breakeven.model.model import Model
 from breakeven.options.exported import WEIGHT
 from breakeven.options.keywords import CostOptions
@@ -125,7 +126,7 @@ def compare_on(
         with cases.table.locating_errors():
             return model.encode_table(fields[cases.rows], (own := windows.get(model)) and own.take(cases.rows))[0]
 
-    table = with_formulas(table, _needed_formulas(roles, pair, terms), [] if earlier is None else [earlier])
+    table = with_formulas(table, _needed_formulas(table, roles, pair, terms), [] if earlier is None else [earlier])
     costs = pair.costs(terms, table.variable)
     cases, withheld = _without_training_rows(read_cases(table, roles, new.classes), pair, roles.id, encode), None
     if (selective := selective_rows(cases.table)).all():
@@ -224,13 +225,22 @@ def _windows_by_version(table: Table, pair: Pair, roles: Spec, earlier: Any) -> 
     return computed
 
 
-def _needed_formulas(roles: Spec, pair: Pair, terms: Terms) -> Spec:
-    """Keep the derived columns that a cost, `where` or a role may read. Each version computes its own features."""
-    costs = [*(formula.text for formula in pair.candidate.policy.costs.formulas.values()), str(vars(terms))]
-    wanted, kept = " ".join([*costs, roles.where or "", *(name for name, _ in roles.roles())]), list[str]()
+def _needed_formulas(table: Table, roles: Spec, pair: Pair, terms: Terms) -> Spec:
+    """Keep the derived columns that a cost, `where` or a role reads. Each version computes its own features."""
+    new = pair.candidate
+    recorded = recorded_definitions(new.schema, new.provenance, new.provenance.spec)
+    added = {fold(name) for name in (*dict(roles.definitions), *roles.field)} - set(map(fold, table.frame.columns))
+
+    def find(name: str, asker: str) -> tuple[str, ColumnKind]:
+        return (recorded.find if fold(name) in added else table.variable)(name, asker)
+
+    in_where = parse(roles.where).sources if roles.where else ()
+    wanted = set(map(fold, (*pair.costs(terms, find).columns, *in_where, *(name for name, _ in roles.roles()))))
+    kept: list[str] = []
     for text, (name, formula) in reversed(list(zip(roles.derive, roles.definitions, strict=True))):
-        if fold(name) in fold(wanted):
-            wanted, kept = f"{wanted} {formula}", [text, *kept]
+        if fold(name) in wanted:
+            wanted.update(map(fold, parse(formula).sources))
+            kept.insert(0, text)
     return replace(roles, derive=tuple(kept))
 
 

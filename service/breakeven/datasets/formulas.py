@@ -1,6 +1,6 @@
 """Add to a table the columns that its options define: extra fields, windows and derived columns."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -68,6 +68,17 @@ def windows_in(table: Table, names: Any) -> dict[str, Window]:
     """The windows among these columns of a table."""
     fetches = ((name, parse(formula).only_fetch) for name, formula in table.derived.items() if name in names)
     return {name: fetch for name, fetch in fetches if isinstance(fetch, Window)}
+
+
+def features_of_history(table: Table, features: Collection[str]) -> list[str]:
+    """The features that need no check for leaks, since all that they add to the other features is windows.
+
+    A window holds neither its own case nor an outcome that was not known yet.
+    """
+    windows = windows_in(table, table.derived).keys()
+    formulas = {name: text for name, text in table.derived.items() if name not in windows}
+    read = {name: columns_read([name], formulas) - formulas.keys() for name in features}
+    return [name for name, columns in read.items() if columns & windows and columns <= {*windows, *features}]
 
 
 def _with_fields(table: Table, spec: Spec, formulas: Sequence[str]) -> Table:

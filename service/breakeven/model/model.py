@@ -189,7 +189,10 @@ class Model(PickledByFields):
             name: float(np.median(self.evidence.out_of_fold.columns[name])) for name in self.policy.costs.columns
         }
         examples = {feature.name: feature.example for feature in self.schema.features} | typical
-        examples |= {variable.name: variable.example for variable in self.schema.variables}
+        # A rule that was added without the data has no examples of its own.
+        examples |= {
+            v.name: v.example for v in self.schema.variables if v.example is not None or v.name not in examples
+        }
         return {
             name: value for name, value in examples.items() if name in (self.encoder if windows else self).request.kinds
         }

@@ -12,7 +12,7 @@ from breakeven.comparison.selection_bias import EXPLORE_HINT, lacks_declined
 from breakeven.datasets.adaptation import adapted_to_columns, adapted_to_table
 from breakeven.datasets.cases import read_cases
 from breakeven.datasets.dataset import read_dataset, read_given
-from breakeven.datasets.formulas import with_formulas
+from breakeven.datasets.formulas import early_rows, with_formulas
 from breakeven.datasets.levels import level_keys
 from breakeven.datasets.population import selective_rows
 from breakeven.datasets.roles import read_labelled
@@ -23,6 +23,7 @@ from breakeven.log.coverage import Coverage, coverage_of
 from breakeven.log.decoded import indices_of
 from breakeven.log.periods import Period, format_moment
 from breakeven.log.tabulate import training_table
+from breakeven.model.history import EARLY
 from breakeven.model.model import Model
 from breakeven.options.exported import ORDER, WEIGHT
 from breakeven.options.reading import ReadOptions
@@ -239,6 +240,7 @@ def _as_logged(source: RetrainingData, live: Model, logged: pl.DataFrame) -> pl.
     """Convert a table's cases to the columns and types of the logged cases, ordered before all of those."""
     spec = source.spec
     cases = read_cases(source.table, spec, live.classes)
+    cases = cases.without(early_rows(cases.table, spec), EARLY)
     everyone = np.arange(len(cases.rows))
     weights = read_labelled(cases, spec, live.classes, live.policy).population_weights(everyone, spec.prevalence)
     order = everyone if spec.time is None else cases.table.times(cases.column(spec.time, "time").name).rank("dense")

@@ -8,14 +8,13 @@ import numpy as np
 
 from breakeven.datasets.cautions import contradicted_constraints
 from breakeven.datasets.dataset import Dataset
-from breakeven.datasets.formulas import windows_in
+from breakeven.datasets.formulas import features_of_history
 from breakeven.datasets.leaks import FEWEST_IN_A_CLASS, refuse_leaks
 from breakeven.datasets.rows import Rows
 from breakeven.datasets.screening import choose_features
 from breakeven.datasets.splits import Folds
 from breakeven.errors import InputError, option
 from breakeven.features.schema import Schema
-from breakeven.history.definitions import columns_read
 from breakeven.model.predictor import Predictor
 from breakeven.model.provenance import Choice, ColumnUse
 from breakeven.options.card import is_imported
@@ -51,9 +50,7 @@ class Search:
         """Check for leaks, cross-validate the candidates, and refit and calibrate the best."""
         spec, positions, monotone = dataset.spec, dataset.train.rows, _monotone_directions(dataset, rows.schema)
         kept = [*self._known_in_time, *(dataset.train.table.find(column, option("keep")) for column in spec.keep)]
-        # A window never holds its own case, nor an outcome that was not known yet.
-        table = dataset.train.table
-        kept += [name for name in table.derived if windows_in(table, columns_read([name], table.derived))]
+        kept += features_of_history(dataset.train.table, rows.schema.names)
         refuse_leaks(rows, strength, kept)
         rows = replace(rows, codes=special_codes(rows.with_imputed()))
         folds = [

@@ -29,6 +29,7 @@ from breakeven.log.history.fill import HASHED, fill
 from breakeven.log.history.pages import Change
 from breakeven.log.history.store import Case, Store, Stored, as_entry_id
 from breakeven.log.origins import approving_choices
+from breakeven.log.periods import format_moment
 from breakeven.log.storage.database import in_chunks
 from breakeven.log.storage.decision_log import DecisionLog
 from breakeven.model.context import MOST_SECONDS_AHEAD
@@ -89,14 +90,14 @@ def backfill(
         # Last, so that no version is served on the strength of a part of the table.
         held = (name for name, values in fields.items() if not np.isnan(values).all())
         catalog.widen_spans(store, dict.fromkeys((ANY_FIELD, *held), span))
+    remarks = [*table.remarks]
+    if streams and -math.inf < span.last <= horizon + catalog.WEEK:
+        remarks.append(
+            f"these cases end on {format_moment(span.last)[:10]}, too long before the history's latest case for any "
+            "window to reach them. A request without a time counts as made now"
+        )
     with_outcome, days = sum(math.isfinite(case.outcome) for case in cases), float(np.ptp(history.times)) / 86_400
-    return {
-        "model": model.name,
-        "cases": len(cases),
-        "with_outcome": with_outcome,
-        "days": days,
-        "remarks": [*table.remarks],
-    }
+    return {"model": model.name, "cases": len(cases), "with_outcome": with_outcome, "days": days, "remarks": remarks}
 
 
 def _read(data: Any, model: Model, windows: Windows, reading: ReadOptions) -> Table:
