@@ -73,6 +73,7 @@ def release(registry, version, client=None, **options):
         refresh(client.app.worker.models)
 
 
+@pytest.mark.slow
 def test_a_version_waits_for_backfill_and_then_serves_what_training_computes(registry, location, tmp_path):
     release(registry, 2)
     with client_of(registry, log=location) as client:

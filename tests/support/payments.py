@@ -66,11 +66,12 @@ def window_by_hand(name, case, others):
     _, function, value, keys, seconds, delay = WINDOWS[name]
     if any(case[key] is None for key in keys):
         return None
+    end = case["at"] - timedelta(seconds=delay)
+    start = end - timedelta(seconds=seconds)
     inside = [
         other
         for other in others
-        if all(str(other[key]).lower() == str(case[key]).lower() for key in keys)
-        and delay <= (case["at"] - other["at"]).total_seconds() < delay + seconds
+        if start < other["at"] <= end and all(str(other[key]).lower() == str(case[key]).lower() for key in keys)
     ]
     if function == "count":
         return len(inside)
