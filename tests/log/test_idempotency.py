@@ -16,7 +16,7 @@ import breakeven
 from breakeven.api.serving import log_writer
 from breakeven.errors import UnavailableError
 from breakeven.log.storage.decision_log import DECISIONS, DecisionLog
-from breakeven.log.storage.search import Search
+from breakeven.log.storage.search import DecisionFilter
 from support.processes import serving
 from support.samples import LOANS, loans
 from support.traffic import ROW, client_of, count_rows, counted, eventually, tensors
@@ -213,5 +213,5 @@ def test_kill_9_between_commit_and_reply_and_then_a_retry_leaves_one_decision(re
     with client_of(registry, log=location) as client:
         [prediction] = send(client, "k").json()["predictions"]
     with closing(DecisionLog(location)) as log:
-        [stored] = log.search(Search(), 10)
+        [stored] = log.search(DecisionFilter(), 10)
     assert stored.items() >= prediction.items()

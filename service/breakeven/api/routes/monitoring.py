@@ -110,10 +110,10 @@ def drift(request: Request, query: Annotated[DriftQuery, Query()]) -> Drift:
 def decisions(request: Request, query: Annotated[DecisionQuery, Query()]) -> Decisions:
     """The latest decisions, those for an id of your own, or the open reviews."""
     log = log_of(request)
-    from breakeven.log.storage.search import Search
+    from breakeven.log.storage.search import DecisionFilter
 
     since = None if query.since is None else read_moment(query.since, "since")
-    search = Search(query.id, query.model, query.action, query.open, query.before, since)
+    search = DecisionFilter(query.id, query.model, query.action, query.open, query.before, since)
     return {"decisions": log.search(search, query.limit)}
 
 

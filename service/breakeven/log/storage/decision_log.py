@@ -22,7 +22,7 @@ from breakeven.log.storage.entries import Answer, Entry, KeyedEntries, OutcomeEn
 from breakeven.log.storage.lottery import Lottery
 from breakeven.log.storage.migrate import migrate
 from breakeven.log.storage.outcomes import append_outcomes
-from breakeven.log.storage.search import Search
+from breakeven.log.storage.search import DecisionFilter
 from breakeven.log.storage.sqlite import SQLite
 from breakeven.log.storage.tables import DECISIONS, OUTCOME_COLUMNS, OUTCOME_HISTORY, SECRETS, WITH_OUTCOMES, LogRow
 
@@ -126,7 +126,7 @@ class DecisionLog:
             return rows[0]
         raise NotFoundError("the log holds no such decision; /decisions?id=... looks up an id of your own")
 
-    def search(self, search: Search, limit: int) -> list[Decision]:
+    def search(self, search: DecisionFilter, limit: int) -> list[Decision]:
         """Find decisions, the latest first. Fewer than `limit` are returned if they would exceed `PAGE_CHARACTERS`."""
         query, ends = _FULL_ROWS.where(*search.conditions()).order_by(_key.desc()), search.id_range()
         # Only the caller's id has an index of its own.

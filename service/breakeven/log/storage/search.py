@@ -8,7 +8,7 @@ from breakeven.log.storage.entries import first_id_at
 from breakeven.log.storage.tables import DECISIONS, OUTCOMES
 
 
-class Search(NamedTuple):
+class DecisionFilter(NamedTuple):
     """What to look for. `before` is a decision id, and `since` a Unix time."""
 
     caller_id: str | None = None
