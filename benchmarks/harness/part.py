@@ -14,12 +14,11 @@ from harness.workloads import NARROW_CATEGORIES, workloads
 
 @dataclass(frozen=True)
 class Plan:
-    """`folder` is deleted when the part ends. So is `kept`, for inputs that are slow to build, unless `--keep`."""
+    """`folder` is deleted when the part ends."""
 
     workloads: list
     rounds: int
     folder: Path
-    kept: Path
 
     @property
     def pair(self):
@@ -39,7 +38,6 @@ def run_part(measure, description):
     parser = common_options(description)
     parser.add_argument("--workload", action="append", help="take only this one; may be repeated")
     parser.add_argument("--save", type=Path, help="also write the result to this JSON file")
-    parser.add_argument("--keep", type=Path, help="keep the long logs of `live` in this folder, and use them again")
     arguments = parser.parse_args()
     known = {workload.name: workload for workload in workloads(arguments.data)}
     names = arguments.workload or list(known)[: 1 if arguments.quick else None]
@@ -50,8 +48,7 @@ def run_part(measure, description):
     SCRATCH.mkdir(exist_ok=True)
     # Not the system's temporary folder, which may be in memory and would flatter the log and `score`.
     with tempfile.TemporaryDirectory(dir=SCRATCH) as folder:
-        rounds, kept = 1 if arguments.quick else 3, Path(arguments.keep or folder).resolve()
-        comparisons, tables = measure(Plan([known[name] for name in names], rounds, Path(folder), kept))
+        comparisons, tables = measure(Plan([known[name] for name in names], 1 if arguments.quick else 3, Path(folder)))
     details = "\n\n".join(map(str, tables))
     print(f"{summary(comparisons)}\n\n{details}" if comparisons else details)
     if arguments.save:

@@ -1,5 +1,6 @@
 """The sums that a server keeps: it reads only what has changed, and answers as a fresh reading of the log does."""
 
+import sqlite3
 import time
 from contextlib import closing
 from datetime import UTC, datetime
@@ -18,6 +19,7 @@ from breakeven.log.storage.decision_log import DecisionLog
 from breakeven.log.storage.entries import OutcomeEntry
 from breakeven.log.storage.outcomes import append_outcomes
 from breakeven.monitoring.live import books, kept, stretches
+from breakeven.monitoring.live.ledger import Ledger
 from breakeven.stats.binned_auc import histogram_terms, ranking_of
 from breakeven.stats.running_sums import RunningSums
 from support.traffic import applicants, client_of, eventually, predictions, report
@@ -40,12 +42,12 @@ class Reader:
     def __init__(self, client, registry, location, monkeypatch):
         self.client, self.registry, self.location, self.monkeypatch = client, registry, location, monkeypatch
         self.priced, price = [], books.Pricer.price
-        monkeypatch.setattr(books.Pricer, "price", lambda *own: self.priced.append(len(own[1])) or price(*own))
+        monkeypatch.setattr(books.Pricer, "price", lambda *args: self.priced.append(len(args[1])) or price(*args))
 
     def decide(self, cases, seconds_ago=0):
         with self.monkeypatch.context() as patch:
             patch.setattr(entries, "time", SimpleNamespace(time=lambda: time.time() - seconds_ago))
-            return [own["decision_id"] for own in predictions(self.client, cases.to_dicts(), "/models/amounts/predict")]
+            return [row["decision_id"] for row in predictions(self.client, cases.to_dicts(), "/models/amounts/predict")]
 
     def cases_read(self, **query):
         """Ask the server, check its answer against a fresh reading, and count the cases that it had to read."""
@@ -98,11 +100,53 @@ def test_an_outcome_that_commits_behind_later_ones_is_found(reader, monkeypatch,
     assert reader.cases_read() == read
 
 
+def test_a_case_that_is_resubmitted_during_a_call_counts_once(reader, monkeypatch):
+    reader.decide(CASES)
+    latest = reader.client.get("/decisions", params={"limit": 60}).json()["decisions"]
+    case = next(row for row in latest[STRETCH:] if row["label"] == "good")
+    reader.decide(applicants(1, seed=2))
+    reader.cases_read()
+    reader.decide(applicants(1, seed=3))
+    begin = kept.KeptSums.begin
+
+    def begin_and_resubmit(*args):
+        begin(*args)
+        reader.decide(CASES.filter(id=case["id"]).with_columns(pl.col("amount") * 1000))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(kept.KeptSums, "begin", begin_and_resubmit)
+        assert reader.client.get(LIVE).json()["decisions"] == 62
+    reader.cases_read()
+
+
+def test_a_log_that_is_restored_from_a_backup_and_grows_back_is_read_again(reader):
+    if not reader.location.endswith(".db"):
+        pytest.skip("this uses SQLite's backups")
+    reader.decide(CASES)
+    with closing(sqlite3.connect(reader.location)) as log, closing(sqlite3.connect(":memory:")) as backup:
+        log.backup(backup)
+        report(reader.client, CASES[0])
+        reader.cases_read()
+        backup.backup(log)
+    report(reader.client, CASES[59])
+    assert reader.cases_read() == 60
+
+
+def test_a_log_file_that_is_replaced_gives_an_error_and_no_old_figures(reader, tmp_path):
+    if not reader.location.endswith(".db"):
+        pytest.skip("PostgreSQL has no such file")
+    reader.decide(CASES)
+    reader.cases_read()
+    DecisionLog(str(other := tmp_path / "other.db"), create=True).close()
+    other.replace(reader.location)
+    assert reader.client.get(LIVE).status_code == 503
+
+
 def test_an_erasure_empties_the_memory_of_a_server_that_nobody_asks(reader):
     reader.decide(CASES)
     reader.cases_read()
     breakeven.purge(reader.location, id=CASES["id"][0])
-    eventually(lambda: not reader.client.app.worker.kept_sums._shelves)
+    eventually(lambda: not reader.client.app.worker.kept_sums._queries)
     assert reader.cases_read() == 59
 
 
@@ -131,6 +175,16 @@ def test_a_retry_without_an_id_counts_once_where_a_stretch_would_end(reader):
     reader.cases_read()
     reader.decide(CASES[30:40].drop("id"))
     assert reader.cases_read() == 40
+
+
+def test_neighbouring_stretches_are_joined_to_stay_within_the_memory_limit(reader, monkeypatch):
+    monkeypatch.setattr(kept, "MOST_BYTES", 2)
+    monkeypatch.setattr(Ledger, "size_in_bytes", lambda self: 0.5)
+    reader.decide(CASES)
+    report(reader.client, CASES[1:])
+    assert [reader.cases_read(), reader.cases_read()] == [60, 0]
+    report(reader.client, CASES[0])
+    assert reader.cases_read() == 2 * STRETCH
 
 
 def test_sums_that_do_not_fit_in_memory_are_read_each_time(reader, monkeypatch):

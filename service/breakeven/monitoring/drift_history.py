@@ -10,7 +10,7 @@ from breakeven.features.schema import Feature
 from breakeven.log.cases import CaseLog
 from breakeven.monitoring.drift import DriftFigures, expected_counts, feature_bins, measure_drift, scored_batches
 from breakeven.monitoring.live.calendar import DAY, PeriodLength, period_starts
-from breakeven.stats.running_sums import with_own_text
+from breakeven.stats.running_sums import with_copied_text
 
 CASES_A_PERIOD = 2000
 # The sample is about this large in all, but never has fewer of a day's cases than the search for the onset reads.
@@ -82,4 +82,4 @@ class DriftSample:
 def _lowest(cases: pl.DataFrame, by: PeriodLength, most: int) -> pl.DataFrame:
     """Keep the cases of lowest `rank` in each period."""
     starts = pl.lit(period_starts(cases["time"], by))
-    return with_own_text(cases.filter(pl.col("rank").rank("ordinal").over(starts) <= most))
+    return with_copied_text(cases.filter(pl.col("rank").rank("ordinal").over(starts) <= most))

@@ -84,7 +84,7 @@ def sum_by(rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
         else pl.Series(column.name, np.bincount(groups, column.to_numpy(), len(starts)), pl.Float64)
         for column in rows.get_columns()
     )
-    return with_own_text(sums)
+    return with_copied_text(sums)
 
 
 def _as_whole_numbers(key: pl.Series) -> Ints:
@@ -129,6 +129,6 @@ def _number_groups(keys: Ints) -> tuple[Ints, Ints]:
     return groups, starts[:found]
 
 
-def with_own_text(rows: pl.DataFrame) -> pl.DataFrame:
+def with_copied_text(rows: pl.DataFrame) -> pl.DataFrame:
     """Copy the text of some rows of a page. Otherwise they keep all of that page's text in memory."""
     return rows.with_columns(pl.col(pl.String) + "") if pl.String in rows.dtypes else rows

@@ -66,9 +66,13 @@ def _aggregate_as_text(column: ColumnElement[Any], dialect: str) -> ColumnElemen
 
 
 def _parse_aggregated_column(name: str, text: str | None) -> pl.Series:
-    kind, whole = _NUMBERS.get(name, pl.String()), pl.Series([text])
+    kind = _NUMBERS.get(name, pl.String())
     if text is None:
         return pl.Series(name, dtype=kind)
+    # Most logs leave several columns empty, and comparing is much quicker than parsing.
+    if text.startswith("[null") and text == f"[{'null,' * (len(text) // 5 - 1)}null]":
+        return pl.Series(name, dtype=kind).clear(len(text) // 5)
+    whole = pl.Series([text])
     lists = whole.str.split("\n") if name in _LINES else whole.str.json_decode(pl.List(kind))
     values: pl.Series = lists[0]
     return values.alias(name)

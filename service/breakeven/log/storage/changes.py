@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
-from sqlalchemy import BigInteger, ColumnClause, TableClause, column, func, select
+from sqlalchemy import BigInteger, column, func, select
 
-from breakeven.log.storage.bulk import fetch_frame, fetch_matching, fetch_scalar
+from breakeven.log.storage.bulk import Query, fetch_frame, fetch_matching, fetch_scalar
 from breakeven.log.storage.decision_log import SEARCHED_AT_ONCE, DecisionLog, in_range
 from breakeven.log.storage.deletions import DELETION_MARK
+from breakeven.log.storage.entries import first_id_at
 from breakeven.log.storage.scans import ALL_IDS
 from breakeven.log.storage.tables import DECISIONS, OUTCOME_HISTORY
 
@@ -22,18 +23,23 @@ REMEMBERED_KEYS = 20_000
 
 
 class UntracedChangeError(Exception):
-    """Any case may have changed: rows were deleted, or one came too late to be told from the others."""
+    """Any case may have changed: rows were deleted or replaced, or one committed too late to be identified."""
 
 
 class Changes:
-    """Follows a log from the moment of its own creation. After any error, it must be replaced."""
+    """Follows a log from the moment that it is created. After any error, it must be replaced."""
 
     def __init__(self, log: DecisionLog) -> None:
         self._log, self._deletion_mark = log, fetch_scalar(log, DELETION_MARK)
-        self._tables = (
-            _NewRows(log, DECISIONS, DECISIONS.c.decision_id, *ALL_IDS),
-            _NewRows(log, OUTCOME_HISTORY, column("entry", BigInteger), 0, 2**63 - 1),
-        )
+        self._decisions = _NewRows(log, select(DECISIONS.c.decision_id), *ALL_IDS)
+        # A log that is restored from a backup uses its numbers again, so the time helps to tell entries apart.
+        entries = select(column("entry", BigInteger), *OUTCOME_HISTORY.c["decision_id", "recorded_at"])
+        self._outcomes = _NewRows(log, entries, 0, 2**63 - 1)
+
+    @property
+    def last_decision_id(self) -> str:
+        """The highest id seen so far. A reader that went beyond it could count a resubmitted case twice."""
+        return str(self._decisions.latest["key"].max() or first_id_at(0))
 
     def any_deleted(self) -> bool:
         return bool(fetch_scalar(self._log, DELETION_MARK) != self._deletion_mark)
@@ -43,7 +49,7 @@ class Changes:
         if self.any_deleted():
             raise UntracedChangeError
         query = select(*DECISIONS.c["decision_id", "model", "version", "caller_id"])
-        for table in self._tables:
+        for table in (self._decisions, self._outcomes):
             for decision_ids in table.since_last_call():
                 yield (new := fetch_matching(self._log, query, DECISIONS.c.decision_id, decision_ids))
                 caller_ids = new["caller_id"].drop_nulls().unique().to_list()
@@ -51,16 +57,16 @@ class Changes:
 
 
 class _NewRows:
-    """Follows one table by its `key`, whose values lie between `lowest` and `highest`."""
+    """Follows a table's `rows` by their first column, a key whose values lie between `lowest` and `highest`."""
 
-    def __init__(self, log: DecisionLog, table: TableClause, key: ColumnClause[Any], lowest: Any, highest: Any) -> None:
-        self._log, self._key, self._highest = log, key, highest
-        self._keys, self._rows = select(key).select_from(table), select(*{key, table.c.decision_id})
-        self._counting = select(func.count()).select_from(table)
-        # Consecutive ranges of keys with their numbers of rows. The keys from their end on are in `_latest`.
+    def __init__(self, log: DecisionLog, rows: Query, lowest: Any, highest: Any) -> None:
+        self._log, self._rows, self._key, self._highest = log, rows, rows.selected_columns[0], highest
+        [table] = rows.get_final_froms()
+        self._keys, self._counting = select(self._key).select_from(table), select(func.count()).select_from(table)
+        # Consecutive ranges of keys with their numbers of rows. The rows from their end on are in `latest`.
         self._counts = [((lowest, lowest), 0)]
         self._count_up_to_latest()
-        self._latest = pl.concat(self._pages_from(self._counted_to))[key.name]
+        self.latest = pl.concat(self._pages_from(self._counted_to))
 
     def since_last_call(self) -> Iterator[list[str]]:
         """Yield the decision ids of the new rows, in pages."""
@@ -70,14 +76,13 @@ class _NewRows:
         # Counting comes first, so that a row which commits meanwhile is never counted without being yielded.
         self._count_up_to_latest()
         for page in self._pages_from(start):
-            keys = page[self._key.name]
-            is_known = keys.is_in(self._latest.implode())
+            is_known = page["hash"].is_in(self.latest["hash"].implode())
             found_again += int(is_known.sum())
-            latest.append(keys.filter(keys >= self._counted_to))
+            latest.append(page.filter(pl.col("key") >= self._counted_to))
             yield page["decision_id"].filter(~is_known).unique().sort().to_list()
-        if found_again < len(self._latest):
+        if found_again < len(self.latest):
             raise UntracedChangeError
-        self._latest = pl.concat(latest)
+        self.latest = pl.concat(latest)
 
     def _counts_hold(self) -> bool:
         if not self._log.single_writer:
@@ -109,7 +114,8 @@ class _NewRows:
 
     def _pages_from(self, start: Any) -> Iterator[pl.DataFrame]:
         for ends in self._split(start, self._highest):
-            yield fetch_frame(self._log, self._rows.where(in_range(ends, self._key)))
+            page = fetch_frame(self._log, self._rows.where(in_range(ends, self._key)))
+            yield page.select("decision_id", key=self._key.name, hash=page.hash_rows())
 
     def _split(self, start: Any, end: Any) -> Iterator[tuple[Any, Any]]:
         """Yield consecutive ranges of keys, each small enough for one statement."""

@@ -36,10 +36,13 @@ _SECOND_WITH_SAME_ID = select(_ONE).where(_other.caller_id == _id).limit(_ONE).o
 
 
 class Scanner:
-    """Reads decisions in bulk. It ignores those logged after its first query, so that every scan ends."""
+    """Reads decisions in bulk. It ignores those logged after its first query, so that every scan ends.
 
-    def __init__(self, log: DecisionLog) -> None:
-        self._log = log
+    Given an id to `stop_at`, it ignores the decisions after that one instead.
+    """
+
+    def __init__(self, log: DecisionLog, stop_at: str | None = None) -> None:
+        self._log, self._stop_at = log, stop_at
 
     def decisions_of(
         self, origin: Origin, period: Period, *, inputs: bool, latest_first: bool = False, within: IdRange = ALL_IDS
@@ -120,7 +123,7 @@ class Scanner:
     def _ends(self) -> IdRange:
         """The range of the whole log's decision ids, fixed when it is first read."""
         first, last = (fetch_scalar(self._log, select(end(_key))) or first_id_at(0) for end in (func.min, func.max))
-        return first, f"{last}~"
+        return first, f"{self._stop_at or last}~"
 
     def _id_range(self, origin: Origin, period: Period) -> IdRange:
         """Return the range of ids to scan. A case with a time of its own can be decided at any time after it."""

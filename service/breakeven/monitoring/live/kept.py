@@ -3,10 +3,11 @@
 They hold no input, and no id of the caller's. Every call first asks the log what has changed, so they are never stale.
 """
 
-from bisect import bisect_left
+from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
+from itertools import pairwise
 
 import polars as pl
 
@@ -15,14 +16,14 @@ from breakeven.log.cases import CaseLog
 from breakeven.log.periods import Period
 from breakeven.log.storage.changes import Changes, UntracedChangeError
 from breakeven.log.storage.decision_log import IdRange
-from breakeven.log.storage.scans import ALL_IDS
+from breakeven.log.storage.scans import ALL_IDS, Scanner
 from breakeven.monitoring.live.stretches import Stretch
 
-# Past either limit, the query that was asked longest ago is forgotten.
-MOST_QUERIES, MOST_BYTES = 16, 150_000_000
+# A stretch takes about 600 kB, however many cases it has.
+MOST_QUERIES, MOST_BYTES = 16, 100_000_000
 
-# One query's stretches, by the model's name and version.
-_Shelf = defaultdict[tuple[str, int], list[Stretch]]
+# One query's stretches in order, by the model's name and version.
+_ByVersion = defaultdict[tuple[str, int], list[Stretch]]
 
 
 class KeptSums:
@@ -31,34 +32,35 @@ class KeptSums:
     def __init__(self) -> None:
         self._changes: Changes | None = None
         # The latest query comes last.
-        self._shelves: dict[Hashable, _Shelf] = {}
+        self._queries: dict[Hashable, _ByVersion] = {}
 
     def begin(self, log: CaseLog, query: Hashable) -> None:
-        """Drop all that the log's changes touch, and turn to a query's stretches. Nothing may have read `log` yet."""
-        self._catch_up(log)
+        """Drop the stretches that the log's changes touch, and select a query's. Call this before reading `log`."""
+        log.scanner = Scanner(log.log, stop_at=self._catch_up(log).last_decision_id)
         # A case is merged from the decisions of all the known versions, and old ones are live by the release history.
         origins = tuple(map(log.origin, [log.model.version or 0, *log.log.versions(log.model.name)]))
-        key = query, origins, len(log.registry.history(log.model.name))
-        shelves = self._shelves
-        shelves[key] = shelves.pop(key, _Shelf(list))
-        if len(shelves) > MOST_QUERIES:
-            del shelves[next(iter(shelves))]
+        key = query, origins, tuple((release.version, release.at) for release in log.registry.history(log.model.name))
+        queries = self._queries
+        queries[key] = queries.pop(key, _ByVersion(list))
+        if len(queries) > MOST_QUERIES:
+            del queries[next(iter(queries))]
 
     def stretches(
         self, log: CaseLog, version: int, period: Period, read: Callable[[IdRange], Iterator[Stretch]]
     ) -> Iterator[Stretch]:
         """Yield stretches that cover all of a version's cases: those that still hold, and those `read` between them."""
-        # There is no shelf if an erasure has been noticed since `begin`.
-        shelf = next(reversed(self._shelves.values()), _Shelf(list))
-        kept, mature_until = shelf[log.model.name, version], log.mature_until(version)
-        kept[:] = sorted((s for s in kept if s.holds(period, mature_until)), key=lambda stretch: stretch.start)
+        # There is no query if everything has been forgotten since `begin`.
+        by_version = next(reversed(self._queries.values()), _ByVersion(list))
+        kept, mature_until = by_version[log.model.name, version], log.mature_until(version)
+        kept[:] = [stretch for stretch in kept if stretch.holds(period, mature_until)]
         starts, ends = [stretch.start for stretch in kept], [stretch.end for stretch in kept]
         yield from kept
         for start, end in zip([ALL_IDS[0], *ends], [*starts, ALL_IDS[1]], strict=True):
             for stretch in read((start, end)) if start < end else ():
-                if self._make_room(stretch.size_in_bytes):
-                    kept.append(stretch)
                 yield stretch
+                if any(query is by_version for query in self._queries.values()):
+                    insort(kept, stretch, key=lambda stretch: stretch.start)
+                    self._make_room()
 
     def forget_if_erased(self) -> None:
         """Drop everything if decisions were deleted, or if the log cannot say, without waiting for the next query."""
@@ -68,9 +70,9 @@ class KeptSums:
         self._forget()
 
     def _forget(self) -> None:
-        self._changes, self._shelves = None, {}
+        self._changes, self._queries = None, {}
 
-    def _catch_up(self, log: CaseLog) -> None:
+    def _catch_up(self, log: CaseLog) -> Changes:
         changes = self._changes
         try:
             for decisions in changes.touched() if changes else ():
@@ -80,25 +82,27 @@ class KeptSums:
             self._forget()
             if not isinstance(error, UntracedChangeError):
                 raise
-        if self._changes is None:
-            self._shelves, self._changes = {}, Changes(log.log)
+        if (changes := self._changes) is None:
+            changes = Changes(log.log)
+            self._queries, self._changes = {}, changes
+        return changes
 
     def _drop_stretches_of(self, decisions: pl.DataFrame) -> None:
         for version, rows in decisions.partition_by("model", "version", as_dict=True).items():
             ids = sorted(rows["decision_id"])
-            for shelf in self._shelves.values():
-                kept = shelf.get(version, [])
+            for by_version in self._queries.values():
+                kept = by_version.get(version, [])
                 kept[:] = [s for s in kept if bisect_left(ids, s.start) == bisect_left(ids, s.end)]
 
-    def _make_room(self, size_in_bytes: int) -> bool:
-        """Forget other queries until so many more bytes fit, and return whether they do."""
-        shelves = self._shelves
-        while size_in_bytes + sum(map(_size_in_bytes, shelves.values())) > MOST_BYTES:
-            if len(shelves) <= 1:
-                return False
-            del shelves[next(iter(shelves))]
-        return True
-
-
-def _size_in_bytes(shelf: _Shelf) -> int:
-    return sum(stretch.size_in_bytes for kept in shelf.values() for stretch in kept)
+    def _make_room(self) -> None:
+        """Get back within `MOST_BYTES`: forget other queries, then join the shortest neighbours, or else give up."""
+        queries = self._queries
+        while sum(s.size_in_bytes for query in queries.values() for kept in query.values() for s in kept) > MOST_BYTES:
+            oldest = queries[key := next(iter(queries))]
+            pairs = [(kept, *pair) for kept in oldest.values() for pair in pairwise(kept) if pair[0].adjoins(pair[1])]
+            if len(queries) > 1 or not pairs:
+                del queries[key]
+                continue
+            kept, first, second = min(pairs, key=lambda found: found[1].cases + found[2].cases)
+            first.extend(second)
+            kept.remove(second)

@@ -24,7 +24,7 @@ MOST_BINS = 4096
 _ROUNDING_SECONDS = 0.001
 
 
-@dataclass
+@dataclass(eq=False)
 class Stretch:
     """The `ledgers` of the cases of a `period` that arrived with the decisions from `start` to before `end`."""
 
@@ -47,18 +47,31 @@ class Stretch:
         return same_start and period.until == self.period.until and not (has_matured or clock_went_back)
 
     def note(self, cases: pl.DataFrame) -> None:
-        """Take account of a page's cases."""
+        """Count a page's cases, and widen the ranges of times to cover them."""
         times, mature = cases["time"].to_numpy(), cases["mature"].to_numpy()
         self.cases += len(cases)
         self.earliest = min(self.earliest, times.min(), seconds_of_id(cases["arrival"][0]))
         self.latest_mature = times[mature].max(initial=self.latest_mature)
         self.earliest_young = times[~mature].min(initial=self.earliest_young)
 
+    def adjoins(self, later: Self) -> bool:
+        return self.end == later.start and self.period == later.period
+
+    def extend(self, later: Self) -> None:
+        """Take in the stretch that this one `adjoins`."""
+        for ledger, part in zip(self.ledgers, later.ledgers, strict=True):
+            ledger.merge(part)
+        self.end, self.cases, self.earliest = later.end, self.cases + later.cases, min(self.earliest, later.earliest)
+        self.latest_mature = max(self.latest_mature, later.latest_mature)
+        self.earliest_young = min(self.earliest_young, later.earliest_young)
+        self.finish()
+
     def finish(self) -> Self:
-        for ledger in self.ledgers:
-            if self.cases >= STRETCH_CASES:
+        """Make the sums compact, and measure them."""
+        if self.cases >= STRETCH_CASES:
+            for ledger in self.ledgers:
                 ledger.coarsen(MOST_BINS)
-            self.size_in_bytes += ledger.size_in_bytes()
+        self.size_in_bytes = sum(ledger.size_in_bytes() for ledger in self.ledgers)
         return self
 
 
