@@ -14,11 +14,12 @@ from harness.workloads import NARROW_CATEGORIES, workloads
 
 @dataclass(frozen=True)
 class Plan:
-    """`folder` is deleted when the part ends."""
+    """`folder` is deleted when the part ends. `arguments` include the part's own options."""
 
     workloads: list
     rounds: int
     folder: Path
+    arguments: argparse.Namespace
 
     @property
     def pair(self):
@@ -33,11 +34,12 @@ def common_options(description):
     return parser
 
 
-def run_part(measure, description):
+def run_part(measure, description, add_options=lambda parser: None):
     """`measure` takes a Plan, and returns its Comparisons and its Tables."""
     parser = common_options(description)
     parser.add_argument("--workload", action="append", help="take only this one; may be repeated")
     parser.add_argument("--save", type=Path, help="also write the result to this JSON file")
+    add_options(parser)
     arguments = parser.parse_args()
     known = {workload.name: workload for workload in workloads(arguments.data)}
     names = arguments.workload or list(known)[: 1 if arguments.quick else None]
@@ -48,7 +50,8 @@ def run_part(measure, description):
     SCRATCH.mkdir(exist_ok=True)
     # Not the system's temporary folder, which may be in memory and would flatter the log and `score`.
     with tempfile.TemporaryDirectory(dir=SCRATCH) as folder:
-        comparisons, tables = measure(Plan([known[name] for name in names], 1 if arguments.quick else 3, Path(folder)))
+        rounds = 1 if arguments.quick else 3
+        comparisons, tables = measure(Plan([known[name] for name in names], rounds, Path(folder), arguments))
     details = "\n\n".join(map(str, tables))
     print(f"{summary(comparisons)}\n\n{details}" if comparisons else details)
     if arguments.save:
