@@ -23,6 +23,7 @@ from breakeven.datasets.rows import Rows
 from breakeven.log.history.pages import warm_kernels
 from breakeven.options.spec import FAMILIES
 from breakeven.scoring.scorers import Blend
+from breakeven.stats.running_sums import sum_by
 from breakeven.training.covers import with_weighted_covers
 from breakeven.training.importers import import_model
 
@@ -104,5 +105,6 @@ if __name__ == "__main__":
         serve_every_kind(table(), folder)
     reweigh_trees(table())
     compute_windows(table())
+    sum_by(table(), ["kind"])
     if names := uncompiled():
         sys.exit(f"{__file__} does not reach these kernels: {', '.join(names)}")

@@ -113,7 +113,7 @@ class Scanner:
                 unread, page, rows = page["decision_id"][too_long[0]], page.head(too_long[0]), max(rows // 4, 1)
                 ends = (ends[0], f"{unread}~") if latest_first else (unread, ends[1])
             else:
-                longest = page.select(pl.max_horizontal(pl.col(*documents).str.len_bytes().max())).item() or 1
+                longest = page.select(pl.sum_horizontal(pl.col(*documents).str.len_bytes().max())).item() or 1
                 rows = max(min(PAGE_CHARACTERS // (2 * longest), 8 * rows, PAGE_ROWS), 1)
                 ends = (ends[0], part[0]) if latest_first else (part[1], ends[1])
             if len(page):
