@@ -23,7 +23,7 @@ RESULTS = SCRATCH / "results"
 
 PARTS = ("production", "serving", "frameworks", "trees", "scoring", "startup", "training", "live")
 # The page has each part's comparisons, and the tables of only these.
-DETAILED = ("training", "live")
+DETAILED = ("training",)
 OUR_LIBRARIES = ("numba", "uvicorn", "scikit-learn", "pandas")
 PEERS = {"peers": ("onnxruntime", "lleaves", "tl2cgen", "lightgbm", "bentoml"), "mlserver": ("mlserver",)}
 

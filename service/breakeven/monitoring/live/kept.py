@@ -20,7 +20,7 @@ from breakeven.log.storage.scans import ALL_IDS, Scanner
 from breakeven.monitoring.live.stretches import Stretch
 
 # A stretch takes about 600 kB, however many cases it has.
-MOST_QUERIES, MOST_BYTES = 16, 100_000_000
+MOST_QUERIES, MOST_BYTES = 16, 50_000_000
 
 # One query's stretches in order, by the model's name and version.
 _ByVersion = defaultdict[tuple[str, int], list[Stretch]]
@@ -95,14 +95,19 @@ class KeptSums:
                 kept[:] = [s for s in kept if bisect_left(ids, s.start) == bisect_left(ids, s.end)]
 
     def _make_room(self) -> None:
-        """Get back within `MOST_BYTES`: forget other queries, then join the shortest neighbours, or else give up."""
+        """Get back within `MOST_BYTES`: forget other queries, then join neighbouring stretches, or else give up."""
         queries = self._queries
         while sum(s.size_in_bytes for query in queries.values() for kept in query.values() for s in kept) > MOST_BYTES:
             oldest = queries[key := next(iter(queries))]
-            pairs = [(kept, *pair) for kept in oldest.values() for pair in pairwise(kept) if pair[0].adjoins(pair[1])]
+            # Recent stretches change most often, so their cases weigh more and they stay short.
+            pairs = [
+                ((first.cases + second.cases) / (len(kept) - index), kept, index)
+                for kept in oldest.values()
+                for index, (first, second) in enumerate(pairwise(kept))
+                if first.adjoins(second)
+            ]
             if len(queries) > 1 or not pairs:
                 del queries[key]
                 continue
-            kept, first, second = min(pairs, key=lambda found: found[1].cases + found[2].cases)
-            first.extend(second)
-            kept.remove(second)
+            _, kept, index = min(pairs, key=lambda pair: pair[0])
+            kept[index].extend(kept.pop(index + 1))

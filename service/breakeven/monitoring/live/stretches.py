@@ -24,7 +24,7 @@ MOST_BINS = 4096
 _ROUNDING_SECONDS = 0.001
 
 
-@dataclass(eq=False)
+@dataclass
 class Stretch:
     """The `ledgers` of the cases of a `period` that arrived with the decisions from `start` to before `end`."""
 
