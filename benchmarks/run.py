@@ -21,11 +21,14 @@ PAGE = BENCHMARKS.parent / "docs" / "benchmarks.md"
 START, END = "<!-- speed:start -->", "<!-- speed:end -->"
 RESULTS = SCRATCH / "results"
 
-PARTS = ("production", "serving", "frameworks", "trees", "scoring", "startup", "training", "live")
+PARTS = ("windows", "production", "serving", "frameworks", "trees", "scoring", "startup", "training", "live")
 # The page has each part's comparisons, and the tables of only these.
 DETAILED = ("training", "live")
 OUR_LIBRARIES = ("numba", "uvicorn", "scikit-learn", "pandas")
-PEERS = {"peers": ("onnxruntime", "lleaves", "tl2cgen", "lightgbm", "bentoml"), "mlserver": ("mlserver",)}
+PEERS = {
+    "peers": ("onnxruntime", "lleaves", "tl2cgen", "lightgbm", "polars", "valkey", "bentoml"),
+    "mlserver": ("mlserver",),
+}
 
 
 def machine():

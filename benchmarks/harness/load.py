@@ -1,13 +1,19 @@
 """Requests to a server: checked once, then timed."""
 
 import json
+import random
+import re
 import secrets
+import selectors
+import socket
 import statistics
 import subprocess
 import tempfile
+import time
+from collections import deque
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from http.client import HTTPConnection
 from pathlib import Path
@@ -81,6 +87,34 @@ class Load:
             taken = durations(lambda body: self._send(connection, body), self.bodies, at_least)
         return Served(1 / statistics.mean(taken), p99(taken))
 
+    def p99_at(self, rate, seconds=2):
+        """Send `rate` requests a second at random moments, and return the p99 of the wait from a moment to its reply.
+
+        The moments do not depend on the replies, so a stall counts against every request that it holds up.
+        """
+        head = "".join(f"{name}: {value}\r\n" for name, value in {"Host": HOST, **self._headers}.items())
+        start = f"POST {self.path} HTTP/1.1\r\n{head}Content-Length: ".encode()
+        bodies = (self.bodies[index % len(self.bodies)] for index in range(int(rate * seconds)))
+        requests = [b"%s%d\r\n\r\n%s" % (start, len(body), body) for body in bodies]
+        with ExitStack() as stack, on_cores(CLIENT_CORE), selectors.DefaultSelector() as selector:
+            idle = [stack.enter_context(socket.create_connection((HOST, self.server.port))) for _ in range(64)]
+            for connection in idle:
+                selector.register(connection, selectors.EVENT_READ)
+            self.replies(1)
+            waiting, sent, taken, moment = deque(requests), {}, [], time.perf_counter()
+            while waiting or sent:
+                if waiting and idle and moment <= time.perf_counter():
+                    (connection := idle.pop()).sendall(waiting.popleft())
+                    sent[connection], moment = (moment, bytearray()), moment + random.expovariate(rate)
+                for key, _ in selector.select(0):
+                    due, reply = sent[key.fileobj]
+                    reply += key.fileobj.recv(2**16)
+                    if _is_whole(reply):
+                        taken.append(time.perf_counter() - due)
+                        del sent[key.fileobj]
+                        idle.append(key.fileobj)
+        return p99(taken)
+
     def beside(self, other):
         """On one connection, while `other` is sent back to back on a second."""
         with on_cores(CLIENT_CORE), ThreadPoolExecutor(1) as pool:
@@ -105,3 +139,11 @@ class Load:
         if response.status != 200:
             raise SystemExit(f"{self.path} answered {response.status}: {reply[:500]}")
         return reply
+
+
+def _is_whole(reply):
+    """Whether all of an HTTP response has come. Any but a 200 stops the benchmark."""
+    if not reply.startswith(b"HTTP/1.1 200"):
+        raise SystemExit(f"a request failed under load: {reply[:500]}")
+    head, ended, body = reply.partition(b"\r\n\r\n")
+    return bool(ended) and len(body) == int(re.search(rb"(?i)content-length: (\d+)", head)[1])

@@ -52,13 +52,14 @@ def shell(name, table, **options):
         return breakeven.train(table, name=name, registry=None, **options, **TRAINING)
 
 
-def with_trees(workload, fitted, table=None, **options):
+def with_trees(workload, fitted, table=None, model=None, **options):
     """A Model whose probabilities are those of `fitted`, an estimator or a model file, on the Pipeline's ordinal codes.
 
-    `table` is the workload's with further columns, for `options` of training that read them.
+    `table` is the workload's with further columns, for `options` of training that read them. A `model` that has been
+    trained on those features already replaces the options.
     """
     table, encoder = workload.table() if table is None else table, pipeline(workload)[0]
-    features, model = table.drop(TARGET), shell(workload.name, table, **options)
+    features, model = table.drop(TARGET), model or shell(workload.name, table, **options)
     ours, theirs = model.encode(features).matrix, encoder.transform(features.to_pandas())
     columns = []
     for name, ordinals in zip(encoder.get_feature_names_out(), theirs.T, strict=True):

@@ -45,9 +45,15 @@ def settle(group):
 
 
 async def predict(request):
-    rows = validate(await request.body())["rows"]
+    return await decide(request, validate(await request.body())["rows"])
+
+
+async def decide(request, rows, blocked=()):
+    """Score, explain and log the rows. Those whose indices are in `blocked` are declined."""
     matrix, now, entries = matrix_of([row.copy() for row in rows], np.float64), time.time(), []
     made, everyone = predictions(score(matrix.astype(np.float32))), "adverse_only" not in request.query_params
+    for index in blocked:
+        made[index]["label"] = 1
     for row, numbers, prediction in zip(rows, matrix, made, strict=True):
         prediction["reasons"] = []
         if everyone or prediction["label"]:
