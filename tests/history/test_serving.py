@@ -207,6 +207,24 @@ def test_only_cases_that_went_ahead_get_the_assumed_outcome(registry, location):
             assert read(client, window, probe) == genuine
 
 
+def test_backfill_updates_its_own_labels_but_never_replaces_a_reported_one(registry, location):
+    frame = pl.DataFrame([ROW | {"id": f"b{n}", "outcome": "genuine", "at": START} for n in range(3)])
+    window = 'sum(outcome == "fraud", by=card, over="1d")'
+    with client_of(registry, log=location) as client:
+        predictions(client, as_rows(frame[:1]))
+        report(client, frame[:1].with_columns(outcome=pl.lit("fraud")))
+    breakeven.policy(registry=registry, rules=rule(f"{window} > 0"), promote=True)
+    breakeven.backfill(frame, log=location, registry=registry)
+    probe = ROW | {"at": (START + timedelta(days=2)).isoformat()}
+    with client_of(registry, log=location) as client:
+        assert read(client, window, probe) == 1
+        report(client, frame[1:2].with_columns(outcome=pl.lit("fraud")))
+        breakeven.backfill(frame, log=location, registry=registry)
+        assert read(client, window, probe) == 2
+        breakeven.backfill(frame.with_columns(outcome=pl.lit("fraud")), log=location, registry=registry)
+        assert read(client, window, probe) == 3
+
+
 def test_a_backfilled_case_takes_a_late_outcome_and_fills_a_later_window(registry, location):
     frame = pl.DataFrame([ROW | {"id": f"b{n}", "outcome": None, "device": "d", "at": START} for n in range(3)])
     breakeven.backfill(frame, log=location, registry=registry)

@@ -99,6 +99,10 @@ class Stream:
         return ARRIVAL + 1 + len(self.columns)
 
     @property
+    def key_columns(self) -> list[str]:
+        return [name for part in self._key for name in part.columns]
+
+    @property
     def outcome_column(self) -> int:
         return ARRIVAL + 1 + self.columns.index(str(self.target))
 

@@ -130,7 +130,7 @@ def in_order_of_arrival(windows: Windows, history: History, cases: Ints, arrival
     for key, named in windows.by_key.items():
         read = list(dict.fromkeys(name for w in named.values() if w.value for name in w.value.columns))
         entries = np.column_stack((cases, times, np.arange(len(times)), *map(columns.__getitem__, read)))
-        keys = _row_numbers([evaluate(part, columns) for part in key], missing_is_none=True)
+        keys = row_numbers([evaluate(part, columns) for part in key], missing_is_none=True)
         arranged = arrange(entries, keys, int(keys.max(initial=-1)) + 1, 0)
         compiled = KeyWindows(windows, list(named.values()), read)
         values[:, list(map(position, named))] = compiled.read(entries, arranged, times)
@@ -176,13 +176,13 @@ def _case_numbers(history: History, own: int, target: str) -> Ints:
     split = len(unnamed) - own
     before, after = np.split(history.times, [split])
     if history.ids.has_nulls() and np.nanmax(before, initial=-np.inf) > np.nanmin(after, initial=np.inf):
-        rows = _row_numbers([history.times, *(column for name, column in history.columns.items() if name != target)])
-        unnamed = _row_numbers([rows, np.concatenate([repeat_numbers(part) for part in np.split(rows, [split])])])
+        rows = row_numbers([history.times, *(column for name, column in history.columns.items() if name != target)])
+        unnamed = row_numbers([rows, np.concatenate([repeat_numbers(part) for part in np.split(rows, [split])])])
     named = dense_codes(history.ids.replace("", None))
-    return _row_numbers([np.where(named > 0, -named, unnamed)])
+    return row_numbers([np.where(named > 0, -named, unnamed)])
 
 
-def _row_numbers(columns: Sequence[Any], *, missing_is_none: bool = False) -> Ints:
+def row_numbers(columns: Sequence[Any], *, missing_is_none: bool = False) -> Ints:
     """Number the distinct rows of these columns from 0. With `missing_is_none`, a row that holds a NaN gets -1."""
     numbers: Ints = dense_codes(pl.Series(columns[0] + 0))
     for column in columns[1:]:

@@ -5,14 +5,12 @@ import time
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
+from functools import cache
 from os import PathLike, fspath
 from typing import Any, TypedDict
 
 import numpy as np
 import polars as pl
-from msgspec import msgpack
-from sqlalchemy import Connection
 
 from breakeven.compiled import Floats
 from breakeven.errors import InputError, option
@@ -20,17 +18,18 @@ from breakeven.features.encoder import Encoder
 from breakeven.features.formulas.values import text_value
 from breakeven.features.frames import encode_frame
 from breakeven.features.schema import Schema, Variable
+from breakeven.features.text import fold
 from breakeven.history.streams import Hasher, Stream, missing_streams
 from breakeven.history.tables import History, read_history, repeat_numbers
 from breakeven.history.windows import Windows
 from breakeven.log.history import catalog
 from breakeven.log.history.catalog import ANY_FIELD, Span
-from breakeven.log.history.fill import HASHED, fill
-from breakeven.log.history.pages import Change
-from breakeven.log.history.store import Case, Store, Stored, as_entry_id
+from breakeven.log.history.fields import HASHED
+from breakeven.log.history.fill import fill
+from breakeven.log.history.loading import EarlierCases, load_cases
+from breakeven.log.history.store import Store
 from breakeven.log.origins import approving_choices
 from breakeven.log.periods import format_moment
-from breakeven.log.storage.database import in_chunks
 from breakeven.log.storage.decision_log import DecisionLog
 from breakeven.model.context import MOST_SECONDS_AHEAD
 from breakeven.model.history import recorded_column, windows_of
@@ -41,7 +40,6 @@ from breakeven.registry.store import Location
 from breakeven.registry.versions import load
 from breakeven.tables import Precedent, Table, read_table
 
-_ENTRIES_AT_ONCE = 2000
 # A column of text with more values than this may identify people, so only its keyed hashes are stored.
 _MOST_PLAIN_VALUES = 1000
 
@@ -80,13 +78,20 @@ def backfill(
     with closing(DecisionLog(fspath(log), create=True)) as opened:
         store = Store(opened, model.name)
         catalog.register(store, missing_streams(windows, list(catalog.read_streams(store))))
-        streams = list(catalog.read_streams(store))
+        registered = catalog.read_streams(store)
+        streams, approving = (
+            list(registered),
+            approving_choices(Registry(registry), model.name, opened.versions(model.name)),
+        )
+        # The logged cases go first, since an outcome that was reported outranks the table's.
+        if unfilled := [stream for stream, filled_at in registered.items() if filled_at is None]:
+            fill(store, unfilled, approving, None)
         span = Span.of(history.times.tolist(), time.time())
         horizon = catalog.horizon_of(streams, (span | catalog.read_spans(store).get(ANY_FIELD, Span())).last)
         cases = _cases(store, streams, table, model, history, history.columns[windows.spec.target], fields)
-        _load(store, streams, cases, horizon)
+        load_cases(store, streams, cases, horizon)
         if meanwhile := [stream for stream in catalog.read_streams(store) if stream not in streams]:
-            fill(store, meanwhile, approving_choices(Registry(registry), model.name, opened.versions(model.name)), None)
+            fill(store, meanwhile, approving, None)
         # Last, so that no version is served on the strength of a part of the table.
         held = (name for name, values in fields.items() if not np.isnan(values).all())
         catalog.widen_spans(store, dict.fromkeys((ANY_FIELD, *held), span))
@@ -96,8 +101,14 @@ def backfill(
             f"these cases end on {format_moment(span.last)[:10]}, too long before the history's latest case for any "
             "window to reach them. A request without a time counts as made now"
         )
-    with_outcome, days = sum(math.isfinite(case.outcome) for case in cases), float(np.ptp(history.times)) / 86_400
-    return {"model": model.name, "cases": len(cases), "with_outcome": with_outcome, "days": days, "remarks": remarks}
+    with_outcome, days = int(np.isfinite(cases.outcomes).sum()), float(np.ptp(history.times)) / 86_400
+    return {
+        "model": model.name,
+        "cases": len(cases.ids),
+        "with_outcome": with_outcome,
+        "days": days,
+        "remarks": remarks,
+    }
 
 
 def _read(data: Any, model: Model, windows: Windows, reading: ReadOptions) -> Table:
@@ -158,7 +169,7 @@ def _cases(
     history: History,
     outcomes: Floats,
     fields: dict[str, Floats],
-) -> list[Case]:
+) -> EarlierCases:
     """Build each id's case, with its first time and latest values. A row with no id is known by its values."""
     hasher, times = store.hasher, history.times
     names = history.ids.replace("", None)
@@ -167,44 +178,36 @@ def _cases(
         names = names.fill_null(
             "\t" + contents + pl.Series(repeat_numbers(contents.rank("dense").to_numpy())).cast(pl.String)
         )
-    outcome = pl.col("outcome")
-    rows = (
-        pl.DataFrame({"name": names, "time": times, "outcome": outcomes})
-        .with_row_index()
-        .sort("time", maintain_order=True)
-    )
-    rows = rows.group_by("name", maintain_order=True).agg(
-        pl.col("time").first(),
-        pl.col("index").last(),
-        outcome.filter(outcome.is_finite()).last().fill_null(outcome.last()),
-    )
-    chosen, first_times = rows["index"].to_numpy(), rows["time"].to_numpy()
+    rows = pl.DataFrame(
+        {"id": [hasher.case(model.name, name) for name in names.to_list()], "time": times, "outcome": outcomes}
+    ).with_row_index()
+    chosen: Any = slice(None)
+    if rows["id"].n_unique() < len(rows):
+        outcome = pl.col("outcome")
+        latest_label = outcome.filter(outcome.is_finite()).last().fill_null(outcome.last())
+        by_id = rows.sort("time", maintain_order=True).group_by("id", maintain_order=True)
+        rows = by_id.agg(pl.col("time").first(), pl.col("index").last(), latest_label)
+        chosen = rows["index"].to_numpy()
+    first_times = rows["time"].to_numpy()
     matched = {name for stream in streams for name in stream.hashed} | _identifying(table, model)
     computed = {v.name for stream in streams for v in stream.variables if v.name not in stream.hashed}
-    plain = {name: values[chosen].tolist() for name, values in fields.items()}
-    hashed = {name: _hashed(fields[name][chosen], hasher) for name in matched.intersection(fields)}
-    stored = {
-        name: values
-        for name, values in plain.items()
-        if name not in matched or name in (*computed, *model.schema.names)
-    }
+    plain = {name: values[chosen] for name, values in fields.items()}
+    hashed = {name: _hashed(plain[name], hasher) for name in matched.intersection(fields)}
+    stored = {name: plain[name] for name in plain if name not in matched or name in (*computed, *model.schema.names)}
     stored |= {HASHED + name: values for name, values in hashed.items() if name not in stored}
-    absent = [math.nan] * len(rows)
-    columns = (
+    absent = np.full(len(rows), np.nan)
+    variables = [
         {v.name: (hashed if v.name in s.hashed else plain).get(v.name, absent) for v in s.variables} for s in streams
-    )
-    group = model.context.group and next(
-        (c for c in table.frame if c.name.lower() == model.context.group.lower()), None
-    )
-    groups = map(hasher.group, group[chosen].to_list()) if isinstance(group, pl.Series) else [None] * len(rows)
-    ids = [hasher.case(model.name, name) for name in rows["name"].to_list()]
-    cases = store.cases(streams, columns, ids, first_times.tolist(), groups)
+    ]
+    groups = np.full(len(rows), None)
+    for column in table.frame:
+        if model.context.group and fold(column.name) == fold(model.context.group):
+            groups[:] = list(map(cache(hasher.group), column[chosen].to_list()))
     arrivals = first_times * 1e6 + repeat_numbers(first_times)
-    for case, label, arrival, row in zip(
-        cases, rows["outcome"].to_list(), arrivals.tolist(), zip(*stored.values(), strict=True), strict=True
-    ):
-        case.outcome, case.arrival, case.fields = label, arrival, msgpack.encode(dict(zip(stored, row, strict=True)))
-    return cases
+    ids, labels = rows["id"].to_numpy(), rows["outcome"].to_numpy()
+    return EarlierCases(
+        ids, first_times, arrivals, labels, groups, variables, list(stored), np.column_stack(list(stored.values()))
+    )
 
 
 def _identifying(table: Table, model: Model) -> set[str]:
@@ -216,38 +219,6 @@ def _identifying(table: Table, model: Model) -> set[str]:
     return names | {(model.provenance.column(header) or table.frame[header]).name for header in many}
 
 
-def _hashed(values: Floats, hasher: Hasher) -> list[float]:
+def _hashed(values: Floats, hasher: Hasher) -> Floats:
     distinct, which = np.unique(values, return_inverse=True)
-    hashes: list[float] = np.array(list(map(hasher.value, distinct.tolist())))[which].tolist()
-    return hashes
-
-
-def _load(store: Store, streams: Sequence[Stream], cases: list[Case], horizon: float) -> None:
-    """Write the cases in order of id, and then each stream's entries in order of key, so that each is written once.
-
-    A case that the history knows may have entries to replace, so it enters in the usual way.
-    """
-    current: list[Case] = []
-    stream_ids, write_in_turns = [stream.id for stream in streams], store.log.database.write_in_turns
-
-    def write_cases(connection: Connection, part: Sequence[Case]) -> None:
-        known = store.lock(connection, [case.id for case in part])
-        if again := [case for case in part if case.id in known]:
-            store.enter(connection, streams, again, horizon)
-        new = [case for case in part if case.id not in known]
-        current.extend(case for case in new if case.time > horizon)
-        keys = (dict(zip(stream_ids, case.keys, strict=True)) if case.time > horizon else {} for case in new)
-        store.write(
-            connection, ((c, Stored(c.time, c.arrival or 0, c.outcome, own)) for c, own in zip(new, keys, strict=True))
-        )
-
-    def write_entries(index: int, connection: Connection, part: Sequence[Case]) -> None:
-        entries = store.entries(
-            streams[index], index, part, [(as_entry_id(c.id), c.time, c.arrival or 0) for c in part]
-        )
-        store.apply(connection, [Change(streams[index], [case.keys[index] for case in part], entries)], horizon)
-
-    write_in_turns(in_chunks(sorted(cases, key=lambda case: case.id)), write_cases, locking=True)
-    for index in range(len(streams)):
-        current.sort(key=lambda case, index=index: (case.keys[index], case.arrival))  # type: ignore[misc]
-        write_in_turns(in_chunks(current, _ENTRIES_AT_ONCE), partial(write_entries, index), locking=True)
+    return np.array(list(map(hasher.value, distinct.tolist())))[which]

@@ -6,18 +6,15 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from msgspec import msgpack
 from sqlalchemy import Connection
 
 from breakeven.history.streams import Hasher, Stream
 from breakeven.log.history.catalog import ANY_FIELD, Span, horizon_of, read_spans, scan, widen_spans
 from breakeven.log.history.decided import Decided, case_of, decisions_by_case, decisions_of, outcome_of, sent_values
+from breakeven.log.history.fields import encode_backfilled
 from breakeven.log.history.store import Case, Store, Stored
 from breakeven.log.storage.database import in_chunks
 from breakeven.model.context import MOST_SECONDS_AHEAD
-
-# In a backfilled case's fields, this starts the name of one that is stored only as a keyed hash.
-HASHED = "\t"
 
 _Known = dict[int, Stored]
 _CaseReader = Callable[[Connection, Sequence[int], _Known], list[Case]]
@@ -48,16 +45,6 @@ def backfilled(store: Store, after: float = -math.inf) -> Iterator[list[Any]]:
     query = "SELECT id, time, outcome, fields, arrival FROM history_cases "
     query += "WHERE model = ? AND time > ? AND fields IS NOT NULL"
     return scan(store.log, query, store.model, after)
-
-
-def encode_backfilled(stream: Stream, fields: Sequence[bytes], hasher: Hasher) -> dict[str, list[float]]:
-    """Return a stream's variables as `Stream.encode` does, but from backfilled cases' fields."""
-    rows, columns = [msgpack.decode(packed) for packed in fields], {}
-    for name in (variable.name for variable in stream.variables):
-        columns[name] = [row.get(name, math.nan) for row in rows]
-        if name in stream.hashed:
-            columns[name] = [row.get(HASHED + name) or hasher.value(row.get(name, math.nan)) for row in rows]
-    return columns
 
 
 def encode_logged(stream: Stream, sent: Sequence[dict[str, Any]], hasher: Hasher) -> dict[str, list[float]]:

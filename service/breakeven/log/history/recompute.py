@@ -18,7 +18,8 @@ from breakeven.history.tables import History, in_order_of_arrival
 from breakeven.log.cases import CaseLog
 from breakeven.log.decoded import logged_columns
 from breakeven.log.history.decided import case_of, decisions_by_case, decisions_of, outcome_of, sent_values
-from breakeven.log.history.fill import backfilled, encode_backfilled, encode_logged
+from breakeven.log.history.fields import encode_backfilled
+from breakeven.log.history.fill import backfilled, encode_logged
 from breakeven.log.history.store import Store
 from breakeven.log.origins import approving_choices
 from breakeven.model.history import Fetched

@@ -17,18 +17,20 @@ from msgspec import Struct
 from msgspec.json import decode
 from sqlalchemy import Connection, column, table
 
-from breakeven.compiled import Floats
+from breakeven.compiled import Bools, Floats, Ints
 from breakeven.history.streams import NO_KEY, Hasher, Stream
-from breakeven.history.windows import APPROVED, KeyWindows
+from breakeven.history.windows import APPROVED, STOPPED, KeyWindows
 from breakeven.log.history.pages import Change, Pages
 from breakeven.log.storage.decision_log import DecisionLog
 
 CASES = table(
-    "history_cases", *map(column, ("id", "model", "time", "arrival", "outcome", "group_key", "stream_keys", "fields"))
+    "history_cases",
+    *map(column, ("id", "model", "time", "arrival", "outcome", "reported", "group_key", "stream_keys", "fields")),
 )
 
 _UPSERT = (
-    "ON CONFLICT (id) DO UPDATE SET outcome = excluded.outcome, stream_keys = excluded.stream_keys, "
+    "ON CONFLICT (id) DO UPDATE SET outcome = excluded.outcome, reported = excluded.reported, "
+    "stream_keys = excluded.stream_keys, "
     "group_key = COALESCE(excluded.group_key, history_cases.group_key), "
     "fields = COALESCE(excluded.fields, history_cases.fields)"
 )
@@ -40,7 +42,7 @@ class Case(Struct, gc=False):
 
     A `time` of NaN stands for the database's clock. `arrival` is in Unix microseconds, and is now by default.
     `outcome` is that of a new case. A known one keeps its own, unless this is a label or is `settled` by the log.
-    Only a backfilled case has `fields`, since no decision holds them.
+    Only a backfilled case has `fields`, since no decision holds them. Its label never replaces a reported outcome.
     """
 
     id: int
@@ -55,12 +57,16 @@ class Case(Struct, gc=False):
 
 
 class Stored(Struct, gc=False):
-    """What the history knows of a case: its first time and arrival, its outcome, and its key by stream."""
+    """What the history knows of a case: its first time and arrival, its outcome, and its key by stream.
+
+    The outcome is `reported` if it is a label or a withdrawal that a caller sent, and not a backfilled table's.
+    """
 
     time: float
     arrival: float
     outcome: float
     keys: dict[int, int]
+    reported: bool = False
 
 
 class Store:
@@ -118,14 +124,16 @@ class Store:
             case.time, arrival = now if math.isnan(case.time) else case.time, arrival + 1
             if (first := known.get(case.id)) is None:
                 first = known[case.id] = Stored(case.time, case.arrival or arrival, case.outcome, {})
-            case.outcome = first.outcome = (
-                case.outcome if case.settled or math.isfinite(case.outcome) else first.outcome
-            )
+            if case.fields is not None:
+                first.outcome = case.outcome if math.isfinite(case.outcome) and not first.reported else first.outcome
+            elif case.settled or math.isfinite(case.outcome):
+                first.outcome, first.reported = case.outcome, _is_report(case.outcome)
+            case.outcome = first.outcome
             first.keys.update(zip(ids, case.keys, strict=True))
             heads.append((as_entry_id(case.id), first.time, first.arrival))
         self._last_arrival, read_at, changes = arrival, np.array([case.time for case in cases]), []
         for index, stream in enumerate(streams):
-            entries = self.entries(stream, index, cases, heads)
+            entries = _entries(stream, index, cases, heads)
             reader = readers.get(stream.id) if readers else None
             changes.append(
                 Change(stream, [case.keys[index] for case in cases], entries, places[index], None, reader, read_at)
@@ -136,28 +144,22 @@ class Store:
             self.write(connection, [(case, known[case.id]) for case in latest.values()])
         return windows
 
-    @staticmethod
-    def entries(
-        stream: Stream, index: int, cases: Sequence[Case], heads: Iterable[tuple[float, float, float]]
-    ) -> Floats:
-        """Lay out the cases' entries in their stream of this index. `heads` has each one's id, time and arrival."""
-        entries = np.array([(*head, *case.values[index]) for head, case in zip(heads, cases, strict=True)], np.float64)
-        if stream.target:
-            entries[:, stream.outcome_column] = [case.outcome for case in cases]
-        return entries
-
     def lock(self, connection: Connection, ids: Sequence[int]) -> dict[int, Stored]:
         """Lock some cases, and return those that the history knows."""
         self._database.lock(connection, f"{self.model} cases", ids)
         return self.find(connection, ids)
 
     def find(self, connection: Connection, ids: Sequence[int]) -> dict[int, Stored]:
-        query = "SELECT id, time, arrival, outcome, stream_keys FROM history_cases WHERE id IN ({})"
+        query = "SELECT id, time, arrival, outcome, stream_keys, reported FROM history_cases WHERE id IN ({})"
         return {
             case: Stored(
-                time, arrival, math.nan if outcome is None else outcome, dict(_STREAM_AND_KEY.iter_unpack(keys))
+                time,
+                arrival,
+                math.nan if outcome is None else outcome,
+                dict(_STREAM_AND_KEY.iter_unpack(keys)),
+                bool(reported),
             )
-            for case, time, arrival, outcome, keys in self._database.execute_in(connection, query, ids)
+            for case, time, arrival, outcome, keys, reported in self._database.execute_in(connection, query, ids)
         }
 
     def write(self, connection: Connection, cases: Iterable[tuple[Case, Stored]]) -> None:
@@ -166,6 +168,7 @@ class Store:
             (
                 *(case.id, self.model, stored.time, stored.arrival),
                 None if math.isnan(stored.outcome) else stored.outcome,
+                stored.reported,
                 case.group,
                 b"".join(map(_STREAM_AND_KEY.pack, stored.keys, stored.keys.values())),
                 case.fields,
@@ -173,6 +176,31 @@ class Store:
             for case, stored in cases
         ]
         self._database.insert(connection, CASES, rows, _UPSERT)
+
+    def write_new(
+        self,
+        connection: Connection,
+        ids: list[int],
+        times: list[float],
+        arrivals: list[float],
+        groups: list[int | None],
+        outcomes: Floats,
+        streams: Sequence[Stream],
+        keys: Ints,
+        unexpired: Bools,
+        fields: list[bytes],
+    ) -> None:
+        """Write new backfilled cases' rows, from their columns. Only the `unexpired` will have entries under `keys`."""
+        pairs = np.empty((*keys.shape, 2), "<i8")
+        pairs[..., 0], pairs[..., 1] = [stream.id for stream in streams], keys
+        packed = (
+            row.tobytes() if has_entries else b"" for row, has_entries in zip(pairs, unexpired.tolist(), strict=True)
+        )
+        labels = np.where(np.isnan(outcomes), None, outcomes).tolist()  # type: ignore[call-overload]
+        rows = zip(
+            ids, repeat(self.model), times, arrivals, labels, repeat(False), groups, packed, fields, strict=False
+        )
+        self._database.append(connection, CASES, list(rows))
 
     def apply(self, connection: Connection, changes: Sequence[Change], horizon: float = -math.inf) -> None:
         """Lock the keys of some changes that read no window, and make them."""
@@ -185,9 +213,11 @@ class Store:
         """Lock some cases, and give them the outcomes that `find` then returns for them."""
         known, changed = self.lock(connection, ids), {}
         for case, outcome in find(known).items():
+            if (stored := known.get(case)) is None:
+                continue
             # NaN does not equal itself, but its text does.
-            if case in known and repr(known[case].outcome) != repr(outcome):
-                known[case].outcome, changed[case] = outcome, known[case]
+            if repr(stored.outcome) != repr(outcome) or stored.reported != _is_report(outcome):
+                stored.outcome, stored.reported, changed[case] = outcome, _is_report(outcome), stored
         if not changed:
             return
         outcomes = {as_entry_id(case): stored.outcome for case, stored in changed.items()}
@@ -208,14 +238,26 @@ class Store:
         self._database.execute_in(connection, "DELETE FROM history_cases WHERE id IN ({})", list(known))
 
 
-def as_entry_id(case: int) -> float:
-    """Shorten a case's id to the 53 bits that a float holds, which is ample among the entries of a few keys."""
-    return float(case % 2**53)
+def as_entry_id(case: Any) -> Any:
+    """Shorten a case's id, or an array of them, to the 53 bits that a float holds. That is ample within a few keys."""
+    return case % 2**53 * 1.0
+
+
+def _is_report(outcome: float) -> bool:
+    return math.isfinite(outcome) or outcome == STOPPED
 
 
 @lru_cache(256)
 def _stream(id: int, definition: str) -> Stream:
     return replace(decode(definition, type=Stream), id=id)
+
+
+def _entries(stream: Stream, index: int, cases: Sequence[Case], heads: Iterable[tuple[float, float, float]]) -> Floats:
+    """Lay out the cases' entries in their stream of this index. `heads` has each one's id, time and arrival."""
+    entries = np.array([(*head, *case.values[index]) for head, case in zip(heads, cases, strict=True)], np.float64)
+    if stream.target:
+        entries[:, stream.outcome_column] = [case.outcome for case in cases]
+    return entries
 
 
 def _places(stream: Stream, cases: Iterable[Stored]) -> list[tuple[int, complex]]:

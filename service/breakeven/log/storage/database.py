@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import lru_cache
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
+from numpy.typing import NDArray
 from sqlalchemy import URL, Connection, NullPool, TableClause, create_engine
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -19,6 +20,7 @@ ROWS_AT_ONCE = 500
 TURN_SECONDS = 0.1
 
 T = TypeVar("T")
+Sliced = TypeVar("Sliced", bound=Sequence[Any] | NDArray[Any])
 Rows = Sequence[Sequence[Any]]
 
 
@@ -55,11 +57,17 @@ class Database(ABC):
             raise UnavailableError(f"the decision log cannot be used: {cause}") from None
 
     def write_in_turns(
-        self, parts: Iterable[T], write: Callable[[Connection, T], object], *, locking: bool = False
+        self,
+        parts: Iterable[T],
+        write: Callable[[Connection, T], object],
+        *,
+        locking: bool = False,
+        pause: float = TURN_SECONDS,
     ) -> None:
         """Write the parts in order, in transactions so short that decisions hardly wait for them.
 
         Where writers run side by side, a `locking` one has a transaction for each part, or two could deadlock.
+        Where they do not, the others get `pause` seconds after each turn.
         """
         remaining = deque(parts)
         while remaining:
@@ -70,7 +78,7 @@ class Database(ABC):
                 while remaining and seconds_until(deadline) and (self.single_writer or not locking):
                     write(connection, remaining.popleft())
             if remaining and self.single_writer:
-                time.sleep(TURN_SECONDS)
+                time.sleep(pause)
 
     def insert(self, connection: Connection, table: TableClause, rows: Rows, on_conflict: str = "") -> int:
         """Insert rows and return how many were written. They go in chunks, to save round trips and GIL waits."""
@@ -144,8 +152,8 @@ def _insert_sql(table: TableClause, placeholder: str, rows: int, on_conflict: st
     return f"INSERT INTO {name_and_columns(table)} VALUES {','.join([marks] * rows)} {on_conflict}"
 
 
-def in_chunks(values: Sequence[T], size: int = ROWS_AT_ONCE) -> Iterator[Sequence[T]]:
-    return (values[start : start + size] for start in range(0, len(values), size))
+def in_chunks(values: Sliced, size: int = ROWS_AT_ONCE) -> Iterator[Sliced]:
+    return (cast(Sliced, values[start : start + size]) for start in range(0, len(values), size))
 
 
 def name_and_columns(table: TableClause) -> str:

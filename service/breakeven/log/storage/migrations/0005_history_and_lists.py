@@ -3,7 +3,7 @@
 import secrets
 
 from alembic import op
-from sqlalchemy import BigInteger, Column, Double, Integer, LargeBinary, Text, UniqueConstraint, column, table
+from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, LargeBinary, Text, UniqueConstraint, column, table
 
 revision = "0005"
 down_revision = "0004"
@@ -42,6 +42,7 @@ def upgrade() -> None:
         Column("time", Double, nullable=False),
         Column("arrival", Double, nullable=False),
         Column("outcome", Double),
+        Column("reported", Boolean, nullable=False),
         Column("group_key", BigInteger),
         Column("stream_keys", LargeBinary, nullable=False),
         Column("fields", LargeBinary),
