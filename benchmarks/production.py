@@ -99,14 +99,15 @@ def measure(plan):
             with on_cores(CLIENT_CORE):
                 postgres = stack.enter_context(running_postgres())
             for (work, against), loads in pairs(workload, plan.folder / workload.name, postgres, stack).items():
-                for connections in (1, CONNECTIONS):
+                for connections in (CONNECTIONS, 1):
                     turns = [partial(load.concurrently, connections=connections) for load in loads]
                     measured = unzip(alternate(dict(zip((OURS, "Other"), turns, strict=True)), plan.rounds))[0]
                     name = f"{work}, {connections} connection{'s' * (connections > 1)}"
                     comparison = comparisons.setdefault(name, Comparison(name, against))
                     comparison.record(workload.name, measured[OURS], measured["Other"])
                     rates.add(Workload=workload.name, Work=name, **spreads(measured))
-                if against == PEER:
+                    if against != PEER or connections == 1:
+                        continue
                     half_loads = {
                         side: partial(load.p99_at, np.median(measured[side]) / 2)
                         for side, load in zip(measured, loads, strict=True)

@@ -150,9 +150,11 @@ def one_row(workload, folder, rounds):
         def half_load(side):
             return 1000 * Load(sides[side], requests.take(10_000), REASONS).p99_at(np.median(rates[side]) / 2)
 
-        for connections, name in ((1, "1 connection"), (CONNECTIONS, f"{CONNECTIONS} connections")):
-            rates = alternate({side: partial(full_load, side, connections) for side in sides}, rounds)
-            yield f"One logged row with twelve windows, a list and four reasons, {name}", PEER, "rows/s", rates
+        work = "One logged row with twelve windows, a list and four reasons"
+        rates = alternate({side: partial(full_load, side, CONNECTIONS) for side in sides}, rounds)
+        yield f"{work}, {CONNECTIONS} connections", PEER, "rows/s", rates
+        alone = alternate({side: partial(full_load, side, 1) for side in sides}, rounds)
+        yield f"{work}, 1 connection", PEER, "rows/s", alone
         tails = alternate({side: partial(half_load, side) for side in sides}, rounds)
         yield "Its p99, with each side at half of its own full load", PEER, "ms", tails
 

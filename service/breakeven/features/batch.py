@@ -1,6 +1,6 @@
 """A batch of encoded rows, and the errors for rows that cannot be encoded."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Any, TypeVar
@@ -25,6 +25,7 @@ class Batch:
     `notes` marks the cells of `matrix` that deserve a warning, and `noted` counts them.
     `submitted(name)` gives a field's values as they came.
     `gaps` marks, for each required field that has a null, the rows that lack it.
+    `by_row()`, where the rows came one by one, gives each one's inputs as they came, which is quicker than by field.
     """
 
     matrix: Floats
@@ -33,6 +34,7 @@ class Batch:
     noted: int
     submitted: Callable[[str], list[Any]]
     gaps: dict[str, Bools] | None = None
+    by_row: Callable[[], Iterable[dict[str, Any]]] | None = None
 
     def __len__(self) -> int:
         return len(self.matrix)
@@ -43,6 +45,12 @@ class Batch:
 
         notes, gaps = self.notes[rows], {name: missing[rows] for name, missing in (self.gaps or {}).items()}
         return Batch(self.matrix[rows], self.values[rows], notes, int(np.count_nonzero(notes)), submitted, gaps)
+
+    def submitted_rows(self, inputs: Collection[str]) -> Iterable[dict[str, Any]]:
+        """Each row's values as they came, by name. `inputs` are those of the encoder that made the batch."""
+        if self.by_row is not None:
+            return self.by_row()
+        return (dict(zip(inputs, row, strict=True)) for row in zip(*map(self.submitted, inputs), strict=True))
 
     def read(self, name: str, read: Callable[[Any], T]) -> list[T]:
         """Pass a field's submitted values through the validator `read`. Its ValueErrors become one RowError."""

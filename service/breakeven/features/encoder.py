@@ -152,7 +152,12 @@ class Encoder:
             cells, width = self._cells(rows)
         except ValueError:
             return self.encode_columns({name: self._typed_column(rows, name) for name in self.attributes})
-        return self._batch(_floats(cells), len(rows), width, 1, partial(self._typed_column, rows))
+        batch = self._batch(_floats(cells), len(rows), width, 1, partial(self._typed_column, rows))
+        batch.by_row = partial(self._typed_inputs, rows)
+        return batch
+
+    def _typed_inputs(self, rows: Sequence[Any]) -> Iterable[dict[str, Any]]:
+        return (dict(zip(self.inputs, astuple(row), strict=False)) for row in rows)
 
     def _typed_column(self, rows: Sequence[Any], name: str) -> list[Any]:
         return list(map(attrgetter(self.attributes[name]), rows))

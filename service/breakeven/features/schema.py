@@ -1,6 +1,7 @@
 """What a model knows about its inputs."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 from breakeven.features.missing import MissingCode
@@ -111,7 +112,7 @@ class Schema:
     required: tuple[str, ...] | None = None
     target: str | None = None
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(feature.name for feature in self.features)
 

@@ -1,6 +1,7 @@
 """Computing windows for a table, from its own rows and from those of earlier tables."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -11,13 +12,14 @@ from breakeven.compiled import Floats, Ints
 from breakeven.errors import InputError, option
 from breakeven.features.encoder import Encoder
 from breakeven.features.formulas.program import evaluate
+from breakeven.features.formulas.syntax import Window
 from breakeven.features.repeats import dense_codes
 from breakeven.features.rows import encode_any
 from breakeven.features.schema import Kind, Schema, Variable
 from breakeven.features.text import fold
 from breakeven.history.kernel import arrange
 from breakeven.history.spelling import Speller
-from breakeven.history.windows import APPROVED, KeyWindows, Windows
+from breakeven.history.windows import APPROVED, Key, KeyWindows, Windows
 from breakeven.options.exported import WEIGHT
 
 
@@ -127,13 +129,18 @@ def in_order_of_arrival(windows: Windows, history: History, cases: Ints, arrival
         )
         columns[target] = latest["label"].fill_null(pl.Series(columns[target])).to_numpy()
     values, position = np.empty((len(times), len(windows.by_name))), list(windows.by_name).index
-    for key, named in windows.by_key.items():
+
+    def fill_windows_of(key: Key, named: dict[str, Window]) -> None:
         read = list(dict.fromkeys(name for w in named.values() if w.value for name in w.value.columns))
         entries = np.column_stack((cases, times, np.arange(len(times)), *map(columns.__getitem__, read)))
         keys = row_numbers([evaluate(part, columns) for part in key], missing_is_none=True)
         arranged = arrange(entries, keys, int(keys.max(initial=-1)) + 1, 0)
         compiled = KeyWindows(windows, list(named.values()), read)
         values[:, list(map(position, named))] = compiled.read(entries, arranged, times)
+
+    # The kernels release the GIL, so the keys run side by side.
+    with ThreadPoolExecutor(pl.thread_pool_size()) as threads:
+        list(threads.map(fill_windows_of, windows.by_key, windows.by_key.values()))
     return values
 
 

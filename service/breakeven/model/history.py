@@ -44,6 +44,7 @@ class Fetched:
         position = list(encoder.inputs).index
         self._order = np.argsort([*map(position, (*fields.inputs, *self.names))])
         self._indices = {name: index for index, name in enumerate(self.names)}
+        self._fields, self._all_numbers = fields.inputs, all(encoder.inputs[name] == "number" for name in self.names)
         is_worded = any(encoder.inputs[name] == "category" for name in self.names)
         self.speller = Speller([*labels, *(level for f in schema.features for level in f.known_levels)] * is_worded)
 
@@ -55,7 +56,15 @@ class Fetched:
                 return fields.submitted(name)
             return self.speller.spell(values[:, index], self._encoder.inputs[name])
 
-        return self._encoder.assemble(np.concatenate((fields.matrix.T, values.T))[self._order], submitted)
+        def by_row() -> Iterable[dict[str, object]]:
+            fetched = values.tolist() if self._all_numbers else zip(*map(submitted, self.names), strict=True)
+            for row, row_values in zip(fields.submitted_rows(self._fields), fetched, strict=True):
+                row.update(zip(self.names, row_values, strict=True))
+                yield row
+
+        batch = self._encoder.assemble(np.concatenate((fields.matrix.T, values.T)).take(self._order, 0), submitted)
+        batch.by_row = by_row
+        return batch
 
     def refusals(self, times: Floats, start: float | None) -> list[Refusal]:
         """The refusals for a table's rows that have no time, or too little history since `start`."""

@@ -101,10 +101,10 @@ def read_in_chunks(
     """Read the fields of `source` as `score_file` does, and return what `convert` makes of each chunk."""
     opened, read = _open_for_fields(source, fields, options, missing, precedent, omissible)
     parts = []
-    with closing(prefetch(opened.chunks)) as chunks:
-        for chunk in chunks:
+    with closing(prefetch(opened.chunks)) as chunks, closing(prefetch((c, read(c)) for c in chunks)) as typed:
+        for chunk, frame in typed:
             try:
-                parts.append(convert(read(chunk)))
+                parts.append(convert(frame))
             except RowError as error:
                 raise _with_source_positions(error, chunk) from None
     return parts

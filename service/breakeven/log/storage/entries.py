@@ -116,14 +116,14 @@ class DecisionIds:
 
 def log_entries(model: Model, predictions: Predictions, stamps: Iterable[Stamp], *, live: bool) -> list[Entry]:
     """Build the log's row for each prediction. `stamps` identifies each row's request."""
-    now, batch, fields = time.time(), predictions.batch, model.encoder.inputs
+    now, batch = time.time(), predictions.batch
     caller_ids, stored = _caller_ids(model, batch), dict(predictions.lists())
     checksum, choices = model.stored and model.stored.checksum, list(map(str, model.choices))
     rows = zip(
         stored.pop("decision_id"),
         map(_text_or_none, caller_ids),
         predictions.decisions.actions.tolist(),
-        zip(*map(batch.submitted, fields), strict=True),
+        batch.submitted_rows(model.encoder.inputs),
         as_records({"id": caller_ids, **stored}),
         _row_contexts(model.context, batch) if model.context.roles else repeat(_NO_CONTEXT),
         _explorations(predictions.exploration, choices) if predictions.exploration else repeat((None, None)),
@@ -140,7 +140,7 @@ def log_entries(model: Model, predictions: Predictions, stamps: Iterable[Stamp],
             checksum,
             case,
             choices[action],
-            _encode(dict(zip(fields, inputs, strict=True), **carried)).decode(),
+            _encode(inputs | carried).decode(),
             _encode(prediction).decode(),
             live,
             moment,

@@ -37,7 +37,7 @@ _PAUSE_SECONDS = 0.05
 _logger = logging.getLogger(__name__)
 
 # The inode of each file, which tells whether its path still leads to it.
-_Inodes = dict[Path, int]
+_Inodes = dict[str, int]
 
 
 class SQLite(Database):
@@ -186,12 +186,13 @@ class _CheckpointThread:
 
 
 def _inodes_of(*paths: Path) -> _Inodes:
-    return {path: path.stat().st_ino for path in paths}
+    return {str(path): path.stat().st_ino for path in paths}
 
 
 def _inodes_unchanged(inodes: _Inodes) -> bool:
     try:
-        return _inodes_of(*inodes) == inodes
+        # Every commit waits for this, and `Path.stat` takes longer.
+        return all(os.stat(path).st_ino == inode for path, inode in inodes.items())  # noqa: PTH116
     except FileNotFoundError:
         return False
 
