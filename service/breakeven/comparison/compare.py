@@ -172,7 +172,7 @@ def compare_on(
         sides.append({"version": model.version, **figures})
         actions.append(decisions.actions)
         scored.append(scores)
-        if withheld is None and lacks_declined(model, decisions.actions, scores.weights):
+        if withheld is None and lacks_declined(model, decisions, scores.weights):
             withheld = f"these rows lack the cases that version {model.version} declines. {EXPLORE_HINT}"
     typical_weight = explored_weight(scores.weights) if WEIGHT in table.kinds else None
     if incumbent:

@@ -61,7 +61,7 @@ def evaluate(scores: Scores, policy: Policy, classes: Sequence[Label]) -> Evalua
     extras: OptionalFigures = {"rules": rule_prices(scores, policy)} if policy.rules else {}
     figures = measure_model(scores, actions, costs, classes, policy.threshold)
     if len(classes) == 2:
-        extras["mean_probability"] = float(np.average(scores.probabilities[:, 0], weights=scores.weights))
+        extras["mean_probability"] = scores.mean_probability
     if costs.two_way:
         at_half = np.where(ruled < 0, scores.probabilities[:, 0] >= 0.5, ruled)
         figures["cost"]["at_half"] = float(scores.weights @ costs.paid(scores, at_half))

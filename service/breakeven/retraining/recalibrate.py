@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import fields, replace
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import expit
 
 from breakeven.comparison.pairs import trained_on
 from breakeven.compiled import Floats, Ints
@@ -24,7 +22,7 @@ from breakeven.retraining.sources import APPROVED, NO_OUTCOME, RetrainingData
 from breakeven.scoring.additive import Points
 from breakeven.scoring.calibration import MIN_PROBABILITY, Calibration
 from breakeven.stats.scores import Scores
-from breakeven.training.calibrate import at_prevalence, fit_calibration
+from breakeven.training.calibrate import at_mean, at_prevalence, fit_calibration
 from breakeven.training.fit import Learned
 from breakeven.training.given_card import calibration_of_points
 
@@ -91,10 +89,8 @@ def recalibrated(live: Model, margins: Floats, classes: Ints, weights: Floats, p
     if not live.predictor.is_scorecard:
         return at_prevalence(fit_calibration(margins, classes, weights), classes, weights, prevalence)
     current = live.predictor.calibration
-    logits, rate = current.slope * margins[:, 0], np.average(classes, weights=weights)
-    reach = np.abs(logits).max() + 100
-    intercept = brentq(lambda offset: np.average(expit(logits + offset), weights=weights) - rate, -reach, reach)
-    wanted = at_prevalence(replace(current, intercepts=(intercept,)), classes, weights, prevalence)
+    in_sample = at_mean(current, margins, weights, float(np.average(classes, weights=weights)))
+    wanted = at_prevalence(in_sample, classes, weights, prevalence)
     return replace(current, intercepts=(current.intercepts[0] + current.slope * _points_between(current, wanted),))
 
 

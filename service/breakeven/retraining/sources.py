@@ -85,14 +85,14 @@ def from_table(data: Any, live: Model, *, recalibrating: bool = False) -> Retrai
     weights = read_labelled(cases, spec, live.classes, live.policy).weights
     with cases.table.locating_errors():
         batch = live.encode(cases.table.frame)
-        actions = live.policy.decide(live.predictor.probabilities(batch.matrix), batch.values).actions
+        decisions = live.policy.decide(live.predictor.probabilities(batch.matrix), batch.values)
     selective = selective_rows(cases.table)
-    unwanted, booked = selective, bool(selective.all()) or lacks_declined(live, actions, weights)
+    unwanted, booked = selective, bool(selective.all()) or lacks_declined(live, decisions, weights)
     if booked and not (recalibrating and len(live.classes) == 2):
         raise _approved_only_error("these rows lack the declined cases")
     if booked:
         # The prevalence is that of all applicants. A loan that the policy would not approve was picked by someone.
-        spec, unwanted = replace(spec, prevalence=None), actions != live.policy.favourable
+        spec, unwanted = replace(spec, prevalence=None), decisions.actions != live.policy.favourable
     if recalibrating:
         ids = None if spec.id is None else cases.column(spec.id, "id")
         unwanted = unwanted | trained_on(live, batch.matrix, cases.classes, ids)

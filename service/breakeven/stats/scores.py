@@ -29,6 +29,11 @@ class Scores:
     def __len__(self) -> int:
         return len(self.classes)
 
+    @property
+    def mean_probability(self) -> float:
+        """With two classes, the weighted mean probability of the positive one."""
+        return float(np.average(self.probabilities[:, 0], weights=self.weights))
+
     def values(self, names: Sequence[str]) -> Floats:
         """The named `columns` as a matrix."""
         matrix = np.empty((len(self), len(names)))

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import brentq, minimize
 
 from breakeven.compiled import Floats, Ints
 from breakeven.scoring.calibration import Calibration
 from breakeven.stats.rates import log_loss
-from breakeven.stats.scores import prevalence_factors
+from breakeven.stats.scores import Scores, prevalence_factors
 from breakeven.stats.weights import effective_size
 
 # The likelihood-ratio statistic that a floor must exceed. With no true floor, about 2 tables in 1,000 do by chance.
@@ -39,6 +39,31 @@ def at_prevalence(calibration: Calibration, classes: Ints, weights: Floats, prev
     negatives, positives = prevalence_factors(classes, weights, prevalence).tolist()
     intercept = calibration.intercepts[0] + math.log(positives / negatives)
     return Calibration(calibration.slope, (intercept,), calibration.least_odds * positives / negatives)
+
+
+def at_mean(calibration: Calibration, margins: Floats, weights: Floats, mean: float) -> Calibration:
+    """Move the intercept of a two-class calibration, so that these margins' probabilities have this weighted mean."""
+
+    def excess(intercept: float) -> float:
+        probabilities = replace(calibration, intercepts=(intercept,)).probabilities(margins)
+        return float(np.average(probabilities[:, 0], weights=weights)) - mean
+
+    reach = np.abs(calibration.slope * margins).max() + 100
+    if excess(-reach) * excess(reach) >= 0:
+        return calibration
+    return replace(calibration, intercepts=(brentq(excess, -reach, reach),))
+
+
+def as_served(out_of_fold: Scores, served: Floats) -> Scores:
+    """Keep the rows' out-of-fold ranking, but give them the distribution of their `served` probabilities.
+
+    A cutoff then approves the share that it will in service, while its bad rate still rests on held-out scores.
+    """
+    weights, probabilities = out_of_fold.weights, np.empty_like(served)
+    ranked, wanted = (np.argsort(scores[:, 0], kind="stable") for scores in (out_of_fold.probabilities, served))
+    places = np.searchsorted(weights[wanted].cumsum(), weights[ranked].cumsum() - weights[ranked] / 2)
+    probabilities[ranked] = served[wanted[np.minimum(places, len(wanted) - 1)]]
+    return replace(out_of_fold, probabilities=probabilities)
 
 
 def fit_slopes(margins: Sequence[Floats], classes: Ints, weights: Floats) -> tuple[Floats, Floats]:

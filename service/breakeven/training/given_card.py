@@ -18,7 +18,7 @@ from breakeven.scoring.calibration import Calibration
 from breakeven.stats.rates import log_loss
 from breakeven.stats.scores import Scores
 from breakeven.stats.weights import effective_size
-from breakeven.training.calibrate import at_prevalence, fit_calibration
+from breakeven.training.calibrate import as_served, at_prevalence, fit_calibration
 from breakeven.training.families.bins import FEWEST_ROWS, bin_indices
 from breakeven.training.families.given_bins import fit_given_bins
 from breakeven.training.families.scorecard import ScorecardFit, calibration_of
@@ -59,6 +59,8 @@ def fit_card(dataset: Dataset, rows: Rows, folds: Folds, monotone: Mapping[str, 
         if any("points" in row for row in card):
             remarks += _scale_remarks(calibration, margins, rows.take(scored), prevalence)
     scores = train.labelled.scores(train.rows[scored], calibration.probabilities(margins), prevalence)
+    if rows.times is not None:
+        scores = as_served(scores, calibration.probabilities(fit.margins(rows.matrix[scored])))
     return FittedCard(fit, calibration, scores, remarks)
 
 

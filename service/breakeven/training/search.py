@@ -18,6 +18,7 @@ from breakeven.features.schema import Schema
 from breakeven.model.predictor import Predictor
 from breakeven.model.provenance import Choice, ColumnUse
 from breakeven.options.card import is_imported
+from breakeven.training.calibrate import as_served
 from breakeven.training.candidates import candidates_for
 from breakeven.training.covers import with_weighted_covers
 from breakeven.training.cross_validation import CrossValidation
@@ -29,7 +30,7 @@ from breakeven.training.fit import Learned
 from breakeven.training.given_card import fit_card
 from breakeven.training.joint_leaks import ORDINARY_AUC, refuse_joint_leak
 from breakeven.training.parallel import single_threaded
-from breakeven.training.selection import Progress, refit
+from breakeven.training.selection import Progress, is_matched_to_folds, refit
 
 
 class Search:
@@ -77,7 +78,8 @@ class Search:
         readability = judge.readability(entries, best)
         calibration, out_of_fold = single_threaded(partial(comparison.calibrate_and_score, best))
         self._progress(f"Refitting {best.name}", 0, 1)
-        fit, calibration = refit(replace(best, calibration=calibration), comparison.fitted_on, effort.runner(rows))
+        best, scored = replace(best, calibration=calibration), np.concatenate([held_out for _, held_out in folds])
+        fit, calibration = refit(best, comparison.fitted_on, effort.runner(rows), rows.matrix[scored], out_of_fold)
         scorer = single_threaded(fit.export)
         if not effort.sample.has_all_rows:
             scorer = with_weighted_covers(scorer, comparison.fitted_on)
@@ -94,7 +96,10 @@ class Search:
             readability=readability,
             remarks=remarks,
         )
-        return Learned(Predictor(dataset.classes, rows.schema, scorer, calibration), out_of_fold, choice)
+        predictor = Predictor(dataset.classes, rows.schema, scorer, calibration)
+        if is_matched_to_folds(best.family, rows):
+            out_of_fold = as_served(out_of_fold, predictor.probabilities(rows.matrix[scored]))
+        return Learned(predictor, out_of_fold, choice)
 
     def _learn_card(self, dataset: Dataset, rows: Rows, folds: Folds, monotone: Mapping[str, int]) -> Learned:
         """Fit the card that the options give, which leaves nothing to select."""

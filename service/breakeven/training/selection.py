@@ -24,7 +24,7 @@ from breakeven.scoring.scorers import Blend, Scorer
 from breakeven.scoring.trees import Trees
 from breakeven.stats.rates import every_class, log_loss
 from breakeven.stats.scores import Scores
-from breakeven.training.calibrate import at_prevalence, fit_calibration, fit_slopes
+from breakeven.training.calibrate import at_mean, at_prevalence, fit_calibration, fit_slopes
 from breakeven.training.families.contract import Candidate, Fit
 from breakeven.training.families.scorecard import ScorecardFit
 from breakeven.training.parallel import Runner
@@ -161,11 +161,30 @@ def compare(
     return entries + _best_blend(entries, judge)
 
 
-def refit(entry: TunedCandidate, rows: Rows, run: Runner) -> tuple[Fit, Calibration]:
-    """Fit a tuned candidate on all of `rows`, and return the fit with the calibration for its margins."""
+def refit(
+    entry: TunedCandidate, rows: Rows, run: Runner, scored: Floats, out_of_fold: Scores
+) -> tuple[Fit, Calibration]:
+    """Fit a tuned candidate on all of `rows`, and return the fit with the calibration for its margins.
+
+    `scored` is the matrix of the `out_of_fold` rows.
+    """
     training = rows.with_imputed()
     fits: list[Fit] = list(run([partial(candidate.fit, training, setting) for candidate, setting, _ in entry.parts]))
-    return _combine_fits(entry, fits, entry.calibration)
+    calibration = entry.calibration
+    if is_matched_to_folds(entry.family, rows):
+        # A fold in time carries the bad rate of its earlier rows, and the calibration corrects for that. This fit has
+        # seen every period, so the same correction would move it away from the out-of-fold figures.
+        margins = _blended(entry, fits).margins(scored)
+        calibration = at_mean(calibration, margins, out_of_fold.weights, out_of_fold.mean_probability)
+    return _combine_fits(entry, fits, calibration)
+
+
+def is_matched_to_folds(family: str, rows: Rows) -> bool:
+    """Whether the final fit and its folds in time are brought into line, by the final fit's scores of the folds' rows.
+
+    Trees and neighbours score their training rows too unlike new ones for that.
+    """
+    return rows.times is not None and rows.outputs == 1 and family not in ("boosting", "blend", "knn")
 
 
 def fold_scorer(entry: TunedCandidate, rows: Rows, fold: Fold) -> tuple[Scorer, Calibration]:
@@ -183,8 +202,12 @@ def calibration_for(family: str, margins: Floats, classes: Ints, weights: Floats
 
 def _combine_fits(entry: TunedCandidate, fits: Sequence[Fit], calibration: Calibration) -> tuple[Fit, Calibration]:
     """Combine the parts' fits into one fit and its calibration. A scorecard absorbs the calibration into its points."""
-    fit = fits[0] if len(fits) == 1 else BlendFit(fits[0], fits[1], entry.parts[0][2], entry.parts[1][2])
+    fit = _blended(entry, fits)
     return fit.in_points(calibration) if isinstance(fit, ScorecardFit) else (fit, calibration)
+
+
+def _blended(entry: TunedCandidate, fits: Sequence[Fit]) -> Fit:
+    return fits[0] if len(fits) == 1 else BlendFit(fits[0], fits[1], entry.parts[0][2], entry.parts[1][2])
 
 
 def _trace_fold(candidate: Candidate, rows: Rows, fold: Fold) -> tuple[Floats, list[float]]:
