@@ -97,7 +97,11 @@ class InputWarning(UserWarning):
     """A warning that rows were scored, but hold values unlike any in training."""
 
 
-class OverrunError(InputError):
+class LimitError(InputError):
+    """A cap or a limit that no policy can meet."""
+
+
+class OverrunError(LimitError):
     """A cap or a limit that the rules alone exceed."""
 
 

@@ -50,4 +50,5 @@ def alternatives(
     )
     headers = ("without", "worst group", "impact ratio", "", "cost per row", "extra cost", "95% interval", "AUC")
     print_table(headers, rows, text_columns=2)
-    say("", *(f"Note: {remark}." for remark in result["remarks"]), "To adopt one, train without its features.")
+    advice = "To adopt one, train with --ignore for each of its features or, with --card, delete their rows."
+    say("", *(f"Note: {remark}." for remark in result["remarks"]), advice)

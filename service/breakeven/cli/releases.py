@@ -35,6 +35,7 @@ class ListedVersion(TypedDict, total=False):
     threshold: Figure
     auc: Figure
     savings: Figure
+    booked_only: bool  # Whether the test figures are of booked loans only.
 
 
 class ListedModel(TypedDict):
@@ -65,9 +66,12 @@ def list_models(registry: options.RegistryOption = options.DEFAULT_REGISTRY, as_
             if "error" in line:
                 rows.append([model["name"], version, line["error"]])
             else:
-                figures = figure(line["threshold"]), figure(line["auc"], 3), percent(line["savings"])
+                mark = "*" * line["booked_only"]
+                figures = figure(line["threshold"]), figure(line["auc"], 3) + mark, percent(line["savings"]) + mark
                 rows.append([model["name"], version, line["created"], line["chosen"], *figures])
     print_table(("model", "version", "created", "classifier", "threshold", "test AUC", "savings"), rows, text_columns=4)
+    if any(line.get("booked_only") for model in models for line in model["versions"]):
+        say("", "* On booked loans only, so not comparable with a figure for all applicants.")
 
 
 @app.command()
@@ -161,4 +165,5 @@ def _listed_version(catalog: Registry, name: str, version: int) -> ListedVersion
         "threshold": metrics["threshold"],
         "auc": metrics["auc"],
         "savings": metrics["cost"]["savings"],
+        "booked_only": "inferred_rows" in manifest.threshold,
     }

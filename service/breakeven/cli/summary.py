@@ -25,6 +25,7 @@ from breakeven.report.wording import (
     percent,
     rule_remarks,
     shared_cutoff,
+    untested_rules_note,
     unworded_declines,
 )
 
@@ -58,7 +59,8 @@ def show_version(registry: Registry, name: str, version: int | None, *, as_json:
     show_policy(manifest.threshold, manifest.classes)
     _show_feedback_options(training.spec)
     say("", f"On the {manifest.metrics['rows']:,} test rows, which chose nothing:")
-    if note := inferred_note(manifest.threshold):
+    notes = inferred_note(manifest.threshold), untested_rules_note(manifest.metrics, training.rule_notes)
+    for note in filter(None, notes):
         say(f"  {note}")
     show_metrics(manifest.metrics)
     _show_rules(manifest.metrics, training)
@@ -179,7 +181,7 @@ def _show_feedback_options(spec: Spec) -> None:
 def _show_columns(training: Provenance) -> None:
     say(f"Data: {training.training_rows:,} rows to train and {training.test_rows:,} to test.")
     for reason, rows in training.left_out.items():
-        say(f"  Left out: {rows:,} {reason}.")
+        say(f"  Left out: {rows:,} row(s) {reason}.")
     for remark in training.remarks:
         say(f"  Note: {remark}.")
     groups: dict[str, list[str]] = {}

@@ -33,6 +33,8 @@ from breakeven.stats.scores import Scores
 EXAMPLES = 100
 # The labels of the sums, by whether the version that decided a case explored.
 NOT_EXPLORING, EXPLORING = 0, 1
+# The most changed cases without an outcome, for each that has one, at which the estimate is still worth showing.
+_FEW_UNKNOWN = 0.25
 
 
 class Move(TypedDict):
@@ -92,7 +94,7 @@ def replay(log: CaseLog, pair: Pair, period: Period, terms: Terms) -> Replay:
         swaps = replayed_swaps(table, bad_class(new.evidence.test, new.policy.costs, new.policy.favourable))
     if not table["weight"].sum():
         withheld = "no case is yet old enough, and new to both versions, to judge on"
-    elif unknown and not verdict["cheaper"]:
+    elif unknown > _FEW_UNKNOWN * verdict["changed"] and not verdict["cheaper"]:
         withheld = (
             f"{unknown:,} of the cases that are decided differently have no outcome. Record them, or say what no "
             f"outcome means with {option('label_delay')} and {option('assume')}"
@@ -119,6 +121,8 @@ def replay(log: CaseLog, pair: Pair, period: Period, terms: Terms) -> Replay:
         "withheld": withheld,
         "remarks": [
             *(f"left out: {cases:,} case(s) {reason}" for reason, cases in left_out.items() if cases),
+            *[f"{unknown:,} changed case(s) have no outcome. The estimate omits them, and the interval allows for any"]
+            * bool(unknown and not withheld),
             *unrecognised_remarks([model for model in pair if model.provenance.tested_from is None]),
             *pair.remarks_on(costs),
             *["a list counts as empty for the cases of versions that did not read it"]

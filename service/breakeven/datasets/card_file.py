@@ -67,8 +67,15 @@ def _read_card(source: Any) -> list[CardRow]:
     if isinstance(source, list | tuple) and all(isinstance(row, dict) for row in source):
         source = [{"points": None} | row for row in source]
     # As raw cells, since a feature may be named NA and a bin may list thousands of levels.
-    opened, rows = open_source(source, ReadOptions(), _COLUMNS), list[CardRow]()
-    for chunk in opened.chunks:
+    try:
+        chunks, rows = list(open_source(source, ReadOptions(), _COLUMNS).chunks), list[CardRow]()
+    except InputError as error:
+        fault, _, advice = error.message.rpartition(". ")
+        # The options for reading apply only to the data.
+        if any(option(name) in advice for name in ("sheet", "encoding")):
+            raise InputError(f"{option('card')}: {fault}. Save the card's sheet alone, as CSV in UTF-8") from None
+        raise
+    for chunk in chunks:
         cells = chunk.frame[[chunk.origin.find(chunk.frame.columns, name, "the card's column") for name in _COLUMNS]]
         for position, values in zip(chunk.positions.tolist(), cells.iter_rows(), strict=True):
             feature, label, points = ("" if cell is None or cell != cell else str(cell).strip() for cell in values)
@@ -81,17 +88,18 @@ def _read_card(source: Any) -> list[CardRow]:
                 raise card_error(row, "each row needs a feature and a bin. Fill them in, or delete the row")
     if len(bases := [row for row in rows if row["feature"] == BASE]) > 1:
         raise card_error(bases[1], f"{bases[0]['place']} is already the {BASE} row; keep one")
-    if not card_features(rows):
+    if len(rows) == len(bases):
         raise InputError(f"{option('card')} has no feature. `breakeven scorecard --output card.csv` writes a card")
     return rows
 
 
 def _whole_points(text: str, row: CardRow) -> int:
+    """Read a cell's points, allowing for the rounding error that a spreadsheet's arithmetic leaves."""
     parsed = read_formatted(text)
     readings = {parsed.point, parsed.comma} - {None} if parsed and not parsed.unit else set()
-    if len(readings) != 1 or (points := readings.pop() or 0) % 1 or abs(points) > MOST_POINTS:
+    if len(readings) != 1 or abs(points := readings.pop() or 0) > MOST_POINTS or round(points, 6) % 1:
         raise card_error(row, f"the points {quote(text)} must be a plain whole number, or empty to be fitted")
-    return int(points)
+    return round(points)
 
 
 def card_features(rows: Sequence[CardRow]) -> dict[str, CardFeature]:

@@ -1,6 +1,6 @@
 """The fairness audit: decision rates, errors, costs and adverse impact for each group of a column."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, cast
@@ -10,6 +10,7 @@ import numpy as np
 from breakeven.compiled import Floats, Ints
 from breakeven.evaluation.figures import Audit, AuditedGroup
 from breakeven.evaluation.resampling import resample_actions
+from breakeven.features.labels import Label
 from breakeven.policies.audited import Audited
 from breakeven.policies.costs import Costs
 from breakeven.policies.policy import Policy
@@ -25,6 +26,8 @@ FOUR_FIFTHS = 0.8 - 1e-12
 FAMILYWISE_ERROR = 0.05
 
 _RATES = ("flag_rate", "false_positive_rate", "false_negative_rate", "zero_one_loss")
+# The figures that need no outcome, which are all that an audit can give if some outcomes are inferred.
+_OF_DECISIONS = ("flag_rate", "favourable_rate", "mean_probability")
 
 
 class GroupFigures(NamedTuple):
@@ -34,6 +37,15 @@ class GroupFigures(NamedTuple):
     approvals: Counts
     estimate: dict[str, Floats]
     spread: dict[str, Floats]
+
+
+def audits(scores: Scores, policy: Policy, classes: Sequence[Label]) -> dict[str, Audit]:
+    """Audit the policy by each of the scores' audited columns."""
+    actions = policy.decide_on(scores).actions
+    results = {column: audit(scores, column, actions, policy) for column in scores.audits}
+    for result in results.values() if len(classes) == 2 else ():
+        result["favourable"] = (policy.costs.actions or classes)[policy.favourable]
+    return results
 
 
 def audit(scores: Scores, column: str, actions: Ints, policy: Policy) -> Audit:
@@ -56,6 +68,8 @@ def audit(scores: Scores, column: str, actions: Ints, policy: Policy) -> Audit:
             group_rates(Sums(matrix, part.weights[None] @ values_if(None, actions[rows])), costs, favourable),
             group_rates(resample_actions(part, values_if, actions[rows], costs, seed), costs, favourable),
         )
+        for figures in (groups[name].estimate, groups[name].spread) if scores.inferred else ():
+            figures.update({key: value * np.nan for key, value in figures.items() if key not in _OF_DECISIONS})
     return compare_groups(groups, column, policy)
 
 

@@ -7,7 +7,7 @@ from typing import TypedDict
 import numpy as np
 
 from breakeven.compiled import Floats, Ints
-from breakeven.evaluation.audit import audit
+from breakeven.evaluation.audit import audits
 from breakeven.evaluation.figures import (
     ActionFigures,
     ConfusionMatrix,
@@ -66,9 +66,7 @@ def evaluate(scores: Scores, policy: Policy, classes: Sequence[Label]) -> Evalua
         at_half = np.where(ruled < 0, scores.probabilities[:, 0] >= 0.5, ruled)
         figures["cost"]["at_half"] = float(scores.weights @ costs.paid(scores, at_half))
     if scores.audits:
-        extras["audit"] = {name: audit(scores, name, actions, policy) for name in scores.audits}
-        for result in extras["audit"].values() if len(classes) == 2 else ():
-            result["favourable"] = (costs.actions or classes)[policy.favourable]
+        extras["audit"] = audits(scores, policy, classes)
     return {"rows": len(scores), **figures, **extras}
 
 

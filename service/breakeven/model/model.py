@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 
 from breakeven.errors import InputWarning
+from breakeven.evaluation.audit import audits
 from breakeven.evaluation.figures import Evaluation, PolicyAnalysis
 from breakeven.evaluation.metrics import RocCurves, evaluate, roc
 from breakeven.evaluation.thresholds import CostCurve, analyse_policy, curve
@@ -322,8 +323,10 @@ class Model(PickledByFields):
 
     @cached_property
     def evaluation(self) -> Evaluation:
-        """The policy's figures on the test rows."""
+        """The policy's figures on the test rows. If those are only of booked loans, the audit is of all applicants."""
         figures = evaluate(self.evidence.test, self.policy, self.classes)
+        if self.declined is not None and "audit" in figures:
+            figures["audit"] |= audits(self.population, self.policy, self.classes)
         for column, proxies in self.provenance.proxies.items():
             figures["audit"][column]["proxies"] = proxies
         for rule in self.policy.untested_rules(self.evidence.test):

@@ -7,7 +7,7 @@ from operator import itemgetter
 import numpy as np
 
 from breakeven.compiled import Bools, Floats
-from breakeven.errors import InputError, OverrunError, option
+from breakeven.errors import InputError, LimitError, OverrunError, option
 from breakeven.options.terms import Limits
 from breakeven.policies.policy import Policy
 from breakeven.stats.rates import class_rates, confusion
@@ -82,7 +82,7 @@ def cheapest_within(limits: Limits, steps: Sweep, totals: Floats) -> int:
                 ("lowest", np.ceil(reached.min())) if side == "max" else ("highest", np.floor(reached.max()))
             )
             beside = f" together with {' and '.join(met)}" if met else ""
-            raise InputError(f"{limit} cannot be met{beside}: the {extreme} possible {rate} is {best / 1e4:g}")
+            raise LimitError(f"{limit} cannot be met{beside}: the {extreme} possible {rate} is {best / 1e4:g}")
         allowed = narrowed
         met.append(limit)
     return cheapest(np.where(allowed, totals, np.inf))

@@ -6,7 +6,6 @@ from itertools import chain
 from typing import Literal
 
 from breakeven.errors import InputError, RowError, option
-from breakeven.evaluation.audit import audit
 from breakeven.features.formulas.syntax import Formula, parse
 from breakeven.features.text import fold
 from breakeven.model.model import Model
@@ -168,11 +167,9 @@ def _impact_changes(old: Model, new: Model) -> Iterator[Change]:
 
 
 def _adverse_groups(model: Model) -> dict[tuple[str, str], float | None]:
-    """The impact ratio of each adverse group, by column and group, among all the applicants."""
-    if not (scores := model.population).audits:
-        return {}
-    actions = model.policy.decide_on(scores).actions
-    groups = ((name, group) for name in scores.audits for group in audit(scores, name, actions, model.policy)["groups"])
+    """The impact ratio of each adverse group, by column and group, as the summary and the report give it."""
+    audits = model.evaluation["audit"] if model.evidence.test.audits else {}
+    groups = ((name, group) for name, audit in audits.items() for group in audit["groups"])
     return {(name, group["group"]): group["adverse_impact_ratio"] for name, group in groups if group["adverse"]}
 
 
@@ -212,10 +209,20 @@ def _decision_changes(old: Model, new: Model) -> Iterator[Change]:
             "scale": _format_dict(vars(model.policy.rating.scale)) if model.policy.rating.scale else "none",
             "grades": _format_dict({grade.name: grade.up_to for grade in model.policy.rating.grades}) or "none",
             "threshold": "none shared" if model.policy.threshold is None else f"{model.policy.threshold:.6g}",
+            "approval rate": _approval_rate(model),
         }
         for model in (old, new)
     )
     return (Change(key, _describe_change(before[key], after[key])) for key in before if before[key] != after[key])
+
+
+def _approval_rate(model: Model) -> str:
+    """The share of the applicants that get the favourable choice, as in the table of cutoffs."""
+    if len(model.classes) > 2:
+        return "none"
+    scores, policy = model.applicants, model.policy
+    share = scores.weights @ (policy.decide_on(scores).actions == policy.favourable) / scores.weights.sum()
+    return f"{share:.1%}" + " before the rules that could not be tested" * bool(policy.untested_rules(scores))
 
 
 def _setting_changes(subject: str, before: Mapping[str, object], after: Mapping[str, object]) -> Iterator[Change]:

@@ -61,6 +61,7 @@ def render(model: Model, history: Sequence[Release] = ()) -> str:
         metrics=model.metrics(),
         analysis=analysis,
         cutoffs=validation.cutoff_table(model, wording.shared_cutoff(analysis)),
+        untested=wording.untested_rules_note(model.evaluation, model.provenance.rule_notes),
         inferred=wording.inferred_note(analysis),
         cutoff=wording.shared_cutoff(analysis),
         regions=regions(model),

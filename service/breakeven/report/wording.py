@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
 
-from breakeven.evaluation.figures import Audit, CapFigures, PolicyAnalysis, RulePrice
+from breakeven.evaluation.figures import Audit, CapFigures, Evaluation, PolicyAnalysis, RulePrice
 from breakeven.features.formulas.syntax import hide_identifiers, quoted
 from breakeven.features.labels import Label
 from breakeven.model.card import read_label
@@ -161,13 +161,22 @@ def unworded_declines(found: MainReasons | None) -> str | None:
     )
 
 
+def untested_rules_note(metrics: Evaluation, rule_notes: Mapping[str, str]) -> str | None:
+    """Name the rules that are served but are in no test figure, if there are any."""
+    if not (names := [f"“{name}”" for name in rule_notes if name not in metrics.get("rules", {})]):
+        return None
+    return (
+        f"These figures are not those of the whole policy: they leave out {listed(names)}, which could not be tested."
+    )
+
+
 def inferred_note(analysis: PolicyAnalysis) -> str | None:
     """Say what rests on real outcomes in a version that was retrained on booked loans. None for any other."""
     if "inferred_rows" not in analysis:
         return None
     return (
-        "The test figures, the audit among them, are of booked loans only, and rest on real outcomes. The limits and "
-        f"the costs by cutoff are estimates for all applicants: {analysis['inferred_rows']:,} of their "
+        "The test figures are of booked loans only, and rest on real outcomes. The limits, the costs by cutoff and "
+        f"any audit are for all applicants: {analysis['inferred_rows']:,} of their "
         f"{analysis['rows']:,} rows are declined cases with inferred outcomes."
     )
 

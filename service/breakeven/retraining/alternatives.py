@@ -70,7 +70,8 @@ def alternatives(
     if not (columns := columns or list(spec.audit)):
         raise InputError(f"give {option('audit')}, the column whose groups are to be compared")
     audited = tuple({fold(column): column for column in (*spec.audit, *columns)}.values())
-    source = from_table(data, with_options(live, audit=audited, as_of=as_of or spec.as_of))
+    way_out = "Give a table that stands for all the applicants, such as the one that the version was trained on"
+    source = from_table(data, with_options(live, audit=audited, as_of=as_of or spec.as_of), way_out=way_out)
     table, schema = source.table, live.schema
     columns = [table.find(column, option("audit")) for column in columns]
     features = [table.find(feature, "the model's feature") for feature in schema.names if feature not in columns]

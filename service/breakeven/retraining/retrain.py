@@ -8,7 +8,7 @@ from breakeven.comparison.booked import compare_booked
 from breakeven.comparison.compare import compare_on, time_of_reading
 from breakeven.comparison.pairs import Comparison, Pair
 from breakeven.comparison.replay import replay
-from breakeven.errors import InputError, option
+from breakeven.errors import InputError, LimitError, option
 from breakeven.log.cases import open_cases
 from breakeven.log.periods import read_period
 from breakeven.model.model import Model
@@ -92,7 +92,13 @@ def retrain(
         spec = replace(source.spec, card=with_base_to_fit(source.spec.card_rows)) if source.spec.card else source.spec
         # Booked loans cannot show which family describes the declined cases best.
         spec = with_chosen_family(spec, live) if source.booked else spec
-        model = _as_successor(live, fit(source.table, spec, learner, declined=declined), source, remarks)
+        try:
+            model = _as_successor(live, fit(source.table, spec, learner, declined=declined), source, remarks)
+        except LimitError as error:
+            raise LimitError(
+                f"on the new cases, {error}. Loosen it with `breakeven policy --name {live.name} --promote` and that "
+                "option, or drop the limits with --no-limits, and then retrain"
+            ) from None
         if isinstance(learner, Recalibration) and model.fingerprints is not None:
             model = replace(model, fingerprints=learner.fingerprints(model.fingerprints))
         if calibration_only:

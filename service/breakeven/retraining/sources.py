@@ -70,8 +70,11 @@ def with_chosen_family(spec: Spec, live: Model) -> Spec:
     return replace(spec, model=families, unpenalised=spec.unpenalised and "logistic" in families)
 
 
-def from_table(data: Any, live: Model, *, recalibrating: bool = False) -> RetrainingData:
-    """Read retraining data from a table. For `recalibrating`, rows that the live version learned from are left out."""
+def from_table(data: Any, live: Model, *, recalibrating: bool = False, way_out: str | None = None) -> RetrainingData:
+    """Read retraining data from a table. For `recalibrating`, rows that the live version learned from are left out.
+
+    `way_out` replaces the advice to `retrain` for a table of booked loans.
+    """
     spec = adapted_to_table(live.provenance.spec, data)
     precedent = Precedent.of_model(live)
     # Where the live version stored no century for two-digit years, the new one chooses it.
@@ -89,17 +92,17 @@ def from_table(data: Any, live: Model, *, recalibrating: bool = False) -> Retrai
     selective = selective_rows(cases.table)
     unwanted, booked = selective, bool(selective.all()) or lacks_declined(live, decisions, weights)
     if booked and not (recalibrating and len(live.classes) == 2):
-        raise _approved_only_error("these rows lack the declined cases")
+        raise _approved_only_error("these rows lack the declined cases", way_out)
     if booked:
         # The prevalence is that of all applicants. A loan that the policy would not approve was picked by someone.
         spec, unwanted = replace(spec, prevalence=None), decisions.actions != live.policy.favourable
-    if recalibrating:
-        ids = None if spec.id is None else cases.column(spec.id, "id")
-        unwanted = unwanted | trained_on(live, batch.matrix, cases.classes, ids)
-    if not unwanted.any():
+    ids = None if spec.id is None else cases.column(spec.id, "id")
+    learned = trained_on(live, batch.matrix, cases.classes, ids) if recalibrating else np.zeros_like(unwanted)
+    if not (unwanted := unwanted | learned).any():
         return RetrainingData(table, spec, booked=booked)
-    others = "that it does not approve" if booked else "that lack the declined cases"
-    remark = f"left out: {unwanted.sum():,} row(s) that the scorer learned from, or {others}"
+    others = "would not approve" if booked else "cannot use, since their declined cases lack outcomes"
+    reasons = ["learned from"] * bool(learned.any()) + [others] * bool((unwanted & ~learned).any())
+    remark = f"left out: {unwanted.sum():,} row(s) that version {live.version} {' or '.join(reasons)}"
     if unwanted.all():
         raise InputError(f"no row is left to calibrate on ({remark}). Give cases that came later")
     kept = table.given[np.delete(np.arange(len(table.frame)), cases.rows[unwanted])]
@@ -212,12 +215,15 @@ def _with_placeholders(page: pl.DataFrame, live: Model, coverage: Coverage, appr
     )
 
 
-def _approved_only_error(finding: str) -> InputError:
+def _approved_only_error(finding: str, way_out: str | None = None) -> InputError:
+    way_out = way_out or (
+        f"Give {option('calibration_only')}, or retrain on a {option('log')} that holds the declined cases. Or: "
+        f"{EXPLORE_HINT}, and retrain once those have outcomes. If only bad outcomes are reported, give `policy` "
+        "--label-delay and --assume too"
+    )
     return InputError(
         f"{finding}. A model that learns from approved cases alone never sees what it should decline, and tests as if "
-        f"that were free. Give {option('calibration_only')}, or retrain on a {option('log')} that holds the declined "
-        f"cases. Or: {EXPLORE_HINT}, and retrain once those have outcomes. If only bad outcomes are reported, "
-        "give `policy` --label-delay and --assume too"
+        f"that were free. {way_out}"
     )
 
 

@@ -11,7 +11,7 @@ from breakeven.features.text import MISSING
 from breakeven.features.values import Codes
 from breakeven.model.card import Card, Characteristic, format_exact
 from breakeven.model.model import Model
-from breakeven.scorecards.sql_columns import LARGEST, ONCE, by_text, case, name, number_in, requiring
+from breakeven.scorecards.sql_columns import LARGEST, ONCE, by_text, case, is_unreadable, name, number_in, requiring
 from breakeven.scorecards.sql_formulas import Sql, Translator
 
 
@@ -45,10 +45,14 @@ def as_sql(model: Model, card: Card) -> Expression:
 
 
 def _null_guards(model: Model, translator: Translator, points: str) -> Iterator[str]:
-    """Yield terms that make the sum NULL when a field that `points` reads is null and the service would refuse it."""
+    """Yield terms that make the sum NULL when a field that `points` reads is a refused null, or a number SQL misreads."""
     for field, kind in model.encoder.inputs.items():
-        if field in model.request.non_null and kind != "date" and "\0" not in field and name(field) in points:
-            yield f"CASE WHEN {translator.is_missing(field, kind)} THEN NULL ELSE 0 END"
+        if kind == "date" or "\0" in field or name(field) not in points:
+            continue
+        faults = [is_unreadable(name(field), translator.missing(field))] if kind == "number" else []
+        faults += [translator.is_missing(field, kind)] if field in model.request.non_null else []
+        if faults:
+            yield case(dict.fromkeys(faults, "NULL"), 0)
 
 
 def _numeric_points(characteristic: Characteristic, x: str) -> str:

@@ -24,15 +24,30 @@ def as_double(value: str) -> str:
 
 def number_in(column: str, missing: MissingCodes) -> str:
     """Build SQL for a column's number, or NULL if missing. Words are tested first: casting one gives 0 or fails."""
-    words = MISSING_NUMBER.union(*(_spellings(code.code) for code in missing.declared if code.number is None))
-    as_text = f"CAST({column} AS TEXT)"
+    as_text, exponent = f"CAST({column} AS TEXT)", _percent_as_exponent(column)
     # PostgreSQL widens the `real` 0.7 to 0.699999988, but prints it as 0.7. SQLite prints too few digits, and its
     # REAL is a double.
     has_real = f"CAST(0.1 AS REAL) <> {as_double('0.1')}"
-    number = f"CASE WHEN {has_real} THEN {as_double(as_text)} ELSE {as_double(column)} END"
-    gaps = [f"LOWER(TRIM({as_text})) IN ({', '.join(map(text, sorted(words)))})"]
-    gaps += [f"{number} = {format_exact(code)}" for code in missing.numbers]
+    number = f"CASE WHEN {has_real} OR {exponent} <> {as_text} THEN {as_double(exponent)} ELSE {as_double(column)} END"
+    gaps = [_is_missing_word(column, missing), *(f"{number} = {format_exact(code)}" for code in missing.numbers)]
     return case(dict.fromkeys(gaps, "NULL") | {f"{number} <= {LARGEST}": number}, "NULL")
+
+
+def is_unreadable(column: str, missing: MissingCodes) -> str:
+    """Build a condition that is true of text such as "$1,200" or "5-", which SQLite would cast to another number."""
+    plain = f"LOWER(TRIM({_percent_as_exponent(column)}))"
+    odd = f"LTRIM({plain}, '0123456789.+-e') NOT IN ('', 'inf', 'infinity') OR {plain} LIKE '%-'"
+    return f"({odd}) AND NOT {_is_missing_word(column, missing)}"
+
+
+def _percent_as_exponent(column: str) -> str:
+    """Build SQL that writes "83.70%" as "83.70e-2". Dividing by 100 could land on the other side of a bin's edge."""
+    return f"REPLACE(CAST({column} AS TEXT), '%', 'e-2')"
+
+
+def _is_missing_word(column: str, missing: MissingCodes) -> str:
+    words = MISSING_NUMBER.union(*(_spellings(code.code) for code in missing.declared if code.number is None))
+    return f"LOWER(TRIM(CAST({column} AS TEXT))) IN ({', '.join(map(text, sorted(words)))})"
 
 
 def requiring(columns: Iterable[str]) -> str:

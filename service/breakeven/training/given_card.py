@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from breakeven.compiled import Floats, Ints
+from breakeven.datasets.card_file import card_features
 from breakeven.datasets.dataset import Dataset
 from breakeven.datasets.rows import Rows
 from breakeven.datasets.splits import Folds
@@ -56,6 +57,13 @@ def fit_card(dataset: Dataset, rows: Rows, folds: Folds, monotone: Mapping[str, 
     else:
         scored, calibration = np.concatenate([held_out for _, held_out in folds]), calibration_of(scale)
         margins = np.concatenate([fitted_on(rows.take(part)).margins(rows.matrix[other]) for part, other in folds])
+        empty = [row["place"] for row in card if "points" not in row]
+        if 2 * len(empty) < len(card):
+            remarks.append(
+                f"the card has no points on {', '.join(empty[:5])}{' and others' * (len(empty) > 5)}, so it is not "
+                f"imported. Those are fitted, and all the points are taken to be on the scale of {scale.points:g} at "
+                f"odds of {scale.odds:g}, with {scale.pdo:g} to double them. To import it, fill in every row"
+            )
         if any("points" in row for row in card):
             remarks += _scale_remarks(calibration, margins, rows.take(scored), prevalence)
     scores = train.labelled.scores(train.rows[scored], calibration.probabilities(margins), prevalence)
@@ -95,13 +103,18 @@ def _scale_remarks(calibration: Calibration, margins: Floats, rows: Rows, preval
 
 def _bin_remarks(fit: ScorecardFit, rows: Rows, card: Sequence[CardRow]) -> Iterator[str]:
     """Yield notes on bins that are too small to fit, and on values that the card's author may have overlooked."""
-    to_fit = {fold(row["feature"]) for row in card if "points" not in row}
+    by_name = card_features(card)
     for column, term in fit.terms.items():
         feature, binning = rows.schema.features[column], term.binning
         counts = np.bincount(bin_indices(binning, rows.matrix[:, column]), minlength=binning.size)
-        if fold(feature.name) in to_fit and (fewest := counts[: binning.ordinary].min()) < FEWEST_ROWS:
-            basis = "very little" if rows.imputed is None else "inferred outcomes"
-            yield f"a bin of {feature.name} has {fewest} training rows with outcomes, so its points rest on {basis}"
+        written = by_name[fold(feature.name)].rows
+        basis = "very little" if rows.imputed is None else "inferred outcomes"
+        for row, count in zip(written[: binning.ordinary], counts, strict=False):
+            if row and "points" not in row and count < FEWEST_ROWS:
+                size = f"has {count} training rows with outcomes"
+                yield f'the bin "{row["bin"]}" of {feature.name} {size}, so its points rest on {basis}'
+        if written[-1] is None and counts[-1]:
+            yield f"{feature.name} has no `missing` row, so {counts[-1]:,} training row(s) without it get average points"
         if feature.known_levels and counts[-2] >= FEWEST_ROWS:
             yield f"{counts[-2]:,} training rows have a level of {feature.name} that no bin lists, and count as unseen"
         if codes := [f"{code:.15g}" for code in rows.codes.get(column, ()) if code not in binning.codes]:

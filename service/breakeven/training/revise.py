@@ -158,6 +158,11 @@ def _with_formula_columns(
     from breakeven.tables import Table
 
     record, (data, test, earlier) = model.provenance, sources
+    if record.tested_from is not None:
+        raise InputError(
+            f"version {model.version} was retrained on a log, so no table holds its rows. Leave out {option('data')}; "
+            "`breakeven compare --log` then prices a new rule on the logged cases"
+        )
     history = [] if earlier is None else [earlier]
     others = [column.name for column in record.columns if column.use != "feature"]
 

@@ -11,7 +11,7 @@ import polars as pl
 from breakeven.evaluation.figures import Audit
 from breakeven.log.coverage import FEWEST_OUTCOMES, few_missing
 from breakeven.model.profile import FEWEST_IN_BIN
-from breakeven.monitoring.live.approved import customer_effect
+from breakeven.monitoring.live.approved import approved_rates, customer_effect
 from breakeven.monitoring.live.books import Books
 from breakeven.monitoring.live.calendar import DAY, in_words
 from breakeven.monitoring.live.estimates import coverage_in, estimated_figures
@@ -32,7 +32,8 @@ RECENT_DAYS = 7
 def findings(books: Books, trust: Trust, audits: Mapping[str, Audit]) -> list[LiveFinding]:
     """Return the findings, the urgent ones first."""
     checks = _Checks(books, trust)
-    found = [*checks.outcomes(), *checks.fitted_models(), *checks.caps(), *checks.impact(audits), *checks.releases()]
+    found = [*checks.outcomes(), *checks.fitted_models(), *checks.caps(), *checks.bad_rates()]
+    found += [*checks.impact(audits), *checks.releases()]
     return sorted(found, key=lambda finding: not finding["urgent"])
 
 
@@ -170,6 +171,29 @@ class _Checks:
                     )
                     yield _finding("over_cap", message, urgent=(day, cases, given, allowed) not in older)
                     break
+
+    def bad_rates(self) -> Iterator[LiveFinding]:
+        """Check the bad rate of each version's mature approved cases against its `max_bad_rate`."""
+        for version in sorted(self._books.by_version.labels):
+            sums = self._books.by_version.select([version])
+            rates = approved_rates(sums)
+            if (observed := rates["observed_rate"]) is None or rates["rows"] < FEWEST_OUTCOMES:
+                continue
+            policy, size = self._log.decider(version).policy, rates["rows"] / customer_effect(sums)
+            # The limit is on the cases that are not flagged, so it is about the approved only if flagging declines.
+            limit = None if policy.favourable else policy.limits.max_bad_rate
+            if (
+                limit is not None
+                and observed > limit
+                and standard_score(observed * size, size, limit) > _least_score(1)
+            ):
+                message = (
+                    f"Version {version} is over its --max-bad-rate of {limit:.2%}: {observed:.2%} of its "
+                    f"{rates['rows']:,} mature approved cases were bad. Retraining sets the cutoff again."
+                )
+                is_served = self._log.terms(version).fitted == self._log.terms(self._live).fitted
+                command = self._retrain_command([version]) if is_served else None
+                yield _finding("over_bad_rate", message, urgent=is_served or version == self._canary, command=command)
 
     def impact(self, audits: Mapping[str, Audit]) -> Iterator[LiveFinding]:
         """Yield a finding for each audited column in which a group fails the four-fifths rule."""

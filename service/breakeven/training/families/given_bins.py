@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -35,6 +36,14 @@ class _Bins:
     free: Bools
     shares: Floats  # Each bin's share of the known values, by which they are averaged.
 
+    @property
+    def is_overridden(self) -> bool:
+        """Whether some points are given, but too few to set the feature's level."""
+        return bool(0 < np.isfinite(self.given).sum() <= self.free.sum())
+
+    def emptied(self) -> "_Bins":
+        return _Bins(np.full_like(self.given, np.nan), self.free | np.isfinite(self.given), self.shares)
+
     def completed(self, values: Floats) -> Floats:
         """Fill in the averaged bins. `values` has a row for each bin, and may have columns."""
         averaged = np.isnan(self.given) & ~self.free
@@ -60,7 +69,12 @@ def fit_given_bins(
     factors = np.ones(2) if prevalence is None else prevalence_factors(rows.classes, rows.weights, prevalence)
     offset = scale.at_evens / scale.factor - np.log(factors[1] / factors[0])
     constraints = block_diag(np.empty((0, 1)), *orders)
-    fitted = _fit(rows, [np.zeros(len(rows), np.int64), *indices], [base, *parts], constraints, scale.factor, offset)
+    fit = partial(_fit, rows, [np.zeros(len(rows), np.int64), *indices], constraints, scale.factor, offset)
+    if any(part.is_overridden for part in parts):
+        _, *unfixed = fit([base.emptied(), *(part.emptied() if part.is_overridden else part for part in parts)])
+        directions = (monotone.get(rows.schema.names[column], 0) for column in features)
+        parts = list(map(_settled, parts, unfixed, features.values(), directions))
+    fitted = fit([base, *parts])
     terms = {}
     for (column, feature), bins, values, weight in zip(features.items(), parts, fitted[1:], weights, strict=True):
         whole = np.where(bins.free, np.rint(values), np.nan_to_num(bins.given))
@@ -83,6 +97,21 @@ def _bins_of(card: CardFeature, feature: Feature, weights: Floats, direction: in
     return _Bins(given, learned & np.isnan(given), weights * known / ((weights * known).sum() or 1))
 
 
+def _settled(bins: _Bins, unfixed: Floats, card: CardFeature, direction: int) -> _Bins:
+    """Give an overridden feature's empty bins their `unfixed` values, as far as its direction allows.
+
+    If they were fitted around a given bin, they would all follow it, and the base would undo the change.
+    """
+    if not bins.is_overridden:
+        return bins
+    values, ordered = np.where(bins.free, np.rint(unfixed), bins.given), slice(card.binning.ordinary)
+    if direction:
+        given = direction * bins.given[ordered]
+        least, most = np.fmax.accumulate(given), np.fmin.accumulate(given[::-1])[::-1]
+        values[ordered] = direction * np.fmin(np.fmax(direction * values[ordered], least), most)
+    return _Bins(values, np.zeros_like(bins.free), bins.shares)
+
+
 def _order_constraints(card: CardFeature, direction: int) -> Floats:
     """Return the differences of bins that a monotone constraint keeps at 0 or more. Raise if given points break it."""
     ordinary = card.binning.ordinary if direction else 0
@@ -98,7 +127,7 @@ def _order_constraints(card: CardFeature, direction: int) -> Floats:
 
 
 def _fit(
-    rows: Rows, indices: Sequence[Ints], parts: Sequence[_Bins], order: Floats, factor: float, offset: float
+    rows: Rows, indices: Sequence[Ints], order: Floats, factor: float, offset: float, parts: Sequence[_Bins]
 ) -> list[Floats]:
     """Return each part's negated points, where the free ones maximise the penalised likelihood.
 
