@@ -86,3 +86,17 @@ def test_cases_that_the_candidate_cannot_decide_are_left_out_and_counted(registr
     breakeven.train(wider, **LOANS, name="loans", model="logistic", folds=2, registry=registry)
     with pytest.raises(breakeven.NotFoundError, match="the fields of both versions"):
         breakeven.compare(log=log, registry=registry)
+
+
+def test_a_few_changed_cases_without_an_outcome_do_not_hide_the_figures(registry):
+    log, _ = served(registry, outcomes=False)
+    old = breakeven.load(registry=registry)
+    new = breakeven.policy(registry=registry, threshold=old.policy.threshold * 0.9)
+    changed = np.flatnonzero(flags(old) != flags(new))
+    with client_of(registry, log=log) as client:
+        report(client, FRAME.filter(~pl.row_index().is_in(changed[:2].tolist())))
+    result = breakeven.compare(log=log, registry=registry, **COSTS)
+    assert (result["unknown"], result["cheaper"], result["withheld"]) == (2, None, None)
+    shown = cli("compare", "--log", log, "--registry", registry).out
+    assert "Candidate less baseline" in shown
+    assert "2 changed case(s) have no outcome" in shown

@@ -38,7 +38,7 @@ def test_a_later_table_has_its_own_date(tmp_path):
         assert (record.training_rows + record.test_rows, record.spec.as_of) == (mature, as_of)
         assert result.comparison["rows"] == record.test_rows
         assert (
-            breakeven.compare(daily(date(2023, 1, 1), seed=2), as_of=as_of and "2030-01-01", registry=tmp_path)["rows"]
+            breakeven.compare(daily(date(2023, 1, 1), seed=2), as_of=as_of and "2026-01-01", registry=tmp_path)["rows"]
             == mature
         )
 
@@ -46,6 +46,7 @@ def test_a_later_table_has_its_own_date(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        ({"as_of": "2999-01-01"}, "is in the future"),
         ({"as_of": "01/02/2022"}, "must be a date such as"),
         ({"as_of": "2022-01-01", "label_delay": None}, "needs label_delay"),
     ],

@@ -1,5 +1,7 @@
 """Retraining where declined cases never get an outcome."""
 
+import json
+import time
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -148,15 +150,16 @@ def test_a_class_of_several_labels_is_learned_from_a_log_that_has_one(tmp_path):
     assert breakeven.retrain(**stores).model.provenance.spec.positive == ("bad", "lost")
 
 
-def test_the_logs_label_delay_runs_back_from_as_of(tmp_path):
+def test_the_logs_label_delay_runs_back_from_as_of(tmp_path, monkeypatch):
     _, _, choices, stores = lender(tmp_path)
     breakeven.policy(registry=stores["registry"], label_delay="365d", promote=True)
+    today, later = ((datetime.now(UTC) + timedelta(days=days)).date() for days in (1, 367))
+    monkeypatch.setattr(time, "time", lambda now=time.time: now() + 400 * 86_400)
     with pytest.raises(breakeven.NotFoundError, match="has an outcome that counts"):
-        breakeven.retrain(**stores)
-    later = (datetime.now(UTC) + timedelta(days=367)).date()
+        breakeven.retrain(**stores, as_of=today)
     record = breakeven.retrain(**stores, as_of=later).model.provenance
     assert record.training_rows + record.test_rows == (choices == "good").sum()
-    assert [breakeven.compare(**stores, as_of=day)["rows"] for day in (None, later)] == [0, record.test_rows]
+    assert [breakeven.compare(**stores, as_of=day)["rows"] for day in (today, later)] == [0, record.test_rows]
 
 
 def test_only_bad_outcomes_are_too_little(tmp_path):
@@ -178,3 +181,70 @@ def test_a_table_of_booked_loans_can_recalibrate_but_not_refit(family, tmp_path)
     assert served["probability"].mean() == pytest.approx((frame["status"] == "bad").mean(), abs=0.025)
     assert (served["label"] == "bad").mean() == pytest.approx(0.4, abs=0.03)
     assert result.model.schema.features == live.schema.features
+
+
+@pytest.mark.parametrize("terms", [{"threshold": 0.05}, {"cost_fp": None, "cost_fn": None, "costs": REVIEW_COSTS}])
+def test_loans_booked_under_a_laxer_policy_do_not_pass_for_all_applicants(terms, tmp_path):
+    live = breakeven.train(applicants(3000, 0), **LOANS | terms, model="logistic", folds=2, registry=tmp_path)
+    frame = applicants(3000, 1)
+    booked = frame.filter(live.score(frame)["probability"] < 0.4)
+    with pytest.raises(InputError, match="lack the declined cases"):
+        breakeven.retrain(booked, registry=tmp_path)
+    with pytest.raises(InputError, match=r"lack the declined cases.*Give a table that stands for all"):
+        breakeven.alternatives(booked, audit="history", registry=tmp_path)
+    assert breakeven.retrain(frame, registry=tmp_path).model.declined is None
+
+
+def test_a_rule_added_after_retraining_on_the_log_is_named_as_untested_and_priced_by_replay(tmp_path):
+    _, frame, _, stores = lender(tmp_path, 0.8, max_flag_rate=0.5)
+    breakeven.retrain(**stores)
+    options = {"registry": stores["registry"], "version": 2}
+    rules = {"rules": {"debt": {"when": "debt > 0.5", "then": "bad"}}}
+    with pytest.raises(InputError, match=r"retrained on a log.*compare --log"):
+        breakeven.policy(**options, rules=rules, data=frame)
+    model = breakeven.policy(**options, rules=rules)
+    shown = " ".join(cli("show", "--version", 3, "--registry", stores["registry"]).out.split())
+    assert all("they leave out “debt”" in text and "cap on" not in text for text in (shown, render(model)))
+    assert "compare --log" in shown
+    tested = frame[3000:].filter(
+        (breakeven.load(**options).score(frame[3000:])["label"] == "good") & (pl.col("debt") > 0.5)
+    )
+    low, high = breakeven.compare(**stores, baseline=2, candidate=3)["difference"]["total_interval"]
+    assert low < np.where(tested["status"] == "bad", -1, 0.25).sum() < high
+
+
+@pytest.mark.parametrize("shift", [0, 1.3])
+def test_a_breach_of_the_bad_rate_limit_is_a_finding(shift, tmp_path):
+    _, _, _, stores = lender(tmp_path, shift, max_bad_rate=0.07)
+    figures = json.loads(cli("live", "--log", stores["log"], "--registry", stores["registry"], "--json").out)
+    assert ("over_bad_rate" in [finding["code"] for finding in figures["findings"]]) == bool(shift)
+
+
+def test_a_limit_that_the_new_cases_cannot_meet_has_a_way_out(tmp_path):
+    _, _, _, stores = lender(tmp_path, 2.5, min_recall=0.5, max_flag_rate=0.2)
+    with pytest.raises(InputError, match=r"cannot be met.*breakeven policy --name loans --promote"):
+        breakeven.retrain(**stores)
+
+
+def test_the_audit_that_is_shown_is_the_one_that_stops_a_release(tmp_path):
+    def with_group(frame):
+        return frame.with_columns(group=pl.when(pl.col("bureau") < 0).then(pl.lit("b")).otherwise(pl.lit("a")))
+
+    stores = {"registry": tmp_path / "models", "log": str(tmp_path / "log.db")}
+    options = LOANS | {"cost_fp": 1, "model": "logistic", "folds": 2, "audit": "group"}
+    live = breakeven.train(with_group(applicants(2000, 0)), **options, registry=stores["registry"])
+    play(live, frame := with_group(applicants(4000, 1, 1.8)), stores["log"], lambda choice, outcome: choice == "good")
+    model = breakeven.retrain(**stores).model
+    approved = (model.score(frame)["label"] == "good").to_numpy()
+    group = model.metrics()["audit"]["group"]["groups"][1]
+    assert group["favourable_rate"] == pytest.approx(approved[frame["group"] == "b"].mean(), abs=0.03)
+    assert (group["false_positive_rate"], group["cost_per_row"]) == (None, None)
+    with pytest.raises(InputError, match=f"impact ratio of {group['adverse_impact_ratio']:.2f}"):
+        breakeven.promote(version=2, registry=stores["registry"])
+    changes = breakeven.promote(version=2, registry=stores["registry"], force=True).changes
+    (rates,) = (change.text for change in changes if change.subject == "approval rate")
+    assert float(rates.split()[-1].rstrip("%")) == pytest.approx(100 * approved.mean(), abs=3)
+    assert "all the held-out applicants" in render(model)
+    assert "adverse" in cli("show", "--registry", stores["registry"]).out
+    listed = cli("list", "--registry", stores["registry"]).out
+    assert ["*" in line for line in listed.splitlines() if "logistic" in line] == [False, True]

@@ -176,7 +176,7 @@ def test_retraining_never_moves_an_imported_cards_points(tmp_path, calibration_o
 
 
 def test_an_edited_card_survives_retraining_on_rows_that_lack_a_level(tmp_path):
-    given = [*bins("amount", AMOUNTS, [25, None, -25]), *bins("purpose", ["in car, Home", "in travel"], [None, -30])]
+    given = [*bins("amount", AMOUNTS, [25, None, -25]), *bins("purpose", ["in car, Home", "in travel"], [None, 10])]
     old = train_card(PLAIN, tmp_path, card=[*given, *card("(base)||510")], name="loans")
     for seed in (1, 2):
         safer = loans(3000, seed).filter(
@@ -185,7 +185,7 @@ def test_an_edited_card_survives_retraining_on_rows_that_lack_a_level(tmp_path):
         new = breakeven.retrain(safer, registry=tmp_path).model
         breakeven.promote(registry=tmp_path, version=new.version, force=True)
     assert new.provenance.spec.card == old.provenance.spec.card
-    assert (points_of(new, "purpose")["in travel"], points_of(new, "amount")["from 1500"]) == (-30, -25)
+    assert (points_of(new, "purpose")["in travel"], points_of(new, "amount")["from 1500"]) == (10, -25)
     assert new.score(safer)["probability"].mean() == pytest.approx((safer["status"] == "bad").mean(), abs=0.015)
     for row, served in zip(safer.head(20).to_dicts(), new.score(safer.head(20))["points"], strict=True):
         assert served == points_by_hand(lines_of(new), row)
@@ -220,6 +220,7 @@ def test_the_shown_config_trains_the_same_card(tmp_path):
         ("purpose|in car;purpose|in travel, CAR", r'line 3: the level "car" of purpose is on line 2 too'),
         ("purpose|in car;purpose|in trvel", r'line 3: the data has no level "trvel"'),
         ("age|any number;height|any number", r'line 3: "height" is not a column'),
+        ("age|below 30;agee|from 30", r'line 3: "agee" is not a column'),
         ("age|any number;|missing", r"line 3: each row needs a feature"),
         ("status|in good;status|in bad", r"line 2: status cannot be a feature \(target\)"),
         ("(base)||5;age|any number;(base)||6", r"line 4: line 2 is already"),
@@ -244,3 +245,63 @@ def test_automatic_bins_hold_thirty_rows_or_get_average_points():
     lines = lines_of(train_card(loans(1000).with_columns(age=pl.when(coded).then(-9999999).otherwise("age"))))
     assert min(line["count"] for line in lines if line["bin"].startswith(("below", "from", "in "))) >= 30
     assert abs(line_for(lines, "age", -9999999)["points"]) <= 1
+
+
+@pytest.mark.parametrize("fixed", range(3))
+def test_fixing_one_bin_leaves_the_features_other_bins_alone(fixed):
+    free = points_of(train_card(PLAIN, card=bins("amount", AMOUNTS)), "amount")
+    wanted = {label: free[label] - 30 * (label == AMOUNTS[fixed]) for label in AMOUNTS}
+    given = [wanted[label] if label == AMOUNTS[fixed] else None for label in AMOUNTS]
+    model = train_card(PLAIN, card=bins("amount", AMOUNTS, given))
+    assert {label: points_of(model, "amount")[label] for label in AMOUNTS} == wanted
+    assert model.score(PLAIN)["probability"].mean() == pytest.approx((PLAIN["status"] == "bad").mean(), abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("rows", "note"),
+    [
+        ([*INCUMBENT[:-1], INCUMBENT[-1] | {"points": None}], "no points on row 6, so it is not imported"),
+        (bins("income", ["below 45", "from 45"]), "income has no `missing` row"),
+        (bins("age", ["below 79.5", "from 79.5"]), 'the bin "from 79.5" of age has 0 training rows'),
+    ],
+)
+def test_what_a_modeller_may_have_overlooked_is_noted(rows, note):
+    assert any(note in remark for remark in train_card(PLAIN, card=rows).provenance.remarks)
+
+
+def test_a_spreadsheets_rounding_error_is_no_fraction():
+    model = train_card(PLAIN, card=bins("amount", AMOUNTS, ["19.999999999999996", "0", "-70.00000000000001"]))
+    assert [points_of(model, "amount")[label] for label in AMOUNTS] == [20, 0, -70]
+
+
+def test_a_card_in_another_encoding_gets_advice_that_applies_to_it(tmp_path):
+    (tmp_path / "card.csv").write_bytes("feature,bin,points\npurpose,in café,\n".encode("cp1252"))
+    with pytest.raises(InputError, match=r"not UTF-8 text\. Save the card's sheet alone, as CSV in UTF-8$"):
+        train_card(PLAIN, card=tmp_path / "card.csv")
+
+
+def test_an_imported_card_has_no_scale_to_set(tmp_path):
+    train_card(PLAIN, tmp_path, card=INCUMBENT)
+    with pytest.raises(InputError, match="scale is fitted to its points, so leave out pdo"):
+        breakeven.policy(registry=tmp_path, pdo=40)
+
+
+def test_sql_reads_a_percentage_as_the_service_does_and_gives_null_for_other_text(tmp_path):
+    frame = PLAIN.select("status", used=pl.format("{}.70%", "age"))
+    model = train_card(frame, tmp_path, card=bins("used", ["below 0.407", "from 0.407"]))
+    assert in_sql(tmp_path, frame, 1) == model.score(frame)["points"].to_list()
+    assert in_sql(tmp_path, pl.DataFrame({"used": ["$1,200", "5-", "high"]}), 1) == [None] * 3
+
+
+@pytest.mark.parametrize("options", [{}, {"model": "logistic"}, {"card": [*bins("amount", AMOUNTS)]}])
+def test_with_folds_in_time_the_table_of_cutoffs_is_that_of_the_served_model(options):
+    # The earliest rows are safer, so the first folds underrate the risk and the final fit does not.
+    frame = PLAIN.with_row_index("day").filter(
+        (pl.col("day") > 700) | (pl.col("status") == "good") | (pl.col("day") % 3 == 0)
+    )
+    model = train_card(frame, time="day", **options)
+    scores = model.evidence.out_of_fold
+    served = model.score(frame[scores.positions])
+    assert model.threshold()["flag_rate"] == pytest.approx((served["label"] == "bad").mean(), abs=0.002)
+    if "card" not in options:
+        assert served["probability"].mean() == pytest.approx(scores.classes.mean(), abs=0.005)

@@ -1,13 +1,14 @@
 """The options of `train` and `import`. To add one, add its field here."""
 
 import re
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Annotated, Any, Self
 
 from breakeven.errors import InputError, option
-from breakeven.features.dates import is_iso_date
+from breakeven.features.dates import is_iso_date, iso_seconds
 from breakeven.features.durations import parse_duration
 from breakeven.features.labels import Label
 from breakeven.features.missing import MissingCode
@@ -148,6 +149,12 @@ class Spec(RatingOptions, Terms):
     def check_as_of(self) -> None:
         if self.as_of is not None and self.label_delay is None:
             raise InputError(f"{option('as_of')} needs {option('label_delay')}, which runs back from it")
+        # A day's grace, since a date has no time zone.
+        if self.as_of is not None and iso_seconds(self.as_of.strip()) > time.time() + 86_400:
+            raise InputError(
+                f"{option('as_of', self.as_of)} is in the future, so young cases would count as mature. Give the day "
+                "on which the outcomes were read"
+            )
 
     @property
     def card_rows(self) -> list[CardRow]:

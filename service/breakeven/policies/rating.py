@@ -11,6 +11,7 @@ from breakeven.compiled import Floats, Ints
 from breakeven.errors import InputError, option
 from breakeven.features.formulas.values import text_value
 from breakeven.features.labels import Label, class_finder
+from breakeven.options.card import is_imported
 from breakeven.options.rating import Grade, RatingOptions, Scale
 from breakeven.options.spec import Spec
 
@@ -95,8 +96,12 @@ def revised_rating(current: Rating, spec: Spec, classes: Sequence[Label], *, car
     check_rating(classes, spec, card=card)
     if card and revised.scale != current.scale:
         changed = next(name for name, value in spec.scaling().items() if value != getattr(current.scale, name))
+        if is_imported(spec.card_rows):
+            raise InputError(f"an imported card's scale is fitted to its points, so leave out {option(changed)}")
         raise InputError(
             "a scorecard's probabilities come from points that were rounded on its own scale, so "
             f"{option(changed)} cannot change them. Train again with it"
+            + f", and empty the points of {option('card')}"
+            * any("points" in row for row in spec.card_rows)
         )
     return revised

@@ -45,7 +45,7 @@ def as_sql(model: Model, card: Card) -> Expression:
 
 
 def _null_guards(model: Model, translator: Translator, points: str) -> Iterator[str]:
-    """Yield terms that make the sum NULL when a field that `points` reads is a refused null, or a number SQL misreads."""
+    """Yield terms that make the sum NULL if `points` reads a null that is refused, or text that SQL would misread."""
     for field, kind in model.encoder.inputs.items():
         if kind == "date" or "\0" in field or name(field) not in points:
             continue

@@ -114,7 +114,7 @@ def _bin_remarks(fit: ScorecardFit, rows: Rows, card: Sequence[CardRow]) -> Iter
                 size = f"has {count} training rows with outcomes"
                 yield f'the bin "{row["bin"]}" of {feature.name} {size}, so its points rest on {basis}'
         if written[-1] is None and counts[-1]:
-            yield f"{feature.name} has no `missing` row, so {counts[-1]:,} training row(s) without it get average points"
+            yield f"{feature.name} has no `missing` row, so {counts[-1]:,} row(s) without it get average points"
         if feature.known_levels and counts[-2] >= FEWEST_ROWS:
             yield f"{counts[-2]:,} training rows have a level of {feature.name} that no bin lists, and count as unseen"
         if codes := [f"{code:.15g}" for code in rows.codes.get(column, ()) if code not in binning.codes]:
