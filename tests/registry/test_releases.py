@@ -203,7 +203,7 @@ def test_every_release_and_rollback_says_what_changes_and_when_it_ends_a_canary(
     cli("promote", "--version", 2, "--share", 0.1)
     assert "it ends" not in cli("promote").out
     changes = cli("policy", "--cost-fn", 4, "--promote", "--json").json()["changes"]
-    assert [change["subject"] for change in changes] == ["costs", "threshold"]
+    assert [change["subject"] for change in changes] == ["costs", "threshold", "approval rate"]
 
 
 def blocking(numbers, age=21):
@@ -235,7 +235,7 @@ def test_a_change_of_rules_is_said_in_words_without_the_hidden_values(registry, 
     breakeven.policy(registry=registry, rules={"rules": blocking(CARDS) | YOUNG}, data=loans(), promote=True)
     breakeven.policy(registry=registry, rules={"rules": rules})
     changes = breakeven.promote(version=3, registry=registry).changes
-    assert [change.text for change in changes] == ([said] if said else [])
+    assert [change.text for change in changes if change.subject == "rules"] == ([said] if said else [])
 
 
 def test_a_change_in_the_hidden_values_of_a_cost_is_said_too(registry):
