@@ -7,7 +7,7 @@ from typing import TypedDict
 import numpy as np
 
 from breakeven.compiled import Floats, Ints
-from breakeven.evaluation.audit import audit
+from breakeven.evaluation.audit import audits
 from breakeven.evaluation.figures import (
     ActionFigures,
     ConfusionMatrix,
@@ -61,14 +61,12 @@ def evaluate(scores: Scores, policy: Policy, classes: Sequence[Label]) -> Evalua
     extras: OptionalFigures = {"rules": rule_prices(scores, policy)} if policy.rules else {}
     figures = measure_model(scores, actions, costs, classes, policy.threshold)
     if len(classes) == 2:
-        extras["mean_probability"] = float(np.average(scores.probabilities[:, 0], weights=scores.weights))
+        extras["mean_probability"] = scores.mean_probability
     if costs.two_way:
         at_half = np.where(ruled < 0, scores.probabilities[:, 0] >= 0.5, ruled)
         figures["cost"]["at_half"] = float(scores.weights @ costs.paid(scores, at_half))
     if scores.audits:
-        extras["audit"] = {name: audit(scores, name, actions, policy) for name in scores.audits}
-        for result in extras["audit"].values() if len(classes) == 2 else ():
-            result["favourable"] = (costs.actions or classes)[policy.favourable]
+        extras["audit"] = audits(scores, policy, classes)
     return {"rows": len(scores), **figures, **extras}
 
 
