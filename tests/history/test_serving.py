@@ -6,7 +6,7 @@ import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import httpx
@@ -256,6 +256,20 @@ def test_backfill_refuses_a_table_that_would_mislead(change, message, trained, s
     assert not Path(sqlite).exists()
 
 
+def test_card_numbers_that_a_spreadsheet_rounded_are_refused(trained, sqlite, tmp_path):
+    PAST[:50].with_columns(card=pl.format("4.1111{}E+15", pl.int_range(pl.len()) % 9)).write_csv(tmp_path / "past.csv")
+    with pytest.raises(InputError, match=r"card holds numbers such as 4\.11110E\+15, which a spreadsheet has rounded"):
+        breakeven.backfill(tmp_path / "past.csv", log=sqlite, registry=trained, version=2)
+
+
+def test_purge_says_when_it_takes_cases_that_the_live_features_read(registry, sqlite):
+    release(registry, 2)
+    recent = PAST.with_columns(pl.col("at") + (datetime.now(UTC).replace(tzinfo=None) - PAST["at"].max()))
+    breakeven.backfill(recent, log=sqlite, registry=registry)
+    assert "remarks" not in breakeven.purge(sqlite, before="6d", registry=registry)
+    assert "Keep at least" in breakeven.purge(sqlite, before="4d", registry=registry, dry_run=True)["remarks"][0]
+
+
 def test_backfill_says_when_no_window_can_reach_its_cases(registry, sqlite):
     release(registry, 3)
     assert breakeven.backfill(PAST[:50], log=sqlite, registry=registry)["remarks"] == []
@@ -328,12 +342,21 @@ def test_export_compare_retrain_drift_and_reasons_use_logged_or_computed_windows
         assert set(WINDOWS) < set(client.get("/drift").json()["features"])
         assert client.get("/metrics/live?segment=n").json()["segments"]
 
-    assert cli("export", "--output", exported := tmp_path / "export.csv", *common).status == 0
+    exported = tmp_path / "export.csv"
+    assert cli("export", "--output", exported, *common).status == 0
     assert pl.read_csv(exported).select(*WINDOWS).to_dicts() == approximately(table_by_hand(DATA[1000:])[500:])
     flagged = [breakeven.load(registry=registry, version=v).score(DATA)["label"][1500:] for v in (1, 2)]
     replayed = breakeven.compare(log=sqlite, baseline=1, candidate=2, registry=registry)
     assert (replayed["cases"], replayed["changed"]) == (900, (flagged[0] != flagged[1]).sum())
     assert breakeven.compare(exported, baseline=1, candidate=2, registry=registry)["changed"] > 0
+    in_memory = QUICK | {"registry": None, "ignore": list(WINDOWS)[1:]}
+    edited = DERIVE | {"n": 'count(by=shop, over="1h")'}
+    assert breakeven.train(exported, **in_memory, derive=DERIVE).provenance.column("breakeven_windows").use == "ignored"
+    with pytest.raises(InputError, match="as that version defines them"):
+        breakeven.train(exported, **in_memory, derive=edited)
+    recomputed = breakeven.train(exported, **in_memory, derive=edited, earlier=DATA)
+    with pytest.raises(InputError, match="as that version defines them"):
+        recomputed.score(pl.read_csv(exported))
 
     breakeven.policy(registry=registry, rules=rule('distinct(card, by=shop, over="1h") > 99'), promote=True)
     retrained = breakeven.retrain(log=sqlite, since="2025-01-01", registry=registry).model

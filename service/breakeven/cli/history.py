@@ -1,7 +1,5 @@
 """`breakeven backfill` and `breakeven lists`."""
 
-import csv
-import io
 import re
 from contextlib import closing
 from pathlib import Path
@@ -29,6 +27,8 @@ Column = Annotated[str | None, Option("--column", metavar="COL", help="Read --fi
 _PAGE = 10_000
 # A spreadsheet writes a card's number like this, having lost its last digits.
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
+# A spreadsheet may save empty columns beside it.
+_ONE_VALUE = re.compile(r'[,;]*(?:"(?P<quoted>(?:[^"]|"")*)"|(?P<bare>[^",;\t][^,;\t]*))?[,;]*')
 
 
 @app.command()
@@ -118,16 +118,21 @@ def show(
 
 
 def _change(log: str, name: str, as_json: bool, **changes: Any) -> None:
-    from breakeven.log.lists import change_list
+    from breakeven.log.lists import change_list, missing_lists
     from breakeven.log.storage.decision_log import DecisionLog
 
     existed = Path(log).exists()
     with closing(DecisionLog(log, create="add" in changes)) as opened:
+        is_new = bool(missing_lists(opened, [name]))
         result = change_list(opened, name, **changes)
     if as_json:
         print_json(result)
         return
     say("Added {added:,} and removed {removed:,}; the list {name} now has {entries:,}.".format_map(result))
+    if again := len(set(changes.get("add", ()))) - result["added"]:
+        say(f"{again:,} were there already, and now expire {f'in {age}' if (age := changes['expires']) else 'never'}.")
+    if is_new:
+        say(f'The list {name} is new. A rule reads it as: COL in list("{name}")')
     if opened.path and not existed:
         say(f"The log {log} is new. If servers are running, check that they use this one.")
 
@@ -149,23 +154,20 @@ def _values(typed: list[str] | None, file: str | None, column: str | None) -> li
 def _lines(file: str) -> list[Any]:
     """Read a file with one value on each line. Blank lines, padding and a CSV file's quotes are no part of a value."""
     try:
-        text = Path(file).read_text(encoding="utf-8-sig")
-        lines = csv.reader(
-            io.StringIO(text), delimiter=next((mark for mark in "\t;" if mark in text), ","), strict=True
-        )
-        rows = [[cell.strip() for cell in cells if cell.strip()] for cells in lines]
+        lines = [line.strip() for line in Path(file).read_text(encoding="utf-8-sig").splitlines()]
     except OSError as error:
         raise InputError(f"{option('file', file)} cannot be read: {error.strerror}") from None
-    except (UnicodeDecodeError, csv.Error):
-        raise InputError(
-            f"{option('file', file)} is not UTF-8 text with a value on each line. For a table, give {option('column')}"
-        ) from None
-    if line := next((number for number, cells in enumerate(rows, 1) if len(cells) > 1), None):
-        raise InputError(
-            f"line {line:,} of {file} holds more than one value. For a table, give {option('column')}; or put a value "
-            "with a comma, a semicolon or a tab in double quotes"
-        )
-    return [cells[0] for cells in rows if cells]
+    except UnicodeDecodeError:
+        raise InputError(f"{option('file', file)} is not UTF-8 text. For a table, give {option('column')}") from None
+    values = []
+    for number, line in enumerate(lines, 1):
+        if not (match := _ONE_VALUE.fullmatch(line)):
+            raise InputError(
+                f"line {number:,} of {file} holds more than one value. For a table, give {option('column')}; or put a "
+                "value with a comma, a semicolon or a tab in double quotes"
+            )
+        values.append((match["bare"] or (match["quoted"] or "").replace('""', '"')).strip())
+    return [value for value in values if value]
 
 
 def _cells(file: str, column: str) -> list[Any]:

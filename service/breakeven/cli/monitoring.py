@@ -142,5 +142,7 @@ def purge(
     say(f"{done} decisions made before {result['before']}." if before else f"{done} decisions.")
     if cases := result.get("history"):
         say(f"{cases:,} cases {'would leave' if dry_run else 'have left'} the history that windows read.")
+    for remark in result.get("remarks", ()):
+        say(f"Warning: {remark}.")
     if others := result.get("without_group"):
         say(f"{others:,} others were logged with no group. If any of them is this customer's, erase it by --id.")

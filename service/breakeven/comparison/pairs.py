@@ -99,7 +99,9 @@ def trained_on(model: Model, matrix: Floats, classes: Ints, ids: pl.Series | Non
         return np.zeros(len(classes), bool)
     learned = known.has_rows(matrix, classes)
     if ids is not None and fold(ids.name) == fold(model.provenance.spec.id or ""):
-        learned |= known.has_ids(level_keys(ids))
+        # Rows with different ids are different cases, even if their values are equal.
+        keys = level_keys(ids)
+        learned = np.where(keys.is_not_null().to_numpy() & (len(known.ids) > 0), known.has_ids(keys), learned)
     return learned
 
 

@@ -18,7 +18,7 @@ from breakeven.history.spelling import Speller
 from breakeven.history.tables import History, as_columns, compute_windows, read_history
 from breakeven.history.windows import Windows
 from breakeven.model.provenance import NOT_IN_THE_DATA
-from breakeven.options.exported import WEIGHT
+from breakeven.options.exported import WEIGHT, WINDOWS
 from breakeven.options.spec import Spec
 from breakeven.policies.rules import conditions_in, or_outputs
 from breakeven.tables import Table
@@ -99,7 +99,7 @@ def _with_fields(table: Table, spec: Spec, formulas: Sequence[str]) -> Table:
 def _with_windows(table: Table, spec: Spec, definitions: Definitions, earlier: Sequence[Any]) -> Table:
     """Add the windows' values as columns. An export's are the logged ones, which it already holds."""
     variables, start = [definitions.variables[name] for name in definitions.windows], None
-    if WEIGHT in table.kinds and all(variable.name in table.kinds for variable in variables):
+    if _holds_logged_values(table, spec, definitions.windows):
         given = Schema((), variables=tuple(replace(variable, formula=None) for variable in variables))
         values = values_of(table, list(definitions.windows), given)
         texts = [
@@ -122,6 +122,14 @@ def _with_windows(table: Table, spec: Spec, definitions: Definitions, earlier: S
     for variable, column in zip(variables, as_columns(values, variables, speller), strict=True):
         table = table.with_derived(column, variable.kind, str(variable.formula))
     return table
+
+
+def _holds_logged_values(table: Table, spec: Spec, windows: dict[str, Window]) -> bool:
+    """Whether the table is an export with a column for each of these windows, as they are defined now."""
+    if not table.kinds.keys() >= {WEIGHT, *windows}:
+        return False
+    checksums = table.frame[WINDOWS].cast(pl.String).unique() if WINDOWS in table.kinds else ()
+    return Windows(windows, Schema(()), _with_headers(spec, table)).were_exported(checksums)
 
 
 def _read_earlier(source: Any, windows: Windows, table: Table, own: History) -> list[History]:

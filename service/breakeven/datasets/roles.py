@@ -14,7 +14,7 @@ from breakeven.datasets.variables import values_of
 from breakeven.errors import InputError, option
 from breakeven.features.formulas.syntax import parse
 from breakeven.features.labels import Label
-from breakeven.options.exported import SELECTIVE, WEIGHT
+from breakeven.options.exported import SELECTIVE, WEIGHT, WINDOWS
 from breakeven.options.spec import Spec
 from breakeven.policies.policy import Policy
 from breakeven.stats.scores import Scores, prevalence_factors
@@ -24,7 +24,8 @@ from breakeven.tables import Table
 def column_uses(table: Table, spec: Spec) -> dict[str, str]:
     """Map each column that has a role, or is ignored, to that use, such as "target" or "weight"."""
     ignored = {table.find(column, option("ignore")): "ignored" for column in spec.ignore}
-    exported = {name: use for name, use in ((WEIGHT, "weight"), (SELECTIVE, "ignored")) if name in table.kinds}
+    export_uses = {WEIGHT: "weight", SELECTIVE: "ignored", WINDOWS: "ignored"}
+    exported = {name: use for name, use in export_uses.items() if name in table.kinds}
     return (
         dict.fromkeys(table.inline, "inline")
         | exported

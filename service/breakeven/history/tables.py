@@ -20,7 +20,7 @@ from breakeven.features.text import fold
 from breakeven.history.kernel import arrange
 from breakeven.history.spelling import Speller
 from breakeven.history.windows import APPROVED, Key, KeyWindows, Windows
-from breakeven.options.exported import WEIGHT
+from breakeven.options.exported import WEIGHT, WINDOWS
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,11 @@ class Computed(NamedTuple):
 def history_fields(windows: Windows) -> tuple[dict[str, Kind], dict[str, Kind]]:
     """The columns that a table must have for these windows, and those that are read if it has them."""
     request, identifier = _encoder(windows, exported=True).request, windows.spec.id
-    others: dict[str, Kind] = {WEIGHT: "number", **({identifier: "category"} if identifier else {})}
+    others: dict[str, Kind] = {
+        WEIGHT: "number",
+        WINDOWS: "category",
+        **({identifier: "category"} if identifier else {}),
+    }
     return request.kinds, {
         name: kind for name, kind in (others | request.omissible).items() if name not in request.kinds
     }
@@ -87,6 +91,9 @@ def read_history(windows: Windows, rows: Any) -> History:
     if windows.where and all(map(is_present, windows.where.columns)):
         assumed &= np.abs(evaluate(windows.where, columns)) > 0
     columns[spec.target] = np.where(assumed, APPROVED, windows.outcomes(labels))
+    exported = exported and windows.were_exported(batch.submitted(WINDOWS))
+    if isinstance(rows, pl.DataFrame):
+        _refuse_rounded_keys(windows, rows)
     logged = np.column_stack([columns[name] for name in windows.by_name]) if exported and windows.by_name else None
     kept = {name: columns[name] for name in (*windows.columns, spec.target)}
     return History(columns[str(spec.time)], ids.cast(pl.String), kept, WEIGHT in headers, logged)
@@ -99,7 +106,9 @@ def compute_windows(windows: Windows, table: History, earlier: Sequence[History]
     if table.sampled and all(part.sampled for part in earlier):
         raise InputError(
             f"windows need every case, but this table is a sample, as one with {option('prevalence')} or {WEIGHT} "
-            f"is. Give all the cases with {option('earlier')}. An export holds only its own version's windows"
+            f"is. Give all the cases with {option('earlier')}. An export holds only its version's windows, as "
+            "that version defines them. For others, train a version with them on an earlier table, and export again "
+            f"with its {option('version')}"
         )
     everything, target = History.joined([*earlier, table]), windows.spec.target
     if windows.reads_outcomes and len(table.times) and np.isnan(everything.columns[target]).all():
@@ -170,8 +179,23 @@ def _encoder(windows: Windows, *, exported: bool) -> Encoder:
     others = (*(windows.where.columns if windows.where else ()), *(windows.by_name if exported else ()))
     variables = {name: replace(windows.schema.variable(name), formula=None, omissible=True) for name in others}
     variables |= {name: windows.schema.variable(name) for name in needed}
-    variables[spec.target] = Variable(spec.target, "category", omissible=True)
+    for name in (spec.target, WINDOWS) if exported else (spec.target,):
+        variables[name] = Variable(name, "category", omissible=True)
     return Encoder(Schema((), spec.id, windows.schema.missing_codes, tuple(variables.values())), list(variables))
+
+
+def _refuse_rounded_keys(windows: Windows, frame: pl.DataFrame) -> None:
+    """Refuse a key whose long numbers mostly have six digits and then zeros, which would merge different cards."""
+    keys = {fold(name) for key in windows.by_key for part in key for name in part.columns}
+    for column in (column for column in frame if fold(column.name) in keys and column.dtype in (pl.String, pl.Float64)):
+        numbers = column.cast(pl.String).str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        long = numbers.filter(numbers.is_between(1e11, 1e20)).unique().to_numpy()
+        rounded = [number for number in long[:100].tolist() if float(f"{number:.5E}") == number]
+        if len(rounded) > max(len(long[:100]) / 2, 1):
+            raise InputError(
+                f"column {column.name} holds numbers such as {min(rounded):.5E}, which a spreadsheet has rounded, so "
+                "different keys would share a history. Save the column as text"
+            )
 
 
 def _case_numbers(history: History, own: int, target: str) -> Ints:

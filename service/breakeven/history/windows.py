@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from zlib import crc32
 
 import numpy as np
+from msgspec.json import encode
 
 from breakeven.compiled import Floats, Ints
 from breakeven.features.formulas.program import Compiler, compile_formulas
@@ -13,6 +15,7 @@ from breakeven.features.formulas.syntax import Formula, Window, parse
 from breakeven.features.formulas.values import text_value
 from breakeven.features.labels import Label
 from breakeven.features.schema import Schema
+from breakeven.features.text import fold
 from breakeven.history.kernel import FUNCTIONS, TIME, aggregate
 from breakeven.options.spec import Spec
 
@@ -61,6 +64,18 @@ class Windows:
     def reach(self, windows: Iterable[Window]) -> float:
         """How many seconds before a case the earliest of these windows starts."""
         return max((self.delay(window) + window.seconds for window in windows), default=0.0)
+
+    def checksums(self) -> list[str]:
+        """A short text for each window, which changes with its name or its meaning. Exports store these."""
+        checksums = []
+        for name, window in self.by_name.items():
+            formula = replace(window, over="").spelled().lower().replace(" ", "")
+            checksums.append(f"w{crc32(encode((fold(name), formula, window.seconds, self.delay(window)))):08x}")
+        return checksums
+
+    def were_exported(self, cells: Iterable[str | None]) -> bool:
+        """Whether each of these cells of an export's column of checksums lists all the windows."""
+        return all(set(cell.split()).issuperset(self.checksums()) for cell in set(cells) if cell)
 
     def outcomes(self, labels: Floats) -> Floats:
         """Replace each encoded label with the first label of its class, as the log does. Those of none become NaN."""

@@ -11,7 +11,7 @@ from breakeven.log.coverage import coverage_of
 from breakeven.log.periods import Period, format_moment
 from breakeven.log.tabulate import training_table
 from breakeven.model.model import Model
-from breakeven.options.exported import SELECTIVE, WEIGHT
+from breakeven.options.exported import SELECTIVE, WEIGHT, WINDOWS
 from breakeven.tables import append_columns, write_table
 
 
@@ -44,6 +44,7 @@ def export(log: CaseLog, period: Period, output: str, *, details: bool = False) 
     weighted |= bool(model.provenance.spec.weight or model.provenance.spec.prevalence or model.windows)
     numbers = log.log.versions(model.name)
     removed = sum(log.scanner.count_removed(model.name, number, log.origin(number), period) for number in numbers)
+    checksums = " ".join(model.windows.checksums()) if model.windows else ""
     lacking = selective = 0
 
     def frames() -> Iterator[pl.DataFrame]:
@@ -56,6 +57,7 @@ def export(log: CaseLog, period: Period, output: str, *, details: bool = False) 
                 selective += len(table) * (version in biased)
                 table = table.with_columns(cases["weight"].alias(WEIGHT)) if weighted else table
                 table = table.with_columns(pl.lit(version in biased).alias(SELECTIVE)) if biased else table
+                table = table.with_columns(pl.lit(checksums).alias(WINDOWS)) if checksums else table
                 if len(table):
                     any_rows = True
                     # The decisions are written only on request, because `train` would take them for features.

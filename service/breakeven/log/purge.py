@@ -1,5 +1,6 @@
 """Delete decisions, with their outcomes and stored answers: the old ones, or all those of a case or a customer."""
 
+import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
@@ -18,6 +19,7 @@ from breakeven.log.storage.decision_log import DecisionLog
 from breakeven.log.storage.tables import LogRow
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 from breakeven.registry.store import Location
+from breakeven.registry.versions import load
 
 Ids = str | int | Sequence[str | int]
 
@@ -25,7 +27,8 @@ Ids = str | int | Sequence[str | int]
 class Purged(TypedDict):
     """Counts of the decisions that a purge deleted. Those `without_group` stay, and can be erased only by id.
 
-    `history` counts the cases that leave the history too, if any do.
+    `history` counts the cases that leave the history too, if any do. `remarks` name each live version whose features
+    still read that far back.
     """
 
     deleted: int
@@ -33,6 +36,7 @@ class Purged(TypedDict):
     before: NotRequired[str]
     without_group: NotRequired[int]
     history: NotRequired[int]
+    remarks: NotRequired[list[str]]
 
 
 def purge(
@@ -67,11 +71,26 @@ def purge(
             cases = erase_history(decisions, name, before=moment, dry_run=dry_run)
             result = _purge_result(decisions.purge(moment, name, dry_run=dry_run), cases, dry_run)
             result["before"] = format_moment(moment)
+            if cases and (remarks := list(_shortened_windows(decisions, name, moment, Registry(registry)))):
+                result["remarks"] = remarks
         else:
             result = _erase_ids_or_groups(decisions, ids, groups, name, registry, dry_run=dry_run)
         if not dry_run and (vacuum or moment is None):
             decisions.scrub(vacuum=vacuum)
         return result
+
+
+def _shortened_windows(log: DecisionLog, name: str | None, before: float, registry: Registry) -> Iterator[str]:
+    """Yield a remark for each live version whose features' windows reach back past `before`."""
+    for model in sorted(set(models_with_history(log)).intersection(registry.names())):
+        fetched = load(model, registry=registry.store.location).fetched if name in (None, model) else None
+        if fetched and before > time.time() - fetched.feature_reach:
+            days = math.ceil(fetched.feature_reach / 86_400)
+            yield (
+                f"the features of {model} read the last {days}d of cases, so without these its decisions are worse "
+                f"than its test figures say. Keep at least {option('before', f'{days}d')}; `breakeven backfill` loads "
+                "cases again"
+            )
 
 
 def _erase_ids_or_groups(

@@ -170,7 +170,10 @@ class LoadedModels:
         if self.failing.get(name) != cause:
             kept = self.live[name].model.version if name in self.live else None
             line = fields(model=name, serving=kept, cause=cause)
-            _logger.error("the released version failed to load", extra=line, exc_info=None if known else error)
+            if isinstance(error, NotServedError):
+                _logger.warning("the released version is waiting for its history or its lists", extra=line)
+            else:
+                _logger.error("the released version failed to load", extra=line, exc_info=None if known else error)
         self.failing = self.failing | {name: cause}
 
     def _serve(self, main: Served, canary: ServedCanary | None) -> None:
