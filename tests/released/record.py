@@ -5,6 +5,7 @@ import os
 import sqlite3
 import sys
 import tempfile
+from collections import Counter
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -20,8 +21,11 @@ import breakeven
 from breakeven.registry.catalog import Registry
 from breakeven.registry.versions import Destination
 from breakeven.scoring.scorers import Binned, Blend
+from support.lender import play
+from support.payments import DERIVE, QUICK, payments
+from support.processes import cli
 from support.samples import LOANS, REVIEW_COSTS, grades, loans
-from support.traffic import client_of
+from support.traffic import client_of, predictions
 
 CARD = {
     "id": "id",
@@ -60,6 +64,20 @@ def models():
     yield train(grades(90), "classes", "logistic", target="grade")
     yield train(applications(300), "card", "scorecard", **LOANS, **CARD)
 
+    bins = ("below 30", "from 30 to below 50", "from 50")
+    card = [{"feature": "age", "bin": bin} for bin in bins] + [{"feature": "age", "bin": "missing", "points": -20}]
+    edited = breakeven.train(loans(400), name="edited", card=card, folds=2, registry=None, max_bad_rate=0.25, **LOANS)
+    yield edited
+    with tempfile.TemporaryDirectory() as scratch:
+        stores = {"registry": Path(scratch, "models"), "log": str(Path(scratch, "log.db"))}
+        live = breakeven.train(
+            loans(400), name="booked", model="logistic", folds=2, registry=stores["registry"], **LOANS
+        )
+        play(live, loans(700, seed=3), stores["log"], lambda choice, outcome: choice == "good")
+        booked = breakeven.retrain(**stores).model
+    assert booked.declined is not None
+    yield replace(booked, stored=None)
+
     held_out = loans(200, seed=2)
     yield breakeven.import_model(score="amount", held_out=held_out, name="score", registry=None, **LOANS)
     steps = (
@@ -71,6 +89,33 @@ def models():
     binned = breakeven.import_model(pipeline, held_out=held_out, name="binned", registry=None, **LOANS)
     assert isinstance(binned.predictor.scorer, Binned)
     yield binned
+
+
+def dump(log, path):
+    with closing(sqlite3.connect(log)) as database:
+        path.write_text("\n".join(database.iterdump()) + "\n")
+
+
+def record_history(folder):
+    """A model with windows and a list, and a log with their history, from which the next requests are answered."""
+    registry, paid = folder / "models", payments(640, days=12).with_columns(shop=pl.lit(100))
+    rules = {"rules": {"stolen": {"when": 'card in list("stolen")', "then": "fraud"}}}
+    options = QUICK | {"derive": DERIVE, "rules": rules, "group": "card", "field": "ip", "assume": "genuine"}
+    breakeven.train(payments(), **options, name="cards", registry=registry)
+    rows = paid.drop("outcome").with_columns(pl.col("at").dt.to_string("iso")).to_dicts()
+    reported = [{"id": "p400", "label": "fraud", "source": "chargeback"}, {"id": "p601", "withdrawn": True}]
+    with tempfile.TemporaryDirectory() as scratch:
+        breakeven.backfill(paid[:600], log=(log := Path(scratch, "log.db")), registry=registry)
+        cli("lists", "add", "stolen", rows[-1]["card"], "--log", log)
+        with client_of(registry, log=str(log)) as client:
+            predictions(client, rows[600:620])
+            client.post("/outcomes", json={"outcomes": reported}).raise_for_status()
+            dump(log, folder / "log.sql")
+            answers = predictions(client, rows[620:])
+            inputs = [client.get(f"/decisions/{answer['decision_id']}").json()["inputs"] for answer in answers]
+    stored = {"rows": rows[620:], "inputs": inputs, "labels": [a["label"] for a in answers]}
+    stored["cases_by_country"] = Counter(row["country"] for row in rows[:620] if row["country"])
+    (folder / "answers.json").write_text(json.dumps(stored, indent=1))
 
 
 def record(folder):
@@ -94,8 +139,7 @@ def record(folder):
             outcome = {"decision_id": first, "label": "bad"}
             client.post("/outcomes", json={"outcomes": [outcome]}).raise_for_status()
             decision = client.get(f"/decisions/{first}").json()
-        with closing(sqlite3.connect(log)) as database:
-            (folder / "log.sql").write_text("\n".join(database.iterdump()) + "\n")
+        dump(log, folder / "log.sql")
     answers = {}
     for name in names:
         model = breakeven.load(name, registry=registry)
@@ -108,3 +152,4 @@ def record(folder):
 if __name__ == "__main__":
     os.environ["LOGNAME"] = "release"
     record(Path(sys.argv[1]))
+    record_history(Path(sys.argv[1], "with-history"))
