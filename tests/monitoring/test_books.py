@@ -22,7 +22,7 @@ EXPLORING, SHARE = 3, 0.5
 FITTED = {1: "first", 2: "first", 3: "first", 4: "second"}
 ACTIONS = ("approve", "review", "decline")
 NOW = datetime.now(UTC)
-APPLICANTS = loans(30, seed=9).drop("status").to_dicts()
+APPLICANTS = loans(30, seed=10).drop("status").to_dicts()
 
 
 def cost_of(decision, action, label):
