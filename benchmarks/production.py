@@ -106,6 +106,15 @@ def measure(plan):
                     comparison = comparisons.setdefault(name, Comparison(name, against))
                     comparison.record(workload.name, measured[OURS], measured["Other"])
                     rates.add(Workload=workload.name, Work=name, **spreads(measured))
+                    if against != PEER or connections == 1:
+                        continue
+                    half_loads = {
+                        side: partial(load.p99_at, np.median(measured[side]) / 2)
+                        for side, load in zip(measured, loads, strict=True)
+                    }
+                    tails, name = alternate(half_loads, plan.rounds), "That row's p99, at half of each side's full load"
+                    comparison = comparisons.setdefault(name, Comparison(name, against, "ms", lower_is_better=True))
+                    comparison.record(workload.name, *tails.values(), scale=1000)
     return comparisons.values(), [rates]
 
 
