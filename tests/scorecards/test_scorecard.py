@@ -260,3 +260,12 @@ def test_refusals_write_nothing(cards, registry, tmp_path):
     text = cli("scorecard", "--name", "loans", "--registry", cards, "--output", tmp_path / "card.txt")
     assert (text.status, "must end in .csv" in text.err) == (2, True)
     assert not list(tmp_path.glob("card.*"))
+
+
+def test_a_text_column_of_percentages_gives_the_services_points(database, tmp_path):
+    frame = loans(1000).select("status", used=pl.format("{}.70%", "age"))
+    card = [{"feature": "used", "bin": label} for label in ("below 0.407", "from 0.407")]
+    served = train_card(frame, tmp_path, card=card).score(frame)["points"].to_list()
+    sql = breakeven.scorecard(registry=tmp_path)["sql"]
+    assert len(set(served)) == 2
+    assert points_in(database, sql, {"used": "TEXT"}, frame.to_dicts()) == served
