@@ -13,7 +13,7 @@ from breakeven.history.streams import Stream
 from breakeven.history.tables import row_numbers
 from breakeven.log.history.fields import pack_fields
 from breakeven.log.history.pages import Change
-from breakeven.log.history.store import Case, Store, as_entry_id
+from breakeven.log.history.store import Case, NewCases, Store, as_entry_id
 from breakeven.log.storage.database import TURN_SECONDS, in_chunks
 
 _ENTRIES_AT_ONCE = 5000
@@ -50,9 +50,9 @@ def load_cases(store: Store, streams: Sequence[Stream], cases: EarlierCases, hor
             is_new[rows] = ~np.isin(cases.ids[rows], list(known))
             store.enter(connection, streams, _as_objects(store, streams, cases, rows[~is_new[rows]]), horizon)
             rows = rows[is_new[rows]]
-        columns = (column[rows].tolist() for column in (cases.ids, cases.times, cases.arrivals, cases.groups))
+        columns = (cases.ids, cases.times, cases.arrivals, cases.outcomes, cases.groups, keys, unexpired)
         fields = pack_fields(cases.field_names, cases.fields[rows])
-        store.write_new(connection, *columns, cases.outcomes[rows], streams, keys[rows], unexpired[rows], fields)
+        store.write_new(connection, streams, NewCases._make((*(column[rows] for column in columns), fields)))
 
     def write_entries(index: int, connection: Connection, rows: Ints) -> None:
         stream, variables = streams[index], cases.variables[index] | {str(streams[index].target): cases.outcomes}

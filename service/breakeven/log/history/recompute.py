@@ -20,7 +20,7 @@ from breakeven.log.decoded import logged_columns
 from breakeven.log.history.decided import case_of, decisions_by_case, decisions_of, outcome_of, sent_values
 from breakeven.log.history.fields import encode_backfilled
 from breakeven.log.history.fill import backfilled, encode_logged
-from breakeven.log.history.store import Store
+from breakeven.log.history.store import Store, read_outcome
 from breakeven.log.origins import approving_choices
 from breakeven.model.history import Fetched
 from breakeven.model.model import Model
@@ -100,7 +100,8 @@ def _all_cases(
         frames.append(pl.DataFrame(named | others, schema_overrides=types))
 
     for rows in backfilled(store):
-        ids, times, outcomes, fields, arrivals = zip(*rows, strict=True)
+        ids, times, stored, fields, arrivals = zip(*rows, strict=True)
+        outcomes = list(map(read_outcome, stored))
         columns = (encode_backfilled(stream, fields, store.hasher) for stream in streams)
         add(columns, case=ids, time=times, outcome=outcomes, arrival=arrivals, decision_id=[None] * len(ids))
     for page in (page for version in versions for page in decisions_of(store, version, inputs=True)):

@@ -10,11 +10,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import chain, repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
 from msgspec.json import decode
+from numpy.typing import NDArray
 from sqlalchemy import Connection, column, table
 
 from breakeven.compiled import Bools, Floats, Ints
@@ -34,6 +35,8 @@ _UPSERT = (
     "group_key = COALESCE(excluded.group_key, history_cases.group_key), "
     "fields = COALESCE(excluded.fields, history_cases.fields)"
 )
+# This is stored in place of infinity, which a SQL dump of a SQLite file cannot restore. No label's value is as large.
+_INFINITY = 1e300
 _STREAM_AND_KEY = struct.Struct("<qq")
 
 
@@ -67,6 +70,19 @@ class Stored(Struct, gc=False):
     outcome: float
     keys: dict[int, int]
     reported: bool = False
+
+
+class NewCases(NamedTuple):
+    """Backfilled cases by column. `keys` has a column for each stream, where only the `unexpired` have entries."""
+
+    ids: Ints
+    times: Floats
+    arrivals: Floats
+    outcomes: Floats
+    groups: NDArray[np.object_]
+    keys: Ints
+    unexpired: Bools
+    fields: list[bytes]
 
 
 class Store:
@@ -152,13 +168,7 @@ class Store:
     def find(self, connection: Connection, ids: Sequence[int]) -> dict[int, Stored]:
         query = "SELECT id, time, arrival, outcome, stream_keys, reported FROM history_cases WHERE id IN ({})"
         return {
-            case: Stored(
-                time,
-                arrival,
-                math.nan if outcome is None else outcome,
-                dict(_STREAM_AND_KEY.iter_unpack(keys)),
-                bool(reported),
-            )
+            case: Stored(time, arrival, read_outcome(outcome), dict(_STREAM_AND_KEY.iter_unpack(keys)), bool(reported))
             for case, time, arrival, outcome, keys, reported in self._database.execute_in(connection, query, ids)
         }
 
@@ -167,7 +177,7 @@ class Store:
         rows = [
             (
                 *(case.id, self.model, stored.time, stored.arrival),
-                None if math.isnan(stored.outcome) else stored.outcome,
+                _stored_outcome(stored.outcome),
                 stored.reported,
                 case.group,
                 b"".join(map(_STREAM_AND_KEY.pack, stored.keys, stored.keys.values())),
@@ -177,28 +187,21 @@ class Store:
         ]
         self._database.insert(connection, CASES, rows, _UPSERT)
 
-    def write_new(
-        self,
-        connection: Connection,
-        ids: list[int],
-        times: list[float],
-        arrivals: list[float],
-        groups: list[int | None],
-        outcomes: Floats,
-        streams: Sequence[Stream],
-        keys: Ints,
-        unexpired: Bools,
-        fields: list[bytes],
-    ) -> None:
-        """Write new backfilled cases' rows, from their columns. Only the `unexpired` will have entries under `keys`."""
-        pairs = np.empty((*keys.shape, 2), "<i8")
-        pairs[..., 0], pairs[..., 1] = [stream.id for stream in streams], keys
-        packed = (
-            row.tobytes() if has_entries else b"" for row, has_entries in zip(pairs, unexpired.tolist(), strict=True)
-        )
-        labels = np.where(np.isnan(outcomes), None, outcomes).tolist()  # type: ignore[call-overload]
+    def write_new(self, connection: Connection, streams: Sequence[Stream], cases: NewCases) -> None:
+        """Write the rows of backfilled cases that the history does not know, without their entries."""
+        pairs = np.empty((*cases.keys.shape, 2), "<i8")
+        pairs[..., 0], pairs[..., 1] = [stream.id for stream in streams], cases.keys
+        packed = (row.tobytes() if kept else b"" for row, kept in zip(pairs, cases.unexpired.tolist(), strict=True))
         rows = zip(
-            ids, repeat(self.model), times, arrivals, labels, repeat(False), groups, packed, fields, strict=False
+            cases.ids.tolist(),
+            repeat(self.model),
+            cases.times.tolist(),
+            cases.arrivals.tolist(),
+            map(_stored_outcome, cases.outcomes.tolist()),
+            repeat(False),
+            cases.groups.tolist(),
+            packed,
+            cases.fields,
         )
         self._database.append(connection, CASES, list(rows))
 
@@ -241,6 +244,17 @@ class Store:
 def as_entry_id(case: Any) -> Any:
     """Shorten a case's id, or an array of them, to the 53 bits that a float holds. That is ample within a few keys."""
     return case % 2**53 * 1.0
+
+
+def read_outcome(stored: float | None) -> float:
+    """Decode the column `outcome`, as `_stored_outcome` wrote it."""
+    if stored is None:
+        return math.nan
+    return stored * math.inf if abs(stored) == _INFINITY else stored
+
+
+def _stored_outcome(outcome: float) -> float | None:
+    return None if math.isnan(outcome) else min(max(outcome, -_INFINITY), _INFINITY)
 
 
 def _is_report(outcome: float) -> bool:
