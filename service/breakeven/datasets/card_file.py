@@ -121,8 +121,10 @@ def _feature_of(rows: Sequence[CardRow]) -> CardFeature:
             label = read_label(row["bin"])
         except ValueError as error:
             raise card_error(row, f"{quote(row['bin'])} {error}") from None
-        ranges += [(*label.span, row)] if label.span else []
-        groups += [(label.levels, row)] if label.levels else []
+        if label.span:
+            ranges.append((*label.span, row))
+        if label.levels:
+            groups.append((label.levels, row))
         codes += label.codes
         levels = {f'the level "{level_key(level)}"' for level in label.levels}
         for held in (*sorted(levels), *(f"the code {format_exact(code)}" for code in label.codes), *label.words):
@@ -168,7 +170,8 @@ def _check_ranges(ranges: Sequence[tuple[float, float, CardRow]]) -> None:
                 f'"{row["bin"]}" of {row["feature"]} {fault} "{before["bin"]}" on {before["place"]}. '
                 "Each bin must start where the one before it ends",
             )
-    for edge, row, side, form in ((*ranges[0][::2], "below", "below A"), (*ranges[-1][1:], "from", "from B")):
+    (lowest, _, first), (_, highest, last) = ranges[0], ranges[-1]
+    for edge, row, side, form in ((lowest, first, "below", "below A"), (highest, last, "from", "from B")):
         if math.isfinite(edge):
             gap = f"there is a gap: no bin of {row['feature']} holds the numbers {side} {format_exact(edge)}"
             raise card_error(row, f'{gap}. Add a bin "{side} {format_exact(edge)}", or write this one as "{form}"')

@@ -87,9 +87,8 @@ class Dataset:
         hashes = hash_rows(salt, rows.matrix, rows.classes)
         common = pl.Series(hashes).is_duplicated().to_numpy()
         if common.mean() > _MOST_FALSE_MATCHES:
-            common = common | (
-                expected_equal_rows(pl.DataFrame(as_float32(rows.matrix), orient="row"))[1] > _MOST_FALSE_MATCHES
-            )
+            _, by_chance = expected_equal_rows(pl.DataFrame(as_float32(rows.matrix), orient="row"))
+            common = common | (by_chance > _MOST_FALSE_MATCHES)
         ids = pl.repeat(None, len(rows), dtype=pl.String, eager=True)
         if self.spec.id is not None:
             ids = level_keys(self.train.table.frame[self.train.table.find(self.spec.id, option("id"))][self.train.rows])
@@ -162,10 +161,8 @@ def split_dataset(table: Table, test_table: Table | None, spec: Spec) -> Dataset
     left_out = dict(cases.left_out)
     if test_table is None:
         train_rows, test_rows = splitter.hold_out(spec.test_share)
-        train, test = (
-            Part(cases.table, labelled, _with_history(train_rows, cases, spec, left_out)),
-            Part(cases.table, labelled, test_rows),
-        )
+        train = Part(cases.table, labelled, _with_history(train_rows, cases, spec, left_out))
+        test = Part(cases.table, labelled, test_rows)
         return Dataset(spec, classes, policy, splitter, train, test, identifiers, left_out)
     try:
         tested = read_cases(test_table, spec, classes)

@@ -38,9 +38,8 @@ def with_formulas(table: Table, spec: Spec, earlier: Sequence[Any] = ()) -> Tabl
             raise InputError(f"{option('derive', name)}: there is already a column of that name; choose another")
         definitions.derive(name, text)
     for text, asker in conditions:
-        definitions.read(
-            text, asker, ["boolean"], or_outputs(definitions.find, [*table.frame.columns, *definitions.variables])
-        )
+        find = or_outputs(definitions.find, [*table.frame.columns, *definitions.variables])
+        definitions.read(text, asker, ["boolean"], find)
     if definitions.windows:
         table = _with_windows(table, spec, definitions, earlier)
     for name, variable in definitions.variables.items():
@@ -111,12 +110,12 @@ def _with_windows(table: Table, spec: Spec, definitions: Definitions, earlier: S
         schema = Schema((), None, table.missing_codes, (*(column_as_variable(table, n) for n in read), *variables))
         windows = Windows(definitions.windows, schema, spec, where)
         with table.locating_errors():
-            own = read_history(windows, table.frame)
-        own = replace(own, sampled=own.sampled or spec.prevalence is not None)
-        history = [part for source in earlier for part in _read_earlier(source, windows, table, own)]
-        values, _, start = compute_windows(windows, own, history)
-        worded = (w.value for v, w in zip(variables, windows.by_name.values(), strict=True) if v.kind == "category")
-        texts = [text for value in worded if value for text in texts_in(table, value)]
+            cases = read_history(windows, table.frame)
+        cases = replace(cases, sampled=cases.sampled or spec.prevalence is not None)
+        history = [part for source in earlier for part in _read_earlier(source, windows, table, cases.sampled)]
+        values, _, start = compute_windows(windows, cases, history)
+        textual = (w.value for v, w in zip(variables, windows.by_name.values(), strict=True) if v.kind == "category")
+        texts = [text for formula in textual if formula for text in texts_in(table, formula)]
     speller = Speller([*filter(None, [spec.assume]), *texts])
     table = replace(table, frame=table.frame.drop(definitions.windows, strict=False), history_start=start)
     for variable, column in zip(variables, as_columns(values, variables, speller), strict=True):
@@ -132,14 +131,12 @@ def _holds_logged_values(table: Table, spec: Spec, windows: dict[str, Window]) -
     return Windows(windows, Schema(()), _with_headers(spec, table)).were_exported(checksums)
 
 
-def _read_earlier(source: Any, windows: Windows, table: Table, own: History) -> list[History]:
-    """Read a table that serves as history, in the same way as `table`. One that is read already is of its kind."""
+def _read_earlier(source: Any, windows: Windows, table: Table, sampled: bool) -> list[History]:
+    """Read a table that serves as history, in the same way as `table`. A `Table` is `sampled` if the main one is."""
     if isinstance(source, Table):
-        return [replace(read_history(windows, source.frame), sampled=own.sampled)]
-    reading = windows.spec.reading
-    return read_earlier(
-        source, windows, replace(reading, date_order=reading.date_order or windows.schema.date_order), table.precedent
-    )
+        return [replace(read_history(windows, source.frame), sampled=sampled)]
+    date_order = windows.spec.reading.date_order or windows.schema.date_order
+    return read_earlier(source, windows, replace(windows.spec.reading, date_order=date_order), table.precedent)
 
 
 def _with_headers(spec: Spec, table: Table) -> Spec:

@@ -52,9 +52,7 @@ class Rows:
         if self.imputed is None or self.imputed.times is None or self.times is None:
             return self
         extra = self.imputed.take(np.flatnonzero(self.imputed.times <= self.times.max()))
-        names = (
-            name for name in ("matrix", "classes", "weights", "groups", "times") if getattr(self, name) is not None
-        )
+        names = ["matrix", "classes", "weights", "times", *([] if self.groups is None else ["groups"])]
         joined: dict[str, Any] = {name: np.concatenate((getattr(self, name), getattr(extra, name))) for name in names}
         return replace(self, **joined, imputed=None)
 

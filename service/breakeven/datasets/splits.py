@@ -49,7 +49,8 @@ class Splitter:
         cuts = np.array([1 - VALIDATION_SHARE]) if count == 1 else np.arange(1, blocks) / blocks
         parts = self._assign_parts(train, cuts)
         folds = []
-        for part in range(self.times is not None or count == 1, len(cuts) + 1):
+        first_scored = 1 if self.times is not None or count == 1 else 0
+        for part in range(first_scored, len(cuts) + 1):
             fit = train[parts != part if self.times is None else parts < part]
             scored = train[parts == part]
             if self._class_counts(scored).any() and self._class_counts(fit).all():

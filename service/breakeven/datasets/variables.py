@@ -30,11 +30,8 @@ def with_derived(table: Table, variable: Variable) -> Table:
     formula = parse(str(variable.formula))
     column = narrowed(pl.Series(variable.name, evaluate(table, formula)).fill_nan(None))
     if variable.kind == "category":
-        is_text = (
-            read_formula(formula.text, "", table.variable, ["number", "boolean", "category"], fetching=True).kind
-            == "category"
-        )
-        column = _as_text(column.cast(pl.Float64), table, formula) if is_text else column.cast(pl.String)
+        kind = read_formula(formula.text, "", table.variable, ["number", "boolean", "category"], fetching=True).kind
+        column = _as_text(column.cast(pl.Float64), table, formula) if kind == "category" else column.cast(pl.String)
     return table.with_derived(column, variable.kind, formula.text)
 
 

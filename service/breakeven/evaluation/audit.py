@@ -43,8 +43,9 @@ def audits(scores: Scores, policy: Policy, classes: Sequence[Label]) -> dict[str
     """Audit the policy by each of the scores' audited columns."""
     actions = policy.decide_on(scores).actions
     results = {column: audit(scores, column, actions, policy) for column in scores.audits}
-    for result in results.values() if len(classes) == 2 else ():
-        result["favourable"] = (policy.costs.actions or classes)[policy.favourable]
+    if len(classes) == 2:
+        for result in results.values():
+            result["favourable"] = (policy.costs.actions or classes)[policy.favourable]
     return results
 
 
@@ -68,8 +69,9 @@ def audit(scores: Scores, column: str, actions: Ints, policy: Policy) -> Audit:
             group_rates(Sums(matrix, part.weights[None] @ values_if(None, actions[rows])), costs, favourable),
             group_rates(resample_actions(part, values_if, actions[rows], costs, seed), costs, favourable),
         )
-        for figures in (groups[name].estimate, groups[name].spread) if scores.inferred else ():
-            figures.update({key: value * np.nan for key, value in figures.items() if key not in _OF_DECISIONS})
+        if scores.inferred:
+            for figures in (groups[name].estimate, groups[name].spread):
+                figures.update({key: value * np.nan for key, value in figures.items() if key not in _OF_DECISIONS})
     return compare_groups(groups, column, policy)
 
 

@@ -90,9 +90,8 @@ def measure_actions(
     replicates = resample_actions(scores, lambda actual, taken: money_terms(by_action(actual), taken), actions, costs)
     totals = scores.weights @ money_terms(by_action(None), actions)
     counts, weighted = (confusion(scores.classes, actions, shape, weights) for weights in (None, scores.weights))
-    return action_figures(
-        counts, weighted, totals, replicates, area_under_curve(scores, fewest_to_rank), costs, classes
-    )
+    auc = area_under_curve(scores, fewest_to_rank)
+    return action_figures(counts, weighted, totals, replicates, auc, costs, classes)
 
 
 def action_figures(
@@ -234,7 +233,7 @@ def money_intervals(
     amounts: Sequence[Figure], replicates: Floats, nudged: Floats, costs: Costs
 ) -> tuple[Interval, Interval, Interval, Interval]:
     """The 95% intervals of the four `amounts` from `money_of`, given the same sums for each bootstrap replicate."""
-    spreads, pulls = money_of(replicates), money_of(nudged)
-    ends = map(long_tailed_interval, spreads, pulls, amounts) if costs.columns else map(interval, spreads, amounts)
+    spreads, nudges = money_of(replicates), money_of(nudged)
+    ends = map(long_tailed_interval, spreads, nudges, amounts) if costs.columns else map(interval, spreads, amounts)
     total, per_row, saved, savings = ends
     return total, per_row, saved, savings and [min(end, 1.0) for end in savings]

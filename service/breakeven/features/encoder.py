@@ -111,9 +111,8 @@ class Encoder:
         cells: list[Any] = []
         try:
             for row in rows:
-                if type(row) is not dict or not _are_finite_floats(
-                    numbers := [*map(row.__getitem__, self.number_readers)]
-                ):
+                numbers = [*map(row.__getitem__, self.number_readers)] if type(row) is dict else None
+                if numbers is None or not _are_finite_floats(numbers):
                     return None
                 cells += numbers
                 cells += map(_code_of, self._lookups, map(row.__getitem__, self.lookups))
@@ -204,11 +203,11 @@ class Encoder:
         """Write one field's numbers or codes into `target`, and return its faults by row."""
         if name in self.request.omissible:
             values = [None if value is ABSENT else value for value in values]
-        codes = self.lookups.get(name)
-        read = codes.code if codes else self.number_readers[name]
+        lookup = self.lookups.get(name)
+        read = lookup.code if lookup else self.number_readers[name]
         try:
-            plain = not codes and (typed or _are_finite_floats(values))
-            target[:] = _floats(values if plain else [*map(codes.__getitem__ if codes else read, values)])
+            plain = not lookup and (typed or _are_finite_floats(values))
+            target[:] = _floats(values if plain else [*map(lookup.__getitem__ if lookup else read, values)])
         except (ValueError, TypeError):
             return invalid_rows(values, read)
         return []

@@ -55,9 +55,10 @@ def row_warnings(
 def count_notes(notes: Bytes, names: Sequence[str]) -> WarningCounts:
     """Count the flagged rows for each field and kind of warning. `notes` has a column for each of `names`."""
     counted: WarningCounts = Counter()
-    for note in WARNINGS if notes.any() else ():
-        counts = (notes == note).sum(axis=0)
-        counted.update({(names[i], *WARNINGS[note]): int(counts[i]) for i in np.flatnonzero(counts).tolist()})
+    if notes.any():
+        for note, wording in WARNINGS.items():
+            counts = (notes == note).sum(axis=0)
+            counted.update({(names[i], *wording): int(counts[i]) for i in np.flatnonzero(counts).tolist()})
     return counted
 
 

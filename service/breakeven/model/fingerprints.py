@@ -37,9 +37,8 @@ def hash_ids(salt: Bytes, ids: Iterable[str | None]) -> Hashes:
 def hash_rows(salt: Bytes, matrix: Floats, classes: Ints) -> Hashes:
     """Hash each row's encoded values and class, at float32 precision."""
     blocks = (slice(first, first + _ROWS_AT_ONCE) for first in range(0, len(matrix), _ROWS_AT_ONCE))
-    return _salted_hashes(
-        salt, (bytes(row) for b in blocks for row in as_float32(np.column_stack((matrix[b], classes[b]))))
-    )
+    rows = (row for block in blocks for row in as_float32(np.column_stack((matrix[block], classes[block]))))
+    return _salted_hashes(salt, map(bytes, rows))
 
 
 def as_float32(matrix: Floats) -> NDArray[np.float32]:

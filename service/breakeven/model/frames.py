@@ -68,7 +68,5 @@ def _reason_columns(reasons: Reasons) -> Iterator[pl.Series]:
 
 def _as_text(name: str, values: Iterable[Any]) -> pl.Series:
     """A string column from values that may mix numbers and words."""
-    texts = [
-        v if v is None or type(v) is str else repr(v).removesuffix(".0") if type(v) is float else str(v) for v in values
-    ]
+    texts = [None if v is None else repr(v).removesuffix(".0") if type(v) is float else str(v) for v in values]
     return pl.Series(name, texts, pl.String)

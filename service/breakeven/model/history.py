@@ -45,8 +45,9 @@ class Fetched:
         self._order = np.argsort([*map(position, (*fields.inputs, *self.names))])
         self._indices = {name: index for index, name in enumerate(self.names)}
         self._fields, self._all_numbers = fields.inputs, all(encoder.inputs[name] == "number" for name in self.names)
-        is_worded = any(encoder.inputs[name] == "category" for name in self.names)
-        self.speller = Speller([*labels, *(level for f in schema.features for level in f.known_levels)] * is_worded)
+        has_text = any(encoder.inputs[name] == "category" for name in self.names)
+        levels = (level for feature in schema.features for level in feature.known_levels)
+        self.speller = Speller([*labels, *levels] if has_text else [])
 
     def complete(self, fields: Batch, values: Floats) -> Batch:
         """Finish a batch of a request's fields, given each row's values of `names`."""
@@ -93,7 +94,7 @@ def recorded_definitions(
 
     def find(name: str, asker: str) -> tuple[str, ColumnKind]:
         if fold(name) in derived or (variable := recorded_column(schema, provenance, name, formulas)) is None:
-            known = ", ".join(column.name for column in provenance.columns)
+            known = ", ".join(provenance.column_names)
             raise InputError(
                 f"{asker} uses {name}, which is not a column of this version's data: {known}. "
                 "`breakeven policy --field COL` adds a field that the data lacks"
@@ -116,8 +117,7 @@ def windows_of(encoder: Encoder, provenance: Provenance) -> Windows:
     spec = replace(
         spec, time=time.name if time else None, target=target.name if target else spec.target, id=schema.identifier
     )
-    others = (
-        recorded_column(schema, provenance, name) for name in (spec.time or "", *(where.columns if where else ()))
-    )
+    names = (spec.time or "", *(where.columns if where else ()))
+    others = [recorded_column(schema, provenance, name) for name in names]
     schema = replace(schema, variables=(*schema.variables, *filter(None, others)))
     return Windows({name: w for name, w in encoder.fetched.items() if isinstance(w, Window)}, schema, spec, where)

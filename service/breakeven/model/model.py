@@ -191,12 +191,11 @@ class Model(PickledByFields):
         }
         examples = {feature.name: feature.example for feature in self.schema.features} | typical
         # A rule that was added without the data has no examples of its own.
-        examples |= {
-            v.name: v.example for v in self.schema.variables if v.example is not None or v.name not in examples
-        }
-        return {
-            name: value for name, value in examples.items() if name in (self.encoder if windows else self).request.kinds
-        }
+        for variable in self.schema.variables:
+            if variable.example is not None or variable.name not in examples:
+                examples[variable.name] = variable.example
+        request = self.encoder.request if windows else self.request
+        return {name: value for name, value in examples.items() if name in request.kinds}
 
     @property
     def training(self) -> Any:
@@ -242,9 +241,9 @@ class Model(PickledByFields):
     @cached_property
     def request_encoder(self) -> Encoder:
         """The encoder of what callers send. If the model has windows or lists, `fetched` finishes its batches."""
-        return (
-            FieldEncoder(self.schema, self.policy.columns, self.context.roles) if self.encoder.fetched else self.encoder
-        )
+        if not self.encoder.fetched:
+            return self.encoder
+        return FieldEncoder(self.schema, self.policy.columns, self.context.roles)
 
     @cached_property
     def request(self) -> RequestFields:
@@ -252,9 +251,9 @@ class Model(PickledByFields):
 
     @cached_property
     def fetched(self) -> Fetched | None:
-        return (
-            Fetched(self.encoder, self.request_encoder, self.provenance, self.classes) if self.encoder.fetched else None
-        )
+        if not self.encoder.fetched:
+            return None
+        return Fetched(self.encoder, self.request_encoder, self.provenance, self.classes)
 
     @property
     def windows(self) -> Windows | None:

@@ -86,9 +86,8 @@ def fields_of(predictor: Predictor, policy: Policy, *, reasons: bool, logged: bo
         yield ByClass("probabilities", column, "One for each class", labels, "probability_", type=dict[str, float])
     if policy.costs.two_way:
         yield Field("threshold", attrgetter("decisions.thresholds"), "The probability from which this row is flagged")
-    yield _enumerated_field(
-        "action" if actions else "label", "decisions.actions", "What was decided", actions or classes
-    )
+    decision = "action" if actions else "label"
+    yield _enumerated_field(decision, "decisions.actions", "What was decided", actions or classes)
     if rules := policy.rules:
         names, texts = [*(rule.name for rule in rules), None], [*(rule.text for rule in rules), None]
         yield Text("rule", _rule_lookup(names), "The rule that decided, if one did", type=str | None)
@@ -97,15 +96,14 @@ def fields_of(predictor: Predictor, policy: Policy, *, reasons: bool, logged: bo
     yield Field("expected_cost", attrgetter("decisions.expected_costs"), "The decision's expected cost", tabular=False)
     if reasons:
         if len(classes) > 2:
-            yield _enumerated_field(
-                "reasons_for", "reasons.outputs", "The class that the reasons explain", classes, True
-            )
+            about = "The class that the reasons explain"
+            yield _enumerated_field("reasons_for", "reasons.outputs", about, classes, on_request=True)
         yield Field("base", attrgetter("reasons.base"), "The log-odds to which contributions add", on_request=True)
         kind = list[CodedReason] if policy.reason_codes else list[Reason]
         yield Ranked("reasons", attrgetter("reasons"), "The largest contribution first", type=kind, on_request=True)
         if len(classes) == 2 and policy.costs.columns:
             about = "Whether its own costs kept it from approval: at this probability most cases are approved"
-            yield _enumerated_field("costs_decided", "reasons.costs_decided", about, (False, True), True)
+            yield _enumerated_field("costs_decided", "reasons.costs_decided", about, (False, True), on_request=True)
     if logged and policy.feedback.explore is not None:
         about = "Whether it was approved at random, although the policy declined it"
         yield _enumerated_field("explored", "explored", about, (False, True))

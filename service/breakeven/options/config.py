@@ -20,11 +20,9 @@ _DESTINATION = {"name": str, "registry": str, "promote": bool, "force": bool}
 def read_config(path: str, command: str) -> Table:
     """Read a config file as flat, type-checked keywords. Relative paths are resolved against the file's folder."""
     types = {field.name: field.type for group in (Spec, ReadOptions) for field in declared(group, command)}
-    types |= (
-        {"missing": tuple[str | int | float, ...]}
-        | _DESTINATION
-        | ({"test": str, "earlier": str} if command == "train" else {})
-    )
+    types |= {"missing": tuple[str | int | float, ...], **_DESTINATION}
+    if command == "train":
+        types |= {"test": str, "earlier": str}
     document = read_document(path, "config")
     if isinstance(document.get("reading"), dict):
         document = document.pop("reading") | document

@@ -8,19 +8,9 @@ from breakeven.errors import InputError, option
 from breakeven.options.terms import Terms
 
 _FEEDBACK = ("label_delay", "assume", "explore")
+_RATING = ("points", "odds", "pdo", "grades")
 # The options of a `Spec`, other than its `Terms`, that can change without refitting.
-REVISABLE: tuple[str, ...] = (
-    "reason_codes",
-    "favourable",
-    "audit_reference",
-    *_FEEDBACK,
-    "points",
-    "odds",
-    "pdo",
-    "grades",
-    "optional",
-)
-REVISABLE += ("field",)
+REVISABLE = ("reason_codes", "favourable", "audit_reference", *_FEEDBACK, *_RATING, "optional", "field")
 # The switches that drop a stored option, with their help.
 DROPS = {
     "no_limits": "Drop the stored limits, caps or fixed threshold.",

@@ -73,9 +73,8 @@ class Policy:
     @cached_property
     def columns(self) -> tuple[str, ...]:
         """The columns that the policy reads, cost columns first. Their values are stored with the evidence."""
-        others = (
-            name for formula in self.formulas for name in formula.columns if name not in (PROBABILITY, *self.outputs)
-        )
+        from_model = (PROBABILITY, *self.outputs)
+        others = (name for formula in self.formulas for name in formula.columns if name not in from_model)
         return tuple(dict.fromkeys((*self.costs.columns, *others)))
 
     @property
@@ -142,11 +141,11 @@ class Policy:
         return bands
 
     def _as_tested_on(self, scores: Scores) -> "Policy":
+        """The policy with its `untested_rules` never true. They stay in place, so that every rule keeps its index."""
         if not (untested := self.untested_rules(scores)):
             return self
-        return replace(
-            self, rules=tuple(replace(r, when="False", ratings=()) if r in untested else r for r in self.rules)
-        )
+        rules = (replace(rule, when="False", ratings=()) if rule in untested else rule for rule in self.rules)
+        return replace(self, rules=tuple(rules))
 
     @cached_property
     def _program(self) -> Program | None:

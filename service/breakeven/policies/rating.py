@@ -72,7 +72,8 @@ def positive_is_favourable(spec: Spec) -> bool:
 
 def check_rating(classes: Sequence[Label], spec: Spec, *, card: bool) -> None:
     """Raise `InputError` if points, grades or a scorecard (`card`) are asked for but do not suit the classes."""
-    scaled = [option("model", "scorecard")] * card + list(map(option, spec.scaling()))
+    scaled = [option("model", "scorecard")] if card else []
+    scaled += map(option, spec.scaling())
     if (asked := [*scaled, *map(option, spec.rated())]) and len(classes) > 2:
         raise InputError(
             f"{asked[0]} needs two classes, good and bad, but there are {len(classes)}. "
@@ -98,10 +99,10 @@ def revised_rating(current: Rating, spec: Spec, classes: Sequence[Label], *, car
         changed = next(name for name, value in spec.scaling().items() if value != getattr(current.scale, name))
         if is_imported(spec.card_rows):
             raise InputError(f"an imported card's scale is fitted to its points, so leave out {option(changed)}")
+        has_points = any("points" in row for row in spec.card_rows)
+        advice = f", and empty the points of {option('card')}" if has_points else ""
         raise InputError(
             "a scorecard's probabilities come from points that were rounded on its own scale, so "
-            f"{option(changed)} cannot change them. Train again with it"
-            + f", and empty the points of {option('card')}"
-            * any("points" in row for row in spec.card_rows)
+            f"{option(changed)} cannot change them. Train again with it{advice}"
         )
     return revised

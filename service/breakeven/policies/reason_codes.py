@@ -56,7 +56,8 @@ def read_reason_codes(source: Document, schema: Schema, columns: Iterable[str]) 
                 raise InputError(
                     f"{where} names {column}, as [reasons.{owners[column]}] does; a feature has one code without `when`"
                 )
-            features += [column] if column in schema.names and column not in features else []
+            if column in schema.names and column not in features:
+                features.append(column)
         if features:
             condition = None if when is None else read_condition(when, f"{where} when", find).text
             codes.append(ReasonCode(str(code), text, tuple(features), condition))
@@ -67,11 +68,11 @@ def with_codes_for(document: Document | None, present: Collection[str]) -> Docum
     """Narrow a version's stored reason codes to the columns whose folded names are `present`."""
     if not isinstance(document, dict):
         return document
-    tables = document["reasons"].items()
-    named = (
-        (code, table, [name for name in table["features"] if fold(str(name)) in present]) for code, table in tables
-    )
-    return {"reasons": {code: table | {"features": names} for code, table, names in named if names}}
+    kept = {}
+    for code, table in document["reasons"].items():
+        if features := [name for name in table["features"] if fold(str(name)) in present]:
+            kept[code] = table | {"features": features}
+    return {"reasons": kept}
 
 
 def _when_inputs(schema: Schema) -> dict[str, Variable]:

@@ -40,7 +40,7 @@ class Rule:
     @property
     def outputs(self) -> tuple[str, ...]:
         """The model's results that the condition reads."""
-        return (PROBABILITY,) * (PROBABILITY in self.condition.columns) + self.ratings
+        return (PROBABILITY, *self.ratings) if PROBABILITY in self.condition.columns else self.ratings
 
 
 def read_rules(
@@ -73,10 +73,9 @@ def read_rules(
 def conditions_in(rules: Document | None) -> list[tuple[str, str]]:
     """Each rule's condition, and how errors name it. Faults in the document are left for `read_rules` to report."""
     tables = {} if rules is None else read_document(rules, "rules").get("rules")
-    whens = (
-        (name, isinstance(t, Mapping) and t.get("when"))
-        for name, t in (tables.items() if isinstance(tables, Mapping) else ())
-    )
+    if not isinstance(tables, Mapping):
+        return []
+    whens = ((name, table.get("when")) for name, table in tables.items() if isinstance(table, Mapping))
     return [(when, f"{_section(name)} when") for name, when in whens if isinstance(when, str)][:MOST_RULES]
 
 

@@ -74,11 +74,10 @@ def read_limits(terms: Terms, costs: Costs, *, of_probability: bool = True) -> L
     limits = terms.bounds()
     names = [*limits, *(["threshold"] if terms.threshold is not None else [])]
     if names and not costs.two_way:
+        advice = f". With one, {option('max_rate', 'ACTION=SHARE')} caps an action" if terms.threshold is None else ""
         raise InputError(
             f"{option(names[0])} sets one cutoff between two labels, so it needs two classes "
-            f"and {option('cost_fp')} and {option('cost_fn')} in place of a costs file"
-            + f". With one, {option('max_rate', 'ACTION=SHARE')} caps an action"
-            * (terms.threshold is None)
+            f"and {option('cost_fp')} and {option('cost_fn')} in place of a costs file{advice}"
         )
     if terms.threshold is not None and limits:
         raise InputError(f"{option('threshold')} fixes the cutoff; leave it out, or {option(names[0])}")

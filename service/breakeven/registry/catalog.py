@@ -157,10 +157,10 @@ class Registry:
 
     def cheaper_version(self, name: str) -> int | None:
         """Return the newest version that has proved cheaper than the live one, and has never been released."""
-        winners = {
-            int(file) for file in self.store.children(f"{name}/cheaper/than-{self.live(name)}") if file.isdecimal()
-        }
-        for release in self.history(name) if winners else ():
+        files = self.store.children(f"{name}/cheaper/than-{self.live(name)}")
+        if not (winners := {int(file) for file in files if file.isdecimal()}):
+            return None
+        for release in self.history(name):
             winners -= {release.version, release.canary and release.canary.version}
         return max((version for version in winners if self._has_manifest(name, version)), default=None)
 

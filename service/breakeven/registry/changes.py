@@ -72,7 +72,8 @@ def changes(old: Model, new: Model) -> list[Change]:
 def refuse_harm(diff: Iterable[Change], model: Model, live: int, share: float, asked: Collection[str]) -> None:
     """Raise `InputError` if any change is harmful, except in subjects that the caller explicitly `asked` to drop."""
     if lines := "".join(f"\n  {c.harm}: {c}" for c in diff if c.harm and c.subject not in asked):
-        retry = f"breakeven promote --name {model.name} --version {model.version}" + f" --share {share:g}" * (share < 1)
+        share_flag = f" --share {share:g}" if share < 1 else ""
+        retry = f"breakeven promote --name {model.name} --version {model.version}{share_flag}"
         raise InputError(
             f"{model.name} version {model.version} is stored but not released, and version {live} stays live:{lines}\n"
             f"To release it all the same, give {option('force')}, as in: {retry} --force"
@@ -88,9 +89,8 @@ def _request_changes(old: Model, new: Model) -> Iterator[Change]:
         elif kind != before[name]:
             yield Change("fields", f"{name} is a {kind}, where it was a {before[name]}", BREAKS)
         elif not _takes_null(new, name) and _takes_null(old, name):
-            why = (
-                "sets the costs" if name in new.policy.costs.columns else "is not optional, and the data always had it"
-            )
+            in_costs = name in new.policy.costs.columns
+            why = "sets the costs" if in_costs else "is not optional, and the data always had it"
             yield Change("fields", f"{name} {why}, so it may not be null", BREAKS)
     if nullable := [name for name in after if name in old.request.non_null and name not in new.request.non_null]:
         yield Change("fields", f"these may now be null: {_join(nullable)}")
@@ -198,22 +198,22 @@ def _controls_of(model: Model) -> dict[str, Mapping[str, object]]:
 
 def _decision_changes(old: Model, new: Model) -> Iterator[Change]:
     """Yield the changes in how a version decides, such as its classifier, costs or threshold. None is harmful."""
-    before, after = (
-        {
-            "classifier": model.provenance.chosen,
-            "data": f"{model.provenance.data.rows:,} rows with the hash {model.provenance.data.sha256[:8]}",
-            "costs": _FormulaSetting.of(
-                _format_dict(model.policy.costs.describe(model.classes)), chain.from_iterable(model.policy.costs.cells)
-            ),
-            "favourable choice": model.choices[model.policy.favourable],
-            "scale": _format_dict(vars(model.policy.rating.scale)) if model.policy.rating.scale else "none",
-            "grades": _format_dict({grade.name: grade.up_to for grade in model.policy.rating.grades}) or "none",
-            "threshold": "none shared" if model.policy.threshold is None else f"{model.policy.threshold:.6g}",
-            "approval rate": _approval_rate(model),
-        }
-        for model in (old, new)
-    )
+    before, after = _decision_settings(old), _decision_settings(new)
     return (Change(key, _describe_change(before[key], after[key])) for key in before if before[key] != after[key])
+
+
+def _decision_settings(model: Model) -> dict[str, object]:
+    policy, data = model.policy, model.provenance.data
+    return {
+        "classifier": model.provenance.chosen,
+        "data": f"{data.rows:,} rows with the hash {data.sha256[:8]}",
+        "costs": _FormulaSetting.of(_format_dict(policy.costs.describe(model.classes)), chain(*policy.costs.cells)),
+        "favourable choice": model.choices[policy.favourable],
+        "scale": _format_dict(vars(policy.rating.scale)) if policy.rating.scale else "none",
+        "grades": _format_dict({grade.name: grade.up_to for grade in policy.rating.grades}) or "none",
+        "threshold": "none shared" if policy.threshold is None else f"{policy.threshold:.6g}",
+        "approval rate": _approval_rate(model),
+    }
 
 
 def _approval_rate(model: Model) -> str:
@@ -222,7 +222,7 @@ def _approval_rate(model: Model) -> str:
         return "none"
     scores, policy = model.applicants, model.policy
     share = scores.weights @ (policy.decide_on(scores).actions == policy.favourable) / scores.weights.sum()
-    return f"{share:.1%}" + " before the rules that could not be tested" * bool(policy.untested_rules(scores))
+    return f"{share:.1%} before the rules that could not be tested" if policy.untested_rules(scores) else f"{share:.1%}"
 
 
 def _setting_changes(subject: str, before: Mapping[str, object], after: Mapping[str, object]) -> Iterator[Change]:
@@ -244,7 +244,7 @@ def _describe_change(before: object, after: object) -> str:
     hidden = f"{len(new - old):,} added and {len(old - new):,} removed" if old != new else "the same ones, rearranged"
     if str(before) == str(after):
         return f"{after} (only hidden values change: {hidden})"
-    return f"{before} becomes {after}" + f" (hidden values: {hidden})" * (old != new)
+    return f"{before} becomes {after}" if old == new else f"{before} becomes {after} (hidden values: {hidden})"
 
 
 def _describe_rule(rule: Rule) -> _FormulaSetting:
@@ -253,7 +253,7 @@ def _describe_rule(rule: Rule) -> _FormulaSetting:
 
 
 def _describe_reason_codes(codes: list[ReasonCode]) -> _FormulaSetting:
-    texts = (f'{code.code} "{code.text}"' + f" when {code.when}" * bool(code.when) for code in codes)
+    texts = (f'{code.code} "{code.text}"' + (f" when {code.when}" if code.when else "") for code in codes)
     return _FormulaSetting.of(_join(texts), (code.when for code in codes if code.when))
 
 

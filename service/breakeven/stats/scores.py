@@ -63,19 +63,14 @@ class Scores:
         if declined is None:
             return self
         absent, groups = np.full(len(declined), np.nan), self.groups
+        audited = [name for name in self.audits if name in declined.audits]
         return Scores(
             np.concatenate((self.probabilities, declined.probabilities)),
             np.append(self.classes, declined.classes),
             np.append(self.weights, declined.weights),
             groups=None if groups is None else np.append(groups, groups.max() + 1 + np.arange(len(declined))),
-            columns={
-                name: np.append(column, declined.columns.get(name, absent)) for name, column in self.columns.items()
-            },
-            audits={
-                name: np.append(self.audits[name], declined.audits[name])
-                for name in self.audits
-                if name in declined.audits
-            },
+            columns={name: np.append(self.columns[name], declined.columns.get(name, absent)) for name in self.columns},
+            audits={name: np.append(self.audits[name], declined.audits[name]) for name in audited},
             inferred=len(declined),
         )
 

@@ -73,6 +73,7 @@ def _split_polars(block: str, layout: Layout) -> _Split | None:
     data = (block if block.endswith("\n") else block + "\n").encode()
     codes = np.frombuffer(data, np.uint8)
     quoted = b'"' in data
+    # An odd number of quotes, or a quote that follows a separator and a space.
     if quoted and (
         _count_char(codes, '"') % 2 or _count_pairs(codes[1:], " ", '"', codes[:-1] == ord(layout.separator))
     ):

@@ -41,13 +41,8 @@ def _without_empty_rows(chunk: Chunk) -> Chunk:
     """Drop the rows in which every cell is blank."""
     first = chunk.frame.to_series()
     # Text that starts with a visible ASCII character is not blank, and min and max show if every cell does.
-    if (
-        first.dtype == pl.String
-        and len(first)
-        and not first.has_nulls()
-        and str(first.min()) >= "!"
-        and str(first.max()) <= "~"
-    ):
+    all_text = first.dtype == pl.String and len(first) and not first.has_nulls()
+    if all_text and str(first.min()) >= "!" and str(first.max()) <= "~":
         return chunk
     empty = pl.repeat(True, chunk.frame.height, eager=True)
     for column in chunk.frame:

@@ -181,14 +181,8 @@ def _scalar_cells(chunk: Chunk, cells: pl.Series, kind: str) -> pl.Series:
         raise chunk.origin.error(
             f"column {cells.name} holds {dtype.base_type()} values, but the model needs a {kind}. Convert it"
         )
-    if (
-        dtype.is_integer()
-        or dtype.is_float()
-        or (dtype == pl.Boolean and kind == "category")
-        or (dtype in (pl.Date, pl.Datetime) and kind == "date")
-    ):
-        return cells
-    return cells.cast(pl.String)
+    suits_kind = (dtype == pl.Boolean and kind == "category") or (dtype in (pl.Date, pl.Datetime) and kind == "date")
+    return cells if dtype.is_integer() or dtype.is_float() or suits_kind else cells.cast(pl.String)
 
 
 def _with_source_positions(error: RowError, chunk: Chunk) -> InputError:

@@ -107,7 +107,7 @@ class _TypeChecker:
                     self.require(operand, ["date"], f'{operation} takes a column of dates, or one like "2026-01-31"')
                 return "number"
         for operand in operands:
-            advice = "; days(a, b) counts from one date to another" * (self.kinds[operand] == "date")
+            advice = "; days(a, b) counts from one date to another" if self.kinds[operand] == "date" else ""
             self.require(operand, _NUMERIC, f"arithmetic takes numbers{advice}")
         return "number"
 

@@ -282,9 +282,9 @@ class _Parser:
             case ast.Compare() if all(type(operator) in _OPERATORS for operator in node.ops):
                 return [node.left, *node.comparators]
             case ast.Call(func=ast.Name(id=name), keywords=[]) if name in FUNCTIONS:
-                more = name in ("min", "max")
-                if len(node.args) < FUNCTIONS[name] or (len(node.args) > FUNCTIONS[name] and not more):
-                    count = "one value" if FUNCTIONS[name] == 1 else "two values" + " or more" * more
+                variadic = name in ("min", "max")
+                if len(node.args) < FUNCTIONS[name] or (len(node.args) > FUNCTIONS[name] and not variadic):
+                    count = "two values or more" if variadic else "one value" if FUNCTIONS[name] == 1 else "two values"
                     raise self._error_at(node, f"{name} takes {count}")
                 return node.args
         raise self._unsupported(node.col_offset, _source_offsets(node), "this is not part of the language")
