@@ -63,10 +63,10 @@ def _score_stability(
 ) -> Divergence | None:
     """Measure the PSI of the test scores against the out-of-fold ones, by decile, beyond what refitting explains.
 
-    The fold models learned from fewer rows than the final one, so their scores are usually less extreme than its
-    test scores. Its scores of its own training rows are usually more extreme. Neither gap is a shift, so the baseline
-    is the nearest to the test scores of three: those two, and the one whose cumulative shares follow the test rows'
-    as far as they can while staying between the two. Past two classes, the score is the highest probability.
+    Out-of-fold scores are usually less extreme than test scores, since the fold models had fewer rows, and in-sample
+    scores are more extreme. Neither gap is drift. So the baseline is whichever of three distributions is nearest to
+    the test one: out of fold, in sample, or the test rows' cumulative shares clipped to lie between those two.
+    With more than two classes, the score is the highest probability.
     """
     if min(np.count_nonzero(part.weights) for part in evidence) < FEWEST_ON_A_SIDE:
         return None

@@ -37,7 +37,7 @@ class Declined:
         return replace(applicants, train=train, test=test)
 
     def training_rows(self, applicants: Dataset, everyone: Rows) -> Rows:
-        """The booked rows of `everyone`. In their `imputed`, a declined row is a positive and a negative in part."""
+        """The booked rows of `everyone`. `imputed` has each declined row once per class, weighted by probability."""
         train, declined = applicants.train, self._among(applicants.train)
         probabilities = self.impute(self.booked(applicants).train)[train.labelled.positions[train.rows[declined]]]
         twice = everyone.take(np.tile(np.flatnonzero(declined), 2))
@@ -60,7 +60,7 @@ class Declined:
 
 
 def parcelled(scores: Scores) -> Scores:
-    """Give rows inferred classes, so that above any cutoff the positives number what the probabilities add up to.
+    """Infer the rows' classes, so that the number of positives above any cutoff is about the sum of the probabilities.
 
     >>> parcelled(Scores(np.full((4, 1), 0.5), np.zeros(4, np.int64), np.ones(4))).classes.tolist()
     [1, 0, 1, 0]

@@ -70,7 +70,7 @@ def windows_in(table: Table, names: Any) -> dict[str, Window]:
 
 
 def features_of_history(table: Table, features: Collection[str]) -> list[str]:
-    """The features that need no check for leaks, since all that they add to the other features is windows.
+    """The features that read at least one window, and otherwise only features. They need no check for leaks.
 
     A window holds neither its own case nor an outcome that was not known yet.
     """

@@ -16,7 +16,7 @@ from scipy.stats import pearsonr
 from breakeven.compiled import Ints
 from breakeven.features.repeats import dense_codes, duplicate_sets
 
-# Under FEWEST_VALUES, a column is a category. It has "many" from MANY_VALUES, or with one for every ten rows.
+# Distinct values: with under FEWEST_VALUES a column is a category. "Many" is MANY_VALUES, or one for every ten rows.
 FEWEST_VALUES, MANY_VALUES = 20, 100
 # A key with more rows to a value than this is more likely a shop's or a product's than a customer's.
 MOST_ROWS_A_CUSTOMER = 50
@@ -89,7 +89,7 @@ def _is_identifier(column: pl.Series, classes: Ints) -> bool:
         key = named_id or named_key or _mostly_match(present, _SERIAL_VALUE)
         few_rows_each = many and len(present) <= MOST_ROWS_A_CUSTOMER * distinct
         return nearly_unique or personal or _mostly_match(present, _PERSONAL_VALUE) or (key and few_rows_each)
-    # A serial number can follow the label, as in a file that was sorted by it, so a trend does not clear these.
+    # These are identifiers even if they correlate with the label, as row numbers do in a file that is sorted by it.
     if _is_row_number(present) or (many and (personal or named_id)) or (nearly_unique and named_key):
         return True
     suspected = personal or (many and (named_key or _is_long_code(present)))

@@ -16,13 +16,13 @@ from breakeven.features.values import Codes
 
 # A boosted tree's leaf holds this many rows, so with fewer, missing values only share whichever branch they fall in.
 FEWEST_MISSING = 20
-# In a tiny table, what a tenth of the cases share is common, so both thresholds shrink to that, though never to one.
+# In a tiny table, FEWEST_MISSING and FEWEST_WITH_A_LEVEL are lowered to this share of the cases (see `_min_count`).
 _COMMON_SHARE = 0.1
 # Each typical value costs one more scoring of a row, and features with many values are the ones most often unseen.
 _STRATA = 16
 # Enough to place the strata, and quick to sort.
 _ROWS_FOR_STRATA = 50_000
-# These are no one's data, and reading a request depends on them: NA as a level is not a missing value.
+# Levels kept however rare. They are not personal data, and a request's NA is missing unless NA is a level.
 _ALWAYS_KEPT = MISSING | {"true", "false"}
 
 

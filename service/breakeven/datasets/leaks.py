@@ -50,7 +50,7 @@ def refuse_leaks(rows: Rows, strength: Mapping[str, float], kept: Collection[str
 def _is_set_only_for(values: Floats, classes: Ints, label: int) -> bool:
     """Whether a feature varies only within one class, as the amount recovered is 0 or empty on every repaid loan."""
     in_class, others = values[classes == label], values[classes != label]
-    usual = np.sort(others[:1001])[min(len(others), 1001) // 2]
+    usual = np.sort(others[:1001])[min(len(others), 1001) // 2]  # A quick median, which is NaN if most are missing.
     within, outside = (int((~np.isnan(x) & (x != usual)).sum()) for x in (in_class, others))
     enough = within >= max(FEWEST_IN_A_CLASS, len(in_class) / 10) and (1 - within / len(values)) ** len(others) < 1e-9
     return bool(enough and outside <= within / 200)

@@ -24,8 +24,8 @@ class Batch:
     `values` holds the policy's columns.
     `notes` marks the cells of `matrix` that deserve a warning, and `noted` counts them.
     `submitted(name)` gives a field's values as they came.
-    `gaps` marks, for each required field that has a null, the rows that lack it.
-    `by_row()`, where the rows came one by one, gives each one's inputs as they came, which is quicker than by field.
+    `gaps` maps each required field that has a null to a mask of the rows that lack it.
+    `by_row()`, if set, gives the submitted inputs as a dict for each row, faster than `submitted` can.
     """
 
     matrix: Floats

@@ -10,7 +10,7 @@ import polars as pl
 
 from breakeven.compiled import Bools, Floats, Ints
 
-# A row's copies are not taken for duplicates if chance alone is expected to give it this many.
+# Equal rows do not count as duplicates if this many copies are expected by chance.
 _EXPECTED_BY_CHANCE = 0.5
 _ALWAYS_SIGNIFICANT, _FALSE_DISCOVERY_RATE = 0.001, 0.05
 # Stronger evidence is a p-value this small, or that this share of some class's distinct rows are repeated too.
@@ -57,7 +57,7 @@ def expected_equal_rows(frame: pl.DataFrame) -> tuple[Ints, Floats]:
     for column, count in zip(reversed(codes), reversed(agreeing), strict=True):
         later *= (np.bincount(column)[column] - group_sizes + 1) / (rows - group_sizes + 1)
         expected = np.maximum(expected, (count - group_sizes) * later)
-    # A row that fills much of the table leaves few others to go by.
+    # Where one row's copies fill much of the table, too few others remain for an estimate, so they count as chance.
     return groups, np.where(group_sizes > rows / 20 + 10, group_sizes, expected)
 
 

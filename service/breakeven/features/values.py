@@ -65,7 +65,7 @@ class Codes(Lookup):
         # The numbers that several levels spell, as "4.1" and "4.10" do.
         self.ambiguous = {num for key, code in self._by_key.items() if self._by_value[num := category_key(key)] != code}
         self._missing = missing
-        # True and 1 are one key to a dict, so they can be remembered only where they mean the same.
+        # A dict treats True and 1 as one key, so they are cached only if they are the same level.
         known = {*self._by_key, *missing}
         self._truth_is_number = not any(key in known and other in known for key, other in _SAME_TRUTH.items())
         self._room = len(levels) + CACHE_SIZE
@@ -84,8 +84,8 @@ class Codes(Lookup):
         code = self._find(value, key)
         if code is None:
             return math.nan if key in MISSING else UNSEEN
-        distinct = self._truth_is_number or value not in (0, 1)
-        if distinct and len(self) < self._room and len(str(value)) < LONGEST_CACHED:
+        cacheable = self._truth_is_number or value not in (0, 1)
+        if cacheable and len(self) < self._room and len(str(value)) < LONGEST_CACHED:
             self[value] = code
         return code
 

@@ -20,7 +20,7 @@ class Fingerprints(NamedTuple):
     salt: Bytes
     ids: Hashes  # Hashes of the cases' ids.
     rows: Hashes  # Hashes of their features and classes.
-    plain: Ints  # The number of cases in neither: they have no id, and values that a new case could share.
+    plain: Ints  # How many cases have no hash: they lack an id, and a new case could have the same values.
 
     def has_ids(self, ids: Iterable[str | None]) -> Bools:
         """Whether each id belongs to a training case."""

@@ -1,4 +1,4 @@
-"""What a version fetches from outside a row, which is its windows and its lists, and how that joins a batch."""
+"""A version's windows and lists, whose values come from outside the request, and how they are added to a batch."""
 
 from collections.abc import Iterable
 from contextlib import suppress

@@ -201,7 +201,7 @@ class Provenance(Choice):
     columns: list[ColumnUse]
     profile: Profile
     left_out: dict[str, int] = field(default_factory=dict)  # The number of rows excluded, by reason.
-    imputed_rows: int = 0  # The declined cases that were learned from besides, with inferred labels.
+    imputed_rows: int = 0  # How many declined cases were also fitted on, with inferred labels.
     main_reasons: MainReasons | None = None
     revised_from: int | None = None  # The version whose fitted model this one shares.
     retrained_from: int | None = None
@@ -213,7 +213,7 @@ class Provenance(Choice):
     sample: Sample | None = None  # Format 1 kept neither this nor `timeline`.
     timeline: Timeline | None = None
     history_start: float | None = None  # The time of the first case that training's windows read, in Unix seconds.
-    rule_notes: dict[str, str] = field(default_factory=dict)  # By rule, what the test figures cannot say of it.
+    rule_notes: dict[str, str] = field(default_factory=dict)  # By rule, why the test figures leave it out.
     overrun: str | None = None  # The cap or limit that the rules alone exceed.
 
     @property

@@ -29,7 +29,7 @@ class Refusal(NamedTuple):
 
 
 def needs_no_model(rule: Rule) -> bool:
-    """Whether the rule can decide a row whose probability is not to be trusted."""
+    """Whether the rule reads no probability, points or grade, and so can decide a row that lacks a required field."""
     return not rule.outputs
 
 
@@ -86,5 +86,5 @@ def _decided_by_rule(policy: Policy, probabilities: Callable[[Floats], Floats], 
     independent = np.array([needs_no_model(rule) for rule in policy.rules])
     scored = np.zeros((len(batch), 1)) if independent.all() else probabilities(batch.matrix)
     columns = dict(zip(policy.columns, batch.values.T, strict=True))
-    true = policy.conditions(Scores(scored, np.zeros(len(batch), np.int64), np.ones(len(batch)), columns=columns))
-    return np.asarray(true.any(axis=1) & independent[true.argmax(axis=1)])
+    holds = policy.conditions(Scores(scored, np.zeros(len(batch), np.int64), np.ones(len(batch)), columns=columns))
+    return np.asarray(holds.any(axis=1) & independent[holds.argmax(axis=1)])

@@ -1,4 +1,4 @@
-"""What a version's test figures cannot say of its rules."""
+"""Notes on the rules whose effect a version's test figures do not include."""
 
 from dataclasses import replace
 

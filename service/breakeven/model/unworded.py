@@ -1,4 +1,4 @@
-"""How many of the test rows' declines have wording for their main reason, and which reason codes are lacking."""
+"""Counts the main reasons of the declined test rows, and whether a reason code covers each (it is then "worded")."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ def with_main_reasons(model: Model, test_rows: "pl.DataFrame") -> Model:
         assert ranked is not None
         for values, (reason,) in zip(batch.matrix, ranked.records(), strict=True):
             worded = getattr(reason, "code", None) is not None
-            # A code words none of its features in a row where one of them is missing.
+            # A code is withheld if any of its features is missing, so look for the missing one among them all.
             sharing = (code.features for code in _codes_of(reason.feature, model.policy.reason_codes) if not code.when)
             suspects = (reason.feature, *(() if worded else next(sharing, ())))
             absent = next((name for name in suspects if np.isnan(values[names.index(name)])), None)
@@ -63,8 +63,8 @@ def with_restated_reasons(model: Model, before: Model) -> Model:
 def _declines(model: Model) -> Ints:
     """The test rows that are declined, other than by a rule whose `text` gives the reason."""
     decisions = model.policy.decide_on(model.evidence.test)
-    silent = np.array([*(not rule.text for rule in model.policy.rules), True])
-    return np.flatnonzero((decisions.actions == model.declining) & silent[decisions.rules])
+    lacks_text = np.array([*(not rule.text for rule in model.policy.rules), True])  # The last is for -1, no rule.
+    return np.flatnonzero((decisions.actions == model.declining) & lacks_text[decisions.rules])
 
 
 def _codes_of(feature: str | None, codes: Sequence[ReasonCode]) -> list[ReasonCode]:

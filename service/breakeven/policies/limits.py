@@ -31,8 +31,8 @@ def limited_policy(policy: Policy, limits: Limits, scores: Scores) -> Policy:
         return policy
     if not costs.columns or limits.max_bad_rate is None:
         return _cheapest_cutoff(policy, scores, shared=not costs.columns)[1]
-    # A cutoff on the gain declines small loans first, however safe. So cases that share a cutoff go on sharing one, and
-    # others get whichever kind costs less.
+    # Under `max_bad_rate`, a cutoff on the expected gain would decline small loans first, however safe. So if all rows
+    # have the same threshold, keep a shared cutoff. Otherwise try both kinds, and take the cheaper.
     thresholds = decisions.thresholds[decisions.thresholds < 1]
     if np.allclose(thresholds, thresholds[:1]):
         return _cheapest_cutoff(policy, scores, shared=True)[1]
@@ -74,7 +74,7 @@ def cheapest_within(limits: Limits, steps: Sweep, totals: Floats) -> int:
         narrowed = allowed & meets_limit(name, bound, rates)
         if not narrowed.any():
             side, rate = name.split("_", 1)
-            # These maxima come first, and are met by flagging no row that a rule does not.
+            # These maxima are checked first, and flagging nothing meets them. So only the rules can exceed one.
             if side == "max" and rate not in _RATES:
                 raise OverrunError(f"{limit} cannot be met: the rules alone give a {rate} of {rates[rate][0]:.4g}")
             reached = np.nan_to_num(rates[_RATES.get(rate, rate)][allowed], nan=side == "max") * 1e4

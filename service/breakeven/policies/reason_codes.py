@@ -103,8 +103,8 @@ class Coder:
         self.most_reasons = int((fixed == NO_CODE).sum()) + len(set(fixed.tolist()) - {NO_CODE})
         formulas = [parse(code.when) for code in codes if code.when]
         columns = list(dict.fromkeys(name for formula in formulas for name in formula.columns))
-        # A batch has only the categories' codes, so the few fields that the conditions need are read again. As plain
-        # text, a boolean takes whatever the model took.
+        # A batch has only the categories' codes, so the few fields that the conditions need are encoded again.
+        # Booleans are read as categories, so that this never rejects a value that the model accepted.
         variables = (replace(v, kind="category") if v.kind == "boolean" else v for v in _when_inputs(schema).values())
         self._encoder = Encoder(replace(schema, features=(), variables=tuple(variables)), columns)
         # Numbers come from the matrix, which also reflects the value that an imported model treats as missing.

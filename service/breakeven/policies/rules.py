@@ -15,7 +15,7 @@ from breakeven.policies.rating import Rating
 
 MOST_RULES, LONGEST_NAME = 200, 100
 PROBABILITY = "probability"
-# What a rule can read of the rating, unless the data has a column of that name.
+# The rating's outputs that a rule can read. A column of the data with the same name takes precedence.
 RATINGS: dict[str, ColumnKind] = {"points": "number", "grade": "category"}
 
 # Finds the index of a label or an action as the user typed it, or None.
@@ -91,7 +91,7 @@ def or_outputs(find: Finder, columns: Collection[str]) -> Finder:
 
 
 def ratings_beside(columns: Collection[str]) -> set[str]:
-    """The ratings that rules can read, which are those that no column of the data is named for."""
+    """The `RATINGS` that rules can read: those whose names are not among the data's `columns`."""
     return RATINGS.keys() - map(fold, columns)
 
 

@@ -116,7 +116,7 @@ class Registry:
     ) -> None:
         """Make a version live, or a canary if `share` is under 1. Any earlier canary ends.
 
-        `guard` gets the live version, again if another release wins a race. It raises, or lists the objections forced.
+        `guard` is called with the live version before each attempt. It raises, or returns the objections it overrode.
         """
         if not 0 < share <= 1:
             raise InputError(f"{option('share')} must be above 0 and at most 1, such as 0.1 for 10% of the requests")

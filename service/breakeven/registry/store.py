@@ -96,7 +96,7 @@ class _Folder:
             created = _link_if_absent(draft, path)
         finally:
             draft.unlink(missing_ok=True)
-        # Not only the folders made here: another publisher may have made one, and not have synced it yet.
+        # Sync every folder up to the root, since another publisher may have made one and not synced it yet.
         for folder in path.parents[: path.parents.index(top) + 1]:
             _sync_folder(folder)
         return created

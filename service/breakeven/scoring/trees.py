@@ -9,7 +9,7 @@ from breakeven.scoring.walks import Walks, plan_walks
 
 
 class Trees(Ensemble):
-    """A tree ensemble as a scorer, laid out for the kernels on first use."""
+    """An `Ensemble` that can score rows. Its `lanes` and `walks` are derived from the nodes, and are not stored."""
 
     @cached_property
     def lanes(self) -> Lanes:

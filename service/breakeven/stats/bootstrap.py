@@ -16,7 +16,7 @@ BLOCKS = 500
 TAIL_BLOCKS = 9  # How far down the ranking `long_tailed_interval` looks for an ordinary block.
 NUDGE = 0.01  # The finite-difference step that measures a block's influence.
 
-# The quantiles of the exponential weight that every block gets. Replicates come in random order, so these need not.
+# Exponential weights for the extra block of `long_tailed_interval`. Sorted quantiles do, as the replicates are random.
 _UNSEEN_WEIGHTS = -np.log((np.arange(REPLICATES) + 0.5) / REPLICATES)
 
 
@@ -52,7 +52,7 @@ def resample(
 
     `cells` divides each side into `width` parts, such as by the action taken. Each side then gets one prior row,
     spread over its cells (Jeffreys' prior), so that a sample without a single miss does not rule misses out.
-    `imagined` has that row's `values`, as sides by cells by columns.
+    `imagined` holds the prior row's `values`, as sides by cells by columns.
     """
     random = np.random.default_rng(seed)
     two_classes = scores.probabilities.shape[1] == 1

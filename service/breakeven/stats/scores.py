@@ -59,7 +59,7 @@ class Scores:
         )
 
     def joined(self, declined: "Scores | None") -> "Scores":
-        """These rows and then any `declined` ones. Where those lack a column it is missing, and an audit goes."""
+        """Append any `declined` rows. A column that they lack is NaN for them; an audit that they lack is dropped."""
         if declined is None:
             return self
         absent, groups = np.full(len(declined), np.nan), self.groups

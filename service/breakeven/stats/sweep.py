@@ -24,7 +24,7 @@ class Sweep:
     totals: tuple[float, float]  # The weights of all the negatives and of all the positives.
 
     def overruled(self, ruled: Ints, positive: Bools, weights: Floats) -> "Sweep":
-        """The sweep with rules applied: a row whose `ruled` is 0 is never flagged, and one with 1 always is."""
+        """The sweep with rules applied. A row's `ruled` is 0 (never flagged), 1 (always) or -1 (left to the cutoff)."""
         if ruled.max() < 0:
             return self
         negatives, positives = (

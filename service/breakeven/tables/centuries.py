@@ -8,7 +8,7 @@ from breakeven.tables.source import TypedColumn
 
 # In years from today: an expiry date or a lease ends within `_NEAR`, and the longest loans within `_FAR`.
 _NEAR, _FAR = 10, 50
-# Years allowed past a column's latest date. Twenty outlast a version, and put no adult's birth far in the future.
+# Years allowed past a column's latest date: longer than a version is used, yet too few to misread an adult's birth.
 _HEADROOM = 20
 _LATEST = 2099
 # The greatest age in a table, counted from today, as the table may be decades old.

@@ -60,7 +60,7 @@ def _infer_types(table: Chunk, hints: ColumnHints, reader: NumberReader) -> dict
     with ThreadPoolExecutor(pl.thread_pool_size()) as threads:
         numeric = dict(zip(tried, threads.map(_mostly_numbers, tried.values()), strict=True))
         numbers = {name: parsed for name, parsed in tried.items() if name in hints.numeric or numeric[name]}
-        threads.map(attrgetter("narrowed_plain"), numbers.values())
+        threads.map(attrgetter("narrowed_plain"), numbers.values())  # Only to fill this cached property in parallel.
         padded = dict(zip(numbers, threads.map(_has_leading_zeros, numbers.values()), strict=True))
     evidence = {name: parsed for name, parsed in numbers.items() if parsed.is_plain or not parsed.non_numbers.any()}
     columns = {}

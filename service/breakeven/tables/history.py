@@ -19,7 +19,7 @@ def read_history_of(source: Any, windows: Windows, reading: ReadOptions, precede
 
 
 def read_earlier(source: Any, windows: Windows, reading: ReadOptions, precedent: Precedent) -> list[History]:
-    """Read the table of the option `earlier`. Of `reading`, what locates the main table in its file does not apply."""
+    """Read the table of the option `earlier`. The `sheet` and `header_row` of `reading` are for the main file only."""
     try:
         return read_history_of(source, windows, replace(reading, sheet=None, header_row=None), precedent)
     except InputError as error:

@@ -71,7 +71,7 @@ class Numerals:
 
     @cached_property
     def marks_shown(self) -> set[str]:
-        """The decimal marks, point or comma, under which alone some cell is a number."""
+        """The decimal marks that the column proves: some cell is a number under that mark and not under the other."""
         return {mark for mark in _MARK_NAMES if self.only_under(mark).any()}
 
     def only_under(self, mark: str) -> pl.Series:

@@ -19,6 +19,7 @@ from breakeven.tables.source import Chunk, TypedColumn
 _DATE_HEADER = re.compile(r"(?i)(?:(?<!up)(?<!man)(?<!to)(?<!to[ _])date|(?<![a-z])(?<!to[ _])dt)$|^(?:date|dt)[ _]")
 # A header such as "balance at issue date" names an amount, and many amounts are the size of SAS's day numbers.
 _MEASURE_HEADER = re.compile(r"(?i)[ _](?:at|on|to|by|since|until|from|before|after)[ _]")
+# The day numbers of 1970-01-01.
 _SPREADSHEET_1970, _SAS_1970 = 25_569, 3_653
 # As days since 1970.
 _YEAR_1900, _YEAR_2100 = -25_567, 47_482
@@ -64,8 +65,8 @@ def numeric_dates(
 def _counted_days(chunk: Chunk, values: pl.Series, origin: str | None, is_time: bool) -> TypedColumn | None:
     """Convert day counts to dates. Without an `origin`, only a spreadsheet's (1970 to 2064) are known by their size.
 
-    SAS's and Stata's from 1980 (births from 1900) to 2029 are dates too, but R writes the same numbers for dates ten
-    years later, so such a column gets a fault. The time column needs only order and intervals, so it counts from 1960.
+    Counts that SAS or Stata would use for 1980 (1900 for births) to 2029 mean dates ten years later in R, so such a
+    column gets a fault. The time column does not: only its order and intervals matter, so it counts from 1960.
     """
     name, fault = values.name, None
     may_be_days = values.dtype.is_integer() and not _MEASURE_HEADER.search(name)

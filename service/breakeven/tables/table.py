@@ -59,9 +59,8 @@ class Table:
     derived: dict[str, str] = field(default_factory=dict)
     # The derived columns that the user did not name: the windows and lists' tests inside other formulas.
     inline: frozenset[str] = frozenset()
-    # The `--field` columns, and the columns that are empty because the source lacks one of those.
-    omissible: frozenset[str] = frozenset()
-    absent: frozenset[str] = frozenset()
+    omissible: frozenset[str] = frozenset()  # The columns that a request may leave out, such as those of `--field`.
+    absent: frozenset[str] = frozenset()  # The `--field` columns that the source lacks, and those derived from them.
     # In Unix seconds, the time of the first case that its windows could read. None if they were not computed here.
     history_start: float | None = None
 

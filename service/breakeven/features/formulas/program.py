@@ -128,7 +128,7 @@ class Compiler:
 
     def _emit(self, operation: int, *arguments: int) -> int:
         """Return the register for this operation's result. An identical earlier instruction is reused."""
-        # An operation on one value gets it twice, so that the kernel can test both for a missing value.
+        # Pad to three arguments by repeating the first, so that the kernel can test two for NaN in any operation.
         key = (operation, *arguments, *arguments[:1] * (3 - len(arguments)))
         if key not in self._emitted:
             self._emitted[key] = self._new_register(math.nan)

@@ -15,7 +15,7 @@ from breakeven.errors import InputError
 from breakeven.features.durations import parse_duration
 from breakeven.features.formulas.values import EXACT
 
-# A list of ten thousand emails fits.
+# A formula's limits, in characters and in steps. An `in [...]` of ten thousand emails fits.
 LONGEST, MOST_STEPS = 1_000_000, 2000
 LARGEST = 1e100
 LISTED_VALUES_SHOWN = 10
@@ -37,7 +37,7 @@ _OPERATORS |= {ast.And: "and", ast.Or: "or", ast.Not: "not", ast.USub: "negative
 _NOT_NAMES = ("nan", "inf", "infinity")
 _QUOTED = rb""""(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?|`[^`]++`"""
 _ONE_TEXT = re.compile(_QUOTED, re.DOTALL)
-# A prefix makes text a template, whose parts Python's parser reads in quadratic time.
+# What `_as_python` rewrites, or refuses as `foreign`: comments, NUL, and f- or t-strings (quadratic to parse).
 _MARKS = re.compile(_QUOTED + rb"""|[\r\n\f]|(?P<foreign>#|\0|\b(?i:r?[ft]r?)["'])""", re.DOTALL)
 # What people write by habit from SQL, C or a spreadsheet.
 _HABITS = {

@@ -84,7 +84,7 @@ class TextValues(Lookup):
             return float(value)
         short = type(value) is str and len(value) < LONGEST_CACHED
         if self._plain and short and value.isascii():
-            # An id is new in each request, and would spend longer in the validator than all the rules take.
+            # A fast path for ids, which miss the cache in every request. Validating one costs more than all the rules.
             key = value.lower().strip(PADDING) if value[:1].isalpha() else level_key(value)
             encoded = math.nan if key in MISSING else _level_key_as_float(key)
         else:
