@@ -60,6 +60,6 @@ def adapted_to_columns(spec: Spec, frame: pl.DataFrame) -> Spec:
 
 
 def _settings_of(columns: Iterable[str], settings: Iterable[str]) -> tuple[str, ...]:
-    """Keep the COL=VALUE settings that are for one of these columns."""
+    """Keep the COL=VALUE settings that are for one of these columns. A column's name may itself contain `=`."""
     names = set(map(fold, columns))
-    return tuple(setting for setting in settings if fold(setting.split("=")[0]) in names)
+    return tuple(text for text in settings if any(fold(text[:i]) in names for i, c in enumerate(text) if c == "="))
