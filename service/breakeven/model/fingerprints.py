@@ -20,7 +20,7 @@ class Fingerprints(NamedTuple):
     salt: Bytes
     ids: Hashes  # Hashes of the cases' ids.
     rows: Hashes  # Hashes of their features and classes.
-    plain: Ints  # The number of cases in neither: they have no id, and values that a new case could share.
+    plain: Ints  # How many cases have no hash: they lack an id, and a new case could have the same values.
 
     def has_ids(self, ids: Iterable[str | None]) -> Bools:
         """Whether each id belongs to a training case."""
@@ -37,9 +37,8 @@ def hash_ids(salt: Bytes, ids: Iterable[str | None]) -> Hashes:
 def hash_rows(salt: Bytes, matrix: Floats, classes: Ints) -> Hashes:
     """Hash each row's encoded values and class, at float32 precision."""
     blocks = (slice(first, first + _ROWS_AT_ONCE) for first in range(0, len(matrix), _ROWS_AT_ONCE))
-    return _salted_hashes(
-        salt, (bytes(row) for b in blocks for row in as_float32(np.column_stack((matrix[b], classes[b]))))
-    )
+    rows = (row for block in blocks for row in as_float32(np.column_stack((matrix[block], classes[block]))))
+    return _salted_hashes(salt, map(bytes, rows))
 
 
 def as_float32(matrix: Floats) -> NDArray[np.float32]:

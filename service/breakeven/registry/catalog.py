@@ -116,7 +116,7 @@ class Registry:
     ) -> None:
         """Make a version live, or a canary if `share` is under 1. Any earlier canary ends.
 
-        `guard` gets the live version, again if another release wins a race. It raises, or lists the objections forced.
+        `guard` is called with the live version before each attempt. It raises, or returns the objections it overrode.
         """
         if not 0 < share <= 1:
             raise InputError(f"{option('share')} must be above 0 and at most 1, such as 0.1 for 10% of the requests")
@@ -157,10 +157,10 @@ class Registry:
 
     def cheaper_version(self, name: str) -> int | None:
         """Return the newest version that has proved cheaper than the live one, and has never been released."""
-        winners = {
-            int(file) for file in self.store.children(f"{name}/cheaper/than-{self.live(name)}") if file.isdecimal()
-        }
-        for release in self.history(name) if winners else ():
+        files = self.store.children(f"{name}/cheaper/than-{self.live(name)}")
+        if not (winners := {int(file) for file in files if file.isdecimal()}):
+            return None
+        for release in self.history(name):
             winners -= {release.version, release.canary and release.canary.version}
         return max((version for version in winners if self._has_manifest(name, version)), default=None)
 
