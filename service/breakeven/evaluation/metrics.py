@@ -7,7 +7,7 @@ from typing import TypedDict
 import numpy as np
 
 from breakeven.compiled import Floats, Ints
-from breakeven.evaluation.audit import audit
+from breakeven.evaluation.audit import audits
 from breakeven.evaluation.figures import (
     ActionFigures,
     ConfusionMatrix,
@@ -61,14 +61,12 @@ def evaluate(scores: Scores, policy: Policy, classes: Sequence[Label]) -> Evalua
     extras: OptionalFigures = {"rules": rule_prices(scores, policy)} if policy.rules else {}
     figures = measure_model(scores, actions, costs, classes, policy.threshold)
     if len(classes) == 2:
-        extras["mean_probability"] = float(np.average(scores.probabilities[:, 0], weights=scores.weights))
+        extras["mean_probability"] = scores.mean_probability
     if costs.two_way:
         at_half = np.where(ruled < 0, scores.probabilities[:, 0] >= 0.5, ruled)
         figures["cost"]["at_half"] = float(scores.weights @ costs.paid(scores, at_half))
     if scores.audits:
-        extras["audit"] = {name: audit(scores, name, actions, policy) for name in scores.audits}
-        for result in extras["audit"].values() if len(classes) == 2 else ():
-            result["favourable"] = (costs.actions or classes)[policy.favourable]
+        extras["audit"] = audits(scores, policy, classes)
     return {"rows": len(scores), **figures, **extras}
 
 
@@ -92,9 +90,8 @@ def measure_actions(
     replicates = resample_actions(scores, lambda actual, taken: money_terms(by_action(actual), taken), actions, costs)
     totals = scores.weights @ money_terms(by_action(None), actions)
     counts, weighted = (confusion(scores.classes, actions, shape, weights) for weights in (None, scores.weights))
-    return action_figures(
-        counts, weighted, totals, replicates, area_under_curve(scores, fewest_to_rank), costs, classes
-    )
+    auc = area_under_curve(scores, fewest_to_rank)
+    return action_figures(counts, weighted, totals, replicates, auc, costs, classes)
 
 
 def action_figures(
@@ -236,7 +233,7 @@ def money_intervals(
     amounts: Sequence[Figure], replicates: Floats, nudged: Floats, costs: Costs
 ) -> tuple[Interval, Interval, Interval, Interval]:
     """The 95% intervals of the four `amounts` from `money_of`, given the same sums for each bootstrap replicate."""
-    spreads, pulls = money_of(replicates), money_of(nudged)
-    ends = map(long_tailed_interval, spreads, pulls, amounts) if costs.columns else map(interval, spreads, amounts)
+    spreads, nudges = money_of(replicates), money_of(nudged)
+    ends = map(long_tailed_interval, spreads, nudges, amounts) if costs.columns else map(interval, spreads, amounts)
     total, per_row, saved, savings = ends
     return total, per_row, saved, savings and [min(end, 1.0) for end in savings]

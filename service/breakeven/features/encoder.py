@@ -111,9 +111,8 @@ class Encoder:
         cells: list[Any] = []
         try:
             for row in rows:
-                if type(row) is not dict or not _are_finite_floats(
-                    numbers := [*map(row.__getitem__, self.number_readers)]
-                ):
+                numbers = [*map(row.__getitem__, self.number_readers)] if type(row) is dict else None
+                if numbers is None or not _are_finite_floats(numbers):
                     return None
                 cells += numbers
                 cells += map(_code_of, self._lookups, map(row.__getitem__, self.lookups))
@@ -152,7 +151,12 @@ class Encoder:
             cells, width = self._cells(rows)
         except ValueError:
             return self.encode_columns({name: self._typed_column(rows, name) for name in self.attributes})
-        return self._batch(_floats(cells), len(rows), width, 1, partial(self._typed_column, rows))
+        batch = self._batch(_floats(cells), len(rows), width, 1, partial(self._typed_column, rows))
+        batch.by_row = partial(self._typed_inputs, rows)
+        return batch
+
+    def _typed_inputs(self, rows: Sequence[Any]) -> Iterable[dict[str, Any]]:
+        return (dict(zip(self.inputs, astuple(row), strict=False)) for row in rows)
 
     def _typed_column(self, rows: Sequence[Any], name: str) -> list[Any]:
         return list(map(attrgetter(self.attributes[name]), rows))
@@ -199,11 +203,11 @@ class Encoder:
         """Write one field's numbers or codes into `target`, and return its faults by row."""
         if name in self.request.omissible:
             values = [None if value is ABSENT else value for value in values]
-        codes = self.lookups.get(name)
-        read = codes.code if codes else self.number_readers[name]
+        lookup = self.lookups.get(name)
+        read = lookup.code if lookup else self.number_readers[name]
         try:
-            plain = not codes and (typed or _are_finite_floats(values))
-            target[:] = _floats(values if plain else [*map(codes.__getitem__ if codes else read, values)])
+            plain = not lookup and (typed or _are_finite_floats(values))
+            target[:] = _floats(values if plain else [*map(lookup.__getitem__ if lookup else read, values)])
         except (ValueError, TypeError):
             return invalid_rows(values, read)
         return []

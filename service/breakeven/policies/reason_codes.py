@@ -56,7 +56,8 @@ def read_reason_codes(source: Document, schema: Schema, columns: Iterable[str]) 
                 raise InputError(
                     f"{where} names {column}, as [reasons.{owners[column]}] does; a feature has one code without `when`"
                 )
-            features += [column] if column in schema.names and column not in features else []
+            if column in schema.names and column not in features:
+                features.append(column)
         if features:
             condition = None if when is None else read_condition(when, f"{where} when", find).text
             codes.append(ReasonCode(str(code), text, tuple(features), condition))
@@ -67,11 +68,11 @@ def with_codes_for(document: Document | None, present: Collection[str]) -> Docum
     """Narrow a version's stored reason codes to the columns whose folded names are `present`."""
     if not isinstance(document, dict):
         return document
-    tables = document["reasons"].items()
-    named = (
-        (code, table, [name for name in table["features"] if fold(str(name)) in present]) for code, table in tables
-    )
-    return {"reasons": {code: table | {"features": names} for code, table, names in named if names}}
+    kept = {}
+    for code, table in document["reasons"].items():
+        if features := [name for name in table["features"] if fold(str(name)) in present]:
+            kept[code] = table | {"features": features}
+    return {"reasons": kept}
 
 
 def _when_inputs(schema: Schema) -> dict[str, Variable]:
@@ -102,8 +103,8 @@ class Coder:
         self.most_reasons = int((fixed == NO_CODE).sum()) + len(set(fixed.tolist()) - {NO_CODE})
         formulas = [parse(code.when) for code in codes if code.when]
         columns = list(dict.fromkeys(name for formula in formulas for name in formula.columns))
-        # A batch has only the categories' codes, so the few fields that the conditions need are read again. As plain
-        # text, a boolean takes whatever the model took.
+        # A batch has only the categories' codes, so the few fields that the conditions need are encoded again.
+        # Booleans are read as categories, so that this never rejects a value that the model accepted.
         variables = (replace(v, kind="category") if v.kind == "boolean" else v for v in _when_inputs(schema).values())
         self._encoder = Encoder(replace(schema, features=(), variables=tuple(variables)), columns)
         # Numbers come from the matrix, which also reflects the value that an imported model treats as missing.

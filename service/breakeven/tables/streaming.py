@@ -101,10 +101,10 @@ def read_in_chunks(
     """Read the fields of `source` as `score_file` does, and return what `convert` makes of each chunk."""
     opened, read = _open_for_fields(source, fields, options, missing, precedent, omissible)
     parts = []
-    with closing(prefetch(opened.chunks)) as chunks:
-        for chunk in chunks:
+    with closing(prefetch(opened.chunks)) as chunks, closing(prefetch((c, read(c)) for c in chunks)) as typed:
+        for chunk, frame in typed:
             try:
-                parts.append(convert(read(chunk)))
+                parts.append(convert(frame))
             except RowError as error:
                 raise _with_source_positions(error, chunk) from None
     return parts
@@ -181,14 +181,8 @@ def _scalar_cells(chunk: Chunk, cells: pl.Series, kind: str) -> pl.Series:
         raise chunk.origin.error(
             f"column {cells.name} holds {dtype.base_type()} values, but the model needs a {kind}. Convert it"
         )
-    if (
-        dtype.is_integer()
-        or dtype.is_float()
-        or (dtype == pl.Boolean and kind == "category")
-        or (dtype in (pl.Date, pl.Datetime) and kind == "date")
-    ):
-        return cells
-    return cells.cast(pl.String)
+    suits_kind = (dtype == pl.Boolean and kind == "category") or (dtype in (pl.Date, pl.Datetime) and kind == "date")
+    return cells if dtype.is_integer() or dtype.is_float() or suits_kind else cells.cast(pl.String)
 
 
 def _with_source_positions(error: RowError, chunk: Chunk) -> InputError:

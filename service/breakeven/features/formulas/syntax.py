@@ -15,7 +15,7 @@ from breakeven.errors import InputError
 from breakeven.features.durations import parse_duration
 from breakeven.features.formulas.values import EXACT
 
-# A list of ten thousand emails fits.
+# A formula's limits, in characters and in steps. An `in [...]` of ten thousand emails fits.
 LONGEST, MOST_STEPS = 1_000_000, 2000
 LARGEST = 1e100
 LISTED_VALUES_SHOWN = 10
@@ -37,7 +37,7 @@ _OPERATORS |= {ast.And: "and", ast.Or: "or", ast.Not: "not", ast.USub: "negative
 _NOT_NAMES = ("nan", "inf", "infinity")
 _QUOTED = rb""""(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?|`[^`]++`"""
 _ONE_TEXT = re.compile(_QUOTED, re.DOTALL)
-# A prefix makes text a template, whose parts Python's parser reads in quadratic time.
+# What `_as_python` rewrites, or refuses as `foreign`: comments, NUL, and f- or t-strings (quadratic to parse).
 _MARKS = re.compile(_QUOTED + rb"""|[\r\n\f]|(?P<foreign>#|\0|\b(?i:r?[ft]r?)["'])""", re.DOTALL)
 # What people write by habit from SQL, C or a spreadsheet.
 _HABITS = {
@@ -282,9 +282,9 @@ class _Parser:
             case ast.Compare() if all(type(operator) in _OPERATORS for operator in node.ops):
                 return [node.left, *node.comparators]
             case ast.Call(func=ast.Name(id=name), keywords=[]) if name in FUNCTIONS:
-                more = name in ("min", "max")
-                if len(node.args) < FUNCTIONS[name] or (len(node.args) > FUNCTIONS[name] and not more):
-                    count = "one value" if FUNCTIONS[name] == 1 else "two values" + " or more" * more
+                variadic = name in ("min", "max")
+                if len(node.args) < FUNCTIONS[name] or (len(node.args) > FUNCTIONS[name] and not variadic):
+                    count = "two values or more" if variadic else "one value" if FUNCTIONS[name] == 1 else "two values"
                     raise self._error_at(node, f"{name} takes {count}")
                 return node.args
         raise self._unsupported(node.col_offset, _source_offsets(node), "this is not part of the language")
