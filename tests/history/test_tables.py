@@ -13,6 +13,7 @@ import breakeven
 from breakeven.batch import partition_scorer, score_folder
 from breakeven.datasets.dataset import read_dataset
 from breakeven.errors import InputError
+from breakeven.options.reading import ReadOptions
 from breakeven.options.spec import Spec
 from breakeven.report.page import render
 from support.payments import DERIVE, PAYMENTS, QUICK, START, WINDOWS, approximately, payments, table_by_hand
@@ -153,6 +154,24 @@ def test_compare_computes_each_versions_own_windows(tmp_path):
         )
         assert result[side]["rates"]["flag_rate"] == pytest.approx(flagged.mean())
     assert any("reach back" in remark for remark in breakeven.compare(frame, registry=tmp_path)["remarks"])
+
+
+def test_compare_reads_the_earlier_file_as_it_reads_the_table(tmp_path):
+    def saved(frame, name, date_format):
+        frame.write_csv(tmp_path / name, datetime_format=f"{date_format} %H:%M:%S")
+        return tmp_path / name
+
+    options = {"registry": tmp_path / "registry", "name": "cards"}
+    month_first = saved(payments(), "training.csv", "%m/%d/%Y")
+    for formula in ('count(by=card, over="1d")', 'count(by=shop, over="2d")'):
+        breakeven.train(month_first, **QUICK, derive={"n": formula}, **options)
+    frame = payments(seed=2).with_columns(pl.col("id") + "x", pl.col("amount") + 0.001)
+
+    def compared(date_format, reading):
+        table, earlier = saved(frame[300:], "table.csv", date_format), saved(frame[:300], "earlier.csv", date_format)
+        return breakeven.compare(table, earlier=earlier, reading=reading, **options)
+
+    assert compared("%d/%m/%Y", ReadOptions(date_order="dmy")) == compared("%Y-%m-%d", ReadOptions())
 
 
 def test_compare_charges_a_costs_file_that_reads_a_derived_column(tmp_path):

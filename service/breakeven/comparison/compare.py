@@ -96,7 +96,7 @@ def compare(
     pair = load_candidate(catalog, name, candidate) if incumbent else read_pair(catalog, name, baseline, candidate)
     if log is None:
         table = _read_for_pair(data, pair, target or pair.candidate.provenance.spec.target, reading, incumbent)
-        return compare_on(table, pair, terms, incumbent, earlier, **roles, as_of=as_of)
+        return compare_on(table, pair, terms, incumbent, earlier, **roles, as_of=as_of, reading=reading)
     with open_cases(log, catalog, pair.baseline) as cases:
         if as_of is not None:
             cases.now = time_of_reading(pair.baseline, as_of)
@@ -217,7 +217,7 @@ def _windows_by_version(table: Table, pair: Pair, roles: Spec, earlier: Any) -> 
                 raise InputError(
                     f"the versions define {name} differently, but an export has one value; use {option('log')}"
                 )
-        reading = ReadOptions(date_order=model.schema.date_order)
+        reading = replace(roles.reading, date_order=roles.reading.date_order or model.schema.date_order)
         before = [] if earlier is None else read_earlier(earlier, windows, reading, Precedent.of_model(model))
         computed[model] = compute_windows(
             windows, replace(own, sampled=own.sampled or roles.prevalence is not None), before
