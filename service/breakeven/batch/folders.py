@@ -18,7 +18,7 @@ from breakeven.batch.history import ListReader, fetch_for_files
 from breakeven.batch.scorer import FrameScorer, for_workers
 from breakeven.drafts import drafting
 from breakeven.errors import InputError, UnavailableError, on_command_line, option
-from breakeven.features.notes import FieldWarning, WarningCounts
+from breakeven.features.notes import FieldWarning, WarningCounts, field_warnings
 from breakeven.history.tables import Computed
 from breakeven.model.model import Model
 from breakeven.model.reasons import ReasonRequest, reason_request
@@ -59,8 +59,8 @@ def score_folder(
             raise InputError(f"{option('output')} {output} exists, and is never replaced. Name a new or empty folder")
         # Tasks write outside the draft, since a worker that is killed leaves its unfinished file behind.
         parts = [draft.with_name(f"{index}.parquet") for index in range(len(files))]
-        filled = [source / file for file in files if model.fetched and _frame_if_empty(source / file) is None]
-        fetched = dict(zip(filled, fetch_for_files(model, filled, reading, earlier, listed), strict=True))
+        nonempty = [source / file for file in files if model.fetched and _frame_if_empty(source / file) is None]
+        fetched = dict(zip(nonempty, fetch_for_files(model, nonempty, reading, earlier, listed), strict=True))
         tasks = [
             partial(_score_file, source / file, part, asked, reading, fetched.get(source / file))
             for file, part in zip(files, parts, strict=True)
@@ -69,9 +69,9 @@ def score_folder(
         for file, part in zip(files, parts, strict=True):
             (draft / file).parent.mkdir(parents=True, exist_ok=True)
             part.rename(draft / file)
-    together, renamed = FrameScorer(model), {old: new for scored, _ in results for old, new in scored.renamed.items()}
-    together.noted = sum((noted for _, noted in results), Counter())
-    return Scored(sum(scored.rows for scored, _ in results), renamed), together.warnings()
+    renamed = {old: new for scored, _ in results for old, new in scored.renamed.items()}
+    warnings = field_warnings(sum((noted for _, noted in results), Counter()), model.schema.names)
+    return Scored(sum(scored.rows for scored, _ in results), renamed), warnings
 
 
 def _parquet_files(folder: Path) -> list[Path]:

@@ -22,7 +22,7 @@ ListReader = Callable[[str, list[Any]], Floats]
 def fetch_for_files(
     model: Model, sources: Sequence[Any], reading: ReadOptions, earlier: Any = None, listed: ListReader | None = None
 ) -> list[Computed | None]:
-    """Compute the windows of files that together are one table, and return each file's own, for `FrameScorer`."""
+    """Compute the windows of files that together are one table, and return each file's part, for `FrameScorer`."""
     reading = replace(reading, date_order=reading.date_order or model.schema.date_order)
     precedent, results = Precedent.of_model(model), list[Computed | None]([None] * len(sources))
     if windows := model.windows:
@@ -36,13 +36,16 @@ def fetch_for_files(
     if listed is None or model.fetched is None or not (tests := list(model.fetched.lists.values())):
         return results
 
-    def answers(frame: pl.DataFrame) -> Floats:
+    def list_hits(frame: pl.DataFrame) -> Floats:
         columns = (frame[t.column].to_list() if t.column in frame else [None] * len(frame) for t in tests)
         return np.column_stack([listed(test.name, values) for test, values in zip(tests, columns, strict=True)])
 
     request, codes = model.request, model.schema.missing_codes
-    for index, (source, own) in enumerate(zip(sources, results, strict=True)):
-        chunks = read_in_chunks(source, answers, request.kinds, reading, codes, precedent, request.omissible)
+    for index, (source, windowed) in enumerate(zip(sources, results, strict=True)):
+        chunks = read_in_chunks(source, list_hits, request.kinds, reading, codes, precedent, request.omissible)
         hits = np.concatenate([np.empty((0, len(tests))), *chunks])
-        results[index] = own._replace(values=np.hstack((own.values, hits))) if own else Computed(hits, hits[:, 0], None)
+        if windowed:
+            results[index] = windowed._replace(values=np.hstack((windowed.values, hits)))
+        else:
+            results[index] = Computed(hits, hits[:, 0], None)
     return results

@@ -35,7 +35,6 @@ def _score_partition(model: Model, reasons: int, adverse_only: bool, frame: "pd.
     nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
     decisions = model.score(frame, reasons=reasons, adverse_only=adverse_only)
     headers = pl.DataFrame(schema=[str(name) for name in frame.columns])
-    added = (
-        decisions.rename(append_columns(headers, decisions.clear())[1]).to_arrow().to_pandas(types_mapper=nullable.get)
-    )
+    _, renamed = append_columns(headers, decisions.clear())
+    added = decisions.rename(renamed).to_arrow().to_pandas(types_mapper=nullable.get)
     return frame.assign(**{name: column.array for name, column in added.items()})

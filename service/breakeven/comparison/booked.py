@@ -25,10 +25,10 @@ class BookedComparison(Comparison):
 
 
 def compare_booked(pair: Pair, frame: pl.DataFrame, *, has_declines: bool) -> BookedComparison:
-    """Compare on the candidate's test rows of `frame`. If it `has_declines`, it is in order of time.
+    """Compare on the candidate's test rows of `frame`. With `has_declines`, `frame` is in time order.
 
     The candidate wins only if it is cheaper on real outcomes, and by more than the baseline expects its unknown cases
-    to cost. A declined case that was booked all the same is no evidence, since someone picked it.
+    to cost. An override, which was declined but booked, is left out: overrides are not a random sample.
     """
     old, new = pair
     test, costs, favourable = new.evidence.test, new.policy.costs, new.policy.favourable
@@ -50,9 +50,8 @@ def compare_booked(pair: Pair, frame: pl.DataFrame, *, has_declines: bool) -> Bo
     verdict, swaps = cost_difference(sides[1], costs, *actions), swap_sets(sides[1], costs, *actions, favourable)
 
     index, amounts = np.arange(len(period)), np.ascontiguousarray(new_batch.values[:, : len(costs.columns)])
-    gaps = [
-        (c := costs.if_class(actual, amounts))[index, after.actions] - c[index, before.actions] for actual in (0, 1)
-    ]
+    costs_by_class = (costs.if_class(actual, amounts) for actual in (0, 1))
+    gaps = [by_action[index, after.actions] - by_action[index, before.actions] for by_action in costs_by_class]
     unknown, risk = ~approved & (gaps[bad_class(test, costs, favourable)] > 0), before.probabilities[:, 0]
     expected = float(((1 - risk) * gaps[0] + risk * gaps[1])[unknown].sum())
     withheld = None

@@ -30,6 +30,7 @@ from breakeven.model.history import EARLY, recorded_definitions
 from breakeven.model.model import Model
 from breakeven.options.exported import WEIGHT
 from breakeven.options.keywords import CostOptions
+from breakeven.options.reading import ReadOptions
 from breakeven.options.signatures import expand_options
 from breakeven.options.spec import Spec
 from breakeven.options.terms import Terms
@@ -37,10 +38,8 @@ from breakeven.policies.policy import Policy
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 from breakeven.registry.store import Location
 from breakeven.stats.delong import auc_difference
-from breakeven.tables import Precedent, ReadOptions, Table, read_table
+from breakeven.tables import Precedent, Table, read_table
 from breakeven.tables.history import read_earlier
-
-_DEFAULTS = ReadOptions()
 
 
 @expand_options
@@ -64,7 +63,7 @@ def compare(
     prevalence: float | None = None,
     label_delay: str | None = None,
     as_of: str | None = None,
-    reading: ReadOptions = _DEFAULTS,
+    reading: ReadOptions = ReadOptions(),
     registry: Location = DEFAULT_REGISTRY,
     **costs: Unpack[CostOptions],
 ) -> Comparison:
@@ -123,8 +122,9 @@ def compare_on(
     fields = table.frame
 
     def encode(model: Model, cases: Cases) -> Batch:
+        computed = windows[model].take(cases.rows) if model in windows else None
         with cases.table.locating_errors():
-            return model.encode_table(fields[cases.rows], (own := windows.get(model)) and own.take(cases.rows))[0]
+            return model.encode_table(fields[cases.rows], computed)[0]
 
     table = with_formulas(table, _needed_formulas(table, roles, pair, terms), [] if earlier is None else [earlier])
     costs = pair.costs(terms, table.variable)
@@ -134,9 +134,9 @@ def compare_on(
     else:
         cases = cases.without(selective, "of versions whose declined cases have no outcomes")
     early = np.zeros(len(cases.rows), bool)
-    for model, own in windows.items():
-        if model.fetched and own.start is not None:
-            early |= own.times[cases.rows] - model.fetched.feature_reach < own.start
+    for model, computed in windows.items():
+        if model.fetched and computed.start is not None:
+            early |= computed.times[cases.rows] - model.fetched.feature_reach < computed.start
     if early.all():
         raise InputError(
             f"every row's windows reach back before the first row; give the cases before it with {option('earlier')}"
@@ -206,22 +206,17 @@ def _windows_by_version(table: Table, pair: Pair, roles: Spec, earlier: Any) -> 
         if (windows := model.windows) is None or model in computed:
             continue
         with table.locating_errors():
-            own = read_history(
-                windows,
-                table.frame.with_columns(
-                    table.frame[table.find(roles.target, option("target"))].alias(windows.spec.target)
-                ),
-            )
+            labels = table.frame[table.find(roles.target, option("target"))].alias(windows.spec.target)
+            history = read_history(windows, table.frame.with_columns(labels))
         for name, window in windows.by_name.items():
-            if meanings.setdefault(name, window) != window and own.logged is not None:
+            if meanings.setdefault(name, window) != window and history.logged is not None:
                 raise InputError(
                     f"the versions define {name} differently, but an export has one value; use {option('log')}"
                 )
         reading = replace(roles.reading, date_order=roles.reading.date_order or model.schema.date_order)
         before = [] if earlier is None else read_earlier(earlier, windows, reading, Precedent.of_model(model))
-        computed[model] = compute_windows(
-            windows, replace(own, sampled=own.sampled or roles.prevalence is not None), before
-        )
+        sampled = history.sampled or roles.prevalence is not None
+        computed[model] = compute_windows(windows, replace(history, sampled=sampled), before)
     return computed
 
 
@@ -304,7 +299,7 @@ def _read_for_pair(data: Any, models: Pair, target: str, reading: ReadOptions, i
 
 
 def _missing_codes(models: Pair) -> set[MissingCode]:
-    """Return the codes to read as null. One that a version takes as a value stays, for the other's encoder to find."""
+    """Return the missing-value codes to read as null. If one version takes a code as a value, the encoders decide."""
     codes = {code for model in models for code in model.schema.missing_codes}
     for model in models:
         for code in codes.difference(model.schema.missing_codes):

@@ -17,6 +17,7 @@ from breakeven.evaluation.metrics import measure_actions
 from breakeven.evaluation.thresholds import CurvePoint, curve_points, empirical_cutoff, percentile_cutoffs, step_costs
 from breakeven.features.labels import Label
 from breakeven.options.keywords import CutoffOptions
+from breakeven.options.reading import ReadOptions
 from breakeven.options.signatures import expand_options
 from breakeven.options.spec import Spec
 from breakeven.options.terms import Band, CostTable, Limits, Terms
@@ -26,7 +27,7 @@ from breakeven.policies.policy import Policy
 from breakeven.policies.terms import read_costs, read_limits
 from breakeven.scoring.calibration import MIN_PROBABILITY
 from breakeven.stats.sweep import Sweep, cheapest_bands
-from breakeven.tables import ReadOptions, read_table
+from breakeven.tables import read_table
 
 ScoreBand = TypedDict("ScoreBand", {"action": str, "from": float, "through": float})
 
@@ -73,7 +74,7 @@ def threshold(
     weight: str | None = None,
     prevalence: float | None = None,
     figures: bool = True,
-    reading: ReadOptions = ReadOptions(),  # noqa: B008  It is frozen.
+    reading: ReadOptions = ReadOptions(),
     **options: Unpack[CutoffOptions],
 ) -> Cutoff | CutoffFigures:
     """Find the cutoff on a score column that costs least on these rows, and measure its decisions.
@@ -97,9 +98,9 @@ def threshold(
     values = required_numbers(cases.table, score, option("score"))
     labelled = read_labelled(cases, roles, classes, Policy(costs))
     scores = labelled.scores(np.arange(len(values)), values[:, None], prevalence)
-    probabilities = bool(values.min() >= 0 and values.max() <= 1 and not high_is_good)
+    is_probability = bool(values.min() >= 0 and values.max() <= 1 and not high_is_good)
     if high_is_good is None:
-        high_is_good = not probabilities and scores.sweeps[0].auc < 0.5
+        high_is_good = not is_probability and scores.sweeps[0].auc < 0.5
     sign = -1.0 if high_is_good else 1.0
     scores = replace(scores, probabilities=-scores.probabilities) if high_is_good else scores
     steps = scores.sweeps[0]
@@ -121,7 +122,7 @@ def threshold(
         bands, actions = _bands(steps, weighted, costs, cost_values, sign)
         answer |= {"threshold": None, "method": "empirical", "bands": bands}
     bayes: BayesRule | None = None
-    if probabilities:
+    if is_probability:
         policy = Policy(costs)
         chosen = policy.decide(np.clip(scores.probabilities, MIN_PROBABILITY, 1 - MIN_PROBABILITY), cost_values).actions
         cost = np.take_along_axis(weighted, chosen[:, None], axis=1).sum() / scores.weights.sum()
@@ -159,7 +160,7 @@ def _best_cutoff_and_cost_curve(steps: Sweep, weighted: Floats, costs: Floats, s
 
 
 def _bands(steps: Sweep, weighted: Floats, costs: Costs, values: Floats, sign: float) -> tuple[list[ScoreBand], Ints]:
-    """Cut the score into the cheapest bands, and give each row's action. The best for positives takes the riskiest."""
+    """Cut the score into the cheapest bands, and return each row's action. The riskiest get the harshest action."""
     negative, positive = (costs.if_class(actual, values).mean(axis=0) for actual in (0, 1))
     order = np.argsort(positive - negative, kind="stable")
     edges = [0, *cheapest_bands(steps, weighted[:, order]), len(steps.cutoffs) - 1]

@@ -64,7 +64,7 @@ class Incumbent:
             raise InputError(f"{option('baseline_score', column.name)} must hold two values or more, to rank the rows")
         cases = cases.without(column.is_null().to_numpy(), f"with no {column.name}")
         if column.dtype.is_numeric() and not self.order:
-            # Among all the table's rows, since a code that is repeated is easier to tell.
+            # Search all the table's rows, since a code is easier to detect when it repeats.
             codes = codes_among(cases.source.frame[column.name].to_numpy().astype(np.float64))
             reason = (
                 f"where {column.name} is {' or '.join(map(format_code, codes))}, which is taken as a code for no score"

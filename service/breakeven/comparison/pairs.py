@@ -94,7 +94,7 @@ def read_pair(catalog: Registry, name: str | None, baseline: int | None, candida
 
 
 def trained_on(model: Model, matrix: Floats, classes: Ints, ids: pl.Series | None) -> Bools:
-    """Flag the rows that the model was trained on, where overfitting would win. `ids` is named as its column."""
+    """Flag the rows that the model was trained on. `ids` counts only if its name is that of the model's id column."""
     if (known := model.fingerprints) is None:
         return np.zeros(len(classes), bool)
     learned = known.has_rows(matrix, classes)

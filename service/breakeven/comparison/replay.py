@@ -33,7 +33,7 @@ from breakeven.stats.scores import Scores
 EXAMPLES = 100
 # The labels of the sums, by whether the version that decided a case explored.
 NOT_EXPLORING, EXPLORING = 0, 1
-# The most changed cases without an outcome, for each that has one, at which the estimate is still worth showing.
+# An inconclusive result is withheld if the changed cases without an outcome exceed this ratio to those with one.
 _FEW_UNKNOWN = 0.25
 
 
@@ -99,6 +99,15 @@ def replay(log: CaseLog, pair: Pair, period: Period, terms: Terms) -> Replay:
             f"{unknown:,} of the cases that are decided differently have no outcome. Record them, or say what no "
             f"outcome means with {option('label_delay')} and {option('assume')}"
         ) + ("" if explores else f". Declined cases never get one. {EXPLORE_HINT}")
+    remarks = [f"left out: {cases:,} case(s) {reason}" for reason, cases in left_out.items() if cases]
+    if unknown and not withheld:
+        remarks.append(
+            f"{unknown:,} changed case(s) have no outcome. The estimate omits them, and the interval allows for any"
+        )
+    remarks += unrecognised_remarks([model for model in pair if model.provenance.tested_from is None])
+    remarks += pair.remarks_on(costs)
+    if any(model.fetched and model.fetched.lists for model in pair):
+        remarks.append("a list counts as empty for the cases of versions that did not read it")
     changes = {move: cases for move, cases in sorted(moves.items()) if move[0] != move[1]}
     return {
         "model": log.model.name,
@@ -119,15 +128,7 @@ def replay(log: CaseLog, pair: Pair, period: Period, terms: Terms) -> Replay:
         "unknown": unknown,
         "auc_difference": None,
         "withheld": withheld,
-        "remarks": [
-            *(f"left out: {cases:,} case(s) {reason}" for reason, cases in left_out.items() if cases),
-            *[f"{unknown:,} changed case(s) have no outcome. The estimate omits them, and the interval allows for any"]
-            * bool(unknown and not withheld),
-            *unrecognised_remarks([model for model in pair if model.provenance.tested_from is None]),
-            *pair.remarks_on(costs),
-            *["a list counts as empty for the cases of versions that did not read it"]
-            * any(model.fetched.lists != {} for model in pair if model.fetched),
-        ],
+        "remarks": remarks,
     }
 
 
@@ -145,10 +146,8 @@ class _Replayer:
         moves = pl.DataFrame({"before": before, "after": after}).group_by("before", "after").len()
         self.moves.update({(old, new): cases for old, new, cases in moves.rows()})
         for row in np.flatnonzero(before != after)[: EXAMPLES - len(self.examples)].tolist():
-            case, (old, new) = (
-                sides[0].cases.row(row, named=True),
-                (self._pair.candidate.choices[c[row]] for c in (before, after)),
-            )
+            case = sides[0].cases.row(row, named=True)
+            old, new = (self._pair.candidate.choices[chosen[row]] for chosen in (before, after))
             self.examples.append(
                 {"decision_id": case["decision_id"], "id": case["caller_id"], "baseline": old, "candidate": new}
             )
@@ -186,16 +185,10 @@ class _Replayer:
         for model, batch in zip(pair, batches, strict=True):
             learned |= trained_on(model, batch.matrix, classes, cases["caller_id"].alias(model.request.identifier))
         choices, values = pl.Series(map(str, pair.candidate.choices)), rows.values(costs.columns)
+        pages = [cases.with_columns(chosen=choices.gather(decided.actions), learned=learned) for decided in decisions]
         return [
-            PricedPage(
-                cases.with_columns(chosen=choices.gather(decided.actions), learned=learned),
-                model,
-                costs,
-                decided.probabilities,
-                values,
-                classes,
-            )
-            for model, decided in zip(pair, decisions, strict=True)
+            PricedPage(page, model, costs, decided.probabilities, values, classes)
+            for page, model, decided in zip(pages, pair, decisions, strict=True)
         ]
 
 

@@ -19,7 +19,7 @@ def difference_terms(baseline: PricedPage, candidate: PricedPage) -> Addition:
     """Return what one page, as each version decides it, adds to the table `differences`."""
     (before, known, _), after = Counted.of(baseline), candidate.choice_indices("chosen")
     propensities, changed = baseline.cases["propensity"].fill_null(1).to_numpy(), before != after
-    # No explored case stands for one that could not be explored, so it stands for itself.
+    # A case of propensity 0 could never be explored, so it has no inverse-propensity weight and counts once.
     weights, sampled = np.where(propensities == 0, 1, baseline["weight"]), (propensities > 0) & (propensities < 1)
     unknown, inverse = changed & ~known & (weights > 0), (changed & sampled) / np.where(sampled, propensities, 1)
     by_class = map(baseline.cost_if, range(len(baseline.model.classes)))

@@ -11,15 +11,15 @@ from breakeven.stats.stability import distributions_differ
 EXPLORE_HINT = "Have a server approve a few of them at random, with `breakeven policy --explore 0.05 --promote`"
 # Rows are suspect if a group's share of them is under this fraction of its share of the applicants.
 _TOO_FEW = 0.25
-# The shares of the riskiest applicants that an earlier policy may have declined. A smaller tail also thins this much
-# when the applicants merely grow safer.
+# The shares of the riskiest applicants that an earlier policy may have declined. Smaller tails are not tested, since
+# they also shrink that much when the applicants merely become safer.
 _TAILS = (0.05, 0.1, 0.2, 0.4)
 
 
 def lacks_declined(model: Model, decisions: DecisionArrays, weights: Floats) -> bool:
     """Whether these rows have far too few of the cases that the model does not approve, or of its riskiest scores.
 
-    The scores show loans that were booked under a laxer policy than the model's, or from its refer band.
+    The test on scores catches loans that were booked under a laxer policy than the model's, or from its refer band.
     """
     if len(model.classes) > 2:
         return False
