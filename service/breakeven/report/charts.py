@@ -19,7 +19,7 @@ from breakeven.stats.rates import binary_rates, class_rates
 
 CURVE_POINTS = 400
 
-_ALIKE = "#dbe8f6"
+_BAND_COLOUR = "#dbe8f6"
 # No green, which a reader would take for approval wherever it fell.
 _APPROVE, _DECLINE, _MIDDLE = COLOURS[0], "#b3261e", ("#e8b100", "#6f4fb3", "#8b95a1", "#8a6d1d", "#444c56")
 
@@ -28,8 +28,8 @@ def cost_by_cutoff(model: Model, analysis: PolicyAnalysis) -> Chart:
     """Chart the cost per case at each single cutoff, and mark the policy's."""
     canvas = Canvas("Cutoff on the probability", "Cost per case", shares="x")
     cutoffs = round_cutoffs(model)
-    small = cutoffs[1] < 0.005
-    cutoffs = cutoffs[1:] if small else cutoffs
+    log_scale = cutoffs[1] < 0.005
+    cutoffs = cutoffs[1:] if log_scale else cutoffs
     canvas.line(cutoffs, single_cutoff_costs(model, cutoffs), colour(0), "One cutoff for every case")
     if (shared := shared_cutoff(analysis)) is None:
         canvas.dashed_line(
@@ -38,9 +38,9 @@ def cost_by_cutoff(model: Model, analysis: PolicyAnalysis) -> Chart:
     else:
         canvas.dot(max(shared, cutoffs[0]), analysis["cost_per_row"], name="This policy")
     if best := analysis["empirical"]:
-        canvas.axes.axvspan(*np.maximum(best["range"], cutoffs[0]), color=_ALIKE, alpha=0.7, lw=0)
-        canvas.add_to_legend("Cutoffs that cannot be told from the best", _ALIKE, "band")
-    if small:
+        canvas.axes.axvspan(*np.maximum(best["range"], cutoffs[0]), color=_BAND_COLOUR, alpha=0.7, lw=0)
+        canvas.add_to_legend("Cutoffs that cannot be told from the best", _BAND_COLOUR, "band")
+    if log_scale:
         canvas.axes.set_xscale("log")
     return canvas.chart()
 
@@ -120,9 +120,9 @@ def lasso_loss(candidate: Compared) -> Chart:
     path = candidate["path"]
     canvas = Canvas("Penalty (lambda)", f"Held-out {path['measure']}")
     loss, error = np.array(path["loss"]), np.array(path["standard_error"])
-    canvas.axes.fill_between(path["lambda"], loss - error, loss + error, color=_ALIKE, linewidth=0)
+    canvas.axes.fill_between(path["lambda"], loss - error, loss + error, color=_BAND_COLOUR, linewidth=0)
     canvas.line(path["lambda"], loss, colour(0))
-    canvas.add_to_legend("One standard error", _ALIKE, "band")
+    canvas.add_to_legend("One standard error", _BAND_COLOUR, "band")
     for name, penalty, shade in (("min", candidate["lambda_min"], ACCENT), ("1se", candidate["lambda_1se"], colour(2))):
         index = path["lambda"].index(penalty["lambda"])
         canvas.dot(path["lambda"][index], loss[index], shade, f"lambda.{name}: {penalty['non_zero']} non-zero")

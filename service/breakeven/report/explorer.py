@@ -24,7 +24,7 @@ from breakeven.stats.rates import confusion
 from breakeven.stats.sweep import Sweep, sweep
 
 FACTORS = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0)
-# The work and the size of a lever grow with the square of the classes.
+# A lever is a cost that the reader can scale. Its work and size grow with the square of the number of classes.
 MOST_LEVERS, FEW_LEVERS, MANY_CLASSES = 12, 3, 30
 MOST_STEPS = 10_000
 CELL_NAMES = {"fp": "false alarm", "fn": "miss", "tp": "catch", "tn": "right pass"}

@@ -78,7 +78,8 @@ def _stability_finding(model: Model) -> Finding:
     elif not measured:
         sentences.append(f"Not tested: {'there are too few cases' if sample else 'this version kept no figures'}.")
     elif not score:
-        sentences += [] if shifted else ["No shift is shown between training and test in any feature."]
+        if not shifted:
+            sentences.append("No shift is shown between training and test in any feature.")
         sentences.append("The score's stability is not known.")
     elif not shifted:
         sentences.append("No shift is shown between training and test, in the score or in any feature.")

@@ -50,7 +50,7 @@ def render(model: Model, history: Sequence[Release] = ()) -> str:
     sweeps, costs, target = model.evidence.test.sweeps, model.policy.costs, model.provenance.spec.target
     features = {feature.name: feature for feature in model.schema.features}
     test, rating, analysis = model.evidence.test, model.policy.rating, model.threshold()
-    binary, tenths = len(model.classes) == 2, decile_of_rows(sweeps[0])
+    binary, tenths, cutoff = len(model.classes) == 2, decile_of_rows(sweeps[0]), wording.shared_cutoff(analysis)
     grades = rating.grades_of(test.probabilities[:, 0]) if rating.grades else None
     tested_grades = [] if grades is None else backtest(test, grades, len(rating.grades))
     tested_deciles = backtest(test, tenths, int(tenths.max()) + 1) if binary else []
@@ -60,10 +60,10 @@ def render(model: Model, history: Sequence[Release] = ()) -> str:
         spec=model.provenance.applied_spec,
         metrics=model.metrics(),
         analysis=analysis,
-        cutoffs=validation.cutoff_table(model, wording.shared_cutoff(analysis)),
+        cutoffs=validation.cutoff_table(model, cutoff),
         untested=wording.untested_rules_note(model.evaluation, model.provenance.rule_notes),
         inferred=wording.inferred_note(analysis),
-        cutoff=wording.shared_cutoff(analysis),
+        cutoff=cutoff,
         regions=regions(model),
         today=datetime.now(UTC).date(),
         history=history,

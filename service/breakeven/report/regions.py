@@ -39,7 +39,7 @@ def regions(model: Model) -> Regions | None:
 
     listed = amounts_at(LISTED)
     drawn = amounts_at(DRAWN)
-    # A limit's least gain moves the cutoff just as a price on flagging would.
+    # A limit acts as a price of `least_gain` on each flag, so it is drawn as a cap with that price.
     priced = replace(policy, rules=(), caps=(Cap(1, 1, policy.least_gain),) if costs.two_way else policy.caps)
     cells = np.stack([costs.if_class(actual, drawn[:, None]) for actual in (0, 1)], axis=1)
     names = tuple(map(str, model.choices))

@@ -60,7 +60,7 @@ def cost(value: float | str) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def listed(items: Sequence[str], conjunction: str = "and", most: int = MOST_LISTED) -> str:
@@ -143,13 +143,14 @@ def unworded_declines(found: MainReasons | None) -> str | None:
     """Say how many test declines have no wording for their main reason, and which codes to add. None if all have."""
     lacking = Counter[tuple[str | None, bool]]()
     for reason in found.reasons if found else ():
-        lacking[reason.feature, reason.missing] += reason.declines * (not reason.worded)
+        lacking[reason.feature, reason.missing] += 0 if reason.worded else reason.declines
     if found is None or not lacking.total():
         return None
     counted_declines = sum(reason.declines for reason in found.reasons)
-    scale, about = found.declines / counted_declines, "about " * (not found.exact or counted_declines != found.declines)
+    scale = found.declines / counted_declines
+    about = "" if found.exact and counted_declines == found.declines else "about "
     codes = [
-        name + f' with when = "missing({quoted(name)})"' * missing + f" ({count * scale:,.0f})"
+        name + (f' with when = "missing({quoted(name)})"' if missing else "") + f" ({count * scale:,.0f})"
         for (name, missing), count in (+lacking).most_common()
         if name is not None
     ]
@@ -157,7 +158,7 @@ def unworded_declines(found: MainReasons | None) -> str | None:
         f"Of {found.declines:,} test declines, {about}{lacking.total() * scale:,.0f} "
         f"({percent(lacking.total() / counted_declines)}) have no wording for their main reason. "
         + (f"Add a code for {listed(codes, most=10)}." if codes else "No feature counted against those.")
-        + " `policy --data FILE` counts them exactly." * (not found.exact)
+        + ("" if found.exact else " `policy --data FILE` counts them exactly.")
     )
 
 

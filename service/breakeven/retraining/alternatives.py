@@ -1,4 +1,4 @@
-"""The search for a less discriminatory model: refit without each feature, and set the impact ratio beside the cost."""
+"""The search for a less discriminatory model: refit without each feature, and compare impact ratios and costs."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -58,7 +58,7 @@ def alternatives(
 ) -> Alternatives:
     """Refit a version's kind of model on `data` without each feature in turn, and audit each refit out of fold.
 
-    `audit` defaults to the version's own columns. A feature takes those that are derived from it along. The test rows
+    `audit` defaults to the version's own columns. Features derived from a dropped one are dropped too. The test rows
     are not used, and nothing is stored.
     """
     live = load(name, registry=registry, version=version)

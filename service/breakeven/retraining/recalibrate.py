@@ -30,7 +30,7 @@ from breakeven.training.given_card import calibration_of_points
 class Recalibration:
     """A learner that keeps the live version's scorer, and refits only its calibration.
 
-    If the table is `approved_only`, the live version's own rows go on standing for the other applicants.
+    With `approved_only`, the table lacks the declined cases, so the live version's stored scores represent them.
     """
 
     def __init__(self, live: Model, approved_only: bool) -> None:
@@ -55,9 +55,8 @@ class Recalibration:
             assert isinstance(scorer, Points)
             shift = _points_between(predictor.calibration, calibration)
             predictor = replace(predictor, scorer=replace(scorer, base=scorer.base + shift))
-            choice = replace(
-                choice, fit={"card": replace(card, base=replace(card.base, points=card.base.points - shift))}
-            )
+            base = replace(card.base, points=card.base.points - shift)
+            choice = replace(choice, fit={"card": replace(card, base=base)})
         else:
             predictor = replace(predictor, calibration=calibration)
         choice = replace(
@@ -66,9 +65,8 @@ class Recalibration:
             remarks=[f"the scorer is that of version {live.version}; the training rows only calibrate it"],
         )
         scores = dataset.train.scores(predictor.probabilities(rows.matrix), prevalence)
-        return Learned(
-            predictor, scores, choice, _former_declines(live, calibration, scores) if self._approved_only else None
-        )
+        declined = _former_declines(live, calibration, scores) if self._approved_only else None
+        return Learned(predictor, scores, choice, declined)
 
     def fingerprints(self, latest: Fingerprints) -> Fingerprints:
         """Merge the fingerprints of the scorer's training cases and the calibration cases, under the earlier salt."""
@@ -102,8 +100,8 @@ def _points_between(before: Calibration, after: Calibration) -> int:
 def declined_in(source: RetrainingData, live: Model) -> Declined | None:
     """Describe the cases that have no outcome, if any. Each is imputed the live version's recalibrated probability.
 
-    That is sound, because the model's own inputs selected the approved cases. Those that it learned from would flatter
-    it, so if too few others are left, its calibration stays.
+    That is sound, because approval depended only on the model's inputs. The recalibration leaves out the cases that the
+    live version was trained on. If too few remain, its calibration is used unchanged.
     """
     if source.arrivals is None or not source.arrivals[NO_OUTCOME].any():
         return None

@@ -27,8 +27,8 @@ from breakeven.training.fit import fit
 from breakeven.training.search import Search
 from breakeven.training.selection import Progress
 
-# The log applies these itself, so they are not skipped on its cases.
-_KEPT = ("label_delay", "as_of")
+# The log applies these options itself, so they are not recorded as skipped.
+_APPLIED_BY_LOG = ("label_delay", "as_of")
 
 
 @dataclass(frozen=True)
@@ -124,9 +124,9 @@ def _as_successor(live: Model, model: Model, source: RetrainingData, remarks: li
     for before, after in zip(live.policy.rules, model.policy.rules, strict=True):
         if lacking := set(after.ratings) - set(before.ratings):
             raise InputError(f"the rule {before.name} reads the column {lacking.pop()}, which these rows lack; add it")
-    unset = [field.name for field in fields(spec) if getattr(adapted, field.name) is None and field.name not in _KEPT]
+    unset = [f.name for f in fields(spec) if getattr(adapted, f.name) is None and f.name not in _APPLIED_BY_LOG]
     unaudited = [f"the rows lack {name}, so it is not audited" for name in spec.audit if name not in adapted.audit]
-    # Even if no row had them, requests may go on carrying the context columns, and options naming those off a card.
+    # Keep these even if no row had them: requests still carry context columns, and options may name ones off the card.
     known = [c for c in live.provenance.columns if c.name in live.context.roles or c.use == NOT_ON_THE_CARD]
     absent = [column for column in known if model.provenance.column(column.name) is None]
     record = replace(
@@ -140,7 +140,7 @@ def _as_successor(live: Model, model: Model, source: RetrainingData, remarks: li
     )
     if source.arrivals is None or (tested := model.evidence.test.positions) is None:
         return replace(model, provenance=record)
-    # The log's own types and order stood in for those of the time and the group.
+    # The fit used the log's order and types for the time and group columns, so restore the live version's records.
     roles = [column for column in live.provenance.columns if column.name in (live.context.time, live.context.group)]
     replaced = {ORDER, WEIGHT, *(column.name for column in roles)}
     columns = [*(column for column in record.columns if column.name not in replaced), *roles]

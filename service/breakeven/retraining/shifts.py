@@ -1,4 +1,4 @@
-"""Find the latest concept drift. A model that learns from both sides of such a change is right about neither."""
+"""Find the latest concept drift. A model trained across such a change fits neither period."""
 
 import numpy as np
 from scipy.stats import chi2
@@ -8,8 +8,9 @@ from breakeven.features.schema import Feature, Schema
 
 # A change point is sought between 100 equal blocks of cases, and must have at least a tenth of the cases after it.
 BLOCKS, LEAST_SHARE = 100, 0.1
-FEWEST_OF_A_CLASS, LEVELS = 50, 5
-FALSE_ALARMS = 0.01
+FEWEST_OF_A_CLASS = 50  # After the change point.
+LEVELS = 5  # The commonest levels of a category that are tested.
+FALSE_ALARMS = 0.01  # The significance level, over all the possible change points.
 
 
 def latest_shift(schema: Schema, matrix: Floats, probabilities: Floats, classes: Ints, test_share: float) -> int:

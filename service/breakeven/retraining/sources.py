@@ -94,14 +94,14 @@ def from_table(data: Any, live: Model, *, recalibrating: bool = False, way_out: 
     if booked and not (recalibrating and len(live.classes) == 2):
         raise _approved_only_error("these rows lack the declined cases", way_out)
     if booked:
-        # The prevalence is that of all applicants. A loan that the policy would not approve was picked by someone.
+        # The prevalence is that of all applicants. Loans that the policy would not approve are overrides.
         spec, unwanted = replace(spec, prevalence=None), decisions.actions != live.policy.favourable
     ids = None if spec.id is None else cases.column(spec.id, "id")
     learned = trained_on(live, batch.matrix, cases.classes, ids) if recalibrating else np.zeros_like(unwanted)
     if not (unwanted := unwanted | learned).any():
         return RetrainingData(table, spec, booked=booked)
     others = "would not approve" if booked else "cannot use, since their declined cases lack outcomes"
-    reasons = ["learned from"] * bool(learned.any()) + [others] * bool((unwanted & ~learned).any())
+    reasons = [reason for reason, rows in (("learned from", learned), (others, unwanted & ~learned)) if rows.any()]
     remark = f"left out: {unwanted.sum():,} row(s) that version {live.version} {' or '.join(reasons)}"
     if unwanted.all():
         raise InputError(f"no row is left to calibrate on ({remark}). Give cases that came later")
@@ -133,15 +133,16 @@ def from_log(log: CaseLog, period: Period, data: Any, *, recalibrating: bool) ->
                 f"{format_moment(frame[_TIME][start])[:16]} UTC, so the {start:,} earlier cases are left out. "
                 "--since sets the start by hand"
             )
-    # Declined cases stand for a period only together with its booked ones.
-    kept[: np.argmax(kept & ~no_outcome) if recalibrating else 0] = False
+    if recalibrating:
+        # Start at the first booked case that is kept. The declined cases before it would be a biased sample.
+        kept[: np.argmax(kept & ~no_outcome)] = False
     frame, share = frame.filter(kept), live_spec.test_share
     # The test rows are the log's, so a column that no request carried is of no use, even if the table has it.
     optional = set(live.context.roles) - set(live.encoder.inputs)
     frame = frame.drop(column.name for column in frame if column.name in optional and not column.count())
     if data is not None:
         earlier = _as_logged(from_table(data, live, recalibrating=recalibrating), live, frame)
-        # The test rows are as many as without it, so that some of the log's cases are learned from too.
+        # Keep the number of test rows as it is without the table, so that some logged cases are left to train on.
         share *= len(frame) / (len(frame) + len(earlier))
         frame = pl.concat([earlier, frame], how="diagonal_relaxed").with_columns(pl.col(ORDER).rank("dense"))
     cases = frame.drop(_ARRIVAL)
@@ -175,22 +176,22 @@ def _logged_cases(log: CaseLog, period: Period) -> tuple[pl.DataFrame, list[str]
     If some versions' declined cases have outcomes, only those versions' cases with outcomes are read. Otherwise every
     version's are, together with the mature cases that were not approved.
     """
-    surveys = {version: coverage_of(log, version, period) for version in log.versions}
-    if not any(coverage["labelled"] for coverage in surveys.values()):
+    coverages = {version: coverage_of(log, version, period) for version in log.versions}
+    if not any(coverage["labelled"] for coverage in coverages.values()):
         raise NotFoundError(
             f"no case of {log.model.name} in the log has an outcome that counts; add some with `breakeven outcomes`"
         )
-    approved = {version: pl.col("chosen").eq_missing(log.terms(version).approving) for version in surveys}
-    representative = {version: coverage for version, coverage in surveys.items() if not coverage.selective}
+    approved = {version: pl.col("chosen").eq_missing(log.terms(version).approving) for version in coverages}
+    representative = {version: coverage for version, coverage in coverages.items() if not coverage.selective}
     booked = not any(each.by_choice.filter(~approved[n])["labelled"].sum() for n, each in representative.items())
-    if booked and (len(log.model.classes) > 2 or any(coverage["weighted"] for coverage in surveys.values())):
+    if booked and (len(log.model.classes) > 2 or any(coverage["weighted"] for coverage in coverages.values())):
         raise _approved_only_error("in the log, the declined cases lack the outcomes that the others have")
-    selective = [version for version in surveys if not booked and version not in representative]
-    grouped, frames = any(coverage["grouped"] for coverage in surveys.values()), []
-    for version in (version for version in surveys if version not in selective):
+    selective = [version for version in coverages if not booked and version not in representative]
+    grouped, frames = any(coverage["grouped"] for coverage in coverages.values()), []
+    for version in (version for version in coverages if version not in selective):
         for page in log.pages(version, period, inputs=True):
             page = page.with_columns(approved[version].alias(APPROVED), pl.lit(False).alias(NO_OUTCOME))
-            page = _with_placeholders(page, log.model, surveys[version], approved[version]) if booked else page
+            page = _with_placeholders(page, log.model, coverages[version], approved[version]) if booked else page
             table, cases = training_table(log, page, grouped=grouped)
             marks = cases.select(NO_OUTCOME, APPROVED, **{WEIGHT: "weight", _TIME: "time", _TIE: "tie"})
             frames.append(table.hstack(marks))
@@ -202,8 +203,8 @@ def _logged_cases(log: CaseLog, period: Period) -> tuple[pl.DataFrame, list[str]
 def _with_placeholders(page: pl.DataFrame, live: Model, coverage: Coverage, approved: pl.Expr) -> pl.DataFrame:
     """Give a placeholder label to each mature case that was declined, or given a middle action that led to no outcome.
 
-    A decline that was overridden is among them, since someone picked it. They are weighted by the share of the
-    approved cases that have an outcome, so that the two keep their proportions.
+    An override gets one too, since overrides are not a random sample. These cases are weighted by the share of the
+    approved cases that have an outcome, so that the two groups keep their proportions.
     """
     counts = coverage.by_choice.filter(approved).sum().row(0, named=True)
     share = counts["labelled"] / max(counts["cases"] - counts["young"], 1)

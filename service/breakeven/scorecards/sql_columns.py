@@ -15,7 +15,7 @@ LARGEST = "1.7976931348623157e308"
 ONCE = "LIMIT 1 OFFSET 0"
 
 _PADDING = " \t\n\r\N{NO-BREAK SPACE}"
-_CASES = (str, str.lower, str.upper, str.title, str.capitalize, str.casefold)
+_LETTER_CASES = (str, str.lower, str.upper, str.title, str.capitalize, str.casefold)
 
 
 def as_double(value: str) -> str:
@@ -97,7 +97,7 @@ def text(value: str) -> str:
 def _spellings(value: str) -> Iterator[str]:
     """Yield what LOWER may return for a value's variants. SQLite lowers only ASCII; no database composes accents."""
     forms = (value.strip(_PADDING), level_key(value), category_key(value))
-    variants = (recase(form) for form in forms for recase in _CASES)
+    variants = (recase(form) for form in forms for recase in _LETTER_CASES)
     for spelling in (unicodedata.normalize(n, variant) for variant in variants for n in ("NFC", "NFD")):
         if "\0" not in spelling:
             yield from (spelling.encode().lower().decode(), spelling.lower())

@@ -91,10 +91,8 @@ def panels(facts: Facts, axis: Axis) -> Iterator[Panel]:
         if (approved := period["approved"]) and approved["observed_rate"] is not None
     }
     if rates:
-        title, note = (
-            f"Share of {positive_class(facts.model)} among the approved",
-            "Of the mature cases that the policy approved.",
-        )
+        title = f"Share of {positive_class(facts.model)} among the approved"
+        note = "Of the mature cases that the policy approved."
         yield panel(title, note, "Share", lambda canvas: _draw_readings(canvas, rates, "Observed"), "y")
     estimates = {
         x: Reading(period["cost"]["per_row"], period["cost"]["per_row_interval"], period["forecast_per_row"])
@@ -115,13 +113,11 @@ def panels(facts: Facts, axis: Axis) -> Iterator[Panel]:
 def calibration(readings: Sequence[Reading]) -> Chart:
     """Chart observed against predicted rates, with a point for each band."""
     canvas = Canvas("Predicted probability", "Observed rate", shares="xy")
-    predicted, observed = (
-        np.array([getattr(reading, name) for reading in readings]) for name in ("predicted", "value")
-    )
+    predicted = np.array([reading.predicted for reading in readings])
+    observed = np.array([reading.value for reading in readings])
     canvas.line(predicted, observed, colour(0), "Observed", marker="o", markersize=4, linewidth=1.2)
-    canvas.axes.vlines(
-        predicted, *np.array([r.interval for r in readings]).T, color=colour(0), alpha=0.35, linewidth=2.5
-    )
+    low, high = np.array([reading.interval for reading in readings]).T
+    canvas.axes.vlines(predicted, low, high, color=colour(0), alpha=0.35, linewidth=2.5)
     top = max(predicted.max(), observed.max())
     canvas.dashed_line([0, top], [0, top], "As predicted")
     return canvas.chart()

@@ -70,7 +70,7 @@ def gather(log: CaseLog, period: Period, by: PeriodLength | None) -> Facts:
     cases = count(books.by_version.select(books.by_version.labels)["actual"], "cases")
     by = _choose_period_length(books.by_period.labels, cases, by)
     figures, trust, drift = figures_of(books, by), Trust(books), logged_drift(log, period, LATEST_ROWS)
-    moved = [feature for feature in model.schema.features if [feature.name] == drift["drifted"][:1]]
+    first_drifted = next((feature for feature in model.schema.features if feature.name in drift["drifted"][:1]), None)
 
     def estimate(version: int) -> VersionEstimate | None:
         sums = books.by_version.select([version])
@@ -89,7 +89,7 @@ def gather(log: CaseLog, period: Period, by: PeriodLength | None) -> Facts:
         periods={_unix_time(entry["start"]): entry for entry in figures["periods"]},
         estimates={version: estimate(version) for version in sorted(books.by_version.labels)[-MOST_LISTED:]},
         drift=drift,
-        onset=sample.onset(moved[0]) if moved else None,
+        onset=sample.onset(first_drifted) if first_drifted else None,
         drift_by_period=sample.by_period(by),
         events=_releases_in(registry.history(model.name), period),
     )

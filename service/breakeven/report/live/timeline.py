@@ -8,7 +8,7 @@ from breakeven.monitoring.live.calendar import moment_of, period_end, period_sta
 from breakeven.report.canvas import INK, Canvas
 from breakeven.report.live.facts import MOST_LISTED, Facts
 
-# A longer time without a case or a release is drawn as this many periods, so that one stray date squeezes nothing.
+# A longer time without a case or a release is drawn as this many periods, so an outlier cannot squash the rest.
 LONGEST_GAP = 4
 
 _FORMATS = {"hour": "%H:%M\n%d %b", "day": "%d %b\n%Y", "week": "%d %b\n%Y", "month": "%b\n%Y"}

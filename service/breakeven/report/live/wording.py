@@ -15,7 +15,7 @@ def positive_class(model: Model) -> str:
 
 
 def action_name(model: Model, action: str) -> str:
-    """Name an action for a table. A label says what was done only by what it means."""
+    """Name an action for a table. With two labels and no costs file, it is "Approved" or "Declined"."""
     if model.policy.costs.two_way and action in map(str, model.choices):
         return "Approved" if action == str(model.choices[model.policy.favourable]) else "Declined"
     return action
