@@ -119,7 +119,7 @@ def _fit_with_floor(line: Calibration, margins: Floats, classes: Ints, weights: 
 def _platt_targets(classes: Ints, weights: Floats, outputs: int) -> Floats:
     """Smooth the 0/1 targets by one pseudo-row per class (Platt), so that separable classes give finite slopes."""
     count = max(outputs, 2)
-    # A sampled row stands for many.
+    # A class's size is its total weight if that is more, since a sampled row represents many.
     rows = np.maximum(np.bincount(classes, minlength=count), np.bincount(classes, weights, count))
     slack = 1 / (rows[classes, None] + 2)
     return np.asarray(np.where(classes[:, None] == np.arange(count)[-outputs:], 1 - slack, slack / (count - 1)))

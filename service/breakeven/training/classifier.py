@@ -137,7 +137,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _columns(self, X: Any, *, reset: bool) -> dict[str, Any]:
         """Validate `X` and return its columns by name. A frame's columns keep their types."""
         is_frame = isinstance(X, pd.DataFrame | pl.DataFrame)
-        X = X if is_frame else check_array(X, dtype=None, ensure_all_finite="allow-nan", ensure_min_samples=1 + reset)
+        fewest = 2 if reset else 1
+        X = X if is_frame else check_array(X, dtype=None, ensure_all_finite="allow-nan", ensure_min_samples=fewest)
         validate_data(self, X, reset=reset, skip_check_array=True)
         names = getattr(self, "feature_names_in_", [f"x{index}" for index in range(X.shape[1])])
         return dict(zip(names, (X[name] for name in X.columns) if is_frame else X.T, strict=True))

@@ -23,6 +23,7 @@ from breakeven.training.calibrate import as_served, at_prevalence, fit_calibrati
 from breakeven.training.families.bins import FEWEST_ROWS, bin_indices
 from breakeven.training.families.given_bins import fit_given_bins
 from breakeven.training.families.scorecard import ScorecardFit, calibration_of
+from breakeven.training.families.special_codes import format_code
 
 # The likelihood-ratio statistic, on two degrees of freedom, that chance passes once in 1,000 times.
 _MISCALIBRATED = 13.8
@@ -93,8 +94,8 @@ def _scale_remarks(calibration: Calibration, margins: Floats, rows: Rows, preval
         in_sample = replace(calibration, intercepts=(2 * calibration.intercepts[0] - shift,))
     logits = in_sample.linear(margins)
     refitted = fit_calibration(logits, rows.classes, rows.weights, floor=False).probabilities(logits)
-    ours, best = (log_loss(p, rows.classes, rows.weights) for p in (in_sample.probabilities(margins), refitted))
-    if 2 * effective_size(rows.weights) * (ours - best) > _MISCALIBRATED:
+    loss, best = (log_loss(p, rows.classes, rows.weights) for p in (in_sample.probabilities(margins), refitted))
+    if 2 * effective_size(rows.weights) * (loss - best) > _MISCALIBRATED:
         yield (
             "the points that the card gives do not suit the scale on these rows, so the probabilities are off and the "
             "decisions cost more. Empty more of the points, the base's too, or give the card's own --points and --pdo"
@@ -107,15 +108,15 @@ def _bin_remarks(fit: ScorecardFit, rows: Rows, card: Sequence[CardRow]) -> Iter
     for column, term in fit.terms.items():
         feature, binning = rows.schema.features[column], term.binning
         counts = np.bincount(bin_indices(binning, rows.matrix[:, column]), minlength=binning.size)
-        written = by_name[fold(feature.name)].rows
+        card_rows = by_name[fold(feature.name)].rows
         basis = "very little" if rows.imputed is None else "inferred outcomes"
-        for row, count in zip(written[: binning.ordinary], counts, strict=False):
+        for row, count in zip(card_rows[: binning.ordinary], counts, strict=False):
             if row and "points" not in row and count < FEWEST_ROWS:
                 size = f"has {count} training rows with outcomes"
                 yield f'the bin "{row["bin"]}" of {feature.name} {size}, so its points rest on {basis}'
-        if written[-1] is None and counts[-1]:
+        if card_rows[-1] is None and counts[-1]:
             yield f"{feature.name} has no `missing` row, so {counts[-1]:,} row(s) without it get average points"
         if feature.known_levels and counts[-2] >= FEWEST_ROWS:
             yield f"{counts[-2]:,} training rows have a level of {feature.name} that no bin lists, and count as unseen"
-        if codes := [f"{code:.15g}" for code in rows.codes.get(column, ()) if code not in binning.codes]:
+        if codes := [format_code(code) for code in rows.codes.get(column, ()) if code not in binning.codes]:
             yield f"{feature.name} has what looks like a special code, {codes[0]}, which the card takes as a quantity"

@@ -56,10 +56,11 @@ def refuse_joint_leak(rows: Rows, kept: Collection[str]) -> None:
     # A table of two features that needs both is no sign of a leak, so two must remain.
     removable = len(rows.schema.features) - 2
     singles = {name: _probe(rows, halves, (name,)) for name in full.top_features if removable >= 1}
-    enough = {name for name, probe in singles.items() if probe.is_ordinary}
+    ordinary_without = {name for name, probe in singles.items() if probe.is_ordinary}
     pairs = {frozenset((first, second)) for first, probe in singles.items() for second in probe.top_features}
     tried: dict[tuple[str, ...], _Probe] = {(name,): probe for name, probe in singles.items()}
-    tried |= {tuple(sorted(pair)): _probe(rows, halves, pair) for pair in pairs if removable >= 2 and not pair & enough}
+    if removable >= 2:
+        tried |= {tuple(sorted(pair)): _probe(rows, halves, pair) for pair in pairs if not pair & ordinary_without}
     ordinary = {names: probe for names, probe in tried.items() if probe.is_ordinary}
     if not ordinary:
         return
@@ -101,8 +102,7 @@ def _probe(rows: Rows, halves: Ints, without: Collection[str]) -> _Probe:
 def _fit_linear_and_trees(rows: Rows) -> tuple[Fit, Fit]:
     rows = replace(rows, weights=np.ones(len(rows)))
     linear, trees = Logistic(rows), Boosting(rows, 0, {}, deep=True)
-    rounds = int(np.searchsorted(trees.settings, _BOOSTING_ROUNDS))
-    return linear.fit(rows, len(linear.settings) - 1), trees.fit(rows, rounds)
+    return linear.fit(rows, len(linear.settings) - 1), trees.fit_rounds(rows, _BOOSTING_ROUNDS)
 
 
 def _most_important_features(fit: Fit, held_out: Rows) -> list[str]:

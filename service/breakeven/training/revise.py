@@ -67,10 +67,8 @@ def policy(
     estimator = partial(catalog.file, manifest, ESTIMATOR) if ESTIMATOR in manifest.files else None
     spec = with_documents(replace(model.provenance.spec, **revision.changes))
     stored, in_rules, test_rows = model.provenance.spec, None, None
-    optional, fields = (
-        tuple(dict.fromkeys(getattr(stored, name) + getattr(spec, name))) for name in ("optional", "field")
-    )
-    spec = replace(spec, optional=optional, field=fields)
+    optional, fields = dict.fromkeys(stored.optional + spec.optional), dict.fromkeys(stored.field + spec.field)
+    spec = replace(spec, optional=tuple(optional), field=tuple(fields))
     _check_label_delay(model, spec, revision)
     model = with_fields(model, spec.field)
     if data is not None:
@@ -95,7 +93,7 @@ def policy(
 
 
 def _check_label_delay(model: Model, spec: Spec, revision: Revision) -> None:
-    """Refuse a change of the label delay that would move the features' windows on outcomes, or leave a rule's none."""
+    """Refuse to change the label delay if a feature has a window on outcomes, or to drop it if a rule has one."""
     if model.fetched is None or (spec.label_delay and spec.delay == model.provenance.spec.delay):
         return
     windows = model.fetched.windows

@@ -84,9 +84,8 @@ def _pilot_odds(rows: Rows, common: Bools, random: np.random.Generator, seed: in
     indices = np.concatenate(sides)
     rare = (~common[indices]).astype(np.int64)
     few = replace(rows.take(indices), labels=("common", "rare"), classes=rare, weights=np.ones(len(indices)))
-    pilot = Boosting(few, seed, {}, deep=True)
-    margins = pilot.fit(few, int(np.searchsorted(pilot.settings, _PILOT_ROUNDS))).export().margins(rows.matrix)
-    return np.exp(margins[:, 0])
+    pilot = Boosting(few, seed, {}, deep=True).fit_rounds(few, _PILOT_ROUNDS).export()
+    return np.exp(pilot.margins(rows.matrix)[:, 0])
 
 
 def _inclusion_chances(importance: Floats, size: int) -> Floats:

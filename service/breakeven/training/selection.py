@@ -31,7 +31,7 @@ from breakeven.training.parallel import Runner
 
 Progress = Callable[[str, int, int], None]
 
-_LEAST_BLEND_SHARE = 0.1
+_LEAST_BLEND_SHARE = 0.1  # A blend is a candidate only if each part has more than this share of the weight.
 
 
 class Fold(NamedTuple):
@@ -180,9 +180,9 @@ def refit(
 
 
 def is_matched_to_folds(family: str, rows: Rows) -> bool:
-    """Whether the final fit and its folds in time are brought into line, by the final fit's scores of the folds' rows.
+    """Whether, in a split by time, the final fit and the out-of-fold scores are aligned by `at_mean` and `as_served`.
 
-    Trees and neighbours score their training rows too unlike new ones for that.
+    Both use the final fit's scores of its training rows, which trees and neighbours overfit too much.
     """
     return rows.times is not None and rows.outputs == 1 and family not in ("boosting", "blend", "knn")
 

@@ -35,10 +35,8 @@ def with_rule_columns(model: Model, spec: Spec, conditions: Sequence[tuple[str, 
     schema, record = model.schema, model.provenance
     texts = [*(text for text, _ in conditions), *(text for _, text in spec.definitions)]
     definitions = recorded_definitions(schema, record, spec, texts)
-    find, outputs = (
-        or_outputs(definitions.find, record.column_names),
-        {PROBABILITY, *ratings_beside(record.column_names)},
-    )
+    find = or_outputs(definitions.find, record.column_names)
+    outputs = {PROBABILITY, *ratings_beside(record.column_names)}
     formulas = [definitions.read(text, asker, ["boolean"], find).formula for text, asker in conditions]
     derived = {name: str(variable.formula) for name, variable in definitions.variables.items()}
     read = columns_read((name for formula in formulas for name in formula.columns if name not in outputs), derived)
@@ -49,12 +47,9 @@ def with_rule_columns(model: Model, spec: Spec, conditions: Sequence[tuple[str, 
             schema = replace(schema, target=name)
         elif variable := recorded_column(schema, record, name, texts):
             variables[name] = replace(variable, omissible=variable.omissible or name not in with_values)
-            applying = (code for column, code in spec.missing_codes if fold(column) in ("", fold(name)))
-            codes += [
-                MissingCode(name, code)
-                for code in applying
-                if name not in (*model.encoder.inputs, *model.context.roles)
-            ]
+            if name not in (*model.encoder.inputs, *model.context.roles):
+                applying = (code for column, code in spec.missing_codes if fold(column) in ("", fold(name)))
+                codes += [MissingCode(name, code) for code in applying]
     variables |= {name: v for name, v in definitions.variables.items() if name in read and name not in variables}
     schema = replace(schema, variables=tuple(variables.values()), missing_codes=tuple(dict.fromkeys(codes)))
     schema = with_text_keys(schema, [*formulas, *model.policy.formulas], model.request.kinds)

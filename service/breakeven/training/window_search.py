@@ -38,7 +38,7 @@ _AMOUNT = re.compile(r"amount|amt|value|price|total|spend", re.IGNORECASE)
 _ROWS_OF_A_CLASS, _PERIODS, _ROUNDS = 30_000, 3, 80
 # A window stays if shuffling it raises the loss by this many standard errors.
 _EVIDENCE = 2.0
-# Windows stand in for one another, so only this share of them goes before the rest are measured again.
+# Correlated windows mask each other's importance, so only this share is dropped before the rest are measured again.
 _DROPPED_AT_ONCE = 0.3
 
 
@@ -47,7 +47,7 @@ def with_useful_windows(
 ) -> tuple[Table, Spec]:
     """Replace the option `history` with the derived columns that it chooses, and remark on them in the table.
 
-    Only the rows before the held-out ones choose, unless another table holds the test rows and `all_rows` may.
+    The choice uses the training rows only or, with `all_rows`, every row, as when another table holds the test rows.
     """
     if len(spec.history) > MOST_KEYS:
         raise InputError(
@@ -58,7 +58,7 @@ def with_useful_windows(
     tried = replace(spec, derive=(*spec.derive, *candidates.values()))
     dataset = split_dataset(with_formulas(given, tried, earlier), None, tried)
     progress("Choosing windows", 0, 1)
-    kept = single_threaded(partial(_helpful, _sample(dataset, all_rows), set(candidates), spec.seed))
+    kept = single_threaded(partial(_useful_windows, _sample(dataset, all_rows), set(candidates), spec.seed))
     remark = f"--history tried {len(candidates)} windows, and kept the {len(kept)} that help out of fold"
     if spec.label_delay is None:
         remark += ". With --label-delay it would try windows on earlier outcomes too, which often help most"
@@ -130,12 +130,9 @@ def _usual_windows(
 def _amounts(table: Table, spec: Spec, cost_columns: Sequence[str], keys: Sequence[str]) -> list[str]:
     """Find the amount: a number named like one or, failing that, one that the costs read, or the first in the table."""
     uses = column_uses(table, spec)
-    numbers = [
-        n
-        for n in table.given.columns
-        if table.kinds[n] == "number" and n not in keys and (n not in uses or n in cost_columns)
-    ]
-    return sorted(numbers, key=lambda name: (not _AMOUNT.search(name), name not in cost_columns))[:1]
+    numbers = [name for name in table.given.columns if table.kinds[name] == "number" and name not in keys]
+    usable = [name for name in numbers if name not in uses or name in cost_columns]
+    return sorted(usable, key=lambda name: (not _AMOUNT.search(name), name not in cost_columns))[:1]
 
 
 def _sample(dataset: Dataset, all_rows: bool) -> Rows:
@@ -146,7 +143,7 @@ def _sample(dataset: Dataset, all_rows: bool) -> Rows:
     return dataset.rows(choose_features(dataset)[0])
 
 
-def _helpful(rows: Rows, candidates: set[str], seed: int) -> set[str]:
+def _useful_windows(rows: Rows, candidates: set[str], seed: int) -> set[str]:
     """Eliminate the least useful windows, a few at a time, until each of the rest clearly lowers the loss."""
     while left := [index for index, name in enumerate(rows.schema.names) if name in candidates]:
         gains, errors = _permutation_importance(rows, left, seed)
@@ -167,8 +164,7 @@ def _permutation_importance(rows: Rows, columns: Sequence[int], seed: int) -> tu
         fitted, scored = (rows.take(np.flatnonzero(part)) for part in (periods < period, periods == period))
         if len(np.unique(fitted.classes)) < len(rows.labels) or not len(scored):
             continue
-        trees = Boosting(fitted, seed, {}, deep=True)
-        margins = trees.fit(fitted, int(np.searchsorted(trees.settings, _ROUNDS))).export().margins
+        margins = Boosting(fitted, seed, {}, deep=True).fit_rounds(fitted, _ROUNDS).export().margins
         order, losses = random.permutation(len(scored)), []
         for column in (None, *columns):
             matrix = scored.matrix.copy()

@@ -61,8 +61,8 @@ class AdditiveFit:
         # A wider design is not solved to the precision that standard errors need.
         if unpenalised and rows.outputs == 1 and self.design.width <= DENSE_COLUMNS:
             unit = np.eye(self.design.width + 1)
-            sums = np.array(list(self._unstandardised(unit[1:], unit[0]).values()))
-            errors = standard_errors(self.design.expand(rows.matrix), probabilities[:, 0], rows, sums)
+            combinations = np.array(list(self._unstandardised(unit[1:], unit[0]).values()))
+            errors = standard_errors(self.design.expand(rows.matrix), probabilities[:, 0], rows, combinations)
             described["standard_errors"] = dict(zip(terms, errors, strict=True))
         return described | {"deviance": deviance, "parameters": free, "aic": aic, "bic": bic}
 
@@ -83,8 +83,8 @@ class AdditiveFit:
         free = 1
         for basis, part in zip(self.design.bases, self.design.split(self.coefficients), strict=True):
             used, feature = int(part.any(axis=1).sum()), basis.feature
-            held = int(np.count_nonzero(feature.shares)) + bool(feature.missing)
-            free += used if feature.kind == "number" else min(used, held - 1)
+            levels = int(np.count_nonzero(feature.shares)) + bool(feature.missing)
+            free += used if feature.kind == "number" else min(used, levels - 1)
         return free
 
 

@@ -13,7 +13,7 @@ from breakeven.compiled import Floats, Ints
 from breakeven.datasets.rows import Rows
 from breakeven.model.card import Binning
 
-# A bin's bad rate needs this many rows to mean something. In a large table it takes 1% of them, up to `_ENOUGH_ROWS`.
+# A bin's bad rate needs this many rows to mean something. In a large table it needs 1%, up to `_ENOUGH_ROWS`.
 FEWEST_ROWS, _ENOUGH_ROWS = 30, 100
 
 # Closer at the ends, where risk changes fastest.
@@ -99,7 +99,7 @@ def roundest(low: float, high: float) -> float:
     """
     if low < 0 <= high:
         return 0.0
-    # Clear of `low`, which may be a round number that float32 has moved down.
+    # Stay a little above `low`, which may be a round number that float32 has rounded down.
     least, top = low + (high - low) / 1000, Decimal(repr(high))
     steps = (
         Decimal(digit).scaleb(power) for power in count(Decimal(max(-low, high)).adjusted(), -1) for digit in (5, 1)
@@ -140,7 +140,8 @@ def _group_levels_by_risk(rows: Rows, x: Floats, levels: int) -> tuple[Binning, 
     scale = information.sum() - information @ information / (information.sum() or 1)
     precision = 1 / max(beyond_chance / scale if scale > 1e-9 else 0, _LEAST_SPREAD)
     order = np.argsort(excess / (information + precision), kind="stable")
-    starts = _run_starts(counts[order], max(_fewest_rows(rows), counts.sum() / _MOST_GROUPS * (levels > _MOST_GROUPS)))
+    fewest = max(_fewest_rows(rows), counts.sum() / _MOST_GROUPS if levels > _MOST_GROUPS else 0)
+    starts = _run_starts(counts[order], fewest)
     binning = merge_bins(Binning(groups=tuple((level,) for level in order.tolist())), starts.tolist())
     return binning, precision * np.add.reduceat(seen[order].astype(float), starts)
 

@@ -87,6 +87,10 @@ class Boosting(Candidate):
         model = self._estimator(rows.schema, columns, inputs, max_iter=self.settings[setting], early_stopping=False)
         return BoostingFit(rows.schema, columns, model.fit(inputs, rows.classes, _weights_if_unequal(rows)))
 
+    def fit_rounds(self, rows: Rows, rounds: int) -> BoostingFit:
+        """Fit without tuning, at the first setting of at least this many rounds."""
+        return self.fit(rows, int(np.searchsorted(self.settings, rounds)))
+
     def _estimator(
         self, schema: Schema, columns: list[Column], inputs: Floats, **stopping: Any
     ) -> HistGradientBoostingClassifier:

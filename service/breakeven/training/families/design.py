@@ -16,7 +16,7 @@ from breakeven.training.families.special_codes import format_code
 DENSE_COLUMNS = 600
 
 _KNOT_QUANTILES = (0.003, 0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97, 0.997)
-_SLOPE_PERSISTENCE = 0.75
+_SLOPE_PERSISTENCE = 0.75  # The prior correlation between the rises of two adjacent pieces of a spline.
 _PRECISE_RANGES = 1000
 
 
@@ -116,7 +116,9 @@ def _build_design(rows: Rows, pieces_of: Callable[[Floats], tuple[Floats, Floats
         pad = ((1, 0), (0, int(any_missing)))
         values, slopes = np.pad(values, pad), np.pad(slopes, pad)
         values[0, -1] = any_missing
-        terms = (feature.name,) * (values.shape[1] - any_missing) + (f"{feature.name} is missing",) * any_missing
+        terms = (feature.name,) * (values.shape[1] - any_missing)
+        if any_missing:
+            terms += (f"{feature.name} is missing",)
         basis = Basis(feature, np.concatenate(([0.0], knots)), values, slopes, terms)
         bases.append(_with_codes(basis, rows.codes[index], x, ordinary) if index in rows.codes else basis)
     return Design(tuple(bases))
@@ -124,7 +126,7 @@ def _build_design(rows: Rows, pieces_of: Callable[[Floats], tuple[Floats, Floats
 
 def _with_codes(basis: Basis, codes: Floats, x: Floats, ordinary: Floats) -> Basis:
     """Give each special code a piece one float wide, with the average term and, if `x` holds it, its own column."""
-    # Measured from a code such as -1e30, the ordinary values would all round to one, so their piece starts nearer.
+    # Measured from a code such as -1e30, all ordinary values would round to the same float, so add a knot near them.
     near = ordinary.min() - _PRECISE_RANGES * np.ptp(ordinary)
     cuts = np.unique(np.concatenate((basis.knots[2:], codes, np.nextafter(codes, np.inf), [near])))
     quantity, seen = ~np.isin(cuts, codes)[:, None], codes[np.isin(codes, x)]
@@ -144,7 +146,7 @@ def _category_basis(feature: Feature, x: Floats, drop_first: bool) -> Basis:
     """One-hot encode a category: a column for each known level, and for unseen and missing values if `x` has any."""
     pieces = len(feature.levels) + 1
     none_unseen = feature.other and not (x == pieces - 2).any()
-    columns = [*range(1 + drop_first, pieces - none_unseen), *([0] * bool(np.isnan(x).any()))]
+    columns = [*range(1 + drop_first, pieces - none_unseen), *([0] if np.isnan(x).any() else [])]
     values = sparse.csr_array((np.ones(len(columns)), (columns, range(len(columns)))), shape=(pieces, len(columns)))
     terms = tuple(f"{feature.name} = {feature.levels[c - 1]}" if c else f"{feature.name} is missing" for c in columns)
     return Basis(feature, np.zeros(pieces), values, sparse.csr_array(values.shape), terms)

@@ -38,7 +38,7 @@ class _Bins:
 
     @property
     def is_overridden(self) -> bool:
-        """Whether some points are given, but too few to set the feature's level."""
+        """Whether the card overrides a few bins: it gives points for some, but for no more than it leaves to fit."""
         return bool(0 < np.isfinite(self.given).sum() <= self.free.sum())
 
     def emptied(self) -> "_Bins":
@@ -71,9 +71,9 @@ def fit_given_bins(
     constraints = block_diag(np.empty((0, 1)), *orders)
     fit = partial(_fit, rows, [np.zeros(len(rows), np.int64), *indices], constraints, scale.factor, offset)
     if any(part.is_overridden for part in parts):
-        _, *unfixed = fit([base.emptied(), *(part.emptied() if part.is_overridden else part for part in parts)])
+        _, *free_fit = fit([base.emptied(), *(part.emptied() if part.is_overridden else part for part in parts)])
         directions = (monotone.get(rows.schema.names[column], 0) for column in features)
-        parts = list(map(_settled, parts, unfixed, features.values(), directions))
+        parts = list(map(_fix_around_overrides, parts, free_fit, features.values(), directions))
     fitted = fit([base, *parts])
     terms = {}
     for (column, feature), bins, values, weight in zip(features.items(), parts, fitted[1:], weights, strict=True):
@@ -97,14 +97,14 @@ def _bins_of(card: CardFeature, feature: Feature, weights: Floats, direction: in
     return _Bins(given, learned & np.isnan(given), weights * known / ((weights * known).sum() or 1))
 
 
-def _settled(bins: _Bins, unfixed: Floats, card: CardFeature, direction: int) -> _Bins:
-    """Give an overridden feature's empty bins their `unfixed` values, as far as its direction allows.
+def _fix_around_overrides(bins: _Bins, free_fit: Floats, card: CardFeature, direction: int) -> _Bins:
+    """Give an overridden feature's empty bins their `free_fit` values, as far as its direction allows.
 
     If they were fitted around a given bin, they would all follow it, and the base would undo the change.
     """
     if not bins.is_overridden:
         return bins
-    values, ordered = np.where(bins.free, np.rint(unfixed), bins.given), slice(card.binning.ordinary)
+    values, ordered = np.where(bins.free, np.rint(free_fit), bins.given), slice(card.binning.ordinary)
     if direction:
         given = direction * bins.given[ordered]
         least, most = np.fmax.accumulate(given), np.fmin.accumulate(given[::-1])[::-1]
@@ -157,8 +157,8 @@ def _fit(
         gap = np.log(rate / (1 - rate)) - offset - design @ fixed
         start = basis.T @ (design.T @ (rate * (1 - rate) * rows.weights * gap))
         order = order[(order @ basis).any(axis=1)]
-        held = [LinearConstraint(order @ basis, -order @ fixed)] if len(order) else []
-        best = minimize(loss, start, jac=True, method="SLSQP", constraints=held, options={"maxiter": 1000})
+        constraints = [LinearConstraint(order @ basis, -order @ fixed)] if len(order) else []
+        best = minimize(loss, start, jac=True, method="SLSQP", constraints=constraints, options={"maxiter": 1000})
         fixed = fixed + basis @ best.x
     # Bins that a constraint ties together must round alike.
     return np.split((fixed * factor).round(4), np.cumsum(sizes)[:-1])

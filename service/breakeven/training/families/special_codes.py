@@ -12,7 +12,7 @@ from breakeven.datasets.rows import Rows
 MOST_CODES_AT_AN_END = 6
 
 _MANY_VALUES = 8
-# How far a code lies from the ordinary values, in multiples of their range, indexed by its other signs of being one.
+# The least gap from a code to the ordinary values, in multiples of their range, by the `signs` of `_are_codes`.
 _LEAST_GAP = (np.inf, 1000, 10, 1)
 _NINES = re.compile(r"9[6-9]|99+\d(\.9+)?")
 

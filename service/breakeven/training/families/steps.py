@@ -103,13 +103,13 @@ def _sweep(
             centre = 0.0
             for bin_ in range(size):
                 centre += hessian[bin_] * bases[feature, column, bin_] / total
-            rise, bend = -ridges[feature, column] * moved[column], ridges[feature, column] + 1e-9
+            descent, curvature = -ridges[feature, column] * moved[column], ridges[feature, column] + 1e-9
             for bin_ in range(size):
                 x, precision = bases[feature, column, bin_], precisions[feature, bin_]
-                rise += (x - centre) * (gradient[bin_] - hessian[bin_] * (change[bin_] + level))
-                rise -= x * precision * (values[feature, bin_] + change[bin_])
-                bend += (x - centre) ** 2 * hessian[bin_] + x * x * precision
-            free, lasso = moved[column] + rise / bend, lassos[feature, column] / bend
+                descent += (x - centre) * (gradient[bin_] - hessian[bin_] * (change[bin_] + level))
+                descent -= x * precision * (values[feature, bin_] + change[bin_])
+                curvature += (x - centre) ** 2 * hessian[bin_] + x * x * precision
+            free, lasso = moved[column] + descent / curvature, lassos[feature, column] / curvature
             step = max(free - lasso, 0.0) + (0.0 if column < steps else min(free + lasso, 0.0)) - moved[column]
             moved[column] += step
             level -= step * centre

@@ -130,7 +130,7 @@ def _nodes_by_curve(trees: Trees, columns: Sequence[Column]) -> list[tuple[Input
 
 
 def _bin_edges(trees: Trees, columns: Sequence[Column]) -> dict[int, Floats]:
-    """Find bin edges for the features that need bins, as a split sends `absent` values away from their neighbours."""
+    """Find bin edges for each feature on which a split sends an `absent` interval away from the values around it."""
     cuts: dict[int, list[float]] = {}
     needs_bins = set()
     for curve, nodes in _nodes_by_curve(trees, columns):

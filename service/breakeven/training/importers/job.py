@@ -54,7 +54,7 @@ def import_model(
     if (model is None) == (spec.score is None):
         raise InputError(f"give either a model or {option('score', 'COL')}, the column of another model's score")
     if spec.score is not None:
-        # Only the score and what the options name need make sense.
+        # Only the score, and the columns that the options name, have to be readable.
         table = read_dataset(held_out, replace(spec, feature=(spec.score,)))
         return destination.publish(fit(table, spec, ScoreImporter(spec.score)))
     foreign = read_foreign(model, trust_pickle)

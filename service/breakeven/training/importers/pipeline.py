@@ -69,7 +69,8 @@ class Pipelined(Foreign):
             for i, inputs in unseen.items()
             if i not in self._if_missing or not np.array_equal(inputs, self._if_missing[i], equal_nan=True)
         }
-        levels = {i: raw.levels + [OTHER] * (i in self._if_unseen) for i, raw in enumerate(self._steps.features)}
+        levels = {i: raw.levels for i, raw in enumerate(self._steps.features)}
+        levels |= {i: [*levels[i], OTHER] for i in self._if_unseen}
         return {
             i: Categories(names, range(len(names)), other=i in self._if_unseen, rejects_unseen=i in self._rejecting)
             for i, names in levels.items()

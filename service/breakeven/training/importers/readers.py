@@ -35,7 +35,7 @@ def _from_object(model: Any) -> Foreign:
     packages = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
     extra = next((name for name in _OPTIONAL if name in packages), None)
     if extra is None and type(model) not in READERS:
-        inner = " Import its best_estimator_." * hasattr(model, "best_estimator_")
+        inner = " Import its best_estimator_." if hasattr(model, "best_estimator_") else ""
         raise InputError(
             f"cannot import a {type(model).__name__}.{inner} The models that work, alone or at the end of a Pipeline, "
             f"are XGBoost's, LightGBM's, {', '.join(kind.__name__ for kind in READERS)}. {score_import_hint()}"

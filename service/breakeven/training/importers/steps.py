@@ -44,7 +44,9 @@ class RawColumn:
     @property
     def levels(self) -> list[Any]:
         """The column's non-missing levels, including any that an imputer replaces before an encoder sees them."""
-        known = [*self.categories, *self.missing_values] if self.categories else [False, True] * self.boolean
+        if not self.categories:
+            return [False, True] if self.boolean else []
+        known = [*self.categories, *self.missing_values]
         return [level for level in dict.fromkeys(known) if not pd.isna(level)]
 
 
