@@ -21,12 +21,15 @@ from breakeven.cli import (
     serving,
     training,
 )
-from breakeven.cli.display import plain
+from breakeven.cli.display import plain, width, wrap
+from breakeven.cli.overview import ByTask
 from breakeven.cli.signals import unwinding_on_signals
 from breakeven.errors import BreakevenError, DamagedError, InputError, NotFoundError, on_command_line
 
 app = typer.Typer(
     help="Turn a labelled table and the cost of each mistake into a decision service.",
+    cls=ByTask,
+    epilog="`breakeven COMMAND --help` lists a command's options.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -48,14 +51,19 @@ def main() -> None:
         with unwinding_on_signals():
             app(prog_name="breakeven")
     except BreakevenError as error:
-        print(f"error: {plain(error.message)}", file=sys.stderr)
+        _show_error(error.message)
         sys.exit(2 if isinstance(error, InputError | NotFoundError | DamagedError) else 1)
     except ModuleNotFoundError as error:
-        print(
-            f"error: this command needs {error.name}, which is not installed. The serve image has no training "
-            "libraries: use the full image, which `docker build .` makes, or install breakeven with pip",
-            file=sys.stderr,
+        _show_error(
+            f"this command needs {error.name}, which is not installed. The serve image has no training "
+            "libraries: use the full image, which `docker build .` makes, or install breakeven with pip"
         )
         sys.exit(2)
     finally:
         on_command_line.reset(token)
+
+
+def _show_error(message: str) -> None:
+    """Wrap an error only in a terminal, so that it stays on one line in a job's log."""
+    text = f"error: {plain(message)}"
+    print(*wrap(text, width(sys.stderr)) if sys.stderr.isatty() else [text], sep="\n", file=sys.stderr)

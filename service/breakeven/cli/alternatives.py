@@ -4,8 +4,10 @@ from typing import Annotated
 
 from typer import Option, Typer
 
+from breakeven import progress
 from breakeven.cli import options
-from breakeven.cli.display import print_json, print_table, progress_display, say
+from breakeven.cli.display import print_json, print_table, say
+from breakeven.cli.waiting import showing_progress
 from breakeven.report.wording import between, figure, fixed
 
 app = Typer()
@@ -24,12 +26,11 @@ def alternatives(
     as_json: options.AsJson = False,
 ) -> None:
     """Look for a less discriminatory model: refit without each feature, and show the impact ratio and the cost."""
-    with progress_display() as progress:
-        progress("Loading the fitting libraries", 0, 1)
+    with showing_progress("Loading the fitting libraries"):
         from breakeven.retraining.alternatives import alternatives
 
         result = alternatives(
-            data, name, audit=audit or (), as_of=as_of, version=version, registry=registry, progress=progress
+            data, name, audit=audit or (), as_of=as_of, version=version, registry=registry, progress=progress.report
         )
     if as_json:
         print_json(result)

@@ -1,13 +1,15 @@
 """`breakeven compare`."""
 
 import os
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import Argument, Option, Typer
 
 from breakeven.cli import options
-from breakeven.cli.display import print_json, print_table, say
+from breakeven.cli.display import print_json, say, table
 from breakeven.cli.monitoring import Since, Until
+from breakeven.cli.waiting import showing_progress
 from breakeven.options.declaration import declared
 from breakeven.options.terms import Terms
 from breakeven.report.wording import between, figure, fixed, p_value, percent
@@ -60,29 +62,33 @@ def compare(
     as_json: options.AsJson = False,
 ) -> None:
     """Run two versions on the same rows or logged cases, and give the difference in cost with its interval."""
-    from breakeven.comparison.compare import compare
+    with showing_progress("Comparing"):
+        from breakeven.comparison.compare import compare
 
-    result = compare(
-        data,
-        name,
-        log=chosen_log(data, log),
-        since=since,
-        until=until,
-        as_of=as_of,
-        earlier=earlier,
-        baseline=baseline,
-        candidate=candidate,
-        baseline_score=baseline_score,
-        baseline_order=baseline_order,
-        high_is_good=high_is_good,
-        missing=missing,
-        target=target,
-        group=group,
-        reading=reading,
-        registry=registry,
-        **terms,
-    )
-    (print_json if as_json else show_comparison)(result)
+        result = compare(
+            data,
+            name,
+            log=chosen_log(data, log),
+            since=since,
+            until=until,
+            as_of=as_of,
+            earlier=earlier,
+            baseline=baseline,
+            candidate=candidate,
+            baseline_score=baseline_score,
+            baseline_order=baseline_order,
+            high_is_good=high_is_good,
+            missing=missing,
+            target=target,
+            group=group,
+            reading=reading,
+            registry=registry,
+            **terms,
+        )
+    if as_json:
+        print_json(result)
+    else:
+        say(*comparison_figures(result), "", *verdict(result), *(f"Note: {remark}." for remark in result["remarks"]))
 
 
 def chosen_log(data: str | None, log: str | None) -> str | None:
@@ -90,15 +96,12 @@ def chosen_log(data: str | None, log: str | None) -> str | None:
     return log or (None if data else os.environ.get("BREAKEVEN_LOG"))
 
 
-def show_comparison(result: "Comparison") -> None:
+def comparison_figures(result: "Comparison") -> Iterator[str]:
     if "moves" in result:
-        _show_changed_decisions(cast("Replay", result))
+        yield from _changed_decisions(cast("Replay", result))
     else:
-        say(f"{result['model']} on {result['rows']:,} rows, of which {result['changed']:,} are decided differently", "")
-    remarks = [f"Note: {remark}." for remark in result["remarks"]]
-    # On booked loans the figures are facts, even where they name no winner.
-    if result["withheld"] and ("moves" in result or "unknown" not in result):
-        say(f"No winner can be named: {result['withheld']}.", *remarks)
+        yield f"{result['model']} on {result['rows']:,} rows, of which {result['changed']:,} are decided differently"
+    if _has_no_figures(result):
         return
     rows = [
         [
@@ -111,33 +114,43 @@ def show_comparison(result: "Comparison") -> None:
         ]
         for name, side in (("baseline", result["baseline"]), ("candidate", result["candidate"]))
     ]
+    yield from [""] * ("moves" not in result)
     if result["baseline"]["cost"]["per_row"] is None:
-        say("  The cases with an outcome do not represent the rest, so only the difference in cost can be given.")
+        yield "  The cases with an outcome do not represent the rest, so only the difference in cost can be given."
     else:
-        print_table(("version", "threshold", "cost per row", "savings", "AUC", "log loss"), rows)
-    _show_swaps(result)
+        yield from table(("version", "threshold", "cost per row", "savings", "AUC", "log loss"), rows)
+    yield from _swaps(result)
+
+
+def verdict(result: "Comparison") -> Iterator[str]:
+    """Yield the sentences on the difference between the two versions, and on which is cheaper."""
+    if _has_no_figures(result):
+        yield f"No winner can be named: {result['withheld']}."
+        return
     difference, cheaper = result["difference"], result["cheaper"]
     winner = cheaper and result[cheaper].get("score", f"Version {result[cheaper]['version']}")
-    verdict = f"{winner} is cheaper." if cheaper else "These rows cannot tell the two apart in cost."
-    say(
-        "",
+    conclusion = f"{winner} is cheaper." if cheaper else "These rows cannot tell the two apart in cost."
+    yield from (
         f"Candidate less baseline: {figure(difference['per_row'])} per row "
         f"(95% interval {between(difference['per_row_interval'])}).",
-        f"No winner can be named: {result['withheld']}." if result["withheld"] else verdict,
+        f"No winner can be named: {result['withheld']}." if result["withheld"] else conclusion,
     )
     if (ranking := result["auc_difference"]) and ranking["difference"]:
         better = "candidate" if ranking["difference"] > 0 else "baseline"
         finding = f"the {better} ranks these rows better" if ranking["p_value"] < 0.05 else "chance could explain that"
-        say(
+        yield (
             f"In AUC, candidate less baseline: {fixed(ranking['difference'])} (95% interval "
             f"{between(ranking['interval'], fixed)}). By DeLong's test (p: {p_value(ranking['p_value'])}), {finding}."
         )
-    for remark in remarks:
-        say(remark)
 
 
-def _show_swaps(result: "Comparison") -> None:
-    """Print the swap sets: the cases that only one of the two versions approves."""
+def _has_no_figures(result: "Comparison") -> bool:
+    # On booked loans the figures are facts, even where they name no winner.
+    return bool(result["withheld"]) and ("moves" in result or "unknown" not in result)
+
+
+def _swaps(result: "Comparison") -> Iterator[str]:
+    """Yield a table of the swap sets: the cases that only one of the two versions approves."""
     sets = {"candidate (swap-in)": result["swap_in"], "baseline (swap-out)": result["swap_out"]}
     rows = [
         (
@@ -148,16 +161,19 @@ def _show_swaps(result: "Comparison") -> None:
         if swap and result["changed"]
     ]
     if rows:
-        say("")
-        print_table(("approved only by the", "rows", "share", "bad rate", "95% interval", "change in cost"), rows)
+        yield ""
+        yield from table(("approved only by the", "rows", "share", "bad rate", "95% interval", "change in cost"), rows)
 
 
-def _show_changed_decisions(result: "Replay") -> None:
-    say(f"{result['model']} on {result['cases']:,} cases, of which {result['changed']:,} are decided differently")
+def _changed_decisions(result: "Replay") -> Iterator[str]:
+    yield f"{result['model']} on {result['cases']:,} cases, of which {result['changed']:,} are decided differently"
     for move in result["moves"]:
         ends = move["baseline"], move["candidate"]
         examples = [case for case in result["examples"] if (case["baseline"], case["candidate"]) == ends]
         ids = [case["id"] or case["decision_id"] for case in examples]
         such_as = f", such as {', '.join(ids[:_EXAMPLES_SHOWN])}" if ids else ""
-        say(f"  {ends[0]} becomes {ends[1]}: {move['cases']:,}{such_as}")
-    say("", f"On the {result['eligible']:,} that are mature and new to both ({result['rows']:,} with an outcome):")
+        yield f"  {ends[0]} becomes {ends[1]}: {move['cases']:,}{such_as}"
+    yield from (
+        "",
+        f"On the {result['eligible']:,} that are mature and new to both ({result['rows']:,} with an outcome):",
+    )

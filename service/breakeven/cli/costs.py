@@ -5,8 +5,10 @@ from typing import Annotated, Any, cast
 from typer import Argument, Option, Typer
 
 from breakeven.cli import options
+from breakeven.cli.details import figures_at_cutoff, print_version_json
 from breakeven.cli.display import print_json, say
-from breakeven.cli.summary import show_metrics, show_version
+from breakeven.cli.summary import show_revision
+from breakeven.cli.waiting import showing_progress
 from breakeven.options.revision import DROPS, REVISABLE
 from breakeven.registry.catalog import Registry
 from breakeven.report.wording import between, figure
@@ -36,24 +38,28 @@ def policy(
     as_json: options.AsJson = False,
 ) -> None:
     """Store a new version with new costs, limits, rules or reason codes, without refitting. The rest are kept."""
-    from breakeven.training.revise import policy
+    with showing_progress("Pricing the new policy"):
+        from breakeven.training.revise import policy
 
-    model = policy(
-        name,
-        registry=registry,
-        version=version,
-        promote=promote,
-        force=bool(force),
-        no_limits=no_limits,
-        no_label_delay=no_label_delay,
-        no_assume=no_assume,
-        no_explore=no_explore,
-        data=data,
-        test=test,
-        earlier=earlier,
-        **terms,
-    )
-    show_version(Registry(registry), model.name, model.version, as_json=as_json)
+        model = policy(
+            name,
+            registry=registry,
+            version=version,
+            promote=promote,
+            force=bool(force),
+            no_limits=no_limits,
+            no_label_delay=no_label_delay,
+            no_assume=no_assume,
+            no_explore=no_explore,
+            data=data,
+            test=test,
+            earlier=earlier,
+            **terms,
+        )
+    if as_json:
+        print_version_json(Registry(registry), model.name, model.version, just_published=True)
+    else:
+        show_revision(Registry(registry), model.name, model.version)
 
 
 @app.command()
@@ -72,9 +78,12 @@ def threshold(
     as_json: options.AsJson = False,
 ) -> None:
     """Find the cost-optimal cutoff for scores from any other model."""
-    from breakeven.comparison.external_scores import CutoffFigures, threshold
+    with showing_progress("Finding the cutoff"):
+        from breakeven.comparison.external_scores import CutoffFigures, threshold
 
-    answer = cast(CutoffFigures, threshold(scores, score=score, high_is_good=high_is_good, reading=reading, **terms))
+        answer = cast(
+            CutoffFigures, threshold(scores, score=score, high_is_good=high_is_good, reading=reading, **terms)
+        )
     if as_json:
         print_json(answer)
         return
@@ -93,4 +102,4 @@ def threshold(
     if answer["auc"] is not None and answer["auc"] < 0.5:
         say("  These scores rank worse than chance. Check --positive, and --high-is-good or --high-is-bad.")
     say("", f"On these {answer['rows']:,} rows, which flatter a cutoff that was chosen on them:")
-    show_metrics(answer)
+    say(*figures_at_cutoff(answer))

@@ -1,11 +1,53 @@
-"""Printing. Users' text is never read as markup or as a terminal's control codes."""
+"""Printing that fits the terminal. Users' text is never read as markup or as a terminal's control codes."""
 
 import json
+import os
+import re
+import shlex
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import zip_longest
+from typing import Any, TextIO
+
+from rich.cells import cell_len, chop_cells
+
+PIPED_WIDTH = 120
+# A table's text columns are squeezed no further than this.
+_NARROWEST_COLUMN = 16
+
+# A command in a sentence, in backticks or after a colon, counts as one word, so that it can be copied.
+_WORD = re.compile(r"(?<=: )breakeven [a-z]+ --.*|(?:`[^`]*`|\S)+")
+# A shell word, with the option that it is the value of.
+_SHELL_WORD = re.compile(r"""(?:--[\w-]+ (?!-))?(?:'[^']*'|"[^"]*"|\S)+""")
+
+
+class Copyable(str):
+    """A line to be pasted into a shell. It is only broken where the shell joins it again."""
+
+    __slots__ = ()
+
+
+class Unbroken(str):
+    """A line that is printed as it is, however long."""
+
+    __slots__ = ()
+
+
+def command(*arguments: object) -> Copyable:
+    """Build an indented command that starts this program the way it was run: `make demo` leaves it off the PATH."""
+    program = [sys.executable, "-m", "breakeven"] if sys.argv[0].endswith(".py") else sys.argv[:1]
+    if program == [shutil.which("breakeven")]:
+        program = ["breakeven"]
+    return Copyable("  " + shlex.join([*program, *map(str, arguments)]))
+
+
+def width(stream: TextIO | None = None) -> int:
+    """The columns of the terminal behind a stream, by default standard output."""
+    with suppress(OSError, ValueError):
+        return os.get_terminal_size((stream or sys.stdout).fileno()).columns or 80
+    return PIPED_WIDTH
 
 
 def plain(text: object) -> str:
@@ -13,9 +55,44 @@ def plain(text: object) -> str:
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
 
 
-def say(*lines: object) -> None:
-    """Print each argument on its own line, with control characters escaped."""
-    print(*map(plain, lines), sep="\n")
+def wrap(text: object, columns: int) -> Iterator[str]:
+    """Break text into lines of at most `columns`. A longer word, such as a path, stays whole so that it can be copied.
+
+    >>> list(wrap("  - one two three", 12)), list(wrap(Copyable("run --name 'a b' --force"), 18))
+    (['  - one two', '    three'], ["run --name 'a b' \\\\", '  --force'])
+    """
+    is_shell = isinstance(text, Copyable)
+    ending = " \\" if is_shell else ""
+    for paragraph in plain(text).split("\n"):
+        if cell_len(paragraph) <= columns or isinstance(text, Unbroken):
+            yield paragraph
+            continue
+        line = " " * (len(paragraph) - len(paragraph.lstrip()))
+        indent = line + "  " * (is_shell or paragraph.lstrip().startswith("- "))
+        for phrase in (_SHELL_WORD if is_shell else _WORD).findall(paragraph):
+            splits = is_shell and phrase.startswith("--") and cell_len(indent + phrase + ending) > columns
+            for word in phrase.split(" ", 1) if splits else [phrase]:
+                if not line.strip():
+                    line += word
+                elif cell_len(f"{line} {word}{ending}") <= columns:
+                    line += f" {word}"
+                else:
+                    yield line + ending
+                    line = indent + word
+        yield line
+
+
+def say(*texts: object) -> None:
+    """Print each argument from a new line, wrapped, with control characters escaped."""
+    columns = width()
+    for text in texts:
+        print(*wrap(text, columns), sep="\n")
+
+
+def height(texts: Iterable[str]) -> int:
+    """Count the rows of the screen that `say` would fill."""
+    columns = width()
+    return sum(max(cell_len(line) - 1, 0) // columns + 1 for text in texts for line in wrap(text, columns))
 
 
 def print_json(document: Any) -> None:
@@ -23,34 +100,46 @@ def print_json(document: Any) -> None:
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
-    """Print a table whose first `text_columns` columns are aligned left, and the rest right."""
-    from rich.console import Console
-    from rich.padding import Padding
-    from rich.table import Table
-    from rich.text import Text
-
-    table = Table(box=None, pad_edge=False)
-    for index, header in enumerate(headers):
-        table.add_column(Text(plain(header)), justify="left" if index < text_columns else "right", overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(plain(cell)) for cell in row))
-    # Whatever COLUMNS says, a file or a pipe is no terminal.
-    Console(width=shutil.get_terminal_size().columns if sys.stdout.isatty() else 160).print(Padding.indent(table, 2))
+    say(*table(headers, rows, text_columns))
 
 
-@contextmanager
-def progress_display() -> Iterator[Callable[[str, int, int], None]]:
-    """Yield a callback that shows progress on standard error: a bar in a terminal, or else a line for each step."""
-    from rich.console import Console
-    from rich.progress import Progress
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> Iterator[str]:
+    """Yield the lines of a table whose first `text_columns` columns are aligned left, and the rest right.
 
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("", total=1)
+    If it is too wide, its headers and text wrap. If that is not enough, it goes on below, repeating its first column.
+    """
+    columns = [list(map(plain, column)) for column in zip_longest(headers, *rows, fillvalue="")]
+    sizes, room = _column_widths(columns, text_columns), width()
+    blocks = [[0]]
+    for index in range(1, len(columns)):
+        if len(blocks[-1]) > 1 and sum(sizes[shown] + 2 for shown in (*blocks[-1], index)) > room:
+            blocks.append([0])
+        blocks[-1].append(index)
+    for block in blocks:
+        yield from [""] * (block is not blocks[0])
+        for row in zip(*columns, strict=True):
+            cells = (
+                [part for line in wrap(row[i], sizes[i]) for part in chop_cells(line, sizes[i]) or [""]] for i in block
+            )
+            for parts in zip_longest(*cells, fillvalue=""):
+                line = ""
+                for index, part in zip(block, parts, strict=True):
+                    padding = " " * (sizes[index] - cell_len(part))
+                    line += f"  {part}{padding}" if index < text_columns else f"  {padding}{part}"
+                yield line.rstrip()
 
-        def show(step: str, done: int, total: int) -> None:
-            if not console.is_terminal and step != bar.tasks[0].description:
-                console.print(f"{step}...", markup=False, highlight=False)
-            bar.update(task, description=step, completed=done, total=total)
 
-        yield show
+def _column_widths(columns: Sequence[Sequence[str]], text_columns: int) -> list[int]:
+    """Narrow the columns until the table fits, taking from the one with the most to spare. Numbers never wrap."""
+
+    def widest(cells: Iterable[str]) -> int:
+        return max([1, *(cell_len(line) for cell in cells for line in cell.split("\n"))])
+
+    sizes, room = list(map(widest, columns)), width() - 2 * len(columns)
+    least = [
+        min(sizes[index], _NARROWEST_COLUMN) if index < text_columns else widest([*header.split(), *cells])
+        for index, (header, *cells) in enumerate(columns)
+    ]
+    while sum(sizes) > room and sizes != least:
+        sizes[max(range(len(sizes)), key=lambda index: sizes[index] - least[index])] -= 1
+    return sizes

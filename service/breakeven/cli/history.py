@@ -12,6 +12,7 @@ from typer import Argument, Option, Typer
 from breakeven.cli import options
 from breakeven.cli.display import print_json, print_table, say
 from breakeven.cli.monitoring import Log
+from breakeven.cli.waiting import showing_progress
 from breakeven.errors import InputError, option
 
 app = Typer()
@@ -44,9 +45,10 @@ def backfill(
     as_json: options.AsJson = False,
 ) -> None:
     """Load earlier cases, with their outcomes, into the log's history. Safe to repeat, and while servers run."""
-    from breakeven.log.history.backfill import backfill
+    with showing_progress("Loading the cases"):
+        from breakeven.log.history.backfill import backfill
 
-    result = backfill(data, name, log=log, version=version, reading=reading, registry=registry)
+        result = backfill(data, name, log=log, version=version, reading=reading, registry=registry)
     if as_json:
         print_json(result)
         return
@@ -62,7 +64,7 @@ def backfill(
 app.add_typer(lists, name="lists")
 
 
-@lists.command()
+@lists.command(short_help="Add values to a list, and create it if need be.")
 def add(
     name: ListName,
     log: Log,
@@ -91,7 +93,7 @@ def remove(
     _change(log, name, as_json, remove=_values(values, file, column))
 
 
-@lists.command()
+@lists.command(short_help="Print a list's values, or the size of every list.")
 def show(
     log: Log,
     name: Annotated[str | None, Argument(metavar="[NAME]", help="The list.", show_default=False)] = None,
@@ -122,7 +124,7 @@ def _change(log: str, name: str, as_json: bool, **changes: Any) -> None:
     from breakeven.log.storage.decision_log import DecisionLog
 
     existed = Path(log).exists()
-    with closing(DecisionLog(log, create="add" in changes)) as opened:
+    with showing_progress("Changing the list"), closing(DecisionLog(log, create="add" in changes)) as opened:
         result = change_list(opened, name, **changes)
     if as_json:
         print_json(result)

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, cast
 from typer import Option, Typer
 
 from breakeven.cli import options
-from breakeven.cli.display import print_json, print_table, say
+from breakeven.cli.display import Copyable, print_json, print_table, say
 from breakeven.cli.monitoring import Log, Since, Until
+from breakeven.cli.waiting import showing_progress
 from breakeven.report.wording import between, figure, fixed, percent
 
 if TYPE_CHECKING:
@@ -32,10 +33,13 @@ def live(
     as_json: options.AsJson = False,
 ) -> None:
     """Show what the logged decisions have cost, and what needs attention."""
-    from breakeven.monitoring.live.metrics import live
+    with showing_progress("Reading the log"):
+        from breakeven.monitoring.live.metrics import live
 
-    length = cast("PeriodLength", by)
-    figures = live(log, name, version=version, since=since, until=until, by=length, segment=segment, registry=registry)
+        length = cast("PeriodLength", by)
+        figures = live(
+            log, name, version=version, since=since, until=until, by=length, segment=segment, registry=registry
+        )
     if as_json:
         print_json(figures)
         return
@@ -64,7 +68,7 @@ def _show_facts(figures: "LiveMetrics") -> None:
     for finding in figures["findings"]:
         say(
             f"{'To do' if finding['urgent'] else 'Note'}: {finding['message']}",
-            *filter(None, [finding["command"] and f"  {finding['command']}"]),
+            *filter(None, [finding["command"] and Copyable(f"  {finding['command']}")]),
         )
     if actual["cases"]:
         say("")

@@ -8,6 +8,7 @@ from typer import Option, Typer
 
 from breakeven.cli import options
 from breakeven.cli.display import print_json, say
+from breakeven.cli.waiting import showing_progress
 from breakeven.features.text import fold
 from breakeven.options.exported import WEIGHT
 from breakeven.registry.catalog import Registry
@@ -44,26 +45,29 @@ def outcomes(
     as_json: options.AsJson = False,
 ) -> None:
     """Record late labels from a table of decision_id and label. Safe to repeat; a new label corrects the old."""
-    import polars as pl
+    with showing_progress("Recording outcomes"):
+        import polars as pl
 
-    from breakeven.log.outcomes import record_outcomes
-    from breakeven.log.storage.decision_log import DecisionLog
-    from breakeven.tables import read_table
+        from breakeven.log.outcomes import record_outcomes
+        from breakeven.log.storage.decision_log import DecisionLog
+        from breakeven.tables import read_table
 
-    catalog, key = Registry(registry), id or "decision_id"
-    table = read_table(data, reading, expect=[key, label or taken or "label"], codes=[key])
-    key = table.find(key, "--id" if id else "give --id for a column of your own ids, since")
-    columns, headers = {"id" if id else "decision_id": key}, set(map(fold, table.frame.columns))
-    for part, column in (("taken", taken), ("withdrawn", None), ("source", None)):
-        if column or part in headers:
-            columns[part] = table.find(column or part, f"--{part}")
-    if label or "label" in headers or not columns.keys() & {"taken", "withdrawn"}:
-        columns["label"] = table.find(label or "label", "--label")
-    frame = table.frame.select(**{field: table.frame[name] for field, name in columns.items()})
-    frame = frame.with_columns(pl.col("^source$").cast(pl.String) if source is None else pl.lit(source).alias("source"))
-    rows = frame.to_dicts()
-    with closing(DecisionLog(log)) as decisions, table.locating_errors():
-        counts = record_outcomes(decisions, catalog, rows, model=name, skip_unknown=skip_unknown)
+        catalog, key = Registry(registry), id or "decision_id"
+        table = read_table(data, reading, expect=[key, label or taken or "label"], codes=[key])
+        key = table.find(key, "--id" if id else "give --id for a column of your own ids, since")
+        columns, headers = {"id" if id else "decision_id": key}, set(map(fold, table.frame.columns))
+        for part, column in (("taken", taken), ("withdrawn", None), ("source", None)):
+            if column or part in headers:
+                columns[part] = table.find(column or part, f"--{part}")
+        if label or "label" in headers or not columns.keys() & {"taken", "withdrawn"}:
+            columns["label"] = table.find(label or "label", "--label")
+        frame = table.frame.select(**{field: table.frame[name] for field, name in columns.items()})
+        frame = frame.with_columns(
+            pl.col("^source$").cast(pl.String) if source is None else pl.lit(source).alias("source")
+        )
+        rows = frame.to_dicts()
+        with closing(DecisionLog(log)) as decisions, table.locating_errors():
+            counts = record_outcomes(decisions, catalog, rows, model=name, skip_unknown=skip_unknown)
     if as_json:
         print_json(counts)
     else:
@@ -86,14 +90,15 @@ def export(
     as_json: options.AsJson = False,
 ) -> None:
     """Write the cases that have an outcome, with one version's fields, as a table that `train` and `compare` take."""
-    from breakeven.log import export as exporting
-    from breakeven.log.cases import open_cases
-    from breakeven.log.periods import read_period
-    from breakeven.registry.versions import load
+    with showing_progress("Exporting"):
+        from breakeven.log import export as exporting
+        from breakeven.log.cases import open_cases
+        from breakeven.log.periods import read_period
+        from breakeven.registry.versions import load
 
-    model, period = load(name, registry=registry, version=version), read_period(since, until)
-    with open_cases(log, Registry(registry), model, include_removed=include_removed) as cases:
-        result = exporting.export(cases, period, output, details=details)
+        model, period = load(name, registry=registry, version=version), read_period(since, until)
+        with open_cases(log, Registry(registry), model, include_removed=include_removed) as cases:
+            result = exporting.export(cases, period, output, details=details)
     if as_json:
         print_json(asdict(result))
         return
@@ -130,11 +135,19 @@ def purge(
 
     On SQLite, --id and --group leave no copy in the files, and wait for open readers to end.
     """
-    from breakeven.log.purge import purge
+    with showing_progress("Purging"):
+        from breakeven.log.purge import purge
 
-    result = purge(
-        log, before=before, id=id or (), group=group or (), name=name, dry_run=dry_run, vacuum=vacuum, registry=registry
-    )
+        result = purge(
+            log,
+            before=before,
+            id=id or (),
+            group=group or (),
+            name=name,
+            dry_run=dry_run,
+            vacuum=vacuum,
+            registry=registry,
+        )
     if as_json:
         print_json(result)
         return

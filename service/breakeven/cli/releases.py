@@ -1,5 +1,6 @@
 """`breakeven list`, `show`, `promote` and `rollback`."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, TypedDict
 
 import tomli_w
@@ -7,9 +8,10 @@ from msgspec import to_builtins
 from typer import Option, Typer
 
 from breakeven.cli import options
+from breakeven.cli.details import full_description, print_version_json
 from breakeven.cli.display import print_json, print_table, say
-from breakeven.cli.summary import canary_note, show_changes, show_version
-from breakeven.errors import DamagedError
+from breakeven.cli.standing import canary_note, change_lines, lists_needed
+from breakeven.errors import BreakevenError, DamagedError
 from breakeven.evaluation.figures import Figure
 from breakeven.options.config import config_of
 from breakeven.registry.catalog import Registry
@@ -86,8 +88,10 @@ def show(
     catalog = Registry(registry)
     if config:
         _show_config(catalog.manifest(catalog.resolve(name), version), as_json)
+    elif as_json:
+        print_version_json(catalog, catalog.resolve(name), version, just_published=False)
     else:
-        show_version(catalog, catalog.resolve(name), version, as_json=as_json, full=True)
+        say(*full_description(catalog, catalog.manifest(catalog.resolve(name), version)))
 
 
 @app.command()
@@ -108,7 +112,7 @@ def promote(
     from breakeven.registry.releases import promote
 
     released = promote(name, version=version, share=share, force=bool(force), reason=reason, registry=registry)
-    _show_release(released, as_json)
+    _show_release(released, Registry(registry), as_json)
 
 
 @app.command()
@@ -121,7 +125,7 @@ def rollback(
     """End the canary, or else go back to the release before the live one. Each call goes one release further back."""
     from breakeven.registry.releases import rollback
 
-    _show_release(rollback(name, reason=reason, registry=registry), as_json)
+    _show_release(rollback(name, reason=reason, registry=registry), Registry(registry), as_json)
 
 
 def _show_config(manifest: Manifest, as_json: bool) -> None:
@@ -136,14 +140,19 @@ def _show_config(manifest: Manifest, as_json: bool) -> None:
         print(tomli_w.dumps(config), end="")
 
 
-def _show_release(released: "Released", as_json: bool) -> None:
+def _show_release(released: "Released", registry: Registry, as_json: bool) -> None:
     if as_json:
         print_json(to_builtins(released))
         return
-    show_changes(released.changes)
+    if released.changes:
+        say(*change_lines(released.changes), "")
     say(f"{released.model} version {released.version} is live.")
     if released.canary:
         say(canary_note(released.model, released.canary))
+    # The release succeeded, and must not seem to have failed.
+    with suppress(BreakevenError):
+        newest = released.canary.version if released.canary else released.version
+        say(*lists_needed(registry.manifest(released.model, newest)))
 
 
 def _listed_model(catalog: Registry, name: str) -> ListedModel:

@@ -8,6 +8,7 @@ from typer import Option, Typer
 from breakeven.cli import options
 from breakeven.cli.display import print_json, say
 from breakeven.cli.monitoring import Since, Until
+from breakeven.cli.waiting import showing_progress
 from breakeven.drafts import drafting
 from breakeven.errors import InputError
 from breakeven.registry.catalog import Registry
@@ -41,21 +42,22 @@ def report(
     for flag, value in (("--since", since), ("--until", until), ("--by", by)):
         if value is not None and log is None:
             raise InputError(f"{flag} is for the live report; give --log too, or leave it out")
-    from breakeven.registry.versions import load
+    with showing_progress("Writing the report"):
+        from breakeven.registry.versions import load
 
-    model = load(name, registry=registry, version=version)
-    with drafting(output) as draft:
-        if log is None:
-            from breakeven.report.page import render
+        model = load(name, registry=registry, version=version)
+        with drafting(output) as draft:
+            if log is None:
+                from breakeven.report.page import render
 
-            page = render(model, Registry(registry).history(model.name))
-            subject = f"report on {model.name} version {model.version}"
-        else:
-            from breakeven.report.live.page import live_report
+                page = render(model, Registry(registry).history(model.name))
+                subject = f"report on {model.name} version {model.version}"
+            else:
+                from breakeven.report.live.page import live_report
 
-            every, subject = cast("PeriodLength | None", by), f"live report on {model.name}"
-            page = live_report(log, name, version=version, since=since, until=until, by=every, registry=registry)
-        draft.write_text(page, encoding="utf-8")
+                every, subject = cast("PeriodLength | None", by), f"live report on {model.name}"
+                page = live_report(log, name, version=version, since=since, until=until, by=every, registry=registry)
+            draft.write_text(page, encoding="utf-8")
     if as_json:
         print_json({"model": model.name, "version": model.version, "output": output})
     else:

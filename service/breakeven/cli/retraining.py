@@ -1,16 +1,20 @@
 """`breakeven retrain`."""
 
-import shlex
 from typing import Annotated
 
 from msgspec import to_builtins
 from typer import Option, Typer
 
+from breakeven import progress
 from breakeven.cli import options
-from breakeven.cli.comparing import OptionalData, OptionalLog, chosen_log, show_comparison
-from breakeven.cli.display import print_json, progress_display, say
+from breakeven.cli.attention import background, policy_warnings, training_warnings
+from breakeven.cli.comparing import OptionalData, OptionalLog, chosen_log, comparison_figures, verdict
+from breakeven.cli.details import decision
+from breakeven.cli.display import print_json
 from breakeven.cli.monitoring import Since, Until
-from breakeven.cli.summary import changes_of_publishing, show_changes
+from breakeven.cli.standing import changes_of_publishing, command_for, lists_needed
+from breakeven.cli.summary import Section, changes_section, show_sections, where_the_rest_is
+from breakeven.cli.waiting import showing_progress
 from breakeven.registry.catalog import Registry
 
 app = Typer()
@@ -33,8 +37,7 @@ def retrain(
     as_json: options.AsJson = False,
 ) -> None:
     """Train as the live version was trained, on new cases, and compare the two on cases that neither learned from."""
-    with progress_display() as progress:
-        progress("Loading the fitting libraries", 0, 1)
+    with showing_progress("Loading the fitting libraries"):
         from breakeven.retraining.retrain import retrain
 
         result = retrain(
@@ -48,7 +51,7 @@ def retrain(
             promote=promote,
             force=bool(force),
             registry=registry,
-            progress=progress,
+            progress=progress.report,
         )
     model, record = result.model, result.model.provenance
     changes = changes_of_publishing(Registry(registry), model.name, model.version)
@@ -62,19 +65,31 @@ def retrain(
         released = {"promoted": result.promoted, "changes": to_builtins(changes)}
         print_json({**model.named(), **released, **rows, "comparison": result.comparison})
         return
+    catalog, comparison = Registry(registry), result.comparison
+    manifest, cheaper = catalog.manifest(model.name, model.version), comparison["cheaper"]
     inferred = f", and {record.imputed_rows:,} declined ones with inferred outcomes" * bool(record.imputed_rows)
-    say(f"Version {model.version} ({record.chosen}) learned from {record.training_rows:,} cases{inferred}.")
-    say(*(f"Note: {remark}." for remark in record.remarks), "")
-    show_comparison(result.comparison)
-    status = f"is stored, and version {result.comparison['baseline']['version']} stays live"
-    cheaper = result.comparison["cheaper"]
+    learned = f"Version {model.version} ({record.chosen}) learned from {record.training_rows:,} cases{inferred}."
+    stored = (
+        f"{model.name} version {model.version} is stored, and version {comparison['baseline']['version']} stays live"
+    )
     if promote and cheaper != "candidate":
-        status += ", since the comparison does not show the new one to be cheaper"
+        stored += ", since the comparison does not show the new one to be cheaper"
+    if result.promoted:
+        status = [f"{model.name} version {model.version} is live.", *lists_needed(manifest)]
     # A version that was retrained on booked loans may be better in ways that no outcome can show.
-    if cheaper == "candidate" or (cheaper is None and model.declined is not None):
-        status += ". To release it" + " by hand" * (cheaper is None)
-        status += f": breakeven promote --name {model.name} --version {model.version}"
-        status += f" --registry {shlex.quote(str(registry))}" * (registry != options.DEFAULT_REGISTRY)
-    say("")
-    show_changes(changes)
-    say(f"{model.name} version {model.version} {'is live' if result.promoted else status}.")
+    elif cheaper == "candidate" or (cheaper is None and model.declined is not None):
+        status = [
+            f"{stored}. To release it{' by hand' * (cheaper is None)}:",
+            command_for("promote", catalog, manifest),
+        ]
+    else:
+        status = [f"{stored}."]
+    remarks = (f"{remark}." for remark in comparison["remarks"])
+    show_sections(
+        [learned, next(decision(manifest.threshold, manifest.classes)), *verdict(comparison)],
+        [*training_warnings(manifest), *policy_warnings(manifest), *remarks],
+        Section(comparison_figures(comparison), 1),
+        Section((f"Note: {remark}." for remark in background(record.remarks)), 2),
+        changes_section(changes),
+        Section([*status, *where_the_rest_is(catalog, manifest)]),
+    )

@@ -7,6 +7,7 @@ from typer import Argument, Option, Typer
 
 from breakeven.cli import options
 from breakeven.cli.display import print_json, say
+from breakeven.cli.waiting import showing_progress
 
 app = Typer()
 
@@ -36,37 +37,38 @@ def score(
     as_json: options.AsJson = False,
 ) -> None:
     """Write the input's columns, then each row's probability, threshold and label, or why it is undecided."""
-    from breakeven.batch import score_folder
-    from breakeven.batch.history import fetch_for_files
-    from breakeven.batch.scorer import FrameScorer
-    from breakeven.model.reasons import reason_request
-    from breakeven.registry.versions import load
+    with showing_progress("Scoring"):
+        from breakeven.batch import score_folder
+        from breakeven.batch.history import fetch_for_files
+        from breakeven.batch.scorer import FrameScorer
+        from breakeven.model.reasons import reason_request
+        from breakeven.registry.versions import load
 
-    model = load(name, registry=registry, version=version)
-    lists = {test.name for test in model.fetched.lists.values()} if model.fetched else set()
-    listed = None
-    if lists and log is not None:
-        from breakeven.log.lists import list_reader
+        model = load(name, registry=registry, version=version)
+        lists = {test.name for test in model.fetched.lists.values()} if model.fetched else set()
+        listed = None
+        if lists and log is not None:
+            from breakeven.log.lists import list_reader
 
-        listed = list_reader(log, lists)
-    if scheduler is not None or Path(data).is_dir():
-        scored, warnings = score_folder(
-            model,
-            data,
-            output,
-            scheduler=scheduler,
-            reasons=reasons,
-            adverse_only=adverse_only,
-            reading=reading,
-            earlier=earlier,
-            listed=listed,
-        )
-    else:
-        scorer = FrameScorer(
-            model, reason_request(reasons, adverse_only), *fetch_for_files(model, [data], reading, earlier, listed)
-        )
-        scored = scorer.score_file(data, output, reading)
-        warnings = scorer.warnings()
+            listed = list_reader(log, lists)
+        if scheduler is not None or Path(data).is_dir():
+            scored, warnings = score_folder(
+                model,
+                data,
+                output,
+                scheduler=scheduler,
+                reasons=reasons,
+                adverse_only=adverse_only,
+                reading=reading,
+                earlier=earlier,
+                listed=listed,
+            )
+        else:
+            scorer = FrameScorer(
+                model, reason_request(reasons, adverse_only), *fetch_for_files(model, [data], reading, earlier, listed)
+            )
+            scored = scorer.score_file(data, output, reading)
+            warnings = scorer.warnings()
     if as_json:
         named = {"model": model.name, "version": model.version}
         print_json(named | {"rows": scored.rows, "output": output, "renamed": scored.renamed, "warnings": warnings})

@@ -5,9 +5,11 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
+from breakeven import progress
 from breakeven.cli import options
-from breakeven.cli.display import progress_display
-from breakeven.cli.summary import show_version
+from breakeven.cli.details import print_version_json
+from breakeven.cli.summary import show_summary
+from breakeven.cli.waiting import showing_progress
 from breakeven.errors import InputError, option
 from breakeven.options.config import read_config
 from breakeven.options.declaration import declared
@@ -49,12 +51,11 @@ def train(
     )
     # If this process is killed, joblib's resource tracker outlives it to clean up, and would warn of what it removes.
     os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
-    with progress_display() as progress:
-        progress("Loading the fitting libraries", 0, 1)
+    with showing_progress("Loading the fitting libraries"):
         from breakeven.training.train import train
 
-        model = train(data, progress=progress, **keywords)
-    show_version(Registry(keywords["registry"]), model.name, model.version, as_json=as_json)
+        model = train(data, progress=progress.report, **keywords)
+    _show(Registry(keywords["registry"]), model.name, model.version, as_json)
 
 
 @app.command("import", cls=options.ByTopic)
@@ -85,10 +86,18 @@ def import_(
 ) -> None:
     """Calibrate and test a model that was fitted elsewhere, or its score, and store it as a version."""
     keywords = _keywords("import", config, **spec, name=name, promote=promote, force=force, registry=registry)
-    from breakeven.training.importers import import_model
+    with showing_progress("Importing the model"):
+        from breakeven.training.importers import import_model
 
-    model = import_model(model_file, held_out=held_out, trust_pickle=trust_pickle, **keywords)
-    show_version(Registry(keywords["registry"]), model.name, model.version, as_json=as_json)
+        model = import_model(model_file, held_out=held_out, trust_pickle=trust_pickle, **keywords)
+    _show(Registry(keywords["registry"]), model.name, model.version, as_json)
+
+
+def _show(registry: Registry, name: str, version: int | None, as_json: bool) -> None:
+    if as_json:
+        print_version_json(registry, name, version, just_published=True)
+    else:
+        show_summary(registry, name, version)
 
 
 def _keywords(command: str, config: str | None, **typed: Any) -> options.Given:

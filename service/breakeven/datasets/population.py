@@ -14,6 +14,7 @@ from breakeven.features.dates import iso_seconds
 from breakeven.features.labels import Label, class_finder
 from breakeven.options.exported import SELECTIVE
 from breakeven.options.spec import Spec
+from breakeven.phrases import abridged
 from breakeven.policies.feedback import assumed_class
 from breakeven.tables import Table
 
@@ -155,8 +156,8 @@ def selective_rows(table: Table) -> Bools:
 def refuse_rows(table: Table, faulty: Bools, fault: str, way_out: str = "") -> None:
     """Raise `InputError` if any row is `faulty`, naming the first three."""
     if len(rows := np.flatnonzero(faulty)):
-        more = f" and {len(rows) - 3:,} more" if len(rows) > 3 else ""
-        raise InputError(f"{fault} in {', '.join(table.locate(int(row)) for row in rows[:3])}{more}{way_out}")
+        places = abridged([table.locate(int(row)) for row in rows[:3]], 3, total=len(rows))
+        raise InputError(f"{fault} in {places}{way_out}")
 
 
 def _refuse_empty(table: Table, name: str, empty: Bools) -> None:

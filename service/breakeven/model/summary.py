@@ -7,6 +7,7 @@ from html import escape
 from breakeven.evaluation.figures import Evaluation, Figure, Interval, PolicyAnalysis
 from breakeven.features.labels import Label
 from breakeven.model.provenance import Provenance
+from breakeven.phrases import abridged
 
 NAMES_SHOWN = 12
 
@@ -51,15 +52,15 @@ class Summary:
     def _training_rows(self) -> Rows:
         """Yield the summary's (title, text) lines on the target, the fields and the fit."""
         provenance = self.provenance
-        yield "Predicts", f"{provenance.spec.target}: {_short_list(self.classes)}"
-        yield "From", _short_list(self.fields)
+        yield "Predicts", f"{provenance.spec.target}: {abridged(self.classes, NAMES_SHOWN)}"
+        yield "From", abridged(self.fields, NAMES_SHOWN)
         fitted = "imported" if provenance.imported else f"fitted on {provenance.training_rows:,} rows"
         yield "Model", f"{provenance.chosen}, {fitted}"
 
     def _policy_rows(self, policy: PolicyAnalysis, test: Evaluation) -> Rows:
         """Yield the summary's (title, text) lines on the cutoff, costs, limits and rules."""
         if policy["empirical"] is None:
-            yield "Decision", f"the cheapest to expect of: {_short_list(list(policy['costs']))}"
+            yield "Decision", f"the cheapest to expect of: {abridged(list(policy['costs']), NAMES_SHOWN)}"
         else:
             cutoff = "the row's own cutoff" if (p := policy["threshold"]) is None else f"a probability of {p:g}"
             yield "Decision", f"{self.classes[1]} from {cutoff}, {_METHODS[policy['method']]}"
@@ -69,7 +70,7 @@ class Summary:
         if limits:
             yield "Limits", "; ".join(f"{name} {share:g}" for name, share in limits.items())
         if rules := test.get("rules"):
-            yield "Rules, which come first", _short_list(list(rules))
+            yield "Rules, which come first", abridged(list(rules), NAMES_SHOWN)
 
 
 def _result_rows(test: Evaluation) -> Rows:
@@ -93,8 +94,3 @@ def _with_interval(value: Figure, interval: Interval, show: Callable[[float], st
     if value is None:
         return "undefined"
     return f"{show(value)} ({show(interval[0])} to {show(interval[1])})" if interval else show(value)
-
-
-def _short_list(names: Sequence[object]) -> str:
-    more = len(names) - NAMES_SHOWN
-    return ", ".join(map(str, names[:NAMES_SHOWN])) + (f" and {more:,} more" if more > 0 else "")

@@ -10,6 +10,7 @@ from breakeven.features.formulas.syntax import hide_identifiers, quoted
 from breakeven.features.labels import Label
 from breakeven.model.card import read_label
 from breakeven.model.provenance import MainReasons
+from breakeven.phrases import abridged
 
 UNDEFINED = "\N{EN DASH}"
 MOST_LISTED = 5
@@ -69,7 +70,9 @@ def listed(items: Sequence[str], conjunction: str = "and", most: int = MOST_LIST
     >>> listed("abc"), listed("abc", "or"), listed("abcd", most=2)
     ('a, b and c', 'a, b or c', 'a, b and 2 more')
     """
-    *others, last = items if len(items) <= most else [*items[:most], f"{len(items) - most:,} more"]
+    if len(items) > most:
+        return abridged(items, most, last=f" {conjunction} ")
+    *others, last = items
     return f"{', '.join(others)} {conjunction} {last}" if others else last
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from breakeven.errors import InputError
 from breakeven.features.schema import ColumnKind
 from breakeven.features.text import LONGEST_VALUE, fold
+from breakeven.phrases import abridged
 
 CHUNK_ROWS = 50_000
 _EXAMPLES = 5
@@ -58,7 +59,7 @@ class Chunk:
         cells = [
             f"{quote(self.frame[column][row])} on {self.origin.at(self.positions[row])}" for row in rows.head(_EXAMPLES)
         ]
-        return ", ".join(cells) + (f" and {len(rows) - _EXAMPLES:,} more" if len(rows) > _EXAMPLES else "")
+        return abridged(cells, _EXAMPLES, total=len(rows))
 
     def refuse_long_cells(self, column: str) -> None:
         cells = self.frame[column]
@@ -115,5 +116,4 @@ def quote(value: object) -> str:
 
 def listing(names: Iterable[str], limit: int = 40) -> str:
     """Join names with commas for a message, ending in "and N more" if there are over `limit`."""
-    named = [name.strip() for name in names if name.strip()]
-    return ", ".join(named[:limit]) + (f" and {len(named) - limit:,} more" if len(named) > limit else "")
+    return abridged([name.strip() for name in names if name.strip()], limit)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import polars as pl
 
+from breakeven import progress
 from breakeven.errors import InputError, RowError, option
 from breakeven.features.missing import MissingCode, by_column
 from breakeven.features.schema import Kind
@@ -80,6 +81,7 @@ def score_file(
             except RowError as error:
                 raise _with_source_positions(error, chunk) from None
             renamed.update(clashes)
+            progress.count(frame.height, "rows scored")
             yield frame
         if chunk is None:
             raise no_rows_error(opened.origin)

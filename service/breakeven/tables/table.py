@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from breakeven import progress
 from breakeven.errors import InputError, RowError, option
 from breakeven.features.formulas.values import EXACT
 from breakeven.features.missing import MissingCode, by_column
@@ -174,7 +175,11 @@ def read_table(
     nesting = Nesting(whole=frozenset(map(fold, [*expect, *options.categorical, *(unused or ())])))
     opened = open_source(source, options, [*expect, *options.categorical, *options.numeric], nesting, precedent)
     origin, remarks = opened.origin, opened.remarks
-    if not (chunks := list(opened.chunks)):
+    chunks = []
+    for chunk in opened.chunks:
+        chunks.append(chunk)
+        progress.count(chunk.frame.height, "rows read")
+    if not chunks:
         raise no_rows_error(origin)
     cells = nesting.frame(pl.concat(chunk.frame for chunk in chunks), origin)
     cells.columns = [name.strip() for name in cells.columns]

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from sqlalchemy import URL, Connection, NullPool, TableClause, create_engine
 from sqlalchemy.exc import SQLAlchemyError
 
+from breakeven import progress
 from breakeven.errors import UnavailableError
 
 ROWS_AT_ONCE = 500
@@ -70,7 +71,9 @@ class Database(ABC):
         Where they do not, the others get `pause` seconds after each turn.
         """
         remaining = deque(parts)
+        total = len(remaining)
         while remaining:
+            progress.report("Writing to the log", total - len(remaining), total)
             with self.transaction() as connection:
                 write(connection, remaining.popleft())
                 # The first part may have waited for the lock.

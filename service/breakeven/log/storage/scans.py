@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 from sqlalchemy import ColumnElement, bindparam, case, false, func, literal_column, null, select, true
 
+from breakeven import progress
 from breakeven.log.origins import Origin
 from breakeven.log.periods import Period
 from breakeven.log.storage.bulk import Query, fetch_frame
@@ -111,6 +112,7 @@ class Scanner:
                 rows = max(min(PAGE_CHARACTERS // (2 * longest), 8 * rows, PAGE_ROWS), 1)
                 ends = (ends[0], part[0]) if latest_first else (part[1], ends[1])
             if len(page):
+                progress.count(len(page), "decisions read")
                 yield page
 
     @cached_property

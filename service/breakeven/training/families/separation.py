@@ -7,6 +7,7 @@ import numpy as np
 from breakeven.compiled import Floats, Ints
 from breakeven.datasets.rows import Rows
 from breakeven.model.provenance import FitSummary
+from breakeven.phrases import abridged
 from breakeven.training.families.special_codes import format_code
 
 _TERMS_NAMED = 10
@@ -20,9 +21,9 @@ def separation_remarks(rows: Rows, fit: FitSummary) -> Iterator[str]:
     if not causes and fit.get("deviance", np.inf) < _PERFECT_DEVIANCE:
         causes = ["the features together get every row right"]
     if causes:
-        more = f"; and {len(causes) - _TERMS_NAMED:,} more" * (len(causes) > _TERMS_NAMED)
+        named = abridged(causes, _TERMS_NAMED, separator="; ", last="; and ")
         yield (
-            f"the classes are separated in the training rows: {'; '.join(causes[:_TERMS_NAMED])}{more}. With no "
+            f"the classes are separated in the training rows: {named}. With no "
             "penalty such coefficients grow without end, so their size means nothing. Leave out --unpenalised, or "
             "merge or --ignore what separates"
         )
