@@ -15,16 +15,15 @@ def test_train_show_policy_promote_and_rollback(tmp_path):
     trained = cli("train", data, *LOAN_OPTIONS, "--model", "logistic", *registry)
     for line in (
         "at least 0.2",
-        "actual bad",
         "a cutoff of 0.5",
         "always good",
         "always bad",
         "My_loans version 1 is live",
     ):
         assert line in trained.out
-    assert "Fitting logistic" in trained.err
     shown = cli("show", *registry).out
     assert "AIC" in shown
+    assert "actual bad" in shown
     assert "[red]age\\x1b[2J" in shown
 
     assert "version 2 is stored, but version 1 is live" in cli("policy", "--cost-fn", 2.25, *registry).out

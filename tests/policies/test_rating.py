@@ -45,7 +45,8 @@ def test_policy_adds_them_and_later_policies_keep_them(registry):
     bound = before["probability"][0]
     assert not {"points", "grade"} & set(before.columns)
     shown = cli("policy", "--odds", 20, "--grades", f"low={bound!r}, high=1", "--promote", "--registry", registry).out
-    assert "600 points are odds of 20 good to 1 bad" in shown
+    assert "scale: none becomes points 600" in shown
+    assert "600 points are odds of 20 good to 1 bad" in cli("show", "--registry", registry).out
     breakeven.policy(registry=registry, pdo=30, promote=True)
     breakeven.policy(registry=registry, cost_fn=3, no_limits=True, promote=True)
     after = breakeven.load(registry=registry).score(ROWS)

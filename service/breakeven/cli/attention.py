@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from breakeven.evaluation.figures import Audit
+from breakeven.model.provenance import Provenance
 from breakeven.phrases import abridged
 from breakeven.registry.manifest import Manifest
 from breakeven.report.wording import (
@@ -11,14 +12,13 @@ from breakeven.report.wording import (
     inferred_note,
     listed,
     rule_remarks,
-    untested_rules_note,
     unworded_declines,
 )
 
 # Versions store their remarks as text, so the kinds are told apart by their words. Any other remark needs attention.
 # These are made on normal use and ask for nothing, so only `show` prints them.
 _ROUTINE = re.compile(
-    r"is a feature too, and may be made from|^rows that share a value of|^no case gets a probability under"
+    r"^rows that share a value of|^no case gets a probability under"
     r"|^the models were fitted on a weighted sample|^the candidates were compared on|^knn did best"
     r"|^left out the (first column|index)|^--history tried"
 )
@@ -31,6 +31,11 @@ _ABOUT_A_FEATURE = re.compile(r"(.+) (is a feature, and by its name .*)")
 _MOST_NAMED = 10
 
 
+def remarks_of(training: Provenance) -> list[str]:
+    """The remarks for the terminal. A cost column is often a feature, which only matters if it follows a hidden one."""
+    return [remark for remark in training.remarks if "is a feature too, and may be made from" not in remark]
+
+
 def background(remarks: Iterable[str]) -> list[str]:
     return [remark for remark in remarks if _BACKGROUND.search(remark)]
 
@@ -38,7 +43,7 @@ def background(remarks: Iterable[str]) -> list[str]:
 def training_warnings(manifest: Manifest) -> Iterator[str]:
     """Yield the warnings about the data and the fit, such as of a leak."""
     by_feature = {}
-    for remark in manifest.training.remarks:
+    for remark in remarks_of(manifest.training):
         if found := _ABOUT_A_FEATURE.fullmatch(remark):
             by_feature[found[1]] = found[2]
         elif not (_ROUTINE.search(remark) or _BACKGROUND.search(remark)):
@@ -55,14 +60,13 @@ def policy_warnings(manifest: Manifest) -> Iterator[str]:
         if ratios := [_ratio(group["group"], audit) for group in audit["groups"] if group.get("adverse")]:
             yield (
                 f"Adverse impact by {column}, with an impact ratio under 0.8 against “{audit['reference']}”: "
-                f"{listed(ratios, most=_MOST_NAMED)}.{_proxy(column, audit)}"
+                f"{listed(ratios, most=_MOST_NAMED)}.{_proxy(audit)}"
             )
     if training.overrun:
         yield f"The rules overrun a cap, so a release needs --force. {training.overrun}."
     yield from _merged(rule_remarks(metrics.get("rules", {}), training.rule_notes), "rule ")
     unworded = unworded_declines(training.main_reasons) if training.spec.reason_codes else None
-    untested = untested_rules_note(metrics, training.rule_notes)
-    yield from filter(None, (untested, unworded, inferred_note(manifest.threshold)))
+    yield from filter(None, (unworded, inferred_note(manifest.threshold)))
 
 
 def passed_audits(manifest: Manifest) -> Iterator[str]:
@@ -71,7 +75,7 @@ def passed_audits(manifest: Manifest) -> Iterator[str]:
         ratios = {g["group"]: ratio for g in audit["groups"] if (ratio := g.get("adverse_impact_ratio")) is not None}
         if ratios and not any(group.get("adverse") for group in audit["groups"]):
             lowest = _ratio(min(ratios, key=ratios.__getitem__), audit)
-            proxy = _proxy(column, audit)
+            proxy = _proxy(audit)
             yield f"Audit by {column}: no group is marked adverse. The lowest impact ratio is for {lowest}.{proxy}"
 
 
@@ -80,8 +84,10 @@ def _ratio(name: str, audit: Audit) -> str:
     return f"“{name}” ({figure(group.get('adverse_impact_ratio'), 2)})"
 
 
-def _proxy(column: str, audit: Audit) -> str:
-    return f" {proxies[0]['feature']} stands in for {column}." if (proxies := audit.get("proxies")) else ""
+def _proxy(audit: Audit) -> str:
+    if not (proxies := audit.get("proxies")):
+        return ""
+    return f" The closest proxy is {proxies[0]['feature']} (Cramér's V {proxies[0]['cramers_v']:.2f})."
 
 
 def _merged(remarks: dict[str, str], noun: str = "") -> Iterator[str]:

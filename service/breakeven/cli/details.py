@@ -6,6 +6,7 @@ from typing import Final
 
 from msgspec import to_builtins
 
+from breakeven.cli.attention import remarks_of
 from breakeven.cli.display import Copyable, print_json, table
 from breakeven.cli.scorecard import card_and_grades, scorecard_cost
 from breakeven.cli.standing import changes_of_publishing, release_status
@@ -25,6 +26,7 @@ from breakeven.report.wording import (
     figure,
     fixed,
     inferred_note,
+    label_in_words,
     listed,
     percent,
     rule_remarks,
@@ -48,7 +50,7 @@ def print_version_json(registry: Registry, name: str, version: int | None, *, ju
 def full_description(registry: Registry, manifest: Manifest) -> Iterator[str]:
     training, metrics = manifest.training, manifest.metrics
     yield from rows_used(training)
-    yield from (f"  Note: {remark}." for remark in training.remarks)
+    yield from (f"  Note: {remark}." for remark in remarks_of(training))
     yield from columns_read(training, len(training.columns))
     yield from _strongest_features(training)
     if windows := window_options(training.spec):
@@ -58,7 +60,7 @@ def full_description(registry: Registry, manifest: Manifest) -> Iterator[str]:
     yield from card_and_grades(manifest)
     yield from _coefficients(training.fit)
     yield ""
-    yield from decision(manifest.threshold, manifest.classes)
+    yield from decision(manifest)
     yield from _policy_details(manifest.threshold, manifest.classes)
     yield from (f"  {line}" for line in feedback_options(training.spec))
     yield from ("", f"On the {metrics['rows']:,} test rows, which chose nothing:")
@@ -80,8 +82,9 @@ def _release_row(release: Release) -> tuple[str, ...]:
     return release.at, release.action, f"version {release.version}{beside}", release.by, why
 
 
-def decision(policy: PolicyAnalysis, classes: Sequence[Label]) -> Iterator[str]:
+def decision(manifest: Manifest) -> Iterator[str]:
     """Yield a line that says how the version decides, and then its costs, or its bands and caps."""
+    policy, classes = manifest.threshold, manifest.classes
     costs = policy["costs"]
     if policy["empirical"] is None:
         if _is_most_probable(policy, classes):
@@ -99,7 +102,8 @@ def decision(policy: PolicyAnalysis, classes: Sequence[Label]) -> Iterator[str]:
     source = {"bayes": "set by the costs", "limit": f"the cheapest that holds {limits}", "fixed": "fixed by hand"}
     names = {"fp": "a false alarm", "fn": "a miss", "tp": "a catch", "tn": "a right pass"}
     cost_texts = {name: cost if isinstance(cost, str) else f"{cost:g}" for name, cost in costs.items() if cost}
-    yield f"Decision: {classes[1]} when its probability is at least {cutoff} ({source[policy['method']]})."
+    positive = label_in_words(classes[1], manifest.training.spec.target)
+    yield f"Decision: {positive} when its probability is at least {cutoff} ({source[policy['method']]})."
     yield f"  Costs: {', '.join(f'{names[name]} {cost}' for name, cost in cost_texts.items())}."
 
 
@@ -171,7 +175,8 @@ def columns_read(training: Provenance, most: int) -> Iterator[str]:
     """Yield a table of how the columns were read, which names at most `most` of each kind."""
     groups: dict[str, list[str]] = {}
     windowed = _windowed(training.spec)
-    for column in training.columns:
+    # Where some go unnamed, those with a note on how they were read come first.
+    for column in sorted(training.columns, key=lambda column: len(training.columns) > most and not column.note):
         use = {"number": "numbers", "category": "categories", "boolean": "booleans"}.get(column.kind, "dates")
         name = column.name + (f" ({column.note})" if column.note and column.name not in windowed else "")
         groups.setdefault(use if column.use == "feature" else column.use, []).append(name)

@@ -14,8 +14,8 @@ from typing import Any, TextIO
 from rich.cells import cell_len, chop_cells
 
 PIPED_WIDTH = 120
-# A table's text columns are squeezed no further than this.
-_NARROWEST_COLUMN = 16
+# A table's text column is squeezed no further than this, and its words are only cut if they are longer than this.
+_NARROWEST_COLUMN, _LONGEST_WORD = 16, 30
 
 # A command in a sentence, in backticks or after a colon, counts as one word, so that it can be copied.
 _WORD = re.compile(r"(?<=: )breakeven [a-z]+ --.*|(?:`[^`]*`|\S)+")
@@ -136,10 +136,13 @@ def _column_widths(columns: Sequence[Sequence[str]], text_columns: int) -> list[
         return max([1, *(cell_len(line) for cell in cells for line in cell.split("\n"))])
 
     sizes, room = list(map(widest, columns)), width() - 2 * len(columns)
-    least = [
-        min(sizes[index], _NARROWEST_COLUMN) if index < text_columns else widest([*header.split(), *cells])
-        for index, (header, *cells) in enumerate(columns)
-    ]
+    least = []
+    for index, (header, *cells) in enumerate(columns):
+        if index < text_columns:
+            longest_word = min(widest(" ".join(cells).split()), _LONGEST_WORD)
+            least.append(min(sizes[index], max(_NARROWEST_COLUMN, longest_word)))
+        else:
+            least.append(widest([*header.split(), *cells]))
     while sum(sizes) > room and sizes != least:
         sizes[max(range(len(sizes)), key=lambda index: sizes[index] - least[index])] -= 1
     return sizes

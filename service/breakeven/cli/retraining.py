@@ -86,7 +86,7 @@ def retrain(
         status = [f"{stored}."]
     remarks = (f"{remark}." for remark in comparison["remarks"])
     show_sections(
-        [learned, next(decision(manifest.threshold, manifest.classes)), *verdict(comparison)],
+        [learned, next(decision(manifest)), *verdict(comparison)],
         [*training_warnings(manifest), *policy_warnings(manifest), *remarks],
         Section(comparison_figures(comparison), 1),
         Section((f"Note: {remark}." for remark in background(record.remarks)), 2),

@@ -15,7 +15,7 @@ from breakeven.report.wording import between, figure, fixed, percent
 
 app = Typer()
 
-_LEVELS_NAMED = 6
+_LEVELS_NAMED = 12
 
 
 @app.command()

@@ -11,7 +11,7 @@ from breakeven.cli.scorecard import scorecard_cost
 from breakeven.cli.standing import change_lines, changes_of_publishing, command_for, release_status
 from breakeven.registry.catalog import Registry
 from breakeven.registry.manifest import Manifest
-from breakeven.report.wording import between, figure, fixed, percent
+from breakeven.report.wording import between, figure, fixed, label_in_words, percent
 
 if TYPE_CHECKING:
     from breakeven.registry.changes import Change
@@ -56,7 +56,7 @@ def show_summary(registry: Registry, name: str, version: int | None, next_steps:
     manifest = registry.manifest(name, version)
     training, metrics = manifest.training, manifest.metrics
     show_sections(
-        [*details.decision(manifest.threshold, manifest.classes), _saving(manifest)],
+        [*details.decision(manifest), _saving(manifest)],
         [*training_warnings(manifest), *policy_warnings(manifest)],
         Section(details.total_costs(metrics), 2),
         Section(details.rule_prices(metrics), 4),
@@ -84,13 +84,13 @@ def show_revision(registry: Registry, name: str, version: int | None) -> None:
     else:
         changed = changes(read_model(registry, name, old.version), read_model(registry, name, version))
         title = f"Changes from version {old.version}:"
-    subjects = {change.subject for change in changed}
-    decision = next(details.decision(new.threshold, new.classes))
+    repriced = new.metrics.get("rules") != old.metrics.get("rules")
+    decision = next(details.decision(new))
     show_sections(
         [*changes_section(changed, title, most=12).lines, decision],
         policy_warnings(new),
         Section(_effect(old, new, same_costs=old.threshold["costs"] == new.threshold["costs"])),
-        Section(details.rule_prices(new.metrics) if "rules" in subjects else (), 1),
+        Section(details.rule_prices(new.metrics) if repriced else (), 1),
         Section(release_status(registry, new)),
     )
 
@@ -106,12 +106,15 @@ def changes_section(changes: Sequence["Change"], title: str = "What changes:", m
 
 def where_the_rest_is(registry: Registry, manifest: Manifest) -> list[str]:
     card = "the scorecard, " * ("card" in manifest.training.fit)
-    return [f"For the rest, such as {card}the columns and all test figures:", command_for("show", registry, manifest)]
+    return [
+        f"For the rest, such as {card}the candidates and all test figures:",
+        command_for("show", registry, manifest),
+    ]
 
 
 def _saving(manifest: Manifest) -> str:
     cost, rows = manifest.metrics["cost"], manifest.metrics["rows"]
-    best = min(cost["blankets"], key=cost["blankets"].__getitem__)
+    best = label_in_words(min(cost["blankets"], key=cost["blankets"].__getitem__), manifest.training.spec.target)
     share = f"{percent(cost['savings'])} of what perfect foresight would save"
     share += f" (95% interval {between(cost['savings_interval'], percent)})"
     if cost["savings_interval"] and cost["savings_interval"][0] > 0:
@@ -137,7 +140,7 @@ def _windows(manifest: Manifest) -> Section:
     for remark in manifest.training.remarks:
         if found := re.match(r"--history tried \d+ windows, and kept the (\d+)", remark):
             options = details.window_options(manifest.training.spec)
-            return Section([f"{remark}.", *options[len(options) - int(found[1]) :]])
+            return Section([f"{remark}. As options:", *options[len(options) - int(found[1]) :]])
     return Section(())
 
 
