@@ -114,7 +114,8 @@ def where_the_rest_is(registry: Registry, manifest: Manifest) -> list[str]:
 
 def _saving(manifest: Manifest) -> str:
     cost, rows = manifest.metrics["cost"], manifest.metrics["rows"]
-    best = label_in_words(min(cost["blankets"], key=cost["blankets"].__getitem__), manifest.training.spec.target)
+    totals = {choice: total or 0.0 for choice, total in cost["blankets"].items()}
+    best = label_in_words(min(totals, key=totals.__getitem__), manifest.training.spec.target)
     share = f"{percent(cost['savings'])} of what perfect foresight would save"
     share += f" (95% interval {between(cost['savings_interval'], percent)})"
     if cost["savings_interval"] and cost["savings_interval"][0] > 0:
