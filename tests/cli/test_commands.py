@@ -30,7 +30,9 @@ def test_train_show_policy_promote_and_rollback(tmp_path):
     assert cli("promote", "--version", 2, "--reason", "new losses", *registry, "--json").json()["version"] == 2
     live = cli("show", *registry, "--json").json()
     assert (live["metrics"]["threshold"], live["history"][-1]["reason"]) == (0.1, "new losses")
-    assert cli("rollback", *registry).out.endswith("threshold: 0.1 becomes 0.2\n\nMy_loans version 1 is live.\n")
+    rolled_back = cli("rollback", *registry).out
+    assert "threshold: 0.1 becomes 0.2" in rolled_back
+    assert rolled_back.endswith("My_loans version 1 is live.\n")
     (listed,) = cli("list", *registry, "--json").json()["models"]
     assert (listed["live"], [version["threshold"] for version in listed["versions"]]) == (1, [0.2, 0.1])
 

@@ -37,8 +37,8 @@ def test_the_summary_counts_them(book, tmp_path):
     labels = [part for role, own in CLASSES.items() for label in own for part in (f"--{role}", label)]
     costs = "--cost-fp", 1, "--cost-fn", 4, "--model", "logistic"
     out = cli("train", path, "--target", "status", *labels, *costs, "--registry", tmp_path / "models").out
-    assert "10 with no label" in out
-    assert "50 labelled Current" in out
+    assert "10 row(s) with no label" in out
+    assert "50 row(s) labelled Current" in out
 
 
 def test_any_label_of_a_class_is_an_outcome_and_can_be_compared_on(book, tmp_path):

@@ -195,7 +195,8 @@ def test_the_shown_config_trains_the_same_card(tmp_path):
     PLAIN.write_csv(data := tmp_path / "loans.csv")
     pl.DataFrame([*INCUMBENT, *bins("age", ["below 30", "from 30"])]).write_csv(tmp_path / "card.csv")
     registry = ["--registry", tmp_path / "models"]
-    assert "from 700 to below 1500" in cli("train", data, *LOAN_OPTIONS, "--card", tmp_path / "card.csv", *registry).out
+    cli("train", data, *LOAN_OPTIONS, "--card", tmp_path / "card.csv", *registry)
+    assert "from 700 to below 1500" in cli("show", *registry).out
     (tmp_path / "again.toml").write_text(cli("show", "--config", *registry).out)
     cli("train", data, "--config", tmp_path / "again.toml", *registry)
     first, second = (breakeven.load(registry=registry[1], version=version) for version in (1, 2))

@@ -3,7 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import lru_cache
 from itertools import chain
@@ -71,15 +71,18 @@ class Database(ABC):
         Where they do not, the others get `pause` seconds after each turn.
         """
         remaining = deque(parts)
-        total = len(remaining)
+
+        def write_next(connection: Connection) -> None:
+            write(connection, part := remaining.popleft())
+            progress.count(len(part) if isinstance(part, Sized) else 1, "rows of the log changed")
+
         while remaining:
-            progress.report("Writing to the log", total - len(remaining), total)
             with self.transaction() as connection:
-                write(connection, remaining.popleft())
+                write_next(connection)
                 # The first part may have waited for the lock.
                 deadline = time.monotonic() + TURN_SECONDS
                 while remaining and seconds_until(deadline) and (self.single_writer or not locking):
-                    write(connection, remaining.popleft())
+                    write_next(connection)
             if remaining and self.single_writer:
                 time.sleep(pause)
 
