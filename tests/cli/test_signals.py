@@ -1,6 +1,7 @@
 """Commands that are stopped midway, as real processes."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -25,6 +26,10 @@ def wait_until(condition):
         assert time.monotonic() < deadline
         time.sleep(0.01)
     return found
+
+
+def beside_progress(errors):
+    return [line for line in errors.splitlines() if not re.search(r"\(\d+s\)$", line)]
 
 
 @contextmanager
@@ -62,7 +67,7 @@ def test_a_stopped_score_leaves_no_draft(registry, tmp_path, data, output, stop)
     with running(*BREAKEVEN, "score", tmp_path / data, *options) as process:
         wait_until(lambda: any(out.iterdir()))
         process.send_signal(stop)
-        assert (process.communicate(timeout=120)[1], process.returncode) == ("", 128 + stop)
+        assert (beside_progress(process.communicate(timeout=120)[1]), process.returncode) == ([], 128 + stop)
     assert not any(out.iterdir())
 
 
@@ -92,8 +97,8 @@ def test_a_stopped_train_leaves_nothing(tmp_path, send, stop, worked):
         wait_until(lambda: len(busy_workers()) == 2)
         send(process.pid, stop)
         # Every process that it started holds this pipe, so the pipe's end is theirs too.
-        lines = process.communicate(timeout=60)[1].splitlines()
-    assert [line for line in lines if not line.endswith("...")] == []
+        errors = process.communicate(timeout=60)[1]
+    assert beside_progress(errors) == []
     assert process.returncode == (-stop if stop == signal.SIGKILL else 128 + stop)
     assert not any(scratch.iterdir())
     assert not any(Path("/dev/shm").glob(f"*loky-{process.pid}-*"))

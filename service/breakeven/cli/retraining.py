@@ -84,12 +84,13 @@ def retrain(
         ]
     else:
         status = [f"{stored}."]
-    remarks = (f"{remark}." for remark in comparison["remarks"])
+    notes = background([*record.remarks, *comparison["remarks"]])
+    remarks = (f"{remark}." for remark in comparison["remarks"] if remark not in notes)
     show_sections(
         [learned, next(decision(manifest)), *verdict(comparison)],
         [*training_warnings(manifest), *policy_warnings(manifest), *remarks],
         Section(comparison_figures(comparison), 1),
-        Section((f"Note: {remark}." for remark in background(record.remarks)), 2),
+        Section((f"Note: {remark}." for remark in dict.fromkeys(notes)), 2),
         changes_section(changes),
         Section([*status, *where_the_rest_is(catalog, manifest)]),
     )
