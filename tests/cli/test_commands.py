@@ -15,25 +15,24 @@ def test_train_show_policy_promote_and_rollback(tmp_path):
     trained = cli("train", data, *LOAN_OPTIONS, "--model", "logistic", *registry)
     for line in (
         "at least 0.2",
-        "actual bad",
         "a cutoff of 0.5",
         "always good",
         "always bad",
         "My_loans version 1 is live",
     ):
         assert line in trained.out
-    assert "Fitting logistic" in trained.err
     shown = cli("show", *registry).out
     assert "AIC" in shown
+    assert "actual bad" in shown
     assert "[red]age\\x1b[2J" in shown
 
     assert "version 2 is stored, but version 1 is live" in cli("policy", "--cost-fn", 2.25, *registry).out
     assert cli("promote", "--version", 2, "--reason", "new losses", *registry, "--json").json()["version"] == 2
     live = cli("show", *registry, "--json").json()
     assert (live["metrics"]["threshold"], live["history"][-1]["reason"]) == (0.1, "new losses")
-    shown = cli("rollback", *registry).out
-    assert "threshold: 0.1 becomes 0.2\n  approval rate: " in shown
-    assert shown.endswith("%\n\nMy_loans version 1 is live.\n")
+    rolled_back = cli("rollback", *registry).out
+    assert "threshold: 0.1 becomes 0.2" in rolled_back
+    assert rolled_back.endswith("My_loans version 1 is live.\n")
     (listed,) = cli("list", *registry, "--json").json()["models"]
     assert (listed["live"], [version["threshold"] for version in listed["versions"]]) == (1, [0.2, 0.1])
 

@@ -3,7 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import lru_cache
 from itertools import chain
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from sqlalchemy import URL, Connection, NullPool, TableClause, create_engine
 from sqlalchemy.exc import SQLAlchemyError
 
+from breakeven import progress
 from breakeven.errors import UnavailableError
 
 ROWS_AT_ONCE = 500
@@ -70,13 +71,18 @@ class Database(ABC):
         Where they do not, the others get `pause` seconds after each turn.
         """
         remaining = deque(parts)
+
+        def write_next(connection: Connection) -> None:
+            write(connection, part := remaining.popleft())
+            progress.count(len(part) if isinstance(part, Sized) else 1, "rows of the log changed")
+
         while remaining:
             with self.transaction() as connection:
-                write(connection, remaining.popleft())
+                write_next(connection)
                 # The first part may have waited for the lock.
                 deadline = time.monotonic() + TURN_SECONDS
                 while remaining and seconds_until(deadline) and (self.single_writer or not locking):
-                    write(connection, remaining.popleft())
+                    write_next(connection)
             if remaining and self.single_writer:
                 time.sleep(pause)
 
