@@ -21,10 +21,11 @@ _VALUE_KINDS = dict.fromkeys(("sum", "mean"), _NUMBERS) | dict.fromkeys(("min", 
 
 
 class Definitions:
-    """The variables that formulas define, each after those that it reads. `find_given` finds the data's own columns.
+    """The variables that formulas define, in dependency order. `find_given` looks up a raw column of the data.
 
-    A window or a list's test inside a formula becomes a variable too, named by its text, and is among the `inline`.
-    A fetched variable's formula is rewritten in the data's own columns, so that it means the same in any version.
+    Windows and list tests are `fetched`: their values come from outside the row. One that is written inside a larger
+    formula becomes an `inline` variable, named by its text. Windows are rewritten in terms of raw columns, so that they
+    mean the same in any version. `asker` is the option that a formula came from, for error messages.
     """
 
     def __init__(self, find_given: Finder, spec: Spec) -> None:
@@ -38,7 +39,7 @@ class Definitions:
         return {name: fetch for name, fetch in self.fetched.items() if isinstance(fetch, Window)}
 
     def population(self) -> Formula | None:
-        """`where` in the data's own columns, if it matters to history: rows outside it get no assumed outcome."""
+        """Return `--where` in terms of raw columns, if it limits which earlier cases get an assumed outcome."""
         spec = self._spec
         if spec.where is None or spec.assume is None or spec.label_delay is None:
             return None

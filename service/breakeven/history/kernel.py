@@ -117,7 +117,8 @@ def aggregate(
     for key in range(len(starts) - 1):
         members = order[starts[key] : starts[key + 1]]
         size, count = len(members), 0
-        # A step is a leaf and a moment: an even one for a removal, and the odd one after it for a read and an addition.
+        # Each step is packed as moment * size + leaf, so that sorting orders the steps. At moment 2e, entry e removes
+        # the entry that it replaces. At moment 2e + 1, it reads its windows and is added.
         for leaf, entry in enumerate(members):
             times[leaf] = values[entry, 0]
             if entry >= stored:

@@ -27,7 +27,8 @@ from breakeven.options.exported import WEIGHT, WINDOWS
 class History:
     """Cases as windows read them: their times, ids and encoded columns. The target's column holds their outcomes.
 
-    An export is `sampled`, since it lacks some cases. If it has all the windows' values, those are `logged`.
+    `sampled` marks a table with a weight column, such as an export, which lacks cases that windows would count.
+    `logged` holds the window values that an export carries, if it has all of them.
     """
 
     times: Floats
@@ -50,7 +51,7 @@ class History:
 
 
 class Computed(NamedTuple):
-    """A table's rows by its windows, the rows' times, and when the history starts, unless the values were logged."""
+    """Window values (rows by windows), each row's time, and the history's first time (None for logged values)."""
 
     values: Floats
     times: Floats
@@ -198,13 +199,14 @@ def _refuse_rounded_keys(windows: Windows, frame: pl.DataFrame) -> None:
             )
 
 
-def _case_numbers(history: History, own: int, target: str) -> Ints:
-    """Number the cases. A row with no id is a case of its own, unless the earlier rows overlap the last `own` ones.
+def _case_numbers(history: History, table_rows: int, target: str) -> Ints:
+    """Number the cases. The last `table_rows` rows are the table's, and the rest come from earlier tables.
 
-    Then a row that is in both, with the same time and values, is one case.
+    Rows that share an id are one case. A row with no id is a case by itself, unless the two parts overlap in time:
+    then a row that is in both, with the same time and values, is one case.
     """
     unnamed: Ints = np.arange(len(history.times))
-    split = len(unnamed) - own
+    split = len(unnamed) - table_rows
     before, after = np.split(history.times, [split])
     if history.ids.has_nulls() and np.nanmax(before, initial=-np.inf) > np.nanmin(after, initial=np.inf):
         rows = row_numbers([history.times, *(column for name, column in history.columns.items() if name != target)])

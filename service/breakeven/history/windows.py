@@ -78,7 +78,7 @@ class Windows:
         return all(set(cell.split()).issuperset(self.checksums()) for cell in set(cells) if cell)
 
     def outcomes(self, labels: Floats) -> Floats:
-        """Replace each encoded label with the first label of its class, as the log does. Those of none become NaN."""
+        """Replace each encoded label with the first label of its class, as the log does, or NaN if it is in neither."""
         spec, outcomes = self.spec, np.full(len(labels), np.nan) if self.spec.negative else labels.copy()
         for of_class in filter(None, (spec.negative, spec.positive)):
             outcomes[np.isin(labels, list(map(text_value, of_class)))] = text_value(of_class[0])

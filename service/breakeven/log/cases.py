@@ -5,8 +5,8 @@ become one case, and which of them represents it.
 
     decision_id, decided_at, version, caller_id, case_time, group_value, inputs, prediction, choice
                 these come from the decision that represents the case
-    in_actual   whether this row stands for the case in the facts: what was really done, and what it cost
-    in_estimates  whether it does in everything else. A case has two rows if these need different decisions
+    in_actual   whether this row represents the case in the actual figures: what was really done, and what it cost
+    in_estimates  whether it represents the case everywhere else. If two decisions are needed, a case has two rows
     time        its `--time` value, or else when its version first made this choice for it
     arrival     the id of that first decision
     tie         orders the cases of one request, which share the server's clock. Empty where a case has its own time
@@ -238,14 +238,14 @@ class CaseLog:
     def _reporting_terms(self, version: int) -> list[VersionTerms]:
         """Return the terms that say how a version's outcomes are reported. The first to have an option decides it."""
         subject, decider = self.terms(), self.terms(version)
-        # A later policy of the same fitted model has only dropped an option if the user asked for that.
+        # A revised policy inherits these options, so if it lacks one, the user removed it: do not fall back.
         is_revised = subject.fitted == decider.fitted and version < (self.model.version or 0)
         return [subject] if is_revised else [subject, decider]
 
     def _weigh_and_label(self, cases: pl.DataFrame, version: int) -> pl.DataFrame:
         """Add each case's maturity, outcome and weight."""
-        both, decider = self._reporting_terms(version), self.terms(version)
-        assumption = next((t.classes[t.feedback.assume] for t in both if t.feedback.assume is not None), None)
+        reporting, decider = self._reporting_terms(version), self.terms(version)
+        assumption = next((t.classes[t.feedback.assume] for t in reporting if t.feedback.assume is not None), None)
         mature = pl.col("time") <= self.mature_until(version)
         withdrawn, explored = pl.col("withdrawn").fill_null(False), pl.col("turned_away").is_not_null()
         assumed = mature & pl.col("approved") & pl.col("label").is_null() & ~withdrawn & (assumption is not None)

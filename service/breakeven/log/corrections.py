@@ -66,7 +66,7 @@ class Corrections:
             return faults
         case = self._of_case(last.decision)
         if len(case) > 1 and last.decision.decision_id not in self._current:
-            self._settle(case)
+            self._unify_labels(case)
         for match in matches:
             entry, decision = _entry_for(reported, match), match.decision
             given, changes = (
@@ -76,8 +76,9 @@ class Corrections:
             for part, value in changes.items():
                 if given.setdefault(part, value) != value:
                     return [(part, "differs from an earlier row's for the same decision; keep one")]
-            is_new_witness = bool(changes) and entry.source is not None and entry not in self._known
-            self._apply(entry, decision, always=is_new_witness)
+            # A source that confirms the current outcome is recorded too, but only once.
+            is_new_source = bool(changes) and entry.source is not None and entry not in self._known
+            self._apply(entry, decision, always=is_new_source)
         for match in case if len(case) > len(matches) else ():
             self._correct(reported, match)
         return []
@@ -93,8 +94,8 @@ class Corrections:
                 unchanged += decision_id not in appended
         return recorded, corrected, unchanged
 
-    def _settle(self, case: Sequence[Match]) -> None:
-        """Give the latest label to those of a case's decisions that have another, as an older release left them."""
+    def _unify_labels(self, case: Sequence[Match]) -> None:
+        """Give a case's latest label to its decisions that have another. Older releases could leave them unequal."""
         labelled = [match.decision for match in case if match.decision.label is not None]
         latest = max(labelled, key=lambda decision: (decision.recorded_at, decision.decision_id), default=None)
         for match in case:

@@ -89,7 +89,10 @@ def logged_groups(page: pl.DataFrame) -> Ints:
 
 @contextmanager
 def reporting_version_mismatch(model: Model) -> Iterator[None]:
-    """Raise `DamagedError` if decisions do not fit the model. Those with no checksum are matched to it only by time."""
+    """Raise `DamagedError` if logged decisions do not fit the model.
+
+    Old decisions have no checksum and are matched to a version by time, so they may be those of another model.
+    """
     try:
         yield
     except (RowError, KeyError, ValidationError):

@@ -36,9 +36,9 @@ class Exported:
 def export(log: CaseLog, period: Period, output: str, *, details: bool = False) -> Exported:
     """Write the model's fields and the outcome to a table, for the labelled cases of all versions with those fields."""
     model = log.model
-    surveys = {version: coverage_of(log, version, period) for version in log.versions}
-    biased = {version for version, coverage in surveys.items() if coverage.selective or coverage["unexplorable"]}
-    weighted, grouped = (any(coverage[count] for coverage in surveys.values()) for count in ("weighted", "grouped"))
+    coverages = {version: coverage_of(log, version, period) for version in log.versions}
+    biased = {version for version, coverage in coverages.items() if coverage.selective or coverage["unexplorable"]}
+    weighted, grouped = (any(coverage[count] for coverage in coverages.values()) for count in ("weighted", "grouped"))
     # A weight column also tells `retrain` not to apply these two options, which describe the user's own tables.
     # And it says that the windows' values are the logged ones, which these rows alone could not give.
     weighted |= bool(model.provenance.spec.weight or model.provenance.spec.prevalence or model.windows)
@@ -50,7 +50,7 @@ def export(log: CaseLog, period: Period, output: str, *, details: bool = False) 
     def frames() -> Iterator[pl.DataFrame]:
         nonlocal lacking, selective
         any_rows = False
-        for version in surveys:
+        for version in coverages:
             for page in log.pages(version, period, inputs=True):
                 table, cases = training_table(log, page, grouped=grouped)
                 lacking += page["label"].count() - len(table)
@@ -73,9 +73,9 @@ def export(log: CaseLog, period: Period, output: str, *, details: bool = False) 
             old = " that is as old as the label delay" if young else ""
             raise NotFoundError(f"no decision of {model.name}{old} has an outcome; add some with `breakeven outcomes`")
 
-    young = sum(coverage["young"] for coverage in surveys.values())
+    young = sum(coverage["young"] for coverage in coverages.values())
     rows = write_table(frames(), output)
-    unlabelled = max(sum(coverage["cases"] for coverage in surveys.values()) - young - rows - lacking, 0)
+    unlabelled = max(sum(coverage["cases"] for coverage in coverages.values()) - young - rows - lacking, 0)
     target = model.provenance.spec.target
     return Exported(model.name, rows, target, weighted, selective, young, unlabelled, lacking, removed)
 

@@ -1,4 +1,4 @@
-"""What reading a version's cases needs to know of it. This is small, so it is kept for every version in the log."""
+"""The few facts about a version that are needed to read its cases. They are cached for every logged version."""
 
 from dataclasses import dataclass
 from hashlib import blake2b

@@ -92,7 +92,7 @@ def backfill(
         load_cases(store, streams, cases, horizon)
         if meanwhile := [stream for stream in catalog.read_streams(store) if stream not in streams]:
             fill(store, meanwhile, approving, None)
-        # Last, so that no version is served on the strength of a part of the table.
+        # Servers take the spans as proof that the history is long enough, so they are widened only after the load.
         held = (name for name, values in fields.items() if not np.isnan(values).all())
         catalog.widen_spans(store, dict.fromkeys((ANY_FIELD, *held), span))
     remarks = [*table.remarks]
@@ -170,7 +170,7 @@ def _cases(
     outcomes: Floats,
     fields: dict[str, Floats],
 ) -> EarlierCases:
-    """Build each id's case, with its first time and latest values. A row with no id is known by its values."""
+    """Build each id's case, with its first time and latest values. A row with no id is identified by its values."""
     hasher, times = store.hasher, history.times
     names = history.ids.replace("", None)
     if names.has_nulls():

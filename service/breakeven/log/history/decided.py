@@ -1,4 +1,4 @@
-"""What the logged decisions say of their cases, for the history: each one's first time, latest values and outcome."""
+"""Read each case's first time, latest values and outcome from its logged decisions, for the history."""
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -100,7 +100,7 @@ def outcome_of(decisions: Sequence[Decided], approving: Collection[str]) -> floa
 
 
 def settle(store: Store, connection: Connection, decisions: Collection[Identified], approving: Collection[str]) -> None:
-    """Bring the outcomes of these decisions' cases into line with the log, as it stands in this transaction."""
+    """Recompute the history's outcome for these decisions' cases from the log, as this transaction sees it."""
 
     def outcomes(known: dict[int, Stored]) -> dict[int, float]:
         cases = decisions_by_case(store, connection, decisions) if known else {}

@@ -33,7 +33,7 @@ KeyedRow = tuple[str, int]
 class Arrivals(Struct, gc=False):
     """Rows that are ready to enter the history. `Fetcher.run` gives them the `values` that they fetched.
 
-    `subjects` has each row's value for each of the lists' tests, and `fields` the columns that any row holds.
+    `subjects` has, for each list test, each row's value to look up. `fields` names the columns that any row holds.
     """
 
     fetcher: "Fetcher"
@@ -56,7 +56,10 @@ class Arrivals(Struct, gc=False):
         return Arrivals(self.fetcher, self.streams, self.live, *parts, self.fields, self.values[rows])
 
     def unsettled(self, approved: Sequence[bool]) -> list[int]:
-        """The rows whose answers the history does not expect. A new case enters as approved, since most are."""
+        """Return the rows whose stored outcome disagrees with their decision, and must be updated.
+
+        A case enters the history before it is scored. It is stored as approved, since most cases are.
+        """
         if not (self.live and any(stream.target for stream in self.streams)):
             return []
         rows = enumerate(zip(self.cases, approved, strict=True))
@@ -98,7 +101,8 @@ class Fetcher:
     def check_ready(self, patience: float | None, *, rolled_back: bool = False) -> None:
         """Raise unless the version's lists exist and the history is as long as its features' windows.
 
-        After a rollback the history counts as long enough, from then on. Filling it gets `patience` seconds.
+        Wait up to `patience` seconds for new streams to be filled. A rollback must not be refused, so with
+        `rolled_back` a history that is too short is recorded as long enough.
         """
         model, history = self._model, self.history
         if (fetched := model.fetched) is None:
@@ -177,6 +181,7 @@ class Fetcher:
             ):
                 rows = [row for row, key in enumerate(keyed) if not key or (store.model, key[0]) not in answered]
                 for row in set(range(len(cases))).difference(rows):
+                    # Any finite outcome keeps the row out of `Arrivals.unsettled`.
                     cases[row].outcome = 0.0
                 cases = [cases[row] for row in rows]
             windows = (

@@ -66,7 +66,7 @@ class Change:
     read_at: Floats | None = None
 
     def touched(self) -> dict[int, int]:
-        """Number the keys whose entries this reads or changes."""
+        """Return an index for each key whose entries this change reads or writes."""
         keys = dict.fromkeys(self.keys) | dict.fromkeys(key for key, _ in self.stored)
         keys.pop(NO_KEY, None)
         return {key: index for index, key in enumerate(keys)}

@@ -58,7 +58,7 @@ def inputs_for(log: CaseLog, model: Model, page: pl.DataFrame, others: Iterable[
 
 
 def _respelled(texts: list[Any], fetched: Fetched) -> list[Any]:
-    """Spell each value in one way, since one version may have logged as a hash a text that another knew."""
+    """Normalise category values: one version may have logged a value's hash, and another its text."""
     read = TextValues((), (), "category").code
     spelled = fetched.speller.spell(
         np.array([math.nan if text is ABSENT else read(text) for text in texts]), "category"

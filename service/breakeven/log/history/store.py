@@ -242,7 +242,7 @@ class Store:
 
 
 def as_entry_id(case: Any) -> Any:
-    """Shorten a case's id, or an array of them, to the 53 bits that a float holds. That is ample within a few keys."""
+    """Shorten a case's id, or an array of them, to a float's 53 bits. Only a few keys' entries are ever compared."""
     return case % 2**53 * 1.0
 
 

@@ -135,7 +135,7 @@ class ModelHistory:
         self.horizon = catalog.horizon_of(self.streams, self._latest)
 
     def _fill(self, new: Mapping[Stream, float | None], unaware_since: float, done: Event) -> None:
-        """Fill streams. One that was filled before can lack only the cases that this worker decided unaware of it."""
+        """Fill streams. One that was filled before lacks only the cases decided before this worker learned of it."""
         started, streams = time.time(), list(new)
         try:
             if empty := [stream for stream, filled_at in new.items() if filled_at is None]:

@@ -1,4 +1,4 @@
-"""Find out what has changed in the log since a reader last looked. Writing a decision does nothing to help with this.
+"""Find out what has changed in the log since a reader last looked. Writers do no extra work to support this.
 
 Rows do not commit in the order of their keys: several servers make decision ids, each by its own clock, and PostgreSQL
 numbers an outcome before its transaction ends. So the highest key is not enough. The latest keys are remembered one by
@@ -27,7 +27,7 @@ class UntracedChangeError(Exception):
 
 
 class Changes:
-    """Follows a log from the moment that it is created. After any error, it must be replaced."""
+    """Tracks the changes to a log since this object was created. After any error, discard it and create another."""
 
     def __init__(self, log: DecisionLog) -> None:
         self._log, self._deletion_mark = log, fetch_scalar(log, DELETION_MARK)

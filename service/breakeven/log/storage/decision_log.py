@@ -219,7 +219,7 @@ class DecisionLog:
         return total
 
     def reading(self) -> AbstractContextManager[Connection]:
-        """Open a transaction for work that no decision waits for, such as the bulk queries of `scans.py`."""
+        """Open a transaction for work that no decision waits for, such as bulk queries. It may write too."""
         return self._queries.transaction()
 
     def erase(self, decisions: Sequence[LogRow]) -> None:

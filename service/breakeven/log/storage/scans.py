@@ -19,9 +19,11 @@ from breakeven.model.context import MOST_SECONDS_AHEAD
 
 # A page ends at whichever comes first. The first one is short, since nothing yet says how long the rows are.
 PAGE_ROWS, PAGE_CHARACTERS, FIRST_ROWS = 20_000, 4_000_000, 2000
-# Looking one id up takes as long as reading this many in the index's order.
-_LOOK_UP = 10
+# Looking up one id costs as much as reading this many in index order.
+_LOOK_UP_COST = 10
+# The database sends this in place of a JSON document that is too long for its page.
 _TOO_LONG = "-"
+# "~" sorts after every character of a decision id, so `id + "~"` is an exclusive bound just past that id.
 ALL_IDS: IdRange = "", "~"
 
 _decision, _key, _id = DECISIONS.c, DECISIONS.c.decision_id, DECISIONS.c.caller_id
@@ -48,7 +50,11 @@ class Scanner:
     def decisions_of(
         self, origin: Origin, period: Period, *, inputs: bool, latest_first: bool = False, within: IdRange = ALL_IDS
     ) -> Iterator[pl.DataFrame]:
-        """Yield one version's decisions in pages. `decisions` counts those with the same id, or is null for several."""
+        """Yield one version's decisions in pages.
+
+        The column `decisions` counts the decisions that share the row's caller id. Null means that there may be
+        several, and that the caller must look them up.
+        """
         query = select(*_COLUMNS, _case_time(origin.earliest)).where(*_filters_for(origin, period))
         first, end = self._id_range(origin, period)
         ends = max(first, within[0]), min(end, within[1])
@@ -137,7 +143,7 @@ class Scanner:
     def _is_much_of_the_log(self, ends: IdRange) -> bool:
         """Return whether a range spans so much of the log's time that counting all ids beats looking each one up."""
         part, whole = (seconds_of_id(last) - seconds_of_id(first) for first, last in (ends, self._ends))
-        return _LOOK_UP * part > whole
+        return _LOOK_UP_COST * part > whole
 
     @cached_property
     def _repeated_ids(self) -> tuple[pl.Series, pl.Series]:

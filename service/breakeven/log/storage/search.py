@@ -38,7 +38,7 @@ def _open_case() -> list[ColumnElement[bool]]:
     )
     closed_or_decided_again = exists().where(
         other.c.caller_id == DECISIONS.c.caller_id,
-        # The empty text keeps SQLite on the index of ids, where it might take that of models.
+        # Appending "" stops SQLite from choosing the index on `model` over the one on `caller_id`.
         other.c.model.concat("") == DECISIONS.c.model,
         or_(other_is_closed, other.c.live.is_not(False) & (other.c.decision_id > DECISIONS.c.decision_id)),
     )
