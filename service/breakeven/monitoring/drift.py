@@ -183,7 +183,7 @@ def expected_counts(feature: Feature, trained: float, rows: int) -> tuple[BinCou
     expected, expected_unseen = np.array(feature.shares) * (1 - feature.missing) * trained, 0.0
     groups = np.arange(len(expected))
     if feature.kind == "category":
-        # Good-Turing estimate: unseen levels are about as common as those that one case fewer would leave unknown.
+        # Good-Turing estimate: expect as many unseen values as training had in levels only just common enough to learn.
         singletons = (expected > 0) & (expected < (FEWEST_WITH_A_LEVEL if feature.typical else 1) + 0.5)
         singletons[-1] |= feature.other
         expected_unseen, expected[singletons] = expected[singletons].sum(), 0
@@ -209,7 +209,7 @@ def _merge_rare_levels(counts: Floats, least: float) -> BinCounts:
 
 
 def _score_bins(test: Scores, column: int) -> tuple[Floats, BinCounts]:
-    """Return the test scores' decile edges and counts. No other stored scores are the served model's on new rows."""
+    """Return the test scores' decile edges and counts. Only they come from the served model on unseen rows."""
     reference, weights = test.probabilities[:, column], test.weights
     edges = np.unique(decile_edges(reference, weights))
     expected = np.bincount(np.searchsorted(edges, reference), weights, len(edges) + 1)

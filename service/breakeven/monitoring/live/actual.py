@@ -15,9 +15,9 @@ def actual_terms(page: PricedPage, version: VersionTerms) -> Addition:
     # Only an override from another version's decision of the case can be unknown to this one.
     actions[actions < 0] = chosen[actions < 0]
     known, went_ahead = page.classes >= 0, ~page.cases["withdrawn"].to_numpy()
-    # A decline shows its outcome only by exception, so none is waited for. The same goes for one after a review.
+    # A declined case rarely gets an outcome, so none is due. That includes a case declined after a review.
     declined = pl.col("action").eq_missing(version.declining) | (pl.col("reviewed") & ~pl.col("approved"))
-    revealing = went_ahead & ~page.cases.select(declined).to_series().to_numpy()
+    observable = went_ahead & ~page.cases.select(declined).to_series().to_numpy()
     mature, expected = page.cases["mature"].to_numpy(), of_choice(page.expected[0], actions)
     sums = {
         "cases": actions >= 0,
@@ -25,12 +25,12 @@ def actual_terms(page: PricedPage, version: VersionTerms) -> Addition:
         "assumed": known & page.cases["assumed"].to_numpy(),
         "positives": (page.classes == 1) & (len(version.classes) == 2),
         "withdrawn": ~went_ahead,
-        "young": revealing & ~mature & ~known,
-        "due": revealing & mature,
-        "awaited": revealing & mature & ~known,
+        "young": observable & ~mature & ~known,
+        "due": observable & mature,
+        "awaited": observable & mature & ~known,
         "cost": of_choice(page.realised, actions),
-        "expected_cost": expected * (known | revealing),
-        "unobserved_cost": expected * (went_ahead & ~known & ~revealing),
+        "expected_cost": expected * (known | observable),
+        "unobserved_cost": expected * (went_ahead & ~known & ~observable),
     }
     keys = ("version", "day", "action")
     return Addition("actual", page.cases.select("row", *keys).hstack(pl.DataFrame(sums)), keys)

@@ -78,7 +78,7 @@ def _rates_of_all_cases(table: pl.DataFrame, model: Model, seed: int) -> list[di
 
 
 def _rates_of_outcomes(sums: Tables, model: Model, seed: int) -> list[dict[str, Floats]]:
-    """Return a group's rates and their replicates, on the weighted cases that have an outcome."""
+    """Return a group's rates and their bootstrap replicates, on the weighted cases that have an outcome."""
     table, costs = sums["blocks"], model.policy.costs
     weights, cost = matrix_of(table, "money").T[:2]
     matrix, drawn = (

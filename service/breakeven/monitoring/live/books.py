@@ -1,4 +1,4 @@
-"""The one pass over the log that every live figure comes from."""
+"""Accumulate, in one pass over the log, the sums from which every live figure is computed."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -30,10 +30,10 @@ MOST_PERIODS = 5000
 class Books:
     """The sums of a model's logged cases: by version, by the start of their period, by audited group and by segment.
 
-    Facts cover every version. Estimates need one confusion matrix, so they leave out the `unlike` versions, which have
-    other classes or actions than the model asked about.
+    The actual figures cover every version. Estimates need one confusion matrix, so they leave out the `unlike`
+    versions, which have other classes or actions than the model asked about.
 
-    With `kept` sums, only what has changed is read. They have no segments, and give no page to `on_page`.
+    With the cache `kept` and no `segment`, only the changed parts of the log are read, and `on_page` is not called.
     """
 
     def __init__(

@@ -1,6 +1,14 @@
 """The figures of `/metrics` for a policy's own choices, estimated from the mature cases that have an outcome.
 
 Each such case has its inverse-propensity weight, so that a few explored cases stand for all the declined ones.
+
+The sums are in four tables, with these keys:
+
+    choices   the policy's choice. It holds the coverage counts, and the terms of the bootstrap's prior
+    blocks    the bootstrap's block, and a row (`side`) and column (`cell`) of the confusion matrix. With more than
+              two classes there is one side, and unless the costs name actions, the cells are right and wrong
+    matrix    the actual class and the choice, for the cases whose outcome counts
+    ranks     the class (`output`) and the bin of its probability, for the AUC
 """
 
 from collections.abc import Iterator, Mapping
@@ -42,7 +50,7 @@ def estimate_terms(page: PricedPage) -> Iterator[Addition]:
     (predicted, came_true), weights = page.calibration, counted.weights
     cases = page.cases.select("row", "block", choice=pl.Series(counted.choices), actual=pl.Series(classes))
     counts = page.cases.select(**COUNTS)
-    # The bootstrap draws the unexplored declines too, since it is chance how many were explored.
+    # The bootstrap resamples the unexplored declines too, since the number that were explored is itself random.
     drawn = counted.labelled | counts["not_explored"].to_numpy()
     sums = {"drawn": drawn}
     if len(page.model.classes) == 2:

@@ -21,7 +21,7 @@ from breakeven.monitoring.live.trust import Trust
 from breakeven.stats.running_sums import sum_by
 from breakeven.stats.significance import standard_score
 
-# A gap is a finding only if it is by more than this factor, and chance would give it less often than this.
+# A gap is a finding only if its ratio exceeds `LEAST_FACTOR` and it is significant at the level `FALSE_ALARMS`.
 LEAST_FACTOR, FALSE_ALARMS = 1.25, 0.001
 # The latest share of the cases that is checked by itself, since a long good past would hide a change.
 RECENT_SHARE = 1 / 3
@@ -106,7 +106,7 @@ class _Checks:
                 # A rate near 1 is judged by its complement, which is where the risk is.
                 low, high = sorted(rate if predicted < 0.5 else 1 - rate for rate in (observed, predicted))
                 score = abs(standard_score(observed * rows / effect, rows / effect, predicted))
-                if rows >= FEWEST_OUTCOMES and high > LEAST_FACTOR * low and score > _least_score(4):
+                if rows >= FEWEST_OUTCOMES and high > LEAST_FACTOR * low and score > _critical_z(4):
                     gaps.append((score, len(part), part["day"][0], rows, observed, predicted))
         if not gaps:
             return None
@@ -162,7 +162,7 @@ class _Checks:
             recent, older = days.filter(is_recent).rows(), days.filter(~is_recent).rows()
             for day, cases, given, allowed in [*recent, (None, *days.drop("day").sum().row(0)), *older]:
                 score = standard_score(given, cases, allowed / cases)
-                if given > LEAST_FACTOR * allowed and score > _least_score(len(days) + 1):
+                if given > LEAST_FACTOR * allowed and score > _critical_z(len(days) + 1):
                     when = "Over all the days" if day is None else f"On {in_words(day * DAY)}"
                     message = (
                         f"{when}, {given:,.0f} of {cases:,.0f} cases got “{action}”, where its cap of "
@@ -185,7 +185,7 @@ class _Checks:
             if (
                 limit is not None
                 and observed > limit
-                and standard_score(observed * size, size, limit) > _least_score(1)
+                and standard_score(observed * size, size, limit) > _critical_z(1)
             ):
                 message = (
                     f"Version {version} is over its --max-bad-rate of {limit:.2%}: {observed:.2%} of its "
@@ -240,9 +240,9 @@ def _finding(code: str, message: str, *, urgent: bool = True, command: str | Non
     return {"code": code, "message": message, "urgent": urgent, "command": command}
 
 
-def _least_score(looks: int) -> float:
-    """Return the standard score that chance passes only `FALSE_ALARMS` of the time in so many one-sided tests."""
-    return NormalDist().inv_cdf(1 - FALSE_ALARMS / looks)
+def _critical_z(tests: int) -> float:
+    """Return the critical z-score of a one-sided test at `FALSE_ALARMS`, Bonferroni-corrected for several tests."""
+    return NormalDist().inv_cdf(1 - FALSE_ALARMS / tests)
 
 
 def _versions_in_words(versions: Sequence[int]) -> str:

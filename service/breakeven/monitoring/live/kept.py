@@ -27,7 +27,7 @@ _ByVersion = defaultdict[tuple[str, int], list[Stretch]]
 
 
 class KeptSums:
-    """The stretches of the latest queries of one log. Only `forget_if_erased` may run beside another call."""
+    """A cache of the stretches of a log's latest queries. Only `forget_if_erased` may be called concurrently."""
 
     def __init__(self) -> None:
         self._changes: Changes | None = None
@@ -37,7 +37,8 @@ class KeptSums:
     def begin(self, log: CaseLog, query: Hashable) -> None:
         """Drop the stretches that the log's changes touch, and select a query's. Call this before reading `log`."""
         log.scanner = Scanner(log.log, stop_at=self._catch_up(log).last_decision_id)
-        # A case is merged from the decisions of all the known versions, and old ones are live by the release history.
+        # The sums also depend on which versions exist, since a case merges the decisions of them all, and on the
+        # release history, from which `live` is inferred for old rows.
         origins = tuple(map(log.origin, [log.model.version or 0, *log.log.versions(log.model.name)]))
         key = query, origins, tuple((release.version, release.at) for release in log.registry.history(log.model.name))
         queries = self._queries

@@ -16,7 +16,7 @@ Tables = dict[str, pl.DataFrame]
 
 
 class Addition(NamedTuple):
-    """What some cases add to one table. Its column `row` says which case of the page each term is of."""
+    """The terms that a page adds to one table. Their column `row` is the index of each term's case in the page."""
 
     table: str
     terms: pl.DataFrame

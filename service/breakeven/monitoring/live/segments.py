@@ -26,8 +26,8 @@ _RESULTS = ("rule", "grade")
 class Segments:
     """The table `actual` by value. Spellings of one value, such as 7 and "7", are one segment.
 
-    If values had to be dropped on the way (`pruned`), the sums only say which values lead. They are then taken again
-    with `only` those, so that every listed total is exact.
+    If there were too many values to keep (`pruned`), the sums are good only for ranking them. The caller then makes a
+    second pass with `only` the leading values, so that every listed total is exact.
     """
 
     def __init__(self, log: CaseLog, field: str, only: Collection[str | None] | None = None) -> None:

@@ -39,7 +39,7 @@ class Stretch:
     earliest_young: float = math.inf
 
     def holds(self, period: Period, mature_until: float) -> bool:
-        """Return whether reading it now would give the same cases, each as mature or as young as it was."""
+        """Return whether the sums are still valid: reading again would give the same cases, with the same maturity."""
         since, read_since = period.since or 0, self.period.since or 0
         same_start = since == read_since or read_since < since <= self.earliest - _ROUNDING_SECONDS
         has_matured = self.earliest_young <= mature_until < math.inf
@@ -78,7 +78,7 @@ class Stretch:
 def sum_in_stretches(
     pages: Iterable[PricedPage], empty: Stretch, add: Callable[[PricedPage, list[Ledger]], None]
 ) -> Iterator[Stretch]:
-    """Yield the consecutive stretches that make up an `empty` one, given its pages and how to `add` one to ledgers."""
+    """Sum pages into consecutive stretches. `empty` has no sums yet, and gives their range of ids and period."""
     stretch, may_end = empty, False
     for page in pages:
         if may_end:

@@ -14,10 +14,11 @@ EXPECTED_REPORTS = 7
 
 
 class Trust:
-    """Adds to each sample's `Coverage` what only the whole log can show.
+    """Decides whether to withhold estimates, from a sample's `Coverage` and whether outcomes have stopped coming.
 
-    Where silence means a good outcome (`--assume`), a broken feed looks like success. `silent_since` is the Unix time
-    from which no approved case has a reported outcome, if `expected_reports` says that several should have.
+    With `--assume`, a case with no reported outcome counts as good, so a broken outcome feed looks like success.
+    `silent_since` is the Unix time from which no approved case has a reported outcome. It is None unless the
+    probabilities predict at least `EXPECTED_REPORTS` reports since then.
     """
 
     def __init__(self, books: Books) -> None:
