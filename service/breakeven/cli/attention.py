@@ -32,7 +32,7 @@ _MOST_NAMED = 10
 
 
 def remarks_of(training: Provenance) -> list[str]:
-    """The remarks for the terminal. A cost column is often a feature, which only matters if it follows a hidden one."""
+    """Return the remarks to print. The one that a cost column is also a feature is left out, as that is common."""
     return [remark for remark in training.remarks if "is a feature too, and may be made from" not in remark]
 
 

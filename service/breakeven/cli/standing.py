@@ -27,7 +27,7 @@ def change_lines(changes: Sequence["Change"], title: str = "What changes:") -> l
 
 
 def command_for(verb: str, registry: Registry, manifest: Manifest) -> Copyable:
-    """Build a command on this version."""
+    """Build the command `breakeven VERB` with the options that select this version."""
     location = str(registry.store.location)
     elsewhere = ("--registry", location) if location != DEFAULT_REGISTRY else ()
     return command(verb, "--name", manifest.name, "--version", manifest.version, *elsewhere)

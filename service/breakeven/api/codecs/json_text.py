@@ -13,7 +13,7 @@ from breakeven.errors import InputError, TooLargeError
 MAX_DEPTH = 32
 # Text of up to this length is parsed whole. In longer text, lists are parsed only in slices, or never.
 WHOLE_BYTES = 2**20
-# For what remains: a row, or all that is in a body beside its rows.
+# The limits on any text that is parsed whole: one row, or all of a body apart from its rows.
 MAX_VALUES, MAX_BYTES = 1_000_000, 16 * 2**20
 
 _SHORT_ITEM, _LONGEST_LIST = 2**20, 100_000
@@ -78,7 +78,7 @@ def parse_json(body: bytes, max_rows: int, *, long_lists: int = 0) -> Any:
     opens, closes = np.flatnonzero(kinds == ord("[")).tolist(), np.flatnonzero(kinds == ord("]")).tolist()
     if len(opens) != len(closes):
         raise InputError("the body is not JSON: a list is not closed")
-    # Each list gives way to an object that names it, under a key that no caller can guess.
+    # Replace each list with a placeholder {key: index}, and parse the rest. No caller can guess the key.
     key, end = secrets.token_hex(8), 0
     lists: list[LongList | list[Any]] = []
     outline: list[bytes | memoryview] = []

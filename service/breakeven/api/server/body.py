@@ -10,13 +10,13 @@ from starlette.types import Receive
 from breakeven.api.server.limits import Budget
 from breakeven.errors import InputError, TooLargeError
 
-# The limit on connections bounds what bodies this small can hold together.
+# Bodies this small are not charged to the budget, since the limit on connections already bounds their total.
 _UNCOUNTED_BYTES = 16_384
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
 
 async def receive_body(receive: Receive, declared: int, limit: int, budget: Budget) -> bytes:
-    """Read the whole body. Bytes are charged to `budget` as they arrive, so a length only declared takes none."""
+    """Read the whole body. Bytes are charged to `budget` as they arrive, not when they are declared."""
     body = BytesIO()
     while declared <= limit:
         message = await receive()

@@ -1,7 +1,7 @@
 """Keep web pages away from a server that has no key.
 
-A page in the operator's browser can post to loopback, which its `Origin` gives away. It can also point its own
-name at loopback and then read the replies, which the `Host` gives away.
+A page in the operator's browser can post to loopback (cross-site request forgery), so `Origin` is checked. It can also
+point its own name at loopback and then read the replies (DNS rebinding), so `Host` is checked.
 """
 
 import re

@@ -61,7 +61,8 @@ class Decided(Struct):
     """A group's results, none of which may be sent until `Decider.commit` has logged and counted them.
 
     Requests with an idempotency key have their log entries in `keyed`, by index in the group; the rest, in `entries`.
-    `arrivals` are the rows that have entered the history, which must hear of the `unsettled` decisions, by their ids.
+    `arrivals` are the rows that have entered the history. `unsettled` maps a decision's id to the history in which
+    its case's outcome must be updated at the commit. See `Arrivals.unsettled`.
     """
 
     served: Served
@@ -212,7 +213,7 @@ class Decider:
 
 
 def _link_to_history(decided: Decided, arrivals: "Arrivals", entries: list[Entry]) -> None:
-    """Name the case of each entry that has no id, in place, and note the answers that the history must hear of."""
+    """Set `case_key` on the entries that have no caller id, in place, and add to `decided.unsettled`."""
     for row, (entry, case) in enumerate(zip(entries, arrivals.cases, strict=True)):
         if entry.caller_id is None:
             entries[row] = entry._replace(case_key=case.id)

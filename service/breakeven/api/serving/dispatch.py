@@ -1,6 +1,7 @@
 """Choose where a request is decided: on the event loop, or on the thread of a queue for its size.
 
-It is tried on the loop and then in each queue, until one takes its size, so it never waits behind a much larger one.
+A request's size is known only once it is parsed. So it is tried on the loop and then in each queue, the smallest first,
+until it fits. That way it never waits behind a much larger one.
 """
 
 import asyncio

@@ -61,7 +61,7 @@ class Histories:
                 try:
                     history.keep_up()
                 except UnavailableError:
-                    # The decisions that it refuses report an outage of the log.
+                    # The log writer reports the outage when it refuses decisions.
                     break
                 except Exception:
                     _logger.exception("the history's upkeep failed")

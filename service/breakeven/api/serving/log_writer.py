@@ -46,7 +46,7 @@ _logger = logging.getLogger(__name__)
 _Committed = asyncio.Future[list[Answer] | None]
 
 
-# By decision id, the history that must be told of that decision's answer.
+# By decision id, the history in which the commit must update that case's outcome.
 Unsettled = Mapping[str, "ModelHistory"]
 
 
@@ -235,7 +235,7 @@ class _Committer:
             for part in (part for part in arrived if not part.committed.done()):
                 groups.setdefault(part.arrivals and part.arrivals.kind, []).append(part)
             for group in sorted(groups.values(), key=lambda group: group[0].arrivals is None):
-                # Those that arrived while the last commit was failing would only wait in turn.
+                # During an outage, refuse the writes that queued behind the failed commit, or each would time out too.
                 answers = None if self._failing and self._outage.ongoing else self._commit(group)
                 results = [
                     (part.committed, None if answers is None else list(islice(answers, len(part.keyed))))

@@ -40,7 +40,8 @@ class Served:
     """A model version that is ready to serve: it has already made a prediction, so its kernels are loaded.
 
     `work` is roughly the nanoseconds that a row takes. Unless `explainer_ready`, its first reasons may take seconds.
-    It is `live` if it was released, wholly or as a canary, when the request found it; if not, it counts nowhere.
+    It is `live` if it was released, wholly or as a canary, when the request found it. Only then do its decisions count
+    in the counters, the history and the live figures.
     With a log, the `fetcher` takes its requests to the model's history.
     """
 
@@ -145,7 +146,7 @@ class LoadedModels:
     def release(self, name: str, version: int, canary: Canary | None = None) -> None:
         """Load a version and any canary, and start serving them under `name`."""
         main = self._load_warmed(name, version)
-        # History is what it is after a rollback, which must not wait.
+        # A rollback takes effect at once, however short the history is.
         rolled_back = bool(main.model.windows) and any(
             last.action == "rollback" for last in self.registry.history(name)[-1:]
         )
@@ -158,7 +159,7 @@ class LoadedModels:
         self._connect_cached.cache_clear()
 
     def take_new_fields(self) -> None:
-        """Have the live versions take from requests the columns that any other version's windows have begun to read."""
+        """Make the live versions accept the request fields that another version's windows have begun to read."""
         for served in self.live.values() if (histories := self.histories) else ():
             if histories and any(histories.unlogged_fields(version.model) for version in served.versions):
                 self._serve(served, served.canary)
@@ -202,7 +203,7 @@ class LoadedModels:
         return replace(served, fetcher=fetcher)
 
     def _release_latest_loadable(self, name: str) -> None:
-        """Serve what the workers that were already running have kept, so that a restart causes no outage."""
+        """Serve the latest release that loads, as the workers already running do, so that a restart causes no outage."""
         with suppress(DamagedError):
             for version in reversed(promotion_stack(self.registry.history(name))):
                 with suppress(DamagedError, NotFoundError, NotServedError):

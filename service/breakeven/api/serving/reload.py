@@ -31,7 +31,7 @@ def refresh(models: LoadedModels, *, scan: bool = True) -> None:
     """Load new releases, keeping the old on failure. A scan also tries new names, remade versions and past failures."""
     names = [name for name in models.live if scan or name not in models.failing]
     if scan:
-        # Each model's own look at the registry is about to report the same fault.
+        # If the registry cannot be read, the loop below reports that for each model.
         with suppress(Exception):
             names += sorted(set(models.registry.names()) - set(names))
     for name in names:
@@ -44,7 +44,7 @@ def refresh(models: LoadedModels, *, scan: bool = True) -> None:
     try:
         models.take_new_fields()
     except UnavailableError:
-        # The log is out of reach, which the decisions that it refuses report.
+        # The log writer reports the outage when it refuses decisions.
         return
 
 
