@@ -46,9 +46,7 @@ def compare(
         str | None, Option(metavar="COL", help="Column of scores or grades to use as baseline, at equal flag rate.")
     ] = None,
     baseline_order: Annotated[str | None, Option(metavar="A,B,C", help="The baseline's grades, safest first.")] = None,
-    high_is_good: Annotated[
-        bool | None, Option("--high-is-good/--high-is-bad", help="The score's direction; inferred by default.")
-    ] = None,
+    high_is_good: options.HighIsGood = None,
     missing: Annotated[list[str] | None, Option(metavar="VALUE", help="Code for a missing score. Repeatable.")] = None,
     since: Since = None,
     until: Until = None,

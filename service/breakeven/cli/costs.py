@@ -70,11 +70,9 @@ def threshold(
     scores: Annotated[str, Argument(metavar="SCORES", help="A table of scores and actual classes.")],
     score: Annotated[str, Option(metavar="COL", help="The column of scores.")],
     terms: options.Given,
-    high_is_good: Annotated[
-        bool | None, Option("--high-is-good/--high-is-bad", help="The score's direction; inferred by default.")
-    ] = None,
+    high_is_good: options.HighIsGood = None,
     reading: Any,
-    registry: Annotated[str | None, Option(hidden=True)] = None,
+    registry: options.IgnoredRegistry = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Find the cost-optimal cutoff for scores from any other model."""

@@ -72,7 +72,7 @@ def add(
     file: File = None,
     column: Column = None,
     expires: Annotated[str | None, Option(metavar="AGE", help="How long the values stay, such as 7d.")] = None,
-    registry: Annotated[str | None, Option(hidden=True)] = None,
+    registry: options.IgnoredRegistry = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Add values to a list, and create it if need be. Servers see them at once."""
@@ -86,7 +86,7 @@ def remove(
     values: Values = None,
     file: File = None,
     column: Column = None,
-    registry: Annotated[str | None, Option(hidden=True)] = None,
+    registry: options.IgnoredRegistry = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Remove values from a list."""
@@ -97,7 +97,7 @@ def remove(
 def show(
     log: Log,
     name: Annotated[str | None, Argument(metavar="[NAME]", help="The list.", show_default=False)] = None,
-    registry: Annotated[str | None, Option(hidden=True)] = None,
+    registry: options.IgnoredRegistry = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Print a list's values, one on each line, or without NAME the size of every list."""

@@ -24,6 +24,8 @@ Data = Annotated[str, Argument(metavar="DATA", help="A CSV, TSV, Parquet, xlsx o
 RegistryOption = Annotated[
     str, Option("--registry", envvar="BREAKEVEN_REGISTRY", metavar="DIR", help="Where models are kept.")
 ]
+# A command that reads no registry still accepts the option, so that a script can pass it to every command.
+IgnoredRegistry = Annotated[str | None, Option(hidden=True)]
 Name = Annotated[str | None, Option("--name", metavar="NAME", help="The model; needed only if there are several.")]
 NewName = Annotated[str | None, Option("--name", metavar="NAME", help="The model's name; by default the file's.")]
 Version = Annotated[int | None, Option("--version", min=1, metavar="N", help="The version; by default the live one.")]
@@ -32,6 +34,9 @@ Earlier = Annotated[
 ]
 AsOf = Annotated[
     str | None, Option("--as-of", metavar="DATE", help="When the outcomes were read. --label-delay runs back from it.")
+]
+HighIsGood = Annotated[
+    bool | None, Option("--high-is-good/--high-is-bad", help="The score's direction; inferred by default.")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Promote = Annotated[bool, Option("--promote", help="Make the new version live. A name's first version always is.")]

@@ -106,7 +106,7 @@ class Database(ABC):
     def execute_in(self, connection: Connection, statement: str, values: Sequence[Any], *before: Any) -> list[Any]:
         """Run a statement whose last parameters are an `IN ({})`, on a chunk of the values at a time."""
         rows = []
-        for part in in_chunks(values) if values else ():
+        for part in in_chunks(values):
             rows += self.execute(connection, statement.format(",".join("?" * len(part))), (*before, *part))
         return rows
 
