@@ -36,7 +36,7 @@ def test_retries_of_one_fraud_cost_it_once(shared_registry, location):
 def test_neither_a_retry_nor_a_call_to_another_version_moves_a_figure(registry, location, look_up, monkeypatch):
     """Whether its decisions share a page or not, and however repeated ids are found."""
     monkeypatch.setattr(scans, "PAGE_ROWS", 90)
-    monkeypatch.setattr(scans, "_LOOK_UP", look_up)
+    monkeypatch.setattr(scans, "_LOOK_UP_COST", look_up)
     breakeven.policy(registry=registry, cost_fn=20)
     frame = applicants(120)
     with client_of(registry, log=location) as client:

@@ -32,7 +32,7 @@ _MOST_NAMED = 10
 
 
 def remarks_of(training: Provenance) -> list[str]:
-    """Return the remarks to print. The one that a cost column is also a feature is left out, as that is common."""
+    """Return the remarks to print. A cost column that is a feature matters only if it tracks an excluded column."""
     return [remark for remark in training.remarks if "is a feature too, and may be made from" not in remark]
 
 

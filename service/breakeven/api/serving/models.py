@@ -203,7 +203,7 @@ class LoadedModels:
         return replace(served, fetcher=fetcher)
 
     def _release_latest_loadable(self, name: str) -> None:
-        """Serve the latest release that loads, as the workers already running do, so that a restart causes no outage."""
+        """Serve the latest release that loads, as running workers do, so that a restart causes no outage."""
         with suppress(DamagedError):
             for version in reversed(promotion_stack(self.registry.history(name))):
                 with suppress(DamagedError, NotFoundError, NotServedError):

@@ -182,11 +182,7 @@ class _Checks:
             policy, size = self._log.decider(version).policy, rates["rows"] / customer_effect(sums)
             # The limit is on the cases that are not flagged, so it is about the approved only if flagging declines.
             limit = None if policy.favourable else policy.limits.max_bad_rate
-            if (
-                limit is not None
-                and observed > limit
-                and standard_score(observed * size, size, limit) > _critical_z(1)
-            ):
+            if limit is not None and observed > limit and standard_score(observed * size, size, limit) > _critical_z(1):
                 message = (
                     f"Version {version} is over its --max-bad-rate of {limit:.2%}: {observed:.2%} of its "
                     f"{rates['rows']:,} mature approved cases were bad. Retraining sets the cutoff again."
