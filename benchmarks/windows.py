@@ -174,7 +174,7 @@ def whole_file(workload, folder, rounds):
     taken = unzip(alternate(sides, min(rounds, 2)))[0]
     scored = (pl.read_csv(path, infer_schema=False)["probability"].cast(float) for path in (theirs, ours))
     # The first rows have too little history. A sum in another order may fall on the other side of a split.
-    check_answers("Polars", *(column[FILE_ROWS // 2 :] for column in scored), float32=True)
+    check_answers("Polars", *(column[FILE_ROWS // 2 :].to_numpy() for column in scored), float32=True)
     for command in ("score", "backfill"):
         work, seconds = (
             f"`{command}` with twelve windows, {FILE_ROWS:,} rows",
