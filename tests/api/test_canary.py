@@ -59,6 +59,25 @@ def test_an_id_goes_to_one_version_in_every_format_size_and_worker(canary):
     assert seen == {1, 2}
 
 
+def test_a_model_with_its_own_id_column_also_takes_an_id_under_the_name_id(tmp_path):
+    options = LOANS | {"id": "ref", "model": "logistic", "folds": 2, "name": "loans", "registry": tmp_path}
+    breakeven.train(loans().with_row_index("ref"), **options)
+    breakeven.policy(registry=tmp_path, cost_fn=2)
+    breakeven.promote(version=2, share=0.5, registry=tmp_path)
+    with client_of(tmp_path, log=str(tmp_path / "log.db")) as client:
+        for case in "abcdefgh":
+            rows = [FULL | {"id": case}, FULL | {"id": "ignored", "ref": f"{case}2"}]
+            replies = [
+                client.post("/predict", json={"rows": [FULL | {"ref": case}, rows[1]]}).json(),
+                client.post("/predict", json={"rows": rows}).json(),
+                client.post("/predict", json={"columns": columns_of([rows[0] | {"ref": None}, rows[1]])}).json(),
+                client.post("/predict", content=as_arrow(rows[:1]), headers={"content-type": ARROW}).json(),
+            ]
+            assert len({reply["version"] for reply in replies}) == 1
+            assert {row["id"] for reply in replies for row in reply["predictions"]} == {case, f"{case}2"}
+        assert client.get("/metrics/live").json()["actual"]["cases"] == 16
+
+
 def test_the_draw_is_even_anew_for_each_canary_and_the_same_in_every_release():
     second, third = ({case for case in range(20_000) if canary_draw(str(case), "loans", n) < 0.1} for n in (2, 3))
     assert binomtest(len(second), 20_000, 0.1).pvalue > 0.001

@@ -22,6 +22,8 @@ from breakeven.features.request import RequestFields
 from breakeven.features.schema import Schema
 from breakeven.features.values import Codes, Lookup, as_identifier, as_number
 
+Identifier = str | int | None
+
 _PLAIN_NUMBERS = {float, int, type(None)}
 # Up to this many rows, going row by row is quicker than setting up each column.
 _FEW_ROWS = 12
@@ -235,9 +237,13 @@ class Encoder:
                 gaps.setdefault(name, missing)
         return Batch(matrix, values, notes, noted, submitted, gaps)
 
-    def identifiers(self, batch: Batch) -> list[str | int | None]:
-        """The caller's own id for each row: the model's id column, or else a field named `id`."""
-        return batch.read(self.request.identifier, as_identifier)
+    def identifiers(self, batch: Batch, read: Callable[[Any], Identifier] = as_identifier) -> list[Identifier]:
+        """Return the caller's own id for each row, validated by `read`."""
+        usual, *others = self.request.id_fields
+        ids = batch.read(usual, read)
+        for field in others if None in ids else ():
+            ids = [other if given is None else given for given, other in zip(ids, batch.read(field, read), strict=True)]
+        return ids
 
 
 class FieldEncoder(Encoder):

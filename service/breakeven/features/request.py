@@ -13,13 +13,14 @@ class RequestFields:
     """The fields that a caller sends in each row.
 
     Every row must hold each field of `kinds`, with the numbers first, and those in `non_null` may not be null.
-    `carried` fields may be left out, and are only passed on to the reply or the log. The `identifier` is one of them,
-    unless the model reads it. `omissible` ones may be left out too, but formulas read them, as null if they are.
+    `carried` fields may be left out, and are only passed on to the reply or the log. `omissible` ones may be left out
+    too, but formulas read them, as null if they are. A row's id is in the first of `id_fields` that has a value: the
+    model's id column, and then `id` if that name means nothing else. They are carried, unless the model reads them.
     """
 
     kinds: dict[str, Kind]
     non_null: frozenset[str]
-    identifier: str
+    id_fields: tuple[str, ...]
     carried: tuple[str, ...]
     omissible: dict[str, Kind]
 
@@ -34,11 +35,17 @@ class RequestFields:
             kinds.setdefault(name, "category" if variable.kind == "boolean" else variable.kind)
         kinds = {name: kind for name, kind in kinds.items() if fetched or name not in derivation.fetched}
         omissible = {name: kinds.pop(name) for name in list(kinds) if schema.variable(name).omissible}
-        identifier = schema.identifier or "id"
+        identifier, carried = schema.identifier or "id", tuple(carried)
+        id_fields = (identifier,) if "id" in (identifier, *kinds, *omissible, *carried) else (identifier, "id")
         return cls(
             dict(sorted(kinds.items(), key=lambda item: item[1] != "number")),
             frozenset(schema.required or ()).intersection(kinds),
-            identifier,
-            tuple(name for name in dict.fromkeys((identifier, *carried)) if name not in kinds),
+            id_fields,
+            tuple(name for name in dict.fromkeys((*id_fields, *carried)) if name not in kinds),
             omissible,
         )
+
+    @property
+    def identifier(self) -> str:
+        """The usual name of the field that holds a row's id."""
+        return self.id_fields[0]

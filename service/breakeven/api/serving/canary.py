@@ -38,8 +38,8 @@ class CanaryRouter:
         if served.canary is None:
             return served
         candidate, canary = served.canary
-        encoder = _id_encoder(served.model.schema.identifier or candidate.model.request.identifier)
-        attempt = partial(self._first_id, reader_for(encoder), encoder.request.identifier, body, encoding)
+        fields = (served.model if served.model.schema.identifier else candidate.model).request.id_fields
+        attempt = partial(self._first_id, {field: reader_for(_id_encoder(field)) for field in fields}, body, encoding)
         case = attempt(INLINE.body)
         for size, queue in self._queues.items():
             if case is None and len(body) <= size.body:
@@ -47,15 +47,16 @@ class CanaryRouter:
         draw = canary_draw(case, served.model.name, canary.version) if case else random.random()
         return candidate if draw < canary.share else served
 
-    def _first_id(self, reader: Reader, field: str, body: bytes, encoding: bytes | None, limit: int) -> str | None:
+    def _first_id(self, readers: dict[str, Reader], body: bytes, encoding: bytes | None, limit: int) -> str | None:
         """The first row's id, "" if it has none, or None if the body is over `limit`. 7, 7.0 and "7" are one id."""
         if (content := decompressed(body, encoding, min(limit, self._max_body_bytes))) is None:
             return None
-        # Any other fault is for the version that gets the request to report.
-        with suppress(InputError):
-            for value in reader.read(content).encode(slice(0, 1)).submitted(field):
-                if value is not None:
-                    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+        for field, reader in readers.items():
+            # Any other fault is for the version that gets the request to report.
+            with suppress(InputError):
+                for value in reader.read(content).encode(slice(0, 1)).submitted(field):
+                    if value is not None:
+                        return str(int(value) if isinstance(value, float) and value.is_integer() else value)
         return ""
 
 

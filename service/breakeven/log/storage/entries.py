@@ -197,8 +197,9 @@ def seconds_of_id(decision_id: str) -> float:
 
 def _caller_ids(model: Model, batch: Batch) -> list[str | int | None]:
     """Read each row's caller id. It is None for all if the id column is also a feature."""
-    identifier = model.request.identifier
-    return [None] * len(batch) if identifier in model.schema.names else batch.read(identifier, _checked_id)
+    if model.request.identifier in model.schema.names:
+        return [None] * len(batch)
+    return model.encoder.identifiers(batch, _checked_id)
 
 
 def _checked_id(value: Any) -> str | int | None:
