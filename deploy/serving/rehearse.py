@@ -65,6 +65,7 @@ def try_every_route(client: Client) -> str:
     """Gives the name of one of the models."""
     paths = json.loads(client.ask("/openapi.json"))["paths"]
     names = [path.split("/")[2] for path in paths if path.startswith("/models/") and path.endswith("/predict")]
+    client.ask("/lists/stolen", {"add": ["4111"]})
     for name in names:
         predict = f"/models/{name}/predict"
         rows = paths[predict]["post"]["requestBody"]["content"]["application/json"]["example"]["rows"] * 40
@@ -74,7 +75,7 @@ def try_every_route(client: Client) -> str:
         outcomes = [{"decision_id": p["decision_id"], "label": labels[at % len(labels)]} for at, p in enumerate(made)]
         client.ask("/outcomes", {"outcomes": outcomes})
         for path in (path for path in paths if "get" in paths[path]):
-            client.ask(path.format(name=name, version=1, decision_id=made[0]["decision_id"]))
+            client.ask(path.format(name=name, version=1, list_name="stolen", decision_id=made[0]["decision_id"]))
     for path in ("/", "/docs", "/prometheus"):
         client.ask(path)
     return names[0]

@@ -55,8 +55,9 @@ class Contract:
         Draft202012Validator(closed(schema | {"components": self.document["components"]})).validate(value)
 
     def ask(self, path, query="", body=None, status=200, **places):
-        [(method, operation)] = self.paths[path].items()
-        url = path.format(**{"name": self.name, "version": 1} | places)
+        method = "get" if body is None else "post"
+        operation = self.paths[path][method]
+        url = path.format(**{"name": self.name, "version": 1, "list_name": "stolen"} | places)
         reply = self.client.request(method, f"{url}?{query}", json=body)
         assert reply.status_code == status, reply.text
         if status == 200:
@@ -81,6 +82,7 @@ def test_every_reply_is_as_its_schema_says(models, tmp_path, name):
         has_curve = model.policy.costs.two_way
         assert ("/threshold/curve" in api.paths) == has_curve
         reading = [path for path, own in api.paths.items() if "get" in own and "{decision_id}" not in path]
+        api.ask("/lists/{list_name}", body={"add": ["4111"], "expires": "7d"})
         for path in reading:
             if "report" not in path or name == "loans":
                 api.ask(path, status=200 if has_curve or path not in curves else 422)
@@ -113,7 +115,7 @@ def test_every_reply_is_as_its_schema_says(models, tmp_path, name):
 
         for path in api.paths:
             if "{name}" in path:
-                api.ask(path, name="absent", status=404)
+                api.ask(path, body={} if "post" in api.paths[path] else None, name="absent", status=404)
         api.ask("/decisions/{decision_id}", decision_id="absent", status=404)
         api.ask("/metrics", "threshold=2", status=422)
         api.ask("/v2/models/{name}/versions/{version}", version=0, status=422)

@@ -45,10 +45,11 @@ def test_the_pages_work_in_a_browser_and_stay_under_the_prefix(proxy, prefix, do
         page.wait_for_load_state()
         assert float(page.inner_text("#cost")) > 0
         page.goto(root + docs)
-        for path in ("/predict", "/outcomes"):
+        # The example outcome names no real decision, so trying it records nothing.
+        for path, status in (("/predict", 200), ("/outcomes", 422)):
             page.click(f".opblock-summary-path[data-path='{path}']")
             with page.expect_response(root + path[1:]) as answered:
                 page.locator("button.execute").last.click()
-            assert answered.value.status == 200
-    assert errors == []
+            assert answered.value.status == status
+    assert [error for error in errors if "status of 422" not in str(error)] == []
     assert [request for request in requests if not request.startswith((root, "data:"))] == []

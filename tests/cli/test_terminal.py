@@ -11,10 +11,12 @@ import polars as pl
 import pytest
 from typer.main import get_command
 
+import breakeven
 from breakeven import progress
 from breakeven.cli import app, demo, display, waiting
 from breakeven.cli.overview import TASKS
 from support.processes import cli
+from support.samples import REVIEW_COSTS
 
 RULES = """
 [rules.blocked]
@@ -76,6 +78,7 @@ def test_a_crowded_summary_fits_and_keeps_every_warning(columns, tmp_path, monke
         assert "have no wording for their main reason" in said
         assert "show --name wide" in said
         assert "cost column" not in said
+    assert "only once the list blocked exists in their log: breakeven lists add blocked" in fitted(trained, columns)
     fitted(cli("show"), columns, most=1000)
     fitted(cli("scorecard"), columns, most=1000)
 
@@ -83,7 +86,7 @@ def test_a_crowded_summary_fits_and_keeps_every_warning(columns, tmp_path, monke
     assert revised.startswith("What changes: - costs:")
     assert "version 1 version 3" in revised
     for said in revised, fitted(cli("rollback"), columns), fitted(cli("promote", "--version", 3), columns):
-        assert "only once the list blocked exists in their log: breakeven lists add blocked" in said
+        assert "lists add" not in said
 
     imported = cli("import", "--score", "arrears", "--held-out", "wide.csv", *costs, "--name", "score")
     assert "Saving: " in fitted(imported, columns)
@@ -135,3 +138,23 @@ def test_only_slow_work_shows_progress_and_a_pipe_gets_few_lines(capsys, monkeyp
     assert not out
     assert 1 <= len(err.splitlines()) <= 6
     assert re.search(r"Scoring: \d+,000 rows scored", err)
+
+
+def summary(*arguments):
+    return fitted(cli(*arguments), 120)
+
+
+def test_only_the_first_release_that_reads_a_list_asks_for_it(registry, tmp_path):
+    (rules := tmp_path / "rules.toml").write_text(RULES.replace("card", "shop"))
+    assert "lists add blocked" in summary("policy", "--rules", rules, "--promote", "--registry", registry)
+    assert "lists add" not in summary("policy", "--cost-fn", 2, "--promote", "--registry", registry)
+
+
+def test_a_cap_that_the_test_rows_pass_needs_attention(tmp_path):
+    options = {"target": "status", "positive": "bad", "costs": REVIEW_COSTS, "max_rate": {"review": 0.05}}
+    options |= {"feature": ["arrears"], "model": "logistic", "folds": 2, "registry": tmp_path}
+    usual, borderline = wide_table(1), wide_table(2).with_columns(pl.col("arrears") / 10 + 0.6)
+    for name, tested in (("usual", usual), ("borderline", borderline)):
+        breakeven.train(wide_table(0), test=tested, **options, name=name)
+        printed = summary("policy", "--name", name, "--points", 600, "--registry", tmp_path)
+        assert ("but its cap is 5.0%" in printed) == (name == "borderline")

@@ -84,7 +84,7 @@ def test_cases_that_the_candidate_cannot_decide_are_left_out_and_counted(registr
     assert result["remarks"][0].startswith(f"left out: {lacking} case(s) that lack a field")
     wider = loans().with_columns(term=pl.col("age") % 5)
     breakeven.train(wider, **LOANS, name="loans", model="logistic", folds=2, registry=registry)
-    with pytest.raises(breakeven.NotFoundError, match="the fields of both versions"):
+    with pytest.raises(breakeven.NotFoundError, match=r"the fields of both versions.* adds term\."):
         breakeven.compare(log=log, registry=registry)
 
 

@@ -96,6 +96,13 @@ def test_that_all_positives_are_of_one_kind_is_no_leak(frame):
     assert "online" in train(frame.with_columns(online=(pl.col("y") == 1) | (pl.col("a") > 0))).schema.names
 
 
+def test_one_blank_cell_hardly_moves_a_columns_strength(frame):
+    frame = frame.with_columns(pl.col("a") + 0.3 * pl.col("y"))
+    whole = train(frame)
+    blank = frame.with_columns(frame["a"].clone().scatter(int(whole.evidence.out_of_fold.positions[0]), None))
+    assert train(blank).provenance.column("a").auc == pytest.approx(whole.provenance.column("a").auc, abs=0.005)
+
+
 def test_each_columns_strength_is_stored_and_shown_and_a_lone_strong_one_stands_out(frame, tmp_path):
     frame = frame.with_columns(calls=pl.col("a") + 2 * pl.col("y")).drop("a")
     model = train(frame, registry=tmp_path)

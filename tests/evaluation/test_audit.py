@@ -42,6 +42,13 @@ def test_figures_match_a_hand_calculation():
     assert groups["tiny"]["false_negative_rate"] is groups["tiny"]["intervals"]["false_negative_rate"] is None
 
 
+def test_rows_with_no_value_are_not_the_default_reference():
+    sizes = (("(missing)", 0, 40), ("a", 0, 300), ("a", 1, 300), ("b", 0, 290), ("b", 1, 310))
+    answer, groups = audited([(group, 0, action, 0.2, 1, rows) for group, action, rows in sizes])
+    assert answer["reference"] == "a"
+    assert not any(group["adverse"] for group in groups.values())
+
+
 def test_the_ratios_interval_agrees_with_the_textbook_one_for_two_proportions():
     sizes = (("a", 0, 1600), ("a", 1, 400), ("b", 0, 600), ("b", 1, 400))
     _, groups = audited([(group, 0, action, 0.2, 1, rows) for group, action, rows in sizes])

@@ -99,6 +99,33 @@ def test_the_open_reviews_are_those_with_no_verdict(copy, location, monkeypatch)
     assert [decision["id"] for decision in first + rest] == reviews["id"][3:].reverse().to_list()
 
 
+def test_a_mistyped_action_does_not_look_like_an_empty_queue(copy, sqlite):
+    with client_of(copy("review", label_delay="30d"), log=sqlite) as client:
+        assert client.get("/decisions?action=review&open=true").json() == {"decisions": []}
+        reply = client.get("/decisions?action=Review&open=true")
+    assert (reply.status_code, "approve, review, decline" in reply.text) == (422, True)
+
+
+def test_the_losses_that_reviewers_let_through_and_the_fees_of_unlabelled_declines_are_stated(copy, sqlite):
+    registry, frame = copy("review", label_delay="30d"), applicants(300)
+    with client_of(registry, log=sqlite) as client:
+        reviews = frame.filter(labels_of(client, frame) == "review")
+        assert live(client)["actual"]["reviews"] is None
+        post(client, reviews[:2], taken="approve", label="bad")
+        post(client, reviews[2:5], taken="approve", label="good")
+        post(client, reviews[5:9], taken="decline")
+        post(client, reviews[9:10], taken="decline", label="bad")
+        post(client, reviews[10:11], taken="decline", withdrawn=True)
+        actual = live(client)["actual"]
+    assert actual["cost"] == 2 * 3 + 3 * 1 + 3
+    expected = {"missed": 2, "missed_charged": 6, "missed_cost": 20, "unpriced": 4, "unpriced_least_cost": 4}
+    assert actual["reviews"] == expected
+    printed = " ".join(cli("live", "--log", sqlite, "--registry", registry).out.split())
+    for text in (printed, breakeven.live_report(sqlite, registry=registry)):
+        assert "2 reviews ended in approval and went bad, which as approvals cost 20." in text
+        assert "4 reviews ended in a decline with no outcome, at a cost of at least 4," in text
+
+
 def test_a_day_over_the_cap_is_a_finding(copy, sqlite):
     registry, frame = copy("review", max_rate={"review": 0.1}), applicants(1500)
     with client_of(registry, log=sqlite) as client:

@@ -248,3 +248,19 @@ def test_the_audit_that_is_shown_is_the_one_that_stops_a_release(tmp_path):
     assert "adverse" in cli("show", "--registry", stores["registry"]).out
     listed = cli("list", "--registry", stores["registry"]).out
     assert ["*" in line for line in listed.splitlines() if "logistic" in line] == [False, True]
+
+
+def test_the_summary_says_how_much_laxer_a_version_is_on_cases_that_no_outcome_covers(tmp_path):
+    rules = {"rules": {"arrears": {"when": "history == 'arrears'", "then": "bad"}}}
+    _, frame, choices, stores = lender(tmp_path, -1.0, rules=rules)
+    printed = cli("retrain", "--calibration-only", "--log", stores["log"], "--registry", stores["registry"]).out
+    before, printed = choices[3000:] == "good", " ".join(printed.split())
+    after = (breakeven.load(registry=stores["registry"], version=2).score(frame[3000:])["label"] == "good").to_numpy()
+    bad = (frame[3000:]["status"] == "bad").to_numpy()[before].sum()
+    assert (
+        f"It decides {(before != after).sum()} of the 1,000 test cases differently, and approves {after.mean():.1%} "
+        f"where version 1 approves {before.mean():.1%}. Costs can be compared only on the {before.sum()} that version "
+        f"1 approves, of which {bad} went bad."
+    ) in printed
+    assert after.sum() > before.sum() + 50
+    assert "never fires" not in printed

@@ -8,6 +8,7 @@ from breakeven.model.provenance import Provenance
 from breakeven.phrases import abridged
 from breakeven.registry.manifest import Manifest
 from breakeven.report.wording import (
+    caps_passed,
     figure,
     inferred_note,
     listed,
@@ -64,7 +65,9 @@ def policy_warnings(manifest: Manifest) -> Iterator[str]:
             )
     if training.overrun:
         yield f"The rules overrun a cap, so a release needs --force. {training.overrun}."
-    yield from _merged(rule_remarks(metrics.get("rules", {}), training.rule_notes), "rule ")
+    else:
+        yield from caps_passed(manifest.threshold, metrics)
+    yield from _merged(rule_remarks(metrics.get("rules", {}), training), "rule ")
     unworded = unworded_declines(training.main_reasons) if training.spec.reason_codes else None
     yield from filter(None, (unworded, inferred_note(manifest.threshold)))
 

@@ -98,7 +98,8 @@ def comparison_figures(result: "Comparison") -> Iterator[str]:
     if "moves" in result:
         yield from _changed_decisions(cast("Replay", result))
     else:
-        yield f"{result['model']} on {result['rows']:,} rows, of which {result['changed']:,} are decided differently"
+        noun = "booked cases" if "period" in result else "rows"
+        yield f"{result['model']} on {result['rows']:,} {noun}, of which {result['changed']:,} are decided differently"
     if _has_no_figures(result):
         return
     rows = [

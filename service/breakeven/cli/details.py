@@ -252,7 +252,7 @@ def _rules(metrics: Evaluation, training: Provenance) -> Iterator[str]:
         yield from ("", *rule_prices(metrics))
     elif training.rule_notes:
         yield from ("", "Rules:")
-    for name, remark in rule_remarks(rules, training.rule_notes).items():
+    for name, remark in rule_remarks(rules, training).items():
         yield f"  Note: {name} {remark}."
     if training.overrun:
         yield f"  Note: the rules overrun a cap, so a release needs --force. {training.overrun}."

@@ -9,13 +9,15 @@ from breakeven.cli import options
 from breakeven.cli.display import Copyable, print_json, print_table, say
 from breakeven.cli.monitoring import Log, Since, Until
 from breakeven.cli.waiting import showing_progress
-from breakeven.report.wording import between, figure, fixed, percent
+from breakeven.report.wording import between, counted, figure, fixed, percent, review_notes
 
 if TYPE_CHECKING:
     from breakeven.monitoring.live.calendar import PeriodLength
-    from breakeven.monitoring.live.figures import ActualTotals, LiveMetrics, PeriodFigures
+    from breakeven.monitoring.live.figures import ActualTotals, ApprovedBand, LiveMetrics, PeriodFigures
 
 app = Typer()
+
+_SEGMENTS_SHOWN = 15
 
 
 @app.command()
@@ -43,7 +45,7 @@ def live(
     if as_json:
         print_json(figures)
         return
-    _show_facts(figures)
+    _show_facts(figures, version)
     _show_approved(figures)
     if figures["decisions"]:
         _show_estimates(figures)
@@ -53,16 +55,21 @@ def live(
         print_table(headers, map(_period_row, periods), text_columns=2)
     if segments := figures.get("segments"):
         say("")
-        _print_totals(segment or "", (("(missing)" if row["value"] is None else row["value"], row) for row in segments))
+        _print_totals(
+            segment or "",
+            (("(missing)" if row["value"] is None else row["value"], row) for row in segments[:_SEGMENTS_SHOWN]),
+        )
+        if len(segments) > _SEGMENTS_SHOWN:
+            say(f"These are the {_SEGMENTS_SHOWN} costliest. --json has more, and the commonest.")
     say(*(f"Note: {note['message']}." for note in figures["warnings"] if note["code"].endswith("_versions")))
 
 
-def _show_facts(figures: "LiveMetrics") -> None:
-    actual = figures["actual"]
+def _show_facts(figures: "LiveMetrics", version: int | None) -> None:
+    actual, subject = figures["actual"], figures["model"] + f" version {version}" * bool(version)
     assumed = f" ({actual['assumed']:,} of them assumed)" * bool(actual["assumed"])
     withdrawn = f" {actual['withdrawn']:,} were withdrawn." * bool(actual["withdrawn"])
     say(
-        f"{figures['model']}: {actual['cases']:,} cases. {actual['with_outcome']:,} have an outcome{assumed}, "
+        f"{subject}: {actual['cases']:,} cases. {actual['with_outcome']:,} have an outcome{assumed}, "
         f"and have cost {figure(actual['cost'])}.{withdrawn}"
     )
     for finding in figures["findings"]:
@@ -77,8 +84,11 @@ def _show_facts(figures: "LiveMetrics") -> None:
             approving, labels = str(figures["favourable"]), map(str, figures["confusion_matrix"]["labels"])
             names |= {label: f"{'approved' if label == approving else 'declined'} ({label})" for label in labels}
         _print_totals("action taken", ((names[action], totals) for action, totals in actual["by_action"].items()))
+    if to_come := actual["young"] + actual["awaited"]:
+        say(f"The forecast also covers {counted(to_come, 'case')} whose outcome is still to come.")
     if unobserved := actual["unobserved_cost"]:
         say(f"Declines with no outcome are in neither column. The model expects them to cost {figure(unobserved)}.")
+    say(*review_notes(actual["reviews"]))
 
 
 def _print_totals(header: str, rows: Iterable[tuple[object, "ActualTotals"]]) -> None:
@@ -108,6 +118,13 @@ def _show_approved(figures: "LiveMetrics") -> None:
         f"({between(approved['observed_rate_interval'], percent)}), against {percent(approved['predicted_rate'])} "
         f"predicted.{ranking}",
     )
+    if grades := [_grade_row(name, band) for name, band in (approved["by_grade"] or {}).items() if band["cases"]]:
+        print_table(("grade", "with outcome", "observed", "95% interval", "predicted"), grades)
+
+
+def _grade_row(name: str, band: "ApprovedBand") -> tuple[str, ...]:
+    observed = percent(band["observed_rate"]), between(band["observed_rate_interval"], percent)
+    return name, f"{band['rows']:,}", *observed, percent(band["predicted_rate"])
 
 
 def _show_estimates(figures: "LiveMetrics") -> None:
@@ -136,10 +153,8 @@ def _show_estimates(figures: "LiveMetrics") -> None:
     for verb, totals in (("Exploring", figures["exploration"]), ("Overriding", figures["overrides"])):
         if totals["cases"]:
             known = f" On the {totals['labelled']:,} mature ones with an outcome, it added {figure(totals['cost'])}."
-            forecast = (
-                f"{verb} {totals['cases']:,} cases is expected to add {figure(totals['expected_cost'])} to the cost."
-            )
-            say(forecast + known * bool(totals["labelled"]))
+            cases, expected_cost = counted(totals["cases"], "case"), figure(totals["expected_cost"])
+            say(f"{verb} {cases} is expected to add {expected_cost} to the cost." + known * bool(totals["labelled"]))
 
 
 def _period_row(period: "PeriodFigures") -> tuple[str, ...]:

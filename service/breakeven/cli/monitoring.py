@@ -60,7 +60,9 @@ def outcomes(
             if column or part in headers:
                 columns[part] = table.find(column or part, f"--{part}")
         if label or "label" in headers or not columns.keys() & {"taken", "withdrawn"}:
-            columns["label"] = table.find(label or "label", "--label")
+            columns["label"] = table.find(
+                label or "label", "--label" if label else "give --label for the outcomes, since"
+            )
         frame = table.frame.select(**{field: table.frame[name] for field, name in columns.items()})
         frame = frame.with_columns(
             pl.col("^source$").cast(pl.String) if source is None else pl.lit(source).alias("source")

@@ -152,7 +152,7 @@ def _show_release(released: "Released", registry: Registry, as_json: bool) -> No
     # The release succeeded, and must not seem to have failed.
     with suppress(BreakevenError):
         newest = released.canary.version if released.canary else released.version
-        say(*lists_needed(registry.manifest(released.model, newest)))
+        say(*lists_needed(registry, registry.manifest(released.model, newest)))
 
 
 def _listed_model(catalog: Registry, name: str) -> ListedModel:

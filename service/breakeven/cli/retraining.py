@@ -1,6 +1,7 @@
 """`breakeven retrain`."""
 
-from typing import Annotated
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, cast
 
 from msgspec import to_builtins
 from typer import Option, Typer
@@ -16,6 +17,12 @@ from breakeven.cli.standing import changes_of_publishing, command_for, lists_nee
 from breakeven.cli.summary import Section, changes_section, show_sections, where_the_rest_is
 from breakeven.cli.waiting import showing_progress
 from breakeven.registry.catalog import Registry
+from breakeven.registry.manifest import Manifest
+from breakeven.report.wording import percent
+
+if TYPE_CHECKING:
+    from breakeven.comparison.booked import BookedComparison
+    from breakeven.comparison.pairs import Comparison
 
 app = Typer()
 
@@ -67,7 +74,7 @@ def retrain(
         return
     catalog, comparison = Registry(registry), result.comparison
     manifest, cheaper = catalog.manifest(model.name, model.version), comparison["cheaper"]
-    inferred = f", and {record.imputed_rows:,} declined ones with inferred outcomes" * bool(record.imputed_rows)
+    inferred = f", and {record.imputed_rows:,} others with inferred outcomes" * bool(record.imputed_rows)
     learned = f"Version {model.version} ({record.chosen}) learned from {record.training_rows:,} cases{inferred}."
     stored = (
         f"{model.name} version {model.version} is stored, and version {comparison['baseline']['version']} stays live"
@@ -75,7 +82,7 @@ def retrain(
     if promote and cheaper != "candidate":
         stored += ", since the comparison does not show the new one to be cheaper"
     if result.promoted:
-        status = [f"{model.name} version {model.version} is live.", *lists_needed(manifest)]
+        status = [f"{model.name} version {model.version} is live.", *lists_needed(catalog, manifest)]
     # A version that was retrained on booked loans may be better in ways that no outcome can show.
     elif cheaper == "candidate" or (cheaper is None and model.declined is not None):
         status = [
@@ -86,11 +93,36 @@ def retrain(
         status = [f"{stored}."]
     notes = background([*record.remarks, *comparison["remarks"]])
     remarks = (f"{remark}." for remark in comparison["remarks"] if remark not in notes)
+    few_cases = (
+        () if data or calibration_only else _fewer_cases(catalog.manifest(model.name, record.retrained_from), manifest)
+    )
     show_sections(
-        [learned, next(decision(manifest)), *verdict(comparison)],
-        [*training_warnings(manifest), *policy_warnings(manifest), *remarks],
+        [learned, next(decision(manifest)), *_effect_on_all_cases(comparison), *verdict(comparison)],
+        [*few_cases, *training_warnings(manifest), *policy_warnings(manifest), *remarks],
         Section(comparison_figures(comparison), 1),
         Section((f"Note: {remark}." for remark in dict.fromkeys(notes)), 2),
         changes_section(changes),
         Section([*status, *where_the_rest_is(catalog, manifest)]),
     )
+
+
+def _effect_on_all_cases(comparison: "Comparison") -> Iterator[str]:
+    """Yield how the decisions change, where the comparison's figures cover only the booked cases."""
+    if "period" in comparison:
+        booked = cast("BookedComparison", comparison)
+        period, old = booked["period"], booked["baseline"]["version"]
+        yield (
+            f"It decides {period['changed']:,} of the {period['cases']:,} test cases differently, and approves "
+            f"{percent(period['candidate_approves'])} where version {old} approves "
+            f"{percent(period['baseline_approves'])}. Costs can be compared only on the {booked['rows']:,} that "
+            f"version {old} approves, of which {booked['bad_rows']:,} went bad."
+        )
+
+
+def _fewer_cases(old: Manifest, new: Manifest) -> Iterator[str]:
+    """Yield a warning if the log gave under half as many cases as the old version learned from."""
+    if 2 * (new.training.training_rows + new.training.imputed_rows) < old.training.training_rows:
+        yield (
+            f"Version {old.version} learned from {old.training.training_rows:,} cases, which is far more. To learn "
+            "from an earlier table as well as the log, name it: breakeven retrain FILE --log LOG."
+        )

@@ -8,6 +8,7 @@ from typer import Option, Typer
 from breakeven.cli import options
 from breakeven.cli.display import print_json, say, table
 from breakeven.model.card import Line, read_label
+from breakeven.options.card import is_imported
 from breakeven.options.rating import Scale
 from breakeven.phrases import abridged
 from breakeven.registry.manifest import Manifest
@@ -55,6 +56,13 @@ def scorecard_cost(manifest: Manifest) -> Iterator[str]:
         )
     elif training.chosen == "scorecard" and len(training.candidates) > 1:
         yield "The scorecard won, so its readability costs nothing."
+
+
+def fitted_scale(manifest: Manifest) -> Iterator[str]:
+    """Yield the scale of a card whose points were all given, which comes from the data."""
+    if is_imported(manifest.training.spec.card_rows):
+        yield "Every point of the card was given, so only its scale was fitted:"
+        yield _scale_in_words(Scale(**manifest.policy["rating"]["scale"]))
 
 
 def card_and_grades(manifest: Manifest) -> Iterator[str]:

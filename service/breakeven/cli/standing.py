@@ -1,9 +1,11 @@
 """Whether a version is live, what its release changed, and what servers need before they serve it."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from breakeven.cli.display import Copyable, command
+from breakeven.errors import BreakevenError
 from breakeven.features.formulas.syntax import Listed, parse
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 from breakeven.registry.history import Canary
@@ -40,7 +42,7 @@ def release_status(registry: Registry, manifest: Manifest) -> Iterator[str]:
     if live == version:
         yield f"{name} version {version} is live in {registry.store.location}."
     if version in (live, canary and canary.version):
-        yield from lists_needed(manifest)
+        yield from lists_needed(registry, manifest)
     else:
         yield f"{name} version {version} is stored, but version {live} is live. To release it:"
         yield command_for("promote", registry, manifest)
@@ -48,13 +50,22 @@ def release_status(registry: Registry, manifest: Manifest) -> Iterator[str]:
         yield canary_note(name, canary)
 
 
-def lists_needed(manifest: Manifest) -> Iterator[str]:
-    """Yield a reminder to create the lists that the rules name. Which log the servers use is not known here."""
-    fetched = (fetch for rule in manifest.policy.get("rules", ()) for fetch in parse(rule["when"]).fetched.values())
-    if names := sorted({fetch.name for fetch in fetched if isinstance(fetch, Listed)}):
+def lists_needed(registry: Registry, manifest: Manifest) -> Iterator[str]:
+    """Yield a reminder to create the lists that the rules are the first to name. The servers' log is not known here."""
+    known = set[str]()
+    # The version of the release before may have left the registry.
+    with suppress(BreakevenError):
+        for release in registry.history(manifest.name)[-2:-1]:
+            known = _lists_of(registry.manifest(manifest.name, release.version))
+    if names := sorted(_lists_of(manifest) - known):
         lists = f"the list {names[0]} exists" if len(names) == 1 else f"the lists {listed(names)} exist"
         yield f"Servers serve version {manifest.version} only once {lists} in their log:"
         yield from (command("lists", "add", name, "--log", "LOG") for name in names)
+
+
+def _lists_of(manifest: Manifest) -> set[str]:
+    fetched = (fetch for rule in manifest.policy.get("rules", ()) for fetch in parse(rule["when"]).fetched.values())
+    return {fetch.name for fetch in fetched if isinstance(fetch, Listed)}
 
 
 def canary_note(name: str, canary: Canary) -> str:

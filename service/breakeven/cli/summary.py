@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from breakeven.cli import details
 from breakeven.cli.attention import background, passed_audits, policy_warnings, training_warnings
 from breakeven.cli.display import height, say, table
-from breakeven.cli.scorecard import scorecard_cost
+from breakeven.cli.scorecard import fitted_scale, scorecard_cost
 from breakeven.cli.standing import change_lines, changes_of_publishing, command_for, release_status
 from breakeven.registry.catalog import Registry
 from breakeven.registry.manifest import Manifest
@@ -58,6 +58,7 @@ def show_summary(registry: Registry, name: str, version: int | None, next_steps:
     show_sections(
         [*details.decision(manifest), _saving(manifest)],
         [*training_warnings(manifest), *policy_warnings(manifest)],
+        Section(fitted_scale(manifest)),
         Section(details.total_costs(metrics), 2),
         Section(details.rule_prices(metrics), 4),
         Section(passed_audits(manifest), 3),

@@ -1,6 +1,7 @@
 """Compare a retrained version with the live one where only booked loans have outcomes."""
 
 from dataclasses import replace
+from typing import TypedDict
 
 import numpy as np
 import polars as pl
@@ -14,6 +15,15 @@ from breakeven.stats.delong import auc_difference
 _BY_HAND = "A laxer model cannot win on real outcomes, so whether to release it is your judgement"
 
 
+class PeriodDecisions(TypedDict):
+    """How the two versions decide all the cases of the test period, with or without an outcome."""
+
+    cases: int
+    changed: int
+    baseline_approves: float
+    candidate_approves: float
+
+
 class BookedComparison(Comparison):
     """A comparison on the test cases that the baseline approves, all with real outcomes.
 
@@ -22,6 +32,8 @@ class BookedComparison(Comparison):
     """
 
     unknown: int
+    bad_rows: int
+    period: PeriodDecisions
 
 
 def compare_booked(pair: Pair, frame: pl.DataFrame, *, has_declines: bool) -> BookedComparison:
@@ -52,7 +64,8 @@ def compare_booked(pair: Pair, frame: pl.DataFrame, *, has_declines: bool) -> Bo
     index, amounts = np.arange(len(period)), np.ascontiguousarray(new_batch.values[:, : len(costs.columns)])
     costs_by_class = (costs.if_class(actual, amounts) for actual in (0, 1))
     gaps = [by_action[index, after.actions] - by_action[index, before.actions] for by_action in costs_by_class]
-    unknown, risk = ~approved & (gaps[bad_class(test, costs, favourable)] > 0), before.probabilities[:, 0]
+    bad = bad_class(test, costs, favourable)
+    unknown, risk = ~approved & (gaps[bad] > 0), before.probabilities[:, 0]
     expected = float(((1 - risk) * gaps[0] + risk * gaps[1])[unknown].sum())
     withheld = None
     if unknown.any() and (verdict["cheaper"] != "candidate" or verdict["difference"]["total"] + expected >= 0):
@@ -78,6 +91,13 @@ def compare_booked(pair: Pair, frame: pl.DataFrame, *, has_declines: bool) -> Bo
         "auc_difference": auc_difference(*sides),
         "cheaper": None if withheld else verdict["cheaper"],
         "unknown": int(unknown.sum()),
+        "bad_rows": int((sides[1].classes == bad).sum()),
+        "period": {
+            "cases": len(period),
+            "changed": int((before.actions != after.actions).sum()),
+            "baseline_approves": float(approved.mean()),
+            "candidate_approves": float((after.actions == favourable).mean()),
+        },
         "withheld": withheld,
         "remarks": [remark],
     }

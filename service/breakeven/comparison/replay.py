@@ -27,6 +27,7 @@ from breakeven.monitoring.live.estimates import coverage_in, estimate_terms, est
 from breakeven.monitoring.live.ledger import Ledger, add_to_all, count
 from breakeven.monitoring.live.pricing import PricedPage, with_keys
 from breakeven.options.terms import Terms
+from breakeven.phrases import abridged
 from breakeven.policies.costs import Costs
 from breakeven.stats.scores import Scores
 
@@ -76,7 +77,14 @@ def replay(log: CaseLog, pair: Pair, period: Period, terms: Terms) -> Replay:
             replayer.add(page)
     moves, left_out, new = replayer.moves, replayer.left_out, pair.candidate
     if not moves:
-        raise NotFoundError(f"the log holds no case of {log.model.name} with the fields of both versions")
+        added = [name for name in new.request.kinds if name not in pair.baseline.encoder.inputs]
+        hint = (
+            f". The log keeps only the fields that a live version reads, and version {new.version} adds "
+            f"{abridged(added, 10)}. Compare the two on a table, or release it as a canary"
+        )
+        raise NotFoundError(
+            f"the log holds no case of {log.model.name} with the fields of both versions{hint * bool(added)}"
+        )
     labels, explores = replayer.differences.labels, EXPLORING in replayer.differences.labels
     unexplored = replayer.differences.select([NOT_EXPLORING])["differences"]
     if explores and count(unexplored, "unknown"):
@@ -95,10 +103,12 @@ def replay(log: CaseLog, pair: Pair, period: Period, terms: Terms) -> Replay:
     if not table["weight"].sum():
         withheld = "no case is yet old enough, and new to both versions, to judge on"
     elif unknown > _FEW_UNKNOWN * verdict["changed"] and not verdict["cheaper"]:
-        withheld = (
-            f"{unknown:,} of the cases that are decided differently have no outcome. Record them, or say what no "
-            f"outcome means with {option('label_delay')} and {option('assume')}"
-        ) + ("" if explores else f". Declined cases never get one. {EXPLORE_HINT}")
+        withheld = f"{unknown:,} of the cases that are decided differently have no outcome"
+        if log.model.policy.feedback.assume is None:
+            withheld += (
+                f". Record them, or say what no outcome means with {option('label_delay')} and {option('assume')}"
+            )
+        withheld += "" if explores else f". Declined cases never get one. {EXPLORE_HINT}"
     remarks = [f"left out: {cases:,} case(s) {reason}" for reason, cases in left_out.items() if cases]
     if unknown and not withheld:
         remarks.append(

@@ -62,16 +62,18 @@ def _univariate_auc(feature: Feature, values: Floats, positive: Bools, half: Int
     missing = np.isnan(values)
     best = 0.5
     if feature.kind == "number" and not missing.all():
-        if not missing.any():
-            best = abs(sweep(values, positive, weights).auc - 0.5) + 0.5
         sides = [side for side in (values[~missing & positive], values[~missing & ~positive]) if len(side)]
+        if len(sides) == 2:
+            # A pair of rows with a missing value counts as a tie.
+            pairs_present = len(sides[0]) * len(sides[1]) / (positive.sum() * (~positive).sum())
+            best += pairs_present * abs(sweep(values[~missing], positive[~missing], weights[~missing]).auc - 0.5)
         steps = np.linspace(0, 1, min(33, len(values) // 40 + 2))
         values = np.searchsorted(np.unique([np.quantile(side, steps) for side in sides]), values).astype(np.float64)
     bins = np.where(missing, 0, values + 1).astype(np.int64)
     hits, seen = (np.bincount(2 * bins + half, w, 2 * bins.max() + 2) for w in (positive, weights))
     other = 2 * bins + 1 - half
     rates = (hits[other] + positive.mean()) / (seen[other] + 1)
-    return max(best, sweep(rates, positive, weights).auc)
+    return float(max(best, sweep(rates, positive, weights).auc))
 
 
 def leak_error(names: Sequence[str], evidence: str, weight: str | None = None) -> InputError:

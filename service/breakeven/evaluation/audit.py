@@ -11,7 +11,7 @@ from breakeven.compiled import Floats, Ints
 from breakeven.evaluation.figures import Audit, AuditedGroup
 from breakeven.evaluation.resampling import resample_actions
 from breakeven.features.labels import Label
-from breakeven.policies.audited import Audited
+from breakeven.policies.audited import NO_VALUE, Audited
 from breakeven.policies.costs import Costs
 from breakeven.policies.policy import Policy
 from breakeven.stats.bootstrap import Resampled, Sums, interval
@@ -87,7 +87,9 @@ def compare_groups(groups: Mapping[str, GroupFigures], column: str, policy: Poli
         return {"reference": None, "groups": list(map(_group_entry, names, sizes, estimates, spreads))}
 
     large = [index for index, size in enumerate(sizes) if size >= min(SMALL_GROUP, max(sizes))]
-    eligible = [names.index(audited.reference)] if audited.reference in names else large
+    # The rows with no value are no group of people, so they are the reference only if there is no other.
+    named = [index for index in large if names[index] != NO_VALUE] or large
+    eligible = [names.index(audited.reference)] if audited.reference in names else named
     reference = max(eligible, key=lambda index: float(estimates[index]["favourable_rate"]))
     for figures in (estimates, spreads):
         for by_name in figures:

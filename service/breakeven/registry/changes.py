@@ -102,7 +102,7 @@ def _request_changes(old: Model, new: Model) -> Iterator[Change]:
     if unread := [name for name in before if name not in (*after, *new.request.omissible)]:
         yield Change("fields", f"these are not read: {_join(unread)}")
     if (id_field := new.request.identifier) != old.request.identifier:
-        harm = BREAKS if old.schema.identifier else None
+        harm = BREAKS if old.schema.identifier and old.request.identifier not in new.request.id_fields else None
         yield Change("fields", f"a row's id is read from {id_field}, and not from {old.request.identifier}", harm)
 
 
@@ -160,17 +160,20 @@ def _control_changes(old: Model, new: Model) -> Iterator[Change]:
 def _impact_changes(old: Model, new: Model) -> Iterator[Change]:
     """Yield each group that the new version's audit marks as adverse, and the old one's did not."""
     before = _adverse_groups(old)
-    for (column, group), ratio in _adverse_groups(new).items():
+    for (column, group), impact in _adverse_groups(new).items():
         if (column, group) not in before:
-            text = f"{column} {group} is newly marked adverse, with an impact ratio of {ratio:.2f}"
-            yield Change("audit", text, "adverse impact")
+            yield Change("audit", f"{column} {group} is newly marked adverse, with {impact}", "adverse impact")
 
 
-def _adverse_groups(model: Model) -> dict[tuple[str, str], float | None]:
-    """The impact ratio of each adverse group, by column and group, as the summary and the report give it."""
+def _adverse_groups(model: Model) -> dict[tuple[str, str], str]:
+    """Describe the impact ratio of each adverse group, by column and group."""
     audits = model.evaluation["audit"] if model.evidence.test.audits else {}
-    groups = ((name, group) for name, audit in audits.items() for group in audit["groups"])
-    return {(name, group["group"]): group["adverse_impact_ratio"] for name, group in groups if group["adverse"]}
+    return {
+        (name, group["group"]): f"an impact ratio of {group['adverse_impact_ratio']:.2f} against {audit['reference']}"
+        for name, audit in audits.items()
+        for group in audit["groups"]
+        if group["adverse"]
+    }
 
 
 def _controls_of(model: Model) -> dict[str, Mapping[str, object]]:

@@ -32,7 +32,7 @@ def findings(model: Model, backtests: Mapping[str, Sequence[Backtest]]) -> Itera
     yield _stability_finding(model)
     for column, audit in model.evaluation.get("audit", {}).items():
         yield _audit_finding(model, column, audit)
-    for name, remark in rule_remarks(model.evaluation.get("rules", {}), model.provenance.rule_notes).items():
+    for name, remark in rule_remarks(model.evaluation.get("rules", {}), model.provenance).items():
         yield Finding("rules", "Rules", f"The rule “{name}” {remark}.", "caution")
     if overrun := model.provenance.overrun:
         yield Finding("rules", "Rules", f"The rules overrun a cap. {overrun}.", "alert")

@@ -4,13 +4,17 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
+from typing import TYPE_CHECKING
 
-from breakeven.evaluation.figures import Audit, CapFigures, Evaluation, PolicyAnalysis, RulePrice
+from breakeven.evaluation.figures import ActionFigures, Audit, CapFigures, Evaluation, PolicyAnalysis, RulePrice
 from breakeven.features.formulas.syntax import hide_identifiers, quoted
 from breakeven.features.labels import Label
 from breakeven.model.card import read_label
-from breakeven.model.provenance import MainReasons
+from breakeven.model.provenance import MainReasons, Provenance
 from breakeven.phrases import abridged
+
+if TYPE_CHECKING:
+    from breakeven.monitoring.live.figures import ReviewEndings
 
 UNDEFINED = "\N{EN DASH}"
 MOST_LISTED = 5
@@ -124,9 +128,11 @@ def cap_in_words(action: str, cap: CapFigures) -> str:
     return f"At most {percent(cap['share'])} of cases get {action}: those where it saves most. {more}."
 
 
-def rule_remarks(prices: Mapping[str, RulePrice], notes: Mapping[str, str]) -> dict[str, str]:
-    """Return the caution about each rule that has one. `notes` are for the rules that could not be tested."""
-    return {name: remark for name, price in prices.items() if (remark := _rule_remark(price))} | dict(notes)
+def rule_remarks(prices: Mapping[str, RulePrice], training: Provenance) -> dict[str, str]:
+    """Return the caution about each rule that has one, such as that it could not be tested."""
+    # Booked cases are the ones that no rule stopped, so they cannot show whether a rule fires.
+    tested = {} if training.imputed_rows else prices
+    return {name: remark for name, price in tested.items() if (remark := _rule_remark(price))} | training.rule_notes
 
 
 def _rule_remark(rule: RulePrice) -> str | None:
@@ -140,6 +146,17 @@ def _rule_remark(rule: RulePrice) -> str | None:
         amount = figure(abs(rule["against_model"]))
         return f"{verb} {amount} against the model alone; a later rule covers some of its cases"
     return None
+
+
+def caps_passed(policy: PolicyAnalysis, metrics: ActionFigures) -> Iterator[str]:
+    """Yield a warning for each cap that the test rows pass by more than chance explains."""
+    for action, cap in policy.get("max_rate", {}).items():
+        rate, spread = metrics["rates"].get(f"{action}_rate"), metrics["rate_intervals"].get(f"{action}_rate")
+        if spread and spread[0] > cap["share"]:
+            yield (
+                f"{percent(rate)} of the test rows get {action} (95% interval {between(spread, percent)}), but its "
+                f"cap is {percent(cap['share'])}. The cap was set on the training rows, so plan for more, or lower it."
+            )
 
 
 def unworded_declines(found: MainReasons | None) -> str | None:
@@ -179,10 +196,25 @@ def inferred_note(analysis: PolicyAnalysis) -> str | None:
     if "inferred_rows" not in analysis:
         return None
     return (
-        "The test figures are of booked loans only, and rest on real outcomes. The limits, the costs by cutoff and "
-        f"any audit are for all applicants: {analysis['inferred_rows']:,} of their "
-        f"{analysis['rows']:,} rows are declined cases with inferred outcomes."
+        "The test figures are of booked cases only, and rest on real outcomes. The limits, the costs by cutoff and "
+        f"any audit are for all cases: {analysis['inferred_rows']:,} of the "
+        f"{analysis['rows']:,} rows behind them were not approved, and have inferred outcomes."
     )
+
+
+def review_notes(reviews: "ReviewEndings | None") -> Iterator[str]:
+    """Yield what the known cost leaves out of the reviews that have ended."""
+    if reviews and reviews["missed"]:
+        yield (
+            f"{counted(reviews['missed'], 'review')} ended in approval and went bad, which as approvals cost "
+            f"{figure(reviews['missed_cost'])}. The known cost holds {figure(reviews['missed_charged'])} for them, "
+            "by your formula for a review."
+        )
+    if reviews and reviews["unpriced_least_cost"]:
+        yield (
+            f"{counted(reviews['unpriced'], 'review')} ended in a decline with no outcome, at a cost of at least "
+            f"{figure(reviews['unpriced_least_cost'])}, which the known cost leaves out."
+        )
 
 
 def audit_notes(column: str, audit: Audit, choices: Sequence[object]) -> Iterator[str]:

@@ -29,12 +29,12 @@ def everywhere(registry, log):
         cli("live", "--log", log, "--registry", registry).out,
         words(breakeven.live_report(log, registry=registry)),
     )
-    for text in (printed, page):
+    for text in (" ".join(printed.split()), page):
         assert all(finding["message"] in text for finding in figures["findings"])
         assert text.count("To do") == sum(finding["urgent"] for finding in figures["findings"])
         assert not figures["withheld"] or not figures["decisions"] or WITHHELD_BECAUSE[figures["withheld"]] in text
     assert ("cost per case" in printed) == ("Forecast per case" in page) == (not figures["withheld"])
-    return figures, printed, page
+    return figures, " ".join(printed.split()), page
 
 
 def codes(figures, urgent=True):
@@ -131,7 +131,7 @@ def test_a_dear_canary_and_an_adverse_impact_are_named(registry, log):
     figures, printed, _ = everywhere(registry, log)
     assert "adverse_impact" in codes(figures)
     assert "The probabilities of version 2 are off" in printed
-    assert "This is the canary; to end it:\n  breakeven rollback --name lender" in printed
+    assert "This is the canary; to end it: breakeven rollback --name lender" in printed
 
 
 def test_editing_a_rule_keeps_the_earlier_cases(registry, log):

@@ -16,7 +16,7 @@ from breakeven.report.live.facts import gather
 from breakeven.report.live.timeline import Axis
 from breakeven.report.wording import figure
 from support.browser import chromium, visit
-from support.lender import LENDER, loans_between, play, words
+from support.lender import LENDER, loans_between, nothing, play, words
 from support.processes import cli, serving
 from support.samples import grades, loans
 from support.traffic import client_of
@@ -95,12 +95,13 @@ def test_each_month_has_its_total_and_one_with_young_cases_is_partial(registry, 
     )
     bad, declined = pl.col("outcome") == "default", pl.col("answer") == "default"
     page = words(breakeven.live_report(log, by="month", registry=registry))
-    mature_until = datetime.fromtimestamp(time.time() - 30 * 86_400, UTC).strftime("%Y-%m-%dT%H:%M")
     for (month,), part in cases.group_by("month"):
         cost = part.select((6 * (bad & ~declined) + (~bad & declined)).sum()).item()
-        partial = " partial" * (part["applied_at"].max() > mature_until)
-        assert re.search(rf"{month:%b %Y}({partial}| partial) {len(part)} {len(part)} {cost} \d", page)
-        assert not partial or f"{month:%b %Y} partial" in page
+        partial = " partial" * (f"{month:%b %Y}" == f"{datetime.now(UTC):%b %Y}")
+        assert f"{month:%b %Y}{partial} {len(part)} {len(part)} {cost} " in page
+    play(model, young := loans_between(29, 28, 20, seed=2), log, nothing)
+    page = words(breakeven.live_report(log, by="month", registry=registry))
+    assert f"{datetime.fromisoformat(young['applied_at'].sort()[10]):%b %Y} partial" in page
     assert f"{cases['month'].min():%b %Y} partial" not in page
 
 

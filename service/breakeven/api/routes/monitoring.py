@@ -121,7 +121,14 @@ def decisions(request: Request, query: Annotated[DecisionQuery, Query()]) -> Dec
 
     since = None if query.since is None else read_moment(query.since, "since")
     search = DecisionFilter(query.id, query.model, query.action, query.open, query.before, since)
-    return {"decisions": log.search(search, query.limit)}
+    found = log.search(search, query.limit)
+    # A mistyped action must not look like an empty queue. One that only earlier versions had can still be found.
+    if query.action is not None and not found and query.before is None:
+        versions = (version for served in worker_of(request).models.live.values() for version in served.versions)
+        actions = dict.fromkeys(str(choice) for version in versions for choice in version.model.choices)
+        if query.action not in actions:
+            raise InputError(f"action must be one that a live model gives: {', '.join(actions)}")
+    return {"decisions": found}
 
 
 @general.get("/decisions/{decision_id}")

@@ -20,6 +20,7 @@ from breakeven.monitoring.live.forecasts import departure_terms, forecast_terms
 from breakeven.monitoring.live.kept import KeptSums
 from breakeven.monitoring.live.ledger import Ledger, add_to_all
 from breakeven.monitoring.live.pricing import PricedPage, Pricer
+from breakeven.monitoring.live.reviews import review_terms
 from breakeven.monitoring.live.segments import Segments
 from breakeven.monitoring.live.stretches import Stretch, sum_in_stretches
 
@@ -93,6 +94,7 @@ class Books:
             ledgers.append((by_period, period_starts(page.cases["time"], self.by)))
         actual = actual_terms(page, terms)
         add_to_all(chain([actual], approved_terms(page, terms, self.log.model, self.deciles)), ledgers)
+        add_to_all(review_terms(page), ledgers[:1])
         if self.segments:
             self.segments.add(page.cases, actual)
         self._check_periods(by_period)

@@ -42,10 +42,21 @@ class Actual(ActualTotals):
     by_action: dict[str, ActualTotals]
 
 
+class ReviewEndings(TypedDict):
+    """What `cost` does not show of the reviews, since it charges each by the costs' own formula for a review."""
+
+    missed: Annotated[int, Meta(description="Those that ended in approval, and turned out to be dearer to approve")]
+    missed_charged: Annotated[float, Meta(description="What `cost` holds for them")]
+    missed_cost: Annotated[float, Meta(description="What they cost as approvals")]
+    unpriced: Annotated[int, Meta(description="Those that ended in a decline and have no outcome, so no `cost`")]
+    unpriced_least_cost: Annotated[float, Meta(description="What they cost whatever their outcome, such as a fee")]
+
+
 class ActualByVersion(Actual):
     """What happened under every version, and under each."""
 
     by_version: dict[str, ActualTotals]
+    reviews: Annotated[ReviewEndings | None, Meta(description="Null if no review has a `taken`")]
 
 
 class Segment(Actual):

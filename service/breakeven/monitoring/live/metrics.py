@@ -23,6 +23,7 @@ from breakeven.monitoring.live.findings import findings
 from breakeven.monitoring.live.forecasts import departures, expected_figures, probability_bands
 from breakeven.monitoring.live.kept import KeptSums
 from breakeven.monitoring.live.ledger import Tables, count, total
+from breakeven.monitoring.live.reviews import review_endings
 from breakeven.monitoring.live.trust import Trust
 from breakeven.registry.catalog import DEFAULT_REGISTRY, Registry
 from breakeven.registry.store import Location
@@ -75,7 +76,7 @@ def figures_of(books: Books, by: PeriodLength | None) -> LiveMetrics:
         **model.named(),
         "favourable": model.choices[model.policy.favourable] if two_classes else None,
         "findings": [],
-        "actual": {**actual_figures(facts, subject), "by_version": by_version},
+        "actual": {**actual_figures(facts, subject), "by_version": by_version, "reviews": review_endings(everything)},
         "approved": approved_figures(everything, model, books.deciles) if two_classes else None,
         **estimates,
         **_shared_figures(pooled, model, estimates, trust.withheld(pooled)),

@@ -17,7 +17,7 @@ from breakeven.registry.versions import load
 from breakeven.report.live import charts, wording
 from breakeven.report.live.facts import MOST_LISTED, Facts, gather
 from breakeven.report.live.timeline import Axis
-from breakeven.report.wording import audit_notes, between, cost, counted, figure, fixed, listed, percent
+from breakeven.report.wording import audit_notes, between, cost, counted, figure, fixed, listed, percent, review_notes
 
 _LOADER = ChoiceLoader([PackageLoader(__package__), PackageLoader("breakeven.report")])
 _TEMPLATES = Environment(loader=_LOADER, autoescape=True, undefined=StrictUndefined)
@@ -58,6 +58,7 @@ def render(facts: Facts, query: Mapping[str, object] | None = None, home: str = 
         bands=charts.bands(facts.figures),
         panels=list(charts.panels(facts, axis)) if axis else [],
         audit_notes=audit_notes,
+        review_notes=review_notes,
         fewest=FEWEST_OUTCOMES,
         fewest_in_group=FEWEST_IN_BIN,
         most_listed=MOST_LISTED,
