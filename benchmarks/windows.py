@@ -147,16 +147,18 @@ def one_row(workload, folder, rounds):
         def full_load(side, connections):
             return Load(sides[side], requests.take(10_000), REASONS).concurrently(1, connections).rate
 
-        def half_load(side):
-            return 1000 * Load(sides[side], requests.take(10_000), REASONS).p99_at(np.median(rates[side]) / 2)
+        def half_load(side, load_of):
+            return 1000 * Load(sides[side], requests.take(10_000), REASONS).p99_at(np.median(rates[load_of]) / 2)
 
         work = "One logged row with twelve windows, a list and four reasons"
         rates = alternate({side: partial(full_load, side, CONNECTIONS) for side in sides}, rounds)
         yield f"{work}, {CONNECTIONS} connections", PEER, "rows/s", rates
         alone = alternate({side: partial(full_load, side, 1) for side in sides}, rounds)
         yield f"{work}, 1 connection", PEER, "rows/s", alone
-        tails = alternate({side: partial(half_load, side) for side in sides}, rounds)
+        tails = alternate({side: partial(half_load, side, side) for side in sides}, rounds)
         yield "Its p99, with each side at half of its own full load", PEER, "ms", tails
+        tails = alternate({side: partial(half_load, side, "Peer") for side in sides}, rounds)
+        yield "Its p99, with both at half of the peer's full load", PEER, "ms", tails
 
 
 def whole_file(workload, folder, rounds):
