@@ -122,7 +122,7 @@ def test_the_losses_that_reviewers_let_through_and_the_fees_of_unlabelled_declin
     assert actual["reviews"] == expected
     printed = " ".join(cli("live", "--log", sqlite, "--registry", registry).out.split())
     for text in (printed, breakeven.live_report(sqlite, registry=registry)):
-        assert "2 reviews ended in approval and went bad, which as approvals cost 20." in text
+        assert "2 reviews ended in approval and went bad, at a loss of 20." in text
         assert "4 reviews ended in a decline with no outcome, at a cost of at least 4," in text
 
 

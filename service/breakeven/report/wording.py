@@ -206,9 +206,9 @@ def review_notes(reviews: "ReviewEndings | None") -> Iterator[str]:
     """Yield what the known cost leaves out of the reviews that have ended."""
     if reviews and reviews["missed"]:
         yield (
-            f"{counted(reviews['missed'], 'review')} ended in approval and went bad, which as approvals cost "
-            f"{figure(reviews['missed_cost'])}. The known cost holds {figure(reviews['missed_charged'])} for them, "
-            "by your formula for a review."
+            f"{counted(reviews['missed'], 'review')} ended in approval and went bad, at a loss of "
+            f"{figure(reviews['missed_cost'])}. The known cost counts {figure(reviews['missed_charged'])} in its "
+            "place, by your formula for a review."
         )
     if reviews and reviews["unpriced_least_cost"]:
         yield (
