@@ -1,6 +1,7 @@
 """Windows at serving: backfill, releases, retries, outcomes, erasure, and what reads the log afterwards."""
 
 import asyncio
+import itertools
 import shutil
 import sqlite3
 import time
@@ -127,6 +128,18 @@ def test_an_emergency_rule_counts_the_cases_that_were_logged_before_it(registry,
         refresh(client.app.worker.models)
         predictions(client, [ROW])
         assert [read(client, BURST, path="/predict?version=3") for _ in range(2)] == [8, 8]
+
+
+def test_a_new_window_keeps_the_order_of_logged_cases_that_share_a_time(registry, location, monkeypatch):
+    previous = 'last(amount, by=card, over="1h")'
+    breakeven.policy(registry=registry, rules=rule(f"{previous} > 1000"))
+    # The decision ids pass a round number within the request, so their last digits alone give the wrong order.
+    monkeypatch.setattr("breakeven.log.storage.entries.count", lambda start: itertools.count(2**40 - 20))
+    with client_of(registry, log=location) as client:
+        decided = predictions(client, [ROW | {"amount": amount} for amount in range(1, 41)])
+        assert decided[0]["decision_id"][-4:] > decided[-1]["decision_id"][-4:]
+        release(registry, 4, client)
+        assert read(client, previous) == 40
 
 
 def test_the_live_version_takes_the_field_that_its_canary_counts_by(registry, sqlite):

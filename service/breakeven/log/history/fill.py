@@ -14,6 +14,7 @@ from breakeven.log.history.decided import Decided, case_of, decisions_by_case, d
 from breakeven.log.history.fields import encode_backfilled
 from breakeven.log.history.store import Case, Store, Stored
 from breakeven.log.storage.database import in_chunks
+from breakeven.log.storage.entries import COUNTER_START
 from breakeven.model.context import MOST_SECONDS_AHEAD
 
 _Known = dict[int, Stored]
@@ -82,8 +83,8 @@ def _logged_cases(
     groups = [hasher.group(own[-1].group_value) for own in live.values()]
     columns = (encode_logged(stream, sent, hasher) for stream in streams)
     cases = store.cases(streams, columns, live, [own[0].time for own in live.values()], groups) if live else []
-    for case in cases:
-        case.outcome, case.arrival = outcome_of(decided[case.id], approving), arrival_of(live[case.id][0])
+    for case, arrival in zip(cases, _arrivals(store, connection, [own[0] for own in live.values()]), strict=True):
+        case.outcome, case.arrival = outcome_of(decided[case.id], approving), arrival
         case.settled = case.id not in known or not math.isfinite(known[case.id].outcome)
     return cases
 
@@ -102,9 +103,17 @@ def _backfilled_cases(
     return store.cases(streams, columns, ids, [known[case].time for case in ids], [None] * len(ids))
 
 
-def arrival_of(decided: Decided) -> float:
-    """About when a decision's case arrived, in microseconds. A request's rows share a time, but their ids count up."""
-    return decided.decided_at * 1e6 + int(decided.decision_id[-4:], 16) % 2**14
+def _arrivals(store: Store, connection: Connection, decisions: Sequence[Decided]) -> list[float]:
+    """About when each decision's case arrived, in microseconds.
+
+    A request's rows share a time, but their ids count up. So each row arrives as many microseconds later as its id is
+    above the first that its process made in that millisecond.
+    """
+    lowest = f"SELECT min(decision_id) FROM decisions WHERE decision_id >= substr(own.decision_id, 1, {COUNTER_START})"
+    query = f"SELECT decision_id, ({lowest}) FROM decisions AS own WHERE decision_id IN ({{}})"
+    found = store.log.database.execute_in(connection, query, [decided.decision_id for decided in decisions])
+    places = {own: int(own[COUNTER_START:], 16) - int(first[COUNTER_START:], 16) for own, first in found}
+    return [decided.decided_at * 1e6 + places.get(decided.decision_id, 0) for decided in decisions]
 
 
 def _note_span(store: Store, page: Sequence[Decided]) -> Span:

@@ -101,6 +101,10 @@ class KeyedEntries(NamedTuple):
     entries: list[Entry]
 
 
+# Where a decision id's counter begins. What comes before it is the same for a process within a millisecond.
+COUNTER_START = 24
+
+
 class DecisionIds:
     """A generator of version 7 UUIDs, made of the time, random bits for this process and a counter."""
 
