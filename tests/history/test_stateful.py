@@ -69,16 +69,17 @@ class Served(RuleBasedStateMachine):
         reply = self.client.post("/predict", **request)
         assert reply.status_code == 200, reply.text
         self.keyed += [request] * keyed
-        for row, prediction in zip(rows, reply.json()["predictions"], strict=True):
+        decided = list(zip(rows, reply.json()["predictions"], strict=True))
+        for row, prediction in decided:
             others = self.others(row["id"])
             assert [self.served(prediction)] == approximately([{n: window_by_hand(n, row, others) for n in WINDOWS}])
             first = self.entries.get(row["id"], {"at": row["at"], "label": None, "approved": False, "stopped": False})
-            approved = first["approved"] or prediction["label"] == "genuine"
-            # Within one request, a case counts as approved until all its rows are answered.
-            self.entries[row["id"]] = first | row | {"at": first["at"], "approved": approved}
+            self.entries[row["id"]] = first | row | {"at": first["at"]}
+            # Until the request is answered, a new case counts as approved, and a known one keeps its outcome.
             self.entries[row["id"]].setdefault("pending", True)
-        for entry in self.entries.values():
-            entry["pending"] = False
+        for row, prediction in decided:
+            entry = self.entries[row["id"]]
+            entry |= {"pending": False, "approved": entry["approved"] or prediction["label"] == "genuine"}
 
     @precondition(lambda self: self.keyed)
     @rule(data=st.data())
@@ -121,6 +122,24 @@ class Served(RuleBasedStateMachine):
     def served(self, prediction):
         inputs = self.client.get(f"/decisions/{prediction['decision_id']}").json()["inputs"]
         return {name: inputs[name] for name in WINDOWS}
+
+
+def test_a_resubmissions_approval_counts_once_its_request_is_answered(registry, tmp_path):
+    declined = {
+        "id": "a",
+        "at": START + timedelta(days=40),
+        "card": "x",
+        "shop": 100,
+        "amount": 5000.0,
+        "country": None,
+    }
+    later = declined | {"id": "b", "at": START + timedelta(days=43)}
+    machine = Served(registry, str(tmp_path / "decisions.db"))
+    with machine.stack:
+        machine.decide([declined], keyed=False)
+        machine.decide([declined | {"amount": 20.0}, later], keyed=False)
+        machine.decide([later], keyed=False)
+        assert machine.entries["a"]["approved"]
 
 
 @pytest.mark.slow
